@@ -1,0 +1,29 @@
+"""Other tools, each in an environment of its own. The scripts here run in those environments."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+_HERE = Path(__file__).parent
+# Evidently's switches, then Deepchecks'. Neither may report on its use, or ask for its version.
+_QUIET = {
+    "DO_NOT_TRACK": "1",
+    "EVIDENTLY_DISABLE_TELEMETRY": "1",
+    "DISABLE_DEEPCHECKS_ANONYMOUS_TELEMETRY": "1",
+    "DISABLE_LATEST_VERSION_CHECK": "1",
+}
+
+
+def command(peer, script):
+    """Runs `script`, in this folder, with what `peer`.txt lists. The first call installs that."""
+    os.environ.update(_QUIET)
+    home = Path(os.environ.get("AUDITOR_PEERS", _HERE / ".venv"), peer)
+    python = home / ("Scripts" if os.name == "nt" else "bin") / "python"
+    wanted, installed = _HERE / f"{peer}.txt", home / "installed.txt"
+    if not installed.exists() or installed.read_text() != wanted.read_text():
+        print(f"Installing {peer} in {home}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-qqr", wanted], check=True)
+        installed.write_text(wanted.read_text())
+    return python, _HERE / script

@@ -1,0 +1,1 @@
+"""The timed comparisons of `speed.py`. Each module has `race(folder) -> Iterator[Line]`."""

@@ -1,0 +1,29 @@
+"""Every speed target, measured beside its peer in the same run and on the same cores.
+
+It prints a Markdown table. Run it on an idle machine. `report` and `cohort` read the folder that
+AUDITOR_DATA names. Peers are installed on first use, under AUDITOR_PEERS if that is set.
+"""
+
+import argparse
+import importlib
+import tempfile
+from pathlib import Path
+
+RACES = ("shift", "knn", "refit", "reliance", "report", "cohort", "rerun", "scaling", "start")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("races", nargs="*", help=f"Any of {', '.join(RACES)}. Default: all.")
+    names = parser.parse_args().races or RACES
+    if unknown := set(names) - set(RACES):
+        parser.error(f"No race is named {', '.join(sorted(unknown))}.")
+    print("| Work | Auditor | Beside | Result | Target | |", "|---" * 6 + "|", sep="\n")
+    for name in names:
+        with tempfile.TemporaryDirectory() as folder:
+            for line in importlib.import_module(f"races.{name}").race(Path(folder)):
+                print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
