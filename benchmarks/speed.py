@@ -5,6 +5,7 @@ AUDITOR_DATA names. Peers are installed on first use, under AUDITOR_PEERS if tha
 """
 
 import argparse
+import compileall
 import importlib
 import tempfile
 from pathlib import Path
@@ -18,6 +19,9 @@ def main():
     names = parser.parse_args().races or RACES
     if unknown := set(names) - set(RACES):
         parser.error(f"No race is named {', '.join(sorted(unknown))}.")
+    # As an installed copy would be, and as the peers are.
+    for package in ("auditor", "auditor_plugins"):
+        compileall.compile_dir(importlib.import_module(package).__path__[0], quiet=1)
     print("| Work | Auditor | Beside | Result | Target | |", "|---" * 6 + "|", sep="\n")
     for name in names:
         with tempfile.TemporaryDirectory() as folder:

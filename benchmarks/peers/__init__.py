@@ -9,7 +9,7 @@ _HERE = Path(__file__).parent
 # Evidently's switches, then Deepchecks'. Neither may report on its use, or ask for its version.
 _QUIET = {
     "DO_NOT_TRACK": "1",
-    "EVIDENTLY_DISABLE_TELEMETRY": "1",
+    "ITERATIVE_DO_NOT_TRACK": "1",
     "DISABLE_DEEPCHECKS_ANONYMOUS_TELEMETRY": "1",
     "DISABLE_LATEST_VERSION_CHECK": "1",
 }
