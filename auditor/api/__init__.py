@@ -19,7 +19,9 @@ from auditor.api.display import (
     OUTCOME_COLOURS,
     OUTCOME_LABELS,
     PALETTE,
+    format_count,
     format_estimate,
+    format_interval,
     format_names,
     format_number,
     format_p,
@@ -47,11 +49,13 @@ from auditor.api.plugins import (
     Plugin,
     Settings,
 )
+from auditor.api.provenance_tables import provenance_tables
 from auditor.api.record import Record
 from auditor.api.report import Finding, Measure, Provenance, Recipe, Report, Section, Statement
 from auditor.api.roles import Roles, Task
 from auditor.api.scikit_learn import SklearnMethod
 from auditor.api.table import FileDigest, Matching, Source, Table
+from auditor.api.topics import Topic, topics
 
 API_VERSION = 1
 """Rises only with a change that would break a plugin. A plugin states its own as AUDITOR_API."""
@@ -123,16 +127,21 @@ __all__ = [
     "TableBlock",
     "Task",
     "TextBlock",
+    "Topic",
     "Volume",
     "VolumeSlices",
     "XYChart",
     "assign_folds",
+    "format_count",
     "format_estimate",
+    "format_interval",
     "format_names",
     "format_number",
     "format_p",
     "holm",
     "hookimpl",
     "judge",
+    "provenance_tables",
     "standard_error",
+    "topics",
 ]

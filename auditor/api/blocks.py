@@ -74,7 +74,8 @@ class Series(Record):
     y: tuple[Number, ...]
     low: tuple[Number, ...] = ()
     high: tuple[Number, ...] = ()
-    style: Literal["line", "points"] = "line"
+    style: Literal["line", "points", "reference"] = "line"
+    """A reference is a line to compare the data with. It is drawn dashed and grey."""
 
     @model_validator(mode="after")
     def _lengths_match(self) -> Self:

@@ -37,12 +37,20 @@ def format_number(value: float | None) -> str:
     return f"{value:,.{3 if size < 10 else 1 if size < 1000 else 0}f}"
 
 
+def format_interval(value: float | None, low: float | None, high: float | None) -> str:
+    """Such as "0.054 (0.047 to 0.061)", or the value alone if an end is undefined."""
+    if low is None or high is None or not math.isfinite(low + high):
+        return format_number(value)
+    return f"{format_number(value)} ({format_number(low)} to {format_number(high)})"
+
+
 def format_estimate(estimate: Estimate) -> str:
-    """Such as "0.054 (0.047 to 0.061)"."""
-    value = format_number(estimate.value)
-    if not (math.isfinite(estimate.low) and math.isfinite(estimate.high)):
-        return value
-    return f"{value} ({format_number(estimate.low)} to {format_number(estimate.high)})"
+    return format_interval(estimate.value, estimate.low, estimate.high)
+
+
+def format_count(number: int, noun: str) -> str:
+    """Such as "1 row" or "2,000 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def format_p(p_value: float | None) -> str:

@@ -9,6 +9,7 @@ from auditor.cli.plugin_option import PluginFiles
 def plugins(plugin_files: PluginFiles = None) -> None:
     """List the plugins with their settings, and why any failed to load."""
     from auditor.cli.terminal import say
+    from auditor.engine.plugin_declarations import shown_settings
     from auditor.engine.registry import KINDS, Registry
 
     registry = Registry()
@@ -20,12 +21,10 @@ def plugins(plugin_files: PluginFiles = None) -> None:
             if plugin.__doc__:
                 say(f"    {' '.join(inspect.cleandoc(plugin.__doc__).split())}")
             model = plugin.settings_model()
-            for name, default in model().model_dump(mode="json").items():
-                field = model.model_fields[name]
-                extra = field.json_schema_extra
-                if not (isinstance(extra, dict) and extra.get("hidden")):
-                    value = json.dumps(default, ensure_ascii=False)
-                    say(f"    {plugin.id}.{name}={value}  {field.description or ''}", "dim")
+            defaults = model().model_dump(mode="json")
+            for name, field in shown_settings(model).items():
+                value = json.dumps(defaults.get(name), ensure_ascii=False)
+                say(f"    {plugin.id}.{name}={value}  {field.description or ''}", "dim")
     if registry.disabled:
         say("Disabled in the window's plugin manager", "bold")
         say(f"  {', '.join(registry.disabled)}")

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from auditor.api import OUTCOME_COLOURS, OUTCOME_LABELS, Matching, Report, format_names
+from auditor.api import OUTCOME_COLOURS, OUTCOME_LABELS, Matching, Report, format_names, topics
 from auditor.engine.runner import Progress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -71,11 +71,15 @@ def show_report(report: Report, matching: Matching | None) -> None:
         findings = Table.grid(padding=(0, 2))
         findings.add_column(no_wrap=True, min_width=14)
         findings.add_column(overflow="fold")
-        for finding in section.findings:
-            label = literal(OUTCOME_LABELS[finding.outcome], OUTCOME_COLOURS[finding.outcome])
-            findings.add_row(label, literal(finding.message))
+        for topic in topics([section]):
+            label = literal(OUTCOME_LABELS[topic.outcome], OUTCOME_COLOURS[topic.outcome])
+            for finding in topic.findings[:1] if topic.is_long else topic.findings:
+                findings.add_row(label, literal(finding.message))
+            if topic.is_long:
+                findings.add_row("", literal(topic.others))
         console().print(findings)
-    advice = dict.fromkeys(finding.advice for finding in report.findings if finding.advice)
+    ranked = (finding for topic in topics(report.sections) for finding in topic.findings)
+    advice = dict.fromkeys(finding.advice for finding in ranked if finding.advice)
     if advice:
         say("\nWhat to do next", "bold")
     for step in advice:

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -70,15 +69,16 @@ def example(
 
 
 def _launcher() -> Callable[..., int]:
-    displays = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
-    if sys.platform == "linux" and not any(map(os.environ.get, displays)):
+    from auditor.engine.doctor_qt import is_headless
+
+    if is_headless():
         raise _refusal("There is no display for the window. `auditor run` needs none.")
     try:
         from auditor.gui.app import launch
     except ImportError as error:
         raise _refusal(
-            f"The window cannot open, because Qt lacks a system library ({error}). "
-            "installer/bootstrap.py installs them, and `auditor run` needs none."
+            f"The window cannot open, because Qt does not load ({error}). `auditor doctor` says "
+            "how to mend that, and `auditor run` needs no Qt."
         ) from None
     return launch
 

@@ -23,9 +23,13 @@ answer = [qVersion(), app.platformName(), len(QFontDatabase.families())]
 _GLIB = ("libglib-2.0.so.0", "libgthread-2.0.so.0")
 
 
-def examine_qt() -> list[Diagnosis]:
+def is_headless() -> bool:
     displays = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
-    headless = sys.platform == "linux" and not any(map(os.environ.get, displays))
+    return sys.platform == "linux" and not any(map(os.environ.get, displays))
+
+
+def examine_qt() -> list[Diagnosis]:
+    headless = is_headless()
     missing = missing_libraries() if sys.platform == "linux" else []
     found = []
     if headless:

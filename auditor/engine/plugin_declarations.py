@@ -6,6 +6,7 @@ import re
 
 import pluggy
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 
 from auditor.api import (
     API_VERSION,
@@ -94,6 +95,15 @@ def check_class(plugin: type[Plugin]) -> None:
         raise DeclarationError(
             f"Every setting of {name} needs a valid default. {first_problem(error)}"
         ) from None
+
+
+def shown_settings(model: type[Settings]) -> dict[str, FieldInfo]:
+    """The fields that users see, which is all but those marked as hidden."""
+    return {
+        name: field
+        for name, field in model.model_fields.items()
+        if not (isinstance(extra := field.json_schema_extra, dict) and extra.get("hidden"))
+    }
 
 
 def _check_hooks(module: object, manager: pluggy.PluginManager) -> None:

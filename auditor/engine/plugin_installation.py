@@ -17,6 +17,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from auditor.api import InputError
+from auditor.engine.probes import PYTHON
 from auditor.engine.runner import Cancelled
 
 _LINES_SHOWN = 8
@@ -46,12 +47,11 @@ def read_package(text: str) -> Path | Requirement:
 
 def install_package(package: Path | Requirement, cancel: threading.Event) -> None:
     """Blocks until pip has ended. Raises `InputError` with its last words, or `Cancelled`."""
-    python = [sys.executable, "-I" if sys.flags.isolated else "-P", "-X", "utf8"]
     options = ["--prefer-binary", "--no-input", "--disable-pip-version-check", "--quiet"]
     # In an empty folder, pip cannot take a name for something that lies there.
     with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile() as log:
         with subprocess.Popen(
-            [*python, "-m", "pip", "install", *options, "--", str(package)],
+            [*PYTHON, "-m", "pip", "install", *options, "--", str(package)],
             cwd=empty,
             stdin=subprocess.DEVNULL,
             stdout=log,

@@ -12,6 +12,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+PYTHON = (sys.executable, "-I" if sys.flags.isolated else "-P", "-X", "utf8")
+"""A command. -P keeps the current folder, which may hold anything, off the import path."""
 _PATIENCE_S = 180
 _WRAPPER = """
 import json, pathlib, sys
@@ -28,13 +30,11 @@ class ProbeError(Exception):
 def probe(code: str, variables: dict[str, str] | None = None) -> Any:
     """The value that `code` gives to `answer`, which must suit JSON."""
     settings = {"ORT_DISABLE_TELEMETRY": "1", "QT_FORCE_STDERR_LOGGING": "1"}
-    # -P keeps the current folder, which may hold anything, off the import path.
-    python = [sys.executable, "-I" if sys.flags.isolated else "-P", "-X", "utf8"]
     with tempfile.TemporaryDirectory() as folder:
         answer = Path(folder, "answer.json")
         try:
             ended = subprocess.run(
-                [*python, "-c", _WRAPPER, code, answer],
+                [*PYTHON, "-c", _WRAPPER, code, answer],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 env=os.environ | settings | (variables or {}),

@@ -60,14 +60,14 @@ class Exporting:
             result.exported |= exporter.can_read and result.report is report
 
         job = ReportJob(study=study, label=EXPORTING, report=report, path=path, ran=result.study)
-        self._start(partial(self._in_worker, job), path, written)
+        self._start(job, path, written)
 
     def predictions(self) -> None:
         study, result = self._session.study, self._session.document.shown
         audit = result and result.audit
         if audit and (path := self._destination("Predictions", ".csv", "-predictions")):
             job = PredictionsJob(study=study, label=EXPORTING, audit=audit, path=path)
-            self._start(partial(self._in_worker, job), path)
+            self._start(job, path)
 
     def model(self) -> None:
         """Of the study as it was audited, and not as it has been edited since."""
@@ -97,13 +97,11 @@ class Exporting:
         self._window.banner.hide()
         return path
 
-    def _in_worker(self, job: Job, task: Task) -> None:
-        with Runner(self._session.workers, cancel=task.cancel) as runner:
-            runner.run_one(job)
+    def _start(self, job: Job, path: Path, written: Callable[[], None] = lambda: None) -> None:
+        def work(task: Task) -> None:
+            with Runner(self._session.workers, cancel=task.cancel) as runner:
+                runner.run_one(job)
 
-    def _start(
-        self, work: Callable[[Task], None], path: Path, written: Callable[[], None] = lambda: None
-    ) -> None:
         def done(_: None) -> None:
             written()
             logging.getLogger("auditor").info("Wrote %s", path)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QApplication
 
-from auditor.api import InputError, Source
+from auditor.api import InputError, Source, format_count
 from auditor.engine import plan
 from auditor.engine.command_line import command_for
 from auditor.engine.examples import EXAMPLES
@@ -25,7 +25,6 @@ from auditor.gui.state.places import Place
 from auditor.gui.state.wording import in_window_terms
 from auditor.gui.tasks import Task
 from auditor.gui.widgets import dialogs
-from auditor.gui.widgets.text import count
 
 if TYPE_CHECKING:
     from auditor.gui.window import Window
@@ -150,7 +149,7 @@ class Filing:
         dialogs.commit_typing()
         session, document = self._session, self._session.document
         exporting = any(task.label == EXPORTING for task in session.tasks.pending if task.wanted)
-        audits = count(len(document.unexported), "audit")
+        audits = format_count(len(document.unexported), "audit")
         losses = {
             "The study has changes that are not saved.": document.unsaved,
             f"The results of {audits} have not been exported.": document.unexported,
@@ -195,7 +194,9 @@ class Filing:
         def done(found: tuple[list[str], bool]) -> None:
             problems, lost = found
             if problems and document is self._session.document:
-                more = [f"And {count(len(problems) - 3, 'more problem')}."] * (len(problems) > 3)
+                more = [f"And {format_count(len(problems) - 3, 'more problem')}."] * (
+                    len(problems) > 3
+                )
                 remedy = ("Locate it…", self.locate) if lost else None
                 self._banner.say("\n".join(problems[:3] + more), "warning", remedy)
 

@@ -106,7 +106,8 @@ class Lookahead(QObject):
             return questions
 
         checks = tuple(check.id for check in registry.all(Check) if check.while_tagging)
-        early = study.model_copy(update={"checks": checks, "methods": (), "models": ()})
+        bare = {"checks": checks, "methods": (), "models": (), "device": "cpu"}
+        early = study.model_copy(update=bare)
 
         def faults(task: Task) -> list[Finding]:
             return run_audit(early, registry, workers, cancel=task.cancel).report.findings

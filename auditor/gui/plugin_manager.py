@@ -3,8 +3,8 @@
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QCheckBox, QDialog, QLineEdit, QMessageBox, QWidget
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QCheckBox, QDialog, QLineEdit, QWidget
 
 from auditor.api import InputError, format_names
 from auditor.engine.plugin_installation import install_package, read_package
@@ -12,7 +12,7 @@ from auditor.engine.plugin_origins import Origin, set_enabled
 from auditor.engine.registry import Registry, Status
 from auditor.gui.tasks import Task, Tasks
 from auditor.gui.widgets.banner import Banner
-from auditor.gui.widgets.dialogs import ask_files, ask_folder
+from auditor.gui.widgets.dialogs import ask, ask_files, ask_folder
 from auditor.gui.widgets.layout import card, column, page, panel, row, scrolling
 from auditor.gui.widgets.text import Label, button, no_mnemonic
 
@@ -104,7 +104,8 @@ class PluginManagerDialog(QDialog):
             self.banner.say(str(error))
             return
         download = "" if isinstance(package, Path) else ", from pip's package index"
-        if not self._agrees(f'Install "{package}"{download}?\n\n{_WARNING}'):
+        question = f'Install "{package}"{download}?\n\n{_WARNING}'
+        if not ask(self, "Install a plugin?", question, [], "Install"):
             return
 
         def work(task: Task) -> Registry:
@@ -114,16 +115,6 @@ class PluginManagerDialog(QDialog):
 
         self.banner.say(f'Installing "{package}"…', "note", ("Stop", self._stop))
         self.tasks.start(Task("Installing", work, self._installed, self.banner.say))
-
-    def _agrees(self, question: str) -> bool:
-        box = QMessageBox(QMessageBox.Icon.Warning, "Install a plugin?", "", parent=self)
-        box.setTextFormat(Qt.TextFormat.PlainText)
-        box.setText(question)
-        install = box.addButton("Install", QMessageBox.ButtonRole.AcceptRole)
-        box.setDefaultButton(box.addButton("Go back", QMessageBox.ButtonRole.RejectRole))
-        box.exec()
-        box.deleteLater()
-        return box.clickedButton() is install
 
     def _stop(self) -> None:
         self.tasks.cancel()

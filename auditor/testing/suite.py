@@ -18,7 +18,7 @@ import pandas as pd
 from auditor.api import Plugin, Source, Task
 from auditor.engine.context import JobContext
 from auditor.engine.plan import ALPHA
-from auditor.engine.plugin_declarations import check_class
+from auditor.engine.plugin_declarations import check_class, shown_settings
 from auditor.engine.registry import configure
 from auditor.engine.study import Study
 from auditor.testing.in_process import installed_plugins
@@ -94,9 +94,8 @@ class Suite(ABC):
         check_class(plugin)
         assert plugin.__doc__, f"{plugin.__name__} needs a docstring, which users read."
         model = plugin.settings_model()
-        for name, field in model.model_fields.items():
-            hidden = isinstance(extra := field.json_schema_extra, dict) and extra.get("hidden")
-            assert field.description or hidden, f'The setting "{name}" needs a description.'
+        for name, field in shown_settings(model).items():
+            assert field.description, f'The setting "{name}" needs a description.'
         # A study file holds them as plain values.
         configure(plugin, {plugin.id: model().model_dump(mode="json")})
 

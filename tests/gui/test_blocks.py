@@ -10,12 +10,11 @@ from PySide6.QtGui import QImage, QTextDocument, QTextLayout
 from PySide6.QtWidgets import QApplication, QLabel, QPushButton
 
 from auditor.api import (
+    PALETTE,
     Block,
-    Finding,
     HeatMap,
     Interval,
     IntervalChart,
-    Section,
     Series,
     TableBlock,
     TextBlock,
@@ -27,7 +26,6 @@ from auditor.gui.blocks.chart import Chart
 from auditor.gui.blocks.render import RENDERERS, render_block
 from auditor.gui.blocks.slider import Slider
 from auditor.gui.blocks.table import CellsView
-from auditor.gui.state.summary import ranked
 from auditor.gui.widgets.pickers import Picker
 from auditor.gui.widgets.text import left_to_right, tooltip
 from auditor.gui.widgets.viewer import Viewer
@@ -208,11 +206,11 @@ def test_a_columns_name_leads_to_it_from_a_chart_or_a_table(draw, qtbot):
     assert followed == ["A" * 200, "c"]
 
 
-def test_findings_are_ordered_by_importance():
-    outcomes = [("clear", "failed"), ("inconclusive", "concern")]
-    sections = [
-        Section(findings=tuple(Finding(code="c", outcome=o, message="m") for o in pair))
-        for pair in outcomes
-    ]
-    order = [(at, finding.outcome) for at, finding in ranked(sections)]
-    assert order == [(1, "concern"), (0, "failed"), (1, "inconclusive"), (0, "clear")]
+def test_a_reference_is_dashed_and_takes_no_colour_or_marker(draw):
+    ideal = Series(name="ideal", x=(0, 1), y=(0, 1), style="reference")
+    series = (ideal, Series(name="model", x=(0, 1), y=(0.2, 0.7)))
+    card = draw(XYChart(title="t", x_axis="", y_axis="", series=series))
+    reference, line, _ = card.findChild(Chart).plotItem.items
+    assert reference.opts["pen"].style() == Qt.PenStyle.DashLine
+    assert line.opts["pen"].color().name().upper() == PALETTE[0]
+    assert "ideal" in [label.text() for label in card.findChildren(QLabel)]

@@ -8,13 +8,12 @@ from PySide6.QtGui import QDropEvent
 from PySide6.QtWidgets import QApplication, QLineEdit, QPlainTextEdit, QPushButton
 from pytest import approx
 
-from auditor.api import Method, Roles, Source
+from auditor.api import Method, Roles, Source, topics
 from auditor.engine.audit import run_audit
 from auditor.engine.study import Study
 from auditor.engine.study_file import load_study, save_study
 from auditor.gui.blocks.chart import Chart
 from auditor.gui.pages.role_model import ORTHOGONALISE, ROLE, TIER, TYPE
-from auditor.gui.state.summary import leading, ranked
 
 
 def test_a_table_goes_from_file_to_pdf(user, table, tmp_path, qtbot):
@@ -44,9 +43,8 @@ def test_a_table_goes_from_file_to_pdf(user, table, tmp_path, qtbot):
         if heading.text().startswith("▸"):
             heading.click()
     user.wait()
-    listed = leading(ranked(report.sections))
-    assert all(finding.message in user.reads() for _, finding, _ in listed)
-    assert sum(1 + others for *_, others in listed) == len(report.findings)
+    for topic in topics(report.sections):
+        assert topic.lead.message in user.reads() and topic.others in user.reads()
     user.click("Add a note")
     qtbot.keyClicks(user.bench.results.sheet.findChild(QPlainTextEdit), "Ask the north site")
     report = user.session.document.shown.report

@@ -12,8 +12,8 @@ InputError Interval IntervalChart Ints LevelCoding Loader Mask Matching Measure 
 ModelInputs ModelReader ModelState Needs OUTCOME_COLOURS OUTCOME_LABELS Outcome Outline PALETTE
 Plugin Predictions Preset Provenance Recipe Record Report Roles RowArrays Rows Sample Scale Section
 Series Settings SklearnMethod Source Split SplitKind Statement Table TableBlock Task TextBlock
-Volume VolumeSlices XYChart assign_folds format_estimate format_names format_number format_p holm
-hookimpl judge standard_error
+Topic Volume VolumeSlices XYChart assign_folds format_count format_estimate format_interval
+format_names format_number format_p holm hookimpl judge provenance_tables standard_error topics
 """
 
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import pyqtgraph as pg
-from PySide6.QtCore import QEvent, QPointF
-from PySide6.QtGui import QHelpEvent, QMouseEvent, QWheelEvent
+from PySide6.QtCore import QEvent, QPointF, Qt
+from PySide6.QtGui import QHelpEvent, QMouseEvent, QPen, QWheelEvent
 from PySide6.QtWidgets import QGridLayout, QToolTip, QWidget
 
-from auditor.api import PALETTE, Estimate, format_estimate
+from auditor.api import PALETTE
 from auditor.gui import theme
 from auditor.gui.widgets.layout import row
 from auditor.gui.widgets.marks import series_colour
@@ -126,9 +126,8 @@ def marker_style(number: int, size: int = 9) -> dict[str, Any]:
     }
 
 
-def estimate_text(value: float | None, low: float | None, high: float | None) -> str:
-    numbers = [float("nan") if number is None else number for number in (value, low, high)]
-    return format_estimate(Estimate(numbers[0], numbers[1], numbers[2]))
+def reference_pen() -> QPen:
+    return QPen(pg.mkPen(theme.colours().muted, style=Qt.PenStyle.DashLine))
 
 
 def series_mark(number: int) -> Label:
@@ -137,16 +136,17 @@ def series_mark(number: int) -> Label:
     return mark
 
 
-def key(names: Sequence[str]) -> QWidget:
+def key(series: Sequence[str], references: Sequence[str] = ()) -> QWidget:
     """A legend in plain labels above the chart, where it can wrap and covers no data."""
-    grid = QGridLayout()
+    names, grid = [*series, *references], QGridLayout()
     grid.setContentsMargins(0, 0, 0, 0)
     columns = 4 if len(names) == 4 or len(names) > len(PALETTE) else _KEY_COLUMNS
     if len(names) <= len(PALETTE) and max(map(len, names), default=0) > _SHORT_NAME:
         columns = 2
     for number, name in enumerate(names if any(names) else ()):
         label = Label(name)
-        line = row(series_mark(number), label, spacing=5, grow=label)
+        mark = series_mark(number) if number < len(series) else Label("- -", "muted", wrap=False)
+        line = row(mark, label, spacing=5, grow=label)
         grid.addLayout(line, *divmod(number, columns))
     for at in range(columns):
         grid.setColumnStretch(at, 1)

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QRectF, Qt
+from PySide6.QtCore import QRectF
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QWidget
 
-from auditor.api import Floats, Interval, IntervalChart
+from auditor.api import Floats, Interval, IntervalChart, format_interval
 from auditor.gui import theme
-from auditor.gui.blocks.chart import Chart, estimate_text, key, marker_style
+from auditor.gui.blocks.chart import Chart, key, marker_style, reference_pen
 from auditor.gui.widgets.layout import column, panel
 from auditor.gui.widgets.marks import series_colour
 
@@ -26,7 +26,7 @@ def draw_intervals(block: IntervalChart) -> QWidget:
     y = np.arange(len(intervals)) + _GAP * np.repeat(np.arange(len(sizes)), sizes)
     middles = y[np.cumsum(sizes, dtype=int) - 1] - (np.array(sizes) - 1) / 2
     lines = len(intervals) + _GAP * len(sizes)
-    texts = [estimate_text(i.value, i.low, i.high) for i in intervals]
+    texts = [format_interval(i.value, i.low, i.high) for i in intervals]
 
     def describe(_: float, at: float) -> str:
         if not intervals:
@@ -45,8 +45,7 @@ def draw_intervals(block: IntervalChart) -> QWidget:
     _write_estimates(chart, y.tolist(), texts)
     chart.addItem(_Stripes(middles[::2], (np.array(sizes[::2]) + _GAP) / 2), ignoreBounds=True)
     if block.reference is not None:
-        pen = pg.mkPen(theme.colours().muted, style=Qt.PenStyle.DashLine)
-        chart.addItem(pg.InfiniteLine(block.reference, pen=pen))
+        chart.addItem(pg.InfiniteLine(block.reference, pen=reference_pen()))
 
     series = list(dict.fromkeys(interval.series for interval in block.intervals))
     numbers = np.array([(i.value, i.low, i.high) for i in intervals], dtype=float).reshape(-1, 3)

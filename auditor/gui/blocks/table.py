@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QApplication, QTableView
 
 from auditor.api import Ints, TableBlock
 from auditor.gui import theme
-from auditor.gui.state.summary import as_spreadsheet_text, sort_key
+from auditor.gui.state.cells import as_spreadsheet_text, sort_key
 from auditor.gui.widgets.text import breakable, tooltip
 
 Index = QModelIndex | QPersistentModelIndex

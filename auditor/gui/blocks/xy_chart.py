@@ -4,8 +4,8 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtWidgets import QGraphicsPathItem, QWidget
 
-from auditor.api import Series, XYChart, format_number
-from auditor.gui.blocks.chart import Chart, estimate_text, key, marker_style
+from auditor.api import Floats, Series, XYChart, format_interval, format_number
+from auditor.gui.blocks.chart import Chart, key, marker_style, reference_pen
 from auditor.gui.blocks.slider import Slider
 from auditor.gui.widgets.layout import column, panel
 from auditor.gui.widgets.marks import series_colour
@@ -28,23 +28,33 @@ def draw_xy(block: XYChart) -> QWidget:
         band = (series.low[at], series.high[at]) if series.low and series.high else (None, None)
         return (
             f"{series.name}\n{block.x_axis}: {format_number(x)}\n"
-            f"{block.y_axis}: {estimate_text(y, *band)}"
+            f"{block.y_axis}: {format_interval(y, *band)}"
         )
 
     chart = Chart(block.title, 280 if block.slider else 340, describe)
     chart.name_axis("bottom", block.x_axis)
     chart.name_axis("left", block.y_axis)
     chart.showGrid(x=True, y=True)
-    for number, series in enumerate(block.series):
+    measured = [series for series in block.series if series.style != "reference"]
+    references = [series for series in block.series if series.style == "reference"]
+    for series in references:
+        chart.addItem(pg.PlotCurveItem(*_numbers(series), connect="finite", pen=reference_pen()))
+    for number, series in enumerate(measured):
         _plot(chart, series, number)
     chart.frame()
-    if block.slider and points:
-        return panel(column(chart, Slider(block, chart)))
-    return panel(column(key([series.name for series in block.series]), chart))
+    if block.slider and measured and points:
+        return panel(column(chart, Slider(measured, block.x_axis, chart)))
+    names = ([series.name for series in each] for each in (measured, references))
+    return panel(column(key(*names), chart))
+
+
+def _numbers(series: Series) -> Floats:
+    """x and y, with NaN where a value is undefined."""
+    return np.array([series.x, series.y], dtype=float)
 
 
 def _plot(chart: Chart, series: Series, number: int) -> None:
-    x, y = np.array([series.x, series.y], dtype=float)
+    x, y = _numbers(series)
     colour, is_line = series_colour(number), series.style == "line"
     if series.low and series.high:
         band = np.array([series.low, series.high], dtype=float)

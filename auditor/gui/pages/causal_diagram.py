@@ -4,11 +4,11 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
-from auditor.api import format_names
+from auditor.api import format_count, format_names
 from auditor.gui import theme
 from auditor.gui.pages.role_model import PART_COLOURS
 from auditor.gui.state.tagging import Tagging
-from auditor.gui.widgets.text import count, tooltip
+from auditor.gui.widgets.text import tooltip
 
 # Each node's column and row in a grid of three by three.
 _PLACES = {
@@ -105,7 +105,7 @@ class CausalDiagram(QWidget):
 def _caption(key: str, names: set[str]) -> str:
     if len(names) == 1:
         return next(iter(names))
-    return f"{len(names):,} {key}" if key.endswith("causal") else count(len(names), key)
+    return f"{len(names):,} {key}" if key.endswith("causal") else format_count(len(names), key)
 
 
 def _arrow(painter: QPainter, start: QRectF, end: QRectF, solid: bool, directed: bool) -> None:

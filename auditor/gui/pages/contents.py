@@ -6,11 +6,10 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QColor, QIcon
 from PySide6.QtWidgets import QListWidget, QListWidgetItem
 
-from auditor.api import OUTCOME_LABELS, Section
+from auditor.api import OUTCOME_LABELS, Section, format_count, topics
 from auditor.gui import theme
-from auditor.gui.state.summary import ranked
 from auditor.gui.widgets.marks import dot, outcome_icon
-from auditor.gui.widgets.text import count, tooltip
+from auditor.gui.widgets.text import tooltip
 
 FINDINGS, PROVENANCE = "findings", "provenance"
 _KEY = Qt.ItemDataRole.UserRole
@@ -48,11 +47,11 @@ class Contents(QListWidget):
         self._add("Findings", dot(None), FINDINGS)
         idle = []
         for section in sections:
-            outcomes = [f.outcome for _, f in ranked([section]) if f.outcome != "not_applicable"]
+            outcomes = [t.outcome for t in topics([section]) if t.outcome != "not_applicable"]
             if outcomes:
                 state = OUTCOME_LABELS[outcomes[0]]
                 if outcomes[0] == "concern":
-                    state = count(outcomes.count("concern"), "concern")
+                    state = format_count(outcomes.count("concern"), "concern")
                 self._add(section.title, outcome_icon(outcomes[0]), section_key(section), state)
             elif section.blocks or section.measures:
                 self._add(section.title, dot(colours.faint, 12), section_key(section), "No verdict")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from PySide6.QtWidgets import QComboBox, QWidget
 
-from auditor.api import Loader
+from auditor.api import Loader, format_count
 from auditor.gui.pages.cohort import CohortCard
 from auditor.gui.pages.import_preview import ImportPreview
 from auditor.gui.session import Session
@@ -16,7 +16,7 @@ from auditor.gui.widgets.file_list import FileList
 from auditor.gui.widgets.layout import card, column, page, panel, row, scrolling
 from auditor.gui.widgets.pickers import Picker
 from auditor.gui.widgets.settings_form import SettingsForm, add_field, form_grid
-from auditor.gui.widgets.text import Label, button, count
+from auditor.gui.widgets.text import Label, button
 
 _ENCODINGS = ("cp1252", "latin-1", "utf-16", "cp1250", "cp1251", "mac-roman", "gb18030", "cp932")
 _ENCODING_HELP = "Excel on Windows in western Europe and the Americas saves text as cp1252."
@@ -70,8 +70,9 @@ class DataPage(QWidget):
             self.summary.say("Reading…" if session.is_reading else None)
             self.preview.offer(preview if session.is_reading and not problem else None)
         else:
-            size = f"{count(len(preview.columns), 'column')}, {count(preview.rows, 'row')}"
-            self.summary.say(size + " with a scan" * bool(preview.matching))
+            columns = format_count(len(preview.columns), "column")
+            rows = format_count(preview.rows, "row") + " with a scan" * bool(preview.matching)
+            self.summary.say(f"{columns}, {rows}")
             self.preview.offer(preview)
         self.encoding.offer([("utf-8", None), *((n, n) for n in _ENCODINGS)], source.encoding)
 

@@ -11,16 +11,28 @@ from itertools import groupby
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
-from auditor.api import OUTCOME_LABELS, Block, Finding, Outcome, Provenance, Section
+from auditor.api import (
+    OUTCOME_LABELS,
+    Block,
+    Finding,
+    Outcome,
+    Provenance,
+    Section,
+    TextBlock,
+    Topic,
+    format_count,
+    provenance_tables,
+    topics,
+)
 from auditor.gui.blocks.chart import Chart
 from auditor.gui.blocks.render import render_block
 from auditor.gui.blocks.table import CellsView
-from auditor.gui.state.summary import leading, measures_table, provenance_blocks, ranked
+from auditor.gui.state.measures import measures_table
 from auditor.gui.state.wording import in_window_terms
 from auditor.gui.widgets.folded import Folded
 from auditor.gui.widgets.layout import card, column, panel, row
 from auditor.gui.widgets.marks import outcome_mark
-from auditor.gui.widgets.text import Label, button, count, elided
+from auditor.gui.widgets.text import Label, button, elided
 
 _OPEN: tuple[Outcome, ...] = ("concern", "failed")
 _MEANINGS: dict[Outcome, str] = {
@@ -48,11 +60,10 @@ class Views:
         yield Label("Findings" if self.provenance else "Findings so far", "title")
         if self.provenance:
             yield Label(_scope(self.provenance), "muted")
-        found = ranked(self.sections)
+        found = topics(self.sections)
         if not found:
             yield Label("None." if self.provenance else "Sections appear as they finish.", "muted")
-        lead = found[0][1].outcome if found else None
-        yield from self._groups(found, {*_OPEN, lead}, linked=True)
+        yield from _by_outcome(found, _OPEN, self._overview, _MEANINGS)
 
     def section(self, at: int) -> Iterator[QWidget]:
         section = self.sections[at]
@@ -60,9 +71,8 @@ class Views:
         if section.summary:
             yield Label(in_window_terms(section.summary))
         yield from map(self._block, section.blocks[:1])
-        found = [(at, finding) for _, finding in ranked([section])]
-        lead = found[0][1].outcome if found else None
-        yield from self._groups(found, {*_OPEN, "inconclusive", lead}, linked=False)
+        own = [topic for topic in topics(self.sections) if topic.section == at]
+        yield from _by_outcome(own, (*_OPEN, "inconclusive"), self._in_full, {})
         yield from map(self._block, section.blocks[1:])
         if section.measures:
             table = [lambda: self._block(measures_table(section.measures))]
@@ -70,21 +80,23 @@ class Views:
 
     def record(self) -> Iterator[QWidget]:
         yield Label("Provenance", "title")
-        if self.provenance:
-            yield from map(render_block, provenance_blocks(self.provenance))
+        if provenance := self.provenance:
+            assumed = in_window_terms("\n".join(provenance.notes))
+            for title, text in {"Splits": provenance.splits, "What was assumed": assumed}.items():
+                if text:
+                    yield render_block(TextBlock(title=title, text=text))
+            yield from map(render_block, provenance_tables(provenance))
 
-    def _groups(
-        self, found: list[tuple[int, Finding]], unfolded: set[Outcome | None], *, linked: bool
-    ) -> Iterator[QWidget]:
-        for outcome, group in groupby(found, key=lambda pair: pair[1].outcome):
-            own = list(group)
-            shown = leading(own) if linked else [(at, finding, 0) for at, finding in own]
-            cards = [partial(self._card, *each, linked) for each in shown]
-            title = f"{OUTCOME_LABELS[outcome]} ({len(own):,})"
-            folded = Folded(title, cards, _MEANINGS[outcome] if linked else "")
-            yield folded
-            if outcome in unfolded:
-                folded.toggle()
+    def _overview(self, topic: Topic) -> QWidget:
+        """The lead stands for the others, except for any that has a note."""
+        noted = (self._card(topic, finding) for finding in topic.findings[1:] if finding.note)
+        return panel(column(self._card(topic, topic.lead, overview=True), *noted, spacing=6))
+
+    def _in_full(self, topic: Topic) -> QWidget:
+        cards = [partial(self._card, topic, finding) for finding in topic.findings]
+        if topic.is_long:
+            return panel(column(cards[0](), Folded("The others", cards[1:], topic.others)))
+        return panel(column(*(make() for make in cards), spacing=6))
 
     def _block(self, block: Block) -> QWidget:
         made = render_block(block)
@@ -93,15 +105,19 @@ class Views:
             part.link(self.columns, self.show_column)
         return made
 
-    def _card(self, at: int, finding: Finding, others: int, linked: bool) -> QWidget:
+    def _card(self, topic: Topic, finding: Finding, overview: bool = False) -> QWidget:
+        at = topic.section
         section, mark = self.sections[at], outcome_mark(finding.outcome)
-        text = column(Label(in_window_terms(finding.message)), spacing=3)
-        if finding.advice:
+        text, links = column(spacing=3), row(spacing=18)
+        if overview and topic.headline:
+            text.addWidget(Label(topic.headline, "heading"))
+        text.addWidget(Label(in_window_terms(finding.message)))
+        if overview and topic.others:
+            text.addWidget(Label(topic.others))
+        if finding.advice and (finding is topic.lead or finding.advice != topic.lead.advice):
             text.addWidget(Label(f"What to do: {in_window_terms(finding.advice)}", "muted"))
-        links = row(spacing=18)
-        if linked:
-            more = f", with {others:,} more like this" * bool(others)
-            title = f"{elided(mark, section.title, 240)}{more} →"
+        if overview:
+            title = f"{elided(mark, section.title, 240)} →"
             links.addWidget(button(title, partial(self.open_section, at), "link"))
         for name in dict.fromkeys(filter(None, (finding.feature, finding.confounder))):
             if name in self.columns:
@@ -129,6 +145,23 @@ class Views:
         return made
 
 
+def _by_outcome(
+    found: list[Topic],
+    unfolded: Collection[Outcome],
+    draw: Callable[[Topic], QWidget],
+    hints: dict[Outcome, str],
+) -> Iterator[QWidget]:
+    """A fold for each outcome. The first is open, whatever its outcome."""
+    for outcome, group in groupby(found, key=lambda topic: topic.outcome):
+        cards = [partial(draw, topic) for topic in group]
+        folded = Folded(
+            f"{OUTCOME_LABELS[outcome]} ({len(cards):,})", cards, hints.get(outcome, "")
+        )
+        yield folded
+        if outcome in unfolded or outcome == found[0].outcome:
+            folded.toggle()
+
+
 def _note_editor(note: str | None, changed: Callable[[str], None]) -> QPlainTextEdit:
     editor = QPlainTextEdit(note or "")
     editor.setPlaceholderText("Your note. It goes into the exported report.")
@@ -140,9 +173,9 @@ def _note_editor(note: str | None, changed: Callable[[str], None]) -> QPlainText
 
 
 def _scope(provenance: Provenance) -> str:
-    scope = f'Target "{provenance.roles.target}", {count(provenance.rows_used, "row")}'
+    scope = f'Target "{provenance.roles.target}", {format_count(provenance.rows_used, "row")}'
     if dropped := sum(provenance.rows_dropped.values()):
         scope += f" ({dropped:,} more were dropped)"
     if provenance.environments:
-        scope += f" in {count(len(provenance.environments), 'environment')}"
+        scope += f" in {format_count(len(provenance.environments), 'environment')}"
     return f"{scope}. {provenance.splits}"

@@ -8,13 +8,14 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from auditor.api import Task
+from auditor.api import Task, format_count
 from auditor.gui.lookahead import Lookahead
 from auditor.gui.pages.causal_diagram import CausalDiagram
+from auditor.gui.pages.first_look import FirstLook
 from auditor.gui.pages.import_preview import assumptions
-from auditor.gui.pages.role_advice import Faults, Suggestions
 from auditor.gui.pages.role_model import MOST_HISTOGRAMS, PART_COLOURS
 from auditor.gui.pages.role_table import KEYS, RoleTable
+from auditor.gui.pages.suggestions import Suggestions
 from auditor.gui.session import Session
 from auditor.gui.state.tagging import ROLES, Part, Tagging, role_name
 from auditor.gui.state.wording import in_window_terms
@@ -22,7 +23,7 @@ from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.layout import card, column, page, panel, row, scrolling, split
 from auditor.gui.widgets.marks import dot
 from auditor.gui.widgets.pickers import LevelList, Picker
-from auditor.gui.widgets.text import Label, button, count, tooltip
+from auditor.gui.widgets.text import Label, button, tooltip
 
 _FEW_VALUES = 5
 _ARROWS = "Solid: what you have claimed. Dashed: what the audit looks for."
@@ -37,10 +38,8 @@ class RolesPage(QWidget):
         self._session, self._lookahead = session, lookahead
         self.banner, self.assumed = Banner(), Banner()
         self.table = RoleTable(session, show_column)
-        self.suggestions, self.faults = (
-            Suggestions(session),
-            Faults(session, lookahead, show_column),
-        )
+        self.suggestions = Suggestions(session)
+        self.faults = FirstLook(session, lookahead, show_column)
         self.table.selectionModel().selectionChanged.connect(self._enable_buttons)
         self.search = QLineEdit(placeholderText="Search columns", clearButtonEnabled=True)
         self.search.setAccessibleName("Search columns")
@@ -112,7 +111,7 @@ class RolesPage(QWidget):
         self.diagram.show_roles(tagging)
         sizes = {"row": tagging.preview.rows, "column": len(names)}
         sizes |= {part: len(tagging.members[part]) for part in ("covariate", "confounder")}
-        self.tally.setText("  ·  ".join(count(size, noun) for noun, size in sizes.items()))
+        self.tally.setText("  ·  ".join(format_count(size, noun) for noun, size in sizes.items()))
 
     def _warn(self, tagging: Tagging | None) -> None:
         session, document = self._session, self._session.document
@@ -126,7 +125,7 @@ class RolesPage(QWidget):
         if "data" in document.problems:
             self.assumed.say(document.problems["data"], action=options)
         else:
-            more = f" (and {count(len(notes) - 1, 'more note')})" * (len(notes) > 1)
+            more = f" (and {format_count(len(notes) - 1, 'more note')})" * (len(notes) > 1)
             self.assumed.say(in_window_terms(notes[0]) + more if notes else None, "note", options)
 
     def _show_target(self, tagging: Tagging | None) -> None:
@@ -165,7 +164,7 @@ class RolesPage(QWidget):
         elif bins and column.problem:
             hint = in_window_terms(column.problem)
         elif not column.levels:
-            hint = f"It has {count(column.distinct, 'different value')}, too many to list."
+            hint = f"It has {format_count(column.distinct, 'different value')}, too many to list."
         elif held:
             hint = "Ticked environments are held out: no model is trained on them."
         else:

@@ -4,8 +4,11 @@ import contextlib
 import csv
 import io
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
+from functools import cache
+from operator import methodcaller
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -14,6 +17,7 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from auditor.api import InputError, Plugin, Settings
+from auditor.engine.plugin_declarations import shown_settings
 from auditor.engine.registry import Registry
 from auditor.engine.study import Study, is_path_setting
 
@@ -51,23 +55,15 @@ class FormField:
         return text
 
 
-_MODELS: dict[type[Plugin], type[Settings]] = {}
-
-
-def _model(plugin: type[Plugin]) -> type[Settings]:
-    """Finding it takes a while, and every form asks for it after every edit."""
-    if plugin not in _MODELS:
-        _MODELS[plugin] = plugin.settings_model()
-    return _MODELS[plugin]
+# Finding it takes a while, and every form asks for it after every edit.
+_model: Callable[..., type[Settings]] = cache(methodcaller("settings_model"))
 
 
 def form_fields(plugin: type[Plugin]) -> list[FormField]:
     model = _model(plugin)
     defaults = model().model_dump(mode="json")
     return [
-        _describe(name, info, defaults.get(name))
-        for name, info in model.model_fields.items()
-        if not (isinstance(info.json_schema_extra, dict) and info.json_schema_extra.get("hidden"))
+        _describe(name, info, defaults.get(name)) for name, info in shown_settings(model).items()
     ]
 
 

@@ -38,10 +38,6 @@ def elided(widget: QWidget, text: str, width: int) -> str:
     return left_to_right(widget.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, width))
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 class Label(QLabel):
     """`look` names a rule in the style sheet."""
 

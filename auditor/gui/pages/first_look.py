@@ -1,4 +1,4 @@
-"""Help while tagging: roles that the names suggest, and faults that the data check has found."""
+"""Shows, while the user tags, the faults that the data check has found."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -6,68 +6,19 @@ from functools import partial
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QBoxLayout, QFrame, QWidget
 
-from auditor.api import Finding, Section
+from auditor.api import Finding, Section, format_count, topics
 from auditor.gui.lookahead import Answer, Lookahead
 from auditor.gui.session import Session
 from auditor.gui.slices import Slices
-from auditor.gui.state.suggestions import suggested_roles
-from auditor.gui.state.summary import ranked
-from auditor.gui.state.tagging import Part, Role
+from auditor.gui.state.tagging import Role
 from auditor.gui.state.wording import in_window_terms
+from auditor.gui.widgets.folded import Folded
 from auditor.gui.widgets.layout import column, panel, row, scrolling
 from auditor.gui.widgets.marks import outcome_mark
-from auditor.gui.widgets.text import Label, button, count, elided
-
-_MOST_OFFERED = 4
+from auditor.gui.widgets.text import Label, button
 
 
-class Suggestions(QFrame):
-    def __init__(self, session: Session) -> None:
-        super().__init__()
-        self._session = session
-        self._offered: dict[str, Part] = {}
-        self._declined: object = None
-        self.setProperty("look", "note")
-        self._offers = row(spacing=6)
-        self._all = button("Accept all", lambda: self._accept(self._offered), "link")
-        layout = row(
-            Label("Suggested:", wrap=False),
-            self._offers,
-            None,
-            self._all,
-            button("No thanks", self._decline, "link"),
-            spacing=12,
-        )
-        layout.setContentsMargins(12, 4, 12, 4)
-        self.setLayout(layout)
-        session.changed.connect(self._refresh)
-
-    def _refresh(self) -> None:
-        document = self._session.document
-        tagging = None if document is self._declined or document.results else document.tagging
-        found = dict(list(suggested_roles(tagging).items())[:_MOST_OFFERED]) if tagging else {}
-        self.setVisible(bool(found))
-        if found == self._offered:
-            return
-        self._offered = found
-        while (item := self._offers.takeAt(0)) and (old := item.widget()):
-            old.hide()
-            old.deleteLater()
-        for name, part in found.items():
-            text = f'"{elided(self, name, 110)}" as {part}'
-            self._offers.addWidget(button(text, partial(self._accept, {name: part})))
-        self._all.setVisible(len(found) > 1)
-
-    def _accept(self, offers: dict[str, Part]) -> None:
-        if tagging := self._session.document.tagging:
-            self._session.tag(tagging.with_parts(offers))
-
-    def _decline(self) -> None:
-        self._declined = self._session.document
-        self.hide()
-
-
-class Faults(QFrame):
+class FirstLook(QFrame):
     """What the checks that run while tagging have found, each with its remedy."""
 
     def __init__(
@@ -109,16 +60,20 @@ class Faults(QFrame):
             self.status.setText("An audit would stop here.")
             lines.addWidget(Label(answer.problem, "problem"))
             return
-        found = [finding for _, finding in ranked([Section(findings=answer.value)])]
+        found = topics([Section(findings=answer.value)])
         open_ones = [each for each in found if each.outcome not in ("clear", "not_applicable")]
         concerns = sum(each.outcome == "concern" for each in found)
-        tally = [count(concerns, "concern")] * bool(concerns)
+        tally = [format_count(concerns, "concern")] * bool(concerns)
         tally += [f"{len(open_ones) - concerns} unsettled"] * (len(open_ones) > concerns)
         quiet = "No fault was found." if any(f.outcome == "clear" for f in found) else ""
         self.status.setText(", ".join(tally) or quiet)
-        for finding in open_ones or found:
-            lines.addWidget(self._line(finding))
-            yield
+        for topic in open_ones or found:
+            makers: list[Callable[[], QWidget]] = [partial(self._line, f) for f in topic.findings]
+            if topic.is_long:
+                makers[1:] = [partial(Folded, "The others", makers[1:], topic.others)]
+            for make in makers:
+                lines.addWidget(make())
+                yield
 
     def _line(self, finding: Finding) -> QWidget:
         message, mark = Label(in_window_terms(finding.message)), outcome_mark(finding.outcome)
