@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from environment import Environment
+from checkout import Checkout
 from install_commands import COMMANDS, run_install_command
 from system_packages import DISPLAYS, QT_OFFSCREEN, QT_WINDOW, has_display, provide_qt
 from virtual_environment import SetUpError
@@ -24,15 +24,15 @@ def run_command(arguments: list[str], usage: str) -> int:
     """The exit status: the command's own, or 2 if it could not be started."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    environment = Environment(ROOT)
+    checkout = Checkout(ROOT)
     try:
         match arguments:
             case []:
-                return audit_example(environment)
+                return audit_example(checkout)
             case ["test", *options]:
-                return run_tests(environment, options)
+                return run_tests(checkout, options)
             case ["lint"]:
-                return lint(environment)
+                return lint(checkout)
             case [command, *_] if command in COMMANDS:
                 run_install_command(arguments, ROOT)
                 return 0
@@ -52,34 +52,34 @@ def run_command(arguments: list[str], usage: str) -> int:
         return 130
 
 
-def audit_example(environment: Environment) -> int:
+def audit_example(checkout: Checkout) -> int:
     variables = dict(os.environ)
     # Qt is looked at first, so that any question comes before the long download.
     if sys.platform == "linux" and not (has_display() and provide_qt(QT_WINDOW)):
         print("No window can open here, so the example goes to a PDF.", flush=True)
         for name in (*DISPLAYS, "QT_QPA_PLATFORM"):
             variables.pop(name, None)
-    environment.set_up(dev=False)
-    auditor = environment.program("auditor")
+    checkout.set_up(dev=False)
+    auditor = checkout.program("auditor")
     print(f"Auditing the example. For your own data, run {auditor}", flush=True)
     return subprocess.call([auditor, "example"], env=variables)
 
 
-def run_tests(environment: Environment, options: list[str]) -> int:
+def run_tests(checkout: Checkout, options: list[str]) -> int:
     if not provide_qt(QT_OFFSCREEN):
         raise SetUpError("The tests need Qt's system libraries. Install them, and try again.")
-    environment.set_up(dev=True)
-    return subprocess.call([environment.program("pytest"), *options], cwd=environment.root)
+    checkout.set_up(dev=True)
+    return subprocess.call([checkout.program("pytest"), *options], cwd=checkout.root)
 
 
-def lint(environment: Environment) -> int:
+def lint(checkout: Checkout) -> int:
     """Runs every linter, even after one has failed."""
-    environment.set_up(dev=True)
+    checkout.set_up(dev=True)
     failed = []
     for name, *options in _LINTERS:
         command = " ".join([name, *options])
         print(f"$ {command}", flush=True)
-        if subprocess.call([environment.program(name), *options], cwd=environment.root):
+        if subprocess.call([checkout.program(name), *options], cwd=checkout.root):
             failed.append(command)
     if failed:
         print(f"Failed: {'; '.join(failed)}", file=sys.stderr)

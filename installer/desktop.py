@@ -5,13 +5,22 @@ import shlex
 import sys
 from abc import ABC, abstractmethod
 from pathlib import Path
+from typing import ClassVar
 
+from open_window import ADVICE
 from virtual_environment import VirtualEnvironment
 
 NAME = "Confound Auditor"
 SUMMARY = "Check whether a model will hold up in another hospital, scanner or population"
 IDENTIFIER = "confound-auditor"
 _SIGNATURE = f"# Written by the installer of {NAME}."
+# With no terminal, a failure would show nothing. 129, 130 and 143 mean that it was told to end.
+_OPEN_WINDOW = """[ $# = 0 ] || set -- open -- "$1"
+(umask 077; : > {log})
+{auditor} "$@" 2>> {log}
+case $? in 0 | 129 | 130 | 143) exit ;; esac
+printf '\\n%s\\n' {advice} >> {log}
+exec {show} {log}"""
 
 
 class Desktop(ABC):
@@ -39,6 +48,9 @@ class Desktop(ABC):
 
 
 class UnixDesktop(Desktop):
+    show_text: ClassVar[str]
+    """The command that opens a text file on the desktop."""
+
     @property
     def commands(self) -> Path:
         return Path.home() / ".local" / "bin"
@@ -48,12 +60,21 @@ class UnixDesktop(Desktop):
         """A script that opens the window, on a file if it is given one."""
         return self.root / "open-window"
 
+    @property
+    def launch_log(self) -> Path:
+        return self.root / "launch.txt"
+
     def register(self, venv: VirtualEnvironment) -> None:
         auditor = shlex.join(venv.python("-m", "auditor"))
         scripts = {
             self.commands / "auditor": f'exec {auditor} "$@"',
             self.commands / "auditor-uninstall": f'exec {shlex.join(uninstaller(venv))} "$@"',
-            self.opener: f'[ $# = 0 ] && exec {auditor}\nexec {auditor} open -- "$1"',
+            self.opener: _OPEN_WINDOW.format(
+                auditor=auditor,
+                log=shlex.quote(str(self.launch_log)),
+                advice=shlex.quote(ADVICE),
+                show=self.show_text,
+            ),
         }
         for path, body in scripts.items():
             if not _is_foreign(path):
@@ -66,6 +87,7 @@ class UnixDesktop(Desktop):
         for path in (self.commands / "auditor", self.commands / "auditor-uninstall", self.opener):
             if not _is_foreign(path):
                 path.unlink(missing_ok=True)
+        self.launch_log.unlink(missing_ok=True)
 
     def directions(self) -> list[str]:
         on_path = self.commands in map(Path, os.get_exec_path())

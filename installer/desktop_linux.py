@@ -30,6 +30,8 @@ _ICONS = {
 
 
 class LinuxDesktop(UnixDesktop):
+    show_text = "xdg-open"
+
     @property
     def data(self) -> Path:
         return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")

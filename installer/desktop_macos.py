@@ -17,6 +17,8 @@ from virtual_environment import SetUpError, VirtualEnvironment
 
 
 class MacDesktop(UnixDesktop):
+    show_text = "open -t"
+
     @property
     def root(self) -> Path:
         return Path.home() / "Library" / "Application Support" / IDENTIFIER / "program"

@@ -16,7 +16,6 @@ _STUDY = "ConfoundAuditor.Study"
 _STUDY_KEY = rf"Software\Classes\{_STUDY}"
 _OPEN_WITH = r"Software\Classes\.toml\OpenWithProgids"
 _APP_KEY = r"Software\Microsoft\Windows\CurrentVersion\Uninstall\ConfoundAuditor"
-_WINDOW = "-I -m auditor"
 
 
 class WindowsDesktop(Desktop):
@@ -42,7 +41,7 @@ class WindowsDesktop(Desktop):
         write_file(self.commands / "auditor.exe", venv.program("auditor").read_bytes())
         self.shortcut.parent.mkdir(parents=True, exist_ok=True)
         windows_shell.write_shortcut(
-            self.shortcut, venv.program("pythonw"), _WINDOW, icon(venv, "ico"), SUMMARY
+            self.shortcut, venv.program("pythonw"), _window(venv), icon(venv, "ico"), SUMMARY
         )
         for key, values in registry_values(venv).items():
             windows_shell.set_values(key, values)
@@ -77,7 +76,7 @@ def registry_values(venv: VirtualEnvironment) -> dict[str, dict[str, str]]:
         rf"{_STUDY_KEY}\DefaultIcon": {"": picture},
         rf"{_STUDY_KEY}\shell\open": {"FriendlyAppName": NAME},
         rf"{_STUDY_KEY}\shell\open\command": {
-            "": f'"{venv.program("pythonw")}" {_WINDOW} open "%1"'
+            "": f'"{venv.program("pythonw")}" {_window(venv)} "%1"'
         },
         _OPEN_WITH: {_STUDY: ""},
         _APP_KEY: {
@@ -87,6 +86,11 @@ def registry_values(venv: VirtualEnvironment) -> dict[str, dict[str, str]]:
             "UninstallString": subprocess.list2cmdline([*uninstaller(venv), "--pause"]),
         },
     }
+
+
+def _window(venv: VirtualEnvironment) -> str:
+    """pythonw's arguments."""
+    return f'-I "{venv.folder / "installer" / "open_window.py"}"'
 
 
 def with_folder(path: str, folder: Path) -> str:

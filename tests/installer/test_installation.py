@@ -1,6 +1,7 @@
 """Installing, upgrading and removing, with real environments and a stand-in for the program."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import platformdirs
 import pytest
 from bundle import Bundle, copy_installer, write_manifest
 from desktop_linux import STUDY_TYPE, LinuxDesktop
+from open_window import ADVICE
 from virtual_environment import VirtualEnvironment
 
 ROOT = Path(__file__).parents[2]
@@ -80,6 +82,24 @@ def test_the_command_passes_arguments_and_loads_nothing_from_beside_the_data(use
     (tmp_path / "json.py").write_text("raise SystemExit(9)")
     assert user.auditor("run", "a b.csv", "$HOME", cwd=tmp_path) == ["1", "run", "a b.csv", "$HOME"]
     assert json.loads(subprocess.check_output([user.desktop.opener])) == ["1"]
+
+
+def test_a_launch_from_the_menu_that_fails_shows_why(user, tmp_path):
+    viewer = tmp_path / "xdg-open"
+    viewer.write_text('#!/bin/sh\ncat "$1"')
+    viewer.chmod(0o755)
+
+    def shown():
+        variables = os.environ | {"PATH": f"{tmp_path}:{os.defpath}"}
+        return subprocess.check_output([user.desktop.opener], env=variables, text=True)
+
+    assert "auditor doctor" not in shown()
+    (user.venv.site_packages[0] / "auditor/__main__.py").write_text("raise SystemExit('No Qt.')")
+    assert shown() == f"No Qt.\n\n{ADVICE}\n"
+    user.venv.program("python").unlink()
+    assert "bin/python" in shown() and "No Qt." not in shown()
+    user.run("uninstall", "--yes")
+    assert not user.desktop.root.exists()
 
 
 @pytest.mark.skipif(

@@ -1,11 +1,13 @@
 """What macOS and Windows are given. Their own tools and registry are replaced by stand-ins."""
 
+import os
 import plistlib
 import subprocess
 import sys
 from pathlib import Path, PureWindowsPath
 
 import desktop_macos
+import open_window
 import pytest
 import windows_shell
 from desktop_windows import WindowsDesktop, with_folder, without_folder
@@ -102,11 +104,25 @@ def test_windows_is_offered_the_program_and_left_as_it_was(home, monkeypatch):
     assert r"Software\Classes\.toml" not in keys
     (study,) = keys[open_with].keys() - {"Editor.toml"}
     command = keys[rf"Software\Classes\{study}\shell\open\command"][""]
-    assert command == f'"{venv.program("pythonw")}" -I -m auditor open "%1"'
+    script = venv.folder / "installer" / "open_window.py"
+    assert command == f'"{venv.program("pythonw")}" -I "{script}" "%1"'
     desktop.unregister()
     assert (keys, path[-1]) == ({open_with: {"Editor.toml": ""}}, path[0])
     assert not desktop.shortcut.exists()
     assert not desktop.commands.exists()
+
+
+@pytest.mark.parametrize("status", [0, 2])
+def test_windows_shows_why_a_launch_failed(tmp_path, monkeypatch, status):
+    def program(command, stderr):
+        stderr.write(" ".join(command[1:]).encode())
+        return status
+
+    shown = []
+    monkeypatch.setattr(subprocess, "call", program)
+    monkeypatch.setattr(os, "startfile", lambda log: shown.append(log.read_text()), raising=False)
+    open_window.main(["a.toml"], tmp_path / "launch.txt")
+    assert shown == [f"-I -m auditor open -- a.toml\n{open_window.ADVICE}\n"] * bool(status)
 
 
 def test_path_entries_are_compared_as_windows_does():

@@ -8,9 +8,8 @@ from virtual_environment import VirtualEnvironment, torch_pin, with_tested_versi
 
 
 @dataclass(frozen=True)
-class Environment:
+class Checkout:
     root: Path
-    """The checkout."""
 
     @property
     def venv(self) -> VirtualEnvironment:
