@@ -1,9 +1,10 @@
 """`auditor.audit`: an audit from a notebook or a script."""
 
+import difflib
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Never
 
 import pandas as pd
 from pydantic import PrivateAttr
@@ -79,6 +80,7 @@ def audit(
     device: Device | None = None,
     scheduler: str | None = None,
     fresh: bool = False,
+    **unknown: Never,
 ) -> AuditReport:
     """Audit a data frame, one or more table files, or a study file.
 
@@ -89,19 +91,14 @@ def audit(
     a list of paths, or a dictionary of estimators and modules by name.
     """
     given = dict(locals())
-    choices = {name: value for name, value in given.items() if value is not None}
-    for name in ("data", "scheduler", "fresh"):
-        choices.pop(name, None)
+    for name in unknown:
+        raise InputError(f'audit() has no keyword "{name}". {_hint(name, given)}')
+    choices = {
+        name: _as_field(name, value)
+        for name, value in given.items()
+        if value is not None and name not in ("data", "scheduler", "fresh", "unknown")
+    }
     live = _sort_models(choices)
-    for name, value in choices.items():
-        if name in ("target", "environment", "subject", "bins"):
-            choices[name] = str(value)
-        elif name in ("methods", "checks", *Roles.model_fields) and name not in (
-            "task",
-            "trained_on",
-        ):
-            several = isinstance(value, Iterable) and not isinstance(value, str)
-            choices[name] = tuple(map(str, value if several else [value]))
 
     table = None
     if isinstance(data, pd.DataFrame):
@@ -109,8 +106,7 @@ def audit(
             raise InputError("An imaging cohort needs its table as a file. Pass the file's path.")
         study, table = Study(), loading.from_frame(data)
     else:
-        paths = [data] if isinstance(data, str | os.PathLike) else data
-        study = starting_study([Path(path) for path in paths])
+        study = starting_study(_paths(data))
     study = revise(study, choices)
     registry = Registry()
     outputs = {}
@@ -129,6 +125,42 @@ def audit(
     report = AuditReport(provenance=provenance, sections=result.report.sections)
     report._study, report._audit = study, result
     return report
+
+
+def _hint(name: str, keywords: Iterable[str]) -> str:
+    if name == "out":
+        return "Call save(path) on the report that it returns."
+    nearest = difflib.get_close_matches(name, set(keywords) - {"unknown"}, n=1)
+    return f'Did you mean "{nearest[0]}"?' if nearest else "help(auditor.audit) lists them."
+
+
+def _as_field(name: str, value: Any) -> Any:
+    """Names and levels may be given as numbers, and one may be given without a list."""
+    if name == "settings" and not _is_by_plugin(value):
+        raise InputError('Settings go by plugin, as in settings={"xgboost": {"depth": 3}}.')
+    if name in ("target", "environment", "subject", "bins"):
+        return str(value)
+    if name in ("methods", "checks", *Roles.model_fields) and name not in ("task", "trained_on"):
+        return tuple(map(str, _listed(value)))
+    return value
+
+
+def _is_by_plugin(settings: Any) -> bool:
+    return isinstance(settings, Mapping) and all(isinstance(t, Mapping) for t in settings.values())
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def _paths(data: Any) -> list[Path]:
+    paths = _listed(data)
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise InputError(
+            f"Cannot audit this {type(data).__name__}. Pass one pandas DataFrame, or the paths of "
+            "tables, or the path of a study."
+        )
+    return list(map(Path, paths))
 
 
 def _sort_models(choices: dict[str, Any]) -> dict[str, Any]:
