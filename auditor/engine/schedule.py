@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from auditor.api import Finding, Fit, FitRequest, Method, Outcome, Predictions, Section
+from auditor.engine.idle_device import IdleDeviceJob
 from auditor.engine.jobs import CheckJob, Failure, FitJob, Prepared, RequestJob
 from auditor.engine.plan import PlannedCheck, method_chain
 from auditor.engine.registry import Registry
@@ -39,6 +40,8 @@ class Schedule:
         return self._runner.fits
 
     def run(self) -> None:
+        if self._study.device in ("cuda", "mps") and not self._uses_torch():
+            self._runner.run_one(IdleDeviceJob(study=self._study, store=self._store))
         total = len(self._blocked) + len(self._fits) * len(self._splits.splits)
         self._release_checks()
         for request in self._fits:
@@ -82,8 +85,15 @@ class Schedule:
             else:
                 self._close(check, "not_applicable", " ".join(self._splits.notes))
 
+    def _uses_torch(self) -> bool:
+        methods = (method for request in self._fits for method in self._chain(request))
+        return any(c.uses_torch for c in self._blocked) or any(m.uses_torch for m in methods)
+
+    def _chain(self, request: FitRequest) -> list[Method]:
+        return method_chain(request.method, self._study, self._registry)
+
     def _queue_fits(self, request: FitRequest) -> None:
-        chain = method_chain(request.method, self._study, self._registry)
+        chain = self._chain(request)
         for split in range(len(self._splits.splits)):
             job = FitJob(
                 study=self._study,

@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -6,10 +7,13 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import auditor as package
+from auditor.engine import idle_device
 from auditor.engine.report_file import load_report
+from auditor.engine.study import Study
 from sample_tables import HEART, clinic
 
 QUICK = ("--method", "linear", "--check", "performance")
+ABSENT = "cuda" if sys.platform == "darwin" else "mps"
 
 
 @pytest.fixture
@@ -80,6 +84,17 @@ def test_bad_input_gets_one_message(auditor, arguments, cause):
     Path("empty.csv").touch()
     status, _, errors = auditor("run", *arguments.split())
     assert status == 2 and cause in errors and errors.count("\n") == 1
+
+
+def test_a_gpu_that_nothing_would_use_is_refused_if_absent(auditor, table):
+    status, output, errors = auditor("run", table, "--target", "sick", *QUICK, "--device", ABSENT)
+    assert (status, output) == (2, "") and f'device "{ABSENT}" is not available' in errors
+
+
+def test_a_gpu_that_nothing_used_is_noted(monkeypatch, tmp_path):
+    monkeypatch.setattr(idle_device, "probe", lambda code: True)
+    result = idle_device.IdleDeviceJob(study=Study(device="cuda"), store=tmp_path)()
+    assert result.notes == ('Nothing in this audit uses torch, so the device "cuda" stood idle.',)
 
 
 def test_names_reach_the_terminal_as_typed(auditor):
