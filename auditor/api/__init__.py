@@ -1,6 +1,6 @@
 """Everything that a plugin may import."""
 
-from auditor.api.arrays import Floats, Ints, Mask, RowArrays
+from auditor.api.arrays import Floats, Ints, Mask, RowArrays, count_distinct
 from auditor.api.blocks import (
     Block,
     HeatMap,
@@ -132,6 +132,7 @@ __all__ = [
     "VolumeSlices",
     "XYChart",
     "assign_folds",
+    "count_distinct",
     "format_count",
     "format_estimate",
     "format_interval",

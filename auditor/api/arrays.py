@@ -13,6 +13,11 @@ Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
 
+def count_distinct(codes: Ints) -> int:
+    """Of codes from 0 upwards, such as units or environments."""
+    return int(np.count_nonzero(np.bincount(codes)))
+
+
 @dataclass(frozen=True)
 class RowArrays:
     """One array per row, kept in a `.npy` file so that jobs carry only this handle.

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from auditor.api import Dataset, FitRequest, Matching, Outline, Predictions, Report, Table
+from auditor.api import FitRequest, Ints, Matching, Predictions, Report, Table
 from auditor.engine import plan
 from auditor.engine.jobs import Prepared, PrepareJob
 from auditor.engine.provenance import make_provenance
@@ -24,7 +24,9 @@ class Audit:
     """The report, and the row-level results that must stay out of it."""
 
     report: Report
-    data: Dataset
+    row: Ints
+    """Each used row's position among the input's data rows."""
+    classes: tuple[str, ...]
     predictions: dict[FitRequest, Predictions]
     matching: Matching | None
 
@@ -56,7 +58,8 @@ def run_audit(
         schedule.run()
     provenance = make_provenance(study, registry, prepared, methods, checks, runner)
     report = Report(provenance=provenance, sections=tuple(schedule.sections))
-    return Audit(report, prepared.binding.data, schedule.predictions, prepared.table.matching)
+    data = prepared.binding.data
+    return Audit(report, data.row, data.classes, schedule.predictions, prepared.table.matching)
 
 
 @dataclass(frozen=True)
@@ -85,10 +88,11 @@ def _prepare(
 ) -> tuple[Prepared, tuple[str, ...], list[plan.PlannedCheck], Schedule]:
     plan.check_choices(study, registry)
     store = runner.folder / "dataset"
+    runner.workers.warm_up()
     prepared: Prepared = runner.run_one(
         PrepareJob(study=study, label="Reading the data", store=store, table=table, live=live)
     )
-    data = prepared.binding.data
-    methods = plan.choose_methods(study, Outline.of(data), registry)
-    checks = plan.choose_checks(study, data, registry)
+    runner.input_bytes = prepared.input_bytes
+    methods = plan.choose_methods(study, prepared.outline, registry)
+    checks = plan.choose_checks(study, prepared.outline, registry)
     return prepared, methods, checks, Schedule(study, registry, runner, store, prepared)

@@ -3,6 +3,7 @@
 import difflib
 import fnmatch
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -101,25 +102,25 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
             f'Column "{roles.subject}" names only {unit.max() + 1} subjects, too few to split. '
             "The subject column should identify each person."
         )
-    inputs = {
-        name: type_column(cells[name], column_kind(roles, name))
-        for name in dict.fromkeys(roles.covariates + roles.confounders)
-    }
-
-    for name, column in inputs.items():
+    inputs: dict[str, Any] = {}
+    typing_notes = [note for column in keys.values() for note in column.notes]
+    for name in dict.fromkeys(roles.covariates + roles.confounders):
+        column = type_column(cells[name], column_kind(roles, name))
         if column.kind == "categorical" and len(column.values.cat.categories) > _MOST_LEVELS:
             raise InputError(
                 f'Column "{name}" has more than {_MOST_LEVELS:,} different values, too many for a '
                 "category. If it is an id, tag it as the subject or leave it out (--ignore)."
             )
+        inputs[name] = column.values.array[keep]
+        typing_notes += column.notes
 
-    def frame(names: tuple[str, ...]) -> pd.DataFrame:
-        columns = {name: inputs[name].values[keep].array for name in names}
-        return pd.DataFrame(columns, index=pd.RangeIndex(len(unit)))
+    def frame(names: tuple[str, ...], copy: bool = True) -> pd.DataFrame:
+        columns = {name: inputs[name] for name in names}
+        return pd.DataFrame(columns, index=pd.RangeIndex(len(unit)), copy=copy)
 
     copies = []
     if not roles.subject and table.arrays is None:
-        unit = independent_units(frame(tuple(inputs)), target.values)
+        unit = independent_units(frame(tuple(inputs), copy=False), target.values)
         if repeated := len(unit) - unit.max() - 1:
             copies.append(
                 f"{repeated:,} rows repeat another row in every input and the target. Copies were "
@@ -140,8 +141,7 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
         held_out=environments.held_out,
         roles=roles.model_copy(update={"task": target.task}),
     )
-    notes = [*table.notes, *target.notes, *environments.notes, *copies]
-    notes += [note for column in (*keys.values(), *inputs.values()) for note in column.notes]
+    notes = [*table.notes, *target.notes, *environments.notes, *copies, *typing_notes]
     notes += _uninformative(data)
     rows_read = len(cells) + sum(table.dropped.values())
     return Binding(data, rows_read, dropped, tuple(notes))

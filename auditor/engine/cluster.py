@@ -13,8 +13,9 @@ from typing import Any
 from distributed import Client, WorkerPlugin, get_worker
 
 from auditor.api import InputError
-from auditor.engine.jobs import Job, Result, StoredJob, arrays_beside, stored
+from auditor.engine.jobs import Job, Result, StoredJob
 from auditor.engine.registry import Registry
+from auditor.engine.store import arrays_beside, stored
 from auditor.engine.study import setting_files, with_paths
 from auditor.engine.workers import Workers
 
@@ -41,8 +42,7 @@ class Cluster(Workers):
             self.close()
             raise
 
-    @property
-    def slots(self) -> int:
+    def slots(self, input_bytes: int) -> int:
         return max(1, len(self._workers()))
 
     def submit_job(self, job: Job) -> Future[Result]:

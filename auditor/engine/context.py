@@ -13,6 +13,7 @@ from auditor.api import (
     Estimator,
     FitRequest,
     Floats,
+    Loader,
     Method,
     Predictions,
     Scale,
@@ -20,8 +21,8 @@ from auditor.api import (
     Split,
     Table,
 )
-from auditor.engine import caches, loading, scoring
-from auditor.engine.registry import Registry
+from auditor.engine import caches, loading
+from auditor.engine.registry import P, Registry
 from auditor.engine.study import Study
 
 
@@ -42,7 +43,13 @@ class JobContext:
         self.device: Device = self.study.device
         self.notes: list[str] = []
         self.devices: list[str] = []
+        self.consulted: set[str] = set()
         self._reported = 0.0
+
+    def create(self, kind: type[P], id: str, /, **changes: Any) -> P:
+        """A plugin with the study's settings. The job's result then depends on those."""
+        self.consulted.add(id)
+        return self.registry.create(kind, id, {id: self.study.settings.get(id, {}) | changes})
 
     def progress(self, fraction: float) -> None:
         # A file needs no lock, so a worker that is killed in mid-write cannot block the others.
@@ -60,17 +67,18 @@ class JobContext:
         return caches.cache_folder(name)
 
     def read_table(self, source: Source) -> Table:
+        self.consulted.update(loader.id for loader in self.registry.all(Loader))
         plain = source.model_copy(update={"images": None, "image_column": None})
         return loading.load(self.study.model_copy(update={"data": plain}), self.registry, self)
 
     def backbone(self, id: str) -> Backbone:
-        return self.registry.create(Backbone, id, self.study.settings)
+        return self.create(Backbone, id)
 
     def method(self, id: str, **changes: Any) -> Method:
-        return self.registry.create(Method, id, {id: self.study.settings.get(id, {}) | changes})
+        return self.create(Method, id, **changes)
 
     def estimator(self) -> Estimator:
-        return self.registry.create(Estimator, self.study.estimator, self.study.settings)
+        return self.create(Estimator, self.study.estimator)
 
     def score(
         self,
@@ -79,4 +87,7 @@ class JobContext:
         weights: Floats | None = None,
         scale: Scale = "mean",
     ) -> dict[str, Estimate]:
-        return scoring.score(rows, prediction, weights, scale)
+        # SciPy takes half a second to import, and the main process never scores.
+        from auditor.engine.scoring import score
+
+        return score(rows, prediction, weights, scale)

@@ -14,7 +14,6 @@ from auditor.api import (
     Loader,
     Matching,
     Method,
-    Outline,
     Rows,
     Table,
     format_names,
@@ -22,12 +21,13 @@ from auditor.api import (
 from auditor.engine import loading, plan
 from auditor.engine.columns import Kind, find_level, type_column
 from auditor.engine.context import JobContext
-from auditor.engine.jobs import Job, Prepared, PrepareJob, StoredJob, stored
+from auditor.engine.jobs import Job, Prepared, PrepareJob, StoredJob
 from auditor.engine.predictions_file import output_columns
 from auditor.engine.registry import Registry
 from auditor.engine.runner import Progress, Runner
 from auditor.engine.saved_models import ModelCard, SavedModel, describe_model
 from auditor.engine.splits import training_rows
+from auditor.engine.store import stored
 from auditor.engine.study import Study, revise
 from auditor.engine.workers import Workers
 
@@ -53,7 +53,7 @@ def fit_final_model(
         job = PrepareJob(study=study, label="Reading the data", store=store)
         prepared: Prepared = runner.run_one(job)
         able = {method.id: method for method in registry.all(Method) if method.can_save}
-        chosen = plan.choose_methods(study, Outline.of(prepared.binding.data), registry)
+        chosen = plan.choose_methods(study, prepared.outline, registry)
         method = next((able[id] for id in chosen if id in able), None)
         if method is None:
             raise InputError(
@@ -110,7 +110,7 @@ class _FinalFit(StoredJob):
     def work(self, context: JobContext) -> SavedModel:
         data, _ = stored(self.store)
         train = data.take(training_rows(data))
-        method = context.registry.create(Method, self.method, self.study.settings)
+        method = context.create(Method, self.method)
         state = method.fit(train, context).state()
         return describe_model(method, state, train, self._image_settings(train, context.registry))
 
@@ -148,7 +148,7 @@ class _Apply(Job):
             unit=np.arange(count),
             row=table.cells.index.to_numpy(),
         )
-        method = context.registry.create(Method, card.method, self.study.settings)
+        method = context.create(Method, card.method)
         outputs = method.restore(self.model.state, context).predict(rows)
         columns = {"row": rows.row} | output_columns(outputs, card.classes)
         return pd.DataFrame(columns), table.matching

@@ -13,7 +13,7 @@ def fit_split(data: Dataset, request: FitRequest, split: Split, context: JobCont
         data = replace(data, x=data.x[list(request.covariates)])
     if request.select is not None:
         data = replace(data, x=data.x[list(request.select(data.take(split.train)))])
-    method = context.registry.create(Method, request.method, context.study.settings)
+    method = context.create(Method, request.method)
     model = method.fit(data.take(split.train), context)
     test = data.take(split.test)
     outputs = {name: np.asarray(a) for name, a in model.predict(test.without_target()).items()}

@@ -4,24 +4,27 @@ import hashlib
 import pickle
 import traceback
 from abc import ABC, abstractmethod
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from auditor.api import (
     Check,
-    Dataset,
     Fit,
     FitRequest,
     InputError,
     Method,
+    Outline,
     Predictions,
     Section,
-    Split,
     Table,
 )
 from auditor.engine import loading
@@ -30,6 +33,7 @@ from auditor.engine.context import JobContext
 from auditor.engine.fitting import fit_split
 from auditor.engine.registry import Registry
 from auditor.engine.splits import Splits, make_splits
+from auditor.engine.store import data_digest, stored, write_store
 from auditor.engine.study import Study
 from auditor.engine.user_models import UserModels, gather
 
@@ -47,6 +51,8 @@ class Result:
     value: Any
     notes: tuple[str, ...] = ()
     devices: tuple[str, ...] = ()
+    consulted: tuple[str, ...] = ()
+    """The ids of the plugins whose settings the job read."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,19 +77,23 @@ class Job(ABC):
             raise InputError(str(error)) from None
         except (Exception, SystemExit) as error:
             value = Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
-        return Result(value, tuple(context.notes), tuple(context.devices))
+        # Arrow would otherwise keep the memory of a table's text for as long as the worker lives.
+        pa.default_memory_pool().release_unused()
+        consulted = tuple(sorted(context.consulted))
+        return Result(value, tuple(context.notes), tuple(context.devices), consulted)
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """A loaded study. `table` has been emptied of its cells."""
+    """A loaded study. Its cells and inputs stay with the workers, and are empty here."""
 
     table: Table
     binding: Binding
     splits: Splits
     models: UserModels
+    outline: Outline
     digest: str
-    """Of the dataset, as the plugins see it."""
+    input_bytes: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,9 +112,16 @@ class PrepareJob(Job):
         if data.x.columns.empty and data.arrays is None and not data.supplied:
             raise InputError("No column is left to predict from. Tag at least one covariate.")
         splits = make_splits(data, self.study.seed)
-        self.store.write_bytes(pickle.dumps((data, splits.splits)))
-        emptied = replace(table, cells=table.cells.iloc[:0])
-        return Prepared(emptied, replace(binding, data=data), splits, models, _digest(data))
+        write_store(self.store, data, splits.splits)
+        return Prepared(
+            replace(table, cells=pd.DataFrame(columns=table.cells.columns)),
+            replace(binding, data=replace(data, x=data.x[[]], z=data.z[[]])),
+            splits,
+            models,
+            Outline.of(data),
+            data_digest(data),
+            input_bytes=int(data.x.memory_usage().sum() + data.z.memory_usage().sum()),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,7 +145,7 @@ class RequestJob(StoredJob):
 
     def work(self, context: JobContext) -> tuple[FitRequest, ...]:
         data, _ = stored(self.store)
-        check = context.registry.create(Check, self.check, self.study.settings)
+        check = context.create(Check, self.check)
         everything = set(data.x.columns)
         requests = []
         for request in check.fits(data, self.methods):
@@ -151,7 +168,8 @@ class FitJob(StoredJob):
 
     def work(self, context: JobContext) -> Fit:
         data, splits = stored(self.store)
-        return fit_split(data, self.request, splits[self.split], context)
+        # A copy, since a view would keep the store mapped, and Windows could not then delete it.
+        return fit_split(data, self.request, deepcopy(splits[self.split]), context)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,44 +184,19 @@ class CheckJob(StoredJob):
         for request, predictions in self.predictions.items():
             inputs.update(f"{_name(request)} {predictions.scale}".encode())
             for fit in predictions.fits:
-                inputs.update(fit.split.test.tobytes() + fit.outputs["prediction"].tobytes())
+                inputs.update(pickle.dumps(fit.covariates) + fit.split.test.tobytes())
+                for name, values in (*fit.outputs.items(), *fit.details.items()):
+                    inputs.update(name.encode() + np.asarray(values).tobytes())
         return f"check {self.check} {self.alpha} {inputs.hexdigest()}"
 
     def work(self, context: JobContext) -> Section:
         data, context.splits = stored(self.store)
         context.alpha, context.predictions = self.alpha, self.predictions
-        check = context.registry.create(Check, self.check, self.study.settings)
+        check = context.create(Check, self.check)
         section = check.run(data, context)
         if not isinstance(section, Section):
             raise TypeError(f"A check must return a Section, not {type(section).__name__}.")
         return section.model_copy(update={"check": check.id, "title": check.title})
-
-
-def stored(store: Path) -> tuple[Dataset, tuple[Split, ...]]:
-    """A fresh copy for each job, so that a plugin that edits its input harms no other."""
-    data, splits = pickle.loads(store.read_bytes())
-    if arrays_beside(store).exists():
-        data = replace(data, arrays=replace(data.arrays, path=arrays_beside(store)))
-    return data, splits
-
-
-def arrays_beside(store: Path) -> Path:
-    """Where the rows' arrays are on a machine that was sent a copy of them."""
-    return store.with_suffix(".npy")
-
-
-def _digest(data: Dataset) -> str:
-    arrays = data.arrays and (data.arrays.path, data.arrays.index.tobytes())
-    names = (data.roles, data.classes, data.environments, data.supplied, arrays)
-    digest = hashlib.sha256(repr(names).encode())
-    for values in (data.y, data.environment, data.unit, data.row):
-        digest.update(values.tobytes())
-    for _, column in (*data.x.items(), *data.z.items()):
-        if column.dtype == "category":
-            digest.update("\0".join(column.cat.categories).encode())
-            column = column.cat.codes
-        digest.update(column.to_numpy().tobytes())
-    return digest.hexdigest()
 
 
 def _name(request: FitRequest) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from auditor.api import Check, Dataset, Estimator, InputError, Method, Outline, Preset
+from auditor.api import Check, Estimator, InputError, Method, Outline, Preset
 from auditor.engine.registry import Registry
 from auditor.engine.study import Study
 from auditor.engine.user_models import reader_for
@@ -74,9 +74,8 @@ def choose_methods(study: Study, outline: Outline, registry: Registry) -> tuple[
     return tuple(dict.fromkeys(chosen))
 
 
-def choose_checks(study: Study, data: Dataset, registry: Registry) -> list[PlannedCheck]:
+def choose_checks(study: Study, outline: Outline, registry: Registry) -> list[PlannedCheck]:
     """In the report's order."""
-    outline = Outline.of(data)
     estimator = registry.get(Estimator, study.estimator)
     ids = dict.fromkeys(study.checks or default_checks(registry, study.preset))
     checks = sorted((registry.get(Check, id) for id in ids), key=lambda c: (c.order, c.id))

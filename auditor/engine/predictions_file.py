@@ -33,8 +33,8 @@ def predictions_frame(audit: Audit) -> pd.DataFrame:
                 continue
             names = [name for name in _OUTPUTS if name in predictions.fits[0].outputs]
             outputs = {name: predictions.output(kind, name) for name in names}
-            keys = {"row": audit.data.row[rows], "method": request.method, "split": kind}
-            frame = pd.DataFrame(keys | output_columns(outputs, audit.data.classes))
+            keys = {"row": audit.row[rows], "method": request.method, "split": kind}
+            frame = pd.DataFrame(keys | output_columns(outputs, audit.classes))
             frames.append(frame.sort_values("row"))
     if not frames:
         return pd.DataFrame(columns=["row", "method", "split", "prediction"])

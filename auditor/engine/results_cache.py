@@ -1,7 +1,8 @@
 """Keeps finished fits and checks, so that an interrupted or revised audit repeats no work.
 
-A result is named by everything that could change it: the data, the settings, the seed, the code of
-the plugins and the versions of the installed packages.
+A result is named by everything that could change it: the data, the seed, the code of the plugins,
+the versions of the installed packages, and the settings that its job read. Which those are is known
+only after the job has run, so that list is kept too.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ import os
 import pickle
 import sys
 from pathlib import Path
+from typing import Any
 
 from auditor.api import InputError
 from auditor.engine.caches import cache_folder
@@ -28,18 +30,12 @@ class ResultsCache:
         self, study: Study, registry: Registry, prepared: Prepared, software: str, *, reuse: bool
     ) -> None:
         self._reuse = reuse
-        exporters = {entry.plugin.id for entry in registry.entries if entry.kind == "exporter"}
-        settings = {
-            id: sorted(values.items())
-            for id, values in study.settings.items()
-            if id not in exporters
-        }
+        self._study = study
+        self._digests = {path: sha256(path) for path in setting_files(study) if path.is_file()}
         facts = (
             prepared.digest,
-            [sha256(path) for path in setting_files(study) if path.is_file()],
             prepared.table.files,
             prepared.models.files,
-            sorted(settings.items()),
             (study.seed, study.device, study.estimator),
             software,
         )
@@ -49,9 +45,7 @@ class ResultsCache:
         if self._reuse:
             # Unpickling is safe here, as no one else can write to the folder.
             with contextlib.suppress(Exception):
-                path = self._path(key)
-                result: Result = pickle.loads(path.read_bytes())
-                os.utime(path)
+                result: Result = self._read(self._with_settings(key, self._read(key)))
                 return result
         return None
 
@@ -60,7 +54,8 @@ class ResultsCache:
         if isinstance(result.value, Failure) or any(f.outcome == "failed" for f in findings):
             return
         with contextlib.suppress(InputError, OSError):
-            write_atomically(self._path(key), pickle.dumps(result), durable=False)
+            self._write(self._with_settings(key, result.consulted), result)
+            self._write(key, result.consulted)
 
     def trim(self) -> None:
         """Drop the least recently used results beyond the size limit."""
@@ -71,6 +66,18 @@ class ResultsCache:
                 room -= stat.st_size
                 if room < 0:
                     path.unlink()
+
+    def _with_settings(self, key: str, ids: tuple[str, ...]) -> str:
+        settings = {id: dict(sorted(self._study.settings.get(id, {}).items())) for id in ids}
+        files = setting_files(self._study.model_copy(update={"settings": settings}))
+        return repr((key, settings, [self._digests.get(path) for path in files]))
+
+    def _read(self, key: str) -> Any:
+        os.utime(self._path(key))
+        return pickle.loads(self._path(key).read_bytes())
+
+    def _write(self, key: str, value: Any) -> None:
+        write_atomically(self._path(key), pickle.dumps(value, protocol=5), durable=False)
 
     def _path(self, key: str) -> Path:
         name = self._audit.copy()

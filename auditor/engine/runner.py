@@ -62,12 +62,13 @@ class Runner:
         self.cache: ResultsCache | None = None
         self.sections: tuple[Section, ...] = ()
         self.fits: int | None = None
+        self.input_bytes = 0
         self._progress = progress
         self._cancel = cancel or threading.Event()
         self._scratch = _scratch_folder()
         self.folder = Path(self._scratch.name)
         self._waiting: deque[tuple[Job, Callable[[Any], None]]] = deque()
-        self._running: dict[Future[Result], tuple[Job, Callable[[Any], None]]] = {}
+        self._running: dict[Future[Result], tuple[Job, str | None, Callable[[Any], None]]] = {}
         self._numbers = itertools.count()
         self._done = 0
         self._total = 0
@@ -92,17 +93,16 @@ class Runner:
         while self._waiting or self._running:
             if self._cancel.is_set():
                 raise Cancelled
-            at_once = max(
-                1, min(self.workers.slots, total or len(self._waiting) + len(self._running))
-            )
+            queued = total or len(self._waiting) + len(self._running)
+            at_once = max(1, min(self.workers.slots(self.input_bytes), queued))
             while self._waiting and len(self._running) < at_once:
                 self._start(*self._waiting.popleft(), max(1, self.workers.cores // at_once))
             self._report()
             finished, _ = wait(self._running, _POLL_SECONDS, FIRST_COMPLETED)
             for future in finished:
-                job, then = self._running.pop(future)
+                job, key, then = self._running.pop(future)
                 result = _result(future)
-                if self.cache and isinstance(job, StoredJob) and (key := job.key):
+                if self.cache and key:
                     self.cache.put(key, result)
                 self._finish(job, result, then)
 
@@ -122,7 +122,7 @@ class Runner:
             return
         progress_file = self.folder / f"progress-{next(self._numbers)}"
         job = replace(job, threads=threads, progress_file=progress_file)
-        self._running[self.workers.submit_job(job)] = job, then
+        self._running[self.workers.submit_job(job)] = job, key, then
 
     def _finish(self, job: Job, result: Result, then: Callable[[Any], None]) -> None:
         self._done += 1
@@ -135,7 +135,7 @@ class Runner:
     def _report(self) -> None:
         if self._progress is None:
             return
-        jobs = [job for job, _ in self._running.values()]
+        jobs = [job for job, *_ in self._running.values()]
         partly = sum(map(_fraction_done, jobs))
         if self._total:
             fraction: float | None = min(1.0, (self._done + partly) / self._total)

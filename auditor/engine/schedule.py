@@ -1,5 +1,6 @@
 """Runs each distinct fit once, and each check as soon as the fits that it needs are done."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -107,6 +108,9 @@ class Schedule:
 
     def _fit_done(self, request: FitRequest, split: int, value: Fit | Failure) -> None:
         fits = self._fits[request]
+        if isinstance(value, Fit):
+            # Every method's fit then shares one copy of the rows' positions.
+            value = replace(value, split=self._splits.splits[split])
         fits[split] = value
         good = tuple(fit for _, fit in sorted(fits.items()) if isinstance(fit, Fit))
         if len(good) == len(self._splits.splits):

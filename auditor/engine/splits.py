@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditor.api import Dataset, Ints, Split, assign_folds, format_names
+from auditor.api import Dataset, Ints, Split, assign_folds, count_distinct, format_names
 
 _FOLDS = 5
 _MOST_GROUPS = 5
@@ -53,7 +53,7 @@ def make_splits(data: Dataset, seed: int) -> Splits:
                 "their subjects also have rows there. That leaves fewer subjects with many rows, "
                 "which can itself lower the held-out scores."
             )
-        if len(np.unique(data.unit[pool])) < _FEWEST_UNITS:
+        if count_distinct(data.unit[pool]) < _FEWEST_UNITS:
             without = f" without {names}" if group else ""
             notes.append(
                 f"No model was trained{without}: there are fewer than {_FEWEST_UNITS} independent "

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from auditor.api import (
     Dataset,
@@ -90,6 +89,8 @@ class Interpreter:
         # Saved probabilities are often rounded to two decimals.
         if (output < 0).any() or (np.abs(total - 1) > 0.01 * output.shape[1]).any():
             self.notes.append(f'"{name}" does not sum to 1 over the classes: read as logits.')
+            from scipy.special import softmax
+
             chances: Floats = softmax(output, axis=1)
         else:
             chances = output / total

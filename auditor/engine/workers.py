@@ -1,5 +1,6 @@
 """Worker processes: they keep the window responsive, and a crash in one costs only its job."""
 
+import importlib
 import multiprocessing
 import os
 import signal
@@ -16,6 +17,9 @@ from auditor.api import InputError
 from auditor.engine.jobs import Job, Result
 
 _MOST_WORKERS = 8
+_BYTES_FOR_JOBS = 4 * 10**9
+# Its training rows, their encoding, and the learner's own copy of that.
+_COPIES_PER_JOB = 3
 _starting = threading.Lock()
 
 
@@ -30,25 +34,32 @@ class Workers:
 
     def __init__(self, cores: int | None = None) -> None:
         self.cores = cores or usable_cores()
+        self._size = min(self.cores, _MOST_WORKERS)
         self._pools: dict[bool, ProcessPool] = {}
         self._lock = threading.Lock()
         self._software: str | None = None
 
-    @property
-    def slots(self) -> int:
-        """How many jobs run at once."""
-        return min(self.cores, _MOST_WORKERS)
+    def slots(self, input_bytes: int) -> int:
+        """How many jobs run at once. On a large table, fewer do, and each has more threads."""
+        return max(1, min(self._size, _BYTES_FOR_JOBS // (_COPIES_PER_JOB * input_bytes + 1)))
 
     def submit_job(self, job: Job) -> Future[Result]:
         with self._lock:
-            pool = self._pools.get(job.uses_torch)
-            if pool is None or not pool.active:
-                pool = self._pools[job.uses_torch] = ProcessPool(
-                    min(self.cores, _MOST_WORKERS),
-                    initializer=_follow_parent,
-                    context=cast(Any, _Context()),
-                )
-            return pool.schedule(job)
+            return self._pool(job.uses_torch).schedule(job)
+
+    def warm_up(self) -> None:
+        """While one worker reads the data, the others import what nearly every job needs."""
+        with self._lock:
+            for _ in range(self._size - 1):
+                self._pool(uses_torch=False).schedule(_import_statistics)
+
+    def _pool(self, uses_torch: bool) -> ProcessPool:
+        pool = self._pools.get(uses_torch)
+        if pool is None or not pool.active:
+            pool = self._pools[uses_torch] = ProcessPool(
+                self._size, initializer=_follow_parent, context=cast(Any, _Context())
+            )
+        return pool
 
     def keep_only_if_running(self, software: str) -> None:
         """Warm workers hold the code that they imported, so they go when it is edited."""
@@ -107,6 +118,10 @@ class _Process(SpawnProcess):
 
 class _Context(SpawnContext):
     Process = _Process
+
+
+def _import_statistics() -> None:
+    importlib.import_module("sklearn.model_selection")
 
 
 def _follow_parent() -> None:

@@ -66,6 +66,24 @@ def test_only_new_work_is_done_and_nothing_stale_is_reused(study, fits_made, reg
     assert fits_made(study) == 5
 
 
+def test_a_setting_costs_only_the_fits_that_read_it(study, fits_made):
+    assert fits_made(study) == 5
+    both = revise(study, {"methods": ("linear", "xgboost"), "settings": {"xgboost": {"depth": 2}}})
+    assert fits_made(both) == 5
+    shallow = fits_made.report
+    assert fits_made(revise(both, {"settings": {"xgboost": {"depth": 3}}})) == 5
+    assert fits_made.report.sections != shallow.sections
+    assert fits_made(both) == 0
+    assert fits_made.report.sections == shallow.sections
+
+
+def test_a_wrapper_is_fitted_again_when_the_method_inside_it_changes(study, fits_made):
+    wrapped = revise(study, {"methods": ("envstats",), "environment": "site"})
+    fits = fits_made(wrapped)
+    assert fits_made(revise(wrapped, {"settings": {"xgboost": {"depth": 2}}})) == 0
+    assert fits_made(revise(wrapped, {"settings": {"linear": {"penalty": 3}}})) == fits > 0
+
+
 def test_the_cache_is_private_bounded_and_survives_damage(study, fits_made, monkeypatch):
     fits_made(study)
     assert stat.S_IMODE(cache_root().stat().st_mode) == 0o700

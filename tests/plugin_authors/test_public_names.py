@@ -12,8 +12,9 @@ InputError Interval IntervalChart Ints LevelCoding Loader Mask Matching Measure 
 ModelInputs ModelReader ModelState Needs OUTCOME_COLOURS OUTCOME_LABELS Outcome Outline PALETTE
 Plugin Predictions Preset Provenance Recipe Record Report Roles RowArrays Rows Sample Scale Section
 Series Settings SklearnMethod Source Split SplitKind Statement Table TableBlock Task TextBlock
-Topic Volume VolumeSlices XYChart assign_folds format_count format_estimate format_interval
-format_names format_number format_p holm hookimpl judge provenance_tables standard_error topics
+Topic Volume VolumeSlices XYChart assign_folds count_distinct format_count
+format_estimate format_interval format_names format_number format_p holm hookimpl judge
+provenance_tables standard_error topics
 """
 
 

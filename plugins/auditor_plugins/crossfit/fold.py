@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.api import Context, Floats, Ints, Mask, Sample, assign_folds
+from auditor.api import Context, Floats, Ints, Mask, Sample, assign_folds, count_distinct
 from auditor_plugins.crossfit.learner import Inputs, Learner
 from auditor_plugins.learners.links import log_chances, normalise
 
@@ -34,7 +34,7 @@ class Fold:
         unit, environment = sample.unit[~test], self.train.environment
         self.learner = Learner(
             validation=assign_folds(unit, 5, context.seed, environment) == 0,
-            rows_per_unit=len(unit) / len(np.unique(unit)),
+            rows_per_unit=len(unit) / count_distinct(unit),
             seed=context.seed,
             threads=context.threads,
         )

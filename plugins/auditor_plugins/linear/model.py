@@ -1,8 +1,6 @@
 """A fitted linear model."""
 
-import numpy as np
-
-from auditor.api import Arrays, Dataset, Encoder, Model, Rows
+from auditor.api import Arrays, Dataset, Encoder, Model, Rows, count_distinct
 from auditor_plugins.learners.links import to_prediction
 from auditor_plugins.learners.ridge import fit_ridge
 
@@ -17,7 +15,7 @@ class LinearModel(Model):
             self._encoder.transform(train.x),
             train.y if train.classes else train.y / self._scale,
             self._classes,
-            rows_per_unit=len(train) / len(np.unique(train.unit)),
+            rows_per_unit=len(train) / count_distinct(train.unit),
             penalty=penalty,
         )
 

@@ -1,0 +1,63 @@
+"""The file in which an audit's data waits for its jobs.
+
+Arrays lie raw after a pickled head, and are mapped, so all workers share one copy in memory. The
+mapping is copy-on-write: a plugin that edits its input harms no other.
+"""
+
+import hashlib
+import mmap
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+from auditor.api import Dataset, InputError, Split
+
+_ALIGNMENT = 64
+
+
+def write_store(store: Path, data: Dataset, splits: tuple[Split, ...]) -> None:
+    buffers: list[pickle.PickleBuffer] = []
+    head = pickle.dumps((data, splits), protocol=5, buffer_callback=buffers.append)
+    try:
+        with store.open("wb") as file:
+            pickle.dump((head, [buffer.raw().nbytes for buffer in buffers]), file)
+            for buffer in buffers:
+                file.write(bytes(-file.tell() % _ALIGNMENT))
+                file.write(buffer.raw())
+    except OSError as error:
+        raise InputError(f"Cannot write to the temporary folder: {error.strerror}.") from None
+
+
+def stored(store: Path) -> tuple[Dataset, tuple[Split, ...]]:
+    with store.open("rb") as file:
+        head, sizes = pickle.load(file)
+        end = file.tell()
+        whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+    buffers = []
+    for size in sizes:
+        end += -end % _ALIGNMENT + size
+        buffers.append(whole[end - size : end])
+    data, splits = pickle.loads(head, buffers=buffers)
+    if arrays_beside(store).exists():
+        data = replace(data, arrays=replace(data.arrays, path=arrays_beside(store)))
+    return data, splits
+
+
+def arrays_beside(store: Path) -> Path:
+    """Where the rows' arrays are on a machine that was sent a copy of them."""
+    return store.with_suffix(".npy")
+
+
+def data_digest(data: Dataset) -> str:
+    """Of the dataset, as the plugins see it."""
+    arrays = data.arrays and (data.arrays.path, data.arrays.index.tobytes())
+    names = (data.roles, data.classes, data.environments, data.supplied, arrays)
+    digest = hashlib.sha256(repr(names).encode())
+    for values in (data.y, data.environment, data.unit, data.row):
+        digest.update(values.tobytes())
+    for _, column in (*data.x.items(), *data.z.items()):
+        if column.dtype == "category":
+            digest.update("\0".join(column.cat.categories).encode())
+            column = column.cat.codes
+        digest.update(column.to_numpy().tobytes())
+    return digest.hexdigest()
