@@ -118,6 +118,8 @@ def test_profiles_agree_with_plain_grouping():
             "Choose with the import option Dates: day-first.",
         ),
         ("(table.keep changes this)", "(the import option Keep changes this)"),
+        ("As table.missing asks", "As the import option Missing asks"),
+        ("The setting table.header_row is 9.", "The import option Header row is 9."),
         ("Run the refit (--method refit).", "Run the refit (under Methods and checks)."),
         ("Cannot read table.csv --odd.", "Cannot read table.csv --odd."),
     ],

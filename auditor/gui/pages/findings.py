@@ -63,7 +63,7 @@ class Views:
         found = topics(self.sections)
         if not found:
             yield Label("None." if self.provenance else "Sections appear as they finish.", "muted")
-        yield from _by_outcome(found, _OPEN, self._overview, _MEANINGS)
+        yield from _by_outcome(found, _OPEN, self._overview, overview=True)
 
     def section(self, at: int) -> Iterator[QWidget]:
         section = self.sections[at]
@@ -72,7 +72,7 @@ class Views:
             yield Label(in_window_terms(section.summary))
         yield from map(self._block, section.blocks[:1])
         own = [topic for topic in topics(self.sections) if topic.section == at]
-        yield from _by_outcome(own, (*_OPEN, "inconclusive"), self._in_full, {})
+        yield from _by_outcome(own, (*_OPEN, "inconclusive"), self._in_full, overview=False)
         yield from map(self._block, section.blocks[1:])
         if section.measures:
             table = [lambda: self._block(measures_table(section.measures))]
@@ -149,13 +149,15 @@ def _by_outcome(
     found: list[Topic],
     unfolded: Collection[Outcome],
     draw: Callable[[Topic], QWidget],
-    hints: dict[Outcome, str],
+    overview: bool,
 ) -> Iterator[QWidget]:
     """A fold for each outcome. The first is open, whatever its outcome."""
     for outcome, group in groupby(found, key=lambda topic: topic.outcome):
-        cards = [partial(draw, topic) for topic in group]
+        own = list(group)
+        size = len(own) if overview else sum(len(topic.findings) for topic in own)
+        cards = [partial(draw, topic) for topic in own]
         folded = Folded(
-            f"{OUTCOME_LABELS[outcome]} ({len(cards):,})", cards, hints.get(outcome, "")
+            f"{OUTCOME_LABELS[outcome]} ({size:,})", cards, _MEANINGS[outcome] * overview
         )
         yield folded
         if outcome in unfolded or outcome == found[0].outcome:

@@ -25,7 +25,7 @@ _WORDS = {
 _OPTION = re.compile(
     rf'"[^"]*"|(?P<tag> \(--(?:{_TAGS})\))|(?P<frame> \(in a data frame, convert the column\))'
     rf"|\((?P<place>{'|'.join(_PLACES)})(?: \w+)?\)"
-    r"|(?:--set '?|\b(?=(?:table|nifti)\.[a-z_]+(?:=| changes)|(?<= in )table\.missing))"
+    r"|(?:--set '?|(?P<opening>The setting )?\b(?=(?:table|nifti)\.(?!csv|tsv|txt|xls|nii|parq)))"
     r"(?P<plugin>\w+)\.(?P<setting>\w+)(?:=(?:\.\.\.|(?P<value>[^\s,)']*[^\s,.)']))'?)?"
     r"|(?P<word>--[a-z-]+)"
 )
@@ -43,5 +43,6 @@ def _reworded(match: re.Match[str]) -> str:
     if match["setting"]:
         kind = "import option" if match["plugin"] in ("table", "nifti") else "setting"
         name = match["setting"].replace("_", " ").capitalize()
-        return f"the {kind} {name}" + (f": {match['value']}" if match["value"] else "")
+        value = f": {match['value']}" if match["value"] else ""
+        return f"{'The' if match['opening'] else 'the'} {kind} {name}{value}"
     return _WORDS.get(match["word"], match[0])
