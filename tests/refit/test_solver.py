@@ -8,7 +8,8 @@ import pytest
 import torch
 from scipy.special import expit
 
-from auditor_plugins.refit import solver
+from auditor_plugins import refit
+from auditor_plugins.refit import newton
 from auditor_plugins.refit.solver import Problem
 
 MEANS = {"identity": lambda eta: eta, "logit": expit, "log": np.exp}
@@ -94,8 +95,28 @@ def test_a_rank_is_a_ridge_on_the_leading_components():
     assert eta == pytest.approx(solve(leading, terms[:, :0], y, "logit")[1], abs=1e-6)
 
 
-def test_imports_nothing_but_torch():
-    code = f"import runpy, sys; runpy.run_path({solver.__file__!r}); print(*sys.modules)"
+@pytest.mark.parametrize("link", ["logit", "log"])
+def test_a_long_path_on_many_axes_agrees_with_irls(link, monkeypatch):
+    monkeypatch.setattr(newton, "_MOST_AXES_TO_SCORE", 0)
+    features, terms, y = draw(link, 300, 40)
+    tensors = [torch.tensor(array) for array in (features, terms, y)]
+    problem = Problem(*tensors, link)
+    penalties = problem.penalties(50)
+    eta = problem.solve(penalties).linear_predictor(*tensors[:2]).numpy()
+    for column in (5, 24, 48):
+        reference = irls(features, terms, y, link, float(penalties[column]))
+        expected = np.column_stack([np.ones(len(y)), terms, features]) @ reference
+        assert np.abs(eta[:, column] - expected).max() < 1e-6
+
+
+def test_imports_nothing_but_torch_and_numpy():
+    # An empty package stands in for the plugin, whose hooks import the API.
+    code = f"""
+import sys, types
+package = sys.modules["auditor_plugins.refit"] = types.ModuleType("refit")
+package.__path__ = {refit.__path__!r}
+import auditor_plugins.refit.solver
+print(*sys.modules)"""
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "torch" in loaded.split()
     assert not {"auditor", "pandas", "scipy", "sklearn"} & set(loaded.split())

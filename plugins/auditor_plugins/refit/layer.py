@@ -13,7 +13,9 @@ from torch import Tensor
 
 from auditor.api import Floats, Ints, Task, assign_folds
 from auditor_plugins.neural.devices import CPU
-from auditor_plugins.refit.solver import Axes, Link, Problem, centre, loss_of, mean_of, weight_of
+from auditor_plugins.refit.axes import Axes, centre, product, sum_of_squares
+from auditor_plugins.refit.links import Link, loss_of, mean_of, weight_of
+from auditor_plugins.refit.solver import Path, Problem
 
 LINKS: dict[Task, Link] = {
     "binary": "logit",
@@ -22,6 +24,8 @@ LINKS: dict[Task, Link] = {
     "continuous": "identity",
 }
 _PENALTIES = 24
+TOLERANCE = 1e-5
+"""Of the paths that choose the penalty. The chosen layer is then solved in full."""
 # The smallest penalties are much the slowest to solve. So the path is cut at these places, and
 # abandoned once its loss has risen to this multiple of the best.
 _STAGES = (12, 15, 18, 21)
@@ -78,24 +82,28 @@ class LayerRows:
     def units(self) -> int:
         return len(np.unique(self.unit))
 
+    @torch.inference_mode()
     def fit(self, basis: Floats, y: Floats, link: Link) -> Layer:
         features, terms, target = map(self._tensor, (self.features, basis, y))
         problem = Problem(features, terms, target, link)
         penalties, ranks = problem.penalties(_PENALTIES), _ranks(problem.spectrum)
         folds = [
-            (Problem(features[train], terms[train], target[train], link), test)
+            (
+                Problem(features[train], terms[train], target[train], link),
+                (features[test], terms[test], target[test, None]),
+            )
             for train, test in self._folds(y.astype(int) if link == "logit" else None)
         ]
         losses = penalties.new_full((len(ranks), len(penalties), 1), torch.inf)
         for loss, rank in zip(losses[:, :, 0], ranks, strict=True):
+            paths: dict[Problem, Path] = {}
             for stage, part in zip(
                 loss.tensor_split(_STAGES), penalties.tensor_split(_STAGES), strict=True
             ):
                 stage.zero_()
-                for fold, test in folds:
-                    path = fold.solve(part, _TERM_PENALTY, rank, tolerance=1e-5)
-                    eta = path.linear_predictor(features[test], terms[test])
-                    stage += loss_of(eta, target[test, None], link).sum(dim=0)
+                for fold, (*inputs, truth) in folds:
+                    paths[fold] = fold.solve(part, _TERM_PENALTY, rank, TOLERANCE, paths.get(fold))
+                    stage += loss_of(paths[fold].linear_predictor(*inputs), truth, link).sum(dim=0)
                 if len(stage) < 2 or stage[-1] > _OVERFITTED * loss.min():
                     break
         row, column = divmod(int(self._best(losses)), len(penalties))
@@ -108,6 +116,7 @@ class LayerRows:
             float((spectrum / (spectrum + penalties[column])).sum()) / self.units,
         )
 
+    @torch.inference_mode()
     def reveal(self, basis: Floats) -> tuple[Readout, Floats]:
         """The best prediction of each column of `basis` (n, p) from the features, and its
         degrees of freedom per subject (p,)."""
@@ -126,15 +135,15 @@ class LayerRows:
         for train, test in self._folds():
             axes = Axes.of_centred(features[train])
             shared = slice(min(len(axes.eigenvalues), len(position)))
-            products = axes.scores[:, shared].T @ terms[train]
-            scores = (features[test] - features[train].mean(dim=0)) @ axes.rotation[:, shared]
+            products = axes.products(terms[train])[shared]
+            scores = product(features[test] - features[train].mean(dim=0), axes.rotation[:, shared])
             wanted = terms[test] - terms[train].mean(dim=0)
             for loss, penalty in zip(losses, penalties[:, shared], strict=True):
                 predicted = scores @ (products / (axes.eigenvalues[shared] + penalty)[:, None])
                 loss += (wanted - predicted).square().sum(dim=0)
         best = self._best(torch.unflatten(losses, 0, (-1, _PENALTIES)))
         shrunk = whole.eigenvalues[:, None] + penalties[best].T
-        weights = whole.rotation @ (whole.scores.T @ terms / shrunk)
+        weights = whole.rotation @ (whole.products(terms) / shrunk)
         freedom = (whole.eigenvalues[:, None] / shrunk).sum(dim=0).cpu().numpy() / self.units
         return _through(features.mean(dim=0), terms.mean(dim=0), weights), freedom
 
@@ -150,13 +159,13 @@ class LayerRows:
         root = share.sqrt()[:, None]
         shifted = centre(features)
         weighted = root * (shifted - share @ shifted)
-        axes = Axes.of(weighted, weighted.square().sum())
+        axes = Axes.of(weighted, sum_of_squares(weighted))
         spectrum = axes.eigenvalues[:, None]
         penalties = spectrum.sum() * torch.logspace(2, -12, 100, device=self.device).double()
         freedom = (spectrum / (spectrum + penalties)).sum(dim=0)
         allowed = _FREEDOM_OF_AN_INSTRUMENT * self.units
         penalty = penalties[freedom <= allowed][-1]
-        slopes = axes.rotation @ (axes.scores.T @ (root * terms) / (spectrum + penalty))
+        slopes = axes.rotation @ (axes.products(root * terms) / (spectrum + penalty))
         return _through(share @ features, share @ terms, slopes)
 
     def _best(self, losses: Tensor) -> Tensor:

@@ -11,8 +11,8 @@ from auditor_plugins.refit.effects import Effects
 from auditor_plugins.refit.ensemble import CrossFit, Ensemble, average
 from auditor_plugins.refit.evidence import Evidence
 from auditor_plugins.refit.layer import LINKS, Readout, inverse_link, link_slope
+from auditor_plugins.refit.links import Link
 from auditor_plugins.refit.population import Population
-from auditor_plugins.refit.solver import Link
 from auditor_plugins.refit.terms import Terms
 
 _INTERCEPT_STEPS = 30

@@ -10,7 +10,7 @@ import pandas as pd
 
 from auditor.api import Context, Floats, InputError, Source, format_names
 from auditor_plugins.refit.layer import inverse_link
-from auditor_plugins.refit.solver import Link
+from auditor_plugins.refit.links import Link
 
 _BINS = 128
 

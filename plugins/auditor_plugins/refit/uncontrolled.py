@@ -9,7 +9,7 @@ from auditor.api import Arrays, Context, Dataset, Floats, Model, ModelState, Row
 from auditor_plugins.refit.effects import Effects
 from auditor_plugins.refit.ensemble import CrossFit, Ensemble, average
 from auditor_plugins.refit.layer import LINKS, Readout, inverse_link
-from auditor_plugins.refit.solver import Link
+from auditor_plugins.refit.links import Link
 
 
 @dataclass(frozen=True)
