@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from auditor.api import Context, Dataset, Floats, Ints, assign_folds
 from auditor_plugins.neural.devices import BatchSize, training_precision
 from auditor_plugins.neural.networks import Network
 from auditor_plugins.neural.objectives import Objective, scaled_target
+from auditor_plugins.neural.optimiser import AdamW
 
 Reader = Callable[[Ints], tuple[Floats, ...]]
 """Row positions to a network's float32 inputs, so that scans can stay on disk."""
@@ -20,7 +22,6 @@ Reader = Callable[[Ints], tuple[Floats, ...]]
 _VALIDATION_FOLDS = 6
 _MOST_VALIDATION_ROWS = 2000
 _STEPS_BETWEEN_CHECKS = (10, 100)
-_LARGEST_GRADIENT = 5.0
 
 
 @dataclass(frozen=True)
@@ -61,18 +62,16 @@ def train_network(
     precision = training_precision(device)
     scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
     batch = BatchSize(min(schedule.batch, len(rows)))
-
-    rate, decay = schedule.learning_rate, schedule.weight_decay
-    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=decay, fused=True)
+    optimiser = AdamW(network, schedule.weight_decay)
 
     def backward(step: int, size: int) -> None:
         chosen = random.choice(rows, size, replace=False)
-        network.zero_grad()
+        # Copying to a GPU waits for it, so it comes before the step's work is queued.
+        index, *inputs = tensors((chosen, *read(chosen)), device)
         with torch.autocast(device.type, precision, enabled=precision != torch.float32):
-            scores = network(*tensors(read(chosen), device))
-        index = torch.as_tensor(chosen, device=device)
+            scores = network(*inputs)
         loss = objective.training_loss(scores.float(), y[index], environment[index], step)
-        torch.autograd.backward(scaler.scale(loss))
+        optimiser.differentiate(scaler.scale(loss))
 
     def validation_loss() -> float:
         scores = in_batches(network, read, held_back, batch, device)
@@ -82,12 +81,9 @@ def train_network(
     interval = int(np.clip(len(rows) // batch.rows, *_STEPS_BETWEEN_CHECKS))
     best, best_loss, waited = None, math.inf, 0
     for step in range(schedule.steps):
-        if schedule.patience is None:
-            optimiser.param_groups[0]["lr"] = schedule.learning_rate * (1 - step / schedule.steps)
         batch.attempt(partial(backward, step))
-        scaler.unscale_(optimiser)
-        torch.nn.utils.clip_grad_norm_(network.parameters(), _LARGEST_GRADIENT)
-        scaler.step(optimiser)
+        fading = 1 - step / schedule.steps if schedule.patience is None else 1
+        scaler.step(cast(torch.optim.Optimizer, optimiser), schedule.learning_rate * fading)
         scaler.update()
         context.progress(step / schedule.steps)
         due = schedule.patience and not (step + 1) % interval
@@ -95,18 +91,17 @@ def train_network(
             continue
         waited += 1
         if (loss := validation_loss()) < best_loss:
-            best = {name: value.clone() for name, value in network.state_dict().items()}
-            best_loss, waited = loss, 0
+            best, best_loss, waited = optimiser.weights.clone(), loss, 0
         elif waited == schedule.patience:
             break
     if best is None:
         raise FloatingPointError("Training gave no finite loss. Lower the learning rate.")
-    network.load_state_dict(best)
+    optimiser.weights.copy_(best)
     if batch.rows < min(schedule.batch, len(rows)):
         context.note(f"The GPU ran out of memory, so the batch was cut to {batch.rows} rows.")
 
 
-def tensors(arrays: tuple[Floats, ...], device: torch.device) -> list[Tensor]:
+def tensors(arrays: tuple[Floats | Ints, ...], device: torch.device) -> list[Tensor]:
     return [torch.as_tensor(array, device=device) for array in arrays]
 
 
