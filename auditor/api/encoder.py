@@ -86,19 +86,18 @@ class Encoder(Record):
         return matrix
 
 
-def _partly_missing(values: pd.Series) -> bool:
-    return 0 < values.count() < len(values)
-
-
 def _numeric_coding(name: str, values: pd.Series) -> NumericCoding:
-    known = values.dropna().to_numpy(dtype=float)
+    numbers = values.to_numpy(dtype=float)
+    known = numbers[~np.isnan(numbers)]
+    partly_missing = 0 < len(known) < len(numbers)
     mean = scale = 0.0
     if len(known) and known.min() < known.max():
         # One wild value must not squash all the others towards zero.
-        tamed = known.clip(*np.quantile(known, [0.005, 0.995], method="nearest"))
+        ends = np.rint(np.array([0.005, 0.995]) * (len(known) - 1)).astype(int)
+        tamed = known.clip(*(np.partition(known, end)[end] for end in ends))
         known = tamed if tamed.min() < tamed.max() else known
         mean, scale = float(known.mean()), float(known.std())
-    return NumericCoding(column=name, mean=mean, scale=scale, flag_missing=_partly_missing(values))
+    return NumericCoding(column=name, mean=mean, scale=scale, flag_missing=partly_missing)
 
 
 def _level_coding(name: str, values: pd.Series, most: int, least_rows: int) -> LevelCoding:
@@ -107,4 +106,4 @@ def _level_coding(name: str, values: pd.Series, most: int, least_rows: int) -> L
     counts = np.bincount(codes[codes >= 0], minlength=len(levels))
     order = np.argsort(-counts, kind="stable")[: most if len(levels) > 1 else 0]
     kept = tuple(str(levels[code]) for code in order if counts[code] >= least_rows)
-    return LevelCoding(column=name, levels=kept, flag_missing=_partly_missing(values))
+    return LevelCoding(column=name, levels=kept, flag_missing=0 < counts.sum() < len(codes))

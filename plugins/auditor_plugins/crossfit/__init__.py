@@ -24,14 +24,14 @@ class Crossfit(Estimator):
     title = "Cross-fitted models"
     how = (
         "Information is a difference in held-out log-likelihood between models that are given "
-        "different variables. Each model is a ridge regression with boosted trees on top. The "
+        "different variables. Each model is a ridge regression with curves and trees on top. The "
         "p-values come from products of residuals, whose bias is the product of two models' "
         "errors. A numeric target is never binned."
     )
     assumes = (
-        "A dependence that the models cannot learn from these rows is missed. Concept shift and "
-        "conditional covariate shift are tested soundly only if at least one of the two models "
-        "behind each test is about right."
+        "A dependence that the models cannot learn from these rows is missed, so each estimate is "
+        "a lower bound. Concept shift and conditional covariate shift are tested soundly only if "
+        "at least one of the two models behind each test is about right."
     )
     references = (RESIDUAL_COVARIANCE,)
     settings: CrossfitSettings

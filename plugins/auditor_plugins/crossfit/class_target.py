@@ -9,10 +9,11 @@ from auditor_plugins.learners.links import log_chances, normalise
 
 
 def class_terms(fold: Fold) -> TargetTerms:
-    test, classes = fold.test, fold.classes
+    train, test, classes = fold.train, fold.test, fold.classes
+    model = ByEnvironment(fold, train.y, classes)
     # log p(y|x,e), as (rows, classes, environments).
     likelihood = np.empty((len(test.y), classes, fold.environments), dtype=np.float32)
-    for code, margin in enumerate(ByEnvironment(fold, fold.train.y, classes).margins(test.x)):
+    for code, margin in enumerate(model.margins(test.x)):
         likelihood[:, :, code] = log_chances(margin)
 
     given_x = fold.given_x.astype(np.float32)[:, None, :]
@@ -20,12 +21,17 @@ def class_terms(fold: Fold) -> TargetTerms:
     given_xy = normalise(likelihood + given_x)
     direction = bounded_log_ratio(given_xy, given_x)
     rows = np.arange(len(test.y))
+    own = np.arange(len(train.y)), train.y
+    on_train = np.column_stack([log_chances(margin)[own] for margin in model.margins(train.x)])
+    given_class = _given_class(fold)
     return TargetTerms(
-        given_y=_given_class(fold)[test.y],
+        given_y=given_class[test.y],
         given_xy=given_xy[rows, test.y],
         residuals=np.eye(classes)[test.y] - chances,
         concept_direction=direction[rows, test.y] - np.einsum("ic,ice->ie", chances, direction),
         strata=test.y,
+        given_y_on_train=given_class[train.y],
+        given_xy_on_train=normalise(on_train + fold.given_x_on_train),
     )
 
 

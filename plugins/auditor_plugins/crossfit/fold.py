@@ -46,7 +46,7 @@ class Fold:
 
 @dataclass(frozen=True)
 class TargetTerms:
-    """For a fold's test rows."""
+    """For a fold's test rows, unless the name says otherwise."""
 
     given_y: Floats
     given_xy: Floats
@@ -56,6 +56,8 @@ class TargetTerms:
     """(rows, environments): what y says about each environment beyond x, with mean 0 given x."""
     strata: Ints
     """Rows with the same code have the same y, or are its nearest neighbours."""
+    given_y_on_train: Floats
+    given_xy_on_train: Floats
 
 
 def bounded_log_ratio(logs: Floats, reference: Floats) -> Floats:

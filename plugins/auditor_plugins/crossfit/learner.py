@@ -1,4 +1,4 @@
-"""The one flexible model that every term is built from: ridge fits with boosted trees on top."""
+"""The one flexible model that every term is built from: ridge fits, curves, then boosted trees."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api import Encoder, Floats, Ints, Mask
+from auditor.api import Encoder, Floats, Ints, LevelCoding, Mask
+from auditor_plugins.crossfit.bends import Bends
 from auditor_plugins.crossfit.screening import Terms
 from auditor_plugins.learners.links import loss_and_residual, margin_width
 from auditor_plugins.learners.ridge import Ridge, fit_ridge
@@ -17,9 +18,13 @@ _FEWEST_ROWS_FOR_TREES = 50
 _AMPLE_ROWS_PER_COLUMN = 50
 _MOST_INDICES = 6
 _MOST_INDICATORS = 500
+_MOST_LEVELS = 250
 _MOST_ROUNDS = 400
 # A round grows one tree per class. This bounds the time that hundreds of environments take.
 _MOST_TREES = 1500
+# In nats. By Ville's inequality, trees that learn only noise gain this much in under 14% of fits.
+_LEAST_GAIN = 2.0
+_MOST_BENT = 4
 
 
 @dataclass(frozen=True)
@@ -31,9 +36,10 @@ class Inputs:
 
     @classmethod
     def encode(cls, x: pd.DataFrame, train: Mask) -> Self:
-        encoder = Encoder.fit(x[train], most_levels=250, least_rows=3)
         categories = max(1, x.select_dtypes("category").shape[1])
-        narrow = Encoder.fit(x[train], max(40, _MOST_INDICATORS // categories), least_rows=3)
+        most = max(40, _MOST_INDICATORS // categories)
+        encoder = Encoder.fit(x[train], max(most, _MOST_LEVELS), least_rows=3)
+        narrow = _with_fewer_levels(encoder, most)
         return cls(narrow.transform(x), TreeInputs.encode(x, encoder))
 
     def take(self, rows: Ints | Mask) -> Self:
@@ -48,13 +54,17 @@ class Inputs:
 class Learned:
     terms: Terms
     on_terms: Ridge
+    bends: Bends
+    on_bends: Ridge
     on_all: Ridge
     indices: int
     """How many columns of the linear margin the trees also see, so that they can bend its link."""
     trees: Trees
 
     def margin(self, x: Inputs, offset: Floats | float = 0.0) -> Floats:
-        linear = self.on_terms.margin(self.terms.design(x.linear)) + self.on_all.margin(x.linear)
+        linear = self.on_terms.margin(self.terms.design(x.linear))
+        linear += self.on_bends.margin(self.bends.design(_to_bend(x, self.terms, linear)))
+        linear += self.on_all.margin(x.linear)
         return self.trees.added_to(offset + linear, x.trees.beside(*linear.T[: self.indices]))
 
 
@@ -87,13 +97,17 @@ class Learner:
         terms = terms.with_products(x.linear, residual(linear), self.rows_per_unit)
         if len(terms.first):
             on_terms, linear = ridge(terms.design(x.linear), offset)
+        bent = _to_bend(x, terms, linear)
+        bends = Bends.fit(bent)
+        on_bends, rest = ridge(bends.design(bent), base + linear)
+        linear = linear + rest
         on_all, rest = ridge(x.linear, base + linear)
         linear = linear + rest
         # With few rows for each column, trees would only sharpen the ridge's overfit.
         ample = len(y) / self.rows_per_unit > _AMPLE_ROWS_PER_COLUMN * x.linear.shape[1]
         indices = _MOST_INDICES if ample else 0
         trees = self.boost(x.trees.beside(*linear.T[:indices]), y, classes, base + linear)
-        return Learned(terms, on_terms, on_all, indices, trees)
+        return Learned(terms, on_terms, bends, on_bends, on_all, indices, trees)
 
     def boost(self, x: TreeInputs, y: NDArray[Any], classes: int, offset: Floats) -> Trees:
         checked = int(self.validation.sum())
@@ -110,4 +124,22 @@ class Learner:
             "nthread": self.threads,
         }
         rounds = min(_MOST_ROUNDS, _MOST_TREES // margin_width(classes))
-        return fit_trees(x, y, classes, offset, parameters, rounds, self.validation)
+        least_gain = _LEAST_GAIN * self.rows_per_unit
+        return fit_trees(x, y, classes, offset, parameters, rounds, self.validation, least_gain)
+
+
+def _with_fewer_levels(encoder: Encoder, most: int) -> Encoder:
+    return Encoder(
+        codings=tuple(
+            coding.model_copy(update={"levels": coding.levels[:most]})
+            if isinstance(coding, LevelCoding)
+            else coding
+            for coding in encoder.codings
+        )
+    )
+
+
+def _to_bend(x: Inputs, terms: Terms, margin: Floats) -> Floats:
+    """The strongest columns, and their combination if there are several."""
+    columns = list(dict.fromkeys([*terms.columns, *terms.first, *terms.second]))[:_MOST_BENT]
+    return np.hstack([x.linear[:, columns], margin[:, : _MOST_INDICES * (len(columns) > 1)]])

@@ -19,6 +19,8 @@ from auditor_plugins.learners.trees import TreeInputs
 _DEGREES_OF_FREEDOM = 20
 _NEIGHBOURS = 5
 _DRAWS = 6
+# E √|Z| = 2^¼ Γ(¾) / √π
+_MEAN_ROOT_OF_NORMAL = 0.822
 
 
 def standardise(y: Floats) -> Floats:
@@ -40,9 +42,8 @@ def numeric_terms(fold: Fold) -> TargetTerms:
     def blend(rows: _Rows, y: Floats) -> Floats:
         return to_margin(normalise(rows.given_x + rows.opinions(y, direct) @ weights))
 
-    trees = fold.learner.boost(
-        on_train.inputs(train.y), train.environment, fold.environments, blend(on_train, train.y)
-    )
+    inputs, blended = on_train.inputs(train.y), blend(on_train, train.y)
+    trees = fold.learner.boost(inputs, train.environment, fold.environments, blended)
 
     def given_xy(y: Floats) -> Floats:
         return log_chances(trees.added_to(blend(on_test, y), on_test.inputs(y)))
@@ -55,12 +56,15 @@ def numeric_terms(fold: Fold) -> TargetTerms:
     observed = given_xy(test.y)
     shuffled = rng.permutation(len(test.y))
     rank = np.argsort(shuffled[np.argsort(test.y[shuffled], kind="stable")])
+    given_y_on_train, given_y = _given_value(fold)
     return TargetTerms(
-        given_y=_given_value(fold),
+        given_y=given_y,
         given_xy=observed,
         residuals=np.column_stack([residual, np.abs(residual)]).clip(-5, 5),
         concept_direction=bounded_log_ratio(observed, fold.given_x) - usual,
         strata=rank // _NEIGHBOURS,
+        given_y_on_train=given_y_on_train,
+        given_xy_on_train=log_chances(trees.added_to(blended, inputs)),
     )
 
 
@@ -97,15 +101,14 @@ def _locate(fold: Fold) -> tuple[_Rows, _Rows]:
     train, test = fold.train, fold.test
     mean = ByEnvironment(fold, train.y, 0)
     means = np.hstack(mean.margins(train.x))
-    distance = np.abs(train.y - means[np.arange(len(means)), train.environment])
-    typical = max(float(distance.mean()), 1e-6)
-    spread = ByEnvironment(fold, distance / typical, 0)
+    # The root of a distance is nearly normal, so least squares learns it from fewer rows.
+    roots = np.sqrt(np.abs(train.y - means[np.arange(len(means)), train.environment]))
+    typical = max(float(roots.mean()), 1e-3)
+    spread = ByEnvironment(fold, roots / typical, 0)
 
     def spreads(side: Side) -> Floats:
-        # A normal's standard deviation is √(π/2) times its mean distance from the mean.
-        return np.asarray(
-            np.sqrt(np.pi / 2) * typical * np.hstack(spread.margins(side.x)).clip(0.2)
-        )
+        root = typical * np.hstack(spread.margins(side.x)).clip(0.45)
+        return np.asarray((root / _MEAN_ROOT_OF_NORMAL) ** 2)
 
     return (
         _Rows(train, fold.given_x_on_train, means, spreads(train), fold.prior),
@@ -130,8 +133,8 @@ def _weights(fold: Fold, opinions: Floats) -> Floats:
     return np.asarray(minimize(loss, start, bounds=[(0, 1.5), (0, 1)], method="L-BFGS-B").x)
 
 
-def _given_value(fold: Fold) -> Floats:
-    """log p(e|y) on the test rows."""
+def _given_value(fold: Fold) -> list[Floats]:
+    """log p(e|y) on the training rows and on the test rows."""
     known = fold.train.y[:, None]
     knots = np.unique(np.quantile(known, np.linspace(0, 1, 6)))
     knots = knots if len(knots) > 1 else knots + np.array([-1.0, 1.0])
@@ -142,4 +145,4 @@ def _given_value(fold: Fold) -> Floats:
         return Inputs(basis, TreeInputs(basis[:, :1].copy(), ("q",)))
 
     learned = fold.learner.fit(inputs(fold.train.y), fold.train.environment, fold.environments)
-    return log_chances(learned.margin(inputs(fold.test.y)))
+    return [log_chances(learned.margin(inputs(side.y))) for side in (fold.train, fold.test)]

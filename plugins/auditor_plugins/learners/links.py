@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from auditor.api import Floats
 
@@ -37,7 +38,9 @@ def to_margin(logs: Floats) -> Floats:
 
 def expected(margin: Floats, classes: int) -> Floats:
     """The mean of the target, or of its class indicators, in the shape of the margin."""
-    return np.exp(log_chances(margin)[:, -margin.shape[1] :]) if classes else margin
+    if not classes:
+        return margin
+    return np.exp(normalise(margin)) if classes > 2 else np.asarray(expit(margin))
 
 
 def to_prediction(margin: Floats, classes: int) -> Floats:
@@ -51,7 +54,11 @@ def loss_and_residual(margin: Floats, y: NDArray[Any], classes: int) -> tuple[fl
     if not classes:
         residual = y[:, None] - margin
         return float((residual**2).sum()) / 2, residual
+    if classes == 2:
+        wrong = margin * (1.0 - 2 * y[:, None])
+        loss = np.maximum(wrong, 0).sum() + np.log1p(np.exp(-np.abs(wrong))).sum()
+        return float(loss), y[:, None] - expit(margin)
     logs, rows = log_chances(margin), np.arange(len(y))
     residual = -np.exp(logs)
     residual[rows, y] += 1
-    return -float(logs[rows, y].sum()), residual[:, -margin.shape[1] :]
+    return -float(logs[rows, y].sum()), residual

@@ -81,13 +81,18 @@ def _fit_intercept(base: Floats, y: NDArray[Any], classes: int, prior: float) ->
     if not classes:
         return np.asarray((y[:, None] - base).sum(axis=0) / (len(y) + prior))
 
-    def objective(intercept: Floats) -> tuple[float, Floats]:
-        loss, residual = loss_and_residual(base + intercept, y, classes)
-        gradient = prior * intercept - residual.sum(axis=0)
-        return loss + prior * float(intercept @ intercept) / 2, gradient
-
-    start = np.zeros(base.shape[1])
-    return np.asarray(minimize(objective, start, jac=True, method="L-BFGS-B").x)
+    # Newton's method. A step of at most 1 changes no curvature enough to overshoot for ever.
+    intercept = np.zeros(base.shape[1])
+    counts = np.bincount(y, minlength=classes)[-len(intercept) :]
+    for _ in range(50):
+        chance = expected(base + intercept, classes)
+        total = chance.sum(axis=0)
+        curvature = np.diag(total + prior) - chance.T @ chance
+        step = np.linalg.solve(curvature, counts - total - prior * intercept)
+        intercept += step / max(1.0, np.abs(step).max())
+        if np.abs(step).max() < 1e-3:
+            break
+    return intercept
 
 
 def _principal_axes(centred: NDArray[np.float32]) -> tuple[Floats, Floats]:

@@ -72,8 +72,12 @@ def fit_trees(
     parameters: dict[str, Any],
     rounds: int,
     validation: Mask | None = None,
+    least_gain: float = 0.0,
 ) -> Trees:
-    """Boost for `rounds`, or until the `validation` rows, never trained on, stop gaining."""
+    """Boost for `rounds`, or until the `validation` rows, never trained on, stop gaining.
+
+    The trees are kept only if those rows' log-likelihood rises by over `least_gain` nats.
+    """
     if not (rounds and x.types):
         return Trees()
     objective: dict[str, Any] = {"objective": "binary:logistic" if classes else "reg:squarederror"}
@@ -104,7 +108,8 @@ def fit_trees(
     trees = Trees(booster[: booster.best_iteration + 1])
     margins = offset[validation], trees.added_to(offset[validation], x.take(validation))
     before, after = (loss_and_residual(margin, y[validation], classes)[0] for margin in margins)
-    return trees if after < before else Trees()
+    variance = 1.0 if classes else 2 * after / validation.sum()
+    return trees if before - after > least_gain * variance else Trees()
 
 
 def _base_margin(offset: Floats) -> Floats:

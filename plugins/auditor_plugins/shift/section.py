@@ -48,8 +48,8 @@ def shift_section(data: Dataset, minimum: float, context: CheckContext) -> Secti
         caption=(
             "How much each part of the data reveals about where a row is from. Zero is no shift; "
             "1 bit would tell two equally large environments apart with certainty. Bars are 95% "
-            "intervals, and the line is the minimum for a concern. A pattern too intricate to "
-            "learn from these rows is missed, so true values may be higher."
+            "intervals, and the line is the minimum for a concern. Estimates are lower bounds: a "
+            "pattern too intricate to learn from these rows is missed, even by the bars."
         ),
         axis="Bits",
         intervals=tuple(
