@@ -25,6 +25,7 @@ _COMPILED = {
     "matplotlib": "matplotlib",
     "typst": "typst",
     "safetensors": "safetensors",
+    "zlib_ng.zlib_ng": "zlib-ng",
     "onnxruntime": "onnxruntime",
 }
 _TORCH = """

@@ -25,6 +25,16 @@ class Grid:
     shape: tuple[int, ...]
     affine: Floats
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Grid) and self._exactly == other._exactly
+
+    def __hash__(self) -> int:
+        return hash(self._exactly)
+
+    @property
+    def _exactly(self) -> tuple[tuple[int, ...], bytes]:
+        return self.shape, self.affine.tobytes()
+
     @property
     def voxel(self) -> Floats:
         """Its size along each axis, in mm."""
@@ -72,9 +82,12 @@ def fixed_grid(numbers: tuple[float, ...]) -> Grid:
 
 
 def choose_grid(grids: list[Grid], resolution: float | None, notes: list[str]) -> Grid:
-    """The working grid for images on `grids`, all in RAS order."""
+    """The working grid, in RAS order, for images on `grids`."""
+    counts = Counter(grids)
+    turned = {grid: grid.in_ras() for grid in counts}
+    grids = [turned[grid] for grid in grids]
     base = _commonest(grids)
-    others = sum(not grid.same_as(base) for grid in grids)
+    others = sum(number for grid, number in counts.items() if not turned[grid].same_as(base))
     if others >= len(grids) / 2:
         base = _common_view(grids)
         notes.append(

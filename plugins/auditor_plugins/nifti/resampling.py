@@ -11,6 +11,8 @@ from auditor_plugins.nifti.grid import ROUNDING, Grid
 
 Voxels = NDArray[np.float32]
 
+_PLANES_AT_ONCE = 8
+
 
 def resample(voxels: NDArray[Any], source: Grid, target: Grid) -> tuple[Voxels, int]:
     """Each target voxel's mean over the finite source voxels that it covers, or 0 if it has none.
@@ -68,21 +70,39 @@ def _aligned(
 
 
 def _average(voxels: Voxels, weights: Voxels | None, shares: list[Voxels]) -> tuple[Voxels, Voxels]:
-    def contract(volume: Voxels) -> Voxels:
-        # NIfTI stores z slowest, so a slab of planes is contiguous. Taking only those that each
-        # target plane covers keeps the work in the processor's cache. Most of a mask is empty.
-        x, y, z = shares
-        planes = np.zeros((len(z), len(y), len(x)), np.float32)
-        for plane, share in zip(planes, z, strict=True):
-            used = share.nonzero()[0]
-            if len(used) and np.count_nonzero(slab := volume.T[used[0] : used[-1] + 1]):
-                mean = share[used] @ slab.reshape(len(used), -1).astype(np.float32, copy=False)
-                plane[:] = y @ mean.reshape(slab.shape[1:]) @ x.T
-        return planes.T
+    if weights is not None:
+        return _contract(voxels, shares), _contract(weights, shares)
+    x, y, z = (share.sum(axis=1) for share in shares)
+    return _contract(voxels, shares), (z[:, None, None] * np.outer(y, x)).T
 
-    if weights is None:
-        return contract(voxels), np.einsum("i,j,k", *(share.sum(axis=1) for share in shares))
-    return contract(voxels), contract(weights)
+
+def _contract(volume: Voxels, shares: list[Voxels]) -> Voxels:
+    """NIfTI stores z slowest, so a slab of planes is contiguous, and fits the processor's cache."""
+    box = _occupied(volume.T)
+    z, y, x = (share[:, side] for share, side in zip(shares[::-1], box, strict=True))
+    planes, reached = np.zeros((len(z), len(y), len(x)), np.float32), z.any(axis=1).nonzero()[0]
+    for start in range(0, len(reached), _PLANES_AT_ONCE):
+        targets = reached[start : start + _PLANES_AT_ONCE]
+        sources = _extent(z[targets].any(axis=0))
+        slab = volume.T[box][sources].astype(np.float32, order="C", copy=False)
+        mean = z[targets, sources] @ slab.reshape(len(slab), -1)
+        planes[targets] = y @ mean.reshape(-1, *slab.shape[1:]) @ x.T
+    return planes.T
+
+
+def _occupied(volume: Voxels) -> tuple[slice, slice, slice]:
+    """A box outside which all is 0. Most of a mask lies there."""
+    raw = np.ascontiguousarray(volume).view(np.uint8)  # The largest byte is quick to find.
+    first = _extent(raw.reshape(len(raw), -1).max(axis=1))
+    shadow = raw[first].max(axis=0, initial=0)
+    last = shadow.max(axis=0).reshape(volume.shape[2], -1).max(axis=1)
+    return first, _extent(shadow.max(axis=1)), _extent(last)
+
+
+def _extent(values: NDArray[Any]) -> slice:
+    """From the first value that is not 0 to the last."""
+    found = values.nonzero()[0]
+    return slice(found[0], found[-1] + 1) if len(found) else slice(0)
 
 
 @lru_cache(maxsize=32)

@@ -70,9 +70,9 @@ def _working_grid(scans: list[Scan], settings: NiftiSettings, notes: list[str]) 
     if settings.grid:
         grid = fixed_grid(settings.grid)
     else:
-        grid = choose_grid([scan.grid.in_ras() for scan in scans], settings.resolution, notes)
+        grid = choose_grid([scan.grid for scan in scans], settings.resolution, notes)
     notes.append(f"The working grid has {grid.describe()}, in RAS order.")
-    for scan in scans:
+    for scan in {scan.grid: scan for scan in scans}.values():
         _check_overlap(scan, grid)
     return grid
 
