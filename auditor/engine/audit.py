@@ -92,7 +92,7 @@ def _prepare(
     prepared: Prepared = runner.run_one(
         PrepareJob(study=study, label="Reading the data", store=store, table=table, live=live)
     )
-    runner.input_bytes = prepared.input_bytes
+    runner.workers.make_room_for(prepared.input_bytes)
     methods = plan.choose_methods(study, prepared.outline, registry)
     checks = plan.choose_checks(study, prepared.outline, registry)
     return prepared, methods, checks, Schedule(study, registry, runner, store, prepared)

@@ -42,7 +42,8 @@ class Cluster(Workers):
             self.close()
             raise
 
-    def slots(self, input_bytes: int) -> int:
+    @property
+    def slots(self) -> int:
         return max(1, len(self._workers()))
 
     def submit_job(self, job: Job) -> Future[Result]:

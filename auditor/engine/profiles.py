@@ -12,11 +12,11 @@ import pandas as pd
 
 from auditor.api import Floats, InputError, Ints, Roles
 from auditor.engine import loading
-from auditor.engine.binding import column_kind
 from auditor.engine.binning import bin_column
 from auditor.engine.columns import Column, type_column
 from auditor.engine.context import JobContext
 from auditor.engine.jobs import Job
+from auditor.engine.role_rules import column_kind
 from auditor.engine.runner import Runner
 from auditor.engine.study import Study
 from auditor.engine.target import read_target

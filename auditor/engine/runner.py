@@ -62,7 +62,6 @@ class Runner:
         self.cache: ResultsCache | None = None
         self.sections: tuple[Section, ...] = ()
         self.fits: int | None = None
-        self.input_bytes = 0
         self._progress = progress
         self._cancel = cancel or threading.Event()
         self._scratch = _scratch_folder()
@@ -94,7 +93,7 @@ class Runner:
             if self._cancel.is_set():
                 raise Cancelled
             queued = total or len(self._waiting) + len(self._running)
-            at_once = max(1, min(self.workers.slots(self.input_bytes), queued))
+            at_once = max(1, min(self.workers.slots, queued))
             while self._waiting and len(self._running) < at_once:
                 self._start(*self._waiting.popleft(), max(1, self.workers.cores // at_once))
             self._report()

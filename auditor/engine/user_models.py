@@ -17,11 +17,11 @@ from auditor.api import (
     Predictions,
     Table,
 )
-from auditor.engine.binding import prediction_columns
 from auditor.engine.columns import type_column
 from auditor.engine.context import JobContext
 from auditor.engine.files import sha256
 from auditor.engine.registry import Registry, configure
+from auditor.engine.role_rules import prediction_columns
 from auditor.engine.study import Study
 from auditor.engine.supplied import Interpreter
 

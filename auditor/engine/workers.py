@@ -39,9 +39,18 @@ class Workers:
         self._lock = threading.Lock()
         self._software: str | None = None
 
-    def slots(self, input_bytes: int) -> int:
-        """How many jobs run at once. On a large table, fewer do, and each has more threads."""
-        return max(1, min(self._size, _BYTES_FOR_JOBS // (_COPIES_PER_JOB * input_bytes + 1)))
+    @property
+    def slots(self) -> int:
+        """How many jobs run at once."""
+        return self._size
+
+    def make_room_for(self, input_bytes: int) -> None:
+        """A large table gets fewer workers, with more threads each, to bound the memory used."""
+        room = max(1, _BYTES_FOR_JOBS // (_COPIES_PER_JOB * input_bytes + 1))
+        size = min(self.cores, _MOST_WORKERS, room)
+        if size != self._size:
+            self.stop()
+        self._size = size
 
     def submit_job(self, job: Job) -> Future[Result]:
         with self._lock:

@@ -26,6 +26,8 @@ def test_a_job_that_edits_its_data_changes_no_other_jobs(tmp_path):
 
 
 def test_fewer_jobs_run_at_once_on_a_large_table():
-    workers = Workers(cores=16)
-    assert workers.slots(10**6) == 8
-    assert workers.slots(10**6) > workers.slots(4 * 10**8) > workers.slots(10**10) == 1
+    workers, slots = Workers(cores=16), []
+    for input_bytes in (10**6, 4 * 10**8, 10**10, 10**6):
+        workers.make_room_for(input_bytes)
+        slots.append(workers.slots)
+    assert slots == [8, 3, 1, 8]

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any, Literal
 
 from auditor.api import Outline, Roles, Task, format_names
-from auditor.engine.binding import prediction_columns
 from auditor.engine.columns import Kind
 from auditor.engine.preview import ColumnSummary, Preview
+from auditor.engine.role_rules import prediction_columns
 
 Part = Literal[
     "target", "environment", "subject", "confounder", "covariate", "embedding", "prediction"

@@ -50,7 +50,8 @@ def read_delimited(path: Path, encoding: str | None, chosen: str) -> tuple[Grid,
             f'Cannot split "{path.name}" into cells ({error}). Look for a quotation mark that is '
             "never closed, or name the delimiter (--set table.delimiter=...)."
         ) from None
-    _check_quotes(path, grid, delimiter, paired=quotes % 2 == 0)
+    if quotes:
+        _check_quotes(path, grid, delimiter, paired=quotes % 2 == 0)
     return grid, delimiter
 
 

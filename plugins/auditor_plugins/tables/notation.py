@@ -32,7 +32,8 @@ def rewrite_numbers(
     neither does, "1,234" is left for the engine to ask about, should the column be used.
     """
     columns = dict(columns)
-    marks = {name: _possible_marks(c) for name, c in columns.items() if name not in skip}
+    casts = {name: _casts(column) for name, column in columns.items() if name not in skip}
+    marks = {name: _possible_marks(columns[name], casts[name]) for name in casts}
     shown = {mark for possible in marks.values() if len(possible) == 1 for mark in possible}
     if chosen != "auto":
         shown = {chosen}
@@ -41,7 +42,8 @@ def rewrite_numbers(
     for name, possible in marks.items():
         if not possible:
             continue
-        plain = _is_plain(columns[name])
+        # Nothing in a plain column needs rewriting, unless a point marks thousands.
+        plain = casts[name] or not _any(columns[name].unique(), f"[,−]|{_GAP}")
         if plain and "point" in possible and (len(possible) == 1 or point_is_usual):
             continue
         if not _any(columns[name], "[.,]"):
@@ -69,11 +71,6 @@ def rewrite_numbers(
     return columns
 
 
-def _is_plain(column: pa.ChunkedArray) -> bool:
-    """Whether it has no sign in it that needs rewriting, unless a point marks thousands."""
-    return _casts(column) or not _any(column.unique(), f"[,−]|{_GAP}")
-
-
 def _casts(column: pa.ChunkedArray) -> bool:
     try:
         column[:200].cast(pa.float64())  # A cast that fails is slow, so try a few cells first.
@@ -87,13 +84,13 @@ def _any(cells: pa.ChunkedArray, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
 
 
-def _possible_marks(column: pa.ChunkedArray) -> set[str]:
+def _possible_marks(column: pa.ChunkedArray, casts: bool) -> set[str]:
     """The decimal marks under which the column holds numbers; none if it needs no mark."""
-    if _casts(column):
-        if not pc.any(pc.match_substring(column, ".")).as_py():
-            return set()
+    if casts:
         if _any(column[:200], r"\.(\d?\d?|\d{4,})$|^-?0?\."):
             return {"point"}
+        if not pc.any(pc.match_substring(column, ".")).as_py():
+            return set()
     distinct = column.unique()
     cells = distinct.filter(pc.match_substring_regex(distinct, r"\d"))
     if not _any(cells, f"[.,−]|{_GAP}"):
