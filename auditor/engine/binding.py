@@ -17,6 +17,8 @@ from auditor.engine.target import read_target
 
 _FEWEST_ROWS = 20
 _MOST_LEVELS = 500_000
+# In cells. pandas is quicker on columns joined in one block, but joining them takes two copies.
+_MOST_TO_JOIN = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -74,13 +76,15 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
         inputs[name] = column.values.array[keep]
         typing_notes += column.notes
 
-    def frame(names: tuple[str, ...], copy: bool = True) -> pd.DataFrame:
+    def frame(names: tuple[str, ...]) -> pd.DataFrame:
         columns = {name: inputs[name] for name in names}
-        return pd.DataFrame(columns, index=pd.RangeIndex(len(unit)), copy=copy)
+        return pd.DataFrame(
+            columns, index=pd.RangeIndex(len(unit)), copy=cells.size < _MOST_TO_JOIN
+        )
 
     copies = []
     if not roles.subject and table.arrays is None:
-        unit = independent_units(frame(tuple(inputs), copy=False), target.values)
+        unit = independent_units(frame(tuple(inputs)), target.values)
         if repeated := len(unit) - unit.max() - 1:
             copies.append(
                 f"{repeated:,} rows repeat another row in every input and the target. Copies were "

@@ -5,13 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from auditor.api import (
-    Context,
-    Floats,
-    Ints,
-    Sample,
-    assign_folds,
-)
+from auditor.api import Context, Floats, Ints, Sample, assign_folds
 from auditor_plugins.crossfit.class_target import class_terms
 from auditor_plugins.crossfit.fold import Fold
 from auditor_plugins.crossfit.numeric_target import numeric_terms

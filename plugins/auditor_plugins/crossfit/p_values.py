@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from auditor.api import (
-    Floats,
-    Ints,
-    Sample,
-)
+from auditor.api import Encoder, Floats, Ints, Sample
 from auditor_plugins.crossfit.fold import bounded_log_ratio
 from auditor_plugins.crossfit.held_out import HeldOut
 from auditor_plugins.crossfit.residual_tests import ResidualTests, any_of, centred_within
+
+_MOST_LEVELS = 5
 
 
 def shift_p_values(sample: Sample, held: HeldOut) -> dict[str, float]:
@@ -31,10 +29,18 @@ def shift_p_values(sample: Sample, held: HeldOut) -> dict[str, float]:
     if not sample.discrete or of_y.shape[1] * sample.environment.max() > 1:
         label = any_of(label, plain.along(learned(held.given_y, held.fold)))
     covariate = plain.along(learned(held.given_x, held.fold))
+    x = Encoder.fit(sample.x, most_levels=_MOST_LEVELS, least_rows=10).transform(sample.x)
+    # Bounded, since both models are at their worst in the tails.
+    x = (x - x.mean(axis=0)).clip(-2, 2)
+    concept = any_of(
+        with_x.by_cell(residuals),
+        with_x.by_slope(residuals, x),
+        with_x.along(held.concept_direction),
+    )
     return {
         "label": label,
         "covariate": covariate,
         "conditional_covariate": given(held.given_y).along(learned(held.given_xy, held.strata)),
-        "concept": any_of(with_x.by_cell(residuals), with_x.along(held.concept_direction)),
+        "concept": concept,
         "dataset": any_of(label, covariate, plain.along(learned(held.given_xy, held.fold))),
     }

@@ -6,11 +6,15 @@ two residuals has mean zero if either model is right, and its bias is the produc
 
 import math
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy import sparse, stats
 
 from auditor.api import Floats, Ints
+
+_MOST_ENVIRONMENTS = 6
+_MOST_RESIDUALS = 3
 
 
 def centred_within(values: Floats, strata: Ints) -> Floats:
@@ -70,8 +74,27 @@ class ResidualTests:
         cells = residuals.shape[1] * surprise.shape[1]
         return min(1.0, 2 * cells * float(stats.norm.sf(largest)))
 
+    def by_slope(self, residuals: Floats, x: Floats) -> float:
+        """The same, weighted by each column of `x`, for the largest environments.
 
-def _sums(values: Floats, codes: Ints) -> Floats:
+        It finds one changed slope in fewer rows than it takes to learn a direction.
+        """
+        surprise = self._surprise()
+        most = 1 if surprise.shape[1] == 2 else _MOST_ENVIRONMENTS
+        largest = np.argsort(-np.bincount(self.environment), kind="stable")[:most]
+        residuals = residuals[:, np.argsort(-residuals.var(axis=0))[:_MOST_RESIDUALS]]
+        squares, strongest = x**2, 0.0
+        for column, code in product((residuals - residuals.mean(axis=0)).T, largest):
+            totals = _sums(x, self.unit, column * surprise[:, code])
+            spread = self.chances[:, code] * (1 - self.chances[:, code])
+            variance = np.maximum((totals**2).sum(axis=0), (column**2 * spread) @ squares)
+            z = np.abs(totals.sum(axis=0)) / np.sqrt(variance.clip(1e-12))
+            strongest = max(strongest, z.max(initial=0))
+        tests = residuals.shape[1] * len(largest) * max(1, x.shape[1])
+        return min(1.0, 2 * tests * float(stats.norm.sf(strongest)))
+
+
+def _sums(values: Floats, codes: Ints, weights: Floats | None = None) -> Floats:
     """(codes, columns)"""
-    rows = np.arange(len(codes))
-    return np.asarray(sparse.csr_array((np.ones(len(codes)), (codes, rows))) @ values)
+    weights = np.ones(len(codes)) if weights is None else weights
+    return np.asarray(sparse.csr_array((weights, (codes, np.arange(len(codes))))) @ values)
