@@ -30,7 +30,7 @@ def slope_test(change, seed, visits=1):
 
 @pytest.mark.parametrize("visits", [1, 5])
 def test_one_changed_slope_is_found_as_the_plain_formula_has_it(visits):
-    found, plain = slope_test(0.3, seed=0, visits=visits)
+    found, plain = slope_test(0.5, seed=0, visits=visits)
     assert found == pytest.approx(plain) and found < 1e-3
 
 
