@@ -10,8 +10,8 @@ from auditor.api import InputError, Report
 from auditor.cli import terminal
 from auditor.engine.audit import count_work, run_audit
 from auditor.engine.caches import cache_folder
-from auditor.engine.deployment import fit_final_model
 from auditor.engine.files import check_writable, write_atomically
+from auditor.engine.final_model import fit_final_model
 from auditor.engine.predictions_file import save_predictions
 from auditor.engine.registry import Registry
 from auditor.engine.report_file import ExportFailed, exporter_for, save_report

@@ -13,12 +13,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.api import Floats, InputError, Mask, format_names
+from auditor.api import Floats, InputError, Mask, format_count, format_names
 from auditor.engine.dates import DATE, days_since_1970, read_dates
-from auditor.engine.levels import categorise, find_level
-from auditor.engine.spellings import NUMBER, Spellings, as_text, count_cells, describe_marker
-
-__all__ = ["Column", "Kind", "find_level", "type_column"]
+from auditor.engine.levels import categorise
+from auditor.engine.spellings import NUMBER, Spellings, as_text, describe_marker
 
 Kind = Literal["numeric", "categorical"]
 
@@ -64,7 +62,9 @@ def type_column(cells: pd.Series, kind: Kind | None = None, *, identifier: bool 
         else:
             values = _interpret(spellings, kind, cells.attrs.get("dates"), notes)
     if isinstance(values, np.ndarray) and (infinite := np.isinf(values)).any():
-        notes.append(f"{count_cells(infinite.sum())} with an infinite value read as missing.")
+        notes.append(
+            f"{format_count(infinite.sum(), 'cell')} with an infinite value read as missing."
+        )
         values = np.where(infinite, np.nan, values)
     typed = pd.Series(values, index=cells.index, name=cells.name, copy=False)
     # These name no column, so that the report says each once and not for fifty columns.
@@ -136,7 +136,7 @@ def _numbers(spellings: Spellings, kind: Kind | None, notes: list[str]) -> Float
         texts = spellings.listed(bounds)
         numbers[bounds] = [float(text.strip("<>≤≥=+ \t")) for text in texts]
         notes.append(
-            f"{count_cells(spellings.rows(bounds))} with a bound ({format_names(texts, most=3)}) "
+            f"{format_count(spellings.rows(bounds), 'cell')} with a bound ({format_names(texts, most=3)}) "
             "read as the bound's number. To read them as missing, list them in table.missing."
         )
     _note_unread(spellings, stray, "number", notes)
@@ -180,7 +180,7 @@ def _holds_measurements(
     elif with_digit.any():
         raise InputError(
             f'Column "{spellings.name}" holds numbers, apart from '
-            f"{count_cells(spellings.rows(stray))} such as {spellings.locate(with_digit)}. Correct "
+            f"{format_count(spellings.rows(stray), 'cell')} such as {spellings.locate(with_digit)}. Correct "
             "them, or tag the column --numeric to read them as missing, or --categorical."
         )
     else:
@@ -199,6 +199,6 @@ def _note_unread(spellings: Spellings, unread: Mask, what: str, notes: list[str]
     # Free text can name a person, so it is counted and not quoted.
     if unread.any():
         notes.append(
-            f"{count_cells(spellings.rows(unread))} with text in place of a {what} read as "
+            f"{format_count(spellings.rows(unread), 'cell')} with text in place of a {what} read as "
             "missing. Tag the column categorical to keep the text."
         )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import InputError, Ints, Roles, format_names
-from auditor.engine.columns import find_level
+from auditor.engine.levels import find_level
 
 _FEWEST_ROWS = 5
 _MOST_ENVIRONMENTS = 500

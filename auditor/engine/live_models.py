@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api import Dataset, InputError, ModelInputs, format_names
-from auditor.engine.columns import find_level, type_column
+from auditor.engine.columns import type_column
+from auditor.engine.levels import find_level
 from auditor.engine.supplied import Interpreter
 
 _BATCH_ROWS = 4096

@@ -42,10 +42,6 @@ def _spell(value: object) -> str | None:
     return str(value)
 
 
-def count_cells(count: int) -> str:
-    return f"{count:,} cell{'' if count == 1 else 's'}"
-
-
 def describe_marker(marker: str) -> str:
     where = "" if re.fullmatch(_MISSING, marker) else " among numbers"
     if marker.upper() == "NA":

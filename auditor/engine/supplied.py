@@ -18,7 +18,8 @@ from auditor.api import (
     SplitKind,
     format_names,
 )
-from auditor.engine.columns import find_level, type_column
+from auditor.engine.columns import type_column
+from auditor.engine.levels import find_level
 
 
 class Interpreter:

@@ -10,8 +10,8 @@ from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
 
 from auditor.api import Exporter, InputError, Method
-from auditor.engine.deployment import fit_final_model
 from auditor.engine.files import write_atomically
+from auditor.engine.final_model import fit_final_model
 from auditor.engine.jobs import Job
 from auditor.engine.runner import Runner
 from auditor.engine.saved_models import SUFFIX

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from auditor.api import InputError
-from auditor.engine.columns import find_level, type_column
+from auditor.engine.columns import type_column
+from auditor.engine.levels import find_level
 
 NAN = np.nan
 AGES = [str(age) for age in range(40, 80)]

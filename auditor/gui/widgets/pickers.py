@@ -7,7 +7,7 @@ from PySide6.QtCore import QStringListModel, Qt
 from PySide6.QtGui import QIcon, QKeyEvent, QWheelEvent
 from PySide6.QtWidgets import QComboBox, QHeaderView, QTableWidget, QTableWidgetItem
 
-from auditor.engine.columns import find_level
+from auditor.engine.levels import find_level
 from auditor.gui.widgets.marks import dot, series_colour
 from auditor.gui.widgets.text import tooltip
 

@@ -1,0 +1,105 @@
+"""Finds the row that names the columns, and the rows that only look like it."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from auditor.api import InputError, Ints
+from auditor_plugins.tables.grid import Grid, to_mask
+from auditor_plugins.tables.rows import (
+    NUMBER,
+    SAMPLE_ROWS,
+    Row,
+    count_filled,
+    is_word,
+    numeric_columns,
+)
+
+
+def split_header(
+    grid: Grid, rows: Ints, file: str, chosen: int | None, target: str | None, notes: list[str]
+) -> tuple[int | None, Ints]:
+    """The header's position, if there is one, and the rows below it."""
+    if chosen == 0:
+        return None, rows
+    if chosen is not None:
+        if chosen - 1 not in rows:
+            raise InputError(
+                f'The setting table.header_row is {chosen}, but "{file}" is empty there.'
+            )
+        return chosen - 1, rows[rows >= chosen]
+
+    head = grid.rows(rows[:SAMPLE_ROWS])
+    filled = [count_filled(row) for row in head]
+    usual = np.quantile(filled, 0.75, method="higher")
+    first = next(at for at, count in enumerate(filled) if count > usual / 2)
+    numeric = numeric_columns(head[first + 1 :])
+    # A title or a row of group headings can be wide, but the names below it are wider still.
+    for at in range(first + 1, min(first + 20, len(head))):
+        words = sum(is_word(head[at][column]) for column in numeric)
+        named = words > len(numeric) / 2 if numeric else not head[first][-1]
+        comment = head[first][0].startswith("# ")
+        if named and (filled[at] > filled[first] or comment):
+            first = at
+        elif filled[at] >= usual and not head[at][0].startswith("# "):
+            break
+    has_header = target in head[first] or _is_header(head[first], head[first + 1 :], numeric)
+    if not has_header:
+        # Sparse rows of data may come before the first full one.
+        while (
+            first
+            and not any(is_word(head[first - 1][column]) for column in numeric)
+            and filled[first - 1] > 1
+        ):
+            first -= 1
+        notes.append(
+            "The file has no header, so its columns are numbered from column_1 "
+            "(table.header_row and table.names change this)."
+        )
+    if first:
+        notes.append(
+            f"The table starts in row {rows[first] + 1}; the text above it was left out "
+            "(table.header_row changes this)."
+        )
+    return (int(rows[first]), rows[first + 1 :]) if has_header else (None, rows[first:])
+
+
+def _is_header(row: Row, below: list[Row], numeric: list[int]) -> bool:
+    if not below or any(is_word(row[column]) for column in numeric):
+        return True
+    # Years, or the positions in an embedding, are numbers that name columns.
+    whole = [int(row[column]) for column in numeric if row[column].isdecimal()]
+    all_whole = len(whole) == sum(bool(row[column]) for column in numeric) >= 3
+    if all_whole and set(np.diff(whole)) == {1}:
+        return True
+    columns = list(zip(*below, strict=True))
+    recurs = [
+        cell in cells
+        for cell, cells in zip(row, columns, strict=True)
+        if is_word(cell) and len(set(cells)) <= len(cells) / 4
+    ]
+    if numeric:
+        return bool(recurs) and not any(recurs)
+    return len(recurs) < 2 or not all(recurs)
+
+
+def without_more_headers(
+    grid: Grid, body: Ints, names: Row, numeric: list[int], notes: list[str]
+) -> Ints:
+    """Leave out a row of units under the header, and the header's repeats in joined files."""
+    second, *below = grid.rows(body[:SAMPLE_ROWS])
+    words = [second[column] for column in numeric if is_word(second[column])]
+    others = [cell for column, cell in enumerate(second) if column not in numeric]
+    only_units = not any(others) and (words or {"-", "%", "$"} & set(second))
+    like_data = any(map(NUMBER.fullmatch, second)) or any(
+        is_word(cell) and cell == row[at] for row in below for at, cell in enumerate(second)
+    )
+    if (len(set(words)) >= 2 or only_units) and not like_data:
+        notes.append("The row under the header holds units or labels, so it was left out.")
+        body = body[1:]
+    repeats = np.ones(len(body), dtype=bool)
+    for name, column in zip(names, grid.columns, strict=True):
+        if name and repeats.any():
+            repeats &= to_mask(pc.equal(column, name))[body]
+    if repeats.any():
+        notes.append(f"Rows that repeat the header were left out ({repeats.sum():,}).")
+    return body[~repeats]
