@@ -134,13 +134,18 @@ class WorstEnvironmentLoss(EnvironmentLoss):
     def __init__(self, train: Dataset, rate: float) -> None:
         super().__init__(train)
         self._rate = rate
-        self._log_weights = np.where(self.sizes > 0, 0, -np.inf).astype(np.float32)
+        # Kept on the device from the first step, so that no step waits for a copy.
+        self._state: tuple[Tensor, Tensor] | None = None
 
     def training_loss(self, scores: Tensor, y: Tensor, environment: Tensor, step: int) -> Tensor:
         losses = self.row_losses(scores, y)
-        gaps = self.by_environment(losses, environment)[0] * _trust(losses.new_tensor(self.sizes))
-        self._log_weights += self._rate * gaps.detach().cpu().numpy()
-        return losses.mean() + losses.new_tensor(self._log_weights).softmax(dim=0) @ gaps
+        if self._state is None:
+            sizes = losses.new_tensor(self.sizes)
+            self._state = _trust(sizes), sizes.sign().log()
+        trust, log_weights = self._state
+        gaps = self.by_environment(losses, environment)[0] * trust
+        log_weights += self._rate * gaps.detach()
+        return losses.mean() + log_weights.softmax(dim=0) @ gaps
 
     def validation_loss(self, scores: Tensor, y: Tensor, environment: Tensor) -> Tensor:
         losses = self.row_losses(scores, y)
