@@ -4,6 +4,8 @@ On a CPU, products and decompositions go to numpy. It computes only half of Mᵀ
 BLAS, unlike torch's, uses the widest instructions of AMD's processors.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +21,17 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     if left.is_cpu:
         return torch.from_numpy(left.numpy() @ right.numpy())
     return left @ right
+
+
+@contextmanager
+def threads_left_to_numpy() -> Iterator[None]:
+    """Idle threads spin for a while, so two libraries that take quick turns block each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _eigenpairs(square: Tensor) -> tuple[Tensor, ...]:

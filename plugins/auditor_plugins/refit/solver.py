@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditor_plugins.refit.axes import Axes, centre, product, sum_of_squares
+from auditor_plugins.refit.axes import Axes, centre, product, sum_of_squares, threads_left_to_numpy
 from auditor_plugins.refit.links import Link, link_of, mean_of, weight_of
 from auditor_plugins.refit.newton import Design, minimise
 
@@ -83,6 +83,7 @@ class Problem:
         penalties: Tensor = largest * (smallest / largest) ** steps
         return penalties
 
+    @threads_left_to_numpy()
     def solve(
         self,
         penalties: Tensor,
