@@ -60,6 +60,17 @@ def test_coarser_voxels_are_block_means(cohort):
     np.testing.assert_allclose(arrays.affine[:3, 3], 0.5)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+def test_a_small_object_anywhere_in_a_long_image_gives_block_means(cohort, dtype):
+    random, images = np.random.default_rng(0), np.zeros((6, 10, 8, 60), dtype)
+    for image in images:
+        corners = np.sort(random.integers(image.shape, size=(2, 3)), axis=0)
+        image[tuple(map(slice, corners[0], corners[1] + 1))] = 3 if dtype == "u1" else -256
+    paths = [cohort.add(f"{number}.nii.gz", image) for number, image in enumerate(images)]
+    expected = images.reshape(6, 5, 2, 4, 2, 30, 2).mean(axis=(2, 4, 6))
+    np.testing.assert_allclose(cohort.read(*paths, resolution=2).arrays.read(), expected, rtol=1e-6)
+
+
 @pytest.mark.parametrize(("tilt", "resolution"), [(0, 4), (0, 2.5), (0.3, 4)])
 def test_a_one_voxel_lesion_keeps_its_size_and_place(cohort, tilt, resolution):
     grid = as_setting(
@@ -159,10 +170,12 @@ def test_damaged_files_are_named_and_leave_nothing_behind(cohort):
     huge.set_data_shape((10_000,) * 3)
     flipped = bytearray(gzip.compress(whole, compresslevel=0))
     flipped[-100] ^= 1
+    unknown_block = gzip.compress(whole[:-99]) + gzip.compress(b"")[:10] + b"\xff" * 99
     for name, content, cause in [
         ("a.nii", whole[:-9], "truncated"),
         ("b.nii.gz", gzip.compress(whole)[:-900], "truncated"),
         ("c.nii.gz", flipped, "damaged"),
+        ("g.nii.gz", unknown_block, "damaged"),
         ("d.nii", b"", "not a NIfTI"),
         ("e.nii", b"text" * 200, "not a NIfTI"),
         ("f.nii", huge.binaryblock + bytes(99), "10,000 × 10,000 × 10,000"),

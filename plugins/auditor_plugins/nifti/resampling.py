@@ -80,10 +80,11 @@ def _contract(volume: Voxels, shares: list[Voxels]) -> Voxels:
     """NIfTI stores z slowest, so a slab of planes is contiguous, and fits the processor's cache."""
     box = _occupied(volume.T)
     z, y, x = (share[:, side] for share, side in zip(shares[::-1], box, strict=True))
-    planes, reached = np.zeros((len(z), len(y), len(x)), np.float32), z.any(axis=1).nonzero()[0]
+    planes = np.zeros((len(z), len(y), len(x)), np.float32)
+    reached = np.flatnonzero(z.sum(axis=1))
     for start in range(0, len(reached), _PLANES_AT_ONCE):
         targets = reached[start : start + _PLANES_AT_ONCE]
-        sources = _extent(z[targets].any(axis=0))
+        sources = _extent(z[targets].sum(axis=0))
         slab = volume.T[box][sources].astype(np.float32, order="C", copy=False)
         mean = z[targets, sources] @ slab.reshape(len(slab), -1)
         planes[targets] = y @ mean.reshape(-1, *slab.shape[1:]) @ x.T

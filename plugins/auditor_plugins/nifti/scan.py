@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import nibabel
 import numpy as np
@@ -24,7 +24,9 @@ MOST_VOXELS = 300_000_000
 _MOST_VOLUMES = 10_000
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # By NIfTI's codes for metres and microns.
 _BEST_GZIP_RATIO = 1032
-_DAMAGE = OSError, EOFError, ValueError, zlib.error, zlib_ng.error, ImageFileError, HeaderDataError
+# zlib-ng's stubs declare its exception as an instance.
+_BAD_GZIP = zlib.error, cast(type[Exception], zlib_ng.error)
+_DAMAGE = (OSError, EOFError, ValueError, ImageFileError, HeaderDataError, *_BAD_GZIP)
 
 
 @dataclass(frozen=True)
@@ -44,22 +46,14 @@ class Scan:
 
     def read(self) -> NDArray[Any]:
         """Voxels as stored if they are integers, or else scaled float32, perhaps not finite."""
-        # zlib-ng inflates a scan twice as fast as zlib does, and a mask twenty times.
-        zipped = _is_zipped(self.data_file)
-        with (
-            _explained(self.path),
-            gzip_ng.open(self.data_file)
-            if zipped
-            else ImageOpener(str(self.data_file)).fobj as file,
-            np.errstate(all="ignore"),
-        ):
+        with _explained(self.path), _open(self.data_file) as file, np.errstate(all="ignore"):
             stored = ArrayProxy(file, self.storage, mmap=False)
             voxels: NDArray[Any] = stored[..., self.volumes[0]]
             if len(self.volumes) > 1:
                 rest = (stored[..., volume] for volume in self.volumes[1:])
                 voxels = sum(rest, voxels.astype(float)) / len(self.volumes)
             # gzip compares its checksum only at the end of the file.
-            while zipped and file.read(2**20):
+            while _is_zipped(self.data_file) and file.read(2**20):
                 pass
             return voxels.astype(np.float32, copy=False) if voxels.dtype.kind == "f" else voxels
 
@@ -99,6 +93,13 @@ def open_scan(path: Path, volume: int | Literal["mean"] | None) -> Scan:
     oriented = bool(header["sform_code"] or header["qform_code"])
     storage = ((*shape, count), proxy.dtype, proxy.offset, proxy.slope, proxy.inter)
     return Scan(path, grid, oriented, data_file, storage, _chosen_volumes(path, count, volume))
+
+
+def _open(path: Path) -> Any:
+    """zlib-ng inflates a scan twice as fast as zlib does, and a mask twenty times."""
+    if _is_zipped(path):
+        return gzip_ng.open(path)  # type: ignore[no-untyped-call]
+    return ImageOpener(str(path)).fobj
 
 
 def _is_zipped(path: Path) -> bool:
