@@ -142,3 +142,26 @@ def test_a_marginalised_prediction_is_not_faulted_for_omitting_the_confounder():
     context.predictions = {FitRequest("refit"): Predictions(FitRequest("refit"), (fit,))}
     section = Calibration().run(data, context)
     assert "concern" not in {finding.outcome for finding in section.findings}
+
+
+def test_one_fault_in_groups_with_different_predictions_is_no_gap():
+    frame = cohort()
+    frame["x"] += 1.5 * (frame.site == "B") + (frame.age - 50) / 20
+    frame["y"] = np.random.default_rng(1).binomial(1, expit(frame.x))
+    section = calibration(frame, expit(2.5 * frame.x), confounders=("age",))
+    assert concerns(section, "code") == ["miscalibration"]
+
+
+def test_errors_beyond_the_usual_predictions_are_found_in_their_site():
+    frame = cohort(3000)
+    frame["x"] += 8 * (frame.site == "B")
+    frame["y"] = np.random.default_rng(1).normal(frame.x.clip(upper=5))
+    section = calibration(frame, frame.x, holdout=("B",))
+    assert outcomes(section)["calibration-gap"] == "inconclusive"
+    assert concerns(section, "environment") == ["B"]
+
+
+def test_a_model_that_learned_nothing_still_shows_a_change_of_level():
+    frame = cohort(2000, lambda frame: 1.0 * (frame.site == "B"))
+    data = make_dataset(frame, target="y", environment="site", holdout=("B",))
+    assert outcomes(run_check(Calibration(), data, ("linear",)))["calibration-gap"] == "concern"

@@ -27,12 +27,13 @@ class Calibration(Check):
     how = (
         "The outcome less the prediction is fitted as a level, a tilt and a bend in the "
         "prediction's rank. The calibration error is the root mean square of that curve, less the "
-        "part that noise adds. A gap is the same distance between the curves of two groups: an "
-        "environment or a confounder's stratum, and the rows that it is compared with."
+        "part that noise adds. A gap is the same size for the difference, at the same prediction, "
+        "between an environment or a confounder's stratum and the rows that it is compared with."
     )
     assumes = (
-        "Finer departures than a bend show only in the reliability plots. Each side of a gap needs "
-        "20 independent rows. Error rates are reported and not tested."
+        "Finer departures than a bend show only in the reliability plots, so both are lower "
+        "bounds. Each side of a gap needs 20 independent rows, and predictions in common. Error "
+        "rates are reported and not tested."
     )
     settings: CalibrationSettings
 

@@ -1,5 +1,6 @@
 """One method's calibration and error rates: overall, by environment and by confounder."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self, get_args
 
@@ -9,8 +10,8 @@ from auditor.api import Dataset, Estimate, Measure, Predictions, Scale, SplitKin
 from auditor_plugins.calibration.error_curve import (
     ErrorCurve,
     as_probabilities,
+    average,
     commonest_classes,
-    gap,
 )
 from auditor_plugins.calibration.rates import error_rates
 from auditor_plugins.calibration.strata import (
@@ -22,6 +23,17 @@ from auditor_plugins.calibration.strata import (
 )
 from auditor_plugins.reliance.scored import Scored
 
+# Predictions this close count as the same, as a share of the target's typical deviation.
+_SAME_PREDICTION = 0.1
+
+
+def typical_deviation(data: Dataset) -> float:
+    """The target's mean absolute deviation, which is small for a rare class."""
+    if data.task != "multiclass":
+        return float(np.abs(data.y - data.y.mean()).mean())
+    shares = np.sort(np.bincount(data.y))[-6:] / len(data)
+    return float((2 * shares * (1 - shares)).mean())
+
 
 @dataclass(frozen=True)
 class Line:
@@ -29,6 +41,8 @@ class Line:
 
     stratum: Stratum
     rates: dict[str, Estimate]
+    elsewhere: float
+    """For an environment, the most that the calibration error can be in those other rows."""
 
 
 @dataclass(frozen=True)
@@ -52,20 +66,22 @@ class Card:
         ]
         strata += environment_strata(data, predictions) + confounder_strata(everything)
 
-        curves: dict[int, ErrorCurve] = {}
+        step = _SAME_PREDICTION * typical_deviation(data) or 1.0
 
         def line(stratum: Stratum) -> Line:
-            rates = {}
-            if scale != "label":
-                for side in (stratum.scored, *(side for pair in stratum.pairs for side in pair)):
-                    curves[id(side)] = curves.get(id(side)) or ErrorCurve.of(side, classes)
-                if scale == "mean":
-                    rates["calibration_error"] = curves[id(stratum.scored)].error()
-                if stratum.pairs:
-                    pairs = [(curves[id(a)], curves[id(b)]) for a, b in stratum.pairs]
-                    rates["calibration_gap"] = gap(pairs)
+            rates, elsewhere = {}, math.nan
+            if scale == "mean":
+                rates["calibration_error"] = ErrorCurve.of(stratum.scored, classes).length()
+                if stratum.pairs and stratum.environment is not None:
+                    others = [ErrorCurve.of(other, classes).length() for _, other in stratum.pairs]
+                    elsewhere = max(each.high for each in others)
+            if scale != "label" and stratum.pairs:
+                gaps = [ErrorCurve.between(*pair, classes, step) for pair in stratum.pairs]
+                rates["calibration_gap"] = replace(
+                    average(gaps).length(), n=len(stratum.scored.rows)
+                )
             rates |= error_rates(stratum.scored, scale)
-            return Line(replace(stratum, pairs=()), rates)
+            return Line(replace(stratum, pairs=()), rates, elsewhere)
 
         return cls(predictions.request.method, scale, tuple(map(line, strata)))
 

@@ -29,8 +29,9 @@ def exhibits(cards: list[Card], data: Dataset) -> list[Block]:
         "Calibration in each group",
         f"In {unit}, with 95% intervals. Bias is the mean prediction less the mean outcome. "
         "Calibration error is the typical distance between a prediction and the average outcome of "
-        "rows that are given it. The gap is how far those errors are from the ones that models "
-        "with the same training make elsewhere.",
+        "rows that are given it. The gap is how far that average is from the one elsewhere, for "
+        "the same prediction by models with the same training. Both are lower bounds: they follow "
+        "a level, a tilt and one bend, and miss finer departures.",
     )
     rates = _table(
         cards,

@@ -2,37 +2,43 @@
 
 import math
 
-import numpy as np
-
 from auditor.api import Dataset, Finding, Outcome, format_number, holm, judge
 from auditor_plugins.calibration.card import Card, Line
 from auditor_plugins.performance.drops import FEWEST_UNITS
 from auditor_plugins.reliance.intervals import with_interval
 
 _Judged = list[tuple[Line, Outcome]]
-
-
-def tolerance(data: Dataset, minimum: float) -> float:
-    """`minimum` times the target's mean absolute deviation, so that a rare class is held closer."""
-    if data.task != "multiclass":
-        return minimum * float(np.abs(data.y - data.y.mean()).mean())
-    shares = np.sort(np.bincount(data.y))[-6:] / len(data)
-    return minimum * float((2 * shares * (1 - shares)).mean())
+_RECALIBRATE = (
+    "Recalibrate on rows that the model was not trained on before using its numbers as they stand. "
+    "Its ranking of rows may still be sound."
+)
+_COARSE = " A departure finer than one bend is not measured."
 
 
 def findings(cards: list[Card], data: Dataset, smallest: float, alpha: float) -> list[Finding]:
-    """Half of `alpha` goes to the overall tests, and half to the gaps."""
-    overall = _judge([list(c.lines[:1]) for c in cards], "calibration_error", smallest, alpha / 2)
-    gaps = _judge([list(card.lines) for card in cards], "calibration_gap", smallest, alpha / 2)
+    """Of `alpha`, 40% goes to the overall tests, 50% to the gaps and 10% to lone environments."""
+    overall = _judge([list(c.lines[:1]) for c in cards], "calibration_error", smallest, 0.4 * alpha)
+    gaps = _judge([list(card.lines) for card in cards], "calibration_gap", smallest, 0.5 * alpha)
+    compared = [[line for line in c.lines if not math.isnan(line.elsewhere)] for c in cards]
+    places = _judge(compared, "calibration_error", smallest, 0.1 * alpha)
     found = []
-    for card, own, differences in zip(cards, overall, gaps, strict=True):
-        found.append(_overall(card, own, data, smallest))
-        if card.scale == "label":
-            continue
+    for card, own, differences, alone in zip(cards, overall, gaps, places, strict=True):
+        whole = _overall(card, own, data, smallest)
         kinds = [None] * (len(data.environments) > 1) + [str(name) for name in data.z.columns]
-        for confounder in kinds:
-            judged = [each for each in differences if each[0].stratum.confounder == confounder]
-            found.append(_gap(card, confounder, judged, data, smallest))
+        between = [
+            _gap(
+                card,
+                kind,
+                [e for e in differences if e[0].stratum.confounder == kind],
+                data,
+                smallest,
+            )
+            for kind in kinds
+            if card.scale != "label"
+        ]
+        if not any(f.outcome == "concern" and f.confounder is None for f in (whole, *between)):
+            whole = _in_one_environment(card, alone) or whole
+        found += [whole, *between]
     lines = (line for card in cards for line in card.lines)
     if any(math.isnan(rate.value) for line in lines for rate in line.rates.values()):
         message = (
@@ -82,18 +88,42 @@ def _overall(card: Card, judged: _Judged, data: Dataset, smallest: float) -> Fin
     if outcome == "concern":
         return finding(
             outcome,
-            f"The {what} cannot be taken at face value{where}: they are typically {error} from "
-            f"the average outcome of rows that are given them.{_direction(line)}",
-            "Recalibrate on rows that the model was not trained on before using its numbers as "
-            "they stand. Its ranking of rows may still be sound.",
+            f"The {what} cannot be taken at face value{where}: they are typically at least {error} "
+            f"from the average outcome of rows that are given them.{_direction(line)}",
+            _RECALIBRATE,
         )
     if outcome == "clear":
         bound = format_number(smallest)
-        return finding(outcome, f"The {what} match the outcomes to within {bound}{where}.")
+        return finding(outcome, f"The {what} match the outcomes to within {bound}{where}.{_COARSE}")
     return finding(
         outcome,
         f"Miscalibration of {card.method}{where} is neither shown nor ruled out: its calibration "
-        f"error is {error}.",
+        f"error is {error}.{_COARSE}",
+    )
+
+
+def _in_one_environment(card: Card, judged: _Judged) -> Finding | None:
+    """A model may be off only for predictions that it seldom makes elsewhere, which is no gap."""
+    worse = [
+        line
+        for line, outcome in judged
+        if outcome == "concern" and line.rates["calibration_error"].low > line.elsewhere
+    ]
+    if not worse:
+        return None
+    line = max(worse, key=lambda line: line.rates["calibration_error"].low)
+    return Finding(
+        code="miscalibration",
+        outcome="concern",
+        message=(
+            f"The predictions of {card.method} cannot be taken at face value {line.stratum.place}: "
+            f"they are typically at least {with_interval(line.rates['calibration_error'])} from "
+            f"the average outcome of rows that are given them, which is more than in "
+            f"{line.stratum.against}.{_direction(line)}"
+        ),
+        advice=_RECALIBRATE,
+        method=card.method,
+        environment=line.stratum.environment,
     )
 
 
@@ -111,14 +141,15 @@ def _gap(
         message = (
             f"The calibration of {card.method} differs between {between}. Given the same "
             f"prediction, the average outcome {worst.stratum.place} and in {worst.stratum.against} "
-            f"differs by {with_interval(worst.rates['calibration_gap'])}."
+            f"differs by at least {with_interval(worst.rates['calibration_gap'])}."
             f"{_direction(worst, f' {worst.stratum.place}')}{more}"
         )
         advice = "Recalibrate the model, and choose any threshold, separately for each such group."
     elif not judged:
         message = (
             f"The calibration of {card.method} cannot be compared between {between}: that takes "
-            f"{FEWEST_UNITS} independent rows on each side, scored by the same model."
+            f"{FEWEST_UNITS} independent rows on each side, given like predictions by the same "
+            "model."
         )
     else:
         own = [line for line in card.lines if line.stratum.confounder == confounder]

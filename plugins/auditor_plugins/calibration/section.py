@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from auditor.api import CheckContext, Dataset, Finding, Predictions, Section
-from auditor_plugins.calibration.card import Card
+from auditor_plugins.calibration.card import Card, typical_deviation
 from auditor_plugins.calibration.exhibits import exhibits
-from auditor_plugins.calibration.findings import findings, summary, tolerance
+from auditor_plugins.calibration.findings import findings, summary
 from auditor_plugins.calibration.strata import shown_environments
 
 _OWN = " The refit is judged here with each row's own confounders, not averaged over them."
@@ -22,7 +22,7 @@ def calibration_section(data: Dataset, minimum: float, context: CheckContext) ->
             f"Calibration covers the {shown} largest of {len(data.environments)} environments."
         )
     cards = [Card.of(_with_own_confounders(each), data) for each in results]
-    found = findings(cards, data, tolerance(data, minimum), context.alpha)
+    found = findings(cards, data, minimum * typical_deviation(data), context.alpha)
     controlled = bool(data.roles.confounders) and any(each.marginalised for each in results)
     seen = bool(data.supplied) and data.roles.trained_on in ("training", "all")
     return Section(
