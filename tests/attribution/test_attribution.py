@@ -127,3 +127,16 @@ def test_trained_methods_share_one_model_of_the_sites(monkeypatch):
     each = [value(section, "drop_total", "linear", environment=name) for name in "ABC"]
     overall = np.average(each, weights=np.bincount(data.environment))
     assert value(section, "drop_total", "linear") == pytest.approx(overall)
+
+
+def test_a_steep_loss_under_moved_inputs_is_no_changed_relation():
+    found = []
+    for seed in range(6):
+        frame, _, rng = sites(1500, move=1.5, seed=seed)
+        frame["y"] = rng.normal(frame.b + frame.a**2)
+        section = attribution(frame, frame.b)
+        found.append(measure(section, "drop_concept", method="own"))
+        part = value(section, "feature_covariate_part", feature="a")
+        assert part == pytest.approx(value(section, "drop_total"), rel=0.04)
+    assert sum(each.low < 0 < each.high for each in found) >= 5
+    assert abs(np.mean([each.value for each in found])) < 0.1

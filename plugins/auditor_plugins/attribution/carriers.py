@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from auditor.api import Dataset, Estimate, Floats, Ints, Mask, standard_error
 from auditor_plugins.attribution.parts import Comparison
-from auditor_plugins.data_quality.bins import Bins
+from auditor_plugins.data_quality.bins import Bins, is_category
 
 _MOST_NAMED = 5
 _MOST_CLASSES = 6
@@ -40,28 +41,46 @@ def find_carriers(each: Comparison, data: Dataset) -> Carriers:
     covariate, concept = {}, {}
     for name, values in data.x.items():
         bins = Bins.of(values.iloc[each.rows], ranges, 2 * ranges)
-        covariate[str(name)] = _moved(bins, each.away, each.loss, unit)
+        trend = _trend(bins, values.iloc[each.rows], each.away, each.loss)
+        covariate[str(name)] = _moved(bins, each.away, each.loss, trend, unit)
         concept[str(name)] = _changed(bins, each.away, errors, weights, rows_per_unit)
     return Carriers(each.left_out, _standing_out(covariate), _standing_out(concept))
 
 
-def _moved(bins: Bins, away: Mask, loss: Floats, unit: Ints) -> Estimate:
+def _trend(bins: Bins, values: pd.Series, away: Mask, loss: Floats) -> Floats:
+    """The part of each row's loss that a line within its bin explains. A feature moves within its
+    bins too, which would otherwise count as a changed relation."""
+    if is_category(values):
+        return np.zeros(len(loss))
+    codes, numbers = bins.codes, values.fillna(0).to_numpy(dtype=float)
+    numbers = numbers - bins.means(numbers, np.ones(len(loss)))[codes]
+    at_home, there = (bins.means(numbers, side.astype(float)) for side in (~away, away))
+    within = numbers - np.where(away, there[codes], at_home[codes])
+    # A tenth of the bin's whole spread keeps the line flat where only the side sets the value.
+    spread = bins.totals(within**2 + 0.1 * (numbers - within) ** 2)
+    varies = spread > 1e-12 * bins.totals(values.fillna(0).to_numpy(dtype=float) ** 2)
+    slopes = np.divide(bins.totals(within * loss), spread, where=varies, out=0 * spread)
+    return np.asarray(slopes[codes] * numbers)
+
+
+def _moved(bins: Bins, away: Mask, loss: Floats, trend: Floats, unit: Ints) -> Estimate:
     """The covariate part of the drop, were this feature the only input."""
     q, p = (bins.totals(side / side.sum()) for side in (away, ~away))
-    typical = bins.means(loss, np.where(away, 1 / away.sum(), 1 / (~away).sum()))
     shared = p * q / (p + q).clip(1e-300)
     if not shared.any():
         return Estimate(math.nan)
     shared /= shared.sum()
-    at_home, there = (bins.means(loss, side.astype(float)) for side in (~away, away))
-    value = float((shared - p) @ at_home + (q - shared) @ there)
-    # Each row moves its bin's share, and its bin's mean loss.
-    side = np.where(away, 1 / away.sum(), -1 / (~away).sum())
-    codes = bins.codes
-    by_share = typical[codes] - np.where(away, q @ typical, p @ typical)
-    kept = np.where(away, (shared / q.clip(1e-300))[codes], (shared / p.clip(1e-300))[codes])
-    by_loss = (1 - kept) * (loss - np.where(away, there[codes], at_home[codes]))
-    error = standard_error(side * (by_share + by_loss), unit)
+    codes, side = bins.codes, np.where(away, 1 / away.sum(), -1 / (~away).sum())
+    at_home, there = (bins.means(loss - trend, own.astype(float)) for own in (~away, away))
+    change = there - at_home
+    value = float(side @ loss - shared @ change)
+    # Each row moves its side's mean loss, its bin's mean loss, and its bin's weight.
+    own, other = np.where(away, q[codes], p[codes]), np.where(away, p[codes], q[codes])
+    by_side = loss - np.where(away, loss[away].mean(), loss[~away].mean())
+    by_bin = loss - trend - np.where(away, there[codes], at_home[codes])
+    by_weight = np.sign(side) * (change - shared @ change)[codes] * other / (own + other)
+    influence = side * (by_side - shared[codes] / own * (by_bin + by_weight))
+    error = standard_error(influence, unit)
     p_value = float(stats.norm.sf(value / error)) if error else 1.0
     return Estimate(value, value - 1.96 * error, value + 1.96 * error, p_value, len(loss), error)
 

@@ -1,10 +1,12 @@
 """Pairs each left-out group's rows with unseen rows of the environments that were trained on."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
+import pandas as pd
 
-from auditor.api import CheckContext, Dataset, Ints, Predictions
+from auditor.api import CheckContext, Dataset, Floats, Ints, Predictions
 from auditor_plugins.attribution.overlap import Densities, balanced_sample
 from auditor_plugins.attribution.parts import Comparison, losses
 from auditor_plugins.performance.drops import FEWEST_UNITS
@@ -12,6 +14,7 @@ from auditor_plugins.shift.inputs import measured_inputs
 
 _MOST_ROWS = 150_000
 _MOST_TRAINING_ROWS = 6_000
+_MOST_MOVED = 3
 
 
 def find_comparisons(
@@ -46,11 +49,32 @@ def find_comparisons(
     x = measured_inputs(data, context).iloc[used]
     densities = Densities.fit(x, codes, data.unit[used], _MOST_TRAINING_ROWS, context)
 
+    @cache
+    def for_group(code: int) -> tuple[Floats, Floats]:
+        chance = densities.chance_of(code, sizes)
+        return chance, _most_moved(x, chance, context.seed)
+
     def weighted(each: Comparison) -> Comparison:
         code = int(np.searchsorted(present, groups.index(each.left_out)))
-        return replace(each, chance=densities.chance_of(code, sizes)[used.searchsorted(each.rows)])
+        chance, moved = for_group(code)
+        rows = used.searchsorted(each.rows)
+        return replace(each, chance=chance[rows], moved=moved[rows])
 
     return {method: [weighted(each) for each in own] for method, own in found.items()}
+
+
+def _most_moved(x: pd.DataFrame, chance: Floats, seed: int) -> Floats:
+    """The numeric columns whose level or spread goes most with `chance`, standardised."""
+
+    def standardised(frame: pd.DataFrame) -> Floats:
+        return ((frame - frame.mean()) / frame.std()).fillna(0).to_numpy().clip(-5, 5)
+
+    rows = balanced_sample(np.zeros(len(x), dtype=int), _MOST_TRAINING_ROWS, seed)
+    numbers = x.iloc[rows].select_dtypes("number")
+    values, centred = standardised(numbers), chance[rows] - chance[rows].mean()
+    # The square of a standard normal value has a standard deviation of √2.
+    ties = np.hypot(centred @ values, centred @ values**2 / 2**0.5)
+    return standardised(x[numbers.columns[np.argsort(-ties, kind="stable")[:_MOST_MOVED]]])
 
 
 def _compare(data: Dataset, fits: Predictions, used: Ints) -> Comparison | None:
@@ -69,4 +93,5 @@ def _compare(data: Dataset, fits: Predictions, used: Ints) -> Comparison | None:
         prediction=prediction,
         loss=losses(data, rows[kept], prediction),
         chance=np.full(kept.sum(), 0.5),
+        moved=np.empty((kept.sum(), 0)),
     )

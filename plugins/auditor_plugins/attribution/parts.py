@@ -31,6 +31,8 @@ class Comparison:
     loss: Floats
     chance: Floats
     """q / (p + q) at each row's inputs."""
+    moved: Floats
+    """(rows, a few): the standardised numbers that `chance` follows most, the first most."""
 
     @property
     def weights(self) -> Floats:
@@ -104,7 +106,8 @@ def _shared_rise(each: Comparison, effective: float) -> tuple[float, Floats]:
     """The coefficient of "away" in a weighted regression of the loss, and each row's influence.
 
     With exact weights it is the plain difference of weighted means. Estimated ones leave the sides
-    a little unlike, and the curves in π and in the prediction take up what that does to the loss.
+    a little unlike, and curves take up what that does to the loss: in π, in the prediction, and,
+    since a fitted π blurs them, in the inputs that moved most.
     """
     size = int(np.clip(effective // 40, 2, 12))
     confidence = each.prediction if each.prediction.ndim == 1 else each.prediction.max(axis=1)
@@ -112,6 +115,7 @@ def _shared_rise(each: Comparison, effective: float) -> tuple[float, Floats]:
     # Ranks bunch the extremes together, and a squared error grows fastest there.
     odds = np.log(each.chance / (1 - each.chance).clip(1e-12)).clip(-12, 12)
     design = [curves(each.chance, size), curves(confidence, size), odds[:, None]]
+    design += [np.vander(values, 5) for values in each.moved.T[: int(effective // 100)]]
     basis = orthonormal(root[:, None] * np.hstack(design))
     side, loss = (root * v - basis @ (basis.T @ (root * v)) for v in (each.away, each.loss))
     contrast = side / (side @ side)
