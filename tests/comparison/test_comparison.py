@@ -142,3 +142,13 @@ def test_a_paired_difference_is_a_t_test_on_subjects():
     plain = stats.ttest_rel(frame.x, frame.noise)
     assert found.p_value == pytest.approx(plain.pvalue)
     assert (found.low, found.high) == pytest.approx(tuple(plain.confidence_interval()))
+
+
+def test_the_worst_of_many_equal_sites_has_an_interval_that_allows_for_luck():
+    covered = 0
+    for seed in range(20):
+        frame = table(1600, seed, numeric=True).assign(site=np.arange(1600) % 40)
+        measures = compare(frame, scale="mean", own=2 * frame.x).measures
+        worst = next(each for each in measures if each.name == "worst_mse")
+        covered += worst.low < 1 < worst.high
+    assert covered >= 18

@@ -1,8 +1,6 @@
 """The section's charts and table."""
 
 from auditor.api import (
-    Estimate,
-    Interval,
     IntervalChart,
     Series,
     SplitKind,
@@ -14,14 +12,9 @@ from auditor_plugins.comparison.pairing import Yardstick
 from auditor_plugins.comparison.recommendation import Ranking
 from auditor_plugins.comparison.standings import Standing, pareto_front
 from auditor_plugins.performance.scorecard import CONSTANT, SCORE_NAMES
+from auditor_plugins.reliance.intervals import interval
 
 _SPLITS: dict[SplitKind, str] = {"id": "In distribution", "ood": "Out of distribution"}
-
-
-def _interval(label: str, series: str, estimate: Estimate) -> Interval:
-    return Interval(
-        label=label, series=series, value=estimate.value, low=estimate.low, high=estimate.high
-    )
 
 
 def _better(yardstick: Yardstick) -> str:
@@ -42,7 +35,10 @@ def score_table(standings: list[Standing], yardstick: Yardstick) -> TableBlock:
     width = 3
     if any(row[-1] for row in rows):
         width = len(columns)
-        caption += " The worst of many environments is partly the unluckiest, so it looks too bad."
+        caption += (
+            " The worst of many environments is partly the unluckiest, so it looks too bad. Its "
+            "interval allows for that."
+        )
     return TableBlock(
         title=f"{SCORE_NAMES[yardstick.score].capitalize()} of each method",
         caption=caption,
@@ -61,7 +57,7 @@ def lead_chart(rankings: list[Ranking]) -> IntervalChart:
         ),
         axis=f"Lead in {SCORE_NAMES[rankings[0].yardstick.score]}",
         intervals=tuple(
-            _interval(f"{ranking.best.method} over {other}", _SPLITS[ranking.split], lead.size)
+            interval(f"{ranking.best.method} over {other}", _SPLITS[ranking.split], lead.size)
             for ranking in rankings
             for other, lead in ranking.leads.items()
         ),

@@ -1,7 +1,7 @@
 """Differences between two predictors on the same rows, which are far surer than either score."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
@@ -56,6 +56,17 @@ def choose_yardstick(data: Dataset, results: list[Predictions]) -> Yardstick:
     lopsided = np.bincount(data.y).max() > _DOMINANT_SHARE * len(data)
     labels = any(each.scale == "label" for each in results)
     return Yardstick("log_loss" if lopsided and not labels else "accuracy")
+
+
+def allowing_for_choice(estimate: Estimate, among: int, upwards: bool) -> Estimate:
+    """For an estimate that was picked as the most extreme `among` several, and so partly by luck.
+
+    Its interval is stretched, on the side where the truth then lies, to Bonferroni's level.
+    """
+    stretch = float(stats.norm.isf(0.025 / among) / stats.norm.isf(0.025))
+    if upwards:
+        return replace(estimate, high=estimate.value + stretch * (estimate.high - estimate.value))
+    return replace(estimate, low=estimate.value - stretch * (estimate.value - estimate.low))
 
 
 def paired(first: Floats, second: Floats, data: Dataset) -> Estimate:

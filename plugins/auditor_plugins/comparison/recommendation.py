@@ -18,7 +18,7 @@ from auditor.api import (
     format_number,
     holm,
 )
-from auditor_plugins.comparison.pairing import Yardstick, paired
+from auditor_plugins.comparison.pairing import Yardstick, allowing_for_choice, paired
 from auditor_plugins.comparison.standings import Standing
 from auditor_plugins.performance.scorecard import CONSTANT, SCORE_NAMES
 
@@ -65,7 +65,10 @@ class Ranking:
         rejections = holm([size.p_value for size in sizes], _ALPHA)
         least = minimum * yardstick.unit(data)
         leads = {
-            other.method: Lead(size, rejected and size.value > least)
+            other.method: Lead(
+                allowing_for_choice(size, max(1, len(standings) - 1), upwards=False),
+                rejected and size.value > least,
+            )
             for other, size, rejected in zip(entrants[1:], sizes, rejections, strict=False)
         }
         return cls(split, yardstick, least, entrants[0], leads)

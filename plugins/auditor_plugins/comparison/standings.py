@@ -1,12 +1,12 @@
 """Each method's score on each kind of split, overall and in its worst environment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, get_args
 
 import numpy as np
 
 from auditor.api import CheckContext, Dataset, Estimate, Floats, Ints, Predictions, SplitKind
-from auditor_plugins.comparison.pairing import Yardstick
+from auditor_plugins.comparison.pairing import Yardstick, allowing_for_choice
 from auditor_plugins.performance.drops import FEWEST_UNITS
 
 
@@ -48,7 +48,10 @@ class Standing:
             worst = None
             if len(means) > 1:
                 code = min(means, key=means.__getitem__)
-                worst = data.environments[code], score(places[code])
+                there = allowing_for_choice(score(places[code]), len(means), yardstick.sign > 0)
+                # No accuracy is above 1, and no loss below 0.
+                high = min(there.high, 1.0) if yardstick.sign > 0 else there.high
+                worst = data.environments[code], replace(there, low=max(there.low, 0.0), high=high)
             return Result(score(np.arange(len(rows))), merits, worst)
 
         scored = [split for split in get_args(SplitKind) if len(predictions.rows(split))]
