@@ -75,7 +75,7 @@ class _Sample:
         """A mean of skewed, positive values, with its interval made on the log scale."""
         mean, influence = self.mean(values)
         error = standard_error(influence, self.unit)
-        factor = math.exp(min(self.t * error / mean, 50)) if mean > 0 else 1.0
+        factor = self._factor(mean, error)
         return Estimate(mean, mean / factor, mean * factor, n=self.n, standard_error=error)
 
     def r2(self, errors: Floats, y: Floats) -> Estimate:
@@ -85,9 +85,17 @@ class _Sample:
         variance, variance_influence = self.mean((y - self.weights @ y) ** 2)
         ratio = mse / variance
         error = standard_error((mse_influence - ratio * variance_influence) / variance, self.unit)
-        factor = math.exp(min(self.t * error / ratio, 50)) if ratio > 0 else 1.0
+        factor = self._factor(ratio, error)
         low, high = 1 - ratio * factor, 1 - ratio / factor
         return Estimate(1 - ratio, low, high, n=self.n, standard_error=error)
+
+    def _factor(self, value: float, error: float) -> float:
+        """How many times larger or smaller than its estimate a positive score may be."""
+        if value <= 0:
+            return 1.0
+        # Influences are of first order, and vanish for a nearly constant prediction. The squared
+        # error of the rows' own mean remains: χ²₁ / n, which is under 4 / n in 95% of samples.
+        return math.exp(min(self.t * math.hypot(error / value, 2 / self.effective_units()), 50))
 
     def accuracy(self, right: Floats) -> Estimate:
         value, influence = self.mean(right)

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -71,3 +72,10 @@ def test_one_class_has_no_auc_and_a_perfect_score_still_has_an_interval():
     assert scores["accuracy"].value == 1 and scores["accuracy"].low == pytest.approx(
         0.5655, abs=1e-3
     )
+
+
+def test_the_r2_of_a_constant_has_an_interval_that_holds_the_truth():
+    rows = rows_with(np.random.default_rng(0).normal(size=200))
+    draws = np.random.default_rng(1).normal(size=(200, 200))
+    found = [score(replace(rows, y=y), np.full(200, 0.02))["r2"] for y in draws]
+    assert np.mean([each.low <= -(0.02**2) <= each.high for each in found]) > 0.93
