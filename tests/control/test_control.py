@@ -193,3 +193,13 @@ def test_weights_for_two_binary_columns_are_the_exact_ones():
     exact = np.array([275, 225, 275, 225]) / np.bincount(cells)
     assert balancing_weights(data, terms) == pytest.approx(exact[cells], rel=0.01)
     assert balancing_weights(replace(data, y=cells % 2), terms) is None
+
+
+def test_balancing_frees_the_extremes_of_a_numeric_target_too():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=20_000)
+    frame = pd.DataFrame({"x": 0.0, "z": z, "y": rng.normal(0.6 * z)})
+    data = make_dataset(frame, target="y", confounders=("z",))
+    weights = balancing_weights(data, Terms.fit(data.z, 1))
+    apart = np.average((data.y - z) ** 2, weights=weights)
+    assert apart == pytest.approx(data.y.var() + z.var(), rel=0.02)

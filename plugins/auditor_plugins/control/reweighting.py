@@ -6,6 +6,7 @@ from scipy import optimize, special, stats
 from auditor.api import Dataset, Floats
 from auditor_plugins.control.held_out import whitening
 from auditor_plugins.refit.terms import Terms
+from auditor_plugins.reliance.bases import percentiles
 
 _FEWEST_EFFECTIVE_ROWS = 20
 _LARGEST_CORRELATION_LEFT = 0.1
@@ -15,15 +16,16 @@ def balancing_weights(rows: Dataset, terms: Terms) -> Floats | None:
     """(n,) weights with a mean of 1, for rows in which every confounder is known.
 
     They are the most even ones (entropy balancing) that keep the distributions of the target and
-    of b(z), and leave the target's rank uncorrelated with every column of b(z). None if the rows
-    overlap too little for that.
+    of b(z), and leave the target's normal score uncorrelated with every column of b(z). None if
+    the rows overlap too little for that.
     """
     if len(rows) < _FEWEST_EFFECTIVE_ROWS or np.ptp(rows.y) == 0:
         return None
     basis = terms.basis(rows.z)
     basis -= basis.mean(axis=0)
     basis = basis @ whitening(basis)
-    target = stats.zscore(stats.rankdata(rows.y))[:, None]
+    # Plain ranks would leave the extremes tied to z, and they weigh most in a squared error.
+    target = stats.zscore(special.ndtri(percentiles(rows.y)))[:, None]
     moments = np.hstack([target, target**2 - 1, basis, target * basis])
 
     def dual(tilt: Floats) -> tuple[float, Floats]:

@@ -15,14 +15,14 @@ def concurvity(sample: HeldOut, name: str) -> Estimate:
     own = sample.columns[name]
     left = _residual(sample.hidden[:, own], sample.hidden[:, sample.others(name)])
     worst = np.linalg.eigh(left.T @ left)[1][:, 0]
-    return _explained(sample.basis[:, own] @ worst, left @ worst, sample.rows.unit)
+    return _explained(sample.basis[:, own] @ worst, left @ worst, sample.rows.unit, len(worst))
 
 
 def mediated_share(sample: HeldOut, name: str) -> Estimate:
     """Of the variance of held-out f_X, the share that this confounder explains."""
     effect = sample.outputs["input_effect"] - sample.outputs["input_effect"].mean()
     basis = sample.basis[:, sample.columns[name]]
-    return _explained(effect, _residual(effect, basis), sample.rows.unit)
+    return _explained(effect, _residual(effect, basis), sample.rows.unit, basis.shape[1])
 
 
 def mediated_effect(sample: HeldOut, name: str) -> Floats:
@@ -65,12 +65,17 @@ def _residual(values: Floats, columns: Floats) -> Floats:
     return np.asarray((values - design @ coefficients) * math.sqrt(len(values) / freedom))
 
 
-def _explained(whole: Floats, left: Floats, unit: Ints) -> Estimate:
-    """1 − Σleft² / Σwhole², no lower than 0, with its interval made on the log of that ratio."""
+def _explained(whole: Floats, left: Floats, unit: Ints, columns: int) -> Estimate:
+    """1 − Σleft² / Σwhole², no lower than 0, with its interval made on the log of that ratio.
+
+    `columns` is how many functions of the confounder were tried on these rows.
+    """
     total, rest = float(whole @ whole), float(left @ left) + 1e-300
     if total < 1e-20:
         return Estimate(math.nan, n=len(unit), undefined_because="it does not vary")
-    # With nothing explained the rows show no spread, yet a few parts in n could have been missed.
-    error = math.hypot(standard_error(left**2 / rest - whole**2 / total, unit), 2 / len(unit))
+    # With nothing explained the rows show no spread, yet chance moves the share by χ²ₖ / n. That
+    # has a variance of 2k / n², and of twice that where the folds train on each other's rows.
+    chance = 2 * math.sqrt(columns) / len(np.unique(unit))
+    error = math.hypot(standard_error(left**2 / rest - whole**2 / total, unit), chance)
     value, low, high = (max(0.0, 1 - rest / total * math.exp(z * error)) for z in (0, Z_95, -Z_95))
     return Estimate(value, low, high, n=len(unit), standard_error=error)
