@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.metrics import mutual_info_score
 
 from auditor.api import Estimate, Estimator
@@ -143,3 +144,17 @@ def test_raising_a_negative_term_neither_makes_nor_hides_a_gap():
     assert all(0 <= e.low <= e.value <= e.high for e in after.values())
     gap = total(after) - after["predictive_information"].value
     assert gap == pytest.approx(total(before) - 0.30, abs=1e-6)
+
+
+def test_a_link_too_weak_to_learn_from_a_few_subjects_is_within_the_interval():
+    rng, covered = np.random.default_rng(0), 0
+    truth = 1 - stats.entropy([0.42, 0.58], base=2)
+    for _ in range(10):
+        a = rng.integers(2, size=250)
+        frame = pd.DataFrame({"a": a, "e": rng.integers(2, size=250), "who": range(250)})
+        frame["y"] = rng.binomial(1, 0.42 + 0.16 * a)
+        frame = frame.loc[frame.index.repeat(4)].reset_index(drop=True)
+        known = as_predictions(0.2 + 0.6 * frame.a.to_numpy(), frame[["a"]].to_numpy(), fits=5)
+        found = terms(frame, known, subject="who")["predictive_information"]
+        covered += found.low <= truth <= found.high
+    assert covered >= 9

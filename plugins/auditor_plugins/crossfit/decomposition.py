@@ -52,12 +52,17 @@ def decompose(sample: Sample, prediction: NDArray[Any], context: Context) -> Dec
         _gains(JointModel.of(sample, half, context), prediction, only_score)
         for half in (first, ~first)
     )
+    # A difference too small to be sure of is shrunk away, on seen and unseen rows alike. That hides
+    # up to about 1/2n nats for each parameter of the target's level in each environment.
+    levels = max(1, environment.max()) * (y.max() if sample.discrete else 2)
+    shrunk = float(levels / (unit.max() + 1))
     return Decomposition(
         **{
             name: _estimate(
                 np.where(first, one[name], other[name]),
                 np.where(first, other[name], one[name]),
                 unit,
+                shrunk,
             )
             for name in one
         },
@@ -105,11 +110,12 @@ def _mixed(weights: Floats, likelihoods: Floats) -> Floats:
     return np.asarray(np.logaddexp.reduce(weights + likelihoods, axis=1))
 
 
-def _estimate(seen: Floats, unseen: Floats, unit: Ints) -> Estimate:
+def _estimate(seen: Floats, unseen: Floats, unit: Ints, shrunk: float) -> Estimate:
     """From each row's score under the model that learned from it, and under the other one."""
     scores = (seen + unseen) / 2 * _BITS
     value = float(scores.mean())
     error = standard_error((scores - value) / len(scores), unit)
     # The two biases cancel only to first order. The interval allows for the whole of either.
     half = float(stats.t.ppf(0.975, unit.max()) * error + abs(np.mean(seen - unseen)) * _BITS / 2)
-    return Estimate(value, value - half, value + half, n=len(scores), standard_error=error)
+    high = value + half + shrunk * _BITS
+    return Estimate(value, value - half, high, n=len(scores), standard_error=error)

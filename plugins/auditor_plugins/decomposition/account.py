@@ -123,13 +123,14 @@ def summary(accounts: list[Account]) -> str:
         f"{PLACES[best.split].capitalize()}, {best.method} "
         + (f"scores highest ({score})" if others else f"has {score}")
         + f", and its predictions carry {format_estimate(told)} bits about the outcome."
+        + " That is a lower bound."
     ]
     if others:
         sentences.append(_against(best, others[0]))
     if best.terms[FROM_ENVIRONMENT].low > 0:
         bits = format_number(best.bits(FROM_ENVIRONMENT))
         sentences.append(
-            f"Of what its features say about the outcome, {bits} bits come from telling "
+            f"Of what its features say about the outcome, up to {bits} bits come from telling "
             "environments apart, which may not carry over to a new one."
         )
     sentences += [

@@ -20,6 +20,10 @@ from auditor_plugins.decomposition.identity import FROM_ENVIRONMENT, PREDICTIVE,
 from auditor_plugins.decomposition.terms import terms_by_split
 
 _SIGNS = {1.0: "+", -1.0: "−", 0.5: "+ ½", -0.5: "− ½"}
+_LOWER_BOUNDS = (
+    "The terms are lower bounds in size: a pattern too intricate to learn from these rows is "
+    "missed, and the true amount can then lie beyond its interval."
+)
 
 
 def decomposition_section(
@@ -73,8 +77,7 @@ def _chart(accounts: list[Account]) -> IntervalChart:
             "Conditional informativeness is what its features say about the outcome within an "
             "environment, and the residual is the part that its prediction discards. A model that "
             "is reliably wrong is informative too, so read the score in the legend. Bars are 95% "
-            "intervals. A pattern too intricate to learn from these rows is missed, so true "
-            "amounts may be larger."
+            f"intervals. {_LOWER_BOUNDS}"
         ),
         axis="Bits added",
         intervals=tuple(intervals),
@@ -105,7 +108,8 @@ def _table(groups: list[list[Account]]) -> TableBlock:
             "In bits, with 95% intervals. Y is the outcome, Ŷ the prediction, E the environment, "
             "and φ the model's score with the main directions of its features. The four halves "
             "need not cancel: their sum is what the features say about the outcome by telling "
-            "environments apart, and is negative if pooling environments hides information."
+            "environments apart, and is negative if pooling environments hides information. "
+            f"{_LOWER_BOUNDS} The sum of the halves is then too high."
         ),
         columns=("Method", "Term", *(PLACES[group[0].split].capitalize() for group in groups)),
         rows=tuple((*key, *values) for key, values in rows.items()),
