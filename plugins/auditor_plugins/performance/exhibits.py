@@ -6,8 +6,6 @@ from auditor.api import (
     OUTCOME_LABELS,
     Block,
     Dataset,
-    Estimate,
-    Interval,
     IntervalChart,
     SplitKind,
     TableBlock,
@@ -16,6 +14,7 @@ from auditor.api import (
 )
 from auditor_plugins.performance.findings import JudgedDrop
 from auditor_plugins.performance.scorecard import CONSTANT, SCORE_NAMES, Scorecard, heading
+from auditor_plugins.reliance.intervals import interval
 
 _SPLITS: dict[SplitKind, str] = {"id": "In distribution", "ood": "Out of distribution"}
 _MOST_ENVIRONMENTS = 40
@@ -34,12 +33,6 @@ def exhibits(cards: list[Scorecard], judged: list[JudgedDrop], data: Dataset) ->
     return blocks
 
 
-def _interval(label: str, series: str, estimate: Estimate) -> Interval:
-    return Interval(
-        label=label, series=series, value=estimate.value, low=estimate.low, high=estimate.high
-    )
-
-
 def _overall_chart(cards: list[Scorecard], score: str) -> IntervalChart:
     return IntervalChart(
         title=f"{heading(score)} of each method",
@@ -50,7 +43,7 @@ def _overall_chart(cards: list[Scorecard], score: str) -> IntervalChart:
         ),
         axis=heading(score),
         intervals=tuple(
-            _interval(card.method, _SPLITS[kind], scores[score])
+            interval(card.method, _SPLITS[kind], scores[score])
             for card in cards
             for kind, scores in card.overall.items()
             if score in scores
@@ -86,7 +79,7 @@ def _environment_chart(cards: list[Scorecard], data: Dataset, score: str) -> Int
         for card in cards:
             scores = card.by_environment.get(("ood", code)) or card.by_environment.get(("id", code))
             if scores and score in scores:
-                intervals.append(_interval(label, card.method, scores[score]))
+                intervals.append(interval(label, card.method, scores[score]))
     in_turn = not data.held_out and not data.supplied
     return IntervalChart(
         title=f"{heading(score)} in each environment" + ", when left out of training" * in_turn,

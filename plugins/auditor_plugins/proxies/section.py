@@ -11,7 +11,6 @@ from auditor.api import (
     Measure,
     Outcome,
     Section,
-    Series,
     TableBlock,
     XYChart,
     format_estimate,
@@ -21,6 +20,7 @@ from auditor.api import (
 from auditor_plugins.features.effects import FEWEST_UNITS, environment_groups
 from auditor_plugins.features.sampling import count_units, gapless, sample_rows
 from auditor_plugins.proxies.selection import Selection, select_proxies
+from auditor_plugins.reliance.intervals import points
 
 _MOST_ROWS = 20_000
 
@@ -128,13 +128,7 @@ def _exhibits(found: Selection, data: Dataset) -> list[Block]:
 
 
 def _curve(name: str, axis: str, estimates: list[Estimate]) -> XYChart:
-    series = Series(
-        name=name,
-        x=tuple(range(len(estimates))),
-        y=tuple(e.value for e in estimates),
-        low=tuple(e.low for e in estimates),
-        high=tuple(e.high for e in estimates),
-    )
+    series = points(name, list(range(len(estimates))), estimates)
     return XYChart(
         title=f"{name} as proxies are added",
         caption="In the order of the table. Lower is better, and the band is a 95% interval.",

@@ -6,7 +6,6 @@ from auditor.api import (
     Block,
     Dataset,
     Estimate,
-    Interval,
     IntervalChart,
     SplitKind,
     TableBlock,
@@ -15,6 +14,7 @@ from auditor.api import (
     format_number,
 )
 from auditor_plugins.performance.scorecard import SCORE_NAMES
+from auditor_plugins.reliance.intervals import interval
 from auditor_plugins.tiers.findings import headline
 from auditor_plugins.tiers.sets import SET_NAMES
 from auditor_plugins.tiers.signs import SIGNS
@@ -43,16 +43,11 @@ def exhibits(trials: list[Trial], data: Dataset) -> list[Block]:
         ),
         axis=SCORE_NAMES[shown].capitalize(),
         intervals=tuple(
-            Interval(
-                label=f"{trial.method}, {place}",
-                series=SET_NAMES[trial.key],
-                value=estimate.value,
-                low=estimate.low,
-                high=estimate.high,
+            interval(
+                f"{trial.method}, {place}", SET_NAMES[trial.key], trial.scores(kind, code)[shown]
             )
             for trial in trials
             for place, kind, code in places
-            for estimate in [trial.scores(kind, code)[shown]]
         ),
     )
     differences = TableBlock(

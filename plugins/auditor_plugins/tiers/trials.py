@@ -11,12 +11,11 @@ from auditor.api import (
     CheckContext,
     Dataset,
     Estimate,
-    Floats,
-    Ints,
     Predictions,
     SplitKind,
     standard_error,
 )
+from auditor_plugins.comparison.pairing import Yardstick
 from auditor_plugins.performance.drops import FEWEST_UNITS
 from auditor_plugins.performance.scorecard import Scorecard, Scores
 from auditor_plugins.tiers.sets import SetKey, requests_for
@@ -73,7 +72,10 @@ def run_trials(data: Dataset, context: CheckContext) -> list[Trial]:
 
 def _gain(smaller: Predictions, whole: Predictions, kind: SplitKind, data: Dataset) -> Estimate:
     rows = whole.rows(kind)
-    gains = _merit(smaller.scored(kind), rows, data) - _merit(whole.scored(kind), rows, data)
+    yardstick = Yardstick("accuracy" if data.classes else "mse")
+    gains = (yardstick.merits(smaller, kind, data) - yardstick.merits(whole, kind, data))[rows]
+    if not data.classes:
+        gains /= data.y[rows].var() or math.nan
     value, units = float(gains.mean()), len(np.unique(data.unit[rows]))
     if units < FEWEST_UNITS:
         return Estimate(value, n=len(rows))
@@ -82,11 +84,3 @@ def _gain(smaller: Predictions, whole: Predictions, kind: SplitKind, data: Datas
     half = float(stats.t.ppf(0.975, units - 1)) * error
     p_value = float(stats.t.sf(value / error, units - 1))
     return Estimate(value, value - half, value + half, p_value, len(rows), error)
-
-
-def _merit(prediction: Floats, rows: Ints, data: Dataset) -> Floats:
-    y = data.y[rows]
-    if not data.classes:
-        return np.asarray(-((y - prediction) ** 2) / (y.var() or math.nan))
-    chosen = prediction > 0.5 if prediction.ndim == 1 else prediction.argmax(axis=1)
-    return np.asarray(chosen == y, dtype=float)
