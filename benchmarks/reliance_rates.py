@@ -50,6 +50,9 @@ def draw(case: str, rows: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
         case "none, subjects":
             columns["subject"] = subject = np.arange(rows) // 10
             y, z, score = y[subject], z[subject], score[subject] + 0.1 * noise[3]
+        case "linear, subjects":
+            columns["subject"] = subject = np.arange(rows) // 5
+            y, z, score = y[subject], z[subject], (score + 0.6 * z)[subject] + 0.5 * noise[3]
         case "linear":
             score += 0.2 * z
         case "U-shaped":
@@ -62,9 +65,14 @@ def draw(case: str, rows: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
         case "one of two":
             columns["other"] = 0.9 * z + 0.5 * y + 0.45 * noise[3]
             score += 0.5 * z
-    return pd.DataFrame({"x": noise[0], "y": y, "z": z, **columns}), expit(
-        score
-    ) if binary else score
+    frame = pd.DataFrame({"x": noise[0], "y": y, "z": z, **columns})
+    return frame, expit(score) if binary else score
+
+
+def tagged(frame: pd.DataFrame) -> Dataset:
+    confounders = tuple(name for name in ("z", "other") if name in frame)
+    subject = "subject" if "subject" in frame else None
+    return make_dataset(frame, target="y", confounders=confounders, subject=subject)
 
 
 CASES = [
@@ -90,10 +98,7 @@ def main() -> None:
         counts: Counter[str] = Counter()
         for seed in range(options.seeds):
             frame, scores = draw(case, options.rows, seed)
-            confounders = tuple(name for name in ("z", "other") if name in frame)
-            subject = "subject" if "subject" in frame else None
-            data = make_dataset(frame, target="y", confounders=confounders, subject=subject)
-            section = audit_scores(Reliance(), data, scores)
+            section = audit_scores(Reliance(), tagged(frame), scores)
             counts.update(f"{f.confounder} {f.outcome}" for f in section.findings)
             small = (m for m in section.measures if m.p_value is not None and m.p_value < 0.05)
             counts.update(f"{m.confounder} p<0.05" for m in small)

@@ -1,0 +1,50 @@
+"""Gains and leads are those of the fitted models on new rows, which give the truth.
+
+The leader and the worst environment are picked from the same rows that measure them, so two cases
+make many of each exactly alike.
+"""
+
+from functools import cache, partial
+
+from scipy import special, stats
+
+from auditor_plugins.comparison import Comparison
+from truths._cases import WORLDS
+from truths._replay import about, reading, replay, score
+from truths._world import World, sites
+
+
+def readings(world, models, seed):
+    run = replay(Comparison(), world, seed, models)
+    among = cache(lambda method, *where: about(run.scored(method), *where))
+    measures = run.section.measures
+    for each in measures:
+        own = among(each.method, each.split, each.environment)
+        if each.name == "gain_over_constant":
+            name, y = "log_loss" if world.law.binary else "mse", run.rows.y
+            gain = score(name, among("constant", each.split, None)) - score(name, own)
+            unit = stats.entropy([y.mean(), 1 - y.mean()]) if world.law.binary else y.var()
+            yield reading(each, gain / unit)
+        elif each.name.startswith("worst_"):
+            yield reading(each, score(each.name.removeprefix("worst_"), own))
+        else:
+            behind = {m.method for m in measures if (m.name, m.split) == (each.name, each.split)}
+            [best] = set(models) - behind
+            name = each.name.removesuffix("_behind_best")
+            lead = score(name, among(best, each.split, None)) - score(name, own)
+            rival = "constant" if each.method == "constant" else ""
+            yield reading(each, lead if name == "accuracy" else -lead, rival)
+
+
+def _alike(binary):
+    """Six models, each misled by a noise column of its own."""
+    link = special.expit if binary else lambda margin: margin
+    world = World(sites(12, binary, lambda x1, x2, u: x1 - x2), rows=1800, columns=8)
+    models = {c: lambda t, c=c: link(t.x1 - t.x2 + 0.5 * t[c]) for c in world.covariates[2:]}
+    return partial(readings, world, models)
+
+
+CASES = {name: partial(readings, world, ("linear",)) for name, world in WORLDS.items()} | {
+    "binary, 6 equal models, 12 equal sites": _alike(True),
+    "numeric, 6 equal models, 12 equal sites": _alike(False),
+}
