@@ -1,7 +1,10 @@
 """How a running plugin reaches the engine and other plugins."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Protocol
+
+import pandas as pd
 
 from auditor.api.arrays import Floats
 from auditor.api.dataset import Dataset
@@ -37,6 +40,10 @@ class Context(Protocol):
 
     def read_table(self, source: Source) -> Table:
         """The source's files as one table, without its images."""
+
+    def read_column(self, cells: pd.Series, levels: Sequence[str] | None) -> pd.Series:
+        """A table's column, read as the data's were: numbers or, given `levels`, a category that
+        is spelled as those are. What was assumed goes into the report."""
 
     def backbone(self, id: str) -> Backbone:
         """That backbone, with the study's settings."""

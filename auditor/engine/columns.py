@@ -136,7 +136,7 @@ def _numbers(spellings: Spellings, kind: Kind | None, notes: list[str]) -> Float
         texts = spellings.listed(bounds)
         numbers[bounds] = [float(text.strip("<>≤≥=+ \t")) for text in texts]
         notes.append(
-            f"{format_count(spellings.rows(bounds), 'cell')} with a bound ({format_names(texts, most=3)}) "
+            f"{spellings.cells(bounds)} with a bound ({format_names(texts, most=3)}) "
             "read as the bound's number. To read them as missing, list them in table.missing."
         )
     _note_unread(spellings, stray, "number", notes)
@@ -180,7 +180,7 @@ def _holds_measurements(
     elif with_digit.any():
         raise InputError(
             f'Column "{spellings.name}" holds numbers, apart from '
-            f"{format_count(spellings.rows(stray), 'cell')} such as {spellings.locate(with_digit)}. Correct "
+            f"{spellings.cells(stray)} such as {spellings.locate(with_digit)}. Correct "
             "them, or tag the column --numeric to read them as missing, or --categorical."
         )
     else:
@@ -199,6 +199,6 @@ def _note_unread(spellings: Spellings, unread: Mask, what: str, notes: list[str]
     # Free text can name a person, so it is counted and not quoted.
     if unread.any():
         notes.append(
-            f"{format_count(spellings.rows(unread), 'cell')} with text in place of a {what} read as "
+            f"{spellings.cells(unread)} with text in place of a {what} read as "
             "missing. Tag the column categorical to keep the text."
         )

@@ -1,9 +1,12 @@
 """The engine's side of the contexts that plugins are given."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from auditor.api import (
     Backbone,
@@ -22,6 +25,8 @@ from auditor.api import (
     Table,
 )
 from auditor.engine import caches, loading
+from auditor.engine.columns import type_column
+from auditor.engine.levels import find_level
 from auditor.engine.registry import P, Registry
 from auditor.engine.study import Study
 
@@ -70,6 +75,15 @@ class JobContext:
         self.consulted.update(loader.id for loader in self.registry.all(Loader))
         plain = source.model_copy(update={"images": None, "image_column": None})
         return loading.load(self.study.model_copy(update={"data": plain}), self.registry, self)
+
+    def read_column(self, cells: pd.Series, levels: Sequence[str] | None) -> pd.Series:
+        column = type_column(cells, "numeric" if levels is None else "categorical")
+        self.notes += column.notes
+        if levels is None:
+            return column.values
+        known, found = list(levels), column.values.cat.categories
+        spelled = {level: find_level(known, level) or level for level in found}
+        return column.values.astype(object).map(spelled).astype("category")
 
     def backbone(self, id: str) -> Backbone:
         return self.create(Backbone, id)

@@ -15,10 +15,9 @@ from auditor.api import (
     format_names,
 )
 from auditor.engine import loading
-from auditor.engine.columns import Kind, type_column
+from auditor.engine.columns import Kind
 from auditor.engine.context import JobContext
 from auditor.engine.jobs import Job
-from auditor.engine.levels import find_level
 from auditor.engine.predictions_file import output_columns
 from auditor.engine.registry import Registry
 from auditor.engine.runner import Progress, Runner
@@ -101,17 +100,9 @@ def _frame(
     columns = {}
     for name, kind in kinds.items():
         blank = pd.Series(np.nan, index=table.cells.index, name=name)
-        column = type_column(table.cells.get(name, blank), kind)
-        for note in column.notes:
-            context.note(note)
-        values = column.values
-        if kind == "categorical":
-            known = list(card.levels[name])
-            spelled = {level: find_level(known, level) or level for level in values.cat.categories}
-            values = values.astype(object).map(spelled).astype("category")
-            if unseen := int((values.notna() & ~values.isin(known)).sum()):
-                context.note(
-                    f'{unseen:,} rows have a level of "{name}" that the model does not know.'
-                )
+        known = card.levels[name] if kind == "categorical" else None
+        values = context.read_column(table.cells.get(name, blank), known)
+        if known is not None and (unseen := int((values.notna() & ~values.isin(known)).sum())):
+            context.note(f'{unseen:,} rows have a level of "{name}" that the model does not know.')
         columns[name] = values.array
     return pd.DataFrame(columns, index=pd.RangeIndex(len(table.cells)))

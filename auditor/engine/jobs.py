@@ -33,7 +33,7 @@ from auditor.engine.context import JobContext
 from auditor.engine.fitting import fit_split
 from auditor.engine.registry import Registry
 from auditor.engine.splits import Splits, make_splits
-from auditor.engine.store import data_digest, stored, write_store
+from auditor.engine.store import data_digest, input_bytes, stored, write_store
 from auditor.engine.study import Study
 from auditor.engine.user_models import UserModels, gather
 
@@ -120,7 +120,7 @@ class PrepareJob(Job):
             models,
             Outline.of(data),
             data_digest(data),
-            input_bytes=int(data.x.memory_usage().sum() + data.z.memory_usage().sum()),
+            input_bytes(data),
         )
 
 

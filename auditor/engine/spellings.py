@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.api import Floats, Ints, Mask
+from auditor.api import Floats, Ints, Mask, format_count
 
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)"
 
@@ -80,6 +80,9 @@ class Spellings:
 
     def rows(self, which: Mask) -> int:
         return int(self.counts[which].sum())
+
+    def cells(self, which: Mask) -> str:
+        return format_count(self.rows(which), "cell")
 
     def locate(self, which: Mask) -> str:
         """The first of these and its place. For error messages: it must not enter a report."""

@@ -5,6 +5,7 @@ mapping is copy-on-write: a plugin that edits its input harms no other.
 """
 
 import hashlib
+import math
 import mmap
 import pickle
 from dataclasses import replace
@@ -13,6 +14,7 @@ from pathlib import Path
 from auditor.api import Dataset, InputError, Split
 
 _ALIGNMENT = 64
+_MOST_ARRAY_BYTES = 300 * 10**6
 
 
 def write_store(store: Path, data: Dataset, splits: tuple[Split, ...]) -> None:
@@ -46,6 +48,13 @@ def stored(store: Path) -> tuple[Dataset, tuple[Split, ...]]:
 def arrays_beside(store: Path) -> Path:
     """Where the rows' arrays are on a machine that was sent a copy of them."""
     return store.with_suffix(".npy")
+
+
+def input_bytes(data: Dataset) -> int:
+    """How much of the inputs a job holds in memory. Arrays are read in batches."""
+    arrays = 4 * len(data) * math.prod(data.arrays.shape) if data.arrays else 0
+    columns = data.x.memory_usage().sum() + data.z.memory_usage().sum()
+    return int(columns) + min(arrays, _MOST_ARRAY_BYTES)
 
 
 def data_digest(data: Dataset) -> str:

@@ -51,8 +51,18 @@ def read_population(
         )
     columns = {}
     for name, known in levels.items():
-        text = cells[name].astype("string").str.strip()
-        values = _numbers(text, path) if known is None else _levels(text, known)
+        try:
+            values = context.read_column(cells[name], known)
+        except InputError as error:
+            raise InputError(f'In the population table "{path.name}": {error}') from None
+        if known is not None:
+            values = values.where(values.isin(known))
+        elif (stray := cells[name][values.isna()].astype("string").str.contains(r"\d")).any():
+            raise InputError(
+                f'Column "{name}" of the population table "{path.name}" has '
+                f'"{cells[name][stray.idxmax()]}", which is not a plain number. Correct it, or '
+                "leave the cell blank."
+            )
         if values.isna().all():
             wanted = "numbers" if known is None else f"the levels {format_names(known)}"
             raise InputError(
@@ -66,22 +76,3 @@ def read_population(
             )
         columns[name] = values
     return pd.DataFrame(columns, index=cells.index)
-
-
-def _numbers(text: pd.Series, path: Path) -> pd.Series:
-    """Text with no digit is missing, and a bound such as 89+ is its number."""
-    numbers = pd.to_numeric(text.str.lstrip("<>≤≥= ").str.rstrip("+ "), errors="coerce")
-    stray = text[numbers.isna() & text.str.contains(r"\d", na=False)]
-    if len(stray):
-        raise InputError(
-            f'Column "{text.name}" of the population table "{path.name}" has "{stray.iloc[0]}", '
-            "which is not a plain number. Correct it, or leave the cell blank."
-        )
-    return numbers.astype(float).replace([np.inf, -np.inf], np.nan)
-
-
-def _levels(text: pd.Series, levels: Sequence[str]) -> pd.Series:
-    """An exact match comes first; failing that, case and a trailing ".0" do not matter."""
-    loose = {level.casefold(): level for level in levels}
-    relaxed = text.str.casefold().str.removesuffix(".0").map(loose)
-    return text.where(text.isin(levels), relaxed).astype("category")
