@@ -42,15 +42,16 @@ def readings(world, change, seed):
             yield reading(each, known[each.name, each.feature], detail)
 
 
-def _case(binary, change, level, x_mean, **more):
+def _case(binary, change, level, x_mean, count=2, **more):
     def response(x1, x2, u):
         return x1 + 0.3 * np.abs(x1) + (0.8 + change / 2 * u) * x2 + level * u
 
-    return partial(readings, World(sites(2, binary, response, x_mean=x_mean), **more), change)
+    return partial(readings, World(sites(count, binary, response, x_mean=x_mean), **more), change)
 
 
 CASES = {
     "binary, no shift": _case(True, 0, 0, 0),
+    "numeric, no shift, 6 sites": _case(False, 0, 0, 0, count=6),
     "binary, slope changed, inputs moved": _case(True, 1.2, -0.8, 0.6),
     "numeric, inputs moved, subjects": _case(False, 0, 0, 0.6, visits=4),
     "numeric, slope changed, level changed": _case(False, 1.6, 1, 0),

@@ -55,3 +55,15 @@ def test_a_target_that_only_the_site_decides_is_not_tested(holdout):
     assert run_check(Features(), data).findings[0].outcome == "inconclusive"
     assert "No covariate was shown" in run_check(Proxies(), data).summary
     assert all(finding.outcome != "concern" for finding in run_check(WhatIf(), data).findings)
+
+
+def test_one_wild_target_value_is_named_and_hides_no_change():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.normal(size=800), "b": rng.normal(size=800)})
+    frame["site"] = np.arange(800) % 2
+    frame["y"] = rng.normal(frame.a * frame.site + frame.b)
+    wild = frame.assign(y=frame.y.mask(frame.index == 5, 999_999.0))
+    for table, named in ((frame, False), (wild, True)):
+        section = run_check(Features(), make_dataset(table, target="y", environment="site"))
+        assert [each.feature for each in section.findings if each.outcome == "concern"] == ["a"]
+        assert ('1 row has a value of "y" far beyond' in section.summary) == named

@@ -145,11 +145,13 @@ def _compare(
         # The largest of the differences that pass any correction, or else the most significant.
         sure = p_values * contrasts.p_value.size * _MOST_CLASSES < alpha
         best = tested[np.lexsort((p_values[tested], -(contrasts.low[at] * sure)[tested]))[0]]
+        p_value = min(1.0, len(tested) * p_values[best])
         change = Estimate(
             unit * contrasts.size[at, best],
-            unit * contrasts.low[at, best],
+            # Noise has a length too, the more so in the likeliest of several groups.
+            unit * contrasts.low[at, best] * (p_value < 0.05),
             unit * contrasts.high[at, tested].max(),
-            min(1.0, len(tested) * p_values[best]),
+            p_value,
             len(data),
         )
         effects.append(

@@ -155,6 +155,15 @@ def reversals(found: list[Slopes]) -> list[Slopes]:
     return sorted(shown, key=lambda slopes: -slopes.reversal.value)
 
 
+def wild_values(data: Dataset, count: int) -> str:
+    """To follow the summary."""
+    rows = "1 row has a value" if count == 1 else f"{count:,} rows have values"
+    return bool(count) * (
+        f' {rows} of "{data.roles.target}" far beyond all the others, which would hide every '
+        "effect. This section uses the nearest other value instead. Check the table for errors."
+    )
+
+
 def summary(found: Effects, slopes: list[Slopes]) -> str:
     if found.unstable:
         names = format_names((effect.feature for effect in found.unstable), 5)

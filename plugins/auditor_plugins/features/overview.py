@@ -36,7 +36,8 @@ def overview(
                 "Change of effect is how far its contribution to the outcome differs between one "
                 "environment and the rest, in standard deviations of the outcome, once curvature, "
                 "the other features and each environment's level are allowed for. Intervals are "
-                f"95%.{_some(len(shown), len(effects), 'most notable')}"
+                "95%. Shift and change of effect are lower bounds, since bins and smooth curves "
+                f"miss finer patterns.{_some(len(shown), len(effects), 'most notable')}"
             ),
             columns=("Feature", "Shift (bits)", "Move", "Change of effect", "p-value", "Outcome"),
             rows=tuple(
@@ -57,7 +58,8 @@ def overview(
                 "How much the outcome still differs between environments once this one feature is "
                 "known. When the outcome's rate differs, even pure noise scores about the label "
                 "shift, so only a change of effect marks a feature as unstable. Bars are 95% "
-                f"intervals.{_some(_MOST_IN_A_CHART, len(ranked), 'largest')}"
+                "intervals. Each feature is taken in bins, so a finer pattern is missed."
+                f"{_some(_MOST_IN_A_CHART, len(ranked), 'largest')}"
             ),
             axis="Bits",
             reference=0,

@@ -9,6 +9,7 @@ from auditor_plugins.features import findings
 from auditor_plugins.features.columns import read_columns
 from auditor_plugins.features.effects import Effect, find_effects
 from auditor_plugins.features.information import ShiftMeter
+from auditor_plugins.features.outliers import tame_target
 from auditor_plugins.features.overview import overview
 from auditor_plugins.features.portraits import largest_move, portrait, reversal_chart
 from auditor_plugins.features.sampling import sample_rows
@@ -24,6 +25,7 @@ _NOTABLE_SHIFT = 0.02
 
 
 def features_section(data: Dataset, settings: FeaturesSettings, context: CheckContext) -> Section:
+    data, wild = tame_target(data)
     reversal_alpha = context.alpha * _SHARE_FOR_REVERSALS
     found = find_effects(data, settings.minimum, context.alpha - reversal_alpha, context.seed)
     for note in found.notes:
@@ -91,7 +93,7 @@ def features_section(data: Dataset, settings: FeaturesSettings, context: CheckCo
         measures.append(Measure.of("pooled_slope", each.pooled, unit, feature=each.feature))
         measures.append(Measure.of("within_slope", each.within, unit, feature=each.feature))
     return Section(
-        summary=findings.summary(found, slopes),
+        summary=findings.summary(found, slopes) + findings.wild_values(data, wild),
         findings=(
             *findings.effect_findings(found, settings.minimum),
             *findings.tier_findings(found, data, settings.minimum),

@@ -1,6 +1,7 @@
 """The stable set: the covariates whose effect is not found to change between environments."""
 
 from auditor.api import Dataset
+from auditor_plugins.features.outliers import tame_target
 from auditor_plugins.features.settings import FeaturesSettings
 
 # About the share of an audit's 5% that the check `features` spends on the same tests.
@@ -13,7 +14,7 @@ def unstable_covariates(data: Dataset) -> tuple[str, ...]:
         return ()
     from auditor_plugins.features.effects import find_effects
 
-    found = find_effects(data, FeaturesSettings().minimum, _ALPHA, seed=0)
+    found = find_effects(tame_target(data)[0], FeaturesSettings().minimum, _ALPHA, seed=0)
     return tuple(dict.fromkeys(n for each in found.unstable for n in (each.feature, *each.copies)))
 
 
