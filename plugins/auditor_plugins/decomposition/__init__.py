@@ -36,9 +36,9 @@ class Decomposing(Check):
         "environments apart."
     )
     assumes = (
-        "The features are reduced to the score and a few principal components. Small samples miss "
-        "patterns, so read them as lower bounds. A model that is reliably wrong is informative "
-        "too."
+        "The features are reduced to the score and a few principal components. A pattern too "
+        "intricate to learn from these rows is missed, so the terms are lower bounds. A model that "
+        "is reliably wrong is informative too."
     )
     references = (HIDDEN_CONFOUNDING,)
     settings: DecompositionSettings

@@ -33,7 +33,8 @@ class Reliance(Check):
     )
     assumes = (
         "Dependence also arises when a confounder acts only through the inputs, so it does not "
-        "show bias. Only tagged confounders are tested."
+        "show bias. Only tagged confounders are tested. The size is a lower bound, since the "
+        "splines miss sharper dependence."
     )
     references = (RESIDUAL_COVARIANCE,)
     settings: RelianceSettings

@@ -25,7 +25,8 @@ def exhibits(verdicts: list[Verdict], scored: dict[str, Scored], minimum: float)
         caption=(
             "The share of the variation in a method's predictions that a confounder explains, once "
             "the target and any other confounders are known. Bars are 95% intervals, and the line "
-            "is the smallest share that is a concern."
+            "is the smallest share that is a concern. Each share is a lower bound, since a smooth "
+            "curve misses sharper dependence."
         ),
         axis="Share of the remaining variation (partial R²)",
         intervals=tuple(interval(each.confounder, each.method, each.own.share) for each in tested),

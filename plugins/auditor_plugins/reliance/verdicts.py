@@ -80,9 +80,9 @@ def findings(verdicts: list[Verdict], minimum: float) -> list[Finding]:
         name = max(shared, key=lambda name: shared[name].value)
         message = (
             f"The predictions of {verdicts[0].method} carry information about "
-            f'{format_names(shared)} beyond the target: "{name}" explains {_size(shared[name])} of '
-            "the variation that is left. These rows cannot show which of the confounders is the "
-            f"source. {_MEANING}"
+            f'{format_names(shared)} beyond the target: "{name}" explains at least '
+            f"{_size(shared[name])} of the variation that is left. These rows cannot show which of "
+            f"the confounders is the source. {_MEANING}"
         )
         method = verdicts[0].method
         found.append(
@@ -99,7 +99,7 @@ def _own_finding(verdict: Verdict, beyond: str, minimum: float) -> Finding:
     elif verdict.outcome == "concern":
         message = (
             f"The {whose} carry information about {name} beyond {beyond}: it explains "
-            f"{_size(share)} of the variation that is left. {_MEANING}"
+            f"at least {_size(share)} of the variation that is left. {_MEANING}"
         )
     elif verdict.outcome == "clear":
         message = (
@@ -109,7 +109,8 @@ def _own_finding(verdict: Verdict, beyond: str, minimum: float) -> Finding:
     else:
         message = (
             f"Reliance of {verdict.method} on {name} is neither shown nor ruled out. Beyond "
-            f"{beyond}, it explains {_size(share)} of the variation in the predictions."
+            f"{beyond}, it explains {_size(share)} of the variation in the predictions, "
+            "which is a lower bound."
         )
         if share.high < minimum or verdict.shared:
             message += " It may carry more in common with another confounder."
