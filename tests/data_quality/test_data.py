@@ -167,12 +167,12 @@ def test_overlap_matches_that_of_two_normals(frame, move, truth, outcome):
     assert outcomes(section)["poor-overlap"] == outcome
 
 
-def test_many_faulty_columns_and_sites_keep_the_section_small(rng):
+def test_many_faulty_columns_and_sites_are_each_named_and_give_few_measures(rng):
     site = rng.integers(100, size=2000)
     values = np.where((site < 10)[:, None], np.nan, rng.normal(size=(2000, 40)))
     frame = pd.DataFrame(values).add_prefix("x").assign(site=site, y=rng.normal(size=2000))
     section = check(frame, environment="site")
-    assert 1 < len(flagged(section, "missingness-shift")) <= 13
+    assert set(flagged(section, "missingness-shift")) == set(frame.filter(like="x"))
     assert len(section.measures) < 700
 
 

@@ -63,6 +63,14 @@ def test_a_sliders_curve_has_no_markers(slider):
     assert (thickness.max() <= 2) == slider
 
 
+def test_a_reference_is_named_and_takes_no_colour():
+    ideal = Series(name="Ideal", x=(0, 1), y=(0, 1), style="reference")
+    series = (ideal, Series(name="Model", x=(0, 1), y=(0.2, 0.7)))
+    pdf, pixels, _ = drawn(XYChart(title="", x_axis="", y_axis="", series=series))
+    blueness = pixels[..., 2] - pixels[..., 0]
+    assert pdf.says("Ideal") and blueness.max() > 100 and blueness.min() > -20
+
+
 def test_a_heat_map_colours_the_cell_that_its_labels_name():
     values = ((0.0, 2.0), (-2.0, None))
     chart = HeatMap(title="Chart", rows=("Upper", "Lower"), columns=("West", "East"), values=values)

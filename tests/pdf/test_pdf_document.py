@@ -111,6 +111,19 @@ def test_the_gravest_concern_leads_whatever_its_section():
     assert sorted(codes, key=page.index) == list(reversed(codes))
 
 
+def test_alike_findings_take_one_entry_and_page_one_names_the_concerns_left_out():
+    graver = ("leak", "identifier", "collapsed", "performance-drop", "concept-shift")
+    findings = [finding("concern", "So.", code) for code in graver]
+    blanks = tuple(
+        finding("concern", f"Gap {n}. It matters.", "missingness-shift") for n in range(9)
+    )
+    pdf = Pdf(report(section(findings=findings), section(findings=blanks)))
+    assert pdf.says("Other concerns: Blanks depend on the environment.", page=0)
+    assert all(pdf.says(f"Gap {n}.", page=2) for n in range(9))
+    assert pdf.pages[2].count("Itmatters.") == 1
+    assert pdf.pages[2].count("Concern") == len(graver) + 1
+
+
 def test_a_note_stands_beside_its_finding_on_page_one_and_in_its_section(mixed):
     assert mixed.text.count(squeeze("Age moved by 0.31 bits. Auditor's note. Known to us.")) == 2
 

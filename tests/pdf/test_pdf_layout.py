@@ -65,6 +65,7 @@ def test_page_one_stays_one_page(awkward_pdf, large_pdf):
 def test_a_long_section_does_not_crowd_another_off_page_one(large_pdf):
     assert large_pdf.says("The last check's concern.", page=0)
     assert large_pdf.says("59 more like this in section 1", page=0)
+    assert large_pdf.says("39 more like this") and large_pdf.says("report.json has them all")
 
 
 def test_a_wide_table_loses_no_cell(large_pdf):

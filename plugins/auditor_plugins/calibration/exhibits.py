@@ -107,7 +107,7 @@ def _plot(card: Card, confounder: str | None, data: Dataset) -> XYChart | None:
         ),
         x_axis=x_axis,
         y_axis=y_axis,
-        series=(*series, Series(name="Perfect calibration", x=ends, y=ends)),
+        series=(*series, Series(name="Perfect calibration", x=ends, y=ends, style="reference")),
     )
 
 

@@ -59,7 +59,7 @@ def find_identifiers(data: Dataset) -> Identifiers:
 
 
 def _words(name: object) -> str:
-    """ "PatientID" and "patient_id" both become "patient id"."""
+    """In lower case and parted by spaces, so that PatientID and patient_id read alike."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", str(name)).lower()))
 
 

@@ -88,15 +88,16 @@ def _findings(
 
 def _concern(name: str, contrast: Contrast, data: Dataset) -> Finding:
     environment = data.environments[contrast.environment]
-    there = "throughout" if contrast.there == 1 else f"in {contrast.there:.1%} of the rows of"
+    some = f"blank in {contrast.there:.1%} of the rows of"
+    there = {0.0: "never blank in", 1.0: "blank throughout"}.get(contrast.there, some)
     return Finding(
         code=_CODE,
         outcome="concern",
         feature=name,
         environment=environment,
         message=(
-            f'"{name}" is blank {there} "{environment}", and in {abs(contrast.elsewhere):.1%} '
-            "of the other rows. A model can read the environment from its blanks."
+            f'"{name}" is {there} "{environment}", against {abs(contrast.elsewhere):.1%} of the '
+            "other rows. A model can read the environment from its blanks."
         ),
         advice="Find out why blanks differ by environment. Ignore columns that new ones will lack.",
     )

@@ -110,5 +110,5 @@ def _finding(suspect: _Suspect, uneven: bool, data: Dataset, sites: Sites) -> Fi
             f"{'probably stands' if sure else 'may stand'} for a missing value, which a model "
             "would take for a measurement."
         ),
-        advice="Make the cells that stand for missing values blank, and run the audit again.",
+        advice="Blank the cells that stand for missing values, or list them in table.missing.",
     )

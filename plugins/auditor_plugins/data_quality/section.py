@@ -1,21 +1,19 @@
 """Runs each part of the check, and puts the section together."""
 
 from dataclasses import replace
-from itertools import groupby
 
 import pandas as pd
 
-from auditor.api import CheckContext, Dataset, Finding, Section, format_names
+from auditor.api import CheckContext, Dataset, Finding, Section
 from auditor_plugins.data_quality import DataSettings, leaks
 from auditor_plugins.data_quality.identifiers import find_identifiers, identifier_findings
 from auditor_plugins.data_quality.missingness import missingness
 from auditor_plugins.data_quality.overlap import overlap
 from auditor_plugins.data_quality.placeholders import placeholder_findings
+from auditor_plugins.data_quality.redundancy import constant_columns, duplicate_rows
 from auditor_plugins.data_quality.shares import Sites
 from auditor_plugins.data_quality.subjects import subject_overlap
 
-_MOST_OF_A_KIND = 12
-_MOST_COPIES = 0.05
 _FAULTS = {
     "leak": "columns that give the target away",
     "identifier": "ids among the inputs",
@@ -45,17 +43,17 @@ def data_section(data: Dataset, settings: DataSettings, context: CheckContext) -
         findings += leaks.leak_findings(found, data) + identifier_findings(ids, data)
         if len(data) > leaks.MOST_ROWS:
             context.note(f"Leaks were looked for in {leaks.MOST_ROWS:,} sampled rows.")
-    findings += _duplicates(data)
+    findings += duplicate_rows(data)
     shared, counts = subject_overlap(data, ids)
     parts = [Section(findings=(*findings, *shared), measures=tuple(counts))]
     if not columns.columns.empty:
-        odd = placeholder_findings(columns, data, sites, alpha) + _uninformative(columns)
+        odd = placeholder_findings(columns, data, sites, alpha) + constant_columns(columns)
         parts.append(Section(findings=tuple(odd)))
         parts.append(missingness(columns, data, sites, settings.missingness_minimum, alpha))
     if len(data.environments) > 1 and not inputs.columns.empty:
         parts.append(overlap(inputs, data, ids.unit, settings.least_overlap, alpha, context))
 
-    findings = _shortened([finding for part in parts for finding in part.findings])
+    findings = [finding for part in parts for finding in part.findings]
     if not findings:
         message = "There are no covariates or confounders to check."
         return Section(findings=(Finding(code="leak", outcome="not_applicable", message=message),))
@@ -65,52 +63,6 @@ def data_section(data: Dataset, settings: DataSettings, context: CheckContext) -
         measures=tuple(measure for part in parts for measure in part.measures),
         blocks=tuple(block for part in parts for block in part.blocks),
     )
-
-
-def _duplicates(data: Dataset) -> list[Finding]:
-    """With no subject tagged, rows share a unit only if they are copies."""
-    copies = len(data) - len(set(data.unit.tolist()))
-    if data.roles.subject or copies <= _MOST_COPIES * len(data):
-        return []
-    message = (
-        f"{copies:,} of {len(data):,} rows repeat another row in every input and the target. The "
-        "audit counts each once in its tests, but a validation that does not will look too good."
-    )
-    advice = "Find where the copies come from, such as a join, and remove them."
-    return [Finding(code="duplicate-rows", outcome="concern", message=message, advice=advice)]
-
-
-def _uninformative(columns: pd.DataFrame) -> list[Finding]:
-    same = [str(name) for name, values in columns.items() if values.nunique(dropna=False) == 1]
-    blank = [name for name in same if not columns[name].count()]
-    constant = [name for name in same if name not in blank]
-    return [
-        Finding(
-            code=f"{what}-column",
-            outcome="not_applicable",
-            feature=names[0] if len(names) == 1 else None,
-            message=f"No model can use what is {what} in every row: {format_names(names)}.",
-        )
-        for what, names in (("blank", blank), ("constant", constant))
-        if names
-    ]
-
-
-def _shortened(findings: list[Finding]) -> list[Finding]:
-    """The first few of each code, concerns first, and one that names the columns of the rest."""
-    kept = []
-    for code, group in groupby(findings, key=lambda finding: finding.code):
-        own = sorted(group, key=lambda finding: finding.outcome != "concern")
-        kept += own[:_MOST_OF_A_KIND]
-        for outcome, rest in groupby(own[_MOST_OF_A_KIND:], key=lambda finding: finding.outcome):
-            others = list(rest)
-            names = format_names((each.feature or "" for each in others), most=30)
-            message = f"There are also {'' if outcome == 'concern' else 'signs of '}{_FAULTS[code]}"
-            advice = others[0].advice
-            kept.append(
-                Finding(code=code, outcome=outcome, message=f"{message}: {names}.", advice=advice)
-            )
-    return kept
 
 
 def _summary(findings: list[Finding]) -> str:

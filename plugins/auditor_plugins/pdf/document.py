@@ -7,15 +7,20 @@ from pathlib import Path
 
 import typst
 
-from auditor.api import OUTCOME_COLOURS, OUTCOME_LABELS, PALETTE, Report
+from auditor.api import OUTCOME_COLOURS, OUTCOME_LABELS, PALETTE, Report, provenance_tables
 from auditor_plugins.pdf.canvas import INK, MUTED, RULE, STRIPE
 from auditor_plugins.pdf.first_page import lay_out_first_page
 from auditor_plugins.pdf.lettering import Lettering
 from auditor_plugins.pdf.methods import lay_out_methods
 from auditor_plugins.pdf.page import MARGIN, PAPERS, SIZES, Content, Page
-from auditor_plugins.pdf.provenance import lay_out_provenance
 from auditor_plugins.pdf.repeating import lay_out_repeating
-from auditor_plugins.pdf.sections import DESCRIPTIVE, lay_out_section, lay_out_skipped, was_skipped
+from auditor_plugins.pdf.sections import (
+    DESCRIPTIVE,
+    lay_out_block,
+    lay_out_section,
+    lay_out_skipped,
+    was_skipped,
+)
 from auditor_plugins.pdf.settings import PdfSettings
 
 _TEMPLATE = Path(str(files("auditor_resources") / "report" / "report.typ"))
@@ -50,7 +55,10 @@ def typeset(report: Report, settings: PdfSettings) -> bytes:
         "repeating": lay_out_repeating(report, page),
         "created": f"{byline[2]} at {created:%H:%M:%S} UTC",
         "signatory": lettering.breakable(signatory, SIZES["body"], page.width / 3),
-        "provenance": lay_out_provenance(report.provenance, page),
+        "provenance": {
+            "notes": [page.prose(note) for note in report.provenance.notes],
+            "blocks": [lay_out_block(each, page) for each in provenance_tables(report.provenance)],
+        },
     }
     # Known only once all the text has been seen.
     content |= {"fonts": lettering.families, "used_codes": lettering.used_codes}

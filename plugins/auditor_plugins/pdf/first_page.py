@@ -4,9 +4,18 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
-from auditor.api import OUTCOME_LABELS, Outcome, Provenance, Report, Section, format_names
-from auditor_plugins.pdf.page import Content, Page, counted
-from auditor_plugins.pdf.priorities import Topic, gravity, topics
+from auditor.api import (
+    OUTCOME_LABELS,
+    Outcome,
+    Provenance,
+    Report,
+    Section,
+    Topic,
+    format_count,
+    format_names,
+    topics,
+)
+from auditor_plugins.pdf.page import Content, Page
 from auditor_plugins.pdf.sections import (
     DESCRIPTIVE,
     advice,
@@ -24,6 +33,7 @@ _DIGESTS = (
 )
 # Open questions and all-clears are shown only while there are fewer topics than this.
 _FEWEST_TOPICS = 4
+_MOST_NAMED_CONCERNS = 5
 _LONGEST_TEXT, _LONGEST_NAME = 600, 40
 # Explained at the foot of the page, if the page uses them.
 _TERMS = {
@@ -39,8 +49,8 @@ _TERMS = {
 def lay_out_first_page(report: Report, page: Page) -> Content:
     """`digests` go from fullest to barest, and the template takes the first that fits the page."""
     ran = [section for section in report.sections if not was_skipped(section)]
-    ranked = [topic for topic in topics(report) if topic.lead.outcome != "not_applicable"]
-    grave = sum(topic.lead.outcome in ("concern", "failed") for topic in ranked)
+    ranked = [topic for topic in topics(ran) if topic.outcome != "not_applicable"]
+    grave = sum(topic.outcome in ("concern", "failed") for topic in ranked)
     outcome, verdict = _verdict(ran)
     headline = ranked[0].headline if ranked else None
     return {
@@ -62,7 +72,7 @@ def _verdict(ran: list[Section]) -> tuple[Outcome, str]:
     outcomes = {finding.outcome for section in ran for finding in section.findings}
     if concerned := sum(section_outcome(section) == "concern" for section in ran):
         gap = " Part of the audit failed, so there may be more." * ("failed" in outcomes)
-        checks = counted(sum(section.is_check for section in ran), "check")
+        checks = format_count(sum(section.is_check for section in ran), "check")
         return "concern", f"{concerned} of {checks} raised a concern.{gap}"
     if "failed" in outcomes:
         return "failed", "Part of the audit failed, so it gives no all-clear."
@@ -87,13 +97,13 @@ def _digest(
     shown = ranked[:count]
     said = [topic.lead.message for topic in shown]
     worth_saying = [n for n, each in enumerate(ran) if each.summary and each.summary not in said]
-    worth_saying.sort(key=lambda n: min(map(gravity, ran[n].findings), default=math.inf))
+    worth_saying.sort(key=lambda n: min((t.gravity for t in topics([ran[n]])), default=math.inf))
     summarised = sorted(worth_saying[:summaries])
     text = " ".join(said + [ran[number].summary for number in summarised])
     all_steps = advice(finding for topic in ranked for finding in topic.findings)
     return {
-        "findings": [_finding(topic, ran.index(topic.section), page) for topic in shown],
-        "more_findings": _left_out(ranked[count:]),
+        "findings": [_finding(topic, ran, page) for topic in shown],
+        "more_findings": page.prose(_left_out(ranked[count:], ran)),
         "meanings": [
             {
                 "section": number,
@@ -108,26 +118,31 @@ def _digest(
     }
 
 
-def _finding(topic: Topic, section: int, page: Page) -> Content:
+def _finding(topic: Topic, ran: list[Section], page: Page) -> Content:
     lead, others = topic.lead, len(topic.findings) - 1
     return {
         "outcome": lead.outcome,
-        "headline": topic.headline or _title(topic.section, page),
+        "headline": topic.headline or _title(ran[topic.section], page),
         "where": f"{others:,} more like this in section" if others else "Section",
-        "section": section,
+        "section": topic.section,
         "message": page.prose(_shorten(lead.message, _LONGEST_TEXT)),
         "about": page.prose(_shorten(subject(lead, lead.message), 120)),
         "note": page.prose(_shorten(lead.note or "", _LONGEST_TEXT // 2)),
     }
 
 
-def _left_out(rest: list[Topic]) -> str:
-    counts = Counter(finding.outcome for topic in rest for finding in topic.findings)
+def _left_out(rest: list[Topic], ran: list[Section]) -> str:
+    """The first few concerns by name, and a count of all else."""
+    named = [topic for topic in rest if topic.outcome == "concern"][:_MOST_NAMED_CONCERNS]
+    names = (t.headline or _shorten(section_title(ran[t.section]), _LONGEST_NAME) for t in named)
+    counts = Counter(finding.outcome for topic in rest[len(named) :] for finding in topic.findings)
     parts = [
-        counted(count, "concern") if key == "concern" else f"{count:,} {key}"
+        format_count(count, "concern") if key == "concern" else f"{count:,} {key}"
         for key, count in counts.items()
     ]
-    return f"The sections hold further findings: {', '.join(parts)}." if parts else ""
+    sentences = [f"Other concerns: {' · '.join(names)}."] if named else []
+    sentences += [f"The sections hold further findings: {', '.join(parts)}."] if parts else []
+    return " ".join(sentences)
 
 
 def _title(section: Section, page: Page) -> str:
@@ -139,15 +154,16 @@ def _what_was_audited(provenance: Provenance) -> str:
     files = [_shorten(file.name, _LONGEST_NAME) for file in provenance.data]
     files[3:] = [f"and {len(files) - 3:,} more"] if len(files) > 4 else files[3:]
     dropped = provenance.rows_read - provenance.rows_used
-    text = counted(provenance.rows_used, "row") + (f" ({', '.join(files)})" if files else "")
+    text = format_count(provenance.rows_used, "row") + (f" ({', '.join(files)})" if files else "")
     text += f", after leaving out {dropped:,}." if dropped > 0 else "."
     if roles.target:
         text += f" The outcome to predict is {_names([roles.target])}"
         text += f" (positive: {_names(roles.positive)})" if roles.positive else ""
-        text += f", from {counted(len(roles.covariates), 'input')}." if roles.covariates else "."
+        inputs = len(roles.covariates)
+        text += f", from {format_count(inputs, 'input')}." if inputs else "."
     if roles.environment:
         count, column = len(provenance.environments), _names([roles.environment])
-        text += f" The column {column} divides the rows into {counted(count, 'group')}, called"
+        text += f" The column {column} divides the rows into {format_count(count, 'group')}, called"
         text += f" environments: {_names(provenance.environments)}."
     if roles.holdout:
         text += f" Kept out of training: {_names(roles.holdout)}."

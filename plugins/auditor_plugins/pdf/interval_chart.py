@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from auditor.api import Interval, IntervalChart, format_number
+from auditor.api import Interval, IntervalChart, format_interval
 from auditor_plugins.pdf.canvas import (
     LINE_HEIGHT,
     MUTED,
@@ -32,17 +32,11 @@ class _Row:
         return max(len(self.lines) * LINE_HEIGHT, len(self.intervals) * _SLOT) + _PADDING
 
 
-def estimate_text(value: float | None, low: float | None, high: float | None) -> str:
-    if value is None or low is None or high is None:
-        return format_number(value)
-    return f"{format_number(value)} ({format_number(low)} to {format_number(high)})"
-
-
 def draw_intervals(chart: IntervalChart, page: Page) -> Content:
     series = dict(zip(dict.fromkeys(i.series for i in chart.intervals), styles(), strict=False))
     rows = _rows(chart, page)
     labels = [line for row in rows for line in row.lines]
-    estimates = [estimate_text(i.value, i.low, i.high) for i in chart.intervals]
+    estimates = [format_interval(i.value, i.low, i.high) for i in chart.intervals]
     left, right = (
         max((page.lettering.width(text, SIZE) for text in texts), default=0) + 14
         for texts in (labels, estimates)
@@ -87,7 +81,7 @@ def _panel(
         canvas.write(row.lines, 4, middle, "left")
         for slot, interval in enumerate(row.intervals):
             y = middle + (slot - (len(row.intervals) - 1) / 2) * _SLOT
-            text = estimate_text(interval.value, interval.low, interval.high)
+            text = format_interval(interval.value, interval.low, interval.high)
             canvas.write([text], page.width - 4, y, "right", MUTED)
             if interval.value is not None:
                 marks.setdefault(interval.series, []).append((y, interval))

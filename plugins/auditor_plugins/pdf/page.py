@@ -25,7 +25,3 @@ class Page:
         """Text that is safe to set across the page in one of `SIZES`."""
         printable = self.lettering.printable(text)
         return self.lettering.breakable(printable, SIZES[style], self.width - _INDENT)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

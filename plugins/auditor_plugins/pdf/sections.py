@@ -11,12 +11,14 @@ from auditor.api import (
     Section,
     TableBlock,
     TextBlock,
+    Topic,
+    format_interval,
     format_p,
+    topics,
 )
 from auditor_plugins.pdf.heat_map import draw_heat_map
-from auditor_plugins.pdf.interval_chart import draw_intervals, estimate_text
+from auditor_plugins.pdf.interval_chart import draw_intervals
 from auditor_plugins.pdf.page import SIZES, Content, Page
-from auditor_plugins.pdf.priorities import importance
 from auditor_plugins.pdf.table_layout import lay_out_table
 from auditor_plugins.pdf.volume_slices import draw_volume_slices
 from auditor_plugins.pdf.xy_chart import draw_xy
@@ -32,6 +34,7 @@ RENDERERS: dict[str, tuple[str, Callable[[Any, Page], Content]]] = {
 }
 # Stands where an outcome would, for a check that measures and gives no verdict.
 DESCRIPTIVE = "descriptive"
+_MOST_ALIKE = 20
 _SKIPPED_TITLE = 140.0
 _SPLITS = {"id": "in distribution", "ood": "out of distribution"}
 
@@ -44,7 +47,7 @@ def section_outcome(section: Section) -> Outcome | None:
     """Its most important one. A check that measured something did apply, at least in part."""
     if not section.findings:
         return None
-    outcome = min(section.findings, key=importance).outcome
+    outcome = topics([section])[0].outcome
     return None if outcome == "not_applicable" and (section.measures or section.blocks) else outcome
 
 
@@ -73,7 +76,8 @@ def advice(findings: Iterable[Finding]) -> list[str]:
 
 
 def lay_out_section(section: Section, page: Page) -> Content:
-    findings = sorted(section.findings, key=importance)
+    found = topics([section])
+    findings = [finding for topic in found for finding in topic.findings]
     blocks = list(section.blocks)
     if section.measures and all(isinstance(block, TextBlock) for block in blocks):
         blocks.append(_measures_table(section.measures))
@@ -82,18 +86,33 @@ def lay_out_section(section: Section, page: Page) -> Content:
         "title": page.prose(section_title(section), "heading"),
         "outcome": section_outcome(section) or DESCRIPTIVE,
         "summary": "" if repeated else page.prose(section.summary),
-        "findings": [
-            {
-                "outcome": finding.outcome,
-                "message": page.prose(finding.message),
-                "about": page.prose(subject(finding, said=finding.message)),
-                "note": page.prose(finding.note or ""),
-            }
-            for finding in findings
-        ],
+        "findings": [entry for topic in found for entry in _entries(topic, page)],
         "advice": [page.prose(text) for text in advice(findings)],
         "blocks": [lay_out_block(block, page) for block in blocks],
     }
+
+
+def _entries(topic: Topic, page: Page) -> list[Content]:
+    """A long topic is one entry. Its later findings leave out a closing sentence that it has."""
+
+    def entry(finding: Finding, message: str) -> Content:
+        return {
+            "outcome": finding.outcome,
+            "message": page.prose(message),
+            "about": page.prose(subject(finding, said=message)),
+            "note": page.prose(finding.note or ""),
+        }
+
+    if not topic.is_long:
+        return [entry(finding, finding.message) for finding in topic.findings]
+    lead, *rest = topic.findings
+    closing = " " + lead.message.rpartition(". ")[2]
+    listed = rest[:_MOST_ALIKE] + [finding for finding in rest[_MOST_ALIKE:] if finding.note]
+    others = [entry(finding, finding.message.removesuffix(closing)) for finding in listed]
+    if omitted := [finding for finding in rest[_MOST_ALIKE:] if not finding.note]:
+        tally = Topic(topic.section, (lead, *omitted)).others
+        others.append({"message": page.prose(f"{tally} The attachment report.json has them all.")})
+    return [entry(lead, lead.message) | {"others": others}]
 
 
 def lay_out_skipped(section: Section, page: Page) -> Content:
@@ -119,7 +138,7 @@ def _measures_table(measures: tuple[Measure, ...]) -> TableBlock:
         (
             measure.name.replace("_", " ") + (f" ({measure.unit})" if measure.unit else ""),
             subject(measure),
-            estimate_text(measure.value, measure.low, measure.high),
+            format_interval(measure.value, measure.low, measure.high),
             "" if measure.p_value is None else format_p(measure.p_value),
             "" if measure.n is None else f"{measure.n:,}",
         )

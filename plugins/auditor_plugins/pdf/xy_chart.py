@@ -9,6 +9,7 @@ from auditor_plugins.pdf.canvas import MUTED, RULE, SIZE, Canvas, Scale, Style, 
 from auditor_plugins.pdf.page import Content, Page
 
 _TOP, _BOTTOM, _AXIS, _RIGHT = 5.0, 190.0, 14.0, 20.0
+_REFERENCE = Style(MUTED, marker="", symbol="- -")
 
 
 def draw_xy(chart: XYChart, page: Page) -> Content:
@@ -24,7 +25,8 @@ def draw_xy(chart: XYChart, page: Page) -> Content:
         canvas.write([name], left - 4, y, "right", MUTED)
     for x, name in x_scale.ticks:
         canvas.write([name], x, _BOTTOM + 9, colour=MUTED)
-    styled = list(zip(chart.series, styles(), strict=False))
+    usual = styles()
+    styled = [(s, _REFERENCE if s.style == "reference" else next(usual)) for s in chart.series]
     if chart.slider:
         # Its curves are computed, so their points are no observations to mark.
         styled = [
@@ -45,6 +47,9 @@ def _plot(
     """Whether the series has any point to draw."""
     x, y = x_scale(series.x), y_scale(series.y)
     known = np.isfinite(x + y)
+    if series.style == "reference":
+        canvas.axes.plot(x, y, "--", color=style.colour, linewidth=0.8)
+        return bool(known.any())
     is_line = series.style == "line"
     if series.low and series.high:
         low, high = y_scale(series.low), y_scale(series.high)

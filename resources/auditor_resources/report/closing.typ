@@ -95,7 +95,8 @@ corrected, so an interval may exclude zero where no concern is raised.
   = Signatures
 
   These are for the audit that was run on #data.created. Signing confirms that the data and roles in
-  its provenance are those intended, and that its findings and their limits have been read. It does not certify a model as safe to use.
+  its provenance are those intended, and that its findings and their limits have been read. It
+  does not certify a model as safe to use.
 
   #signature([Prepared by], data.signatory)
   #signature([Reviewed by], [])

@@ -41,9 +41,14 @@
   })
 }
 
+#let statement(finding) = {
+  finding.message
+  if finding.at("about", default: "") != "" [ #aside[(#finding.about)]]
+  auditors-note(finding.at("note", default: ""))
+}
+
 #let findings(items, gap: 9pt) = for finding in items {
-  let note = finding.at("note", default: "")
-  let long = finding.message.len() + note.len() > 800
+  let long = "others" in finding or (finding.message + finding.at("note", default: "")).len() > 800
   block(above: gap, below: gap, breakable: long, beside-badge(finding.outcome, {
     if "headline" in finding {
       let place = aside[#finding.where~#(finding.section + 1)]
@@ -53,8 +58,9 @@
         strong(finding.headline), link(section-label(finding.section), place),
       ))
     }
-    finding.message
-    if finding.at("about", default: "") != "" [ #aside[(#finding.about)]]
-    auditors-note(note)
+    statement(finding)
+    if "others" in finding {
+      block(above: 7pt, aside(list(spacing: 0.65em, ..finding.others.map(statement))))
+    }
   }))
 }
