@@ -33,7 +33,7 @@ class Bends:
 
     def design(self, x: Floats) -> NDArray[np.float32]:
         z, steps = _steps(x, self.mean, self.scale)
-        return (steps - self.level - self.slope * z).reshape(len(x), -1)
+        return np.asarray(steps - self.level - self.slope * z, np.float32).reshape(len(x), -1)
 
 
 def _steps(x: Floats, mean: Floats, scale: Floats) -> tuple[Floats, NDArray[np.float32]]:

@@ -55,12 +55,13 @@ def read_population(
             values = context.read_column(cells[name], known)
         except InputError as error:
             raise InputError(f'In the population table "{path.name}": {error}') from None
+        unread = cells[name][values.isna()].astype("string")
         if known is not None:
             values = values.where(values.isin(known))
-        elif (stray := cells[name][values.isna()].astype("string").str.contains(r"\d")).any():
+        elif len(stray := unread[unread.str.contains(r"\d", na=False)]):
             raise InputError(
                 f'Column "{name}" of the population table "{path.name}" has '
-                f'"{cells[name][stray.idxmax()]}", which is not a plain number. Correct it, or '
+                f'"{stray.iloc[0]}", which is not a plain number. Correct it, or '
                 "leave the cell blank."
             )
         if values.isna().all():
