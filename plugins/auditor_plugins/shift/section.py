@@ -65,8 +65,8 @@ def shift_section(data: Dataset, minimum: float, context: CheckContext) -> Secti
         caption=" ".join(
             [
                 "X is the inputs, Y the outcome and E the environment. Dataset shift = label + "
-                "conditional covariate = covariate + concept. The p-values are unadjusted; the "
-                "outcomes allow for all the tests in this audit.",
+                "conditional covariate = covariate + concept. Each is a lower bound. The p-values "
+                "are unadjusted; the outcomes allow for all the tests in this audit.",
                 *information.notes,
             ]
         ),
