@@ -65,5 +65,9 @@ class Dataset(Rows):
     def take(self, rows: Ints | Mask) -> Self:
         return replace(super().take(rows), y=self.y[rows])
 
+    def without_inputs(self) -> Self:
+        """Enough to score predictions, and far quicker to `take` from."""
+        return replace(self, x=self.x[[]], z=self.z[[]], arrays=None)
+
     def without_target(self) -> Rows:
         return Rows(**{field.name: getattr(self, field.name) for field in fields(Rows)})

@@ -115,7 +115,7 @@ class PrepareJob(Job):
         write_store(self.store, data, splits.splits)
         return Prepared(
             replace(table, cells=pd.DataFrame(columns=table.cells.columns)),
-            replace(binding, data=replace(data, x=data.x[[]], z=data.z[[]])),
+            replace(binding, data=data.without_inputs()),
             splits,
             models,
             Outline.of(data),

@@ -6,7 +6,7 @@ from scipy.special import expit, softmax
 
 from auditor.testing import make_dataset, run_check
 from auditor_plugins.attribution import Attribution
-from auditor_plugins.attribution.overlap import Densities
+from auditor_plugins.inference.densities import Densities
 from reliance.own_model import audit
 from sample_tables import measure, outcomes
 

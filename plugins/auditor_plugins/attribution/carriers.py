@@ -9,7 +9,7 @@ from scipy import stats
 
 from auditor.api import Dataset, Estimate, Floats, Ints, Mask, standard_error
 from auditor_plugins.attribution.parts import Comparison
-from auditor_plugins.data_quality.bins import Bins, is_category
+from auditor_plugins.inference.bins import Bins, is_category
 
 _MOST_NAMED = 5
 _MOST_CLASSES = 6

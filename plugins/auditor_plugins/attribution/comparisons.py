@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from auditor.api import CheckContext, Dataset, Floats, Ints, Predictions
-from auditor_plugins.attribution.overlap import Densities, balanced_sample
+from auditor.api import CheckContext, Dataset, Floats, Ints, Predictions, count_distinct
 from auditor_plugins.attribution.parts import Comparison, losses
-from auditor_plugins.performance.drops import FEWEST_UNITS
+from auditor_plugins.inference.densities import Densities, balanced_sample
+from auditor_plugins.inference.sampling import FEWEST_UNITS
 from auditor_plugins.shift.inputs import measured_inputs
 
 _MOST_ROWS = 150_000
@@ -81,7 +81,7 @@ def _compare(data: Dataset, fits: Predictions, used: Ints) -> Comparison | None:
     """With the chances of sides that are alike, until the real ones are known."""
     home, away = fits.rows("id"), fits.rows("ood")
     sides = (np.intersect1d(side, used, assume_unique=True) for side in (home, away))
-    if min(len(np.unique(data.unit[side])) for side in sides) < FEWEST_UNITS:
+    if min(count_distinct(data.unit[side]) for side in sides) < FEWEST_UNITS:
         return None
     rows = np.concatenate([home, away])
     kept = np.isin(rows, used)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from auditor.api import Block, Dataset, IntervalChart, Measure, TableBlock, format_estimate
 from auditor_plugins.attribution.explanations import Attribution, loss_name, place_name, where
 from auditor_plugins.attribution.parts import Parts
-from auditor_plugins.reliance.intervals import interval
+from auditor_plugins.inference.intervals import interval
 
 _PARTS = {"total": "Total", "covariate": "Inputs (X)", "concept": "Relation (Y|X)"}
 

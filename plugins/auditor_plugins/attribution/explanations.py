@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from auditor.api import Dataset, Estimate, Finding, format_names, format_number, holm, judge
 from auditor_plugins.attribution.carriers import Carriers, find_carriers
-from auditor_plugins.attribution.overlap import telling_columns
 from auditor_plugins.attribution.parts import Comparison, Parts, combine, terms_of
-from auditor_plugins.reliance.intervals import with_interval
+from auditor_plugins.inference.densities import telling_columns
+from auditor_plugins.inference.intervals import with_interval
 
 CODE = "drop-attribution"
 _THIN_OVERLAP = 0.3

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from auditor.api import Dataset, Estimate, Floats, Ints, Mask, standard_error
-from auditor_plugins.attribution.overlap import overlap_terms
-from auditor_plugins.performance.drops import FEWEST_UNITS
-from auditor_plugins.reliance.bases import curves, orthonormal
+from auditor.api import Dataset, Estimate, Floats, Ints, Mask, count_distinct, standard_error
+from auditor_plugins.inference.bases import curves, orthonormal
+from auditor_plugins.inference.densities import overlap_terms
+from auditor_plugins.inference.sampling import FEWEST_UNITS
 
 _LEAST_OVERLAP = 0.05
 
@@ -93,7 +93,7 @@ def terms_of(each: Comparison, data: Dataset) -> Terms:
     contrast = np.where(away, 1 / away.sum(), -1 / (~away).sum())
     means = np.where(away, loss[away].mean(), loss[~away].mean())
     total = spread(float(contrast @ loss), contrast * (loss - means))
-    units = [len(np.unique(unit[side])) for side in (away, ~away)]
+    units = [count_distinct(unit[side]) for side in (away, ~away)]
     if_alike = standard_error((loss - means) / len(loss), unit) ** 2 * sum(units) ** 2
     overlap = min(1.0, overlap_terms(each.chance, away, np.ones(len(loss)))[0])
     effective = min(1 / (np.bincount(unit[s], weights[s]) ** 2).sum() for s in (away, ~away))

@@ -4,7 +4,7 @@ from auditor.api import CheckContext, Dataset, Finding, Outcome, Section, format
 from auditor_plugins.attribution.comparisons import find_comparisons
 from auditor_plugins.attribution.exhibits import exhibits, measures
 from auditor_plugins.attribution.explanations import CODE, attribute, explain, summary, unsplit
-from auditor_plugins.performance.drops import FEWEST_UNITS
+from auditor_plugins.inference.sampling import FEWEST_UNITS
 
 
 def attribution_section(data: Dataset, minimum: float, context: CheckContext) -> Section:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Estimate, Floats, Ints
-from auditor_plugins.reliance.bases import curves, orthonormal, percentiles
+from auditor_plugins.inference.bases import curves, orthonormal, percentiles
 from auditor_plugins.reliance.magnitude import covariance, magnitude
 from auditor_plugins.reliance.scored import Scored
 

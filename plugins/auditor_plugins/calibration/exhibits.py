@@ -5,11 +5,11 @@ import math
 import numpy as np
 import pandas as pd
 
-from auditor.api import Block, Dataset, Series, TableBlock, XYChart, format_estimate
+from auditor.api import Block, Dataset, Series, TableBlock, XYChart, count_distinct, format_estimate
 from auditor_plugins.calibration.card import Card, Line
 from auditor_plugins.calibration.rates import RATE_NAMES
-from auditor_plugins.data_quality.bins import Bins
-from auditor_plugins.reliance.intervals import count_units, mean_of, points, share_of
+from auditor_plugins.inference.bins import Bins
+from auditor_plugins.inference.intervals import mean_of, points, share_of
 
 _MOST_PLOTS = 8
 _MOST_CURVES = 6
@@ -121,7 +121,7 @@ def _curve(line: Line) -> Series:
     x, y = [], []
     for own in (codes == code for code in np.unique(codes)):
         unit = rows.unit[own]
-        if count_units(unit) >= _FEWEST_UNITS:
+        if count_distinct(unit) >= _FEWEST_UNITS:
             x.append(float(prediction[own].mean()))
             y.append(share_of(outcome[own], unit) if rows.classes else mean_of(outcome[own], unit))
     return points(line.stratum.label, x, y)

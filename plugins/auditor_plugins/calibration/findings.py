@@ -4,8 +4,8 @@ import math
 
 from auditor.api import Dataset, Finding, Outcome, format_number, holm, judge
 from auditor_plugins.calibration.card import Card, Line
-from auditor_plugins.performance.drops import FEWEST_UNITS
-from auditor_plugins.reliance.intervals import with_interval
+from auditor_plugins.inference.intervals import with_interval
+from auditor_plugins.inference.sampling import FEWEST_UNITS
 
 _Judged = list[tuple[Line, Outcome]]
 _RECALIBRATE = (

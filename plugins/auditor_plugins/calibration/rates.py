@@ -3,7 +3,7 @@
 import numpy as np
 
 from auditor.api import Estimate, Scale
-from auditor_plugins.reliance.intervals import mean_of, share_of
+from auditor_plugins.inference.intervals import mean_of, share_of
 from auditor_plugins.reliance.scored import Scored
 
 RATE_NAMES = {

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from auditor.api import Dataset, Mask, Predictions, SplitKind, format_names
-from auditor_plugins.data_quality.bins import Bins
-from auditor_plugins.performance.drops import FEWEST_UNITS
+from auditor_plugins.inference.bins import Bins
+from auditor_plugins.inference.sampling import FEWEST_UNITS
 from auditor_plugins.reliance.scored import Scored
 
 FEWEST_SHOWN = 5

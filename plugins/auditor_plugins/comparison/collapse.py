@@ -16,12 +16,13 @@ from auditor.api import (
     Outcome,
     Predictions,
     SplitKind,
+    count_distinct,
     format_estimate,
     format_names,
     holm,
 )
 from auditor_plugins.comparison.pairing import Yardstick, paired
-from auditor_plugins.performance.drops import FEWEST_UNITS
+from auditor_plugins.inference.sampling import FEWEST_UNITS
 from auditor_plugins.performance.scorecard import constant_predictions
 
 # Trained on fewer independent rows, a sound method may well miss a signal of the least size that
@@ -88,11 +89,11 @@ class Skill:
 
         own_splits = [each for each in splits if each.kind == split]
         trained_on = np.average(
-            [len(np.unique(data.unit[each.train])) for each in own_splits],
+            [count_distinct(data.unit[each.train]) for each in own_splits],
             weights=[len(each.test) for each in own_splits],
         )
         enough = predictions.supplied or bool(trained_on >= _ENOUGH_TO_LEARN)
-        units = len(np.unique(rows.unit))
+        units = count_distinct(rows.unit)
         method = predictions.request.method
         other = None
         if predictions.supplied and data.task == "binary":

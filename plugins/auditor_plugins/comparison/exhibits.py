@@ -11,8 +11,8 @@ from auditor.api import (
 from auditor_plugins.comparison.pairing import Yardstick
 from auditor_plugins.comparison.recommendation import Ranking
 from auditor_plugins.comparison.standings import Standing, pareto_front
+from auditor_plugins.inference.intervals import interval
 from auditor_plugins.performance.scorecard import CONSTANT, SCORE_NAMES
-from auditor_plugins.reliance.intervals import interval
 
 _SPLITS: dict[SplitKind, str] = {"id": "In distribution", "ood": "Out of distribution"}
 

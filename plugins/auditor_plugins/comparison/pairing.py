@@ -6,8 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import stats
 
-from auditor.api import Dataset, Estimate, Floats, Predictions, SplitKind, standard_error
-from auditor_plugins.performance.drops import FEWEST_UNITS
+from auditor.api import (
+    Dataset,
+    Estimate,
+    Floats,
+    Predictions,
+    SplitKind,
+    count_distinct,
+    standard_error,
+)
+from auditor_plugins.inference.sampling import FEWEST_UNITS
 
 # With a class this common, every method's accuracy is about that of always guessing it.
 _DOMINANT_SHARE = 0.9
@@ -73,7 +81,7 @@ def paired(first: Floats, second: Floats, data: Dataset) -> Estimate:
     """How much better `first` is, on the rows that both scored. The p-value is two-sided."""
     both = ~np.isnan(first - second)
     gaps, unit = (first - second)[both], data.unit[both]
-    units = len(np.unique(unit))
+    units = count_distinct(unit)
     if units < FEWEST_UNITS:
         reason = f"fewer than {FEWEST_UNITS} independent rows were scored by both"
         return Estimate(math.nan, n=len(gaps), undefined_because=reason)

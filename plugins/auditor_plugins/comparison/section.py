@@ -24,6 +24,7 @@ def comparison_section(data: Dataset, minimum: float, context: CheckContext) -> 
     results = [each for each in context.predictions.values() if each.fits]
     if not results:
         return Section(findings=(_unranked("No method was run, so there is nothing to compare."),))
+    data = data.without_inputs()
     skills = [Skill.of(predictions, data, minimum, context) for predictions in results]
     collapses = collapse_findings(skills, minimum, context.alpha)
     collapsed = [finding.method for finding in collapses if finding.outcome == "concern"]

@@ -5,9 +5,18 @@ from typing import Self, get_args
 
 import numpy as np
 
-from auditor.api import CheckContext, Dataset, Estimate, Floats, Ints, Predictions, SplitKind
+from auditor.api import (
+    CheckContext,
+    Dataset,
+    Estimate,
+    Floats,
+    Ints,
+    Predictions,
+    SplitKind,
+    count_distinct,
+)
 from auditor_plugins.comparison.pairing import Yardstick, allowing_for_choice
-from auditor_plugins.performance.drops import FEWEST_UNITS
+from auditor_plugins.inference.sampling import FEWEST_UNITS
 
 
 @dataclass(frozen=True)
@@ -43,7 +52,7 @@ class Standing:
             means = {
                 code: merits[rows[own]].mean()
                 for code, own in places.items()
-                if len(np.unique(data.unit[rows[own]])) >= FEWEST_UNITS
+                if count_distinct(data.unit[rows[own]]) >= FEWEST_UNITS
             }
             worst = None
             if len(means) > 1:

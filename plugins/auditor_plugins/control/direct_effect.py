@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, stats
 
-from auditor.api import Estimate, Floats, standard_error
+from auditor.api import Estimate, Floats, count_distinct, standard_error
 from auditor_plugins.control.held_out import HeldOut, whitening
 
 Z_95 = float(stats.norm.ppf(0.975))
@@ -98,7 +98,7 @@ class DirectEffect:
 
     def _slack(self, name: str) -> float:
         """How many standard errors from 0 mediation alone could move the estimate."""
-        return self.sample.unlearned[name] * math.sqrt(len(np.unique(self.sample.rows.unit)))
+        return self.sample.unlearned[name] * math.sqrt(count_distinct(self.sample.rows.unit))
 
     def _reach(self, name: str) -> float:
         """The half-width of a 95% interval, in standard errors."""

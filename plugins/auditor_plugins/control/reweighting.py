@@ -5,8 +5,8 @@ from scipy import optimize, special, stats
 
 from auditor.api import Dataset, Floats
 from auditor_plugins.control.held_out import whitening
+from auditor_plugins.inference.bases import percentiles
 from auditor_plugins.refit.terms import Terms
-from auditor_plugins.reliance.bases import percentiles
 
 _FEWEST_EFFECTIVE_ROWS = 20
 _LARGEST_CORRELATION_LEFT = 0.1

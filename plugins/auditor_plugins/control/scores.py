@@ -16,8 +16,8 @@ from auditor.api import (
     SplitKind,
 )
 from auditor_plugins.control.reweighting import balancing_weights
+from auditor_plugins.inference.intervals import interval
 from auditor_plugins.refit.terms import Terms
-from auditor_plugins.reliance.intervals import interval
 
 _OUTPUTS = {"uncontrolled": "uncontrolled_prediction", "refit": "marginalised"}
 _SERIES = {"uncontrolled": "Uncontrolled", "refit": "Refit, marginalised"}

@@ -17,6 +17,7 @@ from auditor.api import (
     Section,
     TableBlock,
     TextBlock,
+    count_distinct,
     format_estimate,
     holm,
     judge,
@@ -78,7 +79,7 @@ def _obstacle(data: Dataset, sample: HeldOut, name: str) -> Finding | None:
     """Why this confounder's effect cannot be estimated, if it cannot."""
     if data.z[name].nunique() == 1:
         return words.unassessed_finding(name, "not_applicable", "it has only one value")
-    units = len(np.unique(sample.rows.unit))
+    units = count_distinct(sample.rows.unit)
     if name not in sample.columns:
         reason = "too few rows have a value for it, or a level shared with other rows"
     elif units < max(_FEWEST_UNITS, _UNITS_PER_COLUMN * sample.basis.shape[1]):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from auditor.api import Estimate, Floats, Ints, standard_error
+from auditor.api import Estimate, Floats, Ints, count_distinct, standard_error
 from auditor_plugins.control.direct_effect import Z_95
 from auditor_plugins.control.held_out import HeldOut
 
@@ -75,7 +75,7 @@ def _explained(whole: Floats, left: Floats, unit: Ints, columns: int) -> Estimat
         return Estimate(math.nan, n=len(unit), undefined_because="it does not vary")
     # With nothing explained the rows show no spread, yet chance moves the share by χ²ₖ / n. That
     # has a variance of 2k / n², and of twice that where the folds train on each other's rows.
-    chance = 2 * math.sqrt(columns) / len(np.unique(unit))
+    chance = 2 * math.sqrt(columns) / count_distinct(unit)
     error = math.hypot(standard_error(left**2 / rest - whole**2 / total, unit), chance)
     value, low, high = (max(0.0, 1 - rest / total * math.exp(z * error)) for z in (0, Z_95, -Z_95))
     return Estimate(value, low, high, n=len(unit), standard_error=error)

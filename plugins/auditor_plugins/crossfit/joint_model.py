@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import gammaln
 from sklearn.preprocessing import SplineTransformer
 
-from auditor.api import Context, Floats, Ints, Mask, Sample
+from auditor.api import Context, Floats, Ints, Mask, Sample, count_distinct
 from auditor_plugins.crossfit.error_density import log_density
 from auditor_plugins.crossfit.learner import Inputs, Learner
 from auditor_plugins.learners.links import log_chances, normalise
@@ -46,7 +46,7 @@ class JointModel:
     def of(cls, sample: Sample, train: Mask, context: Context) -> Self:
         unit = sample.unit[train]
         validation = np.random.default_rng(context.seed).permutation(unit.max() + 1)[unit] % 5 == 0
-        rows_per_unit = len(unit) / len(np.unique(unit))
+        rows_per_unit = len(unit) / count_distinct(unit)
         learner = _FrugalLearner(validation, rows_per_unit, context.seed, context.threads)
         return cls(sample, train, _encode(sample.x, train), learner)
 

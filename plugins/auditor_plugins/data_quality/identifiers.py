@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import stats
 
 from auditor.api import Dataset, Finding, Floats, Ints
-from auditor_plugins.data_quality.bins import is_category
-from auditor_plugins.reliance.bases import percentiles
+from auditor_plugins.inference.bases import percentiles
+from auditor_plugins.inference.bins import is_category
 
 _FEWEST_VALUES = 20
 _FEWEST_SUBJECTS = 10

@@ -12,10 +12,10 @@ import pandas as pd
 from scipy import stats
 
 from auditor.api import Dataset, Finding, Ints, format_names
-from auditor_plugins.attribution.overlap import balanced_sample
-from auditor_plugins.data_quality.bins import Bins, is_category
 from auditor_plugins.data_quality.formulas import find_formula, linear_order
 from auditor_plugins.data_quality.recovery import Recovery
+from auditor_plugins.inference.bins import Bins, is_category
+from auditor_plugins.inference.densities import balanced_sample
 
 MOST_ROWS = 6000
 _MOST_TRIED = 20

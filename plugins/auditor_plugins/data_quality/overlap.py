@@ -13,19 +13,20 @@ from auditor.api import (
     Ints,
     Measure,
     Section,
+    count_distinct,
     format_names,
     holm,
     judge,
     standard_error,
 )
-from auditor_plugins.attribution.overlap import (
+from auditor_plugins.inference.densities import (
     Densities,
     balanced_sample,
     overlap_terms,
     telling_columns,
 )
-from auditor_plugins.performance.drops import FEWEST_UNITS
-from auditor_plugins.reliance.intervals import count_units, interval
+from auditor_plugins.inference.intervals import interval
+from auditor_plugins.inference.sampling import FEWEST_UNITS
 
 _CODE = "poor-overlap"
 _MOST_ROWS = 2400
@@ -65,7 +66,7 @@ def overlap(
         inside, chance = group[kept] == number, densities.chance_of(number, sizes)[kept]
         value, influence = overlap_terms(chance, inside, weights[kept])
         # Sides that look wholly apart show no spread, yet one row more might have overlapped.
-        unseen = 1 / count_units(unit[kept][inside])
+        unseen = 1 / count_distinct(unit[kept][inside])
         error = float(np.hypot(standard_error(influence, unit[kept]), unseen))
         p_value = float(stats.norm.sf((1 - value) / error))
         ends = np.clip([value, value - 1.96 * error, value + 1.96 * error], 0, 1)

@@ -12,9 +12,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import recall_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from auditor.api import Encoder, Floats, Ints, Mask, assign_folds
-from auditor_plugins.data_quality.bins import is_category
-from auditor_plugins.reliance.bases import percentiles
+from auditor.api import Encoder, Floats, Ints, Mask, assign_folds, count_distinct
+from auditor_plugins.inference.bases import percentiles
+from auditor_plugins.inference.bins import is_category
 
 _FOLDS = 3
 _FEWEST_IN_A_CLASS = 5
@@ -27,7 +27,7 @@ class Recovery:
         self.discrete, self._seed = discrete, seed
         self._y = y if discrete else percentiles(y)
         self._fold = assign_folds(unit, _FOLDS, seed, y if discrete else None)
-        self.units = len(np.unique(unit))
+        self.units = count_distinct(unit)
         self.outputs: Floats = self._y[:, None]
         """(rows, outputs): the rank, or an indicator for each class."""
         if discrete:

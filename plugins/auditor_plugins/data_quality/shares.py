@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from auditor.api import Estimate, Floats, Ints, Mask
-from auditor_plugins.reliance.intervals import wilson
+from auditor_plugins.inference.intervals import wilson
 
 
 @dataclass(frozen=True)

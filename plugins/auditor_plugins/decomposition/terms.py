@@ -16,6 +16,7 @@ from auditor.api import (
     Predictions,
     Sample,
     SplitKind,
+    count_distinct,
 )
 from auditor_plugins.decomposition.averaging import never_negative, weighted_sum
 from auditor_plugins.decomposition.identity import FROM_ENVIRONMENT, HALVES, PREDICTIVE, TERMS
@@ -69,7 +70,7 @@ def _average(
     for fit in fits:
         kept = _sampled(data.unit[fit.split.test], share, context.seed)
         rows = fit.split.test[kept]
-        if len(np.unique(data.unit[rows])) < _FEWEST_UNITS:
+        if count_distinct(data.unit[rows]) < _FEWEST_UNITS:
             continue
         prediction = fit.outputs.get("marginalised", fit.outputs["prediction"])[kept]
         features = fit.outputs["features"][kept] if "features" in fit.outputs else None

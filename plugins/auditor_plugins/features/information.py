@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from auditor.api import Dataset, Estimate, Floats, Ints, assign_folds
 from auditor_plugins.crossfit.numeric_target import standardise
 from auditor_plugins.features.columns import Column
-from auditor_plugins.features.sampling import gapless
+from auditor_plugins.inference.sampling import gapless
 
 _FOLDS = 10
 _MOST_CODES = 1000
@@ -118,7 +118,8 @@ class ShiftMeter:
         most = -float(self._prior @ np.log2(self._prior))
         value = min(most, max(0.0, float(bits.mean())))
         # Learning k parameters costs about k/2n nats, so a shift of that size could go unseen.
-        unseen = parameters / (2 * self._units * math.log(2))
+        # The standard error shrinks with the estimate, and a difference of two is worth 2²/2n more.
+        unseen = (parameters + 2**2) / (2 * self._units * (1 - 1 / _FOLDS) * math.log(2))
         low, high = max(0.0, value - 1.96 * error), min(most, value + 1.96 * error + unseen)
         return Estimate(value, low, high, n=len(bits), standard_error=error)
 

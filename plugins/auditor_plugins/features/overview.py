@@ -58,7 +58,8 @@ def overview(
                 "How much the outcome still differs between environments once this one feature is "
                 "known. When the outcome's rate differs, even pure noise scores about the label "
                 "shift, so only a change of effect marks a feature as unstable. Bars are 95% "
-                "intervals. Each feature is taken in bins, so a finer pattern is missed."
+                "intervals. Each feature is taken in bins, which miss finer patterns, so read "
+                "these as lower bounds."
                 f"{_some(_MOST_IN_A_CHART, len(ranked), 'largest')}"
             ),
             axis="Bits",

@@ -16,12 +16,13 @@ from auditor.api import (
     Mask,
     Series,
     XYChart,
+    count_distinct,
     standard_error,
 )
 from auditor_plugins.features.columns import Column, bin_numbers
 from auditor_plugins.features.findings import outcome_name
-from auditor_plugins.features.sampling import count_units
 from auditor_plugins.features.slopes import Slopes, as_number
+from auditor_plugins.inference.sampling import count_units
 
 _FEWEST_UNITS = 10
 _MOST_ENVIRONMENTS = 6
@@ -141,7 +142,7 @@ def _capital(text: str) -> str:
 
 
 def _mean(values: Floats, data: Dataset, rows: Mask) -> float | None:
-    return float(values[rows].mean()) if len(np.unique(data.unit[rows])) >= _FEWEST_UNITS else None
+    return float(values[rows].mean()) if count_distinct(data.unit[rows]) >= _FEWEST_UNITS else None
 
 
 def _spread(x: Floats, data: Dataset, code: int) -> Interval:
@@ -157,10 +158,10 @@ def _spread(x: Floats, data: Dataset, code: int) -> Interval:
 
 def _binned(x: Floats, y: Floats, data: Dataset, code: int) -> Series:
     rows = np.flatnonzero((data.environment == code) & ~np.isnan(x))
-    bins = bin_numbers(x[rows], int(np.clip(len(np.unique(data.unit[rows])) // 40, 2, _MOST_BINS)))
+    bins = bin_numbers(x[rows], int(np.clip(count_distinct(data.unit[rows]) // 40, 2, _MOST_BINS)))
     points = []
     for own in (rows[bins == each] for each in np.unique(bins)):
-        if len(np.unique(data.unit[own])) >= _FEWEST_UNITS:
+        if count_distinct(data.unit[own]) >= _FEWEST_UNITS:
             mean = float(y[own].mean())
             half = 1.96 * standard_error((y[own] - mean) / len(own), data.unit[own])
             points.append((x[own].mean(), mean, mean - half, mean + half))

@@ -12,9 +12,9 @@ from auditor_plugins.features.information import ShiftMeter
 from auditor_plugins.features.outliers import tame_target
 from auditor_plugins.features.overview import overview
 from auditor_plugins.features.portraits import largest_move, portrait, reversal_chart
-from auditor_plugins.features.sampling import sample_rows
 from auditor_plugins.features.settings import FeaturesSettings
 from auditor_plugins.features.slopes import find_slopes
+from auditor_plugins.inference.sampling import sample_rows
 
 _MOST_ROWS = 50_000
 _FEWEST_ROWS = 5000

@@ -8,8 +8,7 @@ from scipy import stats
 
 from auditor.api import Dataset, Estimate, Floats, Ints, Outcome, holm, judge
 from auditor_plugins.features.columns import Column
-from auditor_plugins.features.effects import FEWEST_UNITS
-from auditor_plugins.features.sampling import gapless
+from auditor_plugins.inference.sampling import FEWEST_UNITS, gapless
 
 _MOST_CLASSES = 10
 

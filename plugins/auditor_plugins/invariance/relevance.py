@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditor.api import Dataset, Floats
+from auditor.api import Dataset, Floats, count_distinct
 from auditor_plugins.neural.devices import BatchSize
 from auditor_plugins.neural.networks import Network
 from auditor_plugins.neural.objectives import Objective, scaled_target
@@ -51,7 +51,7 @@ def relevance(network: Network, read: Reader, train: Dataset) -> Floats:
     parts = in_batches(squares, lambda c: (*read(c), y[c]), rows, BatchSize(_BATCH), device)
     sums = parts.sum(dim=0).cpu().numpy()
     dispersion = 1.0 if train.classes else max(float(sums[0]) / len(rows), 1e-6)
-    wald = sums[1:] / dispersion**2 * (len(np.unique(train.unit)) / len(rows))
+    wald = sums[1:] / dispersion**2 * (count_distinct(train.unit) / len(rows))
 
     # The largest of q χ²₁ values is about 2 log q, and a network fits more than a line to each.
     threshold = 8 * math.log(2 * len(wald) + 1)

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from auditor.api import CheckContext, Dataset, Estimate, Predictions, SplitKind
-
-# With fewer independent rows than this on either side, no gap is claimed or ruled out.
-FEWEST_UNITS = 20
+from auditor.api import CheckContext, Dataset, Estimate, Predictions, SplitKind, count_distinct
+from auditor_plugins.inference.sampling import FEWEST_UNITS
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ def find_drops(predictions: Predictions, data: Dataset, context: CheckContext) -
         if not own.any():
             return None
         scores = context.score(data.take(rows[own]), fits.scored(kind)[own], scale=fits.scale)
-        return _Side(scores, len(np.unique(data.unit[rows[own]])))
+        return _Side(scores, count_distinct(data.unit[rows[own]]))
 
     everywhere = range(len(data.environments))
     pairs: list[tuple[int | None, tuple[int, ...], _Side | None, _Side | None]] = []

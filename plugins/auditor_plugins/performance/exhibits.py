@@ -12,9 +12,9 @@ from auditor.api import (
     format_estimate,
     format_number,
 )
+from auditor_plugins.inference.intervals import interval
 from auditor_plugins.performance.findings import JudgedDrop
 from auditor_plugins.performance.scorecard import CONSTANT, SCORE_NAMES, Scorecard, heading
-from auditor_plugins.reliance.intervals import interval
 
 _SPLITS: dict[SplitKind, str] = {"id": "In distribution", "ood": "Out of distribution"}
 _MOST_ENVIRONMENTS = 40

@@ -14,7 +14,8 @@ from auditor.api import (
     holm,
     judge,
 )
-from auditor_plugins.performance.drops import FEWEST_UNITS, Drop
+from auditor_plugins.inference.sampling import FEWEST_UNITS
+from auditor_plugins.performance.drops import Drop
 from auditor_plugins.performance.scorecard import SCORE_NAMES, Scorecard, heading
 
 

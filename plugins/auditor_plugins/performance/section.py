@@ -23,11 +23,14 @@ def performance_section(data: Dataset, minimum: float, context: CheckContext) ->
         nothing = Finding(code="performance-drop", outcome="not_applicable", message=message)
         return Section(findings=(nothing,))
 
-    cards = [Scorecard.of(predictions, data, context) for predictions in results]
-    splits, trained = context.splits, not all(predictions.supplied for predictions in results)
-    if not trained:
+    splits = context.splits
+    if not all(predictions.supplied for predictions in results):
+        _note_unseen_levels(data, context)
+    else:
         known = np.flatnonzero(~np.isin(data.environment, data.held_out))
         splits = tuple(replace(fit.split, train=known) for fit in results[0].fits)
+    data = data.without_inputs()
+    cards = [Scorecard.of(predictions, data, context) for predictions in results]
     constant = Scorecard.of(constant_predictions(data, splits), data, context)
     drops = [drop for predictions in results for drop in find_drops(predictions, data, context)]
     judged = findings.judge_drops(drops, minimum, context.alpha)
@@ -53,8 +56,6 @@ def performance_section(data: Dataset, minimum: float, context: CheckContext) ->
         if drop.environment is not None or data.held_out
     ]
     controlled = bool(data.roles.confounders) and any(each.marginalised for each in results)
-    if trained:
-        _note_unseen_levels(data, context)
     return Section(
         summary=findings.summary(cards, constant, data) + _MARGINALISED * controlled,
         findings=(*verdicts, *findings.undefined_findings(cards, data)),

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse, special, stats
 
-from auditor.api import Floats, Ints, Mask
+from auditor.api import Floats, Ints, Mask, count_distinct
 from auditor_plugins.features.columns import Column
 
 _CHANCE_OF_A_FALSE_CANDIDATE = 0.01
@@ -66,7 +66,7 @@ class Within:
         rows = self.take(learn)
         targets = rows.centred(rows.targets)
         targets /= targets.std(axis=0) + 1e-12
-        units = len(np.unique(rows.unit))
+        units = count_distinct(rows.unit)
 
         def fit(terms: Floats) -> tuple[Floats, float]:
             x = rows.centred(terms[learn])

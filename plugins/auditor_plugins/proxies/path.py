@@ -10,7 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.api import CheckContext, Dataset, Estimate, Floats, Ints, Mask, standard_error
+from auditor.api import (
+    CheckContext,
+    Dataset,
+    Estimate,
+    Floats,
+    Ints,
+    Mask,
+    count_distinct,
+    standard_error,
+)
 from auditor_plugins.learners.links import log_chances, to_prediction
 from auditor_plugins.learners.ridge import fit_ridge
 
@@ -31,7 +40,7 @@ class Halves:
     def concept_scores(self, x: NDArray[np.float32]) -> Floats:
         """log₂ p(y|x,e) − log₂ Σₑ p(e|x) p(y|x,e), for each row outside `learn`."""
         learn, groups = self.learn, int(self.group.max()) + 1
-        copies = len(self.unit) / len(np.unique(self.unit))
+        copies = len(self.unit) / count_distinct(self.unit)
         membership = fit_ridge(x[learn], self.group[learn], groups, rows_per_unit=copies)
         given_x = log_chances(membership.margin(x[~learn]))
 
@@ -63,7 +72,7 @@ class Halves:
         # The ridge shrinks differences within about two standard errors to nothing, which leaves
         # scores with no spread. Each such level is worth up to 2²/2n nats.
         levels = int(self.group.max()) * max(1, self.classes - 1)
-        unseen = 2 * levels / len(np.unique(self.unit[self.learn])) / math.log(2)
+        unseen = 2 * levels / count_distinct(self.unit[self.learn]) / math.log(2)
         lift = max(0.0, -found.value)
         high = found.high + lift + unseen
         return replace(found, value=found.value + lift, low=max(0.0, found.low), high=high)
@@ -76,7 +85,7 @@ def new_environment_error(
     classes = len(data.classes)
     scale = 1.0 if classes else float(data.y.std()) or 1.0
     y = data.y if classes else data.y / scale
-    copies = len(data) / len(np.unique(data.unit))
+    copies = len(data) / count_distinct(data.unit)
     rows, predictions = [], []
     for left_out in (split.left_out for split in context.splits if split.kind == "ood"):
         inside = np.isin(data.environment, left_out)

@@ -18,9 +18,9 @@ from auditor.api import (
     format_number,
 )
 from auditor_plugins.features.effects import FEWEST_UNITS, environment_groups
-from auditor_plugins.features.sampling import count_units, gapless, sample_rows
+from auditor_plugins.inference.intervals import points
+from auditor_plugins.inference.sampling import count_units, gapless, sample_rows
 from auditor_plugins.proxies.selection import Selection, select_proxies
-from auditor_plugins.reliance.intervals import points
 
 _MOST_ROWS = 20_000
 

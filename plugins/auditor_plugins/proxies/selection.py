@@ -8,7 +8,7 @@ import numpy as np
 from auditor.api import CheckContext, Dataset, Estimate, Ints, assign_folds
 from auditor_plugins.crossfit.numeric_target import standardise
 from auditor_plugins.features.columns import read_columns
-from auditor_plugins.features.sampling import gapless
+from auditor_plugins.inference.sampling import gapless
 from auditor_plugins.proxies.candidates import Within
 from auditor_plugins.proxies.path import Halves, new_environment_error
 from auditor_plugins.proxies.ranking import rank_forwards

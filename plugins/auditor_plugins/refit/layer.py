@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditor.api import Floats, Ints, Task, assign_folds
+from auditor.api import Floats, Ints, Task, assign_folds, count_distinct
 from auditor_plugins.neural.devices import CPU
 from auditor_plugins.refit.axes import Axes, centre, product, sum_of_squares
 from auditor_plugins.refit.links import Link, loss_of, mean_of, weight_of
@@ -80,7 +80,7 @@ class LayerRows:
 
     @property
     def units(self) -> int:
-        return len(np.unique(self.unit))
+        return count_distinct(self.unit)
 
     @torch.inference_mode()
     def fit(self, basis: Floats, y: Floats, link: Link) -> Layer:

@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from auditor.api import Estimate, Floats, Ints
-from auditor_plugins.data_quality.bins import is_category
-from auditor_plugins.reliance.bases import curves, expansion, orthonormal, percentiles
+from auditor.api import Estimate, Floats, Ints, count_distinct
+from auditor_plugins.inference.bases import curves, expansion, orthonormal, percentiles
+from auditor_plugins.inference.bins import is_category
 from auditor_plugins.reliance.magnitude import covariance, magnitude
 from auditor_plugins.reliance.scored import Scored
 
@@ -45,7 +45,7 @@ class Conditioning:
         self._cells: list[tuple[Ints, Floats]] = []
         for code in np.unique(cell):
             own = np.flatnonzero(cell == code)
-            units = len(np.unique(rows.unit[own]))
+            units = count_distinct(rows.unit[own])
             room = units // (_UNITS_PER_COLUMN * max(1, len(given)))
             others = [
                 expansion(rows.z[name].iloc[own], min(10, max(2, room)), _MOST_LEVELS)

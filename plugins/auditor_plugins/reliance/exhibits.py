@@ -1,14 +1,13 @@
 """The section's charts."""
 
-import numpy as np
-
 from auditor.api import (
     Block,
     IntervalChart,
     XYChart,
+    count_distinct,
 )
-from auditor_plugins.data_quality.bins import Bins, is_category
-from auditor_plugins.reliance.intervals import interval, mean_of, points
+from auditor_plugins.inference.bins import Bins, is_category
+from auditor_plugins.inference.intervals import interval, mean_of, points
 from auditor_plugins.reliance.scored import Scored
 from auditor_plugins.reliance.verdicts import Verdict
 
@@ -49,7 +48,7 @@ def _profile(verdicts: list[Verdict], scored: dict[str, Scored]) -> Block | None
             series += f', chance of "{rows.classes[verdict.own.column]}"'
         bins = Bins.of(values, min(10, max(2, scored[verdict.method].units // 30)), 15)
         masks = {label: bins.codes == code for code, label in enumerate(bins.labels)}
-        masks = {k: m for k, m in masks.items() if len(np.unique(rows.unit[m])) >= _FEWEST_UNITS}
+        masks = {k: m for k, m in masks.items() if count_distinct(rows.unit[m]) >= _FEWEST_UNITS}
         means = [mean_of(excess[own], rows.unit[own]) for own in masks.values()]
         intervals += [interval(k, series, mean) for k, mean in zip(masks, means, strict=True)]
         if not is_category(values) and values.nunique() > 5:

@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from auditor.api import Dataset, Fit, Floats, Ints, Mask, Predictions
-from auditor_plugins.reliance.intervals import count_units
+from auditor.api import Dataset, Fit, Floats, Ints, Mask, Predictions, count_distinct
 
 
 @dataclass(frozen=True)
@@ -47,4 +46,4 @@ class Scored:
 
     @cached_property
     def units(self) -> int:
-        return count_units(self.rows.unit)
+        return count_distinct(self.rows.unit)

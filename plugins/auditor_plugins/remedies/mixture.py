@@ -5,7 +5,18 @@ from typing import Self
 
 import numpy as np
 
-from auditor.api import Arrays, Context, Dataset, FeatureMap, Floats, Ints, Method, Model, Rows
+from auditor.api import (
+    Arrays,
+    Context,
+    Dataset,
+    FeatureMap,
+    Floats,
+    Ints,
+    Method,
+    Model,
+    Rows,
+    count_distinct,
+)
 from auditor_plugins.learners.links import log_chances
 from auditor_plugins.learners.ridge import Ridge, fit_ridge
 
@@ -36,7 +47,7 @@ class Mixture(Model):
         backbone = context.backbone("identity" if train.arrays is None else "voxels")
         inputs = backbone.fit(train, context)
         x = inputs.transform(train).astype(np.float32, copy=False)
-        gate = fit_ridge(x, group, count, rows_per_unit=len(train) / len(np.unique(train.unit)))
+        gate = fit_ridge(x, group, count, rows_per_unit=len(train) / count_distinct(train.unit))
         return cls(experts, inputs, gate)
 
     def predict(self, rows: Rows) -> Arrays:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from auditor.api import Arrays, Dataset, Encoder, Floats, Model, Rows
+from auditor.api import Arrays, Dataset, Encoder, Floats, Model, Rows, count_distinct
 
 R = TypeVar("R", bound=Rows)
 
@@ -65,7 +65,7 @@ class Profiles:
         if (name := rows.environments[code]) in self.known:
             return self.known[name]
         inside = rows.environment == code
-        encoded, units = self.encoder.transform(rows.x[inside]), len(np.unique(rows.unit[inside]))
+        encoded, units = self.encoder.transform(rows.x[inside]), count_distinct(rows.unit[inside])
         raw = np.array([statistic.of(encoded) for statistic in self.statistics])
         trust = units / (units + np.array([s.prior_units for s in self.statistics]))
         if units == 1:

@@ -13,8 +13,8 @@ from auditor.api import (
     format_names,
     format_number,
 )
+from auditor_plugins.inference.intervals import interval
 from auditor_plugins.performance.scorecard import SCORE_NAMES
-from auditor_plugins.reliance.intervals import interval
 from auditor_plugins.tiers.findings import headline
 from auditor_plugins.tiers.sets import SET_NAMES
 from auditor_plugins.tiers.signs import SIGNS

@@ -3,7 +3,7 @@
 import math
 
 from auditor.api import Dataset, Finding, Outcome, format_estimate, format_number, holm, judge
-from auditor_plugins.performance.drops import FEWEST_UNITS
+from auditor_plugins.inference.sampling import FEWEST_UNITS
 from auditor_plugins.performance.findings import beats_guessing
 from auditor_plugins.performance.scorecard import SCORE_NAMES
 from auditor_plugins.tiers.sets import SET_NAMES, tagged_sets, trains_on_several

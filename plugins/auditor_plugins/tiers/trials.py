@@ -13,10 +13,11 @@ from auditor.api import (
     Estimate,
     Predictions,
     SplitKind,
+    count_distinct,
     standard_error,
 )
 from auditor_plugins.comparison.pairing import Yardstick
-from auditor_plugins.performance.drops import FEWEST_UNITS
+from auditor_plugins.inference.sampling import FEWEST_UNITS
 from auditor_plugins.performance.scorecard import Scorecard, Scores
 from auditor_plugins.tiers.sets import SetKey, requests_for
 
@@ -76,7 +77,7 @@ def _gain(smaller: Predictions, whole: Predictions, kind: SplitKind, data: Datas
     gains = (yardstick.merits(smaller, kind, data) - yardstick.merits(whole, kind, data))[rows]
     if not data.classes:
         gains /= data.y[rows].var() or math.nan
-    value, units = float(gains.mean()), len(np.unique(data.unit[rows]))
+    value, units = float(gains.mean()), count_distinct(data.unit[rows])
     if units < FEWEST_UNITS:
         return Estimate(value, n=len(rows))
     # Two models that agree on every scored row could still differ on one more.

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from auditor.api import Dataset, Encoder, Estimate, Floats, assign_folds
-from auditor_plugins.features.sampling import gapless
+from auditor.api import Dataset, Encoder, Estimate, Floats, assign_folds, count_distinct
+from auditor_plugins.inference.sampling import gapless
 from auditor_plugins.learners.links import log_chances, margin_width
 from auditor_plugins.learners.ridge import fit_ridge
 
@@ -56,7 +56,7 @@ def _cross_fit(
     part = np.zeros_like(margins[0])
     scale = 1.0 if classes else float(data.y.std()) or 1.0
     y = data.y if classes else data.y / scale
-    copies = len(data) / len(np.unique(data.unit))
+    copies = len(data) / count_distinct(data.unit)
     # The coding never sees the target, so all folds can share it.
     encoder = Encoder.fit(data.x, most_levels=30)
     x = encoder.transform(data.x)

@@ -13,12 +13,12 @@ from auditor.api import (
     Section,
     Series,
     XYChart,
+    count_distinct,
     format_estimate,
     format_names,
 )
-from auditor_plugins.features.effects import FEWEST_UNITS
-from auditor_plugins.features.sampling import sample_rows
 from auditor_plugins.features.stable import unstable_covariates
+from auditor_plugins.inference.sampling import FEWEST_UNITS, sample_rows
 from auditor_plugins.tiers.sets import SET_NAMES, tagged_sets
 from auditor_plugins.whatif.curves import SCALES, loss_curves
 
@@ -33,7 +33,7 @@ def whatif_section(data: Dataset, chosen: tuple[str, ...], context: CheckContext
             "any out. Tag the causal covariates, or name some in the setting whatif.features."
         )
     training = data.take(~np.isin(data.environment, data.held_out))
-    if len(np.unique(training.unit)) < FEWEST_UNITS or np.ptp(training.y) == 0:
+    if count_distinct(training.unit) < FEWEST_UNITS or np.ptp(training.y) == 0:
         return _not_applicable(
             f"The curve needs {FEWEST_UNITS} independent training rows and a target that varies."
         )

@@ -4,6 +4,9 @@ import numpy as np
 
 from auditor.api import Dataset, Ints
 
+# With fewer independent rows than this on either side, no gap is claimed or ruled out.
+FEWEST_UNITS = 20
+
 
 def sample_rows(data: Dataset, most: int, seed: int, strata: Ints | None = None) -> Dataset:
     """About `most` rows. With `strata`, the largest give way first and small ones stay whole."""

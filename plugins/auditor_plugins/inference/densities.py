@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from auditor.api import Context, Floats, Ints, Mask, assign_folds
+from auditor.api import Context, Floats, Ints, Mask, assign_folds, count_distinct
 from auditor_plugins.crossfit.learner import Inputs, Learner
-from auditor_plugins.data_quality.bins import Bins
+from auditor_plugins.inference.bins import Bins
 from auditor_plugins.learners.links import log_chances
 
 _FOLDS = 3
@@ -41,7 +41,7 @@ class Densities:
             train = others[balanced_sample(group[others], most, context.seed)]
             learner = Learner(
                 validation=assign_folds(unit[train], 5, context.seed, group[train]) == 0,
-                rows_per_unit=len(train) / len(np.unique(unit[train])),
+                rows_per_unit=len(train) / count_distinct(unit[train]),
                 seed=context.seed,
                 threads=context.threads,
             )

@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.interpolate import BSpline
 
 from auditor.api import Floats
-from auditor_plugins.data_quality.bins import Bins, is_category
+from auditor_plugins.inference.bins import Bins, is_category
 
 
 def percentiles(values: Floats) -> Floats:

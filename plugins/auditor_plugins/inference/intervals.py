@@ -12,6 +12,7 @@ from auditor.api import (
     Ints,
     Mask,
     Series,
+    count_distinct,
     format_number,
     standard_error,
 )
@@ -19,15 +20,11 @@ from auditor.api import (
 _Z = 1.959964
 
 
-def count_units(unit: Ints) -> int:
-    return int(np.count_nonzero(np.bincount(unit)))
-
-
 def mean_of(values: Floats, unit: Ints) -> Estimate:
     """With subjects as the independent units."""
     mean = float(values.mean())
     error = standard_error((values - mean) / len(values), unit)
-    reach = error * float(special.stdtrit(max(1, count_units(unit) - 1), 0.975))
+    reach = error * float(special.stdtrit(max(1, count_distinct(unit) - 1), 0.975))
     return Estimate(mean, mean - reach, mean + reach, n=len(values), standard_error=error)
 
 
@@ -37,7 +34,9 @@ def share_of(marked: Mask, unit: Ints) -> Estimate:
         return Estimate(math.nan)
     share = float(marked.mean())
     error = standard_error((marked - share) / len(marked), unit)
-    size = min(len(marked), share * (1 - share) / error**2) if error > 1e-12 else count_units(unit)
+    size = (
+        min(len(marked), share * (1 - share) / error**2) if error > 1e-12 else count_distinct(unit)
+    )
     low, high = wilson(np.asarray(share), np.asarray(size))
     return Estimate(share, float(low), float(high), n=len(marked))
 

@@ -1,0 +1,1 @@
+"""Intervals, bins, bases and samples that several checks share. It registers no plugin."""
