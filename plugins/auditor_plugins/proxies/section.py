@@ -17,9 +17,9 @@ from auditor.api import (
     format_names,
     format_number,
 )
-from auditor_plugins.features.effects import FEWEST_UNITS, environment_groups
+from auditor_plugins.features.effects import environment_groups
 from auditor_plugins.inference.intervals import points
-from auditor_plugins.inference.sampling import count_units, gapless, sample_rows
+from auditor_plugins.inference.sampling import FEWEST_UNITS, count_units, gapless, sample_rows
 from auditor_plugins.proxies.selection import Selection, select_proxies
 
 _MOST_ROWS = 20_000
