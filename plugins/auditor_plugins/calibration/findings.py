@@ -12,6 +12,7 @@ _RECALIBRATE = (
     "Recalibrate on rows that the model was not trained on before using its numbers as they stand. "
     "Its ranking of rows may still be sound."
 )
+_LOWER_BOUND = " The measure is a lower bound."
 _COARSE = " A departure finer than one bend is not measured."
 
 
@@ -88,8 +89,8 @@ def _overall(card: Card, judged: _Judged, data: Dataset, smallest: float) -> Fin
     if outcome == "concern":
         return finding(
             outcome,
-            f"The {what} cannot be taken at face value{where}: they are typically at least {error} "
-            f"from the average outcome of rows that are given them.{_direction(line)}",
+            f"The {what} cannot be taken at face value{where}: they are typically {error} from "
+            f"the average outcome of rows that are given them.{_LOWER_BOUND}{_direction(line)}",
             _RECALIBRATE,
         )
     if outcome == "clear":
@@ -117,9 +118,9 @@ def _in_one_environment(card: Card, judged: _Judged) -> Finding | None:
         outcome="concern",
         message=(
             f"The predictions of {card.method} cannot be taken at face value {line.stratum.place}: "
-            f"they are typically at least {with_interval(line.rates['calibration_error'])} from "
+            f"they are typically {with_interval(line.rates['calibration_error'])} from "
             f"the average outcome of rows that are given them, which is more than in "
-            f"{line.stratum.against}.{_direction(line)}"
+            f"{line.stratum.against}.{_LOWER_BOUND}{_direction(line)}"
         ),
         advice=_RECALIBRATE,
         method=card.method,
@@ -141,7 +142,7 @@ def _gap(
         message = (
             f"The calibration of {card.method} differs between {between}. Given the same "
             f"prediction, the average outcome {worst.stratum.place} and in {worst.stratum.against} "
-            f"differs by at least {with_interval(worst.rates['calibration_gap'])}."
+            f"differs by {with_interval(worst.rates['calibration_gap'])}.{_LOWER_BOUND}"
             f"{_direction(worst, f' {worst.stratum.place}')}{more}"
         )
         advice = "Recalibrate the model, and choose any threshold, separately for each such group."

@@ -123,7 +123,7 @@ def summary(accounts: list[Account]) -> str:
         f"{PLACES[best.split].capitalize()}, {best.method} "
         + (f"scores highest ({score})" if others else f"has {score}")
         + f", and its predictions carry {format_estimate(told)} bits about the outcome."
-        + " That is a lower bound."
+        + " The measure is a lower bound."
     ]
     if others:
         sentences.append(_against(best, others[0]))

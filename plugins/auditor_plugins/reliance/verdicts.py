@@ -8,8 +8,9 @@ from auditor_plugins.reliance.scored import Scored
 
 CODE = "confounder-reliance"
 _MEANING = (
-    "Rows with the same outcome are scored differently according to it. That also happens when it "
-    "acts only through the inputs, so it does not show that the model is biased."
+    "The measure is a lower bound. Rows with the same outcome are scored differently according to "
+    "the confounder. That also happens when it acts only through the inputs, so it does not show "
+    "that the model is biased."
 )
 _ADVICE = (
     "Expect other scores where a confounder is tied to the outcome differently. To learn "
@@ -80,7 +81,7 @@ def findings(verdicts: list[Verdict], minimum: float) -> list[Finding]:
         name = max(shared, key=lambda name: shared[name].value)
         message = (
             f"The predictions of {verdicts[0].method} carry information about "
-            f'{format_names(shared)} beyond the target: "{name}" explains at least '
+            f'{format_names(shared)} beyond the target: "{name}" explains '
             f"{_size(shared[name])} of the variation that is left. These rows cannot show which of "
             f"the confounders is the source. {_MEANING}"
         )
@@ -99,7 +100,7 @@ def _own_finding(verdict: Verdict, beyond: str, minimum: float) -> Finding:
     elif verdict.outcome == "concern":
         message = (
             f"The {whose} carry information about {name} beyond {beyond}: it explains "
-            f"at least {_size(share)} of the variation that is left. {_MEANING}"
+            f"{_size(share)} of the variation that is left. {_MEANING}"
         )
     elif verdict.outcome == "clear":
         message = (
@@ -110,7 +111,7 @@ def _own_finding(verdict: Verdict, beyond: str, minimum: float) -> Finding:
         message = (
             f"Reliance of {verdict.method} on {name} is neither shown nor ruled out. Beyond "
             f"{beyond}, it explains {_size(share)} of the variation in the predictions, "
-            "which is a lower bound."
+            "by a measure that is a lower bound."
         )
         if share.high < minimum or verdict.shared:
             message += " It may carry more in common with another confounder."
