@@ -1,11 +1,9 @@
-"""The estimator `knn` on the shift measures: its error, coverage and false alarms, and its speed.
+"""The estimator `knn` on the shift measures: its error, coverage and false alarms.
 
 A false alarm is p < 0.05 for a measure whose true value is 0.
 """
 
 import argparse
-import resource
-import time
 
 import numpy as np
 import pandas as pd
@@ -57,34 +55,13 @@ def coin_flips():
         print(f"{columns} independent binary columns, 10,000 rows: at most {largest:.4f} bits")
 
 
-def speed(with_npeet):
-    frame = SCENARIOS["binary, confounded"].draw(10_000, 0, 50)
-    context = make_context(estimator="knn")
-    rows = np.arange(len(frame))
-    sample = Sample(frame.iloc[:, :50], frame.y.to_numpy(), True, frame.site.to_numpy(), rows)
-    start = time.process_time()
-    context.estimator().decompose(sample, (frame.x1 > 0).to_numpy(int), context)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"Six terms, 10,000 × 50: {time.process_time() - start:.2f} CPU s, {peak:.0f} MB at peak")
-    if with_npeet:
-        from npeet_plus import mi
-
-        x, y, e = sample.x.to_numpy(), sample.y[:, None], sample.environment[:, None]
-        start = time.process_time()
-        for variables in ((x, y, e), (x, e, y), (y, e), (x, e), (y, e, x), (x, y, x[:, :1] > 0)):
-            mi(*(np.asarray(each, dtype=float) for each in variables))
-        print(f"The same with npeet-plus: {time.process_time() - start:.1f} CPU s")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--columns", type=int, default=2)
     parser.add_argument("--seeds", type=int, default=10, help="for each scenario")
-    parser.add_argument("--npeet", action="store_true", help="also time npeet-plus, if installed")
     options = parser.parse_args()
     coin_flips()
-    speed(options.npeet)
     scenarios(options.rows, options.columns, options.seeds)
 
 

@@ -70,9 +70,9 @@ def read_population(
                 f'Column "{name}" of the population table "{path.name}" has no usable value. '
                 f"It should hold {wanted}."
             )
-        if unread := int(values.isna().sum()):
+        if blank := int(values.isna().sum()):
             context.note(
-                f'In {unread:,} of the {len(values):,} rows of the population table, "{name}" is '
+                f'In {blank:,} of the {len(values):,} rows of the population table, "{name}" is '
                 "blank or a level that the data lack. They were given the mean effect of the rest."
             )
         columns[name] = values
