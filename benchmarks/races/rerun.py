@@ -1,18 +1,20 @@
-"""An audit repeated with one more method, beside an audit of that method alone."""
+"""A default audit repeated with one more method, beside an audit of that method alone.
+
+Adding the quick method to the slow one is the harder case, since checks that compare methods are
+run again for both.
+"""
 
 from races.readmission import ROLES, write_sample
 from races.timing import AUDITOR, no_longer, run
 
-CHECKS = {"every check": (), "`performance` only": ("--check", "performance")}
-
 
 def race(folder):
-    table = write_sample(folder)
-    for number, (title, checks) in enumerate(CHECKS.items()):
-        audit = (AUDITOR, "run", table, *ROLES, *checks, "--out", folder / "report.json")
-        cache = folder / f"cache-{number}"
-        run(*audit, "--method", "linear", cache=cache)
-        again = run(*audit, "--method", "linear", "--method", "xgboost", cache=cache)
-        alone = run(*audit, "--method", "xgboost")
-        work = f"Rerun after adding `xgboost` to `linear`, {title}"
-        yield no_longer(work, again.seconds, "`xgboost` alone", alone.seconds, at_most=1.2)
+    audit = (AUDITOR, "run", write_sample(folder), *ROLES, "--out", folder / "report.json")
+    alone = {
+        method: run(*audit, "--method", method, cache=folder / method)
+        for method in ("linear", "xgboost")
+    }
+    for first, added in (("linear", "xgboost"), ("xgboost", "linear")):
+        again = run(*audit, "--method", first, "--method", added, cache=folder / first)
+        work = f"Rerun after adding `{added}` to `{first}`, 30,000 rows of Readmission"
+        yield no_longer(work, again.seconds, f"`{added}` alone", alone[added].seconds, at_most=1.2)
