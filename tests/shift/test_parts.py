@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from auditor.api import Sample
+from auditor.testing import SCENARIOS, make_context
 from auditor_plugins.crossfit.bends import Bends
 from auditor_plugins.crossfit.residual_tests import ResidualTests
 
@@ -36,3 +38,14 @@ def test_one_changed_slope_is_found_as_the_plain_formula_has_it(visits):
 
 def test_unchanged_slopes_are_rejected_no_more_often_than_they_should_be():
     assert sum(slope_test(0, seed, visits=3)[0] < 0.05 for seed in range(200)) <= 16
+
+
+def test_folds_side_by_side_give_the_same_measures():
+    frame = SCENARIOS["binary, confounded"].draw(600, seed=0, columns=4)
+    y, site = frame.y.to_numpy(), frame.site.to_numpy()
+    sample, found = Sample(frame.iloc[:, :4], y, True, site, np.arange(600)), []
+    for threads in (1, 2):
+        context = make_context()
+        context.threads = threads
+        found.append(context.estimator().estimate(sample, context))
+    assert found[0] == found[1]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.api import Context, Floats, Ints, Mask, Sample, assign_folds, count_distinct
+from auditor.api import Floats, Ints, Mask, Sample, assign_folds, count_distinct
 from auditor_plugins.crossfit.learner import Inputs, Learner
 from auditor_plugins.learners.links import log_chances, normalise
 
@@ -24,7 +24,7 @@ class Side:
 class Fold:
     """`sample` has environment codes, and class codes if any, with no gaps."""
 
-    def __init__(self, sample: Sample, test: Mask, context: Context) -> None:
+    def __init__(self, sample: Sample, test: Mask, seed: int, threads: int) -> None:
         self.environments = int(sample.environment.max()) + 1
         self.classes = max(2, int(sample.y.max()) + 1) if sample.discrete else 0
         x = Inputs.encode(sample.x, ~test)
@@ -33,10 +33,10 @@ class Fold:
         )
         unit, environment = sample.unit[~test], self.train.environment
         self.learner = Learner(
-            validation=assign_folds(unit, 5, context.seed, environment) == 0,
+            validation=assign_folds(unit, 5, seed, environment) == 0,
             rows_per_unit=len(unit) / count_distinct(unit),
-            seed=context.seed,
-            threads=context.threads,
+            seed=seed,
+            threads=threads,
         )
         self.prior = normalise(np.log(np.bincount(environment, minlength=self.environments) + 0.5))
         learned = self.learner.fit(self.train.x, environment, self.environments)

@@ -1,9 +1,11 @@
 """Cross-fitting: every row's chances of each environment, from models that never saw it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from auditor.api import Context, Floats, Ints, Sample, assign_folds
 from auditor_plugins.crossfit.class_target import class_terms
@@ -32,30 +34,34 @@ class HeldOut:
 def cross_fit(sample: Sample, folds: int, context: Context) -> HeldOut:
     # Balanced on E alone. Balancing on Y too would copy chance differences into every fold.
     numbers = assign_folds(sample.unit, folds, context.seed, sample.environment)
-    parts: list[dict[str, Any]] = []
-    for number in range(folds):
+    # Small models share cores badly, so the folds run side by side.
+    at_once, threads = folds if context.threads > 1 else 1, max(1, context.threads // folds)
+
+    def held_out(number: int) -> dict[str, Any]:
         test = numbers == number
-        fold = Fold(sample, test, context)
-        context.progress((number + 0.5) / folds)
+        fold = Fold(sample, test, context.seed, threads)
         terms = class_terms(fold) if sample.discrete else numeric_terms(fold)
-        context.progress((number + 1) / folds)
         each = np.ones(test.sum(), dtype=int)
         on_train = terms.given_y_on_train, fold.given_x_on_train, terms.given_xy_on_train
         gains = [gain(logs, fold.prior[None], fold.train.environment).mean() for logs in on_train]
-        parts.append(
-            {
-                "given_y": terms.given_y,
-                "given_xy": terms.given_xy,
-                "residuals": terms.residuals,
-                "concept_direction": terms.concept_direction,
-                "on_train": each[:, None] * gains,
-                "fold": each * number,
-                "prior": each[:, None] * fold.prior,
-                "given_x": fold.given_x,
-                "strata": terms.strata * folds + number,
-                "columns": each * fold.train.x.linear.shape[1],
-            }
-        )
+        return {
+            "given_y": terms.given_y,
+            "given_xy": terms.given_xy,
+            "residuals": terms.residuals,
+            "concept_direction": terms.concept_direction,
+            "on_train": each[:, None] * gains,
+            "fold": each * number,
+            "prior": each[:, None] * fold.prior,
+            "given_x": fold.given_x,
+            "strata": terms.strata * folds + number,
+            "columns": each * fold.train.x.linear.shape[1],
+        }
+
+    parts = []
+    with threadpool_limits(threads), ThreadPoolExecutor(at_once) as pool:
+        for part in pool.map(held_out, range(folds)):
+            parts.append(part)
+            context.progress(len(parts) / folds)
     order = np.argsort(np.argsort(numbers, kind="stable"))
     return HeldOut(**{k: np.concatenate([part[k] for part in parts])[order] for k in parts[0]})
 
