@@ -1,6 +1,6 @@
 """Everything that a plugin may import."""
 
-from auditor.api.arrays import Floats, Ints, Mask, RowArrays, count_distinct
+from auditor.api.arrays import Floats, Ints, Mask, ModelState, RowArrays, count_distinct
 from auditor.api.blocks import (
     Block,
     HeatMap,
@@ -27,7 +27,7 @@ from auditor.api.display import (
     format_p,
 )
 from auditor.api.encoder import Encoder, LevelCoding
-from auditor.api.errors import InputError
+from auditor.api.errors import InputError, Option
 from auditor.api.evidence import Estimate, Outcome, holm, judge, standard_error
 from auditor.api.fits import Arrays, Fit, FitRequest, Predictions, Scale, Split, SplitKind
 from auditor.api.folds import assign_folds
@@ -45,14 +45,13 @@ from auditor.api.plugins import (
     Method,
     Model,
     ModelReader,
-    ModelState,
     Plugin,
     Settings,
 )
 from auditor.api.provenance_tables import provenance_tables
 from auditor.api.record import Record
 from auditor.api.report import Finding, Measure, Provenance, Recipe, Report, Section, Statement
-from auditor.api.roles import Roles, Task
+from auditor.api.roles import OutputKind, Roles, Task
 from auditor.api.scikit_learn import SklearnMethod
 from auditor.api.table import FileDigest, Matching, Source, Table
 from auditor.api.topics import Topic, topics
@@ -101,8 +100,10 @@ __all__ = [
     "ModelReader",
     "ModelState",
     "Needs",
+    "Option",
     "Outcome",
     "Outline",
+    "OutputKind",
     "Plugin",
     "Predictions",
     "Preset",

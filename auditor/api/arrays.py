@@ -19,6 +19,15 @@ def count_distinct(codes: Ints) -> int:
 
 
 @dataclass(frozen=True)
+class ModelState:
+    """Something fitted, such as a model, as plain data, so that opening its file runs no code."""
+
+    description: dict[str, Any]
+    """JSON values."""
+    tensors: dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
 class RowArrays:
     """One array per row, kept in a `.npy` file so that jobs carry only this handle.
 

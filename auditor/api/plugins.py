@@ -5,13 +5,12 @@ that use them.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, get_type_hints
 
 from numpy.typing import NDArray
 
-from auditor.api.arrays import Floats
+from auditor.api.arrays import Floats, ModelState
 from auditor.api.dataset import Dataset, Rows
 from auditor.api.fits import Arrays, FitRequest
 from auditor.api.information import Decomposition, Information, Sample, decompose_by_exchange
@@ -55,6 +54,14 @@ class Plugin:
         model: type[Settings] = get_type_hints(cls)["settings"]
         return model
 
+    @classmethod
+    def parts(cls, path: Path) -> tuple[Path, ...]:
+        """The other files that this one consists of, if it is of a format that this plugin reads.
+
+        They lie in or below its folder, and are hashed, cached and sent to a cluster with it.
+        """
+        return ()
+
 
 class Loader(Plugin, ABC):
     """Reads files. With several files, the engine asks for one at a time and joins the tables."""
@@ -73,6 +80,12 @@ class Loader(Plugin, ABC):
         """The table for tagging columns. It may leave out what is slow to read, such as arrays."""
         return self.load(source, roles, context)
 
+    def load_prepared(
+        self, source: Source, roles: Roles, context: "Context", preparation: ModelState
+    ) -> Table:
+        """New rows for a saved model. `preparation` is `Table.preparation` of its training rows."""
+        return self.load(source, roles, context)
+
 
 class ModelReader(Plugin, ABC):
     """Reads a file of a model that the user already has. The loaders' hook registers it."""
@@ -82,15 +95,6 @@ class ModelReader(Plugin, ABC):
     @abstractmethod
     def predict(self, path: Path, inputs: ModelInputs, context: "Context") -> NDArray[Any]:
         """(rows,) values, scores or labels, or (rows, classes) probabilities or logits."""
-
-
-@dataclass(frozen=True)
-class ModelState:
-    """A fitted model as plain data, so that opening its file runs no code."""
-
-    description: dict[str, Any]
-    """JSON values."""
-    tensors: Arrays
 
 
 class Model(ABC):

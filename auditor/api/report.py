@@ -129,7 +129,7 @@ class Recipe(Record):
 
 
 class Report(Record):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     provenance: Provenance
     sections: tuple[Section, ...]
     recipe: Recipe | None = None

@@ -1,10 +1,14 @@
 """What the user says each column is."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Literal, cast, get_args
+
+from pydantic import field_validator
 
 from auditor.api.record import Record
 
 Task = Literal["binary", "multiclass", "count", "continuous"]
+OutputKind = Literal["probability", "percent", "logit", "score", "class"]
 _TRAINED_ON = {
     None: "It was not stated whether your model was trained on these rows (--trained-on). If it "
     "was, its scores on them are too good.",
@@ -34,6 +38,10 @@ class Roles(Record):
     anti_causal: tuple[str, ...] = ()
     predictions: tuple[str, ...] = ()
     """Each is a column of one model's output, or the stem of the columns NAME_LEVEL."""
+    scale: tuple[str, ...] = ()
+    """What a prediction column or a model's output holds, each as NAME=KIND: "risk=percent"."""
+    classes: tuple[str, ...] = ()
+    """The target's levels in the order of a model's outputs, for a model that names none."""
     embedding: tuple[str, ...] = ()
     """Numeric covariates that are a model's learned features. A name may be a pattern: "emb_*"."""
     trained_on: Literal["none", "training", "all"] | None = None
@@ -41,6 +49,28 @@ class Roles(Record):
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
+
+    @field_validator("scale", mode="before")
+    @classmethod
+    def _scales_as_text(cls, given: object) -> object:
+        if isinstance(given, Mapping):
+            return [f"{name}={kind}" for name, kind in given.items()]
+        return [given] if isinstance(given, str) else given
+
+    @field_validator("scale")
+    @classmethod
+    def _known_scales(cls, given: tuple[str, ...]) -> tuple[str, ...]:
+        kinds = get_args(OutputKind)
+        for each in given:
+            name, _, kind = each.rpartition("=")
+            if not name or kind not in kinds:
+                raise ValueError(f'"{each}" is not NAME=KIND, with a kind of {", ".join(kinds)}')
+        return given
+
+    def scale_of(self, name: str) -> OutputKind | None:
+        """What the user said that this prediction or model gives, if anything."""
+        stated = dict(each.rsplit("=", 1) for each in self.scale)
+        return cast(OutputKind | None, stated.get(name))
 
     @property
     def tiered(self) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from auditor.api.arrays import RowArrays
+from auditor.api.arrays import ModelState, RowArrays
 from auditor.api.record import Record
 
 
@@ -57,3 +57,6 @@ class Table:
     """The column, added by the engine, that names each row's file when there are several."""
     arrays: RowArrays | None = None
     matching: Matching | None = None
+    preparation: ModelState | None = None
+    """What was done to the arrays, such as their grid and mask. A saved model keeps it, so it holds
+    no path and nothing of one subject, and `Loader.load_prepared` is given it back."""

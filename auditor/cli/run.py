@@ -82,6 +82,13 @@ def run(
     predictions: Annotated[
         Many, option("--prediction", "COL", "The output of a model that you already have. +")
     ] = None,
+    scale: Annotated[
+        Many,
+        option("--scale", "COL=KIND", "It holds a probability, percent, logit, score or class. +"),
+    ] = None,
+    classes: Annotated[
+        Many, option("--classes", "LEVEL", "The order of its outputs, where it names none. +")
+    ] = None,
     embedding: Annotated[
         Many, option("--embedding", "COL", "That model's features, by name or as 'emb_*'. +")
     ] = None,

@@ -12,6 +12,7 @@ from auditor.engine.blank_columns import describe_blank_columns
 from auditor.engine.columns import Column, type_column
 from auditor.engine.duplicates import independent_units
 from auditor.engine.environments import read_environments
+from auditor.engine.reading import ColumnReading
 from auditor.engine.role_rules import column_kind, complete_roles
 from auditor.engine.target import read_target
 
@@ -27,6 +28,8 @@ class Binding:
     rows_read: int
     dropped: dict[str, int]
     notes: tuple[str, ...]
+    readings: dict[str, ColumnReading]
+    """How each covariate and confounder was read."""
 
 
 def bind(table: Table, roles: Roles, source: Source) -> Binding:
@@ -65,6 +68,7 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
             "The subject column should identify each person."
         )
     inputs: dict[str, Any] = {}
+    readings = {}
     typing_notes = [note for column in keys.values() for note in column.notes]
     for name in dict.fromkeys(roles.covariates + roles.confounders):
         column = type_column(cells[name], column_kind(roles, name))
@@ -73,7 +77,7 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
                 f'Column "{name}" has more than {_MOST_LEVELS:,} different values, too many for a '
                 "category. If it is an id, tag it as the subject or leave it out (--ignore)."
             )
-        inputs[name] = column.values.array[keep]
+        inputs[name], readings[name] = column.values.array[keep], column.reading
         typing_notes += column.notes
 
     def frame(names: tuple[str, ...]) -> pd.DataFrame:
@@ -108,7 +112,7 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
     notes = [*table.notes, *target.notes, *environments.notes, *copies, *typing_notes]
     notes += describe_blank_columns(data, _FEWEST_ROWS)
     rows_read = len(cells) + sum(table.dropped.values())
-    return Binding(data, rows_read, dropped, tuple(notes))
+    return Binding(data, rows_read, dropped, tuple(notes), readings)
 
 
 def _check_enough(rows: int, dropped: dict[str, int]) -> None:

@@ -6,7 +6,6 @@ A loader can steer this through its frame's `attrs`: "keep" lists spellings to t
 
 import re
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -16,9 +15,8 @@ import pyarrow.compute as pc
 from auditor.api import Floats, InputError, Mask, format_count, format_names
 from auditor.engine.dates import DATE, days_since_1970, read_dates
 from auditor.engine.levels import categorise
+from auditor.engine.reading import ColumnReading, Kind
 from auditor.engine.spellings import NUMBER, Spellings, as_text, describe_marker
-
-Kind = Literal["numeric", "categorical"]
 
 # With no more distinct numbers than this, numbers among words may well be codes.
 _MOST_CODES = 10
@@ -43,6 +41,10 @@ class Column:
     @property
     def kind(self) -> Kind:
         return "categorical" if isinstance(self.values.dtype, pd.CategoricalDtype) else "numeric"
+
+    @property
+    def reading(self) -> ColumnReading:
+        return ColumnReading(kind=self.kind)
 
 
 def type_column(cells: pd.Series, kind: Kind | None = None, *, identifier: bool = False) -> Column:

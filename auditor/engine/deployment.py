@@ -15,10 +15,10 @@ from auditor.api import (
     format_names,
 )
 from auditor.engine import loading
-from auditor.engine.columns import Kind
 from auditor.engine.context import JobContext
 from auditor.engine.jobs import Job
 from auditor.engine.predictions_file import output_columns
+from auditor.engine.reading import Kind
 from auditor.engine.registry import Registry
 from auditor.engine.runner import Progress, Runner
 from auditor.engine.saved_models import ModelCard, SavedModel

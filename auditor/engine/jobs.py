@@ -74,7 +74,7 @@ class Job(ABC):
                 value = self.work(context)
         except InputError as error:
             # A plugin's own subclass or cause might not survive the trip to the main process.
-            raise InputError(str(error)) from None
+            raise InputError(error.message, error.option) from None
         except (Exception, SystemExit) as error:
             value = Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
         # Arrow would otherwise keep the memory of a table's text for as long as the worker lives.

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from auditor.api import InputError, Matching, Roles, Task
 from auditor.engine import loading
 from auditor.engine.binning import bin_column
-from auditor.engine.columns import Column, Kind, type_column
+from auditor.engine.columns import Column, type_column
 from auditor.engine.context import JobContext
 from auditor.engine.jobs import Job
+from auditor.engine.reading import Kind
 from auditor.engine.role_rules import column_kind
 from auditor.engine.runner import Runner
 from auditor.engine.spellings import as_text

@@ -9,7 +9,7 @@ from typing import Any, Literal, Never
 import pandas as pd
 from pydantic import PrivateAttr
 
-from auditor.api import Device, InputError, Preset, Report, Roles, Task
+from auditor.api import Device, InputError, OutputKind, Preset, Report, Roles, Task
 from auditor.engine import loading
 from auditor.engine.audit import Audit, run_audit
 from auditor.engine.binding import bind
@@ -62,6 +62,8 @@ def audit(
     arguably_causal: Names = None,
     anti_causal: Names = None,
     predictions: Names = None,
+    scale: Mapping[str, OutputKind] | str | Iterable[str] | None = None,
+    classes: Names = None,
     embedding: Names = None,
     model: Any = None,
     trained_on: Literal["none", "training", "all"] | None = None,
@@ -140,7 +142,9 @@ def _as_field(name: str, value: Any) -> Any:
         raise InputError('Settings go by plugin, as in settings={"xgboost": {"depth": 3}}.')
     if name in ("target", "environment", "subject", "bins"):
         return str(value)
-    if name in ("methods", "checks", *Roles.model_fields) and name not in ("task", "trained_on"):
+    if name in ("task", "trained_on", "scale"):
+        return value
+    if name in ("methods", "checks", *Roles.model_fields):
         return tuple(map(str, _listed(value)))
     return value
 

@@ -65,8 +65,8 @@ def load_report(path: Path, registry: Registry | None = None) -> Report:
         raise InputError(f'Cannot open "{path}". {error}') from None
     except (ValueError, RecursionError) as error:
         raise InputError(f'The report in "{path}" is not valid JSON: {error}.') from None
-    check_format(path, content, "report", newest=1)
+    check_format(path, content, "report", newest=2)
     try:
-        return Report.model_validate(content)
+        return Report.model_validate(content | {"format": 2})
     except ValidationError as error:
         raise InputError(f'The report "{path}" is damaged at {first_problem(error)}') from None

@@ -4,7 +4,7 @@ import difflib
 import fnmatch
 
 from auditor.api import InputError, Roles, Source, format_names
-from auditor.engine.columns import Kind
+from auditor.engine.reading import Kind
 
 
 def complete_roles(

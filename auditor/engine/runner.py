@@ -148,7 +148,7 @@ def _result(future: Future[Result]) -> Result:
     try:
         return future.result()
     except InputError as error:
-        raise InputError(str(error)) from None
+        raise InputError(error.message, error.option) from None
     except ProcessExpired as error:
         cause = f"Its process ended without an answer (exit code {error.exitcode}): "
         return Result(Failure(cause + "it crashed or ran out of memory."))

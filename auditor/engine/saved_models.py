@@ -10,8 +10,8 @@ import safetensors.numpy
 from pydantic import ValidationError
 
 from auditor.api import Dataset, InputError, Method, ModelState, Record, Task
-from auditor.engine.columns import Kind
 from auditor.engine.files import check_format, first_problem
+from auditor.engine.reading import Kind
 
 SUFFIX = ".safetensors"
 _HEADER_KEY = "confound-auditor"

@@ -13,7 +13,7 @@ from auditor.engine.files import first_problem
 class Study(Record):
     """No `methods` or `checks` means the defaults for the data."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     credit: str | None = None
     """Whom the data is from. The report repeats it."""
     preset: Preset = "standard"

@@ -102,8 +102,9 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
             f'"{path}" is not valid TOML: {error}.'
             + " Write paths with / and not \\." * ("\\" in text)
         ) from None
-    check_format(path, content, "study", newest=1)
-    return content
+    check_format(path, content, "study", newest=2)
+    # Format 2 only added keys.
+    return content | {"format": 2}
 
 
 def _strings(value: Any) -> Iterator[str]:

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Floats, InputError, Mask, Roles, Task, format_names
-from auditor.engine.columns import Column, Kind, type_column
+from auditor.engine.columns import Column, type_column
 from auditor.engine.levels import find_level
+from auditor.engine.reading import Kind
 
 # Whole numbers with no more distinct values than this are taken for class codes.
 _MOST_CODES = 10

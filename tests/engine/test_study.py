@@ -26,7 +26,7 @@ def test_a_study_moves_with_its_folder(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("format = 2", "format 2"),
+        ("format = 3", "format 3"),
         ("seed = 1", "no format number"),
         ("format = ", "not valid TOML"),
         ("format = 1\n[roles]\ntraget = 'y'", "roles.traget"),

@@ -26,7 +26,8 @@ def test_a_study():
 
 def test_a_report():
     saved = json.loads((FIRST / "report.json").read_text(encoding="utf-8"))
-    assert load_report(FIRST / "report.json").model_dump(mode="json", exclude_unset=True) == saved
+    opened = load_report(FIRST / "report.json").model_dump(mode="json", exclude_unset=True)
+    assert opened == saved | {"format": 2}
 
 
 def test_a_model(registry, workers):
@@ -37,10 +38,10 @@ def test_a_model(registry, workers):
 
 
 def test_later_formats_are_refused_by_name(tmp_path):
-    (tmp_path / "r.json").write_text('{"format": 2}')
+    (tmp_path / "r.json").write_text('{"format": 3}')
     safetensors.numpy.save_file(
-        {}, tmp_path / "m.safetensors", {"confound-auditor": '{"format": 2}'}
+        {}, tmp_path / "m.safetensors", {"confound-auditor": '{"format": 3}'}
     )
     for load, name in ((load_report, "r.json"), (load_model, "m.safetensors")):
-        with pytest.raises(InputError, match="format 2"):
+        with pytest.raises(InputError, match="format 3"):
             load(tmp_path / name)

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any, Literal
 
 from auditor.api import Outline, Roles, Task, format_names
-from auditor.engine.columns import Kind
 from auditor.engine.preview import ColumnSummary, Preview
+from auditor.engine.reading import Kind
 from auditor.engine.role_rules import prediction_columns
 
 Part = Literal[

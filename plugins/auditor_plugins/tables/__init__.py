@@ -8,22 +8,17 @@ import pandas as pd
 import pyarrow as pa
 
 from auditor.api import Context, FileDigest, InputError, Loader, Roles, Source, Table, hookimpl
-from auditor_plugins.tables.delimited import read_delimited
-from auditor_plugins.tables.layout import find_table
+from auditor_plugins.tables.formats import SUFFIXES, read_file
 from auditor_plugins.tables.notation import Columns, blank_missing, rewrite_numbers
-from auditor_plugins.tables.parquet import read_parquet
-from auditor_plugins.tables.settings import DELIMITERS, TableSettings
-from auditor_plugins.tables.workbook import read_workbook
-
-_TEXT = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat")
+from auditor_plugins.tables.settings import TableSettings
 
 
 class TableLoader(Loader):
-    """Reads CSV and other delimited text (also gzipped), xlsx workbooks and Parquet files."""
+    """Reads delimited text, workbooks, Parquet, ARFF and the files of SPSS, Stata and SAS."""
 
     id = "table"
     title = "Table"
-    suffixes = (*_TEXT, *(f"{suffix}.gz" for suffix in _TEXT), ".xlsx", ".xlsm", ".parquet", ".pq")
+    suffixes = SUFFIXES
     settings: TableSettings
 
     def load(self, source: Source, roles: Roles, context: Context) -> Table:
@@ -44,20 +39,11 @@ class TableLoader(Loader):
         return Table(cells, (digest,), tuple(notes))
 
     def _read(self, path: Path, encoding: str | None, roles: Roles, notes: list[str]) -> Columns:
-        if path.suffix.lower() in (".parquet", ".pq"):
-            return read_parquet(path, notes)
-        if path.suffix.lower() in (".xlsx", ".xlsm"):
-            grid, delimiter = read_workbook(path, self.settings.sheet, roles.target, notes), None
-        else:
-            grid, delimiter = read_delimited(path, encoding, self.settings.delimiter)
-            notes += [
-                f"Cells are separated by a {name} (table.delimiter changes this)."
-                for name, sign in DELIMITERS.items()
-                if sign == delimiter and sign not in ",\t"
-            ]
-        columns = find_table(grid, path.name, self.settings, roles.target, notes)
+        file = read_file(path, encoding, roles, self.settings, notes)
+        if file.typed:
+            return file.columns
         as_typed = {roles.subject or "", *roles.ignore}
-        return rewrite_numbers(columns, self.settings.decimal, delimiter, as_typed, notes)
+        return rewrite_numbers(file.columns, self.settings.decimal, file.delimiter, as_typed, notes)
 
 
 def _keep_in_arrow(kind: pa.DataType) -> pd.ArrowDtype | None:
