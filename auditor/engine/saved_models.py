@@ -39,6 +39,8 @@ class ModelCard(Record):
 class SavedModel:
     card: ModelCard
     state: ModelState
+    notes: tuple[str, ...] = ()
+    """For whoever saves it: which method it is, and what was kept out of it. Not in the file."""
 
     def to_bytes(self) -> bytes:
         tensors = {name: np.ascontiguousarray(a) for name, a in self.state.tensors.items()}
