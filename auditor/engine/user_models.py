@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from auditor.api import (
     Dataset,
     FileDigest,
+    Finding,
     Floats,
     InputError,
     ModelInputs,
@@ -44,6 +45,8 @@ class UserModels:
     predictions: tuple[Predictions, ...] = ()
     files: tuple[FileDigest, ...] = ()
     notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    """Faults in the outputs themselves. A model that has one may be left out of `predictions`."""
 
 
 def reader_for(path: Path, registry: Registry) -> type[ModelReader]:
