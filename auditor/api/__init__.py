@@ -33,6 +33,7 @@ from auditor.api.fits import Arrays, Fit, FitRequest, Predictions, Scale, Split,
 from auditor.api.folds import assign_folds
 from auditor.api.hooks import hookimpl
 from auditor.api.information import Decomposition, Information, Sample
+from auditor.api.missing_codes import missing_codes
 from auditor.api.model_inputs import ModelInputs
 from auditor.api.needs import Needs, Outline, Preset
 from auditor.api.plugins import (
@@ -143,6 +144,7 @@ __all__ = [
     "holm",
     "hookimpl",
     "judge",
+    "missing_codes",
     "provenance_tables",
     "standard_error",
     "topics",
