@@ -39,7 +39,12 @@ def provenance_tables(provenance: Provenance) -> list[TableBlock]:
         ("Seed", str(p.seed)),
         ("Device", p.device),
         ("Created", p.created),
-        ("Versions", ", ".join(f"{name} {version}" for name, version in p.versions.items())),
+    ]
+    software = {"Versions": p.versions, "Build": p.builds, "On the cluster": p.worker_versions}
+    procedure += [
+        (title, ", ".join(f"{name} {version}" for name, version in versions.items()))
+        for title, versions in software.items()
+        if versions
     ]
     shares = (
         "The audit allows itself a 5% chance of raising any false concern from a statistical "

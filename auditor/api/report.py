@@ -3,6 +3,7 @@
 from typing import Any, Literal, Self
 
 import pandas as pd
+from pydantic import Field
 
 from auditor.api.blocks import Block
 from auditor.api.evidence import Estimate, Outcome
@@ -117,6 +118,10 @@ class Provenance(Record):
     """Those of `methods` that are the user's own models."""
     in_memory: tuple[str, ...] = ()
     """Inputs that only the calling program held, such as "a data frame". No study repeats those."""
+    builds: dict[str, str] = Field(default_factory=dict)
+    """A digest of each package's source, the same for the same code wherever it is installed."""
+    worker_versions: dict[str, str] = Field(default_factory=dict)
+    """Those on the cluster that ran the fits and checks. `versions` are where the data was read."""
 
 
 class Recipe(Record):

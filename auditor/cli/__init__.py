@@ -1,10 +1,40 @@
 """The command line. Commands import the engine only when they run, so that `--help` is quick."""
 
+import glob
 import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from auditor.cli import cache, doctor, listing, new_plugin, predict, run, verify, window
+from auditor.engine.signals import exit_status, unwind_on_signals
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        # Typer would keep the last value of a repeated option, and drop the others in silence.
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(given).items():
+            if times > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise window.refusal(
+                    f"{option.opts[0]} takes one value, but is given {times} times. Give it once."
+                )
+        rest = super().parse_args(ctx, args)
+        if sys.platform == "win32" and "data" in ctx.params:
+            ctx.params["data"] = [
+                file for name in ctx.params["data"] or () for file in _match(name)
+            ]
+        return rest
+
+
+def _match(pattern: str | Path) -> list[str]:
+    """The files that a name such as site_*.csv stands for. Windows' shells leave that to us."""
+    files = [] if Path(pattern).exists() else sorted(glob.glob(str(pattern)))  # noqa: PTH207
+    return files or [str(pattern)]
+
 
 app = typer.Typer(
     help="Will this model hold up in another hospital, scanner or population? With no command, "
@@ -14,20 +44,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.callback(invoke_without_command=True)(window.start)
-app.command("run")(run.run)
-app.command("verify")(verify.verify)
-app.command("predict")(predict.predict)
-app.command("open")(window.open_file)
-app.command("example")(window.example)
-app.command("cache")(cache.cache)
-app.command("plugins")(listing.plugins)
-app.command("new-plugin")(new_plugin.new_plugin)
-app.command("doctor")(doctor.doctor)
+for name, command in {
+    "run": run.run,
+    "verify": verify.verify,
+    "predict": predict.predict,
+    "open": window.open_file,
+    "example": window.example,
+    "cache": cache.cache,
+    "plugins": listing.plugins,
+    "new-plugin": new_plugin.new_plugin,
+    "doctor": doctor.doctor,
+}.items():
+    app.command(name, cls=_Command)(command)
 
 
 def main() -> None:
     try:
-        app(prog_name="auditor")
+        with unwind_on_signals(lambda number: sys.exit(exit_status(number))):
+            # On Windows, Typer would take any value, such as emb_*, for a pattern of files.
+            app(prog_name="auditor", windows_expand_args=False)
     except ValueError as error:
         from auditor.api import InputError
         from auditor.cli.terminal import complain

@@ -19,7 +19,9 @@ def parse_assignments(assignments: list[str], registry: Registry) -> dict[str, d
             raise InputError(
                 f'Cannot read --set "{assignment}". Write ID.OPTION=VALUE, such as xgboost.depth=3.'
             )
-        settings.setdefault(id, {})[name] = _typed(text, id, name, registry)
+        if name in settings.setdefault(id, {}):
+            raise InputError(f"--set {id}.{name} is given more than once. Give it once.")
+        settings[id][name] = _typed(text, id, name, registry)
     return settings
 
 

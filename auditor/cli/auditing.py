@@ -1,6 +1,5 @@
 """Runs an audit in the terminal and writes its files."""
 
-import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,13 +8,13 @@ from pathlib import Path
 from auditor.api import InputError, Report
 from auditor.cli import terminal
 from auditor.engine.audit import count_work, run_audit
-from auditor.engine.caches import cache_folder
-from auditor.engine.files import check_writable, write_atomically
+from auditor.engine.files import check_distinct, check_writable, write_atomically
 from auditor.engine.final_model import fit_final_model
 from auditor.engine.predictions_file import save_predictions
 from auditor.engine.registry import Registry
 from auditor.engine.report_file import ExportFailed, exporter_for, save_report
-from auditor.engine.study import Study, input_files
+from auditor.engine.rescue import rescue
+from auditor.engine.study import Study, input_parts
 from auditor.engine.study_file import save_study
 from auditor.engine.workers import open_workers
 
@@ -31,13 +30,16 @@ class Outputs:
         """Find before the run whatever would stop these files being written after it."""
         for path in self.reports:
             exporter_for(path, registry)
-        suffixes = {self.predictions: ".csv", self.study: ".toml", self.model: ".safetensors"}
-        for named, suffix in suffixes.items():
+        suffixes = {".csv": self.predictions, ".toml": self.study, ".safetensors": self.model}
+        for suffix, named in suffixes.items():
             if named and named.suffix.lower() != suffix:
-                hint = " To audit a column, write --prediction." * (named == self.predictions)
+                hint = " To audit a column, write --prediction." if suffix == ".csv" else ""
                 raise InputError(f'The file name "{named.name}" should end with {suffix}.{hint}')
-        for path in filter(None, (*self.reports, *suffixes)):
-            check_writable(path, input_files(study))
+        paths = [path for path in (*self.reports, self.predictions, self.study, self.model) if path]
+        check_distinct(paths)
+        inputs = input_parts(study, registry)
+        for path in paths:
+            check_writable(path, inputs)
 
 
 def show_workload(study: Study, registry: Registry) -> None:
@@ -73,7 +75,7 @@ def audit_to_files(
     if outputs.model:
         writers[outputs.model] = partial(write_atomically, content=model.to_bytes())
     if outputs.study:
-        writers[outputs.study] = partial(save_study, study)
+        writers[outputs.study] = partial(save_study, study, registry=registry)
 
     # Files come first, so that a closed pipe or one bad file costs no other result.
     problems: dict[Path, Exception] = {}
@@ -82,15 +84,19 @@ def audit_to_files(
             write(path)
         except (ExportFailed, InputError) as error:
             problems[path] = error
+    rescued = None
+    if problems:
+        names = {outputs.predictions: "predictions.csv", outputs.model: "model.safetensors"}
+        unwritten = {names[path]: writers[path] for path in problems if path in names}
+        rescued = _rescue(report, study, registry, unwritten)
     terminal.show_report(report, audit.matching)
     for path in writers:
         if path in problems:
             terminal.complain(str(problems[path]))
         else:
             terminal.say(f"Wrote {path}")
-
-    if problems:
-        _rescue(report)
+    if rescued:
+        terminal.say(rescued)
 
     outcomes = {finding.outcome for finding in report.findings}
     if any(isinstance(problem, InputError) for problem in problems.values()):
@@ -100,9 +106,13 @@ def audit_to_files(
     return 3 if "concern" in outcomes else 0
 
 
-def _rescue(report: Report) -> None:
-    """Put the report somewhere else. If that fails too, the terminal still shows its findings."""
-    with contextlib.suppress(InputError):
-        path = cache_folder("rescued") / f"{report.provenance.created.replace(':', '')[:17]}.json"
-        write_atomically(path, report.model_dump_json().encode())
-        terminal.say(f"Nothing is lost: the report is also in {path}")
+def _rescue(
+    report: Report, study: Study, registry: Registry, unwritten: dict[str, Callable[[Path], None]]
+) -> str:
+    """Put the results somewhere else, and return what to tell the user."""
+    try:
+        path = rescue(report, study, registry, unwritten)
+    except InputError as error:
+        return f"Not everything could be kept elsewhere either. {error}"
+    beside = ", ".join(sorted(file.name for file in path.parent.iterdir() if file != path))
+    return f"Nothing is lost: the report is also in {path}\nBeside it: {beside or 'nothing'}"

@@ -152,7 +152,7 @@ def run(
     choices["settings"] = parse_assignments(assignments or [], registry)
     study = revise(starting_study(data), choices)
     if data[0].suffix.lower() == ".toml":
-        for problem in data_problems(data[0]):
+        for problem in data_problems(data[0], registry):
             terminal.say(problem, "bold")
     if dry_run:
         show_workload(study, registry)

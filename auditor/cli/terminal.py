@@ -28,8 +28,8 @@ def console(*, stderr: bool = False) -> Console:
     return Console(file=stream)
 
 
-def say(text: str, style: str = "") -> None:
-    console().print(literal(text, style), soft_wrap=True)
+def say(text: str, style: str = "", *, stderr: bool = False) -> None:
+    console(stderr=stderr).print(literal(text, style), soft_wrap=True)
 
 
 def complain(message: str) -> None:

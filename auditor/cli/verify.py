@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from auditor.cli.plugin_option import PluginFiles
 from auditor.cli.run import Assignments, Device, Out, option
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ def verify(
         list[Path] | None, option("--model", "FILE", "Where each model file is now, in order. +")
     ] = None,
     assignments: Assignments = None,
+    plugin_files: PluginFiles = None,
     device: Device = None,
     out: Out = None,
 ) -> None:
@@ -39,11 +41,19 @@ def verify(
     from auditor.engine.files import check_writable
     from auditor.engine.registry import Registry
     from auditor.engine.report_file import ExportFailed, load_report, save_report
-    from auditor.engine.verification import absent_checks, study_to_repeat
+    from auditor.engine.verification import absent_checks, absent_plugin_files, study_to_repeat
     from auditor.engine.workers import open_workers
 
     registry = Registry()
+    registry.require_files()
     saved = load_report(file, registry)
+    if names := absent_plugin_files(saved, registry):
+        terminal.say(
+            f"The audit was run with the plugin file {format_names(names)}. If you trust its "
+            "code, name it with --plugin FILE.py.",
+            "bold",
+            stderr=True,
+        )
     settings = parse_assignments(assignments or [], registry)
     moved = {
         "files": data,

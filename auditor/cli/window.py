@@ -31,7 +31,7 @@ def open_file(
 ) -> None:
     """Open the window on a table, a study, or a report as PDF or JSON."""
     if not file.exists():
-        raise _refusal(f'"{file}" does not exist.')
+        raise refusal(f'"{file}" does not exist.')
     raise typer.Exit(_launcher()(file.absolute()))
 
 
@@ -72,18 +72,18 @@ def _launcher() -> Callable[..., int]:
     from auditor.engine.doctor_qt import is_headless
 
     if is_headless():
-        raise _refusal("There is no display for the window. `auditor run` needs none.")
+        raise refusal("There is no display for the window. `auditor run` needs none.")
     try:
         from auditor.gui.app import launch
     except ImportError as error:
-        raise _refusal(
+        raise refusal(
             f"The window cannot open, because Qt does not load ({error}). `auditor doctor` says "
             "how to mend that, and `auditor run` needs no Qt."
         ) from None
     return launch
 
 
-def _refusal(message: str) -> Exception:
+def refusal(message: str) -> Exception:
     # The API brings pandas with it, and the window must not wait for that.
     from auditor.api import InputError
 

@@ -1,23 +1,28 @@
 """Runs the same jobs on a Dask cluster. The data is read here, so no shared disk is needed."""
 
+import asyncio
 import contextlib
+import os
 import shutil
 import threading
 import uuid
+from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, WorkerPlugin, get_worker
+from distributed import Client, SchedulerPlugin, WorkerPlugin, get_worker
 
 from auditor.api import InputError
+from auditor.engine.builds import build_digests, library_versions
+from auditor.engine.file_parts import with_parts
 from auditor.engine.jobs import Job, Result, StoredJob
 from auditor.engine.registry import Registry
 from auditor.engine.store import arrays_beside, stored
 from auditor.engine.study import setting_files, with_paths
-from auditor.engine.workers import Workers
+from auditor.engine.workers import RemoteResult, Workers
 
 _PIECE_BYTES = 128 * 2**20
 _SECONDS_FOR_A_WORKER = 120
@@ -34,10 +39,13 @@ class Cluster(Workers):
             self._client: Any = Client(address, timeout="15s", set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f'Cannot reach a Dask scheduler at "{address}": {error}') from None
+        self._address = address
         self._folders: dict[Path, str] = {}
         self._deliveries: list[str] = []
         try:
-            self._check_workers(address)
+            with self._connected():
+                self._check_workers(address)
+                self._client.register_plugin(_withdrawal(self._client.id), name=self._client.id)
         except BaseException:
             self.close()
             raise
@@ -49,25 +57,49 @@ class Cluster(Workers):
     def submit_job(self, job: Job) -> Future[Result]:
         if not isinstance(job, StoredJob):
             return super().submit_job(job)
-        if job.store not in self._folders:
-            self._deliver(job)
-        has_gpu = any(worker["resources"].get("GPU") for worker in self._workers().values())
-        on_gpu = job.uses_torch and job.study.device != "cpu" and has_gpu
-        executor = self._client.get_executor(pure=False, resources={"GPU": 1} if on_gpu else None)
-        job = replace(job, progress_file=None)
-        future: Future[Result] = executor.submit(_run, job, self._folders[job.store], _inventory())
+        on_gpu = job.uses_torch and job.study.device != "cpu" and self._best_device() == "cuda"
+        resources = {"GPU": 1} if on_gpu else None
+        with self._connected():
+            if job.store not in self._folders:
+                self._deliver(job)
+            future: Future[Result] = self._client.get_executor(
+                pure=False, resources=resources
+            ).submit(_run, replace(job, progress_file=None), self._folders[job.store], _inventory())
         return future
+
+    def check_reachable(self) -> None:
+        if self._client.status != "running":
+            raise InputError(
+                f'The connection to the Dask scheduler at "{self._address}" was lost. Start it '
+                "again and repeat the audit, which resumes from the fits that had finished."
+            ) from None
 
     def close(self) -> None:
         """Remove the data from the workers, and let go of any job that has not started."""
         super().close()
         for name in self._deliveries:
-            with contextlib.suppress(OSError, ValueError):
+            # If the connection is lost, the scheduler or the workers remove it themselves.
+            with contextlib.suppress(OSError, ValueError), self._connected():
                 self._client.unregister_worker_plugin(name)
         self._client.close()
 
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[None]:
+        """Dask has many exceptions for a lost scheduler. Each becomes the same message."""
+        self.check_reachable()
+        try:
+            yield
+        except Exception:
+            self.check_reachable()
+            raise
+
+    def _best_device(self) -> str:
+        has_gpu = any(worker["resources"].get("GPU") for worker in self._workers().values())
+        return "cuda" if has_gpu else "cpu"
+
     def _workers(self) -> dict[str, Any]:
-        return dict(self._client.scheduler_info(n_workers=-1)["workers"])
+        with self._connected():
+            return dict(self._client.scheduler_info(n_workers=-1)["workers"])
 
     def _check_workers(self, address: str) -> None:
         try:
@@ -96,13 +128,15 @@ class Cluster(Workers):
         files = {Path(job.store.name): job.store}
         if arrays := stored(job.store)[0].arrays:
             files[arrays_beside(Path(job.store.name))] = arrays.path
-        named = setting_files(job.study)
-        files |= {Path(str(n), path.name): path for n, path in enumerate(named) if path.is_file()}
+        registry = Registry()
+        for number, named in enumerate(setting_files(job.study)):
+            for part in filter(Path.is_file, with_parts(named, registry)):
+                files[Path(str(number), os.path.relpath(part, named.parent))] = part
         for name, path in files.items():
             with path.open("rb") as file:
                 while piece := file.read(_PIECE_BYTES):
                     delivery = _Delivery(folder, name.as_posix(), file.tell() - len(piece), piece)
-                    self._deliveries.append(f"{folder}-{len(self._deliveries)}")
+                    self._deliveries.append(f"{self._client.id}-{len(self._deliveries)}")
                     self._client.register_plugin(delivery, name=self._deliveries[-1])
 
 
@@ -114,7 +148,7 @@ class _Delivery(WorkerPlugin):
         folder = Path(worker.local_directory, self._folder)
         folder.mkdir(mode=0o700, exist_ok=True)
         path = folder / self._file
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
         with path.open("r+b") as file:
             file.seek(self._offset)
@@ -125,6 +159,20 @@ class _Delivery(WorkerPlugin):
         shutil.rmtree(Path(worker.local_directory, self._folder), ignore_errors=True)
 
 
+def _withdrawal(client_id: str) -> SchedulerPlugin:
+    """Makes the scheduler withdraw this client's deliveries when it goes, even by being killed."""
+
+    # A local class is sent whole, so it runs even where this package is not installed.
+    class Withdrawal(SchedulerPlugin):
+        def remove_client(self, scheduler: Any, client: str) -> None:
+            if client == client_id:
+                names = [name for name in scheduler.worker_plugins if name.startswith(client_id)]
+                asyncio.gather(*(scheduler.unregister_worker_plugin(None, name) for name in names))
+                scheduler.remove_plugin(client_id)
+
+    return Withdrawal()
+
+
 def _run(job: StoredJob, folder_name: str, expected: dict[str, str]) -> Result:
     worker = get_worker()
     if difference := _difference(expected, _inventory()):
@@ -133,7 +181,14 @@ def _run(job: StoredJob, folder_name: str, expected: dict[str, str]) -> Result:
     moved = {path: folder / str(n) / path.name for n, path in enumerate(setting_files(job.study))}
     study = with_paths(job.study, lambda path: moved.get(path, path))
     with _one_job_at_a_time:
-        return replace(job, study=study, store=folder / job.store.name)()
+        result = replace(job, study=study, store=folder / job.store.name)()
+    return RemoteResult(**vars(result), versions=_versions())
+
+
+@cache
+def _versions() -> dict[str, str]:
+    builds = {f"build of {name}": build for name, build in build_digests(Registry()).items()}
+    return library_versions() | builds
 
 
 @cache

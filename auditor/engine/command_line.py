@@ -4,10 +4,12 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from auditor.engine.files import located
+from auditor.engine.plugin_files import plugin_files
 from auditor.engine.study import Study, with_paths
 
 # Where a field's option is not simply its name.
@@ -27,12 +29,13 @@ _ACTIVE = re.compile(r'[$`"\\!%“”„\x00-\x1f]')
 
 def command_for(study: Study, folder: Path) -> str:
     """One line, to be run in `folder`. Files outside that folder keep their full paths."""
-    nearby = with_paths(study, lambda path: path_within(path, folder) or path)
-    return " ".join([*command_parts(nearby), "--out audit.pdf"])
+    parts = command_parts(study, lambda path: path_within(path, folder) or path)
+    return " ".join([*parts, "--out audit.pdf"])
 
 
-def command_parts(study: Study) -> Iterator[str]:
-    """The program, each file, then each option with its value. Paths stay as the study has them."""
+def command_parts(study: Study, shown: Callable[[Path], Path]) -> Iterator[str]:
+    """The program, each file, then each option with its value. `shown` rewrites each path."""
+    study = with_paths(study, shown)
     yield "auditor run"
     for file in study.data.files:
         name = file.as_posix()
@@ -47,12 +50,13 @@ def command_parts(study: Study) -> Iterator[str]:
         for name, value in values.items():
             if value is not None:
                 yield f"--set {_quoted(f'{id}.{name}={_setting(value)}')}"
+    for file in plugin_files():
+        yield f"--plugin {_quoted(shown(file).as_posix())}"
 
 
 def path_within(path: Path, folder: Path) -> Path | None:
     """Relative to `folder`, if it lies in or below it."""
-    # The last part stays as it is: a link's own name decides how the file is read.
-    real, base = Path(os.path.normpath(path.parent.resolve() / path.name)), folder.resolve()
+    real, base = located(path), folder.resolve()
     return real.relative_to(base) if real.is_relative_to(base) else None
 
 

@@ -37,7 +37,7 @@ class Differences:
 
     data: list[str]
     setup: list[str]
-    """Versions, settings and device. They may explain a mismatch, but are none themselves."""
+    """Versions, builds, settings and device. They may explain a mismatch, but are none."""
     same_software: bool
     numbers: list[str] = field(default_factory=list)
     outcomes: list[str] = field(default_factory=list)
@@ -45,18 +45,17 @@ class Differences:
 
     @property
     def match(self) -> bool:
-        """Another release may word a result differently. The same one does not."""
+        """Another build may word a result differently. The same one does not."""
         reworded = self.wording and self.same_software
         return not (self.data or self.numbers or self.outcomes or reworded)
 
 
 def compare(saved: Report, again: Report) -> Differences:
     then, now = saved.provenance, again.provenance
-    release = "confound-auditor"
     found = Differences(
         data=list(_data(then, now)),
         setup=list(_changes(_setup(then), _setup(now))),
-        same_software=then.versions.get(release) == now.versions.get(release),
+        same_software=_identity(then) == _identity(now),
     )
     found.numbers.extend(_changes(_counts(then), _counts(now)))
     before, after = ({(s.check, s.is_check): s for s in r.sections} for r in (saved, again))
@@ -65,12 +64,19 @@ def compare(saved: Report, again: Report) -> Differences:
     return found
 
 
+def _identity(side: Provenance) -> tuple[str | None, ...]:
+    return side.versions.get("confound-auditor"), side.builds.get("confound-auditor")
+
+
 def _data(then: Provenance, now: Provenance) -> Iterator[str]:
     """By content, so a file may be renamed."""
     before, after = ({file.sha256 for file in side.data} for side in (then, now))
     for file in then.data:
         if file.sha256 not in after:
             yield f'"{file.name}" was audited with {file.size:,} bytes, SHA-256 {file.sha256}'
+    # A report that names no build is from before masks, weights and settings' files were listed.
+    if before and before <= after and not then.builds:
+        return
     for file in now.data:
         if file.sha256 not in before:
             yield f'"{file.name}" now has {file.size:,} bytes, SHA-256 {file.sha256}'
@@ -90,7 +96,9 @@ def _setup(side: Provenance) -> dict[str, Any]:
         for name, value in values.items()
         if id in ran
     }
-    return side.versions | settings | {"device": side.device, "seed": side.seed}
+    builds = {f"build of {name}": build for name, build in side.builds.items()}
+    remote = {f"{name} on the cluster": version for name, version in side.worker_versions.items()}
+    return side.versions | builds | remote | settings | {"device": side.device, "seed": side.seed}
 
 
 def _changes(then: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:

@@ -1,14 +1,18 @@
 """Reading and writing the user's files, with errors that the user can act on."""
 
+import contextlib
 import hashlib
 import os
+import sys
 import tempfile
+import uuid
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from auditor.api import InputError
+from auditor.api import FileDigest, InputError
 
 
 def read_text(path: Path) -> str:
@@ -22,19 +26,24 @@ def read_text(path: Path) -> str:
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
     """Either the whole new file is there afterwards, or the old one still is."""
+    # Beside the file: on Windows, a draft keeps the rights of the folder that it was made in.
+    draft = path.parent / f".auditor-{uuid.uuid4().hex}"
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".auditor-") as folder:
-            draft = Path(folder, "draft")
-            with draft.open("wb") as file:
-                file.write(content)
-                if durable:
-                    file.flush()
-                    os.fsync(file.fileno())
-            if path.exists():
-                draft.chmod(path.stat().st_mode)
-            draft.replace(path)
+        mode = path.stat().st_mode if path.exists() else None
+        opener = partial(os.open, mode=mode or 0o666)
+        with open(draft, "xb", opener=opener) as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        if mode:
+            draft.chmod(mode)
+        draft.replace(path)
     except OSError as error:
         raise InputError(f'Cannot write "{path}": {error.strerror}.') from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
 
 
 def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -49,6 +58,31 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise InputError(f'Cannot write "{path}": {error.strerror}.') from None
     if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
         raise InputError(f'"{path}" is an input of this audit. Choose another name for the output.')
+
+
+def check_distinct(outputs: Iterable[Path]) -> None:
+    """Refuse two outputs that are one file, however each is spelt."""
+    seen = set()
+    for path in outputs:
+        name = str(located(path))
+        # The usual disks of macOS and Windows ignore case.
+        name = name if sys.platform == "linux" else name.casefold()
+        if name in seen:
+            raise InputError(f'Two outputs would be written to "{path}". Give each its own name.')
+        seen.add(name)
+
+
+def located(path: Path) -> Path:
+    """The full path, through no linked folder.
+
+    A link to a file is not followed: its own name decides how the file is read, and in a DataLad
+    tree it leads to one version of the content, under another name.
+    """
+    return Path(os.path.normpath(path.parent.resolve() / path.name))
+
+
+def file_digest(path: Path) -> FileDigest:
+    return FileDigest(name=path.name, sha256=sha256(path), size=path.stat().st_size)
 
 
 def sha256(path: Path) -> str:

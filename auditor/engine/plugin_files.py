@@ -11,7 +11,7 @@ from importlib.util import spec_from_file_location
 from pathlib import Path
 
 from auditor.api import InputError
-from auditor.engine.files import sha256
+from auditor.engine.files import located, sha256
 
 VARIABLE = "AUDITOR_PLUGIN_FILES"
 _PREFIX = "auditor_file_"
@@ -26,7 +26,7 @@ def add_plugin_files(paths: Iterable[Path]) -> None:
             raise InputError(
                 f'The plugin "{path}" {problem}. Name one .py file, or install a package with pip.'
             )
-        files.append(path.resolve())
+        files.append(located(path))
     os.environ[VARIABLE] = "\n".join(map(str, dict.fromkeys(files)))
 
 

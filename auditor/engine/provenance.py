@@ -1,24 +1,22 @@
 """Collects what a reader needs to trust an audit and to repeat it."""
 
-import platform
 from datetime import UTC, datetime
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from auditor.api import Estimator, Method, Plugin, Provenance, Statement, format_names
+from auditor.engine.builds import build_digests, library_versions
+from auditor.engine.files import file_digest
 from auditor.engine.jobs import Prepared
 from auditor.engine.plan import PlannedCheck, method_chain
 from auditor.engine.registry import Registry, configure
 from auditor.engine.runner import Runner
 from auditor.engine.sharing import bare_if_path
 from auditor.engine.splits import describe_without_training
-from auditor.engine.study import Study, is_path_setting
-
-# The libraries whose releases can change a number.
-_LIBRARIES = ("numpy", "pandas", "scipy", "scikit-learn", "xgboost", "xgboost-cpu", "torch")
+from auditor.engine.study import Study, is_path_setting, setting_parts
 
 
 def make_provenance(
@@ -49,6 +47,11 @@ def make_provenance(
             values |= {k: Path(v).name for k, v in values.items() if is_path_setting(k) and v}
             settings[id] = settings.get(id, {}) | {k: bare_if_path(v) for k, v in values.items()}
             versions[entry.package] = entry.package_version
+    # A named file may also hold a loader, which leaves no statement.
+    files = [status.origin for status in registry.statuses if status.origin.is_file]
+    versions |= {origin.package: origin.version for origin in files}
+    read = [*prepared.table.files, *prepared.models.files]
+    read += [file for file in map(file_digest, setting_parts(study, registry)) if file not in read]
     notes = [*prepared.models.notes, *binding.notes]
     notes += [*(prepared.splits.notes if methods else ()), *sorted(runner.notes)]
     notes += [f'The plugin "{name}" failed to load and took no part.' for name in registry.failures]
@@ -58,7 +61,7 @@ def make_provenance(
         )
     return Provenance(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        data=prepared.table.files + prepared.models.files,
+        data=tuple(read),
         credit=study.credit,
         roles=data.roles,
         classes=_counts(data.classes, data.y),
@@ -74,7 +77,11 @@ def make_provenance(
         settings={id: values for id, values in settings.items() if values},
         seed=study.seed,
         device=", ".join(sorted(set(runner.devices))) or "cpu",
-        versions=versions | {"python": platform.python_version()} | _library_versions(),
+        versions=versions | library_versions(),
+        builds={name: build for name, build in build_digests(registry).items() if name in versions},
+        worker_versions={
+            name: " and ".join(sorted(found)) for name, found in runner.worker_versions.items()
+        },
         statements=tuple(statements),
         supplied=data.supplied,
     )
@@ -93,13 +100,3 @@ def _statement(kind: str, plugin: type[Plugin]) -> Statement:
 
 def _counts(names: tuple[str, ...], codes: np.ndarray[Any, Any]) -> dict[str, int]:
     return {name: int((codes == code).sum()) for code, name in enumerate(names)}
-
-
-def _library_versions() -> dict[str, str]:
-    versions = {}
-    for name in _LIBRARIES:
-        try:
-            versions[name] = version(name)
-        except PackageNotFoundError:
-            continue
-    return versions

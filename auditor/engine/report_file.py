@@ -34,7 +34,7 @@ def save_report(
 ) -> None:
     """`study` must be the one that made the report. Without it, the report keeps its own recipe."""
     exporter = configure(exporter_for(path, registry), settings)
-    report = shareable(report, study, path.parent)
+    report = shareable(report, study, path.parent, registry)
     try:
         content = exporter.render(report)
     except InputError:

@@ -1,8 +1,8 @@
 """Keeps finished fits and checks, so that an interrupted or revised audit repeats no work.
 
-A result is named by everything that could change it: the data, the seed, the code of the plugins,
-the versions of the installed packages, and the settings that its job read. Which those are is known
-only after the job has run, so that list is kept too.
+A result is named by everything that could change it: the data, the seed, the device, the code of
+the plugins, the versions of the installed packages, and the settings that its job read. Which those
+are is known only after the job has run, so that list is kept too.
 """
 
 import contextlib
@@ -11,16 +11,24 @@ import os
 import pickle
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from auditor.api import InputError
+from auditor.engine.builds import source_files
 from auditor.engine.caches import cache_folder
+from auditor.engine.file_parts import with_parts
 from auditor.engine.files import sha256, write_atomically
 from auditor.engine.jobs import Failure, Prepared, Result
 from auditor.engine.registry import Registry
 from auditor.engine.study import Study, setting_files
 
 _MOST_BYTES = 2 * 10**9
+
+
+class Key(NamedTuple):
+    job: str
+    device: str
+    """The one that the job is offered, and never "auto"."""
 
 
 class ResultsCache:
@@ -31,7 +39,10 @@ class ResultsCache:
     ) -> None:
         self._reuse = reuse
         self._study = study
-        self._digests = {path: sha256(path) for path in setting_files(study) if path.is_file()}
+        self._digests = {
+            path: [sha256(part) for part in with_parts(path, registry) if part.is_file()]
+            for path in setting_files(study)
+        }
         facts = (
             prepared.digest,
             prepared.table.files,
@@ -41,7 +52,7 @@ class ResultsCache:
         )
         self._audit = hashlib.sha256(repr(facts).encode())
 
-    def get(self, key: str) -> Result | None:
+    def get(self, key: Key) -> Result | None:
         if self._reuse:
             # Unpickling is safe here, as no one else can write to the folder.
             with contextlib.suppress(Exception):
@@ -49,10 +60,12 @@ class ResultsCache:
                 return result
         return None
 
-    def put(self, key: str, result: Result) -> None:
+    def put(self, key: Key, result: Result) -> None:
         findings = getattr(result.value, "findings", ())
         if isinstance(result.value, Failure) or any(f.outcome == "failed" for f in findings):
             return
+        if not set(result.devices) <= {key.device, "cpu"}:
+            return  # A plugin found a device of its own, which the key does not name.
         with contextlib.suppress(InputError, OSError):
             self._write(self._with_settings(key, result.consulted), result)
             self._write(key, result.consulted)
@@ -67,37 +80,30 @@ class ResultsCache:
                 if room < 0:
                     path.unlink()
 
-    def _with_settings(self, key: str, ids: tuple[str, ...]) -> str:
+    def _with_settings(self, key: Key, ids: tuple[str, ...]) -> str:
         settings = {id: dict(sorted(self._study.settings.get(id, {}).items())) for id in ids}
         files = setting_files(self._study.model_copy(update={"settings": settings}))
         return repr((key, settings, [self._digests.get(path) for path in files]))
 
-    def _read(self, key: str) -> Any:
+    def _read(self, key: Key | str) -> Any:
         os.utime(self._path(key))
         return pickle.loads(self._path(key).read_bytes())
 
-    def _write(self, key: str, value: Any) -> None:
+    def _write(self, key: Key | str, value: Any) -> None:
         write_atomically(self._path(key), pickle.dumps(value, protocol=5), durable=False)
 
-    def _path(self, key: str) -> Path:
+    def _path(self, key: Key | str) -> Path:
         name = self._audit.copy()
-        name.update(key.encode())
+        name.update(repr(key).encode())
         return cache_folder("results") / f"{name.hexdigest()[:40]}.pickle"
 
 
 def software_stamp(registry: Registry) -> str:
     """Changes when a package is installed, or when an author edits a plugin's source."""
-    packages = {"auditor"} | {e.plugin.__module__.partition(".")[0] for e in registry.entries}
-    sources = []
-    for package in sorted(packages):
-        module = sys.modules[package]
-        folders = [Path(folder) for folder in getattr(module, "__path__", ())]
-        sources += [path for folder in folders for path in sorted(folder.rglob("*.py"))]
-        sources += [Path(str(module.__file__))] * (not folders)
     edits = [
         (str(path), path.stat().st_size, path.stat().st_mtime_ns)
-        for path in sources
-        if path.exists()
+        for files in source_files(registry).values()
+        for path in files.values()
     ]
     installed = sorted(
         path.name for folder in sys.path for path in Path(folder).glob("*.dist-info")

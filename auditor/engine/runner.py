@@ -3,29 +3,26 @@
 import contextlib
 import itertools
 import logging
-import shutil
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory, gettempdir
 from typing import Any, Self
 
 from pebble import ProcessExpired
 
 from auditor.api import InputError, Section
+from auditor.engine.caches import using_caches
 from auditor.engine.jobs import Failure, Job, Result, StoredJob
-from auditor.engine.results_cache import ResultsCache
-from auditor.engine.workers import Workers
+from auditor.engine.locked_folders import locked_folder
+from auditor.engine.results_cache import Key, ResultsCache
+from auditor.engine.signals import unwind_on_signals
+from auditor.engine.workers import RemoteResult, Workers
 
 log = logging.getLogger("auditor")
 log.addHandler(logging.NullHandler())
 _POLL_SECONDS = 0.1
-_SCRATCH = "confound-auditor-scratch-"
-_ABANDONED_SECONDS = 7 * 24 * 3600
 
 
 class Cancelled(Exception):
@@ -47,7 +44,7 @@ class Progress:
 class Runner:
     """One piece of work, such as an audit, with a private scratch `folder`.
 
-    If it ends early, by an error or by cancellation, the workers are stopped.
+    If it ends early, by an error, a signal or cancellation, the workers are stopped.
     """
 
     def __init__(
@@ -59,28 +56,33 @@ class Runner:
         self.workers = workers
         self.notes: list[str] = []
         self.devices: list[str] = []
+        self.worker_versions: dict[str, set[str]] = {}
         self.cache: ResultsCache | None = None
         self.sections: tuple[Section, ...] = ()
         self.fits: int | None = None
         self._progress = progress
         self._cancel = cancel or threading.Event()
-        self._scratch = _scratch_folder()
-        self.folder = Path(self._scratch.name)
         self._waiting: deque[tuple[Job, Callable[[Any], None]]] = deque()
-        self._running: dict[Future[Result], tuple[Job, str | None, Callable[[Any], None]]] = {}
+        self._running: dict[Future[Result], tuple[Job, Key | None, Callable[[Any], None]]] = {}
         self._numbers = itertools.count()
         self._done = 0
         self._total = 0
 
     def __enter__(self) -> Self:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(unwind_on_signals())
+            stack.enter_context(using_caches())
+            self.folder = stack.enter_context(locked_folder())
+            self._stack = stack.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        if self._running or self._cancel.is_set():
-            self.workers.stop()
-        self._scratch.cleanup()
-        if self.cache:
-            self.cache.trim()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        interrupted = error is not None and not isinstance(error, Exception)
+        with self._stack:
+            if self._running or self._cancel.is_set() or interrupted:
+                self.workers.stop()
+            if self.cache:
+                self.cache.trim()
 
     def add(self, job: Job, then: Callable[[Any], None]) -> None:
         """Queue a job. `then` gets its value or its `Failure`, and may add more jobs."""
@@ -98,6 +100,7 @@ class Runner:
                 self._start(*self._waiting.popleft(), max(1, self.workers.cores // at_once))
             self._report()
             finished, _ = wait(self._running, _POLL_SECONDS, FIRST_COMPLETED)
+            self.workers.check_reachable()
             for future in finished:
                 job, key, then = self._running.pop(future)
                 result = _result(future)
@@ -115,7 +118,8 @@ class Runner:
         return values[0]
 
     def _start(self, job: Job, then: Callable[[Any], None], threads: int) -> None:
-        key = job.key if isinstance(job, StoredJob) else None
+        name = job.key if isinstance(job, StoredJob) else None
+        key = Key(name, self.workers.device_for(job)) if name else None
         if self.cache and key and (kept := self.cache.get(key)):
             self._finish(job, kept, then)
             return
@@ -127,6 +131,9 @@ class Runner:
         self._done += 1
         self.notes += result.notes
         self.devices += result.devices
+        if isinstance(result, RemoteResult):
+            for name, version in result.versions.items():
+                self.worker_versions.setdefault(name, set()).add(version)
         if isinstance(result.value, Failure):
             log.error("%s failed. %s", job.label, result.value.traceback or result.value.cause)
         then(result.value)
@@ -154,18 +161,6 @@ def _result(future: Future[Result]) -> Result:
         return Result(Failure(cause + "it crashed or ran out of memory."))
     except Exception as error:
         return Result(Failure(f"{type(error).__name__}: {error}"))
-
-
-def _scratch_folder() -> TemporaryDirectory[str]:
-    """A new one. Those that killed audits left behind hold copies of data, and go after a week."""
-    for old in Path(gettempdir()).glob(f"{_SCRATCH}*"):
-        with contextlib.suppress(OSError):
-            if time.time() - old.stat().st_mtime > _ABANDONED_SECONDS:
-                shutil.rmtree(old)
-    try:
-        return TemporaryDirectory(prefix=_SCRATCH, ignore_cleanup_errors=True)
-    except OSError as error:
-        raise InputError(f"Cannot make a temporary folder: {error.strerror}.") from None
 
 
 def _fraction_done(job: Job) -> float:

@@ -8,18 +8,20 @@ from typing import Any
 
 from auditor.api import Recipe, Report, Section
 from auditor.engine.command_line import command_parts, path_within
-from auditor.engine.study import Study, input_files, with_paths
+from auditor.engine.file_parts import with_parts
+from auditor.engine.registry import Registry
+from auditor.engine.study import Study, input_files, is_path_setting, with_paths
 from auditor.engine.study_file import portable_text
 
 # The folders of a full path, in either style, as an exception's message may quote it.
 _FOLDERS = re.compile(r"""(?<![^\s'"(=])(?:[A-Za-z]:)?(?:[\\/]+[^\s\\/'"][^\\/\n'"]*)+[\\/]+""")
 
 
-def shareable(report: Report, study: Study | None, folder: Path) -> Report:
+def shareable(report: Report, study: Study | None, folder: Path, registry: Registry) -> Report:
     """As it should be saved in `folder`, with a recipe if `study` can repeat it."""
     changes: dict[str, Any] = {"sections": tuple(map(_without_folders, report.sections))}
     if study and study.data.files and not report.provenance.in_memory:
-        changes["recipe"] = _recipe(report, study, folder)
+        changes["recipe"] = _recipe(report, study, folder, registry)
     return report.model_copy(update=changes)
 
 
@@ -43,7 +45,7 @@ def _without_folders(section: Section) -> Section:
     return section.model_copy(update={"findings": findings})
 
 
-def _recipe(report: Report, study: Study, folder: Path) -> Recipe:
+def _recipe(report: Report, study: Study, folder: Path, registry: Registry) -> Recipe:
     tables = study.data.files
     # Tables of one name become environments named by their folders, which the report shows anyway.
     alike = len({Path(file.name.removesuffix(".gz")).stem for file in tables}) < len(tables)
@@ -53,14 +55,19 @@ def _recipe(report: Report, study: Study, folder: Path) -> Recipe:
         last = plain.parts[-2:] if alike and path in tables else plain.parts[-1:]
         return path_within(path, folder) or Path(*last)
 
-    shared = with_paths(study, shown)
     settings = {
-        id: {name: bare_if_path(value) for name, value in values.items()}
-        for id, values in shared.settings.items()
+        id: {k: v if is_path_setting(k) else bare_if_path(v) for k, v in values.items()}
+        for id, values in study.settings.items()
     }
-    shared = shared.model_copy(update={"settings": settings})
+    study = study.model_copy(update={"settings": settings})
     # These are the hashes as audited. The files may have changed since.
     names = Counter(file.name for file in report.provenance.data)
     audited = {file.name: file.sha256 for file in report.provenance.data if names[file.name] == 1}
-    hashes = {f.as_posix(): audited[f.name] for f in input_files(shared) if f.name in audited}
-    return Recipe(study=portable_text(shared, hashes), command=tuple(command_parts(shared)))
+    hashes = {
+        (shown(file).parent / os.path.relpath(part, file.parent)).as_posix(): audited[part.name]
+        for file in input_files(study)
+        for part in with_parts(file, registry)
+        if part.name in audited
+    }
+    text = portable_text(with_paths(study, shown), hashes)
+    return Recipe(study=text, command=tuple(command_parts(study, shown)))

@@ -7,7 +7,9 @@ from typing import Any, Literal
 from pydantic import Field, ValidationError
 
 from auditor.api import Device, InputError, Preset, Record, Roles, Source
+from auditor.engine.file_parts import with_parts
 from auditor.engine.files import first_problem
+from auditor.engine.registry import Registry
 
 
 class Study(Record):
@@ -58,8 +60,19 @@ def setting_files(study: Study) -> list[Path]:
 
 
 def input_files(study: Study) -> list[Path]:
-    """The files that no output may replace."""
+    """The files that the study names."""
     return [*study.data.files, *study.models, *setting_files(study)]
+
+
+def input_parts(study: Study, registry: Registry) -> list[Path]:
+    """Those files and all that they consist of. No output may replace one."""
+    return [part for file in input_files(study) for part in with_parts(file, registry)]
+
+
+def setting_parts(study: Study, registry: Registry) -> list[Path]:
+    """The files that settings name and all that they consist of, less any that is absent."""
+    parts = (part for file in setting_files(study) for part in with_parts(file, registry))
+    return [part for part in dict.fromkeys(parts) if part.is_file()]
 
 
 def with_paths(study: Study, change: Callable[[Path], Path]) -> Study:

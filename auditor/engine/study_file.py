@@ -10,9 +10,19 @@ import tomlkit
 from pydantic import ValidationError
 
 from auditor.api import InputError, Source
-from auditor.engine.files import check_format, first_problem, read_text, sha256, write_atomically
-from auditor.engine.study import Study, input_files, with_paths
+from auditor.engine.files import (
+    check_format,
+    first_problem,
+    located,
+    read_text,
+    sha256,
+    write_atomically,
+)
+from auditor.engine.registry import Registry
+from auditor.engine.study import Study, input_parts, with_paths
 
+# Where git-annex, DataLad and DVC keep the content of the files that they replace with links.
+_CONTENT_STORES = {".git", ".dvc"}
 _HASHES = "sha256"
 
 
@@ -33,7 +43,7 @@ def parse_study(text: str, path: Path) -> Study:
     """`path` is the file that holds `text`. No other file is touched."""
     content = _parse(text, path)
     content.pop(_HASHES, None)
-    folder = path.resolve().parent
+    folder = _own_folder(path)
     for value in _strings(content):
         # Windows would contact that host, and offer it the user's credentials, on a mere look.
         if value.replace("\\", "/").startswith("//"):
@@ -46,14 +56,6 @@ def parse_study(text: str, path: Path) -> Study:
     except ValidationError as error:
         raise InputError(f'The study "{path}" has a mistake at {first_problem(error)}') from None
     return with_paths(study, lambda relative: Path(os.path.normpath(folder / relative)))
-
-
-def study_text(study: Study, folder: Path) -> str:
-    """As it would be saved in `folder`."""
-    portable = with_paths(study, lambda target: _relative(target, folder.resolve()))
-    pairs = zip(input_files(portable), input_files(study), strict=True)
-    hashes = {name.as_posix(): sha256(file) for name, file in pairs if file.is_file()}
-    return portable_text(portable, hashes)
 
 
 def portable_text(portable: Study, hashes: dict[str, str]) -> str:
@@ -75,16 +77,20 @@ def portable_text(portable: Study, hashes: dict[str, str]) -> str:
     return tomlkit.dumps({"format": portable.format, "seed": portable.seed, **content})
 
 
-def save_study(study: Study, path: Path) -> None:
-    write_atomically(path, study_text(study, path.parent).encode())
+def save_study(study: Study, path: Path, registry: Registry | None = None) -> None:
+    folder = path.parent.resolve()
+    files = [file for file in input_parts(study, registry or Registry()) if file.is_file()]
+    hashes = {_relative(file, folder).as_posix(): sha256(file) for file in files}
+    portable = with_paths(study, lambda target: _relative(target, folder))
+    write_atomically(path, portable_text(portable, hashes).encode())
 
 
-def data_problems(path: Path) -> list[str]:
+def data_problems(path: Path, registry: Registry | None = None) -> list[str]:
     """Which of a saved study's files have moved, or have changed since it was saved."""
     text = read_text(path)
     study, saved = parse_study(text, path), _parse(text, path).get(_HASHES)
-    folder, problems = path.resolve().parent, []
-    for file in filter(None, (*input_files(study), study.data.images)):
+    folder, problems = _own_folder(path), []
+    for file in filter(None, (*input_parts(study, registry or Registry()), study.data.images)):
         if not file.exists():
             problems.append(f'"{file}" is not where the study expects it.')
         elif isinstance(saved, dict) and file.is_file():
@@ -115,7 +121,13 @@ def _strings(value: Any) -> Iterator[str]:
             yield from _strings(part)
 
 
+def _own_folder(path: Path) -> Path:
+    """The folder that the paths in this file start from. A shortcut to the file is followed."""
+    while path.is_symlink() and path.exists() and not _CONTENT_STORES & set(path.readlink().parts):
+        path = path.parent / path.readlink()
+    return path.parent.resolve()
+
+
 def _relative(target: Path, folder: Path) -> Path:
-    # The last part stays as it is: a link's own name decides how the file is read.
-    real = target.parent.resolve() / target.name
+    real = located(target)
     return Path(os.path.relpath(real, folder)) if real.anchor == folder.anchor else target

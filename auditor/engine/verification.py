@@ -59,6 +59,12 @@ def absent_checks(report: Report, path: Path, registry: Registry) -> list[str]:
     ]
 
 
+def absent_plugin_files(report: Report, registry: Registry) -> list[str]:
+    """The names of those that the audit was given. A report never causes one to be loaded."""
+    loaded = {status.origin.package for status in registry.statuses}
+    return [n for n in report.provenance.versions if n.endswith(".py") and n not in loaded]
+
+
 def _checks(report: Report) -> list[str]:
     shown = [section.check for section in report.sections if section.is_check]
     return list(dict.fromkeys([*shown, *report.provenance.checks]))
