@@ -27,6 +27,7 @@ _TEMPLATE = Path(str(files("auditor_resources") / "report" / "report.typ"))
 
 
 def typeset(report: Report, settings: PdfSettings) -> bytes:
+    report = _recording(report, settings)
     width, height = PAPERS[settings.paper]
     lettering = Lettering()
     page = Page(width - 2 * MARGIN, lettering)
@@ -74,3 +75,13 @@ def typeset(report: Report, settings: PdfSettings) -> bytes:
         pdf_standards=["ua-1"],
         timestamp=int(created.timestamp()),
     )
+
+
+def _recording(report: Report, settings: PdfSettings) -> Report:
+    """With the settings of this PDF, which may have been chosen after the audit ran."""
+    recorded = report.provenance.settings
+    if "pdf" not in recorded and settings == PdfSettings():
+        return report
+    recorded = recorded | {"pdf": recorded.get("pdf", {}) | settings.model_dump(mode="json")}
+    provenance = report.provenance.model_copy(update={"settings": recorded})
+    return report.model_copy(update={"provenance": provenance})
