@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from platformdirs import user_state_path
 from PySide6.QtCore import QSettings, QTimer
 from PySide6.QtWidgets import QApplication
 
+from auditor.engine.signals import exit_on_signals
 from auditor.gui.window import Window
 
 if TYPE_CHECKING:
@@ -38,14 +38,13 @@ def launch(path: Path | None = None, study: "Study | None" = None, run: bool = F
         window.banner.say(f"{type(error).__name__}: {error} (see View ▸ Log).")
 
     hook, sys.excepthook = sys.excepthook, show_fault
-    interrupt = signal.signal(signal.SIGINT, lambda *_: app.exit(130))
-    try:
-        return app.exec()
-    finally:
-        window.stop()
-        signal.signal(signal.SIGINT, interrupt)
-        sys.excepthook = hook
-        gc.enable()
+    with exit_on_signals(app.exit):
+        try:
+            return app.exec()
+        finally:
+            window.stop()
+            sys.excepthook = hook
+            gc.enable()
 
 
 def open_window(memory: QSettings, drafts: Path) -> Window:
@@ -61,7 +60,7 @@ def open_window(memory: QSettings, drafts: Path) -> Window:
     # The libraries last as long as the program, so no later collection need walk through them.
     window.when_ready(lambda _: gc.freeze())
     # Qt objects that are collected on another thread crash the program, so a timer collects. It
-    # also lets Python notice Ctrl+C, which it cannot while Qt waits.
+    # also lets Python notice a signal, which it cannot while Qt waits.
     collector = QTimer(window, interval=500)
     collector.timeout.connect(lambda: _collect() if window.bench else None)
     collector.start()

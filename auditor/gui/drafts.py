@@ -1,4 +1,4 @@
-"""Keeps the unsaved study on disk, and offers it back after a crash."""
+"""Keeps the unsaved study and notes on disk, and offers them back after a crash."""
 
 import contextlib
 import logging
@@ -6,24 +6,82 @@ import uuid
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError, field_validator
 from PySide6.QtCore import QLockFile, QObject
 
-from auditor.api import Record
+from auditor.api import InputError, Record, Report
 from auditor.engine.files import write_atomically
+from auditor.engine.registry import Registry
 from auditor.engine.study import Study
 from auditor.gui.session import Session
-from auditor.gui.state.document import Document
+from auditor.gui.state.document import Document, Result
+from auditor.gui.state.fingerprints import Fingerprints
+from auditor.gui.state.notes import Note
 from auditor.gui.tasks import Task
 from auditor.gui.widgets.banner import Banner
 
 log = logging.getLogger("auditor")
 
 
+class KeptResult(Record):
+    """An audit without its row-level results, which stay off the disk."""
+
+    report: Report
+    study: Study | None
+    fingerprints: Fingerprints
+
+
 class Draft(Record):
     study: Study
     study_path: Path | None = None
+    report_path: Path | None = None
+    is_saved: bool = False
+    result: KeptResult | None = None
+    """The latest audit whose notes have not been exported."""
+    notes: tuple[Note, ...] = ()
+    previewed: Fingerprints = Field(default_factory=dict)
+    seen_columns: frozenset[str] = frozenset()
+
+    @field_validator("study", mode="before")
+    @classmethod
+    def _from_format_1(cls, study: Any) -> Any:
+        return study | {"format": 2} if isinstance(study, dict) else study
+
+    @classmethod
+    def of(cls, document: Document) -> "Draft | None":
+        """None if a crash would lose nothing that the user typed."""
+        noted = [result for result in document.unexported if result.has_notes]
+        if document.loose_notes:
+            noted.append(document.results[-1])
+        if not (noted or document.unsaved):
+            return None
+        kept = None
+        if noted:
+            last = noted[-1]
+            kept = KeptResult(report=last.report, study=last.study, fingerprints=last.fingerprints)
+        return cls(
+            study=document.study,
+            study_path=document.study_path,
+            report_path=document.report_path,
+            is_saved=not document.unsaved,
+            result=kept,
+            notes=tuple(document.notes.values()),
+            previewed=document.previewed,
+            seen_columns=frozenset(document.seen_columns),
+        )
+
+    def restored(self, registry: Registry) -> Document:
+        document = Document(registry, self.study, self.study_path, self.report_path)
+        if not self.is_saved:
+            document.saved = Study()
+        if kept := self.result:
+            document.add(Result(kept.report, kept.study, fingerprints=kept.fingerprints))
+        document.notes = {note.key: note for note in self.notes}
+        document.fingerprints, document.previewed = dict(self.previewed), dict(self.previewed)
+        document.seen_columns = set(self.seen_columns)
+        return document
 
 
 class Drafts(QObject):
@@ -38,20 +96,24 @@ class Drafts(QObject):
         self._lock = _lock_of(self.path)
         self._kept: Draft | None = None
         self._writing: Task | None = None
+        self._open = True
         session.changed.connect(self._follow)
+        session.noted.connect(self._follow)
         self._offer()
 
-    def close(self) -> None:
-        """After the user has chosen what to keep."""
-        self._session.changed.disconnect(self._follow)
-        self._session.errands.close()
-        self._write(None)
-        self._lock.unlock()
+    def close(self, *, keep: bool = False) -> None:
+        """With `keep`, the user has had no chance to save, and the next window offers the draft."""
+        if self._open:
+            self._open = False
+            self._session.errands.close()
+            try:
+                self._write(Draft.of(self._session.document) if keep else None)
+            except (OSError, InputError) as error:
+                log.warning("The draft could not be kept. %s", error)
+            self._lock.unlock()
 
     def _follow(self) -> None:
-        document = self._session.document
-        draft = Draft(study=document.study, study_path=document.study_path)
-        wanted = draft if document.unsaved else None
+        wanted = Draft.of(self._session.document)
         if wanted == self._kept:
             return
         self._kept = wanted
@@ -85,10 +147,10 @@ class Drafts(QObject):
             except (OSError, ValidationError) as error:
                 log.warning('The draft "%s" cannot be read. %s', path, error)
                 continue
-            document = Document(self._session.registry, draft.study, draft.study_path)
-            document.saved = Study()
+            document = draft.restored(self._session.registry)
+            what = "notes on" if draft.is_saved else "changes to"
             self._banner.say(
-                f'The window closed before your changes to "{document.name}" were saved.',
+                f'The window closed before your {what} "{document.name}" were saved.',
                 "warning",
                 ("Restore them", partial(self._restore, document, path)),
                 ("Discard them", partial(self._drop, path)),

@@ -1,34 +1,37 @@
 """Exports the audit on show: its report, its predictions or its fitted model."""
 
+import contextlib
 import logging
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
 
-from auditor.api import Exporter, InputError, Method
+from auditor.api import Exporter, InputError, Method, format_count
 from auditor.engine.files import write_atomically
 from auditor.engine.final_model import fit_final_model
 from auditor.engine.jobs import Job
+from auditor.engine.predictions_file import save_predictions
+from auditor.engine.rescue import rescue
 from auditor.engine.runner import Runner
 from auditor.engine.saved_models import SUFFIX
+from auditor.gui.frame import Frame
 from auditor.gui.session import Session
+from auditor.gui.state.document import Result
 from auditor.gui.state.exports import PredictionsJob, ReportJob
+from auditor.gui.state.fingerprints import Fingerprints, changed, fingerprints, has_changed
 from auditor.gui.state.locations import check_destination, suggested_path
+from auditor.gui.state.wording import in_window_terms
 from auditor.gui.tasks import Task
 from auditor.gui.widgets import dialogs
-
-if TYPE_CHECKING:
-    from auditor.gui.window import Window
 
 EXPORTING = "Exporting"
 
 
 class Exporting:
-    def __init__(self, window: "Window", session: Session) -> None:
+    def __init__(self, window: Frame, session: Session) -> None:
         self._window, self._session = window, session
 
     @property
@@ -50,7 +53,8 @@ class Exporting:
 
     def report(self, exporter: type[Exporter]) -> None:
         dialogs.commit_typing()
-        result, study = self._session.document.shown, self._session.study
+        document = self._session.document
+        result, study = document.shown, document.study
         if not (result and (path := self._destination(exporter.title, exporter.suffix, "-audit"))):
             return
         report = result.report
@@ -59,30 +63,59 @@ class Exporting:
             # A note may have been typed meanwhile, and a table of measures keeps no findings.
             result.exported |= exporter.can_read and result.report is report
 
-        job = ReportJob(study=study, label=EXPORTING, report=report, path=path, ran=result.study)
-        self._start(job, path, written)
+        ran = result.study and document.with_export_settings(result.study)
+        job = ReportJob(study=study, label=EXPORTING, report=report, path=path, ran=ran)
+        self._start(job, path, result, written)
 
     def predictions(self) -> None:
         study, result = self._session.study, self._session.document.shown
         audit = result and result.audit
-        if audit and (path := self._destination("Predictions", ".csv", "-predictions")):
+        if result and audit and (path := self._destination("Predictions", ".csv", "-predictions")):
             job = PredictionsJob(study=study, label=EXPORTING, audit=audit, path=path)
-            self._start(job, path)
+            self._start(job, path, result)
 
     def model(self) -> None:
-        """Of the study as it was audited, and not as it has been edited since."""
-        session, result = self._session, self._session.document.shown
+        """Of the study and the files as they were audited, and not as they have become since."""
+        session, result, say = self._session, self._session.document.shown, self._window.banner.say
         study = result and result.study
-        if not (study and (path := self._destination("Fitted model", SUFFIX, "-model"))):
+        if not (result and study and (path := self._destination("Fitted model", SUFFIX, "-model"))):
             return
+        now: Fingerprints = {}
 
-        def work(task: Task) -> None:
+        def check_unchanged() -> None:
+            now.update(self._fingerprints(result))
+            if paths := changed(result.fingerprints, now):
+                raise InputError(
+                    f"No model was saved, as {has_changed(paths)} since this audit ran. Check the "
+                    "roles and run the audit again, then export its model."
+                )
+
+        def work(task: Task) -> tuple[str, ...]:
+            check_unchanged()
             engine = session.registry, session.workers, task.report, task.cancel
-            write_atomically(path, fit_final_model(study, *engine).to_bytes())
+            model = fit_final_model(study, *engine)
+            check_unchanged()
+            write_atomically(path, model.to_bytes())
+            return model.notes
 
-        text = f'The model is saved as "{path}". `auditor predict` applies it to new data.'
-        say = self._window.banner.say
-        session.tasks.start(Task(EXPORTING, work, lambda _: say(text, "note"), say))
+        def done(notes: tuple[str, ...]) -> None:
+            text = f'The model is saved as "{path}". `auditor predict` applies it to new data.'
+            say("\n".join([text, *map(in_window_terms, notes)]), "note")
+
+        def failed(message: str) -> None:
+            session.notice(now)
+            if task.option:
+                session.stop_at("plugins", message, task.option)
+            else:
+                say(message)
+
+        task = Task(EXPORTING, work, done, failed)
+        session.tasks.start(task)
+
+    def _fingerprints(self, result: Result) -> Fingerprints:
+        """Of the audit's files as they now are."""
+        matching = result.audit and result.audit.matching
+        return fingerprints(result.study, self._session.registry, matching) if result.study else {}
 
     def _destination(self, title: str, suffix: str, mark: str) -> Path | None:
         document = self._session.document
@@ -92,20 +125,49 @@ class Exporting:
                 inputs = filter(None, [*document.inputs, document.study_path])
                 check_destination(path, suffix, list(inputs))
         except InputError as error:
-            self._window.banner.say(str(error))
+            self._window.banner.say(in_window_terms(error.message))
             return None
         self._window.banner.hide()
         return path
 
-    def _start(self, job: Job, path: Path, written: Callable[[], None] = lambda: None) -> None:
-        def work(task: Task) -> None:
-            with Runner(self._session.workers, cancel=task.cancel) as runner:
-                runner.run_one(job)
+    def _start(
+        self, job: Job, path: Path, result: Result, written: Callable[[], None] = lambda: None
+    ) -> None:
+        session, say = self._session, self._window.banner.say
 
-        def done(_: None) -> None:
+        def work(task: Task) -> Fingerprints:
+            try:
+                with Runner(session.workers, cancel=task.cancel) as runner:
+                    runner.run_one(job)
+            except InputError as error:
+                raise InputError(f"{error.message} {self._rescue(result)}".strip()) from None
+            return self._fingerprints(result)
+
+        def done(now: Fingerprints) -> None:
             written()
             logging.getLogger("auditor").info("Wrote %s", path)
+            session.notice(now)
+            session.changed.emit()
+            warnings = []
+            if paths := changed(result.fingerprints, now):
+                warnings.append(f"It describes the data as audited: {has_changed(paths)} since.")
+            if isinstance(job, ReportJob) and (loose := session.document.loose_notes):
+                warnings.append(
+                    f"The latest audit lacks {format_count(len(loose), 'earlier note')}."
+                )
             show = partial(QDesktopServices.openUrl, QUrl.fromLocalFile(path))
-            self._window.banner.say(f'Exported to "{path}".', "note", ("Open it", show))
+            text = " ".join([f'Exported to "{path}".', *warnings])
+            say(text, "warning" if warnings else "note", ("Open it", show))
 
-        self._session.tasks.start(Task(EXPORTING, work, done, self._window.banner.say))
+        session.tasks.start(Task(EXPORTING, work, done, say))
+
+    def _rescue(self, result: Result) -> str:
+        """Keep a copy of results that exist nowhere else, and return what to tell the user."""
+        if result.exported:
+            return ""
+        # A study that is saved now would vouch for the changed file.
+        study = None if changed(result.fingerprints, self._fingerprints(result)) else result.study
+        rows = {"predictions.csv": partial(save_predictions, result.audit)} if result.audit else {}
+        with contextlib.suppress(InputError):
+            return f'A copy is in "{rescue(result.report, study, self._session.registry, rows)}".'
+        return ""

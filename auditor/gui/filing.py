@@ -3,38 +3,37 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QApplication
 
-from auditor.api import InputError, Source, format_count
+from auditor.api import Exporter, InputError, Report, Source, format_count
 from auditor.engine import plan
 from auditor.engine.command_line import command_for
 from auditor.engine.examples import EXAMPLES
+from auditor.engine.registry import Registry
 from auditor.engine.report_file import load_report, report_suffixes
 from auditor.engine.study import Study
 from auditor.engine.study_file import data_problems, load_study, save_study
 from auditor.engine.verification import attached_study
 from auditor.gui.exporting import EXPORTING
+from auditor.gui.frame import Frame
 from auditor.gui.session import Session
 from auditor.gui.state.choices import table_suffixes
 from auditor.gui.state.document import Document, Result
-from auditor.gui.state.fields import check_savable
+from auditor.gui.state.fields import check_savable, form_fields, with_setting
+from auditor.gui.state.fingerprints import changed, file_fingerprints, has_changed
 from auditor.gui.state.locations import check_destination, lost_paths, relocated, suggested_path
 from auditor.gui.state.places import Place
 from auditor.gui.state.wording import in_window_terms
 from auditor.gui.tasks import Task
 from auditor.gui.widgets import dialogs
 
-if TYPE_CHECKING:
-    from auditor.gui.window import Window
-
 _STUDY = ".toml"
 _MOST_RECENT = 5
 
 
 class Filing:
-    def __init__(self, window: "Window", session: Session) -> None:
+    def __init__(self, window: Frame, session: Session) -> None:
         self._window, self._session, self._banner = window, session, window.banner
         self._saved = (_STUDY, *report_suffixes(session.registry))
 
@@ -92,8 +91,7 @@ class Filing:
             self._session.run()
         elif document.shown and document.shown.report.recipe and path:
             text = "This report holds the study that made it. Its data has not been read."
-            study = partial(attached_study, document.shown.report, path)
-            make = partial(self._load, lambda: Document(self._session.registry, study()))
+            make = partial(self._load, partial(_study_of, document, document.shown.report, path))
             self._banner.say(text, "note", ("Open the study", make))
         elif document.study.data.files:
             self._inspect(document)
@@ -126,11 +124,12 @@ class Filing:
         if path is None:
             return False
         try:
+            self._check_seen()
             check_destination(path, _STUDY, document.inputs)
             check_savable(document.study, document.registry)
-            save_study(document.study, path)
+            save_study(document.study, path, document.registry)
         except InputError as error:
-            self._banner.say(str(error))
+            self._banner.say(in_window_terms(error.message))
             return False
         document.study_path, document.saved = path, document.study
         self.remember([path, *self.recent])
@@ -150,9 +149,11 @@ class Filing:
         session, document = self._session, self._session.document
         exporting = any(task.label == EXPORTING for task in session.tasks.pending if task.wanted)
         audits = format_count(len(document.unexported), "audit")
+        notes = format_count(len(document.loose_notes), "note")
         losses = {
             "The study has changes that are not saved.": document.unsaved,
             f"The results of {audits} have not been exported.": document.unexported,
+            f"The latest audit lacks {notes} that you wrote.": document.loose_notes,
             "An audit is still running.": session.is_auditing,
             "An export is still being written.": exporting,
         }
@@ -162,6 +163,18 @@ class Filing:
         remedies = ["Save study"] * document.unsaved
         answer = dialogs.ask(self._window, "Keep your work?", text, remedies, "Discard")
         return self.save() and self.may_discard() if answer in remedies else answer is not None
+
+    def _check_seen(self) -> None:
+        """A saved study vouches for its files, and takes their untagged columns as inputs."""
+        session, document = self._session, self._session.document
+        session.notice(file_fingerprints(document.study, document.registry))
+        paths = changed(document.previewed, document.fingerprints)
+        tables = [path for path in paths if path in document.study.data.files]
+        if tables and session.is_reading:
+            raise InputError(
+                f"The study was not saved, as {has_changed(tables)}. Check the roles once the "
+                "data has been read again, then save."
+            )
 
     def _load(
         self, make: Callable[[], Document], place: Place = "roles", run: bool = False
@@ -173,8 +186,9 @@ class Filing:
         registry = self._session.registry
         if path.suffix.lower() == _STUDY:
             return Document(registry, load_study(path), study_path=path)
-        document = Document(registry, report_path=path)
-        document.add(Result(load_report(path, registry), exported=True))
+        report = load_report(path, registry)
+        document = Document(registry, _export_settings(report, registry), report_path=path)
+        document.add(Result(report, exported=True))
         return document
 
     def _inspect(self, document: Document) -> None:
@@ -184,11 +198,11 @@ class Filing:
         def work(_: Task) -> tuple[list[str], bool]:
             lost = lost_paths(study)
             moved = [f'"{path}" is not where the study expects it.' for path in lost]
-            problems = data_problems(saved) if saved else moved
+            problems = data_problems(saved, document.registry) if saved else moved
             try:
                 plan.check_choices(study, document.registry)
             except InputError as error:
-                problems.append(in_window_terms(str(error)))
+                problems.append(in_window_terms(error.message))
             return problems, bool(lost)
 
         def done(found: tuple[list[str], bool]) -> None:
@@ -201,3 +215,21 @@ class Filing:
                 self._banner.say("\n".join(problems[:3] + more), "warning", remedy)
 
         self._session.errands.start(Task("Checking the study", work, done, self._banner.say))
+
+
+def _export_settings(report: Report, registry: Registry) -> Study:
+    """A study with no data, which exports the report as it was exported before."""
+    study = Study()
+    for exporter in registry.all(Exporter):
+        recorded = report.provenance.settings.get(exporter.id, {})
+        for field in form_fields(exporter):
+            # A report keeps only a file's name, and not where it is.
+            if field.name in recorded and field.kind != "path":
+                study = with_setting(study, exporter, field, recorded[field.name])
+    return study
+
+
+def _study_of(opened: Document, report: Report, path: Path) -> Document:
+    """The study of an open report. The report's notes will follow its findings."""
+    study = opened.with_export_settings(attached_study(report, path))
+    return Document(opened.registry, study, notes=dict(opened.notes))

@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from auditor.api import Check, Finding, Preset
+from auditor.api import Check, Finding, Option, Preset
 from auditor.engine.audit import count_work, run_audit
 from auditor.engine.profiles import Profiles, profiles
 from auditor.engine.workers import Workers
@@ -28,6 +28,7 @@ class Answer:
     key: object
     value: Any = None
     problem: str | None = None
+    option: Option | None = None
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,8 @@ class Lookahead(QObject):
         question = self._questions[name]
 
         def keep(value: object = None, problem: str | None = None) -> None:
-            self._answers[name] = Answer(question.key, value, problem)
+            self._answers[name] = Answer(question.key, value, problem, task.option)
             self.changed.emit()
 
-        self.tasks.start(Task("Looking ahead", question.work, keep, partial(keep, None)))
+        task = Task("Looking ahead", question.work, keep, partial(keep, None))
+        self.tasks.start(task)

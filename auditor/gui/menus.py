@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
@@ -10,22 +9,28 @@ from PySide6.QtWidgets import QMenu
 
 from auditor.api import Exporter
 from auditor.gui.caches import show_caches
+from auditor.gui.exporting import Exporting
+from auditor.gui.filing import Filing
+from auditor.gui.frame import Frame
+from auditor.gui.session import Session
 from auditor.gui.theme import MODES
 from auditor.gui.widgets.dialogs import commit_typing
 from auditor.gui.widgets.text import no_mnemonic
-
-if TYPE_CHECKING:
-    from auditor.gui.window import Window
-    from auditor.gui.workbench import Workbench
 
 Key = QKeySequence.StandardKey
 
 
 class Menus(QObject):
-    def __init__(self, window: "Window", bench: "Workbench") -> None:
-        super().__init__(bench)
-        self._session = session = bench.session
-        filing, exporting, theme = bench.filing, bench.exporting, window.theme
+    def __init__(
+        self,
+        window: Frame,
+        session: Session,
+        filing: Filing,
+        exporting: Exporting,
+        manage_plugins: Callable[[], None],
+    ) -> None:
+        super().__init__(session)
+        self._session, theme = session, window.theme
         self._conditions: list[tuple[QAction, Callable[[], object]]] = []
         file, edit, audit, view = window.menus
         add = self._add
@@ -55,7 +60,7 @@ class Menus(QObject):
         ):
             self.exports.append(add(file, text, do, "", applies))
         file.addSeparator()
-        add(file, "Plugins…", bench.manage_plugins)
+        add(file, "Plugins…", manage_plugins)
         add(file, "Caches…", partial(show_caches, window, session, window.banner))
         file.addSeparator()
         add(file, "Quit", window.close, "Ctrl+Q")

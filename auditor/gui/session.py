@@ -1,11 +1,12 @@
 """Connects the open document to the engine, and tells the views when either has moved on."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
-from auditor.api import Roles, Section
+from auditor.api import Option, Roles, Section, format_names
 from auditor.engine.audit import Audit, run_audit
 from auditor.engine.preview import Preview, preview
 from auditor.engine.registry import Registry
@@ -13,10 +14,21 @@ from auditor.engine.runner import Progress
 from auditor.engine.study import Study
 from auditor.engine.workers import Workers
 from auditor.gui.state.document import Document, Result
+from auditor.gui.state.fingerprints import (
+    Fingerprints,
+    changed,
+    file_fingerprints,
+    fingerprints,
+    has_changed,
+)
+from auditor.gui.state.notes import Note, Position
 from auditor.gui.state.places import Place
 from auditor.gui.tasks import Task, Tasks
 
 log = logging.getLogger("auditor")
+# A file system's own notifications do not come from network drives, so the files are polled.
+_POLL_MILLISECONDS = 2000
+_NO_AUDIT = "No audit was made: check the roles, then run it again."
 
 
 class Session(QObject):
@@ -25,6 +37,10 @@ class Session(QObject):
     """More of `sections_so_far` are finished."""
     attention = Signal(str)
     """Names the `Place` that the user should look at."""
+    noted = Signal()
+    """A note has changed. It comes with every keystroke, so no page is redrawn for it."""
+    files_changed = Signal(str)
+    """What to tell the user about files that changed on disk, or nothing once that is past."""
 
     def __init__(self, registry: Registry, workers: Workers, parent: QObject | None = None) -> None:
         super().__init__(parent)
@@ -40,6 +56,10 @@ class Session(QObject):
         self._read: Task | None = None
         self._audit: Task | None = None
         self._run_once_read = False
+        self._news = ""
+        poll = QTimer(self, interval=_POLL_MILLISECONDS)
+        poll.timeout.connect(self._poll)
+        poll.start()
 
     @property
     def study(self) -> Study:
@@ -61,6 +81,7 @@ class Session(QObject):
     def replace(self, document: Document) -> None:
         self.tasks.cancel()
         self.document, self._reading, self._run_once_read = document, None, False
+        self._news = ""
         self._follow()
 
     def edit(self, study: Study) -> None:
@@ -92,21 +113,53 @@ class Session(QObject):
         self._reading = None
         self._follow()
 
+    def annotate(self, result: Result, position: Position, text: str) -> None:
+        self.document.annotate(result, position, text)
+        self.noted.emit()
+
+    def settle_note(self, note: Note, position: Position | None) -> None:
+        """Add a loose note to this finding of the latest audit, or else drop it."""
+        latest = self.document.results[-1]
+        present = position and latest.report.sections[position[0]].findings[position[1]].note
+        self.document.notes.pop(note.key, None)
+        if position:
+            self.document.annotate(latest, position, f"{present or ''}\n{note.text}")
+        self.changed.emit()
+
+    def notice(self, now: Fingerprints) -> None:
+        """If any of these files is not as it was, say so and read the data again."""
+        if self._record(now):
+            self.read_again()
+
     def run(self) -> None:
         if self._is_under_way(self._audit):
             return
         self._run_once_read = self.is_reading
         if not self._run_once_read:
             if obstacle := self.document.obstacle:
-                self._stop_at(*obstacle)
+                place, message = obstacle
+                mend = self.document.option(place) if place == "data" else None
+                self.stop_at(place, message, mend)
                 return
             self._start_audit()
         self.changed.emit()
         self.attention.emit("results")
 
+    def stop_at(
+        self, place: Place, message: str, option: Option | None, *, lead: bool = True
+    ) -> None:
+        """Show the problem on its page, and with `lead` take the user there."""
+        log.warning("%s", message)
+        self._run_once_read = False
+        self.document.problems[place], self.document.options[place] = message, option
+        self.changed.emit()
+        if lead:
+            self.attention.emit(place)
+
     def cancel(self) -> None:
         if self.is_reading:
             self.document.problems["data"] = "Reading was cancelled."
+            self.document.options.pop("data", None)
         if self.is_auditing:
             self.document.problems["results"] = "The audit was cancelled."
         self._run_once_read = False
@@ -125,64 +178,127 @@ class Session(QObject):
 
     def _follow(self) -> None:
         """Read the data again if the study now describes it differently."""
-        document, study = self.document, self.study
+        document = self.document
         if document.reading != self._reading:
             self._reading = document.reading
             document.problems.pop("data", None)
             if self._read:
                 self._read.wanted = False
-            if study.data.files:
-                self._read = self.tasks.start(
-                    Task(
-                        "Reading the data",
-                        lambda task: preview(study, self.workers, task.cancel),
-                        self._was_read,
-                        lambda message: self._stop_at("data", message),
-                    )
-                )
+            if self.study.data.files:
+                self._start_reading()
             else:
                 document.preview, self._run_once_read = None, False
         self.changed.emit()
 
-    def _was_read(self, summary: Preview) -> None:
-        self.document.preview = summary
-        self.readings += 1
-        if self._run_once_read:
-            self.run()
-        else:
-            self.changed.emit()
+    def _poll(self) -> None:
+        """Scans are many, so they are looked at only before they are used."""
+        document, study = self.document, self.study
+        if not study.data.files or self.tasks.pending or self.errands.pending:
+            return
+
+        def done(now: Fingerprints) -> None:
+            if document is self.document and not self.tasks.pending:
+                self.notice(now)
+
+        def work(_: Task) -> Fingerprints:
+            return file_fingerprints(study, self.registry)
+
+        self.errands.start(Task("Looking for changed files", work, done, log.warning))
+
+    def _record(self, now: Fingerprints) -> list[Path]:
+        paths = changed(self.document.fingerprints, now)
+        self.document.fingerprints |= now
+        if paths:
+            self._announce(paths)
+        return paths
+
+    def _announce(self, paths: list[Path], consequence: str = "") -> None:
+        self._tell(f"{has_changed(paths)}, so the data is read again. {consequence}")
+
+    def _tell(self, news: str) -> None:
+        self._news = news.strip()
+        self.files_changed.emit(self._news)
+
+    def _start_reading(self) -> None:
+        study = self.study
+        read: Fingerprints = {}
+
+        def work(task: Task) -> Preview:
+            # Taken first, so that a change during the reading is noticed afterwards.
+            read.update(fingerprints(study, self.registry, None))
+            summary = preview(study, self.workers, task.cancel)
+            if summary.matching and not study.data.images:
+                read.update(fingerprints(study, self.registry, summary.matching) | read)
+            return summary
+
+        def done(summary: Preview) -> None:
+            self._record(read)
+            news = self._news
+            if added := self.document.show_columns(summary, read):
+                news += f" New, and ignored until you give a role: {format_names(added)}."
+            self.readings += 1
+            if self._run_once_read:
+                self.run()
+            else:
+                self.changed.emit()
+            if added:
+                self._tell(news)
+
+        def failed(message: str) -> None:
+            self._record(read)
+            # A file that changed behind the user's back does not take them from their page.
+            lead = self._run_once_read or not self._news
+            self.stop_at("data", message, task.option, lead=lead)
+
+        task = Task("Reading the data", work, done, failed)
+        self._read = self.tasks.start(task)
 
     def _start_audit(self) -> None:
-        study, stages = self.study, set[str]()
-        self.document.problems.clear()
+        document, study, stages = self.document, self.study, set[str]()
+        seen, matching = dict(document.fingerprints), document.preview and document.preview.matching
+        before: Fingerprints = {}
+        after: Fingerprints = {}
+        document.problems.clear()
+        if self._news:
+            self._tell("")
 
-        def work(task: Task) -> Audit:
+        def work(task: Task) -> Audit | None:
             def report(progress: Progress) -> None:
                 stages.add(progress.text)
-                before = task.progress.sections if task.progress else ()
+                earlier = task.progress.sections if task.progress else ()
                 task.report(progress)
-                if len(progress.sections) != len(before):
+                if len(progress.sections) != len(earlier):
                     self.arrived.emit()
 
-            return run_audit(
+            before.update(fingerprints(study, self.registry, matching))
+            if changed(seen, before):
+                return None
+            audit = run_audit(
                 study, self.registry, self.workers, progress=report, cancel=task.cancel
             )
+            after.update(fingerprints(study, self.registry, matching))
+            return audit
 
-        def done(audit: Audit) -> None:
-            log.info("The audit finished.")
-            self.document.add(Result(audit.report, study, audit))
-            self.changed.emit()
+        def done(audit: Audit | None) -> None:
+            audited = {file.sha256 for file in audit.report.provenance.data} if audit else set()
+            # A table that changed meanwhile may have done so before the audit read it.
+            tables = set(changed(before, after)) & set(study.data.files)
+            if audit and audited.issuperset(before[table] for table in tables):
+                log.info("The audit finished.")
+                document.fingerprints |= before
+                document.add(Result(audit.report, study, audit, fingerprints=before))
+                self.notice(after)
+                self.changed.emit()
+            else:
+                document.fingerprints |= before | after
+                self._announce(changed(seen, before) or changed(before, after), _NO_AUDIT)
+                self.read_again()
+                self.attention.emit("roles")
 
         def failed(message: str) -> None:
             # The first stage applies the roles to the data. Whatever stops a later one is a plugin.
-            self._stop_at("plugins" if len(stages) > 1 else "roles", message)
+            self.stop_at("plugins" if len(stages) > 1 else "roles", message, task.option)
 
         log.info("The audit started.")
-        self._audit = self.tasks.start(Task("Starting the audit", work, done, failed))
-
-    def _stop_at(self, place: Place, message: str) -> None:
-        log.warning("%s", message)
-        self._run_once_read = False
-        self.document.problems[place] = message
-        self.changed.emit()
-        self.attention.emit(place)
+        task = Task("Starting the audit", work, done, failed)
+        self._audit = self.tasks.start(task)

@@ -10,7 +10,7 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Qt, Signal
 
-from auditor.api import InputError
+from auditor.api import InputError, Option
 from auditor.engine.runner import Cancelled, Progress
 from auditor.gui.state.wording import in_window_terms
 
@@ -29,6 +29,8 @@ class Task:
     wanted: bool = True
     """If not, it is skipped, or left to finish unheard, which keeps the workers warm."""
     progress: Progress | None = None
+    option: Option | None = None
+    """Once it has failed, the choice that would mend that, if there is one."""
 
     def report(self, progress: Progress) -> None:
         self.progress = progress
@@ -41,13 +43,15 @@ class Tasks(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.pending: list[Task] = []
+        self._closed = False
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="auditor-window")
         self._finished.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     def start(self, task: Task) -> Task:
-        self.pending.append(task)
-        self._thread.submit(self._run, task)
-        self.changed.emit()
+        if not self._closed:
+            self.pending.append(task)
+            self._thread.submit(self._run, task)
+            self.changed.emit()
         return task
 
     def cancel(self) -> None:
@@ -56,6 +60,7 @@ class Tasks(QObject):
             task.cancel.set()
 
     def close(self) -> None:
+        self._closed = True
         self.cancel()
         self._thread.shutdown()
 
@@ -67,7 +72,8 @@ class Tasks(QObject):
         except Cancelled:
             pass
         except InputError as error:
-            outcome = partial(task.failed, in_window_terms(str(error)))
+            task.option = error.option
+            outcome = partial(task.failed, in_window_terms(error.message))
         except Exception as error:
             log.exception("%s failed.", task.label)
             cause = f"{type(error).__name__}: {error}"

@@ -1,4 +1,4 @@
-"""The main window: the steps along the top, and the page of the present one.
+"""The main window, from its opening to its closing.
 
 It shows the start page at once. The workbench, which needs the engine, is loaded behind it.
 """
@@ -7,23 +7,15 @@ import importlib
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
-from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QByteArray, QSettings, QSize, Qt, Signal
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
-from PySide6.QtWidgets import QApplication, QDockWidget, QMainWindow, QStackedWidget, QWidget
+from PySide6.QtCore import QSettings, Qt, Signal
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 
-from auditor.gui.pages.start import StartPage
+from auditor.gui.frame import Frame
 from auditor.gui.slices import Slices
-from auditor.gui.state.places import STEPS, Place
-from auditor.gui.theme import MODES, Theme
-from auditor.gui.widgets.banner import Banner
-from auditor.gui.widgets.layout import column, panel, row
-from auditor.gui.widgets.log_view import LogView
-from auditor.gui.widgets.text import button
+from auditor.gui.widgets.dialogs import commit_typing
 
 if TYPE_CHECKING:
     from auditor.engine.registry import Registry
@@ -31,34 +23,16 @@ if TYPE_CHECKING:
     from auditor.gui.workbench import Workbench
 
 
-class Window(QMainWindow):
-    """`memory` keeps the layout, the theme and the recent files, and `drafts` unsaved studies."""
-
-    moved = Signal()
+class Window(Frame):
     _loaded = Signal(object)
 
     def __init__(self, memory: QSettings, drafts: Path) -> None:
-        super().__init__()
-        self.memory, self.drafts = memory, drafts
+        super().__init__(memory, drafts)
         self.bench: Workbench | None = None
         self._replacing = False
         self._waiting: list[Callable[[Workbench], object]] = []
         self._importer, self._slices = ThreadPoolExecutor(1), Slices(self)
         self._loaded.connect(self._build, Qt.ConnectionType.QueuedConnection)
-        self.setWindowTitle("Confound Auditor")
-        QApplication.setWindowIcon(QIcon(str(files("auditor_resources") / "icons" / "icon.png")))
-        self.theme = Theme(self, str(memory.value("theme", MODES[0])))
-        self.menus = [self.menuBar().addMenu(t) for t in ("&File", "&Edit", "&Audit", "&View")]
-
-        self.banner, self.start, self.pages = Banner(closable=True), StartPage(), QStackedWidget()
-        self.pages.addWidget(self.start)
-        self.body = column(self._step_bar(), self.banner, self.pages, spacing=0, grow=self.pages)
-        self.setCentralWidget(panel(self.body))
-        self.log, self.log_dock = LogView(), QDockWidget("Log", self)
-        self.log_dock.setObjectName("log")
-        self.log_dock.setWidget(self.log)
-        self.addDockWidget(Qt.DockWidgetArea.BottomDockWidgetArea, self.log_dock)
-        self.log_dock.hide()
 
         start, ready = self.start, self.when_ready
         start.open_tables.connect(lambda: ready(lambda bench: bench.filing.ask_tables()))
@@ -66,27 +40,9 @@ class Window(QMainWindow):
         start.open_saved.connect(lambda: ready(lambda bench: bench.filing.ask_saved()))
         start.open_recent.connect(lambda path: ready(lambda bench: bench.filing.open([path])))
         start.open_example.connect(lambda id: ready(lambda bench: bench.filing.open_example(id)))
-
+        self.run.clicked.connect(lambda: ready(lambda bench: bench.menus.run.trigger()))
+        self.plugins_changed.connect(self.load)
         self.setAcceptDrops(True)
-        self.resize(self.screen().availableSize().boundedTo(QSize(1280, 800)))
-        self.recall("geometry", self.restoreGeometry)
-        self.recall("docks", self.restoreState)
-        self.go("start")
-
-    @property
-    def place(self) -> Place:
-        return list(STEPS)[self.pages.currentIndex()]
-
-    def go(self, place: Place) -> None:
-        self.pages.setCurrentIndex(list(STEPS).index(place))
-        self.pages.setFocus()
-        self.steps[place].setChecked(True)
-        self.next.setVisible(place in ("data", "roles"))
-        self.moved.emit()
-
-    def recall(self, name: str, restore: Callable[[QByteArray], object]) -> None:
-        if isinstance(state := self.memory.value(name), QByteArray):
-            restore(state)
 
     def when_ready(self, do: Callable[["Workbench"], object]) -> None:
         if self.bench:
@@ -111,10 +67,12 @@ class Window(QMainWindow):
             self._waiting.pop(0)(bench)
 
     def stop(self) -> None:
-        """End every thread and worker."""
+        """End every thread and worker. Work that the user was not asked about stays in a draft."""
         self._slices.stop()
         self._importer.shutdown()
         if self.bench:
+            commit_typing()
+            self.bench.drafts.close(keep=True)
             self.bench.stop()
         self.log.stop()
 
@@ -126,23 +84,6 @@ class Window(QMainWindow):
         from auditor.engine.workers import Workers
 
         self._slices.run(self.equip(loaded.result(), Workers(), Workers(1)))
-
-    def _step_bar(self) -> QWidget:
-        self.steps = {p: button(title, partial(self.go, p), "step") for p, title in STEPS.items()}
-        for number, step in enumerate(self.steps.values()):
-            step.setCheckable(True)
-            step.setAutoExclusive(True)
-            step.setShortcut(f"Ctrl+{number}")
-            step.setEnabled(number == 0)
-        self.next = button("Next step", lambda: self.go(list(STEPS)[self.pages.currentIndex() + 1]))
-        self.run = button(
-            "Run audit", lambda: self.when_ready(lambda b: b.menus.run.trigger()), "primary"
-        )
-        self.run.setEnabled(False)
-        bar = row(row(*self.steps.values(), spacing=0), None, self.next, self.run)
-        frame = panel(bar, "bar")
-        bar.setContentsMargins(4, 0, 20, 0)
-        return frame
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if _dropped(event):
@@ -164,9 +105,7 @@ class Window(QMainWindow):
                 event.ignore()
                 return
             self.bench.leave()
-        self.memory.setValue("geometry", self.saveGeometry())
-        self.memory.setValue("docks", self.saveState())
-        self.memory.setValue("theme", self.theme.mode)
+        self.remember()
         self.stop()
 
 

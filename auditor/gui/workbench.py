@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject
 from PySide6.QtGui import QFontDatabase
@@ -15,6 +14,7 @@ from auditor.engine.workers import Workers
 from auditor.gui.drafts import Drafts
 from auditor.gui.exporting import Exporting
 from auditor.gui.filing import Filing
+from auditor.gui.frame import Frame
 from auditor.gui.lookahead import Lookahead
 from auditor.gui.menus import Menus
 from auditor.gui.pages.data import DataPage
@@ -27,18 +27,13 @@ from auditor.gui.session import Session
 from auditor.gui.state.places import STEPS
 from auditor.gui.widgets.progress import ProgressStrip
 
-if TYPE_CHECKING:
-    from auditor.gui.window import Window
-
 
 class Workbench(QObject):
     """Made for one set of plugins. `workers` run audits, and `spare` looks ahead of the user."""
 
     drafts: Drafts
 
-    def __init__(
-        self, window: "Window", registry: Registry, workers: Workers, spare: Workers
-    ) -> None:
+    def __init__(self, window: Frame, registry: Registry, workers: Workers, spare: Workers) -> None:
         super().__init__(window)
         self._window = window
         self.session = session = Session(registry, workers, self)
@@ -54,7 +49,7 @@ class Workbench(QObject):
             earlier._dismantle()
         _add_fallback_font()
         yield
-        self.menus = Menus(window, self)
+        self.menus = Menus(window, session, self.filing, self.exporting, self.manage_plugins)
         self.portrait = Portrait(window, session, self.lookahead)
         self.progress = ProgressStrip(session)
         window.body.addWidget(self.progress)
@@ -83,6 +78,7 @@ class Workbench(QObject):
         self.menus.run.enabledChanged.connect(window.run.setEnabled)
         session.changed.connect(self._refresh)
         session.attention.connect(window.go)
+        session.files_changed.connect(lambda news: window.banner.say(news, "warning"))
         yield
         if earlier:
             earlier.session.document.registry = session.registry
@@ -111,7 +107,7 @@ class Workbench(QObject):
     def _reload(self) -> None:
         """The workers hold the old plugins, so they end now. The window makes a new bench."""
         self.session.cancel()
-        self._window.load()
+        self._window.plugins_changed.emit()
 
     def _add(self, page: QWidget) -> None:
         self._window.pages.addWidget(page)

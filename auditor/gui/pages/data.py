@@ -15,6 +15,7 @@ from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.file_list import FileList
 from auditor.gui.widgets.layout import card, column, page, panel, row, scrolling
 from auditor.gui.widgets.pickers import Picker
+from auditor.gui.widgets.question import QuestionForm
 from auditor.gui.widgets.settings_form import SettingsForm, add_field, form_grid
 from auditor.gui.widgets.text import Label, button
 
@@ -26,7 +27,8 @@ class DataPage(QWidget):
     def __init__(self, session: Session, locate: Callable[[], None]) -> None:
         super().__init__()
         self._session, self._locate = session, locate
-        self.banner = Banner()
+        self.question = QuestionForm(session)
+        self.banner = Banner(self.question)
         self.files = FileList(
             "data files",
             table_suffixes(session.registry),
@@ -61,6 +63,7 @@ class DataPage(QWidget):
         problem, preview = session.document.problems.get("data"), session.document.preview
         lost = problem and lost_paths(session.study)
         self.banner.say(problem, action=("Locate it…", self._locate) if lost else None)
+        self.question.ask(session.document.option("data"), can_run=False)
         # Someone with a cohort has come here for its scans.
         ahead = self.cohort if source.has_images or session.document.cohort else self.preview
         if self._cards.indexOf(ahead) != 1:

@@ -17,6 +17,7 @@ from auditor.api import (
     Finding,
     Outcome,
     Provenance,
+    Report,
     Section,
     TextBlock,
     Topic,
@@ -28,6 +29,7 @@ from auditor.gui.blocks.chart import Chart
 from auditor.gui.blocks.render import render_block
 from auditor.gui.blocks.table import CellsView
 from auditor.gui.state.measures import measures_table
+from auditor.gui.state.notes import Note, Position
 from auditor.gui.state.wording import in_window_terms
 from auditor.gui.widgets.folded import Folded
 from auditor.gui.widgets.layout import card, column, panel, row
@@ -35,6 +37,7 @@ from auditor.gui.widgets.marks import outcome_mark
 from auditor.gui.widgets.text import Label, button, elided
 
 _OPEN: tuple[Outcome, ...] = ("concern", "failed")
+_LOOSE = "A note is exported only with a finding."
 _MEANINGS: dict[Outcome, str] = {
     "concern": "Deal with these before you rely on a model.",
     "failed": "These could not be computed, so they show nothing either way.",
@@ -53,8 +56,7 @@ class Views:
     columns: Collection[str]
     """Those that `show_column` can show."""
     show_column: Callable[[str], None]
-    annotate: Callable[[int, int, str], None] | None
-    """Takes the positions of a section and of its finding, and the note."""
+    annotate: Callable[[Position, str], None] | None
 
     def findings(self) -> Iterator[QWidget]:
         yield Label("Findings" if self.provenance else "Findings so far", "title")
@@ -129,7 +131,7 @@ class Views:
 
             def write() -> QWidget:
                 add.hide()
-                editor = _note_editor(finding.note, partial(annotate, at, position))
+                editor = _note_editor(finding.note, partial(annotate, (at, position)))
                 text.addWidget(editor)
                 return editor
 
@@ -143,6 +145,30 @@ class Views:
         made = card(line) if finding.outcome in _OPEN else panel(line, "quiet", (14, 8))
         made.setAccessibleName(f"{OUTCOME_LABELS[finding.outcome]}: {section.title}")
         return made
+
+
+def loose_notes_card(
+    notes: Sequence[Note], report: Report, settle: Callable[[Note, Position | None], None]
+) -> QWidget:
+    """Notes from earlier audits that did not follow their findings into `report`."""
+    title = f"{format_count(len(notes), 'earlier note')} on no finding of this audit"
+    lines = column(Label(title, "heading"), Label(_LOOSE), spacing=6)
+    for note in notes:
+        was = note.finding
+        links = row(spacing=18)
+        now = "This audit has no such finding."
+        if position := note.successor(report):
+            finding = report.sections[position[0]].findings[position[1]]
+            now = f"Now ({OUTCOME_LABELS[finding.outcome]}): {finding.message}"
+            links.addWidget(
+                button("Keep it on this finding", partial(settle, note, position), "link")
+            )
+        links.addWidget(button("Drop the note", partial(settle, note, None), "link"))
+        links.addStretch(1)
+        then = f"Written on {note.title} ({OUTCOME_LABELS[was.outcome]}): {was.message}"
+        about = Label(in_window_terms(f"{then}\n{now}"), "muted")
+        lines.addWidget(card(Label(note.text), about, links, spacing=3))
+    return panel(lines, "warning", (12, 9))
 
 
 def _by_outcome(

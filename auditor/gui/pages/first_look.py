@@ -13,8 +13,9 @@ from auditor.gui.slices import Slices
 from auditor.gui.state.tagging import Role
 from auditor.gui.state.wording import in_window_terms
 from auditor.gui.widgets.folded import Folded
-from auditor.gui.widgets.layout import column, panel, row, scrolling
+from auditor.gui.widgets.layout import column, panel, replace_content, row, scrolling
 from auditor.gui.widgets.marks import outcome_mark
+from auditor.gui.widgets.question import QuestionForm
 from auditor.gui.widgets.text import Label, button
 
 
@@ -50,7 +51,7 @@ class FirstLook(QFrame):
         if answer is self._answer:
             return
         self._answer, lines = answer, column(spacing=8)
-        self.sheet.setWidget(panel(column(lines, None), "clear", (0, 0)))
+        replace_content(self.sheet, panel(column(lines, None), "clear", (0, 0)))
         self._slices.run(self._list(lines, answer))
 
     def _list(self, lines: QBoxLayout, answer: Answer | None) -> Iterator[None]:
@@ -59,6 +60,9 @@ class FirstLook(QFrame):
         if answer.problem:
             self.status.setText("An audit would stop here.")
             lines.addWidget(Label(answer.problem, "problem"))
+            question = QuestionForm(self._session)
+            lines.addWidget(question)
+            question.ask(answer.option, can_run=False)
             return
         found = topics([Section(findings=answer.value)])
         open_ones = [each for each in found if each.outcome not in ("clear", "not_applicable")]

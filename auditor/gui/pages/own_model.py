@@ -1,12 +1,16 @@
-"""A model that the user already has, and which rows it was trained on."""
+"""A model that the user already has: what its output holds, and which rows it was trained on."""
+
+from functools import partial
+from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from auditor.api import ModelReader
+from auditor.api import ModelReader, OutputKind
 from auditor.gui.session import Session
+from auditor.gui.state.tagging import with_scale
 from auditor.gui.widgets.file_list import FileList
 from auditor.gui.widgets.layout import card, column, panel
-from auditor.gui.widgets.pickers import Picker
+from auditor.gui.widgets.pickers import OrderList, Picker
 from auditor.gui.widgets.settings_form import add_field, form_grid
 from auditor.gui.widgets.text import Label
 
@@ -17,6 +21,15 @@ _TRAINED_ON = [
     ("The rows that are not held out", "training"),
     ("All of these rows", "all"),
 ]
+_SCALES = [
+    ("Not stated", None),
+    ("Probability, from 0 to 1", "probability"),
+    ("Per cent, from 0 to 100", "percent"),
+    ("Logit", "logit"),
+    ("Score that only ranks the rows", "score"),
+    ("Class", "class"),
+]
+_ORDERS = [("Not stated", False), ("In this order", True)]
 
 
 class OwnModelCard(QWidget):
@@ -24,17 +37,70 @@ class OwnModelCard(QWidget):
         super().__init__()
         self._session = session
         suffixes = [s for reader in session.registry.all(ModelReader) for s in reader.suffixes]
-        self.files = FileList("model files", suffixes, lambda paths: session.update(models=paths))
+        self.files = FileList("model files", suffixes, self._choose_files)
         self.trained_on = Picker("Trained on", lambda rows: session.update_roles(trained_on=rows))
-        grid = form_grid()
-        add_field(grid, "Trained on", self.trained_on, "Scores on training rows are too good.")
-        self._statement = panel(grid)
+        self.scales: dict[str, Picker] = {}
+        """By the name of a prediction or model."""
+        self._scale_fields: dict[str, QWidget] = {}
+        self.ordered = Picker("Order of classes", self._state_order)
+        self.classes = OrderList("Classes", lambda levels: session.update_roles(classes=levels))
+        self._order = _field(
+            "Order of classes",
+            self.ordered,
+            "For a model that does not name the classes of its outputs.",
+            self.classes,
+        )
+        trained_on = _field("Trained on", self.trained_on, "Scores on training rows are too good.")
+        self._fields = column(trained_on, self._order, spacing=0)
+        self._statement = panel(self._fields)
         about = Label("Your own model", "title"), Label(_HINT, "muted")
         self.setLayout(column(card(*about, self.files, self._statement)))
         session.changed.connect(self._refresh)
 
     def _refresh(self) -> None:
-        study = self._session.study
+        study, roles = self._session.study, self._session.study.roles
+        names = [*roles.predictions, *(path.stem for path in study.models)]
         self.files.offer(study.models)
-        self.trained_on.offer(_TRAINED_ON, study.roles.trained_on)
-        self._statement.setVisible(bool(study.models or study.roles.predictions))
+        self.trained_on.offer(_TRAINED_ON, roles.trained_on)
+        self._statement.setVisible(bool(names))
+        for name in names:
+            if name not in self.scales:
+                self.scales[name] = Picker(f"Scale of {name}", partial(self._pick_scale, name))
+                help = f'What "{name}" holds.'
+                self._scale_fields[name] = _field("Scale", self.scales[name], help)
+                self._fields.insertWidget(self._fields.count() - 1, self._scale_fields[name])
+            self.scales[name].offer(_SCALES, roles.scale_of(name))
+        for name, field in self._scale_fields.items():
+            field.setVisible(name in names)
+        self._order.setVisible(bool(roles.classes or self._levels()))
+        self.ordered.offer(_ORDERS, bool(roles.classes))
+        self.classes.offer(roles.classes)
+        self.classes.setVisible(bool(roles.classes))
+
+    def _levels(self) -> tuple[str, ...]:
+        tagging = self._session.document.tagging
+        has_classes = tagging is not None and tagging.task in ("binary", "multiclass")
+        target = tagging.column("target") if tagging and has_classes else None
+        return tuple(target.levels) if target else ()
+
+    def _choose_files(self, paths: tuple[Path, ...]) -> None:
+        study, roles = self._session.study, self._session.study.roles
+        for gone in set(study.models) - set(paths):
+            roles = with_scale(roles, gone.stem, None)
+        if study.models and not paths:
+            # The order was that of this model's outputs, and must not be taken for the next one's.
+            roles = roles.model_copy(update={"classes": ()})
+        self._session.update(models=paths, roles=roles)
+
+    def _pick_scale(self, name: str, kind: OutputKind | None) -> None:
+        self._session.tag(with_scale(self._session.study.roles, name, kind))
+
+    def _state_order(self, stated: bool) -> None:
+        classes = self._session.study.roles.classes or self._levels()
+        self._session.update_roles(classes=classes if stated else ())
+
+
+def _field(title: str, editor: QWidget, help: str, *below: QWidget) -> QWidget:
+    grid = form_grid()
+    add_field(grid, title, editor, help, *below)
+    return panel(grid, margins=(0, 4))

@@ -30,6 +30,7 @@ from auditor.gui.session import Session
 from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.layout import card, column, page, panel, row, scrolling
 from auditor.gui.widgets.pickers import Picker
+from auditor.gui.widgets.question import QuestionForm
 from auditor.gui.widgets.settings_form import add_field, form_grid
 from auditor.gui.widgets.text import Label
 
@@ -50,7 +51,8 @@ class PluginsPage(QWidget):
     def __init__(self, session: Session, lookahead: Lookahead) -> None:
         super().__init__()
         self._session, self._lookahead = session, lookahead
-        self.banner = Banner()
+        self.question = QuestionForm(session)
+        self.banner = Banner(self.question)
         self.entries: list[PluginEntry] = []
         self.seed = _SeedBox(minimum=0, maximum=2**31 - 1)
         self.seed.setKeyboardTracking(False)
@@ -117,7 +119,9 @@ class PluginsPage(QWidget):
         choices = document.choices
         recommended = choices.recommended()
         reset = ("Use the recommended plugins", lambda: session.edit(recommended))
-        remedy = reset if recommended != session.study else None
+        option = document.option("plugins")
+        remedy = reset if recommended != session.study and not option else None
+        self.question.ask(option)
         if problem := document.problems.get("plugins") or (document.preview and choices.problem):
             self.banner.say(problem, action=remedy)
         else:

@@ -1,6 +1,8 @@
 """Step 4: what the audit has found, section by section as it runs."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
@@ -8,12 +10,14 @@ from PySide6.QtWidgets import QBoxLayout, QMenu, QSizePolicy, QWidget
 
 from auditor.api import Check, Section
 from auditor.gui.pages.contents import FINDINGS, PROVENANCE, Contents, section_key
-from auditor.gui.pages.findings import Views
+from auditor.gui.pages.findings import Views, loose_notes_card
 from auditor.gui.session import Session
 from auditor.gui.slices import Slices
 from auditor.gui.state.document import Result
+from auditor.gui.state.fingerprints import has_changed
+from auditor.gui.state.notes import Note, Position
 from auditor.gui.widgets.banner import Banner
-from auditor.gui.widgets.layout import column, panel, scrolling, split
+from auditor.gui.widgets.layout import column, panel, replace_content, scrolling, split
 from auditor.gui.widgets.pickers import Picker
 from auditor.gui.widgets.text import Label, action_button, button
 
@@ -67,8 +71,9 @@ class ResultsPage(QWidget):
     def _refresh(self) -> None:
         session, document = self._session, self._session.document
         auditing = session.is_auditing
-        notices = [] if auditing else [document.problems.get("results"), _STALE * document.stale]
-        self.banner.say(" ".join(filter(None, notices)), "warning", ("Run again", session.run))
+        self.banner.say(
+            None if auditing else self._warning(), "warning", ("Run again", session.run)
+        )
         shown = session.sections_so_far if auditing else document.shown
         self._report.setVisible(shown is not None)
         self._waiting.setVisible(shown is None)
@@ -81,10 +86,25 @@ class ResultsPage(QWidget):
             return
         growing = isinstance(self._shown, tuple) and document is self._document
         self._shown, self._document, key = shown, document, self.contents.key
+        if growing and not auditing and document.loose_notes:
+            key = FINDINGS
         self._list(key if growing else FINDINGS)
         # A section that is being read does not change as others arrive, so it is left alone.
         if not (growing and auditing and key == self.contents.key != FINDINGS):
             self._draw(self.sheet.verticalScrollBar().value() if growing else 0)
+
+    def _warning(self) -> str:
+        document = self._session.document
+        notices = [document.problems.get("results")]
+        if document.shown and (paths := document.changed_since(document.shown)):
+            notices.append(f"{has_changed(paths)} since this audit ran.")
+        elif document.stale:
+            notices.append(_STALE)
+        return " ".join(filter(None, notices))
+
+    def _settle(self, note: Note, position: Position | None) -> None:
+        self._session.settle_note(note, position)
+        self._draw()
 
     def _list(self, key: str) -> None:
         awaited = None
@@ -99,25 +119,25 @@ class ResultsPage(QWidget):
 
     def _draw(self, scroll_to: int = 0) -> None:
         result = self._shown if isinstance(self._shown, Result) else None
-        tagging, key = self._session.document.tagging, self.contents.key
+        document, key = self._session.document, self.contents.key
+        tagging = document.tagging
+        loose = document.loose_notes if result and result is document.results[-1] else []
         views = Views(
             self.sections,
             result.report.provenance if result else None,
             self.open_section,
             tagging.columns if tagging else (),
             self._show_column,
-            result.annotate if result else None,
+            partial(self._session.annotate, result) if result else None,
         )
         if key in (FINDINGS, PROVENANCE):
             widgets = views.findings() if key == FINDINGS else views.record()
         else:
             widgets = views.section([section_key(each) for each in self.sections].index(key))
-        # A link on the old view may be what was clicked, so it must outlive this call.
-        if old := self.sheet.takeWidget():
-            old.setParent(self)
-            old.deleteLater()
+        if key == FINDINGS and result and loose:
+            widgets = chain([loose_notes_card(loose, result.report, self._settle)], widgets)
         items = column(spacing=10)
-        self.sheet.setWidget(panel(column(items, None), margins=(4, 0)))
+        replace_content(self.sheet, panel(column(items, None), margins=(4, 0)))
         self._slices.run(self._fill(items, widgets, scroll_to))
 
     def _fill(

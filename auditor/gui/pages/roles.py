@@ -23,6 +23,7 @@ from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.layout import card, column, page, panel, row, scrolling, split
 from auditor.gui.widgets.marks import dot
 from auditor.gui.widgets.pickers import LevelList, Picker
+from auditor.gui.widgets.question import QuestionForm
 from auditor.gui.widgets.text import Label, button, tooltip
 
 _FEW_VALUES = 5
@@ -36,7 +37,9 @@ class RolesPage(QWidget):
     ) -> None:
         super().__init__()
         self._session, self._lookahead = session, lookahead
-        self.banner, self.assumed = Banner(), Banner()
+        self._document = session.document
+        self.question = QuestionForm(session)
+        self.banner, self.assumed = Banner(self.question), Banner()
         self.table = RoleTable(session, show_column)
         self.suggestions = Suggestions(session)
         self.faults = FirstLook(session, lookahead, show_column)
@@ -94,6 +97,9 @@ class RolesPage(QWidget):
 
     def _refresh(self) -> None:
         session, tagging = self._session, self._session.document.tagging
+        if session.document is not self._document:
+            self._document = session.document
+            self.search.clear()
         self.table.rows.show(tagging, self.search.text())
         self._enable_buttons()
         self._warn(tagging)
@@ -118,8 +124,10 @@ class RolesPage(QWidget):
         if tagging and tagging.absent and not session.is_reading:
             remedy = ("Drop these tags", lambda: session.tag(tagging.without_absent()))
             self.banner.say(tagging.absence, action=remedy)
+            self.question.ask(None)
         else:
             self.banner.say(document.problems.get("roles"))
+            self.question.ask(document.option("roles"))
         options = ("See how it was read", lambda: session.attention.emit("data"))
         notes = assumptions(tagging.preview) if tagging else []
         if "data" in document.problems:

@@ -4,13 +4,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from auditor.api import Exporter, Loader, Outline, Report
+from auditor.api import Exporter, Loader, Option, Outline, Report
 from auditor.engine.audit import Audit
 from auditor.engine.preview import Preview
 from auditor.engine.registry import Registry
-from auditor.engine.study import Study, input_files
+from auditor.engine.study import Study, input_parts
 from auditor.gui.state.choices import Choices
 from auditor.gui.state.fields import form_fields, own_values
+from auditor.gui.state.fingerprints import Fingerprints, changed
+from auditor.gui.state.notes import Note, Position, annotated, notes_in, places, with_notes
 from auditor.gui.state.places import Place
 from auditor.gui.state.tagging import Tagging
 
@@ -23,15 +25,12 @@ class Result:
     study: Study | None = None
     audit: Audit | None = None
     exported: bool = False
+    fingerprints: Fingerprints = field(default_factory=dict)
+    """Of the files as they were audited."""
 
-    def annotate(self, section: int, finding: int, note: str) -> None:
-        """Give the finding at these positions the auditor's note, or none if it is blank."""
-        sections = list(self.report.sections)
-        findings = list(sections[section].findings)
-        findings[finding] = findings[finding].model_copy(update={"note": note.strip() or None})
-        sections[section] = sections[section].model_copy(update={"findings": tuple(findings)})
-        self.report = self.report.model_copy(update={"sections": tuple(sections)})
-        self.exported = False
+    @property
+    def has_notes(self) -> bool:
+        return any(finding.note for finding in self.report.findings)
 
 
 @dataclass
@@ -48,6 +47,15 @@ class Document:
     shown: Result | None = None
     problems: dict[Place, str] = field(default_factory=dict)
     """Why the data could not be read, or why the last attempt at an audit stopped."""
+    options: dict[Place, Option | None] = field(default_factory=dict)
+    """The choices that would mend `problems`."""
+    notes: dict[str, Note] = field(default_factory=dict)
+    """The latest note on each finding of any audit, by `Note.key`."""
+    fingerprints: Fingerprints = field(default_factory=dict)
+    """Of each file when it was last looked at."""
+    previewed: Fingerprints = field(default_factory=dict)
+    """Of each file when its columns were last shown."""
+    seen_columns: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self.saved = self.study
@@ -69,8 +77,65 @@ class Document:
         self._become(self.future.pop())
 
     def add(self, result: Result) -> None:
+        """It takes over the notes on earlier audits, and hands its own on to later ones."""
+        self.notes |= notes_in(result.report)
+        result.report = with_notes(result.report, self.notes)
         self.results.append(result)
         self.shown = result
+
+    def annotate(self, result: Result, position: Position, text: str) -> None:
+        result.report, result.exported = annotated(result.report, position, text), False
+        note = next(note for at, note in places(result.report) if at == position)
+        self.notes[note.key] = note
+        if not note.text:
+            del self.notes[note.key]
+
+    def show_columns(self, preview: Preview, read: Fingerprints) -> list[str]:
+        """Take a new preview. Returns the columns that a changed file added, which are ignored.
+
+        An untagged column would be an input. They are ignored in the history too, so that undoing
+        something else cannot let them in.
+        """
+        tables = set(changed(self.previewed, read)) & set(self.study.data.files)
+        names = [column.name for column in preview.columns]
+        awaited = self.tagging.absent if self.tagging else []
+        new = [name for name in names if name not in self.seen_columns and name not in awaited]
+        self.preview = preview
+        self.previewed |= read
+        self.seen_columns.update(names)
+        if not (tables and new):
+            return []
+
+        def ignoring(study: Study) -> Study:
+            # With no target, the user has yet to go through the columns.
+            if study.roles.target is None or tables.isdisjoint(study.data.files):
+                return study
+            roles = Tagging(study.roles, preview, study.data.has_images).with_role(new, ())
+            return study.model_copy(update={"roles": roles})
+
+        self.past, self.future = list(map(ignoring, self.past)), list(map(ignoring, self.future))
+        self.study = ignoring(self.study)
+        return new if self.study.roles.target else []
+
+    def option(self, place: Place) -> Option | None:
+        return self.options.get(place) if place in self.problems else None
+
+    def with_export_settings(self, study: Study) -> Study:
+        """With the exporters' settings as they now are. Those change no number."""
+        settings = {id: dict(values) for id, values in study.settings.items()}
+        for exporter in self.registry.all(Exporter):
+            before = own_values(study, exporter)
+            others = {k: v for k, v in settings.get(exporter.id, {}).items() if k not in before}
+            settings[exporter.id] = others | own_values(self.study, exporter)
+        return study.model_copy(update={"settings": {k: v for k, v in settings.items() if v}})
+
+    @property
+    def loose_notes(self) -> list[Note]:
+        """Those that the latest audit lacks, as its finding is gone or has another outcome."""
+        if not (self.results and self.notes):
+            return []
+        placed = {key: note.text for key, note in notes_in(self.results[-1].report).items()}
+        return [note for key, note in self.notes.items() if placed.get(key) != note.text]
 
     @property
     def name(self) -> str:
@@ -122,10 +187,15 @@ class Document:
 
     @property
     def stale(self) -> bool:
-        """Whether the results on show came from another study than the present one."""
+        """Whether the results on show came from another study or other files than the present."""
         if self.shown is None or self.shown.study is None:
             return False
+        if self.changed_since(self.shown):
+            return True
         return self._computation(self.shown.study) != self._computation(self.study)
+
+    def changed_since(self, result: Result) -> list[Path]:
+        return changed(result.fingerprints, self.fingerprints)
 
     @property
     def unsaved(self) -> bool:
@@ -140,7 +210,7 @@ class Document:
         """Files that no output may replace, apart from the study's own."""
         paths = [self.report_path] if self.report_path else []
         for study in filter(None, [self.study, *(result.study for result in self.results)]):
-            paths += input_files(study)
+            paths += input_parts(study, self.registry)
             for entry in self.registry.entries:
                 values = own_values(study, entry.plugin)
                 names = [f.name for f in form_fields(entry.plugin) if f.kind == "path"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from auditor.api import Outline, Roles, Task, format_names
+from auditor.api import Outline, OutputKind, Roles, Task, format_names
 from auditor.engine.preview import ColumnSummary, Preview
 from auditor.engine.reading import Kind
 from auditor.engine.role_rules import prediction_columns
@@ -35,7 +35,7 @@ _SINGLE: tuple[Part, ...] = ("target", "environment", "subject")
 _LISTS = ("confounders", "orthogonalise", "covariates", *TIERS, "ignore", *_KINDS)
 # Choices about a column's levels, which mean nothing once another column takes its part.
 _LEVEL_CHOICES: dict[Part, dict[str, Any]] = {
-    "target": {"task": None, "positive": ()},
+    "target": {"task": None, "positive": (), "classes": ()},
     "environment": {"holdout": (), "bins": None},
 }
 
@@ -47,6 +47,13 @@ def role_name(role: Role) -> str:
 def is_shareable(role: Role) -> bool:
     """Whether several columns can have it at once."""
     return not set(role) & set(_SINGLE)
+
+
+def with_scale(roles: Roles, model: str, kind: OutputKind | None) -> Roles:
+    scale = [each for each in roles.scale if each.rpartition("=")[0] != model]
+    if kind:
+        scale.append(f"{model}={kind}")
+    return roles.model_copy(update={"scale": tuple(scale)})
 
 
 @dataclass(frozen=True)
@@ -192,6 +199,24 @@ class Tagging:
                 left.difference_update(own)
         return tuple(models)
 
+    def _scales(self, models: tuple[str, ...]) -> tuple[str, ...]:
+        """A scale follows its columns, under whichever name they go, and leaves with them."""
+        names, roles = list(self.columns), self.roles
+        of_column = {
+            column: kind
+            for model in roles.predictions
+            if (kind := roles.scale_of(model))
+            for column in prediction_columns(model, names)
+        }
+        for model in roles.predictions:
+            if model not in models:
+                roles = with_scale(roles, model, None)
+        for model in models:
+            kinds = {of_column[c] for c in prediction_columns(model, names) if c in of_column}
+            if len(kinds) == 1 and not roles.scale_of(model):
+                roles = with_scale(roles, model, kinds.pop())
+        return roles.scale
+
     def _moved(self, names: Collection[str], among: Collection[str], to: str | None) -> Roles:
         leaving = set(names)
         update = {
@@ -213,6 +238,7 @@ class Tagging:
             update["embedding"] = tuple(n for n in self.columns if n in members["embedding"])
         if any(members[part] != self.members[part] for part in ("prediction", "target")):
             update["predictions"] = self._models(members)
+            update["scale"] = self._scales(update["predictions"])
         update["orthogonalise"] = tuple(n for n in old.orthogonalise if n in members["confounder"])
         update |= {tier: tuple(n for n in getattr(old, tier) if n in covariates) for tier in TIERS}
 

@@ -4,25 +4,26 @@ from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
-from PySide6.QtWidgets import QFrame
+from PySide6.QtWidgets import QFrame, QWidget
 
-from auditor.gui.widgets.layout import row
+from auditor.gui.widgets.layout import column, row
 from auditor.gui.widgets.text import Label, button
 
 Action = tuple[str, Callable[[], object]]
 
 
 class Banner(QFrame):
-    """Hidden until there is something to say."""
+    """Hidden until there is something to say. `below` stands under the message."""
 
-    def __init__(self, *, closable: bool = False) -> None:
+    def __init__(self, *below: QWidget, closable: bool = False) -> None:
         super().__init__()
         self.message = Label()
         self._actions: list[Action | None] = [None, None]
         self._buttons = [button("", partial(self._act, at), "link") for at in range(2)]
-        layout = row(self.message, *self._buttons, spacing=16, grow=self.message)
+        line = row(self.message, *self._buttons, spacing=16, grow=self.message)
         if closable:
-            layout.addWidget(button("Dismiss", self.hide, "link"))
+            line.addWidget(button("Dismiss", self.hide, "link"))
+        layout = column(line, *below)
         layout.setContentsMargins(12, 9, 12, 9)
         self.setLayout(layout)
         self.hide()

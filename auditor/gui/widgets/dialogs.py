@@ -55,6 +55,8 @@ def ask(
 
 
 def _answer(dialog: QFileDialog) -> list[Path]:
+    # A link's own name says how its file is read, and DataLad's links lead into .git/annex.
+    dialog.setOption(QFileDialog.Option.DontResolveSymlinks)
     paths = [Path(name) for name in dialog.selectedFiles()] if dialog.exec() else []
     dialog.deleteLater()
     return paths

@@ -57,6 +57,14 @@ def scrolling(content: QWidget | None = None) -> QScrollArea:
     return area
 
 
+def replace_content(area: QScrollArea, content: QWidget) -> None:
+    """A button on the old content may be what was clicked, so that outlives this call."""
+    if old := area.takeWidget():
+        old.setParent(area)
+        old.deleteLater()
+    area.setWidget(content)
+
+
 def split(
     name: str, way: Qt.Orientation, first: QWidget, second: QWidget, sizes: tuple[int, int]
 ) -> QSplitter:

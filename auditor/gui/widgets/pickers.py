@@ -1,15 +1,23 @@
-"""Picking one value from a list, or ticking some of a column's levels."""
+"""Picking one value from a list, or ticking or ordering a column's levels."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from PySide6.QtCore import QStringListModel, Qt
 from PySide6.QtGui import QIcon, QKeyEvent, QWheelEvent
-from PySide6.QtWidgets import QComboBox, QHeaderView, QTableWidget, QTableWidgetItem
+from PySide6.QtWidgets import (
+    QComboBox,
+    QHeaderView,
+    QListWidget,
+    QTableWidget,
+    QTableWidgetItem,
+    QWidget,
+)
 
 from auditor.engine.levels import find_level
+from auditor.gui.widgets.layout import column, row
 from auditor.gui.widgets.marks import dot, series_colour
-from auditor.gui.widgets.text import tooltip
+from auditor.gui.widgets.text import button, tooltip
 
 _MOST_ROWS_SHOWN = 5
 
@@ -113,3 +121,42 @@ class LevelList(QTableWidget):
     def _toggle(self, at: int) -> None:
         chosen = self._chosen ^ {list(self._levels)[at]}
         self._ticked(tuple(level for level in self._levels if level in chosen))
+
+
+class OrderList(QWidget):
+    """Numbered levels, to be put in order. `moved` hears the new order."""
+
+    def __init__(self, name: str, moved: Callable[[tuple[str, ...]], object] | None = None) -> None:
+        super().__init__()
+        self.levels: tuple[str, ...] = ()
+        self._moved = moved
+        self.names = QListWidget()
+        self.names.setAccessibleName(name)
+        self.names.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.names.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.names.currentRowChanged.connect(self._enable)
+        self._up = button("Move up", lambda: self._move(-1), "link")
+        self._down = button("Move down", lambda: self._move(1), "link")
+        self.setLayout(row(self.names, column(self._up, self._down, spacing=2), grow=self.names))
+
+    def offer(self, levels: Sequence[str]) -> None:
+        if tuple(levels) == self.levels:
+            return
+        self.levels = tuple(levels)
+        self.names.clear()
+        self.names.addItems([f"{at}.  {level}" for at, level in enumerate(levels, 1)])
+        line = self.names.sizeHintForRow(0)
+        self.names.setFixedHeight(max(min(len(levels), _MOST_ROWS_SHOWN) * line, 0) + 6)
+        self.names.setCurrentRow(0)
+
+    def _enable(self, at: int) -> None:
+        self._up.setEnabled(at > 0)
+        self._down.setEnabled(0 <= at < len(self.levels) - 1)
+
+    def _move(self, step: int) -> None:
+        levels, at = list(self.levels), self.names.currentRow()
+        levels.insert(at + step, levels.pop(at))
+        self.offer(levels)
+        self.names.setCurrentRow(at + step)
+        if self._moved:
+            self._moved(self.levels)
