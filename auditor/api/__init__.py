@@ -1,6 +1,14 @@
 """Everything that a plugin may import."""
 
-from auditor.api.arrays import Floats, Ints, Mask, ModelState, RowArrays, count_distinct
+from auditor.api.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    ModelState,
+    RowArrays,
+    count_distinct,
+    count_units,
+)
 from auditor.api.blocks import (
     Block,
     HeatMap,
@@ -14,7 +22,7 @@ from auditor.api.blocks import (
     XYChart,
 )
 from auditor.api.context import CheckContext, Context, Device
-from auditor.api.dataset import Dataset, Rows
+from auditor.api.dataset import FEWEST_SUBJECTS, Dataset, Identifier, Rows
 from auditor.api.display import (
     OUTCOME_COLOURS,
     OUTCOME_LABELS,
@@ -25,6 +33,7 @@ from auditor.api.display import (
     format_names,
     format_number,
     format_p,
+    inert,
 )
 from auditor.api.encoder import Encoder, LevelCoding
 from auditor.api.errors import InputError, Option
@@ -53,8 +62,9 @@ from auditor.api.provenance_tables import provenance_tables
 from auditor.api.record import Record
 from auditor.api.report import Finding, Measure, Provenance, Recipe, Report, Section, Statement
 from auditor.api.roles import OutputKind, Roles, Task
+from auditor.api.scan_files import ScanFile
 from auditor.api.scikit_learn import SklearnMethod
-from auditor.api.table import FileDigest, Matching, Source, Table
+from auditor.api.table import FileDigest, Matching, NewRows, Notation, Source, Table, column_key
 from auditor.api.topics import Topic, topics
 
 API_VERSION = 1
@@ -62,6 +72,7 @@ API_VERSION = 1
 
 __all__ = [
     "API_VERSION",
+    "FEWEST_SUBJECTS",
     "OUTCOME_COLOURS",
     "OUTCOME_LABELS",
     "PALETTE",
@@ -85,6 +96,7 @@ __all__ = [
     "FitRequest",
     "Floats",
     "HeatMap",
+    "Identifier",
     "Information",
     "InputError",
     "Interval",
@@ -101,6 +113,8 @@ __all__ = [
     "ModelReader",
     "ModelState",
     "Needs",
+    "NewRows",
+    "Notation",
     "Option",
     "Outcome",
     "Outline",
@@ -117,6 +131,7 @@ __all__ = [
     "Rows",
     "Sample",
     "Scale",
+    "ScanFile",
     "Section",
     "Series",
     "Settings",
@@ -134,7 +149,9 @@ __all__ = [
     "VolumeSlices",
     "XYChart",
     "assign_folds",
+    "column_key",
     "count_distinct",
+    "count_units",
     "format_count",
     "format_estimate",
     "format_interval",
@@ -143,6 +160,7 @@ __all__ = [
     "format_p",
     "holm",
     "hookimpl",
+    "inert",
     "judge",
     "missing_codes",
     "provenance_tables",

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
@@ -16,6 +17,12 @@ Mask = NDArray[np.bool_]
 def count_distinct(codes: Ints) -> int:
     """Of codes from 0 upwards, such as units or environments."""
     return int(np.count_nonzero(np.bincount(codes)))
+
+
+def count_units(unit: Ints, groups: Ints, size: int = 0) -> Ints:
+    """Count the distinct units in each group. Both are codes from 0; `size` is the least length."""
+    span = int(unit.max()) + 1
+    return np.bincount(pd.unique(groups * span + unit) // span, minlength=size)
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,8 @@ class RowArrays:
     index: Ints
     shape: tuple[int, ...]
     affine: Floats | None = None
+    limits: tuple[Floats, Floats] | None = None
+    """The least and the most that each entry is read as, where one subject must not stand out."""
 
     def __len__(self) -> int:
         return len(self.index)
@@ -49,7 +58,8 @@ class RowArrays:
     def read(self, rows: Ints | slice = slice(None)) -> NDArray[np.float32]:
         """Copy these rows into memory, as (rows, *shape)."""
         stored = np.load(self.path, mmap_mode="r")
-        return np.asarray(stored[self.index[rows]], dtype=np.float32)
+        arrays = np.asarray(stored[self.index[rows]], dtype=np.float32)
+        return arrays if self.limits is None else arrays.clip(*self.limits)
 
     def batches(self, megabytes: int = 64) -> Iterator[NDArray[np.float32]]:
         """All rows in order, a bounded amount of memory at a time."""

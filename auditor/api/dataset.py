@@ -1,13 +1,32 @@
 """Rows with their roles applied: what methods and checks work on."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Ints, Mask, RowArrays
 from auditor.api.roles import Roles, Task
+
+FEWEST_SUBJECTS = 5
+"""Nothing in a report or a saved model describes fewer subjects than this."""
+
+
+@dataclass(frozen=True)
+class Identifier:
+    """A column that names rows or people, and measures nothing."""
+
+    column: str
+    kind: Literal["counter", "row", "subject", "people"]
+    """It counts the rows, has an id for each, is a repeated subject id, or else names people."""
+    sign: str
+    """What gives it away, to follow its name in a sentence."""
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether its values must stay out of anything that is shared."""
+        return self.kind != "counter"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,13 +80,27 @@ class Dataset(Rows):
     """With every default filled in."""
     supplied: tuple[str, ...] = ()
     """The method ids of the user's own models, which cannot be fitted again."""
+    identifiers: tuple[Identifier, ...] = ()
+    """Columns that look like ids or names, apart from the tagged subject. Some are no input."""
+    suspected_subject: Ints | None = None
+    """A code for each row, from the identifier of the kind "subject" if there is one."""
+    copies: int = 0
+    """How many rows repeat another row in every input and the target."""
+    unlabelled: Rows | None = None
+    """The rows of environments that have no outcomes at all, with a list of those environments."""
+
+    @property
+    def subjects(self) -> Ints:
+        """A code for whom each row is about, as far as can be told."""
+        return self.unit if self.suspected_subject is None else self.suspected_subject
 
     def take(self, rows: Ints | Mask) -> Self:
-        return replace(super().take(rows), y=self.y[rows])
+        suspected = None if self.suspected_subject is None else self.suspected_subject[rows]
+        return replace(super().take(rows), y=self.y[rows], suspected_subject=suspected)
 
     def without_inputs(self) -> Self:
         """Enough to score predictions, and far quicker to `take` from."""
-        return replace(self, x=self.x[[]], z=self.z[[]], arrays=None)
+        return replace(self, x=self.x[[]], z=self.z[[]], arrays=None, unlabelled=None)
 
     def without_target(self) -> Rows:
         return Rows(**{field.name: getattr(self, field.name) for field in fields(Rows)})

@@ -1,6 +1,7 @@
 """One number format, one palette and one set of labels, for every renderer and every message."""
 
 import math
+import re
 from collections.abc import Iterable
 
 from auditor.api.evidence import Estimate, Outcome
@@ -23,6 +24,13 @@ OUTCOME_COLOURS: dict[Outcome, str] = {
     "clear": "#047857",
     "not_applicable": "#6B7280",
 }
+# Where the list separator is a semicolon, a spreadsheet starts a new cell there despite the quotes.
+_BEFORE_FORMULA = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[\s"]*[-=+@＝＋－＠])')
+
+
+def inert(text: str) -> str:
+    """With an apostrophe wherever a spreadsheet would otherwise start a formula."""
+    return _BEFORE_FORMULA.sub("'", text)
 
 
 def format_number(value: float | None) -> str:

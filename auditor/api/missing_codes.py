@@ -11,6 +11,7 @@ _SHORT = [7, 8, 9, 66, 77, 88, 97, 98, 99, 99.9, *range(-9, 0), -66, -77, -88, -
 CODES: tuple[float, ...] = (*_LONG, *_SHORT)
 """Any of these may also be a real value."""
 _FEWEST_ROWS = 3
+_MANY_VALUES = 10
 
 
 def missing_codes(values: Floats) -> list[float]:
@@ -34,8 +35,11 @@ def missing_codes(values: Floats) -> list[float]:
         heaped = _FEWEST_ROWS <= count < len(known) / 2
         if code in _LONG:
             sure = gap > 3 * (high - low) or (heaped and gap > (high - low) / 2)
+        elif len(real) >= _MANY_VALUES:
+            sure = heaped and gap > max((high - low) / 2, 2 * step)
         else:
-            sure = heaped and gap > max(high - low, 2 * step)
+            # Answers from 1 to 5 may have 9 for "refused", but doses of 1, 2 and 4 have 8.
+            sure = heaped and gap > 2 and (gap > 10 * (high - low) or (np.diff(real) == 1).all())
         # No quantity that is otherwise never negative has a heap just below zero.
         if sure or (heaped and code < 0 <= low and gap > 0):
             found.append(code)

@@ -20,6 +20,8 @@ class Outline:
     images: bool = False
     supplied: bool = False
     """Whether the user brings a model of their own."""
+    unlabelled: int = 0
+    """How many environments have no outcomes. They are not among `environments`."""
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -30,6 +32,7 @@ class Outline:
             data.z.shape[1],
             data.arrays is not None,
             bool(data.supplied),
+            len(data.unlabelled.environments) if data.unlabelled else 0,
         )
 
 
@@ -42,12 +45,17 @@ class Needs:
     covariates: int = 0
     confounders: int = 0
     images: bool = False
+    outcomes_everywhere: bool = True
+    """If false, environments with no outcomes count towards `environments`."""
 
     def unmet(self, study: Outline) -> str | None:
         """A sentence saying what the study lacks, or None."""
         if study.task is not None and study.task not in self.tasks:
             return f"It needs a {' or '.join(self.tasks)} target, and this one is {study.task}."
-        if study.environments < self.environments:
+        if study.environments < self.environments <= study.environments + study.unlabelled:
+            if self.outcomes_everywhere:
+                return f"It needs outcomes in at least {self.environments} environments."
+        elif study.environments < self.environments:
             return f"It needs an environment column with at least {self.environments} values."
         if study.covariates < self.covariates:
             return f"It needs {self.covariates} or more columns tagged as covariates."

@@ -73,6 +73,11 @@ class Roles(Record):
         return cast(OutputKind | None, stated.get(name))
 
     @property
+    def inputs(self) -> tuple[str, ...]:
+        """The covariates and the confounders, each once."""
+        return tuple(dict.fromkeys(self.covariates + self.confounders))
+
+    @property
     def tiered(self) -> tuple[str, ...]:
         """Covariates that were given a causal tier."""
         return self.causal + self.arguably_causal + self.anti_causal

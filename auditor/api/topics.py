@@ -13,6 +13,8 @@ from auditor.api.report import Finding, Section
 # What a concern means, by code, gravest first: faults that void every score, then harm that was
 # measured, then its causes, then differences that may do no harm.
 _HEADLINES = {
+    "reversed-prediction": "A model's predictions run against the outcome",
+    "site-determines-target": "The environment alone gives the outcome away",
     "leak": "An input gives the outcome away",
     "duplicate-rows": "Many rows are copies of others",
     "identifier": "An identifier is among the inputs",

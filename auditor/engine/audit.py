@@ -57,6 +57,8 @@ def run_audit(
         schedule.plan(checks, methods, fit_all)
         schedule.run()
     provenance = make_provenance(study, registry, prepared, methods, checks, runner)
+    notes = dict.fromkeys(map(prepared.gate.note, provenance.notes))
+    provenance = provenance.model_copy(update={"notes": tuple(notes)})
     report = Report(provenance=provenance, sections=tuple(schedule.sections))
     data = prepared.binding.data
     return Audit(report, data.row, data.classes, schedule.predictions, prepared.table.matching)

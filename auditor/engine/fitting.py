@@ -9,6 +9,7 @@ from auditor.engine.context import JobContext
 
 
 def fit_split(data: Dataset, request: FitRequest, split: Split, context: JobContext) -> Fit:
+    data = replace(data, unlabelled=None)
     if request.covariates is not None:
         data = replace(data, x=data.x[list(request.covariates)])
     if request.select is not None:

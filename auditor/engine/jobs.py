@@ -28,8 +28,9 @@ from auditor.api import (
     Table,
 )
 from auditor.engine import loading
-from auditor.engine.binding import Binding, bind
+from auditor.engine.binding import Binding, bind, personal_columns
 from auditor.engine.context import JobContext
+from auditor.engine.disclosure import Gate, rows_for_checks
 from auditor.engine.fitting import fit_split
 from auditor.engine.registry import Registry
 from auditor.engine.splits import Splits, make_splits
@@ -94,6 +95,7 @@ class Prepared:
     outline: Outline
     digest: str
     input_bytes: int
+    gate: Gate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +111,7 @@ class PrepareJob(Job):
         binding = bind(table, self.study.roles, self.study.data)
         models = gather(table, binding.data, self.live, context)
         data = replace(binding.data, supplied=tuple(p.request.method for p in models.predictions))
-        if data.x.columns.empty and data.arrays is None and not data.supplied:
+        if data.x.columns.empty and data.arrays is None and not (data.supplied or models.findings):
             raise InputError("No column is left to predict from. Tag at least one covariate.")
         splits = make_splits(data, self.study.seed)
         write_store(self.store, data, splits.splits)
@@ -118,9 +120,10 @@ class PrepareJob(Job):
             replace(binding, data=data.without_inputs()),
             splits,
             models,
-            Outline.of(data),
+            replace(Outline.of(data), supplied=bool(data.supplied or models.findings)),
             data_digest(data),
             input_bytes(data),
+            Gate.of(data, personal_columns(table, data)),
         )
 
 
@@ -177,6 +180,7 @@ class CheckJob(StoredJob):
     check: str
     alpha: float
     predictions: dict[FitRequest, Predictions]
+    gate: Gate
 
     @property
     def key(self) -> str:
@@ -193,9 +197,10 @@ class CheckJob(StoredJob):
         data, context.splits = stored(self.store)
         context.alpha, context.predictions = self.alpha, self.predictions
         check = context.create(Check, self.check)
-        section = check.run(data, context)
+        section = check.run(rows_for_checks(data, self.gate.voxel_limits), context)
         if not isinstance(section, Section):
             raise TypeError(f"A check must return a Section, not {type(section).__name__}.")
+        section = self.gate.section(section, data)
         return section.model_copy(update={"check": check.id, "title": check.title})
 
 

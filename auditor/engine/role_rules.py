@@ -8,7 +8,11 @@ from auditor.engine.reading import Kind
 
 
 def complete_roles(
-    roles: Roles, columns: list[str], file_column: str | None, source: Source
+    roles: Roles,
+    columns: list[str],
+    file_column: str | None,
+    source: Source,
+    index_columns: tuple[str, ...] = (),
 ) -> Roles:
     """Check the roles against the columns, and fill in the environment and the covariates."""
     embedding = [
@@ -24,7 +28,7 @@ def complete_roles(
     inputs = roles.covariates + roles.tiered + roles.embedding
     if not roles.covariates and not source.has_images:
         tagged = {roles.target, environment, roles.subject, file_column, *confounders, *outputs}
-        tagged.update(roles.ignore)
+        tagged.update(roles.ignore, index_columns)
         inputs += tuple(name for name in columns if name not in tagged)
     covariates = tuple(filter(set(inputs).__contains__, columns))
     roles = roles.model_copy(

@@ -13,6 +13,10 @@ from auditor.engine.registry import Registry
 from auditor.engine.runner import Runner
 from auditor.engine.study import Study
 
+_DATA = "data"
+"""The section that also holds the faults found in reading, even if its check is not run."""
+_SET_ASIDE = "This check was not run. Your model's predictions cannot be used as they are."
+
 
 class Schedule:
     """After `run`, `sections` and `predictions` hold the results."""
@@ -23,6 +27,9 @@ class Schedule:
         self._study, self._registry, self._runner = study, registry, runner
         self._store, self._splits = store, prepared.splits
         self._supplied = prepared.binding.data.supplied
+        self._has_own_model = prepared.outline.supplied
+        self._gate = prepared.gate
+        self._faults = (*prepared.models.findings, *prepared.binding.findings)
         self._checks: list[PlannedCheck] = []
         self._sections: dict[str, Section] = {}
         self._blocked: dict[PlannedCheck, tuple[FitRequest, ...]] = {}
@@ -33,6 +40,8 @@ class Schedule:
     def plan(self, checks: list[PlannedCheck], methods: tuple[str, ...], fit_all: bool) -> int:
         """The number of fits. With `fit_all`, every method is fitted even if no check asks."""
         self._checks = checks
+        if self._faults:
+            self._publish(Section(check=_DATA, title="Data"))
         self._ask_for_fits(checks, methods)
         wanted = [FitRequest(method) for method in methods if fit_all]
         wanted += [request for requests in self._blocked.values() for request in requests]
@@ -72,7 +81,7 @@ class Schedule:
             if isinstance(answers[check], Failure):
                 self._check_done(check, answers[check])
                 continue
-            trains = bool(self._splits.splits and (methods or not self._supplied))
+            trains = bool(self._splits.splits and (methods or not self._has_own_model))
             possible = tuple(
                 request
                 for request in answers[check]
@@ -80,6 +89,8 @@ class Schedule:
             )
             if possible or not answers[check]:
                 self._blocked[check] = possible
+            elif self._has_own_model and not self._supplied:
+                self._close(check, "not_applicable", _SET_ASIDE)
             elif self._splits.splits:
                 reason = "This check was not run. It needs a method to train (--method)."
                 self._close(check, "not_applicable", reason)
@@ -135,12 +146,14 @@ class Schedule:
                 check=check.plugin.id,
                 alpha=check.alpha,
                 predictions=predictions,
+                gate=self._gate,
             )
             self._runner.add(job, partial(self._check_done, check))
 
     def _check_done(self, check: PlannedCheck, value: Section | Failure) -> None:
         if isinstance(value, Failure):
-            self._close(check, "failed", f"This check failed, so it shows nothing. {value.cause}")
+            cause = self._gate.note(value.cause)
+            self._close(check, "failed", f"This check failed, so it shows nothing. {cause}")
         else:
             self._publish(value)
 
@@ -150,13 +163,15 @@ class Schedule:
         self._publish(Section(check=id, title=check.plugin.title, findings=(finding,)))
 
     def _publish(self, section: Section) -> None:
+        if section.check == _DATA and self._faults:
+            section = _led_by(self._faults, section)
         self._sections[section.check] = section
-        ids = (check.plugin.id for check in self._checks)
+        ids = dict.fromkeys([_DATA, *(check.plugin.id for check in self._checks)])
         self._runner.sections = tuple(self._sections[id] for id in ids if id in self._sections)
 
     def _failed_methods(self) -> list[Section]:
         causes = {
-            request.method: fit.cause
+            request.method: self._gate.note(fit.cause)
             for request, fits in self._fits.items()
             for _, fit in sorted(fits.items(), reverse=True)
             if isinstance(fit, Failure)
@@ -168,3 +183,16 @@ class Schedule:
             title = self._registry.get(Method, id).title
             sections.append(Section(check=id, title=title, findings=(finding,)))
         return sections
+
+
+def _led_by(faults: tuple[Finding, ...], section: Section) -> Section:
+    """With these findings first, and nothing left that would reassure against them."""
+    codes = {fault.code for fault in faults}
+    rest = [each for each in section.findings if each.outcome != "clear" or each.code not in codes]
+    sentences = []
+    if any(fault.outcome == "concern" for fault in faults):
+        sentences.append("A fault in the outcomes or the predictions bears on the whole report.")
+    if any(each.outcome == "concern" for each in rest):
+        sentences.append(section.summary)
+    summary = " ".join(sentences) or "Not all of the data could be audited."
+    return section.model_copy(update={"findings": (*faults, *rest), "summary": summary})

@@ -98,9 +98,8 @@ def _groups(data: Dataset) -> list[tuple[int, ...]]:
 
 def _describe(data: Dataset, groups: int) -> str:
     if len(data.environments) == 1:
-        text = (
-            f"{_FOLDS}-fold cross-validation. With no environment, every score is in distribution."
-        )
+        why = "one environment to score" if data.roles.environment else "no environment"
+        text = f"{_FOLDS}-fold cross-validation. With {why}, every score is in distribution."
     elif data.held_out:
         names = format_names(data.environments[code] for code in data.held_out)
         text = (

@@ -10,6 +10,7 @@ import mmap
 import pickle
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from auditor.api import Dataset, InputError, Split
 
@@ -41,8 +42,13 @@ def stored(store: Path) -> tuple[Dataset, tuple[Split, ...]]:
         buffers.append(whole[end - size : end])
     data, splits = pickle.loads(head, buffers=buffers)
     if arrays_beside(store).exists():
-        data = replace(data, arrays=replace(data.arrays, path=arrays_beside(store)))
+        data = _with_arrays_at(data, arrays_beside(store))
+        data = replace(data, unlabelled=_with_arrays_at(data.unlabelled, arrays_beside(store)))
     return data, splits
+
+
+def _with_arrays_at(rows: Any, path: Path) -> Any:
+    return rows and replace(rows, arrays=replace(rows.arrays, path=path))
 
 
 def arrays_beside(store: Path) -> Path:
@@ -60,11 +66,16 @@ def input_bytes(data: Dataset) -> int:
 def data_digest(data: Dataset) -> str:
     """Of the dataset, as the plugins see it."""
     arrays = data.arrays and (data.arrays.path, data.arrays.index.tobytes())
-    names = (data.roles, data.classes, data.environments, data.supplied, arrays)
+    names = (data.roles, data.classes, data.environments, data.supplied, data.identifiers, arrays)
     digest = hashlib.sha256(repr(names).encode())
-    for values in (data.y, data.environment, data.unit, data.row):
+    for values in (data.y, data.environment, data.unit, data.subjects, data.row):
         digest.update(values.tobytes())
-    for _, column in (*data.x.items(), *data.z.items()):
+    frames = [data.x, data.z]
+    if data.unlabelled:
+        digest.update(repr(data.unlabelled.environments).encode())
+        digest.update(data.unlabelled.environment.tobytes())
+        frames += [data.unlabelled.x, data.unlabelled.z]
+    for _, column in (pair for frame in frames for pair in frame.items()):
         if column.dtype == "category":
             digest.update("\0".join(column.cat.categories).encode())
             column = column.cat.codes

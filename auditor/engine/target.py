@@ -5,14 +5,28 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from auditor.api import Floats, InputError, Mask, Roles, Task, format_names
+from auditor.api import (
+    Finding,
+    Floats,
+    InputError,
+    Mask,
+    Roles,
+    Task,
+    format_count,
+    format_names,
+    missing_codes,
+)
 from auditor.engine.columns import Column, type_column
 from auditor.engine.levels import find_level
 from auditor.engine.reading import Kind
+from auditor.engine.spellings import Spellings
 
 # Whole numbers with no more distinct values than this are taken for class codes.
 _MOST_CODES = 10
 _MOST_CLASSES = 50
+_YES, _NO = ("yes", "y", "true", "positive", "1"), ("no", "n", "false", "negative", "0")
+# The square of a larger number overflows the single precision that the learners use.
+_LARGEST = 1e18
 
 
 @dataclass(frozen=True)
@@ -24,6 +38,7 @@ class Target:
     values: Floats
     classes: tuple[str, ...]
     notes: tuple[str, ...]
+    findings: tuple[Finding, ...] = ()
 
     def restricted_to(self, keep: Mask) -> "Target":
         """These rows only, without classes that none of them has."""
@@ -36,6 +51,50 @@ class Target:
 
 
 def read_target(cells: pd.Series, roles: Roles, kind: Kind | None) -> Target:
+    """Codes such as -9999 are read as missing, unless the user has said that they are classes."""
+    if kind == "categorical" or roles.task == "multiclass":
+        return _read(cells, roles, kind)
+    try:
+        column = type_column(cells, kind)
+    except InputError:
+        return _read(cells, roles, kind)
+    codes = missing_codes(column.values.to_numpy()) if column.kind == "numeric" else []
+    spelled = {f"{code:.12g}": code for code in codes}
+    for typed in (*roles.positive, *_kept_spellings(cells)) if codes else ():
+        spelled.pop(find_level(list(spelled), typed) or "", None)
+    if not spelled:
+        return _read(cells, roles, kind)
+    coded = column.values.isin(spelled.values())
+    finding = Finding(
+        code="placeholder",
+        outcome="concern",
+        feature=str(cells.name),
+        message=(
+            f'The target "{cells.name}" is {" or ".join(spelled)} in '
+            f"{format_count(int(coded.sum()), 'row')}, far from all its other values. That was "
+            "taken to mean a missing outcome, and those rows were left out."
+        ),
+        advice="List such codes in table.missing, or in table.keep if they are real values.",
+    )
+    return replace(_read(cells.mask(coded), roles, kind), findings=(finding,))
+
+
+def _kept_spellings(cells: pd.Series) -> list[str]:
+    spellings = Spellings.of(cells)
+    return spellings.listed(spellings.literal)
+
+
+def check_size(name: str, values: Floats) -> None:
+    """Refuse a number too large to compute with."""
+    if len(rows := np.flatnonzero(np.abs(values) > _LARGEST)):
+        raise InputError(
+            f'Column "{name}" has {values[rows[0]]:g} in data row {rows[0] + 1}, and numbers may '
+            f"reach {_LARGEST:g}. If it stands for a missing value, blank it. Otherwise divide the "
+            "column by a power of ten."
+        )
+
+
+def _read(cells: pd.Series, roles: Roles, kind: Kind | None) -> Target:
     name = str(cells.name)
     if roles.positive and roles.task not in (None, "binary"):
         raise InputError(f"Positive levels make a target binary, but the task is {roles.task}.")
@@ -49,6 +108,7 @@ def read_target(cells: pd.Series, roles: Roles, kind: Kind | None) -> Target:
 
     if column.kind == "numeric":
         values = column.values.to_numpy(dtype=float)
+        check_size(name, values)
         if task == "count" and (np.nanmin(values) < 0 or np.nanmax(values % 1) > 0):
             raise InputError(
                 f'The target "{name}" has negative or fractional values, so it is not a count. '
@@ -76,7 +136,9 @@ def read_target(cells: pd.Series, roles: Roles, kind: Kind | None) -> Target:
         for side, other in zip(sides, ("negative", "positive"), strict=True)
     )
     if not roles.positive:
-        notes.append(f'The positive class is "{classes[1]}", the later of the two levels.')
+        notes.append(
+            f'The positive class was taken to be "{classes[1]}" (--positive changes this).'
+        )
     values = np.where(codes < 0, np.nan, np.isin(levels, positive)[codes])
     return Target(name, task, values, classes, tuple(notes))
 
@@ -99,7 +161,12 @@ def _positive_levels(name: str, levels: list[str], roles: Roles) -> list[str]:
                 f'The target "{name}" has {len(levels):,} levels ({format_names(levels)}). '
                 "For a binary task, name the positive ones (--positive)."
             )
-        return levels[1:]
+        # A file may declare 1 = yes and 2 = no.
+        return (
+            levels[:1]
+            if levels[0].casefold() in _YES and levels[1].casefold() in _NO
+            else levels[1:]
+        )
     positive = []
     for typed in roles.positive:
         level = find_level(levels, typed)

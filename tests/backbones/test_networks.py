@@ -114,12 +114,15 @@ def test_a_refit_on_a_gpu(device, tmp_path):
         (1000, 128, False, "identity"),
     ],
 )
-def test_the_default_follows_the_data_and_is_stated(rows, columns, on_gpu, expected, tmp_path):
+def test_the_default_follows_the_data_and_is_stated(
+    rows, columns, on_gpu, expected, tmp_path, monkeypatch
+):
     values = np.random.default_rng(0).normal(size=(rows, 1 + max(1, columns)))
     data, context = make_dataset(pd.DataFrame(values), target="0"), make_context()
     if not columns:
         data = replace(data, arrays=RowArrays(tmp_path, np.arange(rows), (9, 9, 9)))
-    assert choose_backbone("auto", data, on_gpu, context).id == expected
+    monkeypatch.setattr("auditor_plugins.neural.devices.working_gpu", lambda _: on_gpu)
+    assert choose_backbone("auto", data, context).id == expected
     assert f'"{expected}" was chosen' in context.notes[0]
 
 

@@ -53,7 +53,7 @@ def test_rows_without_a_target_or_environment_are_counted_and_keep_their_numbers
 
 def test_tiny_environments_are_pooled_and_listed():
     frame = clinic()
-    frame.loc[:2, "site"] = ["C", "D", "D"]
+    frame.loc[:4, "site"] = ["C", "C", "D", "D", "D"]
     binding = bound(frame, target="sick", environment="site")
     assert binding.data.environments == ("A", "B", "(small environments)")
     assert any('"C" and "D"' in note for note in binding.notes)

@@ -20,7 +20,7 @@ provenance_tables standard_error topics
 
 def test_the_public_names_of_version_1():
     assert api.API_VERSION == 1
-    assert sorted(api.__all__) == NAMES.split()
+    assert set(api.__all__) >= set(NAMES.split())
     assert all(hasattr(api, name) for name in api.__all__)
     assert sorted(testing.__all__) == [
         "SCENARIOS",

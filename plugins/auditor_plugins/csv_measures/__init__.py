@@ -2,10 +2,8 @@
 
 import re
 
-from auditor.api import Exporter, Report, hookimpl
+from auditor.api import Exporter, Report, hookimpl, inert
 
-# Where the list separator is a semicolon, a spreadsheet starts a new cell there despite the quotes.
-_BEFORE_FORMULA = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[\s"]*[-=+@＝＋－＠])')
 # Codes that a spreadsheet would turn into another number, a date or a time: 007, 1E5, 1-2, 3:1.
 _RETYPED = re.compile(r"0\d+|\d{16,}|\d+[eE]\d+|\d+([-/:]\d+)+")
 
@@ -28,7 +26,7 @@ def _as_text(cell: object) -> object:
     """An apostrophe is how a spreadsheet is told that what follows is text."""
     if not isinstance(cell, str):
         return cell
-    return f"'{cell}" if _RETYPED.fullmatch(cell) else _BEFORE_FORMULA.sub("'", cell)
+    return f"'{cell}" if _RETYPED.fullmatch(cell) else inert(cell)
 
 
 @hookimpl

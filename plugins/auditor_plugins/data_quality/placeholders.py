@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from auditor.api import Dataset, Finding, Floats, Mask, holm
+from auditor.api import Dataset, Finding, Floats, Mask, holm, missing_codes
+from auditor.api.missing_codes import CODES
 from auditor_plugins.data_quality.shares import Sites
 
-# These are hardly ever measured. The others may well be.
-_BLATANT = [sign * (10**n - less) for sign in (1, -1) for n in range(3, 10) for less in (1, 2)]
-_CODES = [0, -1, -7, -8, -9, 9, 77, 88, 98, 99, -88, -98, -99, 777, 888, 8888, *_BLATANT]
 _FEWEST_ROWS = 3
 
 
@@ -24,6 +22,8 @@ class _Suspect:
     """Where nearly all the other values lie."""
     distance: float
     """From that range, in interquartile ranges; 0 for a value that lies in or next to it."""
+    blatant: bool
+    """Whether the column alone shows it to be a code, whatever the environments."""
 
 
 def placeholder_findings(
@@ -48,7 +48,10 @@ def placeholder_findings(
 
 
 def _suspects(name: str, values: Floats) -> list[_Suspect]:
-    coded = np.isin(values, _CODES)
+    blatant = missing_codes(values)
+    coded = np.isin(values, (0, *CODES))
+    if len(np.unique(values[~coded])) < 3:
+        coded = np.isin(values, blatant)
     others = values[~coded & ~np.isnan(values)]
     distinct = np.unique(others)
     if len(others) < 10 or len(distinct) < 2:
@@ -62,9 +65,11 @@ def _suspects(name: str, values: Floats) -> list[_Suspect]:
         alone = not distinct[0] < value < distinct[-1] or (value == 0 and gap > 0)
         far = alone and gap > max(third - first, 3 * step) and (value or len(distinct) >= 10)
         distance = gap / max(third - first, step) if far else 0.0
-        enough = rows >= _FEWEST_ROWS or (value in _BLATANT and distance > 20)
-        if enough and (far or (len(distinct) >= 20 and rows >= 20)):
-            suspects.append(_Suspect(name, value, values, values == value, (low, high), distance))
+        doubtful = rows >= _FEWEST_ROWS and (far or (len(distinct) >= 20 and rows >= 20))
+        if doubtful or value in blatant:
+            marked, usual = values == value, (low, high)
+            sure = value in blatant
+            suspects.append(_Suspect(name, value, values, marked, usual, distance, sure))
     return suspects
 
 
@@ -88,10 +93,9 @@ def _finding(suspect: _Suspect, uneven: bool, data: Dataset, sites: Sites) -> Fi
     # Among the other values, only a heap that other environments lack gives a code away.
     heaped = uneven and shares[code] >= 0.5 and (least < 0.02 or shares[code] == 1)
     heaped = heaped and _otherwise_alike(suspect, data.environment == code, len(shares))
-    if not (suspect.distance or heaped):
+    if not (suspect.distance or heaped or suspect.blatant):
         return None
-    blatant = suspect.value in _BLATANT and suspect.distance > 5
-    what = f'"{suspect.column}" is {suspect.value:.0f}'
+    what = f'"{suspect.column}" is {suspect.value:.12g}'
     environment = data.environments[code] if uneven else None
     if uneven:
         there = "throughout" if shares[code] == 1 else f"in {shares[code]:.0%} of the rows of"
@@ -99,7 +103,7 @@ def _finding(suspect: _Suspect, uneven: bool, data: Dataset, sites: Sites) -> Fi
     else:
         what += f" in {marked.sum():,} rows."
     low, high = (f"{end:.3g}" if abs(end) < 1000 else f"{end:,.0f}" for end in suspect.usual)
-    sure = uneven or blatant
+    sure = uneven or suspect.blatant
     return Finding(
         code="placeholder",
         outcome="concern" if sure else "inconclusive",

@@ -2,15 +2,13 @@
 
 import pandas as pd
 
-from auditor.api import Dataset, Finding, count_distinct, format_names
+from auditor.api import Dataset, Finding, format_names
 
 _MOST_COPIES = 0.05
 
 
 def duplicate_rows(data: Dataset) -> list[Finding]:
-    """With no subject tagged, rows share a unit only if they are copies."""
-    copies = len(data) - count_distinct(data.unit)
-    if data.roles.subject or copies <= _MOST_COPIES * len(data):
+    if (copies := data.copies) <= _MOST_COPIES * len(data):
         return []
     message = (
         f"{copies:,} of {len(data):,} rows repeat another row in every input and the target. The "

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from auditor.api import Dataset, Estimate, Floats, Ints, Mask, Outcome, holm, judge
+from auditor.api import Dataset, Estimate, Floats, Ints, Mask, Outcome, count_units, holm, judge
 from auditor_plugins.features.columns import Column, near_copies, read_columns
 from auditor_plugins.features.contrasts import Contrasts, choose_changes, contrast_all
 from auditor_plugins.features.pooled_fit import Link, Problem, fit_pooled, group_chances
-from auditor_plugins.inference.sampling import FEWEST_UNITS, count_units, gapless, sample_rows
+from auditor_plugins.inference.sampling import FEWEST_UNITS, gapless, sample_rows
 
 _MOST_ROWS = 20_000
 _MOST_GROUPS = 12

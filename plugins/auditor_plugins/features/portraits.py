@@ -17,12 +17,12 @@ from auditor.api import (
     Series,
     XYChart,
     count_distinct,
+    count_units,
     standard_error,
 )
 from auditor_plugins.features.columns import Column, bin_numbers
 from auditor_plugins.features.findings import outcome_name
 from auditor_plugins.features.slopes import Slopes, as_number
-from auditor_plugins.inference.sampling import count_units
 
 _FEWEST_UNITS = 10
 _MOST_ENVIRONMENTS = 6

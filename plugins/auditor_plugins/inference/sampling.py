@@ -24,9 +24,3 @@ def sample_rows(data: Dataset, most: int, seed: int, strata: Ints | None = None)
 
 def gapless(codes: Ints) -> Ints:
     return np.unique(codes, return_inverse=True)[1]
-
-
-def count_units(unit: Ints, groups: Ints) -> Ints:
-    """Independent units in each group."""
-    span = int(unit.max()) + 1
-    return np.bincount(np.unique(groups * span + unit) // span)

@@ -59,6 +59,9 @@ def drop_finding(
         return finding(
             "not_applicable", f"With no environment, {method} was not tried in a new one."
         )
+    if len(data.environments) == 1:
+        message = f"Only one environment can be scored, so {method} was not tried in a new one."
+        return finding("inconclusive", message)
     concerns = [each.drop for each in judged if each.outcome == "concern"]
     if concerns:
         worst = max(concerns, key=lambda drop: (drop.environment is not None, drop.size.low))

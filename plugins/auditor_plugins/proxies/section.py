@@ -13,13 +13,14 @@ from auditor.api import (
     Section,
     TableBlock,
     XYChart,
+    count_units,
     format_estimate,
     format_names,
     format_number,
 )
 from auditor_plugins.features.effects import environment_groups
 from auditor_plugins.inference.intervals import points
-from auditor_plugins.inference.sampling import FEWEST_UNITS, count_units, gapless, sample_rows
+from auditor_plugins.inference.sampling import FEWEST_UNITS, gapless, sample_rows
 from auditor_plugins.proxies.selection import Selection, select_proxies
 
 _MOST_ROWS = 20_000

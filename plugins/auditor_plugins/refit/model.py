@@ -103,7 +103,8 @@ class RefitModel(Model):
             "link": self.link,
             "intercept": self.intercept,
             "terms": self.confounder_effect.terms.model_dump(mode="json"),
-            "follows_rows": self.follows_rows,
+            # A saved model predicts each row alike, whichever others are in the file.
+            "follows_rows": False,
         }
         tensors = {
             "centre": self.confounder_effect.centre,

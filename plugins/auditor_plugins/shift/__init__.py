@@ -18,7 +18,7 @@ class Shift(Check):
 
     id = "shift"
     title = "Kind of shift"
-    needs = Needs(environments=2)
+    needs = Needs(environments=2, outcomes_everywhere=False)
     quick = True
     order = 10
     uses_estimator = True

@@ -17,14 +17,34 @@ from auditor.api import (
     format_number,
     format_p,
 )
+from auditor_plugins.inference.environments import DETERMINED, share_between_environments
 from auditor_plugins.shift.inputs import measured_inputs
-from auditor_plugins.shift.kinds import COVARIATE, KINDS, LABEL
+from auditor_plugins.shift.kinds import CONCEPT, COVARIATE, KINDS, LABEL, Kind
+from auditor_plugins.shift.unlabelled import unlabelled_shift
 from auditor_plugins.shift.verdicts import Verdict, deployment_summary, hidden_confounding, weigh
 
 _MOST_ENVIRONMENTS_LISTED = 60
 
 
 def shift_section(data: Dataset, minimum: float, context: CheckContext) -> Section:
+    if data.unlabelled is None:
+        return _with_outcomes(data, minimum, context.alpha, context)
+    if len(data.environments) == 1:
+        return unlabelled_shift(data, minimum, context.alpha, context)
+    known = _with_outcomes(data, minimum, context.alpha / 2, context)
+    new = unlabelled_shift(data, minimum, context.alpha / 2, context)
+    summary = (
+        f"{new.summary} The rest is about the environments that have outcomes. {known.summary}"
+    )
+    return Section(
+        summary=summary,
+        findings=known.findings + new.findings,
+        measures=known.measures + new.measures,
+        blocks=known.blocks,
+    )
+
+
+def _with_outcomes(data: Dataset, minimum: float, alpha: float, context: CheckContext) -> Section:
     environment, between = data.environment, "environments"
     if data.held_out:
         environment = np.isin(environment, data.held_out).astype(int)
@@ -35,10 +55,13 @@ def shift_section(data: Dataset, minimum: float, context: CheckContext) -> Secti
     information = context.estimator().estimate(sample, context)
     for note in information.notes:
         context.note(note)
-    verdicts = weigh(information, sample, minimum, context.alpha)
+    verdicts = weigh(information, sample, minimum, alpha)
 
     if sample.x.columns.empty:
         return _outcome_only(verdicts[LABEL], between, minimum, data)
+
+    if share_between_environments(data) >= DETERMINED:
+        return _margins_only(verdicts, between, minimum, data)
 
     estimates = {kind.measure: verdicts[kind].estimate for kind in KINDS}
     estimates["dataset_shift"] = information.dataset
@@ -96,6 +119,24 @@ def _outcome_only(label: Verdict, between: str, minimum: float, data: Dataset) -
     )
 
 
+def _margins_only(
+    verdicts: dict[Kind, Verdict], between: str, minimum: float, data: Dataset
+) -> Section:
+    """The conditional shifts compare like cases across environments, and here there are none."""
+    message = (
+        "Each environment has its own outcome, so the data cannot show whether the same inputs "
+        "mean the same outcome everywhere, nor whether the inputs follow the outcome or the place."
+    )
+    shown = [verdicts[LABEL], verdicts[COVARIATE]]
+    unknown = Finding(code=CONCEPT.code, outcome="not_applicable", message=message)
+    return Section(
+        summary=message,
+        findings=(*(verdict.finding(between, minimum) for verdict in shown), unknown),
+        measures=tuple(Measure.of(each.kind.measure, each.estimate, "bits") for each in shown),
+        blocks=(_environment_table(data),),
+    )
+
+
 def _environment_table(data: Dataset) -> TableBlock:
     sizes = np.bincount(data.environment)
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_ENVIRONMENTS_LISTED])
@@ -106,8 +147,6 @@ def _environment_table(data: Dataset) -> TableBlock:
 
     def outcome(code: int) -> str:
         y = data.y[data.environment == code]
-        if len(y) < 5:
-            return "too few rows to show"
         if data.task != "multiclass":
             return format_number(y.mean())
         counts = np.bincount(y)
