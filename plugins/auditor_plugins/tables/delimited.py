@@ -5,6 +5,8 @@ import gzip
 import io
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -21,11 +23,22 @@ _HEAD_CHARACTERS = 2**22
 _HEAD_LINES = 100
 
 
-def read_delimited(path: Path, encoding: str | None, chosen: str) -> tuple[Grid, str]:
-    """The file's cells and its delimiter. `chosen` is a delimiter's name, or "auto"."""
-    encoding = encoding or "utf-8-sig"
+@contextmanager
+def decoding(path: Path, encoding: str) -> Iterator[None]:
+    """Turns a failure to decode the file into advice."""
     try:
-        with _open_text(path, encoding) as text:
+        yield
+    except UnicodeError:
+        raise InputError(
+            f'"{path.name}" is not {encoding.removesuffix("-sig").upper()} text. Name its '
+            "encoding, such as --encoding cp1252 or --encoding utf-16, or save it as UTF-8."
+        ) from None
+
+
+def read_delimited(path: Path, encoding: str, chosen: str) -> tuple[Grid, str]:
+    """The file's cells and its delimiter. `chosen` is a delimiter's name, or "auto"."""
+    try:
+        with open_text(path, encoding) as text:
             lines = io.StringIO(text.read(_HEAD_CHARACTERS), newline="")
             head = list(islice(filter(str.strip, lines), _HEAD_LINES))
         if any("\0" in line for line in head):
@@ -38,13 +51,8 @@ def read_delimited(path: Path, encoding: str | None, chosen: str) -> tuple[Grid,
         if width and delimiter != " " and not any(f'{delimiter} "' in line for line in head):
             grid = _read_rectangle(path, encoding, delimiter, width)
         if grid is None:
-            with _open_text(path, encoding) as text:
+            with open_text(path, encoding) as text:
                 grid = grid_from_rows(_within_limits(path, _split(text, delimiter)))
-    except UnicodeError:
-        raise InputError(
-            f'"{path.name}" is not {encoding.removesuffix("-sig").upper()} text. Name its '
-            "encoding, such as --encoding cp1252 or --encoding utf-16, or save it as UTF-8."
-        ) from None
     except csv.Error as error:
         raise InputError(
             f'Cannot split "{path.name}" into cells ({error}). Look for a quotation mark that is '
@@ -52,14 +60,14 @@ def read_delimited(path: Path, encoding: str | None, chosen: str) -> tuple[Grid,
         ) from None
     if quotes:
         _check_quotes(path, grid, delimiter, paired=quotes % 2 == 0)
-    return grid, delimiter
+    return replace(grid, has_gaps=delimiter != " "), delimiter
 
 
 def _open(path: Path) -> gzip.GzipFile | io.BufferedReader:
     return gzip.GzipFile(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
-def _open_text(path: Path, encoding: str) -> io.TextIOWrapper:
+def open_text(path: Path, encoding: str) -> io.TextIOWrapper:
     try:
         "".encode(encoding)
     except LookupError:
@@ -71,7 +79,7 @@ def _open_text(path: Path, encoding: str) -> io.TextIOWrapper:
 
 def _split(lines: Iterator[str], delimiter: str) -> Iterator[list[str]]:
     if delimiter == " ":
-        lines = (line.strip() for line in lines)
+        lines = (line.strip().replace("\t", " ") for line in lines)
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
@@ -79,6 +87,8 @@ def _find_delimiter(head: list[str]) -> str:
     lines = [line[:2000].strip("\r\n") for line in head if line.strip()]
     if lines and (declared := re.match(r'\ufeff?"?sep=(.)', lines[0], re.IGNORECASE)):
         return declared[1]
+    if _spaces_and_tabs(lines):
+        return " "
     # Titles and notes come first, and can be many.
     lines = lines[len(lines) // 2 :] if len(lines) > 40 else lines
     bare = [re.sub(r'"[^"]*"', "", line) for line in lines]
@@ -89,6 +99,18 @@ def _find_delimiter(head: list[str]) -> str:
         dialect = Detector().detect("\n".join(lines[:30]), delimiters=signs)
         return str(dialect.delimiter) if dialect and dialect.delimiter in signs else signs[0]
     return common[0] if common else ","
+
+
+def _spaces_and_tabs(lines: list[str]) -> bool:
+    """Whether any white space separates cells: it gives every line the same number of them, while
+    tabs alone do not, or leave several numbers in one cell."""
+    bare = [re.sub(r'"[^"]*"', "x", line) for line in lines]
+    if not any("\t" in line for line in bare) or any(re.search(r"\t *$|;", line) for line in bare):
+        return False
+    if len({len(line.split()) for line in bare}) > 1:
+        return False
+    several = sum(bool(re.search(r"\d {2,}-?\d|\.\d+ -?\d", line)) for line in bare)
+    return several > len(bare) / 2 or len({line.count("\t") for line in bare}) > 1
 
 
 def _measure(path: Path, width: int) -> int:

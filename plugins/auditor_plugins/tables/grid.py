@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice, zip_longest
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,6 +19,8 @@ class Grid:
     columns: list[pa.ChunkedArray]
     widths: Ints | None = None
     """How many cells each row had, if they differ."""
+    has_gaps: bool = True
+    """Whether a cell can be empty. Between spaces it cannot, so a short row may lack any cell."""
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
@@ -43,6 +46,21 @@ def tidy(cells: pa.Array) -> pa.Array:
     trimmed = pc.utf8_trim_whitespace(cells)
     empty = pc.equal(trimmed, "")
     return pc.if_else(empty, None, trimmed) if pc.any(empty).as_py() else trimmed
+
+
+def as_category(cells: pa.ChunkedArray, levels: Sequence[str] | None = None) -> pa.ChunkedArray:
+    """A declared category. Without `levels`, its own values are sorted, numbers by their size."""
+    text = cells.cast(pa.string())
+    if levels is None:
+        found = text.unique().drop_null().to_pylist()
+        sizes = pd.to_numeric(pd.Series(found), errors="coerce").fillna(np.inf)
+        levels = [
+            level for *_, level in sorted(zip(sizes, map(str.casefold, found), found, strict=True))
+        ]
+    known = pa.array(levels, pa.string())
+    return pa.chunked_array(
+        [pa.DictionaryArray.from_arrays(pc.index_in(text, known).combine_chunks(), known)]
+    )
 
 
 def grid_from_rows(rows: Iterable[Sequence[str]]) -> Grid:

@@ -1,10 +1,11 @@
-"""Finds the row that names the columns, and the rows that only look like it."""
+"""Finds the row that names the columns."""
+
+from collections.abc import Collection
 
 import numpy as np
-import pyarrow.compute as pc
 
 from auditor.api import InputError, Ints
-from auditor_plugins.tables.grid import Grid, to_mask
+from auditor_plugins.tables.grid import Grid
 from auditor_plugins.tables.rows import (
     NUMBER,
     SAMPLE_ROWS,
@@ -13,12 +14,19 @@ from auditor_plugins.tables.rows import (
     is_word,
     numeric_columns,
 )
+from auditor_plugins.tables.settings import TableSettings
 
 
 def split_header(
-    grid: Grid, rows: Ints, file: str, chosen: int | None, target: str | None, notes: list[str]
+    grid: Grid,
+    rows: Ints,
+    file: str,
+    settings: TableSettings,
+    known: Collection[str],
+    notes: list[str],
 ) -> tuple[int | None, Ints]:
-    """The header's position, if there is one, and the rows below it."""
+    """The header's position, if there is one, and the rows below it. `known` names some columns."""
+    chosen = settings.header_row
     if chosen == 0:
         return None, rows
     if chosen is not None:
@@ -36,13 +44,21 @@ def split_header(
     # A title or a row of group headings can be wide, but the names below it are wider still.
     for at in range(first + 1, min(first + 20, len(head))):
         words = sum(is_word(head[at][column]) for column in numeric)
-        named = words > len(numeric) / 2 if numeric else not head[first][-1]
+        named = words > len(numeric) / 2 if numeric else filled[at] > filled[first] + 1
         comment = head[first][0].startswith("# ")
-        if named and (filled[at] > filled[first] or comment):
+        # A header lacks one name, over row names, but the labels below it may not.
+        wider = filled[at] > filled[first] + (not head[first][0] and all(head[first][1:]))
+        if named and (wider or comment):
             first = at
         elif filled[at] >= usual and not head[at][0].startswith("# "):
             break
-    has_header = target in head[first] or _is_header(head[first], head[first + 1 :], numeric)
+    top = head[first]
+    if settings.names and any(NUMBER.fullmatch(cell) for cell in top):
+        # The user has named the columns, so a stray word among numbers makes no header.
+        has_header = sum(is_word(top[column]) for column in numeric) > len(numeric) / 2
+    else:
+        has_header = _is_header(top, head[first + 1 :], numeric)
+    has_header |= any(cell in known for cell in top)
     if not has_header:
         # Sparse rows of data may come before the first full one.
         while (
@@ -80,26 +96,3 @@ def _is_header(row: Row, below: list[Row], numeric: list[int]) -> bool:
     if numeric:
         return bool(recurs) and not any(recurs)
     return len(recurs) < 2 or not all(recurs)
-
-
-def without_more_headers(
-    grid: Grid, body: Ints, names: Row, numeric: list[int], notes: list[str]
-) -> Ints:
-    """Leave out a row of units under the header, and the header's repeats in joined files."""
-    second, *below = grid.rows(body[:SAMPLE_ROWS])
-    words = [second[column] for column in numeric if is_word(second[column])]
-    others = [cell for column, cell in enumerate(second) if column not in numeric]
-    only_units = not any(others) and (words or {"-", "%", "$"} & set(second))
-    like_data = any(map(NUMBER.fullmatch, second)) or any(
-        is_word(cell) and cell == row[at] for row in below for at, cell in enumerate(second)
-    )
-    if (len(set(words)) >= 2 or only_units) and not like_data:
-        notes.append("The row under the header holds units or labels, so it was left out.")
-        body = body[1:]
-    repeats = np.ones(len(body), dtype=bool)
-    for name, column in zip(names, grid.columns, strict=True):
-        if name and repeats.any():
-            repeats &= to_mask(pc.equal(column, name))[body]
-    if repeats.any():
-        notes.append(f"Rows that repeat the header were left out ({repeats.sum():,}).")
-    return body[~repeats]

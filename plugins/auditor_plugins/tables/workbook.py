@@ -1,7 +1,8 @@
-"""Reads one sheet of an xlsx workbook."""
+"""Reads one sheet of an Excel or OpenDocument workbook."""
 
 import re
 import zipfile
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from auditor.api import InputError, format_names
+from auditor.api import InputError, Option, format_names
 from auditor_plugins.tables.grid import Grid, grid_from_rows
 from auditor_plugins.tables.limits import check_size
 
@@ -22,19 +23,24 @@ from auditor_plugins.tables.limits import check_size
 _FEWEST_ROWS = 20
 
 
-def read_workbook(path: Path, chosen: str | None, target: str | None, notes: list[str]) -> Grid:
+def read_workbook(path: Path, chosen: str | None, known: Collection[str], notes: list[str]) -> Grid:
+    """Of several sheets, the one that has most of the `known` names is read."""
     try:
-        _measure(path)
+        if path.suffix.lower() != ".xls":  # Its sheets are small, and it is no zip archive.
+            _measure(path)
         with CalamineWorkbook.from_path(path) as book:
-            sheet = _named_sheet(book, chosen, path) if chosen else _data_sheet(book, target, path)
+            sheet = _named_sheet(book, chosen, path) if chosen else _data_sheet(book, known, path)
             if len(book.sheet_names) > 1:
                 notes.append(f'The sheet "{sheet.name}" was read (table.sheet changes this).')
             rows = sheet.to_python(skip_empty_area=False)
-            _fill_merged(rows, sheet)
+            if path.suffix.lower() == ".ods":
+                _refuse_merged(path)
+            else:
+                _fill_merged(rows, sheet)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
-            f'"{path.name}" is damaged, has a password or is not an xlsx workbook ({error}). '
-            "Save it again from the spreadsheet."
+            f'"{path.name}" is damaged, has a password or is not an {path.suffix[1:].lower()} '
+            f"workbook ({error}). Save it again from the spreadsheet."
         ) from None
     return replace(grid_from_rows([_text(cell) for cell in row] for row in rows), widths=None)
 
@@ -51,6 +57,10 @@ def _measure(path: Path) -> None:
                 check_size(path, rows=int(extent[2]), columns=columns)
 
 
+def _sheet(book: CalamineWorkbook, name: str, path: Path) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() != ".ods")
+
+
 def _named_sheet(book: CalamineWorkbook, chosen: str, path: Path) -> CalamineSheet:
     names = book.sheet_names
     known = {str(at): name for at, name in enumerate(names, start=1)}
@@ -59,12 +69,12 @@ def _named_sheet(book: CalamineWorkbook, chosen: str, path: Path) -> CalamineShe
         raise InputError(
             f'"{path.name}" has no sheet "{chosen}". It has {format_names(names, 20)}.'
         )
-    return book.get_sheet_by_name(name, load_merged_cells=True)
+    return _sheet(book, name, path)
 
 
-def _data_sheet(book: CalamineWorkbook, target: str | None, path: Path) -> CalamineSheet:
+def _data_sheet(book: CalamineWorkbook, known: Collection[str], path: Path) -> CalamineSheet:
     sheets = [
-        book.get_sheet_by_name(sheet.name, load_merged_cells=True)
+        _sheet(book, sheet.name, path)
         for sheet in book.sheets_metadata
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     ]
@@ -72,15 +82,17 @@ def _data_sheet(book: CalamineWorkbook, target: str | None, path: Path) -> Calam
     if not sheets:
         raise InputError(f'"{path.name}" is empty.')
     sheets = [sheet for sheet in sheets if sheet.height > _FEWEST_ROWS] or sheets
-    if len(sheets) > 1 and target:
-        sheets = [
-            s for s in sheets if any(target in row for row in s.to_python(nrows=50))
-        ] or sheets
+    if len(sheets) > 1:
+        named = [
+            max(len(set(row).intersection(known)) for row in sheet.to_python(nrows=50))
+            for sheet in sheets
+        ]
+        sheets = [sheet for sheet, count in zip(sheets, named, strict=True) if count == max(named)]
     if len(sheets) > 1:
         raise InputError(
             f'"{path.name}" has several sheets that could hold the data: '
-            f"{format_names((sheet.name for sheet in sheets), 20)}. "
-            "Choose one with --set table.sheet=NAME."
+            f"{format_names((sheet.name for sheet in sheets), 20)}.",
+            Option("table.sheet", tuple(sheet.name for sheet in sheets)),
         )
     return sheets[0]
 
@@ -91,6 +103,16 @@ def _text(cell: object) -> str:
     # A fourth decimal tells the number 1.234 from the text "1.234", which may mean 1234.
     text = str(cell).removesuffix(".0")
     return f"{text}0" if 1 <= abs(cell) < 1000 and text[-4:-3] == "." else text
+
+
+def _refuse_merged(path: Path) -> None:
+    """calamine cannot tell which cells of an OpenDocument sheet are merged."""
+    with zipfile.ZipFile(path) as archive:
+        if re.search(rb'number-rows-spanned="(?!1")', archive.read("content.xml")):
+            raise InputError(
+                f'"{path.name}" has cells that are merged down several rows, and all but the first '
+                "would be read as empty. Save it as xlsx, or split the cells and fill them."
+            )
 
 
 def _fill_merged(rows: list[list[Any]], sheet: CalamineSheet) -> None:
