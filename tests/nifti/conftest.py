@@ -1,8 +1,9 @@
 import nibabel
 import numpy as np
+import pandas as pd
 import pytest
 
-from auditor.api import Roles, Source
+from auditor.api import Loader, Roles, Source
 from auditor.engine import loading
 from auditor.engine.context import JobContext
 from auditor.engine.study import Study
@@ -22,9 +23,19 @@ class Cohort:
         nibabel.save(kind(voxels, np.eye(4) if affine is None else affine), path)
         return path
 
-    def load(self, ids, *, subject="id", by_path=False, preview=False, **settings):
+    def load(
+        self,
+        ids,
+        *,
+        subject="id",
+        by_path=False,
+        preview=False,
+        columns=None,
+        preparation=None,
+        **settings,
+    ):
         table = self.root / "table.csv"
-        table.write_text("id,age\n" + "".join(f"{id},50\n" for id in ids))
+        pd.DataFrame({"id": ids, "age": 50} | (columns or {})).to_csv(table, index=False)
         where = {"image_column": "id"} if by_path else {"images": self.folder}
         study = Study(
             data=Source(files=(table,), **where),
@@ -32,6 +43,10 @@ class Cohort:
             settings={"nifti": settings},
         )
         context = JobContext(study, self.registry, threads=2)
+        self.notes = context.notes
+        if preparation:
+            loader = context.create(Loader, "nifti")
+            return loader.load_prepared(study.data, study.roles, context, preparation)
         return loading.load(study, self.registry, context, preview=preview)
 
     def read(self, *paths, **settings):

@@ -92,4 +92,4 @@ def test_real_cohorts(real_data):
         ids = pd.read_csv(real_data / table, sep=None, engine="python").iloc[:, 0].tolist()
         matched = match_subjects(ids, list_images(real_data / folder, None), real_data / folder, [])
         assert len(matched) == expected
-        assert all(f"{id}_" in path.name for id, path in matched.items())
+        assert all(f"{id}_" in path.name for id, (path,) in matched.items())

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.api import PALETTE, Floats, InputError
+from auditor.api import PALETTE, Floats
+from auditor.api.scan_files import ScanFile
 
 Pixels = NDArray[np.uint8]
 
@@ -81,19 +82,17 @@ def read_scan(path: Path) -> Scan:
     import nibabel
 
     library: Any = nibabel
-    try:
-        image = library.load(path)
-        stored = image.dataobj[(slice(None),) * min(3, image.ndim) + (0,) * (image.ndim - 3)]
-        volume = np.atleast_3d(np.asarray(stored, dtype=np.float32))
-        image_ras = library.as_closest_canonical(library.Nifti2Image(volume, image.affine))
-    except Exception as error:
-        raise InputError(f'Cannot show "{path.name}". {error}') from None
+    file = ScanFile.open(path)
+    volume = file.read().astype(np.float32)
+    image_ras = library.as_closest_canonical(library.Nifti2Image(volume, file.affine))
     size = tuple(float(side) for side in library.affines.voxel_sizes(image_ras.affine))
     note = (
         f"{' × '.join(map(str, image_ras.shape))} voxels of "
         f"{' × '.join(f'{side:.3g}' for side in size)} mm, "
-        f"stored as {''.join(library.aff2axcodes(image.affine))}."
+        f"stored as {''.join(library.aff2axcodes(file.affine))}."
     )
-    if (count := int(np.prod(image.shape[3:]))) > 1:
-        note += f" This is the first of {count:,} volumes."
+    if file.volumes > 1:
+        note += f" This is the first of {file.volumes:,} volumes."
+    if file.mirrored_qform is not None:
+        note += " This is by the header's sform. By its qform, left and right are swapped."
     return Scan.of(np.asarray(image_ras.dataobj), size, note)

@@ -3,7 +3,6 @@
 import hashlib
 import math
 import os
-import re
 import shutil
 import tempfile
 import time
@@ -16,6 +15,7 @@ from typing import IO, Self
 import numpy as np
 
 from auditor.api import FileDigest, InputError, Record
+from auditor.api.scan_files import ScanFile
 
 _ABANDONED_SECONDS = 600
 
@@ -26,18 +26,10 @@ class Stack(Record):
     shape: tuple[int, ...]
     """(images, x, y, z)."""
     affine: tuple[tuple[float, ...], ...]
+    labels: bool
+    """Whether the images were taken as label maps."""
     digest: FileDigest
     notes: tuple[str, ...]
-
-
-def stored_files(path: Path) -> list[Path]:
-    """The file, or both files of a pair."""
-    pair = re.fullmatch(r"(.*)\.(?:hdr|img)(\.gz)?", path.name, re.IGNORECASE)
-    if not pair:
-        return [path]
-    endings = ("hdr", "img") if path.name[len(pair[1]) + 1].islower() else ("HDR", "IMG")
-    both = [path.with_name(f"{pair[1]}.{ending}{pair[2] or ''}") for ending in endings]
-    return [file for file in both if file == path or file.exists()]
 
 
 @dataclass(frozen=True)
@@ -49,7 +41,7 @@ class Entry:
     @classmethod
     def of(cls, folder: Path, paths: Iterable[Path], settings: str) -> Self:
         key = hashlib.sha256(settings.encode())
-        for file in (file for path in paths for file in stored_files(path)):
+        for file in (file for path in paths for file in ScanFile.stored_in(path)):
             try:
                 stat = file.stat()
             except OSError as error:

@@ -45,6 +45,11 @@ class Grid:
         return np.asarray(self.affine[:3] @ [*(np.array(self.shape) - 1) / 2, 1])
 
     @property
+    def widest(self) -> float:
+        """The longest side of its field of view, in mm."""
+        return float((self.voxel * self.shape).max())
+
+    @property
     def is_sound(self) -> bool:
         return bool(np.isfinite(self.affine).all() and np.linalg.cond(self.affine[:3, :3]) < 1e6)
 
@@ -104,7 +109,7 @@ def choose_grid(grids: list[Grid], resolution: float | None, notes: list[str]) -
     if resolution and (base.voxel > resolution * 1.01).any():
         notes.append(f"Voxels that were already larger than {resolution:g} mm kept their size.")
     if (factors > 1).any():
-        notes.append(f"Images were averaged down from {base.describe()} (nifti.resolution).")
+        notes.append(f"Images were reduced from {base.describe()} (nifti.resolution).")
     return _within_limit(base.coarsened(factors))
 
 

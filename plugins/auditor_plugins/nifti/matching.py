@@ -1,15 +1,16 @@
-"""Pairs the rows of a table with image files."""
+"""Lists a folder's images, and finds the subjects' ids in their names."""
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from auditor.api import InputError, format_names
+from auditor.api.scan_files import ScanFile
+from auditor_plugins.nifti.names import session_of, stem
 
-_ENDING = re.compile(r"\.(nii|hdr|img)(\.gz)?$", re.IGNORECASE)
 _TOKEN = re.compile(r"\d+|[^\W\d_]+")
 # A number after one of these words is not a subject's.
 _NOT_SUBJECTS = {"t", "ses", "session", "run", "echo", "visit", "mni"}
@@ -22,7 +23,10 @@ None is the place after BIDS's "sub-"."""
 
 
 def list_images(folder: Path, pattern: str | None) -> list[Path]:
-    """Every image under `folder`, in order. A pair of files is listed once, by its header."""
+    """Every image under `folder`, in order. A pair of files is listed once, by its header.
+
+    BIDS's extra folders are passed over, unless `pattern` names them.
+    """
     if not folder.is_dir():
         problem = "is not a folder" if folder.exists() else "does not exist"
         raise InputError(f'The image folder "{folder}" {problem}.')
@@ -38,54 +42,60 @@ def list_images(folder: Path, pattern: str | None) -> list[Path]:
             for name in folders
             if name[0] != "." and name not in skipped and (here / name).resolve() not in seen
         )
-        headers = {_ENDING.sub("", name) for name in names if ".hdr" in name.lower()}
+        headers = {stem(name) for name in names if "hdr" in (ScanFile.ending(name) or "").lower()}
         found += [
             here / name
             for name in sorted(names)
             if name[0] != "."
-            and (ending := _ENDING.search(name))
-            and not (ending[1].lower() == "img" and name[: ending.start()] in headers)
+            and (ending := ScanFile.ending(name))
+            and not ("img" in ending.lower() and stem(name) in headers)
         ]
     if not found:
-        raise InputError(f'The folder "{folder}" holds no NIfTI file (.nii, .nii.gz or .hdr).')
-    if pattern is None:
-        return found
+        raise InputError(
+            f'The folder "{folder}" holds no NIfTI, MGH or NRRD file (.nii, .nii.gz, .hdr, .mgz, '
+            ".mgh, .nrrd or .nhdr)."
+        )
+    return found
+
+
+def fitting(pattern: str, files: list[Path], folder: Path) -> list[Path]:
+    """The files whose name or path fits. A label in the pattern is whole: ses-1 is not ses-12."""
+    is_label = re.search(r"(?<![a-zA-Z])(sub|ses|run)-[a-zA-Z0-9]+$", pattern)
+    ends = "[!a-zA-Z0-9]" if is_label else "[!0-9]" if pattern[-1].isdigit() else ""
     chosen = [
         path
-        for path in found
+        for path in files
         if fnmatchcase(path.name, pattern)
-        or fnmatchcase(path.relative_to(folder).as_posix(), f"*{pattern}*")
+        or fnmatchcase(f"{path.relative_to(folder).as_posix()}/", f"*{pattern}{ends}*")
     ]
+    # Before a wildcard, a label that is no session's is the start of several, as in ses-2019*.
+    named = session_of(Path(pattern)) if not re.search(r"[?\[]", pattern) else None
+    exact = [path for path in chosen if named and session_of(path.relative_to(folder)) == named]
     if not chosen:
         raise InputError(
             f'No image in "{folder}" fits the setting nifti.pattern, "{pattern}". The files have '
-            f"names such as {format_names(path.name for path in found[:3])}."
+            f"names such as {format_names(path.name for path in files[:3])}."
         )
-    return chosen
+    return exact or chosen
 
 
 def match_subjects(
     subjects: list[str], files: list[Path], folder: Path, notes: list[str]
-) -> dict[str, Path]:
-    """The one file of each subject that has one. `subjects` are distinct."""
+) -> dict[str, list[Path]]:
+    """The files of each subject that has any. `subjects` are distinct."""
     by_number: dict[Key, list[str]] = defaultdict(list)
     for subject in subjects:
         by_number[_unpadded(_key(subject))].append(subject)
     longest = max(map(len, by_number), default=0)
+    spans = {path: list(_spans(path.relative_to(folder), longest)) for path in files}
     mentions = {
-        path: [
-            (slot, key)
-            for slot, key in _spans(path.relative_to(folder), longest)
-            if _unpadded(key) in by_number
-        ]
-        for path in files
+        path: [(slot, key) for slot, key in found if _unpadded(key) in by_number]
+        for path, found in spans.items()
     }
     # Other numbers in a name can equal an id by chance, but the ids' own place holds the most.
-    variety: dict[Slot, set[Key]] = defaultdict(set)
-    for found in mentions.values():
-        for slot, key in found:
-            variety[slot].add(key)
-    best = max(variety, key=lambda slot: (len(variety[slot]), slot is None), default=None)
+    # With few rows that is a tie, and it is the place in which the files differ most.
+    ids, everything = _variety(mentions), _variety(spans)
+    best = max(ids, key=lambda at: (ids[at], at is None, everything[at]), default=None)
     named: dict[Key, dict[Key, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for path, found in mentions.items():
         if keys := [key for slot, key in found if slot in (best, None)]:
@@ -102,13 +112,17 @@ def match_subjects(
             elif not paths and len(rivals) == len(spellings) == 1:
                 (paths,) = spellings.values()
                 padded += 1
-            if len(paths) > 1:
-                raise _several(subject, paths, folder)
             if paths:
-                matched[subject] = paths[0]
+                matched[subject] = paths
     if padded:
         notes.append(f"Ids matched to a file name only by ignoring leading zeros: {padded:,}.")
     return matched
+
+
+def _variety(spans: dict[Path, list[tuple[Slot, Key]]]) -> Counter[Slot]:
+    """How many different keys stand in each place."""
+    distinct = dict.fromkeys(span for found in spans.values() for span in found)
+    return Counter(slot for slot, _ in distinct)
 
 
 def _key(subject: str) -> Key:
@@ -122,7 +136,7 @@ def _unpadded(key: Key) -> Key:
 
 def _spans(relative: Path, longest: int) -> Iterator[tuple[Slot, Key]]:
     """Each run of words and numbers in the path that could be an id."""
-    parts = _ENDING.sub("", relative.as_posix()).casefold().split("/")[::-1]
+    parts = stem(relative.as_posix()).casefold().split("/")[::-1]
     bids = any("sub-" in part for part in parts)
     for depth, part in enumerate(parts):
         tokens = list(_TOKEN.finditer(part))
@@ -142,15 +156,3 @@ def _spans(relative: Path, longest: int) -> Iterator[tuple[Slot, Key]]:
                     yield (depth, numbers), tuple(words[start:stop])
                 elif label is not None and start <= label < stop:
                     yield None, tuple(words[start:stop])
-
-
-def _several(subject: str, paths: list[Path], folder: Path) -> InputError:
-    names = [path.relative_to(folder).as_posix() for path in paths]
-    shared = os.path.commonprefix(names)  # noqa: RUF071
-    example = names[0][max(shared.rfind(sign) for sign in "_/") + 1 :]
-    example = re.sub(r"sub-[^_/.]+", "*", example).replace(subject, "*")
-    return InputError(
-        f'Subject "{subject}" has {len(paths)} images: {format_names(names, most=4)}. Choose one '
-        f"by name, such as --set 'nifti.pattern=*{example.lstrip('*')}', or give each row's "
-        "file in a column (--image-column)."
-    )

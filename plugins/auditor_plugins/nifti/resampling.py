@@ -1,4 +1,4 @@
-"""Moves a volume to another grid by averaging, so that small structures are not skipped."""
+"""Moves a volume to another grid. Intensities are averaged, so that nothing small is skipped."""
 
 from functools import lru_cache
 from typing import Any
@@ -33,6 +33,20 @@ def resample(voxels: NDArray[Any], source: Grid, target: Grid) -> tuple[Voxels, 
         total, weight = _oblique(voxels, weights, mapping, target.shape)
     mean = np.divide(total, weight, out=np.zeros(target.shape, np.float32), where=weight > 1e-6)
     return mean, unknown
+
+
+def resample_labels(voxels: NDArray[Any], source: Grid, target: Grid) -> tuple[Voxels, int]:
+    """As `resample`, but each target voxel takes the value at its centre: labels have no mean."""
+    from scipy.ndimage import affine_transform
+
+    mapping = _mapping(source, target)
+    # A centre often lies between two voxels. This settles which, however the file is stored.
+    mapping[:3, 3] += mapping[:3, :3] @ np.full(3, ROUNDING / 5)
+    labels = affine_transform(
+        voxels, mapping, output_shape=target.shape, output=np.float32, order=0, mode="grid-constant"
+    )
+    unknown = voxels.size - int(np.count_nonzero(np.isfinite(voxels)))
+    return np.nan_to_num(labels, posinf=0, neginf=0), unknown
 
 
 def overlap(source: Grid, target: Grid) -> float:
@@ -78,7 +92,7 @@ def _average(voxels: Voxels, weights: Voxels | None, shares: list[Voxels]) -> tu
 
 def _contract(volume: Voxels, shares: list[Voxels]) -> Voxels:
     """NIfTI stores z slowest, so a slab of planes is contiguous, and fits the processor's cache."""
-    box = _occupied(volume.T)
+    box = occupied(volume.T)
     z, y, x = (share[:, side] for share, side in zip(shares[::-1], box, strict=True))
     planes = np.zeros((len(z), len(y), len(x)), np.float32)
     reached = np.flatnonzero(z.sum(axis=1))
@@ -91,7 +105,7 @@ def _contract(volume: Voxels, shares: list[Voxels]) -> Voxels:
     return planes.T
 
 
-def _occupied(volume: Voxels) -> tuple[slice, slice, slice]:
+def occupied(volume: Voxels) -> tuple[slice, slice, slice]:
     """A box outside which all is 0. Most of a mask lies there."""
     raw = np.ascontiguousarray(volume).view(np.uint8)  # The largest byte is quick to find.
     first = _extent(raw.reshape(len(raw), -1).max(axis=1))

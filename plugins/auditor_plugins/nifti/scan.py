@@ -1,145 +1,93 @@
-"""Reads one NIfTI file, or says why it cannot be used."""
+"""One image of a cohort: where its voxels lie, which volume is used, and what its values are."""
 
 import math
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
-import nibabel
 import numpy as np
-from nibabel.arrayproxy import ArrayProxy
-from nibabel.filebasedimages import ImageFileError
-from nibabel.openers import ImageOpener
-from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
-from zlib_ng import gzip_ng, zlib_ng
 
-from auditor.api import InputError
+from auditor.api import InputError, Option
+from auditor.api.scan_files import ScanFile
 from auditor_plugins.nifti.grid import Grid
+from auditor_plugins.nifti.resampling import occupied
+from auditor_plugins.nifti.settings import NiftiSettings
 
-MOST_VOXELS = 300_000_000
-_MOST_VOLUMES = 10_000
-_MILLIMETRES = {1: 1000.0, 3: 0.001}  # By NIfTI's codes for metres and microns.
-_BEST_GZIP_RATIO = 1032
-# zlib-ng's stubs declare its exception as an instance.
-_BAD_GZIP = zlib.error, cast(type[Exception], zlib_ng.error)
-_DAMAGE = (OSError, EOFError, ValueError, ImageFileError, HeaderDataError, *_BAD_GZIP)
+Content = Literal["binary", "labels", "intensities"]
+
+_VOXELS_EXAMINED = 300_000
+_VERY_FEW_LABELS, _FEW_LABELS = 5, 20
+_LEAST_INTERIOR = 0.3
 
 
 @dataclass(frozen=True)
 class Scan:
-    """A file whose header has been read and found usable."""
-
-    path: Path
+    file: ScanFile
     grid: Grid
     """In the file's own axis order."""
-    oriented: bool
-    """Whether the header says where the voxels lie."""
-    data_file: Path
-    storage: tuple[Any, ...]
-    """Shape as (x, y, z, volumes), type, offset, slope and intercept."""
     volumes: range
     """Those to average."""
 
+    @property
+    def path(self) -> Path:
+        return self.file.path
+
     def read(self) -> NDArray[Any]:
-        """Voxels as stored if they are integers, or else scaled float32, perhaps not finite."""
-        with _explained(self.path), _open(self.data_file) as file, np.errstate(all="ignore"):
-            stored = ArrayProxy(file, self.storage, mmap=False)
-            voxels: NDArray[Any] = stored[..., self.volumes[0]]
-            if len(self.volumes) > 1:
-                rest = (stored[..., volume] for volume in self.volumes[1:])
-                voxels = sum(rest, voxels.astype(float)) / len(self.volumes)
-            # gzip compares its checksum only at the end of the file.
-            while _is_zipped(self.data_file) and file.read(2**20):
-                pass
-            return voxels.astype(np.float32, copy=False) if voxels.dtype.kind == "f" else voxels
+        return self.file.read(self.volumes)
 
 
-def open_scan(path: Path, volume: int | Literal["mean"] | None) -> Scan:
-    with _explained(path):
-        image: Any = nibabel.load(path)
-    if type(image) is nibabel.Cifti2Image:
+def open_scan(path: Path, settings: NiftiSettings) -> Scan:
+    file = ScanFile.open(path)
+    affine = file.affine
+    if file.mirrored_qform is not None:
+        if settings.transform is None:
+            raise InputError(
+                f'The header of "{path}" contradicts itself: its qform is the mirror image of its '
+                "sform, so left and right are not known. Repair it, or choose the one to trust.",
+                Option("nifti.transform", ("sform", "qform")),
+            )
+        if settings.transform == "qform":
+            affine = file.mirrored_qform
+    return Scan(file, Grid(file.shape, affine), _chosen_volumes(file, settings.volume))
+
+
+def content_of(voxels: NDArray[Any], declared: bool) -> Content:
+    """Binary voxels have one value besides 0. Labels are whole numbers from 0 upwards that the
+    file has `declared` to be labels, or that are few, or that each fill regions."""
+    box = voxels.T[occupied(voxels.T)]
+    planes = box[:: max(1, math.ceil(box.size / _VOXELS_EXAMINED))]
+    if _is_binary(planes) and _is_binary(box):
+        return "binary"
+    planes = np.nan_to_num(planes, posinf=0, neginf=0)
+    if planes.min() < 0 or (planes.dtype.kind == "f" and (planes % 1).any()):
+        return "intensities"
+    values, counts = np.unique(planes, return_counts=True)
+    # Low counts are few too, but their largest values are rare.
+    common = counts.min() >= max(4, planes.size / 1000)
+    if declared or len(values) <= (_FEW_LABELS if common else _VERY_FEW_LABELS):
+        return "labels"
+    # Most voxels of a typical label have it again beside them in both directions. Those of a
+    # typical intensity do not, however flat the background is.
+    inner = planes[:, 1:, 1:]
+    alike = inner[(inner == planes[:, :-1, 1:]) & (inner == planes[:, 1:, :-1])]
+    inside = np.bincount(np.searchsorted(values, alike), minlength=len(values))
+    return "labels" if np.median(inside / counts) > _LEAST_INTERIOR else "intensities"
+
+
+def _is_binary(voxels: NDArray[Any]) -> bool:
+    set_voxels = voxels[voxels != 0]
+    set_voxels = set_voxels[np.isfinite(set_voxels)]
+    return not len(set_voxels) or bool(set_voxels.min() == set_voxels.max())
+
+
+def _chosen_volumes(file: ScanFile, volume: int | Literal["mean"] | None) -> range:
+    if file.volumes == 1 or volume == "mean":
+        return range(file.volumes)
+    if volume is None or volume >= file.volumes:
         raise InputError(
-            f'"{path}" is a CIFTI file, which holds values on a surface or between regions and is '
-            "not a volume. Choose volumes (--set nifti.pattern=...), or put its values in a table."
-        )
-    if not issubclass(type(image), nibabel.Nifti1Pair):
-        raise InputError(
-            f'"{path}" is in Analyze or another format that is not NIfTI, so left and right cannot '
-            "be told apart safely. Convert it to NIfTI."
-        )
-    proxy, header = image.dataobj, image.header
-    shape = (*(int(size) for size in proxy.shape), 1, 1)[:3]
-    count = math.prod(int(size) for size in proxy.shape[3:])
-    if min(*shape, count) < 1 or math.prod(shape) > MOST_VOXELS or count > _MOST_VOLUMES:
-        raise InputError(
-            f'The header of "{path}" claims {" × ".join(f"{size:,}" for size in proxy.shape)} '
-            f"voxels, and the limit is {MOST_VOXELS:,} in each of {_MOST_VOLUMES:,} volumes. "
-            "If the file is not damaged, reduce its resolution."
-        )
-    if proxy.dtype.kind not in "iuf":
-        raise InputError(f'"{path}" holds colour or complex voxels. Save one real value a voxel.')
-    data_file = Path(image.file_map["image"].filename)
-    _check_length(path, data_file, proxy.offset + math.prod(shape) * count * proxy.dtype.itemsize)
-
-    affine = np.array(image.affine, dtype=float)
-    affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
-    grid = Grid(shape, affine)
-    if not grid.is_sound:
-        raise InputError(f'The affine of "{path}" is singular or not finite. Repair its header.')
-    oriented = bool(header["sform_code"] or header["qform_code"])
-    storage = ((*shape, count), proxy.dtype, proxy.offset, proxy.slope, proxy.inter)
-    return Scan(path, grid, oriented, data_file, storage, _chosen_volumes(path, count, volume))
-
-
-def _open(path: Path) -> Any:
-    """zlib-ng inflates a scan twice as fast as zlib does, and a mask twenty times."""
-    if _is_zipped(path):
-        return gzip_ng.open(path)  # type: ignore[no-untyped-call]
-    return ImageOpener(str(path)).fobj
-
-
-def _is_zipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
-
-
-def _check_length(path: Path, data_file: Path, needed: int) -> None:
-    if not data_file.is_file():
-        raise InputError(
-            f'"{path}" is only a header: its image file "{data_file.name}" is missing.'
-        )
-    ratio = _BEST_GZIP_RATIO if _is_zipped(data_file) else 1
-    if data_file.stat().st_size * ratio < needed:
-        raise InputError(
-            f'"{data_file}" is truncated: it is too short for the {needed:,} bytes that its '
-            "header describes. Copy or download it again."
-        )
-
-
-def _chosen_volumes(path: Path, count: int, volume: int | Literal["mean"] | None) -> range:
-    if count == 1 or volume == "mean":
-        return range(count)
-    if volume is None or volume >= count:
-        raise InputError(
-            f'"{path}" is a time series or other stack of {count} volumes, and one 3D volume is '
-            f"needed. Choose one from 0 to {count - 1} with --set nifti.volume=0, or average them "
-            "with nifti.volume=mean."
+            f'"{file.path}" is a time series or other stack of {file.volumes} volumes, and one 3D '
+            f"volume is needed. Choose one from 0 to {file.volumes - 1} with --set nifti.volume=0, "
+            "or average them with nifti.volume=mean."
         )
     return range(volume, volume + 1)
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except _DAMAGE as error:
-        if isinstance(error, PermissionError | FileNotFoundError):
-            raise InputError(f'Cannot read "{path}": {error.strerror or error}.') from None
-        cause = str(error).partition("\n")[0]
-        raise InputError(
-            f'"{path}" is truncated, damaged or not a NIfTI file ({cause}). '
-            "Copy or download it again, or remove it."
-        ) from None
