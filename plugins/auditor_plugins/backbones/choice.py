@@ -8,10 +8,10 @@ _ROWS_FOR_A_NETWORK = 200
 _COLUMNS_OF_AN_EMBEDDING = 128
 
 
-def choose_backbone(id: str, train: Dataset, on_gpu: bool, context: Context) -> Backbone:
+def choose_backbone(id: str, train: Dataset, context: Context) -> Backbone:
     """The backbone `id`, or for "auto" one that suits the data and the device."""
     if id == AUTOMATIC:
-        id, reason = _default(train, on_gpu)
+        id, reason = _default(train, context)
         context.note(f'The backbone "{id}" was chosen, as {reason}.')
         return context.backbone(id)
     backbone = context.backbone(id)
@@ -20,11 +20,13 @@ def choose_backbone(id: str, train: Dataset, on_gpu: bool, context: Context) -> 
     return backbone
 
 
-def _default(train: Dataset, on_gpu: bool) -> tuple[str, str]:
+def _default(train: Dataset, context: Context) -> tuple[str, str]:
     if train.arrays is not None:
         if len(train) < _SCANS_FOR_A_NETWORK:
             return "voxels", f"there are fewer than {_SCANS_FOR_A_NETWORK:,} training scans"
-        if on_gpu:
+        from auditor_plugins.neural.devices import working_gpu
+
+        if working_gpu(context):
             return "cnn", f"there is a GPU and at least {_SCANS_FOR_A_NETWORK:,} training scans"
         return "voxels", 'training "cnn" on this many scans is slow without a GPU'
     if train.x.columns.empty:

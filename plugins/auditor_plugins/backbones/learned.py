@@ -49,9 +49,7 @@ class LearnedFeatures(FeatureMap):
         return spread(mean, scaling.factor, scaling.shape)
 
     def _batch(self) -> BatchSize:
-        built = self.network.architecture
-        numbers = built.columns + sum(built.hidden) + math.prod(built.volume)
-        return BatchSize(max(1, _NUMBERS_IN_A_BATCH // numbers))
+        return BatchSize(max(1, _NUMBERS_IN_A_BATCH // self.network.architecture.numbers_in_a_row))
 
     def state(self) -> ModelState:
         description = {
@@ -70,8 +68,11 @@ class LearnedFeatures(FeatureMap):
 
     @classmethod
     def restore(cls, state: ModelState, context: Context) -> Self:
-        saved, device = state.description, choose_device(context)
-        network = Network(Architecture(**saved["architecture"]), seed=0).to(device)
+        saved = state.description
+        architecture = Architecture(**saved["architecture"])
+        # One pass over a table is a small problem, and the device must not depend on the rows.
+        device = choose_device(context, math.inf if architecture.volume else 0)
+        network = Network(architecture, seed=0).to(device)
         network.load_state_dict(
             {
                 name: torch.tensor(state.tensors[name], device=device)

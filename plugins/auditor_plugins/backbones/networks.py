@@ -44,13 +44,14 @@ class NetworkBackbone(Backbone):
         from auditor_plugins.neural.objectives import Objective
         from auditor_plugins.neural.training import Schedule, train_network
 
-        device, inputs, own = choose_device(context), self.inputs(train, context), self.settings
+        inputs, own = self.inputs(train, context), self.settings
         architecture = Architecture(
             columns=inputs.encoder.width,
             volume=inputs.scans.mean.shape if inputs.scans else (),
             hidden=self.hidden(),
             outputs=len(train.classes) if train.task == "multiclass" else 1,
         )
+        device = choose_device(context, len(train) * architecture.numbers_in_a_row)
         network = Network(architecture, context.seed).to(device)
         schedule = Schedule(own.steps, own.batch, own.learning_rate, own.weight_decay, own.patience)
         objective = Objective(train.task)

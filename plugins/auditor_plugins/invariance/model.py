@@ -57,13 +57,13 @@ class NetworkModel(Model):
         loss: EnvironmentLoss | None = None,
     ) -> Self:
         """Trains on the mean loss, which is also the warm-up, and then on `loss`, if any."""
-        device = choose_device(context)
-        backbone = _backbone(settings.backbone, train, device, context).fit(train, context)
+        backbone = _backbone(settings.backbone, train, context).fit(train, context)
         features = _features(backbone, train)
         centre = features.mean(axis=0, dtype=float).astype(np.float32)
         # One scale for all: a backbone's small features, such as late components, stay small.
         scale = np.full_like(centre, 1 / (features.std(axis=0, dtype=float).max() or 1))
-        network = _untrained(len(centre), train, settings, context.seed).to(device)
+        network = _untrained(len(centre), train, settings, context.seed)
+        network.to(choose_device(context, len(train) * network.architecture.numbers_in_a_row))
 
         read = _reader(features, centre, scale)
         plain = Schedule(
@@ -97,10 +97,10 @@ class NetworkModel(Model):
         return {"prediction": to_prediction(scores, self.classes), "features": hidden.cpu().numpy()}
 
 
-def _backbone(id: str, train: Dataset, device: torch.device, context: Context) -> Backbone:
+def _backbone(id: str, train: Dataset, context: Context) -> Backbone:
     if id == AUTOMATIC and train.arrays is None:
         return context.backbone("identity")
-    return choose_backbone(id, train, device.type != "cpu", context)
+    return choose_backbone(id, train, context)
 
 
 def _features(backbone: FeatureMap, rows: Rows) -> Floats:

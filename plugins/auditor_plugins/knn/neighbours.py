@@ -7,7 +7,7 @@ k-th neighbour in all variables at once. With n rows nearer than that in a set o
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from scipy.special import digamma
 
 from auditor.api import Context, Floats, Ints
 from auditor_plugins.knn.space import Space
-from auditor_plugins.neural.devices import choose_device, solver_device
+from auditor_plugins.neural.devices import choose_device, or_on_cpu
 
 # Distances in memory at once, for each variable. A CPU is quickest when they fit in its cache.
 _AT_ONCE = {"cpu": 2**19, "cuda": 2**25}
@@ -37,7 +37,19 @@ def search(
     space: Space, subsets: tuple[str, ...], neighbours: int, links: int, context: Context
 ) -> Neighbourhoods:
     # Distances come from matrix products, which need float64 to keep the tie-breaks apart.
-    device = solver_device(choose_device(context))
+    device = choose_device(context, len(space) ** 2, float64=True)
+    work = partial(_search, space, subsets, neighbours, links, context)
+    return or_on_cpu(work, device, context.note)
+
+
+def _search(
+    space: Space,
+    subsets: tuple[str, ...],
+    neighbours: int,
+    links: int,
+    context: Context,
+    device: torch.device,
+) -> Neighbourhoods:
     rows, cell = len(space), space.cells("eyp")
     # Sorted by cell, the rows that can set a radius are one slice.
     order = np.argsort(cell, kind="stable")

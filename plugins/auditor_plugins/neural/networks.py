@@ -26,6 +26,11 @@ class Architecture(Record):
     direct: bool = True
     """Whether the covariates also reach the head directly, and so count as features."""
 
+    @property
+    def numbers_in_a_row(self) -> int:
+        """Of its inputs and dense layers."""
+        return self.columns + sum(self.hidden) + math.prod(self.volume)
+
 
 class Network(nn.Module):
     """A perceptron on the covariates or, given scans, a convolutional network on those.

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self, cast, runtime_checkable
 
 import numpy as np
-import torch
 
 from auditor.api import (
     Context,
@@ -24,7 +23,7 @@ from auditor.api import (
 )
 from auditor_plugins.backbones.choice import choose_backbone
 from auditor_plugins.backbones.voxels import VoxelComponents
-from auditor_plugins.neural.devices import choose_device, solver_device
+from auditor_plugins.neural.devices import choose_device
 from auditor_plugins.refit.layer import LayerRows, Readout
 
 
@@ -92,13 +91,11 @@ class CrossFit:
     features: Floats
     fold: Ints
     unit: Ints
-    seed: int
-    device: torch.device
+    context: Context
 
     @classmethod
     def of(cls, train: Dataset, backbone_id: str, folds: int, context: Context) -> Self:
-        device = choose_device(context)
-        backbone = choose_backbone(backbone_id, train, device.type != "cpu", context)
+        backbone = choose_backbone(backbone_id, train, context)
         if backbone.learns_from_target:
             fold = assign_folds(train.unit, folds, context.seed, train.y if train.classes else None)
             count = fold.max() + 1
@@ -113,14 +110,15 @@ class CrossFit:
         side_by_side = np.hstack(features)
         if not np.isfinite(side_by_side).all():
             raise FloatingPointError(f'The backbone "{backbone.id}" gave NaN or infinite features.')
-        return cls(ensemble, side_by_side, fold, train.unit, context.seed, solver_device(device))
+        return cls(ensemble, side_by_side, fold, train.unit, context)
 
     def layers(self, usable: Mask | bool = True) -> Iterator[tuple[Ints, LayerRows]]:
         """For each member, its `usable` training rows: their positions and their features."""
         parts = np.split(self.features, np.cumsum(self.ensemble.widths)[:-1], axis=1)
         for number, features in enumerate(parts):
             rows = np.flatnonzero((self.fold == number) & usable)
-            yield rows, LayerRows(features[rows], self.unit[rows], self.seed, self.device)
+            device = choose_device(self.context, len(rows) * features.shape[1], float64=True)
+            yield rows, LayerRows(features[rows], self.unit[rows], self.context, device)
 
     def centred(self, readout: Readout) -> Readout:
         """With a mean of 0 over all training rows."""

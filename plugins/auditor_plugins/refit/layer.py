@@ -4,15 +4,17 @@ A ridge penalty alone cannot spare a few strong axes and ignore hundreds of nois
 components need. So keeping only the leading axes is tried as well.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from auditor.api import Floats, Ints, Task, assign_folds, count_distinct
-from auditor_plugins.neural.devices import CPU
+from auditor.api import Context, Floats, Ints, Task, assign_folds, count_distinct
+from auditor_plugins.neural.devices import CPU, or_on_cpu
 from auditor_plugins.refit.axes import Axes, centre, product, sum_of_squares
 from auditor_plugins.refit.links import Link, loss_of, mean_of, weight_of
 from auditor_plugins.refit.solver import Path, Problem
@@ -38,6 +40,9 @@ _ENOUGH_VALIDATION_ROWS = 4000
 # A prior SD of 10 on the link scale: it matters only where a confounder separates the classes.
 _TERM_PENALTY = 0.01
 _FREEDOM_OF_AN_INSTRUMENT = 1 / 3
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def inverse_link(eta: Floats, link: Link) -> Floats:
@@ -69,19 +74,33 @@ class Layer:
     freedom: float
 
 
+def _with_cpu_fallback(
+    method: Callable[Concatenate["LayerRows", P], T],
+) -> Callable[Concatenate["LayerRows", P], T]:
+    @wraps(method)
+    def attempt(rows: "LayerRows", /, *args: P.args, **options: P.kwargs) -> T:
+        def work(device: torch.device) -> T:
+            return method(replace(rows, device=device), *args, **options)
+
+        return or_on_cpu(work, rows.device, rows.context.note)
+
+    return attempt
+
+
 @dataclass(frozen=True)
 class LayerRows:
     """The rows that one layer is fitted on: `features` (n, q) and their `unit` codes."""
 
     features: Floats
     unit: Ints
-    seed: int
+    context: Context
     device: torch.device
 
     @property
     def units(self) -> int:
         return count_distinct(self.unit)
 
+    @_with_cpu_fallback
     @torch.inference_mode()
     def fit(self, basis: Floats, y: Floats, link: Link) -> Layer:
         features, terms, target = map(self._tensor, (self.features, basis, y))
@@ -116,6 +135,7 @@ class LayerRows:
             float((spectrum / (spectrum + penalties[column])).sum()) / self.units,
         )
 
+    @_with_cpu_fallback
     @torch.inference_mode()
     def reveal(self, basis: Floats) -> tuple[Readout, Floats]:
         """The best prediction of each column of `basis` (n, p) from the features, and its
@@ -147,6 +167,7 @@ class LayerRows:
         freedom = (whole.eigenvalues[:, None] / shrunk).sum(dim=0).cpu().numpy() / self.units
         return _through(features.mean(dim=0), terms.mean(dim=0), weights), freedom
 
+    @_with_cpu_fallback
     def absorb(self, basis: Floats, weights: Floats) -> Readout:
         """All of `basis` that the features can account for, by weighted least squares.
 
@@ -175,13 +196,19 @@ class LayerRows:
         return (losses * handicap).flatten(0, 1).argmin(dim=0)
 
     def _folds(self, strata: Ints | None = None) -> Iterator[tuple[Tensor, Tensor]]:
-        """Training and validation masks. With many rows, fewer folds are enough."""
-        fold = assign_folds(self.unit, _FOLDS, self.seed, strata)
+        """Training and validation positions. With many rows, fewer folds are enough.
+
+        With masks, the host would wait for a GPU to count them at each use.
+        """
+        fold = assign_folds(self.unit, _FOLDS, self.context.seed, strata)
         counted = np.ones(len(fold)) if strata is None else 2 * (strata == (strata.mean() < 0.5))
         for number in range(fold.max() + 1 if fold.any() else 0):
             if counted[fold < number].sum() < _ENOUGH_VALIDATION_ROWS:
-                test = torch.as_tensor(fold == number, device=self.device)
-                yield ~test, test
+                train, test = (
+                    torch.as_tensor(np.flatnonzero(rows), device=self.device)
+                    for rows in (fold != number, fold == number)
+                )
+                yield train, test
 
     def _tensor(self, values: Floats) -> Tensor:
         return torch.tensor(values, dtype=torch.float64, device=self.device)

@@ -70,7 +70,7 @@ def minimise(
     def objective(eta: Tensor, theta: Tensor, penalty: Tensor) -> Tensor:
         return loss_of(eta, y, link).sum(dim=0) + (penalty * theta.square()).sum(dim=0) / 2
 
-    scale = max(1.0, float(y.sum()))
+    scale = y.sum().clamp(min=1)
     solution, active = theta.clone(), torch.arange(theta.shape[1], device=theta.device)
     eta = design.times(theta)
     value = objective(eta, theta, penalty)
