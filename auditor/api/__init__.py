@@ -42,8 +42,9 @@ from auditor.api.fits import Arrays, Fit, FitRequest, Predictions, Scale, Split,
 from auditor.api.folds import assign_folds
 from auditor.api.hooks import hookimpl
 from auditor.api.information import Decomposition, Information, Sample
+from auditor.api.input_matching import InputMatcher
 from auditor.api.missing_codes import missing_codes
-from auditor.api.model_inputs import ModelInputs
+from auditor.api.model_inputs import ModelInputs, ModelOutput
 from auditor.api.needs import Needs, Outline, Preset
 from auditor.api.plugins import (
     Backbone,
@@ -99,6 +100,7 @@ __all__ = [
     "Identifier",
     "Information",
     "InputError",
+    "InputMatcher",
     "Interval",
     "IntervalChart",
     "Ints",
@@ -110,6 +112,7 @@ __all__ = [
     "Method",
     "Model",
     "ModelInputs",
+    "ModelOutput",
     "ModelReader",
     "ModelState",
     "Needs",

@@ -14,7 +14,7 @@ from auditor.api.arrays import Floats, ModelState
 from auditor.api.dataset import Dataset, Rows
 from auditor.api.fits import Arrays, FitRequest
 from auditor.api.information import Decomposition, Information, Sample, decompose_by_exchange
-from auditor.api.model_inputs import ModelInputs
+from auditor.api.model_inputs import ModelInputs, ModelOutput
 from auditor.api.needs import Needs, Outline
 from auditor.api.record import Record
 from auditor.api.report import Report, Section
@@ -93,8 +93,13 @@ class ModelReader(Plugin, ABC):
     suffixes: ClassVar[tuple[str, ...]]
 
     @abstractmethod
-    def predict(self, path: Path, inputs: ModelInputs, context: "Context") -> NDArray[Any]:
-        """(rows,) values, scores or labels, or (rows, classes) probabilities or logits."""
+    def predict(
+        self, path: Path, inputs: ModelInputs, context: "Context"
+    ) -> NDArray[Any] | ModelOutput:
+        """(rows,) values, scores or labels, or (rows, classes) probabilities or logits.
+
+        A `ModelOutput` also says which classes they are of, and on which scale.
+        """
 
 
 class Model(ABC):

@@ -30,6 +30,7 @@ _HEADLINES = {
     "smaller-set-wins": "Fewer inputs carry over better",
     "subject-overlap": "The same subjects appear in more than one environment",
     "placeholder": "A number seems to stand for a missing value",
+    "unread-numbers": "Measurements were read as categories",
     "calibration-gap": "A prediction does not mean the same in every group",
     "miscalibration": "Predictions cannot be taken at face value",
     None: "",  # The place of another plugin's code.

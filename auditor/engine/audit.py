@@ -3,11 +3,8 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-from numpy.typing import NDArray
-
-from auditor.api import FitRequest, Ints, Matching, Predictions, Report, Table
+from auditor.api import FitRequest, Ints, Matching, ModelOutput, Predictions, Report, Table
 from auditor.engine import plan
 from auditor.engine.jobs import Prepared, PrepareJob
 from auditor.engine.provenance import make_provenance
@@ -37,7 +34,7 @@ def run_audit(
     workers: Workers,
     *,
     table: Table | None = None,
-    live: dict[str, NDArray[Any]] | None = None,
+    live: dict[str, ModelOutput] | None = None,
     fit_all: bool = False,
     fresh: bool = False,
     progress: Callable[[Progress], None] | None = None,
@@ -86,7 +83,7 @@ def _prepare(
     registry: Registry,
     runner: Runner,
     table: Table | None,
-    live: dict[str, NDArray[Any]],
+    live: dict[str, ModelOutput],
 ) -> tuple[Prepared, tuple[str, ...], list[plan.PlannedCheck], Schedule]:
     plan.check_choices(study, registry)
     store = runner.folder / "dataset"

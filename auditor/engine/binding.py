@@ -74,6 +74,7 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
     columns = {name: _read_input(cells, name, roles) for name in roles.inputs}
     typing_notes = [note for each in (*keys.values(), *columns.values()) for note in each.notes]
     readings = {name: column.reading for name, column in columns.items()}
+    unread = [finding for column in columns.values() for finding in column.findings]
     # Column by column, so that a large table is never held twice.
     inputs, unscored_inputs = {}, {}
     for name in roles.inputs:
@@ -145,7 +146,7 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
         {reason: count for reason, count in dropped.items() if count},
         tuple(notes),
         readings,
-        (*target.findings, *_unlabelled_findings(data)),
+        (*target.findings, *unread, *_unlabelled_findings(data)),
     )
 
 

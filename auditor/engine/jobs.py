@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from auditor.api import (
@@ -22,6 +21,7 @@ from auditor.api import (
     FitRequest,
     InputError,
     Method,
+    ModelOutput,
     Outline,
     Predictions,
     Section,
@@ -104,7 +104,7 @@ class PrepareJob(Job):
 
     store: Path
     table: Table | None = None
-    live: dict[str, NDArray[Any]] = field(default_factory=dict)
+    live: dict[str, ModelOutput] = field(default_factory=dict)
 
     def work(self, context: JobContext) -> Prepared:
         table = self.table or loading.load(self.study, context.registry, context)

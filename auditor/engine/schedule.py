@@ -191,7 +191,7 @@ def _led_by(faults: tuple[Finding, ...], section: Section) -> Section:
     rest = [each for each in section.findings if each.outcome != "clear" or each.code not in codes]
     sentences = []
     if any(fault.outcome == "concern" for fault in faults):
-        sentences.append("A fault in the outcomes or the predictions bears on the whole report.")
+        sentences.append("A fault was found in reading the data, and it bears on the whole report.")
     if any(each.outcome == "concern" for each in rest):
         sentences.append(section.summary)
     summary = " ".join(sentences) or "Not all of the data could be audited."

@@ -36,7 +36,9 @@ def _all_scores(rows: Dataset, prediction: Floats, weights: Floats | None) -> di
     binary = prediction.ndim == 1
     chances = np.column_stack([1 - prediction, prediction]) if binary else prediction
     truth = rows.y[:, None] == np.arange(chances.shape[1])
-    right = (chances.argmax(axis=1) == rows.y).astype(float)
+    # What the chances lack of 1 belongs to a class that no row has.
+    called = np.column_stack([chances, 1 - chances.sum(axis=1)]).argmax(axis=1)
+    right = (called == rows.y).astype(float)
     present = np.flatnonzero(truth.any(axis=0))
     scores = {"accuracy": sample.accuracy(right)}
     if len(present) < 2:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api import InputError, ModelInputs, Report, Roles, Source, Table, Task
+from auditor.api import InputError, ModelInputs, ModelOutput, Report, Roles, Source, Table, Task
 from auditor.engine.columns import type_column
 from auditor.engine.context import JobContext
 from auditor.testing.sample_report import sample_report
@@ -97,7 +97,8 @@ class ModelReaderSuite(_ReadingSuite):
             numbers=lambda name: type_column(frame[name], "numeric").values.to_numpy(dtype=float),
             text=lambda name: frame[name].astype("string"),
         )
-        return np.asarray(self.instance().predict(inputs.source.files[0], offered, context))
+        output = self.instance().predict(inputs.source.files[0], offered, context)
+        return ModelOutput.of(output).values
 
     def verify(self, inputs: Given, outputs: NDArray[Any]) -> None:
         rows = len(inputs.frame)
