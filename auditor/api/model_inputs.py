@@ -1,11 +1,15 @@
-"""The data as it is offered to a model that the user already has."""
+"""The data as it is offered to a model that the user already has, and what that model gives."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats, RowArrays
+from auditor.api.roles import OutputKind
 
 
 @dataclass(frozen=True)
@@ -21,3 +25,23 @@ class ModelInputs:
     text: Callable[[str], pd.Series]
     """A column's cells as they were written."""
     arrays: RowArrays | None = None
+
+
+@dataclass(frozen=True)
+class ModelOutput:
+    """A model's output, with all that the model itself says about it."""
+
+    values: NDArray[Any]
+    """(rows,) values, scores or labels, or (rows, classes) probabilities or logits."""
+    classes: tuple[str, ...] = ()
+    """The model's own names for its classes, in order. A single value speaks for the second."""
+    scale: OutputKind | None = None
+    by_position: bool = False
+    """Whether the model names no inputs, and was given `ModelInputs.order`."""
+    notes: tuple[str, ...] = ()
+    """What was assumed, for the report."""
+
+    @staticmethod
+    def of(output: "NDArray[Any] | ModelOutput") -> "ModelOutput":
+        """A plain array is an output about which nothing is said."""
+        return output if isinstance(output, ModelOutput) else ModelOutput(np.asarray(output))

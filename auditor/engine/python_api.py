@@ -12,16 +12,14 @@ from pydantic import PrivateAttr
 from auditor.api import Device, InputError, OutputKind, Preset, Report, Roles, Task
 from auditor.engine import loading
 from auditor.engine.audit import Audit, run_audit
-from auditor.engine.binding import bind
 from auditor.engine.context import JobContext
 from auditor.engine.files import check_writable
-from auditor.engine.live_models import run_live_model
+from auditor.engine.live_models import run_live_models
 from auditor.engine.predictions_file import predictions_frame
 from auditor.engine.registry import Registry
 from auditor.engine.report_file import save_report
 from auditor.engine.study import Study, input_files, revise
 from auditor.engine.study_file import starting_study
-from auditor.engine.user_models import model_inputs
 from auditor.engine.workers import open_workers, usable_cores
 
 PathLike = str | os.PathLike[str]
@@ -89,8 +87,8 @@ def audit(
     The arguments are those of `auditor run`; with a study file, they replace its choices.
     `settings` is such as `{"xgboost": {"depth": 3}}`. Bad input raises `InputError`.
 
-    `model` is a model file's path, a fitted scikit-learn estimator or a torch module. Several are
-    a list of paths, or a dictionary of estimators and modules by name.
+    `model` is a model file's path, a fitted scikit-learn estimator, an XGBoost or LightGBM model
+    or a torch module. Several are a list of paths, or a dictionary of live models by name.
     """
     given = dict(locals())
     for name in unknown:
@@ -113,15 +111,12 @@ def audit(
     registry = Registry()
     outputs = {}
     if live:
-        table = table or loading.load(study, registry, JobContext(study, registry, usable_cores()))
-        rows = bind(table, study.roles, study.data).data
-        cells = table.cells.loc[rows.row]
-        inputs, typed = model_inputs(cells, rows, study), isinstance(data, pd.DataFrame)
-        for name, each in live.items():
-            outputs[name] = run_live_model(name, each, cells, rows, inputs, typed=typed)
+        context = JobContext(study, registry, usable_cores())
+        table = table or loading.load(study, registry, context)
+        outputs = run_live_models(live, table, context)
     with open_workers(scheduler) as workers:
         result = run_audit(study, registry, workers, table=table, live=outputs, fresh=fresh)
-    in_memory = ["a data frame"] * isinstance(data, pd.DataFrame)
+    in_memory = ["a data frame"] if isinstance(data, pd.DataFrame) else []
     in_memory += [f'the model "{name}"' for name in live]
     provenance = result.report.provenance.model_copy(update={"in_memory": tuple(in_memory)})
     report = AuditReport(provenance=provenance, sections=result.report.sections)

@@ -8,120 +8,166 @@ from numpy.typing import NDArray
 
 from auditor.api import (
     Dataset,
+    Finding,
     Fit,
     FitRequest,
     Floats,
     InputError,
+    Option,
+    OutputKind,
     Predictions,
     Scale,
     Split,
     SplitKind,
     format_names,
+    format_number,
 )
+from auditor.api.model_inputs import ModelOutput
+from auditor.engine.class_order import ClassOrder, Codes
 from auditor.engine.columns import type_column
-from auditor.engine.levels import find_level
+from auditor.engine.output_fit import far_outside, ranks_backwards
+
+_MOST_LABELS = 60
+_FLAGS = {"0": 0, "1": 1, "False": 0, "True": 1}
+_TOPS = {"probability": 1.0, "percent": 100.0}
 
 
-class Interpreter:
+class OutputReader:
     """Reads outputs for the rows of `data`, whose cells are `cells`. `notes` say how."""
 
     def __init__(self, data: Dataset, cells: pd.DataFrame) -> None:
-        self._data, self._cells = data, cells
+        self._data, target = data, cells[str(data.roles.target)]
         self.notes: list[str] = []
-        self.class_of: dict[str, int] = {}
-        """The class that each of the target's levels belongs to."""
-        if data.classes:
-            levels = type_column(cells[str(data.roles.target)], "categorical").values
-            first = pd.Series(data.y).groupby(levels.to_numpy()).first()
-            self.class_of = {str(level): int(code) for level, code in first.items()}
+        self.findings: list[Finding] = []
+        self.order = ClassOrder(data, target, self.notes) if data.classes else None
 
-    def from_columns(self, name: str, columns: list[str]) -> Predictions:
-        if columns != [name]:
-            return self.from_array(name, self._class_columns(name, columns))
-        column = type_column(self._cells[name], None if self._data.classes else "numeric")
-        self.notes += column.notes
-        if self._data.classes and column.values.nunique() <= max(2, len(self.class_of)):
-            return self.from_array(name, column.values.to_numpy())
-        return self.from_array(name, type_column(self._cells[name], "numeric").values.to_numpy())
-
-    def from_array(self, name: str, output: NDArray[Any]) -> Predictions:
-        """`output` is (rows,) values, scores or labels, or (rows, classes) chances or logits."""
+    def read(self, name: str, output: ModelOutput, *, column: bool = False) -> Predictions | None:
+        """None for a model that must not be scored. A finding then says why."""
         data = self._data
-        output = output[:, 0] if output.shape[1:] == (1,) else output
-        if output.shape not in ((len(data),), (len(data), len(data.classes))):
-            wanted = f"one for each of {len(data.classes)} classes" if data.classes else "one"
+        values = output.values[:, 0] if output.values.shape[1:] == (1,) else output.values
+        if len(values) != len(data) or values.ndim > (2 if data.classes else 1):
             raise InputError(
-                f'The model "{name}" gives values of shape {output.shape[1:]} for each row, and '
-                f"this {data.task} target needs {wanted}."
+                f'The model "{name}" gives values of shape {values.shape} for {len(data):,} rows, '
+                f"and this {data.task} target needs one for each row"
+                + (" and class." if data.classes else ".")
             )
+        if pd.isna(values).reshape(len(data), -1).any(axis=1).all():
+            raise InputError(f'The prediction "{name}" is blank in all {len(data):,} usable rows.')
+        kind = data.roles.scale_of(name) or output.scale
         scale: Scale = "mean"
-        if output.ndim == 2:
-            values = self._chances(name, output.astype(float))
-        elif data.classes and (labels := self._labels(output)) is not None:
+        if self.order is None:
+            values = _converted(name, _numbers(name, values), kind)
+        elif values.ndim == 1 and (labels := self._labels(name, values, kind, column)) is not None:
             values, scale = labels, "label"
-            self.notes.append(f'"{name}" was read as predicted classes.')
-        elif output.dtype.kind not in "fiu" or data.task == "multiclass":
-            raise InputError(
-                f'"{name}" should hold the target\'s levels ({format_names(self.class_of)}) or a '
-                "model's numbers. For several classes' probabilities, name the columns "
-                f"{name}_LEVEL and give {name} as the prediction."
-            )
         else:
-            values = np.where(np.isfinite(output), output, np.nan)
-            if data.classes:
-                scale = "score" if ((values < 0) | (values > 1)).any() else "mean"
-                what = "a score that rises with" if scale == "score" else "the probability of"
-                self.notes.append(f'"{name}" was read as {what} the class "{data.classes[1]}".')
+            values, scale = self._by_class(name, _numbers(name, values), output.classes, kind)
+        if not self._is_sound(name, values, column):
+            return None
         return self._predictions(name, values, scale)
 
-    def _class_columns(self, name: str, columns: list[str]) -> Floats:
-        chances = np.zeros((len(self._data), len(self._data.classes)))
-        found = {find_level(list(self.class_of), c.removeprefix(f"{name}_")): c for c in columns}
-        if absent := [f"{name}_{level}" for level in self.class_of if level not in found]:
-            raise InputError(f'The prediction "{name}" lacks the column {format_names(absent)}.')
-        if not self.class_of:
-            raise InputError(f'There is no column "{name}".')
-        for level, code in self.class_of.items():
-            chances[:, code] += type_column(self._cells[found[level]], "numeric").values.to_numpy()
-        return chances
-
-    def _chances(self, name: str, output: Floats) -> Floats:
-        total = output.sum(axis=1, keepdims=True)
-        # Saved probabilities are often rounded to two decimals.
-        if (output < 0).any() or (np.abs(total - 1) > 0.01 * output.shape[1]).any():
-            self.notes.append(f'"{name}" does not sum to 1 over the classes: read as logits.')
-            from scipy.special import softmax
-
-            chances: Floats = softmax(output, axis=1)
+    def _by_class(
+        self, name: str, values: Floats, names: tuple[str, ...], kind: OutputKind | None
+    ) -> tuple[Floats, Scale]:
+        data = self._data
+        assert self.order is not None
+        if values.ndim == 2:
+            kind = kind or _kind_of_table(name, values)
+            table = _converted(name, values, kind)
+        elif data.task == "binary":
+            kind = kind or ("probability" if _within(values, 1.0) else "score")
+            values = _converted(name, values, kind)
+            table = np.column_stack([-values if kind == "score" else 1 - values, values])
         else:
-            chances = output / total
-        return chances[:, 1] if self._data.task == "binary" else chances
+            raise InputError(
+                f'"{name}" gives one number for each row, which is not one of the target\'s levels '
+                f"({format_names(self.order.levels)}). For several classes' probabilities, name "
+                f"the columns {name}_LEVEL. If the target is a quantity, give --task continuous."
+            )
+        codes = self.order.find(name, names, table)
+        if kind == "class" or (kind == "score" and (table.shape[1] > 2 or len(data.classes) > 2)):
+            chosen = np.where(np.isnan(table).any(axis=1), -1, table.argmax(axis=1))
+            return self._chosen(name, chosen, codes), "label"
+        if kind == "score":
+            self.notes.append(
+                f'"{name}" was read as a score that rises with the class "{data.classes[1]}". If '
+                "it holds logits or percentages, --scale lets its calibration be checked."
+            )
+            return table @ np.where(np.equal(np.array(codes), 1), 0.5, -0.5), "score"
+        what = {"logit": "logits", "percent": "percentages"}.get(kind, "probabilities")
+        of = f'the class "{data.classes[1]}"' if data.task == "binary" else "the classes"
+        self.notes.append(f'"{name}" was read as {what} of {of}.')
+        if None in codes:
+            self.notes.append(
+                f'"{name}" also gives probability to a class that no row has. That share was not '
+                "handed to the other classes."
+            )
+        members = [[code == each for each in range(len(data.classes))] for code in codes]
+        chances: Floats = table @ np.array(members, dtype=float)
+        return (chances[:, 1].clip(0, 1) if data.task == "binary" else chances), "mean"
 
-    def _labels(self, output: NDArray[Any]) -> Floats | None:
+    def _labels(
+        self, name: str, values: NDArray[Any], kind: OutputKind | None, column: bool
+    ) -> Floats | None:
         """Predicted classes as probabilities of 0 and 1, or None if these are not classes."""
-        if pd.Series(output).nunique() > max(2, len(self.class_of)):
+        assert self.order is not None
+        if kind not in (None, "class"):
             return None
-        typed = type_column(pd.Series(output, name="prediction"), "categorical").values
-        levels = list(typed.cat.categories)
-        found = [find_level(list(self.class_of), level) for level in levels]
-        as_flags = {"0": 0, "1": 1, "False": 0, "True": 1}
-        flags = self._data.task == "binary" and all(level in as_flags for level in levels)
-        # Beside a target of 0 to 4 that was made binary, a prediction of 1 means positive.
-        if None not in found and not (flags and len(self.class_of) > 2):
-            codes = [self.class_of[level] for level in found if level is not None]
-        elif flags:
-            codes = [as_flags[level] for level in levels]
-        else:
+        data, levels, numeric = self._data, self.order.levels, values.dtype.kind in "fiu"
+        most = max(2, len(levels)) if numeric and data.task == "binary" else _MOST_LABELS
+        if kind is None and pd.Series(values).nunique() > most:
             return None
-        known = np.eye(len(self._data.classes))[codes]
-        chances = np.vstack([known, np.full(known.shape[1], np.nan)])[typed.cat.codes.to_numpy()]
-        return chances[:, 1] if self._data.task == "binary" else chances
+        typed = type_column(pd.Series(values, name=name), "categorical").values
+        names, chosen = list(typed.cat.categories), typed.cat.codes.to_numpy()
+        if codes := self.order.named(names):
+            return self._chosen(name, chosen, codes)
+        width = len(data.classes)
+        numbered = _FLAGS if width == 2 else {str(code): code for code in range(width)}
+        if set(names) <= set(numbered):
+            chosen = np.array([*(numbered[each] for each in names), -1])[chosen]
+            flags = column and width == 2
+            codes = [0, 1] if flags else self.order.find(name, (), _one_hot(chosen, width))
+            return self._chosen(name, chosen, codes)
+        if numeric and kind is None:
+            return None
+        strange = [each for each in names if self.order.code(each) is None]
+        raise InputError(
+            f'"{name}" should hold numbers or the target\'s levels ({format_names(levels)}), and '
+            f"it has {format_names(strange, most=3)}. Spell its classes as the target does."
+        )
+
+    def _chosen(self, name: str, chosen: NDArray[Any], codes: Codes) -> Floats:
+        """`chosen` is each row's position in `codes`, or -1 for a blank."""
+        data = self._data
+        self.notes.append(f'"{name}" was read as predicted classes.')
+        classes = np.array([*(-2 if code is None else code for code in codes), -1])[chosen]
+        if (absent := classes == -2).any():
+            classes[absent] = (data.y[absent] + 1) % len(data.classes)
+            self.notes.append(
+                f'In {absent.sum():,} rows "{name}" predicts a class that no row has. They count '
+                "as errors, with another wrong class in its place."
+            )
+        chances = _one_hot(classes, len(data.classes))
+        return chances[:, 1] if data.task == "binary" else chances
+
+    def _is_sound(self, name: str, values: Floats, column: bool) -> bool:
+        """Whether verdicts may be drawn from these outputs. What the user has stated stands."""
+        known = ~np.isnan(values.reshape(len(values), -1)).any(axis=1)
+        rows, values = self._data.without_inputs().take(known), values[known]
+        if not known.any():
+            raise InputError(f'The prediction "{name}" is not a finite number in any row.')
+        scaled = rows.roles.scale_of(name) is not None
+        if not rows.classes and not scaled and far_outside(values, rows):
+            raise _out_of_range(name, values, self._data)
+        order = ranks_backwards(values, rows)
+        if order is None:
+            return True
+        stated = scaled or bool(self.order and self.order.stated)
+        self.findings.append(_reversal(name, order, rows, column, stated))
+        return stated
 
     def _predictions(self, name: str, values: Floats, scale: Scale) -> Predictions:
         data = self._data
         known = ~np.isnan(values.reshape(len(data), -1)).any(axis=1)
-        if not known.any():
-            raise InputError(f'The prediction "{name}" is blank in all {len(data):,} usable rows.')
         if not known.all():
             self.notes.append(
                 f'{(~known).sum():,} rows with no "{name}" prediction are not scored.'
@@ -141,3 +187,118 @@ class Interpreter:
             if rows.any()
         )
         return Predictions(FitRequest(name), fits, supplied=True, scale=scale)
+
+
+def _numbers(name: str, values: NDArray[Any]) -> Floats:
+    try:
+        numbers = values.astype(float)
+    except (TypeError, ValueError):
+        raise InputError(
+            f'The model "{name}" gives text, and numbers are needed. Check the target and --task.'
+        ) from None
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _one_hot(codes: NDArray[Any], width: int) -> Floats:
+    """A code of -1 gives a blank row."""
+    return np.asarray(np.vstack([np.eye(width), np.full(width, np.nan)])[codes])
+
+
+def _within(values: Floats, top: float) -> bool:
+    """From 0 to `top`, but for the rounding of single precision."""
+    return not (np.abs(values / top - 0.5) > 0.5 + 1e-6).any()
+
+
+def sum_of_shares(table: Floats) -> OutputKind | None:
+    """What (rows, classes) holds, if each row adds up to a whole."""
+    # Saved probabilities are often rounded to two decimals.
+    slack = 0.01 * table.shape[1]
+    kinds: tuple[OutputKind, ...] = ("probability", "percent")
+    for kind in kinds:
+        gaps = np.abs(table.sum(axis=1) / _TOPS[kind] - 1)
+        if _within(table, _TOPS[kind]) and not (gaps > slack).any():
+            return kind
+    return None
+
+
+def _kind_of_table(name: str, table: Floats) -> OutputKind:
+    if kind := sum_of_shares(table):
+        return kind
+    if (table < 0).any():
+        return "logit"
+    raise InputError(
+        f'The values of "{name}" are never negative, but do not add up to 1 or to 100 over the '
+        "classes, so it is not clear what they are.",
+        Option("scale", ("probability", "percent", "logit", "score"), about=name),
+    )
+
+
+def _converted(name: str, values: Floats, kind: OutputKind | None) -> Floats:
+    """Logits and percentages as probabilities, and anything else as it is."""
+    from scipy.special import expit, softmax
+
+    if kind == "logit":
+        return np.asarray(softmax(values, axis=1) if values.ndim == 2 else expit(values))
+    if kind not in _TOPS:
+        return values
+    if not _within(values, _TOPS[kind]):
+        raise InputError(
+            f'"{name}" is said to hold the scale {kind}, but has values outside 0 to '
+            f"{_TOPS[kind]:.0f}.",
+            Option("scale", ("probability", "percent", "logit", "score"), about=name),
+        )
+    chances = (values / _TOPS[kind]).clip(0, 1)
+    if values.ndim == 1:
+        return chances
+    total = chances.sum(axis=1, keepdims=True)
+    return np.asarray(chances / np.where(total > 0, total, np.nan))
+
+
+def _out_of_range(name: str, values: Floats, data: Dataset) -> InputError:
+    def span(numbers: Floats) -> str:
+        return " to ".join(map(format_number, np.quantile(numbers, [0.05, 0.95])))
+
+    inputs = "inputs in other units"
+    if data.arrays is not None:
+        inputs = "scans with other intensities (nifti.normalise)"
+    return InputError(
+        f'The predictions of "{name}" lie far outside the range of the target: mostly from '
+        f"{span(values)}, against {span(data.y)}. It may need {inputs}, or predict a transformed "
+        f"target. To score it as it is, give --scale {name}=score."
+    )
+
+
+def _reversal(name: str, order: NDArray[Any], data: Dataset, column: bool, stated: bool) -> Finding:
+    if not data.classes:
+        fault = "ranks backwards: it is clearly lower where the target is higher."
+        advice = "Check its sign, and that it predicts this target."
+    elif data.task == "binary":
+        negative, positive = data.classes
+        fault = (
+            f'ranks backwards: it was read as being about "{positive}", and clearly rises with '
+            f'"{negative}".'
+        )
+        advice = (
+            f'If it predicts "{negative}", make that the positive class (--positive).'
+            if column
+            else "Check that the target is coded as it was in training. If the model does not name "
+            "its classes, give their order (--classes)."
+        )
+    else:
+        moved = [code for code, other in enumerate(order) if other != code]
+        read, meant = (
+            format_names(data.classes[code] for code in codes) for codes in (order[moved], moved)
+        )
+        fault = f"fits far better in another class order: its {read} look like {meant}."
+        advice = "Check that its classes are named as the target's levels are."
+    if not stated:
+        advice += " To score it as it is, say what it holds (--scale)."
+    return Finding(
+        code="reversed-prediction",
+        outcome="concern",
+        method=name,
+        feature=name if column else None,
+        message=f'"{name}" {fault} '
+        + ("It was scored as stated." if stated else "It was not scored."),
+        advice=advice,
+    )

@@ -17,6 +17,7 @@ def test_estimators_and_modules_are_run_as_they_are():
     pipeline = make_pipeline(coding, LogisticRegression()).fit(frame[["kind", "x"]], frame.sick)
     margin = LinearSVC().fit(frame[["x"]], frame.sick)
     module = torch.nn.Sequential(torch.nn.Dropout(0.5), torch.nn.Linear(1, 1), torch.nn.Sigmoid())
+    torch.nn.init.ones_(module[1].weight)
     report = auditor.audit(
         frame,
         target="sick",

@@ -7,10 +7,7 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn import metrics
 
-from auditor.api import InputError, Roles
-from auditor.engine.audit import run_audit
-from auditor.engine.loading import from_frame
-from auditor.engine.study import Study
+from auditor.api import InputError
 from sample_tables import clinic, measure
 
 
@@ -95,11 +92,3 @@ def test_a_default_audit_of_predictions_never_imports_torch(tmp_path):
         command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}, check=True
     )
     assert not (tmp_path / "imported").exists()
-
-
-def test_a_prediction_of_the_other_class_is_pointed_out(registry, workers):
-    frame = clinic().assign(p=lambda f: expit(-2 * f.x))
-    study = Study(roles=Roles(target="sick", predictions=("p",)), checks=("comparison",))
-    report = run_audit(study, registry, workers, table=from_frame(frame)).report
-    [finding] = [each for each in report.findings if each.code == "collapsed"]
-    assert 'the other class, "0"' in finding.message and "--positive" in finding.advice

@@ -1,10 +1,9 @@
 """Models that the user already has, in the formats that run no code when they are opened."""
 
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
-from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from auditor.api import (
     Backbone,
@@ -18,6 +17,30 @@ from auditor.api import (
     Settings,
     hookimpl,
 )
+from auditor.api.model_inputs import ModelOutput
+from auditor_plugins.user_models.onnx_graph import Graph
+
+
+class XgboostSettings(Settings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    missing: str | None = Field(
+        default=None,
+        pattern=r"^(?i:nan|[-+]?\d+\.?\d*(e[-+]?\d+)?)$",
+        description="The value that training took for missing: nan, 0 for a sparse matrix, or a "
+        "code such as -999.",
+    )
+    categories: Literal["sorted", "codes"] | None = Field(
+        default=None,
+        description="For a file that keeps no levels: whether they are the table's, sorted, or "
+        "the table holds their codes.",
+    )
+    exposure: str | None = Field(
+        default=None, description="The column whose logarithm was the base_margin, or none."
+    )
+    offset: str | None = Field(
+        default=None, description="The column that was the base_margin as it stands, or none."
+    )
 
 
 class XgboostFile(ModelReader):
@@ -26,11 +49,12 @@ class XgboostFile(ModelReader):
     id = "xgboost_file"
     title = "XGBoost model file"
     suffixes = (".json", ".ubj")
+    settings: XgboostSettings
 
-    def predict(self, path: Path, inputs: ModelInputs, context: Context) -> NDArray[Any]:
-        from auditor_plugins.user_models.xgboost_file import predict
+    def predict(self, path: Path, inputs: ModelInputs, context: Context) -> ModelOutput:
+        from auditor_plugins.user_models.xgboost_file import SavedBooster
 
-        return predict(path, inputs, context)
+        return SavedBooster(path, inputs, self.settings, context).predict()
 
 
 class OnnxSettings(Settings):
@@ -49,10 +73,16 @@ class OnnxFile(ModelReader):
     suffixes = (".onnx",)
     settings: OnnxSettings
 
-    def predict(self, path: Path, inputs: ModelInputs, context: Context) -> NDArray[Any]:
+    @classmethod
+    def parts(cls, path: Path) -> tuple[Path, ...]:
+        if path.suffix.lower() not in cls.suffixes:
+            return ()
+        return Graph(path, path.name).weight_files(path.parent)
+
+    def predict(self, path: Path, inputs: ModelInputs, context: Context) -> ModelOutput:
         from auditor_plugins.user_models.onnx_network import Network
 
-        return Network(path, path.name, self.settings.output, context).run(inputs)
+        return Network(path, path.name, self.settings.output, context).predict(inputs)
 
 
 class FrozenSettings(Settings):

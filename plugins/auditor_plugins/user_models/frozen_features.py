@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from auditor.api import Context, FeatureMap, Floats, InputError, ModelInputs, ModelState, Rows
+from auditor.api.input_matching import InputMatcher
 from auditor_plugins.user_models.onnx_network import Network
 
 
@@ -31,11 +32,14 @@ class FrozenFeatures(FeatureMap):
         inputs = ModelInputs(
             len(rows), columns, columns, numbers, lambda n: rows.x[n].astype("string"), rows.arrays
         )
-        return self._network.run(inputs).astype(np.float32)
+        matcher = InputMatcher(self._name, inputs, self._context.note)
+        [features] = self._network.run(inputs, [self._network.output], matcher)
+        return features.astype(np.float32)
 
     def state(self) -> ModelState:
-        content = self._model.read_bytes() if isinstance(self._model, Path) else self._model
-        # Opening the bytes alone proves that no weights lie in a second file.
-        Network(content, self._name, self._network.output, self._context)
+        model = self._model
+        content = (
+            self._network.graph.with_weights(model.parent) if isinstance(model, Path) else model
+        )
         network = np.frombuffer(content, dtype=np.uint8)
         return ModelState({"output": self._network.output}, {"network": network})

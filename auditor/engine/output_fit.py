@@ -1,0 +1,133 @@
+"""Tests of whether a model's outputs would fit the target far better if they were read otherwise.
+
+Each works on ranks, so it holds on any scale, and counts subjects as the independent units. SciPy
+is imported late, since the main process seldom needs it.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from auditor.api import Dataset, Floats, Ints, Mask, count_distinct, standard_error
+
+# The chance that a model which has learned nothing is accused.
+_ALPHA = 0.005
+# On the scale of AUC − 0.5.
+_SMALLEST_GAIN = 0.05
+
+
+@dataclass(frozen=True)
+class Gain:
+    """How much better another reading fits, on the scale of AUC − 0.5, as a sum over rows."""
+
+    shares: Floats
+    unit: Ints
+    rivals: float = 1
+    """How many readings it was the best of."""
+
+    @property
+    def value(self) -> float:
+        return float(self.shares.sum())
+
+    @property
+    def is_clear(self) -> bool:
+        from scipy import stats
+
+        # The shares are not centred, as in a sign test, so a few rows can never make a gain clear.
+        error = standard_error(self.shares, self.unit)
+        least = stats.t.isf(_ALPHA / self.rivals, max(1, count_distinct(self.unit) - 1)) * error
+        return bool(self.value > _SMALLEST_GAIN and self.value > least)
+
+    def negated(self) -> "Gain":
+        return Gain(-self.shares, self.unit, self.rivals)
+
+
+def best_order(outputs: Floats, truth: Ints) -> Ints:
+    """For each class in `truth`, the column of `outputs` (rows, classes) that ranks it best."""
+    from scipy.optimize import linear_sum_assignment
+
+    classes = range(outputs.shape[1])
+    means = pd.DataFrame(_ranks(outputs)).groupby(truth).mean().reindex(classes, fill_value=0.0)
+    # A tie keeps the order as it is.
+    bonus = 1e-9 * np.eye(len(classes))
+    return np.asarray(linear_sum_assignment(means.to_numpy() + bonus, maximize=True)[1])
+
+
+def order_gain(outputs: Floats, truth: Ints, unit: Ints, order: Ints) -> Gain:
+    """Of reading class c from the column `order[c]`, and not from column c."""
+    ranks, rows = _ranks(outputs), np.arange(len(truth))
+    moved = max(2, int((order != np.arange(len(order))).sum()))
+    shares = (ranks[rows, order[truth]] - ranks[rows, truth]) / np.bincount(truth)[truth] / moved
+    return Gain(shares, unit, math.perm(len(order), moved) / 2)
+
+
+def ranks_backwards(values: Floats, data: Dataset) -> Ints | None:
+    """The order of classes that fits far better, if any. For a numeric target it is empty.
+
+    `values` has no blank. A model that fails only at some environments, or only where it is held
+    out, was read correctly: that is for the checks to find.
+    """
+    outputs = np.column_stack([-values, values]) if data.task == "binary" else values
+    order = best_order(outputs, data.y) if data.classes else np.empty(0, dtype=int)
+
+    def gain(rows: Ints) -> Gain:
+        if data.classes:
+            return order_gain(outputs[rows], data.y[rows], data.unit[rows], order)
+        # Spearman's correlation is 12 times the mean product of centred ranks.
+        products = _ranks(np.column_stack([values[rows], data.y[rows]])).prod(axis=1)
+        return Gain(-6 * products / len(rows), data.unit[rows])
+
+    if not gain(np.arange(len(data))).is_clear:
+        return None
+    familiar = np.flatnonzero(_familiar(data))
+    sound_somewhere = any(gain(rows).negated().is_clear for rows in _environments(data))
+    return None if sound_somewhere or gain(familiar).value <= _SMALLEST_GAIN else order
+
+
+def far_outside(values: Floats, data: Dataset) -> bool:
+    """Whether predictions of a numeric target, with no blank, are on another scale everywhere."""
+    outside = (values < data.y.min()) | (values > data.y.max())
+    # Capped so that squares cannot overflow. Their mean is 1 − R².
+    errors = (np.abs(values - data.y) / (data.y.std() or 1.0)).clip(max=1e6) ** 2
+
+    def far(rows: Ints | Mask) -> bool:
+        share, error = outside[rows].mean(), errors[rows].mean()
+        return bool((share > 0.5 and error > 4) or (share > 0.1 and error > 100))
+
+    sound = [rows for rows in _environments(data) if len(rows) >= 20 and errors[rows].mean() < 1]
+    return far(_familiar(data)) and not sound
+
+
+def association(output: NDArray[Any], data: Dataset) -> Floats:
+    """Each row's share of how closely `output` follows the target, in whichever class order."""
+
+    def standardised(values: NDArray[Any], labels: bool) -> Floats:
+        table = pd.get_dummies(values.ravel()) if labels else values.reshape(len(data), -1)
+        ranks = _ranks(np.asarray(table, dtype=float))
+        return np.asarray(ranks / (np.sqrt((ranks**2).sum()) or 1.0))
+
+    outputs = standardised(output, output.dtype.kind not in "fiub")
+    target = standardised(data.y, bool(data.classes))
+    correlations = target.T @ outputs
+    weights = correlations / (np.linalg.norm(correlations) or 1.0)
+    return np.asarray(((target @ weights) * outputs).sum(axis=1) / 2)
+
+
+def _ranks(values: Floats) -> Floats:
+    """Within each column, from −0.5 to 0.5, and 0 for a blank."""
+    ranks = pd.DataFrame(values).rank(pct=True)
+    return (ranks - ranks.mean()).fillna(0).to_numpy()
+
+
+def _familiar(data: Dataset) -> Mask:
+    """The rows that are not held out, if there are any."""
+    held = np.isin(data.environment, data.held_out)
+    return held if held.all() else ~held
+
+
+def _environments(data: Dataset) -> list[Ints]:
+    return [np.flatnonzero(data.environment == code) for code in np.unique(data.environment)]
