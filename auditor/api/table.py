@@ -1,7 +1,9 @@
 """What a loader is asked for, and what it returns."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -20,6 +22,37 @@ class Source(Record):
     @property
     def has_images(self) -> bool:
         return self.images is not None or self.image_column is not None
+
+
+class Notation(Record):
+    """How one column's cells are written. A saved model keeps it."""
+
+    decimal: str | None = None
+    """The sign that marked decimals in the file. The loader has made it a point."""
+    thousands: str | None = None
+    """The sign that marked thousands in the file. The loader has taken it out."""
+    missing: tuple[str, ...] = ()
+    """More spellings of missing, such as "-999". The loader has emptied those cells."""
+    keep: tuple[str, ...] = ()
+    """Spellings that the engine is to take as typed: never as missing, nor as another level."""
+    dates: Literal["day-first", "month-first"] | None = None
+    """How the engine is to read 01/02/2024."""
+    last_year: int | None = None
+    """The latest year that a two-digit year can stand for."""
+
+
+class NewRows(Source):
+    """Data for a saved model. Read each row of it the same, whichever other rows are there."""
+
+    notations: dict[str, Notation | None]
+    """Of the model's columns in training, by `column_key`. None for one that is plain text."""
+    settings: dict[str, dict[str, Any]]
+    """`Table.settings` of the training rows."""
+
+
+def column_key(name: str) -> str:
+    """What the spellings of a column's name in different files share, as "Age" and "age" do."""
+    return re.sub(r"(?<=\w)[\s_.-]+(?=\w)", "_", name.strip().casefold())
 
 
 class FileDigest(Record):
@@ -60,3 +93,10 @@ class Table:
     preparation: ModelState | None = None
     """What was done to the arrays, such as their grid and mask. A saved model keeps it, so it holds
     no path and nothing of one subject, and `Loader.load_prepared` is given it back."""
+    notations: dict[str, Notation] = field(default_factory=dict)
+    """By column. One that is not listed has the default."""
+    settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By loader, the settings that a saved model is to give back in `NewRows`. A loader that lists
+    none, and has no `preparation`, is simply run on new rows with all of its training settings."""
+    index_columns: tuple[str, ...] = ()
+    """Columns that were a data frame's index. They are covariates only if they are named so."""

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from auditor.cli.plugin_option import PluginFiles
 from auditor.cli.run import Assignments, Device, Encoding, ImageColumn, Images, One, option
 
 
@@ -17,11 +18,13 @@ def predict(
     images: Images = None,
     image_column: ImageColumn = None,
     subject: Annotated[
-        One, option("--subject", "COL", "Matches rows to images. Default: as in training.")
+        One,
+        option("--subject", "COL", "An id to write beside each prediction. It also finds images."),
     ] = None,
     assignments: Assignments = None,
     device: Device = None,
     encoding: Encoding = None,
+    plugins: PluginFiles = None,
 ) -> None:
     """Apply a saved model to new rows or scans."""
     given = locals()

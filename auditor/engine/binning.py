@@ -8,37 +8,46 @@ import pandas as pd
 
 from auditor.api import InputError
 from auditor.engine.columns import Column, type_column
+from auditor.engine.dates import DATE, MONTH, days_since_1970, read_dates
+from auditor.engine.reading import ColumnReading
+from auditor.engine.spellings import Spellings
 
-_ISO_PREFIX = {"year": 4, "month": 7}
+_PERIODS = {"year": "%Y", "month": "%Y-%m"}
+_BINS = ColumnReading(kind="categorical")
 
 
 def bin_column(cells: pd.Series, rule: str) -> Column:
     """`rule` is "year", "month", a number of equally large bins, or edges such as "40,60"."""
-    numbers = type_column(cells, "numeric")
-    levels = type_column(cells, "categorical").values.astype("string")
-    dated = levels.str.match(r"\d{4}-\d\d-\d\d").fillna(False).astype(bool)
-    if rule in _ISO_PREFIX:
-        if not dated.any():
+    column = type_column(cells, "numeric")
+    numbers, dated = column.values, column.reading.dates
+    if dated is not None:
+        # New Year comes when the clock on the wall says so, and not in UTC.
+        spellings, _ = Spellings.of(cells).without_missing()
+        dates, _ = read_dates(spellings, spellings.matching(f"{DATE}|{MONTH}"), dated, local=True)
+        numbers = pd.Series(spellings.spread(days_since_1970(dates)), cells.index, name=cells.name)
+    if rule in _PERIODS:
+        if dated is None:
             raise InputError(
                 f'Column "{cells.name}" holds no dates, so it cannot be binned by {rule}. Give a '
                 "number of bins, or their edges."
             )
-        periods = levels.where(dated).str[: _ISO_PREFIX[rule]].astype(object).astype("category")
-        return Column(periods, (f'Column "{cells.name}" was binned by {rule}.',))
+        periods = pd.Categorical(dates.strftime(_PERIODS[rule]))
+        values = pd.Series(periods.take(spellings.codes, allow_fill=True), cells.index)
+        notes = (*column.notes, f'Column "{cells.name}" was binned by {rule}.')
+        return Column(values.rename(cells.name), _BINS, notes)
 
-    known = numbers.values.dropna()
+    known = numbers.dropna()
     edges = [edge for edge in _edges(known, rule) if known.min() < edge <= known.max()]
     if not edges:
         raise InputError(f'Binning "{cells.name}" by "{rule}" puts every row in one bin.')
-    if dated.any():
+    if dated:
         edges = sorted({float(math.ceil(edge)) for edge in edges})
-    shown = [str(np.datetime64(int(e), "D")) if dated.any() else f"{e:.15g}" for e in edges]
+    shown = [str(np.datetime64(int(e), "D")) if dated else f"{e:.15g}" for e in edges]
     between = [f"{low} to under {high}" for low, high in itertools.pairwise(shown)]
     labels = [f"under {shown[0]}", *between, f"{shown[-1]} and over"]
-    values = pd.cut(numbers.values, [-np.inf, *edges, np.inf], right=False, labels=labels)
-    return Column(
-        values, (*numbers.notes, f'Column "{cells.name}" was binned at {", ".join(shown)}.')
-    )
+    values = pd.cut(numbers, [-np.inf, *edges, np.inf], right=False, labels=labels)
+    notes = (*column.notes, f'Column "{cells.name}" was binned at {", ".join(shown)}.')
+    return Column(values, _BINS, notes)
 
 
 def _edges(known: pd.Series, rule: str) -> list[float]:

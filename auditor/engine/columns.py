@@ -1,10 +1,5 @@
-"""Decides, for a whole column at once, whether it holds numbers or categories.
+"""Decides, for a whole column at once, whether it holds numbers or categories."""
 
-A loader can steer this through its frame's `attrs`: "keep" lists spellings to take as typed, and
-"dates" is "day-first" or "month-first".
-"""
-
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,20 +7,22 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.api import Floats, InputError, Mask, format_count, format_names
-from auditor.engine.dates import DATE, days_since_1970, read_dates
-from auditor.engine.levels import categorise
-from auditor.engine.reading import ColumnReading, Kind
-from auditor.engine.spellings import NUMBER, Spellings, as_text, describe_marker
+from auditor.api import Finding, Floats, InputError, Mask, Option, format_count, format_names
+from auditor.engine.dates import DATE, MONTH, MONTH_NAME, as_iso, days_since_1970, read_dates
+from auditor.engine.levels import categorise, has_padded_twins, identify
+from auditor.engine.quantities import Quantities
+from auditor.engine.reading import ColumnReading, DateReading, Kind
+from auditor.engine.spellings import Spellings, as_text, describe_marker, notation_of
 
 # With no more distinct numbers than this, numbers among words may well be codes.
 _MOST_CODES = 10
-_BOUND = rf"(?:[<>≤≥]=?\s*{NUMBER}|{NUMBER}\s*\+)"
-_UNIT = r"(?:\s*[%$€£¥]|(?: [A-Za-zµ°]|[a-zµ°][A-Za-z])[A-Za-z/²³]*)"
-_WITH_UNIT = rf"(?:-?[$€£¥]\s*{NUMBER}|{NUMBER}{_UNIT})"
-_DIGITS = re.compile(r"[-+\d.\s]+")
+# What follows the number in fewer cells than this may be a remark on a person, and is not kept.
+_FEWEST_WITH_UNIT = 5
 _WITH_COMMA = r"[+-]?(?:\d{1,3}(?:,\d{3})+(?:\.\d+)?|(?:\d+|\d{1,3}(?:\.\d{3})+),\d+)"
 _CODE = r"[A-Z]+[-_]?\d[A-Z\d._-]*"
+_PADDED = r"^0\d+(?:\.\d*)?$"
+# The shapes of "94 mg/dL", "120/80", "048Y" and "2021-Q3", with 0 for each number.
+_MEASURED = r"[<>≤≥=($€£¥+-]*0(?:[ /:'’,%°].*|[A-Za-z/]+|-?[QW]0|-0-0[ T].*)|0-month|month.0"
 
 
 @dataclass(frozen=True)
@@ -36,45 +33,50 @@ class Column:
     """
 
     values: pd.Series
+    reading: ColumnReading
     notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    """Faults in it, should it be used as an input."""
 
     @property
     def kind(self) -> Kind:
-        return "categorical" if isinstance(self.values.dtype, pd.CategoricalDtype) else "numeric"
-
-    @property
-    def reading(self) -> ColumnReading:
-        return ColumnReading(kind=self.kind)
+        return self.reading.kind
 
 
 def type_column(cells: pd.Series, kind: Kind | None = None, *, identifier: bool = False) -> Column:
-    """Type `cells`, text or not, as `kind` or else as they look.
+    """Type `cells`, text or not, as `kind`, or else as they are declared or as they look.
 
     An `identifier` column is categorical, keeps its spelling exactly and is never quoted in a note.
     """
-    notes: list[str] = []
-    markers: list[str] = []
+    if identifier or (kind is None and isinstance(cells.dtype, pd.CategoricalDtype)):
+        kind = "categorical"
+    notation, notes, markers = notation_of(cells), list[str](), list[str]()
+    findings: tuple[Finding, ...] = ()
     values: Floats | pd.Categorical | None = None
-    if not identifier and kind != "categorical":
-        values = _plain_numbers(cells, kind)
-    if values is None:
+    if kind != "categorical" and (values := plain_numbers(cells, kind)) is not None:
+        reading = ColumnReading(kind="numeric", zero_or_one=_zero_or_one(values))
+    else:
         spellings, markers = Spellings.of(cells).without_missing()
         if identifier:
-            values, notes = categorise(spellings, notes, exact=True), []
+            values, reading = identify(spellings, notes), ColumnReading(kind="categorical")
         else:
-            values = _interpret(spellings, kind, cells.attrs.get("dates"), notes)
+            values, reading = _interpret(spellings, kind, notes)
+        if kind is None and reading.kind == "categorical":
+            findings = _unread_measurements(spellings)
     if isinstance(values, np.ndarray) and (infinite := np.isinf(values)).any():
         notes.append(
             f"{format_count(infinite.sum(), 'cell')} with an infinite value read as missing."
         )
         values = np.where(infinite, np.nan, values)
     typed = pd.Series(values, index=cells.index, name=cells.name, copy=False)
+    reading = reading.model_copy(update={"notation": notation, "missing_words": tuple(markers)})
     # These name no column, so that the report says each once and not for fifty columns.
     general = [describe_marker(marker) for marker in markers]
-    return Column(typed, (*general, *(f'Column "{cells.name}": {note}' for note in notes)))
+    own = [f'Column "{cells.name}": {note}' for note in notes]
+    return Column(typed, reading, (*general, *own), findings)
 
 
-def _plain_numbers(cells: pd.Series, kind: Kind | None) -> Floats | None:
+def plain_numbers(cells: pd.Series, kind: Kind | None) -> Floats | None:
     """The quick way, for a column of nothing but numbers and empty cells. Durations become days."""
     if cells.dtype.kind in "iuf":
         return cells.to_numpy(dtype=float, na_value=np.nan)
@@ -86,90 +88,126 @@ def _plain_numbers(cells: pd.Series, kind: Kind | None) -> Floats | None:
         numbers: Floats = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
-    if kind is None and not (numbers > np.floor(numbers)).any() and _zero_padded(text):
-        return None
+    if kind is None:
+        from_zero = text.filter(pc.and_(pc.starts_with(text, "0"), pa.array(numbers >= 1)))
+        if pc.any(pc.match_substring_regex(from_zero, _PADDED)).as_py():
+            return None
     return numbers
 
 
-def _zero_padded(text: pa.Array) -> bool:
-    from_zero = text.filter(pc.starts_with(text, "0")).unique()
-    return bool(pc.any(pc.match_substring_regex(from_zero, r"^0\d+$")).as_py())
+def refuse_unsettled_comma(spellings: Spellings, unread: Mask) -> None:
+    """Of spellings with digits that could not be read."""
+    if unread.any() and spellings.matching(_WITH_COMMA)[unread].all():
+        raise InputError(
+            f'Column "{spellings.name}" has {spellings.locate(unread)}, where the comma may mark '
+            "decimals or thousands. If the column is of a data frame, convert it; if it holds "
+            "codes, tag it categorical. Otherwise name the decimal mark.",
+            Option("table.decimal", ("point", "comma")),
+        )
+
+
+def _zero_or_one(numbers: Floats) -> bool:
+    return not ((numbers != 0) & (numbers != 1) & ~np.isnan(numbers)).any()
 
 
 def _interpret(
-    spellings: Spellings, kind: Kind | None, date_order: str | None, notes: list[str]
-) -> Floats | pd.Categorical:
-    dated = spellings.matching(DATE)
+    spellings: Spellings, kind: Kind | None, notes: list[str]
+) -> tuple[Floats | pd.Categorical, ColumnReading]:
+    dated, how = spellings.matching(DATE), None
+    # A handful of months serve as well as levels, and 2010-11 beside 2012-13 is a school year.
+    months = spellings.matching(MONTH)
+    enough = kind == "numeric" or (kind is None and (months | dated).sum() > _MOST_CODES)
+    if enough and not (spellings.matching(r"\d{4}[-/]\d\d") & ~months).any():
+        dated |= months
     if spellings.rows(dated) > 0.8 * spellings.rows(spellings.containing(r"\d")):
-        dates = read_dates(spellings, dated, date_order, notes, required=kind != "categorical")
-        if dates is not None and kind != "categorical":
-            notes.append("dates were turned into days since 1970.")
-            _note_unread(spellings, ~dated, "date", notes)
-            return spellings.spread(days_since_1970(dates))
-        if dates is not None:
-            iso = dates.strftime("%Y-%m-%d %H:%M:%S").str.removesuffix(" 00:00:00")
-            spellings = spellings.respelled(np.where(dated, iso, spellings.texts.to_pylist()))
-    if kind != "categorical" and (numbers := _numbers(spellings, kind, notes)) is not None:
-        return spellings.spread(numbers)
-    return categorise(spellings, notes)
+        try:
+            dates, how = read_dates(spellings, dated, DateReading())
+        except InputError:
+            if kind != "categorical":
+                raise
+        else:
+            notes += _describe_dates(how)
+            if kind != "categorical":
+                notes.append("dates were turned into days since 1970.")
+                _note_unread(spellings, ~dated, "date", notes)
+                reading = ColumnReading(kind="numeric", dates=how)
+                return spellings.spread(days_since_1970(dates)), reading
+            spellings = as_iso(spellings, dates)
+    if kind != "categorical" and (found := _numbers(spellings, kind, notes)):
+        return spellings.spread(found[0]), found[1]
+    levels = categorise(spellings, notes)
+    zeros_matter = has_padded_twins(levels.categories.tolist())
+    return levels, ColumnReading(kind="categorical", dates=how, zeros_matter=zeros_matter)
 
 
-def _numbers(spellings: Spellings, kind: Kind | None, notes: list[str]) -> Floats | None:
-    """A number for each spelling, or None if the column is better read as categories."""
-    numbers = _without_unit(spellings, notes)
-    plain = ~np.isnan(numbers)
-    bounds = spellings.matching(_BOUND)
-    stray = ~plain & ~bounds
-    with_digit = stray & spellings.containing(r"\p{Nd}")
-    if with_digit.any() and spellings.matching(_WITH_COMMA)[with_digit].all():
-        raise InputError(
-            f'Column "{spellings.name}" has {spellings.locate(with_digit)}, where the comma may '
-            "mark decimals or thousands. Name the decimal mark with --set table.decimal=point or "
-            "table.decimal=comma (in a data frame, convert the column), or tag it --categorical."
-        )
-    if kind is None and not _holds_measurements(spellings, plain, bounds, with_digit, notes):
-        return None
-    if stray.any() and not (plain | bounds).any():
-        raise InputError(
-            f'Column "{spellings.name}" should hold numbers but has none: it has '
-            f"{spellings.locate(stray)}. Tag it --categorical, or choose another column."
-        )
-    if bounds.any():
-        texts = spellings.listed(bounds)
-        numbers[bounds] = [float(text.strip("<>≤≥=+ \t")) for text in texts]
+def _describe_dates(how: DateReading) -> list[str]:
+    notes = []
+    if how.order:
+        notes.append(f"dates were read {how.order.replace('-', ' ')} (table.dates changes this).")
+    if how.last_year:
         notes.append(
-            f"{spellings.cells(bounds)} with a bound ({format_names(texts, most=3)}) "
+            f"two-digit years were read as {how.last_year - 99} to {how.last_year} "
+            "(table.last_year changes this)."
+        )
+    return notes
+
+
+def _numbers(
+    spellings: Spellings, kind: Kind | None, notes: list[str]
+) -> tuple[Floats, ColumnReading] | None:
+    """A number for each spelling, or None if the column is better read as categories."""
+    quantities = Quantities.of(spellings)
+    # A handful of values, such as "10 mg" and "20 mg", serve as well as levels.
+    measured = kind == "numeric" or (~np.isnan(quantities.numbers)).sum() > _MOST_CODES
+    unit = quantities.shared_unit() if measured else None
+    reading = ColumnReading(
+        kind="numeric",
+        unit=unit,
+        bare_to_percent=quantities.bare_to_percent() if unit == "%" else None,
+        zero_or_one=kind == "numeric" and _zero_or_one(quantities.numbers),
+    )
+    numbers = quantities.on_scale(reading)
+    stray = np.isnan(numbers)
+    bounds = quantities.bounded & ~stray
+    with_digit = stray & spellings.containing(r"\p{Nd}")
+    refuse_unsettled_comma(spellings, with_digit)
+    if kind is None and not _holds_measurements(quantities, stray, bounds, with_digit, notes):
+        return None
+    if len(stray) and stray.all():
+        what = "them in several units" if len(quantities.count_units()) > 1 else "none"
+        raise InputError(
+            f'Column "{spellings.name}" should hold numbers but has {what}: it has '
+            f"{spellings.locate(stray)}. Correct it, tag it --categorical, or choose another."
+        )
+    if unit and unit.isalpha() and quantities.count_units()[unit] < _FEWEST_WITH_UNIT:
+        unit = None
+        notes.append("a unit was taken off a few of its numbers.")
+    elif unit:
+        notes.append(f'the unit "{quantities.typed_units[unit]}" was taken off its numbers.')
+    if reading.bare_to_percent == 100:
+        notes.append("numbers with no % sign were read as shares of 1, and turned into per cent.")
+    if bounds.any():
+        notes.append(
+            f"{spellings.cells(bounds)} with a bound ({format_names(spellings.listed(bounds), 3)}) "
             "read as the bound's number. To read them as missing, list them in table.missing."
         )
     _note_unread(spellings, stray, "number", notes)
-    return numbers
-
-
-def _without_unit(spellings: Spellings, notes: list[str]) -> Floats:
-    """Each spelling's number, also from "$12" or "12 kg" if the column has just that one unit."""
-    numbers = spellings.numbers()
-    with_unit = spellings.matching(_WITH_UNIT) & np.isnan(numbers)
-    texts = spellings.listed(with_unit)
-    units = {_DIGITS.sub("", text) for text in texts}
-    # A handful of values, such as "10 mg" and "20 mg", serve as well as levels.
-    if len(units) == 1 and (with_unit | ~np.isnan(numbers)).sum() > _MOST_CODES:
-        (unit,) = units
-        bare = [text.replace(unit, "").replace(" ", "") for text in texts]
-        numbers[with_unit] = pd.to_numeric(bare, errors="coerce")
-        notes.append(f'the unit "{unit}" was taken off its numbers.')
-    return numbers
+    settled = {"unit": unit, "skips_unreadable": bool(with_digit.any())}
+    return numbers, reading.model_copy(update=settled)
 
 
 def _holds_measurements(
-    spellings: Spellings, plain: Mask, bounds: Mask, with_digit: Mask, notes: list[str]
+    quantities: Quantities, stray: Mask, bounds: Mask, with_digit: Mask, notes: list[str]
 ) -> bool:
-    stray = ~plain & ~bounds
+    spellings, plain = quantities.spellings, ~stray & ~bounds
     if not len(plain):
         return True
     if plain.sum() <= bounds.sum() or plain.sum() <= min(stray.sum() - 1, _MOST_CODES):
         return False
+    if stray.any() and spellings.matching("(?i:[01]|true|false|yes|no)").all():
+        return False
     if not stray.any():
-        if not _zero_padded(spellings.texts) or spellings.containing(r"\.\d*[1-9]").any():
+        if not _are_padded_codes(quantities):
             return True
         reason = "its numbers have leading zeros, as codes do"
     elif with_digit.any() and _are_codes(spellings, with_digit):
@@ -191,10 +229,51 @@ def _holds_measurements(
     return False
 
 
+def _are_padded_codes(quantities: Quantities) -> bool:
+    """038.9 is a diagnosis, unless an instrument has padded its readings to one width.
+
+    Readings have one number of decimals, and either seldom repeat or fill much of their range.
+    """
+    spellings, numbers = quantities.spellings, quantities.numbers
+    if not spellings.containing(_PADDED).any():
+        return False
+    decimals = {len(text.partition(".")[2]) for text in spellings.texts.to_pylist()}
+    if len(decimals) > 1 or not (numbers % 1).any() or len(numbers) <= _MOST_CODES:
+        return True
+    steps = np.ptp(numbers) * 10 ** decimals.pop()
+    return bool(len(numbers) < min(0.5 * spellings.counts.sum(), 0.2 * steps))
+
+
 def _are_codes(spellings: Spellings, which: Mask) -> bool:
     """V57 is a code. So is 12B among others like it, but one 1O5 is a slip of the finger."""
     pattern = _CODE if which.sum() < 3 else rf"{_CODE}|\d+[A-Z][A-Z\d]*"
     return bool(spellings.matching(pattern)[which].all())
+
+
+def _unread_measurements(spellings: Spellings) -> tuple[Finding, ...]:
+    """Many levels that differ only in their numbers are measurements that could not be read."""
+    if len(spellings.texts) <= 2 * _MOST_CODES:
+        return ()
+    shapes = pc.replace_substring_regex(spellings.texts, r"\d+(?:\.\d+)?", "0")
+    shapes = pc.replace_substring_regex(shapes, MONTH_NAME, "month").to_pandas()
+    commonest = pd.Series(spellings.counts).groupby(shapes).sum().nlargest(5)
+    shares = commonest / spellings.counts.sum()
+    measured = shares[shares.index.str.fullmatch(_MEASURED)].sum()
+    if measured < 0.2 or measured + shares.get("0", 0) < 0.8:
+        return ()
+    several = len(Quantities.of(spellings).count_units()) > 1
+    what = "measurements in more than one unit" if several else "measurements or dates"
+    finding = Finding(
+        code="unread-numbers",
+        outcome="concern",
+        feature=spellings.name,
+        message=(
+            f'"{spellings.name}" seems to hold {what}, but cannot be read as one scale of numbers. '
+            f"It was read as {len(spellings.texts):,} categories, so no model can use their order."
+        ),
+        advice="Write it as plain numbers in one unit, or tag it categorical if it holds codes.",
+    )
+    return (finding,)
 
 
 def _note_unread(spellings: Spellings, unread: Mask, what: str, notes: list[str]) -> None:

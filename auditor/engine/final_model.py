@@ -2,22 +2,20 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from auditor.api import (
-    Dataset,
-    InputError,
-    Loader,
-    Method,
-    format_names,
-)
-from auditor.engine import plan
+import pandas as pd
+
+from auditor.api import Dataset, InputError, Method, Outline, Table, format_names
+from auditor.engine import disclosure, loading, plan
 from auditor.engine.context import JobContext
 from auditor.engine.jobs import Prepared, PrepareJob, StoredJob
+from auditor.engine.reading import ColumnReading
 from auditor.engine.registry import Registry
 from auditor.engine.runner import Progress, Runner
-from auditor.engine.saved_models import SavedModel, describe_model
+from auditor.engine.saved_columns import SavedColumn
+from auditor.engine.saved_models import ModelCard, SavedModel
 from auditor.engine.splits import training_rows
 from auditor.engine.store import stored
 from auditor.engine.study import Study
@@ -37,13 +35,7 @@ def fit_final_model(
         store = runner.folder / "dataset"
         job = PrepareJob(study=study, label="Reading the data", store=store)
         prepared: Prepared = runner.run_one(job)
-        able = {method.id: method for method in registry.all(Method) if method.can_save}
-        chosen = plan.choose_methods(study, prepared.outline, registry)
-        method = next((able[id] for id in chosen if id in able), None)
-        if method is None:
-            raise InputError(
-                f"None of this study's methods can be saved. Choose {format_names(able)}."
-            )
+        method = _method_to_save(study, prepared.outline, registry)
         model: SavedModel = runner.run_one(
             _FinalFit(
                 study=study,
@@ -51,28 +43,83 @@ def fit_final_model(
                 uses_torch=method.uses_torch,
                 store=store,
                 method=method.id,
+                table=replace(prepared.table, matching=None, arrays=None),
+                readings=prepared.binding.readings,
             )
         )
     return model
 
 
+def _method_to_save(study: Study, outline: Outline, registry: Registry) -> type[Method]:
+    able = {method.id: method for method in registry.all(Method) if method.can_save}
+    chosen = [id for id in plan.choose_methods(study, outline, registry) if id in able]
+    baselines = {id: method for method in able.values() for id in method.brings}
+    # With confounders, the user counts on a model that controls for them.
+    unasked = [id for id in chosen if outline.confounders and id in baselines]
+    unasked = [id for id in unasked if id not in study.methods]
+    if wanted := [id for id in chosen if id not in unasked]:
+        return able[wanted[0]]
+    if unasked:
+        controlled = baselines[unasked[0]]
+        why = controlled.needs.unmet(outline) or "It is not among this study's methods."
+        raise InputError(
+            f'No model that controls for the confounders can be saved, as "{controlled.id}" does '
+            f'not run. {why} To save a model that ignores them, choose the method "{unasked[0]}" '
+            f"(--method {unasked[0]})."
+        )
+    usable = [id for id, method in able.items() if not method.needs.unmet(outline)]
+    raise InputError(f"None of this study's methods can be saved. Choose {format_names(usable)}.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class _FinalFit(StoredJob):
     method: str
+    table: Table
+    """Without its rows."""
+    readings: dict[str, ColumnReading]
 
     def work(self, context: JobContext) -> SavedModel:
         data, _ = stored(self.store)
-        train = data.take(training_rows(data))
+        data = data.take(training_rows(data))
+        train, withheld = disclosure.rows_for_saving(data)
         method = context.create(Method, self.method)
-        state = method.fit(train, context).state()
-        return describe_model(method, state, train, self._image_settings(train, context.registry))
+        state, preparation = method.fit(train, context).state(), self.table.preparation
+        card = ModelCard(
+            method=method.id,
+            method_version=method.version,
+            task=train.task,
+            classes=train.classes,
+            subject=train.roles.subject,
+            covariates=self._columns(train.x, data.x),
+            confounders=self._columns(train.z, data.z),
+            takes_images=self.study.data.has_images,
+            settings=self._loader_settings(train, context.registry),
+            table_settings=self.table.settings,
+            preparation=preparation.description if preparation else None,
+            description=state.description,
+        )
+        saved = f'The saved model is "{method.id}" ({method.title}), fitted on {len(train):,} rows.'
+        baseline = any(method.id in other.brings for other in context.registry.all(Method))
+        if baseline and len(data.z.columns):
+            saved += f" It does not control for {format_names(data.z.columns)}."
+        return SavedModel(card, state, preparation, (saved, *withheld, *context.notes))
 
-    def _image_settings(self, data: Dataset, registry: Registry) -> dict[str, Any] | None:
-        """A loader with a `grid` setting is told to put new scans where these were put."""
-        if data.arrays is None:
-            return None
-        loader = next(each for each in registry.all(Loader) if each.accepts(self.study.data))
-        settings = dict(self.study.settings.get(loader.id, {}))
-        if "grid" in loader.settings_model().model_fields and data.arrays.affine is not None:
-            settings["grid"] = [*data.arrays.shape, *data.arrays.affine[:3].ravel().tolist()]
+    def _columns(self, shared: pd.DataFrame, whole: pd.DataFrame) -> dict[str, SavedColumn]:
+        """Of the `whole` columns, only whether they have blanks is kept."""
+        return {
+            name: SavedColumn.of(self.readings[name], shared[name], whole[name].hasnans)
+            for name in shared.columns
+        }
+
+    def _loader_settings(self, data: Dataset, registry: Registry) -> dict[str, Any]:
+        """For a loader that says nothing of how new rows are to be read, all of its settings.
+
+        One with a `grid` setting is also told to put new scans where these were put.
+        """
+        loader = loading.loader_for(self.study.data, registry)
+        if self.table.preparation is not None or loader.id in self.table.settings:
+            return {}
+        settings, arrays = dict(self.study.settings.get(loader.id, {})), data.arrays
+        if "grid" in loader.settings_model().model_fields and arrays and arrays.affine is not None:
+            settings["grid"] = [*arrays.shape, *arrays.affine[:3].ravel().tolist()]
         return {loader.id: settings}

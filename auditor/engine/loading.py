@@ -2,16 +2,37 @@
 
 import hashlib
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from auditor.api import Context, FileDigest, InputError, Loader, Source, Table, format_names
+from auditor.api import (
+    Context,
+    FileDigest,
+    InputError,
+    Loader,
+    ModelState,
+    Notation,
+    Source,
+    Table,
+    column_key,
+    format_names,
+)
 from auditor.engine.registry import Registry, configure
+from auditor.engine.spellings import as_text, with_notations
 from auditor.engine.study import Study
 
 
-def load(study: Study, registry: Registry, context: Context, *, preview: bool = False) -> Table:
+def load(
+    study: Study,
+    registry: Registry,
+    context: Context,
+    *,
+    preview: bool = False,
+    preparation: ModelState | None = None,
+) -> Table:
+    """`preparation` is that of the training rows, where the rows are new to a saved model."""
     source = study.data
     if not source.files:
         raise InputError("The study names no data file.")
@@ -21,18 +42,25 @@ def load(study: Study, registry: Registry, context: Context, *, preview: bool = 
             raise InputError(f'"{path}" {problem}.')
 
     def read(part: Source) -> Table:
-        loader = configure(_loader_for(part, registry), study.settings)
+        loader = configure(loader_for(part, registry), study.settings)
+        if preparation is not None:
+            return loader.load_prepared(part, study.roles, context, preparation)
         return (loader.preview if preview else loader.load)(part, study.roles, context)
 
     if source.has_images or len(source.files) == 1:
-        return read(source)
-    parts = [source.model_copy(update={"files": (path,)}) for path in source.files]
-    return _join(source.files, [read(part) for part in parts])
+        table = read(source)
+    else:
+        parts = [source.model_copy(update={"files": (path,)}) for path in source.files]
+        table = _join(source.files, [read(part) for part in parts])
+    return replace(table, cells=with_notations(table.cells, table.notations))
 
 
 def from_frame(frame: pd.DataFrame) -> Table:
-    """A table that a Python program holds in memory."""
+    """A table that a Python program holds in memory. The named levels of its index are columns."""
+    index = [name for name in frame.index.names if name is not None and name not in frame.columns]
     cells = frame.reset_index(drop=True).set_axis([str(name) for name in frame.columns], axis=1)
+    for name in index:
+        cells[str(name)] = frame.index.get_level_values(name)
     if repeated := list(cells.columns[cells.columns.duplicated()].unique()):
         raise InputError(f"More than one column is named {format_names(repeated)}. Rename them.")
     if cells.empty:
@@ -42,10 +70,20 @@ def from_frame(frame: pd.DataFrame) -> Table:
         hashable = column.map(str) if column.dtype == object else column
         digest.update(pd.util.hash_pandas_object(hashable, index=False).to_numpy().tobytes())
     size = int(cells.memory_usage().sum())
-    return Table(cells, (FileDigest(name="data frame", sha256=digest.hexdigest(), size=size),))
+    files = (FileDigest(name="data frame", sha256=digest.hexdigest(), size=size),)
+    return Table(with_notations(cells, {}), files, index_columns=tuple(map(str, index)))
 
 
-def _loader_for(source: Source, registry: Registry) -> type[Loader]:
+def respell_columns(columns: list[str], names: list[str]) -> dict[str, str]:
+    """Which of `columns` are other spellings of `names`, as "Age" is of "age", beyond doubt."""
+    lacking, spare = set(names) - set(columns), set(columns) - set(names)
+    counts = Counter(map(column_key, (*columns, *lacking)))
+    wanted = {column_key(name): name for name in lacking}
+    keys = {column: column_key(column) for column in columns if column in spare}
+    return {old: wanted[key] for old, key in keys.items() if key in wanted and counts[key] == 2}
+
+
+def loader_for(source: Source, registry: Registry) -> type[Loader]:
     loaders = registry.all(Loader)
     for loader in loaders:
         if loader.accepts(source):
@@ -56,7 +94,10 @@ def _loader_for(source: Source, registry: Registry) -> type[Loader]:
 
 def _join(paths: tuple[Path, ...], tables: list[Table]) -> Table:
     names = _environment_names(paths)
-    columns = list(dict.fromkeys(name for table in tables for name in table.cells.columns))
+    columns: list[str] = []
+    for at, table in enumerate(tables):
+        tables[at] = renamed(table, respell_columns(list(table.cells.columns), columns))
+        columns = list(dict.fromkeys([*columns, *tables[at].cells.columns]))
     shared = [name for name in columns if all(name in table.cells for table in tables)]
     if not shared:
         raise InputError(
@@ -77,7 +118,43 @@ def _join(paths: tuple[Path, ...], tables: list[Table]) -> Table:
         dropped.update(table.dropped)
     files = tuple(file for table in tables for file in table.files)
     cells = pd.concat(frames)[[*columns, file_column]]
-    return Table(cells, files, tuple(notes), dict(dropped), file_column)
+    for frame in frames:
+        # What one file declares to be a category is one, though pandas forgets it on joining.
+        for column in frame.select_dtypes("category"):
+            cells[column] = as_text(cells[column]).dictionary_encode().to_pandas().array
+    notations = {
+        column: _shared_notation([t.notations[column] for t in tables if column in t.notations])
+        for column in columns
+    }
+    return Table(
+        cells,
+        files,
+        tuple(notes),
+        dict(dropped),
+        file_column,
+        preparation=tables[0].preparation,
+        notations=notations,
+        settings=tables[0].settings,
+    )
+
+
+def renamed(table: Table, names: dict[str, str]) -> Table:
+    """With these columns under new names, and a note of each."""
+    notations = {names.get(name, name): each for name, each in table.notations.items()}
+    cells = with_notations(table.cells.rename(columns=names), notations)
+    notes = (f'Column "{old}" was taken to be "{new}".' for old, new in names.items())
+    return replace(table, cells=cells, notations=notations, notes=(*table.notes, *notes))
+
+
+def _shared_notation(notations: list[Notation]) -> Notation:
+    """Of one column in several files. A sign that they use in two ways has no one meaning."""
+    decimals = {each.decimal for each in notations} - {None}
+    thousands = {each.thousands for each in notations} - {None}
+    signs = {
+        "decimal": min(decimals - thousands, default=None, key=str),
+        "thousands": min(thousands - decimals, default=None, key=str),
+    }
+    return notations[0].model_copy(update=signs) if notations else Notation()
 
 
 def _environment_names(paths: tuple[Path, ...]) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from auditor.api import InputError, Matching, Roles, Task
+from auditor.api import InputError, Matching, Option, Roles, Task
 from auditor.engine import loading
 from auditor.engine.binning import bin_column
 from auditor.engine.columns import Column, type_column
@@ -47,6 +47,8 @@ class ColumnSummary:
     """What was assumed in typing it."""
     first: tuple[str, ...] = ()
     """Its first cells as the loader gave them. Those that count as missing are empty."""
+    option: Option | None = None
+    """The choice that would mend `problem`."""
 
 
 @dataclass(frozen=True)
@@ -90,11 +92,11 @@ def summarise(table: pd.DataFrame, roles: Roles) -> tuple[ColumnSummary, ...]:
 def _summarise(
     cells: pd.Series, kind: Kind | None, most_numbers: int, tagged: bool
 ) -> ColumnSummary:
-    problem, task = None, None
+    problem, option, task = None, None, None
     try:
         column = type_column(cells, kind)
     except InputError as error:
-        column, problem = type_column(cells, "categorical"), str(error)
+        column, problem, option = type_column(cells, "categorical"), error.message, error.option
     text, levels = as_text(cells), {}
     if column.kind == "categorical":
         values = column.values.cat.codes.to_numpy()
@@ -133,6 +135,7 @@ def _summarise(
         problem=problem,
         notes=column.notes,
         first=tuple(cell[:_LONGEST_CELL] if present else "" for cell, present in first),
+        option=option,
     )
 
 
@@ -140,7 +143,7 @@ def _binned(summary: ColumnSummary, cells: pd.Series, rule: str) -> ColumnSummar
     try:
         levels = _levels(bin_column(cells, rule))
     except InputError as error:
-        return replace(summary, levels={}, problem=str(error))
+        return replace(summary, levels={}, problem=error.message, option=error.option)
     listed = levels if len(levels) <= _MOST_LEVELS else {}
     return replace(summary, levels=listed, distinct=len(levels))
 

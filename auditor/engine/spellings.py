@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.api import Floats, Ints, Mask, format_count
+from auditor.api import Floats, Ints, Mask, Notation, format_count
 
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)"
 
@@ -18,7 +18,24 @@ _SPREADSHEET_ERROR = r"#(?:N/A|NULL!|DIV/0!|VALUE!|REF!|NUM!|NAME\?)"
 _MISSING = rf"(?i:\?+|n/a|n\.a\.?|<na>|{_SPREADSHEET_ERROR})|nan|NaN|NAN|NaT|NULL|null|\\N|\."
 # Each of these can be a real level: North America, no treatment, a negative test.
 _MISSING_AMONG_NUMBERS = r"(?i:nan?|none|null|missing|unknown|[-+]?inf(?:inity)?|[-–—]+)"
-_YES_OR_NO = r"(?i:yes|no|y|n|true|false|m|f|male|female)"
+_YES_OR_NO = r"(?i:yes|no|y|n|true|false|0|1|m|f|male|female)"
+
+
+class _Notations(dict[str, Notation]):
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # pandas would copy them all each time that a column is taken from the frame.
+
+
+def with_notations(cells: pd.DataFrame, notations: dict[str, Notation]) -> pd.DataFrame:
+    """A frame whose columns take their `Table.notations` with them, wherever they are typed."""
+    cells = cells.copy(deep=False)
+    cells.attrs = {"notations": _Notations(notations)}
+    return cells
+
+
+def notation_of(cells: pd.Series) -> Notation:
+    notation: Notation = cells.attrs.get("notations", {}).get(cells.name) or Notation()
+    return notation
 
 
 def as_text(cells: pd.Series) -> pa.Array:
@@ -57,16 +74,23 @@ class Spellings:
     texts: pa.Array
     codes: Ints
     counts: Ints
-    literal: Mask
-    """Spellings that the user wants taken as typed."""
+    notation: Notation
 
     @classmethod
-    def of(cls, cells: pd.Series) -> Self:
+    def of(cls, cells: pd.Series, notation: Notation | None = None) -> Self:
         encoded = pc.utf8_trim_whitespace(as_text(cells)).dictionary_encode()
         texts, codes = encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
         counts = np.bincount(codes[codes >= 0], minlength=len(texts))
-        literal = pc.is_in(texts, pa.array(cells.attrs.get("keep", ()), texts.type))
-        return cls(str(cells.name), texts, codes, counts, literal.to_numpy(zero_copy_only=False))
+        return cls(str(cells.name), texts, codes, counts, notation or notation_of(cells))
+
+    @property
+    def literal(self) -> Mask:
+        """Spellings that the user wants taken as typed."""
+        return self.among(self.notation.keep)
+
+    def among(self, texts: Iterable[str]) -> Mask:
+        found = pc.is_in(self.texts, pa.array(list(texts), self.texts.type))
+        return np.asarray(found.to_numpy(zero_copy_only=False))
 
     def containing(self, pattern: str) -> Mask:
         found: Mask = pc.match_substring_regex(self.texts, pattern).to_numpy(zero_copy_only=False)
@@ -105,25 +129,31 @@ class Spellings:
     def respelled(self, texts: Iterable[str]) -> Self:
         return replace(self, texts=pa.array(list(texts), pa.string()))
 
+    def blank(self) -> Mask:
+        """Spellings that mean missing in any column."""
+        return self.matching("") | (self.matching(_MISSING) & ~self.literal)
+
+    def doubtful(self) -> Mask:
+        """Spellings that mean missing among numbers, and may be levels among words."""
+        return self.matching(_MISSING_AMONG_NUMBERS) & ~self.literal
+
+    def without(self, which: Mask) -> Self:
+        """With these spellings made missing."""
+        positions = np.append(np.where(which, -1, np.cumsum(~which) - 1), -1)
+        return replace(
+            self,
+            texts=self.texts.filter(~which),
+            codes=positions[self.codes],
+            counts=self.counts[~which],
+        )
+
     def without_missing(self) -> tuple[Self, list[str]]:
         """Also returns the spellings that were taken for missing."""
-        empty = self.matching("")
-        marked = self.matching(_MISSING) & ~self.literal
-        doubtful = self.matching(_MISSING_AMONG_NUMBERS) & ~self.literal & ~marked
-        if doubtful.any():
-            rest = ~(empty | marked | doubtful)
-            numeric = self.matching(NUMBER)
-            if self.rows(numeric) >= 0.9 * self.rows(rest):
-                marked |= doubtful
+        missing = self.blank()
+        if (doubtful := self.doubtful() & ~missing).any():
+            rest = ~(missing | doubtful)
+            if self.rows(self.matching(NUMBER)) >= 0.9 * self.rows(rest):
+                missing |= doubtful
             elif self.matching(_YES_OR_NO)[rest].all():
-                marked |= doubtful & self.matching("(?i:na)")
-        kept = ~(empty | marked)
-        positions = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
-        known = replace(
-            self,
-            texts=self.texts.filter(kept),
-            codes=positions[self.codes],
-            counts=self.counts[kept],
-            literal=self.literal[kept],
-        )
-        return known, self.listed(marked)
+                missing |= doubtful & self.matching("(?i:na)")
+        return self.without(missing), self.listed(missing & ~self.matching(""))

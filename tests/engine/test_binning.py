@@ -16,6 +16,17 @@ def test_dates_by_year_and_month():
     assert binned(DATES, "month") == ["2020-12", "2020-12", "2021-01", "", "2021-02"]
 
 
+def test_times_with_a_zone_are_binned_by_the_local_clock():
+    times = pd.Series(["2020-12-31T23:30:00-05:00", "2021-01-01 00:30+09:00"], name="seen")
+    assert binned(times, "year") == ["2020", "2021"]
+    tokyo = pd.Series(pd.to_datetime(["2020-12-31 23:30", "2021-01-01 00:30"]), name="seen")
+    assert binned(tokyo.dt.tz_localize("Asia/Tokyo"), "month") == ["2020-12", "2021-01"]
+
+
+def test_months_by_year():
+    assert binned(pd.Series(["2020-12", "2021-01"], name="month"), "year") == ["2020", "2021"]
+
+
 def test_numbers_by_edges_and_into_equal_groups():
     ages = pd.Series([39, 40, 60, 61], name="age")
     assert binned(ages, "40,61") == ["under 40", "40 to under 61", "40 to under 61", "61 and over"]

@@ -5,18 +5,22 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from auditor.api import InputError
+from auditor.api import InputError, Notation, Roles, Source
+from auditor.engine import dates
+from auditor.engine.binding import bind
 from auditor.engine.columns import type_column
 from auditor.engine.levels import find_level
+from auditor.engine.loading import from_frame
+from auditor.engine.spellings import with_notations
+from sample_tables import clinic
 
 NAN = np.nan
 AGES = [str(age) for age in range(40, 80)]
 
 
-def column(cells, kind=None, identifier=False, **attrs):
-    series = pd.Series(cells, name="c")
-    series.attrs.update(attrs)
-    return type_column(series, kind, identifier=identifier)
+def column(cells, kind=None, identifier=False, **notation):
+    frame = with_notations(pd.DataFrame({"c": pd.Series(cells)}), {"c": Notation(**notation)})
+    return type_column(frame["c"], kind, identifier=identifier)
 
 
 def levels(cells, kind="categorical", **options):
@@ -107,7 +111,6 @@ def test_identifiers_keep_their_spelling_and_stay_out_of_notes():
     [
         (pd.array([1, None, 3], "Int64"), [1, NAN, 3]),
         (pd.array([1.5, None, np.inf], "Float32"), [1.5, NAN, NAN]),
-        (pd.Categorical([3, None, 1]), [3, NAN, 1]),
         ([1, "2", None], [1, 2, NAN]),
         ([None, None], [NAN, NAN]),
         (pd.to_datetime(["1970-01-02", None]), [1, NAN]),
@@ -149,6 +152,143 @@ def test_day_or_month_first_is_not_guessed():
     for wrong in (["13/01/2024", "01/13/2024"], ["2024-02-30"], ["2024-01-02"] * 9 + ["2024-1"]):
         with pytest.raises(InputError, match="not a date"):
             column(wrong)
+
+
+@pytest.mark.parametrize("form", ["{} 10^9/L", "{}x10^9/L", "0{}Y", "{} mL/min/1.73m2", "{} mm Hg"])
+def test_units_of_the_laboratory(form):
+    assert column([form.format(age) for age in AGES]).values.tolist() == list(range(40, 80))
+
+
+def test_bounds_debts_and_spellings_of_one_unit():
+    crp = column([*(f"{age} mg/L" for age in AGES), "<0.5 mg/L", "> 200 mg/l"])
+    assert crp.values.tolist()[-2:] == [0.5, 200] and '"mg/L"' in crp.notes[0]
+    assert column([*(f"${age}" for age in AGES), "($7.50)", "-$2"]).values.tolist()[-2:] == [
+        -7.5,
+        -2,
+    ]
+    assert column(["$446"], "numeric").values.tolist() == [446]
+
+
+def test_a_letter_after_some_numbers_is_no_unit():
+    assert column([*AGES, "12B", "13B", "14B"]).kind == "categorical"
+    with pytest.raises(InputError, match="5k"):
+        column([*AGES, "5k"])
+
+
+def test_a_file_s_own_signs_beside_a_unit(read, typed):
+    rows = "".join(f"{n},5 mg/L;({n}.000,25 €)\n" for n in range(1, 20))
+    assert typed(read(f"crp;debt\n{rows}").cells).iloc[1].tolist() == [2.5, -2000.25]
+
+
+@pytest.mark.parametrize(
+    "forms", [("{} mg/dL", "{}.5 mmol/L"), ("1{}/80", "{}/60"), ("19{}-Q1",), ("Mar-{}",)]
+)
+def test_measurements_that_stay_categories_are_a_finding(forms):
+    cells = [form.format(age) for age in AGES for form in forms]
+    (finding,) = column(cells).findings
+    assert (finding.code, finding.feature) == ("unread-numbers", "c")
+    assert not column(cells, "categorical").findings
+
+
+@pytest.mark.parametrize("form", ["V{}", "0{}", "ward {}", "{}-45-6789", "0{}.9"])
+def test_codes_are_no_finding(form):
+    codes = column([form.format(age) for age in AGES] * 3)
+    assert codes.kind == "categorical" and not codes.findings
+
+
+def test_padded_decimals_are_codes_unless_they_are_readings():
+    assert levels(["038.9", "250.01", "428.0"], None) == ["038.9", "250.01", "428"]
+    readings = column([f"{tenths / 10:05.1f}" for tenths in range(970, 1030)] * 3)
+    assert readings.values[0] == 97 and column(["0.5", "0.25", "10.5"]).kind == "numeric"
+
+
+def test_a_declared_category_stays_one_unless_tagged():
+    assert levels(pd.Categorical([3, None, 1]), None) == ["1", "3"]
+    np.testing.assert_array_equal(column(pd.Categorical([3, None]), "numeric").values, [3, NAN])
+
+
+def test_per_cents_and_shares_are_put_on_one_scale():
+    percents, whole = [f"{age}%" for age in AGES], list(range(40, 80))
+    shares = [f"0.{age}" for age in AGES]
+    assert column(percents + shares).values.tolist() == whole * 2
+    assert column(percents + AGES).values.tolist() == whole * 2
+    with pytest.raises(InputError, match="per cents or shares"):
+        column(percents + AGES + shares[:10])
+
+
+def test_two_ways_to_write_two_levels():
+    assert column(["TRUE", "1", "0", "no"]).values.tolist() == ["True", "True", "False", "False"]
+    assert column(["TRUE", "1", "0"], "numeric").values.tolist() == [1, 1, 0]
+    assert levels(["M", "F", "male", "Female"]) == ["female", "male"]
+    assert levels(["yes", "no"]) == ["no", "yes"]
+    assert len(levels(["N", "T", "0"])) == len(levels(["0", "1", "2", "no"])) - 1 == 3
+    assert find_level(["False", "True"], "1") == "True" and find_level(["0", "2"], "no") is None
+
+
+@pytest.mark.parametrize("filler", ["no_file", "unknown", "pending", "-", "0", "-999"])
+def test_a_filler_is_no_subject(filler):
+    ids = column([f"s{n}" for n in range(40)] * 2 + [filler] * 9, identifier=True)
+    assert ids.values.nunique() == 49 and not ids.values.hasnans
+    assert "9 rows" in ids.notes[0]
+    kept = column([f"s{n}" for n in range(40)] + [filler] * 9, identifier=True, keep=(filler,))
+    assert kept.values.nunique() == 41
+
+
+def test_a_subject_with_many_rows_or_an_odd_name_is_a_subject():
+    ids = [f"s{n}" for n in range(40)] * 3
+    assert column(ids + ["s99"] * 30, identifier=True).values.nunique() == 41
+    assert column(ids + ["pilot", "0"] * 3, identifier=True).values.nunique() == 42
+    assert column(["Na", "Li", "Wu", "Bo"] * 3, identifier=True).values.nunique() == 4
+
+
+def years(cells, **notation):
+    days = column(cells, **notation).values
+    return pd.to_datetime(days, unit="D").dt.year.tolist()
+
+
+@pytest.mark.parametrize("form", ["25/03/{:02}", "25-Mar-{:02}", "25MAR{:02}:10:00:00"])
+@pytest.mark.parametrize("span", [range(1925, 1963), range(1995, 2011), range(1931, 2005)])
+def test_two_digit_years_stay_together(form, span):
+    assert years([form.format(year % 100) for year in span]) == list(span)
+
+
+@pytest.mark.parametrize("span", [range(1921, 2019), range(1920, 1940)])
+def test_an_unclear_century_is_asked_about(span, monkeypatch):
+    monkeypatch.setattr(dates, "_this_year", lambda: 2025)
+    cells = [f"25/03/{year % 100:02}" for year in span]
+    with pytest.raises(InputError, match=r"table\.last_year"):
+        column(cells)
+    assert years(cells, last_year=2018) == list(span)
+
+
+def test_months_are_dates_and_school_years_are_not():
+    months = [f"1970-{month:02}" for month in range(1, 13)]
+    assert column(months).values.tolist()[:2] == [0, 31] and levels(months) == months
+    assert column([f"20{n:02}-{n + 1:02}" for n in range(14)]).kind == "categorical"
+    assert column(["02JAN1970:12:00:00"]).values.tolist() == [1.5]
+
+
+def test_one_column_under_two_spellings_of_its_name(tmp_path, load):
+    (tmp_path / "a.csv").write_text("age,blood pressure,pH,PH\n1,2,3,4\n")
+    (tmp_path / "b.csv").write_text("Age,Blood_Pressure,ph\n5,6,7\n")
+    table = load(tmp_path / "a.csv", tmp_path / "b.csv")
+    assert list(table.cells) == ["age", "blood pressure", "pH", "PH", "ph", "file"]
+    assert table.cells["age"].tolist() == ["1", "5"] and '"Age"' in " ".join(table.notes)
+
+
+def test_a_declared_category_outlasts_missing_codes_and_joining(tmp_path, load, typed):
+    for name, wards in (("a", ["1", "-9"]), ("b", ["2", "3"])):
+        pd.DataFrame({"ward": pd.Categorical(wards)}).to_parquet(tmp_path / f"{name}.parquet")
+    table = load(tmp_path / "a.parquet", tmp_path / "b.parquet", missing=-9)
+    assert list(typed(table.cells)["ward"].cat.categories) == ["1", "2", "3"]
+
+
+def test_a_frame_s_named_index_takes_a_role_but_is_no_input():
+    frame = clinic().assign(person=np.arange(300) // 2).set_index(["person", "site"])
+    roles = Roles(target="sick", environment="site")
+    data = bind(from_frame(frame), roles, Source()).data
+    assert data.environments == ("A", "B") and "person" not in data.x
+    assert list(from_frame(clinic().sample(frac=1)).cells) == list(clinic())
 
 
 def test_find_level():

@@ -1,23 +1,28 @@
 """Rewrites a file's own notation for numbers and for missing values."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.api import InputError, format_names
-from auditor_plugins.tables.settings import TableSettings
+from auditor.api import InputError, Notation, Option, column_key, format_names
 
 Columns = dict[str, pa.ChunkedArray]
 
 _GAP = "[ '’\u00a0\u202f\u2009]"
+_UNIT = r"[A-Za-zµμ°/][\w/^²³µμ]*|10[\^*]\d+/\w+"
+_SIGNS = {"point": (".", ","), "comma": (",", ".")}
+"""Under each mark, the sign for decimals and the sign for thousands."""
+_WHICH_MARK = Option("table.decimal", tuple(_SIGNS))
 
 
 def _pattern(decimal: str, thousands: str) -> str:
+    """Its groups are what comes before a number, the number, and what comes after."""
     in_lakhs = rf"[1-9]\d?(?:{thousands}\d\d)+{thousands}\d{{3}}"
     grouped = rf"[1-9]\d{{0,2}}(?:(?:{thousands}|{_GAP})\d{{3}})+|{in_lakhs}"
-    number = rf"(?:(?:\d+|{grouped})(?:{decimal}\d*)?|{decimal}\d+)(?:[eE][-+]?\d+)?"
-    return rf"^[<>≤≥]?=?[-+−]?(?:[$€£¥] ?)?[-−]?{number}(?:{_GAP}?[%+$€£¥])?$"
+    number = rf"(?:(?:\d+|{grouped})(?:{decimal}\d+)?|{decimal}\d+)(?:[eE][-+]?\d+)?"
+    before = r"(?:[<>≤≥]=? ?|=|\()?[-+−]?(?:[$€£¥] ?)?[-−]?"
+    return rf"^({before})({number})((?:{decimal}|{_GAP}?(?:[%+$€£¥]|{_UNIT}))?\)?)$"
 
 
 _WRITTEN = {"point": _pattern(r"\.", ","), "comma": _pattern(",", r"\.")}
@@ -25,18 +30,17 @@ _WRITTEN = {"point": _pattern(r"\.", ","), "comma": _pattern(",", r"\.")}
 
 def rewrite_numbers(
     columns: Columns, chosen: str, delimiter: str | None, skip: Collection[str], notes: list[str]
-) -> Columns:
-    """Numbers with a decimal point and no separators. `delimiter` is None for a workbook.
+) -> tuple[Columns, dict[str, Notation]]:
+    """Numbers with a decimal point and no separators, and the signs that each column had.
 
-    A column shows its own decimal mark, or else takes the one that the rest of the file shows. If
-    neither does, "1,234" is left for the engine to ask about, should the column be used.
+    `delimiter` is None for a workbook. A column shows its own decimal mark, or else takes the one
+    that the rest of the file shows. If neither does, "1,234" is left for the engine to ask about,
+    should the column be used.
     """
-    columns = dict(columns)
-    casts = {name: _casts(column) for name, column in columns.items() if name not in skip}
+    columns, signs = dict(columns), dict[str, Notation]()
+    casts = {name: _casts(columns[name]) for name in _text_columns(columns, skip)}
     marks = {name: _possible_marks(columns[name], casts[name]) for name in casts}
-    shown = {mark for possible in marks.values() if len(possible) == 1 for mark in possible}
-    if chosen != "auto":
-        shown = {chosen}
+    shown = _shown(marks) if chosen == "auto" else {chosen}
     point_is_usual = delimiter == "," and shown != {"comma"}
     changed: dict[str, list[str]] = {"point": [], "comma": []}
     for name, possible in marks.items():
@@ -44,31 +48,98 @@ def rewrite_numbers(
             continue
         # Nothing in a plain column needs rewriting, unless a point marks thousands.
         plain = casts[name] or not _any(columns[name].unique(), f"[,−]|{_GAP}")
+        if plain:
+            signs[name] = Notation(decimal=".")
         if plain and "point" in possible and (len(possible) == 1 or point_is_usual):
             continue
         if not _any(columns[name], "[.,]"):
             possible = {"point"}
         if len(possible) > 1 and len(shown) != 1:
             if plain and (delimiter == ";" or shown):
-                example = columns[name].filter(pc.match_substring(columns[name], "."))[0]
-                raise InputError(
-                    f'Column "{name}" has numbers such as "{example}", where the point may mark '
-                    "decimals or thousands. Name the decimal mark with --set table.decimal=point "
-                    "or table.decimal=comma."
-                )
+                raise _unsettled(name, columns[name], ".")
             continue
         (mark,) = possible if len(possible) == 1 else shown
-        rewritten = _rewrite(columns[name], mark)
+        rewritten, distinct = _rewrite(columns[name], mark), columns[name].unique()
+        decimal, thousands = (s if _any(distinct, f"[{s}]") else None for s in _SIGNS[mark])
         if not rewritten.equals(columns[name]):
             columns[name] = rewritten
             changed[mark].append(name)
+            thousands = thousands or " "
+        signs[name] = Notation(decimal=decimal, thousands=thousands)
     notes += [
         f"The decimal mark was taken to be a {mark}, and any other separator to mark thousands, "
         f"in {format_names(names)} (table.decimal changes this)."
         for mark, names in changed.items()
         if names
     ]
+    return columns, signs
+
+
+def rewrite_as_trained(
+    columns: Columns, chosen: str, delimiter: str | None, trained: Mapping[str, Notation | None]
+) -> Columns:
+    """New rows for a saved model, whose numbers never depend on the other rows.
+
+    "1,5" and "1.5" speak for themselves. "1,234" is read as that sign was in training, or else as
+    is usual with the file's delimiter. Where other cells contradict that, the file is refused.
+    They settle only what would otherwise be refused.
+    """
+    columns, known = dict(columns), {key: each for key, each in trained.items() if each}
+    names = [name for name in _text_columns(columns, ()) if column_key(name) in known]
+    casts = {name: _casts(columns[name]) for name in names}
+    marks = {name: _possible_marks(columns[name], casts[name]) for name in names}
+    decimals = {each.decimal for each in known.values()}
+    usual = {",": "comma"} if delimiter == ";" else {}
+    if delimiter == "," or (delimiter != ";" and "," not in decimals):
+        usual["."] = "point"
+    for name in names:
+        notation, distinct = known[column_key(name)], columns[name].unique()
+        shown = marks[name] if len(marks[name]) == 1 else _shown(marks)
+        doubtful = distinct.filter(_fits(distinct, "point"))
+        doubtful = doubtful.filter(_fits(doubtful, "comma"))
+        mark = chosen
+        for sign in (s for s in ".," if chosen == "auto" and _any(doubtful, f"[{s}]")):
+            by_role = {signs.index(sign): each for each, signs in _SIGNS.items()}
+            role = {notation.decimal: by_role[0], notation.thousands: by_role[1]}.get(sign)
+            expected = {role or usual[sign]} if role or sign in usual else shown
+            # A training file may itself have had one mark in one column, and one in another.
+            against = shown - expected
+            if len(marks[name]) != 1:
+                against -= {each for each, signs in _SIGNS.items() if signs[0] in decimals and role}
+            if len(expected) != 1 or against or mark not in ("auto", *expected):
+                raise _unsettled(name, doubtful, sign)
+            (mark,) = expected
+        if mark == "comma" or not casts[name]:
+            first, second = ("comma", "point") if mark == "comma" else ("point", "comma")
+            cells = columns[name]
+            columns[name] = pc.if_else(
+                _fits(cells, first), _rewrite(cells, first), _rewrite(cells, second)
+            )
     return columns
+
+
+def _text_columns(columns: Columns, skip: Collection[str]) -> list[str]:
+    """Not those that the file declares to be categories."""
+    return [name for name, c in columns.items() if name not in skip and c.type == pa.string()]
+
+
+def _shown(marks: dict[str, set[str]]) -> set[str]:
+    """The decimal marks that some column leaves no doubt of."""
+    return {mark for possible in marks.values() if len(possible) == 1 for mark in possible}
+
+
+def _unsettled(name: str, cells: pa.ChunkedArray, sign: str) -> InputError:
+    example = cells.filter(pc.match_substring(cells, sign))[0]
+    return InputError(
+        f'Column "{name}" has numbers such as "{example}", where the '
+        f"{'point' if sign == '.' else 'comma'} may mark decimals or thousands. The decimal mark "
+        "needs naming.",
+        _WHICH_MARK,
+    )
+
+
+def _fits(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
+    return pc.match_substring_regex(cells, _WRITTEN[mark])
 
 
 def _casts(column: pa.ChunkedArray) -> bool:
@@ -95,9 +166,7 @@ def _possible_marks(column: pa.ChunkedArray, casts: bool) -> set[str]:
     cells = distinct.filter(pc.match_substring_regex(distinct, r"\d"))
     if not _any(cells, f"[.,−]|{_GAP}"):
         return set()
-    fits = {
-        mark: pc.sum(pc.match_substring_regex(cells, p)).as_py() for mark, p in _WRITTEN.items()
-    }
+    fits = {mark: pc.sum(_fits(cells, mark)).as_py() for mark in _WRITTEN}
     possible = {mark for mark, count in fits.items() if count == max(fits.values())}
     if max(fits.values()) < 0.9 * len(cells):
         return set()
@@ -105,31 +174,45 @@ def _possible_marks(column: pa.ChunkedArray, casts: bool) -> set[str]:
 
 
 def _rewrite(column: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
-    thousands = "," if mark == "point" else r"\."
-    bare = pc.replace_substring_regex(column, f"{thousands}|{_GAP}", "")
-    plain = pc.replace_substring(pc.replace_substring(bare, ",", "."), "−", "-")
-    return pc.if_else(pc.match_substring_regex(column, _WRITTEN[mark]), plain, column)
+    distinct = column.unique()
+    before, number, after = (
+        pc.replace_substring_regex(distinct, _WRITTEN[mark], rf"\{group}") for group in (1, 2, 3)
+    )
+    number = pc.replace_substring_regex(number, f"[{_SIGNS[mark][1]}]|{_GAP}", "")
+    after = pc.replace_substring_regex(after, _GAP, " ")
+    whole = pc.binary_join_element_wise(before, number, after, "")
+    plain = pc.replace_substring(pc.replace_substring(whole, ",", "."), "−", "-")
+    texts = pc.if_else(_fits(distinct, mark), plain, distinct)
+    return pc.take(texts, pc.index_in(column, distinct))
 
 
-def blank_missing(columns: Columns, settings: TableSettings, notes: list[str]) -> Columns:
-    """Empty the cells that the user, or the file's own habit, marks as missing."""
-    columns = dict(columns)
-    for entry in settings.missing:
+def blank_listed(
+    columns: Columns, listed: tuple[str, ...], notes: list[str]
+) -> tuple[Columns, dict[str, tuple[str, ...]]]:
+    """Empty the cells that the setting `missing` lists. Also gives the spellings by column."""
+    columns, spellings = dict(columns), dict.fromkeys(columns, tuple[str, ...]())
+    for entry in listed:
         only, _, value = entry.rpartition("=")
-        names, value = ([only], value) if only in columns else (list(columns), entry)
-        count = 0
-        for name in names:
+        names = [name for name in columns if column_key(name) == column_key(only)]
+        names = [only] if only in columns else names
+        value, count = (value if names else entry).strip(), 0
+        for name in names or list(columns):
             before = columns[name].null_count
-            columns[name] = _blank(columns[name], value.strip())
+            columns[name] = _blank(columns[name], value)
             count += columns[name].null_count - before
+            spellings[name] += (value,)
         notes.append(f'As table.missing asks, "{entry}" was read as missing ({count:,} cells).')
-    if "NA" not in settings.keep and (names := _na_is_missing(columns)):
-        columns |= {name: _blank(columns[name], "NA") for name in names}
+    return columns, spellings
+
+
+def blank_na(columns: Columns, notes: list[str]) -> Columns:
+    """Empty the cells that say NA, if it is the file's habit to write that for a missing value."""
+    if names := _na_is_missing(columns):
         notes.append(
             f'The file writes "NA" for a missing number, so it was read as missing in '
             f"{format_names(names)} too (table.keep changes this)."
         )
-    return columns
+    return columns | {name: _blank(columns[name], "NA") for name in names}
 
 
 def _blank(column: pa.ChunkedArray, value: str) -> pa.ChunkedArray:
@@ -137,7 +220,7 @@ def _blank(column: pa.ChunkedArray, value: str) -> pa.ChunkedArray:
     if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
         return column
     if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+        return _blank(column.cast(column.type.value_type), value).dictionary_encode()
     text = pc.replace_substring_regex(column.cast(pa.string()), r"^(-?\d+)\.0+$", r"\1")
     marked = pc.is_in(text, pa.array([value, value.removesuffix(".0")]))
     return pc.if_else(marked, None, column)
