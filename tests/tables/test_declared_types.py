@@ -59,12 +59,20 @@ def test_plain_values(name, save, load, typed):
 def test_value_labels(name, save, load):
     path = save(name, variable_value_labels=LABELS)
     table = load(path)
-    assert list(table.cells["ward"].cat.categories) == ["surgery", "medicine", "elderly"]
+    assert table.cells["ward"][:3].tolist() == ["elderly", "surgery", "medicine"]
     assert table.cells["agree"].tolist() == FRAME["agree"].tolist()
     assert table.cells["age"].max() == 68
-    data = bind(table, Roles(target="status"), Source()).data
-    assert data.classes == ("survived", "died") and data.y.tolist() == FRAME["status"].tolist()
     assert load(path, labels=False).cells["ward"].tolist() == FRAME["ward"].tolist()
+
+
+def test_the_higher_code_stays_the_positive_class(save, load):
+    first = save("a.sav", variable_value_labels=LABELS)
+    second = save("a.dta", FRAME[1::2], variable_value_labels=LABELS)
+    second = second.rename(second.with_stem("b"))
+    for table in (load(first), load(first, missing=-1), load(second, first)):
+        data = bind(table, Roles(target="status"), Source()).data
+        assert data.classes == ("survived", "died")
+        assert data.y[-N:].tolist() == FRAME["status"].tolist()
 
 
 def test_a_tag_settles_a_labelled_column_whatever_its_rows(save, load):
@@ -84,7 +92,7 @@ def test_what_spss_declares(save, load):
     missing = {"age": [{"lo": 900, "hi": 999}], "ward": [3], "town": ["Hull"]}
     cells = load(save("a.sav", missing_ranges=missing, variable_measure={"ward": "nominal"})).cells
     assert cells[["age", "ward", "town"]].count().tolist() == [39, 30, 20]
-    assert list(cells["ward"].cat.categories) == ["1", "2"]
+    assert set(cells["ward"].cat.categories) == {"1", "2"}
 
 
 def test_statas_tagged_missing_values_and_date_formats(save, load, typed):
@@ -160,7 +168,7 @@ def test_arff(read, typed):
 def test_parquet_keeps_categories_of_numbers_and_leaves_out_an_unnamed_index(read):
     frame = pd.DataFrame({"ward": pd.Categorical([10, 2, None]), "age": [1, 2, 3]})
     cells = read(frame.set_index([[5, 6, 7], [1, 1, 2]]).to_parquet(), "a.parquet").cells
-    assert list(cells) == ["ward", "age"] and list(cells["ward"].cat.categories) == ["2", "10"]
+    assert list(cells) == ["ward", "age"] and set(cells["ward"].cat.categories) == {"2", "10"}
     assert cells["age"].dtype != "category"
     content = frame.rename_axis("id").to_parquet()
     assert read(content, "a.parquet", roles=Roles(subject="id")).cells["id"].tolist() == [0, 1, 2]

@@ -48,6 +48,8 @@ HEADERS = {
     "Qualtrics": [HEADER, QUESTIONS, IMPORT_IDS],
     "questions": [HEADER, QUESTIONS],
     "labels and units": [HEADER, QUESTIONS, ",,mg/l,kg/m2,years,"],
+    "numbered": [HEADER, "1,2,3,4,5,6"],
+    "pandas' workbook": [",place,tests,,facts,", HEADER[2:], "id,,,,,"],
     "types": [HEADER, "string,string,numeric,numeric,numeric,numeric"],
     "Orange": [HEADER, "s,d,c,c,c,d", "meta,,,,,class"],
     "Orange, in words": [HEADER, "string,east west north,continuous,continuous,c,0 1", ",,,,,"],
@@ -64,6 +66,12 @@ SUMMARIES = {
     "in the second column": list(by_ward(LINES, ",{} average")),
     "in German": [*LINES, summary("Mittelwert,", "mean"), summary("Streuung,", "std")],
     "with no label": [*LINES, summary(",", "sum")],
+    "of any kind": [
+        *LINES,
+        summary("Mean,", "mean"),
+        "Missing,,0,0,0,0",
+        "95% CI,,1-2,3-4,5-6,0-1",
+    ],
     "out of date": [*LINES, "Mean,,11.1,25.5,50.5,0.4", "SD,,6,4,20,0.5"],
     "both in one cell": [*LINES, "Mean (SD),,11.1 (6.0),25.5 (4.1),50.5 (20),0.4 (0.5)"],
     "between remarks": [*LINES, "", "Summary", summary("Mean,", "mean"), "Source: our wards"],
@@ -116,6 +124,20 @@ def test_summaries_with_nothing_but_their_numbers_to_show_it(read):
     assert_cases(read(text(NO_ID[0], *by_ward(NO_ID[1:], "Average"))), list(CASES)[1:])
 
 
+def test_means_with_no_label_under_a_table_of_numbers(read):
+    lines = CASES[NUMBERS].to_csv(index=False).splitlines()
+    assert_cases(read(text(*lines, summary("", "mean")[1:], summary("", "std")[1:])), NUMBERS)
+    assert len(read(text(*lines, "9.5,20.5,40.5,1")).cells) == 61
+
+
+def test_an_odd_case_above_the_means_is_kept(read):
+    assert len(read(text(*NO_ID, "south,9.5,20.5,40.5,1", summary("Mean", "mean"))).cells) == 61
+
+
+def test_the_row_with_the_users_names_is_the_header(read):
+    assert_cases(read(text("Q1,Q2,Q3,Q4,Q5,Q6", HEADER, *LINES), roles=Roles(target="died")))
+
+
 def test_a_doubtful_summary_is_asked_about(read):
     content = text(HEADER, *LINES[:30], "Total,,1,2,3,4", *LINES[30:])
     with pytest.raises(InputError, match="Row 32") as error:
@@ -160,6 +182,7 @@ ONE_NAME_OFF = {
         "right",
     ),
     "row names, padded by a spreadsheet": ([NO_ID[0] + ",", *NUMBERED], "right"),
+    "row names of text": ([NO_ID[0], *LINES], "right"),
     "no last name": ([HEADER, *(f"{line},7" for line in LINES)], "left"),
     "no last name, and no ids": ([NO_ID[0], *(f"{line},7" for line in NO_ID[1:])], "left"),
     "a name for absent row names": (["id," + NO_ID[0], *NO_ID[1:]], "right"),

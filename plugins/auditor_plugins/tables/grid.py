@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import islice, zip_longest
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -48,19 +47,9 @@ def tidy(cells: pa.Array) -> pa.Array:
     return pc.if_else(empty, None, trimmed) if pc.any(empty).as_py() else trimmed
 
 
-def as_category(cells: pa.ChunkedArray, levels: Sequence[str] | None = None) -> pa.ChunkedArray:
-    """A declared category. Without `levels`, its own values are sorted, numbers by their size."""
-    text = cells.cast(pa.string())
-    if levels is None:
-        found = text.unique().drop_null().to_pylist()
-        sizes = pd.to_numeric(pd.Series(found), errors="coerce").fillna(np.inf)
-        levels = [
-            level for *_, level in sorted(zip(sizes, map(str.casefold, found), found, strict=True))
-        ]
-    known = pa.array(levels, pa.string())
-    return pa.chunked_array(
-        [pa.DictionaryArray.from_arrays(pc.index_in(text, known).combine_chunks(), known)]
-    )
+def as_category(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A declared category, whose levels have no order."""
+    return pa.chunked_array([cells.cast(pa.string()).combine_chunks().dictionary_encode()])
 
 
 def grid_from_rows(rows: Iterable[Sequence[str]]) -> Grid:

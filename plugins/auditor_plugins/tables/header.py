@@ -52,6 +52,13 @@ def split_header(
             first = at
         elif filled[at] >= usual and not head[at][0].startswith("# "):
             break
+    # Of several rows of names, the user means the one that has the names with roles.
+    for at in range(first, min(first + 3, len(head) - 1)):
+        if any(head[at][column] in known and is_word(head[at][column]) for column in numeric):
+            first = at
+            break
+        if at == first and any(cell in known for cell in head[at]):
+            break
     top = head[first]
     if settings.names and any(NUMBER.fullmatch(cell) for cell in top):
         # The user has named the columns, so a stray word among numbers makes no header.

@@ -133,12 +133,11 @@ def _labels(declared: dict[Any, str], column: pa.ChunkedArray) -> dict[Any, str]
 
 def _with_labels(column: pa.ChunkedArray, labels: dict[Any, str]) -> pa.ChunkedArray:
     """Levels keep the order of their codes, so a target's higher code is still positive."""
-    codes = pa.array(sorted(column.unique().drop_null().to_pylist()), column.type)
+    codes = pa.array(sorted({*labels, *column.unique().drop_null().to_pylist()}), column.type)
     uses = Counter(label.casefold() for label in labels.values())
     levels = []
     for code, typed in zip(codes.to_pylist(), codes.cast(pa.string()).to_pylist(), strict=True):
         label = labels.get(code, typed)
         levels.append(f"{label} ({typed})" if uses[label.casefold()] > (code in labels) else label)
-    return as_category(
-        pa.chunked_array([pa.array(levels, pa.string())]).take(pc.index_in(column, codes)), levels
-    )
+    positions = pc.index_in(column, codes).combine_chunks()
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(positions, levels, ordered=True)])

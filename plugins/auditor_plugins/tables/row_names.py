@@ -33,7 +33,8 @@ def aligned(grid: Grid, header: int, body: Ints, names: Row, file: str, chosen: 
             return names
         raise InputError(
             f'The header of "{file}" has {named} names, but no row has more than '
-            f"{named - missing} cells, so it is not clear which name belongs to which column.",
+            f"{named - missing} cells, so it is not clear which name belongs to which column. "
+            "Look for a name that holds the delimiter, or else say at which end they line up.",
             Option("table.align", ("left", "right") if missing == 1 else ("left",)),
         )
     if named == len(names) or not names[0]:
@@ -46,13 +47,14 @@ def aligned(grid: Grid, header: int, body: Ints, names: Row, file: str, chosen: 
     if chosen != "auto":
         return longer if chosen == "right" else names
     if _has_row_names(grid, body, names[0]):
-        if one_short and filled:
+        if one_short and filled and _are_whole(grid.columns[0].take(body)):
             return longer
     elif not (one_short and filled):
         return names
     raise InputError(
         f'The header of "{file}" has {named} names, but its rows have {named + 1} cells. Either '
-        "the last cell has no name (left), or each row starts with a row name, as in R (right).",
+        "the last cell has no name (left), or each row starts with a row name, as in R (right). "
+        "If the missing name is one in between, add it to the file.",
         Option("table.align", ("left", "right")),
     )
 
@@ -72,6 +74,10 @@ def _has_row_names(grid: Grid, body: Ints, first_name: str) -> bool:
 def _are_row_names(column: pa.ChunkedArray) -> bool:
     measured = any(is_fraction(cell or "") for cell in column[:SAMPLE_ROWS].to_pylist())
     return not column.null_count and not measured and len(column.unique()) == len(column)
+
+
+def _are_whole(column: pa.ChunkedArray) -> bool:
+    return bool(to_mask(pc.match_substring_regex(column, r"^(0|[1-9][0-9]{0,17})$")).all())
 
 
 def check_widths(
@@ -112,7 +118,7 @@ def is_row_names(name: str, column: pa.ChunkedArray) -> bool:
     """Whether a table's first column only labels its rows. `name` is as typed."""
     if not _NO_NAME.fullmatch(name) and name not in _STAND_INS:
         return False
-    whole = to_mask(pc.match_substring_regex(column, r"^[0-9]{1,18}$")).all()
+    whole = _are_whole(column)
     if name in _STAND_INS:
         return bool(whole and len(column) >= 20 and (np.diff(column.cast(pa.int64())) > 0).all())
-    return bool(whole) or _are_row_names(column)
+    return whole or _are_row_names(column)

@@ -41,6 +41,7 @@ class Header:
 def read_header(grid: Grid, header: int, body: Ints, notes: list[str]) -> tuple[Header, Ints]:
     """The whole header that starts in the row `header`, and the rows below it."""
     above, top = grid.rows(np.array([max(header - 1, 0), header]))
+    above = above if header else []
     head = grid.rows(body[:SAMPLE_ROWS])
     if count := _orange_rows(head, body - header):
         notes.append("The types and flags under the header, as Orange writes them, were left out.")
@@ -52,13 +53,17 @@ def read_header(grid: Grid, header: int, body: Ints, notes: list[str]) -> tuple[
     used = [at for at, cells in enumerate(zip(*head, strict=True)) if any(cells)]
     data = head[_MOST_ROWS:] or head[-1:]
     names, count = top, 0
-    if count_filled(above) > 1 and all(is_word(cell) for cell in above if cell):
+    if has_upper_level := count_filled(above) > 1 and all(map(is_word, filter(None, above))):
         names = [name or upper for name, upper in zip(names, above, strict=True)]
     for row in head[: min(_MOST_ROWS, len(head) - 1)]:
         shared = _under_shared_names(names, used)
         lower_level = all(row[at] for at in shared) and len({row[at] for at in shared}) > 1
-        only_there = lower_level and count_filled(row) == len(shared) < len(used) - 1
-        names_the_index = not names[0] and count_filled(row) == 1 and count and is_word(row[0])
+        others = [at for at in used if at not in shared]
+        only_there = (
+            lower_level and len(others) > 1 and all(row[at] in ("", top[at]) for at in others)
+        )
+        alone = not names[0] and count_filled(row) == 1 and is_word(row[0])
+        names_the_index = alone and (count or has_upper_level)
         if not (only_there or names_the_index or is_label_row(row, data, top)):
             break
         if lower_level:
@@ -111,6 +116,8 @@ def is_label_row(row: Row, data: list[Row], names: Row) -> bool:
     data = [other for other in data if other != row]
     numeric = numeric_columns(data)
     if numeric and len(filled) > 1 and all(map(_TYPE.fullmatch, filled)):
+        return True
+    if len(numeric) < len(row) > 3 and row == [str(n + 1) for n in range(len(row))]:
         return True
     words, strangers = set(), 0
     for at, cells in enumerate(zip(*data, strict=True)):

@@ -26,10 +26,12 @@ from auditor_plugins.tables.settings import TableSettings
 
 _WORDS = (
     r"(?:sub)?totals?|sum|means?|averages?|avg|median|overall|variance|"
-    r"std?\.? ?dev|standard (?:deviation|error)"
+    r"std?\.? ?dev|standard (?:deviation|error)|"
+    r"summe|gesamt|mittelwert|somme|moyenne|promedio|totale|totaal|gemiddelde"
 )
 _ABBREVIATIONS = r"n|count|all|s\.?d|std|sem?|var|min|max|minimum|maximum|range|iqr|q[13]"
 _LABEL = rf"(?i)(?P<name>\b(?:{_WORDS})\b|^(?:{_ABBREVIATIONS})[.:]?$)"
+_SPELLED_OUT = re.compile(rf"(?i)\b(?:{_WORDS})\b")
 _PLAIN = r"-?[0-9]+(?:[.,][0-9]+)?"
 _EDGE_ROWS = 12
 _MOST_COLUMNS = 8
@@ -53,16 +55,18 @@ def without_summaries(
         few = rows[:5]
         cells = grid.rows(body[few])
         odd = all(search.is_odd(row, column, alone=len(rows) == 1) for row in cells)
-        spelled_out = re.search(rf"(?i)\b(?:{_WORDS})\b", cells[0][column])
+        spelled_out = _SPELLED_OUT.search(cells[0][column])
         at_edge = len(rows) <= _EDGE_ROWS and search.is_at_edge(rows)
         most = _MOST_CHANCE_IF_ODD if odd else _MOST_CHANCE
         if (odd and spelled_out and at_edge) or search.chance(few, cells) < most:
             found[rows] = True
         elif odd:
-            doubtful.append((rows, bool(spelled_out)))
-    for rows, is_spelled_out in doubtful:
-        # A row of "SD" belongs to the row of "Mean" beside it.
-        if np.isin(search.blocks[rows], search.blocks[found]).all():
+            doubtful.append((rows, cells[0][column]))
+    for rows, label in sorted(doubtful, key=lambda each: each[0][0]):
+        # A row of "SD" belongs to a row of "Mean" beside it, and any odd row to one above it.
+        beside = np.isin(search.blocks[rows], search.blocks[found]).all()
+        is_spelled_out = _SPELLED_OUT.search(label)
+        if (beside and re.search(_LABEL, label)) or found[np.maximum(rows - 1, 0)].all():
             found[rows] = True
         elif is_spelled_out and settings.summary_rows == "auto":
             raise InputError(
@@ -129,7 +133,8 @@ class _Search:
         own, so gaps count only in a row that is `alone` with its label."""
         if not self.sample or (label and _is_id(row[0]) and _are_ids(self.sample[0])):
             return False
-        if alone and _are_ids(self.sample[label]) and not _is_id(row[label]):
+        among_numbers = label in self.numeric and is_word(row[label])
+        if alone and (among_numbers or (_are_ids(self.sample[label]) and not _is_id(row[label]))):
             return True
         if len(self.sample[label]) < 10:
             return False
@@ -138,7 +143,7 @@ class _Search:
             if at not in self.numeric:
                 if alone and not cell and count_filled(cells) == len(cells):
                     return True
-            elif at != label and is_fraction(cell) and not any(map(is_fraction, cells)):
+            elif is_fraction(cell) and not any(map(is_fraction, cells)):
                 return True
             elif at != label and cell:
                 sizes = np.nan_to_num(np.abs(_numbers(pa.array([cell, *cells]))))
@@ -191,12 +196,12 @@ class _Search:
 
 
 def _is_id(cell: str) -> bool:
-    """It has a digit, and is no percentile such as "25%"."""
-    return has_digit(cell) and not cell.endswith("%")
+    """It has a digit, and is no measurement, nor a label such as "25%"."""
+    return has_digit(cell) and "%" not in cell and not is_fraction(cell)
 
 
 def _are_ids(cells: tuple[str, ...]) -> bool:
-    return all(map(has_digit, cells)) and len(set(cells)) > max(len(cells) / 10, 1)
+    return all(map(_is_id, cells)) and len(set(cells)) > max(len(cells) / 10, 1)
 
 
 def _numbers(cells: pa.Array | pa.ChunkedArray) -> Floats:

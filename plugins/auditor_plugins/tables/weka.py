@@ -37,7 +37,7 @@ def read_arff(path: Path, encoding: str) -> dict[str, pa.ChunkedArray]:
             [cells], pa.float64() if kind in ("NUMERIC", "REAL") else pa.string()
         )
         if isinstance(kind, list):
-            column = as_category(column, list(dict.fromkeys(filter(None, kind))))
+            column = as_category(column)
         columns[name] = column
     return columns
 
