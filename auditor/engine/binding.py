@@ -151,7 +151,7 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
 
 
 def personal_columns(table: Table, data: Dataset) -> list[pd.Series]:
-    """The cells of every column that names people or their files, whatever its role."""
+    """The cells of every column that names people, whatever its role."""
     names = {data.roles.subject, *(each.column for each in data.identifiers if each.is_personal)}
     return [cells for name, cells in table.cells.items() if name in names]
 

@@ -14,13 +14,20 @@ from auditor.api import (
     Finding,
     InputError,
     Measure,
+    ModelState,
     RowArrays,
     Section,
     Series,
     TableBlock,
     XYChart,
 )
-from auditor.engine.disclosure import Gate, rows_for_checks, rows_for_saving
+from auditor.engine.disclosure import (
+    Gate,
+    keeps_an_extreme,
+    rows_for_checks,
+    rows_for_saving,
+    with_pooled_ends,
+)
 from auditor.engine.disclosure.inputs import voxel_limits
 from auditor.engine.reading import OTHER_LEVELS
 from auditor.testing import make_dataset
@@ -189,6 +196,10 @@ def test_a_saved_model_sees_no_name_rare_level_or_lone_extreme():
     assert list(train.x) == ["job", "x1", "x2"]
     assert set(train.x.job.cat.categories) == {"a", "b", OTHER_LEVELS}
     assert '"patient", "name" and "mrn"' in notes[0]
+    for kept, lone in (({"age": [30.0, 103.579]}, True), ({"age": 55.5, "degree": 3}, False)):
+        assert keeps_an_extreme(ModelState(kept, {}), train) == lone
+    assert keeps_an_extreme(ModelState({}, {"x": train.x.x2.to_numpy("float32")}), train)
+    train = with_pooled_ends(train)
     for before, after in ((data.z.age, train.z.age), (data.x.x2, train.x.x2), (data.y, train.y)):
         assert after.mean() == pytest.approx(before.mean())
         for end in (after.min(), after.max()):

@@ -1,11 +1,4 @@
-"""The gate between plugins and anything that is shared: reports, and saved models.
+from auditor.engine.disclosure.inputs import rows_for_checks, rows_for_saving, with_pooled_ends
+from auditor.engine.disclosure.outputs import Gate, keeps_an_extreme
 
-Nothing shared describes fewer than `FEWEST_SUBJECTS` subjects, or gives a value of a column that
-names people. `inputs` keeps such things from plugins in the first place, and `outputs` takes them
-out of whatever a plugin returns.
-"""
-
-from auditor.engine.disclosure.inputs import rows_for_checks, rows_for_saving
-from auditor.engine.disclosure.outputs import Gate
-
-__all__ = ["Gate", "rows_for_checks", "rows_for_saving"]
+__all__ = ["Gate", "keeps_an_extreme", "rows_for_checks", "rows_for_saving", "with_pooled_ends"]

@@ -49,7 +49,7 @@ def rows_for_checks(data: Dataset, limits: Limits | None) -> Dataset:
 def rows_for_saving(train: Dataset) -> tuple[Dataset, list[str]]:
     """The rows that a model which will be saved may learn from, and what was changed in them.
 
-    Whatever a method then keeps of a column, such as its levels or its range, is no one's own.
+    Whatever levels a method then keeps are no one's own. For ranges, see `with_pooled_ends`.
     """
     notes = []
     columns = input_columns(train)
@@ -67,7 +67,6 @@ def rows_for_saving(train: Dataset) -> tuple[Dataset, list[str]]:
     changed, pooled = {}, []
     for name, values in input_columns(train).items():
         if values.dtype != "category":
-            changed[name] = pd.Series(_with_pooled_ends(values.to_numpy(), train.subjects))
             continue
         values = values.cat.remove_unused_categories()
         changed[name] = _with_pooled_levels(values, train)
@@ -78,13 +77,26 @@ def rows_for_saving(train: Dataset) -> tuple[Dataset, list[str]]:
             f"The saved model does not tell apart the levels of {format_names(pooled)} that fewer "
             f"than {FEWEST_SUBJECTS} subjects have."
         )
-    y = _with_pooled_ends(train.y, train.subjects) if train.task == "continuous" else train.y
     arrays = train.arrays and replace(train.arrays, limits=voxel_limits(train))
-    return replace(_with_columns(train, changed), y=y, arrays=arrays, unlabelled=None), notes
+    return replace(_with_columns(train, changed), arrays=arrays, unlabelled=None), notes
+
+
+def with_pooled_ends(train: Dataset) -> Dataset:
+    """With the most extreme subjects at each end of each number given their mean.
+
+    These are the rows for a method that keeps a minimum or a maximum. A cap would bias its slopes.
+    """
+    changed = {
+        name: pd.Series(_pooled_ends(values.to_numpy(), train.subjects))
+        for name, values in input_columns(train).items()
+        if values.dtype != "category"
+    }
+    y = _pooled_ends(train.y, train.subjects) if train.task == "continuous" else train.y
+    return replace(_with_columns(train, changed), y=y)
 
 
 def voxel_limits(data: Dataset) -> Limits | None:
-    """Each voxel's range, less the few subjects at either end.
+    """Each voxel's range without the few subjects at either end, widened by half on each side.
 
     Within it, a lesion that one person has leaves no outline in an average.
     """
@@ -98,8 +110,8 @@ def voxel_limits(data: Dataset) -> Limits | None:
             voxels = np.flatnonzero(values > top[0])
             top[0, voxels] = values[voxels]
             top[:, voxels] = np.sort(top[:, voxels], axis=0)
-    low, high = -tops[0, 0], tops[1, 0]
-    return np.minimum(low, high).reshape(scans.shape), np.maximum(low, high).reshape(scans.shape)
+    low, high = np.sort([-tops[0, 0], tops[1, 0]], axis=0).reshape(2, *scans.shape)
+    return low - (high - low) / 2, high + (high - low) / 2
 
 
 def input_columns(rows: Rows) -> dict[str, pd.Series]:
@@ -118,7 +130,9 @@ def extreme_rows(values: Floats, subjects: Ints) -> Ints:
     size = 8 * FEWEST_SUBJECTS
     while len(known):
         top = known[np.argpartition(-values[known], min(size, len(known) - 1))[:size]]
-        highest = pd.Series(values[top]).groupby(subjects[top]).max().nlargest(FEWEST_SUBJECTS)
+        top = top[np.argsort(-values[top])]
+        firsts = np.sort(np.unique(subjects[top], return_index=True)[1])
+        highest = values[top[firsts[:FEWEST_SUBJECTS]]]
         if len(highest) == FEWEST_SUBJECTS or size >= len(known):
             shared = len(highest) == FEWEST_SUBJECTS and highest.min() == highest.max()
             return known[:0] if shared else known[values[known] >= highest.min()]
@@ -165,8 +179,7 @@ def _with_pooled_levels(values: pd.Series, data: Dataset) -> pd.Series:
     return common.cat.set_categories(levels).mask(rare, OTHER_LEVELS)
 
 
-def _with_pooled_ends(values: Floats, subjects: Ints) -> Floats:
-    """The most extreme subjects at each end get their mean. Unlike a cap, it biases no slope."""
+def _pooled_ends(values: Floats, subjects: Ints) -> Floats:
     values = values.copy()
     for sign in (1, -1):
         if len(rows := extreme_rows(sign * values, subjects)):

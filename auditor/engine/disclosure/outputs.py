@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from auditor.api import (
     Dataset,
     HeatMap,
     IntervalChart,
+    ModelState,
     Record,
     Section,
     Series,
@@ -30,6 +32,7 @@ from auditor.engine.disclosure.inputs import (
     rare_levels,
     voxel_limits,
 )
+from auditor.engine.spellings import as_text
 
 _MARK = f"{WITHHELD})"
 _STAND_IN = re.compile(rf"{re.escape(WITHHELD)}(?: \d+)?\)")
@@ -37,9 +40,6 @@ _WORD = re.compile(r"[^\W_]+")
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _COUNT_HEADING = re.compile(r"n|count|size|rows|subjects|patients|people", re.IGNORECASE)
-# What would not turn up in a report by chance, as "12" or "high" would.
-_DISTINCTIVE = r"\pL.*\pN|\pN.*\pL|\pN{6}|\pL\pL \pL\pL|^\pL{12,}$|^\p{Lo}{2,}$"
-_ONE_WORD = r"^\pL{3,}$"
 _MOST_WORDS = 6
 _FEWEST_POINTS = 20
 _NOTICE = f"Whatever named a person or described under {FEWEST_SUBJECTS} subjects was withheld."
@@ -78,15 +78,10 @@ class Gate:
             secret.append(_phrases(pd.Series(values.cat.categories[rare])))
             public += list(values.cat.categories[~rare])
         shown = _hashes(_phrases(pd.Series(public, dtype=str)))
-        extremes = {
-            abs(value)
-            for values in measured
-            for value in _lone_extremes(values, data)
-            if _has_many_digits(value, len(data))
-        }
+        extremes = {value for values in measured for value in _lone_extremes(values, data)}
         return cls(
-            np.setdiff1d(_hashes(_matching(secret, _DISTINCTIVE)), shown),
-            np.setdiff1d(_hashes(_matching(named, _ONE_WORD)), shown),
+            np.setdiff1d(_hashes(chain(*map(_distinctive, secret))), shown),
+            np.setdiff1d(_hashes(chain(*map(_single_words, named))), shown),
             np.array(sorted(extremes)),
             voxel_limits(data),
         )
@@ -190,6 +185,24 @@ class Gate:
         return bool((np.abs(self.numbers - float(digits)) <= half_step).any())
 
 
+def keeps_an_extreme(state: ModelState, train: Dataset) -> bool:
+    """Whether a model holds a column's least or greatest value, and too few subjects share it."""
+    columns = [v.to_numpy() for v in input_columns(train).values() if v.dtype != "category"]
+    if train.task == "continuous":
+        columns.append(train.y)
+    ends = [
+        sign * (sign * values[rows]).max()
+        for values in columns
+        for sign in (1, -1)
+        if len(rows := extreme_rows(sign * values, train.subjects))
+    ]
+    # Every model holds small whole numbers, such as a degree or a count of layers.
+    lone = np.array([end for end in ends if end % 1 or abs(end) >= 10], dtype=np.float32)
+    described = [leaf for leaf in _leaves(state.description) if isinstance(leaf, int | float)]
+    arrays = (np.array(described, dtype=float), *state.tensors.values())
+    return any(np.isin(a.astype(np.float32), lone).any() for a in arrays if a.dtype.kind == "f")
+
+
 def _at(items: Sequence[Any], positions: list[int]) -> tuple[Any, ...]:
     return tuple(items[position] for position in positions)
 
@@ -199,9 +212,9 @@ def _sizes(words: Sequence[object], start: int) -> range:
 
 
 def _leaves(item: object) -> Iterator[object]:
-    if isinstance(item, Record):
-        item = tuple(value for _, value in item)
-    if isinstance(item, tuple):
+    if isinstance(item, Record | dict):
+        item = tuple(dict(item).values())
+    if isinstance(item, tuple | list):
         for part in item:
             yield from _leaves(part)
     else:
@@ -209,18 +222,30 @@ def _leaves(item: object) -> Iterator[object]:
 
 
 def _spellings(values: pd.Series) -> pd.Series:
-    distinct = pd.Series(values.dropna().unique())
-    return distinct.astype(str).str.removesuffix(".0")
+    return pd.Series(as_text(values).drop_null().unique(), dtype="string[pyarrow]")
 
 
 def _phrases(texts: pd.Series) -> pd.Series:
     """Each text's first words, parted by single spaces, as `Gate.text` looks for them."""
-    words = texts.astype("string[pyarrow]").str.replace(r"[^\pL\pN]+", " ", regex=True).str.strip()
-    return words.str.replace(rf"^((?:\S+ ){{{_MOST_WORDS - 1}}}\S+) .*$", r"\1", regex=True)
+    phrases = texts.astype("string[pyarrow]")
+    several = ~phrases.str.isalnum()
+    phrases[several] = [" ".join(_WORD.findall(each)[:_MOST_WORDS]) for each in phrases[several]]
+    return phrases
 
 
-def _matching(phrases: list[pd.Series], pattern: str) -> list[str]:
-    return [phrase for each in phrases for phrase in each[each.str.contains(pattern)].tolist()]
+def _distinctive(phrases: pd.Series) -> list[str]:
+    """Those that would not turn up in a report by chance, as "12" or "high" would."""
+    joined, spaced = phrases.str.replace(" ", ""), phrases.str.contains(" ", regex=False)
+    length, digits, letters = joined.str.len(), joined.str.isdigit(), joined.str.isalpha()
+    # A script with no capitals, such as Chinese, is never the report's own wording.
+    foreign = joined.str.lower() == joined.str.upper()
+    chosen = (~digits & ~letters & (length >= 3)) | (digits & (length >= 6 + 2 * spaced))
+    chosen |= letters & ((spaced & (length >= 5)) | (length >= 12) | foreign)
+    return list(phrases[chosen].tolist())
+
+
+def _single_words(phrases: pd.Series) -> list[str]:
+    return list(phrases[phrases.str.isalpha() & (phrases.str.len() >= 3)].tolist())
 
 
 def _hashes(phrases: Iterable[str]) -> NDArray[np.uint64]:
@@ -230,8 +255,11 @@ def _hashes(phrases: Iterable[str]) -> NDArray[np.uint64]:
 def _lone_extremes(values: NDArray[Any], data: Dataset) -> Iterator[float]:
     for sign in (1, -1):
         rows = extreme_rows(sign * values, data.subjects)
-        holders = pd.Series(data.subjects[rows]).groupby(values[rows]).nunique()
-        yield from holders.index[holders < FEWEST_SUBJECTS]
+        for value in np.unique(values[rows]).tolist():
+            if _has_many_digits(value, len(data)):
+                holders = data.subjects[rows[values[rows] == value]]
+                if len(np.unique(holders)) < FEWEST_SUBJECTS:
+                    yield abs(value)
 
 
 def _has_many_digits(value: float, rows: int) -> bool:

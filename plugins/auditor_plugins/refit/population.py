@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from auditor.api import Context, Floats, InputError, Source, format_names
+from auditor.api import FEWEST_SUBJECTS, Context, Floats, InputError, Source, format_names
 from auditor_plugins.refit.layer import inverse_link
 from auditor_plugins.refit.links import Link
 
@@ -24,6 +24,9 @@ class Population:
 
     @classmethod
     def of(cls, effects: Floats) -> Self:
+        # Averaged a few at a time, so that no bin gives away one subject's confounders.
+        group = np.arange(len(effects)) * max(1, len(effects) // FEWEST_SUBJECTS) // len(effects)
+        effects = (np.bincount(group, np.sort(effects)) / np.bincount(group))[group]
         edges = np.linspace(effects.min(), effects.max(), _BINS + 1)[1:-1]
         _, bins, counts = np.unique(
             np.searchsorted(edges, effects), return_inverse=True, return_counts=True

@@ -5,7 +5,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
-from auditor.api import Floats, Ints, LevelCoding, Mask, Record
+from auditor.api import FEWEST_SUBJECTS, Floats, Ints, LevelCoding, Mask, Record
 
 FEWEST_ROWS_OF_A_LEVEL = 5
 _MOST_LEVELS = 200
@@ -20,7 +20,7 @@ class CurveTerm(Record):
     column: str
     degree: int
     knots: tuple[float, ...]
-    """The lowest value, the inner knots and the highest."""
+    """The lower end, the inner knots and the upper end."""
 
     @property
     def width(self) -> int:
@@ -125,5 +125,8 @@ def _term(name: str, values: pd.Series, most_knots: int | None) -> Term:
         return CurveTerm(column=name, degree=0, knots=(0, 0))
     degree = 1 if most_knots is None else min(3, distinct - 1)
     count = min(most_knots or 0, 1 + len(known) // _ROWS_PER_KNOT, distinct - 1 - degree)
-    knots = np.unique(np.quantile(known, np.linspace(0, 1, count + 2)))
+    # A model is shared, so its ends are means of several rows, and no one's own age.
+    ordered, few = np.sort(known), min(FEWEST_SUBJECTS, len(known) // 2)
+    ends = ordered[:few].mean(), ordered[-few:].mean()
+    knots = np.unique(np.quantile(known, np.linspace(0, 1, count + 2)).clip(*ends))
     return CurveTerm(column=name, degree=degree, knots=tuple(knots))
