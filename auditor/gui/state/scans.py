@@ -7,8 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.api import PALETTE, Floats
-from auditor.api.scan_files import ScanFile
+from auditor.api import PALETTE, Floats, ScanFile
 
 Pixels = NDArray[np.uint8]
 

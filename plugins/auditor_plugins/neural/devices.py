@@ -33,7 +33,7 @@ def choose_device(
         return CPU
     context.used_device(name)
     # The context lasts as long as the job. The worker then stays, and others share its card.
-    weakref.finalize(context, _release, name).atexit = False  # type: ignore[misc]
+    weakref.finalize(context, _release, name).atexit = False
     return torch.device(name)
 
 

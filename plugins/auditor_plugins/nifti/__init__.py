@@ -15,11 +15,11 @@ from auditor.api import (
     ModelState,
     Roles,
     RowArrays,
+    ScanFile,
     Source,
     Table,
     hookimpl,
 )
-from auditor.api.scan_files import ScanFile
 from auditor_plugins.nifti.cache import Entry
 from auditor_plugins.nifti.cohort import find_images
 from auditor_plugins.nifti.names import Kind, common_kind

@@ -14,8 +14,7 @@ from typing import IO, Self
 
 import numpy as np
 
-from auditor.api import FileDigest, InputError, Record
-from auditor.api.scan_files import ScanFile
+from auditor.api import FileDigest, InputError, Record, ScanFile
 
 _ABANDONED_SECONDS = 600
 

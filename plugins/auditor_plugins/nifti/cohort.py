@@ -68,7 +68,7 @@ def _from_folder(
     on_disk = {session_of(path.relative_to(folder)) or "" for path in everything} - {""}
     column = None if settings.session == NO_SESSIONS else settings.session
     if on_disk and settings.session is None:
-        others = {name: _texts(table, name) for name in table.cells if name != subject}
+        others = {name: _texts(table, name) for name in table.cells.columns if name != subject}
         column = session_column(others)
         # An id such as sub-1_ses-2 has settled the session already.
         has_choice = len(on_disk) > 1 and not session_of(Path(max(labels)))

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from auditor.api import InputError, format_names
-from auditor.api.scan_files import ScanFile
+from auditor.api import InputError, ScanFile, format_names
 from auditor_plugins.nifti.names import session_of, stem
 
 _TOKEN = re.compile(r"\d+|[^\W\d_]+")

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from auditor.api import InputError
-from auditor.api.scan_files import ScanFile
+from auditor.api import InputError, ScanFile
 
 Kind = dict[str, str]
 """The modality, space and so on that a name states. What it does not state is left out."""

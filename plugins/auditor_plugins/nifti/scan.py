@@ -8,8 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.api import InputError, Option
-from auditor.api.scan_files import ScanFile
+from auditor.api import InputError, Option, ScanFile
 from auditor_plugins.nifti.grid import Grid
 from auditor_plugins.nifti.resampling import occupied
 from auditor_plugins.nifti.settings import NiftiSettings
@@ -56,10 +55,14 @@ def content_of(voxels: NDArray[Any], declared: bool) -> Content:
     """Binary voxels have one value besides 0. Labels are whole numbers from 0 upwards that the
     file has `declared` to be labels, or that are few, or that each fill regions."""
     box = voxels.T[occupied(voxels.T)]
-    planes = box[:: max(1, math.ceil(box.size / _VOXELS_EXAMINED))]
-    if _is_binary(planes) and _is_binary(box):
+    if box.dtype.kind == "f" and not np.isfinite(box).all():
+        box = np.nan_to_num(box, posinf=0, neginf=0)
+    if not box.size or np.count_nonzero(box) in (
+        0,
+        np.count_nonzero(box == (box.max() or box.min())),
+    ):
         return "binary"
-    planes = np.nan_to_num(planes, posinf=0, neginf=0)
+    planes = box[:: math.ceil(box.size / _VOXELS_EXAMINED)]
     if planes.min() < 0 or (planes.dtype.kind == "f" and (planes % 1).any()):
         return "intensities"
     values, counts = np.unique(planes, return_counts=True)
@@ -73,12 +76,6 @@ def content_of(voxels: NDArray[Any], declared: bool) -> Content:
     alike = inner[(inner == planes[:, :-1, 1:]) & (inner == planes[:, 1:, :-1])]
     inside = np.bincount(np.searchsorted(values, alike), minlength=len(values))
     return "labels" if np.median(inside / counts) > _LEAST_INTERIOR else "intensities"
-
-
-def _is_binary(voxels: NDArray[Any]) -> bool:
-    set_voxels = voxels[voxels != 0]
-    set_voxels = set_voxels[np.isfinite(set_voxels)]
-    return not len(set_voxels) or bool(set_voxels.min() == set_voxels.max())
 
 
 def _chosen_volumes(file: ScanFile, volume: int | Literal["mean"] | None) -> range:

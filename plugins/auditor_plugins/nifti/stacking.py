@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from auditor.api import Context, FileDigest, InputError, Mask, Option
-from auditor.api.scan_files import ScanFile
+from auditor.api import Context, FileDigest, InputError, Mask, Option, ScanFile
 from auditor_plugins.nifti.cache import Entry, Stack
 from auditor_plugins.nifti.grid import Grid, choose_grid, fixed_grid
 from auditor_plugins.nifti.names import is_segmentation
