@@ -5,7 +5,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
-from auditor.api import FEWEST_SUBJECTS, Floats, Ints, LevelCoding, Mask, Record
+from auditor.api import Floats, Ints, LevelCoding, Mask, Record
 
 FEWEST_ROWS_OF_A_LEVEL = 5
 _MOST_LEVELS = 200
@@ -125,8 +125,8 @@ def _term(name: str, values: pd.Series, most_knots: int | None) -> Term:
         return CurveTerm(column=name, degree=0, knots=(0, 0))
     degree = 1 if most_knots is None else min(3, distinct - 1)
     count = min(most_knots or 0, 1 + len(known) // _ROWS_PER_KNOT, distinct - 1 - degree)
-    # A model is shared, so its ends are means of several rows, and no one's own age.
-    ordered, few = np.sort(known), min(FEWEST_SUBJECTS, len(known) // 2)
-    ends = ordered[:few].mean(), ordered[-few:].mean()
-    knots = np.unique(np.quantile(known, np.linspace(0, 1, count + 2)).clip(*ends))
+    knots = np.unique(np.quantile(known, np.linspace(0, 1, count + 2)))
+    # A model is shared, so its ends are round numbers just outside the data, and no one's own age.
+    step = 2.0 ** np.floor(np.log2(np.ptp(known) / 16))
+    knots[[0, -1]] = step * (np.ceil(knots[0] / step) - 1), step * (np.floor(knots[-1] / step) + 1)
     return CurveTerm(column=name, degree=degree, knots=tuple(knots))
