@@ -213,6 +213,13 @@ def test_spaces_and_tabs_together(read):
     assert read("a\tb\nSt Mary\t1 2\nSt Jude\t3 4\n").cells.shape == (2, 2)
 
 
+@pytest.mark.parametrize("sign", ";\t")
+@pytest.mark.parametrize("count", [1, 19, 60])
+def test_a_sign_that_the_header_lacks_is_no_delimiter(sign, count, read):
+    rows = [f"{n},5 mg/L{sign}({n}.000,25 €)" for n in range(1, count + 1)]
+    assert list(read(text(f"crp{sign}debt", *rows)).cells) == ["crp", "debt"]
+
+
 def test_a_row_that_lost_a_cell_in_its_middle(read):
     with pytest.raises(InputError, match=r"Row 62 .* 5 cells"):
         read(text(HEADER, *LINES, "K900,12.5,24.1,50,1"))

@@ -89,11 +89,18 @@ def _find_delimiter(head: list[str]) -> str:
         return declared[1]
     if _spaces_and_tabs(lines):
         return " "
+    whole = [re.sub(r'"[^"]*"', "", line) for line in lines]
     # Titles and notes come first, and can be many.
-    lines = lines[len(lines) // 2 :] if len(lines) > 40 else lines
-    bare = [re.sub(r'"[^"]*"', "", line) for line in lines]
+    start = len(lines) // 2 if len(lines) > 40 else 0
+    lines, bare = lines[start:], whole[start:]
     common = [sign for sign in "\t;|, " if sum(sign in line for line in bare) > len(bare) / 2]
     if len(signs := [sign for sign in common if sign != " "]) > 1:
+        # A sign that the header lacks is part of the cells, as a decimal comma is.
+        for sign in signs:
+            counts = [line.count(sign) for line in whole]
+            top = max((at + 1 for at, n in enumerate(counts) if n != counts[-1]), default=0)
+            if top < len(whole) / 2 and set(whole[top]).intersection(signs) == {sign}:
+                return sign
         from clevercsv import Detector
 
         dialect = Detector().detect("\n".join(lines[:30]), delimiters=signs)
