@@ -40,13 +40,13 @@ def predict(
     from auditor.engine.saved_models import load_model
     from auditor.engine.study import revise
     from auditor.engine.study_file import starting_study
-    from auditor.engine.workers import Workers
+    from auditor.engine.workers import open_workers
 
     registry, saved = Registry(), load_model(model)
     choices["settings"] = parse_assignments(assignments or [], registry)
     study = revise(starting_study(data), choices)
     Outputs(predictions=out).check(study, registry)
-    with Workers() as workers, terminal.progress_bar() as progress:
+    with open_workers() as workers, terminal.progress_bar() as progress:
         applied = apply_model(saved, study, registry, workers, progress)
     write_atomically(out, applied.predictions.to_csv(index=False).encode())
     for note in applied.notes:

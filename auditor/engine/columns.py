@@ -61,6 +61,8 @@ def type_column(cells: pd.Series, kind: Kind | None = None, *, identifier: bool 
             values, reading = identify(spellings, notes), ColumnReading(kind="categorical")
         else:
             values, reading = _interpret(spellings, kind, notes)
+        if isinstance(values, pd.Categorical) and getattr(cells.dtype, "ordered", False):
+            values = _in_declared_order(values, cells)
         if kind is None and reading.kind == "categorical":
             findings = _unread_measurements(spellings)
     if isinstance(values, np.ndarray) and (infinite := np.isinf(values)).any():
@@ -104,6 +106,11 @@ def refuse_unsettled_comma(spellings: Spellings, unread: Mask) -> None:
             "codes, tag it categorical. Otherwise name the decimal mark.",
             Option("table.decimal", ("point", "comma")),
         )
+
+
+def _in_declared_order(values: pd.Categorical, cells: pd.Series) -> pd.Categorical:
+    places = pd.Series(cells.cat.codes.to_numpy()).groupby(values, observed=True).min()
+    return values.reorder_categories(places.sort_values().index.tolist())
 
 
 def _zero_or_one(numbers: Floats) -> bool:
@@ -160,6 +167,8 @@ def _numbers(
     # A handful of values, such as "10 mg" and "20 mg", serve as well as levels.
     measured = kind == "numeric" or (~np.isnan(quantities.numbers)).sum() > _MOST_CODES
     unit = quantities.shared_unit() if measured else None
+    if kind is None and unit and unit[0].isalnum() and quantities.has_two_sizes(unit):
+        unit = None
     reading = ColumnReading(
         kind="numeric",
         unit=unit,

@@ -54,7 +54,8 @@ def read_dates(
             if not (first > 12).any() and not (second > 12).any():
                 raise InputError(
                     f'Column "{spellings.name}" has dates such as {spellings.locate(in_figures)}, '
-                    "where either the day or the month may come first.",
+                    "where either the day or the month may come first. Leave it out, convert it if "
+                    "it is of a data frame, or name the order.",
                     _ORDER,
                 )
             month_first = (second > 12).any() and not (first[~dotted] > 12).any()
@@ -111,7 +112,8 @@ def _last_year(spellings: Spellings, short: Mask, years: Ints) -> int:
     if widest < max(8, 1.5 * second) or latest > _this_year() + 1:
         raise InputError(
             f'Column "{spellings.name}" has dates such as {spellings.locate(short)}, whose century '
-            "is not clear. Name the latest year that two digits can stand for.",
+            "is not clear. Tag it categorical if it holds no dates, or name the latest year that "
+            "two digits can stand for.",
             Option("table.last_year"),
         )
     return 5 * round((latest + widest / 2) / 5)

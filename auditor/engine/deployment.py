@@ -19,7 +19,6 @@ from auditor.api import (
     inert,
 )
 from auditor.engine import loading
-from auditor.engine.columns import type_column
 from auditor.engine.context import JobContext
 from auditor.engine.jobs import Job
 from auditor.engine.predictions_file import output_columns
@@ -153,8 +152,7 @@ class _Apply(Job):
         for name, column in columns.items():
             cells = table.cells.get(name, pd.Series(np.nan, table.cells.index, name=name))
             if not self.model.card.knows_readings:
-                reading = type_column(cells, column.kind).reading
-                column = SavedColumn(**dict(reading), levels=column.levels)
+                column = column.completed_from(cells)
             values, found = column.read(cells)
             if pool and isinstance(values, pd.Categorical) and OTHER_LEVELS in column.levels:
                 values = values.set_categories(list(column.levels))

@@ -55,19 +55,17 @@ def _method_to_save(study: Study, outline: Outline, registry: Registry) -> type[
     chosen = [id for id in plan.choose_methods(study, outline, registry) if id in able]
     baselines = {id: method for method in able.values() for id in method.brings}
     # With confounders, the user counts on a model that controls for them.
-    unasked = [id for id in chosen if outline.confounders and id in baselines]
-    unasked = [id for id in unasked if id not in study.methods]
+    unasked = set(baselines) - set(study.methods) if outline.confounders else set()
     if wanted := [id for id in chosen if id not in unasked]:
         return able[wanted[0]]
-    if unasked:
-        controlled = baselines[unasked[0]]
-        why = controlled.needs.unmet(outline) or "It is not among this study's methods."
-        raise InputError(
-            f'No model that controls for the confounders can be saved, as "{controlled.id}" does '
-            f'not run. {why} To save a model that ignores them, choose the method "{unasked[0]}" '
-            f"(--method {unasked[0]})."
-        )
     usable = [id for id, method in able.items() if not method.needs.unmet(outline)]
+    if usable and unasked.issuperset(usable):
+        plain, controlled = usable[0], baselines[usable[0]]
+        raise InputError(
+            f'No model that controls for the confounders can be saved: "{controlled.id}" cannot '
+            f"run on this study. {controlled.needs.unmet(outline)} To save a model that ignores "
+            f'them, choose the method "{plain}" (--method {plain}).'
+        )
     raise InputError(f"None of this study's methods can be saved. Choose {format_names(usable)}.")
 
 
@@ -84,14 +82,21 @@ class _FinalFit(StoredJob):
         train, withheld = disclosure.rows_for_saving(data)
         method = context.create(Method, self.method)
         state, preparation = method.fit(train, context).state(), self.table.preparation
+        pooled = disclosure.with_pooled_ends(train)
+        if disclosure.keeps_an_extreme(state, train):
+            state = method.fit(pooled, context).state()
+            withheld.append(
+                "The method keeps the extremes of its inputs, so the saved model learned from rows "
+                "in which the most extreme subjects have their mean value."
+            )
         card = ModelCard(
             method=method.id,
             method_version=method.version,
             task=train.task,
             classes=train.classes,
             subject=train.roles.subject,
-            covariates=self._columns(train.x, data.x),
-            confounders=self._columns(train.z, data.z),
+            covariates=self._columns(pooled.x, data.x),
+            confounders=self._columns(pooled.z, data.z),
             takes_images=self.study.data.has_images,
             settings=self._loader_settings(train, context.registry),
             table_settings=self.table.settings,

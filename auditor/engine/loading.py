@@ -118,10 +118,8 @@ def _join(paths: tuple[Path, ...], tables: list[Table]) -> Table:
         dropped.update(table.dropped)
     files = tuple(file for table in tables for file in table.files)
     cells = pd.concat(frames)[[*columns, file_column]]
-    for frame in frames:
-        # What one file declares to be a category is one, though pandas forgets it on joining.
-        for column in frame.select_dtypes("category"):
-            cells[column] = as_text(cells[column]).dictionary_encode().to_pandas().array
+    for column in {name for frame in frames for name in frame.select_dtypes("category")}:
+        cells[column] = _joined_category(cells[column], frames)
     notations = {
         column: _shared_notation([t.notations[column] for t in tables if column in t.notations])
         for column in columns
@@ -136,6 +134,16 @@ def _join(paths: tuple[Path, ...], tables: list[Table]) -> Table:
         notations=notations,
         settings=tables[0].settings,
     )
+
+
+def _joined_category(cells: pd.Series, frames: list[pd.DataFrame]) -> pd.Categorical:
+    """What one file declares to be a category is one, though pandas forgets that on joining."""
+    kinds = [frame.dtypes.get(cells.name) for frame in frames]
+    declared = [kind for kind in kinds if isinstance(kind, pd.CategoricalDtype)]
+    texts = as_text(cells).to_pandas()
+    levels = [as_text(pd.Series(kind.categories)).to_pandas() for kind in declared]
+    in_order = pd.concat([*levels, texts]).dropna().unique()
+    return pd.Categorical(texts, in_order, ordered=all(kind.ordered for kind in declared))
 
 
 def renamed(table: Table, names: dict[str, str]) -> Table:

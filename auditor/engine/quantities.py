@@ -79,6 +79,15 @@ class Quantities:
             return None
         return next(iter(units))
 
+    def has_two_sizes(self, unit: str) -> bool:
+        """Whether numbers with this unit are unlike the bare ones, as "6 months" is among years."""
+        sizes, exact = np.abs(self.numbers), ~self.bounded
+        groups = [sizes[which & exact] for which in (self.bare, self.units == unit)]
+        if len(groups[0]) <= 2 or not len(groups[1]):
+            return False
+        low, high = np.quantile(groups[0], [0.05, 0.95])
+        return not low <= np.median(groups[1]) <= high
+
     def bare_to_percent(self) -> Literal[1, 100] | None:
         """Whether the bare numbers beside 55% are written as 55 or as 0.55."""
         sizes = np.abs(self.numbers)

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Floats, InputError, Mask, Notation
-from auditor.engine.columns import plain_numbers, refuse_unsettled_comma
+from auditor.engine.columns import plain_numbers, refuse_unsettled_comma, type_column
 from auditor.engine.dates import DATE, MONTH, as_iso, days_since_1970, read_dates
 from auditor.engine.levels import as_categorical, is_genotype, match_levels
 from auditor.engine.quantities import Quantities
 from auditor.engine.reading import OTHER_LEVELS, ColumnReading, DateReading
-from auditor.engine.spellings import NUMBER, Spellings, notation_of
+from auditor.engine.spellings import NUMBER, Spellings, notation_of, with_notations
 
 Marks = dict[str, Mask]
 """The rows that are unlike the training rows, by reason. The column's name ends the reason."""
@@ -45,6 +45,17 @@ class SavedColumn(ColumnReading):
             limits=_limits(known) if reading.kind == "numeric" and len(known) else None,
             has_blanks=has_blanks,
         )
+
+    def completed_from(self, cells: pd.Series) -> Self:
+        """For a model of format 1, with the rest of the reading taken from the new cells.
+
+        Its training rows had two-digit years of 1940 to 2039, and no share was made a per cent.
+        """
+        given = notation_of(cells)
+        notation = given.model_copy(update={"last_year": given.last_year or 2039})
+        cells = with_notations(cells.to_frame(), {str(cells.name): notation})[cells.name]
+        reading = type_column(cells, self.kind).reading
+        return type(self)(**dict(reading) | {"bare_to_percent": 1}, levels=self.levels)
 
     @property
     def has_numbers(self) -> bool:

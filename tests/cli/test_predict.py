@@ -1,3 +1,4 @@
+import contextlib
 from pathlib import Path
 
 import nibabel
@@ -8,6 +9,12 @@ import pytest
 from sample_tables import clinic
 
 SAVE = ("--check", "performance", "--predictions", "audit.csv", "--save-model", "m.safetensors")
+
+
+@pytest.fixture(autouse=True)
+def warm_workers(monkeypatch, workers):
+    warm = contextlib.nullcontext(workers)
+    monkeypatch.setattr("auditor.engine.workers.open_workers", lambda: warm)
 
 
 def test_a_saved_refit_repeats_the_held_out_predictions(auditor):
@@ -53,6 +60,45 @@ def test_new_scans_are_put_on_the_training_grid(auditor):
     )
     assert auditor("predict", "m.safetensors", "t.csv", "--images", "new", "--out", "p.csv")[0] == 0
     assert pd.read_csv("p.csv").prediction.to_numpy() == pytest.approx(level, abs=0.05)
+
+
+def write_scans(folder, levels):
+    """Each scan's first half is at its level, and its second half is a decoy."""
+    Path(folder).mkdir()
+    for number, level in enumerate(levels):
+        scan = np.full((4, 4, 4), number % 3, np.float32)
+        scan[:2] = level
+        nibabel.save(nibabel.Nifti1Image(scan, np.eye(4)), f"{folder}/sub-{number}.nii")
+    return pd.DataFrame({"id": [f"sub-{n}" for n in range(len(levels))], "y": levels})
+
+
+def test_the_training_mask_is_used_whatever_lies_beside_the_new_table(auditor):
+    def predicted():
+        arguments = ("m.safetensors", "t.csv", "--images", "scans", "--subject", "id")
+        assert auditor("predict", *arguments, "--out", "p.csv")[0] == 0
+        return pd.read_csv("p.csv")
+
+    table = write_scans("scans", np.arange(40) % 5 + 0.5)
+    table.to_csv("t.csv", index=False)
+    mask = np.zeros((4, 4, 4), np.uint8)
+    mask[:2] = 1
+    nibabel.save(nibabel.Nifti1Image(mask, np.eye(4)), "mask.nii.gz")
+    roles = "--target y --subject id --images scans --set nifti.mask=mask.nii.gz --check data"
+    assert auditor("run", "t.csv", *roles.split(), "--save-model", "m.safetensors")[0] == 0
+    nibabel.save(nibabel.Nifti1Image(1 - mask, np.eye(4)), "mask.nii.gz")
+    assert predicted().prediction.to_numpy() == pytest.approx(table.y, abs=0.05)
+    assert predicted().id.tolist() == table.id.tolist()
+
+
+def test_an_uncontrolled_model_is_saved_only_by_name(auditor):
+    write_scans("scans", np.arange(45) % 3).assign(age=np.arange(45) // 5).to_csv("t.csv")
+    run = "run t.csv --target y --subject id --images scans --confounder age --check data"
+    arguments = (*run.split(), "--save-model", "m.safetensors")
+    status, _, errors = auditor(*arguments)
+    assert status == 2 and "--method uncontrolled" in " ".join(errors.split())
+    assert not Path("m.safetensors").exists()
+    status, output, _ = auditor(*arguments, "--method", "uncontrolled")
+    assert status == 0 and 'does not control for "age"' in " ".join(output.split())
 
 
 def test_a_method_that_cannot_be_saved_and_a_file_that_is_no_model(auditor):

@@ -37,6 +37,16 @@ def test_a_model(registry, workers):
     pd.testing.assert_frame_equal(applied.predictions, saved, check_dtype=False, atol=1e-5)
 
 
+def test_a_model_reads_one_row_as_it_reads_them_all(registry, workers, tmp_path):
+    header, _, second, *_ = (FIRST / "clinic.csv").read_text(encoding="utf-8").splitlines()
+    (tmp_path / "one.csv").write_text(f"{header}\n{second}\n", encoding="utf-8")
+    model, study = load_model(FIRST / "model.safetensors"), starting_study([tmp_path / "one.csv"])
+    applied = apply_model(model, study, registry, workers)
+    saved = pd.read_csv(FIRST / "predictions.csv")
+    assert applied.predictions.prediction[0] == pytest.approx(saved.prediction[1], abs=1e-5)
+    assert any("format 1" in note for note in applied.notes)
+
+
 def test_later_formats_are_refused_by_name(tmp_path):
     (tmp_path / "r.json").write_text('{"format": 3}')
     safetensors.numpy.save_file(

@@ -175,9 +175,17 @@ def test_a_letter_after_some_numbers_is_no_unit():
         column([*AGES, "5k"])
 
 
+def test_a_unit_on_numbers_of_another_size_is_not_dropped():
+    assert column([*AGES, "61 years"]).values.tolist()[-1] == 61
+    with pytest.raises(InputError, match="6 months"):
+        column([*AGES, "6 months"])
+    assert column([*AGES, *(f"1{age} lb" for age in AGES)]).findings
+
+
 def test_a_file_s_own_signs_beside_a_unit(read, typed):
-    rows = "".join(f"{n},5 mg/L;({n}.000,25 €)\n" for n in range(1, 20))
-    assert typed(read(f"crp;debt\n{rows}").cells).iloc[1].tolist() == [2.5, -2000.25]
+    rows = "".join(f"{n},5 mg/L\t({n}.000,25 €)\n" for n in range(1, 20))
+    cells = read(f"crp\tdebt\n{rows}", delimiter="tab").cells
+    assert typed(cells).iloc[1].tolist() == [2.5, -2000.25]
 
 
 @pytest.mark.parametrize(
@@ -190,7 +198,7 @@ def test_measurements_that_stay_categories_are_a_finding(forms):
     assert not column(cells, "categorical").findings
 
 
-@pytest.mark.parametrize("form", ["V{}", "0{}", "ward {}", "{}-45-6789", "0{}.9"])
+@pytest.mark.parametrize("form", ["V{}", "0{}", "ward {}", "1{}-45-6789", "0{}.9"])
 def test_codes_are_no_finding(form):
     codes = column([form.format(age) for age in AGES] * 3)
     assert codes.kind == "categorical" and not codes.findings
@@ -205,6 +213,13 @@ def test_padded_decimals_are_codes_unless_they_are_readings():
 def test_a_declared_category_stays_one_unless_tagged():
     assert levels(pd.Categorical([3, None, 1]), None) == ["1", "3"]
     np.testing.assert_array_equal(column(pd.Categorical([3, None]), "numeric").values, [3, NAN])
+
+
+def test_only_an_ordered_category_keeps_its_declared_order():
+    declared = ["survived", "unused", "died"]
+    cells = pd.Categorical(["died", "survived"], declared)
+    assert levels(cells) == ["died", "survived"]
+    assert levels(cells.as_ordered()) == ["survived", "died"]
 
 
 def test_per_cents_and_shares_are_put_on_one_scale():
@@ -277,10 +292,11 @@ def test_one_column_under_two_spellings_of_its_name(tmp_path, load):
 
 
 def test_a_declared_category_outlasts_missing_codes_and_joining(tmp_path, load, typed):
-    for name, wards in (("a", ["1", "-9"]), ("b", ["2", "3"])):
-        pd.DataFrame({"ward": pd.Categorical(wards)}).to_parquet(tmp_path / f"{name}.parquet")
+    for name, wards in (("a", ["3", "-9", "1"]), ("b", ["1", "2"])):
+        ward = pd.Categorical(wards, wards, ordered=True)
+        pd.DataFrame({"ward": ward}).to_parquet(tmp_path / f"{name}.parquet")
     table = load(tmp_path / "a.parquet", tmp_path / "b.parquet", missing=-9)
-    assert list(typed(table.cells)["ward"].cat.categories) == ["1", "2", "3"]
+    assert list(typed(table.cells)["ward"].cat.categories) == ["3", "1", "2"]
 
 
 def test_a_frame_s_named_index_takes_a_role_but_is_no_input():

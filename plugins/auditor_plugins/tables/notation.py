@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -219,11 +220,9 @@ def _blank(column: pa.ChunkedArray, value: str) -> pa.ChunkedArray:
     """-999 also stands for -999.0."""
     if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
         return column
-    if pa.types.is_dictionary(column.type):
-        return _blank(column.cast(column.type.value_type), value).dictionary_encode()
     text = pc.replace_substring_regex(column.cast(pa.string()), r"^(-?\d+)\.0+$", r"\1")
     marked = pc.is_in(text, pa.array([value, value.removesuffix(".0")]))
-    return pc.if_else(marked, None, column)
+    return column.take(pc.if_else(marked, None, pa.array(np.arange(len(column)))))
 
 
 def _na_is_missing(columns: Columns) -> list[str]:
