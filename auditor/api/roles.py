@@ -65,6 +65,9 @@ class Roles(Record):
             name, _, kind = each.rpartition("=")
             if not name or kind not in kinds:
                 raise ValueError(f'"{each}" is not NAME=KIND, with a kind of {", ".join(kinds)}')
+        names = [each.rpartition("=")[0] for each in set(given)]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f'"{twice[0]}" is given two scales. Give one')
         return given
 
     def scale_of(self, name: str) -> OutputKind | None:
