@@ -114,7 +114,7 @@ class Exporting:
 
     def _fingerprints(self, result: Result) -> Fingerprints:
         """Of the audit's files as they now are."""
-        matching = result.audit and result.audit.matching
+        matching = result.audit.matching if result.audit else None
         return fingerprints(result.study, self._session.registry, matching) if result.study else {}
 
     def _destination(self, title: str, suffix: str, mark: str) -> Path | None:

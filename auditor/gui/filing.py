@@ -170,6 +170,8 @@ class Filing:
         session.notice(file_fingerprints(document.study, document.registry))
         paths = changed(document.previewed, document.fingerprints)
         tables = [path for path in paths if path in document.study.data.files]
+        if tables and session.reading_was_cancelled:
+            session.read_again()
         if tables and session.is_reading:
             raise InputError(
                 f"The study was not saved, as {has_changed(tables)}. Check the roles once the "

@@ -41,6 +41,8 @@ class Session(QObject):
     """A note has changed. It comes with every keystroke, so no page is redrawn for it."""
     files_changed = Signal(str)
     """What to tell the user about files that changed on disk, or nothing once that is past."""
+    columns_added = Signal(str)
+    """A further sentence, once such a file has been read."""
 
     def __init__(self, registry: Registry, workers: Workers, parent: QObject | None = None) -> None:
         super().__init__(parent)
@@ -68,6 +70,10 @@ class Session(QObject):
     @property
     def is_reading(self) -> bool:
         return self._is_under_way(self._read)
+
+    @property
+    def reading_was_cancelled(self) -> bool:
+        return self._read is not None and not self._read.wanted
 
     @property
     def is_auditing(self) -> bool:
@@ -233,16 +239,16 @@ class Session(QObject):
 
         def done(summary: Preview) -> None:
             self._record(read)
-            news = self._news
-            if added := self.document.show_columns(summary, read):
-                news += f" New, and ignored until you give a role: {format_names(added)}."
+            added = self.document.show_columns(summary, read)
             self.readings += 1
             if self._run_once_read:
                 self.run()
             else:
                 self.changed.emit()
             if added:
-                self._tell(news)
+                self.columns_added.emit(
+                    f"New columns are ignored until you tag them: {format_names(added)}."
+                )
 
         def failed(message: str) -> None:
             self._record(read)
@@ -255,7 +261,8 @@ class Session(QObject):
 
     def _start_audit(self) -> None:
         document, study, stages = self.document, self.study, set[str]()
-        seen, matching = dict(document.fingerprints), document.preview and document.preview.matching
+        seen = dict(document.fingerprints)
+        matching = document.preview.matching if document.preview else None
         before: Fingerprints = {}
         after: Fingerprints = {}
         document.problems.clear()

@@ -79,6 +79,7 @@ class Workbench(QObject):
         session.changed.connect(self._refresh)
         session.attention.connect(window.go)
         session.files_changed.connect(lambda news: window.banner.say(news, "warning"))
+        session.columns_added.connect(window.banner.add)
         yield
         if earlier:
             earlier.session.document.registry = session.registry

@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import os
 import time
@@ -18,6 +19,7 @@ from PySide6.QtWidgets import (
 )
 
 from auditor.api import Check
+from auditor.engine.registry import Registry
 from auditor.engine.workers import Workers
 from auditor.gui.slices import Slices
 from auditor.gui.window import Window
@@ -182,6 +184,25 @@ def make_user(qtbot, tmp_path, monkeypatch):
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     gc.collect(1)
     gc.enable()
+
+
+@pytest.fixture(scope="session")
+def install_plugins(tmp_path_factory):
+    @contextlib.contextmanager
+    def install(name, source, other_entry_point=""):
+        """A registry and workers that know the plugins in `source`."""
+        folder = tmp_path_factory.mktemp("plugins")
+        (folder / f"{name}_plugins.py").write_text(source)
+        info = folder / f"{name}-1.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+        entries = f"[auditor]\n{name} = {name}_plugins\n{other_entry_point}\n"
+        (info / "entry_points.txt").write_text(entries)
+        with pytest.MonkeyPatch.context() as patch, Workers(1) as workers:
+            patch.syspath_prepend(folder)
+            yield Registry(), workers
+
+    return install
 
 
 @pytest.fixture

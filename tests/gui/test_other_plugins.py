@@ -8,9 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
 from auditor.api import Roles
-from auditor.engine.registry import Registry
 from auditor.engine.study_file import load_study
-from auditor.engine.workers import Workers
 
 PLUGINS = """
 import os, time
@@ -53,16 +51,9 @@ def auditor_checks():
 
 
 @pytest.fixture(scope="module")
-def odd(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("plugins")
-    (folder / "window_test_plugins.py").write_text(PLUGINS)
-    info = folder / "odd-1.dist-info"
-    info.mkdir()
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: odd\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[auditor]\nodd = window_test_plugins\nlost = no_such\n")
-    with pytest.MonkeyPatch.context() as patch, Workers(1) as workers:
-        patch.syspath_prepend(folder)
-        yield Registry(), workers
+def odd(install_plugins):
+    with install_plugins("odd", PLUGINS, "lost = no_such") as engine:
+        yield engine
 
 
 @pytest.fixture

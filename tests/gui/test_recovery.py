@@ -1,5 +1,6 @@
 """Nothing is lost to a crash, a moved file or a change of plugins."""
 
+import os
 import stat
 import subprocess
 import sys
@@ -18,7 +19,8 @@ def test_unsaved_tags_come_back_after_a_crash(make_user, registry, workers, tabl
     first.session.tag(Roles(target="y"))
     first.wait()
     draft = first.bench.drafts.path
-    assert stat.S_IMODE(draft.stat().st_mode) == 0o600
+    if os.name == "posix":
+        assert stat.S_IMODE(draft.stat().st_mode) == 0o600
     # A draft without its lock is what a crash leaves. The first window's own is still locked.
     left = draft.with_name("z.json")
     left.write_text(draft.read_text().replace('"y"', '"code"'))

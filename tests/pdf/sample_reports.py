@@ -57,6 +57,8 @@ def report(*sections, **changes):
         "seed": 4711,
         "device": "abacus",
         "versions": {"numpy": "9.8.7"},
+        "builds": {"confound-auditor": "b0a710ad"},
+        "worker_versions": {"numpy": "6.5.4"},
     }
     return Report(provenance=Provenance(**provenance | changes), sections=sections)
 

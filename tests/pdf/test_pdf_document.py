@@ -214,6 +214,8 @@ def test_shows_all_of_the_provenance(mixed):
         "seed": "Seed 4711",
         "device": "Device abacus",
         "versions": "numpy 9.8.7",
+        "builds": "Build confound-auditor b0a710ad",
+        "worker_versions": "On the cluster numpy 6.5.4",
         "statements": "It votes.",
         "supplied": "whether your model was trained",
         "in_memory": "cannot be run again from this file. It used a data frame",

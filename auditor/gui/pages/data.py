@@ -6,11 +6,12 @@ from PySide6.QtWidgets import QComboBox, QWidget
 
 from auditor.api import Loader, format_count
 from auditor.gui.pages.cohort import CohortCard
-from auditor.gui.pages.import_preview import ImportPreview
+from auditor.gui.pages.import_preview import ImportPreview, unusable
 from auditor.gui.session import Session
 from auditor.gui.state.choices import loaders_for, table_suffixes
 from auditor.gui.state.fields import form_fields
 from auditor.gui.state.locations import lost_paths
+from auditor.gui.state.wording import in_window_terms
 from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.file_list import FileList
 from auditor.gui.widgets.layout import card, column, page, panel, row, scrolling
@@ -61,9 +62,7 @@ class DataPage(QWidget):
     def _refresh(self) -> None:
         session, source = self._session, self._session.study.data
         problem, preview = session.document.problems.get("data"), session.document.preview
-        lost = problem and lost_paths(session.study)
-        self.banner.say(problem, action=("Locate it…", self._locate) if lost else None)
-        self.question.ask(session.document.option("data"), can_run=False)
+        self._warn()
         # Someone with a cohort has come here for its scans.
         ahead = self.cohort if source.has_images or session.document.cohort else self.preview
         if self._cards.indexOf(ahead) != 1:
@@ -87,6 +86,17 @@ class DataPage(QWidget):
                 self._options.insertWidget(1, self._forms[loader])
         for loader, form in self._forms.items():
             form.setVisible(loader in loaders)
+
+    def _warn(self) -> None:
+        session, document = self._session, self._session.document
+        problem, option = document.problems.get("data"), document.option("data")
+        columns = [] if problem or session.is_reading else unusable(document.preview)
+        if columns and (option := columns[0].option):
+            self.banner.say(in_window_terms(columns[0].problem or ""), "warning")
+        else:
+            lost = problem and lost_paths(session.study)
+            self.banner.say(problem, action=("Locate it…", self._locate) if lost else None)
+        self.question.ask(option, can_run=False)
 
     def _typed_encoding(self) -> None:
         name = self.encoding.currentText().strip()

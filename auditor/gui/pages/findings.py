@@ -177,7 +177,7 @@ def _by_outcome(
     draw: Callable[[Topic], QWidget],
     overview: bool,
 ) -> Iterator[QWidget]:
-    """A fold for each outcome. The first is open, whatever its outcome."""
+    """A fold for each outcome. The first is open, whatever its outcome, as is any with a note."""
     for outcome, group in groupby(found, key=lambda topic: topic.outcome):
         own = list(group)
         size = len(own) if overview else sum(len(topic.findings) for topic in own)
@@ -186,7 +186,8 @@ def _by_outcome(
             f"{OUTCOME_LABELS[outcome]} ({size:,})", cards, _MEANINGS[outcome] * overview
         )
         yield folded
-        if outcome in unfolded or outcome == found[0].outcome:
+        noted = any(finding.note for topic in own for finding in topic.findings)
+        if noted or outcome in unfolded or outcome == found[0].outcome:
             folded.toggle()
 
 

@@ -17,9 +17,15 @@ _MOST_NOTES = 200
 _MOST_FITTED, _WIDEST = 60, 220
 
 
+def unusable(preview: Preview | None) -> list[ColumnSummary]:
+    """The columns with a problem. Those that one choice would mend come first."""
+    columns = [column for column in preview.columns if column.problem] if preview else []
+    return sorted(columns, key=lambda column: column.option is None)
+
+
 def assumptions(preview: Preview) -> list[str]:
     """Columns that cannot be used come first, then the loader's notes, then each column's."""
-    notes = [f"⚠ {column.problem}" for column in preview.columns if column.problem]
+    notes = [f"⚠ {column.problem}" for column in unusable(preview)]
     notes += preview.notes
     if preview.file_column:
         notes.append(f'The added column "{preview.file_column}" names each row\'s file.')

@@ -12,7 +12,7 @@ from auditor.api import Task, format_count
 from auditor.gui.lookahead import Lookahead
 from auditor.gui.pages.causal_diagram import CausalDiagram
 from auditor.gui.pages.first_look import FirstLook
-from auditor.gui.pages.import_preview import assumptions
+from auditor.gui.pages.import_preview import assumptions, unusable
 from auditor.gui.pages.role_model import MOST_HISTOGRAMS, PART_COLOURS
 from auditor.gui.pages.role_table import KEYS, RoleTable
 from auditor.gui.pages.suggestions import Suggestions
@@ -38,8 +38,8 @@ class RolesPage(QWidget):
         super().__init__()
         self._session, self._lookahead = session, lookahead
         self._document = session.document
-        self.question = QuestionForm(session)
-        self.banner, self.assumed = Banner(self.question), Banner()
+        self.question, self.reading = QuestionForm(session), QuestionForm(session)
+        self.banner, self.assumed = Banner(self.question), Banner(self.reading)
         self.table = RoleTable(session, show_column)
         self.suggestions = Suggestions(session)
         self.faults = FirstLook(session, lookahead, show_column)
@@ -132,9 +132,13 @@ class RolesPage(QWidget):
         notes = assumptions(tagging.preview) if tagging else []
         if "data" in document.problems:
             self.assumed.say(document.problems["data"], action=options)
+            option = document.option("data")
         else:
             more = f" (and {format_count(len(notes) - 1, 'more note')})" * (len(notes) > 1)
             self.assumed.say(in_window_terms(notes[0]) + more if notes else None, "note", options)
+            option = next((column.option for column in unusable(document.preview)), None)
+        asked = session.is_reading or option == document.option("roles")
+        self.reading.ask(None if asked else option, can_run=False)
 
     def _show_target(self, tagging: Tagging | None) -> None:
         roles, target = self._session.study.roles, tagging and tagging.column("target")

@@ -239,6 +239,10 @@ class Tagging:
         if any(members[part] != self.members[part] for part in ("prediction", "target")):
             update["predictions"] = self._models(members)
             update["scale"] = self._scales(update["predictions"])
+        # `classes` may also order the bands of a prediction, such as Low, Medium and High.
+        for name in (self.members["prediction"] - members["prediction"]) & set(self.columns):
+            if old.classes and set(old.classes) == set(self.columns[name].levels):
+                update["classes"] = ()
         update["orthogonalise"] = tuple(n for n in old.orthogonalise if n in members["confounder"])
         update |= {tier: tuple(n for n in getattr(old, tier) if n in covariates) for tier in TIERS}
 

@@ -6,6 +6,8 @@ _TAGS = "subject|ignore|target|environment|positive|holdout|covariate|confounder
 _PLACES = {
     "--method": "under Methods and checks",
     "--trained-on": "under Methods and checks",
+    "--scale": "under Methods and checks",
+    "--classes": "under Methods and checks",
     "--prediction": "tag it as Prediction",
     "--image-column": "under Data",
     "--bin": "under Environment",
@@ -20,6 +22,10 @@ _WORDS = {
     "--encoding": "the encoding",
     "--device": "the device",
     "--bin": "the bins",
+    "--task": "the task",
+    "--positive": "the choice of positive levels",
+    "--scale": "the scale",
+    "--classes": "the order of classes",
 }
 # Text in double quotes is the user's own, and is matched first only so that it is passed over.
 _OPTION = re.compile(

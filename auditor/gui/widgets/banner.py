@@ -46,6 +46,13 @@ class Banner(QFrame):
             self.style().polish(self)
         self.setVisible(bool(text))
 
+    def add(self, sentence: str) -> None:
+        """Go on from the message on show, or else start a warning."""
+        if self.isHidden():
+            self.say(sentence, "warning")
+        else:
+            self.message.setText(f"{self.message.text()} {sentence}")
+
     def _act(self, at: int) -> None:
         if action := self._actions[at]:
             action[1]()
