@@ -52,12 +52,14 @@ class ClassOrder:
 
         `outputs` is (rows, outputs), and each column rises with its class.
         """
-        if codes := self.named(names):
+        counted = all(name in (str(at), f"{at}.0", str(bool(at))) for at, name in enumerate(names))
+        # With no level 0 in these rows, classes 0, 1 and 2 may be codes for the levels 1, 2 and 3.
+        if (codes := self.named(names)) and not (counted and codes[0] is None):
             return codes
         width = outputs.shape[1]
         if self.stated:
             return self._as_stated(model, width)
-        if any(name not in (str(at), f"{at}.0", str(bool(at))) for at, name in enumerate(names)):
+        if not counted:
             raise InputError(
                 f'The model "{model}" has the classes {format_names(names)}, and the target has '
                 f"{format_names(self.levels)}. Which level is each of the model's, in turn?",

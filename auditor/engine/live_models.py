@@ -19,9 +19,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from auditor.api import Dataset, InputError, ModelInputs, Table, format_names
-from auditor.api.input_matching import InputMatcher
-from auditor.api.model_inputs import ModelOutput
+from auditor.api import (
+    Dataset,
+    InputError,
+    InputMatcher,
+    ModelInputs,
+    ModelOutput,
+    Table,
+    format_names,
+)
 from auditor.engine.binding import bind
 from auditor.engine.context import JobContext
 from auditor.engine.registry import configure

@@ -5,7 +5,7 @@ is imported late, since the main process seldom needs it.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ class Gain:
     unit: Ints
     rivals: float = 1
     """How many readings it was the best of."""
+    smallest: float = _SMALLEST_GAIN
 
     @property
     def value(self) -> float:
@@ -40,10 +41,10 @@ class Gain:
         # The shares are not centred, as in a sign test, so a few rows can never make a gain clear.
         error = standard_error(self.shares, self.unit)
         least = stats.t.isf(_ALPHA / self.rivals, max(1, count_distinct(self.unit) - 1)) * error
-        return bool(self.value > _SMALLEST_GAIN and self.value > least)
+        return bool(self.value > self.smallest and self.value > least)
 
     def negated(self) -> "Gain":
-        return Gain(-self.shares, self.unit, self.rivals)
+        return replace(self, shares=-self.shares)
 
 
 def best_order(outputs: Floats, truth: Ints) -> Ints:

@@ -1,5 +1,7 @@
 """Reads the cells of a column of predictions, or of one column for each class."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -8,16 +10,17 @@ from auditor.api import (
     Finding,
     Floats,
     InputError,
+    ModelOutput,
     Option,
     format_count,
     format_names,
     missing_codes,
 )
-from auditor.api.model_inputs import ModelOutput
 from auditor.engine.columns import type_column
 from auditor.engine.levels import find_level
 from auditor.engine.role_rules import prediction_columns
-from auditor.engine.supplied import OutputReader, sum_of_shares
+from auditor.engine.spellings import NUMBER, Spellings
+from auditor.engine.supplied import OutputReader
 
 _MOST_BANDS = 10
 
@@ -34,6 +37,11 @@ class PredictionCells:
         columns = prediction_columns(name, list(self._cells.columns))
         if columns != [name]:
             return self._by_class(columns)
+        if order is None and self._holds_words(self._cells[name]):
+            raise InputError(
+                f'"{name}" should hold numbers, as the target does, and it holds text. Choose '
+                "another column."
+            )
         if order is None:
             return ModelOutput(self._numbers(name, self._cells[name]))
         # One number is about the positive class.
@@ -61,7 +69,7 @@ class PredictionCells:
         # Another column is a class that no row has if it completes the sum, and "risk_max" is not.
         table = np.column_stack([numbers[column] for column in own])
         whole = np.column_stack(list(numbers.values()))
-        if not absent and sum_of_shares(whole):
+        if not absent and _gap_to_whole(whole) < min(_gap_to_whole(table), 0.01):
             own, table = list(numbers), whole
         percent = any(read[column][1] for column in own)
         names = tuple(suffixes[column] for column in own)
@@ -78,6 +86,8 @@ class PredictionCells:
         if classes or data.task != "binary" or not 1 < len(words) <= _MOST_BANDS:
             return ModelOutput(column.values.to_numpy(), scale="class")
         bands = [band for each in data.roles.classes if (band := find_level(words, each))]
+        if not bands and getattr(self._cells[name].dtype, "ordered", False):
+            bands = words
         if sorted(bands) != sorted(words):
             raise InputError(
                 f'"{name}" should hold numbers or the target\'s levels '
@@ -102,15 +112,26 @@ class PredictionCells:
         text = cells.astype("string").str.strip()
         marked = text.str.endswith("%").to_numpy(dtype=bool, na_value=False)
         bare = text.str.removesuffix("%").str.strip() if marked.any() else cells
-        if type_column(bare).kind == "categorical":
-            spellings = bare.dropna().drop_duplicates().astype(str)
-            if not pd.to_numeric(spellings, errors="coerce").notna().mean() > 0.5:
-                return None, False
+        if self._holds_words(bare):
+            return None, False
         numbers = self._numbers(name, bare)
         # "0.55" beside "55%" is the same risk.
         if marked.any() and not (numbers[~marked] > 1).any():
             numbers = np.where(marked, numbers, 100 * numbers)
         return numbers, bool(marked.any())
+
+    def _holds_words(self, cells: pd.Series) -> bool:
+        """Not for a word or two among numbers. "<5" and "5-10" are words if there are few."""
+        if cells.dtype.kind in "fiu":
+            return False
+        spellings, _ = Spellings.of(cells).without_missing()
+        digits, order = spellings.containing(r"\d"), self._reader.order
+        if spellings.rows(digits) < spellings.rows(~digits):
+            return True
+        words = spellings.listed(~spellings.matching(NUMBER))
+        if order is None or len(digits) > max(_MOST_BANDS, len(order.levels) + 1):
+            return False
+        return any(order.code(word) is not None or re.search(r"\d", word) for word in words)
 
     def _numbers(self, name: str, cells: pd.Series) -> Floats:
         """With NaN in place of any code for "no prediction", which is a finding."""
@@ -140,3 +161,9 @@ class PredictionCells:
                 )
             )
         return np.where(coded, np.nan, values)
+
+
+def _gap_to_whole(table: Floats) -> float:
+    """How far rows are, on average, from adding up to 1 or to 100, as a share of that."""
+    totals = pd.Series(table.sum(axis=1))
+    return min(float((totals / whole - 1).abs().mean()) for whole in (1, 100))

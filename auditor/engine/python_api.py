@@ -18,7 +18,7 @@ from auditor.engine.live_models import run_live_models
 from auditor.engine.predictions_file import predictions_frame
 from auditor.engine.registry import Registry
 from auditor.engine.report_file import save_report
-from auditor.engine.study import Study, input_files, revise
+from auditor.engine.study import Study, input_parts, revise
 from auditor.engine.study_file import starting_study
 from auditor.engine.workers import open_workers, usable_cores
 
@@ -39,8 +39,9 @@ class AuditReport(Report):
 
     def save(self, path: PathLike) -> None:
         """The suffix chooses the format: `.pdf`, `.json`, or `.csv` for the measures."""
-        check_writable(Path(path), input_files(self._study))
-        save_report(self, Path(path), Registry(), self._study.settings, self._study)
+        registry = Registry()
+        check_writable(Path(path), input_parts(self._study, registry))
+        save_report(self, Path(path), registry, self._study.settings, self._study)
 
 
 def audit(

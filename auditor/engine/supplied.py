@@ -13,6 +13,7 @@ from auditor.api import (
     FitRequest,
     Floats,
     InputError,
+    ModelOutput,
     Option,
     OutputKind,
     Predictions,
@@ -22,14 +23,13 @@ from auditor.api import (
     format_names,
     format_number,
 )
-from auditor.api.model_inputs import ModelOutput
 from auditor.engine.class_order import ClassOrder, Codes
 from auditor.engine.columns import type_column
 from auditor.engine.output_fit import far_outside, ranks_backwards
 
 _MOST_LABELS = 60
 _FLAGS = {"0": 0, "1": 1, "False": 0, "True": 1}
-_TOPS = {"probability": 1.0, "percent": 100.0}
+_TOPS: dict[OutputKind, float] = {"probability": 1.0, "percent": 100.0}
 
 
 class OutputReader:
@@ -89,13 +89,13 @@ class OutputReader:
             return self._chosen(name, chosen, codes), "label"
         if kind == "score":
             self.notes.append(
-                f'"{name}" was read as a score that rises with the class "{data.classes[1]}". If '
-                "it holds logits or percentages, --scale lets its calibration be checked."
+                f'"{name}" was read as a score that rises with the class '
+                f'"{data.classes[codes[1] or 0]}" (--scale changes this).'
             )
             return table @ np.where(np.equal(np.array(codes), 1), 0.5, -0.5), "score"
-        what = {"logit": "logits", "percent": "percentages"}.get(kind, "probabilities")
-        of = f'the class "{data.classes[1]}"' if data.task == "binary" else "the classes"
-        self.notes.append(f'"{name}" was read as {what} of {of}.')
+        what = {"logit": "logit", "percent": "probability in per cent"}.get(kind, "probability")
+        of = f'the class "{data.classes[codes[1] or 0]}"' if values.ndim == 1 else "each class"
+        self.notes.append(f'"{name}" was read as the {what} of {of}.')
         if None in codes:
             self.notes.append(
                 f'"{name}" also gives probability to a class that no row has. That share was not '
@@ -118,6 +118,9 @@ class OutputReader:
             return None
         typed = type_column(pd.Series(values, name=name), "categorical").values
         names, chosen = list(typed.cat.categories), typed.cat.codes.to_numpy()
+        strange = [each for each in names if self.order.code(each) is None]
+        if numeric and kind is None and any("." in each for each in strange):
+            return None
         if codes := self.order.named(names):
             return self._chosen(name, chosen, codes)
         width = len(data.classes)
@@ -129,7 +132,6 @@ class OutputReader:
             return self._chosen(name, chosen, codes)
         if numeric and kind is None:
             return None
-        strange = [each for each in names if self.order.code(each) is None]
         raise InputError(
             f'"{name}" should hold numbers or the target\'s levels ({format_names(levels)}), and '
             f"it has {format_names(strange, most=3)}. Spell its classes as the target does."
@@ -209,21 +211,12 @@ def _within(values: Floats, top: float) -> bool:
     return not (np.abs(values / top - 0.5) > 0.5 + 1e-6).any()
 
 
-def sum_of_shares(table: Floats) -> OutputKind | None:
-    """What (rows, classes) holds, if each row adds up to a whole."""
+def _kind_of_table(name: str, table: Floats) -> OutputKind:
     # Saved probabilities are often rounded to two decimals.
     slack = 0.01 * table.shape[1]
-    kinds: tuple[OutputKind, ...] = ("probability", "percent")
-    for kind in kinds:
-        gaps = np.abs(table.sum(axis=1) / _TOPS[kind] - 1)
-        if _within(table, _TOPS[kind]) and not (gaps > slack).any():
+    for kind, top in _TOPS.items():
+        if _within(table, top) and not (np.abs(table.sum(axis=1) / top - 1) > slack).any():
             return kind
-    return None
-
-
-def _kind_of_table(name: str, table: Floats) -> OutputKind:
-    if kind := sum_of_shares(table):
-        return kind
     if (table < 0).any():
         return "logit"
     raise InputError(
@@ -239,7 +232,7 @@ def _converted(name: str, values: Floats, kind: OutputKind | None) -> Floats:
 
     if kind == "logit":
         return np.asarray(softmax(values, axis=1) if values.ndim == 2 else expit(values))
-    if kind not in _TOPS:
+    if kind is None or kind not in _TOPS:
         return values
     if not _within(values, _TOPS[kind]):
         raise InputError(

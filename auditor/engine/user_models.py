@@ -16,12 +16,12 @@ from auditor.api import (
     Floats,
     InputError,
     ModelInputs,
+    ModelOutput,
     ModelReader,
     Predictions,
     Table,
     format_names,
 )
-from auditor.api.model_inputs import ModelOutput
 from auditor.engine.columns import type_column
 from auditor.engine.context import JobContext
 from auditor.engine.file_parts import with_parts
@@ -154,12 +154,12 @@ def _check_input_order(
         return  # A model that cannot take its inputs in other places has them in their own.
     fits = [association(output, sample) for output in outputs]
     best = int(np.argmax([fit.sum() for fit in fits]))
-    if Gain(fits[best] - fits[0], sample.unit, len(orders)).is_clear:
+    if Gain(fits[best] - fits[0], sample.unit, len(orders), smallest=0.002).is_clear:
         moved = [columns[at] for at in same[orders[best] != same]]
         raise InputError(
             f'The model "{name}" does not name its inputs, and the table\'s order does not seem to '
-            f"be its own: it fits far better with {format_names(moved)} in other places. List its "
-            "inputs, in its order, with --covariate."
+            f"be its own: it fits clearly better with {format_names(moved)} in other places. "
+            "List its inputs, in its order, with --covariate."
         )
 
 

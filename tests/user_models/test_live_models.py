@@ -1,13 +1,18 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from lightgbm import LGBMClassifier
+from scipy.special import expit
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
+from xgboost import XGBClassifier
 
 import auditor
+from auditor.api import InputError
 from sample_tables import clinic
 
 
@@ -32,3 +37,54 @@ def test_estimators_and_modules_are_run_as_they_are():
     assert module.training
     expected = module.eval()(torch.tensor(frame[["x"]].to_numpy()).float()).detach().numpy()
     assert got["module"] == pytest.approx(expected[:, 0])
+
+
+@pytest.mark.parametrize("types", [None, {"ward": str}])
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_a_pipeline_gets_a_file_as_pandas_gave_it(scored, tmp_path, types, suffix):
+    made = clinic().assign(
+        flag=lambda f: f.x > 0,
+        ward=lambda f: f.kind.map({"p": "01", "q": "02", "r": "10"}),
+        padded=lambda f: np.where(f.x > 1, " high", " low"),
+        region=lambda f: np.where(f.x < -1, "NA", "EU"),
+    )
+    made.to_csv(tmp_path / "t.csv", index=False)
+    frame = pd.read_csv(tmp_path / "t.csv", dtype=types)
+    frame.to_parquet(tmp_path / "t.parquet")
+    x = frame[["flag", "ward", "padded", "region"]]
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+    own = model.fit(x, frame.sick).predict_proba(x)[:, 1]
+    assert scored(tmp_path / f"t{suffix}", model) == pytest.approx(own)
+
+
+def test_a_model_of_an_array_is_not_given_columns_in_the_wrong_order(gathered, scored):
+    frame = clinic().assign(noise=np.arange(300) % 7 / 7)
+    x = frame[["noise", "x"]].to_numpy()
+    model = LogisticRegression().fit(x, frame.sick)
+    with pytest.raises(InputError, match="in other places"):
+        scored(frame[["x", "noise", "sick"]], model)
+    own = pytest.approx(model.predict_proba(x)[:, 1])
+    assert scored(frame, model, covariates=("noise", "x")) == own
+    notes = gathered(frame[["noise", "x", "sick"]], model).notes
+    assert any('in this order: "noise" and "x"' in note for note in notes)
+
+
+def test_a_module_may_return_more_than_its_prediction(scored):
+    class Network(torch.nn.Module):
+        def __init__(self, other):
+            super().__init__()
+            self.other = other
+
+        def forward(self, x):
+            return x.expand(-1, self.other), x.sigmoid()
+
+    frame = clinic()[["x", "sick"]]
+    assert scored(frame, Network(other=8)) == pytest.approx(expit(frame.x).to_numpy(), abs=1e-6)
+    with pytest.raises(InputError, match="returns only the prediction"):
+        scored(frame, Network(other=1))
+
+
+@pytest.mark.parametrize("kind", [LogisticRegression, XGBClassifier, LGBMClassifier, dict])
+def test_what_cannot_predict_is_refused_in_words(scored, kind):
+    with pytest.raises(InputError, match="fitted"):
+        scored(clinic(), kind())

@@ -106,6 +106,10 @@ def test_a_network_of_volumes_is_audited_and_serves_as_a_backbone(tmp_path, regi
     scores = run_audit(study, registry, workers).report.measures.query("name == 'r2'")
     assert (scores.set_index("method").value[["net", "uncontrolled"]] > 0.99).all()
 
+    loud = linear_network(tmp_path / "loud.onnx", ["n", 1, 4, 5, 6], 300 * voxel)
+    with pytest.raises(InputError, match=r"far outside.*nifti\.normalise"):
+        run_audit(study.model_copy(update={"models": (loud,)}), registry, workers)
+
     other = linear_network(tmp_path / "other.onnx", ["n", 1, 8, 5, 3], voxel)
     with pytest.raises(InputError, match=r"nifti\.resolution"):
         run_audit(study.model_copy(update={"models": (other,)}), registry, workers)

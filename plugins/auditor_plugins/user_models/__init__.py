@@ -12,12 +12,12 @@ from auditor.api import (
     FeatureMap,
     InputError,
     ModelInputs,
+    ModelOutput,
     ModelReader,
     ModelState,
     Settings,
     hookimpl,
 )
-from auditor.api.model_inputs import ModelOutput
 from auditor_plugins.user_models.onnx_graph import Graph
 
 

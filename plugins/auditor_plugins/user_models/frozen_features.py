@@ -5,8 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from auditor.api import Context, FeatureMap, Floats, InputError, ModelInputs, ModelState, Rows
-from auditor.api.input_matching import InputMatcher
+from auditor.api import (
+    Context,
+    FeatureMap,
+    Floats,
+    InputError,
+    InputMatcher,
+    ModelInputs,
+    ModelState,
+    Rows,
+)
 from auditor_plugins.user_models.onnx_network import Network
 
 

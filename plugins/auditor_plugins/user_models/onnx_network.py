@@ -10,9 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api import Context, InputError, ModelInputs, format_names
-from auditor.api.input_matching import InputMatcher
-from auditor.api.model_inputs import ModelOutput
+from auditor.api import Context, InputError, InputMatcher, ModelInputs, ModelOutput, format_names
 from auditor_plugins.user_models.onnx_graph import Graph, onnx_library
 
 _BATCH_ROWS = 8192

@@ -18,14 +18,14 @@ from auditor.api import (
     Context,
     Floats,
     InputError,
+    InputMatcher,
     ModelInputs,
+    ModelOutput,
     Option,
     OutputKind,
     format_names,
     missing_codes,
 )
-from auditor.api.input_matching import InputMatcher
-from auditor.api.model_inputs import ModelOutput
 
 if TYPE_CHECKING:
     from auditor_plugins.user_models import XgboostSettings
@@ -176,7 +176,7 @@ class SavedBooster:
 
     def _learned_without_zeros(self, used: dict[int, Floats], names: list[str]) -> bool:
         """A sparse matrix leaves its zeros out, so XGBoost takes them for missing."""
-        flags, blind, puzzling = [], [], []
+        signs, doubtful = 0, []
         for at, values in used.items():
             cuts, left = self._splits[at]
             if not (values == 0).any():
@@ -188,17 +188,18 @@ class SavedBooster:
             if np.isnan(values).any():
                 continue
             if whole and values.max() <= 1:
-                flags.append(at)
                 # Such a split sends 0 and 1 one way, and nothing but "missing" the other.
-                if (left == (cuts <= 0)).all():
-                    blind.append(at)
+                if (left == (cuts <= 0)).any():
+                    doubtful.append(names[at])
+                    # XGBoost makes it a hair above 2 or below 0. A count is cut at 2 exactly.
+                    hair = bool((cuts % 1 > 0).all() and np.isin(cuts.round(3), (0, 2)).all())
+                    signs += 2 if names[at] in self._matcher.indicators else hair
             # A model that saw no missing value sends them all the same way.
             elif (values == 0).mean() > 0.05 and left.any() and not left.all():
-                puzzling.append(at)
-        indicated = any(names[at] in self._matcher.indicators for at in blind)
-        if blind == flags and (indicated or len(blind) > 1):
+                doubtful.append(names[at])
+        if signs >= 2:
             return True
-        if doubtful := [names[at] for at in blind + puzzling]:
+        if doubtful:
             raise InputError(
                 f'"{self._name}" learned from missing values in {format_names(doubtful)}, where '
                 "this table has zeros and no blanks. If it was trained on a sparse matrix, it "
