@@ -2,6 +2,7 @@
 
 import io
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,8 @@ def run_command(arguments: list[str], usage: str) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     checkout = Checkout(ROOT)
     try:
+        if arguments[:1] not in (["uninstall"], ["-h"], ["--help"]):
+            refuse_intel_mac()
         match arguments:
             case []:
                 return audit_example(checkout)
@@ -50,6 +53,16 @@ def run_command(arguments: list[str], usage: str) -> int:
     except KeyboardInterrupt:
         print("Stopped. Run the same command again to carry on.", file=sys.stderr)
         return 130
+
+
+def refuse_intel_mac() -> None:
+    if (platform.system(), platform.machine()) == ("Darwin", "x86_64"):
+        raise SetUpError(
+            "Confound Auditor cannot be installed on a Mac with an Intel processor: it needs torch "
+            "2.10 or later, and the last build for those is 2.2. Use a Mac with Apple silicon, "
+            "Linux or Windows. If this Mac has Apple silicon, this Python is an Intel one that "
+            "runs under Rosetta: run the installer with an arm64 Python."
+        )
 
 
 def audit_example(checkout: Checkout) -> int:

@@ -40,8 +40,11 @@ class WindowsDesktop(Desktop):
         # pip's launcher holds the full path of its Python, so a copy works from anywhere.
         write_file(self.commands / "auditor.exe", venv.program("auditor").read_bytes())
         self.shortcut.parent.mkdir(parents=True, exist_ok=True)
+        # After a failed upgrade, `venv` may be of a release that came without pylnk3.
+        others = map(VirtualEnvironment, self.root.glob("env-*"))
+        tools = next((each for each in (venv, *others) if "pylnk3" in each.packages()), venv)
         windows_shell.write_shortcut(
-            self.shortcut, venv.program("pythonw"), _window(venv), icon(venv, "ico"), SUMMARY
+            self.shortcut, venv.program("pythonw"), _window(venv), icon(venv, "ico"), SUMMARY, tools
         )
         for key, values in registry_values(venv).items():
             windows_shell.set_values(key, values)

@@ -81,7 +81,11 @@ class Installation:
             (self.desktop.root / _RECORD).unlink(missing_ok=True)
             self._sweep(keep=None)
             # It holds arrays and fits that were made from the user's data.
-            shutil.rmtree(self.desktop.cache, ignore_errors=True)
+            for folder in self.desktop.cache.glob("*"):
+                if folder.name != "rescued":  # Release 0.1.0 kept unwritten reports there.
+                    shutil.rmtree(folder, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                self.desktop.cache.rmdir()
         (self.desktop.root / _LOCK).unlink()
         with contextlib.suppress(OSError):
             self.desktop.root.rmdir()

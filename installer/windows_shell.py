@@ -3,23 +3,28 @@
 import contextlib
 import ctypes
 import importlib
+import subprocess
 import sys
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from virtual_environment import SetUpError, VirtualEnvironment
 
 # Untyped, so that this module can be imported and checked on any system.
 winreg: Any = importlib.import_module("winreg") if sys.platform == "win32" else None
 _native: Any = ctypes
 
-_SHELL_LINK = uuid.UUID("00021401-0000-0000-c000-000000000046")
-_I_SHELL_LINK_W = uuid.UUID("000214f9-0000-0000-c000-000000000046")
-_I_PERSIST_FILE = uuid.UUID("0000010b-0000-0000-c000-000000000046")
-# Each method's place in its interface's table.
-_QUERY_INTERFACE, _SAVE = 0, 6
-_SET_DESCRIPTION, _SET_WORKING_DIRECTORY, _SET_ARGUMENTS, _SET_ICON, _SET_PATH = 7, 9, 11, 17, 20
-_CLSCTX_INPROC_SERVER = 1
+# pylnk3 0.4.3 writes a name outside ASCII as UTF-16, but marks it as such only if told.
+_WRITE_SHORTCUT = """
+import sys, pylnk3
+path, target, arguments, summary, icon, folder = sys.argv[1:]
+link = pylnk3.for_file(target, None, arguments, summary, icon, work_dir=folder)
+for part in getattr(link.shell_item_id_list, "items", [])[2:]:
+    if not part.full_name.isascii():
+        part.type += " (UNICODE)"
+link.save(path)
+"""
 _HWND_BROADCAST, _WM_SETTINGCHANGE, _SMTO_ABORTIFHUNG = 0xFFFF, 0x1A, 2
 _SHCNE_ASSOCCHANGED = 0x08000000
 
@@ -62,32 +67,16 @@ def announce() -> None:
     _native.windll.shell32.SHChangeNotify(_SHCNE_ASSOCCHANGED, 0, None, None)
 
 
-def write_shortcut(path: Path, target: Path, arguments: str, icon: Path, summary: str) -> None:
-    """Through COM, since WScript.Shell refuses a path that is outside the system's code page."""
-    ole, link, file = _native.oledll.ole32, ctypes.c_void_p(), ctypes.c_void_p()
-    ole.CoInitialize(None)
-    ole.CoCreateInstance(
-        _SHELL_LINK.bytes_le,
-        None,
-        _CLSCTX_INPROC_SERVER,
-        _I_SHELL_LINK_W.bytes_le,
-        ctypes.byref(link),
+def write_shortcut(
+    path: Path, target: Path, arguments: str, icon: Path, summary: str, tools: VirtualEnvironment
+) -> None:
+    """`tools` has pylnk3, which the installer's own Python lacks."""
+    command = tools.python(
+        "-c", _WRITE_SHORTCUT, path, target, arguments, summary, icon, Path.home()
     )
-    text, number = ctypes.c_wchar_p, ctypes.c_int
-    _call(link, _SET_PATH, text(str(target)))
-    _call(link, _SET_ARGUMENTS, text(arguments))
-    _call(link, _SET_WORKING_DIRECTORY, text(str(Path.home())))
-    _call(link, _SET_DESCRIPTION, text(summary))
-    _call(link, _SET_ICON, text(str(icon)), number(0))
-    _call(link, _QUERY_INTERFACE, ctypes.c_char_p(_I_PERSIST_FILE.bytes_le), ctypes.pointer(file))
-    _call(file, _SAVE, text(str(path)), number(1))
+    if subprocess.call(command):
+        raise SetUpError(f'Could not write the shortcut "{path}": the cause is printed above.')
 
 
 def _open(key: str) -> Any:
     return winreg.OpenKey(winreg.HKEY_CURRENT_USER, key, 0, winreg.KEY_READ | winreg.KEY_WRITE)
-
-
-def _call(interface: ctypes.c_void_p, place: int, *arguments: Any) -> None:
-    """ctypes raises OSError for an HRESULT that means failure."""
-    signature = _native.WINFUNCTYPE(_native.HRESULT, *map(type, arguments))
-    signature(place, "method")(interface, *arguments)

@@ -30,10 +30,10 @@ class _Command(TyperCommand):
         return rest
 
 
-def _match(pattern: str | Path) -> list[str]:
+def _match(pattern: str | Path) -> list[Path]:
     """The files that a name such as site_*.csv stands for. Windows' shells leave that to us."""
     files = [] if Path(pattern).exists() else sorted(glob.glob(str(pattern)))  # noqa: PTH207
-    return files or [str(pattern)]
+    return [Path(name) for name in files or [pattern]]
 
 
 app = typer.Typer(

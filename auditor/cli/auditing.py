@@ -95,6 +95,9 @@ def audit_to_files(
             terminal.complain(str(problems[path]))
         else:
             terminal.say(f"Wrote {path}")
+    if outputs.model:
+        for note in model.notes:
+            terminal.say(note, "bold")
     if rescued:
         terminal.say(rescued)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import shutil
 import threading
@@ -17,15 +18,15 @@ from distributed import Client, SchedulerPlugin, WorkerPlugin, get_worker
 
 from auditor.api import InputError
 from auditor.engine.builds import build_digests, library_versions
-from auditor.engine.file_parts import with_parts
 from auditor.engine.jobs import Job, Result, StoredJob
 from auditor.engine.registry import Registry
 from auditor.engine.store import arrays_beside, stored
-from auditor.engine.study import setting_files, with_paths
+from auditor.engine.study import known_parts, setting_files, with_paths
 from auditor.engine.workers import RemoteResult, Workers
 
 _PIECE_BYTES = 128 * 2**20
 _SECONDS_FOR_A_WORKER = 120
+_DASK_LOGS = ("distributed.client", "distributed.batched")
 # Thread limits and torch's random state belong to the whole process.
 _one_job_at_a_time = threading.Lock()
 
@@ -40,6 +41,10 @@ class Cluster(Workers):
         except (OSError, ValueError) as error:
             raise InputError(f'Cannot reach a Dask scheduler at "{address}": {error}') from None
         self._address = address
+        self._connection = self._client.scheduler_comm
+        # Dask logs tracebacks about a lost connection, where one message says all.
+        for name in _DASK_LOGS:
+            logging.getLogger(name).addFilter(self._is_connected)
         self._folders: dict[Path, str] = {}
         self._deliveries: list[str] = []
         try:
@@ -68,7 +73,7 @@ class Cluster(Workers):
         return future
 
     def check_reachable(self) -> None:
-        if self._client.status != "running":
+        if not self._is_connected():
             raise InputError(
                 f'The connection to the Dask scheduler at "{self._address}" was lost. Start it '
                 "again and repeat the audit, which resumes from the fits that had finished."
@@ -79,9 +84,15 @@ class Cluster(Workers):
         super().close()
         for name in self._deliveries:
             # If the connection is lost, the scheduler or the workers remove it themselves.
-            with contextlib.suppress(OSError, ValueError), self._connected():
+            with contextlib.suppress(ValueError), self._connected():
                 self._client.unregister_worker_plugin(name)
         self._client.close()
+        for name in _DASK_LOGS:
+            logging.getLogger(name).removeFilter(self._is_connected)
+
+    def _is_connected(self, *_: object) -> bool:
+        """A new connection does not count: the jobs and the data went with the old one."""
+        return self._client.scheduler_comm is self._connection and not self._connection.closed()
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[None]:
@@ -89,8 +100,10 @@ class Cluster(Workers):
         self.check_reachable()
         try:
             yield
-        except Exception:
+        except Exception as error:
             self.check_reachable()
+            if isinstance(error, OSError):
+                raise InputError(f'The cluster at "{self._address}" failed: {error}') from None
             raise
 
     def _best_device(self) -> str:
@@ -130,7 +143,7 @@ class Cluster(Workers):
             files[arrays_beside(Path(job.store.name))] = arrays.path
         registry = Registry()
         for number, named in enumerate(setting_files(job.study)):
-            for part in filter(Path.is_file, with_parts(named, registry)):
+            for part in filter(Path.is_file, known_parts(named, registry)):
                 files[Path(str(number), os.path.relpath(part, named.parent))] = part
         for name, path in files.items():
             with path.open("rb") as file:

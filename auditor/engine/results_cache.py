@@ -16,11 +16,10 @@ from typing import Any, NamedTuple
 from auditor.api import InputError
 from auditor.engine.builds import source_files
 from auditor.engine.caches import cache_folder
-from auditor.engine.file_parts import with_parts
 from auditor.engine.files import sha256, write_atomically
 from auditor.engine.jobs import Failure, Prepared, Result
 from auditor.engine.registry import Registry
-from auditor.engine.study import Study, setting_files
+from auditor.engine.study import Study, known_parts, setting_files
 
 _MOST_BYTES = 2 * 10**9
 
@@ -40,7 +39,7 @@ class ResultsCache:
         self._reuse = reuse
         self._study = study
         self._digests = {
-            path: [sha256(part) for part in with_parts(path, registry) if part.is_file()]
+            path: [sha256(part) for part in known_parts(path, registry) if part.is_file()]
             for path in setting_files(study)
         }
         facts = (

@@ -8,9 +8,8 @@ from typing import Any
 
 from auditor.api import Recipe, Report, Section
 from auditor.engine.command_line import command_parts, path_within
-from auditor.engine.file_parts import with_parts
 from auditor.engine.registry import Registry
-from auditor.engine.study import Study, input_files, is_path_setting, with_paths
+from auditor.engine.study import Study, input_files, is_path_setting, known_parts, with_paths
 from auditor.engine.study_file import portable_text
 
 # The folders of a full path, in either style, as an exception's message may quote it.
@@ -66,7 +65,7 @@ def _recipe(report: Report, study: Study, folder: Path, registry: Registry) -> R
     hashes = {
         (shown(file).parent / os.path.relpath(part, file.parent)).as_posix(): audited[part.name]
         for file in input_files(study)
-        for part in with_parts(file, registry)
+        for part in known_parts(file, registry)
         if part.name in audited
     }
     text = portable_text(with_paths(study, shown), hashes)

@@ -66,13 +66,21 @@ def input_files(study: Study) -> list[Path]:
 
 def input_parts(study: Study, registry: Registry) -> list[Path]:
     """Those files and all that they consist of. No output may replace one."""
-    return [part for file in input_files(study) for part in with_parts(file, registry)]
+    return [part for file in input_files(study) for part in known_parts(file, registry)]
 
 
 def setting_parts(study: Study, registry: Registry) -> list[Path]:
     """The files that settings name and all that they consist of, less any that is absent."""
-    parts = (part for file in setting_files(study) for part in with_parts(file, registry))
+    parts = (part for file in setting_files(study) for part in known_parts(file, registry))
     return [part for part in dict.fromkeys(parts) if part.is_file()]
+
+
+def known_parts(path: Path, registry: Registry) -> list[Path]:
+    """As `with_parts`, but a damaged file is no error until something needs to read it."""
+    try:
+        return with_parts(path, registry)
+    except InputError:
+        return [path]
 
 
 def with_paths(study: Study, change: Callable[[Path], Path]) -> Study:

@@ -1,5 +1,6 @@
 """Worker processes: they keep the window responsive, and a crash in one costs only its job."""
 
+import atexit
 import contextlib
 import importlib
 import multiprocessing
@@ -30,6 +31,7 @@ _MOST_GPU_WORKERS = 2
 _BYTES_FOR_JOBS = 4 * 10**9
 # Its training rows, their encoding, and the learner's own copy of that.
 _COPIES_PER_JOB = 3
+_SECONDS_TO_CLEAN = 2
 _starting = threading.Lock()
 _FIND_DEVICE = """
 import torch
@@ -205,4 +207,7 @@ def _follow_parent() -> None:
             remove_abandoned()
             os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    # An idle worker would exit as soon as its pipe closed.
+    atexit.register(watcher.join, _SECONDS_TO_CLEAN)

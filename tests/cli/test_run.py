@@ -1,15 +1,23 @@
 import json
+import os
+import re
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
+import typer.core
 from sklearn.metrics import roc_auc_score
 
 import auditor as package
+from auditor import cli
+from auditor.cli import auditing
 from auditor.engine import idle_device
+from auditor.engine.audit import run_audit
 from auditor.engine.report_file import load_report
 from auditor.engine.study import Study
+from auditor.engine.study_file import load_study
 from sample_tables import HEART, clinic
 
 QUICK = ("--method", "linear", "--check", "performance")
@@ -77,6 +85,10 @@ def test_each_of_several_files_is_an_environment(auditor):
         ("t.csv --target sick --out report.doc", ".pdf"),
         ("t.csv --target sick --out absent/r.pdf", "does not exist"),
         ("t.csv --target sick --predictions t.csv", "is an input"),
+        ("t.csv --target sick --image-column a --image-column=b", "--image-column takes one value"),
+        ("t.csv --target sick --set xgboost.depth=2 --set xgboost.depth=3", "more than once"),
+        ("t.csv --target sick --out a.csv --predictions ./a.csv", "Two outputs"),
+        ("t.csv --target sick --out a.pdf --out a.pdf", "Two outputs"),
     ],
 )
 def test_bad_input_gets_one_message(auditor, arguments, cause):
@@ -84,6 +96,49 @@ def test_bad_input_gets_one_message(auditor, arguments, cause):
     Path("empty.csv").touch()
     status, _, errors = auditor("run", *arguments.split())
     assert status == 2 and cause in errors and errors.count("\n") == 1
+
+
+def test_every_command_refuses_a_repeated_option_but_not_a_repeated_flag(auditor):
+    for line in ("verify r.pdf --device", "predict m t.csv --out", "new-plugin x --kind"):
+        *start, option = line.split()
+        status, _, errors = auditor(*start, option, "a", option, "b")
+        assert status == 2 and f"{option} takes one value" in errors
+    assert auditor("cache", "--clear", "--clear")[0] == 0
+
+
+def test_on_windows_only_the_data_is_a_pattern_of_files(auditor, monkeypatch):
+    for name in ("site_a.csv", "site_b.csv", "emb_notes.txt"):
+        Path(name).touch()
+    seen = []
+    monkeypatch.setattr(auditing, "audit_to_files", lambda study, *_, **__: seen.append(study) or 0)
+    monkeypatch.setattr(cli, "sys", SimpleNamespace(platform="win32", exit=sys.exit))
+    monkeypatch.setattr(typer.core, "os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    assert auditor("run", "site_*.csv", "--embedding", "emb_*")[0] == 0
+    assert [file.name for file in seen[0].data.files] == ["site_a.csv", "site_b.csv"]
+    assert seen[0].roles.embedding == ("emb_*",)
+
+
+def test_what_cannot_be_written_is_rescued_whole_and_outlasts_the_cache(
+    auditor, table, monkeypatch
+):
+    def lose_the_disk(*given, **options):
+        Path("disk").rmdir()
+        return run_audit(*given, **options)
+
+    Path("disk").mkdir()
+    monkeypatch.setattr(auditing, "run_audit", lose_the_disk)
+    outputs = "--out disk/a.json --predictions disk/p.csv --save-model disk/m.safetensors"
+    model = SimpleNamespace(to_bytes=lambda: b"weights", notes=("It is uncontrolled.",))
+    monkeypatch.setattr(auditing, "fit_final_model", lambda *_, **__: model)
+    status, output, errors = auditor("run", table, "--target", "sick", *QUICK, *outputs.split())
+    assert model.notes[0] in output
+    assert status == 2 and errors.count("Cannot write") == 3
+    path = Path(re.search("also in (.*)", output)[1])
+    assert auditor("cache", "--clear")[0] == 0
+    assert "--target sick" in load_report(path).recipe.command
+    assert load_study(path.with_name("study.toml")).data.files == (Path(table).resolve(),)
+    assert pd.read_csv(path.with_name("predictions.csv")).row.nunique() == 300
+    assert path.with_name("model.safetensors").read_bytes() == b"weights"
 
 
 def test_a_gpu_that_nothing_would_use_is_refused_if_absent(auditor, table):

@@ -7,6 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 import auditor as package
 from auditor.api import Section
+from auditor.cli import auditing
 from auditor.engine import python_api
 from auditor.engine import workers as pools
 from auditor.engine.examples import example_study
@@ -85,6 +86,37 @@ def test_an_edited_report_is_a_mismatch_but_a_note_is_not(auditor):
     status, said, _ = auditor("verify", "a.json")
     assert status == 4
     assert "performance-drop (method linear): was Clear, now Inconclusive" in said
+
+
+def test_another_build_of_the_same_version_is_named(auditor):
+    auditor("run", "t.csv", *QUICK, "--out", "a.json")
+    content = json.loads(Path("a.json").read_bytes())
+    content["provenance"]["builds"]["confound-auditor"] = "0123"
+    Path("a.json").write_text(json.dumps(content))
+    status, said, _ = auditor("verify", "a.json")
+    assert status == 0 and "build of confound-auditor: was 0123, now" in said
+
+
+def test_a_plugin_file_is_in_the_command_and_is_loaded_only_when_named(auditor, monkeypatch):
+    Path("mine.py").write_text(
+        "from auditor.api import *\n"
+        "class Says(Check):\n"
+        "    id = title = 'says'\n"
+        "    def run(self, data, context): return Section(summary='Hello')\n"
+        "@hookimpl\n"
+        "def auditor_checks(): return [Says]\n"
+    )
+    for module in (pools, auditing):
+        monkeypatch.setattr(module, "open_workers", lambda *_: pools.Workers(1))
+    monkeypatch.setenv("AUDITOR_PLUGIN_FILES", "")
+    options = ["--target", "sick", "--check", "says", "--out", "a.json"]
+    assert auditor("run", "t.csv", *options, "--plugin", "mine.py")[0] == 0
+    assert load_report(Path("a.json")).recipe.command[-1] == "--plugin mine.py"
+    monkeypatch.setenv("AUDITOR_PLUGIN_FILES", "")
+    status, _, errors = auditor("verify", "a.json")
+    assert status == 2 and '"mine.py"' in errors and "--plugin" in errors
+    status, _, errors = auditor("verify", "a.json", "--plugin", "mine.py")
+    assert (status, errors) == (0, "")
 
 
 def test_a_data_frame_or_a_live_model_cannot_be_run_again(auditor):

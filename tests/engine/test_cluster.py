@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 
 import pytest
 from distributed import Client
@@ -16,11 +15,12 @@ from auditor.engine.loading import from_frame
 from auditor.engine.study import Study
 from auditor.engine.workers import open_workers
 from sample_tables import clinic
+from waiting import eventually
 
 
 @pytest.fixture
 def dask(tmp_path):
-    """The scheduler's address, and its two workers."""
+    """The scheduler's address, its process, and those of its two workers."""
     common = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     common += ["--scheduler-file", "scheduler.json"]
 
@@ -36,7 +36,7 @@ def dask(tmp_path):
             scheduler_file=tmp_path / "scheduler.json", set_as_default=False, timeout=60
         ) as client:
             client.wait_for_workers(2, timeout=60)
-        yield json.loads((tmp_path / "scheduler.json").read_text())["address"], processes[1:]
+        yield json.loads((tmp_path / "scheduler.json").read_text())["address"], processes
     finally:
         for process in processes:
             process.kill()
@@ -46,7 +46,7 @@ def dask(tmp_path):
 def test_a_cluster_gives_the_local_numbers_even_if_a_worker_is_killed(
     dask, registry, workers, tmp_path, monkeypatch
 ):
-    address, processes = dask
+    address, (_, *processes) = dask
     study = Study(roles=Roles(target="sick", environment="site"), checks=("shift", "performance"))
     given = {"table": from_frame(clinic()), "fresh": True}
     local = run_audit(study, registry, workers, **given).report
@@ -60,12 +60,37 @@ def test_a_cluster_gives_the_local_numbers_even_if_a_worker_is_killed(
         survived = run_audit(study, registry, remote, progress=kill_one, **given).report
     assert processes[0].poll() is not None
     assert whole.sections == survived.sections == local.sections
-    deadline = time.monotonic() + 10
-    while len(list(tmp_path.rglob("dataset"))) > 2 and time.monotonic() < deadline:
-        time.sleep(0.1)
-    assert len(list(tmp_path.rglob("dataset"))) <= 2, "only the killed worker may keep the data"
+    assert whole.provenance.worker_versions["numpy"] == local.provenance.versions["numpy"]
+    assert not local.provenance.worker_versions
+    gone = eventually(lambda: len(list(tmp_path.glob("*/*/auditor-*/dataset"))) <= 2)
+    assert gone, "only the killed worker may keep the data"
 
     ours = cluster._inventory() | {'the method "forest"': "1 of theirs 2.0"}
     monkeypatch.setattr(cluster, "_inventory", lambda: ours)
     with pytest.raises(InputError, match=r'worker "b" .* lacks the method "forest"'):
         open_workers(address)
+
+
+def test_no_data_outlasts_a_killed_client_and_a_lost_scheduler_is_one_message(dask, tmp_path):
+    address, (scheduler, *_) = dask
+    clinic().to_csv(tmp_path / "t.csv", index=False)
+    command = [sys.executable, "-m", "auditor", "run", "t.csv", "--target", "sick", "--fresh"]
+
+    def audit_under_way():
+        program = subprocess.Popen(
+            [*command, "--scheduler", address], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+        )
+        assert eventually(lambda: list(tmp_path.glob("*/*/auditor-*/dataset")))
+        return program
+
+    with audit_under_way() as program:
+        program.kill()
+    assert eventually(lambda: not list(tmp_path.glob("*/*/auditor-*")))
+    with Client(address, set_as_default=False) as client:
+        held = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins))
+    assert set(held) <= {"shuffle"}, "a worker that joins later would be sent these"
+
+    program = audit_under_way()
+    scheduler.kill()
+    errors = program.communicate(timeout=60)[1]
+    assert program.returncode == 2 and address in errors and errors.count("\n") == 1

@@ -15,6 +15,7 @@ from auditor.engine.runner import Cancelled
 from auditor.engine.study import Study
 from auditor.engine.workers import Workers
 from sample_tables import clinic
+from waiting import eventually
 
 ROLES = Roles(target="sick", environment="site", holdout=("B",))
 
@@ -65,21 +66,18 @@ def test_cancel_is_quick_and_leaves_no_process(install):
     assert not workers_of(psutil.Process()) - before
 
 
-def test_workers_do_not_outlive_a_killed_program(install, tmp_path):
+def test_neither_workers_nor_the_table_outlive_a_killed_program(install, tmp_path):
     clinic().to_csv(tmp_path / "t.csv", index=False)
     command = [sys.executable, "-m", "auditor", "run", "t.csv", "--target", "sick"]
     command += ["--method", "sleeps", "--check", "performance"]
     environment = os.environ | {"PYTHONPATH": str(install()), "TMPDIR": str(tmp_path)}
     program = psutil.Popen(command, cwd=tmp_path, env=environment)
-    deadline = time.monotonic() + 60
-    while not list(tmp_path.glob("*/progress-*")) and time.monotonic() < deadline:
-        time.sleep(0.1)
+    assert eventually(lambda: list(tmp_path.glob("*/progress-*")))
     children = workers_of(program)
     program.kill()
     program.wait()
-    while any(map(is_worker, children)) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    assert children and not any(map(is_worker, children))
+    assert children and eventually(lambda: not any(map(is_worker, children)))
+    assert not list(tmp_path.glob("*/dataset"))
 
 
 def test_a_script_needs_no_main_guard(tmp_path):

@@ -1,14 +1,17 @@
 import errno
+import os
 import stat
 import threading
+from unittest.mock import Mock
 
 import pytest
 
 from auditor.api import InputError, Roles, Source
 from auditor.engine import files, results_cache
+from auditor.engine import workers as pools
 from auditor.engine.audit import count_work, run_audit
-from auditor.engine.caches import cache_root, cache_sizes, clear_caches
-from auditor.engine.jobs import FitJob
+from auditor.engine.caches import cache_folder, cache_root, cache_sizes, clear_caches
+from auditor.engine.jobs import FitJob, PrepareJob
 from auditor.engine.registry import Registry
 from auditor.engine.runner import Cancelled
 from auditor.engine.study import Study, revise
@@ -86,7 +89,8 @@ def test_a_wrapper_is_fitted_again_when_the_method_inside_it_changes(study, fits
 
 def test_the_cache_is_private_bounded_and_survives_damage(study, fits_made, monkeypatch):
     fits_made(study)
-    assert stat.S_IMODE(cache_root().stat().st_mode) == 0o700
+    if os.name == "posix":
+        assert stat.S_IMODE(cache_root().stat().st_mode) == 0o700
     for path in cache_root().glob("results/*"):
         path.write_bytes(path.read_bytes()[:50])
     monkeypatch.setattr(results_cache, "_MOST_BYTES", 10_000)
@@ -94,6 +98,53 @@ def test_the_cache_is_private_bounded_and_survives_damage(study, fits_made, monk
     assert 0 < cache_sizes()["results"] <= 10_000
     clear_caches()
     assert not cache_sizes() and study.data.files[0].exists()
+
+
+def test_clearing_during_an_audit_leaves_its_scans_and_the_audit_goes_on(study, fits_made):
+    scans, refusals = cache_folder("images") / "cohort.npy", []
+    scans.touch()
+
+    def clear(_):
+        with pytest.raises(InputError, match=r'audit is running .* "images"') as refusal:
+            clear_caches()
+        refusals.append(refusal)
+
+    assert fits_made(study, progress=clear) == 5
+    assert refusals and scans.exists()
+    assert "failed" not in {finding.outcome for finding in fits_made.report.findings}
+    clear_caches()
+    assert not scans.exists()
+
+
+def test_auto_does_not_reuse_what_another_device_made(study, fits_made, workers, monkeypatch):
+    assert fits_made(study) == 5
+    with monkeypatch.context() as patch:
+        patch.setattr(workers, "device_for", lambda job: "cuda")
+        assert fits_made(study) == 5
+    assert fits_made(study) == 0
+
+
+def test_torch_is_offered_the_best_device_and_few_workers_share_it(monkeypatch, tmp_path):
+    monkeypatch.setattr(pools, "_local_device", lambda: "cuda")
+    monkeypatch.setattr(pools, "ProcessPool", made := Mock())
+    scans, workers = Study(data=Source(images=tmp_path)), Workers(8)
+    offered = []
+    for study, uses_torch in ((scans, False), (Study(), True), (scans, True)):
+        job = PrepareJob(study=study, label="", store=tmp_path, uses_torch=uses_torch)
+        workers.submit_job(job)
+        offered.append((workers.device_for(job), made.call_args.args[0]))
+    assert offered == [("cpu", 8), ("cuda", 8), ("cuda", 2)]
+
+
+def test_a_file_is_drafted_in_its_own_folder_and_keeps_its_rights(tmp_path, monkeypatch):
+    drafts, path = [], tmp_path / "report.json"
+    monkeypatch.setattr(files.os, "fsync", lambda _: drafts.extend(tmp_path.rglob("*")))
+    files.write_atomically(path, b"old")
+    assert [draft.parent for draft in drafts] == [tmp_path]
+    path.chmod(0o660)
+    mode = path.stat().st_mode
+    files.write_atomically(path, b"new")
+    assert (path.read_bytes(), path.stat().st_mode) == (b"new", mode)
 
 
 def test_a_full_disk_leaves_the_old_file_whole(tmp_path, monkeypatch):

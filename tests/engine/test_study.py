@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -57,6 +58,29 @@ def test_moved_and_changed_data_is_named_and_the_study_still_opens(tmp_path):
     moved, changed = data_problems(tmp_path / "s.toml")
     assert 'moved.csv" is not where' in moved and '"changed.csv" has changed' in changed
     assert load_study(tmp_path / "s.toml") == study
+
+
+def annex(file):
+    """Replace the file with a link to its content, as `datalad save` does."""
+    content = file.parent / ".git/annex/objects/Xq" / f"MD5E-{file.stem}{file.suffix}"
+    content.parent.mkdir(parents=True, exist_ok=True)
+    file.rename(content)
+    file.symlink_to(content.relative_to(file.parent))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs symbolic links")
+def test_a_shortcut_to_a_study_is_followed_but_no_link_into_an_annex(tmp_path):
+    tree = tmp_path / "tree"
+    tree.mkdir()
+    (tree / "t.csv").write_text("x")
+    annex(tree / "t.csv")
+    study = Study(data=Source(files=(tree / "t.csv",)))
+    save_study(study, tree / "s.toml")
+    annex(tree / "s.toml")
+    (tmp_path / "shortcut.toml").symlink_to(tree / "s.toml")
+    assert "annex" not in (tree / "s.toml").read_text()
+    for path in (tree / "s.toml", tmp_path / "shortcut.toml"):
+        assert load_study(path) == study and data_problems(path) == []
 
 
 def test_a_network_path_is_refused_without_a_look(tmp_path):

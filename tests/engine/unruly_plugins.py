@@ -1,5 +1,6 @@
 """Third-party plugins that go wrong in every way, installed for tests by an entry point."""
 
+import contextlib
 import os
 import signal
 import time
@@ -44,7 +45,8 @@ class Sleeps(Method):
     id = title = "sleeps"
 
     def fit(self, train, context):
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        with contextlib.suppress(ValueError):  # A cluster runs jobs off the main thread.
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
         context.progress(0.5)
         time.sleep(120)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from auditor.api import Measure, Series, TableBlock, Volume, VolumeSlices, XYChart
+from auditor.api import FileDigest, Measure, Series, TableBlock, Volume, VolumeSlices, XYChart
 from auditor.engine.differences import compare
 from pdf.sample_reports import finding, report, section
 
@@ -55,6 +55,20 @@ def test_a_section_on_one_side_only_is_a_mismatch():
         "Forest, method-failed: was absent, now Failed (No memory.)"
     ]
     assert not compare(longer, sample()).match
+
+
+def test_only_another_build_may_reword():
+    saved = sample(builds={"confound-auditor": "a"})
+    for build, match in (("a", False), ("b", True)):
+        again = sample(said="Its AUC: 0.800.", builds={"confound-auditor": build})
+        assert compare(saved, again).match == match
+
+
+def test_a_file_that_older_reports_never_listed_is_no_change():
+    more = (*sample().provenance.data, FileDigest(name="mask.nii", sha256="f" * 64, size=1))
+    builds = {"confound-auditor": "a"}
+    assert compare(sample(), sample(data=more, builds=builds)).match
+    assert not compare(sample(builds=builds), sample(data=more, builds=builds)).match
 
 
 def test_another_release_may_reword_but_is_named():

@@ -267,6 +267,7 @@ def test_uninstalling_needs_no_download_and_removes_only_its_own(user, home, tmp
         home / "a.audit.toml",
         home / ".config/confound-auditor/window.conf",
         user.desktop.root / "saved here.pdf",
+        user.desktop.cache / "rescued" / "report.json",
         user.desktop.root / "env-notes" / "sites.csv",
     ]
     for path in [*mine, user.desktop.cache / "fits" / "auditor.npy"]:

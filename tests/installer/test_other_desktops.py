@@ -1,13 +1,16 @@
 """What macOS and Windows are given. Their own tools and registry are replaced by stand-ins."""
 
 import os
+import platform
 import plistlib
 import subprocess
 import sys
 from pathlib import Path, PureWindowsPath
 
+import commands
 import desktop_macos
 import open_window
+import pylnk3
 import pytest
 import windows_shell
 from desktop_windows import WindowsDesktop, with_folder, without_folder
@@ -123,6 +126,27 @@ def test_windows_shows_why_a_launch_failed(tmp_path, monkeypatch, status):
     monkeypatch.setattr(os, "startfile", lambda log: shown.append(log.read_text()), raising=False)
     open_window.main(["a.toml"], tmp_path / "launch.txt")
     assert shown == [f"-I -m auditor open -- a.toml\n{open_window.ADVICE}\n"] * bool(status)
+
+
+def test_a_shortcut_keeps_names_that_are_in_no_code_page(tmp_path):
+    target = PureWindowsPath(r"C:\Users\Zoë 家\env-1\Scripts\pythonw.exe")
+    arguments, tools = r'-I "C:\Zoë 家\open_window.py"', VirtualEnvironment(Path(sys.prefix))
+    windows_shell.write_shortcut(tmp_path / "a.lnk", target, arguments, target, "About", tools)
+    with (tmp_path / "a.lnk").open("rb") as file:
+        link = pylnk3.Lnk(file)
+    assert (link.path, link.arguments, link.description) == (str(target), arguments, "About")
+    with pytest.raises(SetUpError, match="Could not write the shortcut"):
+        windows_shell.write_shortcut(tmp_path / "no" / "a.lnk", target, "", target, "", tools)
+
+
+@pytest.mark.parametrize(("processor", "status"), [("x86_64", 2), ("arm64", 0)])
+def test_an_intel_mac_is_refused_but_can_uninstall(monkeypatch, capsys, processor, status):
+    monkeypatch.setattr(platform, "system", lambda: "Darwin")
+    monkeypatch.setattr(platform, "machine", lambda: processor)
+    monkeypatch.setattr(commands, "run_install_command", lambda *_: None)
+    assert commands.run_command(["install"], "") == status
+    assert ("Intel processor" in capsys.readouterr().err) == bool(status)
+    assert commands.run_command(["uninstall"], "") == 0
 
 
 def test_path_entries_are_compared_as_windows_does():
