@@ -109,7 +109,7 @@ def refuse_unsettled_comma(spellings: Spellings, unread: Mask) -> None:
 
 
 def _in_declared_order(values: pd.Categorical, cells: pd.Series) -> pd.Categorical:
-    places = pd.Series(cells.cat.codes.to_numpy()).groupby(values, observed=True).min()
+    places = pd.Series(cells.cat.codes.to_numpy()).groupby(pd.Series(values), observed=True).min()
     return values.reorder_categories(places.sort_values().index.tolist())
 
 

@@ -116,4 +116,4 @@ def _last_year(spellings: Spellings, short: Mask, years: Ints) -> int:
             "two digits can stand for.",
             Option("table.last_year"),
         )
-    return 5 * round((latest + widest / 2) / 5)
+    return 5 * round((latest + int(widest) / 2) / 5)

@@ -51,7 +51,8 @@ def identify(spellings: Spellings, notes: list[str]) -> pd.Categorical:
             f"a filler stands in place of an id in {format_count(len(rows), 'row')}, and each of "
             "them counts as a subject of its own (table.keep changes this)."
         )
-    return as_categorical(names, codes).remove_unused_categories()
+    used, codes = np.unique(np.append(codes, -1), return_inverse=True)
+    return as_categorical([names[code] for code in used[1:]], codes[:-1] - 1)
 
 
 def as_categorical(names: Sequence[str], codes: Ints) -> pd.Categorical:

@@ -60,7 +60,7 @@ def from_frame(frame: pd.DataFrame) -> Table:
     index = [name for name in frame.index.names if name is not None and name not in frame.columns]
     cells = frame.reset_index(drop=True).set_axis([str(name) for name in frame.columns], axis=1)
     for name in index:
-        cells[str(name)] = frame.index.get_level_values(name)
+        cells[str(name)] = frame.index.get_level_values(frame.index.names.index(name))
     if repeated := list(cells.columns[cells.columns.duplicated()].unique()):
         raise InputError(f"More than one column is named {format_names(repeated)}. Rename them.")
     if cells.empty:

@@ -20,6 +20,7 @@ Marks = dict[str, Mask]
 """The rows that are unlike the training rows, by reason. The column's name ends the reason."""
 
 UNKNOWN = "a rare or unknown level of"
+_NO_DECIMALS = ("", *("." + "0" * zeros for zeros in range(1, 17)))
 _UNREAD = "text, which was read as missing, in"
 
 
@@ -85,7 +86,8 @@ class SavedColumn(ColumnReading):
             numbers = plain_numbers(cells, "numeric")
         if numbers is None:
             spellings = _without_blanks(cells, notation)
-            spellings = spellings.without(spellings.doubtful())
+            coded = np.isin(spellings.numbers(), _codes(notation))
+            spellings = spellings.without(spellings.doubtful() | coded)
             if self.dates is None:
                 found = self._quantities(spellings, marks)
             else:
@@ -167,9 +169,9 @@ def _codes(notation: Notation) -> Floats:
 
 def _without_blanks(cells: pd.Series, notation: Notation) -> Spellings:
     spellings = Spellings.of(cells, notation)
-    listed = spellings.among(notation.missing)
     # -999.0 is -999, but the code 007 is not 7.
-    listed |= np.isin(spellings.numbers(), _codes(notation)) & spellings.containing(r"\.0+$")
+    codes = [code.removesuffix(".0") for code in notation.missing]
+    listed = spellings.among(code + end for code in codes for end in _NO_DECIMALS)
     return spellings.without(spellings.blank() | listed)
 
 
