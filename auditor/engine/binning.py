@@ -32,9 +32,9 @@ def bin_column(cells: pd.Series, rule: str) -> Column:
                 "number of bins, or their edges."
             )
         periods = pd.Categorical(dates.strftime(_PERIODS[rule]))
-        values = periods.take(spellings.codes, allow_fill=True)
+        by_row = periods.take(spellings.codes, allow_fill=True)
         notes = (*column.notes, f'Column "{cells.name}" was binned by {rule}.')
-        return Column(pd.Series(values, cells.index, name=cells.name), _BINS, notes)
+        return Column(pd.Series(by_row, cells.index, name=cells.name), _BINS, notes)
 
     known = numbers.dropna()
     edges = [edge for edge in _edges(known, rule) if known.min() < edge <= known.max()]

@@ -57,7 +57,7 @@ def identify(spellings: Spellings, notes: list[str]) -> pd.Categorical:
 
 def as_categorical(names: Sequence[str], codes: Ints) -> pd.Categorical:
     """Row i is `names[codes[i]]`, or missing if its code is -1. Names may repeat."""
-    levels = pd.Index(sorted(set(names), key=_rank), dtype=str)
+    levels: pd.Index = pd.Index(sorted(set(names), key=_rank), dtype=str)
     positions = np.append(levels.get_indexer(pd.Index(names, dtype=str)), -1)
     return pd.Categorical.from_codes(positions[codes], levels)
 
