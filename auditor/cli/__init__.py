@@ -3,6 +3,7 @@
 import glob
 import sys
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ class _Command(TyperCommand):
 def _match(pattern: str | Path) -> list[Path]:
     """The files that a name such as site_*.csv stands for. Windows' shells leave that to us."""
     files = [] if Path(pattern).exists() else sorted(glob.glob(str(pattern)))  # noqa: PTH207
-    return [Path(name) for name in files or [pattern]]
+    return [Path(name) for name in files or [str(pattern)]]
 
 
 app = typer.Typer(
@@ -44,7 +45,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.callback(invoke_without_command=True)(window.start)
-for name, command in {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
     "verify": verify.verify,
     "predict": predict.predict,
@@ -54,7 +55,8 @@ for name, command in {
     "plugins": listing.plugins,
     "new-plugin": new_plugin.new_plugin,
     "doctor": doctor.doctor,
-}.items():
+}
+for name, command in _COMMANDS.items():
     app.command(name, cls=_Command)(command)
 
 
