@@ -27,6 +27,7 @@ class ClassOrder:
         self.levels: list[str] = list(typed.cat.categories)
         self._level = typed.cat.codes.to_numpy()
         self._class_of = [int(code) for code in pd.Series(data.y).groupby(self._level).first()]
+        self._has_zero = "0" in self.levels or "False" in self.levels
         # The option may also give the order of a column's risk bands.
         stated = data.roles.classes
         self.stated = stated if any(self._stated_code(name) is not None for name in stated) else ()
@@ -38,11 +39,10 @@ class ClassOrder:
 
     def named(self, names: Sequence[str]) -> Codes | None:
         """By the model's own names. None unless they are the target's levels, give or take some."""
-        if tuple(names) == self._data.classes:
-            return list(range(len(names)))
         codes = [self.code(name) for name in names]
-        # Beside a target of 0 to 4 that was made binary, a model's 1 means positive.
-        if len(self.levels) > len(self._data.classes) and set(names) <= set(_SAME):
+        # 1 need not be the level "yes", nor the level 1 of a target of 0 to 4 that was made binary.
+        merged = len(self.levels) > len(self._data.classes)
+        if set(names) <= set(_SAME) and (merged or not self._has_zero):
             return None
         found = len(codes) - codes.count(None)
         return codes if names and found >= min(len(codes), len(self.levels)) else None
@@ -53,8 +53,10 @@ class ClassOrder:
         `outputs` is (rows, outputs), and each column rises with its class.
         """
         counted = all(name in (str(at), f"{at}.0", str(bool(at))) for at, name in enumerate(names))
-        # With no level 0 in these rows, classes 0, 1 and 2 may be codes for the levels 1, 2 and 3.
-        if (codes := self.named(names)) and not (counted and codes[0] is None):
+        # Classes 0, 1 and 2 may be codes for any levels, such as 1, 2 and 3, unless one is 0.
+        if names and tuple(names) == self._data.classes:
+            return list(range(len(names)))
+        if (codes := self.named(names)) and (not counted or self._has_zero):
             return codes
         width = outputs.shape[1]
         if self.stated:

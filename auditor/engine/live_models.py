@@ -75,10 +75,11 @@ def _predict(
     except InputError:
         raise
     except Exception as error:
+        cause = str(error).partition("Stack trace")[0].strip().removesuffix(".")
         given = "the scans" if is_module and inputs.arrays else format_names(matcher.columns)
         raise InputError(
-            f'The model "{name}" cannot take {given or "these rows"}: {error}. Pass a fitted '
-            "model, and the data as it was prepared for training."
+            f'The model "{name}" cannot take {given or "these rows"}: {cause}. Pass a fitted '
+            "model, and a data frame with the column types that it was fitted on."
         ) from error
     return replace(output, by_position=matcher.by_position, notes=tuple(notes))
 

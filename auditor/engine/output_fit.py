@@ -1,7 +1,6 @@
 """Tests of whether a model's outputs would fit the target far better if they were read otherwise.
 
-Each works on ranks, so it holds on any scale, and counts subjects as the independent units. SciPy
-is imported late, since the main process seldom needs it.
+Subjects are the independent units. SciPy is imported late, since the main process seldom needs it.
 """
 
 import math
@@ -29,6 +28,7 @@ class Gain:
     rivals: float = 1
     """How many readings it was the best of."""
     smallest: float = _SMALLEST_GAIN
+    alpha: float = _ALPHA
 
     @property
     def value(self) -> float:
@@ -40,8 +40,8 @@ class Gain:
 
         # The shares are not centred, as in a sign test, so a few rows can never make a gain clear.
         error = standard_error(self.shares, self.unit)
-        least = stats.t.isf(_ALPHA / self.rivals, max(1, count_distinct(self.unit) - 1)) * error
-        return bool(self.value > self.smallest and self.value > least)
+        least = stats.t.isf(self.alpha / self.rivals, max(1, count_distinct(self.unit) - 1))
+        return bool(self.value > self.smallest and self.value > least * error)
 
     def negated(self) -> "Gain":
         return replace(self, shares=-self.shares)
@@ -104,18 +104,22 @@ def far_outside(values: Floats, data: Dataset) -> bool:
 
 
 def association(output: NDArray[Any], data: Dataset) -> Floats:
-    """Each row's share of how closely `output` follows the target, in whichever class order."""
+    """Each row's share of half the correlation of `output` with the target, in any class order."""
 
     def standardised(values: NDArray[Any], labels: bool) -> Floats:
         table = pd.get_dummies(values.ravel()) if labels else values.reshape(len(data), -1)
-        ranks = _ranks(np.asarray(table, dtype=float))
-        return np.asarray(ranks / (np.sqrt((ranks**2).sum()) or 1.0))
+        numbers = pd.DataFrame(np.asarray(table, dtype=float)).replace([-np.inf, np.inf], np.nan)
+        centred = (numbers - numbers.mean()).fillna(0).to_numpy()
+        return np.asarray(centred / (np.linalg.norm(centred) or 1.0))
 
     outputs = standardised(output, output.dtype.kind not in "fiub")
     target = standardised(data.y, bool(data.classes))
     correlations = target.T @ outputs
     weights = correlations / (np.linalg.norm(correlations) or 1.0)
-    return np.asarray(((target @ weights) * outputs).sum(axis=1) / 2)
+    # Products less squares, which sum to 1: each row's influence on a correlation.
+    squares = (target**2).sum(axis=1) + (outputs**2).sum(axis=1) - 2 / len(data)
+    products = ((target @ weights) * outputs).sum(axis=1)
+    return np.asarray(products - np.linalg.norm(correlations) * squares / 2) / 2
 
 
 def _ranks(values: Floats) -> Floats:

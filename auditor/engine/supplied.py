@@ -153,9 +153,9 @@ class OutputReader:
 
     def _is_sound(self, name: str, values: Floats, column: bool) -> bool:
         """Whether verdicts may be drawn from these outputs. What the user has stated stands."""
-        known = ~np.isnan(values.reshape(len(values), -1)).any(axis=1)
+        known = np.flatnonzero(~np.isnan(values.reshape(len(values), -1)).any(axis=1))
         rows, values = self._data.without_inputs().take(known), values[known]
-        if not known.any():
+        if not len(known):
             raise InputError(f'The prediction "{name}" is not a finite number in any row.')
         scaled = rows.roles.scale_of(name) is not None
         if not rows.classes and not scaled and far_outside(values, rows):

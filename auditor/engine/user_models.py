@@ -145,6 +145,8 @@ def _check_input_order(
     for first, second in islice(combinations(same, 2), most):
         orders.append(same.copy())
         orders[-1][[first, second]] = second, first
+    # Sorting leaves the table's own order first.
+    orders = list(np.unique(orders, axis=0))
     sample = data.without_inputs().take(rows)
     try:
         table = np.column_stack([_numbers(cells, column)[rows] for column in columns])
@@ -154,7 +156,9 @@ def _check_input_order(
         return  # A model that cannot take its inputs in other places has them in their own.
     fits = [association(output, sample) for output in outputs]
     best = int(np.argmax([fit.sum() for fit in fits]))
-    if Gain(fits[best] - fits[0], sample.unit, len(orders), smallest=0.002).is_clear:
+    # A needless question costs less than wrong scores, so this test is quick to doubt.
+    rivals = max(1, len(orders) - 1)
+    if Gain(fits[best] - fits[0], sample.unit, rivals, smallest=0.002, alpha=0.1).is_clear:
         moved = [columns[at] for at in same[orders[best] != same]]
         raise InputError(
             f'The model "{name}" does not name its inputs, and the table\'s order does not seem to '

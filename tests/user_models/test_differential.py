@@ -210,7 +210,7 @@ def test_every_model_is_scored_on_its_own_predictions_or_refused(gathered, tmp_p
                 got = [each.output("id", "prediction") for each in found.predictions]
                 if not (got and np.allclose(got[0], expected, rtol=0, atol=1e-4)):
                     wrong.append((seed, library.__name__, number, found.notes[1:]))
-    print(*sorted(counts.items()), sep="\n")
-    print(*wrong, sep="\n")
+    print(*sorted(counts.items()), *wrong, sep="\n")
     assert not wrong
-    assert sum(n for key, n in counts.items() if key[2] == "scored") > 0.6 * counts.total()
+    assert sum(n for key, n in counts.items() if key[2] == "scored") > counts.total() / 2
+    assert not counts["scikit_learn", "onnx", "asked"], "These name their inputs and classes."

@@ -53,6 +53,13 @@ def test_names_that_are_only_codes_are_not_taken_for_the_levels():
     assert refusal(read, frame, ModelOutput(chances, ("a", "b", "c"))).option.key == "classes"
 
 
+def test_a_column_of_0_and_1_is_about_the_positive_class_unless_those_are_levels(scored):
+    frame = clinic().assign(p=lambda f: f.sick)
+    in_words = frame.assign(sick=frame.sick.map({1: "no", 0: "yes"}))
+    assert (scored(in_words, positive=("no",), **P) == frame.p).all()
+    assert (scored(frame, positive=("0",), **P) == 1 - frame.p).all()
+
+
 def test_the_positive_class_need_not_be_a_files_last(scored, tmp_path):
     frame = clinic().assign(sick=lambda f: f.sick.map({1: "died", 0: "survived"}))
     model = xgboost.XGBClassifier(n_estimators=5).fit(frame[["x"]], frame.sick == "survived")

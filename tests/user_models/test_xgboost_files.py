@@ -128,3 +128,11 @@ def test_an_exposure_is_asked_for_only_if_training_seems_to_have_had_one(scored,
     frame["offset"] = offset
     assert asked(scored, frame, path).key == "xgboost_file.offset"
     assert scored(frame, path, setting(offset="offset")) == own
+
+
+def test_a_flag_in_the_place_of_a_measurement_is_refused(scored, trained):
+    frame = clinic().assign(flag=lambda f: f.kind == "p")
+    _, path, own = trained(frame[["x", "flag"]].to_numpy(float), frame.sick)
+    assert scored(frame[["x", "flag", "sick"]], path) == own
+    with pytest.raises(InputError, match="holds only 0 and 1"):
+        scored(frame, path, covariates=("flag", "x"))
