@@ -15,10 +15,10 @@ def option(name: str, metavar: str, help: str) -> Any:
 One = str | None
 Many = list[str] | None
 Images = Annotated[
-    Path | None, option("--images", "DIR", "Folder of NIfTI files, matched to rows by --subject.")
+    Path | None, option("--images", "DIR", "Folder of scans, matched to rows by --subject.")
 ]
 ImageColumn = Annotated[
-    One, option("--image-column", "COL", "Column of NIfTI paths, relative to the table.")
+    One, option("--image-column", "COL", "Column of paths to scans, relative to the table.")
 ]
 Encoding = Annotated[One, option("--encoding", "NAME", "The tables' encoding. Default: UTF-8.")]
 Device = Annotated[One, option("--device", "auto|cpu|cuda|mps", "Where networks are run.")]
