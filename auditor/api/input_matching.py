@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -98,6 +98,20 @@ class InputMatcher:
                 "and were given to it as missing."
             )
         return np.where(codes < 0, np.nan, codes)
+
+    def check_cuts(self, table: Floats, cuts: Mapping[int, Floats]) -> None:
+        """For trees, which split each column of `table` at its `cuts`: were unnamed inputs given in
+        their own order? A column of 0 and 1 cannot be one that they cut at many fractions."""
+        if not self.by_position:
+            return
+        for at, own in cuts.items():
+            fractions = np.unique(own[own.round(3) % 0.5 > 0])
+            if len(fractions) > 2 and set(np.unique(table[:, at]).tolist()) == {0, 1}:
+                raise InputError(
+                    f'The model "{self._model}" does not name its inputs. It takes a measurement '
+                    f'in place {at + 1}, and "{self._inputs.order[at]}" holds only 0 and 1. List '
+                    "its inputs, in its order, with --covariate."
+                )
 
     def _absent(self, names: Sequence[str]) -> list[str]:
         return [name for name in names if name not in self.columns and name not in self.indicators]

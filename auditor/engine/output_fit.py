@@ -119,7 +119,7 @@ def association(output: NDArray[Any], data: Dataset) -> Floats:
     # Products less squares, which sum to 1: each row's influence on a correlation.
     squares = (target**2).sum(axis=1) + (outputs**2).sum(axis=1) - 2 / len(data)
     products = ((target @ weights) * outputs).sum(axis=1)
-    return np.asarray(products - np.linalg.norm(correlations) * squares / 2) / 2
+    return np.asarray(products / 2 - np.linalg.norm(correlations) * squares / 4)
 
 
 def _ranks(values: Floats) -> Floats:

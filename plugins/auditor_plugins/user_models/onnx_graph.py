@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from auditor.api import InputError
+import numpy as np
+
+from auditor.api import Floats, InputError
 
 
 def onnx_library(name: str) -> Any:
@@ -75,8 +77,8 @@ class Graph:
         lists = (each for node in self._nodes for each in self._attributes(node, names))
         return list(dict.fromkeys(level for each in lists for level in each))
 
-    def category_codes(self, matrix: str) -> dict[int, set[float]]:
-        """By position in the input `matrix`, the codes that trees test it for equality with."""
+    def splits(self, matrix: str, *tests: str) -> dict[int, Floats]:
+        """By position in the input `matrix`, the values of the trees' splits with these tests."""
         codes: dict[int, set[float]] = {}
         for node in self._nodes:
             if node.op_type.startswith("TreeEnsemble") and node.input[0] == matrix:
@@ -86,9 +88,9 @@ class Graph:
                     for mode, at, code in zip(
                         modes, inputs, own["nodes_values"].floats, strict=True
                     ):
-                        if mode == b"BRANCH_EQ":
+                        if mode.decode() in tests:
                             codes.setdefault(at, set()).add(code)
-        return codes
+        return {at: np.array(list(own)) for at, own in codes.items()}
 
     def _attributes(self, node: Any, start: str | tuple[str, ...]) -> list[tuple[str, ...]]:
         return [

@@ -134,9 +134,10 @@ class Network:
         else:
             names = matcher.unnamed(slot.shape[1] if isinstance(slot.shape[1], int) else None)
         table = np.column_stack([self._column(name, slot, matcher) for name in names])
-        for at, codes in self.graph.category_codes(slot.name).items():
+        matcher.check_cuts(table, self.graph.splits(slot.name, "BRANCH_LT", "BRANCH_LEQ"))
+        for at, codes in self.graph.splits(slot.name, "BRANCH_EQ").items():
             present = set(table[:, at].tolist())
-            if not codes <= present and 0 not in present:
+            if not present.issuperset(codes) and 0 not in present:
                 raise InputError(
                     f'The model "{self._name}" takes "{names[at]}" as the codes of a category, and '
                     "keeps none of its levels. The column must hold the codes from training "

@@ -72,8 +72,7 @@ class SavedBooster:
             for at, name in enumerate(names)
         ]
         table = np.column_stack(columns)
-        if matcher.by_position:
-            self._check_order(table, list(names))
+        matcher.check_cuts(table, {at: cuts for at, (cuts, _) in self._splits.items()})
         missing = self._missing(table, list(names))
         self._check_indicators(list(names), missing)
         best = booster.attr("best_iteration") if "trees" in self._model else None
@@ -209,17 +208,6 @@ class SavedBooster:
                 Option("xgboost_file.missing", ("nan", "0")),
             )
         return False
-
-    def _check_order(self, table: Floats, names: list[str]) -> None:
-        """A column of 0 and 1 cannot be the input that the trees cut at many fractions."""
-        for at, (cuts, _) in self._splits.items():
-            fractions = np.unique(cuts[cuts.round(3) % 0.5 > 0])
-            if len(fractions) > 2 and set(np.unique(table[:, at]).tolist()) == {0, 1}:
-                raise InputError(
-                    f'The model "{self._name}" does not name its inputs. It takes a measurement in '
-                    f'place {at + 1}, and "{names[at]}" holds only 0 and 1. List its inputs, in '
-                    "its order, with --covariate."
-                )
 
     def _check_indicators(self, names: list[str], missing: float) -> None:
         """An input that is cut at several values is a quantity, whatever its name suggests."""
