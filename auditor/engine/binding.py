@@ -34,6 +34,8 @@ from auditor.engine.target import check_size, read_target
 
 _FEWEST_ROWS = 20
 _MOST_LEVELS = 500_000
+# Learners hold their inputs in single precision.
+_LARGEST_INPUT = 1e36
 # In cells. pandas is quicker on columns joined in one block, but joining them takes two copies.
 _MOST_TO_JOIN = 20_000_000
 
@@ -81,7 +83,8 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
         values = columns.pop(name).values
         inputs[name], unscored_inputs[name] = _taken(values, keep), _taken(values, unscored)
 
-    y, unit_of_kept, copies = target.values[keep], pd.factorize(unit[keep])[0], 0
+    y, copies = target.values[keep], 0
+    unit_of_kept: Ints = pd.factorize(unit[keep])[0]
     if unit_of_kept.max() < 4:
         raise InputError(
             f'Column "{roles.subject}" names only {unit_of_kept.max() + 1} subjects, too few to '
@@ -172,7 +175,7 @@ def _read_keys(cells: pd.DataFrame, roles: Roles) -> dict[str, Column]:
 def _read_input(cells: pd.DataFrame, name: str, roles: Roles) -> Column:
     column = type_column(cells[name], column_kind(roles, name))
     if column.kind == "numeric":
-        check_size(name, column.values.to_numpy())
+        check_size(name, column.values.to_numpy(), _LARGEST_INPUT)
     elif len(column.values.cat.categories) > _MOST_LEVELS:
         raise InputError(
             f'Column "{name}" has more than {_MOST_LEVELS:,} different values, too many for a '

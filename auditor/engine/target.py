@@ -84,12 +84,12 @@ def _kept_spellings(cells: pd.Series) -> list[str]:
     return spellings.listed(spellings.literal)
 
 
-def check_size(name: str, values: Floats) -> None:
+def check_size(name: str, values: Floats, largest: float = _LARGEST) -> None:
     """Refuse a number too large to compute with."""
-    if len(rows := np.flatnonzero(np.abs(values) > _LARGEST)):
+    if len(rows := np.flatnonzero(np.abs(values) > largest)):
         raise InputError(
             f'Column "{name}" has {values[rows[0]]:g} in data row {rows[0] + 1}, and numbers may '
-            f"reach {_LARGEST:g}. If it stands for a missing value, blank it. Otherwise divide the "
+            f"reach {largest:g}. If it stands for a missing value, blank it. Otherwise divide the "
             "column by a power of ten."
         )
 

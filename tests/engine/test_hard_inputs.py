@@ -23,8 +23,8 @@ CASES = {
         {},
         set(),
     ),
-    "a held-out site of two rows": (
-        {"site": np.where(ROWS < 2, "B", "A")},
+    "a held-out site of five rows": (
+        {"site": np.where(ROWS < 5, "B", "A")},
         {"holdout": ("B",)},
         set(),
     ),

@@ -67,7 +67,7 @@ def test_only_another_build_may_reword():
 def test_a_file_that_older_reports_never_listed_is_no_change():
     more = (*sample().provenance.data, FileDigest(name="mask.nii", sha256="f" * 64, size=1))
     builds = {"confound-auditor": "a"}
-    assert compare(sample(), sample(data=more, builds=builds)).match
+    assert compare(sample(builds={}), sample(data=more, builds=builds)).match
     assert not compare(sample(builds=builds), sample(data=more, builds=builds)).match
 
 

@@ -62,7 +62,7 @@ def test_one_wild_target_value_is_named_and_hides_no_change():
     frame = pd.DataFrame({"a": rng.normal(size=800), "b": rng.normal(size=800)})
     frame["site"] = np.arange(800) % 2
     frame["y"] = rng.normal(frame.a * frame.site + frame.b)
-    wild = frame.assign(y=frame.y.mask(frame.index == 5, 999_999.0))
+    wild = frame.assign(y=frame.y.mask(frame.index == 5, 712_345.0))
     for table, named in ((frame, False), (wild, True)):
         section = run_check(Features(), make_dataset(table, target="y", environment="site"))
         assert [each.feature for each in section.findings if each.outcome == "concern"] == ["a"]

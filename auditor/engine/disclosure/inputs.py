@@ -156,7 +156,7 @@ def _disguised_alike(rows: Rows, name: str, before: pd.Series, after: pd.Series)
     """The same column of other rows. Numeric ids that only those rows have become blank."""
     values = input_columns(rows)[name]
     if values.dtype == "category":
-        return values.cat.rename_categories(after.cat.categories)
+        return values.cat.rename_categories(list(after.cat.categories))
     known = pd.Series(after.array, index=before.to_numpy())
     return known[~known.index.duplicated()].reindex(values.to_numpy()).reset_index(drop=True)
 

@@ -229,7 +229,7 @@ def _phrases(texts: pd.Series) -> pd.Series:
     """Each text's first words, parted by single spaces, as `Gate.text` looks for them."""
     phrases = texts.astype("string[pyarrow]")
     several = ~phrases.str.isalnum()
-    phrases[several] = [" ".join(_WORD.findall(each)[:_MOST_WORDS]) for each in phrases[several]]
+    phrases[several] = phrases[several].map(lambda t: " ".join(_WORD.findall(t)[:_MOST_WORDS]))
     return phrases
 
 
