@@ -220,14 +220,20 @@ def _identify(
     roles: Roles,
 ) -> tuple[tuple[Identifier, ...], Ints | None]:
     """The columns that look like ids or names, and the subjects that one of them suggests."""
+
+    def as_ids(name: str) -> pd.Series:
+        return _taken(type_column(cells[name], identifier=True).values, keep)
+
     tagged = {roles.target, roles.environment, roles.subject, *inputs}
-    columns = inputs | {
-        name: _taken(type_column(cells[name], identifier=True).values, keep)
-        for name in cells.columns
-        if name not in tagged and named_like_people(name)
-    }
+    untagged = [name for name in cells.columns if name not in tagged and named_like_people(name)]
+    columns = inputs | {name: as_ids(name) for name in untagged}
     site = np.zeros(len(y), int) if sites is None else sites.cat.codes.to_numpy().astype(int)
     found = find_identifiers(columns, y, site, roles)
+    for name in [each.column for each in found if each.kind == "subject" and each.column in inputs]:
+        # Rows that share a filler, such as "no_file", are not one subject.
+        if (ids := as_ids(name)).nunique() > columns[name].nunique():
+            columns[name] = ids
+            found = find_identifiers(columns, y, site, roles)
     for each in found:
         if each.kind == "subject":
             subjects = _subject_codes(columns[each.column])

@@ -107,3 +107,13 @@ def test_copied_rows_are_one_unit_and_chance_matches_are_not():
 def test_subjects_cannot_be_the_environments_whose_names_a_report_shows():
     with pytest.raises(InputError, match="both the environment and the subject"):
         bound(clinic(), target="sick", environment="site", subject="site")
+
+
+@pytest.mark.parametrize("visits", [1, 2])
+def test_a_filler_in_an_untagged_id_is_no_subject(visits):
+    rows = np.arange(1200)
+    ids = np.where(rows % 14 < 2, "no_file", [f"scan_{row // visits:05d}" for row in rows])
+    noise = np.random.default_rng(0).normal(size=(2, len(rows)))
+    frame = pd.DataFrame({"patient_id": ids, "x": noise[0], "y": noise[1]})
+    data = make_dataset(frame, target="y")
+    assert np.bincount(data.subjects).max() == visits
