@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from auditor.api import FitRequest, Ints, Matching, ModelOutput, Predictions, Report, Table
 from auditor.engine import plan
-from auditor.engine.jobs import Prepared, PrepareJob
+from auditor.engine.audit_jobs import Prepared, PrepareJob
 from auditor.engine.provenance import make_provenance
 from auditor.engine.registry import Registry
 from auditor.engine.results_cache import ResultsCache, software_stamp
@@ -50,7 +50,7 @@ def run_audit(
     workers.keep_only_if_running(software)
     with Runner(workers, progress, cancel) as runner:
         prepared, methods, checks, schedule = _prepare(study, registry, runner, table, live or {})
-        runner.cache = ResultsCache(study, registry, prepared, software, reuse=not fresh)
+        runner.cache = ResultsCache(study, registry, prepared.digest, software, reuse=not fresh)
         schedule.plan(checks, methods, fit_all)
         schedule.run()
     provenance = make_provenance(study, registry, prepared, methods, checks, runner)

@@ -9,8 +9,9 @@ import pandas as pd
 
 from auditor.api import Dataset, InputError, Method, Outline, Table, format_names
 from auditor.engine import disclosure, loading, plan
+from auditor.engine.audit_jobs import Prepared, PrepareJob
 from auditor.engine.context import JobContext
-from auditor.engine.jobs import Prepared, PrepareJob, StoredJob
+from auditor.engine.jobs import StoredJob
 from auditor.engine.reading import ColumnReading
 from auditor.engine.registry import Registry
 from auditor.engine.runner import Progress, Runner

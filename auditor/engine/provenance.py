@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from auditor.api import Estimator, Method, Plugin, Provenance, Statement, format_names
+from auditor.engine.audit_jobs import Prepared
 from auditor.engine.builds import build_digests, library_versions
 from auditor.engine.files import file_digest
-from auditor.engine.jobs import Prepared
 from auditor.engine.plan import PlannedCheck, method_chain
 from auditor.engine.registry import Registry, configure
 from auditor.engine.runner import Runner

@@ -17,7 +17,7 @@ from auditor.api import InputError
 from auditor.engine.builds import source_files
 from auditor.engine.caches import cache_folder
 from auditor.engine.files import sha256, write_atomically
-from auditor.engine.jobs import Failure, Prepared, Result
+from auditor.engine.jobs import Failure, Result
 from auditor.engine.registry import Registry
 from auditor.engine.study import Study, known_parts, setting_files
 
@@ -34,21 +34,16 @@ class ResultsCache:
     """For one audit. It is only ever a saving: a cache that cannot be used is passed over."""
 
     def __init__(
-        self, study: Study, registry: Registry, prepared: Prepared, software: str, *, reuse: bool
+        self, study: Study, registry: Registry, data: str, software: str, *, reuse: bool
     ) -> None:
+        """`data` and `software` are digests that change when those do."""
         self._reuse = reuse
         self._study = study
         self._digests = {
             path: [sha256(part) for part in known_parts(path, registry) if part.is_file()]
             for path in setting_files(study)
         }
-        facts = (
-            prepared.digest,
-            prepared.table.files,
-            prepared.models.files,
-            (study.seed, study.device, study.estimator),
-            software,
-        )
+        facts = (data, software, study.seed, study.device, study.estimator)
         self._audit = hashlib.sha256(repr(facts).encode())
 
     def get(self, key: Key) -> Result | None:

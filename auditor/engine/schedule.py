@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from auditor.api import Finding, Fit, FitRequest, Method, Outcome, Predictions, Section
+from auditor.engine.audit_jobs import CheckJob, FitJob, Prepared, RequestJob
 from auditor.engine.idle_device import IdleDeviceJob
-from auditor.engine.jobs import CheckJob, Failure, FitJob, Prepared, RequestJob
+from auditor.engine.jobs import Failure
 from auditor.engine.plan import PlannedCheck, method_chain
 from auditor.engine.registry import Registry
 from auditor.engine.runner import Runner

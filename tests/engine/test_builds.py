@@ -13,9 +13,10 @@ from auditor.api import InputError, Roles, Source
 from auditor.cli.auditing import Outputs
 from auditor.engine import cluster
 from auditor.engine.audit import run_audit
+from auditor.engine.audit_jobs import FitJob
 from auditor.engine.builds import build_digests
 from auditor.engine.files import sha256
-from auditor.engine.jobs import FitJob, Result
+from auditor.engine.jobs import Result
 from auditor.engine.registry import Entry
 from auditor.engine.results_cache import Key, ResultsCache
 from auditor.engine.sharing import shareable

@@ -10,8 +10,8 @@ from auditor.api import InputError, Roles, Source
 from auditor.engine import files, results_cache
 from auditor.engine import workers as pools
 from auditor.engine.audit import count_work, run_audit
+from auditor.engine.audit_jobs import FitJob, PrepareJob
 from auditor.engine.caches import cache_folder, cache_root, cache_sizes, clear_caches
-from auditor.engine.jobs import FitJob, PrepareJob
 from auditor.engine.registry import Registry
 from auditor.engine.runner import Cancelled
 from auditor.engine.study import Study, revise
