@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from auditor.engine.python_api import audit
+    from auditor.python_api import audit
 
 __all__ = ["audit"]
 
@@ -11,7 +11,7 @@ __all__ = ["audit"]
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `auditor --help` does not wait for pandas.
     if name == "audit":
-        from auditor.engine.python_api import audit
+        from auditor.python_api import audit
 
         return audit
     raise AttributeError(f"module 'auditor' has no attribute {name!r}")

@@ -14,10 +14,10 @@ import peers
 from races.timing import run
 
 from auditor.api import Roles, Source
-from auditor.engine.audit import run_audit
-from auditor.engine.registry import Registry
+from auditor.engine.audit.run import run_audit
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study
-from auditor.engine.workers import Workers
 from auditor.testing import SCENARIOS
 
 

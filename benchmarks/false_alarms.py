@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Roles
-from auditor.engine.audit import run_audit
-from auditor.engine.loading import from_frame
-from auditor.engine.registry import Registry
+from auditor.engine.audit.run import run_audit
+from auditor.engine.data.loading import from_frame
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study
-from auditor.engine.workers import Workers
 from auditor.testing import SCENARIOS
 
 TABLES = {

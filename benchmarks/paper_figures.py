@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 import auditor
-from auditor.engine.example_causal import causal_features_example
-from auditor.engine.python_api import AuditReport
+from auditor.python_api import AuditReport
+from auditor.tools.example_causal import causal_features_example
 
 PROXIES = [f"proxy_{number}" for number in range(1, 21)]
 SITES = {"target": "y", "environment": "site", "holdout": ("C", "D")}

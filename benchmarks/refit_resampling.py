@@ -15,11 +15,11 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from auditor.api import Dataset, FitRequest, Floats, Roles, Source, Split
-from auditor.engine import loading
-from auditor.engine.binding import bind
-from auditor.engine.context import JobContext
-from auditor.engine.fitting import fit_split
-from auditor.engine.registry import Registry
+from auditor.engine.data import loading
+from auditor.engine.data.binding import bind
+from auditor.engine.models.fitting import fit_split
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.context import JobContext
 from auditor.engine.study import Study
 from auditor.testing import make_context
 

@@ -17,8 +17,8 @@ import pandas as pd
 import torch
 
 from auditor.api import Arrays, Dataset, FitRequest, Split
-from auditor.engine.fitting import fit_split
-from auditor.engine.splits import make_splits
+from auditor.engine.data.splits import make_splits
+from auditor.engine.models.fitting import fit_split
 from auditor.testing import make_context, make_dataset
 from auditor_plugins.refit.simulation import DISCS, Discs, render, with_scans
 

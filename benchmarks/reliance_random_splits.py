@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import FitRequest, Predictions
-from auditor.engine.fitting import fit_split
-from auditor.engine.splits import make_splits
+from auditor.engine.data.splits import make_splits
+from auditor.engine.models.fitting import fit_split
 from auditor.testing import make_context, make_dataset
 from auditor_plugins.attribution import Attribution
 from auditor_plugins.calibration import Calibration

@@ -8,11 +8,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from auditor.engine.audit import run_audit
-from auditor.engine.examples import example_study
-from auditor.engine.registry import Registry
-from auditor.engine.report_file import load_report, save_report
-from auditor.engine.workers import Workers
+from auditor.engine.audit.run import run_audit
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.reports.report_file import load_report, save_report
+from auditor.engine.running.workers import Workers
+from auditor.tools.examples import example_study
 
 
 def main() -> None:

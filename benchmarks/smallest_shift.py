@@ -12,8 +12,8 @@ from dataclasses import replace
 from scipy.optimize import brentq
 
 from auditor.api import Outline
-from auditor.engine.plan import choose_checks
-from auditor.engine.registry import Registry
+from auditor.engine.audit.plan import choose_checks
+from auditor.engine.plugins.registry import Registry
 from auditor.engine.study import Study
 from auditor.testing import Scenario, make_context, make_dataset
 from auditor_plugins.shift import Shift

@@ -5,8 +5,8 @@ import pytest
 import scipy.linalg  # noqa: F401  Loads its BLAS, so that `one_thread` can limit it.
 from threadpoolctl import threadpool_limits
 
-from auditor.engine.registry import Registry
-from auditor.engine.workers import Workers
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.workers import Workers
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 

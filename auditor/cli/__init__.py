@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from auditor.cli import cache, doctor, listing, new_plugin, predict, run, verify, window
-from auditor.engine.signals import exit_status, unwind_on_signals
+from auditor.engine.running.signals import exit_status, unwind_on_signals
 
 
 class _Command(TyperCommand):

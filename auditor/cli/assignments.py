@@ -7,7 +7,7 @@ from typing import Any, cast
 from pydantic import TypeAdapter, ValidationError
 
 from auditor.api import InputError
-from auditor.engine.registry import Registry
+from auditor.engine.plugins.registry import Registry
 
 
 def parse_assignments(assignments: list[str], registry: Registry) -> dict[str, dict[str, Any]]:

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from auditor.api import InputError, Report
 from auditor.cli import terminal
-from auditor.engine.audit import count_work, run_audit
+from auditor.engine.audit.run import count_work, run_audit
+from auditor.engine.deploy.final_model import fit_final_model
 from auditor.engine.files import check_distinct, check_writable, write_atomically
-from auditor.engine.final_model import fit_final_model
-from auditor.engine.predictions_file import save_predictions
-from auditor.engine.registry import Registry
-from auditor.engine.report_file import ExportFailed, exporter_for, save_report
-from auditor.engine.rescue import rescue
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.reports.predictions_file import save_predictions
+from auditor.engine.reports.report_file import ExportFailed, exporter_for, save_report
+from auditor.engine.reports.rescue import rescue
+from auditor.engine.running.workers import open_workers
 from auditor.engine.study import Study, input_parts
-from auditor.engine.study_file import save_study
-from auditor.engine.workers import open_workers
+from auditor.engine.study.study_file import save_study
 
 
 @dataclass(frozen=True)

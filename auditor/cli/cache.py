@@ -10,7 +10,7 @@ def cache(
 ) -> None:
     """Show or clear the cache of resampled scans and finished results."""
     from auditor.cli.terminal import say
-    from auditor.engine.caches import cache_root, cache_sizes, clear_caches
+    from auditor.engine.running.caches import cache_root, cache_sizes, clear_caches
 
     if clear:
         clear_caches()

@@ -19,7 +19,7 @@ def doctor(
 
     The exit status is 1 if there is a problem.
     """
-    from auditor.engine.doctor import examine
+    from auditor.tools.doctor import examine
 
     found = examine()
     problems = sum(diagnosis.status == "problem" for diagnosis in found)

@@ -9,8 +9,8 @@ from auditor.cli.plugin_option import PluginFiles
 def plugins(plugin_files: PluginFiles = None) -> None:
     """List the plugins with their settings, and why any failed to load."""
     from auditor.cli.terminal import say
-    from auditor.engine.plugin_declarations import shown_settings
-    from auditor.engine.registry import KINDS, Registry
+    from auditor.engine.plugins.declarations import shown_settings
+    from auditor.engine.plugins.registry import KINDS, Registry
 
     registry = Registry()
     for kind in KINDS:

@@ -15,8 +15,8 @@ def new_plugin(
 ) -> None:
     """Write a working plugin package, with its tests, into ./NAME."""
     from auditor.cli.terminal import say
-    from auditor.engine.plugin_package import write_package
-    from auditor.engine.registry import Registry
+    from auditor.engine.plugins.registry import Registry
+    from auditor.tools.plugin_package import write_package
 
     folder = write_package(name, kind, Path(), Registry())
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable

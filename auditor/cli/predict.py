@@ -34,13 +34,13 @@ def predict(
     from auditor.cli import terminal
     from auditor.cli.assignments import parse_assignments
     from auditor.cli.auditing import Outputs
-    from auditor.engine.deployment import apply_model
+    from auditor.engine.deploy.deployment import apply_model
+    from auditor.engine.deploy.saved_models import load_model
     from auditor.engine.files import write_atomically
-    from auditor.engine.registry import Registry
-    from auditor.engine.saved_models import load_model
+    from auditor.engine.plugins.registry import Registry
+    from auditor.engine.running.workers import open_workers
     from auditor.engine.study import revise
-    from auditor.engine.study_file import starting_study
-    from auditor.engine.workers import open_workers
+    from auditor.engine.study.study_file import starting_study
 
     registry, saved = Registry(), load_model(model)
     choices["settings"] = parse_assignments(assignments or [], registry)

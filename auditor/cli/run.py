@@ -141,9 +141,9 @@ def run(
     from auditor.cli import terminal
     from auditor.cli.assignments import parse_assignments
     from auditor.cli.auditing import Outputs, audit_to_files, show_workload
-    from auditor.engine.registry import Registry
+    from auditor.engine.plugins.registry import Registry
     from auditor.engine.study import Study, revise
-    from auditor.engine.study_file import data_problems, starting_study
+    from auditor.engine.study.study_file import data_problems, starting_study
 
     fields = {*Study.model_fields, *Roles.model_fields, *Source.model_fields} - {"data"}
     choices = {name: given[name] for name in fields if given.get(name) not in (None, [])}

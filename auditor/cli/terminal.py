@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from auditor.api import OUTCOME_COLOURS, OUTCOME_LABELS, Matching, Report, format_names, topics
-from auditor.engine.runner import Progress
+from auditor.engine.running.runner import Progress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

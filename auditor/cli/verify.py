@@ -9,7 +9,7 @@ from auditor.cli.plugin_option import PluginFiles
 from auditor.cli.run import Assignments, Device, Out, option
 
 if TYPE_CHECKING:
-    from auditor.engine.differences import Differences
+    from auditor.tools.differences import Differences
 
 _MISMATCH = 4
 _MOST_LINES = 15
@@ -36,13 +36,13 @@ def verify(
     from auditor.api import InputError, format_names
     from auditor.cli import auditing, terminal
     from auditor.cli.assignments import parse_assignments
-    from auditor.engine.audit import run_audit
-    from auditor.engine.differences import compare
+    from auditor.engine.audit.run import run_audit
     from auditor.engine.files import check_writable
-    from auditor.engine.registry import Registry
-    from auditor.engine.report_file import ExportFailed, load_report, save_report
-    from auditor.engine.verification import absent_checks, absent_plugin_files, study_to_repeat
-    from auditor.engine.workers import open_workers
+    from auditor.engine.plugins.registry import Registry
+    from auditor.engine.reports.report_file import ExportFailed, load_report, save_report
+    from auditor.engine.running.workers import open_workers
+    from auditor.tools.differences import compare
+    from auditor.tools.verification import absent_checks, absent_plugin_files, study_to_repeat
 
     registry = Registry()
     registry.require_files()

@@ -52,8 +52,8 @@ def example(
     from auditor.api import InputError
     from auditor.cli.auditing import Outputs, audit_to_files
     from auditor.cli.terminal import say
-    from auditor.engine.examples import example_study
-    from auditor.engine.registry import Registry
+    from auditor.engine.plugins.registry import Registry
+    from auditor.tools.examples import example_study
 
     study = example_study(name)
     if not out and os.environ.get("QT_QPA_PLATFORM") != "offscreen":
@@ -69,7 +69,7 @@ def example(
 
 
 def _launcher() -> Callable[..., int]:
-    from auditor.engine.doctor_qt import is_headless
+    from auditor.tools.doctor_qt import is_headless
 
     if is_headless():
         raise refusal("There is no display for the window. `auditor run` needs none.")

@@ -10,7 +10,7 @@ from platformdirs import user_state_path
 from PySide6.QtCore import QSettings, QTimer
 from PySide6.QtWidgets import QApplication
 
-from auditor.engine.signals import exit_on_signals
+from auditor.engine.running.signals import exit_on_signals
 from auditor.gui.window import Window
 
 if TYPE_CHECKING:

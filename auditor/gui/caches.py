@@ -3,7 +3,7 @@
 from PySide6.QtCore import QLocale
 from PySide6.QtWidgets import QWidget
 
-from auditor.engine.caches import cache_root, cache_sizes, clear_caches
+from auditor.engine.running.caches import cache_root, cache_sizes, clear_caches
 from auditor.gui.session import Session
 from auditor.gui.tasks import Task
 from auditor.gui.widgets import dialogs

@@ -13,7 +13,7 @@ from PySide6.QtCore import QLockFile, QObject
 
 from auditor.api import InputError, Record, Report
 from auditor.engine.files import write_atomically
-from auditor.engine.registry import Registry
+from auditor.engine.plugins.registry import Registry
 from auditor.engine.study import Study
 from auditor.gui.session import Session
 from auditor.gui.state.document import Document, Result

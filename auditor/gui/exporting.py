@@ -10,13 +10,13 @@ from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
 
 from auditor.api import Exporter, InputError, Method, format_count
+from auditor.engine.deploy.final_model import fit_final_model
+from auditor.engine.deploy.saved_models import SUFFIX
 from auditor.engine.files import write_atomically
-from auditor.engine.final_model import fit_final_model
-from auditor.engine.jobs import Job
-from auditor.engine.predictions_file import save_predictions
-from auditor.engine.rescue import rescue
-from auditor.engine.runner import Runner
-from auditor.engine.saved_models import SUFFIX
+from auditor.engine.reports.predictions_file import save_predictions
+from auditor.engine.reports.rescue import rescue
+from auditor.engine.running.jobs import Job
+from auditor.engine.running.runner import Runner
 from auditor.gui.frame import Frame
 from auditor.gui.session import Session
 from auditor.gui.state.document import Result

@@ -7,14 +7,12 @@ from pathlib import Path
 from PySide6.QtWidgets import QApplication
 
 from auditor.api import Exporter, InputError, Report, Source, format_count
-from auditor.engine import plan
-from auditor.engine.command_line import command_for
-from auditor.engine.examples import EXAMPLES
-from auditor.engine.registry import Registry
-from auditor.engine.report_file import load_report, report_suffixes
+from auditor.engine.audit import plan
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.reports.report_file import load_report, report_suffixes
 from auditor.engine.study import Study
-from auditor.engine.study_file import data_problems, load_study, save_study
-from auditor.engine.verification import attached_study
+from auditor.engine.study.command_line import command_for
+from auditor.engine.study.study_file import data_problems, load_study, save_study
 from auditor.gui.exporting import EXPORTING
 from auditor.gui.frame import Frame
 from auditor.gui.session import Session
@@ -27,6 +25,8 @@ from auditor.gui.state.places import Place
 from auditor.gui.state.wording import in_window_terms
 from auditor.gui.tasks import Task
 from auditor.gui.widgets import dialogs
+from auditor.tools.examples import EXAMPLES
+from auditor.tools.verification import attached_study
 
 _STUDY = ".toml"
 _MOST_RECENT = 5

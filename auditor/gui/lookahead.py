@@ -11,9 +11,9 @@ from typing import Any, get_args
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from auditor.api import Check, Finding, Option, Preset
-from auditor.engine.audit import count_work, run_audit
-from auditor.engine.profiles import Profiles, profiles
-from auditor.engine.workers import Workers
+from auditor.engine.audit.profiles import Profiles, profiles
+from auditor.engine.audit.run import count_work, run_audit
+from auditor.engine.running.workers import Workers
 from auditor.gui.session import Session
 from auditor.gui.state.places import Place
 from auditor.gui.tasks import Task, Tasks

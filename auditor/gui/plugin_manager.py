@@ -7,14 +7,14 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QDialog, QLineEdit, QWidget
 
 from auditor.api import InputError, format_names
-from auditor.engine.plugin_installation import install_package, read_package
-from auditor.engine.plugin_origins import Origin, set_enabled
-from auditor.engine.registry import Registry, Status
+from auditor.engine.plugins.origins import Origin, set_enabled
+from auditor.engine.plugins.registry import Registry, Status
 from auditor.gui.tasks import Task, Tasks
 from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.dialogs import ask, ask_files, ask_folder
 from auditor.gui.widgets.layout import card, column, page, panel, row, scrolling
 from auditor.gui.widgets.text import Label, button, no_mnemonic
+from auditor.tools.plugin_installation import install_package, read_package
 
 _HINT = "A disabled plugin is not loaded. Changes apply when you close this, and stop any audit."
 _WARNING = (

@@ -7,12 +7,12 @@ from typing import Any
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from auditor.api import Option, Roles, Section, format_names
-from auditor.engine.audit import Audit, run_audit
-from auditor.engine.preview import Preview, preview
-from auditor.engine.registry import Registry
-from auditor.engine.runner import Progress
+from auditor.engine.audit.preview import Preview, preview
+from auditor.engine.audit.run import Audit, run_audit
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.runner import Progress
+from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study
-from auditor.engine.workers import Workers
 from auditor.gui.state.document import Document, Result
 from auditor.gui.state.fingerprints import (
     Fingerprints,

@@ -11,7 +11,7 @@ from typing import Any
 from PySide6.QtCore import QObject, Qt, Signal
 
 from auditor.api import InputError, Option
-from auditor.engine.runner import Cancelled, Progress
+from auditor.engine.running.runner import Cancelled, Progress
 from auditor.gui.state.wording import in_window_terms
 
 log = logging.getLogger("auditor")

@@ -18,8 +18,8 @@ from auditor.gui.slices import Slices
 from auditor.gui.widgets.dialogs import commit_typing
 
 if TYPE_CHECKING:
-    from auditor.engine.registry import Registry
-    from auditor.engine.workers import Workers
+    from auditor.engine.plugins.registry import Registry
+    from auditor.engine.running.workers import Workers
     from auditor.gui.workbench import Workbench
 
 
@@ -81,7 +81,7 @@ class Window(Frame):
             logging.getLogger("auditor").error("Loading failed.", exc_info=error)
             self.banner.say(f"The program could not load: {error}. Run `auditor doctor`.")
             return
-        from auditor.engine.workers import Workers
+        from auditor.engine.running.workers import Workers
 
         self._slices.run(self.equip(loaded.result(), Workers(), Workers(1)))
 
@@ -112,7 +112,7 @@ class Window(Frame):
 def _find_plugins() -> "Registry":
     importlib.invalidate_caches()
     importlib.import_module("auditor.gui.workbench")
-    from auditor.engine.registry import Registry
+    from auditor.engine.plugins.registry import Registry
 
     return Registry()
 

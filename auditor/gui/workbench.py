@@ -8,9 +8,8 @@ from PySide6.QtCore import QObject
 from PySide6.QtGui import QFontDatabase
 from PySide6.QtWidgets import QSplitter, QWidget
 
-from auditor.engine.examples import EXAMPLES
-from auditor.engine.registry import Registry
-from auditor.engine.workers import Workers
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.workers import Workers
 from auditor.gui.drafts import Drafts
 from auditor.gui.exporting import Exporting
 from auditor.gui.filing import Filing
@@ -26,6 +25,7 @@ from auditor.gui.plugin_manager import PluginManagerDialog
 from auditor.gui.session import Session
 from auditor.gui.state.places import STEPS
 from auditor.gui.widgets.progress import ProgressStrip
+from auditor.tools.examples import EXAMPLES
 
 
 class Workbench(QObject):

@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api import InputError, ModelInputs, ModelOutput, Report, Roles, Source, Table, Task
-from auditor.engine.columns import type_column
-from auditor.engine.context import JobContext
+from auditor.engine.data.columns import type_column
+from auditor.engine.running.context import JobContext
 from auditor.testing.sample_report import sample_report
 from auditor.testing.samples import sample_frame
 from auditor.testing.snapshots import Snapshot, snapshot

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from auditor.api import Arrays, Backbone, Dataset, Floats, ModelState, Rows, Task
-from auditor.engine.context import JobContext
-from auditor.engine.fitting import check_outputs
+from auditor.engine.models.fitting import check_outputs
+from auditor.engine.running.context import JobContext
 from auditor.testing.samples import sample_dataset
 from auditor.testing.snapshots import first_difference, snapshot
 from auditor.testing.suite import Suite

@@ -6,13 +6,13 @@ from typing import Any
 import pandas as pd
 
 from auditor.api import Check, CheckContext, Dataset, Predictions, Roles, Section, Source
-from auditor.engine.binding import bind
-from auditor.engine.context import JobContext
-from auditor.engine.fitting import fit_split
-from auditor.engine.loading import from_frame
-from auditor.engine.plan import ALPHA
-from auditor.engine.registry import Registry
-from auditor.engine.splits import make_splits
+from auditor.engine.audit.plan import ALPHA
+from auditor.engine.data.binding import bind
+from auditor.engine.data.loading import from_frame
+from auditor.engine.data.splits import make_splits
+from auditor.engine.models.fitting import fit_split
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.context import JobContext
 from auditor.engine.study import Study
 
 installed_plugins = cache(Registry)

@@ -18,7 +18,7 @@ from auditor.api import (
     Split,
     Task,
 )
-from auditor.engine.context import JobContext
+from auditor.engine.running.context import JobContext
 from auditor.testing.in_process import fit_requests, make_dataset
 from auditor.testing.samples import sample_dataset
 from auditor.testing.shifts import SCENARIOS

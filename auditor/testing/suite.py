@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Plugin, Source, Task
-from auditor.engine.context import JobContext
-from auditor.engine.plan import ALPHA
-from auditor.engine.plugin_declarations import check_class, shown_settings
-from auditor.engine.registry import configure
+from auditor.engine.audit.plan import ALPHA
+from auditor.engine.plugins.declarations import check_class, shown_settings
+from auditor.engine.plugins.registry import configure
+from auditor.engine.running.context import JobContext
 from auditor.engine.study import Study
 from auditor.testing.in_process import installed_plugins
 from auditor.testing.leftovers import Leftovers, working_in

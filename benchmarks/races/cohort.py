@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Roles, Source
-from auditor.engine import loading
-from auditor.engine.context import JobContext
-from auditor.engine.registry import Registry
+from auditor.engine.data import loading
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.context import JobContext
+from auditor.engine.running.workers import usable_cores
 from auditor.engine.study import Study
-from auditor.engine.workers import usable_cores
 from auditor_plugins.nifti.grid import Grid
 from auditor_plugins.nifti.resampling import resample
 from races.timing import AUDITOR, faster, no_longer, run

@@ -17,7 +17,7 @@ from auditor.api import (
     Section,
     Split,
 )
-from auditor.engine.splits import make_splits
+from auditor.engine.data.splits import make_splits
 from auditor.testing import make_context
 from truths import Reading
 

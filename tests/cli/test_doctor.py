@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from auditor.engine import doctor, doctor_qt
-from auditor.engine.diagnosis import Diagnosis
-from auditor.engine.probes import ProbeError, probe
+from auditor.engine.running.probes import ProbeError, probe
+from auditor.tools import doctor, doctor_qt
+from auditor.tools.diagnosis import Diagnosis
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="describes a Linux machine")
 
@@ -44,7 +44,7 @@ def test_a_problem_is_shown_as_text_with_its_remedy_and_sets_the_status(auditor,
 
 
 def test_it_needs_none_of_the_libraries_that_it_examines():
-    code = "import sys, auditor.cli, auditor.engine.doctor; print(*sys.modules)"
+    code = "import sys, auditor.cli, auditor.tools.doctor; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "pandas", "pydantic", "torch", "PySide6"} & set(loaded)
 

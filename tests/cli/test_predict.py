@@ -14,7 +14,7 @@ SAVE = ("--check", "performance", "--predictions", "audit.csv", "--save-model", 
 @pytest.fixture(autouse=True)
 def warm_workers(monkeypatch, workers):
     warm = contextlib.nullcontext(workers)
-    monkeypatch.setattr("auditor.engine.workers.open_workers", lambda: warm)
+    monkeypatch.setattr("auditor.engine.running.workers.open_workers", lambda: warm)
 
 
 def test_a_saved_refit_repeats_the_held_out_predictions(auditor):

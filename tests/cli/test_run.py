@@ -13,11 +13,11 @@ from sklearn.metrics import roc_auc_score
 import auditor as package
 from auditor import cli
 from auditor.cli import auditing
-from auditor.engine import idle_device
-from auditor.engine.audit import run_audit
-from auditor.engine.report_file import load_report
+from auditor.engine.audit import idle_device
+from auditor.engine.audit.run import run_audit
+from auditor.engine.reports.report_file import load_report
 from auditor.engine.study import Study
-from auditor.engine.study_file import load_study
+from auditor.engine.study.study_file import load_study
 from sample_tables import HEART, clinic
 
 QUICK = ("--method", "linear", "--check", "performance")

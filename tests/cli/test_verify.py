@@ -6,14 +6,14 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import auditor as package
+from auditor import python_api
 from auditor.api import Section
 from auditor.cli import auditing
-from auditor.engine import python_api
-from auditor.engine import workers as pools
-from auditor.engine.examples import example_study
-from auditor.engine.report_file import load_report, save_report
-from auditor.engine.results_cache import ResultsCache
-from auditor.engine.verification import study_to_repeat
+from auditor.engine.reports.report_file import load_report, save_report
+from auditor.engine.running import workers as pools
+from auditor.engine.running.results_cache import ResultsCache
+from auditor.tools.examples import example_study
+from auditor.tools.verification import study_to_repeat
 from pdf.sample_reports import finding, report, section
 from sample_tables import clinic
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 from auditor.api import Fit, FitRequest, Predictions, Split
-from auditor.engine.splits import make_splits
+from auditor.engine.data.splits import make_splits
 from auditor.testing import make_context, make_dataset, run_check
 from auditor_plugins.comparison import Comparison
 from auditor_plugins.comparison.pairing import paired

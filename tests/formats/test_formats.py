@@ -8,10 +8,10 @@ import pytest
 import safetensors.numpy
 
 from auditor.api import InputError
-from auditor.engine.deployment import apply_model
-from auditor.engine.report_file import load_report
-from auditor.engine.saved_models import load_model
-from auditor.engine.study_file import data_problems, load_study, starting_study
+from auditor.engine.deploy.deployment import apply_model
+from auditor.engine.deploy.saved_models import load_model
+from auditor.engine.reports.report_file import load_report
+from auditor.engine.study.study_file import data_problems, load_study, starting_study
 
 FIRST = Path(__file__).with_name("1")
 

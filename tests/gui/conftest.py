@@ -19,8 +19,8 @@ from PySide6.QtWidgets import (
 )
 
 from auditor.api import Check
-from auditor.engine.registry import Registry
-from auditor.engine.workers import Workers
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.workers import Workers
 from auditor.gui.slices import Slices
 from auditor.gui.window import Window
 

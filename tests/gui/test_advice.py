@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from auditor.api import Roles
-from auditor.engine.columns import type_column
-from auditor.engine.preview import Preview, summarise
-from auditor.engine.profiles import profile_table
-from auditor.engine.workers import Workers
+from auditor.engine.audit.preview import Preview, summarise
+from auditor.engine.audit.profiles import profile_table
+from auditor.engine.data.columns import type_column
+from auditor.engine.running.workers import Workers
 from auditor.gui.blocks.chart import Chart
 from auditor.gui.pages.role_model import SPREAD
 from auditor.gui.state.suggestions import suggested_roles

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from auditor.api import Matching, Roles, Source
-from auditor.engine.audit import run_audit
+from auditor.engine.audit.run import run_audit
 from auditor.engine.study import Study
-from auditor.engine.study_file import load_study
+from auditor.engine.study.study_file import load_study
 from auditor.gui.state.fingerprints import changed, fingerprints
 from auditor.gui.widgets import dialogs
 

@@ -13,7 +13,7 @@ from PySide6.QtWidgets import (
 )
 
 from auditor.api import Roles, Source
-from auditor.engine.preview import ColumnSummary, Preview
+from auditor.engine.audit.preview import ColumnSummary, Preview
 from auditor.engine.study import Study
 from auditor.gui import theme
 

@@ -13,7 +13,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QPlainTextEdit
 
 from auditor.api import Finding, InputError, Roles, Section
-from auditor.engine.report_file import load_report
+from auditor.engine.reports.report_file import load_report
 from auditor.gui import app
 from auditor.gui.state.document import Document, Result
 

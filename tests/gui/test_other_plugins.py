@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
 from auditor.api import Roles
-from auditor.engine.study_file import load_study
+from auditor.engine.study.study_file import load_study
 
 PLUGINS = """
 import os, time

@@ -16,10 +16,10 @@ from PySide6.QtWidgets import QApplication, QLabel, QPushButton, QWidget
 
 from auditor.api import InputError, Roles
 from auditor.cli import app
-from auditor.engine.plugin_installation import read_package
-from auditor.engine.registry import Registry
-from auditor.engine.workers import Workers
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.workers import Workers
 from auditor.gui.plugin_manager import PluginManagerDialog
+from auditor.tools.plugin_installation import read_package
 
 ROOT = Path(__file__).parents[2]
 SOUND = """

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from auditor.api import InputError, Option, Roles, Source
-from auditor.engine.preview import Preview, summarise
+from auditor.engine.audit.preview import Preview, summarise
 from auditor.engine.study import Study
 from auditor.gui.state.answers import Question
 from auditor.gui.state.document import Document

@@ -6,10 +6,10 @@ import subprocess
 import sys
 
 from auditor.api import Roles, Source
-from auditor.engine.caches import cache_folder
+from auditor.engine.running.caches import cache_folder
+from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study
-from auditor.engine.study_file import save_study
-from auditor.engine.workers import Workers
+from auditor.engine.study.study_file import save_study
 from auditor.gui.plugin_manager import PluginManagerDialog
 
 

@@ -9,9 +9,9 @@ from PySide6.QtWidgets import QApplication, QLineEdit, QPlainTextEdit, QPushButt
 from pytest import approx
 
 from auditor.api import Method, Roles, Source, topics
-from auditor.engine.audit import run_audit
+from auditor.engine.audit.run import run_audit
 from auditor.engine.study import Study
-from auditor.engine.study_file import load_study, save_study
+from auditor.engine.study.study_file import load_study, save_study
 from auditor.gui.blocks.chart import Chart
 from auditor.gui.pages.role_model import ORTHOGONALISE, ROLE, TIER, TYPE
 

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from auditor.api import Roles, Source
-from auditor.engine.preview import ColumnSummary, Preview
-from auditor.engine.role_rules import complete_roles
+from auditor.engine.audit.preview import ColumnSummary, Preview
+from auditor.engine.data.role_rules import complete_roles
 from auditor.gui.state.tagging import ROLES, TIERS, Tagging
 
 NAMES = list("abcdef")

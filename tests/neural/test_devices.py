@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from auditor.api import InputError, Sample
-from auditor.engine.jobs import Job
+from auditor.engine.running.jobs import Job
 from auditor.engine.study import Study
 from auditor.testing import SCENARIOS, make_context, make_dataset
 from auditor_plugins.knn import Knn

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from auditor.api import Loader, Roles, Source
-from auditor.engine import loading
-from auditor.engine.context import JobContext
+from auditor.engine.data import loading
+from auditor.engine.running.context import JobContext
 from auditor.engine.study import Study
 
 

@@ -14,7 +14,7 @@ import xgboost
 from onnx import TensorProto, helper, numpy_helper
 
 from auditor.api import Source
-from auditor.engine.registry import Registry
+from auditor.engine.plugins.registry import Registry
 from auditor.testing import conformance_cases
 
 BUILT_INS = [entry for entry in Registry().entries if entry.package == "confound-auditor"]

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 from auditor.api import InputError
-from auditor.engine.plugin_declarations import declared_plugins
-from auditor.engine.plugin_files import add_plugin_files
-from auditor.engine.plugin_package import write_package
-from auditor.engine.registry import KINDS, Registry
+from auditor.engine.plugins.declarations import declared_plugins
+from auditor.engine.plugins.registry import KINDS, Registry
+from auditor.engine.plugins.single_files import add_plugin_files
 from auditor.testing import conformance_cases
+from auditor.tools.plugin_package import write_package
 
 ROOT = Path(__file__).parents[2]
 

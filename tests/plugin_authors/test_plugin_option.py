@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 
 from auditor.api import Needs
 from auditor.cli import app, auditing, window
-from auditor.engine.plugin_origins import find_origins, set_enabled
-from auditor.engine.registry import Registry
-from auditor.engine.workers import Workers
+from auditor.engine.plugins.origins import find_origins, set_enabled
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.workers import Workers
 from auditor.testing.samples import sample_frame
 
 SPY = """

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit, logit
 
 from auditor.api import Method, Outline
-from auditor.engine.plan import choose_methods
+from auditor.engine.audit.plan import choose_methods
 from auditor.engine.study import Study
 from auditor.testing import make_context, make_dataset
 from auditor_plugins.refit.simulation import Discs, render, with_scans

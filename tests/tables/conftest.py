@@ -2,9 +2,9 @@ import pandas as pd
 import pytest
 
 from auditor.api import Roles, Source
-from auditor.engine import loading
-from auditor.engine.columns import type_column
-from auditor.engine.context import JobContext
+from auditor.engine.data import loading
+from auditor.engine.data.columns import type_column
+from auditor.engine.running.context import JobContext
 from auditor.engine.study import Study
 
 

@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 
 from auditor.api import InputError, Notation, Roles, Source
-from auditor.engine import dates
-from auditor.engine.binding import bind
-from auditor.engine.columns import type_column
-from auditor.engine.levels import find_level
-from auditor.engine.loading import from_frame
-from auditor.engine.spellings import with_notations
+from auditor.engine.data import dates
+from auditor.engine.data.binding import bind
+from auditor.engine.data.columns import type_column
+from auditor.engine.data.levels import find_level
+from auditor.engine.data.loading import from_frame
+from auditor.engine.data.spellings import with_notations
 from sample_tables import clinic
 
 NAN = np.nan

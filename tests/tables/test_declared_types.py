@@ -10,7 +10,7 @@ import pytest
 import xlwt
 
 from auditor.api import InputError, Roles, Source
-from auditor.engine.binding import bind
+from auditor.engine.data.binding import bind
 
 N = 40
 FRAME = pd.DataFrame(

@@ -14,9 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from auditor.api import InputError, Roles, Source
-from auditor.engine.binding import bind
-from auditor.engine.columns import type_column
-from auditor.engine.loading import from_frame
+from auditor.engine.data.binding import bind
+from auditor.engine.data.columns import type_column
+from auditor.engine.data.loading import from_frame
 from auditor_plugins.tables import limits
 
 HEADER = ["id", "site", "dose", "cost", "seen", "outcome"]

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from auditor.api import Estimate, FitRequest
-from auditor.engine.example_causal import causal_features_example
 from auditor.testing import SCENARIOS, make_dataset, run_check
+from auditor.tools.example_causal import causal_features_example
 from auditor_plugins.tiers import Tiers, TiersSettings
 from auditor_plugins.tiers.signs import SIGNS, sign_consistency
 

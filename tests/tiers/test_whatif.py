@@ -4,8 +4,8 @@ import pytest
 from scipy.special import expit
 
 from auditor.api import InputError
-from auditor.engine.example_causal import causal_features_example
 from auditor.testing import SCENARIOS, make_dataset, run_check
+from auditor.tools.example_causal import causal_features_example
 from auditor_plugins.whatif import WhatIf, WhatIfSettings
 
 

@@ -3,13 +3,13 @@ import pandas as pd
 import pytest
 
 from auditor.api import Roles, Source
-from auditor.engine.audit import run_audit
-from auditor.engine.binding import bind
-from auditor.engine.context import JobContext
-from auditor.engine.live_models import run_live_models
-from auditor.engine.loading import from_frame, load
+from auditor.engine.audit.run import run_audit
+from auditor.engine.data.binding import bind
+from auditor.engine.data.loading import from_frame, load
+from auditor.engine.models.live_models import run_live_models
+from auditor.engine.models.user_models import gather
+from auditor.engine.running.context import JobContext
 from auditor.engine.study import Study
-from auditor.engine.user_models import gather
 
 
 @pytest.fixture

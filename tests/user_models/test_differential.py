@@ -24,7 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from auditor.api import InputError
-from auditor.engine.user_models import EXPORTS
+from auditor.engine.models.user_models import EXPORTS
 
 CLASSES = [
     [0, 1],

@@ -12,7 +12,7 @@ from onnxmltools import convert_xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType
 
 from auditor.api import InputError, Roles, Source
-from auditor.engine.audit import run_audit
+from auditor.engine.audit.run import run_audit
 from auditor.engine.study import Study
 from sample_tables import clinic
 

@@ -18,8 +18,8 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC, LinearSVC
 
 from auditor.api import InputError
-from auditor.engine.file_parts import with_parts
-from auditor.engine.user_models import EXPORTS, reader_for
+from auditor.engine.models.user_models import EXPORTS, reader_for
+from auditor.engine.plugins.file_parts import with_parts
 from auditor.testing import make_context, make_dataset
 from auditor_plugins.user_models import FrozenSettings, OnnxBackbone
 from sample_tables import clinic

@@ -7,7 +7,7 @@ import xgboost
 from scipy.special import expit, softmax
 
 from auditor.api import InputError, ModelOutput, Option
-from auditor.engine.supplied import OutputReader
+from auditor.engine.models.supplied import OutputReader
 from auditor.testing import make_dataset
 from sample_tables import clinic
 

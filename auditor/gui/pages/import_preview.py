@@ -6,7 +6,7 @@ from PySide6.QtCore import QAbstractTableModel, Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QFrame, QPlainTextEdit, QTableView
 
-from auditor.engine.preview import ColumnSummary, Preview
+from auditor.engine.audit.preview import ColumnSummary, Preview
 from auditor.gui import theme
 from auditor.gui.blocks.table import ROOT, Data, Index
 from auditor.gui.state.wording import in_window_terms

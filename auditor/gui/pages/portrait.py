@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QHideEvent
 from PySide6.QtWidgets import QBoxLayout, QDialog, QWidget
 
-from auditor.engine.profiles import Profiles
+from auditor.engine.audit.profiles import Profiles
 from auditor.gui.blocks.render import render_block
 from auditor.gui.lookahead import Lookahead
 from auditor.gui.pages.role_model import MOST_HISTOGRAMS

@@ -6,8 +6,8 @@ from PySide6.QtCore import QAbstractTableModel, Qt
 from PySide6.QtGui import QColor
 
 from auditor.api import PALETTE, format_names
-from auditor.engine.preview import ColumnSummary
-from auditor.engine.profiles import Profiles
+from auditor.engine.audit.preview import ColumnSummary
+from auditor.engine.audit.profiles import Profiles
 from auditor.gui import theme
 from auditor.gui.blocks.table import ROOT, Data, Index
 from auditor.gui.state.tagging import ROLES, TIERS, Part, Tagging, role_name

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from auditor.api import InputError, Option, Plugin, Roles, Source
-from auditor.engine.reading import Kind
+from auditor.engine.data.reading import Kind
 from auditor.engine.study import Study, revise
 from auditor.gui.state.document import Document
 from auditor.gui.state.fields import FormField, field_problems, form_fields, with_setting

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from auditor.api import Check, Estimator, InputError, Loader, Method, Outline, Plugin, Source
-from auditor.engine import plan
-from auditor.engine.registry import Registry
+from auditor.engine.audit import plan
+from auditor.engine.plugins.registry import Registry
 from auditor.engine.study import Study
 from auditor.gui.state.fields import own_values
 from auditor.gui.state.wording import in_window_terms

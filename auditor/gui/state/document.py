@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from auditor.api import Exporter, Loader, Option, Outline, Report
-from auditor.engine.audit import Audit
-from auditor.engine.preview import Preview
-from auditor.engine.registry import Registry
+from auditor.engine.audit.preview import Preview
+from auditor.engine.audit.run import Audit
+from auditor.engine.plugins.registry import Registry
 from auditor.engine.study import Study, input_parts
 from auditor.gui.state.choices import Choices
 from auditor.gui.state.fields import form_fields, own_values

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from auditor.api import Report
-from auditor.engine.audit import Audit
-from auditor.engine.context import JobContext
-from auditor.engine.jobs import Job
-from auditor.engine.predictions_file import save_predictions
-from auditor.engine.report_file import save_report
+from auditor.engine.audit.run import Audit
+from auditor.engine.reports.predictions_file import save_predictions
+from auditor.engine.reports.report_file import save_report
+from auditor.engine.running.context import JobContext
+from auditor.engine.running.jobs import Job
 from auditor.engine.study import Study
 
 

@@ -17,8 +17,8 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from auditor.api import InputError, Plugin, Settings
-from auditor.engine.plugin_declarations import shown_settings
-from auditor.engine.registry import Registry
+from auditor.engine.plugins.declarations import shown_settings
+from auditor.engine.plugins.registry import Registry
 from auditor.engine.study import Study, is_path_setting
 
 FieldKind = Literal["switch", "choice", "number", "text", "path", "list", "json"]

@@ -7,10 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from auditor.api import Exporter, InputError, Matching, format_names
-from auditor.engine.file_parts import with_parts
+from auditor.engine.deploy.saved_models import SUFFIX
 from auditor.engine.files import sha256
-from auditor.engine.registry import Registry
-from auditor.engine.saved_models import SUFFIX
+from auditor.engine.plugins.file_parts import with_parts
+from auditor.engine.plugins.registry import Registry
 from auditor.engine.study import Study, input_files
 
 Fingerprints = dict[Path, str]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from auditor.api import Block, Floats, Interval, IntervalChart, Series, XYChart
-from auditor.engine.profiles import FEWEST_ROWS, Profile, Profiles
+from auditor.engine.audit.profiles import FEWEST_ROWS, Profile, Profiles
 
 _NO_TEST = "This describes the rows and is no test: small groups vary by chance."
 

@@ -3,7 +3,7 @@
 import re
 from itertools import chain
 
-from auditor.engine.preview import ColumnSummary
+from auditor.engine.audit.preview import ColumnSummary
 from auditor.gui.state.tagging import Part, Tagging
 
 _PERSON = "subject|participant|patient|person|respondent"

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any, Literal
 
 from auditor.api import Outline, OutputKind, Roles, Task, format_names
-from auditor.engine.preview import ColumnSummary, Preview
-from auditor.engine.reading import Kind
-from auditor.engine.role_rules import prediction_columns
+from auditor.engine.audit.preview import ColumnSummary, Preview
+from auditor.engine.data.reading import Kind
+from auditor.engine.data.role_rules import prediction_columns
 
 Part = Literal[
     "target", "environment", "subject", "confounder", "covariate", "embedding", "prediction"

@@ -14,7 +14,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from auditor.engine.levels import find_level
+from auditor.engine.data.levels import find_level
 from auditor.gui.widgets.layout import column, row
 from auditor.gui.widgets.marks import dot, series_colour
 from auditor.gui.widgets.text import button, tooltip

@@ -3,7 +3,7 @@
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QFrame, QProgressBar
 
-from auditor.engine.runner import Progress
+from auditor.engine.running.runner import Progress
 from auditor.gui.session import Session
 from auditor.gui.widgets.layout import row
 from auditor.gui.widgets.text import Label, button

@@ -1,0 +1,146 @@
+"""The jobs of an audit: reading the data, each fit, and each check."""
+
+import hashlib
+import pickle
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from auditor.api import (
+    Check,
+    Fit,
+    FitRequest,
+    InputError,
+    Method,
+    ModelOutput,
+    Outline,
+    Predictions,
+    Section,
+    Table,
+)
+from auditor.engine.data import loading
+from auditor.engine.data.binding import Binding, bind, personal_columns
+from auditor.engine.data.disclosure import Gate, rows_for_checks
+from auditor.engine.data.splits import Splits, make_splits
+from auditor.engine.models.fitting import fit_split
+from auditor.engine.models.user_models import UserModels, gather
+from auditor.engine.running.context import JobContext
+from auditor.engine.running.jobs import Job, StoredJob
+from auditor.engine.running.store import data_digest, input_bytes, stored, write_store
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A loaded study. Its cells and inputs stay with the workers, and are empty here."""
+
+    table: Table
+    binding: Binding
+    splits: Splits
+    models: UserModels
+    outline: Outline
+    digest: str
+    """Changes when the data or the user's models do."""
+    input_bytes: int
+    gate: Gate
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrepareJob(Job):
+    """Reads and splits the data, and leaves it in `store` for the other jobs."""
+
+    store: Path
+    table: Table | None = None
+    live: dict[str, ModelOutput] = field(default_factory=dict)
+
+    def work(self, context: JobContext) -> Prepared:
+        table = self.table or loading.load(self.study, context.registry, context)
+        binding = bind(table, self.study.roles, self.study.data)
+        models = gather(table, binding.data, self.live, context)
+        data = replace(binding.data, supplied=tuple(p.request.method for p in models.predictions))
+        if data.x.columns.empty and data.arrays is None and not (data.supplied or models.findings):
+            raise InputError("No column is left to predict from. Tag at least one covariate.")
+        splits = make_splits(data, self.study.seed)
+        write_store(self.store, data, splits.splits)
+        return Prepared(
+            replace(table, cells=pd.DataFrame(columns=table.cells.columns)),
+            replace(binding, data=data.without_inputs()),
+            splits,
+            models,
+            replace(Outline.of(data), supplied=bool(data.supplied or models.findings)),
+            f"{data_digest(data)} {table.files} {models.files}",
+            input_bytes(data),
+            Gate.of(data, personal_columns(table, data)),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestJob(StoredJob):
+    """Asks a check which fits it needs."""
+
+    check: str
+    methods: tuple[str, ...]
+
+    def work(self, context: JobContext) -> tuple[FitRequest, ...]:
+        data, _ = stored(self.store)
+        check = context.create(Check, self.check)
+        everything = set(data.x.columns)
+        requests = []
+        for request in check.fits(data, self.methods):
+            if request.method not in data.supplied:
+                context.registry.get(Method, request.method)
+            if not everything.issuperset(request.covariates or ()):
+                raise ValueError(f"{request} names a column that is not a covariate.")
+            requests.append(request)
+        return tuple(dict.fromkeys(requests))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitJob(StoredJob):
+    request: FitRequest
+    split: int
+
+    @property
+    def key(self) -> str:
+        return f"fit {_name(self.request)} {self.split}"
+
+    def work(self, context: JobContext) -> Fit:
+        data, splits = stored(self.store)
+        # A copy, since a view would keep the store mapped, and Windows could not then delete it.
+        return fit_split(data, self.request, deepcopy(splits[self.split]), context)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckJob(StoredJob):
+    check: str
+    alpha: float
+    predictions: dict[FitRequest, Predictions]
+    gate: Gate
+
+    @property
+    def key(self) -> str:
+        inputs = hashlib.sha256()
+        for request, predictions in self.predictions.items():
+            inputs.update(f"{_name(request)} {predictions.scale}".encode())
+            for fit in predictions.fits:
+                inputs.update(pickle.dumps(fit.covariates) + fit.split.test.tobytes())
+                for name, values in (*fit.outputs.items(), *fit.details.items()):
+                    inputs.update(name.encode() + np.asarray(values).tobytes())
+        return f"check {self.check} {self.alpha} {inputs.hexdigest()}"
+
+    def work(self, context: JobContext) -> Section:
+        data, context.splits = stored(self.store)
+        context.alpha, context.predictions = self.alpha, self.predictions
+        check = context.create(Check, self.check)
+        section = check.run(rows_for_checks(data, self.gate.voxel_limits), context)
+        if not isinstance(section, Section):
+            raise TypeError(f"A check must return a Section, not {type(section).__name__}.")
+        section = self.gate.section(section, data)
+        return section.model_copy(update={"check": check.id, "title": check.title})
+
+
+def _name(request: FitRequest) -> str:
+    # A function is pickled as its name, and a partial one with its arguments.
+    return f"{request.method} {request.covariates} {pickle.dumps(request.select).hex()}"

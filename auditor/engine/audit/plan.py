@@ -1,0 +1,96 @@
+"""Works out which methods and checks run, and each check's share of the 5%."""
+
+from dataclasses import dataclass
+
+from auditor.api import Check, Estimator, InputError, Method, Outline, Preset
+from auditor.engine.models.user_models import reader_for
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.study import Study
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class PlannedCheck:
+    plugin: type[Check]
+    alpha: float = 0.0
+    uses_torch: bool = False
+    unmet: str | None = None
+    """Why it does not apply."""
+
+
+def check_choices(study: Study, registry: Registry) -> None:
+    """Refuse unknown plugins and settings before any data is read."""
+    for id in study.methods:
+        registry.get(Method, id)
+    for id in study.checks:
+        registry.get(Check, id)
+    for path in study.models:
+        reader_for(path, registry)
+    registry.get(Estimator, study.estimator)
+    registry.check_settings(study.settings)
+
+
+def default_methods(
+    outline: Outline, registry: Registry, preset: Preset = "standard"
+) -> tuple[str, ...]:
+    """With a model of the user's own, none. A quick audit takes one of the usual ones."""
+    able = [m for m in registry.all(Method) if not (outline.supplied or m.needs.unmet(outline))]
+    usual = [method.id for method in able if method.by_default(outline)]
+    if preset == "quick":
+        return tuple(usual[:1])
+    extra = [method.id for method in able if method.thorough and preset == "thorough"]
+    return tuple(dict.fromkeys(usual + extra))
+
+
+def default_checks(registry: Registry, preset: Preset = "standard") -> tuple[str, ...]:
+    return tuple(
+        check.id
+        for check in registry.all(Check)
+        if preset != "quick" or check.quick or check.while_tagging
+    )
+
+
+def method_chain(id: str, study: Study, registry: Registry) -> list[Method]:
+    """The method, then the one that it wraps, and so on."""
+    chain = [registry.create(Method, id, study.settings)]
+    while inner := chain[-1].wraps():
+        if any(method.id == inner for method in chain):
+            raise InputError(f'The method "{inner}" is set to wrap itself. Choose another.')
+        chain.append(registry.create(Method, inner, study.settings))
+    return chain
+
+
+def choose_methods(study: Study, outline: Outline, registry: Registry) -> tuple[str, ...]:
+    """The named or default methods, each followed by the baselines that it brings."""
+    chosen: list[str] = []
+    for id in study.methods or default_methods(outline, registry, study.preset):
+        method = registry.get(Method, id)
+        for part in method_chain(id, study, registry):
+            if unmet := part.needs.unmet(outline):
+                raise InputError(f'The method "{part.id}" cannot run on this study. {unmet}')
+        brought = [registry.get(Method, baseline) for baseline in method.brings]
+        chosen += [id, *(other.id for other in brought if not other.needs.unmet(outline))]
+    return tuple(dict.fromkeys(chosen))
+
+
+def choose_checks(study: Study, outline: Outline, registry: Registry) -> list[PlannedCheck]:
+    """In the report's order."""
+    estimator = registry.get(Estimator, study.estimator)
+    ids = dict.fromkeys(study.checks or default_checks(registry, study.preset))
+    checks = sorted((registry.get(Check, id) for id in ids), key=lambda c: (c.order, c.id))
+    unmet = {
+        check: check.needs.unmet(outline)
+        or (estimator.needs.unmet(outline) if check.uses_estimator else None)
+        for check in checks
+    }
+    testing = [check for check in checks if check.makes_tests and not unmet[check]]
+    return [
+        PlannedCheck(
+            check,
+            alpha=ALPHA / len(testing) if check in testing else 0.0,
+            uses_torch=check.uses_torch or (check.uses_estimator and estimator.uses_torch),
+            unmet=unmet[check],
+        )
+        for check in checks
+    ]

@@ -1,0 +1,153 @@
+"""A light summary of the data, for tagging columns before an audit."""
+
+import threading
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from auditor.api import InputError, Matching, Option, Roles, Task
+from auditor.engine.data import loading
+from auditor.engine.data.binning import bin_column
+from auditor.engine.data.columns import Column, type_column
+from auditor.engine.data.reading import Kind
+from auditor.engine.data.role_rules import column_kind
+from auditor.engine.data.spellings import as_text
+from auditor.engine.data.target import guess_task
+from auditor.engine.running.context import JobContext
+from auditor.engine.running.jobs import Job
+from auditor.engine.running.runner import Runner
+from auditor.engine.running.workers import Workers
+from auditor.engine.study import Study
+
+_MOST_LEVELS = 500
+# A wide table shares this many among its columns of numbers, so that the summary stays small.
+_MOST_NUMBERS_LISTED = 100_000
+_FEW_NUMBERS = 20
+_FIRST_ROWS = 8
+_LONGEST_CELL = 200
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    name: str
+    kind: Kind
+    missing: float
+    """As a share of the rows."""
+    distinct: int
+    examples: tuple[str, ...]
+    levels: dict[str, int]
+    """Rows for each value read as a category, or for each bin. Empty if there are too many."""
+    task: Task | None
+    """What would be guessed if this were the target."""
+    problem: str | None = None
+    """Why an audit could not use the column as it stands."""
+    notes: tuple[str, ...] = ()
+    """What was assumed in typing it."""
+    first: tuple[str, ...] = ()
+    """Its first cells as the loader gave them. Those that count as missing are empty."""
+    option: Option | None = None
+    """The choice that would mend `problem`."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    rows: int
+    columns: tuple[ColumnSummary, ...]
+    file_column: str | None
+    notes: tuple[str, ...]
+    matching: Matching | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreviewJob(Job):
+    def work(self, context: JobContext) -> Preview:
+        table = loading.load(self.study, context.registry, context, preview=True)
+        columns = summarise(table.cells, self.study.roles)
+        return Preview(len(table.cells), columns, table.file_column, table.notes, table.matching)
+
+
+def preview(study: Study, workers: Workers, cancel: threading.Event | None = None) -> Preview:
+    """Blocks while a worker reads the study's data."""
+    with Runner(workers, cancel=cancel) as runner:
+        summary: Preview = runner.run_one(PreviewJob(study=study, label="Reading the data"))
+    return summary
+
+
+def summarise(table: pd.DataFrame, roles: Roles) -> tuple[ColumnSummary, ...]:
+    most = int(np.clip(_MOST_NUMBERS_LISTED // max(1, table.shape[1]), _FEW_NUMBERS, _MOST_LEVELS))
+    summaries = []
+    for name, cells in table.items():
+        tagged = name in (roles.target, roles.environment)
+        summary = _summarise(
+            cells, column_kind(roles, str(name)), _MOST_LEVELS if tagged else most, tagged
+        )
+        if roles.bins and name == roles.environment:
+            summary = _binned(summary, cells, roles.bins)
+        summaries.append(summary)
+    return tuple(summaries)
+
+
+def _summarise(
+    cells: pd.Series, kind: Kind | None, most_numbers: int, tagged: bool
+) -> ColumnSummary:
+    problem, option, task = None, None, None
+    try:
+        column = type_column(cells, kind)
+    except InputError as error:
+        column, problem, option = type_column(cells, "categorical"), error.message, error.option
+    text, levels = as_text(cells), {}
+    if column.kind == "categorical":
+        values = column.values.cat.codes.to_numpy()
+        known, distinct = values >= 0, column.values.nunique()
+        if distinct <= _MOST_LEVELS:
+            levels = _levels(column)
+    else:
+        values = column.values.to_numpy()
+        known = ~np.isnan(values)
+        numbers, counts = np.unique(values[known], return_counts=True)
+        distinct = len(numbers)
+        if distinct <= (_FEW_NUMBERS if (numbers % 1).any() and not tagged else most_numbers):
+            # Typing a column again is slow, and needless where each number has one plain spelling.
+            plain = not column.notes and kind is None and np.abs(numbers).max(initial=0) < 1e15
+            if plain and pc.count_distinct(text).as_py() == distinct:
+                names = (np.format_float_positional(number + 0.0, trim="-") for number in numbers)
+                levels = dict(zip(names, counts.tolist(), strict=True))
+            else:
+                levels = _levels(type_column(cells, "categorical"))
+    if problem is None:
+        many_numbers = column.kind == "numeric" and distinct > _FEW_NUMBERS
+        task = "continuous" if many_numbers else guess_task(column, kind)
+    # Spread over the table, since its rows are often sorted.
+    rows = np.flatnonzero(known)[:: max(1, len(known) // 200)]
+    _, places = np.unique(values[rows], return_index=True)
+    examples = text.take(rows[np.sort(places)[:5]]).to_pylist()
+    first = zip(text[:_FIRST_ROWS].to_pylist(), known, strict=False)
+    return ColumnSummary(
+        name=str(cells.name),
+        kind=column.kind,
+        missing=float(1 - known.mean()) if len(known) else 0.0,
+        distinct=distinct,
+        examples=tuple(cell[:_LONGEST_CELL] for cell in examples),
+        levels=levels,
+        task=task,
+        problem=problem,
+        notes=column.notes,
+        first=tuple(cell[:_LONGEST_CELL] if present else "" for cell, present in first),
+        option=option,
+    )
+
+
+def _binned(summary: ColumnSummary, cells: pd.Series, rule: str) -> ColumnSummary:
+    try:
+        levels = _levels(bin_column(cells, rule))
+    except InputError as error:
+        return replace(summary, levels={}, problem=error.message, option=error.option)
+    listed = levels if len(levels) <= _MOST_LEVELS else {}
+    return replace(summary, levels=listed, distinct=len(levels))
+
+
+def _levels(column: Column) -> dict[str, int]:
+    counts = column.values.value_counts(sort=False)
+    return {str(level): int(rows) for level, rows in counts.items() if rows}

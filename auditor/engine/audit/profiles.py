@@ -1,0 +1,160 @@
+"""Each column's distribution and its relation to the target, by environment, for looking at.
+
+These describe the rows and test nothing. They name levels, so they never enter a report.
+"""
+
+import contextlib
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from auditor.api import Floats, InputError, Ints, Roles
+from auditor.engine.data import loading
+from auditor.engine.data.binning import bin_column
+from auditor.engine.data.columns import Column, type_column
+from auditor.engine.data.role_rules import column_kind
+from auditor.engine.data.target import read_target
+from auditor.engine.running.context import JobContext
+from auditor.engine.running.jobs import Job
+from auditor.engine.running.runner import Runner
+from auditor.engine.running.workers import Workers
+from auditor.engine.study import Study
+
+FEWEST_ROWS = 8
+"""In a group whose mean target is given."""
+_BARS = 12
+_GROUPS = 5
+_MOST_ENVIRONMENTS = 40
+_MOST_PROFILED = 40_000
+"""Columns times environments. Past it, fewer environments are kept."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One column. Each array has a row for each environment."""
+
+    levels: tuple[str, ...]
+    """Of the bars and groups of a category. Empty for numbers."""
+    centres: Floats
+    """(bars,) values of the column, or positions in `levels`."""
+    shares: Floats
+    """(environments, bars) of each environment's rows, so blanks leave a row short of 1."""
+    x: Floats
+    """(environments, groups) means of the column, in its fifths or at each of its few values."""
+    y: Floats
+    """(environments, groups) means of the target. NaN with too few rows."""
+
+
+@dataclass(frozen=True)
+class Profiles:
+    environments: dict[str, int]
+    """Rows in each, in the levels' order."""
+    left_out: int
+    """How many smaller environments there are besides."""
+    target: str | None
+    """What `Profile.y` is, such as 'Mean of "y"'."""
+    columns: dict[str, Profile]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProfileJob(Job):
+    def work(self, context: JobContext) -> Profiles:
+        table = loading.load(self.study, context.registry, context, preview=True)
+        return profile_table(table.cells, self.study.roles, table.file_column)
+
+
+def profiles(study: Study, workers: Workers, cancel: threading.Event | None = None) -> Profiles:
+    """Blocks while a worker reads the study's data."""
+    with Runner(workers, cancel=cancel) as runner:
+        found: Profiles = runner.run_one(ProfileJob(study=study, label="Counting the values"))
+    return found
+
+
+def profile_table(table: pd.DataFrame, roles: Roles, file_column: str | None = None) -> Profiles:
+    """Columns that cannot be typed are left out, and so are rows with no environment."""
+    sites = _environments(table, roles.environment or file_column, roles.bins)
+    sizes = sites.value_counts(sort=False)
+    sizes = sizes[sizes > 0]
+    most = min(_MOST_ENVIRONMENTS, max(4, _MOST_PROFILED // max(1, table.shape[1])))
+    kept = sizes[sizes.index.isin(sizes.nlargest(most).index)]
+    codes = sites.cat.set_categories(list(kept.index)).cat.codes.to_numpy().astype(int)
+    target, y = _target(table, roles)
+    columns = {}
+    for name, cells in table.items():
+        with contextlib.suppress(InputError):
+            column = type_column(cells, column_kind(roles, str(name)))
+            columns[str(name)] = _profile(column, codes, kept.to_numpy(), y)
+    environments = {str(name): int(rows) for name, rows in kept.items()}
+    return Profiles(environments, len(sizes) - len(kept), target, columns)
+
+
+def _environments(table: pd.DataFrame, name: str | None, bins: str | None) -> pd.Series:
+    if name is None:
+        return pd.Series(pd.Categorical.from_codes(np.zeros(len(table), int), pd.Index(["All"])))
+    return (
+        bin_column(table[name], bins) if bins else type_column(table[name], "categorical")
+    ).values
+
+
+def _target(table: pd.DataFrame, roles: Roles) -> tuple[str | None, Floats]:
+    """Of several classes, the commonest is set against the rest."""
+    if roles.target is not None:
+        with contextlib.suppress(InputError):
+            target = read_target(table[roles.target], roles, column_kind(roles, roles.target))
+            if not target.classes:
+                return f'Mean of "{target.name}"', target.values
+            known = ~np.isnan(target.values)
+            commonest = int(np.bincount(target.values[known].astype(int)).argmax())
+            shown = 1 if target.task == "binary" else commonest
+            label = f'Share with "{target.name}" = {target.classes[shown]}'
+            return label, np.where(known, target.values == shown, np.nan)
+    return None, np.full(len(table), np.nan)
+
+
+def _profile(column: Column, environment: Ints, sizes: Ints, y: Floats) -> Profile:
+    levels: tuple[str, ...] = ()
+    if column.kind == "categorical":
+        levels, x = _commonest(column.values)
+    else:
+        x = column.values.to_numpy()
+    known = ~np.isnan(x) & (environment >= 0)
+    x, y, environment = x[known], y[known], environment[known]
+    ordered = np.sort(x)
+    centres = np.arange(float(len(levels))) if levels else np.unique(ordered)
+    if len(centres) <= _BARS:
+        bars = groups = np.searchsorted(centres, x)
+        width = len(centres)
+    else:
+        # The end bars take in the outer half per cent, so that one wild value flattens nothing.
+        low, high = ordered[len(x) // 200], ordered[-1 - len(x) // 200]
+        if low == high:
+            low, high = ordered[0], ordered[-1]
+        edges = np.linspace(low, high, _BARS + 1)
+        centres = (edges[:-1] + edges[1:]) / 2
+        bars = np.searchsorted(edges[1:-1], x, side="right")
+        groups = np.searchsorted(ordered[np.arange(1, _GROUPS) * len(x) // _GROUPS], x)
+        width = _GROUPS
+
+    def total(codes: Ints, across: int, weights: Floats | None = None) -> Floats:
+        cells = np.bincount(environment * across + codes, weights, len(sizes) * across)
+        return cells.reshape(len(sizes), across).astype(float)
+
+    scored = (~np.isnan(y)).astype(float)
+    rows = total(groups, width, scored)
+    rows[rows < FEWEST_ROWS] = np.nan
+    means = (total(groups, width, each * scored) / rows for each in (x, np.nan_to_num(y)))
+    return Profile(levels, centres, total(bars, len(centres)) / sizes[:, None], *means)
+
+
+def _commonest(values: pd.Series) -> tuple[tuple[str, ...], Floats]:
+    """The levels that get a bar, in their own order, and each row's position among them."""
+    codes, names = values.cat.codes.to_numpy(), values.cat.categories
+    sizes = np.bincount(codes[codes >= 0], minlength=len(names))
+    lumped = len(names) > _BARS
+    kept = np.sort(np.argsort(-sizes, kind="stable")[: _BARS - lumped])
+    position = np.append(np.full(len(names), float(len(kept))), np.nan)
+    position[kept] = np.arange(len(kept))
+    others = [f"({len(names) - len(kept):,} other levels)"] * lumped
+    return (*map(str, names[kept]), *others), position[codes]

@@ -1,0 +1,1 @@
+"""From a loader's table to the dataset that plugins see, and its splits."""

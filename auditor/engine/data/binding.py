@@ -1,0 +1,288 @@
+"""Applies the roles to a table, giving the dataset that plugins see."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from auditor.api import (
+    FEWEST_SUBJECTS,
+    Dataset,
+    Finding,
+    Floats,
+    Identifier,
+    InputError,
+    Ints,
+    Mask,
+    Roles,
+    Rows,
+    Source,
+    Table,
+    count_distinct,
+    count_units,
+    format_names,
+)
+from auditor.engine.data.binning import bin_column
+from auditor.engine.data.blank_columns import describe_blank_columns
+from auditor.engine.data.columns import Column, type_column
+from auditor.engine.data.duplicates import independent_units
+from auditor.engine.data.environments import read_environments
+from auditor.engine.data.identifiers import find_identifiers, named_like_people, named_like_subjects
+from auditor.engine.data.reading import ColumnReading
+from auditor.engine.data.role_rules import column_kind, complete_roles
+from auditor.engine.data.target import check_size, read_target
+
+_FEWEST_ROWS = 20
+_MOST_LEVELS = 500_000
+# Learners hold their inputs in single precision.
+_LARGEST_INPUT = 1e36
+# In cells. pandas is quicker on columns joined in one block, but joining them takes two copies.
+_MOST_TO_JOIN = 20_000_000
+
+
+@dataclass(frozen=True)
+class Binding:
+    data: Dataset
+    rows_read: int
+    dropped: dict[str, int]
+    notes: tuple[str, ...]
+    readings: dict[str, ColumnReading]
+    """How each covariate and confounder was read."""
+    findings: tuple[Finding, ...]
+    """Faults that every audit reports, whichever checks it runs."""
+
+
+def bind(table: Table, roles: Roles, source: Source) -> Binding:
+    cells = table.cells
+    roles = complete_roles(
+        roles, list(cells.columns), table.file_column, source, table.index_columns
+    )
+    if roles.target is None:
+        raise InputError("No target is chosen. Name the column to predict (--target).")
+    target = read_target(cells[roles.target], roles, column_kind(roles, roles.target))
+    keys = _read_keys(cells, roles)
+
+    keep = ~np.isnan(target.values)
+    dropped = {**table.dropped, "missing target": int((~keep).sum())}
+    for role, column in keys.items():
+        known = column.values.notna().to_numpy()
+        dropped[f"missing {role}"] = int((keep & ~known).sum())
+        keep &= known
+    _check_enough(keep, dropped)
+    sites = keys["environment"].values if "environment" in keys else None
+    unit = _subject_codes(keys["subject"].values) if roles.subject else np.arange(len(cells))
+    unscored = np.zeros_like(keep) if sites is None else _without_outcomes(sites, unit, keep)
+
+    columns = {name: _read_input(cells, name, roles) for name in roles.inputs}
+    typing_notes = [note for each in (*keys.values(), *columns.values()) for note in each.notes]
+    readings = {name: column.reading for name, column in columns.items()}
+    unread = [finding for column in columns.values() for finding in column.findings]
+    # Column by column, so that a large table is never held twice.
+    inputs, unscored_inputs = {}, {}
+    for name in roles.inputs:
+        values = columns.pop(name).values
+        inputs[name], unscored_inputs[name] = _taken(values, keep), _taken(values, unscored)
+
+    y, copies = target.values[keep], 0
+    unit_of_kept: Ints = pd.factorize(unit[keep])[0]
+    if unit_of_kept.max() < 4:
+        raise InputError(
+            f'Column "{roles.subject}" names only {unit_of_kept.max() + 1} subjects, too few to '
+            "split. The subject column should identify each person."
+        )
+    if not roles.subject and table.arrays is None:
+        unit_of_kept = independent_units(_frame(inputs, roles.inputs, len(y)), y)
+        copies = len(y) - count_distinct(unit_of_kept)
+    site_of_kept = None if sites is None else sites[keep]
+    identifiers, suspected = _identify(cells, keep, inputs, y, site_of_kept, roles)
+
+    unlabelled = None
+    if sites is not None and unscored.any():
+        own = sites[unscored].cat.remove_unused_categories().cat
+        unlabelled = Rows(
+            x=_frame(unscored_inputs, roles.covariates, len(own.codes)),
+            z=_frame(unscored_inputs, roles.confounders, len(own.codes)),
+            arrays=None if table.arrays is None else table.arrays.take(unscored),
+            environment=own.codes.to_numpy().astype(int),
+            environments=tuple(own.categories),
+            unit=pd.factorize(unit[unscored])[0],
+            row=cells.index.to_numpy()[unscored],
+        )
+    environments = read_environments(
+        site_of_kept,
+        roles,
+        unit_of_kept if suspected is None else suspected,
+        list(unlabelled.environments) if unlabelled else [],
+    )
+    data = Dataset(
+        x=_frame(inputs, roles.covariates, len(y)),
+        z=_frame(inputs, roles.confounders, len(y)),
+        arrays=None if table.arrays is None else table.arrays.take(keep),
+        environment=environments.codes,
+        environments=environments.names,
+        unit=unit_of_kept,
+        row=cells.index.to_numpy()[keep],
+        y=y,
+        task=target.task,
+        classes=(),
+        held_out=environments.held_out,
+        roles=roles.model_copy(update={"task": target.task}),
+        identifiers=identifiers,
+        suspected_subject=suspected,
+        copies=copies,
+        unlabelled=unlabelled,
+    )
+    if not (shown := environments.codes >= 0).all():
+        dropped[f"environment of under {FEWEST_SUBJECTS} subjects"] = int((~shown).sum())
+        keep[keep] = shown
+        _check_enough(keep, dropped)
+        data = _renumbered(data.take(shown))
+    target = target.restricted_to(keep)
+    y = target.values.astype(int) if target.classes else target.values
+    data = replace(data, y=y, classes=target.classes)
+
+    notes = [*table.notes, *target.notes, *environments.notes, *_describe_units(data)]
+    notes += [*typing_notes, *describe_blank_columns(data, _FEWEST_ROWS)]
+    return Binding(
+        data,
+        len(cells) + sum(table.dropped.values()),
+        {reason: count for reason, count in dropped.items() if count},
+        tuple(notes),
+        readings,
+        (*target.findings, *unread, *_unlabelled_findings(data)),
+    )
+
+
+def personal_columns(table: Table, data: Dataset) -> list[pd.Series]:
+    """The cells of every column that names people, whatever its role."""
+    names = {data.roles.subject, *(each.column for each in data.identifiers if each.is_personal)}
+    return [cells for name, cells in table.cells.items() if name in names]
+
+
+def _read_keys(cells: pd.DataFrame, roles: Roles) -> dict[str, Column]:
+    keys = {}
+    if roles.bins and not roles.environment:
+        raise InputError("Binning needs an environment column (--environment).")
+    if roles.environment and roles.bins:
+        keys["environment"] = bin_column(cells[roles.environment], roles.bins)
+    elif roles.environment:
+        keys["environment"] = type_column(cells[roles.environment], "categorical")
+    if roles.subject:
+        keys["subject"] = type_column(cells[roles.subject], identifier=True)
+    return keys
+
+
+def _read_input(cells: pd.DataFrame, name: str, roles: Roles) -> Column:
+    column = type_column(cells[name], column_kind(roles, name))
+    if column.kind == "numeric":
+        check_size(name, column.values.to_numpy(), _LARGEST_INPUT)
+    elif len(column.values.cat.categories) > _MOST_LEVELS:
+        raise InputError(
+            f'Column "{name}" has more than {_MOST_LEVELS:,} different values, too many for a '
+            "category. If it is an id, tag it as the subject or leave it out (--ignore)."
+        )
+    return column
+
+
+def _taken(values: pd.Series, rows: Mask) -> pd.Series:
+    return pd.Series(values.array[rows], copy=False)
+
+
+def _frame(columns: dict[str, pd.Series], names: tuple[str, ...], rows: int) -> pd.DataFrame:
+    arrays = {name: columns[name].array for name in names}
+    return pd.DataFrame(arrays, index=pd.RangeIndex(rows), copy=rows * len(names) < _MOST_TO_JOIN)
+
+
+def _subject_codes(ids: pd.Series) -> Ints:
+    """A row with no id is a subject of its own."""
+    codes = pd.factorize(ids)[0]
+    return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
+
+
+def _renumbered(data: Dataset) -> Dataset:
+    suspected = None if data.suspected_subject is None else pd.factorize(data.suspected_subject)[0]
+    return replace(data, unit=pd.factorize(data.unit)[0], suspected_subject=suspected)
+
+
+def _without_outcomes(sites: pd.Series, unit: Ints, labelled: Mask) -> Mask:
+    """The rows of environments that have no labelled row, and subjects enough to be described."""
+    codes = sites.cat.codes.to_numpy().astype(int) + 1
+    unscored = (count_units(unit, codes) >= FEWEST_SUBJECTS)[codes] & (codes > 0)
+    return np.asarray(unscored & ~np.isin(codes, np.unique(codes[labelled])))
+
+
+def _identify(
+    cells: pd.DataFrame,
+    keep: Mask,
+    inputs: dict[str, pd.Series],
+    y: Floats,
+    sites: pd.Series | None,
+    roles: Roles,
+) -> tuple[tuple[Identifier, ...], Ints | None]:
+    """The columns that look like ids or names, and the subjects that one of them suggests."""
+
+    def as_ids(name: str) -> pd.Series:
+        return _taken(type_column(cells[name], identifier=True).values, keep)
+
+    tagged = {roles.target, roles.environment, roles.subject, *inputs}
+    untagged = [name for name in cells.columns if name not in tagged and named_like_people(name)]
+    columns = inputs | {name: as_ids(name) for name in untagged}
+    site = np.zeros(len(y), int) if sites is None else sites.cat.codes.to_numpy().astype(int)
+    found = find_identifiers(columns, y, site, roles)
+    for name in [each.column for each in found if each.kind == "subject" and each.column in inputs]:
+        # Rows that share a filler, such as "no_file", are not one subject.
+        if (ids := as_ids(name)).nunique() > columns[name].nunique():
+            columns[name] = ids
+            found = find_identifiers(columns, y, site, roles)
+    for each in found:
+        if each.kind == "subject":
+            subjects = _subject_codes(columns[each.column])
+            of_sites = (count_units(subjects, site) < FEWEST_SUBJECTS)[site].mean() > 0.5
+            if named_like_subjects(each.column) or not of_sites:
+                return tuple(found), subjects
+    # An id with a value or two in each environment numbers the environments or their wards.
+    return tuple(each for each in found if each.kind != "subject"), None
+
+
+def _describe_units(data: Dataset) -> list[str]:
+    notes = []
+    if data.copies:
+        notes.append(
+            f"{data.copies:,} rows repeat another row in every input and the target. Copies were "
+            "kept on one side of every split, and count once in every test."
+        )
+    for each in data.identifiers:
+        if each.kind == "subject":
+            notes.append(f'Intervals and counts of subjects take "{each.column}" as the subject.')
+    inputs = [e.column for e in data.identifiers if e.is_personal and e.column in data.roles.inputs]
+    if inputs:
+        notes.append(f"The values of {format_names(inputs)} are withheld, as they may name people.")
+    return notes
+
+
+def _unlabelled_findings(data: Dataset) -> list[Finding]:
+    if data.unlabelled is None:
+        return []
+    sizes = np.bincount(data.unlabelled.environment)
+    return [
+        Finding(
+            code="no-outcomes",
+            outcome="inconclusive",
+            environment=name,
+            message=(
+                f'"{name}" has no usable outcome in its {size:,} rows. Its inputs can be compared '
+                "with the others', but nothing in this report shows how a model does there."
+            ),
+            advice="Collect outcomes in an environment before relying on a model there.",
+        )
+        for name, size in zip(data.unlabelled.environments, sizes, strict=True)
+    ]
+
+
+def _check_enough(keep: Mask, dropped: dict[str, int]) -> None:
+    if (rows := int(keep.sum())) < _FEWEST_ROWS:
+        lost = ", ".join(f"{count:,} ({reason})" for reason, count in dropped.items() if count)
+        raise InputError(
+            f"Only {rows} rows can be used, and an audit needs at least {_FEWEST_ROWS}."
+            + (f" Left out: {lost}." if lost else "")
+        )

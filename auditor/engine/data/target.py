@@ -1,0 +1,187 @@
+"""Reads the target column, and works out the task."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from auditor.api import (
+    Finding,
+    Floats,
+    InputError,
+    Mask,
+    Roles,
+    Task,
+    format_count,
+    format_names,
+    missing_codes,
+)
+from auditor.engine.data.columns import Column, type_column
+from auditor.engine.data.levels import find_level
+from auditor.engine.data.reading import Kind
+from auditor.engine.data.spellings import Spellings
+
+# Whole numbers with no more distinct values than this are taken for class codes.
+_MOST_CODES = 10
+_MOST_CLASSES = 50
+_YES, _NO = ("yes", "y", "true", "positive", "1"), ("no", "n", "false", "negative", "0")
+# The square of a larger number overflows the single precision that the learners use.
+_LARGEST = 1e18
+
+
+@dataclass(frozen=True)
+class Target:
+    """`values` are positions in `classes`, or numbers if there are none. NaN is missing."""
+
+    name: str
+    task: Task
+    values: Floats
+    classes: tuple[str, ...]
+    notes: tuple[str, ...]
+    findings: tuple[Finding, ...] = ()
+
+    def restricted_to(self, keep: Mask) -> "Target":
+        """These rows only, without classes that none of them has."""
+        distinct, codes = np.unique(self.values[keep], return_inverse=True)
+        classes = tuple(self.classes[int(code)] for code in distinct) if self.classes else ()
+        if len(distinct) < 2:
+            raise _constant(self.name, classes[0] if classes else f"{distinct[0]:g}", len(codes))
+        values = codes.astype(float) if classes else self.values[keep]
+        return replace(self, values=values, classes=classes)
+
+
+def read_target(cells: pd.Series, roles: Roles, kind: Kind | None) -> Target:
+    """Codes such as -9999 are read as missing, unless the user has said that they are classes."""
+    if kind == "categorical" or roles.task == "multiclass":
+        return _read(cells, roles, kind)
+    try:
+        column = type_column(cells, kind)
+    except InputError:
+        return _read(cells, roles, kind)
+    codes = missing_codes(column.values.to_numpy()) if column.kind == "numeric" else []
+    spelled = {f"{code:.12g}": code for code in codes}
+    for typed in (*roles.positive, *_kept_spellings(cells)) if codes else ():
+        spelled.pop(find_level(list(spelled), typed) or "", None)
+    if not spelled:
+        return _read(cells, roles, kind)
+    coded = column.values.isin(spelled.values())
+    finding = Finding(
+        code="placeholder",
+        outcome="concern",
+        feature=str(cells.name),
+        message=(
+            f'The target "{cells.name}" is {" or ".join(spelled)} in '
+            f"{format_count(int(coded.sum()), 'row')}, far from all its other values. That was "
+            "taken to mean a missing outcome, and those rows were left out."
+        ),
+        advice="List such codes in table.missing, or in table.keep if they are real values.",
+    )
+    return replace(_read(cells.mask(coded), roles, kind), findings=(finding,))
+
+
+def _kept_spellings(cells: pd.Series) -> list[str]:
+    spellings = Spellings.of(cells)
+    return spellings.listed(spellings.literal)
+
+
+def check_size(name: str, values: Floats, largest: float = _LARGEST) -> None:
+    """Refuse a number too large to compute with."""
+    if len(rows := np.flatnonzero(np.abs(values) > largest)):
+        raise InputError(
+            f'Column "{name}" has {values[rows[0]]:g} in data row {rows[0] + 1}, and numbers may '
+            f"reach {largest:g}. If it stands for a missing value, blank it. Otherwise divide the "
+            "column by a power of ten."
+        )
+
+
+def _read(cells: pd.Series, roles: Roles, kind: Kind | None) -> Target:
+    name = str(cells.name)
+    if roles.positive and roles.task not in (None, "binary"):
+        raise InputError(f"Positive levels make a target binary, but the task is {roles.task}.")
+    task = "binary" if roles.positive else roles.task or guess_task(type_column(cells, kind), kind)
+    column = type_column(cells, "numeric" if task in ("count", "continuous") else "categorical")
+    if not column.values.count():
+        raise InputError(f'The target "{name}" is blank in all {len(cells):,} rows.')
+    notes = list(column.notes)
+    if not roles.task and not roles.positive:
+        notes.append(f'The task was guessed from the values of "{name}": {task}.')
+
+    if column.kind == "numeric":
+        values = column.values.to_numpy(dtype=float)
+        check_size(name, values)
+        if task == "count" and (np.nanmin(values) < 0 or np.nanmax(values % 1) > 0):
+            raise InputError(
+                f'The target "{name}" has negative or fractional values, so it is not a count. '
+                "Choose the task continuous."
+            )
+        return Target(name, task, values, (), tuple(notes))
+
+    levels = list(column.values.cat.categories)
+    if len(levels) == 1:
+        raise _constant(name, levels[0], column.values.count())
+    codes = column.values.cat.codes.to_numpy()
+    if task == "multiclass":
+        if len(levels) > _MOST_CLASSES:
+            raise InputError(
+                f'The target "{name}" has {len(levels):,} different values, and at most '
+                f"{_MOST_CLASSES} classes are supported. If it holds numbers, choose the task "
+                "continuous; otherwise name the positive levels (--positive)."
+            )
+        return Target(name, task, np.where(codes < 0, np.nan, codes), tuple(levels), tuple(notes))
+
+    positive = _positive_levels(name, levels, roles)
+    sides = [[level for level in levels if (level in positive) == side] for side in (False, True)]
+    classes = tuple(
+        " or ".join(side) if len(side) <= 6 else other
+        for side, other in zip(sides, ("negative", "positive"), strict=True)
+    )
+    if not roles.positive:
+        notes.append(
+            f'The positive class was taken to be "{classes[1]}" (--positive changes this).'
+        )
+    values = np.where(codes < 0, np.nan, np.isin(levels, positive)[codes])
+    return Target(name, task, values, classes, tuple(notes))
+
+
+def guess_task(column: Column, kind: Kind | None) -> Task:
+    """`kind` is the type that the user asked for, if any."""
+    distinct = column.values.nunique()
+    if distinct <= 2:
+        return "binary"
+    if column.kind == "categorical":
+        return "multiclass"
+    whole = bool((column.values.dropna() % 1 == 0).all())
+    return "multiclass" if whole and distinct <= _MOST_CODES and kind is None else "continuous"
+
+
+def _positive_levels(name: str, levels: list[str], roles: Roles) -> list[str]:
+    if not roles.positive:
+        if len(levels) > 2:
+            raise InputError(
+                f'The target "{name}" has {len(levels):,} levels ({format_names(levels)}). '
+                "For a binary task, name the positive ones (--positive)."
+            )
+        # A file may declare 1 = yes and 2 = no.
+        return (
+            levels[:1]
+            if levels[0].casefold() in _YES and levels[1].casefold() in _NO
+            else levels[1:]
+        )
+    positive = []
+    for typed in roles.positive:
+        level = find_level(levels, typed)
+        if level is None:
+            raise InputError(
+                f'The target "{name}" has no level "{typed}". It has {format_names(levels)}.'
+            )
+        positive.append(level)
+    if set(positive) == set(levels):
+        raise InputError(f'Every level of the target "{name}" is positive. Leave at least one out.')
+    return positive
+
+
+def _constant(name: str, value: str, rows: int) -> InputError:
+    return InputError(
+        f'The target "{name}" is constant: it has one value ("{value}") in all {rows:,} usable '
+        "rows, so there is nothing to predict. Choose another column."
+    )

@@ -1,0 +1,1 @@
+"""Fits and saves a final model, and applies it to new rows."""

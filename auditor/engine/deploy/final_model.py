@@ -1,0 +1,132 @@
+"""Fits the model that is kept, on every row that may be learned from."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from auditor.api import Dataset, InputError, Method, Outline, Table, format_names
+from auditor.engine.audit import plan
+from auditor.engine.audit.jobs import Prepared, PrepareJob
+from auditor.engine.data import disclosure, loading
+from auditor.engine.data.reading import ColumnReading
+from auditor.engine.data.splits import training_rows
+from auditor.engine.deploy.saved_columns import SavedColumn
+from auditor.engine.deploy.saved_models import ModelCard, SavedModel
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.context import JobContext
+from auditor.engine.running.jobs import StoredJob
+from auditor.engine.running.runner import Progress, Runner
+from auditor.engine.running.store import stored
+from auditor.engine.running.workers import Workers
+from auditor.engine.study import Study
+
+
+def fit_final_model(
+    study: Study,
+    registry: Registry,
+    workers: Workers,
+    progress: Callable[[Progress], None] | None = None,
+    cancel: threading.Event | None = None,
+) -> SavedModel:
+    """The study's first method that can be saved, fitted on every row that is not held out."""
+    plan.check_choices(study, registry)
+    with Runner(workers, progress, cancel) as runner:
+        store = runner.folder / "dataset"
+        job = PrepareJob(study=study, label="Reading the data", store=store)
+        prepared: Prepared = runner.run_one(job)
+        method = _method_to_save(study, prepared.outline, registry)
+        model: SavedModel = runner.run_one(
+            _FinalFit(
+                study=study,
+                label=f"Fitting the final {method.id}",
+                uses_torch=method.uses_torch,
+                store=store,
+                method=method.id,
+                table=replace(prepared.table, matching=None, arrays=None),
+                readings=prepared.binding.readings,
+            )
+        )
+    return model
+
+
+def _method_to_save(study: Study, outline: Outline, registry: Registry) -> type[Method]:
+    able = {method.id: method for method in registry.all(Method) if method.can_save}
+    chosen = [id for id in plan.choose_methods(study, outline, registry) if id in able]
+    baselines = {id: method for method in able.values() for id in method.brings}
+    # With confounders, the user counts on a model that controls for them.
+    unasked = set(baselines) - set(study.methods) if outline.confounders else set()
+    if wanted := [id for id in chosen if id not in unasked]:
+        return able[wanted[0]]
+    usable = [id for id, method in able.items() if not method.needs.unmet(outline)]
+    if usable and unasked.issuperset(usable):
+        plain, controlled = usable[0], baselines[usable[0]]
+        raise InputError(
+            f'No model that controls for the confounders can be saved: "{controlled.id}" cannot '
+            f"run on this study. {controlled.needs.unmet(outline)} To save a model that ignores "
+            f'them, choose the method "{plain}" (--method {plain}).'
+        )
+    raise InputError(f"None of this study's methods can be saved. Choose {format_names(usable)}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FinalFit(StoredJob):
+    method: str
+    table: Table
+    """Without its rows."""
+    readings: dict[str, ColumnReading]
+
+    def work(self, context: JobContext) -> SavedModel:
+        data, _ = stored(self.store)
+        data = data.take(training_rows(data))
+        train, withheld = disclosure.rows_for_saving(data)
+        method = context.create(Method, self.method)
+        state, preparation = method.fit(train, context).state(), self.table.preparation
+        pooled = disclosure.with_pooled_ends(train)
+        if disclosure.keeps_an_extreme(state, train):
+            state = method.fit(pooled, context).state()
+            withheld.append(
+                "The method keeps the extremes of its inputs, so the saved model learned from rows "
+                "in which the most extreme subjects have their mean value."
+            )
+        card = ModelCard(
+            method=method.id,
+            method_version=method.version,
+            task=train.task,
+            classes=train.classes,
+            subject=train.roles.subject,
+            covariates=self._columns(pooled.x, data.x),
+            confounders=self._columns(pooled.z, data.z),
+            takes_images=self.study.data.has_images,
+            settings=self._loader_settings(train, context.registry),
+            table_settings=self.table.settings,
+            preparation=preparation.description if preparation else None,
+            description=state.description,
+        )
+        saved = f'The saved model is "{method.id}" ({method.title}), fitted on {len(train):,} rows.'
+        baseline = any(method.id in other.brings for other in context.registry.all(Method))
+        if baseline and len(data.z.columns):
+            saved += f" It does not control for {format_names(data.z.columns)}."
+        return SavedModel(card, state, preparation, (saved, *withheld, *context.notes))
+
+    def _columns(self, shared: pd.DataFrame, whole: pd.DataFrame) -> dict[str, SavedColumn]:
+        """Of the `whole` columns, only whether they have blanks is kept."""
+        return {
+            name: SavedColumn.of(self.readings[name], shared[name], whole[name].hasnans)
+            for name in shared.columns
+        }
+
+    def _loader_settings(self, data: Dataset, registry: Registry) -> dict[str, Any]:
+        """For a loader that says nothing of how new rows are to be read, all of its settings.
+
+        One with a `grid` setting is also told to put new scans where these were put.
+        """
+        loader = loading.loader_for(self.study.data, registry)
+        if self.table.preparation is not None or loader.id in self.table.settings:
+            return {}
+        settings, arrays = dict(self.study.settings.get(loader.id, {})), data.arrays
+        if "grid" in loader.settings_model().model_fields and arrays and arrays.affine is not None:
+            settings["grid"] = [*arrays.shape, *arrays.affine[:3].ravel().tolist()]
+        return {loader.id: settings}

@@ -1,0 +1,106 @@
+"""A fitted model as one safetensors file, with its description as JSON in the header."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import safetensors.numpy
+from pydantic import Field, ValidationError
+
+from auditor.api import InputError, ModelState, Record, Task
+from auditor.engine.data.reading import Kind
+from auditor.engine.deploy.saved_columns import SavedColumn
+from auditor.engine.files import check_format, first_problem
+
+SUFFIX = ".safetensors"
+_HEADER_KEY = "confound-auditor"
+_PREPARATION = "preparation/"
+"""Starts the names of the loader's tensors, which lie in one file with the method's."""
+
+
+class ModelCard(Record):
+    """What is needed to read new rows as the training rows were read."""
+
+    format: Literal[2] = 2
+    method: str
+    method_version: str
+    task: Task
+    classes: tuple[str, ...]
+    subject: str | None
+    covariates: dict[str, SavedColumn]
+    confounders: dict[str, SavedColumn]
+    knows_readings: bool = True
+    """False for a model of format 1, which kept only each column's kind and common levels."""
+    takes_images: bool
+    settings: dict[str, dict[str, Any]]
+    """By loader, settings that it is run with. Those that the user gives go on top."""
+    table_settings: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """`Table.settings`, which the loaders are given back."""
+    preparation: dict[str, Any] | None = None
+    """The description in `Table.preparation`."""
+    description: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    card: ModelCard
+    state: ModelState
+    preparation: ModelState | None = None
+    """What the loader did to the training rows' arrays."""
+    notes: tuple[str, ...] = ()
+    """For whoever saves it: which method it is, and what was kept out of it. Not in the file."""
+
+    def to_bytes(self) -> bytes:
+        prepared = self.preparation.tensors if self.preparation else {}
+        tensors = self.state.tensors | {_PREPARATION + name: a for name, a in prepared.items()}
+        tensors = {name: np.ascontiguousarray(array) for name, array in tensors.items()}
+        return safetensors.numpy.save(tensors, {_HEADER_KEY: self.card.model_dump_json()})
+
+
+class _FirstCard(Record):
+    """The keys of format 1 that have changed since."""
+
+    covariates: dict[str, Kind]
+    confounders: dict[str, Kind]
+    levels: dict[str, tuple[str, ...]]
+    image_settings: dict[str, dict[str, Any]] | None
+
+
+def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
+    rest = {key: value for key, value in content.items() if key not in _FirstCard.model_fields}
+    old = _FirstCard(**{key: value for key, value in content.items() if key not in rest})
+
+    def columns(kinds: dict[str, Kind]) -> dict[str, SavedColumn]:
+        return {n: SavedColumn(kind=k, levels=old.levels.get(n, ())) for n, k in kinds.items()}
+
+    return rest | {
+        "format": 2,
+        "covariates": columns(old.covariates),
+        "confounders": columns(old.confounders),
+        "knows_readings": False,
+        "takes_images": old.image_settings is not None,
+        "settings": old.image_settings or {},
+    }
+
+
+def load_model(path: Path) -> SavedModel:
+    if not path.is_file():
+        raise InputError(f'"{path}" does not exist.')
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            content = json.loads((file.metadata() or {}).get(_HEADER_KEY, "null"))
+        check_format(path, content, "model that Confound Auditor saved", newest=2)
+        card = ModelCard(**(_from_format_1(content) if content["format"] == 1 else content))
+        tensors = safetensors.numpy.load_file(path)
+    except ValidationError as error:
+        raise InputError(f'The model "{path}" is damaged at {first_problem(error)}') from None
+    except (safetensors.SafetensorError, json.JSONDecodeError, OSError) as error:
+        raise InputError(
+            f'"{path}" is not a whole {SUFFIX} file as `auditor run --save-model` writes: {error}'
+        ) from None
+    names = [name for name in tensors if name.startswith(_PREPARATION)]
+    prepared = {name.removeprefix(_PREPARATION): tensors.pop(name) for name in names}
+    preparation = None if card.preparation is None else ModelState(card.preparation, prepared)
+    return SavedModel(card, ModelState(card.description, tensors), preparation)

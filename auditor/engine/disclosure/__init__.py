@@ -1,4 +1,0 @@
-from auditor.engine.disclosure.inputs import rows_for_checks, rows_for_saving, with_pooled_ends
-from auditor.engine.disclosure.outputs import Gate, keeps_an_extreme
-
-__all__ = ["Gate", "keeps_an_extreme", "rows_for_checks", "rows_for_saving", "with_pooled_ends"]

@@ -1,0 +1,297 @@
+"""Turns the output of the user's own models into the `Predictions` that checks read."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from auditor.api import (
+    Dataset,
+    Finding,
+    Fit,
+    FitRequest,
+    Floats,
+    InputError,
+    ModelOutput,
+    Option,
+    OutputKind,
+    Predictions,
+    Scale,
+    Split,
+    SplitKind,
+    format_names,
+    format_number,
+)
+from auditor.engine.data.columns import type_column
+from auditor.engine.models.class_order import ClassOrder, Codes
+from auditor.engine.models.output_fit import far_outside, ranks_backwards
+
+_MOST_LABELS = 60
+_FLAGS = {"0": 0, "1": 1, "False": 0, "True": 1}
+_TOPS: dict[OutputKind, float] = {"probability": 1.0, "percent": 100.0}
+
+
+class OutputReader:
+    """Reads outputs for the rows of `data`, whose cells are `cells`. `notes` say how."""
+
+    def __init__(self, data: Dataset, cells: pd.DataFrame) -> None:
+        self._data, target = data, cells[str(data.roles.target)]
+        self.notes: list[str] = []
+        self.findings: list[Finding] = []
+        self.order = ClassOrder(data, target, self.notes) if data.classes else None
+
+    def read(self, name: str, output: ModelOutput, *, column: bool = False) -> Predictions | None:
+        """None for a model that must not be scored. A finding then says why."""
+        data = self._data
+        values = output.values[:, 0] if output.values.shape[1:] == (1,) else output.values
+        if len(values) != len(data) or values.ndim > (2 if data.classes else 1):
+            raise InputError(
+                f'The model "{name}" gives values of shape {values.shape} for {len(data):,} rows, '
+                f"and this {data.task} target needs one for each row"
+                + (" and class." if data.classes else ".")
+            )
+        if pd.isna(values).reshape(len(data), -1).any(axis=1).all():
+            raise InputError(f'The prediction "{name}" is blank in all {len(data):,} usable rows.')
+        kind = data.roles.scale_of(name) or output.scale
+        scale: Scale = "mean"
+        if self.order is None:
+            values = _converted(name, _numbers(name, values), kind)
+        elif values.ndim == 1 and (labels := self._labels(name, values, kind, column)) is not None:
+            values, scale = labels, "label"
+        else:
+            values, scale = self._by_class(name, _numbers(name, values), output.classes, kind)
+        if not self._is_sound(name, values, column):
+            return None
+        return self._predictions(name, values, scale)
+
+    def _by_class(
+        self, name: str, values: Floats, names: tuple[str, ...], kind: OutputKind | None
+    ) -> tuple[Floats, Scale]:
+        data = self._data
+        assert self.order is not None
+        if values.ndim == 2:
+            kind = kind or _kind_of_table(name, values)
+            table = _converted(name, values, kind)
+        elif data.task == "binary":
+            kind = kind or ("probability" if _within(values, 1.0) else "score")
+            values = _converted(name, values, kind)
+            table = np.column_stack([-values if kind == "score" else 1 - values, values])
+        else:
+            raise InputError(
+                f'"{name}" gives one number for each row, which is not one of the target\'s levels '
+                f"({format_names(self.order.levels)}). For several classes' probabilities, name "
+                f"the columns {name}_LEVEL. If the target is a quantity, give --task continuous."
+            )
+        codes = self.order.find(name, names, table)
+        if kind == "class" or (kind == "score" and (table.shape[1] > 2 or len(data.classes) > 2)):
+            chosen = np.where(np.isnan(table).any(axis=1), -1, table.argmax(axis=1))
+            return self._chosen(name, chosen, codes), "label"
+        if kind == "score":
+            self.notes.append(
+                f'"{name}" was read as a score that rises with the class '
+                f'"{data.classes[codes[1] or 0]}" (--scale changes this).'
+            )
+            return table @ np.where(np.equal(np.array(codes), 1), 0.5, -0.5), "score"
+        what = {"logit": "logit", "percent": "probability in per cent"}.get(kind, "probability")
+        of = f'the class "{data.classes[codes[1] or 0]}"' if values.ndim == 1 else "each class"
+        self.notes.append(f'"{name}" was read as the {what} of {of}.')
+        if None in codes:
+            self.notes.append(
+                f'"{name}" also gives probability to a class that no row has. That share was not '
+                "handed to the other classes."
+            )
+        members = [[code == each for each in range(len(data.classes))] for code in codes]
+        chances: Floats = table @ np.array(members, dtype=float)
+        return (chances[:, 1].clip(0, 1) if data.task == "binary" else chances), "mean"
+
+    def _labels(
+        self, name: str, values: NDArray[Any], kind: OutputKind | None, column: bool
+    ) -> Floats | None:
+        """Predicted classes as probabilities of 0 and 1, or None if these are not classes."""
+        assert self.order is not None
+        if kind not in (None, "class"):
+            return None
+        data, levels, numeric = self._data, self.order.levels, values.dtype.kind in "fiu"
+        most = max(2, len(levels)) if numeric and data.task == "binary" else _MOST_LABELS
+        if kind is None and pd.Series(values).nunique() > most:
+            return None
+        typed = type_column(pd.Series(values, name=name), "categorical").values
+        names, chosen = list(typed.cat.categories), typed.cat.codes.to_numpy()
+        strange = [each for each in names if self.order.code(each) is None]
+        if numeric and kind is None and any("." in each for each in strange):
+            return None
+        if codes := self.order.named(names):
+            return self._chosen(name, chosen, codes)
+        width = len(data.classes)
+        numbered = _FLAGS if width == 2 else {str(code): code for code in range(width)}
+        if set(names) <= set(numbered):
+            chosen = np.array([*(numbered[each] for each in names), -1])[chosen]
+            flags = column and width == 2
+            codes = [0, 1] if flags else self.order.find(name, (), _one_hot(chosen, width))
+            return self._chosen(name, chosen, codes)
+        if numeric and kind is None:
+            return None
+        raise InputError(
+            f'"{name}" should hold numbers or the target\'s levels ({format_names(levels)}), and '
+            f"it has {format_names(strange, most=3)}. Spell its classes as the target does."
+        )
+
+    def _chosen(self, name: str, chosen: NDArray[Any], codes: Codes) -> Floats:
+        """`chosen` is each row's position in `codes`, or -1 for a blank."""
+        data = self._data
+        self.notes.append(f'"{name}" was read as predicted classes.')
+        classes = np.array([*(-2 if code is None else code for code in codes), -1])[chosen]
+        if (absent := classes == -2).any():
+            classes[absent] = (data.y[absent] + 1) % len(data.classes)
+            self.notes.append(
+                f'In {absent.sum():,} rows "{name}" predicts a class that no row has. They count '
+                "as errors, with another wrong class in its place."
+            )
+        chances = _one_hot(classes, len(data.classes))
+        return chances[:, 1] if data.task == "binary" else chances
+
+    def _is_sound(self, name: str, values: Floats, column: bool) -> bool:
+        """Whether verdicts may be drawn from these outputs. What the user has stated stands."""
+        known = np.flatnonzero(~np.isnan(values.reshape(len(values), -1)).any(axis=1))
+        rows, values = self._data.without_inputs().take(known), values[known]
+        if not len(known):
+            raise InputError(f'The prediction "{name}" is not a finite number in any row.')
+        scaled = rows.roles.scale_of(name) is not None
+        if not rows.classes and not scaled and far_outside(values, rows):
+            raise _out_of_range(name, values, self._data)
+        order = ranks_backwards(values, rows)
+        if order is None:
+            return True
+        stated = scaled or bool(self.order and self.order.stated)
+        self.findings.append(_reversal(name, order, rows, column, stated))
+        return stated
+
+    def _predictions(self, name: str, values: Floats, scale: Scale) -> Predictions:
+        data = self._data
+        known = ~np.isnan(values.reshape(len(data), -1)).any(axis=1)
+        if not known.all():
+            self.notes.append(
+                f'{(~known).sum():,} rows with no "{name}" prediction are not scored.'
+            )
+        outputs = {"prediction": values}
+        if data.roles.embedding:
+            outputs["features"] = data.x[list(data.roles.embedding)].fillna(0).to_numpy(np.float32)
+        held = np.isin(data.environment, data.held_out)
+        sides: dict[SplitKind, Any] = {"ood": known & held, "id": known & ~held}
+        fits = tuple(
+            Fit(
+                Split(kind, data.held_out, np.empty(0, dtype=int), np.flatnonzero(rows)),
+                {key: output[rows] for key, output in outputs.items()},
+                {},
+            )
+            for kind, rows in sides.items()
+            if rows.any()
+        )
+        return Predictions(FitRequest(name), fits, supplied=True, scale=scale)
+
+
+def _numbers(name: str, values: NDArray[Any]) -> Floats:
+    try:
+        numbers = values.astype(float)
+    except (TypeError, ValueError):
+        raise InputError(
+            f'The model "{name}" gives text, and numbers are needed. Check the target and --task.'
+        ) from None
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _one_hot(codes: NDArray[Any], width: int) -> Floats:
+    """A code of -1 gives a blank row."""
+    return np.asarray(np.vstack([np.eye(width), np.full(width, np.nan)])[codes])
+
+
+def _within(values: Floats, top: float) -> bool:
+    """From 0 to `top`, but for the rounding of single precision."""
+    return not (np.abs(values / top - 0.5) > 0.5 + 1e-6).any()
+
+
+def _kind_of_table(name: str, table: Floats) -> OutputKind:
+    # Saved probabilities are often rounded to two decimals.
+    slack = 0.01 * table.shape[1]
+    for kind, top in _TOPS.items():
+        if _within(table, top) and not (np.abs(table.sum(axis=1) / top - 1) > slack).any():
+            return kind
+    if (table < 0).any():
+        return "logit"
+    raise InputError(
+        f'The values of "{name}" are never negative, but do not add up to 1 or to 100 over the '
+        "classes, so it is not clear what they are.",
+        Option("scale", ("probability", "percent", "logit", "score"), about=name),
+    )
+
+
+def _converted(name: str, values: Floats, kind: OutputKind | None) -> Floats:
+    """Logits and percentages as probabilities, and anything else as it is."""
+    from scipy.special import expit, softmax
+
+    if kind == "logit":
+        return np.asarray(softmax(values, axis=1) if values.ndim == 2 else expit(values))
+    if kind is None or kind not in _TOPS:
+        return values
+    if not _within(values, _TOPS[kind]):
+        raise InputError(
+            f'"{name}" is said to hold the scale {kind}, but has values outside 0 to '
+            f"{_TOPS[kind]:.0f}.",
+            Option("scale", ("probability", "percent", "logit", "score"), about=name),
+        )
+    chances = (values / _TOPS[kind]).clip(0, 1)
+    if values.ndim == 1:
+        return chances
+    total = chances.sum(axis=1, keepdims=True)
+    return np.asarray(chances / np.where(total > 0, total, np.nan))
+
+
+def _out_of_range(name: str, values: Floats, data: Dataset) -> InputError:
+    def span(numbers: Floats) -> str:
+        return " to ".join(map(format_number, np.quantile(numbers, [0.05, 0.95])))
+
+    inputs = "inputs in other units"
+    if data.arrays is not None:
+        inputs = "scans with other intensities (nifti.normalise)"
+    return InputError(
+        f'The predictions of "{name}" lie far outside the range of the target: mostly from '
+        f"{span(values)}, against {span(data.y)}. It may need {inputs}, or predict a transformed "
+        f"target. To score it as it is, give --scale {name}=score."
+    )
+
+
+def _reversal(name: str, order: NDArray[Any], data: Dataset, column: bool, stated: bool) -> Finding:
+    if not data.classes:
+        fault = "ranks backwards: it is clearly lower where the target is higher."
+        advice = "Check its sign, and that it predicts this target."
+    elif data.task == "binary":
+        negative, positive = data.classes
+        fault = (
+            f'ranks backwards: it was read as being about "{positive}", and clearly rises with '
+            f'"{negative}".'
+        )
+        advice = (
+            f'If it predicts "{negative}", make that the positive class (--positive).'
+            if column
+            else "Check that the target is coded as it was in training. If the model does not name "
+            "its classes, give their order (--classes)."
+        )
+    else:
+        moved = [code for code, other in enumerate(order) if other != code]
+        read, meant = (
+            format_names(data.classes[code] for code in codes) for codes in (order[moved], moved)
+        )
+        fault = f"fits far better in another class order: its {read} look like {meant}."
+        advice = "Check that its classes are named as the target's levels are."
+    if not stated:
+        advice += " To score it as it is, say what it holds (--scale)."
+    return Finding(
+        code="reversed-prediction",
+        outcome="concern",
+        method=name,
+        feature=name if column else None,
+        message=f'"{name}" {fault} '
+        + ("It was scored as stated." if stated else "It was not scored."),
+        advice=advice,
+    )

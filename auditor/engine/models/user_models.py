@@ -1,0 +1,215 @@
+"""Gathers the user's own models: columns of predictions, model files and live objects."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations, islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from auditor.api import (
+    Dataset,
+    FileDigest,
+    Finding,
+    Floats,
+    InputError,
+    ModelInputs,
+    ModelOutput,
+    ModelReader,
+    Predictions,
+    Table,
+    format_names,
+)
+from auditor.engine.data.columns import type_column
+from auditor.engine.files import sha256
+from auditor.engine.models.output_fit import Gain, association
+from auditor.engine.models.prediction_cells import PredictionCells
+from auditor.engine.models.supplied import OutputReader
+from auditor.engine.plugins.file_parts import with_parts
+from auditor.engine.plugins.registry import Registry, configure
+from auditor.engine.running.context import JobContext
+from auditor.engine.study import Study
+
+EXPORTS = {
+    "XGBoost": 'model.get_booster().save_model("model.json")',
+    "a scikit-learn model of numbers": 'net = skl2onnx.to_onnx(model, X[:1].to_numpy("float32")); '
+    'onnx.helper.set_model_props(net, {"feature_names": json.dumps(list(X))}); '
+    'onnx.save(net, "model.onnx")',
+    "a pipeline that picks columns by name": "onnx.save(skl2onnx.to_onnx(model, X[:1].astype("
+    '{c: "float32" if X[c].dtype.kind in "biuf" else object for c in X})), "model.onnx")',
+    "torch": 'torch.onnx.export(model.eval(), (example_batch,), "model.onnx", '
+    'dynamic_shapes=[{0: "rows"}])',
+}
+"""Python that writes a model in a format that runs no code. X is its training frame."""
+
+
+def _export_advice(*kinds: str) -> str:
+    lines = "".join(f"\nFor {kind}:\n    {EXPORTS[kind]}" for kind in kinds)
+    return (
+        f"{lines}\nOr pass the loaded model to auditor.audit(frame, model=model), or add its "
+        "predictions as a column (--prediction)."
+    )
+
+
+_FROM_PYTHON = _export_advice(*(kind for kind in EXPORTS if kind != "torch"))
+_FROM_TORCH = _export_advice("torch")
+_FLAGS = {"False": 0.0, "True": 1.0}
+_RUN_CODE = dict.fromkeys((".pkl", ".pickle", ".joblib", ".sav", ".dill"), _FROM_PYTHON)
+_RUN_CODE |= dict.fromkeys((".pt", ".pth", ".pt2", ".ts", ".torchscript", ".ckpt"), _FROM_TORCH)
+# Other orders of unnamed inputs are tried on this many rows, and on this many cells in all.
+_TRIAL_ROWS = 1000
+_TRIAL_CELLS = 2_000_000
+
+Predictor = Callable[[pd.DataFrame], ModelOutput]
+"""Runs a model on some of the table's cells."""
+
+
+@dataclass(frozen=True)
+class UserModels:
+    predictions: tuple[Predictions, ...] = ()
+    files: tuple[FileDigest, ...] = ()
+    notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    """Faults in the outputs themselves. A model that has one may be left out of `predictions`."""
+
+
+def reader_for(path: Path, registry: Registry) -> type[ModelReader]:
+    """By the name alone: a file that could run code is never opened."""
+    if export := _RUN_CODE.get(Path(path.name.lower().removesuffix(".gz")).suffix):
+        raise InputError(
+            f'"{path.name}" is not loaded, because opening such a file can run any code in it. '
+            f"Where you trust it, export it in Python.{export}"
+        )
+    if not path.is_file():
+        raise InputError(f'The model "{path}" does not exist.')
+    readers = registry.all(ModelReader)
+    for reader in readers:
+        if path.suffix.lower() in reader.suffixes:
+            return reader
+    known = ", ".join(suffix for reader in readers for suffix in reader.suffixes)
+    raise InputError(f'No plugin reads the model "{path.name}". Known: {known}.{_FROM_PYTHON}')
+
+
+def model_inputs(cells: pd.DataFrame, data: Dataset, study: Study) -> ModelInputs:
+    """`cells` holds the rows of `data`. Covariates that the user listed keep that order."""
+    return ModelInputs(
+        rows=len(cells),
+        columns=tuple(cells.columns),
+        order=study.roles.covariates or data.roles.covariates,
+        numbers=partial(_numbers, cells),
+        text=lambda name: cells[name].astype("string"),
+        arrays=data.arrays,
+    )
+
+
+def _numbers(cells: pd.DataFrame, name: str) -> Floats:
+    column = type_column(cells[name])
+    if column.kind == "categorical" and set(column.values.cat.categories) <= set(_FLAGS):
+        return column.values.astype(object).map(_FLAGS).to_numpy(dtype=float)
+    if column.kind == "categorical":
+        column = type_column(cells[name], "numeric")
+    return column.values.to_numpy(dtype=float)
+
+
+def run_file(
+    path: Path, reader: ModelReader, data: Dataset, context: JobContext, cells: pd.DataFrame
+) -> ModelOutput:
+    # Notes travel with the output, so that a trial leaves none behind.
+    own = replace(context)
+    output = ModelOutput.of(reader.predict(path, model_inputs(cells, data, context.study), own))
+    context.devices += own.devices
+    return replace(output, notes=(*output.notes, *own.notes))
+
+
+def run_model(
+    name: str, predict: Predictor, cells: pd.DataFrame, data: Dataset, study: Study
+) -> ModelOutput:
+    """The model's output on `cells`, unless its inputs seem to be in another order than theirs."""
+    output = predict(cells)
+    if output.by_position and not study.roles.covariates and data.arrays is None:
+        _check_input_order(name, predict, cells, data, study.seed)
+    return output
+
+
+def _check_input_order(
+    name: str, predict: Predictor, cells: pd.DataFrame, data: Dataset, seed: int
+) -> None:
+    """Tries the inputs sorted, reversed, rotated and swapped in pairs, all in one call."""
+    rng, columns = np.random.default_rng(seed), list(data.roles.covariates)
+    rows = rng.permutation(len(data))[:_TRIAL_ROWS]
+    same = np.arange(len(columns))
+    orders = [same, np.argsort(columns), same[::-1], np.roll(same, 1), np.roll(same, -1)]
+    most = _TRIAL_CELLS // (len(rows) * len(columns))
+    for first, second in islice(combinations(same, 2), most):
+        orders.append(same.copy())
+        orders[-1][[first, second]] = second, first
+    # Sorting leaves the table's own order first.
+    orders = list(np.unique(orders, axis=0))
+    sample = data.without_inputs().take(rows)
+    try:
+        table = np.column_stack([_numbers(cells, column)[rows] for column in columns])
+        trial = pd.DataFrame(np.concatenate([table[:, each] for each in orders]), columns=columns)
+        outputs = np.split(predict(trial).values, len(orders))
+    except InputError:
+        return  # A model that cannot take its inputs in other places has them in their own.
+    fits = [association(output, sample) for output in outputs]
+    best = int(np.argmax([fit.sum() for fit in fits]))
+    # A needless question costs less than wrong scores, so this test is quick to doubt.
+    rivals = max(1, len(orders) - 1)
+    if Gain(fits[best] - fits[0], sample.unit, rivals, smallest=0.002, alpha=0.1).is_clear:
+        moved = [columns[at] for at in same[orders[best] != same]]
+        raise InputError(
+            f'The model "{name}" does not name its inputs, and the table\'s order does not seem to '
+            f"be its own: it fits clearly better with {format_names(moved)} in other places. "
+            "List its inputs, in its order, with --covariate."
+        )
+
+
+def gather(
+    table: Table, data: Dataset, live: dict[str, ModelOutput], context: JobContext
+) -> UserModels:
+    """`live` holds the outputs of models that only the calling program can run."""
+    study = context.study
+    names = [*study.roles.predictions, *(path.stem for path in study.models), *live]
+    _check_names(names, study)
+    if not names:
+        return UserModels()
+    cells = table.cells.loc[data.row]
+    reader = OutputReader(data, cells)
+    found = []
+    for name in study.roles.predictions:
+        output = PredictionCells(name, cells, data, reader).output(
+            ordered=not (study.models or live)
+        )
+        found.append(reader.read(name, output, column=True))
+    outputs, files = {}, []
+    for path in study.models:
+        plugin = configure(reader_for(path, context.registry), study.settings)
+        predict = partial(run_file, path, plugin, data, context)
+        outputs[path.stem] = run_model(path.name, predict, cells, data, study)
+        for part in with_parts(path, context.registry):
+            name = part.relative_to(path.parent).as_posix()
+            files.append(FileDigest(name=name, sha256=sha256(part), size=part.stat().st_size))
+    for name, output in (outputs | live).items():
+        reader.notes += output.notes
+        found.append(reader.read(name, output))
+    return UserModels(
+        tuple(filter(None, found)),
+        tuple(files),
+        (data.roles.training_statement, *reader.notes),
+        tuple(reader.findings),
+    )
+
+
+def _check_names(names: list[str], study: Study) -> None:
+    for name in names:
+        if [*names, *study.methods, "constant"].count(name) > 1:
+            raise InputError(f'Two models or methods are named "{name}". Rename yours.')
+    for each in study.roles.scale:
+        if (name := each.rpartition("=")[0]) not in names:
+            raise InputError(
+                f'A scale is given for "{name}", which is no prediction or model. This audit has '
+                f"{format_names(names) or 'none'}."
+            )

@@ -1,0 +1,1 @@
+"""Saves and opens reports and predictions."""

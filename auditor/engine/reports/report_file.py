@@ -1,0 +1,72 @@
+"""Saves a report through an exporter, with the study that repeats it, and opens a saved one."""
+
+import json
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from auditor.api import Exporter, InputError, Report
+from auditor.engine.files import check_format, first_problem, write_atomically
+from auditor.engine.plugins.registry import AllSettings, Registry, configure
+from auditor.engine.study import Study
+from auditor.engine.study.sharing import shareable
+
+
+class ExportFailed(Exception):
+    """An exporter raised. The report itself is intact."""
+
+
+def exporter_for(path: Path, registry: Registry) -> type[Exporter]:
+    exporters = registry.all(Exporter)
+    for exporter in exporters:
+        if path.name.lower().endswith(exporter.suffix):
+            return exporter
+    suffixes = " or ".join(exporter.suffix for exporter in exporters)
+    raise InputError(f'Cannot tell the format of "{path.name}". End its name with {suffixes}.')
+
+
+def save_report(
+    report: Report,
+    path: Path,
+    registry: Registry,
+    settings: AllSettings,
+    study: Study | None = None,
+) -> None:
+    """`study` must be the one that made the report. Without it, the report keeps its own recipe."""
+    exporter = configure(exporter_for(path, registry), settings)
+    report = shareable(report, study, path.parent, registry)
+    try:
+        content = exporter.render(report)
+    except InputError:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise ExportFailed(f'The exporter "{exporter.id}" failed. {cause}') from error
+    write_atomically(path, content)
+
+
+def report_suffixes(registry: Registry) -> tuple[str, ...]:
+    """The endings of the files that `load_report` opens."""
+    return tuple(exporter.suffix for exporter in registry.all(Exporter) if exporter.can_read)
+
+
+def load_report(path: Path, registry: Registry | None = None) -> Report:
+    """No other file is touched, whatever the report's study names."""
+    registry = registry or Registry()
+    suffixes = report_suffixes(registry)
+    if not path.name.lower().endswith(suffixes):
+        endings = " or ".join(suffixes)
+        raise InputError(f'"{path.name}" is not a saved report, whose name ends with {endings}.')
+    try:
+        content = json.loads(exporter_for(path, registry)().read(path.read_bytes()))
+    except OSError as error:
+        raise InputError(f'Cannot read "{path}": {error.strerror}.') from None
+    except InputError as error:
+        raise InputError(f'Cannot open "{path}". {error}') from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f'The report in "{path}" is not valid JSON: {error}.') from None
+    check_format(path, content, "report", newest=2)
+    try:
+        return Report.model_validate(content | {"format": 2})
+    except ValidationError as error:
+        raise InputError(f'The report "{path}" is damaged at {first_problem(error)}') from None

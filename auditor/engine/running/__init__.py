@@ -1,0 +1,1 @@
+"""Runs jobs in worker processes or on a cluster, and keeps their results."""

@@ -1,0 +1,108 @@
+"""The engine's side of the contexts that plugins are given."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from auditor.api import (
+    Backbone,
+    Dataset,
+    Device,
+    Estimate,
+    Estimator,
+    FitRequest,
+    Floats,
+    Loader,
+    Method,
+    Predictions,
+    Scale,
+    Source,
+    Split,
+    Table,
+)
+from auditor.engine.data import loading
+from auditor.engine.data.columns import type_column
+from auditor.engine.data.levels import find_level
+from auditor.engine.plugins.registry import P, Registry
+from auditor.engine.running import caches
+from auditor.engine.study import Study
+
+
+@dataclass
+class JobContext:
+    """Implements `Context` and `CheckContext`."""
+
+    study: Study
+    registry: Registry
+    threads: int = 1
+    progress_file: Path | None = None
+    alpha: float = 0.0
+    splits: tuple[Split, ...] = ()
+    predictions: dict[FitRequest, Predictions] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.seed: int = self.study.seed
+        self.device: Device = self.study.device
+        self.notes: list[str] = []
+        self.devices: list[str] = []
+        self.consulted: set[str] = set()
+        self._reported = 0.0
+
+    def create(self, kind: type[P], id: str, /, **changes: Any) -> P:
+        """A plugin with the study's settings. The job's result then depends on those."""
+        self.consulted.add(id)
+        return self.registry.create(kind, id, {id: self.study.settings.get(id, {}) | changes})
+
+    def progress(self, fraction: float) -> None:
+        # A file needs no lock, so a worker that is killed in mid-write cannot block the others.
+        if self.progress_file and time.monotonic() - self._reported > 0.1:
+            self._reported = time.monotonic()
+            self.progress_file.write_text(f"{fraction:.4f}")
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+
+    def used_device(self, name: str) -> None:
+        self.devices.append(name)
+
+    def cache_folder(self, name: str) -> Path:
+        return caches.cache_folder(name)
+
+    def read_table(self, source: Source) -> Table:
+        self.consulted.update(loader.id for loader in self.registry.all(Loader))
+        plain = source.model_copy(update={"images": None, "image_column": None})
+        return loading.load(self.study.model_copy(update={"data": plain}), self.registry, self)
+
+    def read_column(self, cells: pd.Series, levels: Sequence[str] | None) -> pd.Series:
+        column = type_column(cells, "numeric" if levels is None else "categorical")
+        self.notes += column.notes
+        if levels is None:
+            return column.values
+        known, found = list(levels), column.values.cat.categories
+        spelled = {level: find_level(known, level) or level for level in found}
+        return column.values.astype(object).map(spelled).astype("category")
+
+    def backbone(self, id: str) -> Backbone:
+        return self.create(Backbone, id)
+
+    def method(self, id: str, **changes: Any) -> Method:
+        return self.create(Method, id, **changes)
+
+    def estimator(self) -> Estimator:
+        return self.create(Estimator, self.study.estimator)
+
+    def score(
+        self,
+        rows: Dataset,
+        prediction: Floats,
+        weights: Floats | None = None,
+        scale: Scale = "mean",
+    ) -> dict[str, Estimate]:
+        # SciPy takes half a second to import, and the main process never scores.
+        from auditor.engine.running.scoring import score
+
+        return score(rows, prediction, weights, scale)

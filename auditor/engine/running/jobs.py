@@ -1,0 +1,80 @@
+"""The work that runs in worker processes. A job names plugins by id and data by its file."""
+
+import traceback
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from auditor.api import (
+    InputError,
+)
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.context import JobContext
+from auditor.engine.study import Study
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: str
+    traceback: str = ""
+
+
+@dataclass(frozen=True)
+class Result:
+    """`value` is what the job's `work` returned, or a `Failure`."""
+
+    value: Any
+    notes: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()
+    consulted: tuple[str, ...] = ()
+    """The ids of the plugins whose settings the job read."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(ABC):
+    study: Study
+    label: str
+    """What the progress display says while it runs."""
+    uses_torch: bool = False
+    threads: int = 1
+    progress_file: Path | None = None
+
+    @abstractmethod
+    def work(self, context: JobContext) -> Any: ...
+
+    def __call__(self) -> Result:
+        context = JobContext(self.study, _registry(), self.threads, self.progress_file)
+        try:
+            with threadpool_limits(self.threads):
+                value = self.work(context)
+        except InputError as error:
+            # A plugin's own subclass or cause might not survive the trip to the main process.
+            raise InputError(error.message, error.option) from None
+        except (Exception, SystemExit) as error:
+            value = Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
+        # Arrow would otherwise keep the memory of a table's text for as long as the worker lives.
+        pa.default_memory_pool().release_unused()
+        consulted = tuple(sorted(context.consulted))
+        return Result(value, tuple(context.notes), tuple(context.devices), consulted)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredJob(Job):
+    """Works on the data that a `PrepareJob` left in `store`, so it can run on another machine."""
+
+    store: Path
+
+    @property
+    def key(self) -> str | None:
+        """Tells it from the audit's other jobs. With None, its result is not kept."""
+        return None
+
+
+@cache
+def _registry() -> Registry:
+    return Registry()

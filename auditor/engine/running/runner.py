@@ -1,0 +1,170 @@
+"""Feeds jobs to the workers, reports progress and listens for cancellation."""
+
+import contextlib
+import itertools
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from pebble import ProcessExpired
+
+from auditor.api import InputError, Section
+from auditor.engine.running.caches import using_caches
+from auditor.engine.running.jobs import Failure, Job, Result, StoredJob
+from auditor.engine.running.locked_folders import locked_folder
+from auditor.engine.running.results_cache import Key, ResultsCache
+from auditor.engine.running.signals import unwind_on_signals
+from auditor.engine.running.workers import RemoteResult, Workers
+
+log = logging.getLogger("auditor")
+log.addHandler(logging.NullHandler())
+_POLL_SECONDS = 0.1
+
+
+class Cancelled(Exception):
+    """The user stopped the work. No worker is left running."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """`fraction` runs from 0 to 1, and is None while the amount of work is unknown."""
+
+    fraction: float | None
+    text: str
+    sections: tuple[Section, ...] = ()
+    """Those that are finished. They will not change."""
+    fits: int | None = None
+    """How many models the audit fits, once that is known."""
+
+
+class Runner:
+    """One piece of work, such as an audit, with a private scratch `folder`.
+
+    If it ends early, by an error, a signal or cancellation, the workers are stopped.
+    """
+
+    def __init__(
+        self,
+        workers: Workers,
+        progress: Callable[[Progress], None] | None = None,
+        cancel: threading.Event | None = None,
+    ) -> None:
+        self.workers = workers
+        self.notes: list[str] = []
+        self.devices: list[str] = []
+        self.worker_versions: dict[str, set[str]] = {}
+        self.cache: ResultsCache | None = None
+        self.sections: tuple[Section, ...] = ()
+        self.fits: int | None = None
+        self._progress = progress
+        self._cancel = cancel or threading.Event()
+        self._waiting: deque[tuple[Job, Callable[[Any], None]]] = deque()
+        self._running: dict[Future[Result], tuple[Job, Key | None, Callable[[Any], None]]] = {}
+        self._numbers = itertools.count()
+        self._done = 0
+        self._total = 0
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(unwind_on_signals())
+            stack.enter_context(using_caches())
+            self.folder = stack.enter_context(locked_folder())
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        interrupted = error is not None and not isinstance(error, Exception)
+        with self._stack:
+            if self._running or self._cancel.is_set() or interrupted:
+                self.workers.stop()
+            if self.cache:
+                self.cache.trim()
+
+    def add(self, job: Job, then: Callable[[Any], None]) -> None:
+        """Queue a job. `then` gets its value or its `Failure`, and may add more jobs."""
+        self._waiting.append((job, then))
+
+    def run(self, total: int = 0) -> None:
+        """Work until nothing is queued. `total` is the number of jobs expected, if it is known."""
+        self._done, self._total = 0, total
+        while self._waiting or self._running:
+            if self._cancel.is_set():
+                raise Cancelled
+            queued = total or len(self._waiting) + len(self._running)
+            at_once = max(1, min(self.workers.slots, queued))
+            while self._waiting and len(self._running) < at_once:
+                self._start(*self._waiting.popleft(), max(1, self.workers.cores // at_once))
+            self._report()
+            finished, _ = wait(self._running, _POLL_SECONDS, FIRST_COMPLETED)
+            self.workers.check_reachable()
+            for future in finished:
+                job, key, then = self._running.pop(future)
+                result = _result(future)
+                if self.cache and key:
+                    self.cache.put(key, result)
+                self._finish(job, result, then)
+
+    def run_one(self, job: Job) -> Any:
+        """The value of a job that nothing can go on without, such as reading the data."""
+        values: list[Any] = []
+        self.add(job, values.append)
+        self.run()
+        if isinstance(values[0], Failure):
+            raise InputError(f"{job.label} failed. {values[0].cause}")
+        return values[0]
+
+    def _start(self, job: Job, then: Callable[[Any], None], threads: int) -> None:
+        name = job.key if isinstance(job, StoredJob) else None
+        key = Key(name, self.workers.device_for(job)) if name else None
+        if self.cache and key and (kept := self.cache.get(key)):
+            self._finish(job, kept, then)
+            return
+        progress_file = self.folder / f"progress-{next(self._numbers)}"
+        job = replace(job, threads=threads, progress_file=progress_file)
+        self._running[self.workers.submit_job(job)] = job, key, then
+
+    def _finish(self, job: Job, result: Result, then: Callable[[Any], None]) -> None:
+        self._done += 1
+        self.notes += result.notes
+        self.devices += result.devices
+        if isinstance(result, RemoteResult):
+            for name, version in result.versions.items():
+                self.worker_versions.setdefault(name, set()).add(version)
+        if isinstance(result.value, Failure):
+            log.error("%s failed. %s", job.label, result.value.traceback or result.value.cause)
+        then(result.value)
+
+    def _report(self) -> None:
+        if self._progress is None:
+            return
+        jobs = [job for job, *_ in self._running.values()]
+        partly = sum(map(_fraction_done, jobs))
+        if self._total:
+            fraction: float | None = min(1.0, (self._done + partly) / self._total)
+        else:
+            fraction = partly / max(1, len(jobs)) or None
+        text = ", ".join(dict.fromkeys(job.label for job in jobs))
+        self._progress(Progress(fraction, text, self.sections, self.fits))
+
+
+def _result(future: Future[Result]) -> Result:
+    try:
+        return future.result()
+    except InputError as error:
+        raise InputError(error.message, error.option) from None
+    except ProcessExpired as error:
+        cause = f"Its process ended without an answer (exit code {error.exitcode}): "
+        return Result(Failure(cause + "it crashed or ran out of memory."))
+    except Exception as error:
+        return Result(Failure(f"{type(error).__name__}: {error}"))
+
+
+def _fraction_done(job: Job) -> float:
+    with contextlib.suppress(OSError, ValueError):
+        if job.progress_file:
+            return float(job.progress_file.read_text())
+    return 0.0

@@ -1,0 +1,213 @@
+"""Worker processes: they keep the window responsive, and a crash in one costs only its job."""
+
+import atexit
+import contextlib
+import importlib
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from multiprocessing.context import SpawnContext, SpawnProcess
+from types import ModuleType
+from typing import Any, Literal, Self, cast
+
+from pebble import ProcessPool
+
+from auditor.api import InputError
+from auditor.engine.running.jobs import Job, Result
+from auditor.engine.running.locked_folders import remove_abandoned
+from auditor.engine.running.probes import ProbeError, probe
+from auditor.engine.running.signals import STOP_SIGNALS
+
+_MOST_WORKERS = 8
+# Each holds its own share of the card's memory.
+_MOST_GPU_WORKERS = 2
+_BYTES_FOR_JOBS = 4 * 10**9
+# Its training rows, their encoding, and the learner's own copy of that.
+_COPIES_PER_JOB = 3
+_SECONDS_TO_CLEAN = 2
+_starting = threading.Lock()
+_FIND_DEVICE = """
+import torch
+answer = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+"""
+
+PoolKind = Literal["plain", "torch", "gpu"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemoteResult(Result):
+    versions: dict[str, str]
+    """Of the software on the machine that made it."""
+
+
+def usable_cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Workers:
+    """Pools that keep torch apart, each started on first use and kept warm until `stop`."""
+
+    def __init__(self, cores: int | None = None) -> None:
+        self.cores = cores or usable_cores()
+        self._size = min(self.cores, _MOST_WORKERS)
+        self._pools: dict[PoolKind, ProcessPool] = {}
+        self._lock = threading.Lock()
+        self._software: str | None = None
+
+    @property
+    def slots(self) -> int:
+        """How many jobs run at once."""
+        return self._size
+
+    def make_room_for(self, input_bytes: int) -> None:
+        """A large table gets fewer workers, with more threads each, to bound the memory used."""
+        room = max(1, _BYTES_FOR_JOBS // (_COPIES_PER_JOB * input_bytes + 1))
+        size = min(self.cores, _MOST_WORKERS, room)
+        if size != self._size:
+            self.stop()
+        self._size = size
+
+    def device_for(self, job: Job) -> str:
+        """The device that the job is offered, with "auto" settled."""
+        if job.study.device != "auto":
+            return job.study.device
+        return self._best_device() if job.uses_torch else "cpu"
+
+    def _best_device(self) -> str:
+        return _local_device()
+
+    def submit_job(self, job: Job) -> Future[Result]:
+        kind: PoolKind = "torch" if job.uses_torch else "plain"
+        # Under "auto", a table's small problems mostly stay on the processor, and need its cores.
+        wants_gpu = job.study.device != "auto" or job.study.data.has_images
+        if job.uses_torch and wants_gpu and self.device_for(job) != "cpu":
+            kind = "gpu"
+        with self._lock:
+            return self._pool(kind).schedule(job)
+
+    def check_reachable(self) -> None:
+        """Raises `InputError` if no job can run any more. Local workers are simply started anew."""
+
+    def warm_up(self) -> None:
+        """While one worker reads the data, the others import what nearly every job needs."""
+        with self._lock:
+            for _ in range(self._size - 1):
+                self._pool("plain").schedule(_import_statistics)
+
+    def _pool(self, kind: PoolKind) -> ProcessPool:
+        pool = self._pools.get(kind)
+        if pool is None or not pool.active:
+            size = min(self._size, _MOST_GPU_WORKERS) if kind == "gpu" else self._size
+            pool = self._pools[kind] = ProcessPool(
+                size, initializer=_follow_parent, context=cast(Any, _Context())
+            )
+            # Ctrl+C interrupts only the main thread, so it cannot leave this pool half started.
+            with ThreadPoolExecutor(1, initializer=_hold_signals) as starter:
+                starter.submit(lambda: pool.active).result()
+        return pool
+
+    def keep_only_if_running(self, software: str) -> None:
+        """Warm workers hold the code that they imported, so they go when it is edited."""
+        if self._software not in (None, software):
+            self.stop()
+        self._software = software
+
+    def stop(self) -> None:
+        """End every process now, running jobs too. A later job starts new ones."""
+        with self._lock:
+            for pool in self._pools.values():
+                pool.stop()
+            for pool in self._pools.values():
+                pool.join()
+            self._pools.clear()
+
+    def close(self) -> None:
+        self.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def open_workers(scheduler: str | None = None) -> Workers:
+    """On this machine, or on the Dask cluster at that address."""
+    if scheduler is None:
+        return Workers()
+    try:
+        from auditor.engine.running.cluster import Cluster
+    except ImportError:
+        raise InputError(
+            'A scheduler needs the extra "cluster". In the checkout: pip install ".[cluster]".'
+        ) from None
+    return Cluster(scheduler)
+
+
+class _Process(SpawnProcess):
+    def start(self) -> None:
+        _hold_signals()
+        # A spawned child reruns the parent's main module, which would repeat a user's script that
+        # has no `__main__` guard. No job needs that module, so it is hidden while the child starts.
+        with _starting:
+            main = sys.modules["__main__"]
+            sys.modules["__main__"] = ModuleType("__main__")
+            try:
+                super().start()
+            finally:
+                sys.modules["__main__"] = main
+
+    def terminate(self) -> None:
+        # A plugin may have set its own handler for the polite signal.
+        self.kill()
+
+
+class _Context(SpawnContext):
+    Process = _Process
+
+
+def _import_statistics() -> None:
+    importlib.import_module("sklearn.model_selection")
+
+
+@cache
+def _local_device() -> str:
+    if not version("torch").endswith("+cpu"):
+        with contextlib.suppress(ProbeError):
+            return str(probe(_FIND_DEVICE))
+    return "cpu"
+
+
+def _hold_signals(hold: bool = True) -> None:
+    """In this thread, and so in a process that it starts, whose imports Ctrl+C would break off."""
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_BLOCK if hold else signal.SIG_UNBLOCK, STOP_SIGNALS)
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl+C to the parent. If the parent is killed, remove its copy of the data and exit."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _hold_signals(False)
+
+    def watch() -> None:
+        parent = multiprocessing.parent_process()
+        if parent is not None:
+            parent.join()
+            # The system frees the parent's locks a moment after it closes its pipes.
+            time.sleep(0.1)
+            remove_abandoned()
+            os._exit(1)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    # An idle worker would exit as soon as its pipe closed.
+    atexit.register(watcher.join, _SECONDS_TO_CLEAN)

@@ -1,0 +1,172 @@
+"""`auditor.audit`: an audit from a notebook or a script."""
+
+import difflib
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, Never
+
+import pandas as pd
+from pydantic import PrivateAttr
+
+from auditor.api import Device, InputError, OutputKind, Preset, Report, Roles, Task
+from auditor.engine.audit.run import Audit, run_audit
+from auditor.engine.data import loading
+from auditor.engine.files import check_writable
+from auditor.engine.models.live_models import run_live_models
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.reports.predictions_file import predictions_frame
+from auditor.engine.reports.report_file import save_report
+from auditor.engine.running.context import JobContext
+from auditor.engine.running.workers import open_workers, usable_cores
+from auditor.engine.study import Study, input_parts, revise
+from auditor.engine.study.study_file import starting_study
+
+PathLike = str | os.PathLike[str]
+Names = str | int | float | Iterable[str | int | float] | None
+
+
+class AuditReport(Report):
+    """A report that can save itself, and that still has the predictions behind it."""
+
+    _study: Study = PrivateAttr()
+    _audit: Audit = PrivateAttr()
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """One row per scored row, method and split."""
+        return predictions_frame(self._audit)
+
+    def save(self, path: PathLike) -> None:
+        """The suffix chooses the format: `.pdf`, `.json`, or `.csv` for the measures."""
+        registry = Registry()
+        check_writable(Path(path), input_parts(self._study, registry))
+        save_report(self, Path(path), registry, self._study.settings, self._study)
+
+
+def audit(
+    data: pd.DataFrame | PathLike | Iterable[PathLike],
+    *,
+    target: str | None = None,
+    task: Task | None = None,
+    positive: Names = None,
+    environment: str | None = None,
+    bins: str | int | None = None,
+    holdout: Names = None,
+    subject: str | None = None,
+    confounders: Names = None,
+    orthogonalise: Names = None,
+    covariates: Names = None,
+    causal: Names = None,
+    arguably_causal: Names = None,
+    anti_causal: Names = None,
+    predictions: Names = None,
+    scale: Mapping[str, OutputKind] | str | Iterable[str] | None = None,
+    classes: Names = None,
+    embedding: Names = None,
+    model: Any = None,
+    trained_on: Literal["none", "training", "all"] | None = None,
+    ignore: Names = None,
+    categorical: Names = None,
+    numeric: Names = None,
+    images: PathLike | None = None,
+    image_column: str | None = None,
+    encoding: str | None = None,
+    preset: Preset | None = None,
+    methods: Names = None,
+    checks: Names = None,
+    estimator: str | None = None,
+    settings: Mapping[str, Mapping[str, Any]] | None = None,
+    seed: int | None = None,
+    device: Device | None = None,
+    scheduler: str | None = None,
+    fresh: bool = False,
+    **unknown: Never,
+) -> AuditReport:
+    """Audit a data frame, one or more table files, or a study file.
+
+    The arguments are those of `auditor run`; with a study file, they replace its choices.
+    `settings` is such as `{"xgboost": {"depth": 3}}`. Bad input raises `InputError`.
+
+    `model` is a model file's path, a fitted scikit-learn estimator, an XGBoost or LightGBM model
+    or a torch module. Several are a list of paths, or a dictionary of live models by name.
+    """
+    given = dict(locals())
+    for name in unknown:
+        raise InputError(f'audit() has no keyword "{name}". {_hint(name, given)}')
+    choices = {
+        name: _as_field(name, value)
+        for name, value in given.items()
+        if value is not None and name not in ("data", "scheduler", "fresh", "unknown")
+    }
+    live = _sort_models(choices)
+
+    table = None
+    if isinstance(data, pd.DataFrame):
+        if images or image_column:
+            raise InputError("An imaging cohort needs its table as a file. Pass the file's path.")
+        study, table = Study(), loading.from_frame(data)
+    else:
+        study = starting_study(_paths(data))
+    study = revise(study, choices)
+    registry = Registry()
+    outputs = {}
+    if live:
+        context = JobContext(study, registry, usable_cores())
+        table = table or loading.load(study, registry, context)
+        outputs = run_live_models(live, table, context)
+    with open_workers(scheduler) as workers:
+        result = run_audit(study, registry, workers, table=table, live=outputs, fresh=fresh)
+    in_memory = ["a data frame"] if isinstance(data, pd.DataFrame) else []
+    in_memory += [f'the model "{name}"' for name in live]
+    provenance = result.report.provenance.model_copy(update={"in_memory": tuple(in_memory)})
+    report = AuditReport(provenance=provenance, sections=result.report.sections)
+    report._study, report._audit = study, result
+    return report
+
+
+def _hint(name: str, keywords: Iterable[str]) -> str:
+    if name == "out":
+        return "Call save(path) on the report that it returns."
+    nearest = difflib.get_close_matches(name, set(keywords) - {"unknown"}, n=1)
+    return f'Did you mean "{nearest[0]}"?' if nearest else "help(auditor.audit) lists them."
+
+
+def _as_field(name: str, value: Any) -> Any:
+    """Names and levels may be given as numbers, and one may be given without a list."""
+    if name == "settings" and not _is_by_plugin(value):
+        raise InputError('Settings go by plugin, as in settings={"xgboost": {"depth": 3}}.')
+    if name in ("target", "environment", "subject", "bins"):
+        return str(value)
+    if name in ("task", "trained_on", "scale"):
+        return value
+    if name in ("methods", "checks", *Roles.model_fields):
+        return tuple(map(str, _listed(value)))
+    return value
+
+
+def _is_by_plugin(settings: Any) -> bool:
+    return isinstance(settings, Mapping) and all(isinstance(t, Mapping) for t in settings.values())
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def _paths(data: Any) -> list[Path]:
+    paths = _listed(data)
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise InputError(
+            f"Cannot audit this {type(data).__name__}. Pass one pandas DataFrame, or the paths of "
+            "tables, or the path of a study."
+        )
+    return list(map(Path, paths))
+
+
+def _sort_models(choices: dict[str, Any]) -> dict[str, Any]:
+    """Move model files to the study's `models`, and return the live ones by name."""
+    model = choices.pop("model", {})
+    if isinstance(model, str | os.PathLike | list | tuple):
+        choices["models"] = tuple(model) if isinstance(model, list | tuple) else (model,)
+        return {}
+    return dict(model) if isinstance(model, dict) else {"model": model}

@@ -1,0 +1,1 @@
+"""What surrounds an audit: the doctor, examples, verification and plugin packages."""

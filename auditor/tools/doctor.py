@@ -1,0 +1,171 @@
+"""Examines the installation: versions, devices, Qt and plugins."""
+
+import platform
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+
+from packaging.requirements import Requirement
+
+from auditor.engine.running.probes import ProbeError, probe
+from auditor.tools.diagnosis import REINSTALL, Diagnosis
+from auditor.tools.doctor_qt import examine_qt
+
+_OURS = "confound-auditor"
+# The compiled libraries, by module. Torch and xgboost cannot share a process on macOS.
+_COMPILED = {
+    "numpy": "numpy",
+    "pandas": "pandas",
+    "pyarrow": "pyarrow",
+    "python_calamine": "python-calamine",
+    "scipy.linalg": "scipy",
+    "sklearn": "scikit-learn",
+    "xgboost": "xgboost" if sys.platform == "darwin" else "xgboost-cpu",
+    "matplotlib": "matplotlib",
+    "typst": "typst",
+    "safetensors": "safetensors",
+    "zlib_ng.zlib_ng": "zlib-ng",
+    "onnxruntime": "onnxruntime",
+}
+_TORCH = """
+import torch
+answer = {"version": torch.__version__, "cuda_build": torch.version.cuda, "devices": {}}
+names = {"cpu": "this processor"}
+if torch.cuda.is_available():
+    names["cuda"] = torch.cuda.get_device_name()
+if torch.backends.mps.is_available():
+    names["mps"] = "Apple's GPU"
+for device, name in names.items():
+    try:
+        square = torch.ones(4, 4, device=device)
+        fault = "" if (square @ square).sum().item() == 64 else "It multiplies wrongly."
+    except RuntimeError as error:
+        fault = str(error).splitlines()[0]
+    answer["devices"][device] = [name, fault]
+"""
+_PLUGINS = """
+from collections import Counter
+from importlib.metadata import entry_points
+from auditor.engine.plugins.registry import Registry
+registry = Registry()
+answer = {
+    "loaded": Counter(f"{entry.package} {entry.package_version}" for entry in registry.entries),
+    "failures": registry.failures,
+    "packages": {point.name: point.dist.name for point in entry_points(group="auditor")},
+}
+"""
+
+
+def examine() -> list[Diagnosis]:
+    parts = (examine_versions, examine_devices, examine_qt, examine_plugins)
+    with ThreadPoolExecutor() as pool:
+        return [diagnosis for found in pool.map(lambda part: part(), parts) for diagnosis in found]
+
+
+def examine_versions() -> list[Diagnosis]:
+    python = f"{platform.python_version()} at {sys.executable}"
+    found = [
+        Diagnosis("Versions", "Confound Auditor", "ok", metadata.version(_OURS)),
+        Diagnosis("Versions", "Python", "ok", python),
+        Diagnosis("Versions", "System", "ok", platform.platform()),
+    ]
+    wanted: dict[str, tuple[Requirement, str]] = {}
+    for extra in ("", "onnx", "cluster"):
+        for needed in map(Requirement, metadata.requires(_OURS) or []):
+            if needed.marker is None or needed.marker.evaluate({"extra": extra}):
+                wanted.setdefault(needed.name, (needed, extra))
+    faults = _import_faults([m for m, name in _COMPILED.items() if _installed(name)])
+    return found + [_library(*wanted[name], faults.get(name, "")) for name in wanted]
+
+
+def examine_devices() -> list[Diagnosis]:
+    try:
+        torch = probe(_TORCH)
+    except ProbeError as error:
+        detail = f"It does not load, so no network can be trained. {error}"
+        return [Diagnosis("Devices", "torch", "problem", detail, _repair("torch"))]
+    found = []
+    another_build = "run the installer again with --torch auto, which picks the build that fits."
+    for device, (name, fault) in torch["devices"].items():
+        if fault:
+            remedy = f"Use --device cpu for now, and {another_build}"
+            remedy = _repair("torch") if device == "cpu" else remedy
+            found.append(Diagnosis("Devices", device, "problem", f"{name}: {fault}", remedy))
+        else:
+            found.append(Diagnosis("Devices", device, "ok", f"{name}, torch {torch['version']}"))
+    if "cuda" not in torch["devices"] and shutil.which("nvidia-smi"):
+        cause = "this build of torch is for the CPU only"
+        if torch["cuda_build"]:
+            cause = f"torch finds no card that it can use with CUDA {torch['cuda_build']}"
+        detail = f"There is an NVIDIA driver, but {cause}. Audits run on the CPU."
+        remedy = f"To use the card, update its driver and {another_build}"
+        found.append(Diagnosis("Devices", "cuda", "note", detail, remedy))
+    return found
+
+
+def examine_plugins() -> list[Diagnosis]:
+    try:
+        plugins = probe(_PLUGINS)
+    except ProbeError as error:
+        remedy = "Mend any problem above. If there is none, remove the plugin that you added last."
+        return [Diagnosis("Plugins", "loading", "problem", str(error), remedy)]
+    found = [
+        Diagnosis("Plugins", package, "ok", f"{count} loaded")
+        for package, count in plugins["loaded"].items()
+    ]
+    for name, cause in plugins["failures"].items():
+        package = plugins["packages"].get(name, name)
+        remedy = (
+            f'Upgrade the package "{package}", or remove it: '
+            f'"{sys.executable}" -m pip uninstall {package}'
+        )
+        remedy = "Run the installer again." if package == _OURS else remedy
+        found.append(Diagnosis("Plugins", name, "problem", cause, remedy))
+    return found
+
+
+def _library(needed: Requirement, extra: str, fault: str) -> Diagnosis:
+    name, version = needed.name, _installed(needed.name)
+    install = REINSTALL.format(f'"{name}{needed.specifier}"')
+    if version is None and extra:
+        remedy = f'If you need it, add the package "{_OURS}[{extra}]".'
+        return Diagnosis("Versions", name, "note", "Not installed. It is optional.", remedy)
+    if version is None:
+        return Diagnosis("Versions", name, "problem", "Not installed.", install)
+    if not needed.specifier.contains(version, prereleases=True):
+        detail = f"{version} is installed, and {needed.specifier} is needed."
+        return Diagnosis("Versions", name, "problem", detail, install)
+    if fault:
+        openmp = sys.platform == "darwin" and "libomp" in fault
+        remedy = "Install OpenMP: brew install libomp" if openmp else _repair(name)
+        return Diagnosis("Versions", name, "problem", f"{version} does not load. {fault}", remedy)
+    return Diagnosis("Versions", name, "ok", version)
+
+
+def _import_faults(modules: list[str]) -> dict[str, str]:
+    """By package. They are tried together, which is quick, and one by one only if that fails."""
+    try:
+        probe("".join(f"import {module}\n" for module in modules) + "answer = None")
+    except ProbeError as error:
+        if len(modules) == 1:
+            return {_COMPILED[modules[0]]: str(error)}
+        return {name: fault for m in modules for name, fault in _import_faults([m]).items()}
+    return {}
+
+
+def _installed(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _repair(package: str) -> str:
+    version = _installed(package)
+    remedy = REINSTALL.format(
+        f"--force-reinstall --no-deps {package}=={version}" if version else package
+    )
+    if sys.platform == "win32":
+        return f"Install Microsoft's Visual C++ Redistributable if a DLL is missing. {remedy}"
+    return remedy

@@ -1,0 +1,81 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+
+from auditor.engine.running.scoring import score
+from auditor.testing import make_dataset
+
+
+def rows_with(y, **roles):
+    return make_dataset(
+        pd.DataFrame({"y": y, "x": 0.0, "id": roles.pop("id", 0)}), target="y", **roles
+    )
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_binary_scores_match_scikit_learn(weighted):
+    rng = np.random.default_rng(0)
+    chance = rng.random(400).round(1).clip(0.1, 0.9)
+    y = rng.binomial(1, chance)
+    weights = rng.random(400) if weighted else None
+    given = {"sample_weight": weights}
+    expected = {
+        "accuracy": metrics.accuracy_score(y, chance > 0.5, **given),
+        "balanced_accuracy": metrics.balanced_accuracy_score(y, chance > 0.5, **given),
+        "auc": metrics.roc_auc_score(y, chance, **given),
+        "log_loss": metrics.log_loss(y, chance, **given),
+        "brier": metrics.brier_score_loss(y, chance, **given),
+    }
+    assert {k: e.value for k, e in score(rows_with(y), chance, weights).items()} == pytest.approx(
+        expected
+    )
+
+
+def test_multiclass_and_numeric_scores_match_scikit_learn():
+    rng = np.random.default_rng(0)
+    y, chances = rng.integers(3, size=200), rng.dirichlet([1, 1, 1], 200)
+    scores = score(rows_with(y), chances)
+    assert scores["auc"].value == pytest.approx(
+        metrics.roc_auc_score(y, chances, multi_class="ovr")
+    )
+    assert scores["log_loss"].value == pytest.approx(metrics.log_loss(y, chances))
+    values, guesses = rng.normal(size=(2, 200))
+    scores = score(rows_with(values), guesses)
+    assert scores["r2"].value == pytest.approx(metrics.r2_score(values, guesses))
+    assert scores["mse"].value == pytest.approx(metrics.mean_squared_error(values, guesses))
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_intervals_cover_when_each_subject_is_copied(binary):
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=100_000)
+    prediction = 1 / (1 + np.exp(-1.5 * signal)) if binary else signal
+    y = rng.binomial(1, prediction) if binary else rng.normal(signal)
+    population = rows_with(y)
+    truth = score(population, prediction)
+    covered = dict.fromkeys(truth, 0)
+    for _ in range(200):
+        rows = np.repeat(rng.choice(len(y), 80, replace=False), 3)
+        for name, estimate in score(population.take(rows), prediction[rows]).items():
+            covered[name] += estimate.low <= truth[name].value <= estimate.high
+    assert min(covered.values()) >= 180, covered
+
+
+def test_one_class_has_no_auc_and_a_perfect_score_still_has_an_interval():
+    rows = rows_with([0] * 20 + [1] * 5).take(np.arange(20, 25))
+    scores = score(rows, np.full(5, 0.9))
+    assert math.isnan(scores["auc"].value) and 'class "1"' in scores["auc"].undefined_because
+    assert scores["accuracy"].value == 1 and scores["accuracy"].low == pytest.approx(
+        0.5655, abs=1e-3
+    )
+
+
+def test_the_r2_of_a_constant_has_an_interval_that_holds_the_truth():
+    rows = rows_with(np.random.default_rng(0).normal(size=200))
+    draws = np.random.default_rng(1).normal(size=(200, 200))
+    found = [score(replace(rows, y=y), np.full(200, 0.02))["r2"] for y in draws]
+    assert np.mean([each.low <= -(0.02**2) <= each.high for each in found]) > 0.93
