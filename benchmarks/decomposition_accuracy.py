@@ -15,7 +15,7 @@ from truths._world import World
 from truths.decomposition import estimate, truth
 
 from auditor.testing import SCENARIOS
-from auditor_plugins.decomposition.identity import TERMS
+from auditor_plugins.checks.decomposition.identity import TERMS
 
 
 def gap(data, prediction, terms):

@@ -16,8 +16,8 @@ import pandas as pd
 
 from auditor.api import Check
 from auditor.testing import make_dataset, run_check
-from auditor_plugins.comparison import Comparison
-from auditor_plugins.decomposition import Decomposing
+from auditor_plugins.checks.comparison import Comparison
+from auditor_plugins.checks.decomposition import Decomposing
 
 METHODS = ("linear", "xgboost")
 

@@ -16,8 +16,8 @@ from scipy.special import expit
 
 from auditor.api import Dataset
 from auditor.testing import make_dataset, run_check
-from auditor_plugins.features import Features
-from auditor_plugins.tiers import Tiers, TiersSettings
+from auditor_plugins.checks.features import Features
+from auditor_plugins.checks.tiers import Tiers, TiersSettings
 
 CHANGED = {"x0", "x5", "x6"}
 

@@ -16,10 +16,10 @@ from auditor.api import FitRequest, Predictions
 from auditor.engine.data.splits import make_splits
 from auditor.engine.models.fitting import fit_split
 from auditor.testing import make_context, make_dataset
-from auditor_plugins.attribution import Attribution
-from auditor_plugins.calibration import Calibration
-from auditor_plugins.data_quality import Data
-from auditor_plugins.reliance import Reliance
+from auditor_plugins.checks.attribution import Attribution
+from auditor_plugins.checks.calibration import Calibration
+from auditor_plugins.checks.data_quality import Data
+from auditor_plugins.checks.reliance import Reliance
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from auditor.api import Check, Dataset, Fit, FitRequest, Predictions, Section, Split
 from auditor.testing import make_context, make_dataset
-from auditor_plugins.reliance import Reliance
+from auditor_plugins.checks.reliance import Reliance
 
 
 def audit_scores(check: Check, data: Dataset, scores: np.ndarray, seed: int = 0) -> Section:

@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from auditor.testing import SCENARIOS, make_dataset, run_check
-from auditor_plugins.shift import Shift
+from auditor_plugins.checks.shift import Shift
 
 
 def main() -> None:

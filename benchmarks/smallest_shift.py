@@ -16,7 +16,7 @@ from auditor.engine.audit.plan import choose_checks
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.study import Study
 from auditor.testing import Scenario, make_context, make_dataset
-from auditor_plugins.shift import Shift
+from auditor_plugins.checks.shift import Shift
 
 STEP = 1.15
 

@@ -20,8 +20,8 @@ from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.workers import usable_cores
 from auditor.engine.study import Study
-from auditor_plugins.nifti.grid import Grid
-from auditor_plugins.nifti.resampling import resample
+from auditor_plugins.loaders.nifti.grid import Grid
+from auditor_plugins.loaders.nifti.resampling import resample
 from races.timing import AUDITOR, faster, no_longer, run
 
 

@@ -18,7 +18,7 @@ def race(folder):
     x, y, site = frame.drop(columns=["y", "site"]), frame.y.to_numpy(), frame.site.to_numpy()
     prediction = (x.x1 > 0).to_numpy(int)
     context = make_context(estimator="knn", device="cpu")
-    importlib.import_module("auditor_plugins.knn.estimation")
+    importlib.import_module("auditor_plugins.estimators.knn.estimation")
     start = time.perf_counter()
     context.estimator().decompose(Sample(x, y, True, site, np.arange(len(y))), prediction, context)
     ours = time.perf_counter() - start

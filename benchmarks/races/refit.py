@@ -16,10 +16,10 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from auditor.testing import make_context, make_dataset
-from auditor_plugins.refit.layer import TOLERANCE
-from auditor_plugins.refit.simulation import with_scans
-from auditor_plugins.refit.solver import Problem
-from auditor_plugins.refit.terms import Terms
+from auditor_plugins.methods.refit.layer import TOLERANCE
+from auditor_plugins.methods.refit.simulation import with_scans
+from auditor_plugins.methods.refit.solver import Problem
+from auditor_plugins.shared.confounder_terms import Terms
 from races.timing import Line, faster, seconds
 
 ROWS, FEATURES, PENALTIES = 14_617, 2_048, 100

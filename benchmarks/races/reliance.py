@@ -8,7 +8,7 @@ from peers import command
 from reliance_rates import audit_scores, draw
 
 from auditor.testing import make_dataset
-from auditor_plugins.reliance import Reliance
+from auditor_plugins.checks.reliance import Reliance
 from races.timing import AUDITOR, Line, faster, run, seconds, typical
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from auditor_plugins.attribution import Attribution
+from auditor_plugins.checks.attribution import Attribution
 from truths._cases import WORLDS
 from truths._replay import reading, replay
 from truths._world import World, sites

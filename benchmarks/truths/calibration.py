@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from auditor_plugins.calibration import Calibration
+from auditor_plugins.checks.calibration import Calibration
 from truths._cases import WORLDS
 from truths._replay import about, reading, replay
 from truths._world import World, sites

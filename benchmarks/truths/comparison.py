@@ -8,7 +8,7 @@ from functools import cache, partial
 
 from scipy import special, stats
 
-from auditor_plugins.comparison import Comparison
+from auditor_plugins.checks.comparison import Comparison
 from truths._cases import WORLDS
 from truths._replay import about, reading, replay, score
 from truths._world import World, sites

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import special, stats
 
 from auditor.testing import make_dataset
-from auditor_plugins.control.check import Control
+from auditor_plugins.checks.control.check import Control
 from truths._replay import reading, replay, score
 from truths._world import normals, subjects
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from auditor.testing import run_check
-from auditor_plugins.data_quality import Data
+from auditor_plugins.checks.data_quality import Data
 from truths._replay import reading
 from truths._world import World, normals, sites
 

@@ -9,7 +9,7 @@ from functools import cache, partial
 import numpy as np
 
 from auditor.testing import run_check
-from auditor_plugins.features import Features
+from auditor_plugins.checks.features import Features
 from truths._replay import reading
 from truths._world import World, entropy, sites
 

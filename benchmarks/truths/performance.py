@@ -5,7 +5,7 @@ The truth is what those very models score on 30 times as many new rows.
 
 from functools import cache, partial
 
-from auditor_plugins.performance import Performance
+from auditor_plugins.checks.performance import Performance
 from truths._cases import WORLDS
 from truths._replay import about, reading, replay, score
 

@@ -12,9 +12,9 @@ import pandas as pd
 from scipy import special, stats
 
 from auditor.testing import make_dataset, run_check
-from auditor_plugins.learners.links import to_prediction
-from auditor_plugins.learners.ridge import fit_ridge
-from auditor_plugins.proxies import Proxies
+from auditor_plugins.checks.proxies import Proxies
+from auditor_plugins.shared.links import to_prediction
+from auditor_plugins.shared.ridge import fit_ridge
 from truths._replay import reading, score
 from truths._world import entropy, normals, subjects
 

@@ -12,7 +12,7 @@ from reliance_rates import audit_scores, draw, tagged
 from scipy import stats
 from sklearn.preprocessing import SplineTransformer
 
-from auditor_plugins.reliance import Reliance
+from auditor_plugins.checks.reliance import Reliance
 from truths._replay import reading
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.testing import SCENARIOS, make_dataset, run_check
-from auditor_plugins.shift import Shift
+from auditor_plugins.checks.shift import Shift
 from truths import Reading
 
 _VISITS = 4

@@ -5,8 +5,8 @@ The scores and the terms of each set are those of `performance` and `decompositi
 
 from functools import partial
 
-from auditor_plugins.tiers import Tiers, TiersSettings
-from auditor_plugins.tiers.sets import requests_for
+from auditor_plugins.checks.tiers import Tiers, TiersSettings
+from auditor_plugins.checks.tiers.sets import requests_for
 from truths._cases import WORLDS
 from truths._replay import about, reading, replay, score
 

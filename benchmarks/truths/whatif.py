@@ -12,7 +12,7 @@ from scipy import optimize, special
 from sklearn.linear_model import LogisticRegression
 
 from auditor.testing import run_check
-from auditor_plugins.whatif import WhatIf, WhatIfSettings
+from auditor_plugins.checks.whatif import WhatIf, WhatIfSettings
 from truths._replay import reading
 from truths._world import World, sites
 

@@ -8,10 +8,10 @@ from sklearn.linear_model import RidgeCV
 
 from auditor.api import InputError, RowArrays
 from auditor.testing import make_context, make_dataset
-from auditor_plugins.backbones.choice import choose_backbone
-from auditor_plugins.neural.networks import Network
-from auditor_plugins.refit.simulation import Discs
-from refit.discs import as_scans, as_table, error, fit
+from auditor_plugins.methods.refit.simulation import Discs
+from auditor_plugins.shared.backbone_choice import choose_backbone
+from auditor_plugins.shared.neural.networks import Network
+from methods.refit.discs import as_scans, as_table, error, fit
 
 GPUS = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
 
@@ -63,7 +63,9 @@ def test_a_full_device_shrinks_the_batch_or_names_the_cause(most, monkeypatch):
 
 @pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
 def test_half_precision_trains(precision, monkeypatch):
-    monkeypatch.setattr("auditor_plugins.neural.training.training_precision", lambda _: precision)
+    monkeypatch.setattr(
+        "auditor_plugins.shared.neural.training.training_precision", lambda _: precision
+    )
     truth = Discs().draw(300, seed=0)
     learned, _ = train("mlp", as_table(truth.assign(y=truth["v3"])), steps=60)
     scores = learned.network(torch.tensor([[0.0, 0, -1], [0, 0, 1]])).detach()
@@ -121,7 +123,7 @@ def test_the_default_follows_the_data_and_is_stated(
     data, context = make_dataset(pd.DataFrame(values), target="0"), make_context()
     if not columns:
         data = replace(data, arrays=RowArrays(tmp_path, np.arange(rows), (9, 9, 9)))
-    monkeypatch.setattr("auditor_plugins.neural.devices.working_gpu", lambda _: on_gpu)
+    monkeypatch.setattr("auditor_plugins.shared.neural.devices.working_gpu", lambda _: on_gpu)
     assert choose_backbone("auto", data, context).id == expected
     assert f'"{expected}" was chosen' in context.notes[0]
 

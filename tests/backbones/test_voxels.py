@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from auditor.testing import make_context
-from auditor_plugins.backbones.grid import coarsen, spread
-from auditor_plugins.refit.simulation import Discs, render, with_scans
-from refit.discs import as_table
+from auditor_plugins.methods.refit.simulation import Discs, render, with_scans
+from auditor_plugins.shared.voxel_grid import coarsen, spread
+from methods.refit.discs import as_table
 
 
 def cohort(rows, folder, noise=0.05):

@@ -14,7 +14,7 @@ from auditor.engine.running import workers as pools
 from auditor.engine.running.results_cache import ResultsCache
 from auditor.tools.examples import example_study
 from auditor.tools.verification import study_to_repeat
-from pdf.sample_reports import finding, report, section
+from exporters.pdf.sample_reports import finding, report, section
 from sample_tables import clinic
 
 QUICK = (

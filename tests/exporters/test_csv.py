@@ -4,8 +4,8 @@ import io
 import pytest
 
 from auditor.api import Measure
-from auditor_plugins.csv_measures import CsvExporter
-from pdf.sample_reports import report, section
+from auditor_plugins.exporters.csv_measures import CsvExporter
+from exporters.pdf.sample_reports import report, section
 
 
 def cells(*measures, delimiter=","):

@@ -20,7 +20,7 @@ from auditor.api import Check, Section, hookimpl
 class Spy(Check):
     id, title = "spy", "Spy"
     def run(self, data, context):
-        return Section(summary=f"{os.getpid()} {'auditor_plugins.whatif' in sys.modules}")
+        return Section(summary=f"{os.getpid()} {'auditor_plugins.checks.whatif' in sys.modules}")
 
 @hookimpl
 def auditor_checks():

@@ -3,7 +3,7 @@ import pytest
 
 from auditor.api import FileDigest, Measure, Series, TableBlock, Volume, VolumeSlices, XYChart
 from auditor.tools.differences import compare
-from pdf.sample_reports import finding, report, section
+from exporters.pdf.sample_reports import finding, report, section
 
 
 def sample(

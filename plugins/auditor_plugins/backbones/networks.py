@@ -39,10 +39,10 @@ class NetworkBackbone(Backbone):
 
     def fit(self, train: Dataset, context: Context) -> "LearnedFeatures":
         from auditor_plugins.backbones.learned import LearnedFeatures
-        from auditor_plugins.neural.devices import choose_device
-        from auditor_plugins.neural.networks import Architecture, Network
-        from auditor_plugins.neural.objectives import Objective
-        from auditor_plugins.neural.training import Schedule, train_network
+        from auditor_plugins.shared.neural.devices import choose_device
+        from auditor_plugins.shared.neural.networks import Architecture, Network
+        from auditor_plugins.shared.neural.objectives import Objective
+        from auditor_plugins.shared.neural.training import Schedule, train_network
 
         inputs, own = self.inputs(train, context), self.settings
         architecture = Architecture(

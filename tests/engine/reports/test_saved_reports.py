@@ -8,7 +8,7 @@ from auditor.api import Check, Estimator, InputError, Method, Roles, Source
 from auditor.engine.reports.report_file import load_report, save_report
 from auditor.engine.study import Study
 from auditor.tools.verification import attached_study
-from pdf.sample_reports import finding, report, section
+from exporters.pdf.sample_reports import finding, report, section
 
 REPORT = report(section(findings=(finding("concern", "It moved.", note="Seen."),)))
 

@@ -1,0 +1,67 @@
+"""The check `data`."""
+
+from pydantic import Field
+
+from auditor.api import Check, CheckContext, Dataset, Section, Settings, hookimpl
+
+
+class DataSettings(Settings):
+    leak_error: float = Field(
+        default=0.01,
+        ge=0,
+        le=0.04,
+        description="Columns that tell the class with at most this balanced error rate are a leak.",
+    )
+    leak_variance: float = Field(
+        default=0.001,
+        ge=0,
+        le=0.3,
+        description=(
+            "A column that leaves at most this share of a numeric target's variance is a leak. "
+            "Several columns together must leave a tenth of it."
+        ),
+    )
+    missingness_minimum: float = Field(
+        default=0.05,
+        gt=0,
+        le=1,
+        description="The smallest difference in a column's share of blanks that is a concern.",
+    )
+    least_overlap: float = Field(
+        default=0.2,
+        gt=0,
+        lt=1,
+        description="Overlap between environments' inputs below this, on 0 to 1, is a concern.",
+    )
+
+
+class Data(Check):
+    """Faults in the table itself: leaks, ids, shared subjects, uneven blanks and poor overlap."""
+
+    id = "data"
+    title = "Data"
+    order = 5
+    while_tagging = True
+    how = (
+        "A leak is a covariate, or a small tree or formula of several, that reproduces the target "
+        "all but exactly. Identifiers are recognised by their names and by how their values are "
+        "spread. Each environment is tested against the rest for its share of blanks, and for "
+        "codes such as 0 or -9999 that may stand for one. Overlap runs from 0 to 1, and comes from "
+        "a cross-fitted classifier that tells an environment from the others."
+    )
+    assumes = (
+        "Leaks, identifiers and shared subjects are found by rule, not by a test. A column that "
+        "gives away only part of the target is not found. Names are matched in English. A weak "
+        "classifier overstates overlap."
+    )
+    settings: DataSettings
+
+    def run(self, data: Dataset, context: CheckContext) -> Section:
+        from auditor_plugins.checks.data_quality.section import data_section
+
+        return data_section(data, self.settings, context)
+
+
+@hookimpl
+def auditor_checks() -> list[type[Check]]:
+    return [Data]

@@ -1,0 +1,98 @@
+"""Runs each part of the check, and puts the section together."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from auditor.api import CheckContext, Dataset, Finding, Section
+from auditor_plugins.checks.data_quality import DataSettings, leaks
+from auditor_plugins.checks.data_quality.identifiers import identifier_findings, subject_overlap
+from auditor_plugins.checks.data_quality.missingness import missingness
+from auditor_plugins.checks.data_quality.overlap import overlap
+from auditor_plugins.checks.data_quality.placeholders import placeholder_findings
+from auditor_plugins.checks.data_quality.redundancy import constant_columns, duplicate_rows
+from auditor_plugins.checks.data_quality.shares import Sites
+from auditor_plugins.shared.environments import (
+    DETERMINED,
+    share_between_environments,
+    with_unlabelled,
+)
+
+_FAULTS = {
+    "site-determines-target": "an outcome that follows from the environment",
+    "leak": "columns that give the target away",
+    "identifier": "ids among the inputs",
+    "duplicate-rows": "rows that are copies of others",
+    "subject-overlap": "subjects in more than one environment",
+    "missingness-shift": "blanks that depend on the environment",
+    "placeholder": "numbers that stand for blanks",
+    "poor-overlap": "environments with inputs unlike the others'",
+}
+
+
+def data_section(data: Dataset, settings: DataSettings, context: CheckContext) -> Section:
+    # A model's learned features are meant to predict, and are often 0: only their overlap counts.
+    everything = data.x
+    data = replace(data, x=everything.drop(columns=list(data.roles.embedding)))
+    ids = [each.column for each in data.identifiers if each.kind != "people"]
+
+    findings = _site_determines_target(data)
+    if not data.x.columns.empty:
+        # A row counter stays in: where rows are sorted by the target, it does leak it.
+        skip = [e.column for e in data.identifiers if e.kind == "subject" and e.column in data.x]
+        limit = settings.leak_error if data.classes else settings.leak_variance
+        found = leaks.find_leaks(data, skip, data.subjects, limit, context.seed)
+        findings += leaks.leak_findings(found, data) + identifier_findings(data)
+        if len(data) > leaks.MOST_ROWS:
+            context.note(f"Leaks were looked for in {leaks.MOST_ROWS:,} sampled rows.")
+    findings += duplicate_rows(data)
+    shared, counts = subject_overlap(data)
+    parts = [Section(findings=(*findings, *shared), measures=tuple(counts))]
+
+    # The rest needs no outcome, so it also covers the environments that have none.
+    data = with_unlabelled(replace(data, x=everything))
+    inputs = data.x.drop(columns=ids, errors="ignore")
+    confounders = data.z.drop(columns=data.x.columns, errors="ignore")
+    columns = pd.concat([inputs.drop(columns=list(data.roles.embedding)), confounders], axis=1)
+    sites, alpha = Sites.of(data.environment, data.subjects), context.alpha / 3
+    if not columns.columns.empty:
+        odd = placeholder_findings(columns, data, sites, alpha) + constant_columns(columns)
+        parts.append(Section(findings=tuple(odd)))
+        parts.append(missingness(columns, data, sites, settings.missingness_minimum, alpha))
+    if len(data.environments) > 1 and not inputs.columns.empty:
+        parts.append(overlap(inputs, data, data.subjects, settings.least_overlap, alpha, context))
+
+    findings = [finding for part in parts for finding in part.findings]
+    if not findings:
+        message = "There are no covariates or confounders to check."
+        return Section(findings=(Finding(code="leak", outcome="not_applicable", message=message),))
+    return Section(
+        summary=_summary(findings),
+        findings=tuple(findings),
+        measures=tuple(measure for part in parts for measure in part.measures),
+        blocks=tuple(block for part in parts for block in part.blocks),
+    )
+
+
+def _site_determines_target(data: Dataset) -> list[Finding]:
+    if (share := share_between_environments(data)) < DETERMINED:
+        return []
+    message = (
+        f'"{data.roles.environment}" alone accounts for {share:.0%} of the variation in '
+        f'"{data.roles.target}". A model that only recognises the environment would score well, '
+        "and these rows cannot tell it from one that has learned the outcome."
+    )
+    advice = "Collect cases with different outcomes within each environment."
+    code = "site-determines-target"
+    return [Finding(code=code, outcome="concern", message=message, advice=advice)]
+
+
+def _summary(findings: list[Finding]) -> str:
+    faults = list(dict.fromkeys(_FAULTS[f.code] for f in findings if f.outcome == "concern"))
+    if not faults:
+        doubt = any(finding.outcome == "inconclusive" for finding in findings)
+        return (
+            "No fault was found in the data" + ", though not all could be ruled out" * doubt + "."
+        )
+    listed = " and ".join(filter(None, [", ".join(faults[:-1]), faults[-1]]))
+    return f"The data has {listed}. Read the rest of the report with that in mind."

@@ -1,0 +1,159 @@
+"""Tests each feature's effect in each group against its effect in the other groups."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg, sparse, stats
+
+from auditor.api import Floats
+from auditor_plugins.checks.features.pooled_fit import Linearised, Problem
+
+_ENTRY_P = 0.01
+_MOST_CANDIDATE_COLUMNS = 900
+_MOST_CHANGE_COLUMNS = 400
+_FEATURES_AT_A_TIME = 64
+
+
+@dataclass(frozen=True)
+class Contrasts:
+    """Each array is (features, groups compared). Two groups make one comparison.
+
+    A size is the root mean square difference, on the link scale, between the feature's
+    contributions in the group and elsewhere, over the rows where they overlap.
+    """
+
+    size: Floats
+    low: Floats
+    high: Floats
+    p_value: Floats
+
+
+def contrast_all(problem: Problem, fit: Linearised, changed: list[int]) -> Contrasts:
+    """Every feature, given that the effects of the `changed` ones, other than itself, may vary."""
+    given, owner = _change_columns(problem, fit, changed)
+    gram = _ridged(given @ given.T)
+    response = fit.response.astype(np.float32)
+    noise = _Noise(problem, fit, response - linalg.solve(gram, given @ response) @ given)
+    compared = fit.surprise[1:] if len(fit.surprise) == 2 else fit.surprise
+    results = np.full((4, len(problem.columns), len(compared)), np.nan)
+
+    def fill(features: list[int], kept: Floats, inverse: Floats) -> None:
+        shapes = problem.basis(features)
+        for group, surprise in enumerate(compared):
+            plain = shapes * surprise
+            mass = float(surprise @ surprise) + 1e-9
+            centred = plain - np.outer(plain @ surprise / mass, surprise)
+            own = plain - (plain @ kept.T @ inverse).astype(np.float32) @ kept
+            centred, own = (a.reshape(len(features), -1, len(response)) for a in (centred, own))
+            results[:, features, group] = _contrast(centred, own, response, mass, noise)
+
+    inverse = linalg.inv(gram)
+    widths = [0 if at in changed else len(c.basis) for at, c in enumerate(problem.columns)]
+    for width in set(widths) - {0}:
+        alike = [at for at, each in enumerate(widths) if each == width]
+        for start in range(0, len(alike), _FEATURES_AT_A_TIME):
+            fill(alike[start : start + _FEATURES_AT_A_TIME], given, inverse)
+    for feature in changed:
+        others = owner != feature
+        fill([feature], given[others], linalg.inv(gram[np.ix_(others, others)]))
+    return Contrasts(*results)
+
+
+def choose_changes(problem: Problem, fit: Linearised, candidates: list[int]) -> list[int]:
+    """Forwards, so that a feature that is only correlated with a changing one is passed over."""
+    widths = np.array([len(problem.columns[at].basis) for at in candidates])
+    widths *= len(fit.surprise) - 1
+    candidates = candidates[: max(1, int((widths.cumsum() <= _MOST_CANDIDATE_COLUMNS).sum()))]
+    columns, owner = _change_columns(problem, fit, candidates)
+    joined = np.vstack([columns, fit.response.astype(np.float32)])
+    gram, owner = _ridged(joined @ joined.T), np.append(owner, -2)
+    room = min(_MOST_CHANGE_COLUMNS, problem.units // 4)
+
+    def strength(feature: int) -> float:
+        own = owner == feature
+        explained = gram[-1, own] @ np.linalg.solve(gram[np.ix_(own, own)], gram[own, -1])
+        statistic = explained / max(gram[-1, -1] - explained, 1e-12) * len(problem.y)
+        # Wilson and Hilferty's normal score, since chi-squared p-values underflow.
+        spread = 2 / (9 * own.sum())
+        return float((np.cbrt(statistic / own.sum()) - 1 + spread) / np.sqrt(spread))
+
+    chosen: list[int] = []
+    latest = -1
+    while True:
+        own, rest = owner == latest, owner != latest
+        across = gram[np.ix_(own, rest)]
+        gram = gram[np.ix_(rest, rest)] - across.T @ np.linalg.solve(gram[np.ix_(own, own)], across)
+        owner, room = owner[rest], room - own.sum()
+        scores = {at: strength(at) for at in candidates if 0 < (owner == at).sum() <= room}
+        latest = max(scores, key=scores.__getitem__, default=-1)
+        if latest < 0 or scores[latest] < stats.norm.isf(_ENTRY_P):
+            return chosen
+        chosen.append(latest)
+
+
+def _change_columns(
+    problem: Problem, fit: Linearised, features: list[int]
+) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
+    """(k, n) terms for the groups' intercepts and these features' changes, and whose each is."""
+    free = fit.surprise[1:]
+    terms = (problem.basis(features)[:, None] * free).reshape(-1, free.shape[1])
+    widths = [1, *(len(problem.columns[at].basis) for at in features)]
+    return np.vstack([free, terms]), np.repeat([-1, *features], np.multiply(widths, len(free)))
+
+
+def _ridged(gram: Floats) -> Floats:
+    """Invertible in spite of float32 rounding and of levels that a group lacks."""
+    return np.asarray(gram + np.diag(1e-5 * gram.diagonal().astype(float) + 1e-6))
+
+
+class _Noise:
+    """Two variances of a score, of which tests take the larger.
+
+    The observed one allows for subjects and uneven noise. The one that the model implies stays
+    honest when a level or a class has only a few rows.
+    """
+
+    def __init__(self, problem: Problem, fit: Linearised, residual: Floats) -> None:
+        residual = residual * np.sqrt(fit.optimism)
+        spread = np.sqrt(np.bincount(problem.group, residual**2) / np.bincount(problem.group))
+        spread = np.ones_like(spread) if fit.link == "logit" else spread.clip(1e-3)
+        self._spread = spread[problem.group].astype(np.float32)
+        self._residual = residual.astype(np.float32)
+        rows = np.arange(len(residual))
+        by_unit = sparse.csr_array((self._residual, (rows, problem.unit)))
+        self._by_unit = by_unit if problem.units < len(rows) else None
+
+    def variances(self, terms: Floats) -> tuple[Floats, Floats]:
+        if self._by_unit is None:
+            totals = terms * self._residual
+        else:
+            totals = terms.reshape(-1, terms.shape[2]) @ self._by_unit
+            totals = np.ascontiguousarray(totals).reshape(*terms.shape[:2], -1)
+        return _gram(totals), _gram(terms * self._spread)
+
+
+def _gram(terms: Floats) -> Floats:
+    return np.asarray(terms @ terms.swapaxes(1, 2), dtype=float)
+
+
+def _contrast(plain: Floats, own: Floats, response: Floats, mass: float, noise: _Noise) -> Floats:
+    """The fields of `Contrasts`, as (4, features). `plain` and `own` are (features, k, n)."""
+    width = own.shape[1]
+    tiny = np.eye(width) * (1e-5 * mass + 1e-9)
+    whole, left = _gram(plain), _gram(own)
+    score = (own @ response).astype(float)[:, :, None]
+    # In these coordinates the length of the estimated change is its size.
+    root = np.linalg.cholesky(whole + tiny).swapaxes(1, 2)
+    to_change = root @ np.linalg.inv(left + tiny) / np.sqrt(mass)
+    length = np.linalg.norm(to_change @ score, axis=(1, 2))
+    statistics, spectra = [], []
+    for variance in noise.variances(own):
+        variance = variance + 1e-2 * tiny
+        statistics.append((score * np.linalg.solve(variance, score)).sum(axis=(1, 2)))
+        spectra.append(np.linalg.eigvalsh(to_change @ variance @ to_change.swapaxes(1, 2)))
+    spectrum = np.max(spectra, axis=0).clip(0)
+    size = np.sqrt((length**2 - spectrum.sum(axis=1)).clip(0))
+    half = 1.96 * np.sqrt(spectrum[:, -1])
+    p_value = stats.chi2.sf(np.min(statistics, axis=0), width)
+    return np.array([size, (size - half).clip(0), length + half, p_value])

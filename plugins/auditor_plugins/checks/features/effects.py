@@ -1,0 +1,233 @@
+"""Whose effect on the target changes between environments."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from auditor.api import Dataset, Estimate, Floats, Ints, Mask, Outcome, count_units, holm, judge
+from auditor_plugins.checks.features.columns import Column, near_copies, read_columns
+from auditor_plugins.checks.features.contrasts import Contrasts, choose_changes, contrast_all
+from auditor_plugins.checks.features.pooled_fit import Link, Problem, fit_pooled, group_chances
+from auditor_plugins.shared.sampling import FEWEST_UNITS, gapless, sample_rows
+
+_MOST_ROWS = 20_000
+_MOST_GROUPS = 12
+_MOST_CLASSES = 6
+_MOST_REFITS = 3
+# The standard deviation of the logistic distribution, which puts log-odds on the target's scale.
+_LOGISTIC_SD = math.pi / math.sqrt(3)
+
+
+@dataclass(frozen=True)
+class Effect:
+    feature: str
+    change: Estimate
+    """In standard deviations of the target, for the environment that differs most clearly. The
+    upper bound covers every comparison, and the p-value allows for their number."""
+    environment: str | None = None
+    """Where it differs from the rest. None if there are only two."""
+    of_class: int | None = None
+    """For a multiclass target, the class whose odds against the commonest one show the change."""
+    copies: tuple[str, ...] = ()
+    """If it changes, the features so like it that the change could be theirs."""
+    complete: bool = False
+    """Whether every environment, class and common value could be compared."""
+    outcome: Outcome = "inconclusive"
+
+
+@dataclass(frozen=True)
+class Effects:
+    effects: list[Effect]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def unstable(self) -> list[Effect]:
+        """Largest change first."""
+        found = [effect for effect in self.effects if effect.outcome == "concern"]
+        return sorted(found, key=lambda effect: -effect.change.low)
+
+
+def find_effects(data: Dataset, minimum: float, alpha: float, seed: int) -> Effects:
+    notes = []
+    group, names, complete = environment_groups(data)
+    if not complete:
+        notes.append(
+            f"Changes of effect were sought in at most {_MOST_GROUPS} environments of "
+            f"{FEWEST_UNITS} or more independent rows. The others were taken together."
+        )
+    sample = sample_rows(data, _MOST_ROWS, seed, group[data.environment])
+    if len(sample) < len(data):
+        notes.append(
+            f"Changes of effect were estimated on a random sample of {len(sample):,} of "
+            f"{len(data):,} rows, which keeps small environments whole."
+        )
+    targets: dict[int | None, Dataset] = {None: sample}
+    if sample.task == "multiclass":
+        # Each class against the commonest. Label shift moves only that logit's intercept.
+        base, *others = np.argsort(-np.bincount(sample.y, minlength=2), kind="stable").tolist()
+        complete &= len(others) < _MOST_CLASSES
+        pairs = {c: sample.take(np.isin(sample.y, (base, c))) for c in others[: _MOST_CLASSES - 1]}
+        targets = {c: replace(pair, y=pair.y == c) for c, pair in pairs.items()}
+    found = [
+        [replace(effect, of_class=c) for effect in _compare(target, group, names, alpha, seed)]
+        for c, target in targets.items()
+    ]
+    effects = [_strongest(list(each), complete) for each in zip(*found, strict=True)]
+    rejected = holm([effect.change.p_value for effect in effects], alpha)
+    for at, effect in enumerate(effects):
+        outcome = judge(effect.change, rejected[at], minimum)
+        if outcome == "concern" or effect.complete:
+            effects[at] = replace(effect, outcome=outcome)
+    return Effects(effects, tuple(notes))
+
+
+def environment_groups(data: Dataset) -> tuple[Ints, list[str], bool]:
+    """Each environment's group, the groups' names, and whether none had to be merged."""
+    units = count_units(data.unit, data.environment)
+    present = np.flatnonzero(units)
+    ranked = sorted(present, key=lambda code: (code not in data.held_out, -units[code]))
+    own = sorted([code for code in ranked if units[code] >= FEWEST_UNITS][:_MOST_GROUPS])
+    group = np.full(len(units), len(own))
+    group[own] = np.arange(len(own))
+    rest = [data.environments[code] for code in present if code not in own]
+    names = [data.environments[code] for code in own]
+    return group, [*names, rest[0] if len(rest) == 1 else "(other environments)"], len(rest) < 2
+
+
+def _compare(
+    data: Dataset, groups: Ints, names: list[str], alpha: float, seed: int
+) -> list[Effect]:
+    """For a numeric or a two-class target."""
+    group = groups[data.environment]
+    usable = _usable_groups(data, group)
+    if len(usable) < 2:
+        reason = (
+            f"fewer than two environments have {FEWEST_UNITS} independent rows and a target "
+            "that varies"
+        )
+        return [_untested(str(name), reason) for name in data.x.columns]
+    complete = len(usable) == len(np.unique(groups))
+    kept = np.isin(group, usable)
+    data, group = data.take(kept), gapless(group[kept])
+    columns = read_columns(data.x)
+    apart = np.array([_sets_apart(column, group) for column in columns])
+    revealing = frozenset(np.flatnonzero(apart.any(axis=1)).tolist())
+    y, environment = data.y.astype(float), gapless(data.environment)
+    problem = Problem(columns, y, environment, group, gapless(data.unit), revealing, seed)
+    chances = group_chances(problem)
+    untestable = apart[:, 1:] if len(usable) == 2 else apart
+
+    spread = float(
+        (y - (np.bincount(environment, y) / np.bincount(environment))[environment]).std()
+    )
+    scales: dict[Link, tuple[Floats, float]] = {"identity": ((y - y.mean()) / spread, 1.0)}
+    if data.classes:
+        scales = {"logit": (y, 1 / _LOGISTIC_SD)}
+    elif data.task == "count":
+        scales["log"] = y / y.mean(), y.mean() / spread
+    # Environments may add to a count or multiply it. The scale that needs fewer changes is kept.
+    searches = [
+        (*_search(replace(problem, y=target), link, chances, untestable, alpha), unit)
+        for link, (target, unit) in scales.items()
+    ]
+    contrasts, _, unit = min(searches, key=lambda search: search[1])
+
+    effects = []
+    for at, column in enumerate(columns):
+        p_values = contrasts.p_value[at]
+        tested = np.flatnonzero(~np.isnan(p_values))
+        if not len(tested):
+            reason = "it hardly varies, or its values do not overlap between environments"
+            effects.append(_untested(column.name, reason))
+            continue
+        # The largest of the differences that pass any correction, or else the most significant.
+        sure = p_values * contrasts.p_value.size * _MOST_CLASSES < alpha
+        best = tested[np.lexsort((p_values[tested], -(contrasts.low[at] * sure)[tested]))[0]]
+        p_value = min(1.0, len(tested) * p_values[best])
+        change = Estimate(
+            unit * contrasts.size[at, best],
+            # Noise has a length too, the more so in the likeliest of several groups.
+            unit * contrasts.low[at, best] * (p_value < 0.05),
+            unit * contrasts.high[at, tested].max(),
+            p_value,
+            len(data),
+        )
+        effects.append(
+            Effect(
+                column.name,
+                change,
+                environment=names[usable[best]] if len(usable) > 2 else None,
+                copies=near_copies(column, columns) if change.p_value < alpha else (),
+                complete=complete and len(tested) == len(p_values) and column.fully_described,
+            )
+        )
+    return effects
+
+
+def _search(
+    problem: Problem, link: Link, chances: Floats, untestable: Mask, alpha: float
+) -> tuple[Contrasts, tuple[int, float]]:
+    """Refit with the changes found until no more appear. Also how much change was needed.
+
+    Without the refit, one large change in a logit would seem to weaken every other effect.
+    """
+    changed: list[int] = []
+    for refits in range(_MOST_REFITS + 1):
+        fit = fit_pooled(problem, link, chances, changed)
+        contrasts = contrast_all(problem, fit, changed)
+        contrasts.p_value[untestable] = np.nan
+        p_values = np.nan_to_num(contrasts.p_value, nan=1).min(axis=1)
+        order = np.lexsort((-np.nan_to_num(contrasts.low).max(axis=1), p_values))
+        candidates = [int(at) for at in order if p_values[at] < alpha / contrasts.p_value.size]
+        if refits == _MOST_REFITS or set(candidates) <= set(changed):
+            break
+        chosen = choose_changes(problem, fit, list(dict.fromkeys(changed + candidates)))
+        if set(chosen) == set(changed):
+            break
+        changed = chosen
+    return contrasts, (len(candidates), float(np.nansum(contrasts.size[candidates])))
+
+
+def _usable_groups(data: Dataset, group: Ints) -> Ints:
+    units = count_units(data.unit, group)
+    large = np.flatnonzero(units >= FEWEST_UNITS)
+    varies = [
+        code
+        for code in large
+        if any(
+            np.ptp(data.y[data.environment == each].astype(float)) > 0
+            for each in np.unique(data.environment[group == code])
+        )
+    ]
+    return np.array(varies, dtype=int)
+
+
+def _sets_apart(column: Column, group: Ints) -> Mask:
+    """For each group, whether the column alone explains over 90% of the variance of membership."""
+    groups = int(group.max()) + 1
+    cells = np.bincount(column.codes * groups + group, minlength=(column.codes.max() + 1) * groups)
+    counts = cells.reshape(-1, groups)
+    counts = counts[counts.sum(axis=1) > 1]
+    sizes = counts.sum(axis=1, keepdims=True)
+    left = (counts * (sizes - counts) / (sizes - 1)).sum(axis=0) / max(1, sizes.sum())
+    share = np.bincount(group) / len(group)
+    return np.asarray(left < 0.1 * share * (1 - share))
+
+
+def _untested(feature: str, reason: str) -> Effect:
+    return Effect(feature, Estimate(math.nan, undefined_because=reason))
+
+
+def _strongest(found: list[Effect], complete: bool) -> Effect:
+    """One feature's effect, from its effects on several classes."""
+    tested = [effect for effect in found if not effect.change.undefined_because]
+    if not tested:
+        return found[0]
+    best = min(tested, key=lambda effect: (effect.change.p_value, -effect.change.low))
+    change = replace(
+        best.change,
+        high=max(effect.change.high for effect in tested),
+        p_value=min(1.0, len(tested) * best.change.p_value),
+    )
+    return replace(best, change=change, complete=complete and all(e.complete for e in found))

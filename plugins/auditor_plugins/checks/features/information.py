@@ -1,0 +1,128 @@
+"""What one covariate at a time says about the environment, from counts in its bins or levels.
+
+Each measure is a gain in held-out log-likelihood, so that many rare levels earn nothing by chance.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from auditor.api import Dataset, Estimate, Floats, Ints, assign_folds
+from auditor_plugins.checks.features.columns import Column
+from auditor_plugins.estimators.crossfit.numeric_target import standardise
+from auditor_plugins.shared.sampling import gapless
+
+_FOLDS = 10
+_MOST_CODES = 1000
+_MOST_CELLS = 400_000
+# How many imaginary rows pull each cell towards the model without the covariate.
+_STRENGTHS = (0.1, 3.0, 30.0, 1000.0)
+
+
+@dataclass(frozen=True)
+class FeatureShifts:
+    shift: Estimate
+    """I(Xⱼ;E) in bits."""
+    concept: Estimate
+    """I(Y;E|Xⱼ) in bits."""
+
+
+class ShiftMeter:
+    """For the columns of one dataset."""
+
+    def __init__(self, data: Dataset, seed: int) -> None:
+        self._environment, self._unit = gapless(data.environment), gapless(data.unit)
+        self._fold = assign_folds(self._unit, _FOLDS, seed)
+        self._rows = np.arange(len(data))
+        self._environments = int(self._environment.max()) + 1
+        self._units = int(self._unit.max()) + 1
+        self._strengths = np.array(_STRENGTHS) * len(data) / self._units
+        self._prior = np.bincount(self._environment) / len(data)
+        self._bins = round(self._units ** (1 / 3)) + 2
+        self._classes = int(gapless(data.y).max()) + 1 if data.classes else 0
+        self._y: NDArray[Any] = gapless(data.y) if data.classes else standardise(data.y)
+
+    def measure(self, column: Column) -> FeatureShifts:
+        most = min(_MOST_CODES, _MOST_CELLS // (self._environments * max(1, self._classes)))
+        codes = gapless(column.binned(self._bins).clip(max=most))
+        shape = int(codes.max()) + 1, self._environments
+        cell = codes * shape[1] + self._environment
+        counts = self._elsewhere(cell, shape)
+        own, total = counts.reshape(len(counts), -1)[self._fold, cell], counts.sum(axis=2)
+        prior, strengths = self._prior[self._environment], self._strengths[:, None]
+        gains = np.log((own / prior + strengths) / (total[self._fold, codes] + strengths))
+        best = int(gains.sum(axis=1).argmax())
+        strength = self._strengths[best]
+        given_x = (counts + strength * self._prior) / (total[:, :, None] + strength)
+        model = self._class_gains if self._classes else self._numeric_gains
+        concept = model(codes, cell, counts, given_x)
+        free = shape[1] - 1
+        return FeatureShifts(
+            self._estimate(gains[best], (shape[0] - 1) * free),
+            self._estimate(concept, shape[0] * free * max(1, self._classes - 1)),
+        )
+
+    def _elsewhere(
+        self, cell: Ints, shape: tuple[int, ...], weights: Floats | None = None
+    ) -> Floats:
+        """(folds, *shape): each cell's total over the other folds."""
+        size = math.prod(shape)
+        totals = np.bincount(self._fold * size + cell, weights, minlength=_FOLDS * size)
+        totals = totals.reshape(_FOLDS, *shape)
+        return np.asarray(totals.sum(axis=0) - totals, dtype=float)
+
+    def _class_gains(self, codes: Ints, cell: Ints, counts: Floats, given_x: Floats) -> Floats:
+        """log p(y|x,e) − log p(y|x) for each row."""
+        table = self._elsewhere(cell * self._classes + self._y, (*counts.shape[1:], self._classes))
+        by_place = _shares(table.sum(axis=1, keepdims=True) + 0.5)
+        overall = _shares(table.sum(axis=(1, 2), keepdims=True) + 0.5)
+        options = []
+        for strength in self._strengths[1:]:
+            by_bin = _shares(table.sum(axis=2, keepdims=True) + strength * overall)
+            additive = _shares(by_bin * by_place / overall)
+            # The second start suits a covariate that accounts for the differences in prevalence.
+            options += [_shares(table + strength * start) for start in (additive, by_bin)]
+        own = self._fold, codes, self._environment, self._y
+        best = max(options, key=lambda chances: float(np.log(chances[own]).sum()))
+        mixed = (best * given_x[..., None]).sum(axis=2)
+        return np.asarray(np.log(best[own] / mixed[self._fold, codes, self._y]))
+
+    def _numeric_gains(self, codes: Ints, cell: Ints, counts: Floats, given_x: Floats) -> Floats:
+        """The same with a normal y in each cell, whose spread depends on the environment."""
+        sums = self._elsewhere(cell, counts.shape[1:], self._y)
+        by_place = sums.sum(axis=1, keepdims=True) / (counts.sum(axis=1, keepdims=True) + 1)
+        options = []
+        for strength in self._strengths[1:]:
+            for start in (by_place, 0 * by_place):
+                rest = (sums - counts * start).sum(axis=2, keepdims=True)
+                start = start + rest / (counts.sum(axis=2, keepdims=True) + strength)
+                options.append((sums + strength * start) / (counts + strength))
+        own = self._fold, codes, self._environment
+        best = min(options, key=lambda means: float(((self._y - means[own]) ** 2).sum()))
+        apart = (self._y[:, None] - best[self._fold, codes]) ** 2
+        squares = apart[self._rows, self._environment]
+        shape, pull = (self._environments,), 10 * self._strengths[1]
+        variance = self._elsewhere(self._environment, shape, squares) + pull * squares.mean()
+        variance = (variance / (counts.sum(axis=1) + pull)).clip(1e-3)[self._fold]
+        density = np.exp(-(apart / variance).clip(max=50) / 2) / np.sqrt(variance)
+        mixed = (density * given_x[self._fold, codes]).sum(axis=1)
+        return np.asarray(np.log(density[self._rows, self._environment] / mixed))
+
+    def _estimate(self, gains: Floats, parameters: int) -> Estimate:
+        bits = np.logaddexp(gains + math.log(0.999), math.log(0.001)) / math.log(2)
+        totals = np.bincount(self._unit, bits - bits.mean())
+        error = float(np.linalg.norm(totals)) / len(bits)
+        most = -float(self._prior @ np.log2(self._prior))
+        value = min(most, max(0.0, float(bits.mean())))
+        # Learning k parameters costs about k/2n nats, so a shift of that size could go unseen.
+        # The standard error shrinks with the estimate, and a difference of two is worth 2²/2n more.
+        unseen = (parameters + 2**2) / (2 * self._units * (1 - 1 / _FOLDS) * math.log(2))
+        low, high = max(0.0, value - 1.96 * error), min(most, value + 1.96 * error + unseen)
+        return Estimate(value, low, high, n=len(bits), standard_error=error)
+
+
+def _shares(counts: Floats) -> Floats:
+    return np.asarray(counts / counts.sum(axis=-1, keepdims=True))

@@ -1,0 +1,213 @@
+"""The model that a change of effect is measured against: one flexible function of all covariates,
+an intercept for each environment, and the changes already found.
+
+It also runs inside the fits of torch methods, to choose the stable set, so it avoids XGBoost.
+"""
+
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special, stats
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+from auditor.api import Floats, Ints
+from auditor_plugins.checks.features.columns import Column
+from auditor_plugins.estimators.crossfit.screening import Terms
+from auditor_plugins.shared.links import log_chances, loss_and_residual, margin_width
+from auditor_plugins.shared.ridge import fit_ridge
+
+Link = Literal["identity", "logit", "log"]
+
+_MOST_COLUMNS = 200
+_UNITS_PER_COLUMN = 15
+_MOST_TREE_INPUTS = 20
+_FEWEST_UNITS_FOR_TREES = 300
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`environment`, `group` and `unit` are codes with no gaps. Groups are what is compared."""
+
+    columns: list[Column]
+    y: Floats
+    environment: Ints
+    group: Ints
+    unit: Ints
+    revealing: frozenset[int]
+    """Columns that give away the group. Interactions with them would hide every change."""
+    seed: int
+
+    @property
+    def units(self) -> int:
+        return int(self.unit.max()) + 1
+
+    @property
+    def membership(self) -> Floats:
+        return np.eye(self.group.max() + 1, dtype=np.float32)[self.group]
+
+    def linear(self) -> NDArray[np.float32]:
+        """(n, k), without the revealing columns."""
+        kept = [c.linear for at, c in enumerate(self.columns) if at not in self.revealing]
+        return np.vstack([np.zeros((1, len(self.y)), dtype=np.float32), *kept]).T
+
+    def basis(self, features: list[int]) -> NDArray[np.float32]:
+        """(k, n)"""
+        empty = np.zeros((0, len(self.y)), dtype=np.float32)
+        return np.vstack([empty, *(self.columns[at].basis for at in features)])
+
+
+@dataclass(frozen=True)
+class Linearised:
+    """A fit as a least-squares problem, with each row multiplied by the root of its weight."""
+
+    response: Floats
+    """The working residual, with the fitted changes of effect put back."""
+    surprise: NDArray[np.float32]
+    """(groups, n): membership minus its weighted mean given x. Multiplied by any function of x it
+    is orthogonal to the fit's error, so only errors in both models can bias a test."""
+    optimism: float
+    """The factor by which squared residuals understate the noise."""
+    link: Link
+
+
+def group_chances(problem: Problem) -> Floats:
+    """p(group | x) as (n, groups), from strong columns, their products, and a ridge on all."""
+    x, group = problem.linear(), problem.group
+    groups, copies = int(group.max()) + 1, len(group) / problem.units
+
+    def margin(design: NDArray[np.float32], offset: Floats | None = None) -> Floats:
+        return fit_ridge(design, group, groups, offset=offset, rows_per_unit=copies).margin(design)
+
+    def residual(fitted: Floats) -> Floats:
+        return loss_and_residual(fitted, group, groups)[1]
+
+    terms = Terms.screen(x, residual(np.zeros((len(x), margin_width(groups)))), copies)
+    fitted = margin(terms.design(x))
+    terms = terms.with_products(x, residual(fitted), copies)
+    if len(terms.first):
+        fitted = margin(terms.design(x))
+    return np.exp(log_chances(fitted + margin(x, fitted)))
+
+
+def fit_pooled(problem: Problem, link: Link, chances: Floats, changed: list[int]) -> Linearised:
+    y, member, x = problem.y, problem.membership, problem.linear()
+    copies = len(y) / problem.units
+    intercepts = np.eye(problem.environment.max() + 1, dtype=np.float32)[problem.environment]
+    shapes = problem.basis(changed).T
+    design = np.hstack([intercepts, *(own[:, None] * shapes for own in member.T)])
+    coefficients = _fit_glm(design, y, link)
+
+    def residual() -> Floats:
+        return y - _mean(design @ coefficients, link)
+
+    strong: list[int] = []
+    # The second look finds covariates that stronger ones had masked.
+    for _ in range(2):
+        if more := _strong_columns(problem, residual(), changed + strong):
+            strong += more
+            design = np.hstack([design, problem.basis(more).T])
+            coefficients = _fit_glm(design, y, link, coefficients)
+    products = Terms.screen(x, residual()[:, None], copies)
+    products = products.with_products(x, residual()[:, None], copies)
+    if len(products.first):
+        design = np.hstack([design, products.design(x)])
+        coefficients = _fit_glm(design, y, link, coefficients)
+    margin, optimism = _boost(problem, design @ coefficients, link, changed + strong)
+
+    levels, rest = np.split(coefficients, [intercepts.shape[1]])
+    slopes = rest[: member.shape[1] * shapes.shape[1]].reshape(member.shape[1], -1)
+    changes, level = shapes @ slopes.T, levels[problem.environment]
+    common = margin - level - (member * changes).sum(axis=1)
+    weighted = chances * _weight(common[:, None] + level @ member / member.sum(0) + changes, link)
+    root = np.sqrt(_weight(margin, link))
+    surprise = root[:, None] * (member - weighted / weighted.sum(axis=1, keepdims=True))
+    spent = design.shape[1] - intercepts.shape[1] * (1 - 1 / copies)
+    return Linearised(
+        response=(y - _mean(margin, link)) / root + (surprise * changes).sum(axis=1),
+        surprise=np.ascontiguousarray(surprise.T, dtype=np.float32),
+        optimism=optimism / max(0.2, 1 - spent / problem.units),
+        link=link,
+    )
+
+
+def _mean(margin: Floats, link: Link) -> Floats:
+    if link == "identity":
+        return margin
+    return np.asarray(special.expit(margin) if link == "logit" else np.exp(margin.clip(max=20)))
+
+
+def _weight(margin: Floats, link: Link) -> Floats:
+    """The slope of the mean in the margin, kept off zero so that no row has a huge residual."""
+    if link == "identity":
+        return np.ones_like(margin)
+    mean = _mean(margin, link)
+    weight = mean * (1 - mean) if link == "logit" else mean
+    return np.asarray(weight + 1e-3 * weight.mean() + 1e-12)
+
+
+def _fit_glm(
+    design: NDArray[np.float32], y: Floats, link: Link, start: Floats | None = None
+) -> Floats:
+    """Damped Newton steps under a weak ridge. `start` holds the leading coefficients."""
+    coefficients = np.zeros(design.shape[1])
+    if start is not None:
+        coefficients[: len(start)] = start
+    ridge = 0.1 + 1e-5 * len(y)
+    for _ in range(1 if link == "identity" else 25):
+        margin = design @ coefficients.astype(np.float32)
+        scaled = design * np.sqrt(_weight(margin, link))[:, None]
+        gradient = (y - _mean(margin, link)).astype(np.float32) @ design - ridge * coefficients
+        step = np.linalg.solve(scaled.T @ scaled + ridge * np.eye(len(gradient)), gradient)
+        reach = np.abs(design @ step.astype(np.float32)).max()
+        coefficients += step / (1 if link == "identity" else max(1, reach / 4))
+        if gradient @ step < 0.5:
+            break
+    return coefficients
+
+
+def _strong_columns(problem: Problem, residual: Floats, present: list[int]) -> list[int]:
+    """Those that explain some of the residual, strongest first, while there is room for them."""
+    residual = (residual / (np.linalg.norm(residual) + 1e-12)).astype(np.float32)
+    widths = np.array([len(column.basis) for column in problem.columns])
+    explained = np.array([((c.basis @ residual) ** 2).sum() for c in problem.columns])
+    explained *= problem.units / len(residual)
+    explained[present] = 0
+    order = np.argsort(widths - explained, kind="stable")
+    order = order[(explained > stats.chi2.isf(0.01, widths.clip(1)))[order]]
+    room = min(_MOST_COLUMNS, max(12, problem.units // _UNITS_PER_COLUMN)) - widths[present].sum()
+    return [int(at) for at in order[widths[order].cumsum() <= room]]
+
+
+def _boost(
+    problem: Problem, margin: Floats, link: Link, features: list[int]
+) -> tuple[Floats, float]:
+    """The margin with trees on top, and how much their overfit shrinks the squared residuals."""
+    inputs = [problem.columns[at] for at in features if at not in problem.revealing]
+    inputs = inputs[:_MOST_TREE_INPUTS]
+    if not inputs or problem.units < _FEWEST_UNITS_FOR_TREES:
+        return margin, 1.0
+    codes: NDArray[Any] = np.column_stack([column.codes.clip(max=100) for column in inputs])
+    weight = _weight(margin, link)
+    working = (problem.y - _mean(margin, link)) / weight
+    # One row of each subject, so that the rows that stop the boosting are new to it.
+    rows = np.unique(problem.unit, return_index=True)[1]
+    trees = HistGradientBoostingRegressor(
+        learning_rate=0.2,
+        max_leaf_nodes=8,
+        l2_regularization=10,
+        categorical_features=[column.numbers is None for column in inputs],
+        early_stopping=True,
+        validation_fraction=0.2,
+        n_iter_no_change=5,
+        random_state=problem.seed,
+    ).fit(codes[rows], working[rows], sample_weight=weight[rows])
+    seen, unseen = trees.train_score_, trees.validation_score_
+    best = int(unseen.argmax())
+    if not best:
+        return margin, 1.0
+    added = next(islice(trees.staged_predict(codes), best - 1, None))
+    optimism = unseen[best] / unseen[0] / (seen[best] / seen[0])
+    return margin + (added if link == "identity" else added.clip(-2, 2)), max(1.0, optimism)

@@ -1,0 +1,172 @@
+"""One feature's distribution, and its relation to the target, in each environment.
+
+Everything drawn is an average over several independent rows.
+"""
+
+import numpy as np
+import pandas as pd
+
+from auditor.api import (
+    Block,
+    Dataset,
+    Floats,
+    HeatMap,
+    Interval,
+    IntervalChart,
+    Mask,
+    Series,
+    XYChart,
+    count_distinct,
+    count_units,
+    standard_error,
+)
+from auditor_plugins.checks.features.columns import Column, bin_numbers
+from auditor_plugins.checks.features.findings import outcome_name
+from auditor_plugins.checks.features.slopes import Slopes, as_number
+
+_FEWEST_UNITS = 10
+_MOST_ENVIRONMENTS = 6
+_MOST_LEVELS = 6
+_MOST_BINS = 8
+
+
+def largest_move(column: Column, data: Dataset) -> float | None:
+    """The range of a number's environment means, in its standard deviations."""
+    if column.numbers is None or not len(column.basis):
+        return None
+    values = pd.Series(column.numbers)
+    means = values.groupby(data.environment).agg(["mean", "count"])
+    means = means[means["count"] >= _FEWEST_UNITS]
+    if len(means) < 2 or not values.std() > 0:
+        return None
+    return float(np.ptp(means["mean"]) / values.std())
+
+
+def portrait(column: Column, data: Dataset, of_class: int | None, first: str | None) -> list[Block]:
+    """`first` names an environment that must be among those shown."""
+    places, some = _places(data, first)
+    if not places:
+        return []
+    y, name = _outcome(data, of_class), outcome_name(data, of_class)
+    title = f'The outcome against "{column.name}"'
+    spread = f'"{column.name}" in each environment'
+    if column.numbers is not None:
+        relation = XYChart(
+            title=title,
+            caption=(
+                "Averages of groups of rows, not adjusted for other features. Bands are 95% "
+                f"intervals.{some}"
+            ),
+            x_axis=column.name,
+            y_axis=_capital(name),
+            series=tuple(_binned(column.numbers, y, data, code) for code in places),
+        )
+        distribution = IntervalChart(
+            title=spread,
+            caption=f"The mean, with a bar of one standard deviation on each side.{some}",
+            axis=column.name,
+            intervals=tuple(_spread(column.numbers, data, code) for code in places),
+        )
+        return [distribution, relation]
+
+    # A level with few rows may be somebody's identifier, so it is not named.
+    units = count_units(data.unit, column.codes)
+    common = [code for code in range(1, len(units)) if units[code] >= _FEWEST_UNITS][:_MOST_LEVELS]
+    labels = {code: column.levels[code - 1] for code in common} | {-1: "(other)", 0: "(missing)"}
+    codes = np.where(np.isin(column.codes, list(labels)), column.codes, -1)
+    labels = {code: label for code, label in labels.items() if (codes == code).any()}
+    own = [data.environment == place for place in places]
+    shares = HeatMap(
+        title=spread,
+        caption=f"The share of each environment's rows at each common level.{some}",
+        rows=tuple(data.environments[place] for place in places),
+        columns=tuple(labels.values()),
+        values=tuple(tuple((codes[rows] == code).mean() for code in labels) for rows in own),
+        scale="Share of rows",
+    )
+    means = shares.model_copy(
+        update={
+            "title": title,
+            "caption": (
+                "Not adjusted for other features. A blank cell has fewer than "
+                f"{_FEWEST_UNITS} independent rows.{some}"
+            ),
+            "values": tuple(
+                tuple(_mean(y, data, rows & (codes == code)) for code in labels) for rows in own
+            ),
+            "scale": _capital(name),
+        }
+    )
+    return [shares, means]
+
+
+def reversal_chart(column: Column, slopes: Slopes, data: Dataset) -> XYChart:
+    """`data` holds the rows that the slopes came from."""
+    x, y = as_number(column, data), _outcome(data, slopes.of_class)
+    assert x is not None
+    places, some = _places(data, None)
+    series = [_binned(x, y, data, code) for code in places]
+    known = ~np.isnan(x)
+    drawn = [value for each in series for value in each.x if value is not None]
+    ends = np.array([min(drawn, default=x[known].mean()), max(drawn, default=x[known].mean())])
+    pooled = y[known].mean() + slopes.pooled.value * (ends - x[known].mean())
+    return XYChart(
+        title=f'Simpson\'s reversal in "{column.name}"',
+        caption=(
+            "Each environment's line joins averages of groups of its rows, with 95% bands. The "
+            f"straight line is fitted to all their rows together, and slopes the other way.{some}"
+        ),
+        x_axis=column.name + " (1 is the later level)" * bool(column.levels),
+        y_axis=_capital(outcome_name(data, slopes.of_class)),
+        series=(*series, Series(name="Pooled line", x=tuple(ends), y=tuple(pooled))),
+    )
+
+
+def _places(data: Dataset, first: str | None) -> tuple[list[int], str]:
+    """The environments to draw, and a sentence if some are left out."""
+    units = count_units(data.unit, data.environment)
+    ranked = sorted(
+        np.flatnonzero(units >= _FEWEST_UNITS).tolist(),
+        key=lambda c: (data.environments[c] != first, c not in data.held_out, -units[c]),
+    )
+    shown, total = sorted(ranked[:_MOST_ENVIRONMENTS]), np.count_nonzero(units)
+    return shown, f" These are {len(shown)} of the {total} environments." * bool(len(shown) < total)
+
+
+def _outcome(data: Dataset, of_class: int | None) -> Floats:
+    return np.asarray(data.y if of_class is None else data.y == of_class, dtype=float)
+
+
+def _capital(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def _mean(values: Floats, data: Dataset, rows: Mask) -> float | None:
+    return float(values[rows].mean()) if count_distinct(data.unit[rows]) >= _FEWEST_UNITS else None
+
+
+def _spread(x: Floats, data: Dataset, code: int) -> Interval:
+    own = data.environment == code
+    known = own & ~np.isnan(x)
+    blank = 1 - known.sum() / own.sum()
+    label = data.environments[code] + f" ({blank:.0%} missing)" * bool(blank >= 0.005)
+    mean = _mean(x, data, known)
+    if mean is None:
+        return Interval(label=label, value=None)
+    return Interval(label=label, value=mean, low=mean - x[known].std(), high=mean + x[known].std())
+
+
+def _binned(x: Floats, y: Floats, data: Dataset, code: int) -> Series:
+    rows = np.flatnonzero((data.environment == code) & ~np.isnan(x))
+    bins = bin_numbers(x[rows], int(np.clip(count_distinct(data.unit[rows]) // 40, 2, _MOST_BINS)))
+    points = []
+    for own in (rows[bins == each] for each in np.unique(bins)):
+        if count_distinct(data.unit[own]) >= _FEWEST_UNITS:
+            mean = float(y[own].mean())
+            half = 1.96 * standard_error((y[own] - mean) / len(own), data.unit[own])
+            points.append((x[own].mean(), mean, mean - half, mean + half))
+    across, means, low, high = np.reshape(points, (-1, 4)).T
+    if data.classes:
+        low, high = low.clip(0), high.clip(max=1)
+    name = data.environments[code]
+    return Series(name=name, x=tuple(across), y=tuple(means), low=tuple(low), high=tuple(high))

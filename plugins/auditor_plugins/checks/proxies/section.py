@@ -1,0 +1,139 @@
+"""Puts the section together."""
+
+import math
+
+from auditor.api import (
+    Block,
+    CheckContext,
+    Dataset,
+    Estimate,
+    Finding,
+    Measure,
+    Outcome,
+    Section,
+    TableBlock,
+    XYChart,
+    count_units,
+    format_estimate,
+    format_names,
+    format_number,
+)
+from auditor_plugins.checks.features.effects import environment_groups
+from auditor_plugins.checks.proxies.selection import Selection, select_proxies
+from auditor_plugins.shared.intervals import points
+from auditor_plugins.shared.sampling import FEWEST_UNITS, gapless, sample_rows
+
+_MOST_ROWS = 20_000
+
+
+def proxies_section(data: Dataset, most: int, minimum: float, context: CheckContext) -> Section:
+    if set(data.x.columns) <= set(data.roles.causal):
+        return _only("not_applicable", "Every covariate is tagged causal, so none can be a proxy.")
+    sample = sample_rows(data, _MOST_ROWS, context.seed)
+    if len(sample) < len(data):
+        context.note(
+            f"Proxies were ranked on a random sample of {len(sample):,} of {len(data):,} rows."
+        )
+    groups, _, whole = environment_groups(sample)
+    group = gapless(groups[sample.environment])
+    if (count_units(sample.unit, group) >= FEWEST_UNITS).sum() < 2:
+        message = f"Ranking proxies takes two environments of {FEWEST_UNITS} independent rows."
+        return _only("inconclusive", message)
+    if not whole:
+        context.note("In ranking proxies, the smallest environments were taken together.")
+
+    found = select_proxies(sample, group, most, minimum, context)
+    error = "log_loss" if data.classes else "mse"
+    measures = [
+        Measure.of("proxy_gain", gain, "bits", feature=name)
+        for name, gain in zip(found.chosen, found.gains, strict=True)
+    ]
+    measures += [
+        Measure(name="proxy_gain", value=0, unit="bits", feature=f) for f in found.no_credit
+    ]
+    for name, left, loss in zip([None, *found.chosen], found.remaining, found.errors, strict=True):
+        measures.append(Measure.of("remaining_concept_shift", left, "bits", feature=name))
+        if not math.isnan(loss.value):
+            measures.append(Measure.of(f"proxy_{error}", loss, feature=name, split="ood"))
+    return Section(
+        summary=_summary(found, data),
+        measures=tuple(measures),
+        blocks=tuple(_exhibits(found, data)),
+    )
+
+
+def _only(outcome: Outcome, message: str) -> Section:
+    return Section(findings=(Finding(code="proxies", outcome=outcome, message=message),))
+
+
+def _loss_name(data: Dataset) -> str:
+    return "log loss" if data.classes else "mean squared error"
+
+
+def _summary(found: Selection, data: Dataset) -> str:
+    start = found.remaining[0]
+    given = "Given the causal covariates" if data.roles.causal else "Before any covariate is used"
+    if not start.low > 0:
+        return (
+            f"{given}, the outcome's level was not shown to differ between environments, so no "
+            "covariate can be named as a proxy."
+        )
+    text = f"{given}, the outcome differs between environments by {format_estimate(start)} bits."
+    if data.held_out:
+        text += " That compares every environment, and not only training with held out."
+    if not found.total.low > 0:
+        return f"{text} No covariate was shown to account for any of that."
+    ranked = sorted(zip(found.chosen, found.gains, strict=True), key=lambda pair: -pair[1].low)
+    sure = [name for name, gain in ranked if gain.low > 0]
+    led = f", led by {format_names(sure[:3])}" * bool(sure)
+    text += f" The ranked covariates remove {format_estimate(found.total)} of them{led}."
+    first, last = found.errors[0], found.errors[-1]
+    if not math.isnan(first.value):
+        text += (
+            f" Adding them takes a linear model's {_loss_name(data)} in new environments from "
+            f"{format_number(first.value)} to {format_number(last.value)}."
+        )
+    return text
+
+
+def _exhibits(found: Selection, data: Dataset) -> list[Block]:
+    loss = _loss_name(data).capitalize()
+    start = "(the causal covariates)" if data.roles.causal else "(none)"
+    steps = zip(
+        [start, *found.chosen],
+        ["", *map(format_estimate, found.gains)],
+        map(format_estimate, found.remaining),
+        map(format_estimate, found.errors),
+        strict=True,
+    )
+    table = TableBlock(
+        title="Covariates in order of the concept shift that they remove",
+        caption=(
+            "Each row adds one covariate to those above it. Only a covariate that also predicts "
+            "the outcome within environments counts, so a site identifier does not. The order was "
+            "chosen on half of the rows of every environment, and the figures, with 95% intervals, "
+            "come from the other half. The models are additive: they measure differences in the "
+            "outcome's level, not in effects. A proxy need not be a cause."
+        ),
+        columns=("Added", "Bits removed", "Bits left", f"{loss} in new environments"),
+        rows=tuple(steps),
+    )
+    if not found.chosen:
+        return [table]
+    blocks: list[Block] = [table, _curve("Concept shift", "Concept shift (bits)", found.remaining)]
+    if not math.isnan(found.errors[0].value):
+        blocks.append(
+            _curve("Error in new environments", f"{loss} of a linear model", found.errors)
+        )
+    return blocks
+
+
+def _curve(name: str, axis: str, estimates: list[Estimate]) -> XYChart:
+    series = points(name, list(range(len(estimates))), estimates)
+    return XYChart(
+        title=f"{name} as proxies are added",
+        caption="In the order of the table. Lower is better, and the band is a 95% interval.",
+        x_axis="Covariates added",
+        y_axis=axis,
+        series=(series,),
+    )

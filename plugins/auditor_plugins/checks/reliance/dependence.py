@@ -1,0 +1,130 @@
+"""How much a prediction says about one confounder, given the target and other confounders.
+
+Functions of the prediction and of the confounder are each regressed on what is given. If the two
+are independent given it, the residuals are uncorrelated, and any bias is the product of the two
+regressions' errors. The regressions are projections, so their cost in degrees of freedom is known
+and no rows need be set aside.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.tree import DecisionTreeRegressor
+
+from auditor.api import Estimate, Floats, Ints, count_distinct
+from auditor_plugins.checks.reliance.magnitude import covariance, magnitude
+from auditor_plugins.checks.reliance.scored import Scored
+from auditor_plugins.shared.bases import curves, expansion, orthonormal, percentiles
+from auditor_plugins.shared.bins import is_category
+
+_FEWEST_UNITS = 20
+_MOST_CLASSES = 6
+_MOST_LEVELS = 100
+_UNITS_PER_COLUMN = 15
+_MOST_POOLED = 0.2
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Dependence:
+    share: Estimate
+    """Partial R²: of the variance that is left in the prediction's rank, or in its spread."""
+    excess: Floats | None = None
+    """(rows,) each prediction less the one expected from what is given, on its own scale."""
+    column: int = 0
+    """The class that `excess` is about, for a multiclass target."""
+
+
+class Conditioning:
+    """Removes what the target and the confounders in `given` explain, in each class and model."""
+
+    def __init__(self, scored: Scored, given: list[str]) -> None:
+        rows = scored.rows
+        cell = scored.model * len(rows.classes) + rows.y if rows.classes else scored.model
+        self._cells: list[tuple[Ints, Floats]] = []
+        for code in np.unique(cell):
+            own = np.flatnonzero(cell == code)
+            units = count_distinct(rows.unit[own])
+            room = units // (_UNITS_PER_COLUMN * max(1, len(given)))
+            others = [
+                expansion(rows.z[name].iloc[own], min(10, max(2, room)), _MOST_LEVELS)
+                for name in given
+            ]
+            design = [np.ones((len(own), 1)), *others]
+            if not rows.classes:
+                size = min(60, max(2, round(units**0.45)))
+                rank = percentiles(rows.y[own])[:, None]
+                design += [
+                    curves(rank[:, 0], size),
+                    _steps(rank, scored.prediction[own], size // 4),
+                ]
+                design += [rank * other for other in others if other.shape[1] <= room]
+            self._cells.append((own, orthonormal(np.hstack(design))))
+        self.spent = sum(basis.shape[1] for _, basis in self._cells)
+
+    def residuals(self, values: Floats) -> Floats:
+        left = np.empty_like(values)
+        for own, basis in self._cells:
+            left[own] = values[own] - basis @ (basis.T @ values[own])
+        return left
+
+
+def _steps(rank: Floats, prediction: Floats, most: int) -> Floats:
+    """Indicators of where the prediction jumps along the target's rank, which splines blur."""
+    tree = DecisionTreeRegressor(max_leaf_nodes=max(2, most), random_state=0)
+    splits = tree.fit(rank, percentiles(prediction)).tree_
+    return np.asarray(rank > splits.threshold[splits.feature >= 0], dtype=float)
+
+
+def dependence(scored: Scored, confounder: str, given: list[str]) -> Dependence:
+    rows, units = scored.rows, scored.units
+
+    def undefined(reason: str) -> Dependence:
+        return Dependence(Estimate(math.nan, n=len(rows), undefined_because=reason))
+
+    conditioning = Conditioning(scored, given)
+    free = units - conditioning.spent
+    if units < _FEWEST_UNITS or free < units / 3:
+        return undefined("there are too few independent rows")
+    values = rows.z[confounder]
+    levels = min(_MOST_LEVELS, max(2, free // 5))
+    design = expansion(values, 6 if free > 300 else 4 if free > 40 else 3, levels)
+    basis = orthonormal(conditioning.residuals(design), floor=1e-6)
+    if not basis.shape[1]:
+        others = " and the other confounders" * bool(given)
+        return undefined(f"it does not vary among rows that share a model, the target{others}")
+
+    prediction = scored.prediction.reshape(len(rows), -1)
+    columns = np.argsort(-prediction.mean(axis=0), kind="stable")[:_MOST_CLASSES]
+    tests = []
+    for column in columns:
+        for aspect in _aspects(prediction[:, column], scored, conditioning):
+            products = basis * aspect[:, None]
+            observed = covariance(products, rows.unit) * units / free
+            implied = 1 / (len(rows) - conditioning.spent)
+            tests.append(
+                (magnitude(products.sum(axis=0), observed, implied, free, len(rows)), int(column))
+            )
+    if not tests:
+        return undefined("the prediction does not vary once the target is known")
+    largest, strongest = max(tests, key=lambda test: test[0].value)
+    if largest.undefined_because:
+        return undefined(largest.undefined_because)
+
+    high = min(1.0, max(test.high for test, _ in tests) ** 2)
+    # Differences among pooled levels go unseen, so nothing bounds them.
+    if is_category(values) and values.value_counts().iloc[levels:].sum() > _MOST_POOLED * len(rows):
+        high = 1.0
+    p_value = min(1.0, len(tests) * min(test.p_value for test, _ in tests))
+    share = replace(largest, value=largest.value**2, low=largest.low**2, high=high, p_value=p_value)
+    return Dependence(share, conditioning.residuals(prediction[:, strongest]), strongest)
+
+
+def _aspects(prediction: Floats, scored: Scored, conditioning: Conditioning) -> list[Floats]:
+    """Unit-length residuals: the prediction's level, its spread, and its slope on the target."""
+    level = conditioning.residuals(percentiles(prediction))
+    aspects = [level, conditioning.residuals(np.abs(level))]
+    if scored.rows.task != "multiclass":
+        aspects.append(conditioning.residuals(level * (percentiles(scored.rows.y) - 0.5)))
+    return [each / np.linalg.norm(each) for each in aspects if each.std() > _ROUNDING]

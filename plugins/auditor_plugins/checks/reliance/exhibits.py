@@ -1,0 +1,67 @@
+"""The section's charts."""
+
+from auditor.api import (
+    Block,
+    IntervalChart,
+    XYChart,
+    count_distinct,
+)
+from auditor_plugins.checks.reliance.scored import Scored
+from auditor_plugins.checks.reliance.verdicts import Verdict
+from auditor_plugins.shared.bins import Bins, is_category
+from auditor_plugins.shared.intervals import interval, mean_of, points
+
+_FEWEST_UNITS = 10
+_MOST_PROFILES = 4
+
+
+def exhibits(verdicts: list[Verdict], scored: dict[str, Scored], minimum: float) -> list[Block]:
+    tested = [each for each in verdicts if not each.own.share.undefined_because]
+    if not tested:
+        return []
+    overview = IntervalChart(
+        title="Reliance on each confounder",
+        caption=(
+            "The share of the variation in a method's predictions that a confounder explains, once "
+            "the target and any other confounders are known. Bars are 95% intervals, and the line "
+            "is the smallest share that is a concern. Each share is a lower bound, since a smooth "
+            "curve misses sharper dependence."
+        ),
+        axis="Share of the remaining variation (partial R²)",
+        intervals=tuple(interval(each.confounder, each.method, each.own.share) for each in tested),
+        reference=minimum,
+    )
+    strongest = sorted(tested, key=lambda each: -each.own.share.value)
+    names = list(dict.fromkeys(each.confounder for each in strongest))[:_MOST_PROFILES]
+    profiles = (_profile([v for v in tested if v.confounder == name], scored) for name in names)
+    return [overview, *filter(None, profiles)]
+
+
+def _profile(verdicts: list[Verdict], scored: dict[str, Scored]) -> Block | None:
+    name = verdicts[0].confounder
+    intervals, lines = [], []
+    for verdict in verdicts:
+        rows, excess = scored[verdict.method].rows, verdict.own.excess
+        assert excess is not None
+        values, series = rows.z[name], verdict.method
+        if rows.task == "multiclass":
+            series += f', chance of "{rows.classes[verdict.own.column]}"'
+        bins = Bins.of(values, min(10, max(2, scored[verdict.method].units // 30)), 15)
+        masks = {label: bins.codes == code for code, label in enumerate(bins.labels)}
+        masks = {k: m for k, m in masks.items() if count_distinct(rows.unit[m]) >= _FEWEST_UNITS}
+        means = [mean_of(excess[own], rows.unit[own]) for own in masks.values()]
+        intervals += [interval(k, series, mean) for k, mean in zip(masks, means, strict=True)]
+        if not is_category(values) and values.nunique() > 5:
+            lines.append(points(series, [values[own].mean() for own in masks.values()], means))
+    if not intervals:
+        return None
+    title, axis = f'Predictions by "{name}", at the same outcome', "Prediction above that expected"
+    caption = (
+        "How far the average prediction lies above or below that of rows with the same target and "
+        "other confounders, with 95% intervals. With no reliance it is zero throughout."
+    )
+    if lines:
+        return XYChart(title=title, caption=caption, x_axis=name, y_axis=axis, series=tuple(lines))
+    return IntervalChart(
+        title=title, caption=caption, axis=axis, intervals=tuple(intervals), reference=0
+    )

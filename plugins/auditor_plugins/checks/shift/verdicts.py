@@ -1,0 +1,177 @@
+"""From estimates to outcomes: each kind of shift, and the pattern that they make together."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from auditor.api import Estimate, Finding, Information, Outcome, Sample, format_number, holm, judge
+from auditor_plugins.checks.shift.kinds import (
+    CONCEPT,
+    CONDITIONAL_COVARIATE,
+    COVARIATE,
+    KINDS,
+    LABEL,
+    Kind,
+)
+
+# The entropy of a 4% share. Below it, even a gross shift comes to few bits.
+_ROOMY_BITS = 0.25
+_LEAST_OVERLAP = 0.1
+
+
+@dataclass(frozen=True)
+class Verdict:
+    kind: Kind
+    estimate: Estimate
+    rejected: bool
+    outcome: Outcome
+    obstacle: str | None = None
+    """Why a small estimate is no all-clear here."""
+
+    def finding(self, between: str, minimum: float) -> Finding:
+        advice = self.kind.advice if self.outcome == "concern" else None
+        message = self._message(between, format_number(minimum))
+        return Finding(code=self.kind.code, outcome=self.outcome, message=message, advice=advice)
+
+    def _message(self, between: str, minimum: str) -> str:
+        kind, estimate = self.kind, self.estimate
+        if estimate.undefined_because:
+            return f"{kind.name.capitalize()} could not be estimated: {estimate.undefined_because}."
+        low, high = format_number(estimate.low), format_number(estimate.high)
+        size = f"{kind.name} {format_number(estimate.value)} bits, 95% interval {low} to {high}"
+        if estimate.value == 0 and self.outcome != "clear":
+            size = f"{kind.name} of at most {high} bits"
+        differs = f"{kind.subject.capitalize()} differs between {between} ({size})"
+        if self.outcome == "concern":
+            return f"{differs}. {kind.meaning}"
+        if self.outcome == "clear":
+            return (
+                f"No difference that matters was found between {between} in {kind.subject} "
+                f"({size}, below the minimum of {minimum})."
+            )
+        if self.rejected:
+            return f"{differs}, but the data cannot tell whether by enough to matter. " + (
+                self.obstacle or f"The minimum for a concern is {minimum} bits."
+            )
+        return (
+            f"Whether {kind.subject} differs between {between} is not settled: {kind.name} is not "
+            f"distinguishable from zero. "
+            + (self.obstacle or f"It could be as large as {high} bits.")
+        )
+
+
+def weigh(
+    information: Information, sample: Sample, minimum: float, alpha: float
+) -> dict[Kind, Verdict]:
+    estimates: list[Estimate] = [getattr(information, kind.term) for kind in KINDS]
+    rejections = holm([estimate.p_value for estimate in estimates], alpha)
+    verdicts = {}
+    for kind, estimate, rejected in zip(KINDS, estimates, rejections, strict=True):
+        outcome = judge(estimate, rejected, minimum)
+        room, obstacle = _room(kind, sample, information.overlap)
+        unsized = outcome == "concern" and estimate.low <= 0
+        if unsized or (outcome == "clear" and estimate.high >= minimum * room):
+            outcome = "inconclusive"
+        verdicts[kind] = Verdict(kind, estimate, rejected, outcome, obstacle)
+    return verdicts
+
+
+def _room(kind: Kind, sample: Sample, overlap: float) -> tuple[float, str | None]:
+    """The share of the minimum that an all-clear must stay under, and why it is less than 1.
+
+    Information is an average over all rows, so a shift in a rare outcome or a small environment
+    is small in bits however gross it is.
+    """
+    if kind is CONCEPT and overlap < _LEAST_OVERLAP:
+        return 0.0, (
+            "At least one environment barely overlaps the others in its inputs, so concept shift "
+            "cannot be estimated there."
+        )
+    smallest = np.unique(sample.environment, return_counts=True)[1].min()
+    limits = {"The smallest environment is too small a share": smallest}
+    if kind.limited_by_target and sample.discrete:
+        limits["The rarest class is too small a share"] = np.bincount(sample.y).min()
+    cause = min(limits, key=limits.__getitem__)
+    share = limits[cause] / len(sample.y)
+    room = -(share * math.log2(share) + (1 - share) * math.log2(1 - share)) / _ROOMY_BITS
+    if room >= 1:
+        return 1.0, None
+    return (
+        room,
+        f"{cause} of the data, at {limits[cause]:,} rows, for a difference there to show.",
+    )
+
+
+def hidden_confounding(verdicts: dict[Kind, Verdict]) -> Finding:
+    """The signature is that all four tests reject. It matters if both conditional shifts do."""
+    outcome: Outcome = "inconclusive"
+    advice = None
+    absent = [v.kind.name for v in verdicts.values() if v.outcome == "clear" and not v.rejected]
+    if not all(verdict.rejected for verdict in verdicts.values()):
+        unseen = [v.kind.name for v in verdicts.values() if not v.rejected]
+        outcome = "clear" if absent else outcome
+        message = "A hidden confounder that varies between environments causes all four shifts. "
+        if absent:
+            message += (
+                f"That pattern is absent, since no {' or '.join(absent)} was found. A confounder "
+                "that is alike in every environment would not show here."
+            )
+        else:
+            message += (
+                f"That pattern is neither shown nor ruled out: {', '.join(unseen)} could not be "
+                "told from zero."
+            )
+    elif verdicts[CONCEPT].outcome == verdicts[CONDITIONAL_COVARIATE].outcome == "concern":
+        outcome = "concern"
+        message = (
+            "All four kinds of shift are present at once. This is consistent with a hidden "
+            "confounder: something unrecorded that differs between environments and affects both "
+            "inputs and outcome. Two unrelated shifts would look the same."
+        )
+        advice = (
+            "Ask what differs between the environments but is not in the data, and record it or a "
+            "proxy for it."
+        )
+    else:
+        message = (
+            "All four kinds of shift are detectable, which is consistent with a hidden confounder, "
+            "but they are not all large enough to show that it matters."
+        )
+    return Finding(code="hidden-confounding", outcome=outcome, message=message, advice=advice)
+
+
+def deployment_summary(verdicts: dict[Kind, Verdict]) -> str:
+    present = {kind for kind, verdict in verdicts.items() if verdict.outcome == "concern"}
+    absent = {kind for kind, verdict in verdicts.items() if verdict.outcome == "clear"}
+    if len(absent) == len(KINDS):
+        return (
+            "No shift that matters was found between these environments. A model should carry "
+            "over among them, which says nothing of an environment unlike any here."
+        )
+    if not present:
+        return (
+            "No shift large enough to matter was shown, but the data is too thin to rule one out. "
+            "This is not an all-clear."
+        )
+    if CONDITIONAL_COVARIATE in absent and LABEL in present:
+        return (
+            "The environments differ in how the outcome is distributed, while cases with the same "
+            "outcome look alike. A model should carry over once it is adjusted to the local "
+            "distribution of the outcome."
+        )
+    if CONCEPT in present:
+        return (
+            "The same inputs mean different outcomes in different environments. Do not assume that "
+            "a model carries over: it needs checking, and probably adjusting, on labelled cases "
+            "from each new place."
+        )
+    if CONCEPT in absent and COVARIATE in present:
+        return (
+            "The environments see different cases, but the same inputs mean the same outcome. A "
+            "model should carry over to the cases that its training data covers."
+        )
+    return (
+        "The environments differ, and the data cannot rule out that the same inputs mean different "
+        "outcomes in them. Check a model on labelled cases from each new place before use."
+    )

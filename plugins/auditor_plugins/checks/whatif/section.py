@@ -1,0 +1,127 @@
+"""Chooses the features to scale and the sets to compare, and lays out the section."""
+
+import math
+
+import numpy as np
+
+from auditor.api import (
+    CheckContext,
+    Dataset,
+    Estimate,
+    Finding,
+    Measure,
+    Section,
+    Series,
+    XYChart,
+    count_distinct,
+    format_estimate,
+    format_names,
+)
+from auditor_plugins.checks.features.stable import unstable_covariates
+from auditor_plugins.checks.tiers.sets import SET_NAMES, tagged_sets
+from auditor_plugins.checks.whatif.curves import SCALES, loss_curves
+from auditor_plugins.shared.sampling import FEWEST_UNITS, sample_rows
+
+_MOST_ROWS = 20_000
+
+
+def whatif_section(data: Dataset, chosen: tuple[str, ...], context: CheckContext) -> Section:
+    scaled, why = _scaled(data, chosen)
+    if not scaled:
+        return _not_applicable(
+            "There is no effect to scale: no feature was found to be unstable, and no tier leaves "
+            "any out. Tag the causal covariates, or name some in the setting whatif.features."
+        )
+    training = data.take(~np.isin(data.environment, data.held_out))
+    if count_distinct(training.unit) < FEWEST_UNITS or np.ptp(training.y) == 0:
+        return _not_applicable(
+            f"The curve needs {FEWEST_UNITS} independent training rows and a target that varies."
+        )
+    sample = sample_rows(training, _MOST_ROWS, context.seed)
+    if len(sample) < len(training):
+        context.note(
+            f"The what-if curve used a random sample of {len(sample):,} of {len(training):,} "
+            "training rows."
+        )
+
+    everything = tuple(data.x.columns)
+    rest = tuple(name for name in everything if name not in scaled)
+    sets = tagged_sets(data)
+    sets |= {"stable": rest, None: everything}
+    distinct = list(dict.fromkeys(sets.values()))
+    curves = dict(zip(distinct, loss_curves(sample, scaled, distinct, context.seed), strict=True))
+    labels = {everything: SET_NAMES[None]}
+    for key, names in sets.items():
+        labels.setdefault(
+            names, "Without the scaled features" if key == "stable" else SET_NAMES[key]
+        )
+
+    loss = "log loss" if data.classes else "mean squared error"
+    chart = XYChart(
+        title="Expected loss as the chosen effects change",
+        caption=(
+            f"Scaled here, as {why}: {format_names(scaled)}. Each line is a linear model, trained "
+            "on the training rows as they are and scored on unseen ones after those effects are "
+            "multiplied by s. Lower is better. This assumes that effects are linear and add up, "
+            "that the chosen ones all change by the same factor, and that the inputs, the other "
+            "effects and the noise stay as they are. It is a scenario, not a forecast, and other "
+            "methods may cross elsewhere. Bands are 95% intervals that take the fitted models as "
+            "given."
+        ),
+        x_axis="Strength s of the chosen effects (1 as trained, 0 gone, −1 reversed)",
+        y_axis=f"Expected {loss}",
+        series=tuple(
+            Series(
+                name=labels[names],
+                x=tuple(SCALES.round(6)),
+                y=tuple(curve.loss),
+                low=tuple(curve.loss - curve.half_width),
+                high=tuple(curve.loss + curve.half_width),
+            )
+            for names, curve in curves.items()
+        ),
+        slider=True,
+    )
+    crossovers = {
+        key: curves[names].crossover for key, names in sets.items() if names != everything
+    }
+    never = [labels[names] for names, c in curves.items() if math.isnan(c.crossover.value)]
+    message = (
+        f"There is no crossover for {format_names(never)}: all covariates do better at every s."
+    )
+    return Section(
+        summary=_summary(scaled, curves[rest].crossover),
+        findings=_not_applicable(message).findings * bool(never),
+        measures=tuple(Measure.of("crossover", e, covariates=key) for key, e in crossovers.items()),
+        blocks=(chart,),
+    )
+
+
+def _scaled(data: Dataset, chosen: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
+    if chosen:
+        return chosen, "chosen in the settings"
+    if unstable := unstable_covariates(data):
+        return unstable, "their effect differs between environments"
+    for key, kept in reversed(tagged_sets(data).items()):
+        if others := tuple(name for name in data.x.columns if name not in kept):
+            return others, f"they are outside the {SET_NAMES[key].lower()} set"
+    return data.roles.anti_causal, "they are tagged anti-causal"
+
+
+def _summary(scaled: tuple[str, ...], crossover: Estimate) -> str:
+    names = format_names(scaled, 4)
+    if math.isnan(crossover.value):
+        return f"A linear model would keep its lead from using {names} even if the effect reversed."
+    if crossover.high >= 1:
+        return (
+            f"A linear model gains nothing clear from {names} even as trained, so it has little "
+            "to lose by going without."
+        )
+    return (
+        f"A linear model would do better without {names} in an environment where the effect is "
+        f"below {format_estimate(crossover)} times its strength in training."
+    )
+
+
+def _not_applicable(message: str) -> Section:
+    return Section(findings=(Finding(code="crossover", outcome="not_applicable", message=message),))

@@ -1,9 +1,0 @@
-"""The check `control`: what the refit shows about each confounder."""
-
-from auditor.api import Check, hookimpl
-from auditor_plugins.control.check import Control
-
-
-@hookimpl
-def auditor_checks() -> list[type[Check]]:
-    return [Control]

@@ -1,0 +1,1 @@
+"""Ways to measure information about the environment."""

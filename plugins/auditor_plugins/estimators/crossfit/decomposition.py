@@ -1,0 +1,121 @@
+"""The decomposition's terms, as differences of log-likelihoods under one joint model.
+
+A model with k parameters scores about k/2n nats too low on n new rows, and as much too high on its
+own. So each row is scored once each way, and the mean of the two has no bias of that order. That
+matters here, where one fit may have scored only a hundred rows.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import stats
+
+from auditor.api import (
+    Context,
+    Decomposition,
+    Estimate,
+    Floats,
+    Ints,
+    Sample,
+    assign_folds,
+    standard_error,
+)
+from auditor_plugins.estimators.crossfit.joint_model import JointModel
+from auditor_plugins.estimators.crossfit.numeric_target import standardise
+
+_BITS = 1 / math.log(2)
+
+
+def decompose(sample: Sample, prediction: NDArray[Any], context: Context) -> Decomposition:
+    y, environment, unit, guess = (
+        np.unique(values, return_inverse=True)[1]
+        for values in (sample.y, sample.environment, sample.unit, prediction)
+    )
+    sample = replace(sample, environment=environment, unit=unit)
+    only_score = sample.x.shape[1] == 1
+    if sample.discrete or not y.any():
+        sample, prediction = replace(sample, y=y, discrete=True), guess * y.any()
+    else:
+        untied = _untied(sample.y, context.seed)
+        sample = replace(sample, y=standardise(untied))
+        if np.corrcoef(sample.y, untied)[0, 1] < 0.9999:
+            # Ŷ is reshaped as Y was, so that a straight line still relates the two.
+            prediction = stats.norm.ppf(stats.rankdata(prediction) / (len(y) + 1))
+            sample = replace(sample, x=sample.x.assign(reshaped=prediction))
+
+    first = assign_folds(unit, 2, context.seed, environment) == 0
+    one, other = (
+        _gains(JointModel.of(sample, half, context), prediction, only_score)
+        for half in (first, ~first)
+    )
+    # A difference too small to be sure of is shrunk away, on seen and unseen rows alike. That hides
+    # up to about 1/2n nats for each parameter of the target's level in each environment.
+    levels = max(1, environment.max()) * (y.max() if sample.discrete else 2)
+    shrunk = float(levels / (unit.max() + 1))
+    return Decomposition(
+        **{
+            name: _estimate(
+                np.where(first, one[name], other[name]),
+                np.where(first, other[name], one[name]),
+                unit,
+                shrunk,
+            )
+            for name in one
+        },
+        notes=(),
+    )
+
+
+def _untied(y: Floats, seed: int) -> Floats:
+    """Tied values spread over the gap to the next one, which changes no information."""
+    values, position, counts = np.unique(y, return_inverse=True, return_counts=True)
+    gaps = np.diff(values, append=2 * values[-1] - values[-2]) * (counts > 1)
+    return np.asarray(y + gaps[position] * np.random.default_rng(seed).random(len(y)))
+
+
+def _gains(model: JointModel, prediction: NDArray[Any], only_score: bool) -> dict[str, Floats]:
+    """Each row's score for each term, in nats."""
+    sample = model.sample
+    own = np.arange(len(sample.y)), sample.environment
+    prior, e_given_x = model.prior(), model.environment_given_features()
+    given_e, given_xe = model.target_given_environment(), model.target_given_both()
+    plain, given_x = _mixed(prior, given_e), _mixed(e_given_x, given_xe)
+    if sample.discrete:
+        given_prediction = model.class_given(prediction)[prediction, sample.y]
+    elif only_score:
+        # The score is all of φ, so φ has nothing to add to it.
+        given_prediction = given_x
+    else:
+        narrow = model.seeing(pd.DataFrame({"prediction": prediction}))
+        given_prediction = _mixed(narrow.environment_given_features(), narrow.target_given_both())
+    label, concept = given_e[own] - plain, given_xe[own] - given_x
+    feature = e_given_x[own] - prior[own]
+    return {
+        "predictive_information": given_prediction - plain,
+        "conditional_informativeness": given_xe[own] - given_e[own],
+        "variation": feature + concept - label,
+        "label_shift": label,
+        "feature_shift": feature,
+        "concept_shift": concept,
+        "residual": given_x - given_prediction,
+    }
+
+
+def _mixed(weights: Floats, likelihoods: Floats) -> Floats:
+    """log Σₑ p(e|…) p(y|…,e)"""
+    return np.asarray(np.logaddexp.reduce(weights + likelihoods, axis=1))
+
+
+def _estimate(seen: Floats, unseen: Floats, unit: Ints, shrunk: float) -> Estimate:
+    """From each row's score under the model that learned from it, and under the other one."""
+    scores = (seen + unseen) / 2 * _BITS
+    value = float(scores.mean())
+    error = standard_error((scores - value) / len(scores), unit)
+    # The two biases cancel only to first order. The interval allows for the whole of either.
+    half = float(stats.t.ppf(0.975, unit.max()) * error + abs(np.mean(seen - unseen)) * _BITS / 2)
+    high = value + half + shrunk * _BITS
+    return Estimate(value, value - half, high, n=len(scores), standard_error=error)

@@ -1,0 +1,154 @@
+"""The five shift measures from held-out log-likelihoods of the environment.
+
+Each is a difference between two of log p(e), log p(e|x), log p(e|y) and log p(e|x,y), so the chain
+rule holds exactly.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy import stats
+
+from auditor.api import (
+    Context,
+    Estimate,
+    Floats,
+    Information,
+    Ints,
+    Sample,
+    standard_error,
+)
+from auditor_plugins.estimators.crossfit.held_out import HeldOut, cross_fit, gain
+from auditor_plugins.estimators.crossfit.numeric_target import standardise
+from auditor_plugins.estimators.crossfit.p_values import shift_p_values
+
+_BITS = 1 / math.log(2)
+_FEWEST_UNITS = 10
+
+
+def estimate(whole: Sample, max_rows: int, context: Context) -> Information:
+    sample = _prepare(whole, max_rows, context.seed)
+    rows, units = len(sample.y), int(sample.unit.max()) + 1
+    notes = []
+    if rows < len(whole.y):
+        notes.append(
+            f"Shift was estimated on a random sample of {rows:,} of {len(whole.y):,} rows."
+        )
+    if units < _FEWEST_UNITS or sample.environment.max() == 0:
+        reason = "there are too few independent rows or subjects to compare environments"
+        unknown = Estimate(math.nan, n=rows, undefined_because=reason)
+        return Information(unknown, unknown, unknown, unknown, unknown, math.nan, tuple(notes))
+
+    folds = 5 if rows < 5000 else 3
+    held = cross_fit(sample, folds, context)
+    estimates = _estimates(sample, held, folds)
+    return Information(**estimates, overlap=_overlap(sample, held), notes=tuple(notes))
+
+
+def _estimates(sample: Sample, held: HeldOut, folds: int) -> dict[str, Estimate]:
+    rows, units = len(sample.y), int(sample.unit.max()) + 1
+    p_values = shift_p_values(sample, held)
+    values, scores = _gains(sample, held)
+    on_train = _by_measure(*held.on_train.T)
+
+    # A model with k parameters loses about k/2n nats to estimation, so a shift of that size could
+    # be present and still not show. The upper bound allows for it.
+    cost = int(sample.environment.max()) * _BITS / (2 * units * (1 - 1 / folds))
+    # Information grows with the square of a difference, so near zero its standard error vanishes.
+    # A difference of two standard errors is still worth this much.
+    floor = 2**2 * _BITS / (2 * units)
+    for_y = int(sample.y.max()) if sample.discrete else 2
+    for_x = int(held.columns.max())
+    parameters = {
+        "label": for_y,
+        "covariate": for_x,
+        "concept": for_y * (for_x + 1),
+        "conditional_covariate": (for_y + 1) * for_x,
+        "dataset": for_x + for_y * (for_x + 1),
+    }
+    estimates = {}
+    for name, value in values.items():
+        error = standard_error((scores[name] - scores[name].mean()) / rows, sample.unit)
+        half = float(stats.t.ppf(0.975, units - 1)) * error
+        most = _entropy(sample.environment)
+        if sample.discrete and name in ("label", "concept"):
+            most = min(most, _entropy(sample.y))
+        value = min(value, most)
+        # What was added only to keep the chain rule is no evidence for this measure.
+        seen = min(value, scores[name].mean())
+        # The error grows with the root of the value, so the lower end is found on that scale.
+        low = (seen - half / 2) ** 2 / seen if seen > half / 2 and p_values[name] < 0.05 else 0.0
+        # Curves and trees have no count of parameters. On its training rows a model gains as much
+        # as it loses on new ones, so half of the gap between the two is its loss.
+        optimism = on_train[name].mean() - scores[name].mean()
+        high = min(most, value + half + floor + max(cost * parameters[name], optimism / 2))
+        estimates[name] = Estimate(value, low, float(high), p_values[name], rows, error)
+    return estimates
+
+
+def _prepare(sample: Sample, max_rows: int, seed: int) -> Sample:
+    """At most about `max_rows` rows, with gapless codes and a standardised target."""
+    unit = _codes(sample.unit)
+    rank = np.random.default_rng(seed).permutation(unit.max() + 1)[unit]
+    kept = rank < max(_FEWEST_UNITS, (unit.max() + 1) * max_rows / len(unit))
+    return replace(
+        sample,
+        x=sample.x[kept],
+        y=_codes(sample.y[kept]) if sample.discrete else standardise(sample.y[kept]),
+        environment=_codes(sample.environment[kept]),
+        unit=_codes(unit[kept]),
+    )
+
+
+def _by_measure(label: Floats, covariate: Floats, dataset: Floats) -> dict[str, Floats]:
+    return {
+        "label": label,
+        "covariate": covariate,
+        "conditional_covariate": dataset - label,
+        "concept": dataset - covariate,
+        "dataset": dataset,
+    }
+
+
+def _gains(sample: Sample, held: HeldOut) -> tuple[dict[str, float], dict[str, Floats]]:
+    """Each measure, and the per-row scores that give its standard error."""
+    label, covariate, dataset = (
+        gain(given, held.prior, sample.environment)
+        for given in (held.given_y, held.given_x, held.given_xy)
+    )
+    scores = _by_measure(label, covariate, dataset)
+    # Information is never negative, and X and Y together say at least as much as Y alone. Raising
+    # the parts of the joint model in proportion keeps the chain rule.
+    from_y, from_x, beyond_x = (
+        max(0.0, scores[k].mean()) for k in ("label", "covariate", "concept")
+    )
+    if covariate.mean() < 0:
+        beyond_x = max(0.0, min(beyond_x, dataset.mean()))
+    if from_x + beyond_x < from_y:
+        from_x *= from_y / (from_x + beyond_x) if from_x else 0.0
+        beyond_x = from_y - from_x
+    values = {
+        "label": from_y,
+        "covariate": from_x,
+        "conditional_covariate": max(0.0, from_x + beyond_x - from_y),
+        "concept": beyond_x,
+        "dataset": from_x + beyond_x,
+    }
+    return {name: float(value) for name, value in values.items()}, scores
+
+
+def _overlap(sample: Sample, held: HeldOut) -> float:
+    """The least, over environments, of the share of Var(1[e]) that is left once x is known."""
+    share = np.bincount(sample.environment) / len(sample.y)
+    member = sample.environment[:, None] == np.arange(len(share))
+    left = ((member - np.exp(held.given_x)) ** 2).mean(axis=0) / (share * (1 - share))
+    return min(1.0, float(left.min()))
+
+
+def _codes(values: Ints) -> Ints:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _entropy(codes: Ints) -> float:
+    return float(stats.entropy(np.bincount(codes), base=2))

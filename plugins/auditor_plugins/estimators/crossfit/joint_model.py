@@ -1,0 +1,157 @@
+"""A quick model of target and environment given a few features, learned on half of the rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import gammaln
+from sklearn.preprocessing import SplineTransformer
+
+from auditor.api import Context, Floats, Ints, Mask, Sample, count_distinct
+from auditor_plugins.estimators.crossfit.error_density import log_density
+from auditor_plugins.shared.learner import Inputs, Learner
+from auditor_plugins.shared.links import log_chances, normalise
+from auditor_plugins.shared.ridge import fit_ridge
+from auditor_plugins.shared.trees import TreeInputs, Trees
+
+_FEWEST_ROWS_FOR_TREES = 750
+_FEWEST_ROWS_FOR_SCREENING = 50
+_FEWEST_ROWS_FOR_SPREAD = 80
+_KNOTS = 8
+_STRENGTHS = np.logspace(0, 4, 13)
+
+
+class _FrugalLearner(Learner):
+    """Leaves out the stages that a small sample cannot support."""
+
+    def boost(self, x: TreeInputs, y: NDArray[Any], classes: int, offset: Floats) -> Trees:
+        return super().boost(x, y, classes, offset) if len(y) >= _FEWEST_ROWS_FOR_TREES else Trees()
+
+
+@dataclass(frozen=True)
+class JointModel:
+    """Learns from the `train` rows of `sample`, whose codes have no gaps, and answers for all rows.
+
+    Every answer is a natural logarithm, of shape (rows, environments).
+    """
+
+    sample: Sample
+    train: Mask
+    x: Inputs
+    learner: Learner
+
+    @classmethod
+    def of(cls, sample: Sample, train: Mask, context: Context) -> Self:
+        unit = sample.unit[train]
+        validation = np.random.default_rng(context.seed).permutation(unit.max() + 1)[unit] % 5 == 0
+        rows_per_unit = len(unit) / count_distinct(unit)
+        learner = _FrugalLearner(validation, rows_per_unit, context.seed, context.threads)
+        return cls(sample, train, _encode(sample.x, train), learner)
+
+    def seeing(self, x: pd.DataFrame) -> Self:
+        return replace(self, x=_encode(x, self.train))
+
+    @property
+    def _members(self) -> list[Mask]:
+        environment = self.sample.environment
+        return [self.train & (environment == code) for code in range(environment.max() + 1)]
+
+    def prior(self) -> Floats:
+        """log p(e)"""
+        counts = np.array([own.sum() + 0.5 for own in self._members])
+        return np.tile(normalise(np.log(counts)), (len(self.train), 1))
+
+    def environment_given_features(self) -> Floats:
+        """log p(e|φ)"""
+        count = len(self._members)
+        if count == 1:
+            return self.prior()
+        return log_chances(self._margin(self.train, self.sample.environment, count))
+
+    def target_given_environment(self) -> Floats:
+        """log p(y|e), at each row's own y."""
+        y = self.sample.y
+        if self.sample.discrete:
+            return self.class_given(self.sample.environment)[:, y].T
+        means = [(y[own].sum() + y[self.train].mean()) / (own.sum() + 1) for own in self._members]
+        return self._error_density(y[:, None] - means, np.ones((len(y), 1)), None)
+
+    def class_given(self, codes: Ints) -> Floats:
+        """log p(y|code) as (codes, classes), pulled towards p(y) as far as the evidence favours."""
+        y = self.sample.y
+        counts = np.zeros((codes.max() + 1, y.max() + 1))
+        np.add.at(counts, (codes[self.train], y[self.train]), 1)
+        overall = np.exp(normalise(np.log(counts.sum(axis=0) + 0.5)))
+        counts /= self.learner.rows_per_unit
+        priors = _STRENGTHS[:, None, None] * overall
+        # The Dirichlet-multinomial likelihood of each strength.
+        evidence = (gammaln(counts + priors) - gammaln(priors)).sum(axis=2)
+        evidence -= gammaln((counts + priors).sum(axis=2)) - gammaln(_STRENGTHS)[:, None]
+        return normalise(np.log(counts + priors[evidence.sum(axis=1).argmax()]))
+
+    def target_given_both(self) -> Floats:
+        """log p(y|φ,e), at each row's own y. Each environment learns only what it adds."""
+        y, rows = self.sample.y, np.arange(len(self.train))
+        classes = int(y.max()) + 1 if self.sample.discrete else 0
+        if classes == 1:
+            return np.zeros_like(self.prior())
+        margins = self._by_environment(y, classes)
+        if classes:
+            return np.column_stack([log_chances(margin)[rows, y] for margin in margins])
+        errors = y[:, None] - np.hstack(margins)
+        spread = np.ones((len(y), 1))
+        if self.train.sum() >= _FEWEST_ROWS_FOR_SPREAD:
+            distance = np.abs(errors[rows, self.sample.environment])
+            distance /= max(distance[self.train].mean(), 1e-9)
+            spread = np.hstack(self._by_environment(distance, 0)).clip(0.2)
+        return self._error_density(errors, spread, self.x.trees.values[:, 0])
+
+    def _by_environment(self, y: NDArray[Any], classes: int) -> list[Floats]:
+        pooled = self._margin(self.train, y, classes)
+        if len(self._members) == 1:
+            return [pooled]
+        return [
+            self._margin(own, y, classes, pooled) if own.any() else pooled for own in self._members
+        ]
+
+    def _margin(
+        self, rows: Mask, y: NDArray[Any], classes: int, offset: Floats | None = None
+    ) -> Floats:
+        """Fitted on `rows`, and evaluated on all."""
+        known, base = (None, 0.0) if offset is None else (offset[rows], offset)
+        if rows.sum() < _FEWEST_ROWS_FOR_SCREENING:
+            x, copies = self.x.linear, self.learner.rows_per_unit
+            ridge = fit_ridge(x[rows], y[rows], classes, offset=known, rows_per_unit=copies)
+            return np.asarray(base + ridge.margin(x))
+        learned = self.learner.take(rows[self.train]).fit(
+            self.x.take(rows), y[rows], classes, known
+        )
+        return learned.margin(self.x, base)
+
+    def _error_density(self, errors: Floats, spread: Floats, score: Floats | None) -> Floats:
+        """With a scale and a shape for each environment, from its training rows."""
+        scaled = errors / spread
+        own_error = scaled[np.arange(len(scaled)), self.sample.environment]
+        pooled = max(float(np.mean(own_error[self.train] ** 2)), 1e-8)
+        logs = []
+        for code, own in enumerate(self._members):
+            column, units = scaled[:, code], own.sum() / self.learner.rows_per_unit
+            scale = np.sqrt((column[own] @ column[own] + 5 * pooled) / (own.sum() + 5))
+            mean = self.sample.y - errors[:, code]
+            inputs = None if score is None else np.column_stack([score, mean])
+            logs.append(log_density(column / scale, own, units, inputs) - np.log(scale))
+        return np.asarray(np.column_stack(logs) - np.log(spread))
+
+
+def _encode(x: pd.DataFrame, train: Mask) -> Inputs:
+    """The first column is the model's score, which matters most and gets a spline."""
+    inputs = Inputs.encode(x, train)
+    score = inputs.trees.values[:, :1].astype(float)
+    knots = np.unique(np.quantile(score[train], np.linspace(0.01, 0.99, _KNOTS)))
+    if len(knots) < _KNOTS:
+        return inputs
+    basis = SplineTransformer(knots=knots[:, None]).fit_transform(score)
+    # Scaled up, so that the ridge's penalty suits them as it does standardised columns.
+    return replace(inputs, linear=np.hstack([inputs.linear, 2 * basis], dtype=np.float32))

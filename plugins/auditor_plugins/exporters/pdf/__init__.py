@@ -1,0 +1,29 @@
+"""The exporter `pdf`."""
+
+from auditor.api import Exporter, Report, hookimpl
+from auditor_plugins.exporters.pdf.settings import PdfSettings
+
+
+class PdfExporter(Exporter):
+    """A report to hand on: a one-page summary, the evidence, the methods and a place to sign."""
+
+    id = "pdf"
+    title = "PDF report"
+    suffix = ".pdf"
+    can_read = True
+    settings: PdfSettings
+
+    def render(self, report: Report) -> bytes:
+        from auditor_plugins.exporters.pdf.document import typeset
+
+        return typeset(report, self.settings)
+
+    def read(self, content: bytes) -> bytes:
+        from auditor_plugins.exporters.pdf.attachment import attached_report
+
+        return attached_report(content)
+
+
+@hookimpl
+def auditor_exporters() -> list[type[Exporter]]:
+    return [PdfExporter]

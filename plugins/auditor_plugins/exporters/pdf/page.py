@@ -1,0 +1,27 @@
+"""The page that everything must fit. Lengths are in points."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from auditor_plugins.exporters.pdf.lettering import Lettering
+
+Content = dict[str, Any]
+"""Plain data for the template. Every string in it has been through `Lettering.printable`."""
+
+PAPERS = {"A4": (595.28, 841.89), "Letter": (612.0, 792.0)}
+MARGIN = 54.0
+SIZES = {"title": 22.0, "heading": 15.0, "body": 9.5, "table": 8.5, "chart": 7.5}
+# The most that prose is ever indented, as beside a skipped check's title.
+_INDENT = 160.0
+
+
+@dataclass(frozen=True)
+class Page:
+    width: float
+    """Between the margins."""
+    lettering: Lettering
+
+    def prose(self, text: str, style: str = "body") -> str:
+        """Text that is safe to set across the page in one of `SIZES`."""
+        printable = self.lettering.printable(text)
+        return self.lettering.breakable(printable, SIZES[style], self.width - _INDENT)

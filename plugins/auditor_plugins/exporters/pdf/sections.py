@@ -1,0 +1,148 @@
+"""Lays out one check's section: its summary, findings and evidence."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from auditor.api import (
+    Block,
+    Finding,
+    Measure,
+    Outcome,
+    Section,
+    TableBlock,
+    TextBlock,
+    Topic,
+    format_interval,
+    format_p,
+    topics,
+)
+from auditor_plugins.exporters.pdf.heat_map import draw_heat_map
+from auditor_plugins.exporters.pdf.interval_chart import draw_intervals
+from auditor_plugins.exporters.pdf.page import SIZES, Content, Page
+from auditor_plugins.exporters.pdf.table_layout import lay_out_table
+from auditor_plugins.exporters.pdf.volume_slices import draw_volume_slices
+from auditor_plugins.exporters.pdf.xy_chart import draw_xy
+
+# By block kind: the part of the template that shows it, and what prepares it.
+RENDERERS: dict[str, tuple[str, Callable[[Any, Page], Content]]] = {
+    "text": ("text", lambda block, page: {"text": page.prose(block.text)}),
+    "table": ("table", lay_out_table),
+    "intervals": ("chart", draw_intervals),
+    "xy": ("chart", draw_xy),
+    "heat_map": ("chart", draw_heat_map),
+    "volume_slices": ("chart", draw_volume_slices),
+}
+# Stands where an outcome would, for a check that measures and gives no verdict.
+DESCRIPTIVE = "descriptive"
+_MOST_ALIKE = 20
+_SKIPPED_TITLE = 140.0
+_SPLITS = {"id": "in distribution", "ood": "out of distribution"}
+
+
+def section_title(section: Section) -> str:
+    return section.title.strip() or section.check.strip() or "Untitled check"
+
+
+def section_outcome(section: Section) -> Outcome | None:
+    """Its most important one. A check that measured something did apply, at least in part."""
+    if not section.findings:
+        return None
+    outcome = topics([section])[0].outcome
+    return None if outcome == "not_applicable" and (section.measures or section.blocks) else outcome
+
+
+def was_skipped(section: Section) -> bool:
+    return section_outcome(section) == "not_applicable"
+
+
+def subject(item: Finding | Measure, said: str = "") -> str:
+    """What a finding or measure is about, without the names that `said` already holds."""
+    names = {
+        "method": item.method,
+        "environment": item.environment,
+        "feature": item.feature,
+        "confounder": item.confounder,
+        "inputs": item.covariates and item.covariates.replace("_", " "),
+    }
+    parts = [f"{key} {name}" for key, name in names.items() if name and name not in said]
+    if item.split and not said:
+        parts.append(_SPLITS[item.split])
+    return ", ".join(parts)
+
+
+def advice(findings: Iterable[Finding]) -> list[str]:
+    """In the findings' order, without repeats."""
+    return list(dict.fromkeys(finding.advice for finding in findings if finding.advice))
+
+
+def lay_out_section(section: Section, page: Page) -> Content:
+    found = topics([section])
+    findings = [finding for topic in found for finding in topic.findings]
+    blocks = list(section.blocks)
+    if section.measures and all(isinstance(block, TextBlock) for block in blocks):
+        blocks.append(_measures_table(section.measures))
+    repeated = any(finding.message == section.summary for finding in findings)
+    return {
+        "title": page.prose(section_title(section), "heading"),
+        "outcome": section_outcome(section) or DESCRIPTIVE,
+        "summary": "" if repeated else page.prose(section.summary),
+        "findings": [entry for topic in found for entry in _entries(topic, page)],
+        "advice": [page.prose(text) for text in advice(findings)],
+        "blocks": [lay_out_block(block, page) for block in blocks],
+    }
+
+
+def _entries(topic: Topic, page: Page) -> list[Content]:
+    """A long topic is one entry. Its later findings leave out a closing sentence that it has."""
+
+    def entry(finding: Finding, message: str) -> Content:
+        return {
+            "outcome": finding.outcome,
+            "message": page.prose(message),
+            "about": page.prose(subject(finding, said=message)),
+            "note": page.prose(finding.note or ""),
+        }
+
+    if not topic.is_long:
+        return [entry(finding, finding.message) for finding in topic.findings]
+    lead, *rest = topic.findings
+    closing = " " + lead.message.rpartition(". ")[2]
+    listed = rest[:_MOST_ALIKE] + [finding for finding in rest[_MOST_ALIKE:] if finding.note]
+    others = [entry(finding, finding.message.removesuffix(closing)) for finding in listed]
+    if omitted := [finding for finding in rest[_MOST_ALIKE:] if not finding.note]:
+        tally = Topic(topic.section, (lead, *omitted)).others
+        others.append({"message": page.prose(f"{tally} The attachment report.json has them all.")})
+    return [entry(lead, lead.message) | {"others": others}]
+
+
+def lay_out_skipped(section: Section, page: Page) -> Content:
+    title = page.lettering.printable(section_title(section))
+    said = [section.summary, *(f.message for f in section.findings), *advice(section.findings)]
+    return {
+        "title": page.lettering.breakable(title, SIZES["body"], _SKIPPED_TITLE),
+        "reason": page.prose(" ".join(filter(None, dict.fromkeys(said)))),
+        "note": page.prose(" ".join(f.note for f in section.findings if f.note)),
+    }
+
+
+def lay_out_block(block: Block, page: Page) -> Content:
+    form, render = RENDERERS[block.kind]
+    caption = "" if isinstance(block, TextBlock) else block.caption
+    heading = {"form": form, "title": page.prose(block.title), "caption": page.prose(caption)}
+    return heading | render(block, page)
+
+
+def _measures_table(measures: tuple[Measure, ...]) -> TableBlock:
+    """For a check that gives numbers but no table or chart of them."""
+    rows = tuple(
+        (
+            measure.name.replace("_", " ") + (f" ({measure.unit})" if measure.unit else ""),
+            subject(measure),
+            format_interval(measure.value, measure.low, measure.high),
+            "" if measure.p_value is None else format_p(measure.p_value),
+            "" if measure.n is None else f"{measure.n:,}",
+        )
+        for measure in measures
+    )
+    columns = ("Measure", "Of", "Value (95% interval)", "p, unadjusted", "Rows")
+    return TableBlock(title="Measures", columns=columns, rows=rows)

@@ -1,0 +1,86 @@
+"""Fits a `TableBlock` to the page. One that is too wide is cut into parts, side by side."""
+
+import re
+from itertools import pairwise
+
+import numpy as np
+
+from auditor.api import Floats, TableBlock
+from auditor_plugins.exporters.pdf.canvas import runs
+from auditor_plugins.exporters.pdf.page import SIZES, Content, Page
+
+_SIZE = SIZES["table"]
+_INSET, _GAP = 4.0, 8.0
+# Words up to this wide stay whole. Longer ones are broken when room is short.
+_LONGEST_WHOLE_WORD = 105.0
+_NUMBER = re.compile(
+    r"[<>≤≥]? ?[-−+]?\d[\d.,e+-]*%?( \(.*\)| to .*| bits)?|undefined|not applicable|[-–—]?"
+)
+# Such an interval moves to a second line whole. It is narrower than the least width of its column.
+_INTERVAL = re.compile(r"(?<=\d )(\([-\d.,e]{1,8}) to ([-\d.,e]{1,8}\))$")
+
+
+def lay_out_table(table: TableBlock, page: Page) -> Content:
+    """Each part repeats the first column."""
+    count = len(table.columns)
+    if not table.rows or not count:
+        return {"parts": []}
+    lettering = page.lettering
+    columns = [
+        [lettering.printable(cell) for cell in column]
+        for column in zip(table.columns, *table.rows, strict=True)
+    ]
+    numeric = [at > 0 and all(map(_NUMBER.fullmatch, columns[at][1:])) for at in range(count)]
+    least, most = np.array(
+        [_needs(*column, page) for column in zip(columns, numeric, strict=True)]
+    ).T
+    # Words that follow right-aligned numbers would otherwise seem to belong to them.
+    gaps = np.array([0.0] + [_GAP * (left and not right) for left, right in pairwise(numeric)])
+    least, most = least + gaps, most + gaps
+    parts = []
+    for run in runs(least[1:].tolist(), page.width - least[0]) or [range(0)]:
+        chosen = [0, *(at + 1 for at in run)]
+        widths = _share(least[chosen], most[chosen], page.width)
+        cells = [
+            [lettering.breakable(cell, _SIZE, room - 2 * _INSET) for cell in columns[at]]
+            for at, room in zip(chosen, widths - gaps[chosen], strict=True)
+        ]
+        cells = [
+            [_INTERVAL.sub("\\1\u00a0to\u00a0\\2", cell) for cell in column]
+            if numeric[at]
+            else column
+            for at, column in zip(chosen, cells, strict=True)
+        ]
+        header, *rows = zip(*cells, strict=True)
+        parts.append(
+            {
+                "widths": widths.tolist(),
+                "indents": (gaps[chosen] + _INSET).tolist(),
+                "numeric": [numeric[at] for at in chosen],
+                "header": header,
+                "rows": rows,
+            }
+        )
+    return {"parts": parts, "inset": _INSET}
+
+
+def _needs(column: list[str], numeric: bool, page: Page) -> tuple[float, float]:
+    """The least width that reads well, and the width at which no cell wraps."""
+    lettering, cells = page.lettering, set(column)
+    word = max(lettering.longest_word(cell, _SIZE) for cell in cells)
+    whole = max(lettering.width(cell, _SIZE) for cell in cells)
+    # An estimate may put its interval on a second line, but prose needs a few words to a line.
+    body = max(lettering.width(cell, _SIZE) for cell in column[1:])
+    least = min(
+        max(word, body * 0.72 if numeric else min(body, 70), whole / 6), _LONGEST_WHOLE_WORD
+    )
+    return least + 2 * _INSET + 0.5, max(least, whole) + 2 * _INSET + 0.5
+
+
+def _share(least: Floats, most: Floats, room: float) -> Floats:
+    """Spare room goes first to the columns that need little more to stop wrapping."""
+    widths = least.copy()
+    for served, column in enumerate(np.argsort(most - least)):
+        fair = (room - widths.sum()) / (len(widths) - served)
+        widths[column] += min(most[column] - least[column], fair)
+    return np.asarray(widths + (room - widths.sum()) / len(widths))

@@ -1,1 +1,0 @@
-"""Intervals, bins, bases and samples that several checks share. It registers no plugin."""

@@ -1,1 +1,0 @@
-"""Ridge and boosted-tree fitting, shared by the methods and the estimator."""

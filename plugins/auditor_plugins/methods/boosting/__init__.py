@@ -1,0 +1,64 @@
+"""The method `xgboost`."""
+
+from pydantic import Field
+
+from auditor.api import Context, Dataset, Method, Model, Needs, Outline, Settings, hookimpl
+
+
+class BoostingSettings(Settings):
+    depth: int = Field(
+        default=5,
+        ge=1,
+        le=16,
+        description="Greatest depth of a tree.",
+        json_schema_extra={"search": [2, 10]},
+    )
+    learning_rate: float = Field(
+        default=0.1,
+        gt=0,
+        le=1,
+        description="How much each tree adds. Smaller needs more rounds.",
+        json_schema_extra={"search": [0.02, 0.3]},
+    )
+    rounds: int = Field(
+        default=600,
+        ge=1,
+        le=100_000,
+        description="Most boosting rounds. Training stops once more of them no longer help.",
+    )
+
+
+class Boosting(Method):
+    """Gradient-boosted trees, stopped early on a fifth of the training rows."""
+
+    id = "xgboost"
+    title = "XGBoost"
+    needs = Needs(covariates=1)
+    how = (
+        "Gradient-boosted trees. The number of rounds is chosen by early stopping on a fifth of "
+        "the training rows, with each subject on one side."
+    )
+    assumes = (
+        "Trees do not extrapolate: beyond the training range of an input, its effect stays level."
+    )
+    settings: BoostingSettings
+
+    @classmethod
+    def by_default(cls, study: Outline) -> bool:
+        return not study.images
+
+    def fit(self, train: Dataset, context: Context) -> Model:
+        from auditor_plugins.methods.boosting.model import BoostedModel
+
+        parameters = {
+            "max_depth": self.settings.depth,
+            "eta": self.settings.learning_rate,
+            "seed": context.seed,
+            "nthread": context.threads,
+        }
+        return BoostedModel(train, parameters, self.settings.rounds)
+
+
+@hookimpl
+def auditor_methods() -> list[type[Method]]:
+    return [Boosting]

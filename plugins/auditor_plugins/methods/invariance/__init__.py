@@ -1,0 +1,179 @@
+"""The methods `mlp`, `irm`, `vrex` and `groupdro`: one network, and four losses."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from auditor.api import Context, Dataset, Method, Model, Needs, Settings, hookimpl
+from auditor_plugins.shared.backbone_choice import AUTOMATIC
+from auditor_plugins.shared.references import GROUP_DRO, IRM, VREX
+
+if TYPE_CHECKING:
+    from auditor_plugins.methods.invariance.losses import EnvironmentLoss
+
+
+class PlainSettings(Settings):
+    backbone: str = Field(
+        default=AUTOMATIC,
+        description="What the network reads: the features of identity, voxels, cnn or another "
+        "backbone. With auto, a table's covariates, or features that suit the scans.",
+    )
+    width: int = Field(
+        default=64,
+        ge=1,
+        description="Width of the first hidden layer.",
+        json_schema_extra={"search": [16, 256]},
+    )
+    features: int = Field(default=32, ge=1, description="Width of the last hidden layer.")
+    steps: int = Field(default=3000, ge=1, description="The most steps on the mean loss.")
+    learning_rate: float = Field(
+        default=3e-3,
+        gt=0,
+        description="AdamW's step size on the mean loss.",
+        json_schema_extra={"search": [3e-4, 1e-2]},
+    )
+    weight_decay: float = Field(
+        default=0.01,
+        ge=0,
+        description="AdamW's weight decay on the mean loss.",
+        json_schema_extra={"search": [1e-3, 1.0]},
+    )
+
+
+class PenaltySettings(PlainSettings):
+    # Validation in the training environments always prefers no penalty, and so would also prefer
+    # any setting under which the penalty fails. A search therefore runs with it off.
+    penalty: float = Field(
+        default=10_000,
+        ge=0,
+        allow_inf_nan=False,
+        description="How much a difference between training environments costs.",
+        json_schema_extra={"while_searching": 0},
+    )
+
+
+class ReweightingSettings(PlainSettings):
+    rate: float = Field(
+        default=0.3,
+        ge=0,
+        allow_inf_nan=False,
+        description="How fast weight moves to the environments with the highest loss.",
+        json_schema_extra={"while_searching": 0},
+    )
+
+
+class Plain(Method):
+    """A network with two hidden layers, trained on the mean loss and stopped early. It is the
+    baseline for IRM, V-REx and GroupDRO, which all start from it."""
+
+    id = "mlp"
+    title = "Neural network"
+    uses_torch = True
+    thorough = True
+    how = (
+        "A network with two hidden layers on the covariates or a backbone's features, trained on "
+        "the mean loss and stopped early on rows of the training environments."
+    )
+    assumes = (
+        "Whatever predicts in the training environments is used, whether or not it would last."
+    )
+    settings: PlainSettings
+
+    def fit(self, train: Dataset, context: Context) -> Model:
+        from auditor_plugins.methods.invariance.model import NetworkModel
+
+        return NetworkModel.fit(train, self.settings, context)
+
+
+class AcrossEnvironments(Plain):
+    needs = Needs(environments=2)
+
+    @abstractmethod
+    def loss(self, train: Dataset) -> "EnvironmentLoss | None":
+        """None if the settings turn it off."""
+
+    def fit(self, train: Dataset, context: Context) -> Model:
+        from auditor_plugins.methods.invariance.model import NetworkModel
+
+        if train.environment.min() < train.environment.max():
+            return NetworkModel.fit(train, self.settings, context, self.loss(train))
+        context.note(
+            f'Where only one environment was left to train on, "{self.id}" had nothing to compare, '
+            "so it was trained as a plain network."
+        )
+        return super().fit(train, context)
+
+
+class Irm(AcrossEnvironments):
+    """Invariant risk minimisation (IRMv1): a network that is penalised if any training environment
+    would do better with its scores rescaled. It needs two or more environments to train on."""
+
+    id = "irm"
+    title = "IRM"
+    how = (
+        "The plain network is trained further with a rising penalty on how much each training "
+        "environment would gain from rescaling its scores (IRMv1). Inputs that the plain network "
+        "had no use for are faded out first."
+    )
+    assumes = (
+        "A spurious relation must differ between the training environments, and the true one must "
+        "not. A constant prediction also satisfies the penalty."
+    )
+    references = (IRM,)
+    settings: PenaltySettings
+
+    def loss(self, train: Dataset) -> "EnvironmentLoss | None":
+        from auditor_plugins.methods.invariance.losses import IrmLoss
+
+        return IrmLoss(train, self.settings.penalty) if self.settings.penalty else None
+
+
+class Vrex(AcrossEnvironments):
+    """Risk extrapolation: a network that is penalised for the variance of its loss between
+    training environments. It needs two or more environments to train on."""
+
+    id = "vrex"
+    title = "V-REx"
+    how = (
+        "The plain network is trained further with a rising penalty on the variance of its loss "
+        "between training environments, less what chance gives. Inputs that the plain network had "
+        "no use for are faded out first."
+    )
+    assumes = (
+        "A spurious relation must differ between the training environments, which must be about "
+        "equally noisy. A model can also satisfy the penalty by predicting equally badly "
+        "everywhere."
+    )
+    references = (VREX,)
+    settings: PenaltySettings
+
+    def loss(self, train: Dataset) -> "EnvironmentLoss | None":
+        from auditor_plugins.methods.invariance.losses import VrexLoss
+
+        return VrexLoss(train, self.settings.penalty) if self.settings.penalty else None
+
+
+class GroupDro(AcrossEnvironments):
+    """A network trained to do well in its worst training environment, however few rows that has."""
+
+    id = "groupdro"
+    title = "GroupDRO"
+    how = (
+        "The plain network is trained further with weights that move towards the training "
+        "environments where its loss is highest. A small environment's loss is pulled towards the "
+        "overall one."
+    )
+    assumes = "A new environment resembles some mixture of the training ones."
+    references = (GROUP_DRO,)
+    settings: ReweightingSettings
+
+    def loss(self, train: Dataset) -> "EnvironmentLoss | None":
+        from auditor_plugins.methods.invariance.losses import WorstEnvironmentLoss
+
+        return WorstEnvironmentLoss(train, self.settings.rate) if self.settings.rate else None
+
+
+@hookimpl
+def auditor_methods() -> list[type[Method]]:
+    return [Plain, Irm, Vrex, GroupDro]

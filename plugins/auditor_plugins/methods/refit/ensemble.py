@@ -1,0 +1,144 @@
+"""Cross-fitting: each backbone is trained on some rows, and its last layer on the others.
+
+The members' features stand side by side, so that the average of their linear predictors is one
+readout of them all.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, cast, runtime_checkable
+
+import numpy as np
+
+from auditor.api import (
+    Context,
+    Dataset,
+    FeatureMap,
+    Floats,
+    Ints,
+    Mask,
+    ModelState,
+    Rows,
+    assign_folds,
+)
+from auditor_plugins.backbones.voxels import VoxelComponents
+from auditor_plugins.methods.refit.layer import LayerRows, Readout
+from auditor_plugins.shared.backbone_choice import choose_backbone
+from auditor_plugins.shared.neural.devices import choose_device
+
+
+@runtime_checkable
+class Differentiable(Protocol):
+    def gradient(self, rows: Rows, weights: Floats) -> Floats | None:
+        """Of features @ `weights` (q,) with respect to each voxel, averaged over the rows."""
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    backbone: str
+    members: tuple[FeatureMap, ...]
+    widths: tuple[int, ...]
+
+    def transform(self, rows: Rows) -> Floats:
+        return np.hstack([member.transform(rows) for member in self.members])
+
+    def gradient(self, rows: Rows, readout: Readout) -> Floats | None:
+        """On the working grid; None unless the members can give one."""
+        parts = [
+            member.gradient(rows, weights[:, 0]) if isinstance(member, Differentiable) else None
+            for member, weights in self._with_weights(readout)
+        ]
+        return None if parts[0] is None else np.asarray(parts).sum(axis=0)
+
+    def state(self, readout: Readout) -> ModelState:
+        """What is needed to compute this one readout."""
+        members, tensors = [], {"offset": readout.offset}
+        for number, (member, weights) in enumerate(self._with_weights(readout)):
+            if isinstance(member, VoxelComponents):
+                member, weights = member.narrowed(weights)
+            state = member.state()
+            members.append(state.description)
+            tensors[f"weights.{number}"] = weights
+            tensors |= {f"member.{number}.{name}": value for name, value in state.tensors.items()}
+        tensors = {name: np.ascontiguousarray(value) for name, value in tensors.items()}
+        return ModelState({"backbone": self.backbone, "members": members}, tensors)
+
+    @classmethod
+    def restore(cls, state: ModelState, context: Context) -> tuple[Self, Readout]:
+        backbone = context.backbone(state.description["backbone"])
+        members, weights = [], []
+        for number, description in enumerate(state.description["members"]):
+            prefix = f"member.{number}."
+            own = {k.removeprefix(prefix): v for k, v in state.tensors.items() if prefix in k}
+            members.append(backbone.restore(ModelState(description, own), context))
+            weights.append(state.tensors[f"weights.{number}"])
+        ensemble = cls(backbone.id, tuple(members), tuple(map(len, weights)))
+        return ensemble, Readout(np.vstack(weights), state.tensors["offset"])
+
+    def _with_weights(self, readout: Readout) -> Iterator[tuple[FeatureMap, Floats]]:
+        weights = np.split(readout.weights, np.cumsum(self.widths)[:-1])
+        return zip(self.members, weights, strict=True)
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    """An ensemble with its `features` (n, Σq) of the training rows.
+
+    Member k's last layer is fitted where `fold` is k.
+    """
+
+    ensemble: Ensemble
+    features: Floats
+    fold: Ints
+    unit: Ints
+    context: Context
+
+    @classmethod
+    def of(cls, train: Dataset, backbone_id: str, folds: int, context: Context) -> Self:
+        backbone = choose_backbone(backbone_id, train, context)
+        if backbone.learns_from_target:
+            fold = assign_folds(train.unit, folds, context.seed, train.y if train.classes else None)
+            count = fold.max() + 1
+            members = tuple(
+                backbone.fit(train.take(fold != k), cast(Context, _Stage(context, k, count)))
+                for k in range(count)
+            )
+        else:
+            fold, members = np.zeros(len(train), dtype=int), (backbone.fit(train, context),)
+        features = [member.transform(train) for member in members]
+        ensemble = Ensemble(backbone.id, members, tuple(part.shape[1] for part in features))
+        side_by_side = np.hstack(features)
+        if not np.isfinite(side_by_side).all():
+            raise FloatingPointError(f'The backbone "{backbone.id}" gave NaN or infinite features.')
+        return cls(ensemble, side_by_side, fold, train.unit, context)
+
+    def layers(self, usable: Mask | bool = True) -> Iterator[tuple[Ints, LayerRows]]:
+        """For each member, its `usable` training rows: their positions and their features."""
+        parts = np.split(self.features, np.cumsum(self.ensemble.widths)[:-1], axis=1)
+        for number, features in enumerate(parts):
+            rows = np.flatnonzero((self.fold == number) & usable)
+            device = choose_device(self.context, len(rows) * features.shape[1], float64=True)
+            yield rows, LayerRows(features[rows], self.unit[rows], self.context, device)
+
+    def centred(self, readout: Readout) -> Readout:
+        """With a mean of 0 over all training rows."""
+        return Readout(readout.weights, -self.features.mean(axis=0, dtype=float) @ readout.weights)
+
+
+def average(readouts: Sequence[Readout]) -> Readout:
+    """One readout of the ensemble, from one of each member."""
+    weights = np.vstack([readout.weights for readout in readouts]) / len(readouts)
+    return Readout(weights, np.mean([readout.offset for readout in readouts], axis=0))
+
+
+class _Stage:
+    """A context whose progress is that of one of several equal stages of the job."""
+
+    def __init__(self, context: Context, stage: int, stages: int) -> None:
+        self._context, self._stage, self._stages = context, stage, stages
+
+    def progress(self, fraction: float) -> None:
+        self._context.progress((self._stage + fraction) / self._stages)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)

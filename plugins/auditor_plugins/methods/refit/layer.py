@@ -1,0 +1,223 @@
+"""One last layer, with its penalty and rank chosen by cross-validation over subjects.
+
+A ridge penalty alone cannot spare a few strong axes and ignore hundreds of noisy ones, as voxel
+components need. So keeping only the leading axes is tried as well.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from auditor.api import Context, Floats, Ints, Task, assign_folds, count_distinct
+from auditor_plugins.methods.refit.axes import Axes, centre, product, sum_of_squares
+from auditor_plugins.methods.refit.links import Link, loss_of, mean_of, weight_of
+from auditor_plugins.methods.refit.solver import Path, Problem
+from auditor_plugins.shared.neural.devices import CPU, or_on_cpu
+
+LINKS: dict[Task, Link] = {
+    "binary": "logit",
+    "multiclass": "logit",
+    "count": "log",
+    "continuous": "identity",
+}
+_PENALTIES = 24
+TOLERANCE = 1e-5
+"""Of the paths that choose the penalty. The chosen layer is then solved in full."""
+# The smallest penalties are much the slowest to solve. So the path is cut at these places, and
+# abandoned once its loss has risen to this multiple of the best.
+_STAGES = (12, 15, 18, 21)
+_OVERFITTED = 1.25
+_FOLDS = 5
+_RANKS = (4, 16, 64)
+# Each larger rank must beat the one before by the loss of this many rows, or chance would pick it.
+_ROWS_PER_RANK = 6
+_ENOUGH_VALIDATION_ROWS = 4000
+# A prior SD of 10 on the link scale: it matters only where a confounder separates the classes.
+_TERM_PENALTY = 0.01
+_FREEDOM_OF_AN_INSTRUMENT = 1 / 3
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def inverse_link(eta: Floats, link: Link) -> Floats:
+    return mean_of(torch.as_tensor(eta, device=CPU), link).numpy()
+
+
+def link_slope(mean: Floats, link: Link) -> Floats:
+    """dμ/dη."""
+    return weight_of(torch.as_tensor(mean, device=CPU), link).numpy()
+
+
+@dataclass(frozen=True)
+class Readout:
+    """An affine map of features: `weights` (q, m) and `offset` (m,)."""
+
+    weights: Floats
+    offset: Floats
+
+    def __call__(self, features: Floats) -> Floats:
+        return features @ self.weights + self.offset
+
+
+@dataclass(frozen=True)
+class Layer:
+    """`readout` gives the intercept plus Φβ. `freedom` is β's degrees of freedom per subject."""
+
+    readout: Readout
+    gamma: Floats
+    freedom: float
+
+
+def _with_cpu_fallback(
+    method: Callable[Concatenate["LayerRows", P], T],
+) -> Callable[Concatenate["LayerRows", P], T]:
+    @wraps(method)
+    def attempt(rows: "LayerRows", /, *args: P.args, **options: P.kwargs) -> T:
+        def work(device: torch.device) -> T:
+            return method(replace(rows, device=device), *args, **options)
+
+        return or_on_cpu(work, rows.device, rows.context.note)
+
+    return attempt
+
+
+@dataclass(frozen=True)
+class LayerRows:
+    """The rows that one layer is fitted on: `features` (n, q) and their `unit` codes."""
+
+    features: Floats
+    unit: Ints
+    context: Context
+    device: torch.device
+
+    @property
+    def units(self) -> int:
+        return count_distinct(self.unit)
+
+    @_with_cpu_fallback
+    @torch.inference_mode()
+    def fit(self, basis: Floats, y: Floats, link: Link) -> Layer:
+        features, terms, target = map(self._tensor, (self.features, basis, y))
+        problem = Problem(features, terms, target, link)
+        penalties, ranks = problem.penalties(_PENALTIES), _ranks(problem.spectrum)
+        folds = [
+            (
+                Problem(features[train], terms[train], target[train], link),
+                (features[test], terms[test], target[test, None]),
+            )
+            for train, test in self._folds(y.astype(int) if link == "logit" else None)
+        ]
+        losses = penalties.new_full((len(ranks), len(penalties), 1), torch.inf)
+        for loss, rank in zip(losses[:, :, 0], ranks, strict=True):
+            paths: dict[Problem, Path] = {}
+            for stage, part in zip(
+                loss.tensor_split(_STAGES), penalties.tensor_split(_STAGES), strict=True
+            ):
+                stage.zero_()
+                for fold, (*inputs, truth) in folds:
+                    paths[fold] = fold.solve(part, _TERM_PENALTY, rank, TOLERANCE, paths.get(fold))
+                    stage += loss_of(paths[fold].linear_predictor(*inputs), truth, link).sum(dim=0)
+                if len(stage) < 2 or stage[-1] > _OVERFITTED * loss.min():
+                    break
+        row, column = divmod(int(self._best(losses)), len(penalties))
+        best = problem.solve(penalties[column, None], _TERM_PENALTY, ranks[row])
+        weight = weight_of(mean_of(best.linear_predictor(features, terms), link), link).mean()
+        spectrum = weight * problem.spectrum[: ranks[row]]
+        return Layer(
+            Readout(best.beta.cpu().numpy(), best.intercept.cpu().numpy()),
+            best.gamma[:, 0].cpu().numpy(),
+            float((spectrum / (spectrum + penalties[column])).sum()) / self.units,
+        )
+
+    @_with_cpu_fallback
+    @torch.inference_mode()
+    def reveal(self, basis: Floats) -> tuple[Readout, Floats]:
+        """The best prediction of each column of `basis` (n, p) from the features, and its
+        degrees of freedom per subject (p,)."""
+        features, terms = self._tensor(self.features), self._tensor(basis)
+        whole = Axes.of_centred(features)
+        grid = torch.logspace(2, -9, _PENALTIES, dtype=torch.float64, device=self.device)
+        position = torch.arange(len(whole.eigenvalues), device=self.device)
+        # (candidates, axes). An axis beyond a candidate's rank has an infinite penalty.
+        penalties = torch.cat(
+            [
+                torch.where(position < rank, whole.eigenvalues.sum() * grid[:, None], torch.inf)
+                for rank in _ranks(whole.eigenvalues)
+            ]
+        )
+        losses = terms.new_zeros(len(penalties), terms.shape[1])
+        for train, test in self._folds():
+            axes = Axes.of_centred(features[train])
+            shared = slice(min(len(axes.eigenvalues), len(position)))
+            products = axes.products(terms[train])[shared]
+            scores = product(features[test] - features[train].mean(dim=0), axes.rotation[:, shared])
+            wanted = terms[test] - terms[train].mean(dim=0)
+            for loss, penalty in zip(losses, penalties[:, shared], strict=True):
+                predicted = scores @ (products / (axes.eigenvalues[shared] + penalty)[:, None])
+                loss += (wanted - predicted).square().sum(dim=0)
+        best = self._best(torch.unflatten(losses, 0, (-1, _PENALTIES)))
+        shrunk = whole.eigenvalues[:, None] + penalties[best].T
+        weights = whole.rotation @ (whole.products(terms) / shrunk)
+        freedom = (whole.eigenvalues[:, None] / shrunk).sum(dim=0).cpu().numpy() / self.units
+        return _through(features.mean(dim=0), terms.mean(dim=0), weights), freedom
+
+    @_with_cpu_fallback
+    def absorb(self, basis: Floats, weights: Floats) -> Readout:
+        """All of `basis` that the features can account for, by weighted least squares.
+
+        What is left must be unrelated to the features, which shrinkage would spoil. So there is a
+        penalty only when the features would use up more than a third of the degrees of freedom.
+        """
+        features, terms = self._tensor(self.features), self._tensor(basis)
+        share = self._tensor(weights + 1e-12)
+        share /= share.sum()
+        root = share.sqrt()[:, None]
+        shifted = centre(features)
+        weighted = root * (shifted - share @ shifted)
+        axes = Axes.of(weighted, sum_of_squares(weighted))
+        spectrum = axes.eigenvalues[:, None]
+        penalties = spectrum.sum() * torch.logspace(2, -12, 100, device=self.device).double()
+        freedom = (spectrum / (spectrum + penalties)).sum(dim=0)
+        allowed = _FREEDOM_OF_AN_INSTRUMENT * self.units
+        penalty = penalties[freedom <= allowed][-1]
+        slopes = axes.rotation @ (axes.products(root * terms) / (spectrum + penalty))
+        return _through(share @ features, share @ terms, slopes)
+
+    def _best(self, losses: Tensor) -> Tensor:
+        """From losses (ranks, penalties, m), the flat positions (m,) of the best candidates."""
+        steps = torch.arange(len(losses), device=self.device)[:, None, None]
+        handicap = 1 + steps * _ROWS_PER_RANK / min(self.units, _ENOUGH_VALIDATION_ROWS)
+        return (losses * handicap).flatten(0, 1).argmin(dim=0)
+
+    def _folds(self, strata: Ints | None = None) -> Iterator[tuple[Tensor, Tensor]]:
+        """Training and validation positions. With many rows, fewer folds are enough.
+
+        With masks, the host would wait for a GPU to count them at each use.
+        """
+        fold = assign_folds(self.unit, _FOLDS, self.context.seed, strata)
+        counted = np.ones(len(fold)) if strata is None else 2 * (strata == (strata.mean() < 0.5))
+        for number in range(fold.max() + 1 if fold.any() else 0):
+            if counted[fold < number].sum() < _ENOUGH_VALIDATION_ROWS:
+                train, test = (
+                    torch.as_tensor(np.flatnonzero(rows), device=self.device)
+                    for rows in (fold != number, fold == number)
+                )
+                yield train, test
+
+    def _tensor(self, values: Floats) -> Tensor:
+        return torch.tensor(values, dtype=torch.float64, device=self.device)
+
+
+def _ranks(spectrum: Tensor) -> list[int]:
+    return [*(rank for rank in _RANKS if 2 * rank <= len(spectrum)), len(spectrum)]
+
+
+def _through(features: Tensor, values: Tensor, weights: Tensor) -> Readout:
+    """The readout with these `weights` that takes `features` (q,) to `values` (m,)."""
+    return Readout(weights.cpu().numpy(), (values - features @ weights).cpu().numpy())

@@ -1,0 +1,130 @@
+"""The numerical core: a ridge-penalised additive last layer, for many penalties at once.
+
+    g(E[y]) = intercept + Φβ + Bγ,    minimising  deviance / 2 + λ|β|² / 2
+
+Φ is residualised on B and rotated to its principal axes, which makes the design's columns
+orthogonal. It is all matrix products, on the device of the inputs. With `axes`, `links` and
+`newton`, this module needs nothing but torch and numpy.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from auditor_plugins.methods.refit.axes import (
+    Axes,
+    centre,
+    product,
+    sum_of_squares,
+    threads_left_to_numpy,
+)
+from auditor_plugins.methods.refit.links import Link, link_of, mean_of, weight_of
+from auditor_plugins.methods.refit.newton import Design, minimise
+
+# A longer path starts from a rough one of this many penalties, and then needs a step or two.
+_SKETCH_PENALTIES = 16
+_SKETCH_TOLERANCE = 1e-2
+
+
+@dataclass(frozen=True)
+class Path:
+    """One column per penalty: `intercept` (L,), `beta` (q, L) and `gamma` (p, L).
+
+    `unshrunk` (d, L) is the coefficient of each axis, times its curvature plus its penalty. That
+    changes little with the penalty (not at all for the identity link), so it starts another path.
+    """
+
+    intercept: Tensor
+    beta: Tensor
+    gamma: Tensor
+    penalties: Tensor
+    unshrunk: Tensor
+
+    def linear_predictor(self, features: Tensor, terms: Tensor) -> Tensor:
+        """(n, L)."""
+        return self.intercept + product(features, self.beta) + terms @ self.gamma
+
+    def unshrunk_near(self, penalties: Tensor) -> Tensor:
+        """Interpolated in log λ along this falling path, and held level beyond its ends."""
+        known, wanted = -self.penalties.log(), -penalties.log()
+        after = torch.searchsorted(known, wanted).clamp(max=len(known) - 1)
+        before = (after - 1).clamp(min=0)
+        share = ((wanted - known[before]) / (known[after] - known[before])).nan_to_num().clamp(0, 1)
+        return self.unshrunk[:, before].lerp(self.unshrunk[:, after], share)
+
+
+class Problem:
+    """Features Φ (n, q), confounder terms B (n, p) and a target (n,), ready to be solved.
+
+    Neither matrix needs to be centred or of full rank, and either may have no columns.
+    """
+
+    def __init__(self, features: Tensor, terms: Tensor, y: Tensor, link: Link) -> None:
+        features, terms, self._y, self._link = features.double(), terms.double(), y.double(), link
+        self._means = features.mean(dim=0), terms.mean(dim=0)
+        self._terms = Axes.of_centred(terms)
+        centred, scores = centre(features), self._terms.scores
+        self._projection = product(scores.T, centred) / self._terms.eigenvalues[:, None]
+        size = sum_of_squares(centred)
+        self._features = Axes.of(centred.addmm_(scores, self._projection, alpha=-1), size)
+        self._null_intercept = link_of(self._y.mean(), link)
+        self._null_weight = weight_of(mean_of(self._null_intercept, link), link)
+        self._designs: dict[int, Design] = {}
+
+    @property
+    def spectrum(self) -> Tensor:
+        """The sum of squares along each principal axis of the residualised features."""
+        return self._features.eigenvalues
+
+    def penalties(self, count: int) -> Tensor:
+        """A falling grid, from one that all but removes the features to one that spares them."""
+        spectrum = self.spectrum
+        if not len(spectrum):
+            return self._y.new_ones(1)
+        largest = self._null_weight * spectrum[0] * 100
+        smallest = self._null_weight * spectrum[-1].clamp(min=1e-6 * spectrum[0]) / 1000
+        steps = torch.linspace(0, 1, count, dtype=torch.float64, device=spectrum.device)
+        penalties: Tensor = largest * (smallest / largest) ** steps
+        return penalties
+
+    @threads_left_to_numpy()
+    def solve(
+        self,
+        penalties: Tensor,
+        term_penalty: Tensor | float = 0.0,
+        rank: int | None = None,
+        tolerance: float = 1e-14,
+        near: Path | None = None,
+    ) -> Path:
+        """Newton's method on falling `penalties`, until it expects to gain under `tolerance` × Σy.
+
+        A small `term_penalty` on the total effect of B, or one for each of `penalties`, keeps it
+        finite when a confounder separates the classes. With a `rank`, β is confined to that many
+        leading axes. `near` is an earlier path of this problem and rank, to start from.
+        """
+        split, rotation = 1 + len(self._terms.eigenvalues), self._features.rotation[:, :rank]
+        design, penalties = self._design(rotation.shape[1]), penalties.double()
+        penalty = penalties.expand(len(design.sizes), -1).clone()
+        penalty[0], penalty[1:split] = 0, term_penalty
+        y, theta = self._y[:, None], torch.zeros_like(penalty)
+        theta[0], curvature = self._null_intercept, self._null_weight * design.sizes + penalty
+        if self._link == "identity":
+            theta += design.transposed_times(y - y.mean()) / curvature
+        else:
+            if near is None and len(penalties) > 2 * _SKETCH_PENALTIES:
+                few = np.linspace(0, len(penalties) - 1, _SKETCH_PENALTIES, dtype=int).tolist()
+                near = self.solve(penalties[few], penalty[split - 1, few], rank, _SKETCH_TOLERANCE)
+            start = near.unshrunk_near(penalties) / curvature if near else theta
+            theta = minimise(design, y, self._link, penalty, start, tolerance)
+        beta = product(rotation, theta[split:])
+        gamma = self._terms.rotation @ (theta[1:split] - self._projection @ beta)
+        intercept = theta[0] - self._means[0] @ beta - self._means[1] @ gamma
+        return Path(intercept, beta, gamma, penalties, theta * curvature)
+
+    def _design(self, rank: int) -> Design:
+        if rank not in self._designs:
+            fixed = torch.cat([torch.ones_like(self._y)[:, None], self._terms.scores], dim=1)
+            self._designs[rank] = Design.of(fixed, self._features, rank)
+        return self._designs[rank]

@@ -1,0 +1,145 @@
+"""The one flexible model that every term is built from: ridge fits, curves, then boosted trees."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from auditor.api import Encoder, Floats, Ints, LevelCoding, Mask
+from auditor_plugins.estimators.crossfit.bends import Bends
+from auditor_plugins.estimators.crossfit.screening import Terms
+from auditor_plugins.shared.links import loss_and_residual, margin_width
+from auditor_plugins.shared.ridge import Ridge, fit_ridge
+from auditor_plugins.shared.trees import TreeInputs, Trees, fit_trees
+
+_FEWEST_ROWS_FOR_TREES = 50
+_AMPLE_ROWS_PER_COLUMN = 50
+_MOST_INDICES = 6
+_MOST_INDICATORS = 500
+_MOST_LEVELS = 250
+_MOST_ROUNDS = 400
+# A round grows one tree per class. This bounds the time that hundreds of environments take.
+_MOST_TREES = 1500
+# In nats. By Ville's inequality, trees that learn only noise gain this much in under 14% of fits.
+_LEAST_GAIN = 2.0
+_MOST_BENT = 4
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The same rows, encoded for each half of the model."""
+
+    linear: NDArray[np.float32]
+    trees: TreeInputs
+
+    @classmethod
+    def encode(cls, x: pd.DataFrame, train: Mask) -> Self:
+        categories = max(1, x.select_dtypes("category").shape[1])
+        most = max(40, _MOST_INDICATORS // categories)
+        encoder = Encoder.fit(x[train], max(most, _MOST_LEVELS), least_rows=3)
+        narrow = _with_fewer_levels(encoder, most)
+        return cls(narrow.transform(x), TreeInputs.encode(x, encoder))
+
+    def take(self, rows: Ints | Mask) -> Self:
+        return replace(self, linear=self.linear[rows], trees=self.trees.take(rows))
+
+    def beside(self, column: Floats) -> Self:
+        linear = np.column_stack([self.linear, column]).astype(np.float32)
+        return replace(self, linear=linear, trees=self.trees.beside(column))
+
+
+@dataclass(frozen=True)
+class Learned:
+    terms: Terms
+    on_terms: Ridge
+    bends: Bends
+    on_bends: Ridge
+    on_all: Ridge
+    indices: int
+    """How many columns of the linear margin the trees also see, so that they can bend its link."""
+    trees: Trees
+
+    def margin(self, x: Inputs, offset: Floats | float = 0.0) -> Floats:
+        linear = self.on_terms.margin(self.terms.design(x.linear))
+        linear += self.on_bends.margin(self.bends.design(_to_bend(x, self.terms, linear)))
+        linear += self.on_all.margin(x.linear)
+        return self.trees.added_to(offset + linear, x.trees.beside(*linear.T[: self.indices]))
+
+
+@dataclass(frozen=True)
+class Learner:
+    """Fits on one set of training rows. The `validation` ones among them stop the boosting."""
+
+    validation: Mask
+    rows_per_unit: float
+    seed: int
+    threads: int
+
+    def take(self, rows: Mask) -> Self:
+        return replace(self, validation=self.validation[rows])
+
+    def fit(
+        self, x: Inputs, y: NDArray[Any], classes: int, offset: Floats | None = None
+    ) -> Learned:
+        base = np.zeros((len(y), margin_width(classes))) if offset is None else offset
+
+        def ridge(design: NDArray[np.float32], on: Floats | None) -> tuple[Ridge, Floats]:
+            fitted = fit_ridge(design, y, classes, offset=on, rows_per_unit=self.rows_per_unit)
+            return fitted, fitted.margin(design)
+
+        def residual(linear: Floats | float) -> Floats:
+            return loss_and_residual(base + linear, y, classes)[1]
+
+        terms = Terms.screen(x.linear, residual(0.0), self.rows_per_unit)
+        on_terms, linear = ridge(terms.design(x.linear), offset)
+        terms = terms.with_products(x.linear, residual(linear), self.rows_per_unit)
+        if len(terms.first):
+            on_terms, linear = ridge(terms.design(x.linear), offset)
+        bent = _to_bend(x, terms, linear)
+        bends = Bends.fit(bent)
+        on_bends, rest = ridge(bends.design(bent), base + linear)
+        linear = linear + rest
+        on_all, rest = ridge(x.linear, base + linear)
+        linear = linear + rest
+        # With few rows for each column, trees would only sharpen the ridge's overfit.
+        ample = len(y) / self.rows_per_unit > _AMPLE_ROWS_PER_COLUMN * x.linear.shape[1]
+        indices = _MOST_INDICES if ample else 0
+        trees = self.boost(x.trees.beside(*linear.T[:indices]), y, classes, base + linear)
+        return Learned(terms, on_terms, bends, on_bends, on_all, indices, trees)
+
+    def boost(self, x: TreeInputs, y: NDArray[Any], classes: int, offset: Floats) -> Trees:
+        checked = int(self.validation.sum())
+        if len(y) - checked < _FEWEST_ROWS_FOR_TREES or checked < 10:
+            return Trees()
+        parameters = {
+            "max_depth": 4 if len(y) > 2000 else 3,
+            "eta": 0.15,
+            "lambda": 5,
+            "min_child_weight": 2 if classes else 10,
+            "max_bin": 128,
+            "max_cat_threshold": 16,
+            "seed": self.seed,
+            "nthread": self.threads,
+        }
+        rounds = min(_MOST_ROUNDS, _MOST_TREES // margin_width(classes))
+        least_gain = _LEAST_GAIN * self.rows_per_unit
+        return fit_trees(x, y, classes, offset, parameters, rounds, self.validation, least_gain)
+
+
+def _with_fewer_levels(encoder: Encoder, most: int) -> Encoder:
+    return Encoder(
+        codings=tuple(
+            coding.model_copy(update={"levels": coding.levels[:most]})
+            if isinstance(coding, LevelCoding)
+            else coding
+            for coding in encoder.codings
+        )
+    )
+
+
+def _to_bend(x: Inputs, terms: Terms, margin: Floats) -> Floats:
+    """The strongest columns, and their combination if there are several."""
+    columns = list(dict.fromkeys([*terms.columns, *terms.first, *terms.second]))[:_MOST_BENT]
+    return np.hstack([x.linear[:, columns], margin[:, : _MOST_INDICES * (len(columns) > 1)]])

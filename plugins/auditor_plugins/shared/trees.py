@@ -1,0 +1,116 @@
+"""Boosted trees on top of an offset, stopped early."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xgboost
+from numpy.typing import NDArray
+
+from auditor.api import Encoder, Floats, Ints, LevelCoding, Mask
+from auditor_plugins.shared.links import loss_and_residual
+
+_PATIENCE = 15
+
+
+@dataclass(frozen=True)
+class TreeInputs:
+    """Columns as XGBoost takes them: a category as its code, NaN for missing, and no names."""
+
+    values: NDArray[np.float32]
+    types: tuple[str, ...]
+
+    @classmethod
+    def encode(cls, x: pd.DataFrame, encoder: Encoder) -> Self:
+        values = np.empty((len(x), len(encoder.codings)), dtype=np.float32)
+        types = []
+        for position, coding in enumerate(encoder.codings):
+            if isinstance(coding, LevelCoding):
+                # Rare and unseen levels share the last code.
+                codes = coding.codes(x[coding.column]) % (len(coding.levels) + 1)
+                values[:, position] = np.where(x[coding.column].isna(), np.nan, codes)
+            else:
+                # Standardised first, so that float32 keeps the detail of values far from zero.
+                numbers = (x[coding.column].to_numpy() - coding.mean) / (coding.scale or 1)
+                values[:, position] = numbers.clip(-1e30, 1e30)
+            types.append("c" if isinstance(coding, LevelCoding) else "q")
+        return cls(values, tuple(types))
+
+    def take(self, rows: Ints | Mask) -> Self:
+        return replace(self, values=self.values[rows])
+
+    def beside(self, *columns: Floats) -> Self:
+        values = np.column_stack([self.values, *columns]).astype(np.float32)
+        return replace(self, values=values, types=self.types + ("q",) * len(columns))
+
+
+@dataclass(frozen=True)
+class Trees:
+    """`booster` is None where trees did not improve on the offset."""
+
+    booster: xgboost.Booster | None = None
+
+    @property
+    def rounds(self) -> int:
+        return self.booster.num_boosted_rounds() if self.booster is not None else 0
+
+    def added_to(self, offset: Floats, x: TreeInputs) -> Floats:
+        if self.booster is None:
+            return offset
+        margin = self.booster.inplace_predict(
+            x.values, predict_type="margin", base_margin=_base_margin(offset)
+        )
+        return np.asarray(margin, dtype=float).reshape(offset.shape)
+
+
+def fit_trees(
+    x: TreeInputs,
+    y: NDArray[Any],
+    classes: int,
+    offset: Floats,
+    parameters: dict[str, Any],
+    rounds: int,
+    validation: Mask | None = None,
+    least_gain: float = 0.0,
+) -> Trees:
+    """Boost for `rounds`, or until the `validation` rows, never trained on, stop gaining.
+
+    The trees are kept only if those rows' log-likelihood rises by over `least_gain` nats.
+    """
+    if not (rounds and x.types):
+        return Trees()
+    objective: dict[str, Any] = {"objective": "binary:logistic" if classes else "reg:squarederror"}
+    if classes > 2:
+        objective = {"objective": "multi:softprob", "num_class": classes}
+    parameters = {**parameters, **objective, "base_score": 0.5, "verbosity": 0}
+
+    def matrix(rows: Mask) -> xgboost.DMatrix:
+        return xgboost.DMatrix(
+            x.values[rows],
+            y[rows],
+            base_margin=_base_margin(offset[rows]),
+            feature_types=x.types,
+            enable_categorical=True,
+            nthread=parameters["nthread"],
+        )
+
+    if validation is None:
+        return Trees(xgboost.train(parameters, matrix(np.ones(len(y), dtype=bool)), rounds))
+    booster = xgboost.train(
+        parameters,
+        matrix(~validation),
+        rounds,
+        evals=[(matrix(validation), "validation")],
+        early_stopping_rounds=_PATIENCE,
+        verbose_eval=False,
+    )
+    trees = Trees(booster[: booster.best_iteration + 1])
+    margins = offset[validation], trees.added_to(offset[validation], x.take(validation))
+    before, after = (loss_and_residual(margin, y[validation], classes)[0] for margin in margins)
+    variance = 1.0 if classes else 2 * after / validation.sum()
+    return trees if before - after > least_gain * variance else Trees()
+
+
+def _base_margin(offset: Floats) -> Floats:
+    return offset[:, 0] if offset.shape[1] == 1 else offset

@@ -1,0 +1,142 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit, softmax
+
+from auditor.testing import make_dataset, run_check
+from auditor_plugins.checks.attribution import Attribution
+from auditor_plugins.shared.densities import Densities
+from checks.reliance.own_model import audit
+from sample_tables import measure, outcomes
+
+
+def sites(rows=3000, move=0.0, seed=0):
+    """Only `a` moves, at site B."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(rows, 3)), columns=list("abc"))
+    away = np.arange(rows) % 2 == 1
+    return frame.assign(a=frame.a + move * away, site=np.where(away, "B", "A")), away, rng
+
+
+def attribution(frame, scores, scale="mean", **roles):
+    return audit(Attribution(), frame, scores, scale, environment="site", holdout=("B",), **roles)
+
+
+def value(section, name, method="own", **about):
+    return measure(section, name, method=method, **about).value
+
+
+def features(section, name):
+    return [each.feature for each in section.measures if each.name == name]
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_a_flipped_relation_is_put_down_to_the_relation(binary):
+    frame, away, rng = sites()
+    mean, score = np.where(away, -2, 2) * frame.a + frame.b, 2 * frame.a + frame.b
+    frame["y"] = rng.binomial(1, expit(mean)) if binary else rng.normal(mean)
+    section = attribution(frame, expit(score) if binary else score)
+    assert value(section, "concept_share") > 0.85
+    assert features(section, "feature_relation_change") == ["a"]
+    assert outcomes(section) == {"drop-attribution": "concern"}
+    loss = (score > 0) != frame.y if binary else (frame.y - score) ** 2
+    total = loss[away].mean() - loss[~away].mean()
+    assert value(section, "drop_total") == pytest.approx(total)
+    assert value(section, "drop_covariate") + value(section, "drop_concept") == pytest.approx(total)
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_pure_covariate_shift_is_put_down_to_the_inputs(binary):
+    frame, _, rng = sites(move=1.5)
+    mean = 3 * frame.b * np.where(frame.a > 1.2, -1, 1)
+    frame["y"] = rng.binomial(1, expit(mean)) if binary else rng.normal(mean)
+    section = attribution(frame, expit(3 * frame.b) if binary else 3 * frame.b)
+    assert abs(value(section, "concept_share")) < 0.2
+    assert features(section, "feature_covariate_part") == ["a"]
+    assert "reweight" in section.findings[0].advice
+
+
+def test_mixed_shift_matches_the_integral():
+    frame, away, rng = sites(8000, move=1.0)
+    frame["y"] = rng.normal(frame.a + away * (1 + 0.3 * frame.a))
+    grid = np.linspace(-7, 8, 2000)
+    p, q = stats.norm.pdf(grid), stats.norm.pdf(grid, 1)
+    truth = np.average((1 + 1.3 * grid) ** 2 - grid**2, weights=p * q / (p + q))
+    found = measure(attribution(frame, np.zeros(len(frame))), "drop_concept", method="own")
+    assert found.low < truth < found.high < found.low + 0.3 * truth
+
+
+def test_no_shares_when_nothing_dropped():
+    frame, _, rng = sites(move=1.0)
+    section = attribution(frame.assign(y=rng.normal(frame.b)), frame.b)
+    assert {each.name for each in section.measures} == {
+        "drop_total",
+        "drop_covariate",
+        "drop_concept",
+    }
+    assert outcomes(section) == {"drop-attribution": "not_applicable"}
+
+
+def test_sides_with_nothing_in_common_are_not_split():
+    frame, away, rng = sites(600, move=12.0)
+    section = attribution(frame.assign(y=rng.normal(frame.b + 2 * away)), frame.b)
+    assert value(section, "drop_total") > 3
+    assert value(section, "drop_concept") is value(section, "drop_covariate") is None
+    assert outcomes(section) == {"drop-attribution": "inconclusive"}
+    assert (
+        'overlap with those of the training environments (see "a")' in section.findings[0].message
+    )
+
+
+def test_overfitting_is_not_called_a_changed_relation():
+    frame, away, rng = sites(600)
+    frame["y"] = rng.normal(frame.b)
+    section = attribution(frame, np.where(away, frame.b, frame.y), trained_on="training")
+    assert outcomes(section) == {"drop-attribution": "inconclusive"}
+
+
+def test_labels_and_several_classes_work_and_scores_do_not():
+    frame, away, _ = sites(800)
+    frame["y"] = ((frame.a > 0) ^ away).astype(int)
+    assert value(attribution(frame, frame.a > 0, "label"), "drop_concept") == pytest.approx(1)
+    assert outcomes(attribution(frame, frame.a, "score")) == {"drop-attribution": "not_applicable"}
+    logits = frame[["a", "b", "c"]].to_numpy()
+    frame["y"] = (logits.argmax(axis=1) + away) % 3
+    assert value(attribution(frame, softmax(logits, axis=1)), "concept_share") > 0.85
+
+
+def test_a_tiny_site_is_not_attributed():
+    frame, _, rng = sites(300)
+    frame = frame.assign(y=rng.normal(frame.b), site=np.where(frame.index < 6, "B", "A"))
+    section = attribution(frame, frame.b)
+    assert outcomes(section) == {"drop-attribution": "inconclusive"}
+    assert not section.measures
+
+
+def test_trained_methods_share_one_model_of_the_sites(monkeypatch):
+    frame, _, rng = sites(900)
+    frame["site"] = rng.choice(list("ABC"), 900, p=[0.4, 0.4, 0.2])
+    frame["y"] = rng.normal(np.where(frame.site == "C", -2, 2) * frame.a)
+    fit, calls = Densities.fit, []
+    monkeypatch.setattr(Densities, "fit", lambda *args: calls.append(1) or fit(*args))
+    data = make_dataset(frame, target="y", environment="site")
+    section = run_check(Attribution(), data, ("linear", "xgboost"))
+    assert len(calls) == 1
+    assert value(section, "concept_share", "linear", environment="C") > 0.85
+    each = [value(section, "drop_total", "linear", environment=name) for name in "ABC"]
+    overall = np.average(each, weights=np.bincount(data.environment))
+    assert value(section, "drop_total", "linear") == pytest.approx(overall)
+
+
+def test_a_steep_loss_under_moved_inputs_is_no_changed_relation():
+    found = []
+    for seed in range(6):
+        frame, _, rng = sites(1500, move=1.5, seed=seed)
+        frame["y"] = rng.normal(frame.b + frame.a**2)
+        section = attribution(frame, frame.b)
+        found.append(measure(section, "drop_concept", method="own"))
+        part = value(section, "feature_covariate_part", feature="a")
+        assert part == pytest.approx(value(section, "drop_total"), rel=0.04)
+    assert sum(each.low < 0 < each.high for each in found) >= 5
+    assert abs(np.mean([each.value for each in found])) < 0.1

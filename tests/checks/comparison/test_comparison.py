@@ -1,0 +1,154 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+from auditor.api import Fit, FitRequest, Predictions, Split
+from auditor.engine.data.splits import make_splits
+from auditor.testing import make_context, make_dataset, run_check
+from auditor_plugins.checks.comparison import Comparison
+from auditor_plugins.checks.comparison.pairing import paired
+
+
+def table(rows=3000, seed=0, shift=0.0, numeric=False):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"x": rng.normal(size=rows), "site": rng.choice([*"abc"], rows)})
+    frame["noise"] = rng.normal(size=rows)
+    signal = 2 * frame.x + shift
+    return frame.assign(y=rng.normal(signal) if numeric else rng.binomial(1, special.expit(signal)))
+
+
+def compare(frame, holdout=(), scale=None, **methods):
+    """Each method is its prediction for every row. With a `scale`, they are the user's own."""
+    data = make_dataset(frame, target="y", environment="site", holdout=holdout)
+    context = make_context()
+    splits = context.splits = make_splits(data, 0).splits
+    if scale:
+        data = replace(data, supplied=tuple(methods))
+        splits = (Split("id", (), data.row[:0], data.row),)
+    for name, values in methods.items():
+        values = np.broadcast_to(values, len(data))
+        fits = tuple(Fit(split, {"prediction": values[split.test]}, {}) for split in splits)
+        request = FitRequest(name)
+        context.predictions[request] = Predictions(request, fits, bool(scale), scale or "mean")
+    return Comparison().run(data, context)
+
+
+def collapses(section):
+    return {f.method: f.outcome for f in section.findings if f.code == "collapsed"}
+
+
+def recommendation(section):
+    return next(f for f in section.findings if f.code == "recommendation")
+
+
+def test_a_better_method_is_recommended_and_is_no_concern():
+    frame = table()
+    good, poor = special.expit(2 * frame.x), special.expit(frame.x + frame.noise)
+    section = compare(frame, poor=poor, good=good)
+    assert (recommendation(section).method, recommendation(section).split) == ("good", "ood")
+    assert {finding.outcome for finding in section.findings} == {"clear"}
+    lead = next(m for m in section.measures if m.name == "accuracy_behind_best")
+    right = [((each > 0.5) == frame.y).mean() for each in (good, poor)]
+    assert (lead.method, lead.value) == ("poor", pytest.approx(right[0] - right[1]))
+
+
+def test_equally_good_methods_show_no_clear_difference():
+    frame = table()
+    one, other = (special.expit(2 * frame.x + sign * 0.5 * frame.noise) for sign in (1, -1))
+    unsettled = recommendation(compare(frame, one=one, other=other))
+    same = recommendation(compare(frame, one=one, twin=one))
+    assert "no clear difference" in unsettled.message and "no clear difference" in same.message
+    assert (unsettled.outcome, same.outcome) == ("inconclusive", "clear")
+
+
+def test_the_front_the_worst_environment_and_a_method_that_flips():
+    frame = table(numeric=True)
+    away = frame.site == "c"
+    section = compare(
+        frame,
+        holdout=("c",),
+        spurious=np.where(away, -frame.y, frame.y + 0.1 * frame.noise),
+        stable=2 * frame.x + (frame.site == "b"),
+        weak=0.5 * frame.x,
+    )
+    front = next(b for b in section.blocks if b.kind == "xy")
+    assert front.caption.endswith("spurious, stable.")
+    assert recommendation(section).method == "stable" and not collapses(section)
+    worst = next(m for m in section.measures if (m.name, m.method) == ("worst_mse", "stable"))
+    assert (worst.environment, worst.value) == ("b", pytest.approx(2, abs=0.25))
+
+
+def test_nothing_is_recommended_if_all_fail_in_new_environments():
+    frame = table()
+    flips = special.expit(np.where(frame.site == "c", -2, 2) * frame.x)
+    found = recommendation(compare(frame, holdout=("c",), one=flips, other=flips**1.2))
+    assert found.outcome == "inconclusive" and found.message.startswith("No method")
+
+
+@pytest.mark.parametrize("numeric", [False, True])
+def test_an_over_penalised_method_has_collapsed_even_alone_with_no_environment(numeric):
+    data = make_dataset(table(1500, shift=1, numeric=numeric).drop(columns="site"), target="y")
+    crushed = run_check(Comparison(), data, ("linear",), settings={"linear": {"penalty": 1e9}})
+    assert collapses(crushed) == {"linear": "concern"}
+    assert not collapses(run_check(Comparison(), data, ("linear",)))
+
+
+def test_a_collapsed_method_is_not_recommended_when_its_one_answer_is_lucky():
+    frame = table(shift=-1)
+    frame.loc[frame.site == "c", "y"] = 1
+    section = compare(frame, holdout=("c",), stuck=0.51, real=special.expit(2 * frame.x - 1))
+    assert collapses(section) == {"stuck": "concern"} and recommendation(section).method == "real"
+
+
+@pytest.mark.parametrize("rows", [24, 200])
+def test_too_few_rows_to_tell_is_inconclusive(rows):
+    data = make_dataset(table(rows).drop(columns=["site", "x"]), target="y")
+    assert collapses(run_check(Comparison(), data, ("linear",))) == {"linear": "inconclusive"}
+
+
+def test_a_rare_outcome_does_not_make_a_good_model_collapsed():
+    frame = table(8000, shift=-7)
+    risk = special.expit(2 * frame.x - 7)
+    section = compare(frame, calibrated=risk / 2, balanced=special.expit(2 * frame.x - 1))
+    assert collapses(section) == {"balanced": "inconclusive"}
+    assert "log loss" in recommendation(section).message
+
+
+@pytest.mark.parametrize("scale", ["mean", "score", "label"])
+def test_the_users_own_models(scale):
+    frame = table()
+    as_given = {"mean": special.expit, "score": lambda z: 9 * z, "label": lambda z: 1.0 * (z > 0)}
+    own = compare(frame, scale=scale, real=as_given[scale](frame.x), flat=1.0 * (scale == "label"))
+    assert collapses(own) == {"flat": "concern"}
+
+
+def test_multiclass():
+    frame = table(600, numeric=True)
+    frame["y"] = pd.qcut(frame.y, 3, labels=[*"uvw"])
+    section = run_check(
+        Comparison(), make_dataset(frame, target="y", environment="site"), ("linear",)
+    )
+    assert [finding.outcome for finding in section.findings] == ["not_applicable", "clear"]
+
+
+def test_a_paired_difference_is_a_t_test_on_subjects():
+    frame = table(50, numeric=True).assign(subject=range(50))
+    copies = frame.loc[frame.index.repeat(4)]
+    data = make_dataset(copies, target="y", subject="subject")
+    found = paired(copies.x.to_numpy(), copies.noise.to_numpy(), data)
+    plain = stats.ttest_rel(frame.x, frame.noise)
+    assert found.p_value == pytest.approx(plain.pvalue)
+    assert (found.low, found.high) == pytest.approx(tuple(plain.confidence_interval()))
+
+
+def test_the_worst_of_many_equal_sites_has_an_interval_that_allows_for_luck():
+    covered = 0
+    for seed in range(20):
+        frame = table(1600, seed, numeric=True).assign(site=np.arange(1600) % 40)
+        measures = compare(frame, scale="mean", own=2 * frame.x).measures
+        worst = next(each for each in measures if each.name == "worst_mse")
+        covered += worst.low < 1 < worst.high
+    assert covered >= 18

@@ -1,0 +1,205 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from auditor.api import Section
+from auditor.testing import make_dataset, run_check
+from auditor_plugins.checks.control.check import Control
+from auditor_plugins.checks.control.reweighting import balancing_weights
+from auditor_plugins.methods.refit.simulation import Discs
+from auditor_plugins.shared.confounder_terms import Terms
+from methods.refit.discs import as_scans, as_table
+
+BIAS = "omitted-variable-bias"
+
+
+def check(data, backbone="identity"):
+    return run_check(Control(), data, settings={"refit": {"backbone": backbone}})
+
+
+def outcomes(section, code=BIAS):
+    return {f.confounder: f.outcome for f in section.findings if f.code == code}
+
+
+def measure(section, name, **about):
+    matches = [m for m in section.measures if about.items() <= m.model_dump().items()]
+    (found,) = [m for m in matches if m.name == name]
+    return found
+
+
+def block(section, kind):
+    return next(block for block in section.blocks if block.kind == kind)
+
+
+@pytest.fixture(scope="module")
+def confounded(tmp_path_factory):
+    truth = Discs(effect=2).draw(4000, seed=0)
+    return check(as_scans(truth, tmp_path_factory.mktemp("scans")), "auto")
+
+
+def test_fires_with_every_measure_near_its_truth(confounded):
+    assert outcomes(confounded) == {"z": "concern"}
+    assert outcomes(confounded, "concurvity") == {"z": "clear"}
+    # Var f_X = 1/8, of which 1/48 is mediated; Var y = 1 + 1/8 + 1/3 + 1/6.
+    f2 = 1 / 8 - 1 / 48
+    truths = {
+        "confounder_effect": (1 / 3) ** 0.5,
+        "uncontrolled_bias": (4 / 18 / 1.625) ** 0.5,
+        "concurvity": 2 / 3,
+        "robustness_value": ((f2**2 + 4 * f2) ** 0.5 - f2) / 2,
+    }
+    for name, truth in truths.items():
+        found = measure(confounded, name)
+        assert found.value == pytest.approx(truth, abs=0.04)
+        assert found.low < truth < found.high
+    assert Section.model_validate_json(confounded.model_dump_json()) == confounded
+
+
+def test_the_mediated_and_residual_shares():
+    section = check(as_table(Discs(signal=20).draw(3000, seed=0)))
+    mediated, residual = (measure(section, f"{n}_share") for n in ("mediated", "residual"))
+    assert mediated.low < 1 / 6 < mediated.high < mediated.low + 0.06
+    assert mediated.value + residual.value == pytest.approx(1)
+
+
+def test_control_costs_as_sampled_and_pays_when_reweighted(confounded):
+    def gain(name):
+        refit, plain = (measure(confounded, name, method=m) for m in ("refit", "uncontrolled"))
+        return refit.value - plain.value
+
+    assert gain("r2") < -0.05 and gain("reweighted_r2") > 0.05
+
+
+def test_the_first_disc_fades_from_the_map(confounded):
+    without, with_control, _ = (
+        v.unpack()[5, 5::10, 0] for v in block(confounded, "volume_slices").overlays
+    )
+    assert without[0] > 0.5 * without[2] > 0
+    assert abs(with_control[0]) < 0.25 * with_control[2]
+
+
+def test_the_band_follows_a_curved_effect():
+    section = check(as_table(Discs(curved=True).draw(3000, seed=0), orthogonalise=("z",)))
+    direct, total = block(section, "xy").series
+    z = np.array(direct.x)
+    truth = np.sin(2 * np.pi * (z - 0.5))
+    assert np.mean((direct.low <= truth) & (truth <= direct.high)) > 0.8
+    assert np.median(np.subtract(direct.high, direct.low)) < 0.3
+    assert np.subtract(total.y, direct.y) == pytest.approx((z - 0.5) / 2, abs=0.1)
+
+
+def test_mediation_alone_is_clear():
+    assert outcomes(check(as_table(Discs(effect=0).draw(10_000, seed=0)))) == {"z": "clear"}
+
+
+def test_mediation_alone_keeps_the_false_alarm_rate():
+    sections = [check(as_table(Discs(effect=0, signal=3).draw(300, seed))) for seed in range(30)]
+    assert sum(measure(s, "confounder_effect").p_value < 0.05 for s in sections) <= 4
+
+
+def test_mediation_that_cannot_be_learned_is_no_finding():
+    random = np.random.default_rng(0)
+    z = random.normal(size=200)
+    x = random.normal(size=(200, 200)) + z[:, None] / 200**0.5
+    frame = pd.DataFrame(x).assign(z=z, y=random.normal(x.sum(axis=1) / 200**0.5))
+    assert outcomes(check(make_dataset(frame, target="y", confounders=("z",)))) == {
+        "z": "inconclusive"
+    }
+
+
+def test_names_the_one_confounder_that_biases():
+    truth = Discs(effect=3, task="binary").draw(6000, seed=0)
+    random = np.random.default_rng(1)
+    truth["bystander"] = pd.cut(truth["z"] + random.normal(0, 0.3, 6000), 3).astype(str)
+    truth["unrevealed"] = random.normal(size=6000)
+    truth["y"] = random.binomial(
+        1, expit(truth[["input_effect", "confounder_effect", "unrevealed"]].sum(axis=1))
+    )
+    section = check(as_table(truth, confounders=("z", "bystander", "unrevealed")))
+    assert outcomes(section) == {"z": "concern", "bystander": "clear", "unrevealed": "clear"}
+    assert measure(section, "confounder_effect", confounder="unrevealed").p_value < 1e-6
+
+
+@pytest.mark.parametrize("effect", [0, 2])
+@pytest.mark.parametrize("twice", [False, True], ids=["encoded", "tagged twice"])
+def test_high_concurvity_gives_neither_a_finding_nor_an_all_clear(effect, twice):
+    truth = Discs(effect, encoding=0.5 if twice else 1).draw(3000, seed=0)
+    names = ("z", "months") if twice else ("z",)
+    section = check(as_table(truth.assign(months=12 * truth["z"]), confounders=names))
+    assert outcomes(section) == dict.fromkeys(names, "inconclusive")
+    assert outcomes(section, "concurvity") == dict.fromkeys(names, "concern")
+    assert measure(section, "confounder_effect", confounder="z").value is None
+
+
+def test_copies_of_a_row_add_no_confidence():
+    truth = Discs().draw(300, seed=0).assign(id=range(300))
+    once, copied = (
+        measure(check(as_table(frame, subject="id")), "confounder_effect")
+        for frame in (truth, pd.concat([truth] * 6))
+    )
+    assert copied.high - copied.low > 0.75 * (once.high - once.low)
+
+
+@pytest.mark.parametrize(
+    ("change", "outcome"),
+    [
+        ({"z": 4.0}, "not_applicable"),
+        ({"z": np.nan}, "inconclusive"),
+        ({"z": lambda t: t["z"].where(t.index < 28)}, "inconclusive"),
+        ({"z": lambda t: [f"id{row}" for row in t.index]}, "inconclusive"),
+        ({"y": lambda t: (t.index < 2).astype(int)}, "inconclusive"),
+        ({"z": lambda t: t["z"].where(t.index % 3 > 0)}, "concern"),
+        ({"z": lambda t: t["z"].mask(t.index == 3, 999)}, "concern"),
+        ({"z": lambda t: np.where(t.index < 6, "rare", (t["z"] * 4).astype(int))}, "concern"),
+        ({"y": lambda t: (t["z"] > 0.5).astype(int)}, "concern"),
+        ({"v1": 1.0, "v2": 1.0, "v3": np.nan}, "inconclusive"),
+    ],
+    ids=[
+        "constant",
+        "blank",
+        "sparse",
+        "unique",
+        "rare",
+        "missing",
+        "outlier",
+        "levels",
+        "separated",
+        "no-inputs",
+    ],
+)
+def test_awkward_columns(change, outcome):
+    section = check(as_table(Discs(effect=4).draw(400, seed=0).assign(**change)))
+    assert outcomes(section) == {"z": outcome}
+
+
+@pytest.mark.parametrize(("sites", "outcome"), [(2, "inconclusive"), (4, "concern")])
+def test_the_environment_as_a_confounder(sites, outcome):
+    truth = Discs(effect=4).draw(1200, seed=0)
+    truth["site"] = (truth["z"] * sites).astype(int).map("site {}".format)
+    section = check(as_table(truth, confounders=("site",), environment="site"))
+    assert outcomes(section) == {"site": outcome}
+    assert measure(section, "r2", method="refit", split="ood").n == 1200
+
+
+def test_weights_for_two_binary_columns_are_the_exact_ones():
+    cells = np.repeat([0, 1, 2, 3], [400, 100, 150, 350])
+    data = make_dataset(
+        pd.DataFrame({"y": cells // 2, "z": cells % 2, "x": cells}), target="y", confounders=("z",)
+    )
+    terms = Terms.fit(data.z, 1)
+    exact = np.array([275, 225, 275, 225]) / np.bincount(cells)
+    assert balancing_weights(data, terms) == pytest.approx(exact[cells], rel=0.01)
+    assert balancing_weights(replace(data, y=cells % 2), terms) is None
+
+
+def test_balancing_frees_the_extremes_of_a_numeric_target_too():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=20_000)
+    frame = pd.DataFrame({"x": 0.0, "z": z, "y": rng.normal(0.6 * z)})
+    data = make_dataset(frame, target="y", confounders=("z",))
+    weights = balancing_weights(data, Terms.fit(data.z, 1))
+    apart = np.average((data.y - z) ** 2, weights=weights)
+    assert apart == pytest.approx(data.y.var() + z.var(), rel=0.02)

@@ -1,0 +1,160 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.metrics import mutual_info_score
+
+from auditor.api import Estimate, Estimator
+from auditor.testing import make_context, make_dataset
+from auditor_plugins.checks.decomposition.averaging import never_negative, weighted_sum
+from auditor_plugins.checks.decomposition.identity import HALVES, TERMS
+from auditor_plugins.checks.decomposition.terms import terms_by_split
+from auditor_plugins.estimators.crossfit import Crossfit
+from checks.decomposition.known_models import as_predictions, cells, draw, exact_terms, gaussian
+
+ESTIMATORS = ("crossfit", "knn")
+
+
+class ShiftsOnly(Estimator):
+    """As a third party would write it, with no `decompose`."""
+
+    def estimate(self, sample, context):
+        return Crossfit().estimate(sample, context)
+
+
+def terms(frame, predictions, estimator="crossfit", **roles):
+    context = make_context(estimator="crossfit" if estimator == "third party" else estimator)
+    if estimator == "third party":
+        context.estimator = ShiftsOnly
+    data = make_dataset(frame, target="y", environment="e", **roles)
+    return terms_by_split(predictions, data, context)["id"]
+
+
+def values(found, names):
+    return {name: found[name].value for name in names}
+
+
+def total(found):
+    return sum(term.weight * found[term.name].value for term in TERMS)
+
+
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, "third party"])
+def test_class_terms_match_the_exact_ones(estimator):
+    frame = draw(cells(), 12_000, 1)
+    known = as_predictions(0.2 + 0.6 * frame.a.to_numpy(), frame[[*"ab"]].to_numpy(), fits=2)
+    found = terms(frame, known, estimator)
+    truth = exact_terms(cells().assign(p=lambda table: table.a))
+    assert values(found, truth) == pytest.approx(truth, abs=0.02)
+    assert total(found) == pytest.approx(mutual_info_score(frame.y, frame.a) / np.log(2), abs=0.01)
+    assert abs(truth["environment_information"]) > 0.04, "the four halves do not cancel here"
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_numeric_terms_match_the_exact_ones(estimator):
+    frame, truth = gaussian(20_000, 2)
+    found = terms(
+        frame, as_predictions(frame.a.to_numpy(), frame[[*"ab"]].to_numpy(), 4), estimator
+    )
+    assert values(found, truth) == pytest.approx(truth, abs=0.02)
+    assert total(found) == pytest.approx(truth["predictive_information"], abs=0.02)
+
+
+def test_a_third_party_estimator_takes_a_numeric_target_in_bands():
+    frame, truth = gaussian(400, 3)
+    found = terms(frame, as_predictions(frame.a.to_numpy(), fits=1), "third party")
+    assert found["label_shift"].value == pytest.approx(truth["label_shift"], abs=0.1)
+    assert all(found[term.name].value >= 0 for term in TERMS)
+
+
+def test_each_fit_has_its_own_coordinates():
+    frame, _ = gaussian(2000, 4)
+    plain = frame[[*"ab"]].to_numpy()
+    turned = np.vstack([plain[:1000], plain[1000:] @ [[0, -5], [5, 0]] + 3])
+    one, other = (terms(frame, as_predictions(frame.a.to_numpy(), phi)) for phi in (plain, turned))
+    assert values(one, one) == pytest.approx(values(other, one), abs=0.01)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize("target", ["binary", "multiclass", "count"])
+def test_near_copies_of_unrelated_subjects_show_nothing(estimator, target):
+    rng = np.random.default_rng(5)
+    frame = pd.DataFrame(rng.normal(size=(300, 3))).add_prefix("x")
+    y = (
+        rng.poisson(1, 300)
+        if target == "count"
+        else rng.integers(2 + (target != "binary"), size=300)
+    )
+    frame = frame.assign(y=y, e=rng.integers(3, size=300), subject=range(300))
+    frame = frame.loc[frame.index.repeat(4)].reset_index(drop=True)
+    x = frame.filter(like="x").to_numpy() + rng.normal(0, 0.01, (1200, 3))
+    chances = np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
+    prediction = chances if target == "multiclass" else chances[:, 0]
+    found = terms(frame, as_predictions(prediction, x), estimator, subject="subject", task=target)
+    # knn is blind on so few subjects, and gives no bounds.
+    assert not any(found[term.name].low > 0.005 for term in TERMS)
+    assert max(found[term.name].value for term in TERMS) < 0.1
+    assert min(found[term.name].value for term in TERMS) >= 0
+    assert total(found) == pytest.approx(found["predictive_information"].value, abs=1e-3)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_a_constant_prediction_carries_nothing(estimator):
+    frame = draw(cells(), 1000, 6)
+    found = terms(frame, as_predictions(np.full(1000, 0.3), np.ones((1000, 4))), estimator)
+    assert found["predictive_information"].value < 0.005
+    assert found["conditional_informativeness"].low == 0
+
+
+def test_one_environment_or_one_class_in_each_fit():
+    frame = draw(cells(), 600, 7).assign(e=np.repeat([0, 1], 300))
+    frame.loc[:299, "y"] = 1
+    found = terms(frame, as_predictions(0.2 + 0.6 * frame.a.to_numpy()))
+    assert all("one environment" in found[term.name].undefined_because for term in HALVES)
+    second = mutual_info_score(frame.y[300:], frame.a[300:]) / np.log(2)
+    assert found["predictive_information"].value == pytest.approx(second / 2, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("rows", "features", "extra", "reason"),
+    [
+        (40, 1.0, {}, "fewer than"),
+        (200, np.nan, {}, "NaN"),
+        (200, 1.0, {"scale": "score"}, "class"),
+    ],
+)
+def test_what_cannot_be_decomposed_says_why(rows, features, extra, reason):
+    known = as_predictions(np.linspace(0, 1, rows), np.full((rows, 2), features), **extra)
+    for estimate in terms(draw(cells(), rows, 8), known).values():
+        assert math.isnan(estimate.value) and reason in estimate.undefined_because
+
+
+def test_noise_averages_away_and_an_allowance_for_bias_does_not():
+    each = Estimate(1.0, 1 - 0.196 - 0.05, 1 + 0.196, n=10, standard_error=0.1)
+    mean = weighted_sum([each] * 4, [0.25] * 4)
+    assert (mean.value, mean.low, mean.high, mean.n) == pytest.approx((1, 0.852, 1.098, 40))
+
+
+def test_raising_a_negative_term_neither_makes_nor_hides_a_gap():
+    names = ["predictive_information", *(term.name for term in TERMS)]
+    raw = dict(zip(names, [0.30, 0.2, -0.02, 0.05, 0.04, -0.01, 0.01], strict=True))
+    before = {name: Estimate(v, v - 0.04, v + 0.04, standard_error=0.02) for name, v in raw.items()}
+    after = never_negative(before)
+    assert all(0 <= e.low <= e.value <= e.high for e in after.values())
+    gap = total(after) - after["predictive_information"].value
+    assert gap == pytest.approx(total(before) - 0.30, abs=1e-6)
+
+
+def test_a_link_too_weak_to_learn_from_a_few_subjects_is_within_the_interval():
+    rng, covered = np.random.default_rng(0), 0
+    truth = 1 - stats.entropy([0.42, 0.58], base=2)
+    for _ in range(10):
+        a = rng.integers(2, size=250)
+        frame = pd.DataFrame({"a": a, "e": rng.integers(2, size=250), "who": range(250)})
+        frame["y"] = rng.binomial(1, 0.42 + 0.16 * a)
+        frame = frame.loc[frame.index.repeat(4)].reset_index(drop=True)
+        known = as_predictions(0.2 + 0.6 * frame.a.to_numpy(), frame[["a"]].to_numpy(), fits=5)
+        found = terms(frame, known, subject="who")["predictive_information"]
+        covered += found.low <= truth <= found.high
+    assert covered >= 9

@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from auditor.api import InputError
+from auditor.testing import SCENARIOS, make_dataset, run_check
+from auditor.tools.example_causal import causal_features_example
+from auditor_plugins.checks.whatif import WhatIf, WhatIfSettings
+
+
+def curves(section):
+    return {series.name: np.array(series.y) for series in section.blocks[0].series}
+
+
+def test_the_papers_curves_cross_at_a_half_with_no_environment():
+    frame, _ = causal_features_example(5000)
+    frame = frame[frame["site"].str.startswith("training")].drop(columns="site")
+    section = run_check(WhatIf(), make_dataset(frame, target="y", causal=("x",)))
+    chart = section.blocks[0]
+    s = np.array(chart.series[0].x)
+    assert chart.slider and (s[0], s[-1]) == (-1, 1)
+    assert list(curves(section)) == ["Causal", "All covariates"]
+    assert curves(section)["Causal"] == pytest.approx(1 + s**2 * 0.98, rel=0.05)
+    assert curves(section)["All covariates"] == pytest.approx(1 + (1 - s) ** 2 * 0.98, rel=0.05)
+    crossover = next(m for m in section.measures if m.covariates == "causal")
+    assert crossover.low < 0.5 < crossover.high < 0.55
+
+
+def test_log_loss_matches_a_population_in_which_the_effect_reversed():
+    rng = np.random.default_rng(0)
+    x, r = rng.normal(size=(2, 10_000))
+    frame = pd.DataFrame({"x": x, "r": r, "y": rng.binomial(1, expit(x + 1.5 * r))})
+    section = run_check(WhatIf(), make_dataset(frame, target="y", causal=("x",)))
+    model, truth = expit(x + 1.5 * r), expit(x - 1.5 * r)
+    expected = -(truth * np.log(model) + (1 - truth) * np.log1p(-model)).mean()
+    assert curves(section)["All covariates"][0] == pytest.approx(expected, rel=0.06)
+
+
+def test_unstable_features_come_before_tiers_and_the_setting_before_both():
+    frame = SCENARIOS["numeric, interaction"].draw(2000, seed=0, columns=3)
+    data = make_dataset(frame, target="y", environment="site", holdout=("1",), causal=("x1",))
+    assert 'without "x1" in' in run_check(WhatIf(), data).summary
+    assert 'without "x2" in' in run_check(WhatIf(WhatIfSettings(features=("x2",))), data).summary
+    assert "nothing clear" in run_check(WhatIf(WhatIfSettings(features=("x3",))), data).summary
+    with pytest.raises(InputError, match='names "x9"'):
+        run_check(WhatIf(WhatIfSettings(features=("x9",))), data)
+
+
+def test_with_nothing_to_scale_there_is_no_curve():
+    frame = SCENARIOS["binary, no shift"].draw(500, seed=0, columns=3)
+    section = run_check(WhatIf(), make_dataset(frame, target="y", environment="site"))
+    assert section.findings[0].outcome == "not_applicable" and not section.blocks

@@ -1,0 +1,235 @@
+import subprocess
+import sys
+from typing import get_args
+
+import pytest
+
+from auditor.api import Block, Exporter, Measure, Provenance, Recipe, Statement
+from auditor_plugins.exporters.pdf.first_page import lay_out_first_page
+from auditor_plugins.exporters.pdf.lettering import Lettering
+from auditor_plugins.exporters.pdf.page import Page
+from auditor_plugins.exporters.pdf.sections import RENDERERS
+from exporters.pdf.reading import Pdf, squeeze
+from exporters.pdf.sample_reports import blocks, finding, report, section
+
+MIXED = report(
+    section(
+        title="Calm", summary="Accuracy is 0.8.", findings=(finding("clear", "Nothing moved."),)
+    ),
+    section(
+        title="Unsure", findings=(finding("inconclusive", "Too few rows.", advice="Add rows."),)
+    ),
+    section(title="Broken", findings=(finding("failed", "It ran out of memory."),)),
+    section(title="Skipped", findings=(finding("not_applicable", "It needs images."),)),
+    section(
+        title="Moved",
+        summary="Expect worse results elsewhere.",
+        findings=(
+            finding(
+                "concern", "Age moved by 0.31 bits.", advice="Recalibrate.", note="Known to us."
+            ),
+            finding(
+                "concern", "It moved by 0.12 bits.", "x", advice="Recalibrate.", feature="dose"
+            ),
+        ),
+        measures=(Measure(name="drift_size", value=0.3125, low=0.25, high=0.5, unit="bits"),),
+    ),
+    statements=(
+        Statement(kind="method", id="forest", title="Forest", how="It votes.", references=("B",)),
+        Statement(
+            kind="estimator",
+            id="counting",
+            title="Counting",
+            how="It counts.",
+            assumes="Few levels.",
+            references=("A", "B"),
+        ),
+    ),
+    supplied=("forest",),
+    in_memory=("a data frame",),
+)
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    return Pdf(MIXED, title="Sepsis model", author="The auditor", organisation="The clinic")
+
+
+def test_is_registered(registry):
+    assert registry.get(Exporter, "pdf").suffix == ".pdf"
+
+
+def test_registering_imports_nothing_heavy_and_rendering_no_qt():
+    script = (
+        "import sys, auditor_plugins.exporters.pdf\n"
+        "assert not {'typst', 'matplotlib'} & set(sys.modules)\n"
+        "import auditor_plugins.exporters.pdf.document\n"
+        "assert not {'PySide6', 'matplotlib.pyplot'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_every_kind_of_block_has_a_renderer_and_a_sample():
+    kinds = {block.model_fields["kind"].default for block in get_args(get_args(Block)[0])}
+    assert set(RENDERERS) == kinds
+    assert {block.kind for block in blocks(("a",), ("b",))} == kinds
+
+
+def test_page_one_orders_findings_by_importance(mixed):
+    messages = ["Age moved by 0.31", "ran out of memory", "Too few rows"]
+    places = [mixed.pages[0].index(squeeze(message)) for message in messages]
+    assert places == sorted(places)
+
+
+def test_page_one_stands_alone(mixed):
+    for words in (
+        "Sepsis model",
+        "The auditor",
+        "The clinic",
+        "900 rows (clinics.csv), after leaving out 17",
+        "1 of 4 checks raised a concern. Part of the audit failed",
+        "Concern Moved Failed Broken Inconclusive Unsure Clear Calm Not applicable Skipped",
+        "(feature dose)",
+        "Expect worse results elsewhere.",
+        "Add rows.",
+        "Broken Section 3 It ran out of memory.",
+        "Bits: 0 is no difference",
+        "Accuracy is 0.8.",
+        "The sections hold further findings: 1 clear.",
+        "marked failed or inconclusive leaves its question open",
+        "not stated whether your model was trained on these rows",
+    ):
+        assert mixed.says(words, page=0), words
+    assert mixed.pages[0].count("Recalibrate.") == 1
+
+
+def test_the_gravest_concern_leads_whatever_its_section():
+    codes = ("covariate-shift", "from-a-plugin", "performance-drop", "leak")
+    sections = [section(findings=(finding("concern", f"<{code}>", code),)) for code in codes]
+    page = Pdf(report(*sections)).pages[0]
+    assert squeeze("An input gives the outcome away. That is the gravest finding.") in page
+    assert sorted(codes, key=page.index) == list(reversed(codes))
+
+
+def test_alike_findings_take_one_entry_and_page_one_names_the_concerns_left_out():
+    graver = ("leak", "identifier", "collapsed", "performance-drop", "concept-shift")
+    findings = [finding("concern", "So.", code) for code in graver]
+    blanks = tuple(
+        finding("concern", f"Gap {n}. It matters.", "missingness-shift") for n in range(9)
+    )
+    pdf = Pdf(report(section(findings=findings), section(findings=blanks)))
+    assert pdf.says("Other concerns: Blanks depend on the environment.", page=0)
+    assert all(pdf.says(f"Gap {n}.", page=2) for n in range(9))
+    assert pdf.pages[2].count("Itmatters.") == 1
+    assert pdf.pages[2].count("Concern") == len(graver) + 1
+
+
+def test_a_note_stands_beside_its_finding_on_page_one_and_in_its_section(mixed):
+    assert mixed.text.count(squeeze("Age moved by 0.31 bits. Auditor's note. Known to us.")) == 2
+
+
+def test_a_check_that_did_not_apply_takes_one_line(mixed):
+    assert mixed.says("Checks that did not apply Skipped It needs images.", page=1)
+    assert "Skipped" not in "".join(mixed.pages[2:])
+
+
+def test_methods_cite_one_list_of_references_and_there_is_a_place_to_sign(mixed):
+    assert mixed.says("Forest forest It votes. [1]")
+    assert mixed.says("It counts. [1, 2] Assumptions and limits: Few levels.")
+    assert mixed.says("References [1] B [2] A")
+    assert mixed.says("Prepared by The auditor, The clinic Name and organisation Signature Date")
+
+
+@pytest.mark.parametrize(
+    ("options", "printed"),
+    [
+        (('--target "年龄 #x"',), 'auditor run t.csv --target "年龄 #x" --out repeated.pdf'),
+        (("--covariate x",) * 500, "auditor run study.toml"),
+        (("--target " + "x" * 120,), "auditor run study.toml"),
+    ],
+)
+def test_a_command_is_printed_only_if_it_can_be_copied(options, printed):
+    recipe = Recipe(study="format = 1", command=("auditor run", "t.csv", *options))
+    assert Pdf(report().model_copy(update={"recipe": recipe})).says(printed)
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "verdict"),
+    [
+        (["clear"], "The checks that ran raised no concern."),
+        (["clear", "failed"], "Part of the audit failed, so it gives no all-clear."),
+        (["clear", "inconclusive"], "the data leave some questions open."),
+        (["not_applicable"], "No check reached a conclusion"),
+        ([], "No check reached a conclusion"),
+    ],
+)
+def test_only_clear_findings_give_an_all_clear(outcomes, verdict):
+    sections = [section(findings=(finding(outcome, "So."),)) for outcome in outcomes]
+    assert verdict in lay_out_first_page(report(*sections), Page(480, Lettering()))["verdict"]
+
+
+def test_a_check_that_measured_something_is_not_called_skipped():
+    findings = (finding("not_applicable", "There is no new site to try."),)
+    pdf = Pdf(report(section(findings=findings, measures=(Measure(name="auc", value=0.9),))))
+    assert pdf.says("Descriptive Drift", page=0)
+    assert not pdf.says("did not apply")
+
+
+def test_is_tagged_with_bookmarks_and_contents(mixed):
+    assert mixed.reader.root_object["/MarkInfo"]["/Marked"]
+    assert "/StructTreeRoot" in mixed.reader.root_object
+    assert (mixed.reader.metadata.title, mixed.reader.metadata.author) == (
+        "Sepsis model",
+        "The auditor",
+    )
+    bookmarks = [item.title for item in mixed.reader.outline if not isinstance(item, list)]
+    titles = ["1 Calm", "2 Unsure", "3 Broken", "4 Moved", "5 Methods and assumptions"]
+    titles += ["6 Provenance", "7 Repeating this audit", "8 Signatures"]
+    assert bookmarks[1:] == ["Contents", *titles]
+    assert mixed.says("3 Broken Failed", page=1)
+
+
+def test_measures_are_shown_when_a_check_has_no_exhibit(mixed):
+    assert mixed.says("drift size (bits)")
+    assert mixed.says("0.312 (0.250 to 0.500)")
+
+
+def test_shows_all_of_the_provenance(mixed):
+    expected = {
+        "created": "2026-03-04T10:00:00+00:00",
+        "data": "SHA-256" + "0123456789abcdef" * 4,
+        "credit": "Generated for the tests.",
+        "roles": "Covariates age",
+        "classes": "yes 199",
+        "environments": "South 377",
+        "rows_read": "Rows read 917",
+        "rows_used": "Rows used 900",
+        "rows_dropped": "17: the target is blank",
+        "notes": "The task was guessed to be binary.",
+        "splits": "Each environment is left out in turn.",
+        "methods": "Methods forest",
+        "checks": "drift 2.50%",
+        "estimator": "Estimator counting",
+        "settings": "forest trees = 321",
+        "seed": "Seed 4711",
+        "device": "Device abacus",
+        "versions": "numpy 9.8.7",
+        "builds": "Build confound-auditor b0a710ad",
+        "worker_versions": "On the cluster numpy 6.5.4",
+        "statements": "It votes.",
+        "supplied": "whether your model was trained",
+        "in_memory": "cannot be run again from this file. It used a data frame",
+    }
+    assert set(expected) == set(Provenance.model_fields)
+    assert [words for words in expected.values() if not mixed.says(words)] == []
+
+
+def test_paper_sizes(mixed):
+    letter = Pdf(MIXED, paper="Letter", title=" ")
+    sizes = [[round(side) for side in pdf.reader.pages[0].mediabox[2:]] for pdf in (mixed, letter)]
+    assert sizes == [[595, 842], [612, 792]]
+
+
+def test_the_same_report_gives_the_same_file():
+    sample = report(section(*blocks(("a", "b"), ("c",))))
+    assert Pdf(sample).content == Pdf(sample).content

@@ -1,0 +1,129 @@
+"""The solver against a plain IRLS that shares no code with it."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import expit
+
+from auditor_plugins.methods import refit
+from auditor_plugins.methods.refit import newton
+from auditor_plugins.methods.refit.solver import Problem
+
+MEANS = {"identity": lambda eta: eta, "logit": expit, "log": np.exp}
+WEIGHTS = {"identity": np.ones_like, "logit": lambda mu: mu * (1 - mu), "log": lambda mu: mu}
+PENALTIES = [300.0, 10.0, 1.0, 0.03]
+
+
+def irls(features, terms, y, link, penalty):
+    design = np.column_stack([np.ones(len(y)), terms, features])
+    ridge = np.diag([0] * (1 + terms.shape[1]) + [penalty] * features.shape[1])
+    mean = (y + y.mean()) / 2
+    eta = {"identity": mean, "logit": np.log(abs(mean / (1 - mean))), "log": np.log(abs(mean))}[
+        link
+    ]
+    for _ in range(200):
+        mean = MEANS[link](eta)
+        weight = WEIGHTS[link](mean)
+        right = design.T @ (weight * eta + y - mean)
+        coefficients = np.linalg.lstsq(design.T * weight @ design + ridge, right, rcond=1e-13)[0]
+        eta, before = design @ coefficients, eta
+        if np.abs(eta - before).max() < 1e-9:
+            return coefficients
+    raise AssertionError("The reference did not converge.")
+
+
+def draw(link, rows, columns, intercept=0.0, seed=0):
+    random = np.random.default_rng(seed)
+    z = random.normal(size=(rows, 2))
+    features = 3 + random.normal(size=(rows, columns)) * random.uniform(0.2, 2, columns) + z[:, :1]
+    features[:, 0], features[:, 1], features[:, 2] = 7.1, 0, features[:, 3]
+    terms = np.column_stack([z, z.sum(axis=1)])
+    mean = MEANS[link](intercept + 0.4 * (features[:, 4] - 3) + 0.4 * z[:, 1])
+    noisy = {"identity": random.normal, "log": random.poisson}.get(link)
+    return features, terms, (noisy(mean) if noisy else random.binomial(1, mean)).astype(float)
+
+
+def solve(features, terms, y, link, device="cpu", **options):
+    tensors = [torch.tensor(array, device=device) for array in (features, terms, y)]
+    path = Problem(*tensors, link).solve(torch.tensor(PENALTIES, device=device), **options)
+    return path, path.linear_predictor(*tensors[:2]).cpu().numpy()
+
+
+@pytest.mark.parametrize("link", MEANS)
+@pytest.mark.parametrize(
+    ("rows", "columns", "intercept"),
+    [(300, 12, 0), (60, 150, 0), (1500, 30, -5)],
+    ids=["tall", "wide", "rare"],
+)
+def test_agrees_with_irls_despite_constant_and_repeated_columns(link, rows, columns, intercept):
+    features, terms, y = draw(link, rows, columns, intercept)
+    path, eta = solve(features, terms, y, link)
+    fresh = draw(link, rows, columns, intercept)
+    fresh = [matrix + matrix[::-1] - matrix.mean(axis=0) for matrix in fresh[:2]]
+    beyond = path.linear_predictor(*map(torch.tensor, fresh)).numpy()
+    for column, penalty in enumerate(PENALTIES):
+        reference = irls(features, terms, y, link, penalty)
+        for found, (phi, b) in ((eta, (features, terms)), (beyond, fresh)):
+            expected = np.column_stack([np.ones(rows), b, phi]) @ reference
+            assert np.abs(found[:, column] - expected).max() < 1e-6
+    assert MEANS[link](eta).mean(axis=0) == pytest.approx(y.mean(), abs=1e-8)
+
+
+@pytest.mark.parametrize("link", MEANS)
+def test_needs_neither_features_nor_terms(link):
+    features, terms, y = draw(link, 100, 6)
+    _, eta = solve(features[:, :2], terms[:, :0], y, link)
+    assert MEANS[link](eta) == pytest.approx(y.mean())
+
+
+def test_a_term_that_separates_the_classes_stays_finite():
+    features, terms, _ = draw("logit", 200, 6)
+    y = (terms[:, 0] > 0).astype(float)
+    _, eta = solve(features, terms, y, "logit", term_penalty=0.01)
+    assert np.abs(eta).max() < 200
+    assert ((eta > 0) == y[:, None]).mean() > 0.98
+
+
+def test_a_rank_is_a_ridge_on_the_leading_components():
+    features, terms, y = draw("logit", 200, 12)
+    centred = features - features.mean(axis=0)
+    leading = centred @ np.linalg.svd(centred)[2][:3].T
+    _, eta = solve(features, terms[:, :0], y, "logit", rank=3)
+    assert eta == pytest.approx(solve(leading, terms[:, :0], y, "logit")[1], abs=1e-6)
+
+
+@pytest.mark.parametrize("link", ["logit", "log"])
+def test_a_long_path_on_many_axes_agrees_with_irls(link, monkeypatch):
+    monkeypatch.setattr(newton, "_MOST_AXES_TO_SCORE", 0)
+    features, terms, y = draw(link, 300, 40)
+    tensors = [torch.tensor(array) for array in (features, terms, y)]
+    problem = Problem(*tensors, link)
+    penalties = problem.penalties(50)
+    eta = problem.solve(penalties).linear_predictor(*tensors[:2]).numpy()
+    for column in (5, 24, 48):
+        reference = irls(features, terms, y, link, float(penalties[column]))
+        expected = np.column_stack([np.ones(len(y)), terms, features]) @ reference
+        assert np.abs(eta[:, column] - expected).max() < 1e-6
+
+
+def test_imports_nothing_but_torch_and_numpy():
+    # An empty package stands in for the plugin, whose hooks import the API.
+    code = f"""
+import sys, types
+package = sys.modules["auditor_plugins.methods.refit"] = types.ModuleType("refit")
+package.__path__ = {refit.__path__!r}
+import auditor_plugins.methods.refit.solver
+print(*sys.modules)"""
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert "torch" in loaded.split()
+    assert not {"auditor", "pandas", "scipy", "sklearn"} & set(loaded.split())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("link", MEANS)
+def test_a_gpu_gives_the_same_path(link):
+    problem = draw(link, 300, 40)
+    assert solve(*problem, link, "cuda")[1] == pytest.approx(solve(*problem, link)[1], abs=1e-6)

@@ -1,0 +1,133 @@
+"""There is no GPU here. "cuda" is made to look present, and each use of it is staged."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from auditor.api import InputError, Sample
+from auditor.engine.running.jobs import Job
+from auditor.engine.study import Study
+from auditor.testing import SCENARIOS, make_context, make_dataset
+from auditor_plugins.estimators.knn import Knn
+from auditor_plugins.methods.refit.layer import LayerRows
+from auditor_plugins.methods.refit.simulation import Discs
+from auditor_plugins.shared.neural import devices
+from methods.refit.discs import as_table, fit
+
+
+class Card:
+    """Its `fault`, if any, is raised by the trial."""
+
+    fault = None
+    trials = 0
+    releases = 0
+
+
+@pytest.fixture
+def card(monkeypatch):
+    card, ones = Card(), torch.ones
+
+    def on_card(*shape, device=None, **options):
+        if device != "cuda":
+            return ones(*shape, device=device, **options)
+        card.trials += 1
+        if card.fault:
+            raise RuntimeError(card.fault)
+        return ones(*shape)
+
+    def empty_cache():
+        card.releases += 1
+
+    monkeypatch.setattr(torch, "ones", on_card)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "empty_cache", empty_cache)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    return card
+
+
+def test_a_card_is_tried_before_it_is_trusted(card):
+    context = make_context()
+    assert devices.choose_device(context).type == "cuda"
+    assert (context.devices, context.notes) == (["cuda"], [])
+
+    card.fault, context = "CUDA error: no kernel image is available\nMore text", make_context()
+    assert devices.choose_device(context) == devices.CPU
+    assert not context.devices and "failed a trial" in context.notes[0]
+    with pytest.raises(InputError, match=r'"cuda" is not available.*no kernel image'):
+        devices.choose_device(make_context(device="cuda"))
+
+
+@pytest.mark.parametrize("method", ["refit", "mlp"])
+def test_auto_leaves_the_card_alone_for_a_small_problem(card, method):
+    context = make_context(settings={"mlp": {"steps": 5}})
+    options = {"steps": 5} if method == "mlp" else {}
+    fit(as_table(Discs().draw(500, seed=0)), method, context, **options)
+    assert not card.trials and not context.devices
+    assert devices.choose_device(make_context(device="cuda"), numbers=1).type == "cuda"
+
+
+def test_mps_is_not_reported_for_work_that_it_cannot_do(monkeypatch):
+    monkeypatch.setattr(devices, "working_gpu", lambda _: "mps")
+    context = make_context()
+    assert devices.choose_device(context, float64=True) == devices.CPU and not context.devices
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_the_cards_memory_is_given_back_after_a_job(card, fails):
+    class OnCard(Job):
+        def work(self, context):
+            devices.choose_device(context)
+            if fails:
+                raise FloatingPointError
+            return card.releases
+
+    result = OnCard(study=Study(), label="")()
+    assert card.releases == 1 and (fails or result.value == 0)
+
+
+def run_out(monkeypatch, error):
+    """Every tensor that is sent to the card raises this."""
+
+    def failing(make):
+        def staged(*values, device=None, **options):
+            if device == torch.device("cuda"):
+                raise error
+            return make(*values, device=device, **options)
+
+        return staged
+
+    for name in ("tensor", "as_tensor"):
+        monkeypatch.setattr(torch, name, failing(getattr(torch, name)))
+
+
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError("full"), RuntimeError("CUBLAS_STATUS_ALLOC_FAILED")]
+)
+def test_the_solver_moves_to_the_cpu_when_the_card_is_full(card, monkeypatch, error):
+    values = np.random.default_rng(0).normal(size=(80, 6))
+    basis, y = values[:, 4:5] + values[:, :1], values[:, 5] + values[:, 1]
+    plain = LayerRows(values[:, :4], np.arange(80), make_context(), devices.CPU)
+    full = replace(plain, context=make_context(), device=torch.device("cuda"))
+    run_out(monkeypatch, error)
+    for weights in (
+        lambda rows: rows.fit(basis, y, "identity").readout.weights,
+        lambda rows: rows.reveal(basis)[0].weights,
+        lambda rows: rows.absorb(basis, np.ones(80)).weights,
+    ):
+        np.testing.assert_array_equal(weights(full), weights(plain))
+    assert "ran out of memory" in full.context.notes[0] and not plain.context.notes
+
+
+def test_knn_moves_to_the_cpu_for_lack_of_memory_and_for_nothing_else(card, monkeypatch):
+    frame = SCENARIOS["binary, confounded"].draw(120, 0, 3)
+    data = make_dataset(frame, target="y", environment="site")
+    sample = Sample(data.x, data.y, True, data.environment, data.unit)
+    context, expected = make_context(device="cuda"), Knn().estimate(sample, make_context())
+    run_out(monkeypatch, torch.OutOfMemoryError("full"))
+    assert Knn().estimate(sample, context).dataset == expected.dataset
+    assert "ran out of memory" in context.notes[0]
+    run_out(monkeypatch, RuntimeError("illegal address"))
+    with pytest.raises(RuntimeError, match="illegal"):
+        Knn().estimate(sample, context)
