@@ -25,7 +25,7 @@ def main():
     print("| Work | Auditor | Beside | Result | Target | |", "|---" * 6 + "|", sep="\n")
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
-            for line in importlib.import_module(f"races.{name}").race(Path(folder)):
+            for line in importlib.import_module(f"benchmarks.races.{name}").race(Path(folder)):
                 print(line, flush=True)
 
 

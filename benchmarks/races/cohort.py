@@ -22,7 +22,7 @@ from auditor.engine.running.workers import usable_cores
 from auditor.engine.study import Study
 from auditor_plugins.loaders.nifti.grid import Grid
 from auditor_plugins.loaders.nifti.resampling import resample
-from races.timing import AUDITOR, faster, no_longer, run
+from benchmarks.races.timing import AUDITOR, faster, no_longer, run
 
 
 def load(study, registry, cache):

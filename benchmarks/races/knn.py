@@ -4,11 +4,11 @@ import importlib
 import time
 
 import numpy as np
-import peers
 
 from auditor.api import Sample
 from auditor.testing import SCENARIOS, make_context
-from races.timing import faster, run
+from benchmarks import peers
+from benchmarks.races.timing import faster, run
 
 FORMULAS = ("x,y,e", "x,e,y", "y,e", "x,e", "y,e,x", "x,y,p")
 

@@ -20,7 +20,7 @@ from auditor_plugins.methods.refit.layer import TOLERANCE
 from auditor_plugins.methods.refit.simulation import with_scans
 from auditor_plugins.methods.refit.solver import Problem
 from auditor_plugins.shared.confounder_terms import Terms
-from races.timing import Line, faster, seconds
+from benchmarks.races.timing import Line, faster, seconds
 
 ROWS, FEATURES, PENALTIES = 14_617, 2_048, 100
 VOLUME = (40, 48, 34)  # A head at 4 mm.

@@ -4,12 +4,12 @@ import statistics
 import time
 
 import numpy as np
-from peers import command
-from reliance_rates import audit_scores, draw
 
 from auditor.testing import make_dataset
 from auditor_plugins.checks.reliance import Reliance
-from races.timing import AUDITOR, Line, faster, run, seconds, typical
+from benchmarks.checks.reliance_rates import audit_scores, draw
+from benchmarks.peers import command
+from benchmarks.races.timing import AUDITOR, Line, faster, run, seconds, typical
 
 
 def race(folder, rows=10_000):

@@ -1,9 +1,8 @@
 """From a table to a report on what differs between its two sides, beside Deepchecks."""
 
-import peers
-
-from races.readmission import ROLES, write_sample
-from races.timing import AUDITOR, no_longer, typical
+from benchmarks import peers
+from benchmarks.races.readmission import ROLES, write_sample
+from benchmarks.races.timing import AUDITOR, no_longer, typical
 
 
 def race(folder):

@@ -4,8 +4,8 @@ Adding the quick method to the slow one is the harder case, since checks that co
 run again for both.
 """
 
-from races.readmission import ROLES, write_sample
-from races.timing import AUDITOR, no_longer, run
+from benchmarks.races.readmission import ROLES, write_sample
+from benchmarks.races.timing import AUDITOR, no_longer, run
 
 
 def race(folder):

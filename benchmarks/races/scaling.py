@@ -4,7 +4,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from auditor.testing import SCENARIOS
-from races.timing import AUDITOR, Line, no_longer, run
+from benchmarks.races.timing import AUDITOR, Line, no_longer, run
 
 
 def audit(folder, rows, columns):

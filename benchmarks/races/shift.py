@@ -3,10 +3,10 @@
 import json
 
 import numpy as np
-import peers
 
 from auditor.testing import SCENARIOS
-from races.timing import AUDITOR, Line, faster, run, typical
+from benchmarks import peers
+from benchmarks.races.timing import AUDITOR, Line, faster, run, typical
 
 FORMULAS = {
     "label_shift": "y,e",

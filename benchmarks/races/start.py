@@ -2,7 +2,7 @@
 
 import sys
 
-from races.timing import AUDITOR, no_longer, typical
+from benchmarks.races.timing import AUDITOR, no_longer, typical
 
 
 def race(folder):

@@ -1,4 +1,4 @@
-"""A quick version of benchmarks/false_alarms.py."""
+"""A quick version of benchmarks/audit/false_alarms.py."""
 
 import numpy as np
 import pandas as pd

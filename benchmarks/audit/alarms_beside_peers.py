@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import peers
-from races.timing import run
 
 from auditor.api import Roles, Source
 from auditor.engine.audit.run import run_audit
@@ -19,6 +17,8 @@ from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study
 from auditor.testing import SCENARIOS
+from benchmarks import peers
+from benchmarks.races.timing import run
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
-from reliance_rates import audit_scores, draw, tagged
 from scipy import stats
 from sklearn.preprocessing import SplineTransformer
 
 from auditor_plugins.checks.reliance import Reliance
-from truths._replay import reading
+from benchmarks.checks.reliance_rates import audit_scores, draw, tagged
+from benchmarks.checks.truths._replay import reading
 
 
 def _basis(values, knots):

@@ -10,8 +10,8 @@ import numpy as np
 
 from auditor.testing import run_check
 from auditor_plugins.checks.features import Features
-from truths._replay import reading
-from truths._world import World, entropy, sites
+from benchmarks.checks.truths._replay import reading
+from benchmarks.checks.truths._world import World, entropy, sites
 
 
 @cache

@@ -11,11 +11,11 @@ import time
 
 from sklearn.feature_selection import mutual_info_regression
 from sklearn.metrics import mutual_info_score
-from truths._world import World
-from truths.decomposition import estimate, truth
 
 from auditor.testing import SCENARIOS
 from auditor_plugins.checks.decomposition.identity import TERMS
+from benchmarks.checks.truths._world import World
+from benchmarks.checks.truths.decomposition import estimate, truth
 
 
 def gap(data, prediction, terms):

@@ -1,6 +1,6 @@
 """Audits the heart example in the window, and saves pictures of its roles and of one section.
 
-Needs no display: python benchmarks/screenshots.py
+Needs no display: python -m benchmarks.gui.screenshots
 """
 
 import argparse
@@ -9,14 +9,14 @@ from pathlib import Path
 
 from PySide6.QtCore import QSettings
 from PySide6.QtWidgets import QApplication
-from window_responsiveness import settle
 
 from auditor.gui.app import open_window
+from benchmarks.gui.window_responsiveness import settle
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    default = Path(__file__).parents[1] / "docs" / "images"
+    default = Path(__file__).parents[2] / "docs" / "images"
     parser.add_argument("--folder", type=Path, default=default)
     parser.add_argument("--theme", choices=["Light", "Dark"], default="Light")
     parser.add_argument("--check", default="shift", help="whose section to show")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from truths._world import World, sites
+from benchmarks.checks.truths._world import World, sites
 
 
 def _same(x1, x2, u):

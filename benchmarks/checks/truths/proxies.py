@@ -15,8 +15,8 @@ from auditor.testing import make_dataset, run_check
 from auditor_plugins.checks.proxies import Proxies
 from auditor_plugins.shared.links import to_prediction
 from auditor_plugins.shared.ridge import fit_ridge
-from truths._replay import reading, score
-from truths._world import entropy, normals, subjects
+from benchmarks.checks.truths._replay import reading, score
+from benchmarks.checks.truths._world import entropy, normals, subjects
 
 _LOADINGS = {"x1": 1.0, "x2": 0.6, "x3": 0.0}
 

@@ -19,7 +19,7 @@ from auditor.api import (
 )
 from auditor.engine.data.splits import make_splits
 from auditor.testing import make_context
-from truths import Reading
+from benchmarks.checks.truths import Reading
 
 Supplied = dict[str, Callable[[pd.DataFrame], Floats]]
 

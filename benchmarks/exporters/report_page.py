@@ -1,6 +1,6 @@
 """Audits the heart example, and saves a picture of the PDF's first page.
 
-Needs pdftoppm, from poppler: python benchmarks/report_page.py
+Needs pdftoppm, from poppler: python -m benchmarks.exporters.report_page
 """
 
 import argparse
@@ -17,7 +17,7 @@ from auditor.tools.examples import example_study
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    default = Path(__file__).parents[1] / "docs" / "images" / "report.png"
+    default = Path(__file__).parents[2] / "docs" / "images" / "report.png"
     parser.add_argument("--out", type=Path, default=default)
     parser.add_argument("--report", type=Path, help="a saved report to draw, in place of the audit")
     options = parser.parse_args()

@@ -11,9 +11,9 @@ import pandas as pd
 from scipy import special, stats
 
 from auditor_plugins.checks.attribution import Attribution
-from truths._cases import WORLDS
-from truths._replay import reading, replay
-from truths._world import World, sites
+from benchmarks.checks.truths._cases import WORLDS
+from benchmarks.checks.truths._replay import reading, replay
+from benchmarks.checks.truths._world import World, sites
 
 
 def parts(rows, law):

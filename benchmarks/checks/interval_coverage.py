@@ -12,8 +12,9 @@ import sys
 import time
 
 import pandas as pd
-import truths
 from threadpoolctl import threadpool_limits
+
+from benchmarks.checks import truths
 
 FAMILIES = [m.name for m in pkgutil.iter_modules(truths.__path__) if not m.name.startswith("_")]
 # An end that is 0 but for rounding, or a truth from a grid, may be off by this much.
@@ -51,7 +52,7 @@ def main() -> None:
         "| Median width |\n" + "|---" * 9 + "|"
     )
     for family in options.families or FAMILIES:
-        for name, case in importlib.import_module(f"truths.{family}").CASES.items():
+        for name, case in importlib.import_module(f"benchmarks.checks.truths.{family}").CASES.items():
             if options.only not in name:
                 continue
             start = time.process_time()

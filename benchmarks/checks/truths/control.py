@@ -14,8 +14,8 @@ from scipy import special, stats
 
 from auditor.testing import make_dataset
 from auditor_plugins.checks.control.check import Control
-from truths._replay import reading, replay, score
-from truths._world import normals, subjects
+from benchmarks.checks.truths._replay import reading, replay, score
+from benchmarks.checks.truths._world import normals, subjects
 
 
 @dataclass(frozen=True)

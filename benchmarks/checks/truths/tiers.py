@@ -7,8 +7,8 @@ from functools import partial
 
 from auditor_plugins.checks.tiers import Tiers, TiersSettings
 from auditor_plugins.checks.tiers.sets import requests_for
-from truths._cases import WORLDS
-from truths._replay import about, reading, replay, score
+from benchmarks.checks.truths._cases import WORLDS
+from benchmarks.checks.truths._replay import about, reading, replay, score
 
 _SETS = {"causal": ("x1",), "arguably_causal": ("x1", "x2")}
 

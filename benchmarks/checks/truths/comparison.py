@@ -9,9 +9,9 @@ from functools import cache, partial
 from scipy import special, stats
 
 from auditor_plugins.checks.comparison import Comparison
-from truths._cases import WORLDS
-from truths._replay import about, reading, replay, score
-from truths._world import World, sites
+from benchmarks.checks.truths._cases import WORLDS
+from benchmarks.checks.truths._replay import about, reading, replay, score
+from benchmarks.checks.truths._world import World, sites
 
 
 def readings(world, models, seed):

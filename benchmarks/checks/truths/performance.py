@@ -6,8 +6,8 @@ The truth is what those very models score on 30 times as many new rows.
 from functools import cache, partial
 
 from auditor_plugins.checks.performance import Performance
-from truths._cases import WORLDS
-from truths._replay import about, reading, replay, score
+from benchmarks.checks.truths._cases import WORLDS
+from benchmarks.checks.truths._replay import about, reading, replay, score
 
 
 def readings(world, seed):

@@ -6,8 +6,8 @@ import numpy as np
 
 from auditor.testing import run_check
 from auditor_plugins.checks.data_quality import Data
-from truths._replay import reading
-from truths._world import World, normals, sites
+from benchmarks.checks.truths._replay import reading
+from benchmarks.checks.truths._world import World, normals, sites
 
 _BLANK = 0.0668  # Of standard normal values, those above 1.5.
 

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import special
 
 from auditor_plugins.checks.calibration import Calibration
-from truths._cases import WORLDS
-from truths._replay import about, reading, replay
-from truths._world import World, sites
+from benchmarks.checks.truths._cases import WORLDS
+from benchmarks.checks.truths._replay import about, reading, replay
+from benchmarks.checks.truths._world import World, sites
 
 _BINS = 40
 

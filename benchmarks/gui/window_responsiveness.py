@@ -4,7 +4,7 @@ Start-up is from launching a new process to its first paint, against a bare pyqt
 pause is the time between two ticks of a 1 ms timer: "wall" is what a user feels, and "CPU" is the
 part that the window's own thread spent computing, which a busy machine does not inflate.
 
-Needs no display: python benchmarks/window_responsiveness.py [PART ...]
+Needs no display: python -m benchmarks.gui.window_responsiveness [PART ...]
 """
 
 import argparse

@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression
 
 from auditor.testing import run_check
 from auditor_plugins.checks.whatif import WhatIf, WhatIfSettings
-from truths._replay import reading
-from truths._world import World, sites
+from benchmarks.checks.truths._replay import reading
+from benchmarks.checks.truths._world import World, sites
 
 
 @cache

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from false_alarms import TABLES
 from scipy.special import expit
 
 from auditor.api import Dataset
 from auditor.testing import make_dataset, run_check
 from auditor_plugins.checks.features import Features
 from auditor_plugins.checks.tiers import Tiers, TiersSettings
+from benchmarks.audit.false_alarms import TABLES
 
 CHANGED = {"x0", "x5", "x6"}
 

@@ -12,8 +12,8 @@ from auditor.api import Fit, FitRequest, Predictions, Split, assign_folds
 from auditor.testing import SCENARIOS, make_context
 from auditor_plugins.checks.decomposition.identity import FROM_ENVIRONMENT, PREDICTIVE
 from auditor_plugins.checks.decomposition.terms import terms_by_split
-from truths import Reading
-from truths._world import World, entropy
+from benchmarks.checks.truths import Reading
+from benchmarks.checks.truths._world import World, entropy
 
 
 @cache

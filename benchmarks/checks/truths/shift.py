@@ -7,7 +7,7 @@ import pandas as pd
 
 from auditor.testing import SCENARIOS, make_dataset, run_check
 from auditor_plugins.checks.shift import Shift
-from truths import Reading
+from benchmarks.checks.truths import Reading
 
 _VISITS = 4
 
