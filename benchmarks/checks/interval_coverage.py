@@ -52,7 +52,7 @@ def main() -> None:
         "| Median width |\n" + "|---" * 9 + "|"
     )
     for family in options.families or FAMILIES:
-        for name, case in importlib.import_module(f"benchmarks.checks.truths.{family}").CASES.items():
+        for name, case in importlib.import_module(f"{truths.__name__}.{family}").CASES.items():
             if options.only not in name:
                 continue
             start = time.process_time()

@@ -76,7 +76,7 @@ def test_the_gradient_matches_a_finite_difference(backbone, tmp_path):
 
 
 def test_registering_and_checking_need_no_torch():
-    modules = "backbones", "refit", "control", "control.section"
+    modules = "backbones", "methods.refit", "checks.control", "checks.control.section"
     code = "".join(f"import auditor_plugins.{name}\n" for name in modules)
     code += "import sys; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

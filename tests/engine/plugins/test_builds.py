@@ -72,10 +72,10 @@ def test_every_part_is_hashed_and_guarded(study, registry, workers, tmp_path):
 
 
 def test_new_weights_do_not_get_the_old_results(study, registry, tmp_path):
-    prepared, key = Mock(), Key("fit", "cpu")
+    key = Key("fit", "cpu")
 
     def cache():
-        return ResultsCache(study, registry, prepared, "", reuse=True)
+        return ResultsCache(study, registry, "data", "", reuse=True)
 
     cache().put(key, Result(1, consulted=("onnx",)))
     assert cache().get(key).value == 1

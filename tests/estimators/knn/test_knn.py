@@ -122,7 +122,12 @@ def test_too_few_rows_are_refused():
 
 
 def test_its_process_never_loads_xgboost():
-    modules = ("knn.estimation", "decomposition.section", "shift.section", "backbones.voxels")
+    modules = (
+        "estimators.knn.estimation",
+        "checks.decomposition.section",
+        "checks.shift.section",
+        "backbones.voxels",
+    )
     code = "; ".join(f"import auditor_plugins.{name}" for name in modules)
     subprocess.run(
         [sys.executable, "-c", f"{code}; import sys; assert 'xgboost' not in sys.modules"],
