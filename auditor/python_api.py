@@ -9,7 +9,7 @@ from typing import Any, Literal, Never
 import pandas as pd
 from pydantic import PrivateAttr
 
-from auditor.api import Device, InputError, OutputKind, Preset, Report, Roles, Task
+from auditor.api import Device, InputError, OutputKind, Preset, Report, Roles, TaskName
 from auditor.engine.audit.run import Audit, run_audit
 from auditor.engine.data import loading
 from auditor.engine.files import check_writable
@@ -48,7 +48,7 @@ def audit(
     data: pd.DataFrame | PathLike | Iterable[PathLike],
     *,
     target: str | None = None,
-    task: Task | None = None,
+    task: TaskName | None = None,
     positive: Names = None,
     environment: str | None = None,
     bins: str | int | None = None,

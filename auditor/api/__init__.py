@@ -1,14 +1,6 @@
 """Everything that a plugin may import."""
 
-from auditor.api.arrays import (
-    Floats,
-    Ints,
-    Mask,
-    ModelState,
-    RowArrays,
-    count_distinct,
-    count_units,
-)
+from auditor.api.arrays import Floats, Ints, Mask, ModelState, RowArrays
 from auditor.api.blocks import (
     Block,
     HeatMap,
@@ -27,19 +19,21 @@ from auditor.api.display import (
     OUTCOME_COLOURS,
     OUTCOME_LABELS,
     PALETTE,
-    format_count,
     format_estimate,
+    format_in_full,
+)
+from auditor.api.encoder import Encoder, LevelCoding
+from auditor.api.environments import DETERMINED, share_between_environments, with_unlabelled
+from auditor.api.errors import InputError, Option
+from auditor.api.fits import Arrays, Fit, FitRequest, Predictions, Split, SplitKind
+from auditor.api.formats import (
+    format_count,
     format_interval,
     format_names,
     format_number,
     format_p,
     inert,
 )
-from auditor.api.encoder import Encoder, LevelCoding
-from auditor.api.errors import InputError, Option
-from auditor.api.evidence import Estimate, Outcome, holm, judge, standard_error
-from auditor.api.fits import Arrays, Fit, FitRequest, Predictions, Scale, Split, SplitKind
-from auditor.api.folds import assign_folds
 from auditor.api.hooks import hookimpl
 from auditor.api.information import Decomposition, Information, Sample
 from auditor.api.input_matching import InputMatcher
@@ -62,9 +56,23 @@ from auditor.api.plugins import (
 from auditor.api.provenance_tables import provenance_tables
 from auditor.api.record import Record
 from auditor.api.report import Finding, Measure, Provenance, Recipe, Report, Section, Statement
-from auditor.api.roles import OutputKind, Roles, Task
+from auditor.api.roles import OutputKind, Roles
 from auditor.api.scan_files import ScanFile
 from auditor.api.scikit_learn import SklearnMethod
+from auditor.api.stats import (
+    Estimate,
+    Outcome,
+    Scale,
+    Task,
+    TaskName,
+    assign_folds,
+    count_distinct,
+    count_units,
+    holm,
+    judge,
+    judge_all,
+    standard_error,
+)
 from auditor.api.table import FileDigest, Matching, NewRows, Notation, Source, Table, column_key
 from auditor.api.topics import Topic, topics
 
@@ -73,6 +81,7 @@ API_VERSION = 1
 
 __all__ = [
     "API_VERSION",
+    "DETERMINED",
     "FEWEST_SUBJECTS",
     "OUTCOME_COLOURS",
     "OUTCOME_LABELS",
@@ -146,6 +155,7 @@ __all__ = [
     "Table",
     "TableBlock",
     "Task",
+    "TaskName",
     "TextBlock",
     "Topic",
     "Volume",
@@ -157,6 +167,7 @@ __all__ = [
     "count_units",
     "format_count",
     "format_estimate",
+    "format_in_full",
     "format_interval",
     "format_names",
     "format_number",
@@ -165,8 +176,11 @@ __all__ = [
     "hookimpl",
     "inert",
     "judge",
+    "judge_all",
     "missing_codes",
     "provenance_tables",
+    "share_between_environments",
     "standard_error",
     "topics",
+    "with_unlabelled",
 ]

@@ -6,23 +6,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
-
-
-def count_distinct(codes: Ints) -> int:
-    """Of codes from 0 upwards, such as units or environments."""
-    return int(np.count_nonzero(np.bincount(codes)))
-
-
-def count_units(unit: Ints, groups: Ints, size: int = 0) -> Ints:
-    """Count the distinct units in each group. Both are codes from 0; `size` is the least length."""
-    span = int(unit.max()) + 1
-    return np.bincount(pd.unique(groups * span + unit) // span, minlength=size)
 
 
 @dataclass(frozen=True)

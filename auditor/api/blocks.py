@@ -6,6 +6,7 @@ All text is literal. Nothing in a block is ever read as markup.
 import base64
 import math
 import zlib
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from pydantic import Field, FiniteFloat, PositiveInt, model_validator
 
 from auditor.api.arrays import Floats
 from auditor.api.record import Number, Record
+from auditor.api.stats import Estimate
 
 # More than a head at 0.5 mm, yet a stranger's report cannot ask for unbounded memory.
 _MOST_VOXELS = 2**26
@@ -55,6 +57,11 @@ class Interval(Record):
     low: Number = None
     high: Number = None
 
+    @classmethod
+    def of(cls, label: str, series: str, estimate: Estimate) -> Self:
+        low, high = estimate.low, estimate.high
+        return cls(label=label, series=series, value=estimate.value, low=low, high=high)
+
 
 class IntervalChart(Exhibit):
     """Points with error bars: a row for each label, a colour for each series, in order of use."""
@@ -76,6 +83,12 @@ class Series(Record):
     high: tuple[Number, ...] = ()
     style: Literal["line", "points", "reference"] = "line"
     """A reference is a line to compare the data with. It is drawn dashed and grey."""
+
+    @classmethod
+    def of(cls, name: str, x: Sequence[float], y: Sequence[Estimate]) -> Self:
+        """A line through these estimates, with their intervals as its band."""
+        values, low, high = (tuple(getattr(e, end) for e in y) for end in ("value", "low", "high"))
+        return cls(name=name, x=tuple(x), y=values, low=low, high=high)
 
     @model_validator(mode="after")
     def _lengths_match(self) -> Self:

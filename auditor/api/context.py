@@ -8,9 +8,9 @@ import pandas as pd
 
 from auditor.api.arrays import Floats
 from auditor.api.dataset import Dataset
-from auditor.api.evidence import Estimate
-from auditor.api.fits import FitRequest, Predictions, Scale, Split
+from auditor.api.fits import FitRequest, Predictions, Split
 from auditor.api.plugins import Backbone, Estimator, Method
+from auditor.api.stats import Estimate, Scale
 from auditor.api.table import Source, Table
 
 Device = Literal["auto", "cpu", "cuda", "mps"]

@@ -7,7 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Ints, Mask, RowArrays
-from auditor.api.roles import Roles, Task
+from auditor.api.roles import Roles
+from auditor.api.stats import Task, sample_units
 
 FEWEST_SUBJECTS = 5
 """Nothing in a report or a saved model describes fewer subjects than this."""
@@ -64,6 +65,10 @@ class Rows:
             row=self.row[rows],
         )
 
+    def sample(self, most: int, seed: int, strata: Ints | None = None) -> Self:
+        """About `most` rows, in whole units. With `strata`, the largest give way first."""
+        return self if len(self) <= most else self.take(sample_units(self.unit, most, seed, strata))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset(Rows):
@@ -72,6 +77,7 @@ class Dataset(Rows):
     y: NDArray[Any]
     """Positions in `classes` (1 is the positive class of a binary task), or else float values."""
     task: Task
+    """Its losses, scores and decisions. It also equals its name, such as "binary"."""
     classes: tuple[str, ...]
     """Empty for a count or continuous target."""
     held_out: tuple[int, ...]
@@ -88,6 +94,9 @@ class Dataset(Rows):
     """How many rows repeat another row in every input and the target."""
     unlabelled: Rows | None = None
     """The rows of environments that have no outcomes at all, with a list of those environments."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "task", Task(self.task, self.classes))
 
     @property
     def subjects(self) -> Ints:

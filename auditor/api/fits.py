@@ -9,11 +9,9 @@ from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats, Ints
 from auditor.api.dataset import Dataset
+from auditor.api.stats import Scale
 
 SplitKind = Literal["id", "ood"]
-# What a prediction is: an expected value or a probability; a score that only ranks; or a class, as
-# a probability of 0 or 1.
-Scale = Literal["mean", "score", "label"]
 Arrays = dict[str, NDArray[Any]]
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Ints
-from auditor.api.evidence import Estimate
+from auditor.api.stats import Estimate
 
 _MOST_BANDS = 16
 _ROWS_PER_BAND = 50

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from auditor.api.arrays import Floats, Ints, Mask
-from auditor.api.display import format_names
 from auditor.api.errors import InputError
+from auditor.api.formats import format_names
 from auditor.api.model_inputs import ModelInputs
 
 # The level that a blank becomes once Python has written it as text.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, Self, get_args
 
 from auditor.api.dataset import Dataset
-from auditor.api.roles import Task
+from auditor.api.stats import TaskName
 
 Preset = Literal["quick", "standard", "thorough"]
 
@@ -13,7 +13,7 @@ Preset = Literal["quick", "standard", "thorough"]
 class Outline:
     """The little about a study that decides which plugins apply. `task` is None until known."""
 
-    task: Task | None
+    task: TaskName | None
     environments: int = 1
     covariates: int = 0
     confounders: int = 0
@@ -26,7 +26,7 @@ class Outline:
     @classmethod
     def of(cls, data: Dataset) -> Self:
         return cls(
-            data.task,
+            data.task.name,
             len(data.environments),
             data.x.shape[1],
             data.z.shape[1],
@@ -40,7 +40,7 @@ class Outline:
 class Needs:
     """The least that a plugin can work with."""
 
-    tasks: tuple[Task, ...] = get_args(Task)
+    tasks: tuple[TaskName, ...] = get_args(TaskName)
     environments: int = 1
     covariates: int = 0
     confounders: int = 0

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from auditor.api.blocks import TableBlock
-from auditor.api.display import format_count
+from auditor.api.formats import format_count
 from auditor.api.report import Provenance
 
 _MOST_NAMES = 100

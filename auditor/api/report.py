@@ -6,10 +6,10 @@ import pandas as pd
 from pydantic import Field
 
 from auditor.api.blocks import Block
-from auditor.api.evidence import Estimate, Outcome
 from auditor.api.fits import SplitKind
 from auditor.api.record import Number, Record
 from auditor.api.roles import Roles
+from auditor.api.stats import Estimate, Outcome
 from auditor.api.table import FileDigest
 
 

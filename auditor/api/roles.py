@@ -6,8 +6,8 @@ from typing import Literal, cast, get_args
 from pydantic import field_validator
 
 from auditor.api.record import Record
+from auditor.api.stats import TaskName
 
-Task = Literal["binary", "multiclass", "count", "continuous"]
 OutputKind = Literal["probability", "percent", "logit", "score", "class"]
 _TRAINED_ON = {
     None: "It was not stated whether your model was trained on these rows (--trained-on). If it "
@@ -23,7 +23,7 @@ class Roles(Record):
     """Column names by role, and the levels that matter. Empty means "work it out"."""
 
     target: str | None = None
-    task: Task | None = None
+    task: TaskName | None = None
     positive: tuple[str, ...] = ()
     environment: str | None = None
     bins: str | None = None

@@ -11,9 +11,9 @@ from auditor.api.context import Context
 from auditor.api.dataset import Dataset, Rows
 from auditor.api.encoder import Encoder
 from auditor.api.fits import Arrays
-from auditor.api.folds import assign_folds
 from auditor.api.needs import Needs
 from auditor.api.plugins import Method, Model
+from auditor.api.stats import assign_folds
 
 _MAKERS = {
     "binary": "classifier",

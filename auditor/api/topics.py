@@ -6,9 +6,10 @@ The window, the terminal and the PDF all list them this way.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from auditor.api.display import OUTCOME_LABELS, format_names
-from auditor.api.evidence import Outcome
+from auditor.api.display import OUTCOME_LABELS
+from auditor.api.formats import format_names
 from auditor.api.report import Finding, Section
+from auditor.api.stats import Outcome
 
 # What a concern means, by code, gravest first: faults that void every score, then harm that was
 # measured, then its causes, then differences that may do no harm.

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api import InputError, ModelInputs, ModelOutput, Report, Roles, Source, Table, Task
+from auditor.api import InputError, ModelInputs, ModelOutput, Report, Roles, Source, Table, TaskName
 from auditor.engine.data.columns import type_column
 from auditor.engine.running.context import JobContext
 from auditor.testing.sample_report import sample_report
@@ -38,7 +38,7 @@ class _ReadingSuite(Suite):
     def cases(self) -> tuple[str, ...]:
         return (*super().cases(), "damaged_file")
 
-    def inputs(self, task: Task, awkward: bool, folder: Path) -> Given:
+    def inputs(self, task: TaskName, awkward: bool, folder: Path) -> Given:
         assert self.example, "conformance_cases needs an example: a file, or a function."
         frame = sample_frame(task, self.plugin.needs, awkward)
         made = self.example(frame.copy(), folder) if callable(self.example) else self.example
@@ -116,7 +116,7 @@ class ExporterSuite(Suite):
     varies_by_task = False
     is_killed = False
 
-    def inputs(self, task: Task, awkward: bool, folder: Path) -> Report:
+    def inputs(self, task: TaskName, awkward: bool, folder: Path) -> Report:
         return sample_report(awkward)
 
     def run(self, inputs: Report, context: JobContext) -> bytes:

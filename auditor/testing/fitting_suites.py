@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from auditor.api import Arrays, Backbone, Dataset, Floats, ModelState, Rows, Task
+from auditor.api import Arrays, Backbone, Dataset, Floats, ModelState, Rows, TaskName
 from auditor.engine.models.fitting import check_outputs
 from auditor.engine.running.context import JobContext
 from auditor.testing.samples import sample_dataset
@@ -28,7 +28,7 @@ class Parts:
 
 
 class _FittingSuite(Suite):
-    def inputs(self, task: Task, awkward: bool, folder: Path) -> Parts:
+    def inputs(self, task: TaskName, awkward: bool, folder: Path) -> Parts:
         data = sample_dataset(task, self.plugin.needs, awkward, folder)
         last = data.environment == data.environment.max()
         return Parts(data.take(~last), data.take(last), data.take(last).without_target())

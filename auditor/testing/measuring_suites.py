@@ -16,7 +16,7 @@ from auditor.api import (
     Sample,
     Section,
     Split,
-    Task,
+    TaskName,
 )
 from auditor.engine.running.context import JobContext
 from auditor.testing.in_process import fit_requests, make_dataset
@@ -34,7 +34,7 @@ class EstimatorSuite(Suite):
     def cases(self) -> tuple[str, ...]:
         return (*super().cases(), "known_answers", "decomposition")
 
-    def inputs(self, task: Task, awkward: bool, folder: Path) -> Sample:
+    def inputs(self, task: TaskName, awkward: bool, folder: Path) -> Sample:
         return _sample(sample_dataset(task, self.plugin.needs, awkward, folder))
 
     def run(self, inputs: Sample, context: JobContext) -> Information:
@@ -84,7 +84,7 @@ class Evidence:
 class CheckSuite(Suite):
     """The study's method is `linear`."""
 
-    def inputs(self, task: Task, awkward: bool, folder: Path) -> Evidence:
+    def inputs(self, task: TaskName, awkward: bool, folder: Path) -> Evidence:
         data, context = sample_dataset(task, self.plugin.needs, awkward, folder), self.context()
         fit_requests(self.instance(), data, ("linear",), context)
         return Evidence(data, context.splits, context.predictions)

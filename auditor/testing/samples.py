@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from auditor.api import Dataset, Needs, RowArrays, Task
+from auditor.api import Dataset, Needs, RowArrays, TaskName
 from auditor.testing.in_process import make_dataset
 
 _ROWS_IN_A_SITE = 60
 _VOLUME = (8, 8, 8)
 
 
-def sample_frame(task: Task, needs: Needs, awkward: bool) -> pd.DataFrame:
+def sample_frame(task: TaskName, needs: Needs, awkward: bool) -> pd.DataFrame:
     """Columns subject, site, y, colour, x1 onwards and z1 onwards. y rises with x1.
 
     An awkward one has missing values, and its last site has a colour and blanks of its own.
@@ -45,7 +45,7 @@ def sample_frame(task: Task, needs: Needs, awkward: bool) -> pd.DataFrame:
     return frame
 
 
-def sample_dataset(task: Task, needs: Needs, awkward: bool, folder: Path) -> Dataset:
+def sample_dataset(task: TaskName, needs: Needs, awkward: bool, folder: Path) -> Dataset:
     """With a volume for each row, kept in `folder`, if the plugin needs images."""
     frame = sample_frame(task, needs, awkward)
     data = make_dataset(

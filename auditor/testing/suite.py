@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from auditor.api import Plugin, Source, Task
+from auditor.api import Plugin, Source, TaskName
 from auditor.engine.audit.plan import ALPHA
 from auditor.engine.plugins.declarations import check_class, shown_settings
 from auditor.engine.plugins.registry import configure
@@ -78,7 +78,7 @@ class Suite(ABC):
         return snapshot(inputs)
 
     @abstractmethod
-    def inputs(self, task: Task, awkward: bool, folder: Path) -> Any:
+    def inputs(self, task: TaskName, awkward: bool, folder: Path) -> Any:
         """What `run` takes. Any file goes into `folder`."""
 
     @abstractmethod
@@ -140,7 +140,7 @@ class Suite(ABC):
         return self.trial(watched=True)
 
     def trial(
-        self, task: Task | None = None, *, awkward: bool = False, watched: bool = False
+        self, task: TaskName | None = None, *, awkward: bool = False, watched: bool = False
     ) -> Trial:
         beside, elsewhere, context = self.new_folder(), self.new_folder(), self.context()
         inputs = self.inputs(task or self.plugin.needs.tasks[0], awkward, beside)

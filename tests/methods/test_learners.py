@@ -3,11 +3,10 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from auditor.api.stats import fit_ridge, to_prediction
 from auditor.testing import make_context, make_dataset
 from auditor_plugins.methods.boosting import Boosting
 from auditor_plugins.methods.linear import Linear
-from auditor_plugins.shared.links import to_prediction
-from auditor_plugins.shared.ridge import fit_ridge
 
 
 @pytest.mark.parametrize("shape", [(500, 8), (60, 200)])

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from auditor.api import InputError, Matching, Option, Roles, Task
+from auditor.api import InputError, Matching, Option, Roles, TaskName
 from auditor.engine.data import loading
 from auditor.engine.data.binning import bin_column
 from auditor.engine.data.columns import Column, type_column
@@ -39,7 +39,7 @@ class ColumnSummary:
     examples: tuple[str, ...]
     levels: dict[str, int]
     """Rows for each value read as a category, or for each bin. Empty if there are too many."""
-    task: Task | None
+    task: TaskName | None
     """What would be guessed if this were the target."""
     problem: str | None = None
     """Why an audit could not use the column as it stands."""

@@ -11,7 +11,7 @@ from auditor.api import (
     InputError,
     Mask,
     Roles,
-    Task,
+    TaskName,
     format_count,
     format_names,
     missing_codes,
@@ -34,7 +34,7 @@ class Target:
     """`values` are positions in `classes`, or numbers if there are none. NaN is missing."""
 
     name: str
-    task: Task
+    task: TaskName
     values: Floats
     classes: tuple[str, ...]
     notes: tuple[str, ...]
@@ -143,7 +143,7 @@ def _read(cells: pd.Series, roles: Roles, kind: Kind | None) -> Target:
     return Target(name, task, values, classes, tuple(notes))
 
 
-def guess_task(column: Column, kind: Kind | None) -> Task:
+def guess_task(column: Column, kind: Kind | None) -> TaskName:
     """`kind` is the type that the user asked for, if any."""
     distinct = column.values.nunique()
     if distinct <= 2:

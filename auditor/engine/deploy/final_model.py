@@ -94,7 +94,7 @@ class _FinalFit(StoredJob):
         card = ModelCard(
             method=method.id,
             method_version=method.version,
-            task=train.task,
+            task=train.task.name,
             classes=train.classes,
             subject=train.roles.subject,
             covariates=self._columns(pooled.x, data.x),

@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 from pydantic import Field, ValidationError
 
-from auditor.api import InputError, ModelState, Record, Task
+from auditor.api import InputError, ModelState, Record, TaskName
 from auditor.engine.data.reading import Kind
 from auditor.engine.deploy.saved_columns import SavedColumn
 from auditor.engine.files import check_format, first_problem
@@ -26,7 +26,7 @@ class ModelCard(Record):
     format: Literal[2] = 2
     method: str
     method_version: str
-    task: Task
+    task: TaskName
     classes: tuple[str, ...]
     subject: str | None
     covariates: dict[str, SavedColumn]

@@ -102,7 +102,4 @@ class JobContext:
         weights: Floats | None = None,
         scale: Scale = "mean",
     ) -> dict[str, Estimate]:
-        # SciPy takes half a second to import, and the main process never scores.
-        from auditor.engine.running.scoring import score
-
-        return score(rows, prediction, weights, scale)
+        return rows.task.scores(rows.y, prediction, rows.unit, weights, scale)

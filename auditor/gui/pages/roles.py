@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from auditor.api import Task, format_count
+from auditor.api import TaskName, format_count
 from auditor.gui.lookahead import Lookahead
 from auditor.gui.pages.causal_diagram import CausalDiagram
 from auditor.gui.pages.first_look import FirstLook
@@ -143,7 +143,7 @@ class RolesPage(QWidget):
     def _show_target(self, tagging: Tagging | None) -> None:
         roles, target = self._session.study.roles, tagging and tagging.column("target")
         guess = "binary" if roles.positive else target and target.task
-        tasks = [(f"Task: {task}", task) for task in get_args(Task)]
+        tasks = [(f"Task: {task}", task) for task in get_args(TaskName)]
         self.task.offer([(f"Task: {guess or 'unknown'} (automatic)", None), *tasks], roles.task)
         self.task.setVisible(bool(target))
         levels = target.levels if target else {}
@@ -191,7 +191,7 @@ class RolesPage(QWidget):
         if tagging := self._session.document.tagging:
             self._session.tag(tagging.with_column(part, name))
 
-    def _pick_task(self, task: Task | None) -> None:
+    def _pick_task(self, task: TaskName | None) -> None:
         positive = self._session.study.roles.positive if task in (None, "binary") else ()
         self._session.update_roles(task=task, positive=positive)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from auditor.api import Outline, OutputKind, Roles, Task, format_names
+from auditor.api import Outline, OutputKind, Roles, TaskName, format_names
 from auditor.engine.audit.preview import ColumnSummary, Preview
 from auditor.engine.data.reading import Kind
 from auditor.engine.data.role_rules import prediction_columns
@@ -111,7 +111,7 @@ class Tagging:
         return next((kind for kind in _KINDS if name in getattr(self.roles, kind)), None)
 
     @property
-    def task(self) -> Task | None:
+    def task(self) -> TaskName | None:
         target = self.column("target")
         guess = target.task if target else None
         return self.roles.task or ("binary" if self.roles.positive else guess)

@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from auditor.api.stats import fit_ridge, to_prediction
 from auditor.testing import make_dataset, run_check
 from auditor_plugins.checks.proxies import Proxies
-from auditor_plugins.shared.links import to_prediction
-from auditor_plugins.shared.ridge import fit_ridge
 from benchmarks.checks.truths._replay import reading, score
 from benchmarks.checks.truths._world import entropy, normals, subjects
 

@@ -54,7 +54,7 @@ class NetworkBackbone(Backbone):
         device = choose_device(context, len(train) * architecture.numbers_in_a_row)
         network = Network(architecture, context.seed).to(device)
         schedule = Schedule(own.steps, own.batch, own.learning_rate, own.weight_decay, own.patience)
-        objective = Objective(train.task)
+        objective = Objective(train.task.name)
         train_network(network, inputs.reader(train), train, objective, schedule, context)
         return LearnedFeatures(inputs, network)
 

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Context, Floats, Ints, Mask, assign_folds, count_distinct
-from auditor_plugins.shared.bins import Bins
+from auditor.api.stats import Bins, log_chances
 from auditor_plugins.shared.learner import Inputs, Learner
-from auditor_plugins.shared.links import log_chances
 
 _FOLDS = 3
 

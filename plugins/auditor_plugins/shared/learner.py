@@ -8,10 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api import Encoder, Floats, Ints, LevelCoding, Mask
+from auditor.api.stats import Ridge, fit_ridge, loss_and_residual, margin_width
 from auditor_plugins.estimators.crossfit.bends import Bends
 from auditor_plugins.estimators.crossfit.screening import Terms
-from auditor_plugins.shared.links import loss_and_residual, margin_width
-from auditor_plugins.shared.ridge import Ridge, fit_ridge
 from auditor_plugins.shared.trees import TreeInputs, Trees, fit_trees
 
 _FEWEST_ROWS_FOR_TREES = 50

@@ -9,7 +9,7 @@ import xgboost
 from numpy.typing import NDArray
 
 from auditor.api import Encoder, Floats, Ints, LevelCoding, Mask
-from auditor_plugins.shared.links import loss_and_residual
+from auditor.api.stats import loss_and_residual
 
 _PATIENCE = 15
 

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import stats
 
 from auditor.api import Dataset, Estimate, Floats, Ints, Mask, standard_error
+from auditor.api.stats import Bins, is_category
 from auditor_plugins.checks.attribution.parts import Comparison
-from auditor_plugins.shared.bins import Bins, is_category
 
 _MOST_NAMED = 5
 _MOST_CLASSES = 6

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import CheckContext, Dataset, Floats, Ints, Predictions, count_distinct
+from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.checks.attribution.parts import Comparison, losses
 from auditor_plugins.shared.densities import Densities, balanced_sample
 from auditor_plugins.shared.measured_inputs import measured_inputs
-from auditor_plugins.shared.sampling import FEWEST_UNITS
 
 _MOST_ROWS = 150_000
 _MOST_TRAINING_ROWS = 6_000

@@ -2,7 +2,15 @@
 
 from dataclasses import replace
 
-from auditor.api import Block, Dataset, IntervalChart, Measure, TableBlock, format_estimate
+from auditor.api import (
+    Block,
+    Dataset,
+    Interval,
+    IntervalChart,
+    Measure,
+    TableBlock,
+    format_estimate,
+)
 from auditor_plugins.checks.attribution.explanations import (
     Attribution,
     loss_name,
@@ -10,7 +18,6 @@ from auditor_plugins.checks.attribution.explanations import (
     where,
 )
 from auditor_plugins.checks.attribution.parts import Parts
-from auditor_plugins.shared.intervals import interval
 
 _PARTS = {"total": "Total", "covariate": "Inputs (X)", "concept": "Relation (Y|X)"}
 
@@ -62,7 +69,7 @@ def exhibits(attributions: list[Attribution], data: Dataset) -> list[Block]:
         ),
         axis=f"Rise in {loss_name(data)}",
         intervals=tuple(
-            interval(label, series(each), getattr(each.explained, part))
+            Interval.of(label, series(each), getattr(each.explained, part))
             for part, label in _PARTS.items()
             for each in attributions
         ),

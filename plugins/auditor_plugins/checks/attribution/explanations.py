@@ -3,11 +3,19 @@
 import math
 from dataclasses import dataclass
 
-from auditor.api import Dataset, Estimate, Finding, format_names, format_number, holm, judge
+from auditor.api import (
+    Dataset,
+    Estimate,
+    Finding,
+    format_in_full,
+    format_names,
+    format_number,
+    holm,
+    judge,
+)
 from auditor_plugins.checks.attribution.carriers import Carriers, find_carriers
 from auditor_plugins.checks.attribution.parts import Comparison, Parts, combine, terms_of
 from auditor_plugins.shared.densities import telling_columns
-from auditor_plugins.shared.intervals import with_interval
 
 CODE = "drop-attribution"
 _THIN_OVERLAP = 0.3
@@ -87,11 +95,11 @@ def explain(each: Attribution, data: Dataset) -> Finding:
     if not each.real:
         allowing = "Allowing for this audit's many tests, that" if parts.total.low > 0 else "That"
         message = (
-            f"{change} changes by {with_interval(parts.total)}. {allowing} is not clearly a drop "
+            f"{change} changes by {format_in_full(parts.total)}. {allowing} is not clearly a drop "
             "in performance, so there is nothing to share out."
         )
         return Finding(code=CODE, outcome="not_applicable", message=message, method=each.method)
-    rise = f"{change} rises by {with_interval(parts.total)}."
+    rise = f"{change} rises by {format_in_full(parts.total)}."
     if math.isnan(parts.concept.value):
         message = f"{rise} {_too_far_apart(each, data)}"
         return Finding(code=CODE, outcome="inconclusive", message=message, method=each.method)

@@ -12,9 +12,8 @@ import numpy as np
 from scipy import stats
 
 from auditor.api import Dataset, Estimate, Floats, Ints, Mask, count_distinct, standard_error
-from auditor_plugins.shared.bases import curves, orthonormal
+from auditor.api.stats import FEWEST_UNITS, curves, orthonormal
 from auditor_plugins.shared.densities import overlap_terms
-from auditor_plugins.shared.sampling import FEWEST_UNITS
 
 _LEAST_OVERLAP = 0.05
 

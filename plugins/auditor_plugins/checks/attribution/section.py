@@ -1,6 +1,7 @@
 """Puts the section together."""
 
 from auditor.api import CheckContext, Dataset, Finding, Outcome, Section, format_names
+from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.checks.attribution.comparisons import find_comparisons
 from auditor_plugins.checks.attribution.exhibits import exhibits, measures
 from auditor_plugins.checks.attribution.explanations import (
@@ -10,7 +11,6 @@ from auditor_plugins.checks.attribution.explanations import (
     summary,
     unsplit,
 )
-from auditor_plugins.shared.sampling import FEWEST_UNITS
 
 
 def attribution_section(data: Dataset, minimum: float, context: CheckContext) -> Section:

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Estimate, Floats, Ints
+from auditor.api.stats import curves, orthonormal, percentiles
 from auditor_plugins.checks.reliance.magnitude import covariance, magnitude
 from auditor_plugins.checks.reliance.scored import Scored
-from auditor_plugins.shared.bases import curves, orthonormal, percentiles
 
 _TERMS = 3
 _MOST_CLASSES = 6

@@ -5,11 +5,19 @@ import math
 import numpy as np
 import pandas as pd
 
-from auditor.api import Block, Dataset, Series, TableBlock, XYChart, count_distinct, format_estimate
+from auditor.api import (
+    Block,
+    Dataset,
+    Estimate,
+    Series,
+    TableBlock,
+    XYChart,
+    count_distinct,
+    format_estimate,
+)
+from auditor.api.stats import Bins
 from auditor_plugins.checks.calibration.card import Card, Line
 from auditor_plugins.checks.calibration.rates import RATE_NAMES
-from auditor_plugins.shared.bins import Bins
-from auditor_plugins.shared.intervals import mean_of, points, share_of
 
 _MOST_PLOTS = 8
 _MOST_CURVES = 6
@@ -123,5 +131,9 @@ def _curve(line: Line) -> Series:
         unit = rows.unit[own]
         if count_distinct(unit) >= _FEWEST_UNITS:
             x.append(float(prediction[own].mean()))
-            y.append(share_of(outcome[own], unit) if rows.classes else mean_of(outcome[own], unit))
-    return points(line.stratum.label, x, y)
+            y.append(
+                Estimate.share(outcome[own], unit)
+                if rows.classes
+                else Estimate.mean(outcome[own], unit)
+            )
+    return Series.of(line.stratum.label, x, y)

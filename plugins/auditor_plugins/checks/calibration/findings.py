@@ -2,10 +2,9 @@
 
 import math
 
-from auditor.api import Dataset, Finding, Outcome, format_number, holm, judge
+from auditor.api import Dataset, Finding, Outcome, format_in_full, format_number, holm, judge
+from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.checks.calibration.card import Card, Line
-from auditor_plugins.shared.intervals import with_interval
-from auditor_plugins.shared.sampling import FEWEST_UNITS
 
 _Judged = list[tuple[Line, Outcome]]
 _RECALIBRATE = (
@@ -79,7 +78,7 @@ def _overall(card: Card, judged: _Judged, data: Dataset, smallest: float) -> Fin
     if not judged or judged[0][0].stratum.scored.units < FEWEST_UNITS:
         return finding("inconclusive", f"{card.method} scored too few rows to judge calibration.")
     line, outcome = judged[0]
-    error = with_interval(line.rates["calibration_error"])
+    error = format_in_full(line.rates["calibration_error"])
     what = f"{'probabilities' if data.classes else 'predictions'} of {card.method}"
     where = ""
     if line.stratum.split == "ood":
@@ -118,7 +117,7 @@ def _in_one_environment(card: Card, judged: _Judged) -> Finding | None:
         outcome="concern",
         message=(
             f"The predictions of {card.method} cannot be taken at face value {line.stratum.place}: "
-            f"they are typically {with_interval(line.rates['calibration_error'])} from "
+            f"they are typically {format_in_full(line.rates['calibration_error'])} from "
             f"the average outcome of rows that are given them, which is more than in "
             f"{line.stratum.against}.{_LOWER_BOUND}{_direction(line)}"
         ),
@@ -142,7 +141,7 @@ def _gap(
         message = (
             f"The calibration of {card.method} differs between {between}. Given the same "
             f"prediction, the average outcome {worst.stratum.place} and in {worst.stratum.against} "
-            f"differs by {with_interval(worst.rates['calibration_gap'])}.{_LOWER_BOUND}"
+            f"differs by {format_in_full(worst.rates['calibration_gap'])}.{_LOWER_BOUND}"
             f"{_direction(worst, f' {worst.stratum.place}')}{more}"
         )
         advice = "Recalibrate the model, and choose any threshold, separately for each such group."
@@ -166,7 +165,7 @@ def _gap(
             message = (
                 f"A difference in the calibration of {card.method} between {between} is neither "
                 f"shown nor ruled out. The gap {widest.stratum.place} is "
-                f"{with_interval(widest.rates['calibration_gap'])}."
+                f"{format_in_full(widest.rates['calibration_gap'])}."
                 + " Some were too small to compare."
                 * (not whole)
             )

@@ -4,7 +4,6 @@ import numpy as np
 
 from auditor.api import Estimate, Scale
 from auditor_plugins.checks.reliance.scored import Scored
-from auditor_plugins.shared.intervals import mean_of, share_of
 
 RATE_NAMES = {
     "calibration_error": "Calibration error",
@@ -24,15 +23,15 @@ def error_rates(scored: Scored, scale: Scale) -> dict[str, Estimate]:
     rows, prediction = scored.rows, scored.prediction
     rates = {}
     if prediction.ndim == 1 and scale != "label":
-        rates["bias"] = mean_of(prediction - rows.y, rows.unit)
+        rates["bias"] = Estimate.mean(prediction - rows.y, rows.unit)
     if not rows.classes:
-        error = mean_of(np.abs(prediction - rows.y), rows.unit)
+        error = Estimate.mean(np.abs(prediction - rows.y), rows.unit)
         return {**rates, "mean_absolute_error": error}
     if scale == "score":
         return rates
     called = prediction > 0.5 if prediction.ndim == 1 else prediction.argmax(axis=1)
     right = called == rows.y
-    rates["error_rate"] = share_of(~right, rows.unit)
+    rates["error_rate"] = Estimate.share(~right, rows.unit)
     if rows.task == "binary":
         among = {
             "sensitivity": rows.y == 1,
@@ -40,5 +39,5 @@ def error_rates(scored: Scored, scale: Scale) -> dict[str, Estimate]:
             "positive_predictive_value": called == 1,
             "negative_predictive_value": called == 0,
         }
-        rates |= {name: share_of(right[own], rows.unit[own]) for name, own in among.items()}
+        rates |= {name: Estimate.share(right[own], rows.unit[own]) for name, own in among.items()}
     return rates

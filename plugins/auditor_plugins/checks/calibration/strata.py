@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from auditor.api import Dataset, Mask, Predictions, SplitKind, format_names
+from auditor.api.stats import FEWEST_UNITS, Bins
 from auditor_plugins.checks.reliance.scored import Scored
-from auditor_plugins.shared.bins import Bins
-from auditor_plugins.shared.sampling import FEWEST_UNITS
 
 FEWEST_SHOWN = 5
 _FEWEST_IN_A_PAIR = 10

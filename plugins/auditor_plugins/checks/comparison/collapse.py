@@ -21,9 +21,9 @@ from auditor.api import (
     format_names,
     holm,
 )
+from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.checks.comparison.pairing import Yardstick, paired
 from auditor_plugins.checks.performance.scorecard import constant_predictions
-from auditor_plugins.shared.sampling import FEWEST_UNITS
 
 # Trained on fewer independent rows, a sound method may well miss a signal of the least size that
 # matters. Having learned nothing is then no fault of its own.

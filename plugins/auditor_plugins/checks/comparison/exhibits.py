@@ -1,6 +1,7 @@
 """The section's charts and table."""
 
 from auditor.api import (
+    Interval,
     IntervalChart,
     Series,
     SplitKind,
@@ -12,7 +13,6 @@ from auditor_plugins.checks.comparison.pairing import Yardstick
 from auditor_plugins.checks.comparison.recommendation import Ranking
 from auditor_plugins.checks.comparison.standings import Standing, pareto_front
 from auditor_plugins.checks.performance.scorecard import CONSTANT, SCORE_NAMES
-from auditor_plugins.shared.intervals import interval
 
 _SPLITS: dict[SplitKind, str] = {"id": "In distribution", "ood": "Out of distribution"}
 
@@ -57,7 +57,7 @@ def lead_chart(rankings: list[Ranking]) -> IntervalChart:
         ),
         axis=f"Lead in {SCORE_NAMES[rankings[0].yardstick.score]}",
         intervals=tuple(
-            interval(f"{ranking.best.method} over {other}", _SPLITS[ranking.split], lead.size)
+            Interval.of(f"{ranking.best.method} over {other}", _SPLITS[ranking.split], lead.size)
             for ranking in rankings
             for other, lead in ranking.leads.items()
         ),

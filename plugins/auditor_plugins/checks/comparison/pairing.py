@@ -15,7 +15,7 @@ from auditor.api import (
     count_distinct,
     standard_error,
 )
-from auditor_plugins.shared.sampling import FEWEST_UNITS
+from auditor.api.stats import FEWEST_UNITS
 
 # With a class this common, every method's accuracy is about that of always guessing it.
 _DOMINANT_SHARE = 0.9

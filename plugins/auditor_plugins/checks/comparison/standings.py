@@ -15,8 +15,8 @@ from auditor.api import (
     SplitKind,
     count_distinct,
 )
+from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.checks.comparison.pairing import Yardstick, allowing_for_choice
-from auditor_plugins.shared.sampling import FEWEST_UNITS
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from auditor.api import Dataset, Floats
+from auditor.api.stats import percentiles
 from auditor_plugins.checks.control.held_out import whitening
-from auditor_plugins.shared.bases import percentiles
 from auditor_plugins.shared.confounder_terms import Terms
 
 _FEWEST_EFFECTIVE_ROWS = 20

@@ -9,6 +9,7 @@ from auditor.api import (
     CheckContext,
     Dataset,
     Floats,
+    Interval,
     IntervalChart,
     Mask,
     Measure,
@@ -17,7 +18,6 @@ from auditor.api import (
 )
 from auditor_plugins.checks.control.reweighting import balancing_weights
 from auditor_plugins.shared.confounder_terms import Terms
-from auditor_plugins.shared.intervals import interval
 
 _OUTPUTS = {"uncontrolled": "uncontrolled_prediction", "refit": "marginalised"}
 _SERIES = {"uncontrolled": "Uncontrolled", "refit": "Refit, marginalised"}
@@ -53,7 +53,7 @@ def compare_scores(
                     Measure.of(prefix + name, score, method=method, split=kind)
                     for name, score in scores.items()
                 ]
-                intervals.append(interval(label, _SERIES[method], scores[headline]))
+                intervals.append(Interval.of(label, _SERIES[method], scores[headline]))
     caption = (
         "Reweighted rows stand for a population in which the confounders say nothing about the "
         "target. A model that leans on a confounder looks better as sampled, and worse there. "

@@ -12,9 +12,9 @@ import pandas as pd
 from scipy import stats
 
 from auditor.api import Dataset, Finding, Ints, format_names
+from auditor.api.stats import Bins, is_category
 from auditor_plugins.checks.data_quality.formulas import find_formula, linear_order
 from auditor_plugins.checks.data_quality.recovery import Recovery
-from auditor_plugins.shared.bins import Bins, is_category
 from auditor_plugins.shared.densities import balanced_sample
 
 MOST_ROWS = 6000

@@ -9,6 +9,7 @@ from auditor.api import (
     Dataset,
     Estimate,
     Finding,
+    Interval,
     IntervalChart,
     Ints,
     Measure,
@@ -19,14 +20,13 @@ from auditor.api import (
     judge,
     standard_error,
 )
+from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.shared.densities import (
     Densities,
     balanced_sample,
     overlap_terms,
     telling_columns,
 )
-from auditor_plugins.shared.intervals import interval
-from auditor_plugins.shared.sampling import FEWEST_UNITS
 
 _CODE = "poor-overlap"
 _MOST_ROWS = 2400
@@ -89,7 +89,7 @@ def overlap(
             "below the line is a concern. True values may be lower."
         ),
         axis="Overlap",
-        intervals=tuple(interval(name, "", each) for name, each in overlaps.items()),
+        intervals=tuple(Interval.of(name, "", each) for name, each in overlaps.items()),
         reference=least,
     )
     clear = set(outcomes.values()) == {"clear"}

@@ -13,8 +13,7 @@ from sklearn.metrics import recall_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from auditor.api import Encoder, Floats, Ints, Mask, assign_folds, count_distinct
-from auditor_plugins.shared.bases import percentiles
-from auditor_plugins.shared.bins import is_category
+from auditor.api.stats import is_category, percentiles
 
 _FOLDS = 3
 _FEWEST_IN_A_CLASS = 5

@@ -4,7 +4,15 @@ from dataclasses import replace
 
 import pandas as pd
 
-from auditor.api import CheckContext, Dataset, Finding, Section
+from auditor.api import (
+    DETERMINED,
+    CheckContext,
+    Dataset,
+    Finding,
+    Section,
+    share_between_environments,
+    with_unlabelled,
+)
 from auditor_plugins.checks.data_quality import DataSettings, leaks
 from auditor_plugins.checks.data_quality.identifiers import identifier_findings, subject_overlap
 from auditor_plugins.checks.data_quality.missingness import missingness
@@ -12,11 +20,6 @@ from auditor_plugins.checks.data_quality.overlap import overlap
 from auditor_plugins.checks.data_quality.placeholders import placeholder_findings
 from auditor_plugins.checks.data_quality.redundancy import constant_columns, duplicate_rows
 from auditor_plugins.checks.data_quality.shares import Sites
-from auditor_plugins.shared.environments import (
-    DETERMINED,
-    share_between_environments,
-    with_unlabelled,
-)
 
 _FAULTS = {
     "site-determines-target": "an outcome that follows from the environment",

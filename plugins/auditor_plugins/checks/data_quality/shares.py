@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from auditor.api import Estimate, Floats, Ints, Mask
-from auditor_plugins.shared.intervals import wilson
+from auditor.api.stats import wilson
 
 
 @dataclass(frozen=True)

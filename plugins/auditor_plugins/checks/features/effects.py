@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from auditor.api import Dataset, Estimate, Floats, Ints, Mask, Outcome, count_units, holm, judge
+from auditor.api.stats import FEWEST_UNITS, gapless
 from auditor_plugins.checks.features.columns import Column, near_copies, read_columns
 from auditor_plugins.checks.features.contrasts import Contrasts, choose_changes, contrast_all
 from auditor_plugins.checks.features.pooled_fit import Link, Problem, fit_pooled, group_chances
-from auditor_plugins.shared.sampling import FEWEST_UNITS, gapless, sample_rows
 
 _MOST_ROWS = 20_000
 _MOST_GROUPS = 12
@@ -56,7 +56,7 @@ def find_effects(data: Dataset, minimum: float, alpha: float, seed: int) -> Effe
             f"Changes of effect were sought in at most {_MOST_GROUPS} environments of "
             f"{FEWEST_UNITS} or more independent rows. The others were taken together."
         )
-    sample = sample_rows(data, _MOST_ROWS, seed, group[data.environment])
+    sample = data.sample(_MOST_ROWS, seed, group[data.environment])
     if len(sample) < len(data):
         notes.append(
             f"Changes of effect were estimated on a random sample of {len(sample):,} of "

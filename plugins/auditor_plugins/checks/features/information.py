@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import Dataset, Estimate, Floats, Ints, assign_folds
+from auditor.api.stats import gapless
 from auditor_plugins.checks.features.columns import Column
 from auditor_plugins.estimators.crossfit.numeric_target import standardise
-from auditor_plugins.shared.sampling import gapless
 
 _FOLDS = 10
 _MOST_CODES = 1000

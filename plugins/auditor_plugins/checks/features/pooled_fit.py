@@ -14,10 +14,9 @@ from scipy import special, stats
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from auditor.api import Floats, Ints
+from auditor.api.stats import fit_ridge, log_chances, loss_and_residual, margin_width
 from auditor_plugins.checks.features.columns import Column
 from auditor_plugins.estimators.crossfit.screening import Terms
-from auditor_plugins.shared.links import log_chances, loss_and_residual, margin_width
-from auditor_plugins.shared.ridge import fit_ridge
 
 Link = Literal["identity", "logit", "log"]
 

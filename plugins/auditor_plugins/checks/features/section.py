@@ -14,7 +14,6 @@ from auditor_plugins.checks.features.overview import overview
 from auditor_plugins.checks.features.portraits import largest_move, portrait, reversal_chart
 from auditor_plugins.checks.features.settings import FeaturesSettings
 from auditor_plugins.checks.features.slopes import find_slopes
-from auditor_plugins.shared.sampling import sample_rows
 
 _MOST_ROWS = 50_000
 _FEWEST_ROWS = 5000
@@ -33,7 +32,7 @@ def features_section(data: Dataset, settings: FeaturesSettings, context: CheckCo
     context.progress(0.6)
 
     room = _MOST_WORK // (max(20, data.x.shape[1]) * max(4, len(data.environments)))
-    sample = sample_rows(data, min(_MOST_ROWS, max(_FEWEST_ROWS, room)), context.seed)
+    sample = data.sample(min(_MOST_ROWS, max(_FEWEST_ROWS, room)), context.seed)
     if len(sample) < len(data):
         context.note(
             f"Each feature's shift and slopes were measured on a random sample of {len(sample):,} "

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import stats
 
 from auditor.api import Dataset, Estimate, Floats, Ints, Outcome, holm, judge
+from auditor.api.stats import FEWEST_UNITS, gapless
 from auditor_plugins.checks.features.columns import Column
-from auditor_plugins.shared.sampling import FEWEST_UNITS, gapless
 
 _MOST_CLASSES = 10
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from auditor.api import CheckContext, Dataset, Estimate, Predictions, SplitKind, count_distinct
-from auditor_plugins.shared.sampling import FEWEST_UNITS
+from auditor.api.stats import FEWEST_UNITS
 
 
 @dataclass(frozen=True)

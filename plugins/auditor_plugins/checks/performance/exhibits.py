@@ -6,6 +6,7 @@ from auditor.api import (
     OUTCOME_LABELS,
     Block,
     Dataset,
+    Interval,
     IntervalChart,
     SplitKind,
     TableBlock,
@@ -14,7 +15,6 @@ from auditor.api import (
 )
 from auditor_plugins.checks.performance.findings import JudgedDrop
 from auditor_plugins.checks.performance.scorecard import CONSTANT, SCORE_NAMES, Scorecard, heading
-from auditor_plugins.shared.intervals import interval
 
 _SPLITS: dict[SplitKind, str] = {"id": "In distribution", "ood": "Out of distribution"}
 _MOST_ENVIRONMENTS = 40
@@ -43,7 +43,7 @@ def _overall_chart(cards: list[Scorecard], score: str) -> IntervalChart:
         ),
         axis=heading(score),
         intervals=tuple(
-            interval(card.method, _SPLITS[kind], scores[score])
+            Interval.of(card.method, _SPLITS[kind], scores[score])
             for card in cards
             for kind, scores in card.overall.items()
             if score in scores
@@ -79,7 +79,7 @@ def _environment_chart(cards: list[Scorecard], data: Dataset, score: str) -> Int
         for card in cards:
             scores = card.by_environment.get(("ood", code)) or card.by_environment.get(("id", code))
             if scores and score in scores:
-                intervals.append(interval(label, card.method, scores[score]))
+                intervals.append(Interval.of(label, card.method, scores[score]))
     in_turn = not data.held_out and not data.supplied
     return IntervalChart(
         title=f"{heading(score)} in each environment" + ", when left out of training" * in_turn,

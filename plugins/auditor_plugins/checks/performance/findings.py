@@ -14,9 +14,9 @@ from auditor.api import (
     holm,
     judge,
 )
+from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.checks.performance.drops import Drop
 from auditor_plugins.checks.performance.scorecard import SCORE_NAMES, Scorecard, heading
-from auditor_plugins.shared.sampling import FEWEST_UNITS
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,7 @@ from auditor.api import (
     count_distinct,
     standard_error,
 )
-from auditor_plugins.shared.links import log_chances, to_prediction
-from auditor_plugins.shared.ridge import fit_ridge
+from auditor.api.stats import fit_ridge, log_chances, to_prediction
 
 # Indicators this large all but escape the ridge's penalty.
 _INTERCEPT_SCALE = 3.0

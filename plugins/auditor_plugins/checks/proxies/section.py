@@ -11,6 +11,7 @@ from auditor.api import (
     Measure,
     Outcome,
     Section,
+    Series,
     TableBlock,
     XYChart,
     count_units,
@@ -18,10 +19,9 @@ from auditor.api import (
     format_names,
     format_number,
 )
+from auditor.api.stats import FEWEST_UNITS, gapless
 from auditor_plugins.checks.features.effects import environment_groups
 from auditor_plugins.checks.proxies.selection import Selection, select_proxies
-from auditor_plugins.shared.intervals import points
-from auditor_plugins.shared.sampling import FEWEST_UNITS, gapless, sample_rows
 
 _MOST_ROWS = 20_000
 
@@ -29,7 +29,7 @@ _MOST_ROWS = 20_000
 def proxies_section(data: Dataset, most: int, minimum: float, context: CheckContext) -> Section:
     if set(data.x.columns) <= set(data.roles.causal):
         return _only("not_applicable", "Every covariate is tagged causal, so none can be a proxy.")
-    sample = sample_rows(data, _MOST_ROWS, context.seed)
+    sample = data.sample(_MOST_ROWS, context.seed)
     if len(sample) < len(data):
         context.note(
             f"Proxies were ranked on a random sample of {len(sample):,} of {len(data):,} rows."
@@ -129,7 +129,7 @@ def _exhibits(found: Selection, data: Dataset) -> list[Block]:
 
 
 def _curve(name: str, axis: str, estimates: list[Estimate]) -> XYChart:
-    series = points(name, list(range(len(estimates))), estimates)
+    series = Series.of(name, list(range(len(estimates))), estimates)
     return XYChart(
         title=f"{name} as proxies are added",
         caption="In the order of the table. Lower is better, and the band is a 95% interval.",

@@ -6,12 +6,12 @@ from itertools import pairwise
 import numpy as np
 
 from auditor.api import CheckContext, Dataset, Estimate, Ints, assign_folds
+from auditor.api.stats import gapless
 from auditor_plugins.checks.features.columns import read_columns
 from auditor_plugins.checks.proxies.candidates import Within
 from auditor_plugins.checks.proxies.path import Halves, new_environment_error
 from auditor_plugins.checks.proxies.ranking import rank_forwards
 from auditor_plugins.estimators.crossfit.numeric_target import standardise
-from auditor_plugins.shared.sampling import gapless
 
 _MOST_CLASSES = 10
 

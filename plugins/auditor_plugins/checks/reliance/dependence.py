@@ -13,10 +13,9 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from auditor.api import Estimate, Floats, Ints, count_distinct
+from auditor.api.stats import curves, expansion, is_category, orthonormal, percentiles
 from auditor_plugins.checks.reliance.magnitude import covariance, magnitude
 from auditor_plugins.checks.reliance.scored import Scored
-from auditor_plugins.shared.bases import curves, expansion, orthonormal, percentiles
-from auditor_plugins.shared.bins import is_category
 
 _FEWEST_UNITS = 20
 _MOST_CLASSES = 6

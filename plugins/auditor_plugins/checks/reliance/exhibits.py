@@ -2,14 +2,16 @@
 
 from auditor.api import (
     Block,
+    Estimate,
+    Interval,
     IntervalChart,
+    Series,
     XYChart,
     count_distinct,
 )
+from auditor.api.stats import Bins, is_category
 from auditor_plugins.checks.reliance.scored import Scored
 from auditor_plugins.checks.reliance.verdicts import Verdict
-from auditor_plugins.shared.bins import Bins, is_category
-from auditor_plugins.shared.intervals import interval, mean_of, points
 
 _FEWEST_UNITS = 10
 _MOST_PROFILES = 4
@@ -28,7 +30,9 @@ def exhibits(verdicts: list[Verdict], scored: dict[str, Scored], minimum: float)
             "curve misses sharper dependence."
         ),
         axis="Share of the remaining variation (partial R²)",
-        intervals=tuple(interval(each.confounder, each.method, each.own.share) for each in tested),
+        intervals=tuple(
+            Interval.of(each.confounder, each.method, each.own.share) for each in tested
+        ),
         reference=minimum,
     )
     strongest = sorted(tested, key=lambda each: -each.own.share.value)
@@ -49,10 +53,10 @@ def _profile(verdicts: list[Verdict], scored: dict[str, Scored]) -> Block | None
         bins = Bins.of(values, min(10, max(2, scored[verdict.method].units // 30)), 15)
         masks = {label: bins.codes == code for code, label in enumerate(bins.labels)}
         masks = {k: m for k, m in masks.items() if count_distinct(rows.unit[m]) >= _FEWEST_UNITS}
-        means = [mean_of(excess[own], rows.unit[own]) for own in masks.values()]
-        intervals += [interval(k, series, mean) for k, mean in zip(masks, means, strict=True)]
+        means = [Estimate.mean(excess[own], rows.unit[own]) for own in masks.values()]
+        intervals += [Interval.of(k, series, mean) for k, mean in zip(masks, means, strict=True)]
         if not is_category(values) and values.nunique() > 5:
-            lines.append(points(series, [values[own].mean() for own in masks.values()], means))
+            lines.append(Series.of(series, [values[own].mean() for own in masks.values()], means))
     if not intervals:
         return None
     title, axis = f'Predictions by "{name}", at the same outcome', "Prediction above that expected"

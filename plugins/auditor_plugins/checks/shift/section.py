@@ -3,6 +3,7 @@
 import numpy as np
 
 from auditor.api import (
+    DETERMINED,
     OUTCOME_LABELS,
     CheckContext,
     Dataset,
@@ -16,6 +17,7 @@ from auditor.api import (
     format_estimate,
     format_number,
     format_p,
+    share_between_environments,
 )
 from auditor_plugins.checks.shift.kinds import CONCEPT, COVARIATE, KINDS, LABEL, Kind
 from auditor_plugins.checks.shift.unlabelled import unlabelled_shift
@@ -25,7 +27,6 @@ from auditor_plugins.checks.shift.verdicts import (
     hidden_confounding,
     weigh,
 )
-from auditor_plugins.shared.environments import DETERMINED, share_between_environments
 from auditor_plugins.shared.measured_inputs import measured_inputs
 
 _MOST_ENVIRONMENTS_LISTED = 60

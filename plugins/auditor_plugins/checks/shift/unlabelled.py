@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from auditor.api import CheckContext, Dataset, Measure, Sample, Section
+from auditor.api import CheckContext, Dataset, Measure, Sample, Section, with_unlabelled
 from auditor_plugins.checks.shift.kinds import COVARIATE
 from auditor_plugins.checks.shift.verdicts import weigh
-from auditor_plugins.shared.environments import with_unlabelled
 from auditor_plugins.shared.measured_inputs import measured_inputs
 
 _MOST_ENVIRONMENTS = 5

@@ -6,6 +6,7 @@ from auditor.api import (
     Block,
     Dataset,
     Estimate,
+    Interval,
     IntervalChart,
     SplitKind,
     TableBlock,
@@ -18,7 +19,6 @@ from auditor_plugins.checks.tiers.findings import headline
 from auditor_plugins.checks.tiers.sets import SET_NAMES
 from auditor_plugins.checks.tiers.signs import SIGNS
 from auditor_plugins.checks.tiers.trials import Trial
-from auditor_plugins.shared.intervals import interval
 
 _SPLITS = {"id": "In distribution", "ood": "Out of distribution"}
 _MOST_PLACES = 6
@@ -43,7 +43,7 @@ def exhibits(trials: list[Trial], data: Dataset) -> list[Block]:
         ),
         axis=SCORE_NAMES[shown].capitalize(),
         intervals=tuple(
-            interval(
+            Interval.of(
                 f"{trial.method}, {place}", SET_NAMES[trial.key], trial.scores(kind, code)[shown]
             )
             for trial in trials

@@ -3,11 +3,11 @@
 import math
 
 from auditor.api import Dataset, Finding, Outcome, format_estimate, format_number, holm, judge
+from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.checks.performance.findings import beats_guessing
 from auditor_plugins.checks.performance.scorecard import SCORE_NAMES
 from auditor_plugins.checks.tiers.sets import SET_NAMES, tagged_sets, trains_on_several
 from auditor_plugins.checks.tiers.trials import Trial
-from auditor_plugins.shared.sampling import FEWEST_UNITS
 
 CODE = "smaller-set-wins"
 

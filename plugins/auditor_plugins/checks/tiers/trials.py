@@ -16,10 +16,10 @@ from auditor.api import (
     count_distinct,
     standard_error,
 )
+from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.checks.comparison.pairing import Yardstick
 from auditor_plugins.checks.performance.scorecard import Scorecard, Scores
 from auditor_plugins.checks.tiers.sets import SetKey, requests_for
-from auditor_plugins.shared.sampling import FEWEST_UNITS
 
 
 @dataclass(frozen=True)

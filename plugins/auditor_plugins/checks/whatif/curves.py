@@ -13,9 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from auditor.api import Dataset, Encoder, Estimate, Floats, assign_folds, count_distinct
-from auditor_plugins.shared.links import log_chances, margin_width
-from auditor_plugins.shared.ridge import fit_ridge
-from auditor_plugins.shared.sampling import gapless
+from auditor.api.stats import fit_ridge, gapless, log_chances, margin_width
 
 SCALES = np.linspace(-1, 1, 41)
 _FOLDS = 5

@@ -17,10 +17,10 @@ from auditor.api import (
     format_estimate,
     format_names,
 )
+from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.checks.features.stable import unstable_covariates
 from auditor_plugins.checks.tiers.sets import SET_NAMES, tagged_sets
 from auditor_plugins.checks.whatif.curves import SCALES, loss_curves
-from auditor_plugins.shared.sampling import FEWEST_UNITS, sample_rows
 
 _MOST_ROWS = 20_000
 
@@ -37,7 +37,7 @@ def whatif_section(data: Dataset, chosen: tuple[str, ...], context: CheckContext
         return _not_applicable(
             f"The curve needs {FEWEST_UNITS} independent training rows and a target that varies."
         )
-    sample = sample_rows(training, _MOST_ROWS, context.seed)
+    sample = training.sample(_MOST_ROWS, context.seed)
     if len(sample) < len(training):
         context.note(
             f"The what-if curve used a random sample of {len(sample):,} of {len(training):,} "

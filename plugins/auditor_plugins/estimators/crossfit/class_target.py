@@ -3,9 +3,9 @@
 import numpy as np
 
 from auditor.api import Floats
+from auditor.api.stats import log_chances, normalise
 from auditor_plugins.estimators.crossfit.by_environment import ByEnvironment
 from auditor_plugins.estimators.crossfit.fold import Fold, TargetTerms, bounded_log_ratio
-from auditor_plugins.shared.links import log_chances, normalise
 
 
 def class_terms(fold: Fold) -> TargetTerms:

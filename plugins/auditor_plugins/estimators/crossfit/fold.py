@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import Floats, Ints, Mask, Sample, assign_folds, count_distinct
+from auditor.api.stats import log_chances, normalise
 from auditor_plugins.shared.learner import Inputs, Learner
-from auditor_plugins.shared.links import log_chances, normalise
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,9 @@ from scipy.special import gammaln
 from sklearn.preprocessing import SplineTransformer
 
 from auditor.api import Context, Floats, Ints, Mask, Sample, count_distinct
+from auditor.api.stats import fit_ridge, log_chances, normalise
 from auditor_plugins.estimators.crossfit.error_density import log_density
 from auditor_plugins.shared.learner import Inputs, Learner
-from auditor_plugins.shared.links import log_chances, normalise
-from auditor_plugins.shared.ridge import fit_ridge
 from auditor_plugins.shared.trees import TreeInputs, Trees
 
 _FEWEST_ROWS_FOR_TREES = 750

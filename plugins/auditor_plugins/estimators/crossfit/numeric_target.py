@@ -10,10 +10,10 @@ from scipy.optimize import minimize
 from sklearn.preprocessing import SplineTransformer
 
 from auditor.api import Floats
+from auditor.api.stats import log_chances, normalise, to_margin
 from auditor_plugins.estimators.crossfit.by_environment import ByEnvironment
 from auditor_plugins.estimators.crossfit.fold import Fold, Side, TargetTerms, bounded_log_ratio
 from auditor_plugins.shared.learner import Inputs, Learned
-from auditor_plugins.shared.links import log_chances, normalise, to_margin
 from auditor_plugins.shared.trees import TreeInputs
 
 _DEGREES_OF_FREEDOM = 20

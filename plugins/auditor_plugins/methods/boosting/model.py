@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from auditor.api import Arrays, Dataset, Encoder, Floats, Model, Rows, assign_folds
+from auditor.api.stats import to_margin, to_prediction
 from auditor_plugins.methods.boosting.attributions import margin_with_attributions
-from auditor_plugins.shared.links import to_margin, to_prediction
 from auditor_plugins.shared.trees import TreeInputs, fit_trees
 
 _REGULARISATION = {

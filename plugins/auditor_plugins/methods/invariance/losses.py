@@ -24,7 +24,7 @@ class EnvironmentLoss(Objective):
     schedule: ClassVar[Schedule]
 
     def __init__(self, train: Dataset) -> None:
-        super().__init__(train.task)
+        super().__init__(train.task.name)
         self.sizes = np.bincount(train.environment)
 
     def row_losses(self, scores: Tensor, y: Tensor) -> Tensor:

@@ -15,13 +15,13 @@ from auditor.api import (
     Floats,
     Model,
     Rows,
-    Task,
+    TaskName,
 )
+from auditor.api.stats import margin_width, to_margin, to_prediction
 from auditor_plugins.methods.invariance import PlainSettings
 from auditor_plugins.methods.invariance.losses import EnvironmentLoss, InvarianceLoss
 from auditor_plugins.methods.invariance.relevance import relevance
 from auditor_plugins.shared.backbone_choice import AUTOMATIC, choose_backbone
-from auditor_plugins.shared.links import margin_width, to_margin, to_prediction
 from auditor_plugins.shared.neural.devices import BatchSize, choose_device
 from auditor_plugins.shared.neural.networks import Architecture, Network
 from auditor_plugins.shared.neural.objectives import Objective, scaled_target
@@ -43,7 +43,7 @@ class NetworkModel(Model):
     centre: Floats
     scale: Floats
     network: Network
-    task: Task
+    task: TaskName
     classes: int
     y_mean: float
     y_sd: float
@@ -69,7 +69,7 @@ class NetworkModel(Model):
         plain = Schedule(
             settings.steps, _PLAIN_BATCH, settings.learning_rate, settings.weight_decay, _PATIENCE
         )
-        train_network(network, read, train, Objective(train.task), plain, context)
+        train_network(network, read, train, Objective(train.task.name), plain, context)
         if isinstance(loss, InvarianceLoss):
             if _sees_only_chance(loss, network, read, train):
                 context.note(
@@ -82,7 +82,7 @@ class NetworkModel(Model):
         if loss is not None:
             read = _reader(features, centre, scale)
             train_network(network, read, train, loss, loss.schedule, context)
-        target = train.task, len(train.classes), float(train.y.mean()), float(train.y.std())
+        target = train.task.name, len(train.classes), float(train.y.mean()), float(train.y.std())
         return cls(backbone, centre, scale, network, *target)
 
     def predict(self, rows: Rows) -> Arrays:

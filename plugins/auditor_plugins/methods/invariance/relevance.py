@@ -28,7 +28,7 @@ def relevance(network: Network, read: Reader, train: Dataset) -> Floats:
     The statistic is that of a factor on the input, from the empirical Fisher information
     Σ (xⱼ ∂loss/∂xⱼ)². For a linear model it is (βⱼ / its standard error)², about χ²₁ for noise.
     """
-    objective, y, rows = Objective(train.task), scaled_target(train), np.arange(len(train))
+    objective, y, rows = Objective(train.task.name), scaled_target(train), np.arange(len(train))
     device = network.head.weight.device
 
     def squares(table: Tensor, target: Tensor) -> Tensor:

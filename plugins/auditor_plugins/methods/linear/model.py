@@ -1,8 +1,7 @@
 """A fitted linear model."""
 
 from auditor.api import Arrays, Dataset, Encoder, Model, Rows, count_distinct
-from auditor_plugins.shared.links import to_prediction
-from auditor_plugins.shared.ridge import fit_ridge
+from auditor.api.stats import fit_ridge, to_prediction
 
 
 class LinearModel(Model):

@@ -13,13 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditor.api import Context, Floats, Ints, Task, assign_folds, count_distinct
+from auditor.api import Context, Floats, Ints, TaskName, assign_folds, count_distinct
 from auditor_plugins.methods.refit.axes import Axes, centre, product, sum_of_squares
 from auditor_plugins.methods.refit.links import Link, loss_of, mean_of, weight_of
 from auditor_plugins.methods.refit.solver import Path, Problem
 from auditor_plugins.shared.neural.devices import CPU, or_on_cpu
 
-LINKS: dict[Task, Link] = {
+LINKS: dict[TaskName, Link] = {
     "binary": "logit",
     "multiclass": "logit",
     "count": "log",

@@ -37,7 +37,11 @@ class RefitModel(Model):
     def fit(cls, crossfit: CrossFit, train: Dataset, terms: Terms) -> Self:
         """Only rows with every confounder known enter the layer: any other would teach f_X the
         effect of its unknown confounder."""
-        link, basis, complete = LINKS[train.task], terms.basis(train.z), terms.complete(train.z)
+        link, basis, complete = (
+            LINKS[train.task.name],
+            terms.basis(train.z),
+            terms.complete(train.z),
+        )
         layers = [
             layer.fit(basis[rows], train.y[rows].astype(float), link)
             for rows, layer in crossfit.layers(complete)

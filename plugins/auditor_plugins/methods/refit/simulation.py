@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from auditor.api import Dataset, Floats, Ints, RowArrays, Task
+from auditor.api import Dataset, Floats, Ints, RowArrays, TaskName
 
 DISCS = ("v1", "v2", "v3")
 
@@ -22,7 +22,7 @@ class Discs:
     effect: float = 1.0
     signal: float = 1.0
     curved: bool = False
-    task: Task = "continuous"
+    task: TaskName = "continuous"
     encoding: float = 0.5
     """The weight of z in v₁. At 1 the image shows z exactly."""
     noise: float = 0.0

@@ -23,7 +23,7 @@ class UncontrolledModel(Model):
 
     @classmethod
     def fit(cls, crossfit: CrossFit, train: Dataset) -> Self:
-        link = LINKS[train.task]
+        link = LINKS[train.task.name]
         classes = range(len(train.classes))
         targets = [train.y == k for k in classes] if train.task == "multiclass" else [train.y]
         readouts = [

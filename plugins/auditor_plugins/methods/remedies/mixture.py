@@ -17,8 +17,7 @@ from auditor.api import (
     Rows,
     count_distinct,
 )
-from auditor_plugins.shared.links import log_chances
-from auditor_plugins.shared.ridge import Ridge, fit_ridge
+from auditor.api.stats import Ridge, fit_ridge, log_chances
 
 
 def expert_groups(train: Dataset, most: int, fewest_units: int) -> Ints:

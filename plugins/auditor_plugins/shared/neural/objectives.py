@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from auditor.api import Dataset, Floats, Task
+from auditor.api import Dataset, Floats, TaskName
 
 
 class Objective:
@@ -14,7 +14,7 @@ class Objective:
     `environment` (b,) holds each row's position in `Dataset.environments`.
     """
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: TaskName) -> None:
         self.task = task
 
     def row_losses(self, scores: Tensor, y: Tensor) -> Tensor:

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 
-from auditor.api import Floats
-from auditor_plugins.shared.links import expected, loss_and_residual, margin_width
+from auditor.api.arrays import Floats
+from auditor.api.stats.links import expected, loss_and_residual, margin_width
 
 _PENALTIES = np.logspace(-3, 7, 41)
 
@@ -137,6 +136,8 @@ class _Logistic:
         self, rotated: Floats, intercept: Floats, curvature: Floats, penalty: float
     ) -> tuple[Floats, Floats]:
         """L-BFGS in coordinates where the curvature is about 1 in every direction."""
+        from scipy.optimize import minimize
+
         scale = np.vstack([curvature + penalty, self.intercept_curvature]) ** -0.5
         penalties = np.append(np.full(len(rotated), penalty), self.prior)[:, None]
 

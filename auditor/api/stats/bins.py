@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from auditor.api import Floats, Ints, format_number
+from auditor.api.arrays import Floats, Ints
+from auditor.api.formats import format_number
 
 BLANK = "(blank)"
 OTHER = "(other levels)"

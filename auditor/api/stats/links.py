@@ -4,13 +4,14 @@
 (n, classes) otherwise.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
-from auditor.api import Floats
+from auditor.api.arrays import Floats
+
+Link = Literal["identity", "logit", "log"]
 
 
 def margin_width(classes: int) -> int:
@@ -38,6 +39,8 @@ def to_margin(logs: Floats) -> Floats:
 
 def expected(margin: Floats, classes: int) -> Floats:
     """The mean of the target, or of its class indicators, in the shape of the margin."""
+    from scipy.special import expit
+
     if not classes:
         return margin
     return np.exp(normalise(margin)) if classes > 2 else np.asarray(expit(margin))
@@ -57,7 +60,7 @@ def loss_and_residual(margin: Floats, y: NDArray[Any], classes: int) -> tuple[fl
     if classes == 2:
         wrong = margin * (1.0 - 2 * y[:, None])
         loss = np.maximum(wrong, 0).sum() + np.log1p(np.exp(-np.abs(wrong))).sum()
-        return float(loss), y[:, None] - expit(margin)
+        return float(loss), y[:, None] - expected(margin, classes)
     logs, rows = log_chances(margin), np.arange(len(y))
     residual = -np.exp(logs)
     residual[rows, y] += 1

@@ -2,20 +2,22 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from scipy.interpolate import BSpline
 
-from auditor.api import Floats
-from auditor_plugins.shared.bins import Bins, is_category
+from auditor.api.arrays import Floats
+from auditor.api.stats.bins import Bins, is_category
 
 
 def percentiles(values: Floats) -> Floats:
     """Mid-ranks from 0 to 1, down each column. They ignore the scale, and tame wild values."""
+    from scipy import stats
+
     return np.asarray((stats.rankdata(values, axis=0) - 0.5) / len(values))
 
 
 def curves(values: Floats, size: int) -> Floats:
     """(rows, at most `size`), spanning the constant: B-splines of the ranks, or indicators."""
+    from scipy.interpolate import BSpline
+
     distinct, codes = np.unique(values, return_inverse=True)
     if len(distinct) <= size:
         return np.asarray(np.eye(len(distinct))[codes])

@@ -6,8 +6,11 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from auditor.engine.running.scoring import score
 from auditor.testing import make_dataset
+
+
+def score(rows, prediction, weights=None, scale="mean"):
+    return rows.task.scores(rows.y, np.asarray(prediction), rows.unit, weights, scale)
 
 
 def rows_with(y, **roles):

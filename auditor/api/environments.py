@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from auditor.api import Dataset, Floats
+from auditor.api.arrays import Floats
+from auditor.api.dataset import Dataset
 
 DETERMINED = 0.9
 """With this share of the target's variance between environments, too little is left within them."""

@@ -1,0 +1,51 @@
+"""One way to write numbers, counts and names, for every renderer and every message."""
+
+import math
+import re
+from collections.abc import Iterable
+
+# Where the list separator is a semicolon, a spreadsheet starts a new cell there despite the quotes.
+_BEFORE_FORMULA = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[\s"]*[-=+@＝＋－＠])')
+
+
+def inert(text: str) -> str:
+    """With an apostrophe wherever a spreadsheet would otherwise start a formula."""
+    return _BEFORE_FORMULA.sub("'", text)
+
+
+def format_number(value: float | None) -> str:
+    """Three decimals near 1, fewer for large values and two significant digits for tiny ones."""
+    if value is None or not math.isfinite(value):
+        return "undefined"
+    size = abs(value)
+    if size < 1e-12:
+        return "0"
+    if size < 0.001 or size >= 1e9:
+        return f"{value:.2g}" if size >= 1e-4 else f"{value:.1e}"
+    return f"{value:,.{3 if size < 10 else 1 if size < 1000 else 0}f}"
+
+
+def format_interval(value: float | None, low: float | None, high: float | None) -> str:
+    """Such as "0.054 (0.047 to 0.061)", or the value alone if an end is undefined."""
+    if low is None or high is None or not math.isfinite(low + high):
+        return format_number(value)
+    return f"{format_number(value)} ({format_number(low)} to {format_number(high)})"
+
+
+def format_count(number: int, noun: str) -> str:
+    """Such as "1 row" or "2,000 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def format_p(p_value: float | None) -> str:
+    if p_value is None or not math.isfinite(p_value):
+        return "undefined"
+    return "< 0.0001" if p_value < 1e-4 else f"{p_value:.2g}"
+
+
+def format_names(names: Iterable[str], most: int = 8) -> str:
+    """Quoted names for a sentence, such as '"A", "B" and 3 more'."""
+    quoted = [f'"{name}"' for name in names]
+    if len(quoted) > most:
+        quoted[most:] = [f"{len(quoted) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))

@@ -1,0 +1,257 @@
+"""Estimates that carry each unit's influence on them, and the arithmetic that this allows.
+
+A unit is whatever is independent: a subject, or else a row. To first order an estimate's error is
+the sum of its units' influences. So its standard error, its covariance with another estimate from
+the same units, and hence any paired difference or average, all follow from those.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from auditor.api.arrays import Floats, Ints, Mask
+
+Side = Literal["above", "below", "either"]
+"""Where the truth lies, relative to the value that a test rejects."""
+
+FEWEST_UNITS = 20
+"""With fewer independent units than this on either side, no gap is claimed or ruled out."""
+_TAIL = 0.025
+Z_95 = 1.959963984540054
+"""Half the width of a 95% interval, in standard errors, when there are many units."""
+
+
+def critical_value(units: float = math.inf, among: int = 1) -> float:
+    """Half the width of a 95% interval, in standard errors, for a statistic of this many units.
+
+    With `among`, the intervals of that many statistics hold all at once (Bonferroni).
+    """
+    from scipy import special
+
+    return float(special.stdtrit(max(1, units - 1), 1 - _TAIL / among))
+
+
+def wilson(share: Floats, size: Floats) -> tuple[Floats, Floats]:
+    """The ends of Wilson's 95% interval for shares of `size` rows, which need not be whole."""
+    centre = (share * size + Z_95**2 / 2) / (size + Z_95**2)
+    half = Z_95 * np.sqrt((share * (1 - share)).clip(0) * size + Z_95**2 / 4) / (size + Z_95**2)
+    return np.clip(centre - half, 0, share), np.clip(centre + half, share, 1)
+
+
+def standard_error(influence: Floats, unit: Ints) -> float:
+    """Of a statistic whose error is the sum of `influence` over rows, with units independent.
+
+    For a mean, `influence` is (value − mean) / n.
+    """
+    return Influence.of(influence, unit).standard_error
+
+
+def covariance(influence: Floats, unit: Ints) -> Floats:
+    """(k, k), of k statistics whose errors are the sums of `influence`, (rows, k), over rows."""
+    from scipy import sparse
+
+    totals = sparse.csr_array((np.ones(len(unit)), (unit, np.arange(len(unit))))) @ influence
+    return np.asarray(totals.T @ totals)
+
+
+@dataclass(frozen=True)
+class Influence:
+    """Each unit's part of an estimate's error. `unit` holds their codes, in increasing order."""
+
+    unit: Ints
+    totals: Floats
+
+    @classmethod
+    def of(cls, by_row: Floats, unit: Ints) -> Self:
+        """From each row's part, and the code of each row's unit."""
+        codes, position = np.unique(unit, return_inverse=True)
+        return cls(codes, np.bincount(position, by_row, len(codes)).astype(float))
+
+    @property
+    def standard_error(self) -> float:
+        units, totals = len(self.unit), self.totals.astype(float, copy=False)
+        return math.sqrt(totals @ totals * units / (units - 1)) if units > 1 else math.nan
+
+    def __add__(self, other: "Influence") -> "Influence":
+        by_row = np.concatenate([self.totals, other.totals])
+        return Influence.of(by_row, np.concatenate([self.unit, other.unit]))
+
+    def __mul__(self, factor: float) -> "Influence":
+        return Influence(self.unit, self.totals * factor)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval, from `n` rows. NaN marks whatever is undefined.
+
+    Make one with `mean`, `share` or `of`. Estimates then add, subtract and divide, and the result
+    allows for the units that they have in common: `a - b` is a paired difference. Arithmetic
+    leaves the p-value undefined, and `tested` gives one.
+    """
+
+    value: float
+    low: float = math.nan
+    high: float = math.nan
+    p_value: float = math.nan
+    """Unadjusted, against "there is no effect"."""
+    n: int = 0
+    standard_error: float = math.nan
+    undefined_because: str | None = None
+    units: float = field(default=math.inf, compare=False)
+    """How many independent units the standard error rests on."""
+    influence: Influence | None = field(default=None, repr=False, compare=False)
+    """Without it, the estimate counts as independent of every other."""
+
+    @classmethod
+    def undefined(cls, because: str, n: int = 0) -> Self:
+        return cls(math.nan, n=n, undefined_because=because)
+
+    @classmethod
+    def normal(cls, value: float, error: float, n: int = 0, units: float = math.inf) -> Self:
+        """From a standard error alone, with Student's interval."""
+        half = critical_value(units) * error
+        return cls(value, value - half, value + half, n=n, standard_error=error, units=units)
+
+    @classmethod
+    def of(cls, value: float, influence: Floats, unit: Ints, unseen: float = 0.0) -> Self:
+        """A statistic whose error is the sum of `influence` (rows,) over rows.
+
+        `unseen` is a further standard error, for what these rows happen not to show.
+        """
+        by_unit = Influence.of(influence, unit)
+        error = math.hypot(by_unit.standard_error, unseen)
+        return replace(cls.normal(value, error, len(unit), len(by_unit.unit)), influence=by_unit)
+
+    @classmethod
+    def mean(
+        cls, values: Floats, unit: Ints, weights: Floats | None = None, unseen: float = 0.0
+    ) -> Self:
+        """The mean of `values` (rows,). `weights` are sampling weights, and never counts."""
+        if not len(values):
+            return cls(math.nan)
+        shares = (
+            np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
+        )
+        mean = float(shares @ values)
+        return cls.of(mean, shares * (values - mean), unit, unseen)
+
+    @classmethod
+    def share(cls, marked: Mask, unit: Ints, weights: Floats | None = None) -> Self:
+        """The share of rows that are `marked`, with Wilson's interval."""
+        mean = cls.mean(marked.astype(float), unit, weights)
+        return mean.as_share(mean.units, most=len(marked)) if len(marked) else mean
+
+    @staticmethod
+    def average(estimates: Sequence["Estimate"], weights: Sequence[float]) -> "Estimate":
+        """The weighted mean, as over sites or folds. The weights are taken as fixed."""
+        total = float(sum(weights))
+        first, *rest = (each * (w / total) for each, w in zip(estimates, weights, strict=True))
+        return replace(sum(rest, first), n=sum(each.n for each in estimates))
+
+    def as_share(self, fallback: float, most: float = math.inf) -> Self:
+        """With Wilson's interval, at the number of rows that would give this standard error.
+
+        That is `most` at the most, and `fallback` where the rows show no spread.
+        """
+        value, error = min(1.0, max(0.0, self.value)), self.standard_error
+        variance = value * (1 - value)
+        size = min(most, variance / error**2) if variance > 1e-12 and error > 1e-12 else fallback
+        low, high = wilson(np.asarray(value), np.asarray(size))
+        return replace(self, value=value, low=float(low), high=float(high))
+
+    def tested(self, side: Side, against: float = 0.0, least_error: float = 0.0) -> Self:
+        """With the p-value of Student's test that the truth lies on that `side` of `against`."""
+        from scipy import special
+
+        gap = self.value - against
+        gap = {"above": gap, "below": -gap, "either": abs(gap)}[side]
+        error = float(np.maximum(self.standard_error, least_error))
+        if error == 0:
+            return replace(self, p_value=float(gap <= 0))
+        tail = float(special.stdtr(max(1, self.units - 1), -gap / error))
+        return replace(self, p_value=2 * tail if side == "either" else tail)
+
+    def allowing_for_choice(self, among: int, side: Side) -> Self:
+        """For the most extreme `among` several estimates, which was picked partly by luck.
+
+        The interval is stretched on the `side` where the truth then lies.
+        """
+        stretch = critical_value(among=among) / critical_value()
+        low, high = (self.value + stretch * (end - self.value) for end in (self.low, self.high))
+        return replace(
+            self,
+            low=self.low if side == "above" else low,
+            high=self.high if side == "below" else high,
+        )
+
+    def clipped(self, least: float = -math.inf, most: float = math.inf) -> Self:
+        """With its value and interval kept within the range that is possible."""
+        value, low, high = np.clip([self.value, self.low, self.high], least, most).tolist()
+        return replace(self, value=value, low=low, high=high)
+
+    def __mul__(self, factor: float) -> "Estimate":
+        ends = self.low * factor, self.high * factor
+        low, high = ends if factor >= 0 else ends[::-1]
+        return replace(
+            self,
+            value=self.value * factor,
+            low=low,
+            high=high,
+            p_value=math.nan,
+            standard_error=self.standard_error * abs(factor),
+            influence=self.influence and self.influence * factor,
+        )
+
+    def __add__(self, other: "Estimate | float") -> "Estimate":
+        if not isinstance(other, Estimate):
+            value, low, high = (each + other for each in (self.value, self.low, self.high))
+            return replace(self, value=value, low=low, high=high, p_value=math.nan)
+        value, reason = self.value + other.value, self.undefined_because or other.undefined_because
+        if reason:
+            return Estimate.undefined(reason, self.n)
+        both = self.influence and other.influence and self.influence + other.influence
+        if both and len(both.unit) < self._counted + other._counted:
+            error = math.hypot(both.standard_error, self._unseen, other._unseen)
+            return replace(Estimate.normal(value, error, self.n, len(both.unit)), influence=both)
+        # Newcombe's interval for independent estimates keeps the skew of the two intervals.
+        return Estimate(
+            value,
+            value - math.hypot(self.value - self.low, other.value - other.low),
+            value + math.hypot(self.high - self.value, other.high - other.value),
+            n=self.n,
+            standard_error=math.hypot(self.standard_error, other.standard_error),
+            units=min(self.units, other.units),
+            influence=both,
+        )
+
+    def __truediv__(self, other: "Estimate | float") -> "Estimate":
+        if not isinstance(other, Estimate):
+            return self * (1 / other)
+        # The delta method: a/b moves as (a − b × ratio) / b does.
+        ratio = self.value / other.value
+        return (self - other * ratio) / other.value + ratio
+
+    def __neg__(self) -> "Estimate":
+        return self * -1.0
+
+    def __sub__(self, other: "Estimate | float") -> "Estimate":
+        return self + -other
+
+    def __rsub__(self, other: float) -> "Estimate":
+        return -self + other
+
+    __rmul__ = __mul__
+
+    @property
+    def _counted(self) -> int:
+        return len(self.influence.unit) if self.influence else 0
+
+    @property
+    def _unseen(self) -> float:
+        """The part of the standard error that no unit's influence accounts for."""
+        seen = self.influence.standard_error if self.influence else 0.0
+        rest = self.standard_error**2 - seen**2
+        return math.sqrt(rest) if rest > 1e-5 * seen**2 else 0.0

@@ -1,0 +1,206 @@
+"""What kind of target there is, and all that follows from it: losses, decisions and scores.
+
+A prediction is (n,) means or probabilities of the positive class, or (n, classes) probabilities.
+"""
+
+from typing import Any, ClassVar, Literal, Self, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from auditor.api.arrays import Floats, Ints
+from auditor.api.stats.estimate import Estimate
+from auditor.api.stats.links import Link
+from auditor.api.stats.scores import ScoredRows
+
+TaskName = Literal["binary", "multiclass", "count", "continuous"]
+Scale = Literal["mean", "score", "label"]
+"""What a prediction is: an expected value or a probability; a score that only ranks; or a class, as
+a probability of 0 or 1."""
+
+THRESHOLD = 0.5
+"""The probability above which a row is called positive, unless another is given."""
+_SMALLEST_PROBABILITY = 1e-7
+
+
+class Task(str):
+    """The behaviour of one kind of target. It also equals its name: `task == "binary"`.
+
+    This base class is that of a number. `y` is always as in `Dataset.y`.
+    """
+
+    classes: tuple[str, ...]
+    """Empty unless the target is a class."""
+    link: ClassVar[Link] = "identity"
+    link_unit: ClassVar[str] = "units of the target"
+    """Of an effect on the link scale, for a sentence."""
+    proper_loss: ClassVar[str] = "mse"
+    """The score that `loss` gives for each row. Only honest predictions make it least."""
+    plain_score: ClassVar[str] = "mse"
+    """The score that is simplest to explain, and a mean over rows."""
+    headline: ClassVar[str] = "r2"
+    """The score to quote first."""
+    skill: ClassVar[str] = "r2"
+    """The score that least depends on how the target is distributed."""
+    drop_scores: ClassVar[tuple[str, ...]] = ("mse",)
+    """Those in which a worse value elsewhere counts as a drop."""
+    error_name: ClassVar[str] = "mean squared error"
+    """Of the mean of `errors`, for a sentence."""
+
+    def __new__(cls, name: str, classes: tuple[str, ...] = ()) -> Self:
+        task = str.__new__(_KINDS[cast(TaskName, name)], name)
+        task.classes = classes
+        return task  # type: ignore[return-value]
+
+    @property
+    def name(self) -> TaskName:
+        return next(name for name in _KINDS if name == self)
+
+    def shape(self, rows: int) -> tuple[int, ...]:
+        """Of a prediction for this many rows."""
+        return (rows,)
+
+    def strata(self, y: NDArray[Any]) -> Ints | None:
+        """The groups that folds and samples should balance, if any."""
+        return None
+
+    def constant(self, y: NDArray[Any], rows: int, weights: Floats | None = None) -> Floats:
+        """The best prediction that ignores the inputs, learned from `y`, for `rows` rows."""
+        return np.full(rows, np.average(y, weights=weights))
+
+    def decide(self, prediction: Floats, threshold: float = THRESHOLD) -> NDArray[Any]:
+        """What the model says of each row: a class's position, or the predicted number."""
+        return prediction.astype(float)
+
+    def residuals(self, y: NDArray[Any], prediction: Floats) -> Floats:
+        """Each outcome, or indicator of a class, less its prediction, in the prediction's shape."""
+        return np.asarray(y - prediction)
+
+    def loss(self, y: NDArray[Any], prediction: Floats) -> Floats:
+        """Each row's `proper_loss`: squared error, or log loss in nats."""
+        return np.asarray((y - prediction.astype(float)) ** 2)
+
+    def errors(self, y: NDArray[Any], prediction: Floats) -> Floats:
+        """Each row's squared error, or 1 if its class is called wrongly."""
+        return self.loss(y, prediction)
+
+    def by_row(self, score: str, y: NDArray[Any], prediction: Floats) -> Floats:
+        """Each row's part of `proper_loss` or of `plain_score`, whose mean is that score."""
+        return 1 - self.errors(y, prediction) if score == "accuracy" else self.loss(y, prediction)
+
+    def size_of(self, score: str, y: NDArray[Any]) -> float:
+        """What a change in this score is measured against: the constant's loss, or else 1."""
+        if score != self.proper_loss:
+            return 1.0
+        return float(self.loss(y, self.constant(y, len(y))).mean())
+
+    def typical_deviation(self, y: NDArray[Any]) -> float:
+        """The target's mean absolute deviation, which is small for a rare class."""
+        return float(np.abs(y - y.mean()).mean())
+
+    def scores(
+        self,
+        y: NDArray[Any],
+        prediction: Floats,
+        unit: Ints,
+        weights: Floats | None = None,
+        scale: Scale = "mean",
+    ) -> dict[str, Estimate]:
+        """Every score that the scale allows. Two models' scores on the same rows subtract."""
+        rows, errors = ScoredRows(unit, weights), self.loss(y, prediction)
+        return {"mse": rows.loss(errors), "r2": rows.r2(errors, y)}
+
+    def beats_guessing(self, scores: dict[str, Estimate]) -> bool:
+        """Whether these scores are clearly better than any constant prediction's."""
+        return scores["r2"].low > 0
+
+
+class _Count(Task):
+    link, link_unit = "log", "log of the mean"
+
+
+class _Multiclass(Task):
+    link, link_unit = "logit", "log-odds"
+    proper_loss, plain_score, headline, skill = "log_loss", "accuracy", "accuracy", "auc"
+    drop_scores, error_name = ("accuracy", "auc"), "error rate"
+
+    def shape(self, rows: int) -> tuple[int, ...]:
+        return rows, len(self.classes)
+
+    def strata(self, y: NDArray[Any]) -> Ints | None:
+        return y
+
+    def constant(self, y: NDArray[Any], rows: int, weights: Floats | None = None) -> Floats:
+        totals = np.bincount(y, weights, len(self.classes))
+        return np.tile(totals / totals.sum(), (rows, 1))
+
+    def decide(self, prediction: Floats, threshold: float = THRESHOLD) -> NDArray[Any]:
+        # What the probabilities lack of 1 belongs to a class that no row has.
+        return np.asarray(np.column_stack([prediction, 1 - prediction.sum(axis=1)]).argmax(axis=1))
+
+    def residuals(self, y: NDArray[Any], prediction: Floats) -> Floats:
+        return np.asarray(np.eye(len(self.classes))[y] - prediction)
+
+    def loss(self, y: NDArray[Any], prediction: Floats) -> Floats:
+        own = self._by_class(prediction)[np.arange(len(y)), y]
+        return np.asarray(-np.log(own.clip(_SMALLEST_PROBABILITY)))
+
+    def errors(self, y: NDArray[Any], prediction: Floats) -> Floats:
+        return np.asarray(self.decide(prediction) != y, dtype=float)
+
+    def typical_deviation(self, y: NDArray[Any]) -> float:
+        shares = np.sort(np.bincount(y))[-6:] / len(y)
+        return float((2 * shares * (1 - shares)).mean())
+
+    def scores(
+        self,
+        y: NDArray[Any],
+        prediction: Floats,
+        unit: Ints,
+        weights: Floats | None = None,
+        scale: Scale = "mean",
+    ) -> dict[str, Estimate]:
+        rows, present = ScoredRows(unit, weights), np.unique(y)
+        truth, right = y[:, None] == present, 1 - self.errors(y, prediction)
+        reason = f'all {len(y):,} rows have the class "{self.classes[present[0]]}"'
+        scores = {"accuracy": rows.accuracy(right)}
+        scores["balanced_accuracy"] = scores["auc"] = Estimate.undefined(reason, len(y))
+        if len(present) > 1:
+            scores["balanced_accuracy"] = rows.balanced_accuracy(right, truth)
+            if prediction.ndim == 1:
+                scores["auc"] = rows.auc(prediction[:, None], truth[:, 1:])
+            else:
+                scores["auc"] = rows.auc(prediction[:, present], truth)
+        if scale != "mean":
+            allowed = ("auc",) if scale == "score" else ("accuracy", "balanced_accuracy")
+            return {name: scores[name] for name in allowed}
+        squares = self.residuals(y, prediction.astype(float)).reshape(len(y), -1) ** 2
+        losses = {"log_loss": self.loss(y, prediction), "brier": squares.sum(axis=1)}
+        return scores | {name: rows.loss(values) for name, values in losses.items()}
+
+    def beats_guessing(self, scores: dict[str, Estimate]) -> bool:
+        if "auc" in scores:
+            return scores["auc"].low > 0.5
+        return scores["balanced_accuracy"].low > 1 / len(self.classes)
+
+    def _by_class(self, prediction: Floats) -> Floats:
+        return prediction.astype(float)
+
+
+class _Binary(_Multiclass):
+    shape, constant, residuals = Task.shape, Task.constant, Task.residuals
+    typical_deviation = Task.typical_deviation
+
+    def decide(self, prediction: Floats, threshold: float = THRESHOLD) -> NDArray[Any]:
+        return (prediction > threshold).astype(int)
+
+    def _by_class(self, prediction: Floats) -> Floats:
+        return np.column_stack([1 - prediction.astype(float), prediction])
+
+
+_KINDS: dict[TaskName, type[Task]] = {
+    "binary": _Binary,
+    "multiclass": _Multiclass,
+    "count": _Count,
+    "continuous": Task,
+}

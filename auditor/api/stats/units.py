@@ -1,0 +1,58 @@
+"""Counts, samples and folds in which each independent unit, such as a subject, stays whole."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from auditor.api.arrays import Ints, Mask
+
+
+def count_distinct(codes: Ints) -> int:
+    """Count the distinct values in an array of codes from 0 upwards."""
+    return int(np.count_nonzero(np.bincount(codes)))
+
+
+def count_units(unit: Ints, groups: Ints, size: int = 0) -> Ints:
+    """Count the distinct units in each group. Both are codes from 0; `size` is the least length."""
+    span = int(unit.max()) + 1
+    return np.bincount(pd.unique(groups * span + unit) // span, minlength=size)
+
+
+def gapless(codes: Ints) -> Ints:
+    """Renumber codes from 0 upwards, in their order, so that none is left unused."""
+    return np.unique(codes, return_inverse=True)[1]
+
+
+def sample_units(unit: Ints, most: int, seed: int, strata: Ints | None = None) -> Mask:
+    """Mark about `most` rows. With `strata`, large ones give way and small ones stay whole."""
+    share = np.full(len(unit), most / len(unit))
+    if strata is not None and len(unit) > most:
+        sizes = np.bincount(strata)
+        caps = np.arange(1, sizes.max() + 1)
+        kept = np.cumsum(len(sizes) - np.searchsorted(np.sort(sizes), caps))
+        share = caps[np.searchsorted(kept, most)] / sizes[strata]
+    return np.asarray(np.random.default_rng(seed).random(unit.max() + 1)[unit] < share)
+
+
+def assign_folds(unit: Ints, folds: int, seed: int, strata: Ints | None = None) -> Ints:
+    """A fold number for each row, the same for all rows of a unit, balanced over `strata`.
+
+    With fewer units than folds, each unit is a fold of its own.
+    """
+    from sklearn.model_selection import KFold, StratifiedKFold
+
+    _, first, position = np.unique(unit, return_index=True, return_inverse=True)
+    if len(first) <= folds:
+        return position
+    labels = np.zeros(len(first), dtype=int) if strata is None else strata[first]
+    can_stratify = np.unique(labels, return_counts=True)[1].max() >= folds
+    splitter = (StratifiedKFold if can_stratify else KFold)(folds, shuffle=True, random_state=seed)
+    fold = np.empty(len(first), dtype=int)
+    with warnings.catch_warnings():
+        # A stratum with fewer units than folds is simply absent from some of them.
+        warnings.filterwarnings("ignore", "The least populated class")
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        for number, (_, test) in enumerate(splitter.split(first, labels)):
+            fold[test] = number
+    return fold[position]
