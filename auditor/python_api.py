@@ -56,6 +56,7 @@ def audit(
     subject: str | None = None,
     confounders: Names = None,
     orthogonalise: Names = None,
+    subgroups: Names = None,
     covariates: Names = None,
     causal: Names = None,
     arguably_causal: Names = None,
@@ -73,6 +74,7 @@ def audit(
     image_column: str | None = None,
     encoding: str | None = None,
     preset: Preset | None = None,
+    transforms: Names = None,
     methods: Names = None,
     checks: Names = None,
     estimator: str | None = None,
@@ -140,7 +142,7 @@ def _as_field(name: str, value: Any) -> Any:
         return str(value)
     if name in ("task", "trained_on", "scale"):
         return value
-    if name in ("methods", "checks", *Roles.model_fields):
+    if name in ("transforms", "methods", "checks", *Roles.model_fields):
         return tuple(map(str, _listed(value)))
     return value
 

@@ -25,7 +25,8 @@ from auditor.api.display import (
 from auditor.api.encoder import Encoder, LevelCoding
 from auditor.api.environments import DETERMINED, share_between_environments, with_unlabelled
 from auditor.api.errors import InputError, Option
-from auditor.api.fits import Arrays, Fit, FitRequest, Predictions, Split, SplitKind
+from auditor.api.feature_effects import FeatureEffect, FeatureEffects
+from auditor.api.fits import Alteration, Arrays, Fit, FitRequest, Predictions, Split, SplitKind
 from auditor.api.formats import (
     format_count,
     format_interval,
@@ -46,16 +47,28 @@ from auditor.api.plugins import (
     Estimator,
     Exporter,
     FeatureMap,
+    FittedTransform,
     Loader,
     Method,
     Model,
     ModelReader,
     Plugin,
     Settings,
+    Transform,
 )
 from auditor.api.provenance_tables import provenance_tables
 from auditor.api.record import Record
-from auditor.api.report import Finding, Measure, Provenance, Recipe, Report, Section, Statement
+from auditor.api.report import (
+    Concern,
+    Finding,
+    Measure,
+    Provenance,
+    Question,
+    Recipe,
+    Report,
+    Section,
+    Statement,
+)
 from auditor.api.roles import OutputKind, Roles
 from auditor.api.scan_files import ScanFile
 from auditor.api.scikit_learn import SklearnMethod
@@ -86,11 +99,13 @@ __all__ = [
     "OUTCOME_COLOURS",
     "OUTCOME_LABELS",
     "PALETTE",
+    "Alteration",
     "Arrays",
     "Backbone",
     "Block",
     "Check",
     "CheckContext",
+    "Concern",
     "Context",
     "Dataset",
     "Decomposition",
@@ -99,11 +114,14 @@ __all__ = [
     "Estimate",
     "Estimator",
     "Exporter",
+    "FeatureEffect",
+    "FeatureEffects",
     "FeatureMap",
     "FileDigest",
     "Finding",
     "Fit",
     "FitRequest",
+    "FittedTransform",
     "Floats",
     "HeatMap",
     "Identifier",
@@ -135,6 +153,7 @@ __all__ = [
     "Predictions",
     "Preset",
     "Provenance",
+    "Question",
     "Recipe",
     "Record",
     "Report",
@@ -158,6 +177,7 @@ __all__ = [
     "TaskName",
     "TextBlock",
     "Topic",
+    "Transform",
     "Volume",
     "VolumeSlices",
     "XYChart",

@@ -54,6 +54,9 @@ class Context(Protocol):
     def estimator(self) -> Estimator:
         """The study's estimator, with its settings."""
 
+    def analyse(self, check: str, rows: Dataset) -> Any:
+        """That check's analysis of these rows, made now. None if it is absent or does not apply."""
+
 
 class CheckContext(Context, Protocol):
     """Given to a check."""
@@ -63,6 +66,13 @@ class CheckContext(Context, Protocol):
     splits: tuple[Split, ...]
     predictions: dict[FitRequest, Predictions]
     """The fits that the check asked for, less any that failed: the engine reports those."""
+
+    def analysis(self, check: str) -> Any:
+        """The analysis of the audit's rows by a check in `Check.uses`, which runs once for all.
+
+        None if that check is absent or does not apply. A check also gets its own analysis here,
+        where another's need has made it already.
+        """
 
     def score(
         self,

@@ -1,12 +1,12 @@
 """Rows with their roles applied: what methods and checks work on."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api.arrays import Ints, Mask, RowArrays
+from auditor.api.arrays import Floats, Ints, Mask, RowArrays
 from auditor.api.roles import Roles
 from auditor.api.stats import Task, sample_units
 
@@ -94,6 +94,10 @@ class Dataset(Rows):
     """How many rows repeat another row in every input and the target."""
     unlabelled: Rows | None = None
     """The rows of environments that have no outcomes at all, with a list of those environments."""
+    subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The columns whose groups are to be compared, typed as those of `x`. Some are inputs too."""
+    weight: Floats | None = None
+    """How much each row counts, with a mean of 1. Only a fit that asked for weights has them."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "task", Task(self.task, self.classes))
@@ -104,12 +108,18 @@ class Dataset(Rows):
         return self.unit if self.suspected_subject is None else self.suspected_subject
 
     def take(self, rows: Ints | Mask) -> Self:
-        suspected = None if self.suspected_subject is None else self.suspected_subject[rows]
-        return replace(super().take(rows), y=self.y[rows], suspected_subject=suspected)
+        groups = self.subgroups
+        return replace(
+            super().take(rows),
+            y=self.y[rows],
+            suspected_subject=None if self.suspected_subject is None else self.subjects[rows],
+            subgroups=groups if groups.empty else groups.iloc[rows].reset_index(drop=True),
+            weight=None if self.weight is None else self.weight[rows],
+        )
 
     def without_inputs(self) -> Self:
         """Enough to score predictions, and far quicker to `take` from."""
         return replace(self, x=self.x[[]], z=self.z[[]], arrays=None, unlabelled=None)
 
     def without_target(self) -> Rows:
-        return Rows(**{field.name: getattr(self, field.name) for field in fields(Rows)})
+        return Rows(**{each.name: getattr(self, each.name) for each in fields(Rows)})

@@ -50,5 +50,6 @@ def with_unlabelled(data: Dataset) -> Dataset:
         y=np.concatenate([data.y, np.zeros(len(new), dtype=data.y.dtype)]),
         held_out=data.held_out + added if data.held_out else (),
         suspected_subject=None,
+        subgroups=pd.DataFrame(),
         unlabelled=None,
     )

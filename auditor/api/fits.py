@@ -1,14 +1,14 @@
 """Splits, the fits that a check asks for, and what comes back."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats, Ints
-from auditor.api.dataset import Dataset
+from auditor.api.dataset import Dataset, Rows
 from auditor.api.stats import Scale
 
 SplitKind = Literal["id", "ood"]
@@ -30,17 +30,42 @@ class Split:
 
 
 @dataclass(frozen=True)
+class Alteration:
+    """A change to the test rows, such as another age. Each model predicts those rows too."""
+
+    name: str
+    change: Callable[[Rows], Rows]
+    """It returns the same rows in the same order, with other `x`, `z` or `arrays`."""
+
+
+@dataclass(frozen=True)
 class FitRequest:
-    """One method, fitted on every split, from these covariates (None for all)."""
+    """One method, fitted on every split, from these covariates (None for all).
+
+    Its functions are pickled and compared: each is module-level, or a callable frozen dataclass.
+    """
 
     method: str
     covariates: tuple[str, ...] | None = None
     select: Callable[[Dataset], tuple[str, ...]] | None = None
-    """A module-level function that chooses each fit's covariates from its training rows."""
+    """Chooses each fit's covariates from its training rows."""
+    transforms: tuple[str, ...] = ()
+    """Ids of transforms, fitted and applied in this order after the study's own."""
+    settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """Changes to the study's settings of the method."""
+    weights: Callable[[Dataset, Rows], Floats] | None = None
+    """Gives each training row a weight, from the training rows and the rows to be predicted."""
+    alterations: tuple[Alteration, ...] = ()
+    """They cost no further fit. `Predictions.altered` holds the results."""
 
     @property
     def uses_all_covariates(self) -> bool:
         return self.covariates is None and self.select is None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether this is the method just as the study has it."""
+        return self == FitRequest(self.method)
 
 
 @dataclass(frozen=True)
@@ -52,6 +77,8 @@ class Fit:
     details: Arrays
     covariates: tuple[str, ...] = ()
     """Those that the model was given."""
+    altered: dict[str, Floats | RuntimeError] = field(default_factory=dict)
+    """The output that is judged, for the test rows after each alteration, by its name."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +108,15 @@ class Predictions:
     def scored(self, kind: SplitKind) -> Floats:
         """The output that is judged: `marginalised` if the method gives it, else `prediction`."""
         return self.output(kind, "marginalised" if self.marginalised else "prediction")
+
+    def altered(self, kind: SplitKind, name: str) -> Floats:
+        """As `scored`, for the same rows after the request's alteration of this name."""
+        outputs = []
+        for output in (fit.altered[name] for fit in self.fits if fit.split.kind == kind):
+            if isinstance(output, RuntimeError):
+                raise output
+            outputs.append(output)
+        return np.concatenate(outputs)
 
     def leaving_out(self, environments: tuple[int, ...]) -> "Predictions":
         """Only the fits that were trained without exactly these environments."""

@@ -1,10 +1,19 @@
-"""The six pluggy hooks. Each only returns classes."""
+"""The seven pluggy hooks. Each only returns classes."""
 
 from collections.abc import Sequence
 
 import pluggy
 
-from auditor.api.plugins import Backbone, Check, Estimator, Exporter, Loader, Method, ModelReader
+from auditor.api.plugins import (
+    Backbone,
+    Check,
+    Estimator,
+    Exporter,
+    Loader,
+    Method,
+    ModelReader,
+    Transform,
+)
 
 hookspec = pluggy.HookspecMarker("auditor")
 hookimpl = pluggy.HookimplMarker("auditor")
@@ -13,6 +22,12 @@ hookimpl = pluggy.HookimplMarker("auditor")
 @hookspec
 def auditor_loaders() -> Sequence[type[Loader | ModelReader]]:
     """Readers of data files and of model files."""
+    return ()
+
+
+@hookspec
+def auditor_transforms() -> Sequence[type[Transform]]:
+    """Changes to the inputs, fitted on each training set."""
     return ()
 
 

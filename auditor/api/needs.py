@@ -22,6 +22,7 @@ class Outline:
     """Whether the user brings a model of their own."""
     unlabelled: int = 0
     """How many environments have no outcomes. They are not among `environments`."""
+    subgroups: int = 0
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -33,6 +34,7 @@ class Outline:
             data.arrays is not None,
             bool(data.supplied),
             len(data.unlabelled.environments) if data.unlabelled else 0,
+            data.subgroups.shape[1],
         )
 
 
@@ -47,6 +49,7 @@ class Needs:
     images: bool = False
     outcomes_everywhere: bool = True
     """If false, environments with no outcomes count towards `environments`."""
+    subgroups: int = 0
 
     def unmet(self, study: Outline) -> str | None:
         """A sentence saying what the study lacks, or None."""
@@ -61,6 +64,8 @@ class Needs:
             return f"It needs {self.covariates} or more columns tagged as covariates."
         if study.confounders < self.confounders:
             return f"It needs {self.confounders} or more columns tagged as confounders."
+        if study.subgroups < self.subgroups:
+            return f"It needs {self.subgroups} or more columns tagged as subgroups."
         if self.images and not study.images:
             return "It needs images."
         return None

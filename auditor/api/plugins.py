@@ -1,4 +1,4 @@
-"""The six kinds of plugin.
+"""The seven kinds of plugin.
 
 Importing a plugin's module must be quick: import torch, xgboost and the like inside the methods
 that use them.
@@ -17,7 +17,7 @@ from auditor.api.information import Decomposition, Information, Sample, decompos
 from auditor.api.model_inputs import ModelInputs, ModelOutput
 from auditor.api.needs import Needs, Outline
 from auditor.api.record import Record
-from auditor.api.report import Report, Section
+from auditor.api.report import Concern, Report, Section
 from auditor.api.roles import Roles
 from auditor.api.table import Source, Table
 
@@ -102,6 +102,33 @@ class ModelReader(Plugin, ABC):
         """
 
 
+class FittedTransform(ABC):
+    """A transform that has learned what it needs from the training rows."""
+
+    @abstractmethod
+    def apply(self, rows: Rows) -> Rows:
+        """The same rows in the same order, with other `x` or `arrays`. Nothing else is taken."""
+
+    def state(self) -> ModelState:
+        """Needed only if its transform has `can_save`."""
+        raise NotImplementedError
+
+
+class Transform(Plugin, ABC):
+    """Changes the inputs before a method sees them. It is fitted anew on each training set."""
+
+    learns_from_target: ClassVar[bool] = True
+    """Whether `fit` reads `train.y`. If so, checks of the inputs see only other rows."""
+    can_save: ClassVar[bool] = False
+    """Whether it implements `FittedTransform.state` and `restore`."""
+
+    @abstractmethod
+    def fit(self, train: Dataset, context: "Context") -> FittedTransform: ...
+
+    def restore(self, state: ModelState, context: "Context") -> FittedTransform:
+        raise NotImplementedError
+
+
 class Model(ABC):
     """A fitted method."""
 
@@ -131,6 +158,8 @@ class Method(Plugin, ABC):
     """Whether the thorough preset adds it to the default methods."""
     can_save: ClassVar[bool] = False
     """Whether it implements `Model.state` and `restore`."""
+    takes_weights: ClassVar[bool] = False
+    """Whether `fit` heeds `train.weight`. A request with weights fails for any other method."""
 
     @classmethod
     def by_default(cls, study: Outline) -> bool:
@@ -201,10 +230,27 @@ class Check(Plugin, ABC):
     """Whether the quick preset runs it. The others run every check."""
     while_tagging: ClassVar[bool] = False
     """Whether the window also runs it as roles change. It must be quick and ask for no fit."""
+    concerns: ClassVar[tuple[Concern, ...]] = ()
+    """One for each code that can be a concern. An undeclared code has no headline."""
+    uses: ClassVar[tuple[str, ...]] = ()
+    """The ids of the checks whose analyses it reads through `context.analysis`."""
+    sees_transforms: ClassVar[bool] = False
+    """Whether it is about the inputs as methods get them, after the study's transforms. It is then
+    given no splits, and should ask for no fit."""
+
+    def analyse(self, data: Dataset, context: "CheckContext") -> Any:
+        """The part of its work that other checks may use. It must be picklable."""
+        return None
 
     def fits(self, data: Dataset, methods: tuple[str, ...]) -> list[FitRequest]:
         """The fits to finish before `run`. `methods` are the study's."""
         return []
+
+    def plan(
+        self, data: Dataset, methods: tuple[str, ...], context: "CheckContext"
+    ) -> list[FitRequest]:
+        """Override this in place of `fits` where they depend on an analysis."""
+        return self.fits(data, methods)
 
     @abstractmethod
     def run(self, data: Dataset, context: "CheckContext") -> Section: ...

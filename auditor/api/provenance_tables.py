@@ -35,6 +35,7 @@ def provenance_tables(provenance: Provenance) -> list[TableBlock]:
     ]
     procedure = [
         ("Methods", ", ".join(p.methods) or "none"),
+        *([("Transforms", ", ".join(p.transforms))] if p.transforms else []),
         ("Estimator", p.estimator),
         ("Seed", str(p.seed)),
         ("Device", p.device),

@@ -1,5 +1,6 @@
 """The result of an audit: a frozen value, saved as JSON."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, Self
 
 import pandas as pd
@@ -11,6 +12,11 @@ from auditor.api.record import Number, Record
 from auditor.api.roles import Roles
 from auditor.api.stats import Estimate, Outcome
 from auditor.api.table import FileDigest
+
+Question = Literal["data", "performance", "transfer", "confounding", "groups", "remedy"]
+"""What the reader asks: Can these data be trusted? Does the model work here? Will it hold up
+elsewhere? Does it lean on a confounder? Does it fail some group? What would help?"""
+USUAL_GRAVITY = 50
 
 
 class About(Record):
@@ -58,8 +64,22 @@ class Measure(About):
         )
 
 
+class Concern(Record):
+    """What a finding with this `code` means when it is a concern. Its check declares this."""
+
+    code: str
+    headline: str
+    """One line, with no full stop. The gravest concern's headline leads page one."""
+    gravity: int = Field(default=USUAL_GRAVITY, ge=1, le=100)
+    """A rank, in which 1 is the gravest. Faults that void every score are 1 to 19, harm that was
+    measured and its causes are 20 to 49, and differences that may do no harm are over 50."""
+    question: Question
+    remedy: str | None = None
+    """The advice for a finding that gives none of its own."""
+
+
 class Section(Record):
-    """What one check found. The engine fills in `check` and `title`."""
+    """What one check found. The engine fills in `check`, `title` and `concerns`."""
 
     check: str = ""
     title: str = ""
@@ -68,11 +88,23 @@ class Section(Record):
     findings: tuple[Finding, ...] = ()
     measures: tuple[Measure, ...] = ()
     blocks: tuple[Block, ...] = ()
+    concerns: tuple[Concern, ...] = ()
+    """Those that its check declared for the codes in `findings`."""
+    is_check: bool = True
+    """False for the section that stands for a method that failed."""
 
-    @property
-    def is_check(self) -> bool:
-        """False for the section that stands for a method that failed."""
-        return all(finding.code != "method-failed" for finding in self.findings)
+    def declaring(self, concerns: Iterable[Concern]) -> Self:
+        """With those of `concerns` that it has findings for. Of two with one code, the first."""
+        first = {concern.code: concern for concern in reversed(list(concerns))}
+        codes = dict.fromkeys(finding.code for finding in self.findings)
+        findings = tuple(
+            each.model_copy(update={"advice": each.advice or first[each.code].remedy})
+            if each.outcome == "concern" and each.code in first
+            else each
+            for each in self.findings
+        )
+        own = tuple(first[code] for code in codes if code in first)
+        return self.model_copy(update={"findings": findings, "concerns": own})
 
 
 class Statement(Record):
@@ -105,6 +137,7 @@ class Provenance(Record):
     """What was guessed, assumed, pooled or sampled."""
     splits: str
     methods: tuple[str, ...]
+    transforms: tuple[str, ...] = ()
     checks: dict[str, float]
     """Each check's share of the audit's 5% chance of a false alarm."""
     estimator: str
@@ -113,7 +146,7 @@ class Provenance(Record):
     device: str
     versions: dict[str, str]
     statements: tuple[Statement, ...] = ()
-    """Of the checks, methods and estimator that ran."""
+    """Of the checks, transforms, methods and estimator that ran."""
     supplied: tuple[str, ...] = ()
     """Those of `methods` that are the user's own models."""
     in_memory: tuple[str, ...] = ()

@@ -32,6 +32,8 @@ class Roles(Record):
     subject: str | None = None
     confounders: tuple[str, ...] = ()
     orthogonalise: tuple[str, ...] = ()
+    subgroups: tuple[str, ...] = ()
+    """Columns whose groups are to be compared. Unlike a confounder, one stays an input."""
     covariates: tuple[str, ...] = ()
     causal: tuple[str, ...] = ()
     arguably_causal: tuple[str, ...] = ()

@@ -8,42 +8,9 @@ from dataclasses import dataclass
 
 from auditor.api.display import OUTCOME_LABELS
 from auditor.api.formats import format_names
-from auditor.api.report import Finding, Section
+from auditor.api.report import USUAL_GRAVITY, Concern, Finding, Section
 from auditor.api.stats import Outcome
 
-# What a concern means, by code, gravest first: faults that void every score, then harm that was
-# measured, then its causes, then differences that may do no harm.
-_HEADLINES = {
-    "reversed-prediction": "A model's predictions run against the outcome",
-    "site-determines-target": "The environment alone gives the outcome away",
-    "leak": "An input gives the outcome away",
-    "duplicate-rows": "Many rows are copies of others",
-    "identifier": "An identifier is among the inputs",
-    "collapsed": "A model has learned next to nothing",
-    "omitted-variable-bias": "A confounder biases an ordinary model",
-    "performance-drop": "Predictions get worse in another environment",
-    "concept-shift": "The same inputs mean different outcomes in different environments",
-    "hidden-confounding": "Something unrecorded may lie behind the differences",
-    "tier-conflict": "An input that was tagged as a cause does not act like one",
-    "unstable-feature": "An input's effect changes between environments",
-    "reversal": "Pooling the environments reverses an effect",
-    "confounder-reliance": "Predictions depend on a confounder",
-    "smaller-set-wins": "Fewer inputs carry over better",
-    "subject-overlap": "The same subjects appear in more than one environment",
-    "placeholder": "A number seems to stand for a missing value",
-    "unread-numbers": "Measurements were read as categories",
-    "calibration-gap": "A prediction does not mean the same in every group",
-    "miscalibration": "Predictions cannot be taken at face value",
-    None: "",  # The place of another plugin's code.
-    "label-shift": "The outcome is distributed differently between environments",
-    "poor-overlap": "An environment's cases are unlike the others'",
-    "missingness-shift": "Blanks depend on the environment",
-    "concurvity": "A confounder's effect cannot be told from the inputs'",
-    "drop-attribution": "What lies behind the drop",
-    "covariate-shift": "The inputs differ between environments",
-    "conditional-covariate-shift": "Cases with the same outcome differ between environments",
-}
-_PLACES = {code: place for place, code in enumerate(_HEADLINES)}
 _MOST_LISTED = 3
 
 
@@ -54,6 +21,8 @@ class Topic:
     section: int
     """Its position in the report."""
     findings: tuple[Finding, ...]
+    concern: Concern | None = None
+    """As its check declared it, whatever the outcome."""
 
     @property
     def lead(self) -> Finding:
@@ -65,13 +34,13 @@ class Topic:
 
     @property
     def headline(self) -> str | None:
-        """Only a concern has one, and only for a built-in code."""
-        return _HEADLINES.get(self.lead.code) if self.outcome == "concern" else None
+        """Only a concern has one, and only if its check declared it."""
+        return self.concern.headline if self.concern and self.outcome == "concern" else None
 
     @property
     def gravity(self) -> int:
-        """0 for the gravest code, whatever the outcome."""
-        return _PLACES.get(self.lead.code, _PLACES[None])
+        """Least for the gravest code, whatever the outcome."""
+        return self.concern.gravity if self.concern else USUAL_GRAVITY
 
     @property
     def is_long(self) -> bool:
@@ -84,7 +53,7 @@ class Topic:
         rest = self.findings[1:]
         names = dict.fromkeys(_difference(finding, self.lead) for finding in rest)
         about = format_names(filter(None, names))
-        return f"{len(rest):,} more like this{', about ' * bool(about)}{about}." if rest else ""
+        return f"{len(rest):,} more like this{about and f', about {about}'}." if rest else ""
 
 
 def topics(sections: Sequence[Section]) -> list[Topic]:
@@ -93,7 +62,10 @@ def topics(sections: Sequence[Section]) -> list[Topic]:
     for at, section in enumerate(sections):
         for finding in section.findings:
             alike.setdefault((at, finding.code, finding.outcome), []).append(finding)
-    found = (Topic(at, tuple(findings)) for (at, *_), findings in alike.items())
+    declared = {(at, c.code): c for at, section in enumerate(sections) for c in section.concerns}
+    found = (
+        Topic(at, tuple(own), declared.get((at, code))) for (at, code, _), own in alike.items()
+    )
     return sorted(found, key=lambda each: (list(OUTCOME_LABELS).index(each.outcome), each.gravity))
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-_KINDS = "method, loader, backbone, estimator, check or exporter."
+_KINDS = "method, loader, transform, backbone, estimator, check or exporter."
 
 
 def new_plugin(

@@ -62,6 +62,9 @@ def run(
     orthogonalise: Annotated[
         Many, option("--orthogonalise", "COL", "A confounder whose mediated effect goes too. +")
     ] = None,
+    subgroups: Annotated[
+        Many, option("--subgroup", "COL", "Groups for a check to compare. It stays an input. +")
+    ] = None,
     covariates: Annotated[
         Many, option("--covariate", "COL", "An input. Default: a table's untagged columns. +")
     ] = None,
@@ -100,6 +103,9 @@ def run(
     ] = None,
     preset: Annotated[
         One, option("--preset", "quick|standard|thorough", "How much runs by default.")
+    ] = None,
+    transforms: Annotated[
+        Many, option("--transform", "ID", "Change the inputs before each fit. +")
     ] = None,
     methods: Annotated[Many, option("--method", "ID", "Default: chosen from the data. +")] = None,
     checks: Annotated[Many, option("--check", "ID", "Default: every check that applies. +")] = None,

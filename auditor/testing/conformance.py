@@ -3,15 +3,26 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from auditor.api import Backbone, Check, Estimator, Exporter, Loader, Method, ModelReader, Plugin
+from auditor.api import (
+    Backbone,
+    Check,
+    Estimator,
+    Exporter,
+    Loader,
+    Method,
+    ModelReader,
+    Plugin,
+    Transform,
+)
 from auditor.testing.file_suites import ExporterSuite, LoaderSuite, ModelReaderSuite
-from auditor.testing.fitting_suites import BackboneSuite, MethodSuite
+from auditor.testing.fitting_suites import BackboneSuite, MethodSuite, TransformSuite
 from auditor.testing.measuring_suites import CheckSuite, EstimatorSuite
 from auditor.testing.suite import Example, Suite
 
 _SUITES: dict[type[Plugin], type[Suite]] = {
     Loader: LoaderSuite,
     ModelReader: ModelReaderSuite,
+    Transform: TransformSuite,
     Method: MethodSuite,
     Backbone: BackboneSuite,
     Estimator: EstimatorSuite,

@@ -1,4 +1,4 @@
-"""The conformance suites of methods and backbones."""
+"""The conformance suites of transforms, methods and backbones."""
 
 import json
 from dataclasses import dataclass, replace
@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from auditor.api import Arrays, Backbone, Dataset, Floats, ModelState, Rows, TaskName
 from auditor.engine.models.fitting import check_outputs
+from auditor.engine.models.transforms import transformed
 from auditor.engine.running.context import JobContext
 from auditor.testing.samples import sample_dataset
 from auditor.testing.snapshots import first_difference, snapshot
@@ -55,11 +58,8 @@ class _FittingSuite(Suite):
             "What is restored gives other outputs than what was saved."
         )
 
-    def _main(self, fitted: Any, rows: Rows) -> Floats:
-        is_backbone = issubclass(self.plugin, Backbone)
-        return np.asarray(
-            fitted.transform(rows) if is_backbone else fitted.predict(rows)["prediction"]
-        )
+    def _main(self, fitted: Any, rows: Rows) -> NDArray[Any]:
+        return np.asarray(fitted.predict(rows)["prediction"])
 
 
 class MethodSuite(_FittingSuite):
@@ -96,6 +96,9 @@ class BackboneSuite(_FittingSuite):
     def verify(self, inputs: Parts, outputs: Floats) -> None:
         _verify_features(outputs, len(inputs.new))
 
+    def _main(self, fitted: Any, rows: Rows) -> NDArray[Any]:
+        return np.asarray(fitted.transform(rows))
+
     def blindness(self) -> None:
         parts: Parts = self.first.inputs
         train = parts.train
@@ -105,6 +108,34 @@ class BackboneSuite(_FittingSuite):
         for what, other in others.items():
             features = self.run(replace(parts, train=other), self.context())
             assert _agree(features, self.first.outputs), f"Its features depend on {what}."
+
+
+class TransformSuite(_FittingSuite):
+    def cases(self) -> tuple[str, ...]:
+        saving = ("saving",) if self.plugin.can_save else ()
+        return (*super().cases(), "row_order", "blindness", *saving)
+
+    def run(self, inputs: Parts, context: JobContext) -> pd.DataFrame:
+        return transformed(inputs.new, [self.instance().fit(inputs.train, context)]).x
+
+    def verify(self, inputs: Parts, outputs: pd.DataFrame) -> None:
+        for name, values in outputs.items():
+            assert values.dtype in ("float64", "category"), (
+                f'"{name}" must be float64 or categorical, and is {values.dtype}.'
+            )
+
+    def _main(self, fitted: Any, rows: Rows) -> NDArray[Any]:
+        x = transformed(rows, [fitted]).x
+        columns = (v.cat.codes if v.dtype == "category" else v for _, v in x.items())
+        return np.column_stack([rows.row, *columns])
+
+    def blindness(self) -> None:
+        parts: Parts = self.first.inputs
+        if not self.plugin.learns_from_target:
+            other = replace(parts, train=replace(parts.train, y=parts.train.y[::-1]))
+            assert self.run(other, self.context()).equals(self.first.outputs), (
+                "Its output depends on the target, despite learns_from_target."
+            )
 
 
 def _verify_features(features: Floats, rows: int) -> None:

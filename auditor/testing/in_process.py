@@ -32,14 +32,15 @@ def run_check(check: Check, data: Dataset, methods: tuple[str, ...] = (), **stud
     """The check's section, after the fits that it asks for. It has all of the audit's 5%."""
     context = JobContext(Study(**study), installed_plugins(), alpha=ALPHA)
     fit_requests(check, data, methods, context)
-    return check.run(data, context)
+    return check.run(data, context).declaring(check.concerns)
 
 
 def fit_requests(
     check: Check, data: Dataset, methods: tuple[str, ...], context: JobContext
 ) -> None:
-    """Gives the context its splits, and the predictions that the check asks for."""
+    """Gives the context its splits, and the analyses and predictions that the check asks for."""
     context.splits = make_splits(data, context.seed).splits
-    for request in check.fits(data, methods):
+    context.analyses = {id: context.analyse(id, data) for id in check.uses}
+    for request in check.plan(data, methods, context):
         fits = tuple(fit_split(data, request, split, context) for split in context.splits)
         context.predictions[request] = Predictions(request, fits)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -79,6 +80,7 @@ class Evidence:
     data: Dataset
     splits: tuple[Split, ...]
     predictions: dict[FitRequest, Predictions]
+    analyses: dict[str, Any]
 
 
 class CheckSuite(Suite):
@@ -87,10 +89,11 @@ class CheckSuite(Suite):
     def inputs(self, task: TaskName, awkward: bool, folder: Path) -> Evidence:
         data, context = sample_dataset(task, self.plugin.needs, awkward, folder), self.context()
         fit_requests(self.instance(), data, ("linear",), context)
-        return Evidence(data, context.splits, context.predictions)
+        return Evidence(data, context.splits, context.predictions, context.analyses)
 
     def run(self, inputs: Evidence, context: JobContext) -> Section:
         context.splits, context.predictions = inputs.splits, inputs.predictions
+        context.analyses = inputs.analyses
         section: Section = self.instance().run(inputs.data, context)
         return section
 

@@ -14,6 +14,7 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*")
 _LONGEST = 40
 _USAGE = {
     "loader": "auditor run visits.jsonl --target COL",
+    "transform": "auditor run visits.csv --target COL --transform $id",
     "method": "auditor run visits.csv --target COL --method $id --out report.pdf",
     "backbone": "auditor run visits.csv --target COL --method refit --set refit.backbone=$id",
     "estimator": "auditor run visits.csv --target COL --environment COL --estimator $id",

@@ -5,27 +5,31 @@ import pickle
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from auditor.api import (
     Check,
+    Dataset,
     Fit,
     FitRequest,
     InputError,
-    Method,
     ModelOutput,
     Outline,
     Predictions,
     Section,
     Table,
+    Transform,
+    format_names,
 )
 from auditor.engine.data import loading
 from auditor.engine.data.binding import Binding, bind, personal_columns
 from auditor.engine.data.disclosure import Gate, rows_for_checks
 from auditor.engine.data.splits import Splits, make_splits
 from auditor.engine.models.fitting import fit_split
+from auditor.engine.models.transforms import as_methods_see
 from auditor.engine.models.user_models import UserModels, gather
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import Job, StoredJob
@@ -77,23 +81,60 @@ class PrepareJob(Job):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RequestJob(StoredJob):
+class _ForCheck(StoredJob):
+    check: str
+    gate: Gate
+    alpha: float = 0.0
+    analyses: dict[str, Any] = field(default_factory=dict)
+
+    def start(self, context: JobContext) -> tuple[Check, Dataset]:
+        """The check, and the rows as it may see them."""
+        data, context.splits = stored(self.store)
+        context.alpha, context.analyses = self.alpha, self.analyses
+        check = context.create(Check, self.check)
+        data = rows_for_checks(data, self.gate.voxel_limits)
+        if self.is_transformed(check, data):
+            data, context.splits = as_methods_see(data, context), ()
+        return check, data
+
+    def is_transformed(self, check: Check, data: Dataset) -> bool:
+        """The user's own model gets the inputs as they are, so those are then the ones to check."""
+        return check.sees_transforms and bool(self.study.transforms) and not data.supplied
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnalysisJob(_ForCheck):
+    """The part of a check's work that other checks use."""
+
+    @property
+    def key(self) -> str:
+        return f"analysis {self.check} {self.alpha}"
+
+    def work(self, context: JobContext) -> Any:
+        check, data = self.start(context)
+        return check.analyse(data, context)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestJob(_ForCheck):
     """Asks a check which fits it needs."""
 
-    check: str
     methods: tuple[str, ...]
 
     def work(self, context: JobContext) -> tuple[FitRequest, ...]:
-        data, _ = stored(self.store)
-        check = context.create(Check, self.check)
-        everything = set(data.x.columns)
-        requests = []
-        for request in check.fits(data, self.methods):
-            if request.method not in data.supplied:
-                context.registry.get(Method, request.method)
-            if not everything.issuperset(request.covariates or ()):
+        data, context.splits = stored(self.store)
+        context.analyses = self.analyses
+        requests = context.create(Check, self.check).plan(data, self.methods, context)
+        for request in requests:
+            try:
+                if request.method not in data.supplied:
+                    context.method(request.method, **request.settings)
+                for id in request.transforms:
+                    context.registry.get(Transform, id)
+            except InputError as error:
+                raise ValueError(f"It asked for a fit that cannot be made. {error}") from None
+            if not set(data.x.columns).issuperset(request.covariates or ()):
                 raise ValueError(f"{request} names a column that is not a covariate.")
-            requests.append(request)
         return tuple(dict.fromkeys(requests))
 
 
@@ -113,34 +154,39 @@ class FitJob(StoredJob):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckJob(StoredJob):
-    check: str
-    alpha: float
+class CheckJob(_ForCheck):
     predictions: dict[FitRequest, Predictions]
-    gate: Gate
 
     @property
     def key(self) -> str:
-        inputs = hashlib.sha256()
+        inputs = hashlib.sha256(pickle.dumps(self.analyses))
         for request, predictions in self.predictions.items():
             inputs.update(f"{_name(request)} {predictions.scale}".encode())
             for fit in predictions.fits:
                 inputs.update(pickle.dumps(fit.covariates) + fit.split.test.tobytes())
-                for name, values in (*fit.outputs.items(), *fit.details.items()):
+                for name, values in (
+                    *fit.outputs.items(),
+                    *fit.details.items(),
+                    *fit.altered.items(),
+                ):
                     inputs.update(name.encode() + np.asarray(values).tobytes())
         return f"check {self.check} {self.alpha} {inputs.hexdigest()}"
 
     def work(self, context: JobContext) -> Section:
-        data, context.splits = stored(self.store)
-        context.alpha, context.predictions = self.alpha, self.predictions
-        check = context.create(Check, self.check)
-        section = check.run(rows_for_checks(data, self.gate.voxel_limits), context)
+        check, data = self.start(context)
+        context.predictions = self.predictions
+        section = check.run(data, context)
         if not isinstance(section, Section):
             raise TypeError(f"A check must return a Section, not {type(section).__name__}.")
-        section = self.gate.section(section, data)
-        return section.model_copy(update={"check": check.id, "title": check.title})
+        section = self.gate.section(section, stored(self.store)[0])
+        named = {"check": check.id, "title": check.title, "is_check": True}
+        if self.is_transformed(check, data):
+            after = f"These are the inputs after {format_names(self.study.transforms)}."
+            named["summary"] = f"{after} {section.summary}".strip()
+        return section.model_copy(update=named).declaring(check.concerns)
 
 
 def _name(request: FitRequest) -> str:
-    # A function is pickled as its name, and a partial one with its arguments.
-    return f"{request.method} {request.covariates} {pickle.dumps(request.select).hex()}"
+    functions = pickle.dumps((request.select, request.weights, request.alterations)).hex()
+    settings = sorted(request.settings.items())
+    return f"{request.method} {request.covariates} {request.transforms} {settings} {functions}"

@@ -1,10 +1,12 @@
 """Works out which methods and checks run, and each check's share of the 5%."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from auditor.api import Check, Estimator, InputError, Method, Outline, Preset
+from auditor.api import Check, Estimator, InputError, Method, Outline, Preset, Transform
 from auditor.engine.models.user_models import reader_for
 from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.context import USUAL_ALPHA
 from auditor.engine.study import Study
 
 ALPHA = 0.05
@@ -23,6 +25,8 @@ def check_choices(study: Study, registry: Registry) -> None:
     """Refuse unknown plugins and settings before any data is read."""
     for id in study.methods:
         registry.get(Method, id)
+    for id in study.transforms:
+        registry.get(Transform, id)
     for id in study.checks:
         registry.get(Check, id)
     for path in study.models:
@@ -51,9 +55,9 @@ def default_checks(registry: Registry, preset: Preset = "standard") -> tuple[str
     )
 
 
-def method_chain(id: str, study: Study, registry: Registry) -> list[Method]:
-    """The method, then the one that it wraps, and so on."""
-    chain = [registry.create(Method, id, study.settings)]
+def method_chain(id: str, study: Study, registry: Registry, /, **changes: Any) -> list[Method]:
+    """The method, with these changes to its settings, then the one that it wraps, and so on."""
+    chain = [registry.create(Method, id, {id: study.settings.get(id, {}) | changes})]
     while inner := chain[-1].wraps():
         if any(method.id == inner for method in chain):
             raise InputError(f'The method "{inner}" is set to wrap itself. Choose another.')
@@ -71,6 +75,11 @@ def choose_methods(study: Study, outline: Outline, registry: Registry) -> tuple[
                 raise InputError(f'The method "{part.id}" cannot run on this study. {unmet}')
         brought = [registry.get(Method, baseline) for baseline in method.brings]
         chosen += [id, *(other.id for other in brought if not other.needs.unmet(outline))]
+    for id in study.transforms:
+        unmet = registry.get(Transform, id).needs.unmet(outline)
+        if unmet or not chosen:
+            reason = unmet or "It acts only on methods that are trained here, and none is chosen."
+            raise InputError(f'The transform "{id}" cannot run on this study. {reason}')
     return tuple(dict.fromkeys(chosen))
 
 
@@ -94,3 +103,17 @@ def choose_checks(study: Study, outline: Outline, registry: Registry) -> list[Pl
         )
         for check in checks
     ]
+
+
+def choose_analyses(
+    checks: list[PlannedCheck], outline: Outline, registry: Registry
+) -> list[PlannedCheck]:
+    """The checks whose analyses these use and that apply, whether or not they are in the audit."""
+    used = {id for check in checks if not check.unmet for id in check.plugin.uses}
+    planned = {check.plugin: check for check in checks}
+    others = (
+        planned.get(c, PlannedCheck(c, USUAL_ALPHA, c.uses_torch, c.needs.unmet(outline)))
+        for c in registry.all(Check)
+        if c.id in used
+    )
+    return [check for check in others if not check.unmet]

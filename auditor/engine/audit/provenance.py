@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from auditor.api import Estimator, Method, Plugin, Provenance, Statement, format_names
+from auditor.api import Estimator, Method, Plugin, Provenance, Statement, Transform, format_names
 from auditor.engine.audit.jobs import Prepared
 from auditor.engine.audit.plan import PlannedCheck, method_chain
 from auditor.engine.data.splits import describe_without_training
@@ -32,6 +32,7 @@ def make_provenance(
     ran = [check.plugin for check in checks if not check.unmet]
     trained = [part.id for id in methods for part in method_chain(id, study, registry)]
     statements = [_statement("check", check) for check in ran]
+    statements += [_statement("transform", registry.get(Transform, id)) for id in study.transforms]
     statements += [_statement("method", registry.get(Method, id)) for id in dict.fromkeys(trained)]
     if any(check.uses_estimator for check in ran):
         statements.append(_statement("estimator", registry.get(Estimator, study.estimator)))
@@ -55,6 +56,8 @@ def make_provenance(
     notes = [*prepared.models.notes, *binding.notes]
     notes += [*(prepared.splits.notes if methods else ()), *sorted(runner.notes)]
     notes += [f'The plugin "{name}" failed to load and took no part.' for name in registry.failures]
+    if data.roles.subgroups and not any(check.needs.subgroups for check in ran):
+        notes.append("Subgroups were tagged, but no check in this audit compares them.")
     if registry.disabled:
         notes.append(
             f"Disabled on this machine, and so not run: {format_names(registry.disabled)}."
@@ -72,6 +75,7 @@ def make_provenance(
         notes=tuple(dict.fromkeys(notes)),
         splits=prepared.splits.description if methods else describe_without_training(data),
         methods=data.supplied + methods,
+        transforms=study.transforms,
         checks=shares,
         estimator=study.estimator,
         settings={id: values for id, values in settings.items() if values},

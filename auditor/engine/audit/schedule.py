@@ -1,21 +1,20 @@
-"""Runs each distinct fit once, and each check as soon as the fits that it needs are done."""
+"""Runs each shared analysis and each distinct fit once, and each check as soon as it can."""
 
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from auditor.api import Finding, Fit, FitRequest, Method, Outcome, Predictions, Section
+from auditor.api import Finding, Fit, FitRequest, Method, Outcome, Predictions, Section, Transform
+from auditor.engine.audit.faults import DATA_SECTION, led_by
 from auditor.engine.audit.idle_device import IdleDeviceJob
-from auditor.engine.audit.jobs import CheckJob, FitJob, Prepared, RequestJob
-from auditor.engine.audit.plan import PlannedCheck, method_chain
+from auditor.engine.audit.jobs import AnalysisJob, CheckJob, FitJob, Prepared, RequestJob
+from auditor.engine.audit.plan import PlannedCheck, choose_analyses, method_chain
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.jobs import Failure
 from auditor.engine.running.runner import Runner
 from auditor.engine.study import Study
 
-_DATA = "data"
-"""The section that also holds the faults found in reading, even if its check is not run."""
 _SET_ASIDE = "This check was not run. Your model's predictions cannot be used as they are."
 
 
@@ -28,12 +27,15 @@ class Schedule:
         self._study, self._registry, self._runner = study, registry, runner
         self._store, self._splits = store, prepared.splits
         self._supplied = prepared.binding.data.supplied
-        self._has_own_model = prepared.outline.supplied
+        self._outline = prepared.outline
         self._gate = prepared.gate
         self._faults = (*prepared.models.findings, *prepared.binding.findings)
         self._checks: list[PlannedCheck] = []
+        self._analyses: dict[str, Any] = {}
         self._sections: dict[str, Section] = {}
         self._blocked: dict[PlannedCheck, tuple[FitRequest, ...]] = {}
+        self._fit_for: dict[FitRequest, FitRequest] = {}
+        """Requests that differ only in their alterations share one fit."""
         self._fits: dict[FitRequest, dict[int, Fit | Failure]] = {}
         self.sections: list[Section] = []
         self.predictions = {each.request: each for each in prepared.models.predictions}
@@ -42,11 +44,14 @@ class Schedule:
         """The number of fits. With `fit_all`, every method is fitted even if no check asks."""
         self._checks = checks
         if self._faults:
-            self._publish(Section(check=_DATA, title="Data"))
+            self._publish(Section(check=DATA_SECTION, title="Data"))
+        self._analyse(checks)
         self._ask_for_fits(checks, methods)
         wanted = [FitRequest(method) for method in methods if fit_all]
         wanted += [request for requests in self._blocked.values() for request in requests]
-        self._fits = {request: {} for request in wanted if request not in self.predictions}
+        for request in wanted:
+            self._fit_for[request] = _with_alterations_of(request, wanted)
+        self._fits = {self._fit_for[r]: {} for r in wanted if r not in self.predictions}
         self._runner.fits = len(self._fits) * len(self._splits.splits)
         return self._runner.fits
 
@@ -59,8 +64,27 @@ class Schedule:
             self._queue_fits(request)
         self._runner.run(total)
         self.sections = [*self._runner.sections, *self._failed_methods()]
-        order = [*map(FitRequest, self._supplied), *self._fits]
+        order = [*map(FitRequest, self._supplied), *self._fit_for]
         self.predictions = {r: self.predictions[r] for r in order if r in self.predictions}
+
+    def _analyse(self, checks: list[PlannedCheck]) -> None:
+        for check in choose_analyses(checks, self._outline, self._registry):
+            job = AnalysisJob(label=f"Analysing {check.plugin.id}", **self._job_fields(check))
+            self._runner.add(job, partial(self._analyses.__setitem__, check.plugin.id))
+        self._runner.run()
+
+    def _job_fields(self, check: PlannedCheck) -> dict[str, Any]:
+        ids = (check.plugin.id, *check.plugin.uses)
+        made = {id: self._analyses[id] for id in ids if id in self._analyses}
+        return {
+            "study": self._study,
+            "uses_torch": check.uses_torch or self._transforms_use_torch(self._study.transforms),
+            "store": self._store,
+            "check": check.plugin.id,
+            "gate": self._gate,
+            "alpha": check.alpha,
+            "analyses": {id: each for id, each in made.items() if not isinstance(each, Failure)},
+        }
 
     def _ask_for_fits(self, checks: list[PlannedCheck], methods: tuple[str, ...]) -> None:
         answers: dict[PlannedCheck, Any] = {}
@@ -68,21 +92,20 @@ class Schedule:
             if check.unmet:
                 self._close(check, "not_applicable", f"This check was not run. {check.unmet}")
                 continue
-            job = RequestJob(
-                study=self._study,
-                label="Planning",
-                uses_torch=check.uses_torch,
-                store=self._store,
-                check=check.plugin.id,
-                methods=self._supplied + methods,
-            )
+            failed = [id for id in check.plugin.uses if isinstance(self._analyses.get(id), Failure)]
+            if failed:
+                cause = self._analyses[failed[0]].cause
+                answers[check] = Failure(f'It needs the analysis of "{failed[0]}". {cause}')
+                continue
+            fields = self._job_fields(check)
+            job = RequestJob(label="Planning", methods=self._supplied + methods, **fields)
             self._runner.add(job, partial(answers.__setitem__, check))
         self._runner.run()
         for check in filter(answers.__contains__, checks):
             if isinstance(answers[check], Failure):
                 self._check_done(check, answers[check])
                 continue
-            trains = bool(self._splits.splits and (methods or not self._has_own_model))
+            trains = bool(self._splits.splits and (methods or not self._outline.supplied))
             possible = tuple(
                 request
                 for request in answers[check]
@@ -90,7 +113,7 @@ class Schedule:
             )
             if possible or not answers[check]:
                 self._blocked[check] = possible
-            elif self._has_own_model and not self._supplied:
+            elif self._outline.supplied and not self._supplied:
                 self._close(check, "not_applicable", _SET_ASIDE)
             elif self._splits.splits:
                 reason = "This check was not run. It needs a method to train (--method)."
@@ -99,19 +122,24 @@ class Schedule:
                 self._close(check, "not_applicable", " ".join(self._splits.notes))
 
     def _uses_torch(self) -> bool:
-        methods = (method for request in self._fits for method in self._chain(request))
-        return any(c.uses_torch for c in self._blocked) or any(m.uses_torch for m in methods)
+        return any(c.uses_torch for c in self._blocked) or any(
+            map(self._fit_uses_torch, self._fits)
+        )
 
-    def _chain(self, request: FitRequest) -> list[Method]:
-        return method_chain(request.method, self._study, self._registry)
+    def _fit_uses_torch(self, request: FitRequest) -> bool:
+        chain = method_chain(request.method, self._study, self._registry, **request.settings)
+        transforms = self._study.transforms + request.transforms
+        return any(method.uses_torch for method in chain) or self._transforms_use_torch(transforms)
+
+    def _transforms_use_torch(self, ids: tuple[str, ...]) -> bool:
+        return any(self._registry.get(Transform, id).uses_torch for id in ids)
 
     def _queue_fits(self, request: FitRequest) -> None:
-        chain = self._chain(request)
         for split in range(len(self._splits.splits)):
             job = FitJob(
                 study=self._study,
                 label=f"Fitting {request.method}",
-                uses_torch=any(method.uses_torch for method in chain),
+                uses_torch=self._fit_uses_torch(request),
                 store=self._store,
                 request=request,
                 split=split,
@@ -126,12 +154,13 @@ class Schedule:
         fits[split] = value
         good = tuple(fit for _, fit in sorted(fits.items()) if isinstance(fit, Fit))
         if len(good) == len(self._splits.splits):
-            self.predictions[request] = Predictions(request, good)
+            asked = [each for each, fitted in self._fit_for.items() if fitted == request]
+            self.predictions |= {each: Predictions(each, good) for each in asked}
         self._release_checks()
 
     def _release_checks(self) -> None:
         for check, requests in list(self._blocked.items()):
-            begun = (self._fits[request] for request in requests if request in self._fits)
+            begun = (self._fits[self._fit_for[r]] for r in requests if r not in self.predictions)
             if any(len(fits) < len(self._splits.splits) for fits in begun):
                 continue
             del self._blocked[check]
@@ -139,16 +168,8 @@ class Schedule:
             if requests and not predictions:
                 self._check_done(check, Failure("Every method that it needs failed."))
                 continue
-            job = CheckJob(
-                study=self._study,
-                label=f"Checking {check.plugin.id}",
-                uses_torch=check.uses_torch,
-                store=self._store,
-                check=check.plugin.id,
-                alpha=check.alpha,
-                predictions=predictions,
-                gate=self._gate,
-            )
+            label = f"Checking {check.plugin.id}"
+            job = CheckJob(label=label, predictions=predictions, **self._job_fields(check))
             self._runner.add(job, partial(self._check_done, check))
 
     def _check_done(self, check: PlannedCheck, value: Section | Failure) -> None:
@@ -164,10 +185,10 @@ class Schedule:
         self._publish(Section(check=id, title=check.plugin.title, findings=(finding,)))
 
     def _publish(self, section: Section) -> None:
-        if section.check == _DATA and self._faults:
-            section = _led_by(self._faults, section)
+        if section.check == DATA_SECTION and self._faults:
+            section = led_by(self._faults, section)
         self._sections[section.check] = section
-        ids = dict.fromkeys([_DATA, *(check.plugin.id for check in self._checks)])
+        ids = dict.fromkeys([DATA_SECTION, *(check.plugin.id for check in self._checks)])
         self._runner.sections = tuple(self._sections[id] for id in ids if id in self._sections)
 
     def _failed_methods(self) -> list[Section]:
@@ -180,20 +201,18 @@ class Schedule:
         sections = []
         for id, cause in causes.items():
             message = f'The method "{id}" failed, so it is left out of every check. {cause}'
+            if FitRequest(id) in self.predictions:
+                message = f'A check asked for a variant of the method "{id}", which failed. {cause}'
             finding = Finding(code="method-failed", outcome="failed", message=message, method=id)
             title = self._registry.get(Method, id).title
-            sections.append(Section(check=id, title=title, findings=(finding,)))
+            sections.append(Section(check=id, title=title, findings=(finding,), is_check=False))
         return sections
 
 
-def _led_by(faults: tuple[Finding, ...], section: Section) -> Section:
-    """With these findings first, and nothing left that would reassure against them."""
-    codes = {fault.code for fault in faults}
-    rest = [each for each in section.findings if each.outcome != "clear" or each.code not in codes]
-    sentences = []
-    if any(fault.outcome == "concern" for fault in faults):
-        sentences.append("A fault was found in reading the data, and it bears on the whole report.")
-    if any(each.outcome == "concern" for each in rest):
-        sentences.append(section.summary)
-    summary = " ".join(sentences) or "Not all of the data could be audited."
-    return section.model_copy(update={"findings": (*faults, *rest), "summary": summary})
+def _with_alterations_of(request: FitRequest, others: list[FitRequest]) -> FitRequest:
+    """The request, with the alterations of all that ask for the same fit, unless names clash."""
+    bare = replace(request, alterations=())
+    alike = (other for other in others if replace(other, alterations=()) == bare)
+    union = tuple(dict.fromkeys(each for other in alike for each in other.alterations))
+    distinct = len({each.name for each in union}) == len(union)
+    return replace(request, alterations=union) if distinct else request

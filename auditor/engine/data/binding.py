@@ -74,13 +74,14 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
     unit = _subject_codes(keys["subject"].values) if roles.subject else np.arange(len(cells))
     unscored = np.zeros_like(keep) if sites is None else _without_outcomes(sites, unit, keep)
 
-    columns = {name: _read_input(cells, name, roles) for name in roles.inputs}
+    used = dict.fromkeys(roles.inputs + roles.subgroups)
+    columns = {name: _read_input(cells, name, roles) for name in used}
     typing_notes = [note for each in (*keys.values(), *columns.values()) for note in each.notes]
     readings = {name: column.reading for name, column in columns.items()}
     unread = [finding for column in columns.values() for finding in column.findings]
     # Column by column, so that a large table is never held twice.
     inputs, unscored_inputs = {}, {}
-    for name in roles.inputs:
+    for name in used:
         values = columns.pop(name).values
         inputs[name], unscored_inputs[name] = _taken(values, keep), _taken(values, unscored)
 
@@ -132,6 +133,7 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
         suspected_subject=suspected,
         copies=copies,
         unlabelled=unlabelled,
+        subgroups=_frame(inputs, tuple(dict.fromkeys(roles.subgroups)), len(y)),
     )
     if not (shown := environments.codes >= 0).all():
         dropped[f"environment of under {FEWEST_SUBJECTS} subjects"] = int((~shown).sum())

@@ -54,7 +54,7 @@ def column_kind(roles: Roles, name: str) -> Kind | None:
 def _check_names(roles: Roles, columns: list[str], outputs: list[str]) -> None:
     single = [name for name in (roles.target, roles.environment, roles.subject) if name is not None]
     several = roles.confounders + roles.orthogonalise + roles.covariates + roles.tiered
-    several += (*roles.embedding, *outputs)
+    several += (*roles.subgroups, *roles.embedding, *outputs)
     present = set(columns)
     for name in (*single, *several, *roles.ignore, *roles.categorical, *roles.numeric):
         if name not in present:
@@ -75,6 +75,7 @@ def _check_conflicts(roles: Roles) -> None:
         "the subject": {roles.subject},
         "a confounder": set(roles.confounders),
         "a covariate": set(roles.covariates),
+        "a subgroup": set(roles.subgroups),
         "a prediction": set(roles.predictions),
         "ignored": set(roles.ignore),
         "causal": set(roles.causal),
@@ -89,6 +90,7 @@ def _check_conflicts(roles: Roles) -> None:
         "the subject": ["a confounder", "a covariate"],
         "a prediction": ["the target", "the environment", "the subject", "a confounder"],
         "ignored": ["a confounder", "a covariate"],
+        "a subgroup": ["the target", "the subject"],
         "causal": ["arguably causal", "anti-causal"],
         "arguably causal": ["anti-causal"],
         "categorical": ["numeric"],

@@ -11,8 +11,10 @@ from auditor.api import (
     Matching,
     Method,
     NewRows,
+    Plugin,
     Rows,
     Table,
+    Transform,
     column_key,
     format_count,
     format_names,
@@ -23,6 +25,7 @@ from auditor.engine.data.reading import OTHER_LEVELS
 from auditor.engine.data.spellings import as_text
 from auditor.engine.deploy.saved_columns import UNKNOWN, Marks, SavedColumn
 from auditor.engine.deploy.saved_models import SavedModel
+from auditor.engine.models.transforms import transformed
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.reports.predictions_file import output_columns
 from auditor.engine.running.context import JobContext
@@ -54,12 +57,16 @@ def apply_model(
     If it names a subject, the predictions carry that column.
     """
     card = model.card
-    method = registry.get(Method, card.method)
-    if method.version != card.method_version:
-        raise InputError(
-            f'The model was saved by version {card.method_version} of the method "{method.id}", '
-            f"and version {method.version} is installed."
-        )
+    used: list[tuple[type[Plugin], str]] = [
+        (registry.get(Method, card.method), card.method_version)
+    ]
+    used += [(registry.get(Transform, each.id), each.version) for each in card.transforms]
+    for plugin, version in used:
+        if plugin.version != version:
+            raise InputError(
+                f'The model was saved by version {version} of "{plugin.id}", and version '
+                f"{plugin.version} is installed."
+            )
     if study.data.has_images != card.takes_images:
         raise InputError(
             "This model takes no images."
@@ -70,7 +77,8 @@ def apply_model(
     study = revise(revise(study, {"settings": card.settings}), {"settings": asked})
     registry.check_settings(study.settings)
     with Runner(workers, progress) as runner:
-        job = _Apply(study=study, label="Predicting", uses_torch=method.uses_torch, model=model)
+        uses_torch = any(plugin.uses_torch for plugin, _ in used)
+        job = _Apply(study=study, label="Predicting", uses_torch=uses_torch, model=model)
         predictions, matching = runner.run_one(job)
     return Applied(predictions, tuple(dict.fromkeys(runner.notes)), matching)
 
@@ -99,7 +107,11 @@ class _Apply(Job):
             row=table.cells.index.to_numpy(),
         )
         method = context.create(Method, card.method)
-        outputs = method.restore(self.model.state, context).predict(rows)
+        steps = [
+            context.create(Transform, saved.id).restore(state, context)
+            for saved, state in zip(card.transforms, self.model.transforms, strict=True)
+        ]
+        outputs = method.restore(self.model.state, context).predict(transformed(rows, steps))
         predictions = pd.DataFrame({"row": rows.row} | output_columns(outputs, card.classes))
         reasons = np.full(count, "", object)
         for reason, which in marks.items():

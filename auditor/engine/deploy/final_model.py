@@ -7,14 +7,24 @@ from typing import Any
 
 import pandas as pd
 
-from auditor.api import Dataset, InputError, Method, Outline, Table, format_names
+from auditor.api import (
+    Dataset,
+    InputError,
+    Method,
+    ModelState,
+    Outline,
+    Table,
+    Transform,
+    format_names,
+)
 from auditor.engine.audit import plan
 from auditor.engine.audit.jobs import Prepared, PrepareJob
 from auditor.engine.data import disclosure, loading
 from auditor.engine.data.reading import ColumnReading
 from auditor.engine.data.splits import training_rows
 from auditor.engine.deploy.saved_columns import SavedColumn
-from auditor.engine.deploy.saved_models import ModelCard, SavedModel
+from auditor.engine.deploy.saved_models import ModelCard, SavedModel, SavedTransform
+from auditor.engine.models.transforms import fit_transforms
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import StoredJob
@@ -33,6 +43,9 @@ def fit_final_model(
 ) -> SavedModel:
     """The study's first method that can be saved, fitted on every row that is not held out."""
     plan.check_choices(study, registry)
+    transforms = [registry.get(Transform, id) for id in study.transforms]
+    if unsaved := [each.id for each in transforms if not each.can_save]:
+        raise InputError(f"The transform {format_names(unsaved)} cannot be saved with a model.")
     with Runner(workers, progress, cancel) as runner:
         store = runner.folder / "dataset"
         job = PrepareJob(study=study, label="Reading the data", store=store)
@@ -42,7 +55,7 @@ def fit_final_model(
             _FinalFit(
                 study=study,
                 label=f"Fitting the final {method.id}",
-                uses_torch=method.uses_torch,
+                uses_torch=method.uses_torch or any(each.uses_torch for each in transforms),
                 store=store,
                 method=method.id,
                 table=replace(prepared.table, matching=None, arrays=None),
@@ -83,14 +96,21 @@ class _FinalFit(StoredJob):
         data = data.take(training_rows(data))
         train, withheld = disclosure.rows_for_saving(data)
         method = context.create(Method, self.method)
-        state, preparation = method.fit(train, context).state(), self.table.preparation
+
+        def fit(rows: Dataset) -> list[ModelState]:
+            steps, rows = fit_transforms(self.study.transforms, rows, context)
+            return [*(step.state() for step in steps), method.fit(rows, context).state()]
+
+        states, preparation = fit(train), self.table.preparation
         pooled = disclosure.with_pooled_ends(train)
-        if disclosure.keeps_an_extreme(state, train):
-            state = method.fit(pooled, context).state()
+        if any(disclosure.keeps_an_extreme(state, train) for state in states):
+            states = fit(pooled)
             withheld.append(
                 "The method keeps the extremes of its inputs, so the saved model learned from rows "
                 "in which the most extreme subjects have their mean value."
             )
+        *steps, state = states
+        transforms = (context.registry.get(Transform, id) for id in self.study.transforms)
         card = ModelCard(
             method=method.id,
             method_version=method.version,
@@ -103,13 +123,19 @@ class _FinalFit(StoredJob):
             settings=self._loader_settings(train, context.registry),
             table_settings=self.table.settings,
             preparation=preparation.description if preparation else None,
+            transforms=tuple(
+                SavedTransform(id=each.id, version=each.version, description=step.description)
+                for each, step in zip(transforms, steps, strict=True)
+            ),
             description=state.description,
         )
         saved = f'The saved model is "{method.id}" ({method.title}), fitted on {len(train):,} rows.'
         baseline = any(method.id in other.brings for other in context.registry.all(Method))
         if baseline and len(data.z.columns):
             saved += f" It does not control for {format_names(data.z.columns)}."
-        return SavedModel(card, state, preparation, (saved, *withheld, *context.notes))
+        return SavedModel(
+            card, state, preparation, (saved, *withheld, *context.notes), tuple(steps)
+        )
 
     def _columns(self, shared: pd.DataFrame, whole: pd.DataFrame) -> dict[str, SavedColumn]:
         """Of the `whole` columns, only whether they have blanks is kept."""

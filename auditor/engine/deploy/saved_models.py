@@ -18,6 +18,13 @@ SUFFIX = ".safetensors"
 _HEADER_KEY = "confound-auditor"
 _PREPARATION = "preparation/"
 """Starts the names of the loader's tensors, which lie in one file with the method's."""
+_TRANSFORM = "transform/{}/"
+
+
+class SavedTransform(Record):
+    id: str
+    version: str
+    description: dict[str, Any]
 
 
 class ModelCard(Record):
@@ -40,6 +47,7 @@ class ModelCard(Record):
     """`Table.settings`, which the loaders are given back."""
     preparation: dict[str, Any] | None = None
     """The description in `Table.preparation`."""
+    transforms: tuple[SavedTransform, ...] = ()
     description: dict[str, Any]
 
 
@@ -51,10 +59,13 @@ class SavedModel:
     """What the loader did to the training rows' arrays."""
     notes: tuple[str, ...] = ()
     """For whoever saves it: which method it is, and what was kept out of it. Not in the file."""
+    transforms: tuple[ModelState, ...] = ()
+    """The state of each of `card.transforms`."""
 
     def to_bytes(self) -> bytes:
-        prepared = self.preparation.tensors if self.preparation else {}
-        tensors = self.state.tensors | {_PREPARATION + name: a for name, a in prepared.items()}
+        parts = {"": self.state} | ({_PREPARATION: self.preparation} if self.preparation else {})
+        parts |= {_TRANSFORM.format(at): state for at, state in enumerate(self.transforms)}
+        tensors = {start + k: a for start, part in parts.items() for k, a in part.tensors.items()}
         tensors = {name: np.ascontiguousarray(array) for name, array in tensors.items()}
         return safetensors.numpy.save(tensors, {_HEADER_KEY: self.card.model_dump_json()})
 
@@ -100,7 +111,11 @@ def load_model(path: Path) -> SavedModel:
         raise InputError(
             f'"{path}" is not a whole {SUFFIX} file as `auditor run --save-model` writes: {error}'
         ) from None
-    names = [name for name in tensors if name.startswith(_PREPARATION)]
-    prepared = {name.removeprefix(_PREPARATION): tensors.pop(name) for name in names}
-    preparation = None if card.preparation is None else ModelState(card.preparation, prepared)
-    return SavedModel(card, ModelState(card.description, tensors), preparation)
+
+    def part(start: str, description: dict[str, Any]) -> ModelState:
+        names = [name for name in tensors if name.startswith(start)]
+        return ModelState(description, {k.removeprefix(start): tensors.pop(k) for k in names})
+
+    preparation = None if card.preparation is None else part(_PREPARATION, card.preparation)
+    steps = [part(_TRANSFORM.format(at), t.description) for at, t in enumerate(card.transforms)]
+    return SavedModel(card, part("", card.description), preparation, transforms=tuple(steps))

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from auditor.api import Arrays, Dataset, Fit, FitRequest, Method, Split
+from auditor.api import Arrays, Dataset, Fit, FitRequest, Floats, Method, Rows, Split
+from auditor.engine.models.transforms import fit_transforms, transformed
 from auditor.engine.running.context import JobContext
 
 
@@ -14,19 +15,48 @@ def fit_split(data: Dataset, request: FitRequest, split: Split, context: JobCont
         data = replace(data, x=data.x[list(request.covariates)])
     if request.select is not None:
         data = replace(data, x=data.x[list(request.select(data.take(split.train)))])
-    method = context.create(Method, request.method)
-    model = method.fit(data.take(split.train), context)
-    test = data.take(split.test)
-    outputs = {name: np.asarray(a) for name, a in model.predict(test.without_target()).items()}
-    check_outputs(outputs, test)
-    return Fit(split, outputs, model.describe(), tuple(data.x.columns))
+    train, test = data.take(split.train), data.take(split.test)
+    method = context.create(Method, request.method, **request.settings)
+    if request.weights is not None:
+        if not method.takes_weights:
+            raise ValueError(f'The method "{method.id}" takes no weights.')
+        train = replace(
+            train, weight=_weights(request.weights(train, test.without_target()), train)
+        )
+    steps, train = fit_transforms(context.study.transforms + request.transforms, train, context)
+    model = method.fit(train, context)
+
+    def predict(rows: Rows) -> Arrays:
+        outputs = {k: np.asarray(a) for k, a in model.predict(transformed(rows, steps)).items()}
+        check_outputs(outputs, test)
+        return outputs
+
+    outputs = predict(test.without_target())
+    altered: dict[str, Floats | RuntimeError] = {}
+    for alteration in request.alterations:
+        try:
+            # A fresh copy, so that a change made in place reaches no other alteration.
+            other = predict(alteration.change(data.take(split.test).without_target()))
+            altered[alteration.name] = other.get("marginalised", other["prediction"])
+        except Exception as error:
+            # Other checks share this fit, so only the one that reads this result may fail.
+            cause = f'The alteration "{alteration.name}" failed. {type(error).__name__}: {error}'
+            altered[alteration.name] = RuntimeError(cause)
+    return Fit(split, outputs, model.describe(), tuple(train.x.columns), altered)
+
+
+def _weights(given: Floats, train: Dataset) -> Floats:
+    weights = np.asarray(given, dtype=float)
+    if weights.shape != (len(train),) or not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
+        raise ValueError("Weights must be finite, never negative, and one for each training row.")
+    return np.asarray(weights / weights.mean())
 
 
 def check_outputs(outputs: Arrays, test: Dataset) -> None:
     """A prediction that makes no sense must fail its method, and never become a score."""
     if "prediction" not in outputs:
         raise ValueError('The model returned no array named "prediction".')
-    shape = (len(test), len(test.classes)) if test.task == "multiclass" else (len(test),)
+    shape = test.task.shape(len(test))
     for name, values in outputs.items():
         if values.shape[:1] != shape[:1]:
             raise ValueError(f'"{name}" has shape {values.shape} for {len(test)} rows.')

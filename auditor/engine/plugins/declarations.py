@@ -12,6 +12,7 @@ from auditor.api import (
     API_VERSION,
     Backbone,
     Check,
+    Concern,
     Estimator,
     Exporter,
     Loader,
@@ -19,6 +20,7 @@ from auditor.api import (
     ModelReader,
     Plugin,
     Settings,
+    Transform,
     format_names,
     hooks,
 )
@@ -26,6 +28,7 @@ from auditor.engine.files import first_problem
 
 KINDS: dict[str, type[Plugin]] = {
     "loader": Loader,
+    "transform": Transform,
     "method": Method,
     "backbone": Backbone,
     "estimator": Estimator,
@@ -83,6 +86,11 @@ def check_class(plugin: type[Plugin]) -> None:
         raise DeclarationError(f"The class {name} lacks {format_names(lacks)}.")
     if not re.fullmatch(r"[\w-]+", plugin.id):
         raise DeclarationError(f'The id "{plugin.id}" may hold only letters, digits, - and _.')
+    if issubclass(plugin, Check):
+        for field, kind in (("concerns", Concern), ("uses", str)):
+            given = getattr(plugin, field)
+            if not (isinstance(given, tuple | list) and all(isinstance(e, kind) for e in given)):
+                raise DeclarationError(f"{name}.{field} must be a tuple of {kind.__name__}.")
     model = plugin.settings_model()
     if (hasattr(plugin, "settings") and model is Settings) or not issubclass(model, Settings):
         raise DeclarationError(

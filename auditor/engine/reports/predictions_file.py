@@ -29,7 +29,7 @@ def predictions_frame(audit: Audit) -> pd.DataFrame:
     for request, predictions in audit.predictions.items():
         for kind in get_args(SplitKind):
             rows = predictions.rows(kind)
-            if not request.uses_all_covariates or not len(rows):
+            if not request.is_plain or not len(rows):
                 continue
             names = [name for name in _OUTPUTS if name in predictions.fits[0].outputs]
             outputs = {name: predictions.output(kind, name) for name in names}

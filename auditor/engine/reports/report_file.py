@@ -1,11 +1,12 @@
 """Saves a report through an exporter, with the study that repeats it, and opens a saved one."""
 
 import json
+from importlib.resources import files
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from auditor.api import Exporter, InputError, Report
+from auditor.api import Concern, Exporter, InputError, Report
 from auditor.engine.files import check_format, first_problem, write_atomically
 from auditor.engine.plugins.registry import AllSettings, Registry, configure
 from auditor.engine.study import Study
@@ -67,6 +68,20 @@ def load_report(path: Path, registry: Registry | None = None) -> Report:
         raise InputError(f'The report in "{path}" is not valid JSON: {error}.') from None
     check_format(path, content, "report", newest=2)
     try:
-        return Report.model_validate(content | {"format": 2})
+        report = Report.model_validate(content | {"format": 2})
     except ValidationError as error:
         raise InputError(f'The report "{path}" is damaged at {first_problem(error)}') from None
+    return _from_format_1(report) if content["format"] == 1 else report
+
+
+def _from_format_1(report: Report) -> Report:
+    """Format 1 declared no concerns: the program then knew those of its own checks."""
+    known = json.loads((files("auditor_resources") / "format_1_concerns.json").read_bytes())
+    concerns = [Concern(code=code, **fields) for code, fields in known.items()]
+    sections = tuple(
+        section.declaring(concerns).model_copy(
+            update={"is_check": all(each.code != "method-failed" for each in section.findings)}
+        )
+        for section in report.sections
+    )
+    return report.model_copy(update={"sections": sections})

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from auditor.api import (
     Backbone,
+    Check,
     Dataset,
     Device,
     Estimate,
@@ -18,11 +19,13 @@ from auditor.api import (
     Floats,
     Loader,
     Method,
+    Outline,
     Predictions,
     Scale,
     Source,
     Split,
     Table,
+    count_distinct,
 )
 from auditor.engine.data import loading
 from auditor.engine.data.columns import type_column
@@ -30,6 +33,9 @@ from auditor.engine.data.levels import find_level
 from auditor.engine.plugins.registry import P, Registry
 from auditor.engine.running import caches
 from auditor.engine.study import Study
+
+USUAL_ALPHA = 0.005
+"""For an analysis outside its own check: about one check's share of the audit's 5%."""
 
 
 @dataclass
@@ -43,6 +49,7 @@ class JobContext:
     alpha: float = 0.0
     splits: tuple[Split, ...] = ()
     predictions: dict[FitRequest, Predictions] = field(default_factory=dict)
+    analyses: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.seed: int = self.study.seed
@@ -94,6 +101,18 @@ class JobContext:
 
     def estimator(self) -> Estimator:
         return self.create(Estimator, self.study.estimator)
+
+    def analysis(self, check: str) -> Any:
+        return self.analyses.get(check)
+
+    def analyse(self, check: str, rows: Dataset) -> Any:
+        outline = replace(Outline.of(rows), environments=count_distinct(rows.environment))
+        if not any(c.id == check and not c.needs.unmet(outline) for c in self.registry.all(Check)):
+            return None
+        # Its notes would describe these rows as if they were the audit's.
+        own = JobContext(self.study, self.registry, self.threads, alpha=USUAL_ALPHA)
+        own.consulted, own.devices = self.consulted, self.devices
+        return own.create(Check, check).analyse(rows, own)
 
     def score(
         self,

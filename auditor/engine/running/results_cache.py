@@ -43,7 +43,7 @@ class ResultsCache:
             path: [sha256(part) for part in known_parts(path, registry) if part.is_file()]
             for path in setting_files(study)
         }
-        facts = (data, software, study.seed, study.device, study.estimator)
+        facts = (data, software, study.seed, study.device, study.estimator, study.transforms)
         self._audit = hashlib.sha256(repr(facts).encode())
 
     def get(self, key: Key) -> Result | None:

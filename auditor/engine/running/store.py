@@ -70,7 +70,7 @@ def data_digest(data: Dataset) -> str:
     digest = hashlib.sha256(repr(names).encode())
     for values in (data.y, data.environment, data.unit, data.subjects, data.row):
         digest.update(values.tobytes())
-    frames = [data.x, data.z]
+    frames = [data.x, data.z, data.subgroups]
     if data.unlabelled:
         digest.update(repr(data.unlabelled.environments).encode())
         digest.update(data.unlabelled.environment.tobytes())

@@ -19,6 +19,8 @@ class Study(Record):
     credit: str | None = None
     """Whom the data is from. The report repeats it."""
     preset: Preset = "standard"
+    transforms: tuple[str, ...] = ()
+    """Applied in this order to the inputs of every method that is trained."""
     methods: tuple[str, ...] = ()
     models: tuple[Path, ...] = ()
     """Files of models that the user already has."""

@@ -18,6 +18,8 @@ _OPTIONS = {
     "confounders": "confounder",
     "covariates": "covariate",
     "predictions": "prediction",
+    "subgroups": "subgroup",
+    "transforms": "transform",
     "methods": "method",
     "models": "model",
     "checks": "check",

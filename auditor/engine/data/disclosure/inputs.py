@@ -1,7 +1,7 @@
 """The rows as a check sees them, and as a model that will be saved sees them."""
 
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ def rows_for_checks(data: Dataset, limits: Limits | None) -> Dataset:
     for name, values in input_columns(data).items():
         if name in personal or (values.dtype == "category" and rare_levels(values, data).any()):
             changed[name] = _disguised(values, name in personal, data)
-            if data.unlabelled is not None:
+            if data.unlabelled is not None and name in data.roles.inputs:
                 unlabelled[name] = _disguised_alike(data.unlabelled, name, values, changed[name])
     return replace(
         _with_columns(data, changed),
@@ -51,7 +51,7 @@ def rows_for_saving(train: Dataset) -> tuple[Dataset, list[str]]:
 
     Whatever levels a method then keeps are no one's own. For ranges, see `with_pooled_ends`.
     """
-    notes = []
+    notes, train = [], replace(train, subgroups=pd.DataFrame())
     columns = input_columns(train)
     personal = [e.column for e in train.identifiers if e.is_personal and e.column in columns]
     if confounders := [name for name in personal if name in train.z]:
@@ -115,7 +115,7 @@ def voxel_limits(data: Dataset) -> Limits | None:
 
 
 def input_columns(rows: Rows) -> dict[str, pd.Series]:
-    return {str(name): values for frame in (rows.x, rows.z) for name, values in frame.items()}
+    return {str(name): values for frame in _frames(rows).values() for name, values in frame.items()}
 
 
 def rare_levels(values: pd.Series, data: Dataset) -> Mask:
@@ -161,12 +161,16 @@ def _disguised_alike(rows: Rows, name: str, before: pd.Series, after: pd.Series)
     return known[~known.index.duplicated()].reindex(values.to_numpy()).reset_index(drop=True)
 
 
+def _frames(rows: Rows) -> dict[str, Any]:
+    return {name: getattr(rows, name) for name in ("x", "z", "subgroups") if hasattr(rows, name)}
+
+
 def _with_columns(rows: AnyRows, columns: dict[str, pd.Series]) -> AnyRows:
-    x, z = rows.x.copy(deep=False), rows.z.copy(deep=False)
-    for frame in (x, z):
+    frames = {field: frame.copy(deep=False) for field, frame in _frames(rows).items()}
+    for frame in frames.values():
         for name in filter(frame.__contains__, columns):
             frame[name] = columns[name]
-    return replace(rows, x=x, z=z)
+    return replace(rows, **frames)
 
 
 def _with_pooled_levels(values: pd.Series, data: Dataset) -> pd.Series:

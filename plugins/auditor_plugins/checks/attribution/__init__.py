@@ -2,7 +2,17 @@
 
 from pydantic import Field
 
-from auditor.api import Check, CheckContext, Dataset, FitRequest, Needs, Section, Settings, hookimpl
+from auditor.api import (
+    Check,
+    CheckContext,
+    Concern,
+    Dataset,
+    FitRequest,
+    Needs,
+    Section,
+    Settings,
+    hookimpl,
+)
 from auditor_plugins.shared.references import DROP_ATTRIBUTION
 
 
@@ -25,6 +35,14 @@ class Attribution(Check):
     title = "Cause of the drop"
     needs = Needs(environments=2)
     order = 28
+    concerns = (
+        Concern(
+            code="drop-attribution",
+            headline="What lies behind the drop",
+            gravity=68,
+            question="transfer",
+        ),
+    )
     how = (
         "The training environments and the new one are both reweighted to the inputs that they "
         "share, by a cross-fitted model of the environment given the inputs. The rise in error "

@@ -2,7 +2,16 @@
 
 from pydantic import Field
 
-from auditor.api import Check, CheckContext, Dataset, FitRequest, Section, Settings, hookimpl
+from auditor.api import (
+    Check,
+    CheckContext,
+    Concern,
+    Dataset,
+    FitRequest,
+    Section,
+    Settings,
+    hookimpl,
+)
 
 
 class CalibrationSettings(Settings):
@@ -24,6 +33,22 @@ class Calibration(Check):
     id = "calibration"
     title = "Calibration and error rates"
     order = 25
+    concerns = (
+        Concern(
+            code="calibration-gap",
+            headline="A prediction does not mean the same in every group",
+            gravity=44,
+            question="groups",
+            remedy="Recalibrate, and set thresholds, for each group.",
+        ),
+        Concern(
+            code="miscalibration",
+            headline="Predictions cannot be taken at face value",
+            gravity=46,
+            question="performance",
+            remedy="Recalibrate on rows that the model was not trained on.",
+        ),
+    )
     how = (
         "The outcome less the prediction is fitted as a level, a tilt and a bend in the "
         "prediction's rank. The calibration error is the root mean square of that curve, less the "

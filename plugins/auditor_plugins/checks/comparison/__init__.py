@@ -2,7 +2,16 @@
 
 from pydantic import Field
 
-from auditor.api import Check, CheckContext, Dataset, FitRequest, Section, Settings, hookimpl
+from auditor.api import (
+    Check,
+    CheckContext,
+    Concern,
+    Dataset,
+    FitRequest,
+    Section,
+    Settings,
+    hookimpl,
+)
 
 
 class ComparisonSettings(Settings):
@@ -23,6 +32,15 @@ class Comparison(Check):
     id = "comparison"
     title = "Which method"
     order = 22
+    concerns = (
+        Concern(
+            code="collapsed",
+            headline="A model has learned next to nothing",
+            gravity=12,
+            question="performance",
+            remedy="Check the target and the inputs.",
+        ),
+    )
     how = (
         "Methods are compared in pairs on the same rows, in new environments where there are any, "
         "by accuracy, log loss or squared error. One is recommended only if it clearly leads every "

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from auditor.api import Check, CheckContext, Dataset, FitRequest, Needs, Section, Settings
+from auditor.api import Check, CheckContext, Concern, Dataset, FitRequest, Needs, Section, Settings
 from auditor_plugins.shared.references import CONTROL_VARIABLES, ROBUSTNESS_VALUE
 
 REFIT = FitRequest("refit")
@@ -30,6 +30,22 @@ class Control(Check):
     title = "Control for confounders"
     order = 30
     needs = Needs(tasks=("binary", "count", "continuous"), confounders=1)
+    concerns = (
+        Concern(
+            code="omitted-variable-bias",
+            headline="A confounder biases an ordinary model",
+            gravity=20,
+            question="confounding",
+            remedy="Use the refit where the confounder may relate differently to the target.",
+        ),
+        Concern(
+            code="concurvity",
+            headline="A confounder's effect cannot be told from the inputs'",
+            gravity=66,
+            question="confounding",
+            remedy="Collect cases in which the confounder and the inputs vary apart.",
+        ),
+    )
     how = (
         "Held-out residuals of the target are related to the part of each confounder that the "
         "model's features cannot account for, which gives the confounder's direct effect. The bias "

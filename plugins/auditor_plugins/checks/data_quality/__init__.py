@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from auditor.api import Check, CheckContext, Dataset, Section, Settings, hookimpl
+from auditor.api import Check, CheckContext, Concern, Dataset, Section, Settings, hookimpl
 
 
 class DataSettings(Settings):
@@ -42,6 +42,57 @@ class Data(Check):
     title = "Data"
     order = 5
     while_tagging = True
+    concerns = (
+        Concern(
+            code="leak",
+            headline="An input gives the outcome away",
+            gravity=6,
+            question="data",
+            remedy="Ignore any column that is not known at the time of prediction.",
+        ),
+        Concern(
+            code="duplicate-rows",
+            headline="Many rows are copies of others",
+            gravity=8,
+            question="data",
+            remedy="Remove the copies.",
+        ),
+        Concern(
+            code="identifier",
+            headline="An identifier is among the inputs",
+            gravity=10,
+            question="data",
+            remedy="Ignore the column, or tag it as the subject.",
+        ),
+        Concern(
+            code="subject-overlap",
+            headline="The same subjects appear in more than one environment",
+            gravity=38,
+            question="data",
+            remedy="Tag the subject column.",
+        ),
+        Concern(
+            code="placeholder",
+            headline="A number seems to stand for a missing value",
+            gravity=40,
+            question="data",
+            remedy="Check the codebook, and list the number in table.missing or table.keep.",
+        ),
+        Concern(
+            code="poor-overlap",
+            headline="An environment's cases are unlike the others'",
+            gravity=62,
+            question="transfer",
+            remedy="Collect training rows like these.",
+        ),
+        Concern(
+            code="missingness-shift",
+            headline="Blanks depend on the environment",
+            gravity=64,
+            question="transfer",
+            remedy="Find out why, and ignore columns that new sites will lack.",
+        ),
+    )
     how = (
         "A leak is a covariate, or a small tree or formula of several, that reproduces the target "
         "all but exactly. Identifiers are recognised by their names and by how their values are "

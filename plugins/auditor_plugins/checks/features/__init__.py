@@ -1,6 +1,15 @@
 """The check `features`."""
 
-from auditor.api import Check, CheckContext, Dataset, Needs, Section, hookimpl
+from auditor.api import (
+    Check,
+    CheckContext,
+    Concern,
+    Dataset,
+    FeatureEffects,
+    Needs,
+    Section,
+    hookimpl,
+)
 from auditor_plugins.checks.features.settings import FeaturesSettings
 from auditor_plugins.shared.references import (
     CAUSAL_FEATURES,
@@ -16,6 +25,29 @@ class Features(Check):
     title = "Features"
     needs = Needs(environments=2, covariates=1)
     order = 40
+    concerns = (
+        Concern(
+            code="tier-conflict",
+            headline="An input that was tagged as a cause does not act like one",
+            gravity=28,
+            question="transfer",
+            remedy="Review the tier, and how the input is measured at each site.",
+        ),
+        Concern(
+            code="unstable-feature",
+            headline="An input's effect changes between environments",
+            gravity=30,
+            question="transfer",
+            remedy="Check the input's coding, then compare models with and without it.",
+        ),
+        Concern(
+            code="reversal",
+            headline="Pooling the environments reverses an effect",
+            gravity=32,
+            question="confounding",
+            remedy="Do not read the pooled slope as an effect.",
+        ),
+    )
     how = (
         "One flexible model, with an intercept for each environment, is fitted to all rows. A "
         "feature is unstable if the model's residuals show that its effect differs by environment, "
@@ -28,12 +60,19 @@ class Features(Check):
         "tiers are the user's claims."
     )
     references = (CAUSAL_FEATURES, HIDDEN_CONFOUNDING, RESIDUAL_COVARIANCE)
+    sees_transforms = True
     settings: FeaturesSettings
+
+    def analyse(self, data: Dataset, context: CheckContext) -> FeatureEffects:
+        from auditor_plugins.checks.features.section import analyse_effects
+
+        return analyse_effects(data, self.settings, context)
 
     def run(self, data: Dataset, context: CheckContext) -> Section:
         from auditor_plugins.checks.features.section import features_section
 
-        return features_section(data, self.settings, context)
+        found = context.analysis(self.id) or self.analyse(data, context)
+        return features_section(data, found, self.settings, context)
 
 
 @hookimpl

@@ -1,11 +1,22 @@
 """Whose effect on the target changes between environments."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from auditor.api import Dataset, Estimate, Floats, Ints, Mask, Outcome, count_units, holm, judge
+from auditor.api import (
+    Dataset,
+    Estimate,
+    FeatureEffect,
+    FeatureEffects,
+    Floats,
+    Ints,
+    Mask,
+    count_units,
+    holm,
+    judge,
+)
 from auditor.api.stats import FEWEST_UNITS, gapless
 from auditor_plugins.checks.features.columns import Column, near_copies, read_columns
 from auditor_plugins.checks.features.contrasts import Contrasts, choose_changes, contrast_all
@@ -19,36 +30,7 @@ _MOST_REFITS = 3
 _LOGISTIC_SD = math.pi / math.sqrt(3)
 
 
-@dataclass(frozen=True)
-class Effect:
-    feature: str
-    change: Estimate
-    """In standard deviations of the target, for the environment that differs most clearly. The
-    upper bound covers every comparison, and the p-value allows for their number."""
-    environment: str | None = None
-    """Where it differs from the rest. None if there are only two."""
-    of_class: int | None = None
-    """For a multiclass target, the class whose odds against the commonest one show the change."""
-    copies: tuple[str, ...] = ()
-    """If it changes, the features so like it that the change could be theirs."""
-    complete: bool = False
-    """Whether every environment, class and common value could be compared."""
-    outcome: Outcome = "inconclusive"
-
-
-@dataclass(frozen=True)
-class Effects:
-    effects: list[Effect]
-    notes: tuple[str, ...] = ()
-
-    @property
-    def unstable(self) -> list[Effect]:
-        """Largest change first."""
-        found = [effect for effect in self.effects if effect.outcome == "concern"]
-        return sorted(found, key=lambda effect: -effect.change.low)
-
-
-def find_effects(data: Dataset, minimum: float, alpha: float, seed: int) -> Effects:
+def find_effects(data: Dataset, minimum: float, alpha: float, seed: int) -> FeatureEffects:
     notes = []
     group, names, complete = environment_groups(data)
     if not complete:
@@ -79,7 +61,7 @@ def find_effects(data: Dataset, minimum: float, alpha: float, seed: int) -> Effe
         outcome = judge(effect.change, rejected[at], minimum)
         if outcome == "concern" or effect.complete:
             effects[at] = replace(effect, outcome=outcome)
-    return Effects(effects, tuple(notes))
+    return FeatureEffects(effects, tuple(notes))
 
 
 def environment_groups(data: Dataset) -> tuple[Ints, list[str], bool]:
@@ -97,7 +79,7 @@ def environment_groups(data: Dataset) -> tuple[Ints, list[str], bool]:
 
 def _compare(
     data: Dataset, groups: Ints, names: list[str], alpha: float, seed: int
-) -> list[Effect]:
+) -> list[FeatureEffect]:
     """For a numeric or a two-class target."""
     group = groups[data.environment]
     usable = _usable_groups(data, group)
@@ -154,7 +136,7 @@ def _compare(
             len(data),
         )
         effects.append(
-            Effect(
+            FeatureEffect(
                 column.name,
                 change,
                 environment=names[usable[best]] if len(usable) > 2 else None,
@@ -215,11 +197,11 @@ def _sets_apart(column: Column, group: Ints) -> Mask:
     return np.asarray(left < 0.1 * share * (1 - share))
 
 
-def _untested(feature: str, reason: str) -> Effect:
-    return Effect(feature, Estimate(math.nan, undefined_because=reason))
+def _untested(feature: str, reason: str) -> FeatureEffect:
+    return FeatureEffect(feature, Estimate(math.nan, undefined_because=reason))
 
 
-def _strongest(found: list[Effect], complete: bool) -> Effect:
+def _strongest(found: list[FeatureEffect], complete: bool) -> FeatureEffect:
     """One feature's effect, from its effects on several classes."""
     tested = [effect for effect in found if not effect.change.undefined_because]
     if not tested:

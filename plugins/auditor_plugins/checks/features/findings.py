@@ -1,8 +1,16 @@
 """What the changes of effect and the reversals mean, in words."""
 
-from auditor.api import Dataset, Finding, Outcome, format_estimate, format_names, format_number
+from auditor.api import (
+    Dataset,
+    FeatureEffect,
+    FeatureEffects,
+    Finding,
+    Outcome,
+    format_estimate,
+    format_names,
+    format_number,
+)
 from auditor_plugins.checks.features.claims import ARGUABLY_CAUSAL, CAUSAL, claimed_tier
-from auditor_plugins.checks.features.effects import Effect, Effects
 from auditor_plugins.checks.features.slopes import Slopes
 
 _MOST_CONCERNS = 25
@@ -14,7 +22,7 @@ def outcome_name(data: Dataset, of_class: int | None) -> str:
     return f'share with outcome "{data.classes[of_class]}"'
 
 
-def effect_findings(found: Effects, minimum: float) -> list[Finding]:
+def effect_findings(found: FeatureEffects, minimum: float) -> list[Finding]:
     """One for each unstable feature, and one for all the others."""
     findings = [_unstable(effect) for effect in found.unstable[:_MOST_CONCERNS]]
     if more := [effect.feature for effect in found.unstable[_MOST_CONCERNS:]]:
@@ -26,7 +34,7 @@ def effect_findings(found: Effects, minimum: float) -> list[Finding]:
     return findings
 
 
-def _unstable(effect: Effect) -> Finding:
+def _unstable(effect: FeatureEffect) -> Finding:
     where = f', most clearly in "{effect.environment}"' if effect.environment else ""
     message = (
         f'The effect of "{effect.feature}" on the outcome changes between environments{where}: by '
@@ -46,7 +54,7 @@ def _unstable(effect: Effect) -> Finding:
     )
 
 
-def _quiet(effects: list[Effect], other: str, minimum: float) -> tuple[Outcome, str]:
+def _quiet(effects: list[FeatureEffect], other: str, minimum: float) -> tuple[Outcome, str]:
     """For features none of which is a concern."""
     which = f"the {other}feature" if len(effects) == 1 else f"the {len(effects):,} {other}features"
     clear = sum(effect.outcome == "clear" for effect in effects)
@@ -85,8 +93,8 @@ def _quiet(effects: list[Effect], other: str, minimum: float) -> tuple[Outcome, 
     return "inconclusive", " ".join(sentences)
 
 
-def tier_findings(found: Effects, data: Dataset, minimum: float) -> list[Finding]:
-    def tier(effect: Effect) -> str:
+def tier_findings(found: FeatureEffects, data: Dataset, minimum: float) -> list[Finding]:
+    def tier(effect: FeatureEffect) -> str:
         return claimed_tier(effect.feature, data.roles)
 
     claimed = [effect for effect in found.effects if tier(effect) in (CAUSAL, ARGUABLY_CAUSAL)]
@@ -164,7 +172,7 @@ def wild_values(data: Dataset, count: int) -> str:
     )
 
 
-def summary(found: Effects, slopes: list[Slopes]) -> str:
+def summary(found: FeatureEffects, slopes: list[Slopes]) -> str:
     if found.unstable:
         names = format_names((effect.feature for effect in found.unstable), 5)
         text = (

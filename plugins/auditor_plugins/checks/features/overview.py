@@ -4,6 +4,7 @@ from auditor.api import (
     OUTCOME_LABELS,
     Block,
     Estimate,
+    FeatureEffect,
     Interval,
     IntervalChart,
     Roles,
@@ -13,7 +14,6 @@ from auditor.api import (
     format_p,
 )
 from auditor_plugins.checks.features.claims import TIERS, claimed_tier
-from auditor_plugins.checks.features.effects import Effect
 from auditor_plugins.checks.features.information import FeatureShifts
 
 _MOST_IN_A_CHART = 20
@@ -21,7 +21,10 @@ _MOST_IN_THE_TABLE = 30
 
 
 def overview(
-    effects: list[Effect], shifts: dict[str, FeatureShifts], moves: dict[str, float], roles: Roles
+    effects: list[FeatureEffect],
+    shifts: dict[str, FeatureShifts],
+    moves: dict[str, float],
+    roles: Roles,
 ) -> list[Block]:
     """`effects` are in order of interest."""
     concept = {name: each.concept for name, each in shifts.items()}

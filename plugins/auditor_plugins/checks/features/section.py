@@ -4,10 +4,18 @@ import math
 
 import numpy as np
 
-from auditor.api import Block, CheckContext, Dataset, Measure, Section
+from auditor.api import (
+    Block,
+    CheckContext,
+    Dataset,
+    FeatureEffect,
+    FeatureEffects,
+    Measure,
+    Section,
+)
 from auditor_plugins.checks.features import findings
 from auditor_plugins.checks.features.columns import read_columns
-from auditor_plugins.checks.features.effects import Effect, find_effects
+from auditor_plugins.checks.features.effects import find_effects
 from auditor_plugins.checks.features.information import ShiftMeter
 from auditor_plugins.checks.features.outliers import tame_target
 from auditor_plugins.checks.features.overview import overview
@@ -23,10 +31,18 @@ _SHARE_FOR_REVERSALS = 0.3
 _NOTABLE_SHIFT = 0.02
 
 
-def features_section(data: Dataset, settings: FeaturesSettings, context: CheckContext) -> Section:
+def analyse_effects(
+    data: Dataset, settings: FeaturesSettings, context: CheckContext
+) -> FeatureEffects:
+    alpha = context.alpha * (1 - _SHARE_FOR_REVERSALS)
+    return find_effects(tame_target(data)[0], settings.minimum, alpha, context.seed)
+
+
+def features_section(
+    data: Dataset, found: FeatureEffects, settings: FeaturesSettings, context: CheckContext
+) -> Section:
     data, wild = tame_target(data)
     reversal_alpha = context.alpha * _SHARE_FOR_REVERSALS
-    found = find_effects(data, settings.minimum, context.alpha - reversal_alpha, context.seed)
     for note in found.notes:
         context.note(note)
     context.progress(0.6)
@@ -55,7 +71,7 @@ def features_section(data: Dataset, settings: FeaturesSettings, context: CheckCo
         context.note("Pooled and within-environment slopes come from the training environments.")
     slopes = find_slopes(pooled, list(pooled_columns.values()), settings.reversal, reversal_alpha)
 
-    def interest(effect: Effect) -> tuple[float, float]:
+    def interest(effect: FeatureEffect) -> tuple[float, float]:
         change = effect.change.low if effect.outcome == "concern" else -math.inf
         return -change, -shifts[effect.feature].shift.value
 

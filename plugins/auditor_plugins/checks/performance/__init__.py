@@ -2,7 +2,16 @@
 
 from pydantic import Field
 
-from auditor.api import Check, CheckContext, Dataset, FitRequest, Section, Settings, hookimpl
+from auditor.api import (
+    Check,
+    CheckContext,
+    Concern,
+    Dataset,
+    FitRequest,
+    Section,
+    Settings,
+    hookimpl,
+)
 
 
 class PerformanceSettings(Settings):
@@ -24,6 +33,15 @@ class Performance(Check):
     title = "Performance"
     quick = True
     order = 20
+    concerns = (
+        Concern(
+            code="performance-drop",
+            headline="Predictions get worse in another environment",
+            gravity=22,
+            question="transfer",
+            remedy="Plan on the worse scores, and test at each new site.",
+        ),
+    )
     how = (
         "A trained method is scored only on rows that it was not trained on. A drop compares a "
         "left-out environment with unseen rows of the training environments, for models with the "

@@ -25,6 +25,7 @@ class Proxies(Check):
     needs = Needs(environments=2, covariates=1)
     order = 50
     makes_tests = False
+    sees_transforms = True
     how = (
         "Covariates are added one at a time, each for the most concept shift that it removes. A "
         "candidate must also predict the target within environments, so a mere site code gains "

@@ -2,7 +2,17 @@
 
 from pydantic import Field
 
-from auditor.api import Check, CheckContext, Dataset, FitRequest, Needs, Section, Settings, hookimpl
+from auditor.api import (
+    Check,
+    CheckContext,
+    Concern,
+    Dataset,
+    FitRequest,
+    Needs,
+    Section,
+    Settings,
+    hookimpl,
+)
 from auditor_plugins.shared.references import RESIDUAL_COVARIANCE
 
 
@@ -25,6 +35,15 @@ class Reliance(Check):
     title = "Reliance on confounders"
     needs = Needs(confounders=1)
     order = 35
+    concerns = (
+        Concern(
+            code="confounder-reliance",
+            headline="Predictions depend on a confounder",
+            gravity=34,
+            question="confounding",
+            remedy="Find out whether the confounder acts through the inputs.",
+        ),
+    )
     how = (
         "The prediction and the confounder are each regressed on the target, and the covariance of "
         "their residuals is tested. Splines let it see curved dependence, and each confounder is "

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from auditor.api import Check, CheckContext, Dataset, Needs, Section, Settings, hookimpl
+from auditor.api import Check, CheckContext, Concern, Dataset, Needs, Section, Settings, hookimpl
 from auditor_plugins.checks.shift.section import shift_section
 from auditor_plugins.shared.references import HIDDEN_CONFOUNDING
 
@@ -22,6 +22,44 @@ class Shift(Check):
     quick = True
     order = 10
     uses_estimator = True
+    concerns = (
+        Concern(
+            code="concept-shift",
+            headline="The same inputs mean different outcomes in different environments",
+            gravity=24,
+            question="transfer",
+            remedy="Validate and adjust the model on labelled cases from each site.",
+        ),
+        Concern(
+            code="hidden-confounding",
+            headline="Something unrecorded may lie behind the differences",
+            gravity=26,
+            question="confounding",
+            remedy="Ask what differs between the environments, and record it.",
+        ),
+        Concern(
+            code="label-shift",
+            headline="The outcome is distributed differently between environments",
+            gravity=60,
+            question="transfer",
+            remedy="Check calibration and thresholds at each site.",
+        ),
+        Concern(
+            code="covariate-shift",
+            headline="The inputs differ between environments",
+            gravity=70,
+            question="transfer",
+            remedy="Check that the training data covers the new cases.",
+        ),
+        Concern(
+            code="conditional-covariate-shift",
+            headline="Cases with the same outcome differ between environments",
+            gravity=72,
+            question="transfer",
+            remedy="Compare measurement and recruitment between the environments.",
+        ),
+    )
+    sees_transforms = True
     how = (
         "With Y the target, X the inputs and E the environment, the estimator measures label shift "
         "I(Y;E), covariate shift I(X;E), conditional covariate shift I(X;E|Y) and concept shift "

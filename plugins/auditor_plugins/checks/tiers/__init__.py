@@ -2,7 +2,17 @@
 
 from pydantic import Field
 
-from auditor.api import Check, CheckContext, Dataset, FitRequest, Needs, Section, Settings, hookimpl
+from auditor.api import (
+    Check,
+    CheckContext,
+    Concern,
+    Dataset,
+    FitRequest,
+    Needs,
+    Section,
+    Settings,
+    hookimpl,
+)
 from auditor_plugins.checks.tiers.sets import has_stable_set, requests_for
 from auditor_plugins.shared.references import CAUSAL_FEATURES, HIDDEN_CONFOUNDING
 
@@ -32,6 +42,16 @@ class Tiers(Check):
     needs = Needs(covariates=1)
     order = 45
     uses_estimator = True
+    uses = ("features",)
+    concerns = (
+        Concern(
+            code="smaller-set-wins",
+            headline="Fewer inputs carry over better",
+            gravity=36,
+            question="remedy",
+            remedy="Prefer the smaller set for sites like these new ones.",
+        ),
+    )
     how = (
         "Each method is trained again on the causal, the arguably causal and the stable "
         "covariates, and compared on the same rows with its fit on all of them. Each fit chooses "
@@ -45,11 +65,13 @@ class Tiers(Check):
     references = (CAUSAL_FEATURES, HIDDEN_CONFOUNDING)
     settings: TiersSettings
 
-    def fits(self, data: Dataset, methods: tuple[str, ...]) -> list[FitRequest]:
+    def plan(
+        self, data: Dataset, methods: tuple[str, ...], context: CheckContext
+    ) -> list[FitRequest]:
         trainable = [method for method in methods if method not in data.supplied]
-        stable = bool(trainable) and has_stable_set(data)
+        stable = bool(trainable) and has_stable_set(data, context)
         requests = [r for id in trainable for r in requests_for(id, data, stable).values()]
-        return [] if all(r.uses_all_covariates for r in requests) else list(dict.fromkeys(requests))
+        return [] if all(r.is_plain for r in requests) else list(dict.fromkeys(requests))
 
     def run(self, data: Dataset, context: CheckContext) -> Section:
         from auditor_plugins.checks.tiers.section import tiers_section

@@ -4,8 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from auditor.api import Dataset, FitRequest
-from auditor_plugins.checks.features.stable import stable_covariates, unstable_covariates
+from auditor.api import CheckContext, Dataset, FitRequest
 
 SetKey = Literal["causal", "arguably_causal", "stable"] | None
 """A measure's `covariates`. None is all of them."""
@@ -35,7 +34,7 @@ def requests_for(method: str, data: Dataset, stable: bool) -> dict[SetKey, FitRe
         for key, names in tagged_sets(data).items()
     }
     if stable:
-        requests["stable"] = FitRequest(method, select=stable_covariates)
+        requests["stable"] = FitRequest(method, transforms=("stable-features",))
     return requests | {None: FitRequest(method)}
 
 
@@ -44,9 +43,11 @@ def trains_on_several(data: Dataset) -> bool:
     return len(data.environments) - (len(data.held_out) or 1) > 1
 
 
-def has_stable_set(data: Dataset) -> bool:
+def has_stable_set(data: Dataset, context: CheckContext) -> bool:
     """Whether it is worth fitting: some covariates, but not all, are unstable in training."""
     if not trains_on_several(data) or data.x.shape[1] < 2:
         return False
-    training = data.take(~np.isin(data.environment, data.held_out))
-    return 0 < len(unstable_covariates(training)) < data.x.shape[1]
+    found = context.analysis("features")
+    if found and data.held_out:
+        found = context.analyse("features", data.take(~np.isin(data.environment, data.held_out)))
+    return bool(found) and 0 < len(found.unstable_covariates) < data.x.shape[1]

@@ -36,6 +36,8 @@ class WhatIf(Check):
     needs = Needs(covariates=1)
     order = 47
     makes_tests = False
+    uses = ("features",)
+    sees_transforms = True
     how = (
         "A linear model is fitted to each covariate set. The effects of the chosen features are "
         "then multiplied by a strength s, which is 1 as trained, 0 when gone and −1 when reversed, "

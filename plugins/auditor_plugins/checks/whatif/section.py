@@ -18,7 +18,6 @@ from auditor.api import (
     format_names,
 )
 from auditor.api.stats import FEWEST_UNITS
-from auditor_plugins.checks.features.stable import unstable_covariates
 from auditor_plugins.checks.tiers.sets import SET_NAMES, tagged_sets
 from auditor_plugins.checks.whatif.curves import SCALES, loss_curves
 
@@ -26,7 +25,7 @@ _MOST_ROWS = 20_000
 
 
 def whatif_section(data: Dataset, chosen: tuple[str, ...], context: CheckContext) -> Section:
-    scaled, why = _scaled(data, chosen)
+    scaled, why = _scaled(data, chosen, context)
     if not scaled:
         return _not_applicable(
             "There is no effect to scale: no feature was found to be unstable, and no tier leaves "
@@ -97,11 +96,13 @@ def whatif_section(data: Dataset, chosen: tuple[str, ...], context: CheckContext
     )
 
 
-def _scaled(data: Dataset, chosen: tuple[str, ...]) -> tuple[tuple[str, ...], str]:
+def _scaled(
+    data: Dataset, chosen: tuple[str, ...], context: CheckContext
+) -> tuple[tuple[str, ...], str]:
     if chosen:
         return chosen, "chosen in the settings"
-    if unstable := unstable_covariates(data):
-        return unstable, "their effect differs between environments"
+    if (found := context.analysis("features")) and found.unstable:
+        return found.unstable_covariates, "their effect differs between environments"
     for key, kept in reversed(tagged_sets(data).items()):
         if others := tuple(name for name in data.x.columns if name not in kept):
             return others, f"they are outside the {SET_NAMES[key].lower()} set"

@@ -1,0 +1,1 @@
+"""Changes to the inputs, fitted on each training set."""
