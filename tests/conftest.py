@@ -7,6 +7,10 @@ from threadpoolctl import threadpool_limits
 
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.workers import Workers
+from reseed import shift_seeds
+
+if "AUDITOR_RESEED" in os.environ:
+    shift_seeds(int(os.environ["AUDITOR_RESEED"]))
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
