@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import safetensors.numpy
 
-from auditor.api import InputError
+from auditor.api import InputError, topics
 from auditor.engine.deploy.deployment import apply_model
 from auditor.engine.deploy.saved_models import load_model
 from auditor.engine.reports.report_file import load_report
@@ -26,8 +26,32 @@ def test_a_study():
 
 def test_a_report():
     saved = json.loads((FIRST / "report.json").read_text(encoding="utf-8"))
-    opened = load_report(FIRST / "report.json").model_dump(mode="json", exclude_unset=True)
-    assert opened == saved | {"format": 2}
+    assert holds(load_report(FIRST / "report.json").model_dump(mode="json"), saved | {"format": 2})
+
+
+def holds(opened, saved):
+    """Whether all that was saved is there. A record may have gained keys."""
+    if isinstance(saved, dict):
+        return all(key in opened and holds(opened[key], value) for key, value in saved.items())
+    if isinstance(saved, list):
+        return len(opened) == len(saved) and all(map(holds, opened, saved))
+    return opened == saved
+
+
+def test_a_report_of_format_1_gets_its_headlines_and_their_order(tmp_path):
+    saved = json.loads((FIRST / "report.json").read_text(encoding="utf-8"))
+    codes = ("covariate-shift", "theirs", "leak")
+    findings = [{"code": code, "outcome": "concern", "message": "So."} for code in codes]
+    failed = [{"code": "method-failed", "outcome": "failed", "message": "So."}]
+    saved["sections"] = [{"findings": findings}, {"findings": failed}]
+    (tmp_path / "old.json").write_text(json.dumps(saved))
+    sections = load_report(tmp_path / "old.json").sections
+    assert [topic.headline for topic in topics(sections[:1])] == [
+        "An input gives the outcome away",
+        None,
+        "The inputs differ between environments",
+    ]
+    assert [section.is_check for section in sections] == [True, False]
 
 
 def test_a_model(registry, workers):

@@ -33,7 +33,7 @@ def test_the_public_names_of_version_1():
 
 
 def test_the_hooks_and_what_each_kind_must_implement():
-    kinds = ["backbones", "checks", "estimators", "exporters", "loaders", "methods"]
+    kinds = ["backbones", "checks", "estimators", "exporters", "loaders", "methods", "transforms"]
     assert [name for name in dir(hooks) if name.startswith("auditor_")] == [
         f"auditor_{kind}" for kind in kinds
     ]
@@ -48,10 +48,12 @@ def test_the_hooks_and_what_each_kind_must_implement():
         "Estimator": {"estimate"},
         "Exporter": {"render"},
         "FeatureMap": {"transform"},
+        "FittedTransform": {"apply"},
         "Loader": {"load"},
         "Method": {"fit"},
         "Model": {"predict"},
         "ModelReader": {"predict"},
+        "Transform": {"fit"},
     }
 
 

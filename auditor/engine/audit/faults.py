@@ -4,7 +4,7 @@ from auditor.api import Concern, Finding, Section
 
 DATA_SECTION = "data"
 """The section that holds them, even if the check of that name is not run."""
-_CONCERNS = (
+CONCERNS = (
     Concern(
         code="reversed-prediction",
         headline="A model's predictions run against the outcome",
@@ -43,4 +43,4 @@ def led_by(faults: tuple[Finding, ...], section: Section) -> Section:
         sentences.append(section.summary)
     summary = " ".join(sentences) or "Not all of the data could be audited."
     led = section.model_copy(update={"findings": (*faults, *rest), "summary": summary})
-    return led.declaring((*section.concerns, *_CONCERNS))
+    return led.declaring((*section.concerns, *CONCERNS))
