@@ -1,4 +1,7 @@
-"""Columns whose linear combinations can follow any smooth function of a variable."""
+"""Columns that can follow any smooth function of a variable, and uncorrelated forms of columns."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,16 +17,51 @@ def percentiles(values: Floats) -> Floats:
     return np.asarray((stats.rankdata(values, axis=0) - 0.5) / len(values))
 
 
-def curves(values: Floats, size: int) -> Floats:
-    """(rows, at most `size`), spanning the constant: B-splines of the ranks, or indicators."""
-    from scipy.interpolate import BSpline
+def normal_scores(values: Floats) -> Floats:
+    """Standard normal values in the same order (van der Waerden's): Φ⁻¹(rank / (rows + 1))."""
+    from scipy import special, stats
 
+    return np.asarray(special.ndtri(stats.rankdata(values, axis=0) / (len(values) + 1)))
+
+
+@dataclass(frozen=True)
+class Spline:
+    """A B-spline basis, which can be fitted on some rows and applied to others."""
+
+    knots: tuple[float, ...]
+    """The lower end, the inner knots and the upper end, in increasing order."""
+    degree: int = 3
+
+    @classmethod
+    def fit(cls, values: Floats, knots: int, degree: int = 3, trim: float = 0.0) -> Self:
+        """With at most this many `knots`, the ends included, at even quantiles of `values`.
+
+        `trim` is the share of the values that is left beyond each end.
+        """
+        places = np.unique(np.quantile(values, np.linspace(trim, 1 - trim, knots))).tolist()
+        if len(places) == 1:
+            places = [places[0] - 1, places[0] + 1]
+        return cls(tuple(places), degree)
+
+    def design(self, values: Floats) -> Floats:
+        """(rows, knots + degree − 1), for `values` (rows,) with no NaN. Each row sums to 1."""
+        from scipy.interpolate import BSpline
+
+        if self.degree > 1:
+            # A cubic runs wild beyond its data, so it is held level there. A line goes on.
+            values = values.clip(self.knots[0], self.knots[-1])
+        knots = np.pad(self.knots, self.degree, mode="edge")
+        basis = BSpline.design_matrix(values, knots, self.degree, extrapolate=True)
+        return np.asarray(basis.toarray())
+
+
+def curves(values: Floats, size: int) -> Floats:
+    """(rows, at most `size`), spanning the constant: a spline of the ranks, or else indicators."""
     distinct, codes = np.unique(values, return_inverse=True)
     if len(distinct) <= size:
         return np.asarray(np.eye(len(distinct))[codes])
     degree = min(3, size - 1)
-    knots = np.pad(np.linspace(0, 1, size - degree + 1), degree, mode="edge")
-    return np.asarray(BSpline.design_matrix(percentiles(values), knots, degree).toarray())
+    return Spline(tuple(np.linspace(0, 1, size - degree + 1)), degree).design(percentiles(values))
 
 
 def expansion(values: pd.Series, size: int, levels: int) -> Floats:
@@ -39,8 +77,33 @@ def expansion(values: pd.Series, size: int, levels: int) -> Floats:
     return design
 
 
-def orthonormal(design: Floats, floor: float = 0.0) -> Floats:
-    """Orthonormal columns with the same span, less directions whose sum of squares is ≤ `floor`."""
-    spectrum, axes = np.linalg.eigh(design.T @ design)
-    kept = spectrum > max(floor, 1e-10 * spectrum.max(initial=0))
-    return np.asarray(design @ (axes[:, kept] / np.sqrt(spectrum[kept])))
+def principal_axes(
+    columns: Floats, floor: float = 0.0, relative: float = 1e-10
+) -> tuple[Floats, Floats]:
+    """The eigenvalues (rank,), smallest first, and eigenvectors (k, rank) of XᵀX for X (rows, k).
+
+    An eigenvalue is the sum of squares along its axis. An axis is left out if that is no more than
+    `floor`, or than `relative` times the largest. Nothing here or below centres the columns.
+    """
+    wide = columns.shape[1] > len(columns)
+    gram = columns @ columns.T if wide else columns.T @ columns
+    squares, axes = np.linalg.eigh(gram.astype(float))
+    kept = squares > max(floor, relative * squares.max(initial=0))
+    squares, axes = squares[kept], axes[:, kept]
+    return squares, columns.T @ axes / np.sqrt(squares) if wide else axes
+
+
+def orthonormal(columns: Floats, floor: float = 0.0) -> Floats:
+    """(rows, rank) with the same span, less directions whose sum of squares is `floor` or less."""
+    squares, axes = principal_axes(columns, floor)
+    return np.asarray(columns @ (axes / np.sqrt(squares)))
+
+
+def whitening(columns: Floats, floor: float = 1e-9, relative: float = 1e-10) -> Floats:
+    """W (k, rank), for which `columns @ W` are orthogonal and each has a mean square of 1.
+
+    It can be applied to other rows too. Directions are left out as by `principal_axes`, but
+    `floor` is a mean square.
+    """
+    squares, axes = principal_axes(columns, floor * len(columns), relative)
+    return np.asarray(axes / np.sqrt(squares / len(columns)))

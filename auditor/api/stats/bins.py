@@ -15,7 +15,23 @@ OTHER = "(other levels)"
 
 
 def is_category(values: pd.Series) -> bool:
+    """Whether a column holds levels, and not numbers."""
     return isinstance(values.dtype, pd.CategoricalDtype)
+
+
+def quantile_edges(numbers: Floats, most: int) -> Floats:
+    """The largest value in each but the last of at most `most` bins of about equal size.
+
+    `np.searchsorted(edges, numbers)` gives the bins, for these numbers or for others. Equal
+    numbers share a bin, each of a few distinct ones has its own, and NaN is ignored.
+    """
+    known = np.sort(numbers[~np.isnan(numbers)])
+    below_largest = known[:-1][known[:-1] < known[1:]]
+    if len(below_largest) < most:
+        return below_largest
+    quantiles = known[(len(known) - 1) * np.arange(1, most) // most]
+    # Where most rows share the largest value, that value is a bin of its own.
+    return np.unique(np.minimum(quantiles, below_largest[-1]))
 
 
 @dataclass(frozen=True)
@@ -40,21 +56,18 @@ class Bins:
         return cls(np.where(values.isna(), len(labels), codes), (*labels, BLANK))
 
     def totals(self, weights: Floats | None = None) -> Floats:
+        """The number of rows in each bin, or the sum of their `weights`."""
         return np.bincount(self.codes, weights, len(self.labels)).astype(float)
 
     def means(self, values: Floats, weights: Floats) -> Floats:
-        """0 for a bin with no weight."""
+        """The weighted mean of `values` (rows,) in each bin, and 0 for a bin with no weight."""
         return np.asarray(self.totals(weights * values) / self.totals(weights).clip(1e-300))
 
 
 def _ranges(numbers: Floats, most: int) -> tuple[Ints, list[str]]:
-    known = numbers[~np.isnan(numbers)]
-    distinct = np.unique(known)
+    edges, distinct = quantile_edges(numbers, most), pd.unique(numbers[~np.isnan(numbers)])
     if len(distinct) <= most:
-        return np.searchsorted(distinct, numbers), [_text(value) for value in distinct]
-    edges = np.unique(np.quantile(known, np.arange(1, most) / most, method="lower"))
-    # Where most rows share the largest value, that value is a bin of its own.
-    edges = np.unique(np.minimum(edges, distinct[-2]))
+        return np.searchsorted(edges, numbers), [_text(value) for value in np.sort(distinct)]
     texts = [_text(edge) for edge in edges]
     inner = [f"over {low} to {high}" for low, high in pairwise(texts)]
     return np.searchsorted(edges, numbers), [f"up to {texts[0]}", *inner, f"over {texts[-1]}"]

@@ -24,15 +24,34 @@ def gapless(codes: Ints) -> Ints:
     return np.unique(codes, return_inverse=True)[1]
 
 
-def sample_units(unit: Ints, most: int, seed: int, strata: Ints | None = None) -> Mask:
-    """Mark about `most` rows. With `strata`, large ones give way and small ones stay whole."""
-    share = np.full(len(unit), most / len(unit))
-    if strata is not None and len(unit) > most:
-        sizes = np.bincount(strata)
-        caps = np.arange(1, sizes.max() + 1)
-        kept = np.cumsum(len(sizes) - np.searchsorted(np.sort(sizes), caps))
-        share = caps[np.searchsorted(kept, most)] / sizes[strata]
-    return np.asarray(np.random.default_rng(seed).random(unit.max() + 1)[unit] < share)
+def sample_units(
+    unit: Ints, most: int, seed: int, strata: Ints | None = None, fewest: int = 1
+) -> Mask:
+    """Mark the rows of units drawn at random, until there are `most` rows and `fewest` units.
+
+    With `strata`, each is drawn from in that way: large ones give way, and small ones stay whole.
+    """
+    if len(unit) <= most:
+        return np.ones(len(unit), dtype=bool)
+    strata = np.zeros(len(unit), dtype=int) if strata is None else strata
+    sizes = np.sort(np.bincount(strata))
+    # The most rows that one stratum may give. The k smallest give all of theirs, for the best k.
+    cap = ((most - (sizes.cumsum() - sizes)) // np.arange(len(sizes), 0, -1)).max()
+
+    # A cell is the rows of one unit in one stratum. Each stratum's cells are in the order drawn.
+    span = int(unit.max()) + 1
+    drawn = np.random.default_rng(seed).permutation(span)[unit]
+    cells, cell, rows = np.unique(
+        strata.astype(int) * span + drawn, return_inverse=True, return_counts=True
+    )
+    by_stratum = pd.Series(rows).groupby(cells // span)
+    kept = (by_stratum.cumsum() - rows < cap) | (by_stratum.cumcount() < fewest)
+    return np.asarray(kept.to_numpy()[cell])
+
+
+def sample_rows(rows: Ints, most: int, seed: int, strata: Ints | None = None) -> Ints:
+    """At most `most` of these positions, in their order: `sample_units` with each row a unit."""
+    return rows[sample_units(np.arange(len(rows)), most, seed, strata)]
 
 
 def assign_folds(unit: Ints, folds: int, seed: int, strata: Ints | None = None) -> Ints:

@@ -1,0 +1,28 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from auditor.api.stats.bins import BLANK, OTHER, Bins, quantile_edges
+
+
+def test_edges_are_the_lower_quantiles_of_the_known_numbers():
+    numbers = np.random.default_rng(0).exponential(size=1000)
+    edges = quantile_edges(np.append(numbers, np.nan), 4)
+    assert edges.tolist() == np.quantile(numbers, [0.25, 0.5, 0.75], method="lower").tolist()
+    assert np.bincount(np.searchsorted(edges, numbers)).tolist() == [250] * 4
+
+
+@pytest.mark.parametrize(
+    ("numbers", "edges"),
+    [([], []), ([7, 7], []), ([0] * 98 + [1, 2], [0, 1]), ([1, 2, 3, 4] + [9] * 96, [4])],
+)
+def test_ties_stay_together_and_do_not_swallow_the_other_values(numbers, edges):
+    assert quantile_edges(np.array(numbers, dtype=float), 3).tolist() == edges
+
+
+def test_bins_are_named_by_their_ranges_or_commonest_levels():
+    ranges = Bins.of(pd.Series([6, 5, 4, 3, 2, 1, None]), 3, 0)
+    assert ranges.labels == ("up to 2", "over 2 to 4", "over 4", BLANK)
+    assert ranges.codes.tolist() == [2, 2, 1, 1, 0, 0, 3]
+    levels = Bins.of(pd.Series(["b", "a", "a", None], dtype="category"), 0, 1)
+    assert (levels.labels, levels.codes.tolist()) == (("a", OTHER, BLANK), [1, 0, 0, 2])
