@@ -1,7 +1,7 @@
-"""From a margin to a prediction and a loss.
+"""Between a margin, which is on the link scale, and a mean, a prediction or a loss.
 
 `classes` is 0 for a numeric target. A margin is (n, 1) for a numeric or binary target, and
-(n, classes) otherwise.
+(n, classes) otherwise. `link` is a `Task.link`. Classes always have the logit.
 """
 
 from typing import Any, Literal
@@ -13,8 +13,36 @@ from auditor.api.arrays import Floats
 
 Link = Literal["identity", "logit", "log"]
 
+_SMALLEST_MEAN = 1e-9
+_LARGEST_LOG_MEAN = 50.0
+
+
+def apply_link(mean: Floats, link: Link) -> Floats:
+    """The margin g(μ) of each mean or probability, kept finite at the ends of its range."""
+    if link == "logit":
+        chance = mean.astype(float).clip(_SMALLEST_MEAN, 1 - _SMALLEST_MEAN)
+        return np.asarray(np.log(chance / (1 - chance)))
+    return np.log(mean.clip(_SMALLEST_MEAN)) if link == "log" else mean
+
+
+def inverse_link(margin: Floats, link: Link) -> Floats:
+    """The mean or probability μ of each margin, entry by entry."""
+    from scipy.special import expit
+
+    if link == "logit":
+        return np.asarray(expit(margin))
+    return np.exp(margin.clip(max=_LARGEST_LOG_MEAN)) if link == "log" else margin
+
+
+def link_slope(mean: Floats, link: Link) -> Floats:
+    """The slope of each mean in its margin. For these links it is also the variance function."""
+    if link == "logit":
+        return mean * (1 - mean)
+    return mean if link == "log" else np.ones_like(mean)
+
 
 def margin_width(classes: int) -> int:
+    """The number of columns in a margin."""
     return classes if classes > 2 else 1
 
 
@@ -22,6 +50,11 @@ def normalise(scores: Floats) -> Floats:
     """Log-probabilities along the last axis, from logs that are right up to a constant."""
     shifted = scores - scores.max(axis=-1, keepdims=True)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)))
+
+
+def log_shares(codes: NDArray[Any], size: int, weights: Floats | None = None) -> Floats:
+    """(size,) log of each code's share of the rows. Half a row is added, so none is infinite."""
+    return normalise(np.log(np.bincount(codes, weights, size) + 0.5))
 
 
 def log_chances(margin: Floats) -> Floats:
@@ -37,31 +70,42 @@ def to_margin(logs: Floats) -> Floats:
     return logs if logs.shape[1] > 2 else logs[:, 1:] - logs[:, :1]
 
 
-def expected(margin: Floats, classes: int) -> Floats:
+def expected(margin: Floats, classes: int, link: Link = "identity") -> Floats:
     """The mean of the target, or of its class indicators, in the shape of the margin."""
-    from scipy.special import expit
-
-    if not classes:
-        return margin
-    return np.exp(normalise(margin)) if classes > 2 else np.asarray(expit(margin))
+    if classes > 2:
+        return np.exp(normalise(margin))
+    return inverse_link(margin, "logit" if classes else link)
 
 
-def to_prediction(margin: Floats, classes: int) -> Floats:
-    """In the shape that `Model.predict` returns."""
-    mean = expected(margin, classes)
+def to_prediction(margin: Floats, classes: int, link: Link = "identity") -> Floats:
+    """The mean of the target, in the shape that `Model.predict` returns."""
+    mean = expected(margin, classes, link)
     return mean if classes > 2 else mean[:, 0]
 
 
-def loss_and_residual(margin: Floats, y: NDArray[Any], classes: int) -> tuple[float, Floats]:
-    """The summed negative log-likelihood, and minus its gradient in the margin."""
-    if not classes:
-        residual = y[:, None] - margin
-        return float((residual**2).sum()) / 2, residual
-    if classes == 2:
-        wrong = margin * (1.0 - 2 * y[:, None])
-        loss = np.maximum(wrong, 0).sum() + np.log1p(np.exp(-np.abs(wrong))).sum()
-        return float(loss), y[:, None] - expected(margin, classes)
-    logs, rows = log_chances(margin), np.arange(len(y))
-    residual = -np.exp(logs)
-    residual[rows, y] += 1
-    return -float(logs[rows, y].sum()), residual
+def loss_and_residual(
+    margin: Floats,
+    y: NDArray[Any],
+    classes: int,
+    link: Link = "identity",
+    weights: Floats | None = None,
+) -> tuple[float, Floats]:
+    """The summed negative log-likelihood, up to a constant, and minus its gradient in the margin.
+
+    Each row's part of both is multiplied by its weight.
+    """
+    if classes > 2:
+        logs, own = normalise(margin), (np.arange(len(y)), y)
+        losses, residual = -logs[own][:, None], -np.exp(logs)
+        residual[own] += 1
+    else:
+        mean = expected(margin, classes, link)
+        residual = y[:, None] - mean
+        if classes or link == "logit":
+            wrong = margin * (1.0 - 2 * y[:, None])
+            losses = np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong)))
+        else:
+            losses = mean - y[:, None] * margin if link == "log" else residual**2 / 2
+    if weights is not None:
+        losses, residual = losses * weights[:, None], residual * weights[:, None]
+    return float(losses.sum()), residual

@@ -1,7 +1,7 @@
-"""Linear and logistic regression on top of an offset, with the penalty chosen by the evidence.
+"""Linear, logistic and Poisson ridge regression, with the penalty chosen by the evidence.
 
-scikit-learn's models take no offset. The marginal likelihood needs no validation rows, which
-matters in a small environment.
+scikit-learn's models take no offset. The evidence, or marginal likelihood, needs no validation
+rows, which matters in a small environment.
 """
 
 from dataclasses import dataclass
@@ -11,19 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats
-from auditor.api.stats.links import expected, loss_and_residual, margin_width
+from auditor.api.stats.links import Link, expected, link_slope, loss_and_residual, margin_width
 
 _PENALTIES = np.logspace(-3, 7, 41)
 
 
 @dataclass(frozen=True)
 class Ridge:
-    coefficients: NDArray[np.float32]
-    """(columns, margin width)"""
+    """`coefficients` is (columns, margin width), and `intercept` is (margin width,)."""
+
+    coefficients: Floats
     intercept: Floats
 
     def margin(self, x: NDArray[np.float32]) -> Floats:
-        return np.asarray(x @ self.coefficients + self.intercept)
+        """(rows, margin width), on the link scale and without any offset."""
+        return _product(x, self.coefficients) + self.intercept
 
 
 def fit_ridge(
@@ -31,35 +33,48 @@ def fit_ridge(
     y: NDArray[Any],
     classes: int,
     *,
+    link: Link = "identity",
+    weights: Floats | None = None,
     offset: Floats | None = None,
     rows_per_unit: float = 1.0,
     penalty: float | None = None,
 ) -> Ridge:
     """Minimise the negative log-likelihood plus ½ × penalty × |coefficients|².
 
-    Rows of one subject may be near copies, so `rows_per_unit` of them count as one in choosing the
-    penalty.
+    `y` holds codes of `classes`, or else numbers in any unit whose mean follows `link`. `offset` is
+    a margin that the fit adds to. `weights` are sampling weights, and never counts. Rows of one
+    subject may be near copies, so `rows_per_unit` of them count as one in choosing the penalty.
     """
+    link = "logit" if classes else link
     # A weak prior keeps the intercept finite when a class is absent. On top of an offset, the
     # prior is that the offset is about right.
-    prior = 1.0 if offset is not None else 0.05 if classes else 0.0
+    prior = 1.0 if offset is not None else 0.0 if link == "identity" else 0.05
     base = np.zeros((len(y), margin_width(classes))) if offset is None else offset
-    intercept = _fit_intercept(base, y, classes, prior)
     centre = x.mean(axis=0, dtype=float).astype(np.float32)
+    if weights is not None:
+        weights = weights / weights.mean()
+        centre = (weights @ x / len(y)).astype(np.float32)
+        # Kish's design effect: uneven weights leave fewer effective rows.
+        rows_per_unit *= float((weights**2).mean())
     centred = x - centre
-    spectrum, axes = _principal_axes(centred)
+    likelihood = _Likelihood(y, classes, link, weights, base, prior)
+    intercept = likelihood.best_intercept()
+    spectrum, axes = _principal_axes(centred, weights)
     if not len(spectrum):
-        return Ridge(np.zeros((x.shape[1], base.shape[1]), dtype=np.float32), intercept)
+        return Ridge(np.zeros((x.shape[1], base.shape[1])), intercept)
 
-    loss, residual = loss_and_residual(base + intercept, y, classes)
-    score = axes.T @ (centred.T @ residual.astype(np.float32))
-    if classes:
-        chance = expected(base + intercept, classes)
-        weight = (chance * (1 - chance)).mean(axis=0)
-        curvature = spectrum[:, None] * weight
-        chosen = penalty or _logistic_penalty(score, curvature, rows_per_unit)
-        problem = _Logistic(centred, axes, y, classes, base, prior, len(y) * weight + prior)
-        rotated, intercept = problem.solve(np.zeros_like(curvature), intercept, curvature, chosen)
+    loss, residual = loss_and_residual(base + intercept, y, classes, link, weights)
+    score = axes.T @ _product(centred.T, residual)
+    if link == "identity":
+        chosen = penalty or _gaussian_penalty(score, spectrum, 2 * loss, len(y), rows_per_unit)
+        rotated = score / (spectrum[:, None] + chosen)
+    else:
+        slopes = link_slope(expected(base + intercept, classes, link), link)
+        slope = np.average(slopes, axis=0, weights=weights)
+        curvature = spectrum[:, None] * slope
+        chosen = penalty or _laplace_penalty(score, curvature, rows_per_unit)
+        problem = centred, axes, np.vstack([curvature, len(y) * slope])
+        rotated, intercept = likelihood.solve(*problem, chosen, 0 * curvature, intercept)
         # The first choice saw only one Newton step, which understates strong effects. MacKay's
         # update, effective parameters over squared norm, corrects it.
         for _ in range(0 if penalty else 3):
@@ -68,34 +83,21 @@ def fit_ridge(
             if better > chosen / 1.5:
                 break
             chosen = better
-            rotated, intercept = problem.solve(rotated, intercept, curvature, chosen)
-    else:
-        chosen = penalty or _gaussian_penalty(score, spectrum, 2 * loss, len(y), rows_per_unit)
-        rotated = score / (spectrum[:, None] + chosen)
-    coefficients = (axes @ rotated).astype(np.float32)
-    return Ridge(coefficients, intercept - centre @ coefficients)
+            rotated, intercept = likelihood.solve(*problem, chosen, rotated, intercept)
+    coefficients = axes @ rotated
+    return Ridge(coefficients, intercept - _product(centre, coefficients))
 
 
-def _fit_intercept(base: Floats, y: NDArray[Any], classes: int, prior: float) -> Floats:
-    if not classes:
-        return np.asarray((y[:, None] - base).sum(axis=0) / (len(y) + prior))
-
-    # Newton's method. A step of at most 1 changes no curvature enough to overshoot for ever.
-    intercept = np.zeros(base.shape[1])
-    counts = np.bincount(y, minlength=classes)[-len(intercept) :]
-    for _ in range(50):
-        chance = expected(base + intercept, classes)
-        total = chance.sum(axis=0)
-        curvature = np.diag(total + prior) - chance.T @ chance
-        step = np.linalg.solve(curvature, counts - total - prior * intercept)
-        intercept += step / max(1.0, np.abs(step).max())
-        if np.abs(step).max() < 1e-3:
-            break
-    return intercept
+def _product(x: NDArray[np.float32], values: Floats) -> Floats:
+    """x @ values in float32, which is quick. A power of two brings any values within its range."""
+    size = np.ldexp(1.0, np.frexp(np.abs(values).max(initial=0))[1])
+    return np.asarray(x @ (values / size).astype(np.float32) * size, dtype=float)
 
 
-def _principal_axes(centred: NDArray[np.float32]) -> tuple[Floats, Floats]:
-    """Eigenvalues (r,) and eigenvectors (columns, r) of XᵀX, without its null space."""
+def _principal_axes(centred: NDArray[np.float32], weights: Floats | None) -> tuple[Floats, Floats]:
+    """Eigenvalues (r,) and eigenvectors (columns, r) of XᵀWX, without its null space."""
+    if weights is not None:
+        centred = centred * np.sqrt(weights, dtype=np.float32)[:, None]
     wide = centred.shape[1] > len(centred)
     gram = centred @ centred.T if wide else centred.T @ centred
     spectrum, vectors = np.linalg.eigh(gram.astype(float))
@@ -104,7 +106,8 @@ def _principal_axes(centred: NDArray[np.float32]) -> tuple[Floats, Floats]:
     return spectrum, centred.T @ vectors / np.sqrt(spectrum) if wide else vectors
 
 
-def _logistic_penalty(score: Floats, curvature: Floats, rows_per_unit: float) -> float:
+def _laplace_penalty(score: Floats, curvature: Floats, rows_per_unit: float) -> float:
+    """The penalty with the most evidence, if the log-likelihood were quadratic."""
     evidence = [
         (score**2 / (curvature + penalty) / rows_per_unit - np.log1p(curvature / penalty)).sum()
         for penalty in _PENALTIES
@@ -115,7 +118,7 @@ def _logistic_penalty(score: Floats, curvature: Floats, rows_per_unit: float) ->
 def _gaussian_penalty(
     score: Floats, spectrum: Floats, squares: float, rows: int, rows_per_unit: float
 ) -> float:
-    """The noise variance is profiled out."""
+    """The penalty with the most evidence, once the noise variance is profiled out."""
     explained = (score**2 / (spectrum[:, None] + _PENALTIES)).sum(axis=0)
     left = np.maximum(squares - explained, 1e-9 * squares + 1e-300)
     complexity = np.log1p(spectrum[:, None] / _PENALTIES).sum(axis=0)
@@ -123,31 +126,62 @@ def _gaussian_penalty(
 
 
 @dataclass(frozen=True)
-class _Logistic:
-    centred: NDArray[np.float32]
-    axes: Floats
+class _Likelihood:
+    """Of margins that are added to `base`. `prior` is the penalty on the intercept."""
+
     y: NDArray[Any]
     classes: int
+    link: Link
+    weights: Floats | None
     base: Floats
     prior: float
-    intercept_curvature: Floats
+
+    def best_intercept(self) -> Floats:
+        """Newton's method. A step of at most 1 changes no curvature enough to overshoot."""
+        weights = np.ones(len(self.y)) if self.weights is None else self.weights
+        intercept = np.zeros(self.base.shape[1])
+        observed = weights @ self.y
+        if self.classes > 2:
+            observed = np.bincount(self.y, weights, self.classes)
+        for _ in range(50):
+            mean = expected(self.base + intercept, self.classes, self.link)
+            total = weights @ mean
+            if self.link == "identity":
+                return np.asarray((observed - total) / (len(self.y) + self.prior))
+            curvature = np.diag(total + self.prior)
+            if self.link == "logit":
+                curvature -= mean.T * weights @ mean
+            step = np.linalg.solve(curvature, observed - total - self.prior * intercept)
+            intercept += step / max(1.0, np.abs(step).max())
+            if np.abs(step).max() < 1e-3:
+                break
+        return intercept
 
     def solve(
-        self, rotated: Floats, intercept: Floats, curvature: Floats, penalty: float
+        self,
+        centred: NDArray[np.float32],
+        axes: Floats,
+        curvature: Floats,
+        penalty: float,
+        rotated: Floats,
+        intercept: Floats,
     ) -> tuple[Floats, Floats]:
-        """L-BFGS in coordinates where the curvature is about 1 in every direction."""
+        """Better values of the last two. `curvature` is along each axis, and then the intercept.
+
+        L-BFGS runs in coordinates where the curvature is about 1 in every direction.
+        """
         from scipy.optimize import minimize
 
-        scale = np.vstack([curvature + penalty, self.intercept_curvature]) ** -0.5
         penalties = np.append(np.full(len(rotated), penalty), self.prior)[:, None]
+        scale = (curvature + penalties) ** -0.5
 
         def objective(flat: Floats) -> tuple[float, Floats]:
             values = flat.reshape(scale.shape) * scale
-            margin = self.centred @ (self.axes @ values[:-1]).astype(np.float32)
+            margin = self.base + centred @ (axes @ values[:-1]).astype(np.float32) + values[-1]
             loss, residual = loss_and_residual(
-                self.base + margin + values[-1], self.y, self.classes
+                margin, self.y, self.classes, self.link, self.weights
             )
-            slopes = self.axes.T @ (self.centred.T @ residual.astype(np.float32))
+            slopes = axes.T @ (centred.T @ residual.astype(np.float32))
             gradient = penalties * values - np.vstack([slopes, residual.sum(axis=0)])
             return loss + float((penalties * values**2).sum()) / 2, (gradient * scale).ravel()
 
