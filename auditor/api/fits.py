@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats, Ints
+from auditor.api.control import ControlRecord
 from auditor.api.dataset import Dataset, Rows
 from auditor.api.stats import Scale
 
@@ -79,6 +80,8 @@ class Fit:
     """Those that the model was given."""
     altered: dict[str, Floats | RuntimeError] = field(default_factory=dict)
     """The output that is judged, for the test rows after each alteration, by its name."""
+    control: ControlRecord | None = None
+    """For the test rows, from a method that `controls_confounders`, if the study has any."""
 
 
 @dataclass(frozen=True)

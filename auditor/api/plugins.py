@@ -5,12 +5,14 @@ that use them.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_type_hints
 
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats, ModelState
+from auditor.api.control import ControlRecord
 from auditor.api.dataset import Dataset, Rows
 from auditor.api.fits import Arrays, FitRequest
 from auditor.api.information import Decomposition, Information, Sample, decompose_by_exchange
@@ -43,6 +45,8 @@ class Plugin:
     assumes: ClassVar[str] = ""
     """What must be true for its results to hold."""
     references: ClassVar[tuple[str, ...]] = ()
+    terms: ClassVar[Mapping[str, str]] = {}
+    """A sentence that explains each of its technical words. Page one prints those that it uses."""
 
     settings: Settings
 
@@ -144,6 +148,10 @@ class Model(ABC):
         """Named arrays about the fit as a whole, for checks to read."""
         return {}
 
+    def control_record(self, rows: Rows, outputs: Arrays) -> ControlRecord:
+        """Needed only if its method has `controls_confounders`. `outputs` is `predict(rows)`."""
+        raise NotImplementedError
+
     def state(self) -> ModelState:
         """Needed only if its method has `can_save`."""
         raise NotImplementedError
@@ -160,6 +168,8 @@ class Method(Plugin, ABC):
     """Whether it implements `Model.state` and `restore`."""
     takes_weights: ClassVar[bool] = False
     """Whether `fit` heeds `train.weight`. A request with weights fails for any other method."""
+    controls_confounders: ClassVar[bool] = False
+    """Whether it implements `Model.control_record`, so that the check `control` reports on it."""
 
     @classmethod
     def by_default(cls, study: Outline) -> bool:
@@ -184,6 +194,17 @@ class FeatureMap(ABC):
     def transform(self, rows: Rows) -> Floats:
         """(n, q) features."""
 
+    def gradient(self, rows: Rows, weights: Floats) -> Floats | None:
+        """The mean gradient of features @ `weights` (q,) in each voxel. None draws no maps."""
+        return None
+
+    def narrowed(self, weights: Floats) -> tuple["FeatureMap", Floats]:
+        """What to save in place of this map and `weights` (q, m): any pair with the same product.
+
+        Override it to leave out what the product does not need, and might give a subject away.
+        """
+        return self, weights
+
     def state(self) -> ModelState:
         """Needed only to save a model that is built on it."""
         raise NotImplementedError
@@ -204,6 +225,11 @@ class Backbone(Plugin, ABC):
 
 class Estimator(Plugin, ABC):
     """Measures what inputs and target say about the environment."""
+
+    terms: ClassVar[Mapping[str, str]] = {
+        "bits": "Bits: 0 is no difference, and 1 tells two equally large groups apart without "
+        "error."
+    }
 
     @abstractmethod
     def estimate(self, sample: Sample, context: "Context") -> Information: ...
@@ -230,6 +256,9 @@ class Check(Plugin, ABC):
     """Whether the quick preset runs it. The others run every check."""
     while_tagging: ClassVar[bool] = False
     """Whether the window also runs it as roles change. It must be quick and ask for no fit."""
+    retags: ClassVar[Mapping[str, tuple[Literal["subject", "ignore"], ...]]] = {}
+    """By code, the roles that the window then offers for a finding's `feature`. For any other code
+    it offers to ignore the column."""
     concerns: ClassVar[tuple[Concern, ...]] = ()
     """One for each code that can be a concern. An undeclared code has no headline."""
     uses: ClassVar[tuple[str, ...]] = ()

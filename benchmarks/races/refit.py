@@ -15,11 +15,11 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
+from auditor.api.confounder_terms import ConfounderTerms
 from auditor.testing import make_context, make_dataset
 from auditor_plugins.methods.refit.layer import TOLERANCE
 from auditor_plugins.methods.refit.simulation import with_scans
 from auditor_plugins.methods.refit.solver import Problem
-from auditor_plugins.shared.confounder_terms import Terms
 from benchmarks.races.timing import Line, faster, seconds
 
 ROWS, FEATURES, PENALTIES = 14_617, 2_048, 100
@@ -48,7 +48,7 @@ class Cohort:
         effect = factors[:, :32] @ random.normal(size=32)
         y = random.binomial(1, expit(1.5 * effect / effect.std() + 0.7 * age + 0.5 * sex - 1))
         z = pd.DataFrame({"age": age, "sex": pd.Categorical(sex), "site": pd.Categorical(site)})
-        return cls(features, Terms.fit(z, most_knots=5).basis(z), y.astype(float))
+        return cls(features, ConfounderTerms.fit(z, most_knots=5).basis(z), y.astype(float))
 
     @property
     def scale(self):

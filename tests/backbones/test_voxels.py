@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from auditor.api.voxel_grid import coarsen, spread
 from auditor.testing import make_context
 from auditor_plugins.methods.refit.simulation import Discs, render, with_scans
-from auditor_plugins.shared.voxel_grid import coarsen, spread
 from methods.refit.discs import as_table
 
 

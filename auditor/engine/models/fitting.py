@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from auditor.api import Arrays, Dataset, Fit, FitRequest, Floats, Method, Rows, Split
+from auditor.api.control import ControlRecord
 from auditor.engine.models.transforms import fit_transforms, transformed
 from auditor.engine.running.context import JobContext
 
@@ -27,22 +28,27 @@ def fit_split(data: Dataset, request: FitRequest, split: Split, context: JobCont
     model = method.fit(train, context)
 
     def predict(rows: Rows) -> Arrays:
-        outputs = {k: np.asarray(a) for k, a in model.predict(transformed(rows, steps)).items()}
+        outputs = {k: np.asarray(a) for k, a in model.predict(rows).items()}
         check_outputs(outputs, test)
         return outputs
 
-    outputs = predict(test.without_target())
+    rows = transformed(test.without_target(), steps)
+    outputs, control = predict(rows), None
+    if method.controls_confounders and len(train.z.columns):
+        control = model.control_record(rows, outputs)
+        check_control_record(control, test)
     altered: dict[str, Floats | RuntimeError] = {}
     for alteration in request.alterations:
         try:
             # A fresh copy, so that a change made in place reaches no other alteration.
-            other = predict(alteration.change(data.take(split.test).without_target()))
+            changed = alteration.change(data.take(split.test).without_target())
+            other = predict(transformed(changed, steps))
             altered[alteration.name] = other.get("marginalised", other["prediction"])
         except Exception as error:
             # Other checks share this fit, so only the one that reads this result may fail.
             cause = f'The alteration "{alteration.name}" failed. {type(error).__name__}: {error}'
             altered[alteration.name] = RuntimeError(cause)
-    return Fit(split, outputs, model.describe(), tuple(train.x.columns), altered)
+    return Fit(split, outputs, model.describe(), tuple(train.x.columns), altered, control)
 
 
 def _weights(given: Floats, train: Dataset) -> Floats:
@@ -50,6 +56,21 @@ def _weights(given: Floats, train: Dataset) -> Floats:
     if weights.shape != (len(train),) or not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
         raise ValueError("Weights must be finite, never negative, and one for each training row.")
     return np.asarray(weights / weights.mean())
+
+
+def check_control_record(record: ControlRecord, test: Dataset) -> None:
+    """A record that does not fit the rows must fail its own method, and not the check."""
+    try:
+        check_outputs({"prediction": record.uncontrolled}, test)
+    except ValueError as error:
+        raise ValueError(f"In `ControlRecord.uncontrolled`: {error}") from None
+    if effects := record.effects:
+        n, p = effects.terms.basis(test.z).shape
+        shapes = {"input_effect": (n,), "confounder_effect": (n,), "term_freedom": (p,)}
+        for name, shape in (shapes | {"revealed": (n, p), "absorbed": (n, p)}).items():
+            values = getattr(effects, name)
+            if values is not None and not (values.shape == shape and np.isfinite(values).all()):
+                raise ValueError(f"`AdditiveEffects.{name}` must be finite, with shape {shape}.")
 
 
 def check_outputs(outputs: Arrays, test: Dataset) -> None:

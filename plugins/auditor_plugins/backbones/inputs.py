@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from auditor.api import Dataset, Encoder, Floats, Ints, Rows
-from auditor_plugins.shared.voxel_grid import (
+from auditor.api.voxel_grid import (
     check_grid,
     coarsen,
     deviation_volume,

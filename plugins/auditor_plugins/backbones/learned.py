@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from auditor.api import Context, Encoder, FeatureMap, Floats, ModelState, Rows
+from auditor.api.voxel_grid import spread
 from auditor_plugins.backbones.inputs import NetworkInputs, ScanScaling
 from auditor_plugins.shared.neural.devices import BatchSize, choose_device
 from auditor_plugins.shared.neural.networks import Architecture, Network
 from auditor_plugins.shared.neural.training import in_batches
-from auditor_plugins.shared.voxel_grid import spread
 
 _NUMBERS_IN_A_BATCH = 2**22
 _SCANS_IN_A_GRADIENT = 64

@@ -21,7 +21,7 @@ from auditor.api import (
     Rows,
     Settings,
 )
-from auditor_plugins.shared.voxel_grid import (
+from auditor.api.voxel_grid import (
     check_grid,
     coarse_shape,
     coarsen,

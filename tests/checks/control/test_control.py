@@ -6,11 +6,11 @@ import pytest
 from scipy.special import expit
 
 from auditor.api import Section
+from auditor.api.confounder_terms import ConfounderTerms
 from auditor.testing import make_dataset, run_check
 from auditor_plugins.checks.control.check import Control
 from auditor_plugins.checks.control.reweighting import balancing_weights
 from auditor_plugins.methods.refit.simulation import Discs
-from auditor_plugins.shared.confounder_terms import Terms
 from methods.refit.discs import as_scans, as_table
 
 BIAS = "omitted-variable-bias"
@@ -189,7 +189,7 @@ def test_weights_for_two_binary_columns_are_the_exact_ones():
     data = make_dataset(
         pd.DataFrame({"y": cells // 2, "z": cells % 2, "x": cells}), target="y", confounders=("z",)
     )
-    terms = Terms.fit(data.z, 1)
+    terms = ConfounderTerms.fit(data.z, 1)
     exact = np.array([275, 225, 275, 225]) / np.bincount(cells)
     assert balancing_weights(data, terms) == pytest.approx(exact[cells], rel=0.01)
     assert balancing_weights(replace(data, y=cells % 2), terms) is None
@@ -200,6 +200,6 @@ def test_balancing_frees_the_extremes_of_a_numeric_target_too():
     z = rng.normal(size=20_000)
     frame = pd.DataFrame({"x": 0.0, "z": z, "y": rng.normal(0.6 * z)})
     data = make_dataset(frame, target="y", confounders=("z",))
-    weights = balancing_weights(data, Terms.fit(data.z, 1))
+    weights = balancing_weights(data, ConfounderTerms.fit(data.z, 1))
     apart = np.average((data.y - z) ** 2, weights=weights)
     assert apart == pytest.approx(data.y.var() + z.var(), rel=0.02)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Dataset, Fit, Floats, Ints, Predictions
-from auditor_plugins.shared.confounder_terms import Terms
+from auditor.api.confounder_terms import ConfounderTerms
 
 _SMALLEST_VARIANCE = 1e-9
 
@@ -28,7 +28,7 @@ class HeldOut:
     """
 
     rows: Dataset
-    terms: Terms
+    terms: ConfounderTerms
     columns: dict[str, slice]
     """Of each confounder that every fit controlled for. Empty for one that does not vary."""
     whitening: Floats
@@ -47,10 +47,10 @@ class HeldOut:
         from scipy.linalg import block_diag
 
         fits = [fit for fit in refit.fits if fit.split.kind == "id"]
-        own = [Terms.model_validate_json(str(fit.details["terms"])) for fit in fits]
+        own = [ConfounderTerms.model_validate_json(str(fit.details["terms"])) for fit in fits]
         names = [name for name in data.z if all(name in terms.columns for terms in own)]
         scored = refit.rows("id")
-        terms = Terms.fit(data.z.iloc[scored][names], own[0].most_knots)
+        terms = ConfounderTerms.fit(data.z.iloc[scored][names], own[0].most_knots)
         pairs = list(zip(fits, own, strict=True))
         matrices = np.concatenate([_on_basis(terms, data.z, *pair) for pair in pairs], axis=1)
         complete = np.isfinite(matrices).all(axis=(0, 2))
@@ -96,7 +96,7 @@ def _unlearned(fit: Fit, columns: slice) -> float:
     return min(1.0, math.sqrt(of_terms * max(of_terms, float(fit.details["input_freedom"]))))
 
 
-def _on_basis(terms: Terms, z: pd.DataFrame, fit: Fit, own: Terms) -> Floats:
+def _on_basis(terms: ConfounderTerms, z: pd.DataFrame, fit: Fit, own: ConfounderTerms) -> Floats:
     """(3, test rows, p): `basis`, `hidden` and `instrument`, with NaN in an incomplete row.
 
     Each fit has its own knots and levels, so its basis is carried to the common one by least

@@ -3,8 +3,8 @@
 import numpy as np
 
 from auditor.api import Dataset, Predictions, Volume, VolumeSlices
+from auditor.api.voxel_grid import deviation_volume, map_factor, mean_volume
 from auditor_plugins.checks.control.curves import link_scale
-from auditor_plugins.shared.voxel_grid import deviation_volume, map_factor, mean_volume
 
 
 def sensitivity_maps(data: Dataset, refit: Predictions) -> VolumeSlices | None:

@@ -4,15 +4,15 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from auditor.api import Dataset, Floats
+from auditor.api.confounder_terms import ConfounderTerms
 from auditor.api.stats import percentiles
 from auditor_plugins.checks.control.held_out import whitening
-from auditor_plugins.shared.confounder_terms import Terms
 
 _FEWEST_EFFECTIVE_ROWS = 20
 _LARGEST_CORRELATION_LEFT = 0.1
 
 
-def balancing_weights(rows: Dataset, terms: Terms) -> Floats | None:
+def balancing_weights(rows: Dataset, terms: ConfounderTerms) -> Floats | None:
     """(n,) weights with a mean of 1, for rows in which every confounder is known.
 
     They are the most even ones (entropy balancing) that keep the distributions of the target and

@@ -16,8 +16,8 @@ from auditor.api import (
     Predictions,
     SplitKind,
 )
+from auditor.api.confounder_terms import ConfounderTerms
 from auditor_plugins.checks.control.reweighting import balancing_weights
-from auditor_plugins.shared.confounder_terms import Terms
 
 _OUTPUTS = {"uncontrolled": "uncontrolled_prediction", "refit": "marginalised"}
 _SERIES = {"uncontrolled": "Uncontrolled", "refit": "Refit, marginalised"}
@@ -34,7 +34,7 @@ def compare_scores(
         rows = data.take(refit.rows(kind))
         if not len(rows):
             continue
-        terms = Terms.fit(rows.z, _KNOTS)
+        terms = ConfounderTerms.fit(rows.z, _KNOTS)
         complete = terms.complete(rows.z)
         weights = balancing_weights(rows.take(complete), terms)
         views: list[tuple[str, str, Mask, Floats | None]]

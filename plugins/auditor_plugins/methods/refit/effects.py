@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Dataset, Floats
-from auditor_plugins.shared.confounder_terms import Terms
+from auditor.api.confounder_terms import ConfounderTerms
 
 
 @dataclass(frozen=True)
 class Effects:
     """(b(z) − `centre`) @ `coefficients`, both (p,). An unknown value has the mean effect, 0."""
 
-    terms: Terms
+    terms: ConfounderTerms
     centre: Floats
     coefficients: Floats
 
@@ -29,7 +29,7 @@ class Effects:
         return np.asarray(basis.fillna(basis.mean()).fillna(0).to_numpy() @ self.coefficients)
 
     @classmethod
-    def explaining(cls, values: Floats, terms: Terms, train: Dataset) -> Self:
+    def explaining(cls, values: Floats, terms: ConfounderTerms, train: Dataset) -> Self:
         """The projection of `values` (n,) on the confounders to orthogonalise, or else on all."""
         complete = terms.complete(train.z)
         basis = terms.basis(train.z)[complete]

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from auditor.api import Arrays, Dataset, Floats
+from auditor.api.confounder_terms import ConfounderTerms
+from auditor.api.voxel_grid import coarsen, map_factor
 from auditor_plugins.methods.refit.ensemble import CrossFit, average
 from auditor_plugins.methods.refit.layer import Layer, Readout, link_slope
 from auditor_plugins.methods.refit.uncontrolled import UncontrolledModel
-from auditor_plugins.shared.confounder_terms import Terms
-from auditor_plugins.shared.voxel_grid import coarsen, map_factor
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Evidence:
         cls,
         crossfit: CrossFit,
         train: Dataset,
-        terms: Terms,
+        terms: ConfounderTerms,
         controlled: list[Layer],
         fitted: Floats,
     ) -> Self:

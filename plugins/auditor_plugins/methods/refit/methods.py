@@ -17,8 +17,8 @@ from auditor.api import (
     Settings,
     format_names,
 )
+from auditor.api.confounder_terms import FEWEST_ROWS_OF_A_LEVEL, ConfounderTerms, LevelTerm
 from auditor_plugins.shared.backbone_choice import AUTOMATIC
-from auditor_plugins.shared.confounder_terms import FEWEST_ROWS_OF_A_LEVEL, LevelTerm, Terms
 from auditor_plugins.shared.references import CONTROL_VARIABLES
 
 if TYPE_CHECKING:
@@ -57,8 +57,8 @@ class TermSettings(LayerSettings):
         default=5, ge=0, le=50, description="The most inner knots of a spline. Few rows get fewer."
     )
 
-    def terms(self, train: Dataset) -> Terms:
-        return Terms.fit(train.z, self.knots if self.shape == "spline" else None)
+    def terms(self, train: Dataset) -> ConfounderTerms:
+        return ConfounderTerms.fit(train.z, self.knots if self.shape == "spline" else None)
 
 
 class RefitSettings(TermSettings):
@@ -198,7 +198,7 @@ class Posthoc(Method):
         return PosthocModel(model, Effects.explaining(effect, self.settings.terms(train), train))
 
 
-def _note_unknown(train: Dataset, terms: Terms, context: Context) -> None:
+def _note_unknown(train: Dataset, terms: ConfounderTerms, context: Context) -> None:
     if lost := [name for name in train.z.columns if name not in terms.columns]:
         context.note(
             f"The refit could not control for {format_names(lost)}: too few training rows have a "

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Arrays, Context, Dataset, Floats, Model, ModelState, Rows
+from auditor.api.confounder_terms import ConfounderTerms
 from auditor_plugins.methods.refit.effects import Effects
 from auditor_plugins.methods.refit.ensemble import CrossFit, Ensemble, average
 from auditor_plugins.methods.refit.evidence import Evidence
 from auditor_plugins.methods.refit.layer import LINKS, Readout, inverse_link, link_slope
 from auditor_plugins.methods.refit.links import Link
 from auditor_plugins.methods.refit.population import Population
-from auditor_plugins.shared.confounder_terms import Terms
 
 _INTERCEPT_STEPS = 30
 
@@ -34,7 +34,7 @@ class RefitModel(Model):
     evidence: Evidence | None = None
 
     @classmethod
-    def fit(cls, crossfit: CrossFit, train: Dataset, terms: Terms) -> Self:
+    def fit(cls, crossfit: CrossFit, train: Dataset, terms: ConfounderTerms) -> Self:
         """Only rows with every confounder known enter the layer: any other would teach f_X the
         effect of its unknown confounder."""
         link, basis, complete = (
@@ -123,7 +123,7 @@ class RefitModel(Model):
     def restore(cls, state: ModelState, context: Context) -> Self:
         saved, tensors = state.description, state.tensors
         ensemble, input_effect = Ensemble.restore(state, context)
-        terms = Terms(**saved["terms"])
+        terms = ConfounderTerms(**saved["terms"])
         return cls(
             ensemble,
             saved["link"],

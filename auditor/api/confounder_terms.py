@@ -1,11 +1,15 @@
-"""Confounders as columns b(z) of the last layer: lines, cubic splines and level indicators."""
+"""Confounders as the columns b(z) of a regression: lines, cubic splines and level indicators."""
 
 from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from auditor.api import Floats, Ints, LevelCoding, Mask, Record
+from auditor.api.arrays import Floats, Ints, Mask
+from auditor.api.encoder import LevelCoding
+from auditor.api.record import Record
+from auditor.api.stats.bases import Spline
+from auditor.api.stats.bins import is_category
 
 FEWEST_ROWS_OF_A_LEVEL = 5
 _MOST_LEVELS = 200
@@ -30,18 +34,10 @@ class CurveTerm(Record):
         return values.notna().to_numpy()
 
     def basis(self, values: pd.Series) -> Floats:
-        from scipy.interpolate import BSpline
-
         if not self.width:
             return np.empty((len(values), 0))
-        low, high = self.knots[0], self.knots[-1]
-        numbers = np.nan_to_num(values.to_numpy(dtype=float), nan=low)
-        if self.degree > 1:
-            # A cubic runs wild beyond its data, so the effect is held level there.
-            numbers = numbers.clip(low, high)
-        knots = np.pad(self.knots, self.degree, mode="edge")
-        basis = BSpline.design_matrix(numbers, knots, self.degree, extrapolate=True)
-        return np.asarray(basis.toarray()[:, 1:])
+        numbers = np.nan_to_num(values.to_numpy(dtype=float), nan=self.knots[0])
+        return Spline(self.knots, self.degree).design(numbers)[:, 1:]
 
 
 class LevelTerm(Record):
@@ -66,19 +62,19 @@ class LevelTerm(Record):
         return coding.codes(values.astype("category"))
 
 
-Term = CurveTerm | LevelTerm
-
-
-class Terms(Record):
+class ConfounderTerms(Record):
     """A term for each confounder that is known in enough rows to be controlled for."""
 
     most_knots: int | None
     """Inner knots of a spline; None for straight lines."""
-    terms: tuple[Term, ...] = ()
+    terms: tuple[CurveTerm | LevelTerm, ...] = ()
 
     @classmethod
     def fit(cls, z: pd.DataFrame, most_knots: int | None) -> Self:
-        """Confounders are given up, least known first, until enough rows have all the others."""
+        """Terms for the columns of `z`, which are training rows.
+
+        Confounders are given up, least known first, until enough rows have all the others.
+        """
         terms = [_term(name, z[name], most_knots) for name in z.columns]
         while True:
             fitted = cls(most_knots=most_knots, terms=tuple(terms))
@@ -114,8 +110,8 @@ class Terms(Record):
         return np.hstack([np.empty((len(z), 0)), *blocks])
 
 
-def _term(name: str, values: pd.Series, most_knots: int | None) -> Term:
-    if isinstance(values.dtype, pd.CategoricalDtype):
+def _term(name: str, values: pd.Series, most_knots: int | None) -> CurveTerm | LevelTerm:
+    if is_category(values):
         counts = values.value_counts(sort=False).sort_values(ascending=False, kind="stable")
         common = counts.index[counts >= FEWEST_ROWS_OF_A_LEVEL][:_MOST_LEVELS]
         return LevelTerm(column=name, levels=tuple(map(str, common)))
@@ -125,7 +121,7 @@ def _term(name: str, values: pd.Series, most_knots: int | None) -> Term:
         return CurveTerm(column=name, degree=0, knots=(0, 0))
     degree = 1 if most_knots is None else min(3, distinct - 1)
     count = min(most_knots or 0, 1 + len(known) // _ROWS_PER_KNOT, distinct - 1 - degree)
-    knots = np.unique(np.quantile(known, np.linspace(0, 1, count + 2)))
+    knots = np.array(Spline.fit(known, count + 2).knots)
     # A model is shared, so its ends are round numbers just outside the data, and no one's own age.
     step = 2.0 ** np.floor(np.log2(np.ptp(known) / 16))
     knots[[0, -1]] = step * (np.ceil(knots[0] / step) - 1), step * (np.floor(knots[-1] / step) + 1)

@@ -5,7 +5,8 @@ from itertools import count
 
 import numpy as np
 
-from auditor.api import Floats, InputError, RowArrays
+from auditor.api.arrays import Floats, RowArrays
+from auditor.api.errors import InputError
 
 _LARGEST_SIDE_OF_A_MAP = 64
 
