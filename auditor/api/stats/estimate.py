@@ -13,6 +13,7 @@ from typing import Literal, Self
 import numpy as np
 
 from auditor.api.arrays import Floats, Ints, Mask
+from auditor.api.stats.units import count_distinct
 
 Side = Literal["above", "below", "either"]
 """Where the truth lies, relative to the value that a test rejects."""
@@ -54,33 +55,50 @@ def covariance(influence: Floats, unit: Ints) -> Floats:
     from scipy import sparse
 
     totals = sparse.csr_array((np.ones(len(unit)), (unit, np.arange(len(unit))))) @ influence
-    return np.asarray(totals.T @ totals)
+    return np.asarray(totals.T @ totals) * _bessel(count_distinct(unit))
+
+
+def _bessel(units: int) -> float:
+    """Corrects a variance for the mean's having been fitted. One unit shows no spread at all."""
+    return units / (units - 1) if units > 1 else math.nan
 
 
 @dataclass(frozen=True)
 class Influence:
-    """Each unit's part of an estimate's error. `unit` holds their codes, in increasing order."""
+    """Each unit's part of an estimate's error."""
 
     unit: Ints
+    """The units' codes, in increasing order."""
     totals: Floats
+    """Scaled so that their squares sum to the variance that the units show."""
+    unseen: float = 0.0
+    """A further standard error, which does not cancel in a paired difference."""
 
     @classmethod
-    def of(cls, by_row: Floats, unit: Ints) -> Self:
+    def of(cls, by_row: Floats, unit: Ints, unseen: float = 0.0) -> Self:
         """From each row's part, and the code of each row's unit."""
         codes, position = np.unique(unit, return_inverse=True)
-        return cls(codes, np.bincount(position, by_row, len(codes)).astype(float))
+        return cls.at(codes, position, by_row, unseen)
+
+    @classmethod
+    def at(cls, codes: Ints, position: Ints, by_row: Floats, unseen: float = 0.0) -> Self:
+        """As `of`, where each row's `position` among the sorted `codes` is known already."""
+        return cls(codes, np.bincount(position, by_row) * math.sqrt(_bessel(len(codes))), unseen)
 
     @property
     def standard_error(self) -> float:
-        units, totals = len(self.unit), self.totals.astype(float, copy=False)
-        return math.sqrt(totals @ totals * units / (units - 1)) if units > 1 else math.nan
+        return math.hypot(math.sqrt(self.totals @ self.totals), self.unseen)
 
     def __add__(self, other: "Influence") -> "Influence":
-        by_row = np.concatenate([self.totals, other.totals])
-        return Influence.of(by_row, np.concatenate([self.unit, other.unit]))
+        unseen = math.hypot(self.unseen, other.unseen)
+        if np.array_equal(self.unit, other.unit):
+            return Influence(self.unit, self.totals + other.totals, unseen)
+        codes, position = np.unique(np.concatenate([self.unit, other.unit]), return_inverse=True)
+        totals = np.bincount(position, np.concatenate([self.totals, other.totals]))
+        return Influence(codes, totals.astype(float), unseen)
 
     def __mul__(self, factor: float) -> "Influence":
-        return Influence(self.unit, self.totals * factor)
+        return Influence(self.unit, self.totals * factor, self.unseen * abs(factor))
 
 
 @dataclass(frozen=True)
@@ -103,7 +121,8 @@ class Estimate:
     units: float = field(default=math.inf, compare=False)
     """How many independent units the standard error rests on."""
     influence: Influence | None = field(default=None, repr=False, compare=False)
-    """Without it, the estimate counts as independent of every other."""
+    """Without it, the estimate counts as independent of every other. It holds a number for each
+    unit, so keep many estimates of a large table `unpaired`."""
 
     @classmethod
     def undefined(cls, because: str, n: int = 0) -> Self:
@@ -121,9 +140,13 @@ class Estimate:
 
         `unseen` is a further standard error, for what these rows happen not to show.
         """
-        by_unit = Influence.of(influence, unit)
-        error = math.hypot(by_unit.standard_error, unseen)
-        return replace(cls.normal(value, error, len(unit), len(by_unit.unit)), influence=by_unit)
+        return cls.from_influence(value, Influence.of(influence, unit, unseen), len(unit))
+
+    @classmethod
+    def from_influence(cls, value: float, influence: Influence, n: int) -> Self:
+        """As `of`, from the units' parts of the error."""
+        estimate = cls.normal(value, influence.standard_error, n, len(influence.unit))
+        return replace(estimate, influence=influence)
 
     @classmethod
     def mean(
@@ -131,7 +154,7 @@ class Estimate:
     ) -> Self:
         """The mean of `values` (rows,). `weights` are sampling weights, and never counts."""
         if not len(values):
-            return cls(math.nan)
+            return cls.undefined("there are no rows")
         shares = (
             np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
         )
@@ -142,11 +165,14 @@ class Estimate:
     def share(cls, marked: Mask, unit: Ints, weights: Floats | None = None) -> Self:
         """The share of rows that are `marked`, with Wilson's interval."""
         mean = cls.mean(marked.astype(float), unit, weights)
-        return mean.as_share(mean.units, most=len(marked)) if len(marked) else mean
+        return mean.as_share(mean.units, most=len(marked))
 
     @staticmethod
     def average(estimates: Sequence["Estimate"], weights: Sequence[float]) -> "Estimate":
-        """The weighted mean, as over sites or folds. The weights are taken as fixed."""
+        """The weighted mean, as over sites or folds. The weights are taken as fixed.
+
+        Its degrees of freedom are those of the smallest part, which errs on the side of caution.
+        """
         total = float(sum(weights))
         first, *rest = (each * (w / total) for each, w in zip(estimates, weights, strict=True))
         return replace(sum(rest, first), n=sum(each.n for each in estimates))
@@ -156,11 +182,19 @@ class Estimate:
 
         That is `most` at the most, and `fallback` where the rows show no spread.
         """
+        if math.isnan(self.value):
+            return self
         value, error = min(1.0, max(0.0, self.value)), self.standard_error
         variance = value * (1 - value)
         size = min(most, variance / error**2) if variance > 1e-12 and error > 1e-12 else fallback
         low, high = wilson(np.asarray(value), np.asarray(size))
-        return replace(self, value=value, low=float(low), high=float(high))
+        influence = self.influence
+        if influence:
+            # Two shares that agree on all of n units may still differ by 3 / n (the rule of three),
+            # which is two standard errors of 1.5 / n. Each share brings half of that variance.
+            unseen = max(influence.unseen, 1.5 / math.sqrt(2) / self.units)
+            influence = replace(influence, unseen=unseen)
+        return replace(self, value=value, low=float(low), high=float(high), influence=influence)
 
     def tested(self, side: Side, against: float = 0.0, least_error: float = 0.0) -> Self:
         """With the p-value of Student's test that the truth lies on that `side` of `against`."""
@@ -170,7 +204,7 @@ class Estimate:
         gap = {"above": gap, "below": -gap, "either": abs(gap)}[side]
         error = float(np.maximum(self.standard_error, least_error))
         if error == 0:
-            return replace(self, p_value=float(gap <= 0))
+            return replace(self, p_value=float(not gap > 0))
         tail = float(special.stdtr(max(1, self.units - 1), -gap / error))
         return replace(self, p_value=2 * tail if side == "either" else tail)
 
@@ -192,6 +226,10 @@ class Estimate:
         value, low, high = np.clip([self.value, self.low, self.high], least, most).tolist()
         return replace(self, value=value, low=low, high=high)
 
+    def unpaired(self) -> Self:
+        """Without the units' influences, and so without their memory."""
+        return replace(self, influence=None)
+
     def __mul__(self, factor: float) -> "Estimate":
         ends = self.low * factor, self.high * factor
         low, high = ends if factor >= 0 else ends[::-1]
@@ -209,30 +247,41 @@ class Estimate:
         if not isinstance(other, Estimate):
             value, low, high = (each + other for each in (self.value, self.low, self.high))
             return replace(self, value=value, low=low, high=high, p_value=math.nan)
-        value, reason = self.value + other.value, self.undefined_because or other.undefined_because
-        if reason:
+        if reason := self.undefined_because or other.undefined_because:
             return Estimate.undefined(reason, self.n)
-        both = self.influence and other.influence and self.influence + other.influence
-        if both and len(both.unit) < self._counted + other._counted:
-            error = math.hypot(both.standard_error, self._unseen, other._unseen)
-            return replace(Estimate.normal(value, error, self.n, len(both.unit)), influence=both)
-        # Newcombe's interval for independent estimates keeps the skew of the two intervals.
+        value, units = self.value + other.value, min(self.units, other.units)
+        own, its = self.influence, other.influence
+        if own and its and np.array_equal(own.unit, its.unit):
+            both = own + its
+            paired = Estimate.normal(value, both.standard_error, self.n, units)
+            return replace(paired, influence=both)
+
+        # Newcombe's interval keeps the skew of the two that it is made from. Units that are in
+        # both estimates make them correlated.
+        correlation = self._correlation(other)
+
+        def combined(a: float, b: float) -> float:
+            return float(np.sqrt(np.maximum(a * a + b * b + 2 * correlation * a * b, 0)))
+
         return Estimate(
             value,
-            value - math.hypot(self.value - self.low, other.value - other.low),
-            value + math.hypot(self.high - self.value, other.high - other.value),
+            value - combined(self.value - self.low, other.value - other.low),
+            value + combined(self.high - self.value, other.high - other.value),
             n=self.n,
-            standard_error=math.hypot(self.standard_error, other.standard_error),
-            units=min(self.units, other.units),
-            influence=both,
+            standard_error=combined(self.standard_error, other.standard_error),
+            units=units,
+            influence=self._by_unit + other._by_unit if own or its else None,
         )
 
     def __truediv__(self, other: "Estimate | float") -> "Estimate":
+        divisor = other.value if isinstance(other, Estimate) else other
+        if divisor == 0:
+            return Estimate.undefined("it would be divided by zero", self.n)
         if not isinstance(other, Estimate):
-            return self * (1 / other)
+            return self * (1 / divisor)
         # The delta method: a/b moves as (a − b × ratio) / b does.
-        ratio = self.value / other.value
-        return (self - other * ratio) / other.value + ratio
+        ratio = self.value / divisor
+        return (self - other * ratio) / divisor + ratio
 
     def __neg__(self) -> "Estimate":
         return self * -1.0
@@ -243,15 +292,15 @@ class Estimate:
     def __rsub__(self, other: float) -> "Estimate":
         return -self + other
 
-    __rmul__ = __mul__
+    __radd__, __rmul__ = __add__, __mul__
 
     @property
-    def _counted(self) -> int:
-        return len(self.influence.unit) if self.influence else 0
+    def _by_unit(self) -> Influence:
+        """Without an influence, all of its error is unseen."""
+        return self.influence or Influence(np.empty(0, int), np.empty(0), self.standard_error)
 
-    @property
-    def _unseen(self) -> float:
-        """The part of the standard error that no unit's influence accounts for."""
-        seen = self.influence.standard_error if self.influence else 0.0
-        rest = self.standard_error**2 - seen**2
-        return math.sqrt(rest) if rest > 1e-5 * seen**2 else 0.0
+    def _correlation(self, other: "Estimate") -> float:
+        own, its = self._by_unit, other._by_unit
+        _, here, there = np.intersect1d(own.unit, its.unit, assume_unique=True, return_indices=True)
+        spread = self.standard_error * other.standard_error
+        return float(own.totals[here] @ its.totals[there]) / spread if spread > 0 else 0.0

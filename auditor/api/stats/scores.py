@@ -30,6 +30,10 @@ class ScoredRows:
         self._weights = weights / weights.sum()
         self._codes, self._unit = np.unique(unit, return_inverse=True)
 
+    def classes_in(self, y: Ints) -> Ints:
+        """The classes that some row with a weight above zero has."""
+        return np.flatnonzero(np.bincount(y, self._weights))
+
     def loss(self, values: Floats) -> Estimate:
         """A mean of skewed, positive values."""
         return self._on_log_scale(self._estimate(*self._mean(values)))
@@ -51,7 +55,8 @@ class ScoredRows:
         values, influences = zip(*(self._mean(right, among) for among in truth.T), strict=True)
         units = [self._effective_units(among) for among in truth.T]
         # A class with every row right, or every row wrong, shows no spread, yet is still uncertain.
-        variance = sum(1 / (u + 2) ** 2 for v, u in zip(values, units, strict=True) if v % 1 == 0)
+        uniform = [np.ptp(right[among]) == 0 for among in truth.T]
+        variance = sum(1 / (u + 2) ** 2 for u, same in zip(units, uniform, strict=True) if same)
         unseen = math.sqrt(variance) / len(values)
         mean = self._estimate(float(np.mean(values)), np.mean(influences, axis=0), unseen)
         return mean.as_share(sum(units))
@@ -79,12 +84,8 @@ class ScoredRows:
         return mean, weights * (values - mean)
 
     def _estimate(self, value: float, by_row: Floats, unseen: float = 0.0) -> Estimate:
-        """As `Estimate.of`, but all scores of these rows share one array of codes, and halve the
-        memory of the other: a large audit keeps hundreds of them."""
-        influence = Influence(self._codes, np.bincount(self._unit, by_row).astype(float))
-        error = math.hypot(influence.standard_error, unseen)
-        estimate = Estimate.normal(value, error, len(by_row), len(self._codes))
-        return replace(estimate, influence=Influence(self._codes, influence.totals.astype("f4")))
+        influence = Influence.at(self._codes, self._unit, by_row, unseen)
+        return Estimate.from_influence(value, influence, len(by_row))
 
     def _on_log_scale(self, estimate: Estimate) -> Estimate:
         """With the interval of a positive score, which is skewed."""

@@ -3,6 +3,7 @@
 A prediction is (n,) means or probabilities of the positive class, or (n, classes) probabilities.
 """
 
+from collections.abc import Collection
 from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
@@ -105,14 +106,26 @@ class Task(str):
         unit: Ints,
         weights: Floats | None = None,
         scale: Scale = "mean",
+        only: Collection[str] | None = None,
     ) -> dict[str, Estimate]:
-        """Every score that the scale allows. Two models' scores on the same rows subtract."""
-        rows, errors = ScoredRows(unit, weights), self.loss(y, prediction)
-        return {"mse": rows.loss(errors), "r2": rows.r2(errors, y)}
+        """Every score that the scale allows, or `only` those of them that are named.
+
+        Two models' scores on the same rows subtract, which gives their paired difference.
+        """
+        rows = ScoredRows(unit, weights)
+        names = [name for name in self._score_names(scale) if only is None or name in only]
+        return {name: self._score(name, y, prediction, rows) for name in names}
 
     def beats_guessing(self, scores: dict[str, Estimate]) -> bool:
         """Whether these scores are clearly better than any constant prediction's."""
         return scores["r2"].low > 0
+
+    def _score_names(self, scale: Scale) -> tuple[str, ...]:
+        return "mse", "r2"
+
+    def _score(self, name: str, y: NDArray[Any], prediction: Floats, rows: ScoredRows) -> Estimate:
+        errors = self.loss(y, prediction)
+        return rows.r2(errors, y) if name == "r2" else rows.loss(errors)
 
 
 class _Count(Task):
@@ -152,36 +165,34 @@ class _Multiclass(Task):
         shares = np.sort(np.bincount(y))[-6:] / len(y)
         return float((2 * shares * (1 - shares)).mean())
 
-    def scores(
-        self,
-        y: NDArray[Any],
-        prediction: Floats,
-        unit: Ints,
-        weights: Floats | None = None,
-        scale: Scale = "mean",
-    ) -> dict[str, Estimate]:
-        rows, present = ScoredRows(unit, weights), np.unique(y)
-        truth, right = y[:, None] == present, 1 - self.errors(y, prediction)
-        reason = f'all {len(y):,} rows have the class "{self.classes[present[0]]}"'
-        scores = {"accuracy": rows.accuracy(right)}
-        scores["balanced_accuracy"] = scores["auc"] = Estimate.undefined(reason, len(y))
-        if len(present) > 1:
-            scores["balanced_accuracy"] = rows.balanced_accuracy(right, truth)
-            if prediction.ndim == 1:
-                scores["auc"] = rows.auc(prediction[:, None], truth[:, 1:])
-            else:
-                scores["auc"] = rows.auc(prediction[:, present], truth)
-        if scale != "mean":
-            allowed = ("auc",) if scale == "score" else ("accuracy", "balanced_accuracy")
-            return {name: scores[name] for name in allowed}
-        squares = self.residuals(y, prediction.astype(float)).reshape(len(y), -1) ** 2
-        losses = {"log_loss": self.loss(y, prediction), "brier": squares.sum(axis=1)}
-        return scores | {name: rows.loss(values) for name, values in losses.items()}
-
     def beats_guessing(self, scores: dict[str, Estimate]) -> bool:
         if "auc" in scores:
             return scores["auc"].low > 0.5
         return scores["balanced_accuracy"].low > 1 / len(self.classes)
+
+    def _score_names(self, scale: Scale) -> tuple[str, ...]:
+        if scale == "mean":
+            return "accuracy", "balanced_accuracy", "auc", "log_loss", "brier"
+        return ("auc",) if scale == "score" else ("accuracy", "balanced_accuracy")
+
+    def _score(self, name: str, y: NDArray[Any], prediction: Floats, rows: ScoredRows) -> Estimate:
+        if name == "accuracy":
+            return rows.accuracy(1 - self.errors(y, prediction))
+        if name == "log_loss":
+            return rows.loss(self.loss(y, prediction))
+        if name == "brier":
+            squares = self.residuals(y, prediction.astype(float)).reshape(len(y), -1) ** 2
+            return rows.loss(squares.sum(axis=1))
+        present = rows.classes_in(y)
+        if len(present) == 1:
+            reason = f'all {len(y):,} rows have the class "{self.classes[present[0]]}"'
+            return Estimate.undefined(reason, len(y))
+        truth = y[:, None] == present
+        if name == "balanced_accuracy":
+            return rows.balanced_accuracy(1 - self.errors(y, prediction), truth)
+        if prediction.ndim == 1:
+            return rows.auc(prediction[:, None], truth[:, 1:])
+        return rows.auc(prediction[:, present], truth)
 
     def _by_class(self, prediction: Floats) -> Floats:
         return prediction.astype(float)
