@@ -12,8 +12,7 @@ from auditor.engine.deploy.final_model import fit_final_model
 from auditor.engine.files import check_distinct, check_writable, write_atomically
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.reports.predictions_file import save_predictions
-from auditor.engine.reports.report_file import ExportFailed, exporter_for, save_report
-from auditor.engine.reports.rescue import rescue
+from auditor.engine.reports.report_file import ExportFailed, exporter_for, rescue, save_report
 from auditor.engine.running.workers import open_workers
 from auditor.engine.study import Study, input_parts
 from auditor.engine.study.study_file import save_study

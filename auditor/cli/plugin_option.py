@@ -8,7 +8,7 @@ import typer
 
 def _use(paths: list[Path] | None) -> None:
     if paths:
-        from auditor.engine.plugins.single_files import add_plugin_files
+        from auditor.engine.plugins.origins import add_plugin_files
 
         add_plugin_files(paths)
 

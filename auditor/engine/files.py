@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -15,11 +15,19 @@ from pydantic import ValidationError
 from auditor.api import FileDigest, InputError
 
 
+@contextlib.contextmanager
+def explaining_os_errors(failure: str) -> Iterator[None]:
+    """Turn an `OSError` into an `InputError` that states this failure and the system's reason."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{failure}: {error.strerror}.") from None
+
+
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f'Cannot read "{path}": {error.strerror}.') from None
+        with explaining_os_errors(f'Cannot read "{path}"'):
+            return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f'"{path}" is not UTF-8 text. Save it again as UTF-8.') from None
 
@@ -52,10 +60,8 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise InputError(f'Cannot write "{path}": the folder "{path.parent}" does not exist.')
     if path.is_dir():
         raise InputError(f'Cannot write "{path}": it is a folder.')
-    try:
+    with explaining_os_errors(f'Cannot write "{path}"'):
         tempfile.TemporaryFile(dir=path.parent).close()
-    except OSError as error:
-        raise InputError(f'Cannot write "{path}": {error.strerror}.') from None
     if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
         raise InputError(f'"{path}" is an input of this audit. Choose another name for the output.')
 
@@ -86,11 +92,8 @@ def file_digest(path: Path) -> FileDigest:
 
 
 def sha256(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f'Cannot read "{path}": {error.strerror}.') from None
+    with explaining_os_errors(f'Cannot read "{path}"'), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def check_format(path: Path, content: object, what: str, newest: int) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,14 @@ from auditor.api import InputError, Roles, Source, format_names
 from auditor.engine.files import write_atomically
 from auditor.engine.running.caches import cache_folder
 from auditor.engine.study import Study
-from auditor.tools.example_causal import causal_features_example
-from auditor.tools.example_scans import write_cohort
+
+# Of the example of causal features.
+_STRENGTHS = {"training A": 1, "training B": 1, "unchanged": 1, "reversed": -1}
+_CAUSAL_EFFECT = 1.0
+_OTHER_EFFECTS = (0.8, 0.5, 0.3)
+# Of the example of scans.
+_SHAPE = (24, 28, 24)
+_VOXEL_MM = 6.0
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,21 @@ def _hidden_confounder() -> Study:
     )
 
 
+def causal_features_example(rows: int = 2000, seed: int = 0) -> tuple[pd.DataFrame, Roles]:
+    """y = ax + s·bᵀr + N(0, 1), with `rows` at each site. One held-out site has s = −1."""
+    rng = np.random.default_rng(seed)
+    strength = np.repeat(list(_STRENGTHS.values()), rows)
+    x = rng.normal(size=len(strength))
+    r = rng.normal(size=(len(strength), len(_OTHER_EFFECTS)))
+    frame = pd.DataFrame(
+        {"site": np.repeat(list(_STRENGTHS), rows), "x": x}
+        | {f"r{number}": values for number, values in enumerate(r.T, start=1)}
+        | {"y": rng.normal(_CAUSAL_EFFECT * x + strength * (r @ _OTHER_EFFECTS))}
+    )
+    roles = Roles(target="y", environment="site", holdout=("unchanged", "reversed"), causal=("x",))
+    return frame.round(4), roles
+
+
 def _causal_features() -> Study:
     frame, roles = causal_features_example()
     paper = "A Shift in Perspective on Causality in Domain Generalization"
@@ -63,7 +85,7 @@ def _causal_features() -> Study:
 
 
 def _scans() -> Study:
-    table = write_cohort(cache_folder("examples") / "cohort")
+    table = _write_cohort(cache_folder("examples") / "cohort")
     return Study(
         credit="Generated scans of no real person.",
         data=Source(files=(table,), images=table.with_name("scans")),
@@ -75,6 +97,46 @@ def _scans() -> Study:
             confounders=("age",),
         ),
     )
+
+
+def _write_cohort(folder: Path, people: int = 900) -> Path:
+    """Scans in `folder`/scans, and the participants table, whose path is returned.
+
+    Age darkens the middle of the head. It also raises the symptom score by itself, except at West,
+    whose score is adjusted for age. The disease darkens a patch on the left, and is the only thing
+    in the scan that affects the score.
+    """
+    import nibabel
+
+    table = folder / "participants.tsv"
+    scans = folder / "scans"
+    scans.mkdir(parents=True, exist_ok=True)
+    rng = np.random.default_rng(0)
+    site = rng.choice(["North", "South", "West"], people)
+    age = rng.normal(np.select([site == "North", site == "South"], [55, 67], 61), 11).round()
+    aged = (age - 61) / 12
+    disease = 0.3 * aged + rng.normal(size=people)
+    ventricles = aged + 0.8 * rng.normal(size=people)
+    ids = [f"sub-{number + 1:03}" for number in range(people)]
+    symptoms = rng.normal(20 + 3 * disease + 4 * aged * (site != "West"), 2.5).round(1)
+    rows = pd.DataFrame({"participant_id": ids, "site": site, "age": age, "symptoms": symptoms})
+    content = rows.to_csv(sep="\t", index=False).encode()
+    if table.exists() and table.read_bytes() == content:
+        return table
+
+    x, y, z = np.meshgrid(*(np.linspace(-1, 1, side) for side in _SHAPE), indexing="ij")
+    head = 1 / (1 + np.exp(25 * (np.sqrt(x**2 + y**2 + z**2) - 0.88)))
+    middle = np.exp(-(x**2 / 0.04 + y**2 / 0.14 + (z - 0.1) ** 2 / 0.04))
+    patch = np.exp(-((x + 0.5) ** 2 + (y + 0.1) ** 2 + (z + 0.25) ** 2) / 0.035)
+    affine = np.diag([_VOXEL_MM] * 3 + [1.0])
+    affine[:3, 3] = -_VOXEL_MM * (np.array(_SHAPE) - 1) / 2
+    for id, wide, ill in zip(ids, ventricles, disease, strict=True):
+        tissue = 180 - (70 + 18 * wide) * middle - (30 + 15 * ill) * patch
+        scan = (head * (tissue + rng.normal(0, 4, _SHAPE))).clip(0, 255).astype(np.uint8)
+        nibabel.save(nibabel.Nifti1Image(scan, affine), scans / f"{id}_T1w.nii.gz")
+
+    write_atomically(table, content)
+    return table
 
 
 def _written(frame: pd.DataFrame, name: str) -> Source:

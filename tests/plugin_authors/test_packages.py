@@ -12,8 +12,8 @@ import pytest
 
 from auditor.api import InputError
 from auditor.engine.plugins.declarations import declared_plugins
+from auditor.engine.plugins.origins import add_plugin_files
 from auditor.engine.plugins.registry import KINDS, Registry
-from auditor.engine.plugins.single_files import add_plugin_files
 from auditor.testing import conformance_cases
 from auditor.tools.plugin_package import write_package
 

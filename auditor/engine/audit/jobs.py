@@ -17,6 +17,7 @@ from auditor.api import (
     FitRequest,
     InputError,
     ModelOutput,
+    Option,
     Outline,
     Predictions,
     Section,
@@ -33,7 +34,10 @@ from auditor.engine.models.transforms import as_methods_see
 from auditor.engine.models.user_models import UserModels, gather
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import Job, StoredJob
+from auditor.engine.running.probes import probe
 from auditor.engine.running.store import data_digest, input_bytes, stored, write_store
+
+_AVAILABLE = {"cuda": "torch.cuda.is_available()", "mps": "torch.backends.mps.is_available()"}
 
 
 @dataclass(frozen=True)
@@ -184,6 +188,27 @@ class CheckJob(_ForCheck):
             after = f"These are the inputs after {format_names(self.study.transforms)}."
             named["summary"] = f"{after} {section.summary}".strip()
         return section.model_copy(update=named).declaring(check.concerns)
+
+
+@dataclass(frozen=True, kw_only=True)
+class IdleDeviceJob(StoredJob):
+    """Looks for the GPU that the user named, where no plugin uses torch and so none would notice.
+
+    It goes wherever a job that used torch would, which on a cluster is a worker with a GPU.
+    """
+
+    label: str = "Looking for the device"
+    uses_torch: bool = True
+
+    def work(self, context: JobContext) -> None:
+        device = self.study.device
+        if not probe(f"import torch\nanswer = {_AVAILABLE[device]}"):
+            raise InputError(
+                f'The device "{device}" is not available: this computer has none, or its torch was '
+                "built without it. Nothing in this audit needs one.",
+                Option("device", ("auto",)),
+            )
+        context.note(f'Nothing in this audit uses torch, so the device "{device}" stood idle.')
 
 
 def _name(request: FitRequest) -> str:

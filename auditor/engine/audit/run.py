@@ -9,8 +9,9 @@ from auditor.engine.audit import plan
 from auditor.engine.audit.jobs import Prepared, PrepareJob
 from auditor.engine.audit.provenance import make_provenance
 from auditor.engine.audit.schedule import Schedule
+from auditor.engine.plugins.builds import software_stamp
 from auditor.engine.plugins.registry import Registry
-from auditor.engine.running.results_cache import ResultsCache, software_stamp
+from auditor.engine.running.results_cache import ResultsCache
 from auditor.engine.running.runner import Progress, Runner
 from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study

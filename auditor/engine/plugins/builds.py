@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import platform
+import sys
 from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -26,7 +27,7 @@ def library_versions() -> dict[str, str]:
 def build_digests(registry: Registry) -> dict[str, str]:
     """Of each package's source. Neither its folder nor Windows' line endings change it."""
     digests = {}
-    for package, files in source_files(registry).items():
+    for package, files in _source_files(registry).items():
         digest = hashlib.sha256()
         for name, path in sorted(files.items()):
             digest.update(b"%b\0%b\0" % (name.encode(), path.read_bytes().replace(b"\r\n", b"\n")))
@@ -34,7 +35,21 @@ def build_digests(registry: Registry) -> dict[str, str]:
     return digests
 
 
-def source_files(registry: Registry) -> dict[str, dict[str, Path]]:
+def software_stamp(registry: Registry) -> str:
+    """Changes when a package is installed, or when an author edits a plugin's source."""
+    edits = [
+        (str(path), path.stat().st_size, path.stat().st_mtime_ns)
+        for files in _source_files(registry).values()
+        for path in files.values()
+    ]
+    installed = sorted(
+        path.name for folder in sys.path for path in Path(folder).glob("*.dist-info")
+    )
+    versions = [(entry.plugin.id, entry.plugin.version) for entry in registry.entries]
+    return hashlib.sha256(repr([edits, installed, versions, sys.version]).encode()).hexdigest()
+
+
+def _source_files(registry: Registry) -> dict[str, dict[str, Path]]:
     """By the package that they are installed with, then by their path within it."""
     modules = {("confound-auditor", name) for name in ("auditor", "auditor_resources")}
     modules |= {(e.package, e.plugin.__module__.partition(".")[0]) for e in registry.entries}

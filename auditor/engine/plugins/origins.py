@@ -1,19 +1,28 @@
-"""Where plugins come from, and which of those the user has disabled. Nothing is imported here."""
+"""Where plugins come from, and which of those the user has disabled. Nothing is imported here.
+
+A plugin may be a single .py file, which only the user can name: never a study or a folder.
+"""
 
 import contextlib
 import importlib
 import os
+import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
+from importlib.machinery import ModuleSpec
 from importlib.metadata import EntryPoint, entry_points
+from importlib.util import spec_from_file_location
 from pathlib import Path
 
 from platformdirs import user_config_path
 
 from auditor.api import InputError
-from auditor.engine.files import read_text, write_atomically
-from auditor.engine.plugins.single_files import file_version, module_name, plugin_files
+from auditor.engine.files import located, read_text, sha256, write_atomically
 
 _OURS = "confound-auditor"
+# Lists the single files, one to a line. Worker processes inherit it.
+_VARIABLE = "AUDITOR_PLUGIN_FILES"
+_PREFIX = "auditor_file_"
 
 
 @dataclass(frozen=True)
@@ -40,7 +49,7 @@ class Origin:
 
     def load(self) -> object:
         if isinstance(self.place, Path):
-            return importlib.import_module(module_name(self.place))
+            return importlib.import_module(_module_name(self.place))
         return self.place.load()
 
 
@@ -55,7 +64,7 @@ def find_origins() -> list[Origin]:
     for path in plugin_files():
         version = ""
         with contextlib.suppress(InputError):  # Loading it gives the same error, by name.
-            version = file_version(path)
+            version = _file_version(path)
         origins.append(Origin(path.name, path.name, version, path))
     return origins
 
@@ -82,3 +91,44 @@ def _merely_lies_here(folder: Path) -> bool:
     """A notebook or `python -m` searches the current folder, where a stranger's data may be."""
     installed = folder.absolute().name in ("site-packages", "dist-packages")
     return not installed and folder.is_dir() and folder.samefile(".")
+
+
+def add_plugin_files(paths: Iterable[Path]) -> None:
+    """For every later `Registry`, in this process and in workers that have yet to start."""
+    files = plugin_files()
+    for path in paths:
+        if path.suffix != ".py" or not path.is_file():
+            problem = "is not a .py file" if path.exists() else "does not exist"
+            raise InputError(
+                f'The plugin "{path}" {problem}. Name one .py file, or install a package with pip.'
+            )
+        files.append(located(path))
+    os.environ[_VARIABLE] = "\n".join(map(str, dict.fromkeys(files)))
+
+
+def plugin_files() -> list[Path]:
+    return [Path(line) for line in os.environ.get(_VARIABLE, "").splitlines() if line]
+
+
+def _file_version(path: Path) -> str:
+    return sha256(path)[:12]
+
+
+def _module_name(path: Path) -> str:
+    """By content, so it hides no library and is the same on every machine of a cluster."""
+    return _PREFIX + _file_version(path)
+
+
+class _Finder:
+    """A job may hold one of a file's functions, and is unpickled before any plugin is loaded."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name.startswith(_PREFIX):
+            for file in plugin_files():
+                if file.is_file() and _module_name(file) == name:
+                    return spec_from_file_location(name, file)
+        return None
+
+
+sys.meta_path.append(_Finder)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -10,7 +11,7 @@ from auditor.api import InputError, Plugin, format_names
 from auditor.engine.plugins.declarations import KINDS, DeclarationError, declared_plugins
 from auditor.engine.plugins.origins import Origin, disabled_keys, find_origins
 
-__all__ = ["KINDS", "AllSettings", "Entry", "Registry", "Status", "configure"]
+__all__ = ["KINDS", "AllSettings", "Entry", "Registry", "Status", "configure", "with_parts"]
 
 AllSettings = Mapping[str, Mapping[str, Any]]
 P = TypeVar("P", bound=Plugin)
@@ -133,3 +134,11 @@ def configure(plugin: type[P], settings: AllSettings) -> P:
         raise InputError(
             f"The setting {name} cannot be {problem['input']!r}. {problem['msg']}."
         ) from None
+
+
+def with_parts(path: Path, registry: Registry) -> list[Path]:
+    """The file, then every other that it consists of. They lie in or below its folder."""
+    if not path.is_file():
+        return [path]
+    parts = (part for entry in registry.entries for part in entry.plugin.parts(path))
+    return list(dict.fromkeys([path, *parts]))

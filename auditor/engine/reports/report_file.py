@@ -1,16 +1,22 @@
 """Saves a report through an exporter, with the study that repeats it, and opens a saved one."""
 
+import contextlib
 import json
+import tempfile
+import time
+from collections.abc import Callable, Mapping
 from importlib.resources import files
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from auditor.api import Concern, Exporter, InputError, Report
-from auditor.engine.files import check_format, first_problem, write_atomically
+from auditor.engine.files import check_format, explaining_os_errors, first_problem, write_atomically
 from auditor.engine.plugins.registry import AllSettings, Registry, configure
+from auditor.engine.running.caches import rescue_folder
 from auditor.engine.study import Study
 from auditor.engine.study.sharing import shareable
+from auditor.engine.study.study_file import save_study
 
 
 class ExportFailed(Exception):
@@ -85,3 +91,29 @@ def _from_format_1(report: Report) -> Report:
         for section in report.sections
     )
     return report.model_copy(update={"sections": sections})
+
+
+def rescue(
+    report: Report,
+    study: Study | None,
+    registry: Registry,
+    unwritten: Mapping[str, Callable[[Path], None]] | None = None,
+) -> Path:
+    """Keep a report that could not be written: as JSON in a new private folder. Returns its path.
+
+    `study` is as for `save_report`, and is also saved beside the report, with paths that lead to
+    the data. `unwritten` has a writer for each further file, by its name. Raises `InputError` if
+    the report or one of those cannot be written there either.
+    """
+    parent = rescue_folder()
+    with explaining_os_errors(f'Cannot write in "{parent}"'):
+        folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d-%H%M-"), dir=parent))
+    path = folder / "report.json"
+    write_atomically(path, shareable(report, study, folder, registry).model_dump_json().encode())
+    for name, write in (unwritten or {}).items():
+        write(folder / name)
+    if study and study.data.files:
+        # Hashing fails if the data's disk has gone. The report holds the study too.
+        with contextlib.suppress(InputError):
+            save_study(study, folder / "study.toml", registry)
+    return path

@@ -9,13 +9,11 @@ import contextlib
 import hashlib
 import os
 import pickle
-import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from auditor.api import InputError
 from auditor.engine.files import sha256, write_atomically
-from auditor.engine.plugins.builds import source_files
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.caches import cache_folder
 from auditor.engine.running.jobs import Failure, Result
@@ -90,17 +88,3 @@ class ResultsCache:
         name = self._audit.copy()
         name.update(repr(key).encode())
         return cache_folder("results") / f"{name.hexdigest()[:40]}.pickle"
-
-
-def software_stamp(registry: Registry) -> str:
-    """Changes when a package is installed, or when an author edits a plugin's source."""
-    edits = [
-        (str(path), path.stat().st_size, path.stat().st_mtime_ns)
-        for files in source_files(registry).values()
-        for path in files.values()
-    ]
-    installed = sorted(
-        path.name for folder in sys.path for path in Path(folder).glob("*.dist-info")
-    )
-    versions = [(entry.plugin.id, entry.plugin.version) for entry in registry.entries]
-    return hashlib.sha256(repr([edits, installed, versions, sys.version]).encode()).hexdigest()

@@ -8,8 +8,7 @@ from pydantic import Field, ValidationError
 
 from auditor.api import Device, InputError, Preset, Record, Roles, Source
 from auditor.engine.files import first_problem
-from auditor.engine.plugins.file_parts import with_parts
-from auditor.engine.plugins.registry import Registry
+from auditor.engine.plugins.registry import Registry, with_parts
 
 
 class Study(Record):

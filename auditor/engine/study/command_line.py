@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from auditor.engine.files import located
-from auditor.engine.plugins.single_files import plugin_files
+from auditor.engine.plugins.origins import plugin_files
 from auditor.engine.study import Study, with_paths
 
 # Where a field's option is not simply its name.

@@ -5,9 +5,8 @@ import sys
 import pytest
 
 from auditor.api import InputError, Method
-from auditor.engine.plugins.origins import set_enabled
+from auditor.engine.plugins.origins import add_plugin_files, set_enabled
 from auditor.engine.plugins.registry import Registry
-from auditor.engine.plugins.single_files import add_plugin_files
 
 IMPORTS = "from auditor.api import *\n"
 MINE = f"""{IMPORTS}
