@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import special, stats
 
 from auditor.testing import make_dataset
-from auditor_plugins.checks.control.check import Control
+from auditor_plugins.checks.control import Control
 from benchmarks.checks.truths._replay import reading, replay, score
 from benchmarks.checks.truths._world import normals, subjects
 

@@ -8,8 +8,8 @@ from scipy.special import expit
 from auditor.api import Section
 from auditor.api.confounder_terms import ConfounderTerms
 from auditor.testing import make_dataset, run_check
-from auditor_plugins.checks.control.check import Control
-from auditor_plugins.checks.control.reweighting import balancing_weights
+from auditor_plugins.checks.control import Control
+from auditor_plugins.checks.control.scores import balancing_weights
 from auditor_plugins.methods.refit.simulation import Discs
 from methods.refit.discs import as_scans, as_table
 

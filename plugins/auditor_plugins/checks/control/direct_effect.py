@@ -1,6 +1,6 @@
-"""The confounders' direct effect f_Z, freed of the refit's shrinkage, and the bias that it causes.
+"""The confounders' direct effect f_Z, freed of the method's shrinkage, and the bias that it causes.
 
-The penalty on f_X leaks mediated signal into the refit's own f_Z. So f_Z = b(z)θ is estimated
+The penalty on f_X leaks mediated signal into the method's own f_Z. So f_Z = b(z)θ is estimated
 again from held-out rows, by solving Σ r (y − g⁻¹(intercept + f_X + b(z)θ)) = 0 in one Newton step.
 r is the part of b(z) that is unrelated to the features, so an error in f_X cancels. With many
 features for the rows it cannot cancel fully, and tests and intervals allow for what may be left.
@@ -14,10 +14,11 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, stats
 
-from auditor.api import Estimate, Floats, count_distinct, standard_error
-from auditor_plugins.checks.control.held_out import HeldOut, whitening
-
-Z_95 = float(stats.norm.ppf(0.975))
+from auditor.api import Estimate, Floats, count_distinct
+from auditor.api.stats import Z_95, covariance, is_category, percentiles
+from auditor.api.stats.bases import principal_axes, whitening
+from auditor.api.stats.links import link_slope
+from auditor_plugins.checks.control.held_out import HeldOut
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,13 @@ class DirectEffect:
 
     @classmethod
     def estimate(cls, sample: HeldOut) -> Self:
-        outputs, slope = sample.outputs, sample.outputs["link_slope"] + 1e-12
+        slope = sample.slope
         instrument, basis = (
             matrix - np.average(matrix, axis=0, weights=slope)
             for matrix in (sample.instrument, sample.basis)
         )
         weighted = slope[:, None] * basis
-        working = slope * outputs["confounder_effect"] + sample.rows.y - outputs["prediction"]
+        working = slope * sample.confounder_effect + sample.rows.y - sample.prediction
         working -= slope * working.sum() / slope.sum()
         inverse = _inverse(instrument.T @ weighted, slope)
         theta = inverse @ (instrument.T @ working)
@@ -51,15 +52,15 @@ class DirectEffect:
         """A score test of f_Z = 0 for one confounder, given the features and the others."""
         own, others = self.sample.columns[name], self.sample.others(name)
         rest, theirs = self.instrument[:, others], self.weighted_basis[:, others]
-        inverse = _inverse(rest.T @ theirs, self.sample.outputs["link_slope"])
+        inverse = _inverse(rest.T @ theirs, self.sample.slope)
         residual = self.working - theirs @ (inverse @ (rest.T @ self.working))
         instrument = self.instrument[:, own]
         instrument = instrument - rest @ (inverse.T @ (theirs.T @ instrument))
         directions = [instrument]
         values = self.sample.rows.z[name]
-        if values.dtype != "category" and instrument.shape[1] > 1:
+        if not is_category(values) and instrument.shape[1] > 1:
             # Most effects rise or fall throughout, and one degree of freedom sees that best.
-            ranks = stats.rankdata(values) / len(values) - 0.5
+            ranks = percentiles(values.to_numpy()) - 0.5
             directions.append(instrument @ (self.sample.basis[:, own].T @ ranks)[:, None])
         smallest = min(self._score_test(name, columns, residual) for columns in directions)
         return min(1.0, len(directions) * smallest)
@@ -79,30 +80,28 @@ class DirectEffect:
         basis, hidden = self.sample.basis[:, own], self.sample.hidden[:, own]
         values, vectors = np.linalg.eigh((basis.T @ basis - hidden.T @ hidden) / len(rows))
         gains = (basis @ self.theta[own]) ** 2 - (hidden @ self.theta[own]) ** 2
-        error = standard_error((gains - gains.mean()) / len(rows), rows.unit)
-        # Features that reveal nothing give no spread, yet could hide an R² of a few parts in n.
         size = self.size(name)
-        error = math.hypot(error, 2 * size.high**2 / len(rows))
-        revealed = float(stats.norm.sf(gains.mean() / error)) if error > 0 else 1.0
-        mean = float(rows.y.mean())
-        slope = {"binary": mean * (1 - mean), "count": mean}.get(rows.task, 1.0)
-        scale = slope / float(rows.y.std())
+        # Features that reveal nothing give no spread, yet could hide an R² of a few parts in n.
+        gain = Estimate.mean(gains, rows.unit, unseen=2 * size.high**2 / len(rows)).tested("above")
+        scale = float(link_slope(rows.y.mean(), rows.task.link) / rows.y.std())
         root = scale * vectors * np.sqrt(values.clip(0))
-        return self._norm(name, root, max(size.p_value, revealed), scale**2 * error)
+        return self._norm(
+            name, root, max(size.p_value, gain.p_value), scale**2 * gain.standard_error
+        )
 
     def at(self, name: str, values: pd.Series) -> tuple[Floats, Floats]:
         """f_Z at these values of one confounder, and the half-width of its 95% interval."""
         basis = self.sample.basis_at(name, values)
         variance = ((basis @ self.covariance) * basis).sum(axis=1)
-        return basis @ self.theta, self._reach(name) * np.sqrt(variance.clip(0))
+        return basis @ self.theta, self._half_width(name) * np.sqrt(variance.clip(0))
 
-    def _slack(self, name: str) -> float:
+    def _possible_drift(self, name: str) -> float:
         """How many standard errors from 0 mediation alone could move the estimate."""
         return self.sample.unlearned[name] * math.sqrt(count_distinct(self.sample.rows.unit))
 
-    def _reach(self, name: str) -> float:
+    def _half_width(self, name: str) -> float:
         """The half-width of a 95% interval, in standard errors."""
-        return math.sqrt(stats.ncx2.ppf(0.95, 1, self._slack(name) ** 2))
+        return math.sqrt(stats.ncx2.ppf(0.95, 1, self._possible_drift(name) ** 2))
 
     def _score_test(self, name: str, instrument: Floats, residual: Floats) -> float:
         white = instrument @ whitening(instrument)
@@ -111,7 +110,7 @@ class DirectEffect:
         score = white.T @ residual
         spread = _score_covariance(self.sample, white, residual)
         statistic = score @ np.linalg.pinv(spread) @ score
-        return float(stats.ncx2.sf(statistic, len(score), self._slack(name) ** 2))
+        return float(stats.ncx2.sf(statistic, len(score), self._possible_drift(name) ** 2))
 
     def _norm(self, name: str, root: Floats, p_value: float, root_error: float = 0.0) -> Estimate:
         """|rootᵀθ|, less what noise adds to it. `root_error` is the standard error of its square
@@ -121,23 +120,22 @@ class DirectEffect:
         variances, axes = np.linalg.eigh(noise)
         vector, variances = axes.T @ vector, variances.clip(0)
         raw = float(vector @ vector)
-        above = (math.sqrt(raw) + self._reach(name) * math.sqrt(variances[-1])) ** 2 - raw
+        above = (math.sqrt(raw) + self._half_width(name) * math.sqrt(variances[-1])) ** 2 - raw
         high = math.sqrt(raw + math.hypot(above, Z_95 * root_error))
 
         def lower_bound(kept: int) -> tuple[float, float]:
             squares = vector[:kept] ** 2
             square = max(0.0, float(squares.sum() - variances[:kept].sum()))
             along = math.sqrt(squares @ variances[:kept] / squares.sum()) if squares.any() else 0.0
-            below = square - max(0.0, math.sqrt(square) - self._reach(name) * along) ** 2
+            below = square - max(0.0, math.sqrt(square) - self._half_width(name) * along) ** 2
             return math.sqrt(max(0.0, square - math.hypot(below, Z_95 * root_error))), square
 
         # A spline's two ends may be all but unknown. What is left without them is still a bound.
         bounds = [lower_bound(kept) for kept in range(len(vector), 0, -1)[:3]]
         low = max(bounds)[0]
         square = bounds[0][1] if bounds[0][0] > 0 or low == 0 else max(bounds)[1]
-        low = min(low, math.sqrt(square))
         # The best of several directions looks significant too often, so the test decides that.
-        low *= p_value < 0.05
+        low = min(low, math.sqrt(square)) if p_value < 0.05 else 0.0
         return Estimate(math.sqrt(square), low, high, p_value, len(self.working))
 
 
@@ -152,14 +150,13 @@ def _score_covariance(sample: HeldOut, instrument: Floats, residual: Floats) -> 
     The one from subjects' totals allows for repeated rows and unequal variances. The model's own
     is needed where few rows carry a direction, as with a rare level or a rare class.
     """
-    slope = sample.outputs["link_slope"] + 1e-12
+    slope = sample.slope
     dispersion = float(residual @ residual / slope.sum())
-    if sample.rows.task == "binary":
+    if sample.rows.task.link == "logit":
         dispersion = max(1.0, dispersion)
-    values, vectors = np.linalg.eigh(dispersion * (instrument.T * slope) @ instrument)
-    kept = values > 1e-12 * values.max(initial=0)
-    root = vectors[:, kept] * np.sqrt(values[kept])
-    scores = pd.DataFrame(residual[:, None] * instrument @ (root / values[kept]))
-    totals = scores.groupby(sample.rows.unit).sum().to_numpy()
-    ratios, axes = np.linalg.eigh(totals.T @ totals)
+    weighted = instrument * np.sqrt(dispersion * slope)[:, None]
+    values, vectors = principal_axes(weighted, relative=1e-12)
+    root = vectors * np.sqrt(values)
+    scores = residual[:, None] * instrument @ (root / values)
+    ratios, axes = np.linalg.eigh(covariance(scores, sample.rows.unit))
     return np.asarray((root @ axes * ratios.clip(1)) @ (root @ axes).T)

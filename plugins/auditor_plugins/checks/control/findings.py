@@ -7,7 +7,9 @@ from auditor.api import Estimate, Finding, Outcome, format_estimate, format_name
 BIAS, CONCURVITY = "omitted-variable-bias", "concurvity"
 
 
-def bias_finding(name: str, outcome: Outcome, bias: Estimate, rejected: bool) -> Finding:
+def bias_finding(
+    name: str, outcome: Outcome, bias: Estimate, rejected: bool, method: str
+) -> Finding:
     size = f"{format_estimate(bias)} standard deviations of the target"
     bound = f"{format_number(bias.high)} standard deviations of the target"
     advice = None
@@ -17,7 +19,7 @@ def bias_finding(name: str, outcome: Outcome, bias: Estimate, rejected: bool) ->
             f"inputs do, and the inputs reveal it. This biases the model's score by {size}."
         )
         advice = (
-            f'Wherever "{name}" may relate differently to the target, use the refit\'s '
+            f'Wherever "{name}" may relate differently to the target, use the {method}\'s '
             "marginalised prediction in place of the uncontrolled one."
         )
     elif outcome == "clear":
@@ -28,7 +30,7 @@ def bias_finding(name: str, outcome: Outcome, bias: Estimate, rejected: bool) ->
             f'{seen} from leaving out "{name}" was shown, but one as large as {bound} cannot be '
             "ruled out."
         )
-        advice = "More rows would narrow this. Until then the refit is the safer model."
+        advice = f"More rows would narrow this. Until then the {method} is the safer model."
     return Finding(code=BIAS, outcome=outcome, message=message, advice=advice, confounder=name)
 
 
@@ -40,7 +42,9 @@ def entangled_finding(name: str) -> Finding:
     return Finding(code=BIAS, outcome="inconclusive", message=message, confounder=name)
 
 
-def concurvity_finding(name: str, outcome: Outcome, share: Estimate, alone: bool) -> Finding:
+def concurvity_finding(
+    name: str, outcome: Outcome, share: Estimate, alone: bool, method: str
+) -> Finding:
     source = "The inputs" if alone else "The inputs and the other confounders"
     size = f"(held-out R² {format_number(share.value)}, 95% interval {format_number(share.low)} to "
     size += f"{format_number(share.high)})"
@@ -51,7 +55,7 @@ def concurvity_finding(name: str, outcome: Outcome, share: Estimate, alone: bool
         verb = "all but determine" if outcome == "concern" else "may all but determine"
         message = (
             f'{source} {verb} "{name}", or some part of it {size}. Their effects cannot be told '
-            "apart, so the refit may remove too much or too little."
+            f"apart, so the {method} may remove too much or too little."
         )
         advice = (
             f'If "{name}" is also a covariate, or repeats another confounder, tag it only once. '
@@ -67,16 +71,16 @@ def unassessed_finding(name: str, outcome: Outcome, reason: str) -> Finding:
     return Finding(code=BIAS, outcome=outcome, message=message, confounder=name)
 
 
-def summary(findings: Sequence[Finding]) -> str:
+def summary(findings: Sequence[Finding], method: str) -> str:
     sentences = {
         "concern": "An ordinary model of these data leans on {}, and can be expected to do worse "
-        "in a population where that relates differently to the target. The refit controls for it.",
+        "in a population where that relates differently to the target. The {} controls for it.",
         "inconclusive": "These data cannot settle whether an ordinary model leans on {}.",
         "clear": "Leaving out {} does not bias an ordinary model to a degree that matters.",
         "not_applicable": "There is nothing to control for in {}.",
     }
     parts = [
-        sentence.format(format_names(names))
+        sentence.format(format_names(names), method)
         for outcome, sentence in sentences.items()
         if (
             names := [str(f.confounder) for f in findings if (f.code, f.outcome) == (BIAS, outcome)]

@@ -1,4 +1,4 @@
-"""The refit's in-distribution outputs, pooled over its fits and put on one confounder basis."""
+"""A method's in-distribution outputs, pooled over its fits and put on one confounder basis."""
 
 import math
 from dataclasses import dataclass
@@ -6,18 +6,13 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
-from auditor.api import Dataset, Fit, Floats, Ints, Predictions
+from auditor.api import Dataset, Floats, Ints, Predictions, Split
 from auditor.api.confounder_terms import ConfounderTerms
-
-_SMALLEST_VARIANCE = 1e-9
-
-
-def whitening(columns: Floats) -> Floats:
-    """(p, rank), which turns `columns` (n, p) into uncorrelated ones with a mean square of 1."""
-    values, vectors = np.linalg.eigh(columns.T @ columns / max(1, len(columns)))
-    kept = values > _SMALLEST_VARIANCE
-    return np.asarray(vectors[:, kept] / np.sqrt(values[kept]))
+from auditor.api.control import AdditiveEffects
+from auditor.api.stats.bases import whitening
+from auditor.api.stats.links import link_slope
 
 
 @dataclass(frozen=True)
@@ -38,21 +33,25 @@ class HeldOut:
     """`basis` less its best prediction from the features."""
     instrument: Floats
     """`basis` less all that the features can account for."""
-    outputs: dict[str, Floats]
+    input_effect: Floats
+    confounder_effect: Floats
+    prediction: Floats
+    """(n,), given each row's own confounders. The two effects are (n,) too."""
     unlearned: dict[str, float]
     """The correlation with the target that a confounder can keep by mediation alone."""
 
     @classmethod
-    def pool(cls, data: Dataset, refit: Predictions) -> Self:
-        from scipy.linalg import block_diag
-
-        fits = [fit for fit in refit.fits if fit.split.kind == "id"]
-        own = [ConfounderTerms.model_validate_json(str(fit.details["terms"])) for fit in fits]
-        names = [name for name in data.z if all(name in terms.columns for terms in own)]
-        scored = refit.rows("id")
-        terms = ConfounderTerms.fit(data.z.iloc[scored][names], own[0].most_knots)
-        pairs = list(zip(fits, own, strict=True))
-        matrices = np.concatenate([_on_basis(terms, data.z, *pair) for pair in pairs], axis=1)
+    def pool(cls, data: Dataset, predictions: Predictions) -> Self | None:
+        """None unless the record of every fit has its `effects`."""
+        fits = [fit for fit in predictions.fits if fit.split.kind == "id"]
+        effects = [fit.control.effects for fit in fits if fit.control and fit.control.effects]
+        if len(effects) < len(fits):
+            return None
+        names = [name for name in data.z if all(name in each.terms.columns for each in effects)]
+        scored = predictions.rows("id")
+        terms = ConfounderTerms.fit(data.z.iloc[scored][names], effects[0].terms.most_knots)
+        pairs = zip(fits, effects, strict=True)
+        matrices = np.hstack([_on_basis(terms, data.z, fit.split, each) for fit, each in pairs])
         complete = np.isfinite(matrices).all(axis=(0, 2))
         basis = matrices[0, complete]
         blocks = {name: whitening(basis[:, part]) for name, part in terms.columns.items()}
@@ -62,18 +61,25 @@ class HeldOut:
             for (name, block), end in zip(blocks.items(), ends, strict=True)
         }
         white = block_diag(np.empty((0, 0)), *blocks.values())
-        outputs = {
-            name: refit.output("id", name)[complete]
-            for name, values in fits[0].outputs.items()
-            if values.ndim == 1
-        }
         basis, hidden, instrument = matrices[:, complete] @ white
-        rows = data.take(scored[complete])
-        unlearned = {
-            name: float(np.mean([_unlearned(fit, its.columns[name]) for fit, its in pairs]))
-            for name in columns
-        }
-        return cls(rows, terms, columns, white, basis, hidden, instrument, outputs, unlearned)
+        return cls(
+            data.take(scored[complete]),
+            terms,
+            columns,
+            white,
+            basis,
+            hidden,
+            instrument,
+            np.concatenate([each.input_effect for each in effects])[complete],
+            np.concatenate([each.confounder_effect for each in effects])[complete],
+            predictions.output("id", "prediction")[complete],
+            {name: float(np.mean([_unlearned(e, name) for e in effects])) for name in columns},
+        )
+
+    @property
+    def slope(self) -> Floats:
+        """(n,) dμ/dη, never quite 0."""
+        return link_slope(self.prediction, self.rows.task.link) + 1e-12
 
     def basis_at(self, name: str, values: pd.Series) -> Floats:
         """(m, p) at these values of one confounder, less the mean over the rows; 0 elsewhere."""
@@ -86,30 +92,33 @@ class HeldOut:
         return np.delete(np.arange(self.basis.shape[1]), self.columns[name])
 
 
-def _unlearned(fit: Fit, columns: slice) -> float:
+def _unlearned(effects: AdditiveEffects, name: str) -> float:
     """Of a tuned ridge's held-out error, a share df / n is signal that it has not yet learned.
 
     If the confounder's and the target's unlearned parts coincide, their errors have a correlation
     of √(df₁ df₂) / n with no direct effect. A weak target's df may be 0 by chance, hence the floor.
     """
-    of_terms = float(fit.details["term_freedom"][columns].max(initial=0))
-    return min(1.0, math.sqrt(of_terms * max(of_terms, float(fit.details["input_freedom"]))))
+    of_terms = effects.input_freedom
+    if effects.term_freedom is not None:
+        of_terms = float(effects.term_freedom[effects.terms.columns[name]].max(initial=0))
+    return min(1.0, math.sqrt(of_terms * max(of_terms, effects.input_freedom)))
 
 
-def _on_basis(terms: ConfounderTerms, z: pd.DataFrame, fit: Fit, own: ConfounderTerms) -> Floats:
+def _on_basis(
+    terms: ConfounderTerms, z: pd.DataFrame, split: Split, effects: AdditiveEffects
+) -> Floats:
     """(3, test rows, p): `basis`, `hidden` and `instrument`, with NaN in an incomplete row.
 
     Each fit has its own knots and levels, so its basis is carried to the common one by least
     squares on its training rows.
     """
-    train, test = z.iloc[fit.split.train], z.iloc[fit.split.test]
+    own, train, test = effects.terms, z.iloc[split.train], z.iloc[split.test]
     train = train[terms.complete(train) & own.complete(train)]
     common, its = terms.basis(train), own.basis(train)
     carry = np.linalg.lstsq(its - its.mean(axis=0), common - common.mean(axis=0), rcond=1e-6)[0]
     basis = terms.basis(test) - common.mean(axis=0)
     basis[~own.complete(test)] = np.nan
-    revealed, absorbed = (
-        (fit.outputs[name] - its.mean(axis=0)) @ carry
-        for name in ("revealed_terms", "absorbed_terms")
-    )
+    revealed = absorbed = (effects.revealed - its.mean(axis=0)) @ carry
+    if effects.absorbed is not None:
+        absorbed = (effects.absorbed - its.mean(axis=0)) @ carry
     return np.stack([basis, basis - revealed, basis - absorbed])

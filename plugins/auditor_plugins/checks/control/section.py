@@ -1,14 +1,12 @@
 """Puts the estimates, outcomes and charts of `control` into one section."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
-from scipy import stats
 
 from auditor.api import (
     Block,
-    CheckContext,
     Dataset,
     Estimate,
     Finding,
@@ -21,14 +19,13 @@ from auditor.api import (
     format_estimate,
     holm,
     judge,
+    judge_all,
 )
 from auditor_plugins.checks.control import findings as words
 from auditor_plugins.checks.control import shares
-from auditor_plugins.checks.control.check import ControlSettings
-from auditor_plugins.checks.control.curves import effect_chart, link_scale
+from auditor_plugins.checks.control.charts import effect_chart, sensitivity_maps
 from auditor_plugins.checks.control.direct_effect import DirectEffect
 from auditor_plugins.checks.control.held_out import HeldOut
-from auditor_plugins.checks.control.maps import sensitivity_maps
 from auditor_plugins.checks.control.scores import compare_scores
 
 _FEWEST_UNITS = 30
@@ -44,43 +41,60 @@ _HEADINGS = {
 }
 
 
-@dataclass
-class _Parts:
-    findings: list[Finding] = field(default_factory=list)
-    measures: list[Measure] = field(default_factory=list)
-    blocks: list[Block] = field(default_factory=list)
-
-
-def control_section(
-    data: Dataset, refit: Predictions, settings: ControlSettings, context: CheckContext
+def method_section(
+    data: Dataset, predictions: Predictions, minimum: float, threshold: float, alpha: float
 ) -> Section:
-    sample, parts = HeldOut.pool(data, refit), _Parts()
+    """What one method shows. A bias above `minimum` or a concurvity above `threshold` matters."""
+    method, sample, found = predictions.request.method, HeldOut.pool(data, predictions), Section()
     obstacles = {name: _obstacle(data, sample, name) for name in data.z.columns}
-    if names := [name for name, obstacle in obstacles.items() if obstacle is None]:
-        _assess(sample, names, settings, context.alpha, parts)
-        if left_out := len(refit.rows("id")) - len(sample.rows):
+    blocks: list[Block] = []
+    if sample and (names := [name for name, obstacle in obstacles.items() if obstacle is None]):
+        found = _assess(sample, names, method, minimum, threshold, alpha)
+        if left_out := len(predictions.rows("id")) - len(sample.rows):
             text = (
                 f"{left_out:,} of {left_out + len(sample.rows):,} scored rows have a missing "
                 "confounder or a rare level, and are left out of the estimates above."
             )
-            parts.blocks.append(TextBlock(text=text))
-    parts.findings += filter(None, obstacles.values())
-    scores, chart = compare_scores(data, refit, context)
-    maps = sensitivity_maps(data, refit)
+            blocks.append(TextBlock(text=text))
+    findings = (*found.findings, *filter(None, obstacles.values()))
+    scores, chart = compare_scores(data, predictions)
+    maps = sensitivity_maps(data, predictions)
     return Section(
-        summary=words.summary(parts.findings),
-        findings=tuple(parts.findings),
-        measures=(*parts.measures, *scores),
-        blocks=(*parts.blocks, chart, *filter(None, [maps])),
+        summary=words.summary(findings, method),
+        findings=findings,
+        measures=(*found.measures, *scores),
+        blocks=(*found.blocks, *blocks, chart, *filter(None, [maps])),
     )
 
 
-def _obstacle(data: Dataset, sample: HeldOut, name: str) -> Finding | None:
+def joined(sections: dict[str, Section]) -> Section:
+    """One section from those of each method. With several, every part says whose it is."""
+    if len(sections) == 1:
+        return next(iter(sections.values()))
+    findings, measures, blocks = [], [], []
+    for method, section in sections.items():
+        findings += [
+            each.model_copy(update={"method": method, "message": f'By "{method}": {each.message}'})
+            for each in section.findings
+        ]
+        measures += [m.model_copy(update={"method": m.method or method}) for m in section.measures]
+        blocks += [TextBlock(title=f'By "{method}"', text=section.summary), *section.blocks]
+    return Section(
+        summary=" ".join(f'By "{method}": {each.summary}' for method, each in sections.items()),
+        findings=tuple(findings),
+        measures=tuple(measures),
+        blocks=tuple(blocks),
+    )
+
+
+def _obstacle(data: Dataset, sample: HeldOut | None, name: str) -> Finding | None:
     """Why this confounder's effect cannot be estimated, if it cannot."""
     if data.z[name].nunique() == 1:
         return words.unassessed_finding(name, "not_applicable", "it has only one value")
-    units = count_distinct(sample.rows.unit)
-    if name not in sample.columns:
+    units = count_distinct(sample.rows.unit) if sample else 0
+    if sample is None:
+        reason = "the method does not report the effects of the inputs and the confounders"
+    elif name not in sample.columns:
         reason = "too few rows have a value for it, or a level shared with other rows"
     elif units < max(_FEWEST_UNITS, _UNITS_PER_COLUMN * sample.basis.shape[1]):
         reason = f"only {units} independent rows or subjects have every confounder"
@@ -94,79 +108,69 @@ def _obstacle(data: Dataset, sample: HeldOut, name: str) -> Finding | None:
 
 
 def _assess(
-    sample: HeldOut, names: list[str], settings: ControlSettings, alpha: float, parts: _Parts
-) -> None:
-    effect = DirectEffect.estimate(sample)
-    estimates = {name: _estimates(effect, name, settings.concurvity) for name in names}
-    entangled = holm(
-        [_p_above(found["concurvity"], settings.concurvity) for found in estimates.values()],
-        alpha * _ALPHA_FOR_CONCURVITY,
-    )
+    sample: HeldOut, names: list[str], method: str, minimum: float, threshold: float, alpha: float
+) -> Section:
+    """The findings, measures and charts of the confounders `names`."""
+    effect, scale = DirectEffect.estimate(sample), sample.rows.task.link_unit
+    estimates = {name: _estimates(effect, name, threshold) for name in names}
+    concurvities = {name: found["concurvity"] for name, found in estimates.items()}
+    entangled = judge_all(concurvities, threshold, alpha * _ALPHA_FOR_CONCURVITY)
     biased = holm(
         [found["uncontrolled_bias"].p_value for found in estimates.values()],
         alpha * (1 - _ALPHA_FOR_CONCURVITY),
     )
-    units = {
-        "confounder_effect": link_scale(sample.rows),
-        "uncontrolled_bias": "standard deviations of the target",
-    }
-    for (name, found), is_entangled, is_biased in zip(
-        estimates.items(), entangled, biased, strict=True
-    ):
-        share, bias = found["concurvity"], found["uncontrolled_bias"]
-        outcome = judge(share, is_entangled, settings.concurvity)
+    units = {"confounder_effect": scale, "uncontrolled_bias": "standard deviations of the target"}
+    findings, measures, blocks = [], [], [_table(estimates, scale, method)]
+    for (name, found), is_biased in zip(estimates.items(), biased, strict=True):
+        share, bias, outcome = found["concurvity"], found["uncontrolled_bias"], entangled[name]
         if outcome == "clear":
-            verdict = judge(bias, is_biased, settings.minimum)
-            parts.findings.append(words.bias_finding(name, verdict, bias, is_biased))
-            parts.blocks.append(effect_chart(effect, name))
+            verdict = judge(bias, is_biased, minimum)
+            findings.append(words.bias_finding(name, verdict, bias, is_biased, method))
+            blocks.append(effect_chart(effect, name))
         else:
-            parts.findings.append(words.entangled_finding(name))
-        parts.findings.append(words.concurvity_finding(name, outcome, share, len(names) == 1))
-        parts.measures += [
+            findings.append(words.entangled_finding(name))
+        findings.append(words.concurvity_finding(name, outcome, share, len(names) == 1, method))
+        # A measure's p-value is against no effect, and this one is against the threshold.
+        found["concurvity"] = replace(share, p_value=math.nan)
+        measures += [
             Measure.of(measure, estimate, units.get(measure), confounder=name)
             for measure, estimate in found.items()
         ]
     robustness = shares.robustness_value(sample)
-    parts.measures.append(Measure.of("robustness_value", robustness, method="refit"))
-    parts.blocks.insert(0, _table(estimates, link_scale(sample.rows)))
+    measures.append(Measure.of("robustness_value", robustness, method=method))
     text = (
-        "To explain away the link between the refit's score and the target, an unmeasured "
+        f"To explain away the link between the {method}'s score and the target, an unmeasured "
         f"confounder would have to account for a share of {format_estimate(robustness)} of the "
         "remaining variance of both."
     )
-    parts.blocks.append(TextBlock(title="Robustness value", text=text))
+    blocks.append(TextBlock(title="Robustness value", text=text))
+    return Section(findings=tuple(findings), measures=tuple(measures), blocks=tuple(blocks))
 
 
 def _estimates(effect: DirectEffect, name: str, threshold: float) -> dict[str, Estimate]:
-    concurvity = shares.concurvity(effect.sample, name)
+    """By measure. All but the concurvity are undefined unless that is below `threshold`."""
+    concurvity = shares.concurvity(effect.sample, name, threshold)
+    if not concurvity.high < threshold:
+        undefined = dict.fromkeys(_HEADINGS, Estimate(math.nan, n=concurvity.n))
+        return undefined | {"concurvity": concurvity}
     mediated = shares.mediated_share(effect.sample, name)
-    identified, undefined = concurvity.high < threshold, Estimate(math.nan, n=concurvity.n)
-    residual = replace(
-        mediated, value=1 - mediated.value, low=1 - mediated.high, high=1 - mediated.low
-    )
     return {
-        "confounder_effect": effect.size(name) if identified else undefined,
-        "uncontrolled_bias": effect.bias(name) if identified else undefined,
-        "mediated_share": mediated if identified else undefined,
-        "residual_share": residual if identified else undefined,
+        "confounder_effect": effect.size(name),
+        "uncontrolled_bias": effect.bias(name),
+        "mediated_share": mediated,
+        "residual_share": 1 - mediated,
         "concurvity": concurvity,
     }
 
 
-def _p_above(share: Estimate, threshold: float) -> float:
-    """Against "the concurvity is no higher than `threshold`"."""
-    gap = math.log(max(1 - share.value, 1e-300) / (1 - threshold))
-    return float(stats.norm.cdf(gap / max(share.standard_error, 1e-12)))
-
-
-def _table(estimates: dict[str, dict[str, Estimate]], scale: str) -> Block:
+def _table(estimates: dict[str, dict[str, Estimate]], scale: str, method: str) -> Block:
     return TableBlock(
         title="What each confounder does",
         caption=(
             f"The direct effect is the standard deviation of a confounder's own effect ({scale}). "
             "The bias is the part of it that an uncontrolled model reads from the inputs, in "
-            "standard deviations of the target. The mediated share of the refit's score goes with "
-            "the confounder, and the residual share does not. Intervals are 95%."
+            f"standard deviations of the target. The mediated share of the {method}'s score goes "
+            "with the confounder, and the residual share does not. Intervals are 95%."
         ),
         columns=("Confounder", *_HEADINGS.values()),
         rows=tuple(

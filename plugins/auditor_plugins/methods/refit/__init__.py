@@ -1,11 +1,227 @@
-"""Control for confounders by refitting a network's last layer.
+"""The method `refit`, and its baselines `uncontrolled` and `posthoc`.
 
 After Pfeuffer, Rane, Ritter and Greven, "Controlling for Omitted Variable Bias in Deep Neural
-Networks". Only `methods` and `terms` may be imported before a job runs: the rest import torch.
+Networks". The modules that fit them import torch, so they are imported only once a job runs.
 """
 
-from auditor.api import Method, hookimpl
-from auditor_plugins.methods.refit.methods import Posthoc, Refit, Uncontrolled
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from auditor.api import (
+    Context,
+    Dataset,
+    Method,
+    Model,
+    ModelState,
+    Needs,
+    Outline,
+    Settings,
+    format_names,
+    hookimpl,
+)
+from auditor.api.confounder_terms import FEWEST_ROWS_OF_A_LEVEL, ConfounderTerms, LevelTerm
+from auditor_plugins.methods.refit.population import read_population
+from auditor_plugins.shared.backbone_choice import AUTOMATIC
+from auditor_plugins.shared.references import CONTROL_VARIABLES
+
+if TYPE_CHECKING:
+    from auditor_plugins.methods.refit.ensemble import CrossFit
+    from auditor_plugins.methods.refit.model import RefitModel
+
+ONE_OUTPUT = Needs(tasks=("binary", "count", "continuous"))
+
+
+class LayerSettings(Settings):
+    backbone: str = Field(
+        default=AUTOMATIC,
+        description="Where the features come from: identity, mlp, voxels, cnn or another "
+        "backbone's id. With auto, it is chosen from the data and the device.",
+    )
+    folds: int = Field(
+        default=2,
+        ge=2,
+        description="Cross-fitting folds. A backbone that ignores the target needs none.",
+    )
+
+    def crossfit(self, train: Dataset, context: Context) -> "CrossFit":
+        from auditor_plugins.methods.refit.ensemble import CrossFit
+
+        # A baseline follows the refit unless told otherwise, so that the two are alike.
+        refit = context.method("refit").settings.model_dump(include={"backbone", "folds"})
+        chosen = refit | self.model_dump(exclude_unset=True)
+        return CrossFit.of(train, chosen["backbone"], chosen["folds"], context)
+
+
+class TermSettings(LayerSettings):
+    shape: Literal["spline", "linear"] = Field(
+        default="spline", description="The form of a numeric confounder's effect."
+    )
+    knots: int = Field(
+        default=5, ge=0, le=50, description="The most inner knots of a spline. Few rows get fewer."
+    )
+
+    def terms(self, train: Dataset) -> ConfounderTerms:
+        return ConfounderTerms.fit(train.z, self.knots if self.shape == "spline" else None)
+
+
+class RefitSettings(TermSettings):
+    population: Literal["training", "predicted"] = Field(
+        default="training",
+        description="Whose confounders a marginalised prediction averages over: the training rows, "
+        "or the rows being predicted, such as a held-out environment.",
+    )
+    population_file: Path | None = Field(
+        default=None,
+        description="A table with a column for each confounder, to average over instead.",
+    )
+
+
+class Refit(Method):
+    """Learns features, then fits the last layer again with the confounders beside them, so that
+    the inputs get no credit for a confounder's own effect."""
+
+    id = "refit"
+    title = "Last-layer refit"
+    needs = ONE_OUTPUT
+    uses_torch = True
+    brings = ("uncontrolled",)
+    controls_confounders = True
+    can_save = True
+    how = (
+        "A backbone learns features without seeing the confounders. A ridge-penalised last layer "
+        "is then fitted together with a spline or level effect for each confounder, on other rows "
+        "if the backbone learned from the target. What is scored is the marginalised prediction: "
+        "the average over a population's confounders, which does not use the row's own."
+    )
+    assumes = (
+        "The effects of inputs and confounders add on the link scale, and confounders are measured "
+        "without error. The prediction gives up the confounders' own signal, so it can score below "
+        "an uncontrolled model where they relate to the target as in training."
+    )
+    references = (CONTROL_VARIABLES,)
+    settings: RefitSettings
+
+    @classmethod
+    def by_default(cls, study: Outline) -> bool:
+        return study.confounders > 0 or study.images
+
+    def fit(self, train: Dataset, context: Context) -> "RefitModel":
+        from auditor_plugins.methods.refit.model import RefitModel
+
+        terms = self.settings.terms(train)
+        _note_unknown(train, terms, context)
+        model = RefitModel.fit(self.settings.crossfit(train, context), train, terms)
+        levels = {
+            str(name): tuple(values.cat.categories) if values.dtype == "category" else None
+            for name, values in train.z[list(terms.columns)].items()
+        }
+        return self._with_population(model, levels, context)
+
+    def restore(self, state: ModelState, context: Context) -> Model:
+        """The saved population stands, unless the settings name another."""
+        from auditor_plugins.methods.refit.model import RefitModel
+
+        model = RefitModel.restore(state, context)
+        levels = {
+            term.column: term.levels if isinstance(term, LevelTerm) else None
+            for term in model.confounder_effect.terms.terms
+        }
+        return self._with_population(model, levels, context)
+
+    def _with_population(
+        self, model: "RefitModel", levels: dict[str, tuple[str, ...] | None], context: Context
+    ) -> "RefitModel":
+        if path := self.settings.population_file:
+            context.note(f'The refit averages over the confounders in "{path.name}".')
+            return replace(model.over(read_population(path, levels, context)), follows_rows=False)
+        if self.settings.population == "predicted":
+            context.note("The refit averages over the confounders of the rows being predicted.")
+            return replace(model, follows_rows=True)
+        return model
+
+
+class Uncontrolled(Method):
+    """The refit's features and last layer with no confounder: the ordinary model."""
+
+    id = "uncontrolled"
+    title = "Uncontrolled model"
+    uses_torch = True
+    can_save = True
+    how = (
+        "A backbone's features with a ridge-penalised last layer, as in the refit, but with no "
+        "term for any confounder. It stands for an ordinary model."
+    )
+    assumes = "If the inputs reveal a confounder, they are credited with its effect."
+    references = (CONTROL_VARIABLES,)
+    settings: LayerSettings
+
+    @classmethod
+    def by_default(cls, study: Outline) -> bool:
+        # Otherwise the refit brings it.
+        return study.images and ONE_OUTPUT.unmet(study) is not None
+
+    def fit(self, train: Dataset, context: Context) -> Model:
+        from auditor_plugins.methods.refit.model import UncontrolledModel
+
+        return UncontrolledModel.fit(self.settings.crossfit(train, context), train)
+
+    def restore(self, state: ModelState, context: Context) -> Model:
+        from auditor_plugins.methods.refit.model import UncontrolledModel
+
+        return UncontrolledModel.restore(state, context)
+
+
+class Posthoc(Method):
+    """The uncontrolled model, less the part of its score that the confounders explain. A common
+    remedy that leaves the bias in: use it only for comparison."""
+
+    id = "posthoc"
+    title = "Post-hoc orthogonalisation"
+    needs = replace(ONE_OUTPUT, confounders=1)
+    uses_torch = True
+    how = (
+        "The uncontrolled model's score, less its projection on the confounders. Nothing is fitted "
+        "again."
+    )
+    assumes = (
+        "It removes what acts through the inputs along with the bias, and what remains is still "
+        "biased. It serves only for comparison."
+    )
+    references = (CONTROL_VARIABLES,)
+    settings: TermSettings
+
+    def fit(self, train: Dataset, context: Context) -> Model:
+        from auditor_plugins.methods.refit.model import (
+            ConfounderEffect,
+            PosthocModel,
+            UncontrolledModel,
+        )
+
+        crossfit = self.settings.crossfit(train, context)
+        model = UncontrolledModel.fit(crossfit, train)
+        effect = model.input_effect(crossfit.features)[:, 0]
+        terms = self.settings.terms(train)
+        return PosthocModel(model, ConfounderEffect.explaining(effect, terms, train))
+
+
+def _note_unknown(train: Dataset, terms: ConfounderTerms, context: Context) -> None:
+    if lost := [name for name in train.z.columns if name not in terms.columns]:
+        context.note(
+            f"The refit could not control for {format_names(lost)}: too few training rows have a "
+            f"value, or a level that is shared by at least {FEWEST_ROWS_OF_A_LEVEL} rows."
+        )
+    for term in terms.terms:
+        if not term.known(train.z[term.column]).all():
+            fault = "is missing"
+            if isinstance(term, LevelTerm):
+                fault += f" or has a level with under {FEWEST_ROWS_OF_A_LEVEL} training rows"
+            context.note(
+                f'Rows in which "{term.column}" {fault} were left out of the refit\'s last layer. '
+                "Their prediction is the marginalised one."
+            )
 
 
 @hookimpl

@@ -6,7 +6,7 @@ readout of them all.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, Self, cast, runtime_checkable
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -21,16 +21,9 @@ from auditor.api import (
     Rows,
     assign_folds,
 )
-from auditor_plugins.backbones.voxels import VoxelComponents
 from auditor_plugins.methods.refit.layer import LayerRows, Readout
 from auditor_plugins.shared.backbone_choice import choose_backbone
 from auditor_plugins.shared.neural.devices import choose_device
-
-
-@runtime_checkable
-class Differentiable(Protocol):
-    def gradient(self, rows: Rows, weights: Floats) -> Floats | None:
-        """Of features @ `weights` (q,) with respect to each voxel, averaged over the rows."""
 
 
 @dataclass(frozen=True)
@@ -44,18 +37,14 @@ class Ensemble:
 
     def gradient(self, rows: Rows, readout: Readout) -> Floats | None:
         """On the working grid; None unless the members can give one."""
-        parts = [
-            member.gradient(rows, weights[:, 0]) if isinstance(member, Differentiable) else None
-            for member, weights in self._with_weights(readout)
-        ]
+        parts = [member.gradient(rows, part[:, 0]) for member, part in self._with_weights(readout)]
         return None if parts[0] is None else np.asarray(parts).sum(axis=0)
 
     def state(self, readout: Readout) -> ModelState:
         """What is needed to compute this one readout."""
         members, tensors = [], {"offset": readout.offset}
         for number, (member, weights) in enumerate(self._with_weights(readout)):
-            if isinstance(member, VoxelComponents):
-                member, weights = member.narrowed(weights)
+            member, weights = member.narrowed(weights)
             state = member.state()
             members.append(state.description)
             tensors[f"weights.{number}"] = weights
@@ -97,7 +86,7 @@ class CrossFit:
     def of(cls, train: Dataset, backbone_id: str, folds: int, context: Context) -> Self:
         backbone = choose_backbone(backbone_id, train, context)
         if backbone.learns_from_target:
-            fold = assign_folds(train.unit, folds, context.seed, train.y if train.classes else None)
+            fold = assign_folds(train.unit, folds, context.seed, train.task.strata(train.y))
             count = fold.max() + 1
             members = tuple(
                 backbone.fit(train.take(fold != k), cast(Context, _Stage(context, k, count)))

@@ -13,18 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditor.api import Context, Floats, Ints, TaskName, assign_folds, count_distinct
+from auditor.api import Context, Floats, Ints, assign_folds, count_distinct
 from auditor_plugins.methods.refit.axes import Axes, centre, product, sum_of_squares
 from auditor_plugins.methods.refit.links import Link, loss_of, mean_of, weight_of
 from auditor_plugins.methods.refit.solver import Path, Problem
-from auditor_plugins.shared.neural.devices import CPU, or_on_cpu
+from auditor_plugins.shared.neural.devices import or_on_cpu
 
-LINKS: dict[TaskName, Link] = {
-    "binary": "logit",
-    "multiclass": "logit",
-    "count": "log",
-    "continuous": "identity",
-}
 _PENALTIES = 24
 TOLERANCE = 1e-5
 """Of the paths that choose the penalty. The chosen layer is then solved in full."""
@@ -43,15 +37,6 @@ _FREEDOM_OF_AN_INSTRUMENT = 1 / 3
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-def inverse_link(eta: Floats, link: Link) -> Floats:
-    return mean_of(torch.as_tensor(eta, device=CPU), link).numpy()
-
-
-def link_slope(mean: Floats, link: Link) -> Floats:
-    """dμ/dη."""
-    return weight_of(torch.as_tensor(mean, device=CPU), link).numpy()
 
 
 @dataclass(frozen=True)

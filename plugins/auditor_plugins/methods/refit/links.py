@@ -1,4 +1,4 @@
-"""The link functions g, and their losses."""
+"""The link functions g and their losses in torch, for the solver, which imports no other code."""
 
 from typing import Literal
 

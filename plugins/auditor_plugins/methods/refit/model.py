@@ -1,5 +1,6 @@
-"""The fitted refit: g(E[y|x,z]) = intercept + f_X(x) + f_Z(z)."""
+"""The fitted refit, g(E[y|x,z]) = intercept + f_X(x) + f_Z(z), and its two fitted baselines."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,14 +9,121 @@ import pandas as pd
 
 from auditor.api import Arrays, Context, Dataset, Floats, Model, ModelState, Rows
 from auditor.api.confounder_terms import ConfounderTerms
-from auditor_plugins.methods.refit.effects import Effects
+from auditor.api.control import AdditiveEffects, ControlRecord
+from auditor.api.stats import Link
+from auditor.api.stats.links import inverse_link, link_slope
+from auditor.api.voxel_grid import coarsen, map_factor
 from auditor_plugins.methods.refit.ensemble import CrossFit, Ensemble, average
-from auditor_plugins.methods.refit.evidence import Evidence
-from auditor_plugins.methods.refit.layer import LINKS, Readout, inverse_link, link_slope
-from auditor_plugins.methods.refit.links import Link
+from auditor_plugins.methods.refit.layer import Readout
 from auditor_plugins.methods.refit.population import Population
 
 _INTERCEPT_STEPS = 30
+
+
+@dataclass(frozen=True)
+class ConfounderEffect:
+    """(b(z) − `centre`) @ `coefficients`, both (p,). An unknown value has the mean effect, 0."""
+
+    terms: ConfounderTerms
+    centre: Floats
+    coefficients: Floats
+
+    def __call__(self, z: pd.DataFrame) -> Floats:
+        return np.asarray(np.nan_to_num(self.terms.basis(z) - self.centre) @ self.coefficients)
+
+    def in_population(self, z: pd.DataFrame) -> Floats | None:
+        """Here an unknown value has the mean effect of the known ones. None if none is known."""
+        basis = pd.DataFrame(self.terms.basis(z) - self.centre)
+        if basis.isna().to_numpy().all():
+            return None
+        return np.asarray(basis.fillna(basis.mean()).fillna(0).to_numpy() @ self.coefficients)
+
+    @classmethod
+    def explaining(cls, values: Floats, terms: ConfounderTerms, train: Dataset) -> Self:
+        """The projection of `values` (n,) on the confounders to orthogonalise, or else on all."""
+        complete = terms.complete(train.z)
+        basis = terms.basis(train.z)[complete]
+        centre = basis.mean(axis=0)
+        chosen = terms.mask(train.roles.orthogonalise or tuple(train.z.columns))
+        coefficients = np.linalg.lstsq((basis - centre) * chosen, values[complete], rcond=1e-6)[0]
+        return cls(terms, centre, coefficients)
+
+
+@dataclass(frozen=True)
+class UncontrolledModel(Model):
+    """g(E[y|x]) = `intercept` + f_X. Each of more than two classes is set against the rest."""
+
+    ensemble: Ensemble
+    link: Link
+    intercept: Floats
+    input_effect: Readout
+
+    @classmethod
+    def fit(cls, crossfit: CrossFit, train: Dataset) -> Self:
+        link, readouts = train.task.link, []
+        # Each column is the target itself, or the indicator of one class.
+        targets = train.task.residuals(train.y, np.zeros(train.task.shape(len(train))))
+        for y in targets.reshape(len(train), -1).T:
+            layers = [
+                layer.fit(np.empty((len(rows), 0)), y[rows], link)
+                for rows, layer in crossfit.layers()
+            ]
+            readouts.append(average([layer.readout for layer in layers]))
+        whole = Readout(
+            np.hstack([readout.weights for readout in readouts]),
+            np.hstack([readout.offset for readout in readouts]),
+        )
+        effect = crossfit.centred(whole)
+        return cls(crossfit.ensemble, link, whole.offset - effect.offset, effect)
+
+    def predict(self, rows: Rows) -> Arrays:
+        return self.outputs(self.input_effect(self.ensemble.transform(rows)))
+
+    def outputs(self, effect: Floats) -> Arrays:
+        """From f_X, (n, 1) or (n, classes)."""
+        mean = inverse_link(self.intercept + effect, self.link)
+        if effect.shape[1] == 1:
+            return {"prediction": mean[:, 0], "input_effect": effect[:, 0]}
+        mean = mean.clip(min=1e-300)
+        return {"prediction": mean / mean.sum(axis=1, keepdims=True), "input_effect": effect}
+
+    def state(self) -> ModelState:
+        state = self.ensemble.state(self.input_effect)
+        return ModelState(
+            state.description | {"link": self.link}, state.tensors | {"intercept": self.intercept}
+        )
+
+    @classmethod
+    def restore(cls, state: ModelState, context: Context) -> Self:
+        ensemble, effect = Ensemble.restore(state, context)
+        return cls(ensemble, state.description["link"], state.tensors["intercept"], effect)
+
+
+@dataclass(frozen=True)
+class PosthocModel(Model):
+    """An uncontrolled model less `explained`, the projection of its f_X on the confounders."""
+
+    uncontrolled: UncontrolledModel
+    explained: ConfounderEffect
+
+    def predict(self, rows: Rows) -> Arrays:
+        effect = self.uncontrolled.predict(rows)["input_effect"] - self.explained(rows.z)
+        return self.uncontrolled.outputs(effect[:, None]) | {"residual_effect": effect}
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """What a `ControlRecord` needs beyond the refit itself. None of it is saved.
+
+    `uncontrolled` has the very same features. The record's own fields describe the rest.
+    """
+
+    uncontrolled: UncontrolledModel
+    revealed: Readout
+    absorbed: Readout
+    input_freedom: float
+    term_freedom: Floats
+    gradients: Floats | None
 
 
 @dataclass(frozen=True)
@@ -26,38 +134,34 @@ class RefitModel(Model):
     link: Link
     intercept: float
     input_effect: Readout
-    confounder_effect: Effects
-    mediated_effect: Effects
+    confounder_effect: ConfounderEffect
+    mediated_effect: ConfounderEffect
     population: Population
     follows_rows: bool = False
     """Whether the rows being predicted stand in for `population`."""
-    evidence: Evidence | None = None
+    diagnostics: Diagnostics | None = None
 
     @classmethod
     def fit(cls, crossfit: CrossFit, train: Dataset, terms: ConfounderTerms) -> Self:
         """Only rows with every confounder known enter the layer: any other would teach f_X the
         effect of its unknown confounder."""
-        link, basis, complete = (
-            LINKS[train.task.name],
-            terms.basis(train.z),
-            terms.complete(train.z),
-        )
+        link, basis, complete = train.task.link, terms.basis(train.z), terms.complete(train.z)
+        members = list(crossfit.layers(complete))
         layers = [
-            layer.fit(basis[rows], train.y[rows].astype(float), link)
-            for rows, layer in crossfit.layers(complete)
+            each.fit(basis[rows], train.y[rows].astype(float), link) for rows, each in members
         ]
         whole = average([layer.readout for layer in layers])
         gamma = np.mean([layer.gamma for layer in layers], axis=0)
         input_effect = crossfit.centred(whole)
         effect = input_effect(crossfit.features)[:, 0]
-        confounder_effect = Effects(terms, basis[complete].mean(axis=0), gamma)
+        confounder_effect = ConfounderEffect(terms, basis[complete].mean(axis=0), gamma)
         model = cls(
             crossfit.ensemble,
             link,
             float((whole.offset - input_effect.offset)[0] + confounder_effect.centre @ gamma),
             input_effect,
             confounder_effect,
-            Effects.explaining(effect, terms, train),
+            ConfounderEffect.explaining(effect, terms, train),
             Population.of(confounder_effect(train.z)[complete]),
         )
         # Averaging members and leaving rows out both move the mean prediction off the mean target.
@@ -70,7 +174,17 @@ class RefitModel(Model):
             model = replace(model, intercept=model.intercept + float(step))
         if train.z.columns.empty:
             return model
-        return replace(model, evidence=Evidence.fit(crossfit, train, terms, layers, fitted))
+        uncontrolled, slope = UncontrolledModel.fit(crossfit, train), link_slope(fitted, link)
+        revealed, freedom = zip(*(each.reveal(basis[rows]) for rows, each in members), strict=True)
+        diagnostics = Diagnostics(
+            uncontrolled,
+            average(revealed),
+            average([each.absorb(basis[rows], slope[rows]) for rows, each in members]),
+            float(np.mean([layer.freedom for layer in layers])),
+            np.mean(freedom, axis=0),
+            _gradients(crossfit.ensemble, train, uncontrolled.input_effect, whole),
+        )
+        return replace(model, diagnostics=diagnostics)
 
     def over(self, z: pd.DataFrame) -> Self:
         """Marginalising over these rows, unless none of them has a known confounder."""
@@ -81,8 +195,15 @@ class RefitModel(Model):
         features = self.ensemble.transform(rows)
         model = self.over(rows.z) if self.follows_rows else self
         outputs = model._outputs(self.input_effect(features)[:, 0], rows.z)
-        if self.evidence:
-            outputs |= self.evidence.outputs(features, outputs["prediction"])
+        if extra := self.diagnostics:
+            # For `control_record`, which would otherwise have to read every scan again.
+            plain = extra.uncontrolled.outputs(extra.uncontrolled.input_effect(features))
+            outputs |= {
+                "uncontrolled_prediction": plain["prediction"],
+                "uncontrolled_effect": plain["input_effect"],
+                "revealed_terms": extra.revealed(features),
+                "absorbed_terms": extra.absorbed(features),
+            }
         return outputs
 
     def _outputs(self, effect: Floats, z: pd.DataFrame) -> Arrays:
@@ -98,8 +219,23 @@ class RefitModel(Model):
             "marginalised": marginalised,
         }
 
-    def describe(self) -> Arrays:
-        return self.evidence.details if self.evidence else {}
+    def control_record(self, rows: Rows, outputs: Arrays) -> ControlRecord:
+        assert self.diagnostics is not None
+        effects = AdditiveEffects(
+            terms=self.confounder_effect.terms,
+            input_effect=outputs["input_effect"],
+            confounder_effect=outputs["confounder_effect"],
+            revealed=outputs["revealed_terms"],
+            absorbed=outputs["absorbed_terms"],
+            input_freedom=self.diagnostics.input_freedom,
+            term_freedom=self.diagnostics.term_freedom,
+        )
+        return ControlRecord(
+            uncontrolled=outputs["uncontrolled_prediction"],
+            baseline="uncontrolled",
+            effects=effects,
+            gradients=self.diagnostics.gradients,
+        )
 
     def state(self) -> ModelState:
         state = self.ensemble.state(self.input_effect)
@@ -129,8 +265,20 @@ class RefitModel(Model):
             saved["link"],
             saved["intercept"],
             input_effect,
-            Effects(terms, tensors["centre"], tensors["confounder_effect"]),
-            Effects(terms, tensors["centre"], tensors["mediated_effect"]),
+            ConfounderEffect(terms, tensors["centre"], tensors["confounder_effect"]),
+            ConfounderEffect(terms, tensors["centre"], tensors["mediated_effect"]),
             Population(tensors["population.effects"], tensors["population.shares"]),
             saved["follows_rows"],
         )
+
+
+def _gradients(ensemble: Ensemble, train: Dataset, *readouts: Readout) -> Floats | None:
+    """Of each readout, on the grid of the maps. None unless the backbone gives them for scans."""
+    if train.arrays is None or len(train.arrays.shape) != 3:
+        return None
+    gradients = [ensemble.gradient(train, readout) for readout in readouts]
+    if gradients[0] is None:
+        return None
+    factor = map_factor(train.arrays.shape)
+    block = math.prod(min(side, factor) for side in train.arrays.shape)
+    return block * coarsen(np.array(gradients, np.float32), factor)

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import FEWEST_SUBJECTS, Context, Floats, InputError, Source, format_names
-from auditor_plugins.methods.refit.layer import inverse_link
-from auditor_plugins.methods.refit.links import Link
+from auditor.api.stats import Link
+from auditor.api.stats.links import inverse_link
 
 _BINS = 128
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
-from auditor.api import Dataset, Floats, Ints, RowArrays, TaskName
+from auditor.api import Dataset, Floats, Ints, RowArrays, Task, TaskName
+from auditor.api.stats.links import inverse_link
 
 DISCS = ("v1", "v2", "v3")
 
@@ -57,9 +57,7 @@ class Discs:
         return self.effect * (np.sin(2 * np.pi * (z - 0.5)) if self.curved else z - 0.5)
 
     def _mean(self, eta: Floats) -> Floats:
-        if self.task == "continuous":
-            return eta
-        return np.asarray(expit(eta) if self.task == "binary" else np.exp(eta))
+        return inverse_link(eta, Task(self.task).link)
 
 
 def render(frame: pd.DataFrame, side: int = 20, depth: int = 1) -> Floats:

@@ -1,0 +1,112 @@
+"""Charts of each confounder's effect on the target, and maps of where the models look."""
+
+import numpy as np
+import pandas as pd
+
+from auditor.api import (
+    Block,
+    Dataset,
+    Floats,
+    Interval,
+    IntervalChart,
+    Predictions,
+    Series,
+    Volume,
+    VolumeSlices,
+    XYChart,
+)
+from auditor.api.stats import is_category
+from auditor.api.voxel_grid import deviation_volume, map_factor, mean_volume
+from auditor_plugins.checks.control.direct_effect import DirectEffect
+from auditor_plugins.checks.control.held_out import HeldOut
+
+_POINTS = 41
+_MOST_LEVELS = 30
+_DIRECT, _TOTAL = "Direct effect", "Direct and mediated"
+
+
+def effect_chart(effect: DirectEffect, name: str) -> Block:
+    sample = effect.sample
+    observed = sample.rows.z[name]
+    caption = (
+        f'How "{sample.rows.roles.target}" changes with "{name}" when the inputs are held fixed, '
+        "relative to the average row, with 95% intervals."
+    )
+    if by_level := is_category(observed):
+        counts = observed.value_counts()
+        common = counts.index[counts > 0]
+        values = pd.Series(common[:_MOST_LEVELS]).sort_values()
+        if len(common) > _MOST_LEVELS:
+            caption += f" Only the {_MOST_LEVELS} most common of {len(common)} levels are shown."
+    elif observed.nunique() <= 3:
+        values = pd.Series(np.unique(observed))
+    else:
+        values = pd.Series(np.linspace(observed.quantile(0.02), observed.quantile(0.98), _POINTS))
+    direct, half = effect.at(name, values)
+    curves = {_DIRECT: (direct, direct - half, direct + half)}
+    if name in sample.rows.roles.orthogonalise:
+        total = direct + sample.basis_at(name, values) @ _mediated_effect(sample, name)
+        curves[_TOTAL] = (total, total[:0], total[:0])
+        caption += (
+            " Orthogonalising also credits it with the effect that passes through the inputs."
+        )
+
+    title, axis = f'Effect of "{name}"', f"Effect ({sample.rows.task.link_unit})"
+    if by_level:
+        intervals = tuple(
+            Interval(
+                label=level,
+                series=series,
+                value=middle[k],
+                low=low[k] if len(low) else None,
+                high=high[k] if len(high) else None,
+            )
+            for k, level in enumerate(values)
+            for series, (middle, low, high) in curves.items()
+        )
+        return IntervalChart(
+            title=title, caption=caption, axis=axis, intervals=intervals, reference=0
+        )
+    lines = tuple(
+        Series(name=series, x=tuple(values), y=tuple(middle), low=tuple(low), high=tuple(high))
+        for series, (middle, low, high) in curves.items()
+    )
+    return XYChart(title=title, caption=caption, x_axis=name, y_axis=axis, series=lines)
+
+
+def _mediated_effect(sample: HeldOut, name: str) -> Floats:
+    """(p,) coefficients of the projection of f_X on the confounders that are orthogonalised."""
+    chosen = np.zeros(sample.basis.shape[1])
+    for other in (name, *sample.rows.roles.orthogonalise):
+        chosen[sample.columns.get(other, slice(0))] = 1
+    return np.linalg.lstsq(sample.basis * chosen, sample.input_effect, rcond=1e-6)[0]
+
+
+def sensitivity_maps(data: Dataset, predictions: Predictions) -> VolumeSlices | None:
+    """None unless the inputs are scans and the records have gradients."""
+    records = (fit.control for fit in predictions.fits if fit.control)
+    gradients = [record.gradients for record in records if record.gradients is not None]
+    if data.arrays is None or not gradients:
+        return None
+    factor = map_factor(data.arrays.shape)
+    mean = mean_volume(data.arrays, factor)
+    deviation = deviation_volume(data.arrays, factor, mean)
+    uncontrolled, controlled = np.mean(gradients, axis=0) * deviation
+    affine = np.eye(4) if data.arrays.affine is None else data.arrays.affine
+    return VolumeSlices(
+        title="Where the model looks",
+        caption=(
+            "The change in the model's score when one voxel rises by its standard deviation, "
+            "averaged over scans and fits, on the cohort's mean scan. Regions that fade under "
+            "control were read as signs of a confounder. The maps describe the models, and are no "
+            "test of any region."
+        ),
+        background=Volume.pack("Mean scan", mean),
+        overlays=(
+            Volume.pack("Without control", uncontrolled),
+            Volume.pack("With control", controlled),
+            Volume.pack("Removed by control", uncontrolled - controlled),
+        ),
+        voxel_size=tuple(factor * np.linalg.norm(affine[:3, :3], axis=0)),
+        scale=f"Change in the score ({data.task.link_unit})",
+    )
