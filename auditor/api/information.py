@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from auditor.api.arrays import Ints
 from auditor.api.stats import Estimate
+from auditor.api.stats.bins import quantile_edges
 
 _MOST_BANDS = 16
 _ROWS_PER_BAND = 50
@@ -83,8 +84,8 @@ def decompose_by_exchange(
     """Every term from the shift measures alone, by putting Y where the environment goes."""
     y, notes = sample.y, []
     if not sample.discrete:
-        bands = np.clip(len(y) // _ROWS_PER_BAND, 2, _MOST_BANDS)
-        y = np.searchsorted(np.quantile(y, np.arange(1, bands) / bands), y)
+        bands = min(_MOST_BANDS, max(2, len(y) // _ROWS_PER_BAND))
+        y = np.searchsorted(quantile_edges(y, bands), y)
         notes.append(
             f"This estimator takes a numeric target in at most {_MOST_BANDS} bands, so the "
             "decomposition understates what is known of it."

@@ -28,10 +28,12 @@ class SklearnMethod(Method):
     """Define `classifier`, `regressor` or both: the method applies to the tasks that they cover.
 
     The estimator is given the covariates through `Encoder`. A `random_state` of None becomes the
-    study's seed, and `n_jobs` the job's threads.
+    study's seed, and `n_jobs` the job's threads. Weights go to its `sample_weight`, or to that of a
+    pipeline's last step, and a weighted fit fails if there is none.
     """
 
     needs = Needs(covariates=1)
+    takes_weights = True
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -63,8 +65,9 @@ class SklearnMethod(Method):
             estimator = _configured(getattr(self, _MAKERS[train.task])(), context)
             if train.classes and not hasattr(estimator, "predict_proba"):
                 estimator = _calibrated(estimator, train, context.seed)
+        weights = {} if train.weight is None else {_weight_argument(estimator): train.weight}
         with _threads_only(context.threads):
-            estimator.fit(_matrix(encoder, train), labels if train.classes else train.y)
+            estimator.fit(_matrix(encoder, train), labels if train.classes else train.y, **weights)
         columns = np.eye(len(train.classes))[seen] if train.classes else None
         return _Fitted(encoder, estimator, columns, context.threads)
 
@@ -101,6 +104,21 @@ def _configured(estimator: Any, context: Context) -> Any:
         elif parameter == "n_jobs" and value is not None:
             estimator.set_params(**{name: context.threads})
     return estimator
+
+
+def _weight_argument(estimator: Any) -> str:
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils.validation import has_fit_parameter
+
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_argument(last)}"
+    # Calibration takes weights even where the estimator inside it would never see them.
+    inner = estimator.estimator if isinstance(estimator, CalibratedClassifierCV) else estimator
+    if not has_fit_parameter(inner, "sample_weight"):
+        raise ValueError(f"{type(inner).__name__} takes no weights: its fit has no sample_weight.")
+    return "sample_weight"
 
 
 def _calibrated(estimator: Any, train: Dataset, seed: int) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats
+from auditor.api.stats.bases import principal_axes
 from auditor.api.stats.links import Link, expected, link_slope, loss_and_residual, margin_width
 
 _PENALTIES = np.logspace(-3, 7, 41)
@@ -50,16 +51,17 @@ def fit_ridge(
     # prior is that the offset is about right.
     prior = 1.0 if offset is not None else 0.0 if link == "identity" else 0.05
     base = np.zeros((len(y), margin_width(classes))) if offset is None else offset
-    centre = x.mean(axis=0, dtype=float).astype(np.float32)
     if weights is not None:
         weights = weights / weights.mean()
-        centre = (weights @ x / len(y)).astype(np.float32)
         # Kish's design effect: uneven weights leave fewer effective rows.
         rows_per_unit *= float((weights**2).mean())
+    mean = x.mean(axis=0, dtype=float) if weights is None else weights @ x / len(y)
+    centre = mean.astype(np.float32)
     centred = x - centre
     likelihood = _Likelihood(y, classes, link, weights, base, prior)
     intercept = likelihood.best_intercept()
-    spectrum, axes = _principal_axes(centred, weights)
+    scaled = centred if weights is None else centred * np.sqrt(weights, dtype=np.float32)[:, None]
+    spectrum, axes = principal_axes(scaled, floor=1e-8, relative=1e-6)
     if not len(spectrum):
         return Ridge(np.zeros((x.shape[1], base.shape[1])), intercept)
 
@@ -92,18 +94,6 @@ def _product(x: NDArray[np.float32], values: Floats) -> Floats:
     """x @ values in float32, which is quick. A power of two brings any values within its range."""
     size = np.ldexp(1.0, np.frexp(np.abs(values).max(initial=0))[1])
     return np.asarray(x @ (values / size).astype(np.float32) * size, dtype=float)
-
-
-def _principal_axes(centred: NDArray[np.float32], weights: Floats | None) -> tuple[Floats, Floats]:
-    """Eigenvalues (r,) and eigenvectors (columns, r) of XᵀWX, without its null space."""
-    if weights is not None:
-        centred = centred * np.sqrt(weights, dtype=np.float32)[:, None]
-    wide = centred.shape[1] > len(centred)
-    gram = centred @ centred.T if wide else centred.T @ centred
-    spectrum, vectors = np.linalg.eigh(gram.astype(float))
-    kept = spectrum > max(1e-6 * spectrum.max(initial=0), 1e-8)
-    spectrum, vectors = spectrum[kept], vectors[:, kept]
-    return spectrum, centred.T @ vectors / np.sqrt(spectrum) if wide else vectors
 
 
 def _laplace_penalty(score: Floats, curvature: Floats, rows_per_unit: float) -> float:

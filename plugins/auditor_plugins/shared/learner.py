@@ -1,4 +1,4 @@
-"""The one flexible model that every term is built from: ridge fits, curves, then boosted trees."""
+"""A flexible model of a number or a class: ridge fits, smooth curves, then boosted trees."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -7,13 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api import Encoder, Floats, Ints, LevelCoding, Mask
-from auditor.api.stats import Ridge, fit_ridge, loss_and_residual, margin_width
-from auditor_plugins.estimators.crossfit.bends import Bends
-from auditor_plugins.estimators.crossfit.screening import Terms
+from auditor.api import Encoder, Floats, Ints, LevelCoding, Mask, assign_folds, count_distinct
+from auditor.api.stats import Ridge, fit_ridge, margin_width
+from auditor.api.stats.screening import StrongTerms
 from auditor_plugins.shared.trees import TreeInputs, Trees, fit_trees
 
-_FEWEST_ROWS_FOR_TREES = 50
 _AMPLE_ROWS_PER_COLUMN = 50
 _MOST_INDICES = 6
 _MOST_INDICATORS = 500
@@ -24,6 +22,10 @@ _MOST_TREES = 1500
 # In nats. By Ville's inequality, trees that learn only noise gain this much in under 14% of fits.
 _LEAST_GAIN = 2.0
 _MOST_BENT = 4
+_FEWEST_VALUES_TO_BEND = 10
+# In standard deviations.
+_STEP_CENTRES = np.linspace(-2, 2, 7, dtype=np.float32)
+_STEP_WIDTH = 0.7
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,36 @@ class Inputs:
 
 
 @dataclass(frozen=True)
+class Bends:
+    """Smooth steps along each column, less the straight line that they make. `x` is (n, k).
+
+    Trees would need far more rows to follow a curve.
+    """
+
+    mean: Floats
+    scale: Floats
+    """Infinite for a column of few values, which then has no bends."""
+    level: Floats
+    slope: Floats
+
+    @classmethod
+    def fit(cls, x: Floats) -> Self:
+        values = 1 + (np.diff(np.sort(x[:1000], axis=0), axis=0) > 0).sum(axis=0)
+        mean = x.mean(axis=0)
+        scale = np.where(values >= _FEWEST_VALUES_TO_BEND, x.std(axis=0), np.inf)
+        z, steps = _steps(x, mean, scale)
+        return cls(mean, scale, steps.mean(axis=0), (z * steps).mean(axis=0))
+
+    def design(self, x: Floats) -> NDArray[np.float32]:
+        z, steps = _steps(x, self.mean, self.scale)
+        return np.asarray(steps - self.level - self.slope * z, np.float32).reshape(len(x), -1)
+
+
+@dataclass(frozen=True)
 class Learned:
-    terms: Terms
+    """Each stage was fitted on top of those before it."""
+
+    terms: StrongTerms
     on_terms: Ridge
     bends: Bends
     on_bends: Ridge
@@ -75,6 +105,14 @@ class Learner:
     rows_per_unit: float
     seed: int
     threads: int
+    fewest_for_trees: int = 0
+    """With fewer rows than this, no trees are tried."""
+
+    @classmethod
+    def of(cls, unit: Ints, strata: Ints | None, seed: int, threads: int) -> Self:
+        """For training rows of these units. A fifth, balanced over `strata`, are for validation."""
+        validation = assign_folds(unit, 5, seed, strata) == 0
+        return cls(validation, len(unit) / count_distinct(unit), seed, threads)
 
     def take(self, rows: Mask) -> Self:
         return replace(self, validation=self.validation[rows])
@@ -84,24 +122,17 @@ class Learner:
     ) -> Learned:
         base = np.zeros((len(y), margin_width(classes))) if offset is None else offset
 
-        def ridge(design: NDArray[np.float32], on: Floats | None) -> tuple[Ridge, Floats]:
+        def ridge(design: NDArray[np.float32], linear: Floats) -> tuple[Ridge, Floats]:
+            on = base + linear
             fitted = fit_ridge(design, y, classes, offset=on, rows_per_unit=self.rows_per_unit)
-            return fitted, fitted.margin(design)
+            return fitted, linear + fitted.margin(design)
 
-        def residual(linear: Floats | float) -> Floats:
-            return loss_and_residual(base + linear, y, classes)[1]
-
-        terms = Terms.screen(x.linear, residual(0.0), self.rows_per_unit)
-        on_terms, linear = ridge(terms.design(x.linear), offset)
-        terms = terms.with_products(x.linear, residual(linear), self.rows_per_unit)
-        if len(terms.first):
-            on_terms, linear = ridge(terms.design(x.linear), offset)
+        terms, on_terms = StrongTerms.fit(x.linear, y, classes, offset, self.rows_per_unit)
+        linear = on_terms.margin(terms.design(x.linear))
         bent = _to_bend(x, terms, linear)
         bends = Bends.fit(bent)
-        on_bends, rest = ridge(bends.design(bent), base + linear)
-        linear = linear + rest
-        on_all, rest = ridge(x.linear, base + linear)
-        linear = linear + rest
+        on_bends, linear = ridge(bends.design(bent), linear)
+        on_all, linear = ridge(x.linear, linear)
         # With few rows for each column, trees would only sharpen the ridge's overfit.
         ample = len(y) / self.rows_per_unit > _AMPLE_ROWS_PER_COLUMN * x.linear.shape[1]
         indices = _MOST_INDICES if ample else 0
@@ -110,7 +141,7 @@ class Learner:
 
     def boost(self, x: TreeInputs, y: NDArray[Any], classes: int, offset: Floats) -> Trees:
         checked = int(self.validation.sum())
-        if len(y) - checked < _FEWEST_ROWS_FOR_TREES or checked < 10:
+        if len(y) < self.fewest_for_trees or len(y) - checked < 50 or checked < 10:
             return Trees()
         parameters = {
             "max_depth": 4 if len(y) > 2000 else 3,
@@ -138,7 +169,12 @@ def _with_fewer_levels(encoder: Encoder, most: int) -> Encoder:
     )
 
 
-def _to_bend(x: Inputs, terms: Terms, margin: Floats) -> Floats:
+def _to_bend(x: Inputs, terms: StrongTerms, margin: Floats) -> Floats:
     """The strongest columns, and their combination if there are several."""
     columns = list(dict.fromkeys([*terms.columns, *terms.first, *terms.second]))[:_MOST_BENT]
     return np.hstack([x.linear[:, columns], margin[:, : _MOST_INDICES * (len(columns) > 1)]])
+
+
+def _steps(x: Floats, mean: Floats, scale: Floats) -> tuple[Floats, NDArray[np.float32]]:
+    z = ((x - mean) / scale).astype(np.float32)[:, :, None]
+    return z, np.tanh((z - _STEP_CENTRES) / _STEP_WIDTH)

@@ -73,6 +73,7 @@ def fit_trees(
     rounds: int,
     validation: Mask | None = None,
     least_gain: float = 0.0,
+    weights: Floats | None = None,
 ) -> Trees:
     """Boost for `rounds`, or until the `validation` rows, never trained on, stop gaining.
 
@@ -89,6 +90,7 @@ def fit_trees(
         return xgboost.DMatrix(
             x.values[rows],
             y[rows],
+            weight=None if weights is None else weights[rows],
             base_margin=_base_margin(offset[rows]),
             feature_types=x.types,
             enable_categorical=True,
@@ -107,7 +109,10 @@ def fit_trees(
     )
     trees = Trees(booster[: booster.best_iteration + 1])
     margins = offset[validation], trees.added_to(offset[validation], x.take(validation))
-    before, after = (loss_and_residual(margin, y[validation], classes)[0] for margin in margins)
+    counted = None if weights is None else weights[validation]
+    before, after = (
+        loss_and_residual(margin, y[validation], classes, weights=counted)[0] for margin in margins
+    )
     variance = 1.0 if classes else 2 * after / validation.sum()
     return trees if before - after > least_gain * variance else Trees()
 

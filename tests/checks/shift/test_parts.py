@@ -4,8 +4,8 @@ from scipy import stats
 
 from auditor.api import Sample
 from auditor.testing import SCENARIOS, make_context
-from auditor_plugins.estimators.crossfit.bends import Bends
 from auditor_plugins.estimators.crossfit.residual_tests import ResidualTests
+from auditor_plugins.shared.learner import Bends
 
 
 def test_bends_follow_a_curve_and_leave_lines_and_indicators_alone():

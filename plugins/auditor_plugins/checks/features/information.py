@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from auditor.api import Dataset, Estimate, Floats, Ints, assign_folds
 from auditor.api.stats import gapless
+from auditor.api.stats.bits import near_normal
 from auditor_plugins.checks.features.columns import Column
-from auditor_plugins.estimators.crossfit.numeric_target import standardise
 
 _FOLDS = 10
 _MOST_CODES = 1000
@@ -43,7 +43,7 @@ class ShiftMeter:
         self._prior = np.bincount(self._environment) / len(data)
         self._bins = round(self._units ** (1 / 3)) + 2
         self._classes = int(gapless(data.y).max()) + 1 if data.classes else 0
-        self._y: NDArray[Any] = gapless(data.y) if data.classes else standardise(data.y)
+        self._y: NDArray[Any] = gapless(data.y) if data.classes else near_normal(data.y)
 
     def measure(self, column: Column) -> FeatureShifts:
         most = min(_MOST_CODES, _MOST_CELLS // (self._environments * max(1, self._classes)))

@@ -15,8 +15,8 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from auditor.api import Floats, Ints
 from auditor.api.stats import fit_ridge, log_chances, loss_and_residual, margin_width
+from auditor.api.stats.screening import StrongTerms
 from auditor_plugins.checks.features.columns import Column
-from auditor_plugins.estimators.crossfit.screening import Terms
 
 Link = Literal["identity", "logit", "log"]
 
@@ -83,7 +83,7 @@ def group_chances(problem: Problem) -> Floats:
     def residual(fitted: Floats) -> Floats:
         return loss_and_residual(fitted, group, groups)[1]
 
-    terms = Terms.screen(x, residual(np.zeros((len(x), margin_width(groups)))), copies)
+    terms = StrongTerms.screen(x, residual(np.zeros((len(x), margin_width(groups)))), copies)
     fitted = margin(terms.design(x))
     terms = terms.with_products(x, residual(fitted), copies)
     if len(terms.first):
@@ -109,7 +109,7 @@ def fit_pooled(problem: Problem, link: Link, chances: Floats, changed: list[int]
             strong += more
             design = np.hstack([design, problem.basis(more).T])
             coefficients = _fit_glm(design, y, link, coefficients)
-    products = Terms.screen(x, residual()[:, None], copies)
+    products = StrongTerms.screen(x, residual()[:, None], copies)
     products = products.with_products(x, residual()[:, None], copies)
     if len(products.first):
         design = np.hstack([design, products.design(x)])

@@ -7,11 +7,11 @@ import numpy as np
 
 from auditor.api import CheckContext, Dataset, Estimate, Ints, assign_folds
 from auditor.api.stats import gapless
+from auditor.api.stats.bits import near_normal
 from auditor_plugins.checks.features.columns import read_columns
 from auditor_plugins.checks.proxies.candidates import Within
 from auditor_plugins.checks.proxies.path import Halves, new_environment_error
 from auditor_plugins.checks.proxies.ranking import rank_forwards
-from auditor_plugins.estimators.crossfit.numeric_target import standardise
 
 _MOST_CLASSES = 10
 
@@ -34,7 +34,7 @@ def select_proxies(
     data: Dataset, group: Ints, most: int, minimum: float, context: CheckContext
 ) -> Selection:
     """The covariates tagged causal are in the model from the start."""
-    y = data.y if data.classes else standardise(data.y)
+    y = data.y if data.classes else near_normal(data.y)
     targets = y[:, None].astype(float)
     if data.task == "multiclass":
         targets = 1.0 * (y[:, None] == np.argsort(-np.bincount(y), kind="stable")[:_MOST_CLASSES])

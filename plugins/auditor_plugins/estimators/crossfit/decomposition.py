@@ -5,46 +5,32 @@ own. So each row is scored once each way, and the mean of the two has no bias of
 matters here, where one fit may have scored only a hundred rows.
 """
 
-import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import stats
 
-from auditor.api import (
-    Context,
-    Decomposition,
-    Estimate,
-    Floats,
-    Ints,
-    Sample,
-    assign_folds,
-    standard_error,
-)
+from auditor.api import Context, Decomposition, Estimate, Floats, Ints, Sample
+from auditor.api.stats import assign_folds, gapless
+from auditor.api.stats.bases import normal_scores
+from auditor.api.stats.bits import BITS_PER_NAT, near_normal
 from auditor_plugins.estimators.crossfit.joint_model import JointModel
-from auditor_plugins.estimators.crossfit.numeric_target import standardise
-
-_BITS = 1 / math.log(2)
 
 
 def decompose(sample: Sample, prediction: NDArray[Any], context: Context) -> Decomposition:
-    y, environment, unit, guess = (
-        np.unique(values, return_inverse=True)[1]
-        for values in (sample.y, sample.environment, sample.unit, prediction)
-    )
+    y, environment, unit = gapless(sample.y), gapless(sample.environment), gapless(sample.unit)
     sample = replace(sample, environment=environment, unit=unit)
     only_score = sample.x.shape[1] == 1
     if sample.discrete or not y.any():
-        sample, prediction = replace(sample, y=y, discrete=True), guess * y.any()
+        sample, prediction = replace(sample, y=y, discrete=True), gapless(prediction) * y.any()
     else:
         untied = _untied(sample.y, context.seed)
-        sample = replace(sample, y=standardise(untied))
+        sample = replace(sample, y=near_normal(untied))
         if np.corrcoef(sample.y, untied)[0, 1] < 0.9999:
             # Ŷ is reshaped as Y was, so that a straight line still relates the two.
-            prediction = stats.norm.ppf(stats.rankdata(prediction) / (len(y) + 1))
+            prediction = normal_scores(prediction)
             sample = replace(sample, x=sample.x.assign(reshaped=prediction))
 
     first = assign_folds(unit, 2, context.seed, environment) == 0
@@ -56,18 +42,11 @@ def decompose(sample: Sample, prediction: NDArray[Any], context: Context) -> Dec
     # up to about 1/2n nats for each parameter of the target's level in each environment.
     levels = max(1, environment.max()) * (y.max() if sample.discrete else 2)
     shrunk = float(levels / (unit.max() + 1))
-    return Decomposition(
-        **{
-            name: _estimate(
-                np.where(first, one[name], other[name]),
-                np.where(first, other[name], one[name]),
-                unit,
-                shrunk,
-            )
-            for name in one
-        },
-        notes=(),
-    )
+    estimates = {}
+    for name in one:
+        seen, unseen = np.where(first, [one[name], other[name]], [other[name], one[name]])
+        estimates[name] = _estimate(seen, unseen, unit, shrunk)
+    return Decomposition(**estimates, notes=())
 
 
 def _untied(y: Floats, seed: int) -> Floats:
@@ -112,10 +91,8 @@ def _mixed(weights: Floats, likelihoods: Floats) -> Floats:
 
 def _estimate(seen: Floats, unseen: Floats, unit: Ints, shrunk: float) -> Estimate:
     """From each row's score under the model that learned from it, and under the other one."""
-    scores = (seen + unseen) / 2 * _BITS
-    value = float(scores.mean())
-    error = standard_error((scores - value) / len(scores), unit)
+    mean = Estimate.mean((seen + unseen) / 2, unit)
     # The two biases cancel only to first order. The interval allows for the whole of either.
-    half = float(stats.t.ppf(0.975, unit.max()) * error + abs(np.mean(seen - unseen)) * _BITS / 2)
-    high = value + half + shrunk * _BITS
-    return Estimate(value, value - half, high, n=len(scores), standard_error=error)
+    bias = abs(float(np.mean(seen - unseen))) / 2
+    widened = replace(mean, low=mean.low - bias, high=mean.high + bias + shrunk, influence=None)
+    return widened * BITS_PER_NAT

@@ -8,22 +8,14 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
 
-from auditor.api import (
-    Context,
-    Estimate,
-    Floats,
-    Information,
-    Ints,
-    Sample,
-    standard_error,
-)
-from auditor_plugins.estimators.crossfit.held_out import HeldOut, cross_fit, gain
-from auditor_plugins.estimators.crossfit.numeric_target import standardise
-from auditor_plugins.estimators.crossfit.p_values import shift_p_values
+from auditor.api import Context, Estimate, Floats, Information, Sample
+from auditor.api.stats import gapless, sample_units
+from auditor.api.stats.bits import BITS_PER_NAT, entropy, near_normal
+from auditor_plugins.estimators.crossfit.fold import gain
+from auditor_plugins.estimators.crossfit.held_out import CrossFitted, cross_fit
+from auditor_plugins.estimators.crossfit.residual_tests import shift_p_values
 
-_BITS = 1 / math.log(2)
 _FEWEST_UNITS = 10
 
 
@@ -37,7 +29,7 @@ def estimate(whole: Sample, max_rows: int, context: Context) -> Information:
         )
     if units < _FEWEST_UNITS or sample.environment.max() == 0:
         reason = "there are too few independent rows or subjects to compare environments"
-        unknown = Estimate(math.nan, n=rows, undefined_because=reason)
+        unknown = Estimate.undefined(reason, rows)
         return Information(unknown, unknown, unknown, unknown, unknown, math.nan, tuple(notes))
 
     folds = 5 if rows < 5000 else 3
@@ -46,7 +38,7 @@ def estimate(whole: Sample, max_rows: int, context: Context) -> Information:
     return Information(**estimates, overlap=_overlap(sample, held), notes=tuple(notes))
 
 
-def _estimates(sample: Sample, held: HeldOut, folds: int) -> dict[str, Estimate]:
+def _estimates(sample: Sample, held: CrossFitted, folds: int) -> dict[str, Estimate]:
     rows, units = len(sample.y), int(sample.unit.max()) + 1
     p_values = shift_p_values(sample, held)
     values, scores = _gains(sample, held)
@@ -54,10 +46,10 @@ def _estimates(sample: Sample, held: HeldOut, folds: int) -> dict[str, Estimate]
 
     # A model with k parameters loses about k/2n nats to estimation, so a shift of that size could
     # be present and still not show. The upper bound allows for it.
-    cost = int(sample.environment.max()) * _BITS / (2 * units * (1 - 1 / folds))
+    cost = int(sample.environment.max()) * BITS_PER_NAT / (2 * units * (1 - 1 / folds))
     # Information grows with the square of a difference, so near zero its standard error vanishes.
     # A difference of two standard errors is still worth this much.
-    floor = 2**2 * _BITS / (2 * units)
+    floor = 2**2 * BITS_PER_NAT / (2 * units)
     for_y = int(sample.y.max()) if sample.discrete else 2
     for_x = int(held.columns.max())
     parameters = {
@@ -69,35 +61,35 @@ def _estimates(sample: Sample, held: HeldOut, folds: int) -> dict[str, Estimate]
     }
     estimates = {}
     for name, value in values.items():
-        error = standard_error((scores[name] - scores[name].mean()) / rows, sample.unit)
-        half = float(stats.t.ppf(0.975, units - 1)) * error
-        most = _entropy(sample.environment)
+        mean = Estimate.mean(scores[name], sample.unit)
+        half = mean.high - mean.value
+        most = entropy(sample.environment)
         if sample.discrete and name in ("label", "concept"):
-            most = min(most, _entropy(sample.y))
+            most = min(most, entropy(sample.y))
         value = min(value, most)
         # What was added only to keep the chain rule is no evidence for this measure.
-        seen = min(value, scores[name].mean())
+        seen = min(value, mean.value)
         # The error grows with the root of the value, so the lower end is found on that scale.
         low = (seen - half / 2) ** 2 / seen if seen > half / 2 and p_values[name] < 0.05 else 0.0
         # Curves and trees have no count of parameters. On its training rows a model gains as much
         # as it loses on new ones, so half of the gap between the two is its loss.
-        optimism = on_train[name].mean() - scores[name].mean()
+        optimism = on_train[name].mean() - mean.value
         high = min(most, value + half + floor + max(cost * parameters[name], optimism / 2))
-        estimates[name] = Estimate(value, low, float(high), p_values[name], rows, error)
+        estimates[name] = Estimate(
+            value, low, float(high), p_values[name], rows, mean.standard_error
+        )
     return estimates
 
 
 def _prepare(sample: Sample, max_rows: int, seed: int) -> Sample:
     """At most about `max_rows` rows, with gapless codes and a standardised target."""
-    unit = _codes(sample.unit)
-    rank = np.random.default_rng(seed).permutation(unit.max() + 1)[unit]
-    kept = rank < max(_FEWEST_UNITS, (unit.max() + 1) * max_rows / len(unit))
+    kept = sample_units(sample.unit, max_rows, seed, fewest=_FEWEST_UNITS)
     return replace(
         sample,
         x=sample.x[kept],
-        y=_codes(sample.y[kept]) if sample.discrete else standardise(sample.y[kept]),
-        environment=_codes(sample.environment[kept]),
-        unit=_codes(unit[kept]),
+        y=gapless(sample.y[kept]) if sample.discrete else near_normal(sample.y[kept]),
+        environment=gapless(sample.environment[kept]),
+        unit=gapless(sample.unit[kept]),
     )
 
 
@@ -111,7 +103,7 @@ def _by_measure(label: Floats, covariate: Floats, dataset: Floats) -> dict[str, 
     }
 
 
-def _gains(sample: Sample, held: HeldOut) -> tuple[dict[str, float], dict[str, Floats]]:
+def _gains(sample: Sample, held: CrossFitted) -> tuple[dict[str, float], dict[str, Floats]]:
     """Each measure, and the per-row scores that give its standard error."""
     label, covariate, dataset = (
         gain(given, held.prior, sample.environment)
@@ -138,17 +130,9 @@ def _gains(sample: Sample, held: HeldOut) -> tuple[dict[str, float], dict[str, F
     return {name: float(value) for name, value in values.items()}, scores
 
 
-def _overlap(sample: Sample, held: HeldOut) -> float:
+def _overlap(sample: Sample, held: CrossFitted) -> float:
     """The least, over environments, of the share of Var(1[e]) that is left once x is known."""
     share = np.bincount(sample.environment) / len(sample.y)
     member = sample.environment[:, None] == np.arange(len(share))
     left = ((member - np.exp(held.given_x)) ** 2).mean(axis=0) / (share * (1 - share))
     return min(1.0, float(left.min()))
-
-
-def _codes(values: Ints) -> Ints:
-    return np.unique(values, return_inverse=True)[1]
-
-
-def _entropy(codes: Ints) -> float:
-    return float(stats.entropy(np.bincount(codes), base=2))

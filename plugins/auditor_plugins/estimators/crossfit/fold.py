@@ -1,4 +1,4 @@
-"""One fold: its two sides, the models of E that need no target, and what a target adds to them.
+"""One fold: its rows, the models of E that need no target, and what a target adds to them.
 
 Every "given" array is log p(e|…), of shape (rows, environments).
 """
@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.api import Floats, Ints, Mask, Sample, assign_folds, count_distinct
-from auditor.api.stats import log_chances, normalise
+from auditor.api import Floats, Ints, Mask, Sample
+from auditor.api.stats import log_chances
+from auditor.api.stats.bits import bounded_bits
+from auditor.api.stats.links import log_shares
 from auditor_plugins.shared.learner import Inputs, Learner
 
 
 @dataclass(frozen=True)
-class Side:
+class FoldRows:
     x: Inputs
     y: NDArray[Any]
     environment: Ints
@@ -29,24 +31,53 @@ class Fold:
         self.classes = max(2, int(sample.y.max()) + 1) if sample.discrete else 0
         x = Inputs.encode(sample.x, ~test)
         self.train, self.test = (
-            Side(x.take(rows), sample.y[rows], sample.environment[rows]) for rows in (~test, test)
+            FoldRows(x.take(rows), sample.y[rows], sample.environment[rows])
+            for rows in (~test, test)
         )
-        unit, environment = sample.unit[~test], self.train.environment
-        self.learner = Learner(
-            validation=assign_folds(unit, 5, seed, environment) == 0,
-            rows_per_unit=len(unit) / count_distinct(unit),
-            seed=seed,
-            threads=threads,
-        )
-        self.prior = normalise(np.log(np.bincount(environment, minlength=self.environments) + 0.5))
+        environment = self.train.environment
+        self.learner = Learner.of(sample.unit[~test], environment, seed, threads)
+        self.prior = log_shares(environment, self.environments)
         learned = self.learner.fit(self.train.x, environment, self.environments)
         self.given_x = log_chances(learned.margin(self.test.x))
         self.given_x_on_train = log_chances(learned.margin(self.train.x))
 
+    def training_gains(self, given_y: Floats, given_xy: Floats) -> Floats:
+        """`TargetFit.on_train`, from the answers at the training rows."""
+        answers = given_y, self.given_x_on_train, given_xy
+        means = [gain(logs, self.prior, self.train.environment).mean() for logs in answers]
+        return np.tile(means, (len(self.test.y), 1))
+
+
+class ByEnvironment:
+    """A pooled model of the training rows' `values`, and what each environment adds to it.
+
+    One model given the environment as a column would miss a pure interaction.
+    """
+
+    def __init__(self, fold: Fold, values: NDArray[Any], classes: int) -> None:
+        train, learner = fold.train, fold.learner
+        self._environments = fold.environments
+        self._pooled = learner.fit(train.x, values, classes)
+        base = self._pooled.margin(train.x)
+        self._added = {}
+        for code in np.unique(train.environment):
+            own = train.environment == code
+            self._added[code] = learner.take(own).fit(
+                train.x.take(own), values[own], classes, base[own]
+            )
+
+    def margins(self, x: Inputs) -> list[Floats]:
+        """One for each environment. One with no training row gets the pooled model's."""
+        base = self._pooled.margin(x)
+        return [
+            self._added[code].margin(x, base) if code in self._added else base
+            for code in range(self._environments)
+        ]
+
 
 @dataclass(frozen=True)
-class TargetTerms:
-    """For a fold's test rows, unless the name says otherwise."""
+class TargetFit:
+    """What the models that use the target say of a fold's test rows."""
 
     given_y: Floats
     given_xy: Floats
@@ -56,10 +87,15 @@ class TargetTerms:
     """(rows, environments): what y says about each environment beyond x, with mean 0 given x."""
     strata: Ints
     """Rows with the same code have the same y, or are its nearest neighbours."""
-    given_y_on_train: Floats
-    given_xy_on_train: Floats
+    on_train: Floats
+    """(rows, 3): the mean gains from y, from x and from both on that fold's training rows."""
 
 
 def bounded_log_ratio(logs: Floats, reference: Floats) -> Floats:
     """Bounded, so that no single row can carry a test."""
     return (logs - reference).clip(-3, 3)
+
+
+def gain(logs: Floats, prior: Floats, environment: Ints) -> Floats:
+    """How much better `logs` predict each row's own environment than `prior` does, in bits."""
+    return bounded_bits((logs - prior)[np.arange(len(logs)), environment])

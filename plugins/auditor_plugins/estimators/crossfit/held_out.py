@@ -8,30 +8,28 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from auditor.api import Context, Floats, Ints, Sample, assign_folds
-from auditor_plugins.estimators.crossfit.class_target import class_terms
-from auditor_plugins.estimators.crossfit.fold import Fold
-from auditor_plugins.estimators.crossfit.numeric_target import numeric_terms
+from auditor.api.stats import log_chances, normalise
+from auditor_plugins.estimators.crossfit.fold import (
+    ByEnvironment,
+    Fold,
+    TargetFit,
+    bounded_log_ratio,
+)
+from auditor_plugins.estimators.crossfit.numeric_target import fit_numeric_target
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class CrossFitted(TargetFit):
     """Every row's results from the fold that did not train on it."""
 
     fold: Ints
     prior: Floats
     given_x: Floats
-    given_y: Floats
-    given_xy: Floats
-    residuals: Floats
-    concept_direction: Floats
-    strata: Ints
     columns: Ints
     """How many columns the row's linear models had."""
-    on_train: Floats
-    """(rows, 3): the mean gains from y, from x and from both on that fold's training rows."""
 
 
-def cross_fit(sample: Sample, folds: int, context: Context) -> HeldOut:
+def cross_fit(sample: Sample, folds: int, context: Context) -> CrossFitted:
     # Balanced on E alone. Balancing on Y too would copy chance differences into every fold.
     numbers = assign_folds(sample.unit, folds, context.seed, sample.environment)
     # Small models share cores badly, so the folds run side by side.
@@ -40,20 +38,13 @@ def cross_fit(sample: Sample, folds: int, context: Context) -> HeldOut:
     def held_out(number: int) -> dict[str, Any]:
         test = numbers == number
         fold = Fold(sample, test, context.seed, threads)
-        terms = class_terms(fold) if sample.discrete else numeric_terms(fold)
+        fit = _fit_class_target(fold) if sample.discrete else fit_numeric_target(fold)
         each = np.ones(test.sum(), dtype=int)
-        on_train = terms.given_y_on_train, fold.given_x_on_train, terms.given_xy_on_train
-        gains = [gain(logs, fold.prior[None], fold.train.environment).mean() for logs in on_train]
-        return {
-            "given_y": terms.given_y,
-            "given_xy": terms.given_xy,
-            "residuals": terms.residuals,
-            "concept_direction": terms.concept_direction,
-            "on_train": each[:, None] * gains,
+        return vars(fit) | {
             "fold": each * number,
             "prior": each[:, None] * fold.prior,
             "given_x": fold.given_x,
-            "strata": terms.strata * folds + number,
+            "strata": fit.strata * folds + number,
             "columns": each * fold.train.x.linear.shape[1],
         }
 
@@ -63,10 +54,37 @@ def cross_fit(sample: Sample, folds: int, context: Context) -> HeldOut:
             parts.append(part)
             context.progress(len(parts) / folds)
     order = np.argsort(np.argsort(numbers, kind="stable"))
-    return HeldOut(**{k: np.concatenate([part[k] for part in parts])[order] for k in parts[0]})
+    return CrossFitted(**{k: np.concatenate([part[k] for part in parts])[order] for k in parts[0]})
 
 
-def gain(logs: Floats, prior: Floats, environment: Ints) -> Floats:
-    """In bits. A thousandth of the prior is mixed in, to bound the cost of a confident mistake."""
-    ratio = np.exp((logs - prior)[np.arange(len(logs)), environment])
-    return np.asarray(np.log2(0.999 * ratio + 0.001))
+def _fit_class_target(fold: Fold) -> TargetFit:
+    """p(e|y) comes from counts, and p(e|x,y) from p(y|x,e) by Bayes' rule."""
+    train, test, classes = fold.train, fold.test, fold.classes
+    model = ByEnvironment(fold, train.y, classes)
+    # log p(y|x,e), as (rows, classes, environments).
+    likelihood = np.empty((len(test.y), classes, fold.environments), dtype=np.float32)
+    for code, margin in enumerate(model.margins(test.x)):
+        likelihood[:, :, code] = log_chances(margin)
+
+    given_x = fold.given_x.astype(np.float32)[:, None, :]
+    chances = np.exp(likelihood + given_x).sum(axis=2)
+    given_xy = normalise(likelihood + given_x)
+    direction = bounded_log_ratio(given_xy, given_x)
+    rows = np.arange(len(test.y))
+    own = np.arange(len(train.y)), train.y
+    on_train = np.column_stack([log_chances(margin)[own] for margin in model.margins(train.x)])
+    given_xy_on_train = normalise(on_train + fold.given_x_on_train)
+
+    # Each class is pulled towards p(e) by a few rows.
+    counts = np.zeros((classes, fold.environments))
+    np.add.at(counts, (train.y, train.environment), 1)
+    strength = fold.environments * fold.learner.rows_per_unit
+    given_class = normalise(np.log(counts + strength * np.exp(fold.prior)))
+    return TargetFit(
+        given_y=given_class[test.y],
+        given_xy=given_xy[rows, test.y],
+        residuals=np.eye(classes)[test.y] - chances,
+        concept_direction=direction[rows, test.y] - np.einsum("ic,ice->ie", chances, direction),
+        strata=test.y,
+        on_train=fold.training_gains(given_class[train.y], given_xy_on_train),
+    )

@@ -7,26 +7,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import gammaln
-from sklearn.preprocessing import SplineTransformer
 
-from auditor.api import Context, Floats, Ints, Mask, Sample, count_distinct
+from auditor.api import Context, Floats, Ints, Mask, Sample
 from auditor.api.stats import fit_ridge, log_chances, normalise
+from auditor.api.stats.bases import Spline
+from auditor.api.stats.links import log_shares
 from auditor_plugins.estimators.crossfit.error_density import log_density
 from auditor_plugins.shared.learner import Inputs, Learner
-from auditor_plugins.shared.trees import TreeInputs, Trees
 
 _FEWEST_ROWS_FOR_TREES = 750
 _FEWEST_ROWS_FOR_SCREENING = 50
 _FEWEST_ROWS_FOR_SPREAD = 80
 _KNOTS = 8
 _STRENGTHS = np.logspace(0, 4, 13)
-
-
-class _FrugalLearner(Learner):
-    """Leaves out the stages that a small sample cannot support."""
-
-    def boost(self, x: TreeInputs, y: NDArray[Any], classes: int, offset: Floats) -> Trees:
-        return super().boost(x, y, classes, offset) if len(y) >= _FEWEST_ROWS_FOR_TREES else Trees()
 
 
 @dataclass(frozen=True)
@@ -43,10 +36,8 @@ class JointModel:
 
     @classmethod
     def of(cls, sample: Sample, train: Mask, context: Context) -> Self:
-        unit = sample.unit[train]
-        validation = np.random.default_rng(context.seed).permutation(unit.max() + 1)[unit] % 5 == 0
-        rows_per_unit = len(unit) / count_distinct(unit)
-        learner = _FrugalLearner(validation, rows_per_unit, context.seed, context.threads)
+        learner = Learner.of(sample.unit[train], None, context.seed, context.threads)
+        learner = replace(learner, fewest_for_trees=_FEWEST_ROWS_FOR_TREES)
         return cls(sample, train, _encode(sample.x, train), learner)
 
     def seeing(self, x: pd.DataFrame) -> Self:
@@ -59,8 +50,8 @@ class JointModel:
 
     def prior(self) -> Floats:
         """log p(e)"""
-        counts = np.array([own.sum() + 0.5 for own in self._members])
-        return np.tile(normalise(np.log(counts)), (len(self.train), 1))
+        shares = log_shares(self.sample.environment[self.train], len(self._members))
+        return np.tile(shares, (len(self.train), 1))
 
     def environment_given_features(self) -> Floats:
         """log p(e|φ)"""
@@ -82,7 +73,7 @@ class JointModel:
         y = self.sample.y
         counts = np.zeros((codes.max() + 1, y.max() + 1))
         np.add.at(counts, (codes[self.train], y[self.train]), 1)
-        overall = np.exp(normalise(np.log(counts.sum(axis=0) + 0.5)))
+        overall = np.exp(log_shares(y[self.train], counts.shape[1]))
         counts /= self.learner.rows_per_unit
         priors = _STRENGTHS[:, None, None] * overall
         # The Dirichlet-multinomial likelihood of each strength.
@@ -147,10 +138,10 @@ class JointModel:
 def _encode(x: pd.DataFrame, train: Mask) -> Inputs:
     """The first column is the model's score, which matters most and gets a spline."""
     inputs = Inputs.encode(x, train)
-    score = inputs.trees.values[:, :1].astype(float)
-    knots = np.unique(np.quantile(score[train], np.linspace(0.01, 0.99, _KNOTS)))
-    if len(knots) < _KNOTS:
+    score = inputs.trees.values[:, 0].astype(float)
+    spline = Spline.fit(score[train], _KNOTS, trim=0.01)
+    if len(spline.knots) < _KNOTS:
         return inputs
-    basis = SplineTransformer(knots=knots[:, None]).fit_transform(score)
     # Scaled up, so that the ridge's penalty suits them as it does standardised columns.
-    return replace(inputs, linear=np.hstack([inputs.linear, 2 * basis], dtype=np.float32))
+    basis = 2 * spline.design(score)
+    return replace(inputs, linear=np.hstack([inputs.linear, basis], dtype=np.float32))

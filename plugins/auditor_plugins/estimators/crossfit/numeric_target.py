@@ -5,14 +5,18 @@ direct prediction of the environment from x and y. Trees then correct what the b
 """
 
 import numpy as np
-from scipy import stats
 from scipy.optimize import minimize
-from sklearn.preprocessing import SplineTransformer
 
 from auditor.api import Floats
 from auditor.api.stats import log_chances, normalise, to_margin
-from auditor_plugins.estimators.crossfit.by_environment import ByEnvironment
-from auditor_plugins.estimators.crossfit.fold import Fold, Side, TargetTerms, bounded_log_ratio
+from auditor.api.stats.bases import Spline
+from auditor_plugins.estimators.crossfit.fold import (
+    ByEnvironment,
+    Fold,
+    FoldRows,
+    TargetFit,
+    bounded_log_ratio,
+)
 from auditor_plugins.shared.learner import Inputs, Learned
 from auditor_plugins.shared.trees import TreeInputs
 
@@ -23,24 +27,14 @@ _DRAWS = 6
 _MEAN_ROOT_OF_NORMAL = 0.822
 
 
-def standardise(y: Floats) -> Floats:
-    """A monotone map, which changes no information: normal scores if y is far from bell-shaped."""
-    if y.min() == y.max():
-        return np.zeros(len(y))
-    y = (y - y.mean()) / y.std()
-    if abs(stats.skew(y)) > 1 or stats.kurtosis(y) > 3:
-        y = stats.norm.ppf(stats.rankdata(y) / (len(y) + 1))
-    return np.asarray((y - y.mean()) / y.std())
-
-
-def numeric_terms(fold: Fold) -> TargetTerms:
+def fit_numeric_target(fold: Fold) -> TargetFit:
     train, test = fold.train, fold.test
     on_train, on_test = _locate(fold)
     direct = fold.learner.fit(train.x.beside(train.y), train.environment, fold.environments)
-    weights = _weights(fold, on_train.opinions(train.y, direct))
+    weights = _weights(fold, on_train.log_ratios(train.y, direct))
 
-    def blend(rows: _Rows, y: Floats) -> Floats:
-        return to_margin(normalise(rows.given_x + rows.opinions(y, direct) @ weights))
+    def blend(rows: _LocationScale, y: Floats) -> Floats:
+        return to_margin(normalise(rows.given_x + rows.log_ratios(y, direct) @ weights))
 
     inputs, blended = on_train.inputs(train.y), blend(on_train, train.y)
     trees = fold.learner.boost(inputs, train.environment, fold.environments, blended)
@@ -57,24 +51,25 @@ def numeric_terms(fold: Fold) -> TargetTerms:
     shuffled = rng.permutation(len(test.y))
     rank = np.argsort(shuffled[np.argsort(test.y[shuffled], kind="stable")])
     given_y_on_train, given_y = _given_value(fold)
-    return TargetTerms(
+    return TargetFit(
         given_y=given_y,
         given_xy=observed,
         residuals=np.column_stack([residual, np.abs(residual)]).clip(-5, 5),
         concept_direction=bounded_log_ratio(observed, fold.given_x) - usual,
         strata=rank // _NEIGHBOURS,
-        given_y_on_train=given_y_on_train,
-        given_xy_on_train=log_chances(trees.added_to(blended, inputs)),
+        on_train=fold.training_gains(
+            given_y_on_train, log_chances(trees.added_to(blended, inputs))
+        ),
     )
 
 
-class _Rows:
+class _LocationScale:
     """The model at these rows' inputs, ready for any y."""
 
     def __init__(
-        self, side: Side, given_x: Floats, means: Floats, spreads: Floats, prior: Floats
+        self, rows: FoldRows, given_x: Floats, means: Floats, spreads: Floats, prior: Floats
     ) -> None:
-        self._x, self.given_x = side.x, given_x
+        self._x, self.given_x = rows.x, given_x
         self._means, self._spreads = means, spreads
         # Unlike `mean`, this does not bend where the inputs point to one environment.
         self._within = means @ np.exp(prior)
@@ -83,7 +78,7 @@ class _Rows:
         apart = self._means - self.mean[:, None]
         self.spread = np.sqrt((chances * (self._spreads**2 + apart**2)).sum(axis=1))
 
-    def opinions(self, y: Floats, direct: Learned) -> Floats:
+    def log_ratios(self, y: Floats, direct: Learned) -> Floats:
         """(rows, environments, 2): what each of the two models would add to log p(e|x)."""
         # Student's t, so that one outlier is not taken as proof of its environment.
         squares = ((y[:, None] - self._means) / self._spreads) ** 2
@@ -96,7 +91,7 @@ class _Rows:
         return self._x.trees.beside(y, y - self._within, residual, np.abs(residual))
 
 
-def _locate(fold: Fold) -> tuple[_Rows, _Rows]:
+def _locate(fold: Fold) -> tuple[_LocationScale, _LocationScale]:
     """The mean and spread of y given x and e, at the training rows and at the test rows."""
     train, test = fold.train, fold.test
     mean = ByEnvironment(fold, train.y, 0)
@@ -106,20 +101,22 @@ def _locate(fold: Fold) -> tuple[_Rows, _Rows]:
     typical = max(float(roots.mean()), 1e-3)
     spread = ByEnvironment(fold, roots / typical, 0)
 
-    def spreads(side: Side) -> Floats:
-        root = typical * np.hstack(spread.margins(side.x)).clip(0.45)
+    def spreads(rows: FoldRows) -> Floats:
+        root = typical * np.hstack(spread.margins(rows.x)).clip(0.45)
         return np.asarray((root / _MEAN_ROOT_OF_NORMAL) ** 2)
 
     return (
-        _Rows(train, fold.given_x_on_train, means, spreads(train), fold.prior),
-        _Rows(test, fold.given_x, np.hstack(mean.margins(test.x)), spreads(test), fold.prior),
+        _LocationScale(train, fold.given_x_on_train, means, spreads(train), fold.prior),
+        _LocationScale(
+            test, fold.given_x, np.hstack(mean.margins(test.x)), spreads(test), fold.prior
+        ),
     )
 
 
-def _weights(fold: Fold, opinions: Floats) -> Floats:
-    """How far to trust each opinion, chosen on the validation rows."""
+def _weights(fold: Fold, log_ratios: Floats) -> Floats:
+    """How far to trust each of the two models, chosen on the validation rows."""
     rows = fold.learner.validation
-    given_x, opinions = fold.given_x_on_train[rows], opinions[rows]
+    given_x, log_ratios = fold.given_x_on_train[rows], log_ratios[rows]
     truth = np.arange(rows.sum()), fold.train.environment[rows]
     # The direct model has seen these rows' environments, and looks better on them than it is by
     # about one nat for each parameter. Akaike's correction takes that back.
@@ -128,21 +125,18 @@ def _weights(fold: Fold, opinions: Floats) -> Floats:
 
     def loss(weights: Floats) -> float:
         prior = 2 * ((weights - start) ** 2).sum() + optimism * weights[1]
-        return float(prior - normalise(given_x + opinions @ weights)[truth].sum())
+        return float(prior - normalise(given_x + log_ratios @ weights)[truth].sum())
 
     return np.asarray(minimize(loss, start, bounds=[(0, 1.5), (0, 1)], method="L-BFGS-B").x)
 
 
 def _given_value(fold: Fold) -> list[Floats]:
     """log p(e|y) on the training rows and on the test rows."""
-    known = fold.train.y[:, None]
-    knots = np.unique(np.quantile(known, np.linspace(0, 1, 6)))
-    knots = knots if len(knots) > 1 else knots + np.array([-1.0, 1.0])
-    spline = SplineTransformer(knots=knots[:, None], extrapolation="constant").fit(known)
+    spline = Spline.fit(fold.train.y, knots=6)
 
     def inputs(y: Floats) -> Inputs:
-        basis = np.column_stack([y, spline.transform(y[:, None])]).astype(np.float32)
+        basis = np.column_stack([y, spline.design(y)]).astype(np.float32)
         return Inputs(basis, TreeInputs(basis[:, :1].copy(), ("q",)))
 
     learned = fold.learner.fit(inputs(fold.train.y), fold.train.environment, fold.environments)
-    return [log_chances(learned.margin(inputs(side.y))) for side in (fold.train, fold.test)]
+    return [log_chances(learned.margin(inputs(rows.y))) for rows in (fold.train, fold.test)]

@@ -9,20 +9,57 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import stats
 
-from auditor.api import Floats, Ints
+from auditor.api import Encoder, Floats, Ints, Sample
+from auditor.api.stats.groups import centre_within, sum_by
+from auditor_plugins.estimators.crossfit.fold import bounded_log_ratio
+from auditor_plugins.estimators.crossfit.held_out import CrossFitted
 
 _MOST_ENVIRONMENTS = 6
 _MOST_RESIDUALS = 3
+_MOST_LEVELS = 5
 
 
-def centred_within(values: Floats, strata: Ints) -> Floats:
-    codes = np.unique(strata, return_inverse=True)[1]
-    return np.asarray(values - (_sums(values, codes) / np.bincount(codes)[:, None])[codes])
+def shift_p_values(sample: Sample, held: CrossFitted) -> dict[str, float]:
+    """By field of `Information`, from the tests that stand behind each measure."""
+
+    def given(logs: Floats) -> ResidualTests:
+        return ResidualTests(sample.environment, np.exp(logs), sample.unit, held.fold)
+
+    def learned(logs: Floats, strata: Ints) -> Floats:
+        return centre_within(bounded_log_ratio(logs, held.prior), strata)
+
+    residuals = held.residuals
+    if sample.discrete:
+        # With two classes, one indicator says everything.
+        distinct = slice(1 if residuals.shape[1] == 2 else 0, None)
+        of_y, residuals = np.eye(residuals.shape[1])[sample.y][:, distinct], residuals[:, distinct]
+    else:
+        of_y = np.column_stack([sample.y, np.abs(sample.y)])
+    plain, with_x = given(held.prior), given(held.given_x)
+    label = plain.by_cell(of_y)
+    if not sample.discrete or of_y.shape[1] * sample.environment.max() > 1:
+        label = _any_of(label, plain.along(learned(held.given_y, held.fold)))
+    covariate = plain.along(learned(held.given_x, held.fold))
+    x = Encoder.fit(sample.x, most_levels=_MOST_LEVELS, least_rows=10).transform(sample.x)
+    # Bounded, since both models are at their worst in the tails.
+    x = (x - x.mean(axis=0)).clip(-2, 2)
+    concept = _any_of(
+        with_x.by_cell(residuals),
+        with_x.by_slope(residuals, x),
+        with_x.along(held.concept_direction),
+    )
+    return {
+        "label": label,
+        "covariate": covariate,
+        "conditional_covariate": given(held.given_y).along(learned(held.given_xy, held.strata)),
+        "concept": concept,
+        "dataset": _any_of(label, covariate, plain.along(learned(held.given_xy, held.fold))),
+    }
 
 
-def any_of(*p_values: float) -> float:
+def _any_of(*p_values: float) -> float:
     """Bonferroni's p-value for the strongest of several tests of one hypothesis."""
     return min(1.0, len(p_values) * min(p_values))
 
@@ -40,14 +77,14 @@ class ResidualTests:
     unit: Ints
     fold: Ints
 
-    def _surprise(self) -> Floats:
-        return np.asarray(
-            (self.environment[:, None] == np.arange(self.chances.shape[1])) - self.chances
-        )
+    @property
+    def _unexplained(self) -> Floats:
+        """(rows, environments): 1[e] − p(e|…)"""
+        return np.asarray(np.eye(self.chances.shape[1])[self.environment] - self.chances)
 
     def along(self, direction: Floats) -> float:
         """One-sided, along a direction learned on the other folds. It sees interactions."""
-        products = (self._surprise() * direction).sum(axis=1)
+        products = (self._unexplained * direction).sum(axis=1)
         implied = (self.chances * direction**2).sum(axis=1)
         implied -= (self.chances * direction).sum(axis=1) ** 2
         # Every fold counts equally, unless it learned nothing.
@@ -61,40 +98,35 @@ class ResidualTests:
 
     def by_cell(self, residuals: Floats) -> float:
         """The generalised covariance measure, for each environment and column of `residuals`."""
-        surprise = self._surprise()
-        if surprise.shape[1] == 2:
-            surprise = surprise[:, 1:]
-        spread = (self.chances * (1 - self.chances))[:, -surprise.shape[1] :]
-        largest = 0.0
-        for column in (residuals - residuals.mean(axis=0)).T:
-            totals = _sums(column[:, None] * surprise, self.unit)
-            variance = np.maximum((totals**2).sum(axis=0), column**2 @ spread)
-            z = np.abs(totals.sum(axis=0)) / np.sqrt(variance.clip(1e-12))
-            largest = max(largest, z.max())
-        cells = residuals.shape[1] * surprise.shape[1]
-        return min(1.0, 2 * cells * float(stats.norm.sf(largest)))
+        # With two environments, one says everything.
+        distinct = slice(1 if self.chances.shape[1] == 2 else 0, None)
+        unexplained = self._unexplained[:, distinct]
+        spread = (self.chances * (1 - self.chances))[:, distinct]
+        return _any_of(
+            *(
+                _largest_sum(sum_by(unexplained, self.unit, column), column**2 @ spread)
+                for column in (residuals - residuals.mean(axis=0)).T
+            )
+        )
 
     def by_slope(self, residuals: Floats, x: Floats) -> float:
         """The same, weighted by each column of `x`, for the largest environments.
 
         It finds one changed slope in fewer rows than it takes to learn a direction.
         """
-        surprise = self._surprise()
-        most = 1 if surprise.shape[1] == 2 else _MOST_ENVIRONMENTS
+        most = 1 if self.chances.shape[1] == 2 else _MOST_ENVIRONMENTS
         largest = np.argsort(-np.bincount(self.environment), kind="stable")[:most]
         residuals = residuals[:, np.argsort(-residuals.var(axis=0))[:_MOST_RESIDUALS]]
-        squares, strongest = x**2, 0.0
+        unexplained, squares, p_values = self._unexplained, x**2, []
         for column, code in product((residuals - residuals.mean(axis=0)).T, largest):
-            totals = _sums(x, self.unit, column * surprise[:, code])
+            totals = sum_by(x, self.unit, column * unexplained[:, code])
             spread = self.chances[:, code] * (1 - self.chances[:, code])
-            variance = np.maximum((totals**2).sum(axis=0), (column**2 * spread) @ squares)
-            z = np.abs(totals.sum(axis=0)) / np.sqrt(variance.clip(1e-12))
-            strongest = max(strongest, z.max(initial=0))
-        tests = residuals.shape[1] * len(largest) * max(1, x.shape[1])
-        return min(1.0, 2 * tests * float(stats.norm.sf(strongest)))
+            p_values.append(_largest_sum(totals, (column**2 * spread) @ squares))
+        return _any_of(*p_values)
 
 
-def _sums(values: Floats, codes: Ints, weights: Floats | None = None) -> Floats:
-    """(codes, columns)"""
-    weights = np.ones(len(codes)) if weights is None else weights
-    return np.asarray(sparse.csr_array((weights, (codes, np.arange(len(codes))))) @ values)
+def _largest_sum(totals: Floats, implied: Floats) -> float:
+    """Bonferroni's p-value that any column of `totals`, (units, k), has a mean other than zero."""
+    variance = np.maximum((totals**2).sum(axis=0), implied)
+    z = np.abs(totals.sum(axis=0)) / np.sqrt(variance.clip(1e-12))
+    return min(1.0, 2 * max(1, len(z)) * float(stats.norm.sf(z.max(initial=0))))

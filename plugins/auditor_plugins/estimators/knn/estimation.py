@@ -6,22 +6,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
 
-from auditor.api import (
-    Context,
-    Decomposition,
-    Estimate,
-    Floats,
-    Information,
-    Ints,
-    Sample,
-)
+from auditor.api import Context, Decomposition, Estimate, Floats, Information, Ints, Sample
+from auditor.api.stats import Z_95
+from auditor.api.stats.bits import BITS_PER_NAT, entropy
 from auditor_plugins.estimators.knn.neighbours import Neighbourhoods, search
 from auditor_plugins.estimators.knn.permutations import p_values
 from auditor_plugins.estimators.knn.space import Space
 
-_BITS = 1 / math.log(2)
 _FEWEST_ROWS = 30
 _LINKS = 15
 # The estimator is blind once neighbours lie a standard deviation apart.
@@ -46,26 +38,23 @@ _TERMS: dict[str, Formula] = {
     "concept_shift": ("y", "e", "xp"),
     "residual": ("x", "y", "p"),
 }
-_TOO_FEW = Estimate(
-    math.nan,
-    undefined_because=f"nearest neighbours need {_FEWEST_ROWS} independent rows or subjects",
-)
+_TOO_FEW = f"nearest neighbours need {_FEWEST_ROWS} independent rows or subjects"
 
 
 def estimate(sample: Sample, neighbours: int, max_rows: int, context: Context) -> Information:
     space = Space.of(sample, None, max_rows, context.seed)
     environment = space.codes["e"]
     if len(space) < _FEWEST_ROWS or not environment.any():
-        unknown = dict.fromkeys(_SHIFTS, replace(_TOO_FEW, n=len(space)))
+        unknown = dict.fromkeys(_SHIFTS, Estimate.undefined(_TOO_FEW, len(space)))
         return Information(**unknown, overlap=math.nan, notes=space.notes)
     found = search(space, _subsets(_SHIFTS), neighbours, _LINKS, context)
-    view = _View(space, found)
-    raw = view.estimates(_SHIFTS, ("xy", "e", ""))
-    tests = p_values(space, found.links, view.blind, context.seed)
+    counts = _Counts(space, found)
+    raw = counts.estimates(_SHIFTS, ("xy", "e", ""))
+    tests = p_values(space, found.links, counts.blind, context.seed)
 
     # Information is never negative or above the entropy. The chain rule is kept.
-    most = _entropy(environment)
-    of_target = min(most, _entropy(space.codes["y"])) if sample.discrete else most
+    most = entropy(environment)
+    of_target = min(most, entropy(space.codes["y"])) if sample.discrete else most
     label = float(np.clip(raw["label"].value, 0, of_target))
     covariate = float(np.clip(raw["covariate"].value, 0, most))
     concept = float(np.clip(raw["dataset"].value - covariate, 0, min(of_target, most - covariate)))
@@ -79,7 +68,7 @@ def estimate(sample: Sample, neighbours: int, max_rows: int, context: Context) -
         low = 0.0 if tests[name] >= 0.05 else float(np.fmax(0, np.minimum(value, each.low)))
         estimates[name] = replace(each, value=value, low=low, high=high, p_value=tests[name])
 
-    notes = view.notes
+    notes = counts.notes
     if math.isnan(tests["concept"]):
         notes += (
             "Concept shift has no p-value: nearest neighbours cannot hold this many continuous "
@@ -93,9 +82,11 @@ def decompose(
 ) -> Decomposition:
     space = Space.of(sample, prediction, max_rows, context.seed)
     if len(space) < _FEWEST_ROWS:
-        return Decomposition(**dict.fromkeys(_TERMS, _TOO_FEW), notes=space.notes)
-    view = _View(space, search(space, _subsets(_TERMS), neighbours, 0, context))
-    return Decomposition(**view.estimates(_TERMS, ("xp", "ye", "")), notes=view.notes)
+        return Decomposition(
+            **dict.fromkeys(_TERMS, Estimate.undefined(_TOO_FEW)), notes=space.notes
+        )
+    counts = _Counts(space, search(space, _subsets(_TERMS), neighbours, 0, context))
+    return Decomposition(**counts.estimates(_TERMS, ("xp", "ye", "")), notes=counts.notes)
 
 
 def _named(*variables: str) -> str:
@@ -108,7 +99,7 @@ def _subsets(formulas: dict[str, Formula]) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class _View:
+class _Counts:
     """What the neighbour counts show, and how far that can be trusted."""
 
     space: Space
@@ -126,7 +117,7 @@ class _View:
             "those columns may be far off, and nothing is ruled out. Use the estimator crossfit, "
             "or fewer columns."
         )
-        return self.space.notes + (warning,) * self.blind
+        return (*self.space.notes, warning) if self.blind else self.space.notes
 
     def estimates(self, formulas: dict[str, Formula], whole: Formula) -> dict[str, Estimate]:
         """`whole` is all the information that blurring could hide, or move to another term."""
@@ -136,7 +127,7 @@ class _View:
     def _scores(self, formula: Formula) -> Floats:
         (a, b, c), logs = formula, self.found.logs
         joint, with_a, with_b, given = (logs[_named(s)] for s in (a + b + c, a + c, b + c, c))
-        return np.asarray((joint - with_a - with_b + given) * _BITS)
+        return np.asarray((joint - with_a - with_b + given) * BITS_PER_NAT)
 
     def _estimate(self, formula: Formula, hidden: float) -> Estimate:
         scores, rows = self._scores(formula), len(self.space)
@@ -149,8 +140,10 @@ class _View:
         # The counts are off by up to a nat for a row that is alone in its cell. Exact counts also
         # vary by half a nat for each cell, even when their scores hardly do.
         cells = self.space.cells(variables).max() + 1
-        bias = self.found.starved * _BITS + (cells * _BITS / (2 * rows) if counted else hidden)
-        half = 1.96 * error + float(bias)
+        bias = self.found.starved * BITS_PER_NAT + (
+            cells * BITS_PER_NAT / (2 * rows) if counted else hidden
+        )
+        half = Z_95 * error + float(bias)
         return Estimate(value, value - half, value + half, n=rows, standard_error=error)
 
 
@@ -162,7 +155,3 @@ def _overlap(environment: Ints, links: Ints) -> float:
     apart = mine != theirs
     left = np.bincount(np.append(mine[apart], theirs[apart]), minlength=len(share)) / links.size / 2
     return min(1.0, float((left / (share * (1 - share))).min()))
-
-
-def _entropy(codes: Ints) -> float:
-    return float(stats.entropy(np.bincount(codes), base=2))

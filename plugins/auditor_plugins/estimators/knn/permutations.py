@@ -74,9 +74,9 @@ def _runs(values: Floats | Ints, groups: Ints, size: Ints | int) -> Ints:
 def _test(environment: Ints, neighbours: Ints, strata: Ints, rng: np.random.Generator) -> float:
     rows, links = neighbours.shape
     member = pd.get_dummies(environment, dtype=float)
-    surprise = (member - member.groupby(strata).transform("mean")).to_numpy(np.float32)
+    residuals = (member - member.groupby(strata).transform("mean")).to_numpy(np.float32)
     # With two environments, one column says everything.
-    surprise = surprise[:, :1] if surprise.shape[1] == 2 else surprise
+    residuals = residuals[:, :1] if residuals.shape[1] == 2 else residuals
     starts = np.arange(rows + 1) * links
     edges = np.ones(rows * links, np.float32), neighbours.ravel(), starts
     graph = sparse.csr_array(edges, shape=(rows, rows))
@@ -84,11 +84,11 @@ def _test(environment: Ints, neighbours: Ints, strata: Ints, rng: np.random.Gene
     def agreement(values: Floats) -> float:
         return float((values * (graph @ values)).sum())
 
-    place, shuffled, null = np.argsort(strata, kind="stable"), surprise.copy(), []
+    place, shuffled, null = np.argsort(strata, kind="stable"), residuals.copy(), []
     for _ in range(_PERMUTATIONS):
-        shuffled[place] = surprise[np.argsort(strata + rng.random(rows))]
+        shuffled[place] = residuals[np.argsort(strata + rng.random(rows))]
         null.append(agreement(shuffled))
-    observed, spread = agreement(surprise), float(np.std(null))
+    observed, spread = agreement(residuals), float(np.std(null))
     # A little is allowed for rounding, so that equal statistics count as equal.
     as_large = int((np.array(null) >= observed - 1e-3).sum())
     if as_large or not spread:

@@ -9,9 +9,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import stats
 
 from auditor.api import Encoder, Floats, Ints, Sample
+from auditor.api.stats import gapless
+from auditor.api.stats.bases import normal_scores
 
 # In standard deviations: far above rounding, and far below any distance that matters.
 _TIE_BREAK = 0.01
@@ -41,34 +42,25 @@ class Space:
 
         x = sample.x.iloc[rows]
         points: dict[str, Floats] = {"x": Encoder.fit(x, most_levels=250).transform(x)}
-        codes = {"e": sample.environment[rows]}
+        codes = {"e": gapless(sample.environment[rows])}
         # The inputs' distance grows with their number, and would otherwise drown out the target's.
         stretch = max(1.0, float(points["x"].var(axis=0).sum()))
         for name, values in (("y", sample.y), ("p", prediction)):
             if values is not None and sample.discrete:
-                codes[name] = values[rows]
+                codes[name] = gapless(values[rows])
             elif values is not None:
-                ranks = stats.rankdata(values[rows]) / (len(rows) + 1)
-                points[name] = stretch * stats.norm.ppf(ranks)[:, None]
+                points[name] = stretch * normal_scores(values[rows])[:, None]
         # A coordinate of independent noise changes no information. It puts tied rows in a random
         # order, so that the formulas for continuous variables hold for all.
-        return cls(
-            x,
-            {
-                k: np.column_stack([v, _TIE_BREAK * rng.random(len(rows))])
-                for k, v in points.items()
-            },
-            {name: np.unique(values, return_inverse=True)[1] for name, values in codes.items()},
-            tuple(notes),
-        )
+        for name, exact in points.items():
+            points[name] = np.column_stack([exact, _TIE_BREAK * rng.random(len(rows))])
+        return cls(x, points, codes, tuple(notes))
 
     def __len__(self) -> int:
         return len(self.x)
 
     def cells(self, names: str) -> Ints:
         """A code for each combination of those of these variables that have codes."""
-        columns = [
-            np.zeros(len(self), dtype=int),
-            *(self.codes[k] for k in names if k in self.codes),
-        ]
-        return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+        columns = [self.codes[name] for name in names if name in self.codes]
+        table = np.column_stack([np.zeros(len(self), dtype=int), *columns])
+        return np.unique(table, axis=0, return_inverse=True)[1].ravel()

@@ -34,6 +34,7 @@ class Boosting(Method):
     id = "xgboost"
     title = "XGBoost"
     needs = Needs(covariates=1)
+    takes_weights = True
     how = (
         "Gradient-boosted trees. The number of rounds is chosen by early stopping on a fifth of "
         "the training rows, with each subject on one side."

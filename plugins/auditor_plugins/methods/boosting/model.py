@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+import xgboost
+from numpy.typing import NDArray
 
 from auditor.api import Arrays, Dataset, Encoder, Floats, Model, Rows, assign_folds
 from auditor.api.stats import to_margin, to_prediction
-from auditor_plugins.methods.boosting.attributions import margin_with_attributions
-from auditor_plugins.shared.trees import TreeInputs, fit_trees
+from auditor.api.stats.links import log_shares
+from auditor_plugins.shared.trees import TreeInputs, Trees, fit_trees
 
 _REGULARISATION = {
     "subsample": 0.8,
@@ -19,6 +21,8 @@ _REGULARISATION = {
 }
 # Below this many rows, it pays to train again with the validation rows included.
 _RETRAIN_BELOW = 20_000
+_MOST_ATTRIBUTIONS = 16
+_CELLS_AT_ONCE = 2**23
 
 
 class BoostedModel(Model):
@@ -27,27 +31,48 @@ class BoostedModel(Model):
         self._encoder = Encoder.fit(train.x, most_levels=250, least_rows=5)
         self._centre, self._scale = 0.0, 1.0
         if train.classes:
-            counts = np.bincount(train.y, minlength=self._classes) + 0.5
-            self._start, y = to_margin(np.log(counts / counts.sum())[None]), train.y
+            shares = log_shares(train.y, self._classes, train.weight)
+            self._start, y = to_margin(shares[None]), train.y
         else:
-            self._centre, self._scale = train.y.mean(), train.y.std() or 1.0
+            self._centre = float(np.average(train.y, weights=train.weight))
+            self._scale = train.y.std() or 1.0
             self._start, y = np.zeros((1, 1)), (train.y - self._centre) / self._scale
 
         x = TreeInputs.encode(train.x, self._encoder)
         problem = x, y, self._classes, self._offset(train), parameters | _REGULARISATION
-        strata = train.y if train.classes else None
-        validation = assign_folds(train.unit, 5, parameters["seed"], strata) == 0
-        self._trees = fit_trees(*problem, rounds, validation)
+        folds = assign_folds(train.unit, 5, parameters["seed"], train.task.strata(train.y))
+        self._trees = fit_trees(*problem, rounds, folds == 0, weights=train.weight)
         if len(train) < _RETRAIN_BELOW:
-            self._trees = fit_trees(*problem, self._trees.rounds)
+            self._trees = fit_trees(*problem, self._trees.rounds, weights=train.weight)
 
     def predict(self, rows: Rows) -> Arrays:
         x = TreeInputs.encode(rows.x, self._encoder)
         margin = self._trees.added_to(self._offset(rows), x)
         return {
             "prediction": to_prediction(self._centre + self._scale * margin, self._classes),
-            "features": margin_with_attributions(margin, self._trees, x),
+            "features": _features(margin, self._trees, x),
         }
 
     def _offset(self, rows: Rows) -> Floats:
         return np.repeat(self._start, len(rows), axis=0)
+
+
+def _features(margin: Floats, trees: Trees, x: TreeInputs) -> NDArray[np.float32]:
+    """(rows, features): the margin, and what the columns with the most gain add to it.
+
+    Attributions are XGBoost's approximate SHAP values. Exact ones take longer than the training.
+    """
+    if trees.booster is None:
+        return margin.astype(np.float32)
+    gains = trees.booster.get_score(importance_type="total_gain")
+    main = sorted(gains, key=gains.__getitem__, reverse=True)
+    width = margin.shape[1]
+    columns = [int(name.removeprefix("f")) for name in main[: max(1, _MOST_ATTRIBUTIONS // width)]]
+    shares = np.empty((len(margin), width * len(columns)), dtype=np.float32)
+    step = max(1, _CELLS_AT_ONCE // (width * len(x.types)))
+    for start in range(0, len(margin), step):
+        values = x.values[start : start + step]
+        matrix = xgboost.DMatrix(values, feature_types=x.types, enable_categorical=True, nthread=1)
+        each = trees.booster.predict(matrix, pred_contribs=True, approx_contribs=True)
+        shares[start : start + step] = each[..., columns].reshape(len(values), -1)
+    return np.hstack([margin, shares], dtype=np.float32)

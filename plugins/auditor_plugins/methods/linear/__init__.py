@@ -2,7 +2,20 @@
 
 from pydantic import Field
 
-from auditor.api import Context, Dataset, Method, Model, Needs, Outline, Settings, hookimpl
+from auditor.api import (
+    Arrays,
+    Context,
+    Dataset,
+    Encoder,
+    Method,
+    Model,
+    Needs,
+    Outline,
+    Rows,
+    Settings,
+    hookimpl,
+)
+from auditor.api.stats import count_distinct, fit_ridge, to_prediction
 
 
 class LinearSettings(Settings):
@@ -14,12 +27,31 @@ class LinearSettings(Settings):
     )
 
 
+class LinearModel(Model):
+    def __init__(self, train: Dataset, penalty: float | None) -> None:
+        self._classes = len(train.classes)
+        self._encoder = Encoder.fit(train.x)
+        self._ridge = fit_ridge(
+            self._encoder.transform(train.x),
+            train.y,
+            self._classes,
+            weights=train.weight,
+            rows_per_unit=len(train) / count_distinct(train.unit),
+            penalty=penalty,
+        )
+
+    def predict(self, rows: Rows) -> Arrays:
+        margin = self._ridge.margin(self._encoder.transform(rows.x))
+        return {"prediction": to_prediction(margin, self._classes)}
+
+
 class Linear(Method):
     """Logistic or linear regression with a ridge penalty."""
 
     id = "linear"
     title = "Linear model"
     needs = Needs(covariates=1)
+    takes_weights = True
     how = (
         "Logistic or linear regression on the standardised covariates, with indicators for "
         "categories and blanks. Unless it is set, the ridge penalty is chosen by the marginal "
@@ -33,8 +65,6 @@ class Linear(Method):
         return not study.images
 
     def fit(self, train: Dataset, context: Context) -> Model:
-        from auditor_plugins.methods.linear.model import LinearModel
-
         return LinearModel(train, self.settings.penalty)
 
 

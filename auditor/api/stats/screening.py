@@ -4,26 +4,28 @@ Squares and products are among them, since trees only approximate those in coars
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
 
-from auditor.api import Floats, Ints
+from auditor.api.arrays import Floats, Ints
+from auditor.api.stats.estimate import critical_value
+from auditor.api.stats.links import loss_and_residual, margin_width
+from auditor.api.stats.ridge import Ridge, fit_ridge
 
 _MOST_TERMS = 30
 _MOST_FACTORS = 100
 _MOST_OUTPUTS = 10
-_CHANCE_OF_A_FALSE_PICK = 0.05
-_NONE = np.empty(0, dtype=int)
 
 
 @dataclass(frozen=True)
-class Terms:
+class StrongTerms:
     """Single `columns`, then column `first[k]` times column `second[k]`, each about `centre`.
 
-    Every `residual` is (rows, outputs).
+    `x` is (rows, columns), and a `residual` is (rows, outputs). A term is picked if it covaries
+    with the residual, at a 5% chance of any false pick. `rows_per_unit` rows count as one.
     """
 
     centre: NDArray[np.float32]
@@ -32,13 +34,35 @@ class Terms:
     second: Ints
 
     @classmethod
+    def fit(
+        cls,
+        x: NDArray[np.float32],
+        y: NDArray[Any],
+        classes: int,
+        offset: Floats | None = None,
+        rows_per_unit: float = 1.0,
+    ) -> tuple[Self, Ridge]:
+        """The terms that predict `y`, and a ridge on them. The arguments are as for `fit_ridge`."""
+        base = np.zeros((len(y), margin_width(classes))) if offset is None else offset
+        ridge_on = partial(
+            fit_ridge, y=y, classes=classes, offset=offset, rows_per_unit=rows_per_unit
+        )
+        terms = cls.screen(x, loss_and_residual(base, y, classes)[1], rows_per_unit)
+        ridge = ridge_on(terms.design(x))
+        residual = loss_and_residual(base + ridge.margin(terms.design(x)), y, classes)[1]
+        terms = terms.with_products(x, residual, rows_per_unit)
+        return terms, ridge_on(terms.design(x)) if len(terms.first) else ridge
+
+    @classmethod
     def screen(cls, x: NDArray[np.float32], residual: Floats, rows_per_unit: float) -> Self:
-        centre = x.mean(axis=0)
+        """Single columns only."""
+        centre, none = x.mean(axis=0), np.empty(0, dtype=int)
         ones = np.ones((len(x), 1), dtype=np.float32)
         z = _strength(x - centre, ones, residual, rows_per_unit)
-        return cls(centre, _strongest(z, z.size * residual.shape[1]), _NONE, _NONE)
+        return cls(centre, _strongest(z, z.size * residual.shape[1]), none, none)
 
     def with_products(self, x: NDArray[np.float32], residual: Floats, rows_per_unit: float) -> Self:
+        """With the squares and products that covary with what the single columns left."""
         factors = np.argsort(-x.var(axis=0), kind="stable")[:_MOST_FACTORS]
         factors = np.union1d(factors, self.columns)
         centred = x[:, factors] - self.centre[factors]
@@ -47,6 +71,7 @@ class Terms:
         return replace(self, first=factors[first], second=factors[second])
 
     def design(self, x: NDArray[np.float32]) -> NDArray[np.float32]:
+        """(rows, terms), for any rows."""
         left, right = (x[:, side] - self.centre[side] for side in (self.first, self.second))
         return np.hstack([x[:, self.columns], left * right])
 
@@ -63,5 +88,5 @@ def _strength(left: Floats, right: Floats, residual: Floats, rows_per_unit: floa
 
 
 def _strongest(z: Floats, tests: int) -> Ints:
-    threshold = stats.norm.isf(_CHANCE_OF_A_FALSE_PICK / 2 / max(1, tests))
+    threshold = critical_value(among=max(1, tests))
     return np.argsort(-z, axis=None)[: min(_MOST_TERMS, int((z > threshold).sum()))]
