@@ -1,6 +1,12 @@
 """The exception that means "the user can fix this"."""
 
+import shlex
 from dataclasses import dataclass
+
+from auditor.api.formats import format_names
+
+# The options whose value is the name of a column.
+_OF_COLUMNS = {"target", "environment", "subject", "covariate", "prediction", "image_column"}
 
 
 @dataclass(frozen=True)
@@ -10,7 +16,7 @@ class Option:
     key: str
     """A key of the study, such as "classes", or a plugin's setting, such as "table.decimal"."""
     choices: tuple[str, ...] = ()
-    """The values to choose from, where they are known."""
+    """The values to choose from, where they are known. A single one is the value to give."""
     about: str | None = None
     """The column or model that the choice is for, where the option is written NAME=VALUE."""
     ordered: bool = False
@@ -18,11 +24,21 @@ class Option:
 
     def as_sentence(self) -> str:
         """For the terminal, and for Python, whose keywords have the options' names."""
-        start = f"--set {self.key}=" if "." in self.key else f"--{self.key.replace('_', '-')} "
-        start += f"{self.about}=" if self.about else ""
+        free = "COLUMN" if self.key in _OF_COLUMNS else "LEVEL" if self.ordered else "VALUE"
         if self.ordered:
-            return f"Give the order with {start}LEVEL, once for each of {', '.join(self.choices)}."
-        return f"Say which with {' or '.join(start + c for c in self.choices or ('VALUE',))}."
+            each = format_names(self.choices, most=50)
+            return f"Give the order with {self._as_typed(free)}, once for each of {each}."
+        if len(self.choices) > 1:
+            return f"Say which with {' or '.join(map(self._as_typed, self.choices))}."
+        return (
+            f"The option for that is {self._as_typed(self.choices[0] if self.choices else free)}."
+        )
+
+    def _as_typed(self, value: str) -> str:
+        value = f"{self.about}={value}" if self.about else value
+        if "." in self.key:
+            return f"--set {shlex.quote(f'{self.key}={value}')}"
+        return f"--{self.key.replace('_', '-')} {shlex.quote(value)}"
 
 
 class InputError(ValueError):

@@ -94,9 +94,13 @@ class Table:
     """What was done to the arrays, such as their grid and mask. A saved model keeps it, so it holds
     no path and nothing of one subject, and `Loader.load_prepared` is given it back."""
     notations: dict[str, Notation] = field(default_factory=dict)
-    """By column. One that is not listed has the default."""
+    """By column, for those that do not have the default."""
     settings: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By loader, the settings that a saved model is to give back in `NewRows`. A loader that lists
     none, and has no `preparation`, is simply run on new rows with all of its training settings."""
     index_columns: tuple[str, ...] = ()
     """Columns that were a data frame's index. They are covariates only if they are named so."""
+
+    def notation(self, column: str) -> Notation:
+        """How that column's cells are written."""
+        return self.notations.get(column) or Notation()

@@ -14,6 +14,7 @@ from auditor.api import (
     InputError,
     Ints,
     Mask,
+    Option,
     Roles,
     Rows,
     Source,
@@ -23,11 +24,10 @@ from auditor.api import (
     count_units,
     format_names,
 )
-from auditor.engine.data.binning import bin_column
 from auditor.engine.data.blank_columns import describe_blank_columns
-from auditor.engine.data.columns import Column, type_column
+from auditor.engine.data.columns import Column, id_column, table_column
 from auditor.engine.data.duplicates import independent_units
-from auditor.engine.data.environments import read_environments
+from auditor.engine.data.environments import environment_column, read_environments
 from auditor.engine.data.identifiers import find_identifiers, named_like_people, named_like_subjects
 from auditor.engine.data.reading import ColumnReading
 from auditor.engine.data.role_rules import column_kind, complete_roles
@@ -58,10 +58,7 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
     roles = complete_roles(
         roles, list(cells.columns), table.file_column, source, table.index_columns
     )
-    if roles.target is None:
-        raise InputError("No target is chosen. Name the column to predict (--target).")
-    target = read_target(cells[roles.target], roles, column_kind(roles, roles.target))
-    keys = _read_keys(cells, roles)
+    target, keys = read_target(table, roles), _read_keys(table, roles)
 
     keep = ~np.isnan(target.values)
     dropped = {**table.dropped, "missing target": int((~keep).sum())}
@@ -75,7 +72,7 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
     unscored = np.zeros_like(keep) if sites is None else _without_outcomes(sites, unit, keep)
 
     used = dict.fromkeys(roles.inputs + roles.subgroups)
-    columns = {name: _read_input(cells, name, roles) for name in used}
+    columns = {name: _read_input(table, name, roles) for name in used}
     typing_notes = [note for each in (*keys.values(), *columns.values()) for note in each.notes]
     readings = {name: column.reading for name, column in columns.items()}
     unread = [finding for column in columns.values() for finding in column.findings]
@@ -96,7 +93,7 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
         unit_of_kept = independent_units(_frame(inputs, roles.inputs, len(y)), y)
         copies = len(y) - count_distinct(unit_of_kept)
     site_of_kept = None if sites is None else sites[keep]
-    identifiers, suspected = _identify(cells, keep, inputs, y, site_of_kept, roles)
+    identifiers, suspected = _identify(table, keep, inputs, y, site_of_kept, roles)
 
     unlabelled = None
     if sites is not None and unscored.any():
@@ -162,21 +159,20 @@ def personal_columns(table: Table, data: Dataset) -> list[pd.Series]:
     return [cells for name, cells in table.cells.items() if name in names]
 
 
-def _read_keys(cells: pd.DataFrame, roles: Roles) -> dict[str, Column]:
+def _read_keys(table: Table, roles: Roles) -> dict[str, Column]:
     keys = {}
-    if roles.bins and not roles.environment:
-        raise InputError("Binning needs an environment column (--environment).")
-    if roles.environment and roles.bins:
-        keys["environment"] = bin_column(cells[roles.environment], roles.bins)
-    elif roles.environment:
-        keys["environment"] = type_column(cells[roles.environment], "categorical")
+    if roles.environment:
+        keys["environment"] = environment_column(table, roles.environment, roles.bins)
+    elif roles.bins or roles.holdout:
+        what = "Binning" if roles.bins else "Holding out"
+        raise InputError(f"{what} needs an environment column.", Option("environment"))
     if roles.subject:
-        keys["subject"] = type_column(cells[roles.subject], identifier=True)
+        keys["subject"] = id_column(table, roles.subject)
     return keys
 
 
-def _read_input(cells: pd.DataFrame, name: str, roles: Roles) -> Column:
-    column = type_column(cells[name], column_kind(roles, name))
+def _read_input(table: Table, name: str, roles: Roles) -> Column:
+    column = table_column(table, name, column_kind(roles, name))
     if column.kind == "numeric":
         check_size(name, column.values.to_numpy(), _LARGEST_INPUT)
     elif len(column.values.cat.categories) > _MOST_LEVELS:
@@ -215,7 +211,7 @@ def _without_outcomes(sites: pd.Series, unit: Ints, labelled: Mask) -> Mask:
 
 
 def _identify(
-    cells: pd.DataFrame,
+    table: Table,
     keep: Mask,
     inputs: dict[str, pd.Series],
     y: Floats,
@@ -225,10 +221,10 @@ def _identify(
     """The columns that look like ids or names, and the subjects that one of them suggests."""
 
     def as_ids(name: str) -> pd.Series:
-        return _taken(type_column(cells[name], identifier=True).values, keep)
+        return _taken(id_column(table, name).values, keep)
 
     tagged = {roles.target, roles.environment, roles.subject, *inputs}
-    untagged = [name for name in cells.columns if name not in tagged and named_like_people(name)]
+    untagged = [n for n in table.cells.columns if n not in tagged and named_like_people(n)]
     columns = inputs | {name: as_ids(name) for name in untagged}
     site = np.zeros(len(y), int) if sites is None else sites.cat.codes.to_numpy().astype(int)
     found = find_identifiers(columns, y, site, roles)

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from auditor.api import InputError
+from auditor.api import InputError, Notation
 from auditor.engine.data.columns import Column, type_column
 from auditor.engine.data.dates import DATE, MONTH, days_since_1970, read_dates
 from auditor.engine.data.reading import ColumnReading
@@ -16,13 +16,13 @@ _PERIODS = {"year": "%Y", "month": "%Y-%m"}
 _BINS = ColumnReading(kind="categorical")
 
 
-def bin_column(cells: pd.Series, rule: str) -> Column:
+def bin_column(cells: pd.Series, rule: str, notation: Notation | None = None) -> Column:
     """`rule` is "year", "month", a number of equally large bins, or edges such as "40,60"."""
-    column = type_column(cells, "numeric")
+    column = type_column(cells, "numeric", notation)
     numbers, dated = column.values, column.reading.dates
     if dated is not None:
         # New Year comes when the clock on the wall says so, and not in UTC.
-        spellings, _ = Spellings.of(cells).without_missing()
+        spellings, _ = Spellings.of(cells, column.reading.notation).without_missing()
         dates, _ = read_dates(spellings, spellings.matching(f"{DATE}|{MONTH}"), dated, local=True)
         numbers = pd.Series(spellings.spread(days_since_1970(dates)), cells.index, name=cells.name)
     if rule in _PERIODS:

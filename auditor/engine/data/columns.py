@@ -7,7 +7,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.api import Finding, Floats, InputError, Mask, Option, format_count, format_names
+from auditor.api import (
+    Finding,
+    Floats,
+    InputError,
+    Mask,
+    Notation,
+    Option,
+    Table,
+    format_count,
+    format_names,
+)
 from auditor.engine.data.dates import DATE, MONTH, MONTH_NAME, as_iso, days_since_1970, read_dates
 from auditor.engine.data.levels import categorise, has_padded_twins, identify
 from auditor.engine.data.quantities import Quantities
@@ -43,20 +53,36 @@ class Column:
         return self.reading.kind
 
 
-def type_column(cells: pd.Series, kind: Kind | None = None, *, identifier: bool = False) -> Column:
+def table_column(table: Table, name: str, kind: Kind | None = None) -> Column:
+    """One of a table's columns, typed with the notation that its loader gave it."""
+    return type_column(table.cells[name], kind, table.notation(name))
+
+
+def id_column(table: Table, name: str) -> Column:
+    """One of a table's columns, read as ids."""
+    return type_column(table.cells[name], notation=table.notation(name), identifier=True)
+
+
+def type_column(
+    cells: pd.Series,
+    kind: Kind | None = None,
+    notation: Notation | None = None,
+    *,
+    identifier: bool = False,
+) -> Column:
     """Type `cells`, text or not, as `kind`, or else as they are declared or as they look.
 
     An `identifier` column is categorical, keeps its spelling exactly and is never quoted in a note.
     """
     if identifier or (kind is None and isinstance(cells.dtype, pd.CategoricalDtype)):
         kind = "categorical"
-    notation, notes, markers = notation_of(cells), list[str](), list[str]()
+    notation, notes, markers = notation or notation_of(cells), list[str](), list[str]()
     findings: tuple[Finding, ...] = ()
     values: Floats | pd.Categorical | None = None
     if kind != "categorical" and (values := plain_numbers(cells, kind)) is not None:
         reading = ColumnReading(kind="numeric", zero_or_one=_zero_or_one(values))
     else:
-        spellings, markers = Spellings.of(cells).without_missing()
+        spellings, markers = Spellings.of(cells, notation).without_missing()
         if identifier:
             values, reading = identify(spellings, notes), ColumnReading(kind="categorical")
         else:

@@ -43,7 +43,7 @@ def categorise(spellings: Spellings, notes: list[str]) -> pd.Categorical:
 def identify(spellings: Spellings, notes: list[str]) -> pd.Categorical:
     """Ids as they are spelled. Each row that has a filler in place of an id gets one of its own."""
     names, codes = spellings.texts.to_pylist(), spellings.codes.copy()
-    if len(rows := np.flatnonzero(np.append(_fillers(spellings), False)[codes])):
+    if len(rows := np.flatnonzero(spellings.in_rows(_fillers(spellings)))):
         own = [f"{names[codes[row]]} (row {row + 1})" for row in rows]
         codes[rows] = len(names) + np.arange(len(rows))
         names += own

@@ -77,11 +77,11 @@ class Spellings:
     notation: Notation
 
     @classmethod
-    def of(cls, cells: pd.Series, notation: Notation | None = None) -> Self:
+    def of(cls, cells: pd.Series, notation: Notation) -> Self:
         encoded = pc.utf8_trim_whitespace(as_text(cells)).dictionary_encode()
         texts, codes = encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
         counts = np.bincount(codes[codes >= 0], minlength=len(texts))
-        return cls(str(cells.name), texts, codes, counts, notation or notation_of(cells))
+        return cls(str(cells.name), texts, codes, counts, notation)
 
     @property
     def literal(self) -> Mask:
@@ -125,6 +125,10 @@ class Spellings:
     def spread(self, values: Floats) -> Floats:
         """One value for each spelling to one for each row."""
         return np.append(values, np.nan)[self.codes]
+
+    def in_rows(self, which: Mask) -> Mask:
+        """Whether each row has one of these spellings."""
+        return np.append(which, False)[self.codes]
 
     def respelled(self, texts: Iterable[str]) -> Self:
         return replace(self, texts=pa.array(list(texts), pa.string()))

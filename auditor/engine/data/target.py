@@ -1,5 +1,6 @@
 """Reads the target column, and works out the task."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +11,10 @@ from auditor.api import (
     Floats,
     InputError,
     Mask,
+    Notation,
+    Option,
     Roles,
+    Table,
     TaskName,
     format_count,
     format_names,
@@ -19,7 +23,8 @@ from auditor.api import (
 from auditor.engine.data.columns import Column, type_column
 from auditor.engine.data.levels import find_level
 from auditor.engine.data.reading import Kind
-from auditor.engine.data.spellings import Spellings
+from auditor.engine.data.role_rules import column_kind
+from auditor.engine.data.spellings import Spellings, notation_of
 
 # Whole numbers with no more distinct values than this are taken for class codes.
 _MOST_CODES = 10
@@ -50,37 +55,39 @@ class Target:
         return replace(self, values=values, classes=classes)
 
 
-def read_target(cells: pd.Series, roles: Roles, kind: Kind | None) -> Target:
+def read_target(table: Table, roles: Roles, _: Kind | None = None) -> Target:
     """Codes such as -9999 are read as missing, unless the user has said that they are classes."""
-    if kind == "categorical" or roles.task == "multiclass":
-        return _read(cells, roles, kind)
-    try:
-        column = type_column(cells, kind)
-    except InputError:
-        return _read(cells, roles, kind)
-    codes = missing_codes(column.values.to_numpy()) if column.kind == "numeric" else []
-    spelled = {f"{code:.12g}": code for code in codes}
-    for typed in (*roles.positive, *_kept_spellings(cells)) if codes else ():
+    if isinstance(table, pd.Series):
+        table = Table(table.to_frame(), notations={str(table.name): notation_of(table)})
+    if (name := roles.target) is None:
+        raise InputError("No target is chosen. Name the column to predict.", Option("target"))
+    cells, notation, kind = table.cells[name], table.notation(name), column_kind(roles, name)
+    spelled: dict[str, float] = {}
+    if kind != "categorical" and roles.task != "multiclass":
+        with suppress(InputError):  # What cannot be read as numbers may still be read as classes.
+            if (column := type_column(cells, kind, notation)).kind == "numeric":
+                spelled = {f"{code:.12g}": code for code in missing_codes(column.values.to_numpy())}
+    for typed in (*roles.positive, *_kept_spellings(cells, notation)) if spelled else ():
         spelled.pop(find_level(list(spelled), typed) or "", None)
     if not spelled:
-        return _read(cells, roles, kind)
+        return _read(cells, notation, roles, kind)
     coded = column.values.isin(spelled.values())
     finding = Finding(
         code="placeholder",
         outcome="concern",
-        feature=str(cells.name),
+        feature=name,
         message=(
-            f'The target "{cells.name}" is {" or ".join(spelled)} in '
+            f'The target "{name}" is {" or ".join(spelled)} in '
             f"{format_count(int(coded.sum()), 'row')}, far from all its other values. That was "
             "taken to mean a missing outcome, and those rows were left out."
         ),
         advice="List such codes in table.missing, or in table.keep if they are real values.",
     )
-    return replace(_read(cells.mask(coded), roles, kind), findings=(finding,))
+    return replace(_read(cells.mask(coded), notation, roles, kind), findings=(finding,))
 
 
-def _kept_spellings(cells: pd.Series) -> list[str]:
-    spellings = Spellings.of(cells)
+def _kept_spellings(cells: pd.Series, notation: Notation) -> list[str]:
+    spellings = Spellings.of(cells, notation)
     return spellings.listed(spellings.literal)
 
 
@@ -94,16 +101,18 @@ def check_size(name: str, values: Floats, largest: float = _LARGEST) -> None:
         )
 
 
-def _read(cells: pd.Series, roles: Roles, kind: Kind | None) -> Target:
+def _read(cells: pd.Series, notation: Notation, roles: Roles, kind: Kind | None) -> Target:
     name = str(cells.name)
     if roles.positive and roles.task not in (None, "binary"):
         raise InputError(f"Positive levels make a target binary, but the task is {roles.task}.")
-    task = "binary" if roles.positive else roles.task or guess_task(type_column(cells, kind), kind)
-    column = type_column(cells, "numeric" if task in ("count", "continuous") else "categorical")
+    stated = "binary" if roles.positive else roles.task
+    task = stated or guess_task(type_column(cells, kind, notation), kind)
+    kind = "numeric" if task in ("count", "continuous") else "categorical"
+    column = type_column(cells, kind, notation)
     if not column.values.count():
         raise InputError(f'The target "{name}" is blank in all {len(cells):,} rows.')
     notes = list(column.notes)
-    if not roles.task and not roles.positive:
+    if not stated:
         notes.append(f'The task was guessed from the values of "{name}": {task}.')
 
     if column.kind == "numeric":

@@ -164,8 +164,8 @@ class _Apply(Job):
         for name, column in columns.items():
             cells = table.cells.get(name, pd.Series(np.nan, table.cells.index, name=name))
             if not self.model.card.knows_readings:
-                column = column.completed_from(cells)
-            values, found = column.read(cells)
+                column = column.completed_from(cells, table.notation(name))
+            values, found = column.read(cells, table.notation(name))
             if pool and isinstance(values, pd.Categorical) and OTHER_LEVELS in column.levels:
                 values = values.set_categories(list(column.levels))
                 values[found[UNKNOWN]] = OTHER_LEVELS

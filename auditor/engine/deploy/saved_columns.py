@@ -14,7 +14,7 @@ from auditor.engine.data.dates import DATE, MONTH, as_iso, days_since_1970, read
 from auditor.engine.data.levels import as_categorical, is_genotype, match_levels
 from auditor.engine.data.quantities import Quantities
 from auditor.engine.data.reading import OTHER_LEVELS, ColumnReading, DateReading
-from auditor.engine.data.spellings import NUMBER, Spellings, notation_of, with_notations
+from auditor.engine.data.spellings import NUMBER, Spellings
 
 Marks = dict[str, Mask]
 """The rows that are unlike the training rows, by reason. The column's name ends the reason."""
@@ -47,15 +47,13 @@ class SavedColumn(ColumnReading):
             has_blanks=has_blanks,
         )
 
-    def completed_from(self, cells: pd.Series) -> Self:
+    def completed_from(self, cells: pd.Series, given: Notation) -> Self:
         """For a model of format 1, with the rest of the reading taken from the new cells.
 
         Its training rows had two-digit years of 1940 to 2039, and no share was made a per cent.
         """
-        given = notation_of(cells)
         notation = given.model_copy(update={"last_year": given.last_year or 2039})
-        cells = with_notations(cells.to_frame(), {str(cells.name): notation})[cells.name]
-        reading = type_column(cells, self.kind).reading
+        reading = type_column(cells, self.kind, notation).reading
         return type(self)(**dict(reading) | {"bare_to_percent": 1}, levels=self.levels)
 
     @property
@@ -63,9 +61,9 @@ class SavedColumn(ColumnReading):
         """Whether its cells are numbers, if only as levels, whose signs a file writes its way."""
         return self.kind == "numeric" or bool(self.notation.decimal or self.notation.thousands)
 
-    def read(self, cells: pd.Series) -> tuple[Floats | pd.Categorical, Marks]:
-        """A level that the model does not know stays as it is spelled."""
-        given, saved = notation_of(cells), self.notation
+    def read(self, cells: pd.Series, given: Notation) -> tuple[Floats | pd.Categorical, Marks]:
+        """`given` is the new file's notation. An unknown level stays as it is spelled."""
+        saved = self.notation
         notation = Notation(
             missing=saved.missing,
             keep=saved.keep + given.keep,
@@ -92,7 +90,7 @@ class SavedColumn(ColumnReading):
                 found = self._quantities(spellings, marks)
             else:
                 found = days_since_1970(self._dates(spellings, f"{DATE}|{MONTH}", self.dates))
-            marks[_UNREAD] = _rows(spellings, np.isnan(found))
+            marks[_UNREAD] = spellings.in_rows(np.isnan(found))
             numbers = spellings.spread(found)
         else:
             numbers = np.where(np.isin(numbers, _codes(notation)), np.nan, numbers)
@@ -107,7 +105,7 @@ class SavedColumn(ColumnReading):
         numbers = quantities.on_scale(self)
         if self.unit is None and not self.skips_unreadable:
             with_unit = ~np.isin(quantities.units, ("", "%"))
-            marks["a unit, where training had none, in"] = _rows(spellings, with_unit)
+            marks["a unit, where training had none, in"] = spellings.in_rows(with_unit)
             numbers[with_unit] = quantities.numbers[with_unit]
         small = quantities.bare & (np.abs(numbers) <= 1) & (numbers != 0)
         if self.unit == "%" and self.bare_to_percent is None and small.any():
@@ -147,7 +145,7 @@ class SavedColumn(ColumnReading):
         found = match_levels(
             own, texts, exact={*notation.keep, *genotypes}, zeros_matter=self.zeros_matter
         )
-        marks[UNKNOWN] = _rows(spellings, np.array([level is None for level in found], bool))
+        marks[UNKNOWN] = spellings.in_rows(np.array([level is None for level in found], bool))
         names = [level or text for level, text in zip(found, texts, strict=True)]
         return as_categorical(names, spellings.codes)
 
@@ -173,7 +171,3 @@ def _without_blanks(cells: pd.Series, notation: Notation) -> Spellings:
     codes = [code.removesuffix(".0") for code in notation.missing]
     listed = spellings.among(code + end for code in codes for end in _NO_DECIMALS)
     return spellings.without(spellings.blank() | listed)
-
-
-def _rows(spellings: Spellings, which: Mask) -> Mask:
-    return np.append(which, False)[spellings.codes]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from auditor.api import Dataset, Floats, InputError, Option, format_names
-from auditor.engine.data.columns import type_column
+from auditor.api import Dataset, Floats, InputError, Option, Table, format_names
+from auditor.engine.data.columns import table_column
 from auditor.engine.data.levels import find_level
 from auditor.engine.models.output_fit import best_order, order_gain
 
@@ -19,11 +19,12 @@ Codes = list[int | None]
 
 
 class ClassOrder:
-    """`target` holds the target's cells in the rows of `data`."""
+    """Matches a model's outputs to classes. `table` holds the rows of `data`."""
 
-    def __init__(self, data: Dataset, target: pd.Series, notes: list[str]) -> None:
+    def __init__(self, data: Dataset, table: Table, notes: list[str]) -> None:
         self._data, self._notes = data, notes
-        typed = type_column(target, "categorical").values.cat.remove_unused_categories()
+        target = table_column(table, str(data.roles.target), "categorical")
+        typed = target.values.cat.remove_unused_categories()
         self.levels: list[str] = list(typed.cat.categories)
         self._level = typed.cat.codes.to_numpy()
         self._class_of = [int(code) for code in pd.Series(data.y).groupby(self._level).first()]

@@ -29,7 +29,13 @@ from auditor.api import (
     format_names,
 )
 from auditor.engine.data.binding import bind
-from auditor.engine.models.user_models import model_inputs, reader_for, run_file, run_model
+from auditor.engine.models.user_models import (
+    model_inputs,
+    reader_for,
+    rows_used,
+    run_file,
+    run_model,
+)
 from auditor.engine.plugins.registry import configure
 from auditor.engine.running.context import JobContext
 
@@ -43,18 +49,18 @@ def run_live_models(
     """Each model's output for the rows that the audit will use."""
     study = context.study
     data = bind(table, study.roles, study.data).data
-    cells = table.cells.loc[data.row]
+    table = rows_used(table, data)
     return {
-        name: run_model(name, partial(_predict, name, model, data, context), cells, data, study)
+        name: run_model(name, partial(_predict, name, model, data, context), table, data, study)
         for name, model in models.items()
     }
 
 
 def _predict(
-    name: str, model: Any, data: Dataset, context: JobContext, cells: pd.DataFrame
+    name: str, model: Any, data: Dataset, context: JobContext, table: Table
 ) -> ModelOutput:
     if _is_a(model, "xgboost", "Booster") or type(model).__module__ == "xgboost.sklearn":
-        return _run_xgboost(name, model, cells, data, context)
+        return _run_xgboost(name, model, table, data, context)
     is_module = _is_a(model, "torch.nn", "Module")
     if not is_module and not hasattr(model, "predict"):
         raise InputError(
@@ -62,15 +68,15 @@ def _predict(
             " an XGBoost or LightGBM model, a torch module or the path of a model file."
         )
     notes: list[str] = []
-    inputs = model_inputs(cells, data, context.study)
+    inputs = model_inputs(table, data, context.study)
     matcher = InputMatcher(name, inputs, notes.append)
     try:
         if is_module:
             output = _run_module(name, model, inputs, matcher, data)
         elif _is_a(model, "lightgbm", "Booster") or _is_a(model, "lightgbm", "LGBMModel"):
-            output = _run_lightgbm(name, model, cells, matcher)
+            output = _run_lightgbm(name, model, table.cells, matcher)
         else:
-            frame = _frame_for(model, cells, matcher, context.study.data.files)
+            frame = _frame_for(model, table.cells, matcher, context.study.data.files)
             output = _run_estimator(model, frame, data)
     except InputError:
         raise
@@ -154,7 +160,7 @@ def _learned_levels(model: Any, names: list[str]) -> Iterator[tuple[str, Any]]:
 
 
 def _run_xgboost(
-    name: str, model: Any, cells: pd.DataFrame, data: Dataset, context: JobContext
+    name: str, model: Any, table: Table, data: Dataset, context: JobContext
 ) -> ModelOutput:
     """Through the reader of its files, which knows how XGBoost codes levels and blanks."""
     if not hasattr(model, "get_booster"):
@@ -169,7 +175,7 @@ def _run_xgboost(
         path = Path(folder, re.sub(r"[^\w -]", "_", name) + ".ubj")
         booster.save_model(path)
         reader = configure(reader_for(path, context.registry), context.study.settings)
-        output = run_file(path, reader, data, context, cells)
+        output = run_file(path, reader, data, context, table)
     return replace(output, classes=_class_names(model))
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import (
-    Dataset,
     Finding,
     Floats,
     InputError,
@@ -16,7 +15,7 @@ from auditor.api import (
     format_names,
     missing_codes,
 )
-from auditor.engine.data.columns import type_column
+from auditor.engine.data.columns import table_column, type_column
 from auditor.engine.data.levels import find_level
 from auditor.engine.data.role_rules import prediction_columns
 from auditor.engine.data.spellings import NUMBER, Spellings
@@ -26,18 +25,19 @@ _MOST_BANDS = 10
 
 
 class PredictionCells:
-    """The prediction `name` in `cells`, the rows of `data`. Notes and findings go to `reader`."""
+    """The prediction `name` in the table of `reader`, which is given any notes and findings."""
 
-    def __init__(self, name: str, cells: pd.DataFrame, data: Dataset, reader: OutputReader) -> None:
-        self._name, self._cells, self._data, self._reader = name, cells, data, reader
+    def __init__(self, name: str, reader: OutputReader) -> None:
+        self._name, self._reader, self._order = name, reader, reader.order
+        self._data, self._table, self._cells = reader.data, reader.table, reader.table.cells
 
     def output(self, *, ordered: bool) -> ModelOutput:
         """With `ordered`, the user's order of classes is meant for columns, and for no model."""
-        name, order = self._name, self._reader.order
+        name, order = self._name, self._order
         columns = prediction_columns(name, list(self._cells.columns))
         if columns != [name]:
             return self._by_class(columns)
-        if order is None and self._holds_words(self._cells[name]):
+        if order is None and self._holds_words(name, self._cells[name]):
             raise InputError(
                 f'"{name}" should hold numbers, as the target does, and it holds text. Choose '
                 "another column."
@@ -52,7 +52,7 @@ class PredictionCells:
         return ModelOutput(numbers, sides, "percent" if percent else None)
 
     def _by_class(self, columns: list[str]) -> ModelOutput:
-        name, order = self._name, self._reader.order
+        name, order = self._name, self._order
         if order is None:
             raise InputError(f'There is no column "{name}".')
         suffixes = {column: column.removeprefix(f"{name}_") for column in columns}
@@ -77,9 +77,9 @@ class PredictionCells:
 
     def _words(self, sides: tuple[str, ...]) -> ModelOutput:
         """Predicted classes, or bands of risk such as "low" and "high"."""
-        name, data, order = self._name, self._data, self._reader.order
+        name, data, order = self._name, self._data, self._order
         assert order is not None
-        column = type_column(self._cells[name], "categorical")
+        column = table_column(self._table, name, "categorical")
         self._reader.notes += column.notes
         words = list(column.values.cat.categories)
         classes = any(order.code(word) is not None or word in ("True", "False") for word in words)
@@ -112,7 +112,7 @@ class PredictionCells:
         text = cells.astype("string").str.strip()
         marked = text.str.endswith("%").to_numpy(dtype=bool, na_value=False)
         bare = text.str.removesuffix("%").str.strip() if marked.any() else cells
-        if self._holds_words(bare):
+        if self._holds_words(name, bare):
             return None, False
         numbers = self._numbers(name, bare)
         # "0.55" beside "55%" is the same risk.
@@ -120,12 +120,12 @@ class PredictionCells:
             numbers = np.where(marked, numbers, 100 * numbers)
         return numbers, bool(marked.any())
 
-    def _holds_words(self, cells: pd.Series) -> bool:
+    def _holds_words(self, name: str, cells: pd.Series) -> bool:
         """Not for a word or two among numbers. "<5" and "5-10" are words if there are few."""
         if cells.dtype.kind in "fiu":
             return False
-        spellings, _ = Spellings.of(cells).without_missing()
-        digits, order = spellings.containing(r"\d"), self._reader.order
+        spellings, _ = Spellings.of(cells, self._table.notation(name)).without_missing()
+        digits, order = spellings.containing(r"\d"), self._order
         if spellings.rows(digits) < spellings.rows(~digits):
             return True
         words = spellings.listed(~spellings.matching(NUMBER))
@@ -135,7 +135,7 @@ class PredictionCells:
 
     def _numbers(self, name: str, cells: pd.Series) -> Floats:
         """With NaN in place of any code for "no prediction", which is a finding."""
-        column, order = type_column(cells, "numeric"), self._reader.order
+        column, order = type_column(cells, "numeric", self._table.notation(name)), self._order
         self._reader.notes += column.notes
         values = column.values.to_numpy(dtype=float)
         codes = set(missing_codes(values))

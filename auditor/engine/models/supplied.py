@@ -20,6 +20,7 @@ from auditor.api import (
     Scale,
     Split,
     SplitKind,
+    Table,
     format_names,
     format_number,
 )
@@ -33,17 +34,17 @@ _TOPS: dict[OutputKind, float] = {"probability": 1.0, "percent": 100.0}
 
 
 class OutputReader:
-    """Reads outputs for the rows of `data`, whose cells are `cells`. `notes` say how."""
+    """Reads outputs for the rows of `data`, whose cells are in `table`. `notes` say how."""
 
-    def __init__(self, data: Dataset, cells: pd.DataFrame) -> None:
-        self._data, target = data, cells[str(data.roles.target)]
+    def __init__(self, data: Dataset, table: Table) -> None:
+        self.data, self.table = data, table
         self.notes: list[str] = []
         self.findings: list[Finding] = []
-        self.order = ClassOrder(data, target, self.notes) if data.classes else None
+        self.order = ClassOrder(data, table, self.notes) if data.classes else None
 
     def read(self, name: str, output: ModelOutput, *, column: bool = False) -> Predictions | None:
         """None for a model that must not be scored. A finding then says why."""
-        data = self._data
+        data = self.data
         values = output.values[:, 0] if output.values.shape[1:] == (1,) else output.values
         if len(values) != len(data) or values.ndim > (2 if data.classes else 1):
             raise InputError(
@@ -68,7 +69,7 @@ class OutputReader:
     def _by_class(
         self, name: str, values: Floats, names: tuple[str, ...], kind: OutputKind | None
     ) -> tuple[Floats, Scale]:
-        data = self._data
+        data = self.data
         assert self.order is not None
         if values.ndim == 2:
             kind = kind or _kind_of_table(name, values)
@@ -112,7 +113,7 @@ class OutputReader:
         assert self.order is not None
         if kind not in (None, "class"):
             return None
-        data, levels, numeric = self._data, self.order.levels, values.dtype.kind in "fiu"
+        data, levels, numeric = self.data, self.order.levels, values.dtype.kind in "fiu"
         most = max(2, len(levels)) if numeric and data.task == "binary" else _MOST_LABELS
         if kind is None and pd.Series(values).nunique() > most:
             return None
@@ -139,7 +140,7 @@ class OutputReader:
 
     def _chosen(self, name: str, chosen: NDArray[Any], codes: Codes) -> Floats:
         """`chosen` is each row's position in `codes`, or -1 for a blank."""
-        data = self._data
+        data = self.data
         self.notes.append(f'"{name}" was read as predicted classes.')
         classes = np.array([*(-2 if code is None else code for code in codes), -1])[chosen]
         if (absent := classes == -2).any():
@@ -154,12 +155,12 @@ class OutputReader:
     def _is_sound(self, name: str, values: Floats, column: bool) -> bool:
         """Whether verdicts may be drawn from these outputs. What the user has stated stands."""
         known = np.flatnonzero(~np.isnan(values.reshape(len(values), -1)).any(axis=1))
-        rows, values = self._data.without_inputs().take(known), values[known]
+        rows, values = self.data.without_inputs().take(known), values[known]
         if not len(known):
             raise InputError(f'The prediction "{name}" is not a finite number in any row.')
         scaled = rows.roles.scale_of(name) is not None
         if not rows.classes and not scaled and far_outside(values, rows):
-            raise _out_of_range(name, values, self._data)
+            raise _out_of_range(name, values, self.data)
         order = ranks_backwards(values, rows)
         if order is None:
             return True
@@ -168,7 +169,7 @@ class OutputReader:
         return stated
 
     def _predictions(self, name: str, values: Floats, scale: Scale) -> Predictions:
-        data = self._data
+        data = self.data
         known = ~np.isnan(values.reshape(len(data), -1)).any(axis=1)
         if not known.all():
             self.notes.append(

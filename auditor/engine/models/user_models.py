@@ -22,7 +22,7 @@ from auditor.api import (
     Table,
     format_names,
 )
-from auditor.engine.data.columns import type_column
+from auditor.engine.data.columns import table_column
 from auditor.engine.files import sha256
 from auditor.engine.models.output_fit import Gain, association
 from auditor.engine.models.prediction_cells import PredictionCells
@@ -62,8 +62,8 @@ _RUN_CODE |= dict.fromkeys((".pt", ".pth", ".pt2", ".ts", ".torchscript", ".ckpt
 _TRIAL_ROWS = 1000
 _TRIAL_CELLS = 2_000_000
 
-Predictor = Callable[[pd.DataFrame], ModelOutput]
-"""Runs a model on some of the table's cells."""
+Predictor = Callable[[Table], ModelOutput]
+"""Runs a model on the rows of a table."""
 
 
 @dataclass(frozen=True)
@@ -92,49 +92,54 @@ def reader_for(path: Path, registry: Registry) -> type[ModelReader]:
     raise InputError(f'No plugin reads the model "{path.name}". Known: {known}.{_FROM_PYTHON}')
 
 
-def model_inputs(cells: pd.DataFrame, data: Dataset, study: Study) -> ModelInputs:
-    """`cells` holds the rows of `data`. Covariates that the user listed keep that order."""
+def rows_used(table: Table, data: Dataset) -> Table:
+    """The table with only the rows of `data`, in their order."""
+    return replace(table, cells=table.cells.loc[data.row])
+
+
+def model_inputs(table: Table, data: Dataset, study: Study) -> ModelInputs:
+    """`table` holds the rows of `data`. Covariates that the user listed keep that order."""
     return ModelInputs(
-        rows=len(cells),
-        columns=tuple(cells.columns),
+        rows=len(table.cells),
+        columns=tuple(table.cells.columns),
         order=study.roles.covariates or data.roles.covariates,
-        numbers=partial(_numbers, cells),
-        text=lambda name: cells[name].astype("string"),
+        numbers=partial(_numbers, table),
+        text=lambda name: table.cells[name].astype("string"),
         arrays=data.arrays,
     )
 
 
-def _numbers(cells: pd.DataFrame, name: str) -> Floats:
-    column = type_column(cells[name])
+def _numbers(table: Table, name: str) -> Floats:
+    column = table_column(table, name)
     if column.kind == "categorical" and set(column.values.cat.categories) <= set(_FLAGS):
         return column.values.astype(object).map(_FLAGS).to_numpy(dtype=float)
     if column.kind == "categorical":
-        column = type_column(cells[name], "numeric")
+        column = table_column(table, name, "numeric")
     return column.values.to_numpy(dtype=float)
 
 
 def run_file(
-    path: Path, reader: ModelReader, data: Dataset, context: JobContext, cells: pd.DataFrame
+    path: Path, reader: ModelReader, data: Dataset, context: JobContext, table: Table
 ) -> ModelOutput:
     # Notes travel with the output, so that a trial leaves none behind.
     own = replace(context)
-    output = ModelOutput.of(reader.predict(path, model_inputs(cells, data, context.study), own))
+    output = ModelOutput.of(reader.predict(path, model_inputs(table, data, context.study), own))
     context.devices += own.devices
     return replace(output, notes=(*output.notes, *own.notes))
 
 
 def run_model(
-    name: str, predict: Predictor, cells: pd.DataFrame, data: Dataset, study: Study
+    name: str, predict: Predictor, table: Table, data: Dataset, study: Study
 ) -> ModelOutput:
-    """The model's output on `cells`, unless its inputs seem to be in another order than theirs."""
-    output = predict(cells)
+    """The model's output on `table`, unless its inputs seem to be in another order than theirs."""
+    output = predict(table)
     if output.by_position and not study.roles.covariates and data.arrays is None:
-        _check_input_order(name, predict, cells, data, study.seed)
+        _check_input_order(name, predict, table, data, study.seed)
     return output
 
 
 def _check_input_order(
-    name: str, predict: Predictor, cells: pd.DataFrame, data: Dataset, seed: int
+    name: str, predict: Predictor, table: Table, data: Dataset, seed: int
 ) -> None:
     """Tries the inputs sorted, reversed, rotated and swapped in pairs, all in one call."""
     rng, columns = np.random.default_rng(seed), list(data.roles.covariates)
@@ -149,9 +154,9 @@ def _check_input_order(
     orders = list(np.unique(orders, axis=0))
     sample = data.without_inputs().take(rows)
     try:
-        table = np.column_stack([_numbers(cells, column)[rows] for column in columns])
-        trial = pd.DataFrame(np.concatenate([table[:, each] for each in orders]), columns=columns)
-        outputs = np.split(predict(trial).values, len(orders))
+        inputs = np.column_stack([_numbers(table, column)[rows] for column in columns])
+        trial = pd.DataFrame(np.concatenate([inputs[:, each] for each in orders]), columns=columns)
+        outputs = np.split(predict(Table(trial)).values, len(orders))
     except InputError:
         return  # A model that cannot take its inputs in other places has them in their own.
     fits = [association(output, sample) for output in outputs]
@@ -176,19 +181,17 @@ def gather(
     _check_names(names, study)
     if not names:
         return UserModels()
-    cells = table.cells.loc[data.row]
-    reader = OutputReader(data, cells)
+    table = rows_used(table, data)
+    reader = OutputReader(data, table)
     found = []
     for name in study.roles.predictions:
-        output = PredictionCells(name, cells, data, reader).output(
-            ordered=not (study.models or live)
-        )
+        output = PredictionCells(name, reader).output(ordered=not (study.models or live))
         found.append(reader.read(name, output, column=True))
     outputs, files = {}, []
     for path in study.models:
         plugin = configure(reader_for(path, context.registry), study.settings)
         predict = partial(run_file, path, plugin, data, context)
-        outputs[path.stem] = run_model(path.name, predict, cells, data, study)
+        outputs[path.stem] = run_model(path.name, predict, table, data, study)
         for part in with_parts(path, context.registry):
             name = part.relative_to(path.parent).as_posix()
             files.append(FileDigest(name=name, sha256=sha256(part), size=part.stat().st_size))

@@ -1,14 +1,15 @@
 import pandas as pd
 import pytest
 
-from auditor.api import InputError
-from auditor.engine.data.binning import bin_column
+from auditor.api import InputError, Table
+from auditor.engine.data.environments import environment_column
 
 DATES = pd.Series(["30/12/2020", "31/12/2020", "01/01/2021", "", "15/02/2021"], name="day")
 
 
 def binned(cells, rule):
-    return bin_column(cells, rule).values.astype(object).fillna("").tolist()
+    column = environment_column(Table(cells.to_frame()), cells.name, rule)
+    return column.values.astype(object).fillna("").tolist()
 
 
 def test_dates_by_year_and_month():
@@ -44,4 +45,4 @@ def test_numbers_by_edges_and_into_equal_groups():
 )
 def test_impossible_bins(cells, rule, message):
     with pytest.raises(InputError, match=message):
-        bin_column(pd.Series(cells, name="c"), rule)
+        binned(pd.Series(cells, name="c"), rule)

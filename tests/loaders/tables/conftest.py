@@ -3,7 +3,7 @@ import pytest
 
 from auditor.api import Roles, Source
 from auditor.engine.data import loading
-from auditor.engine.data.columns import type_column
+from auditor.engine.data.columns import table_column
 from auditor.engine.running.context import JobContext
 from auditor.engine.study import Study
 
@@ -20,8 +20,8 @@ def load(registry):
 
 @pytest.fixture(scope="session")
 def typed():
-    def typed(cells):
-        return pd.DataFrame({name: type_column(cells[name]).values for name in cells})
+    def typed(table):
+        return pd.DataFrame({name: table_column(table, name).values for name in table.cells})
 
     return typed
 

@@ -11,7 +11,6 @@ from auditor.engine.data.binding import bind
 from auditor.engine.data.columns import type_column
 from auditor.engine.data.levels import find_level
 from auditor.engine.data.loading import from_frame
-from auditor.engine.data.spellings import with_notations
 from sample_tables import clinic
 
 NAN = np.nan
@@ -19,8 +18,8 @@ AGES = [str(age) for age in range(40, 80)]
 
 
 def column(cells, kind=None, identifier=False, **notation):
-    frame = with_notations(pd.DataFrame({"c": pd.Series(cells)}), {"c": Notation(**notation)})
-    return type_column(frame["c"], kind, identifier=identifier)
+    cells = pd.Series(cells, name="c")
+    return type_column(cells, kind, Notation(**notation), identifier=identifier)
 
 
 def levels(cells, kind="categorical", **options):
@@ -184,8 +183,8 @@ def test_a_unit_on_numbers_of_another_size_is_not_dropped():
 
 def test_a_file_s_own_signs_beside_a_unit(read, typed):
     rows = "".join(f"{n},5 mg/L\t({n}.000,25 €)\n" for n in range(1, 20))
-    cells = read(f"crp\tdebt\n{rows}", delimiter="tab").cells
-    assert typed(cells).iloc[1].tolist() == [2.5, -2000.25]
+    table = read(f"crp\tdebt\n{rows}", delimiter="tab")
+    assert typed(table).iloc[1].tolist() == [2.5, -2000.25]
 
 
 @pytest.mark.parametrize(
@@ -296,7 +295,7 @@ def test_a_declared_category_outlasts_missing_codes_and_joining(tmp_path, load, 
         ward = pd.Categorical(wards, wards, ordered=True)
         pd.DataFrame({"ward": ward}).to_parquet(tmp_path / f"{name}.parquet")
     table = load(tmp_path / "a.parquet", tmp_path / "b.parquet", missing=-9)
-    assert list(typed(table.cells)["ward"].cat.categories) == ["3", "1", "2"]
+    assert list(typed(table)["ward"].cat.categories) == ["3", "1", "2"]
 
 
 def test_a_frame_s_named_index_takes_a_role_but_is_no_input():

@@ -50,7 +50,7 @@ def save(tmp_path):
 @pytest.mark.parametrize("name", WRITERS)
 def test_plain_values(name, save, load, typed):
     table = load(save(name))
-    values = typed(table.cells)
+    values = typed(table)
     assert values.iloc[0].tolist() == [1234567890123, "Leeds", 3, 1, 30, 18262, 0]
     assert values["town"].count() == 30 and str(table.cells["id"][1]) == "1234567890124"
 
@@ -104,7 +104,7 @@ def test_statas_tagged_missing_values_and_date_formats(save, load, typed):
         variable_value_labels={"smokes": {0: "no", 1: "yes", "a": "declined to say"}},
         variable_format={"seen": "%tdDD/NN/CCYY"},
     )
-    values = typed(load(path).cells)
+    values = typed(load(path))
     assert values["smokes"].dropna().tolist() == ["no", "yes"]
     assert values["seen"].tolist() == [0, 1, 2]
 
@@ -132,8 +132,8 @@ def test_old_and_open_workbooks(tmp_path, load, typed):
             sheet.write(row, column, cell)
     book.save(tmp_path / "a.xls")
     for name in ("a.xls", "a.ods"):
-        values = typed(load(tmp_path / name).cells)
-        pd.testing.assert_frame_equal(values, typed(load(tmp_path / "a.csv").cells))
+        values = typed(load(tmp_path / name))
+        pd.testing.assert_frame_equal(values, typed(load(tmp_path / "a.csv")))
 
 
 def test_rows_merged_in_an_open_workbook_are_refused(tmp_path, load):
@@ -157,10 +157,10 @@ ARFF = """% A remark
 
 def test_arff(read, typed):
     for name, content in {"a.arff": ARFF, "a.arff.gz": gzip.compress(ARFF.encode())}.items():
-        cells = read(content, name).cells
-        assert cells["ward"].tolist() == ["3", "Zürich 5%", "7"]
-        assert typed(cells).iloc[0].tolist() == [2, "3", 2.5, "a, b"]
-        assert typed(cells).count().tolist() == [2, 3, 2, 2]
+        table = read(content, name)
+        assert table.cells["ward"].tolist() == ["3", "Zürich 5%", "7"]
+        assert typed(table).iloc[0].tolist() == [2, "3", 2.5, "a, b"]
+        assert typed(table).count().tolist() == [2, 3, 2, 2]
     with pytest.raises(InputError, match="9% not found"):
         read(ARFF + "?,'9%',1,x\n", "a.arff")
 

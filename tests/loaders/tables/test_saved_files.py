@@ -104,20 +104,20 @@ OTHER_FORMATS = {
 
 def test_the_clean_file(read, typed):
     table = read(CLEAN)
-    values = typed(table.cells)
+    values = typed(table)
     assert values.iloc[1].tolist() == ["002", "east", -1.5, 1994, 18324, "no"]
     assert values.shape == (30, 6) and table.notes == ()
 
 
 @pytest.mark.parametrize("form", SAVED)
 def test_text_as_people_save_it(form, read, typed):
-    pd.testing.assert_frame_equal(typed(read(SAVED[form]).cells), typed(read(CLEAN).cells))
+    pd.testing.assert_frame_equal(typed(read(SAVED[form])), typed(read(CLEAN)))
 
 
 @pytest.mark.parametrize("name", OTHER_FORMATS)
 def test_other_formats(name, read, typed):
     table = read(OTHER_FORMATS[name](), name)
-    pd.testing.assert_frame_equal(typed(table.cells), typed(read(CLEAN).cells))
+    pd.testing.assert_frame_equal(typed(table), typed(read(CLEAN)))
 
 
 @pytest.mark.parametrize("form", ["title", "footer", "units", "short rows", "thousands points"])
@@ -177,9 +177,9 @@ def test_an_ambiguous_point(read):
 
 def test_settings_for_missing_values(read, typed):
     text = "chol,age,region,note\n0,0,NA,?\n-999.0,5,EU,a\n200,NA,EU,b\n"
-    values = typed(read(text, missing=["chol=0", -999], keep="?").cells)
+    values = typed(read(text, missing=["chol=0", -999], keep="?"))
     assert values.count().tolist() == [1, 2, 3, 3]
-    assert typed(read(text, missing="NA").cells)["region"].count() == 2
+    assert typed(read(text, missing="NA"))["region"].count() == 2
 
 
 def test_several_sheets(read):
@@ -250,7 +250,7 @@ def test_limits(read, monkeypatch):
 def test_files_in_different_notations_are_joined(tmp_path, load, typed):
     (tmp_path / "a.csv").write_text(SAVED["thousands points"], encoding="utf-8")
     (tmp_path / "b.parquet").write_bytes(OTHER_FORMATS["data.parquet"]())
-    values = typed(load(tmp_path / "a.csv", tmp_path / "b.parquet").cells)
+    values = typed(load(tmp_path / "a.csv", tmp_path / "b.parquet"))
     assert values.pop("file").tolist() == ["a"] * 30 + ["b"] * 30
     pd.testing.assert_frame_equal(values[:30], values[30:].reset_index(drop=True))
 
@@ -259,7 +259,7 @@ def test_settings_reach_the_columns_of_joined_files(tmp_path, load, typed):
     for name in "ab":
         (tmp_path / f"{name}.csv").write_text("seen,n\n01/02/1970,1\n")
     table = load(tmp_path / "a.csv", tmp_path / "b.csv", dates="day-first")
-    assert typed(table.cells)["seen"].tolist() == [31, 31]
+    assert typed(table)["seen"].tolist() == [31, 31]
 
 
 def test_a_frame_with_odd_columns():

@@ -6,7 +6,7 @@ import pytest
 import xgboost
 from scipy.special import expit, softmax
 
-from auditor.api import InputError, ModelOutput, Option
+from auditor.api import InputError, ModelOutput, Option, Table
 from auditor.engine.models.supplied import OutputReader
 from auditor.testing import make_dataset
 from sample_tables import clinic
@@ -23,7 +23,7 @@ def three_classes(names=("home", "icu", "ward"), rows=400):
 
 
 def read(frame, output, **roles):
-    reader = OutputReader(make_dataset(frame, target="sick", **roles), frame)
+    reader = OutputReader(make_dataset(frame, target="sick", **roles), Table(frame))
     predictions = reader.read("m", output)
     return predictions and predictions.output("id", "prediction"), reader.findings
 
@@ -91,7 +91,7 @@ def test_useless_models_are_seldom_called_reversed_even_with_repeated_subjects()
     rng, accused = np.random.default_rng(0), 0
     subject = np.repeat(np.arange(40), 10)
     frame = pd.DataFrame({"id": subject, "sick": subject % 2, "x": rng.normal(size=400)})
-    reader = OutputReader(make_dataset(frame, target="sick", subject="id"), frame)
+    reader = OutputReader(make_dataset(frame, target="sick", subject="id"), Table(frame))
     for _ in range(200):
         accused += reader.read("m", ModelOutput(rng.random(40)[subject])) is None
     # At 0.5% each, five or more would happen in one run of 300.
