@@ -1,9 +1,128 @@
-"""The built-in backbones."""
+"""The backbones `identity`, `mlp` and `cnn`. `voxels` has a module of its own."""
 
-from auditor.api import Backbone, hookimpl
-from auditor_plugins.backbones.identity import Identity
-from auditor_plugins.backbones.networks import Convolutional, Perceptron
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from auditor.api import (
+    Backbone,
+    Context,
+    Dataset,
+    Encoder,
+    FeatureMap,
+    Floats,
+    ModelState,
+    Needs,
+    Rows,
+    Settings,
+    hookimpl,
+)
 from auditor_plugins.backbones.voxels import Voxels
+
+
+@dataclass(frozen=True)
+class EncodedCovariates(FeatureMap):
+    encoder: Encoder
+
+    def transform(self, rows: Rows) -> Floats:
+        return self.encoder.transform(rows.x)
+
+    def state(self) -> ModelState:
+        return ModelState(self.encoder.model_dump(mode="json"), {})
+
+
+class Identity(Backbone):
+    """The standardised covariates themselves: for embeddings computed elsewhere, or a linear
+    model."""
+
+    id = "identity"
+    title = "Covariates as they are"
+    needs = Needs(covariates=1)
+    learns_from_target = False
+
+    def fit(self, train: Dataset, context: Context) -> EncodedCovariates:
+        if train.arrays is not None:
+            context.note('The backbone "identity" reads the covariates, and not the scans.')
+        return EncodedCovariates(Encoder.fit(train.x))
+
+    def restore(self, state: ModelState, context: Context) -> EncodedCovariates:
+        return EncodedCovariates(Encoder(**state.description))
+
+
+class NetworkSettings(Settings):
+    features: int = Field(default=32, ge=1, description="Width of the last hidden layer.")
+    steps: int = Field(default=3000, ge=1, description="The most training steps.")
+    batch: int = Field(default=128, ge=1, description="Rows in each training step.")
+    learning_rate: float = Field(default=3e-3, gt=0, description="AdamW's step size.")
+    weight_decay: float = Field(default=0.01, ge=0, description="AdamW's weight decay.")
+    patience: int = Field(
+        default=8,
+        ge=1,
+        description="Training stops after this many checks, about one per pass over the rows, "
+        "with no gain on held-back rows.",
+    )
+
+
+class NetworkBackbone(Backbone):
+    uses_torch = True
+    settings: NetworkSettings
+
+    def trained(
+        self, train: Dataset, hidden: tuple[int, ...], most_voxels: int | None, context: Context
+    ) -> FeatureMap:
+        """With dense layers of the widths `hidden`. Given `most_voxels`, it reads the scans."""
+        from auditor_plugins.backbones.learned import LearnedFeatures, NetworkInputs
+        from auditor_plugins.shared.neural.training import Schedule
+
+        inputs, own = NetworkInputs.fit(train, most_voxels), self.settings
+        schedule = Schedule(own.steps, own.batch, own.learning_rate, own.weight_decay, own.patience)
+        return LearnedFeatures.fit(train, inputs, hidden, schedule, context)
+
+    def restore(self, state: ModelState, context: Context) -> FeatureMap:
+        from auditor_plugins.backbones.learned import LearnedFeatures
+
+        return LearnedFeatures.restore(state, context)
+
+
+class PerceptronSettings(NetworkSettings):
+    width: int = Field(default=64, ge=1, description="Width of the first hidden layer.")
+
+
+class Perceptron(NetworkBackbone):
+    """A network with two hidden layers, for tables. Its features include the covariates."""
+
+    id = "mlp"
+    title = "Multilayer perceptron"
+    needs = Needs(covariates=1)
+    settings: PerceptronSettings
+
+    def fit(self, train: Dataset, context: Context) -> FeatureMap:
+        if train.arrays is not None:
+            context.note('The backbone "mlp" reads the covariates, and not the scans.')
+        return self.trained(train, (self.settings.width, self.settings.features), None, context)
+
+
+class ConvolutionSettings(NetworkSettings):
+    batch: int = Field(default=32, ge=1, description="Scans in each training step.")
+    learning_rate: float = Field(default=1e-3, gt=0, description="AdamW's step size.")
+    most_voxels: int = Field(
+        default=300_000,
+        ge=1,
+        description="A grid with more voxels than this is first averaged in blocks.",
+    )
+
+
+class Convolutional(NetworkBackbone):
+    """A small convolutional network, for volumes or single slices. It needs thousands of scans to
+    do better than voxel components."""
+
+    id = "cnn"
+    title = "Convolutional network"
+    needs = Needs(images=True)
+    settings: ConvolutionSettings
+
+    def fit(self, train: Dataset, context: Context) -> FeatureMap:
+        return self.trained(train, (self.settings.features,), self.settings.most_voxels, context)
 
 
 @hookimpl

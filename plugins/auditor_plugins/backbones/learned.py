@@ -8,15 +8,67 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditor.api import Context, Encoder, FeatureMap, Floats, ModelState, Rows
-from auditor.api.voxel_grid import spread
-from auditor_plugins.backbones.inputs import NetworkInputs, ScanScaling
+from auditor.api import Context, Dataset, Encoder, FeatureMap, Floats, ModelState, Rows
+from auditor.api.stats import margin_width
+from auditor.api.voxel_grid import (
+    check_grid,
+    coarsen,
+    deviation_volume,
+    factor_within,
+    mean_volume,
+    spread,
+)
 from auditor_plugins.shared.neural.devices import BatchSize, choose_device
 from auditor_plugins.shared.neural.networks import Architecture, Network
-from auditor_plugins.shared.neural.training import in_batches
+from auditor_plugins.shared.neural.training import (
+    Objective,
+    Reader,
+    Schedule,
+    in_batches,
+    train_network,
+)
 
 _NUMBERS_IN_A_BATCH = 2**22
 _SCANS_IN_A_GRADIENT = 64
+
+
+@dataclass(frozen=True)
+class ScanScaling:
+    """Scans of `shape` are coarsened by `factor`, less the `mean` scan, over one `scale`."""
+
+    shape: tuple[int, ...]
+    factor: int
+    scale: float
+    mean: Floats
+
+
+@dataclass(frozen=True)
+class NetworkInputs:
+    """Rows as a network reads them, standardised by the training rows."""
+
+    encoder: Encoder
+    scans: ScanScaling | None = None
+
+    @classmethod
+    def fit(cls, train: Dataset, most_voxels: int | None) -> Self:
+        """With no `most_voxels`, the network reads the covariates alone."""
+        if most_voxels is None or train.arrays is None:
+            return cls(Encoder.fit(train.x))
+        factor = factor_within(train.arrays.shape, most_voxels)
+        mean = mean_volume(train.arrays, factor)
+        scale = float(np.sqrt(np.mean(deviation_volume(train.arrays, factor, mean) ** 2))) or 1.0
+        return cls(Encoder.fit(train.x), ScanScaling(train.arrays.shape, factor, scale, mean))
+
+    def reader(self, rows: Rows) -> Reader:
+        """From positions in `rows` to covariates and, if the network takes them, scans."""
+        table, scaling = self.encoder.transform(rows.x), self.scans
+        if scaling is None:
+            return lambda chosen: (table[chosen],)
+        scans = check_grid(rows.arrays, scaling.shape)
+        return lambda chosen: (
+            table[chosen],
+            (coarsen(scans.read(chosen), scaling.factor) - scaling.mean) / scaling.scale,
+        )
 
 
 @dataclass(frozen=True)
@@ -25,6 +77,29 @@ class LearnedFeatures(FeatureMap):
 
     inputs: NetworkInputs
     network: Network
+
+    @classmethod
+    def fit(
+        cls,
+        train: Dataset,
+        inputs: NetworkInputs,
+        hidden: tuple[int, ...],
+        schedule: Schedule,
+        context: Context,
+    ) -> Self:
+        """`hidden` holds the widths of the dense layers."""
+        architecture = Architecture(
+            columns=inputs.encoder.width,
+            volume=inputs.scans.mean.shape if inputs.scans else (),
+            hidden=hidden,
+            outputs=margin_width(len(train.classes)),
+        )
+        device = choose_device(context, len(train) * architecture.numbers_in_a_row)
+        network = Network(architecture, context.seed).to(device)
+        train_network(
+            network, inputs.reader(train), train, Objective(train.task), schedule, context
+        )
+        return cls(inputs, network)
 
     def transform(self, rows: Rows) -> Floats:
         read, device = self.inputs.reader(rows), self.network.head.weight.device

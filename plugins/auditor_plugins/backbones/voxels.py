@@ -21,6 +21,7 @@ from auditor.api import (
     Rows,
     Settings,
 )
+from auditor.api.stats.bases import principal_axes
 from auditor.api.voxel_grid import (
     check_grid,
     coarse_shape,
@@ -100,7 +101,7 @@ class Voxels(Backbone):
         if factor > 1:
             context.note(f"Voxel components were taken from blocks of {factor} voxels a side.")
         mean = mean_volume(train.arrays, factor).ravel()
-        axes = _principal_axes(train.arrays, factor, mean, self.settings.components, context.seed)
+        axes = _streamed_axes(train.arrays, factor, mean, self.settings.components, context.seed)
         return VoxelComponents(train.arrays.shape, factor, mean, axes, Encoder.fit(train.x))
 
     def restore(self, state: ModelState, context: Context) -> VoxelComponents:
@@ -121,7 +122,7 @@ def _centred(scans: RowArrays, factor: int, mean: Floats) -> Iterator[Floats]:
         yield flat
 
 
-def _principal_axes(scans: RowArrays, factor: int, mean: Floats, most: int, seed: int) -> Floats:
+def _streamed_axes(scans: RowArrays, factor: int, mean: Floats, most: int, seed: int) -> Floats:
     """Randomised subspace iteration (Halko, Martinsson and Tropp), one batch of scans at a time.
 
     Memory is that of the axes, however many scans there are.
@@ -143,8 +144,8 @@ def _principal_axes(scans: RowArrays, factor: int, mean: Floats, most: int, seed
         basis = span(lambda batch: batch @ basis)
 
     scores = np.vstack([batch @ basis for batch in _centred(scans, factor, mean)]).astype(float)
-    variances, rotation = np.linalg.eigh(scores.T @ scores / len(scans))
-    kept = np.flatnonzero(variances > _SMALLEST_VARIANCE * variances[-1])[::-1][:most]
-    if not len(kept):
+    squares, rotation = principal_axes(scores, relative=_SMALLEST_VARIANCE)
+    if not len(squares):
         return np.zeros((len(mean), 1), dtype=np.float32)
-    return np.asarray(basis @ (rotation[:, kept] / math.sqrt(variances[-1])).astype(np.float32))
+    leading = rotation[:, ::-1][:, :most] / math.sqrt(squares[-1] / len(scans))
+    return np.asarray(basis @ leading.astype(np.float32))

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import softmax
 
 from auditor.testing import make_context, make_dataset
-from auditor_plugins.methods.remedies.mixture import expert_groups
+from auditor_plugins.methods.remedies import expert_groups
 
 
 def opposite_slopes(sizes, classes=0):

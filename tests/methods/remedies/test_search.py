@@ -10,7 +10,7 @@ from auditor.api import InputError, Model
 from auditor.testing import make_context, make_dataset
 from auditor_plugins.methods.boosting import Boosting
 from auditor_plugins.methods.invariance import GroupDro, Irm, Vrex
-from auditor_plugins.methods.remedies.search import best_settings, draw
+from auditor_plugins.methods.remedies import best_settings, draw
 
 
 @dataclass
@@ -87,8 +87,6 @@ def test_draws_are_uniform_on_the_log_scale():
 
 
 def test_the_wrappers_import_neither_torch_nor_xgboost():
-    modules = ", ".join(
-        f"auditor_plugins.methods.remedies.{m}" for m in ("profiles", "mixture", "search")
-    )
+    modules = "auditor_plugins.methods.remedies.profiles"
     code = f"import sys, {modules}; sys.exit(bool({{'torch', 'xgboost'}} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from auditor.api import Dataset
-from auditor_plugins.shared.neural.objectives import Objective
-from auditor_plugins.shared.neural.training import Schedule
+from auditor_plugins.shared.neural.training import Objective, Schedule
 
 _RISING_STEPS = 60
 _SOFTENING_ENDS_BETWEEN = (80, 160)
@@ -24,13 +23,13 @@ class EnvironmentLoss(Objective):
     schedule: ClassVar[Schedule]
 
     def __init__(self, train: Dataset) -> None:
-        super().__init__(train.task.name)
+        super().__init__(train.task)
         self.sizes = np.bincount(train.environment)
 
     def row_losses(self, scores: Tensor, y: Tensor) -> Tensor:
         """Half the deviance: the constant matters once environments are compared."""
         losses = super().row_losses(scores, y)
-        return losses + torch.xlogy(y, y) - y if self.task == "count" else losses
+        return losses + torch.xlogy(y, y) - y if self.task.link == "log" else losses
 
     def by_environment(self, values: Tensor, environment: Tensor) -> tuple[Tensor, Tensor]:
         """Each environment's mean less the overall one (0 if it is absent), and its row count."""
@@ -60,7 +59,7 @@ class InvarianceLoss(EnvironmentLoss, ABC):
         the plain network starts near that false minimum. Soft scores hide nothing.
         """
         rising = float(np.interp(step, _SOFTENING_ENDS_BETWEEN, (_SOFTEST, 1)))
-        return rising if self.task in ("binary", "multiclass") else 1.0
+        return rising if self.task.link == "logit" else 1.0
 
     def penalty(self, scores: Tensor, y: Tensor, environment: Tensor, step: int) -> Tensor:
         return self.variance_between(self.compared(scores, y, step), environment)
@@ -79,7 +78,7 @@ class InvarianceLoss(EnvironmentLoss, ABC):
         """
         between, error, freedom = self._analyse(values, environment)
         ratio = between / error.clamp(min=1e-15)
-        return between - error * ratio.minimum(_reach(freedom, 3)).detach()
+        return between - error * ratio.minimum(_chi_square_bound(freedom, 3)).detach()
 
     def sees_only_chance(self, scores: Tensor, y: Tensor, environment: Tensor) -> bool:
         """Whether three or more environments already agree as well as can be expected.
@@ -87,7 +86,7 @@ class InvarianceLoss(EnvironmentLoss, ABC):
         Making many agree exactly would cost the model all that it knows. Two cost little.
         """
         between, error, freedom = self._analyse(self.compared(scores, y, 0), environment)
-        return bool(between < error * _reach(freedom - 1, 2))
+        return bool(between < error * _chi_square_bound(freedom - 1, 2))
 
     def _analyse(self, values: Tensor, environment: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The variance between, σ²/b and K − 1. By chance the first is the second times a χ²."""
@@ -98,7 +97,7 @@ class InvarianceLoss(EnvironmentLoss, ABC):
         return between, error, present - 1
 
 
-def _reach(freedom: Tensor, deviations: float) -> Tensor:
+def _chi_square_bound(freedom: Tensor, deviations: float) -> Tensor:
     """The mean of a χ², plus this many of its standard deviations."""
     return freedom + deviations * (2 * freedom).sqrt()
 
@@ -141,18 +140,18 @@ class WorstEnvironmentLoss(EnvironmentLoss):
         losses = self.row_losses(scores, y)
         if self._state is None:
             sizes = losses.new_tensor(self.sizes)
-            self._state = _trust(sizes), sizes.sign().log()
-        trust, log_weights = self._state
-        gaps = self.by_environment(losses, environment)[0] * trust
+            self._state = _shrinkage(sizes), sizes.sign().log()
+        shrinkage, log_weights = self._state
+        gaps = self.by_environment(losses, environment)[0] * shrinkage
         log_weights += self._rate * gaps.detach()
         return losses.mean() + log_weights.softmax(dim=0) @ gaps
 
     def validation_loss(self, scores: Tensor, y: Tensor, environment: Tensor) -> Tensor:
         losses = self.row_losses(scores, y)
         gaps, counts = self.by_environment(losses, environment)
-        return losses.mean() + (gaps * _trust(counts)).max()
+        return losses.mean() + (gaps * _shrinkage(counts)).max()
 
 
-def _trust(rows: Tensor) -> Tensor:
+def _shrinkage(rows: Tensor) -> Tensor:
     """Pulls a risk towards the overall one, or a few unlucky rows would always be the worst."""
     return rows / (rows + _PRIOR_ROWS)

@@ -1,35 +1,45 @@
 """Trains the network on a backbone's features, and predicts with it."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from auditor.api import (
     Arrays,
-    Backbone,
     Context,
     Dataset,
     FeatureMap,
     Floats,
     Model,
     Rows,
-    TaskName,
+    Task,
+    count_distinct,
 )
 from auditor.api.stats import margin_width, to_margin, to_prediction
+from auditor.api.stats.links import log_shares
 from auditor_plugins.methods.invariance import PlainSettings
 from auditor_plugins.methods.invariance.losses import EnvironmentLoss, InvarianceLoss
-from auditor_plugins.methods.invariance.relevance import relevance
 from auditor_plugins.shared.backbone_choice import AUTOMATIC, choose_backbone
 from auditor_plugins.shared.neural.devices import BatchSize, choose_device
 from auditor_plugins.shared.neural.networks import Architecture, Network
-from auditor_plugins.shared.neural.objectives import Objective, scaled_target
-from auditor_plugins.shared.neural.training import Reader, Schedule, in_batches, train_network
+from auditor_plugins.shared.neural.training import (
+    Objective,
+    Reader,
+    Schedule,
+    in_batches,
+    scaled_target,
+    train_network,
+)
 
 _PLAIN_BATCH = 128
 _PATIENCE = 8
 _PREDICTING_BATCH = 4096
+_GAIN_TO_KEEP = 0.85
+_ATTEMPTS = 8
 
 
 @dataclass(frozen=True)
@@ -43,8 +53,7 @@ class NetworkModel(Model):
     centre: Floats
     scale: Floats
     network: Network
-    task: TaskName
-    classes: int
+    task: Task
     y_mean: float
     y_sd: float
 
@@ -57,7 +66,10 @@ class NetworkModel(Model):
         loss: EnvironmentLoss | None = None,
     ) -> Self:
         """Trains on the mean loss, which is also the warm-up, and then on `loss`, if any."""
-        backbone = _backbone(settings.backbone, train, context).fit(train, context)
+        if settings.backbone == AUTOMATIC and train.arrays is None:
+            backbone = context.backbone("identity").fit(train, context)
+        else:
+            backbone = choose_backbone(settings.backbone, train, context).fit(train, context)
         features = _features(backbone, train)
         centre = features.mean(axis=0, dtype=float).astype(np.float32)
         # One scale for all: a backbone's small features, such as late components, stay small.
@@ -69,7 +81,7 @@ class NetworkModel(Model):
         plain = Schedule(
             settings.steps, _PLAIN_BATCH, settings.learning_rate, settings.weight_decay, _PATIENCE
         )
-        train_network(network, read, train, Objective(train.task.name), plain, context)
+        train_network(network, read, train, Objective(train.task), plain, context)
         if isinstance(loss, InvarianceLoss):
             if _sees_only_chance(loss, network, read, train):
                 context.note(
@@ -78,11 +90,11 @@ class NetworkModel(Model):
                 )
                 loss = None
             else:
-                scale = scale * relevance(network, read, train)
+                scale = scale * _relevance(network, read, train)
         if loss is not None:
             read = _reader(features, centre, scale)
             train_network(network, read, train, loss, loss.schedule, context)
-        target = train.task.name, len(train.classes), float(train.y.mean()), float(train.y.std())
+        target = train.task, float(train.y.mean()), float(train.y.std())
         return cls(backbone, centre, scale, network, *target)
 
     def predict(self, rows: Rows) -> Arrays:
@@ -90,17 +102,12 @@ class NetworkModel(Model):
         device, batch = self.network.head.weight.device, BatchSize(_PREDICTING_BATCH)
         hidden = in_batches(self.network.features, read, np.arange(len(rows)), batch, device)
         scores = self.network.head(hidden).detach().cpu().numpy().astype(float)
-        if self.task == "count":
+        if self.task.link == "log":
             scores = self.y_mean * np.exp(scores)
-        elif self.task == "continuous":
+        elif self.task.link == "identity":
             scores = self.y_mean + self.y_sd * scores
-        return {"prediction": to_prediction(scores, self.classes), "features": hidden.cpu().numpy()}
-
-
-def _backbone(id: str, train: Dataset, context: Context) -> Backbone:
-    if id == AUTOMATIC and train.arrays is None:
-        return context.backbone("identity")
-    return choose_backbone(id, train, context)
+        prediction = to_prediction(scores, len(self.task.classes))
+        return {"prediction": prediction, "features": hidden.cpu().numpy()}
 
 
 def _features(backbone: FeatureMap, rows: Rows) -> Floats:
@@ -129,11 +136,58 @@ def _untrained(columns: int, train: Dataset, settings: PlainSettings, seed: int)
         columns=columns, hidden=hidden, outputs=margin_width(classes), direct=False
     )
     network = Network(shape, seed)
-    start = np.zeros(1)
-    if classes:
-        counts = np.bincount(train.y, minlength=classes) + 0.5
-        start = to_margin(np.log(counts / counts.sum())[None])[0]
+    start = to_margin(log_shares(train.y, classes)[None])[0] if classes else np.zeros(1)
     with torch.no_grad():
         network.head.weight.zero_()
         network.head.bias.copy_(torch.from_numpy(start))
     return network
+
+
+def _relevance(network: Network, read: Reader, train: Dataset) -> Floats:
+    """(q,) factors from 0 to 1: the non-negative garrote, 1 − threshold / Wald statistic.
+
+    The statistic is that of a factor on the input, from the empirical Fisher information
+    Σ (xⱼ ∂loss/∂xⱼ)². For a linear model it is (βⱼ / its standard error)², about χ²₁ for noise.
+
+    An invariance penalty is met on the training rows. Given a few dozen noise columns, the cheapest
+    way to meet it is to fit their chance differences between environments and keep the spurious
+    column. So before the penalty starts, these factors fade out the inputs that had no use.
+    """
+    objective, y, rows = Objective(train.task), scaled_target(train), np.arange(len(train))
+    device = network.head.weight.device
+
+    def squares(table: Tensor, target: Tensor) -> Tensor:
+        with torch.enable_grad():
+            scores = network(table.requires_grad_())
+            total = objective.row_losses(scores, target).sum()
+            residuals, slopes = torch.autograd.grad(total, (scores, table))
+        return torch.column_stack([residuals[:, 0], slopes * table]).square().sum(0, keepdim=True)
+
+    def loss(factors: Floats) -> float:
+        losses = in_batches(
+            lambda table, target: objective.row_losses(network(table), target),
+            lambda chosen: (read(chosen)[0] * factors, y[chosen]),
+            rows,
+            BatchSize(_PREDICTING_BATCH),
+            device,
+        )
+        return float(losses.mean())
+
+    parts = in_batches(
+        squares, lambda c: (*read(c), y[c]), rows, BatchSize(_PREDICTING_BATCH), device
+    )
+    sums = parts.sum(dim=0).cpu().numpy()
+    dispersion = 1.0 if train.task.link == "logit" else max(float(sums[0]) / len(rows), 1e-6)
+    wald = sums[1:] / dispersion**2 * (count_distinct(train.unit) / len(rows))
+
+    # The largest of q χ²₁ values is about 2 log q, and a network fits more than a line to each.
+    threshold = 8 * math.log(2 * len(wald) + 1)
+    everything: Floats = np.ones_like(wald)
+    allowed = _GAIN_TO_KEEP * loss(everything) + (1 - _GAIN_TO_KEEP) * loss(0 * everything)
+    # A signal that is spread over many weak or correlated inputs needs a lower threshold.
+    for attempt in range(_ATTEMPTS):
+        least = threshold / 2**attempt
+        factors: Floats = 1 - least / wald.clip(min=least)
+        if loss(factors) <= allowed:
+            return factors
+    return everything

@@ -1,7 +1,270 @@
-"""Methods that wrap another. None imports torch or xgboost, so each can wrap either."""
+"""The methods `envstats`, `experts` and `search`, each of which wraps another.
 
-from auditor.api import Method, hookimpl
-from auditor_plugins.methods.remedies.methods import EnvironmentStatistics, Experts, Search
+None imports torch or xgboost, so each can wrap either.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field
+
+from auditor.api import (
+    Arrays,
+    Context,
+    Dataset,
+    Estimate,
+    FeatureMap,
+    Floats,
+    InputError,
+    Ints,
+    Method,
+    Model,
+    Needs,
+    Option,
+    Rows,
+    Settings,
+    assign_folds,
+    count_distinct,
+    count_units,
+    hookimpl,
+)
+from auditor.api.stats import Ridge, fit_ridge, log_chances
+from auditor_plugins.shared.references import HIDDEN_CONFOUNDING
+
+_SEARCH_FOLDS = 4
+_ROWS_TO_JUDGE_ON = 2000
+
+
+class WrapperSettings(Settings):
+    method: str = Field(default="linear", description="The id of the method to wrap.")
+
+
+class Wrapper(Method):
+    settings: WrapperSettings
+
+    def wraps(self) -> str:
+        return self.settings.method
+
+
+class StatisticsSettings(WrapperSettings):
+    most: int = Field(
+        default=50,
+        ge=1,
+        description="The most statistics to append. Those that differ most clearly are kept.",
+    )
+
+
+class EnvironmentStatistics(Wrapper):
+    """Another method, also given each environment's means, SDs and quartiles of the covariates,
+    which can stand in for a hidden confounder. A new one's come from its unlabelled rows."""
+
+    id = "envstats"
+    title = "With environment statistics"
+    needs = Needs(environments=2, covariates=1)
+    how = (
+        "The wrapped method is also given each environment's means, standard deviations and "
+        "quartiles of the covariates, where they clearly differ. A new environment's come from its "
+        "own rows, without their targets."
+    )
+    assumes = (
+        "A batch of unlabelled rows is at hand wherever the model is used, and those statistics "
+        "track what changes the outcome."
+    )
+    references = (HIDDEN_CONFOUNDING,)
+    settings: StatisticsSettings
+
+    def fit(self, train: Dataset, context: Context) -> Model:
+        from auditor_plugins.methods.remedies.profiles import ProfiledModel, Profiles
+
+        profiles, method = Profiles.fit(train, self.settings.most), context.method(self.wraps())
+        if not profiles.statistics:
+            context.note(
+                'In some fits "envstats" found no statistic that differs between training '
+                f'environments, so there it is the same as "{method.id}".'
+            )
+            return method.fit(train, context)
+        context.note(
+            '"envstats" reads the covariates of all the rows of a new environment before it '
+            "predicts any. It never reads their targets."
+        )
+        return ProfiledModel(profiles, method.fit(profiles.appended_to(train), context))
+
+
+def expert_groups(train: Dataset, most: int, fewest_units: int) -> Ints:
+    """Each row's expert, from 0. Small environments share one, or else join the last."""
+    units = count_units(train.unit, train.environment)
+    largest = np.argsort(-units, kind="stable")
+    own = min(most, int((units >= fewest_units).sum()))
+    shared = own < most and units[largest[own:]].sum() >= fewest_units
+    last = max(0, own - 1 + int(shared))
+    return np.asarray(np.argsort(largest).clip(max=last)[train.environment])
+
+
+@dataclass(frozen=True)
+class Mixture(Model):
+    """E[y|x] = Σₑ p(e|x) E[y|x,e].
+
+    The gate p(e|x) is a multinomial ridge regression on `inputs`. It never reads the environment.
+    """
+
+    experts: tuple[Model, ...]
+    inputs: FeatureMap
+    gate: Ridge
+
+    @classmethod
+    def fit(cls, train: Dataset, group: Ints, method: Method, context: Context) -> Self:
+        count = int(group.max()) + 1
+        experts = tuple(method.fit(train.take(group == k), context) for k in range(count))
+        backbone = context.backbone("identity" if train.arrays is None else "voxels")
+        inputs = backbone.fit(train, context)
+        x = inputs.transform(train).astype(np.float32, copy=False)
+        gate = fit_ridge(x, group, count, rows_per_unit=len(train) / count_distinct(train.unit))
+        return cls(experts, inputs, gate)
+
+    def predict(self, rows: Rows) -> Arrays:
+        """`features` are the gate's weights and then every expert's prediction."""
+        x = self.inputs.transform(rows).astype(np.float32, copy=False)
+        weights = np.exp(log_chances(self.gate.margin(x)))
+        opinions = [expert.predict(rows) for expert in self.experts]
+
+        def mixed(name: str) -> Floats:
+            stacked = np.array([each[name] for each in opinions])
+            mean = np.einsum("ne,en...->n...", weights, stacked)
+            # Rounding could take a probability just past 1.
+            return np.asarray(mean.clip(stacked.min(axis=0), stacked.max(axis=0)))
+
+        features = np.column_stack([weights, *(each["prediction"] for each in opinions)])
+        means = {
+            name: mixed(name) for name in ("prediction", "marginalised") if name in opinions[0]
+        }
+        return means | {"features": features.astype(np.float32)}
+
+
+class ExpertSettings(WrapperSettings):
+    most: int = Field(
+        default=10,
+        ge=2,
+        description="The most experts. The smallest environments share the last.",
+    )
+    fewest_units: int = Field(
+        default=50,
+        ge=10,
+        description="Environments with fewer independent rows or subjects share an expert.",
+    )
+
+
+class Experts(Wrapper):
+    """Another method, fitted once in each training environment. A gate weights these experts by how
+    much a row's inputs look like each environment, so it suits new ones that mix the old."""
+
+    id = "experts"
+    title = "Mixture of experts"
+    needs = Needs(environments=2)
+    how = (
+        "The wrapped method is fitted in each of the larger training environments. A second model "
+        "weights these experts by how much a row's inputs look like each environment."
+    )
+    assumes = (
+        "A new environment is a mixture of the training ones, and the inputs tell which a row is "
+        "from."
+    )
+    settings: ExpertSettings
+
+    def fit(self, train: Dataset, context: Context) -> Model:
+        method, own = context.method(self.wraps()), self.settings
+        group = expert_groups(train, own.most, own.fewest_units)
+        if group.any():
+            return Mixture.fit(train, group, method, context)
+        context.note(
+            f'In some fits "experts" had under two training environments with {own.fewest_units} '
+            f'independent rows, so there it is the same as "{method.id}".'
+        )
+        return method.fit(train, context)
+
+
+def marked(method: Method, key: str) -> dict[str, Any]:
+    """What each of the method's settings has under `key` in its `json_schema_extra`."""
+    return {
+        name: extra[key]
+        for name, field in method.settings_model().model_fields.items()
+        if isinstance(extra := field.json_schema_extra, dict) and key in extra
+    }
+
+
+def draw(ends: list[float], random: np.random.Generator) -> float:
+    """Uniform on the log scale if `low` is positive. Whole if both ends are `int`."""
+    (low, high), share = ends, random.random()
+    value = low * (high / low) ** share if low > 0 else low + (high - low) * share
+    return round(value) if isinstance(low, int) and isinstance(high, int) else float(f"{value:.3g}")
+
+
+def best_settings(id: str, trials: int, train: Dataset, context: Context) -> dict[str, float]:
+    """Changes to the method's settings; none unless they win by more than a standard error.
+
+    A field marked `{"search": [low, high]}` is drawn, unless the user has set it. One marked
+    `{"while_searching": value}` has that value in every trial.
+    """
+    method = context.method(id)
+    fixed, own = marked(method, "while_searching"), method.settings.model_fields_set
+    ranges = {name: ends for name, ends in marked(method, "search").items() if name not in own}
+    if not ranges:
+        raise InputError(
+            f'The method "{id}" has no setting left to search: it offers none, or all of them are '
+            "set.",
+            Option("search.method"),
+        )
+    random = np.random.default_rng(context.seed)
+    drawn = [{name: draw(ends, random) for name, ends in ranges.items()} for _ in range(trials)]
+    candidates = [{}, *drawn]
+
+    fold = assign_folds(train.unit, _SEARCH_FOLDS, context.seed, train.task.strata(train.y))
+    folds = range(min(fold.max() + 1, math.ceil(_ROWS_TO_JUDGE_ON * _SEARCH_FOLDS / len(train))))
+    if not fold.any():
+        return {}
+    losses = np.zeros((len(candidates), len(train)))
+    for number, changes in enumerate(candidates):
+        for k in folds:
+            test = train.take(fold == k)
+            model = context.method(id, **changes | fixed).fit(train.take(fold != k), context)
+            outputs = model.predict(test.without_target())
+            losses[number, fold == k] = test.task.loss(test.y, outputs["prediction"])
+        context.progress((number + 1) / (len(candidates) + 1))
+
+    scored = fold < len(folds)
+    gains = losses[0, scored] - losses[:, scored]
+    best = int(np.nan_to_num(gains.mean(axis=1), nan=-np.inf).argmax())
+    gain = Estimate.mean(gains[best], train.unit[scored])
+    return candidates[best] if gain.value > gain.standard_error else {}
+
+
+class SearchSettings(WrapperSettings):
+    method: str = Field(default="xgboost", description="The id of the method to tune.")
+    trials: int = Field(
+        default=8, ge=1, description="Random settings to try, besides the method's own."
+    )
+
+
+class Search(Wrapper):
+    """Another method, with the best of some random settings, judged on held-back rows of the
+    training environments. An invariance penalty is never searched."""
+
+    id = "search"
+    title = "With random search"
+    how = (
+        "The wrapped method is fitted with the best of its own settings and some random ones, "
+        "judged on held-back rows of the training environments. An invariance penalty is never "
+        "searched."
+    )
+    assumes = "Settings that suit the training environments also suit a new one."
+    settings: SearchSettings
+
+    def fit(self, train: Dataset, context: Context) -> Model:
+        changes = best_settings(self.wraps(), self.settings.trials, train, context)
+        chosen = ", ".join(f"{name}={value:g}" for name, value in changes.items())
+        context.note(f'"search" fitted "{self.wraps()}" with {chosen or "its own settings"}.')
+        return context.method(self.wraps(), **changes).fit(train, context)
 
 
 @hookimpl

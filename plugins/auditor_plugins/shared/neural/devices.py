@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import torch
 
-from auditor.api import Context, InputError
+from auditor.api import Context, InputError, Option
 
 CPU = torch.device("cpu")
 T = TypeVar("T")
@@ -50,8 +50,8 @@ def working_gpu(context: Context) -> str | None:
         if available[context.device] and not (fault := _trial(context.device)):
             return context.device
         raise InputError(
-            f'The device "{context.device}" is not available: {fault}. '
-            "Use --device auto or --device cpu."
+            f'The device "{context.device}" is not available: {fault}.',
+            Option("device", ("auto", "cpu")),
         )
     for name in filter(available.get, available):
         if not _trial(name):

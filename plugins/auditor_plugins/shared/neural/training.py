@@ -1,20 +1,19 @@
 """The one training loop: AdamW on minibatches, stopped early on held-back subjects."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
-from auditor.api import Context, Dataset, Floats, Ints, assign_folds
+from auditor.api import Context, Dataset, Floats, Ints, Task, assign_folds
 from auditor_plugins.shared.neural.devices import BatchSize, training_precision
 from auditor_plugins.shared.neural.networks import Network
-from auditor_plugins.shared.neural.objectives import Objective, scaled_target
-from auditor_plugins.shared.neural.optimiser import AdamW
 
 Reader = Callable[[Ints], tuple[Floats, ...]]
 """Row positions to a network's float32 inputs, so that scans can stay on disk."""
@@ -22,6 +21,8 @@ Reader = Callable[[Ints], tuple[Floats, ...]]
 _VALIDATION_FOLDS = 6
 _MOST_VALIDATION_ROWS = 2000
 _STEPS_BETWEEN_CHECKS = (10, 100)
+_MOMENTUM, _MOMENTUM_OF_SQUARES, _EPSILON = 0.9, 0.999, 1e-8
+_LARGEST_GRADIENT = 5.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,82 @@ class Schedule:
     """
 
 
+class Objective:
+    """The mean loss over rows. Subclass it for a loss that treats environments differently.
+
+    `scores` are (b, outputs) on the link scale, `y` is (b,) as `scaled_target` gives it, and
+    `environment` (b,) holds each row's position in `Dataset.environments`.
+    """
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+    def row_losses(self, scores: Tensor, y: Tensor) -> Tensor:
+        """(b,) negative log-likelihoods, up to a constant."""
+        if scores.shape[1] > 1:
+            return functional.cross_entropy(scores, y.long(), reduction="none")
+        score = scores[:, 0]
+        if self.task.link == "logit":
+            return functional.binary_cross_entropy_with_logits(score, y, reduction="none")
+        if self.task.link == "log":
+            return score.exp() - y * score
+        return (score - y) ** 2 / 2
+
+    def training_loss(self, scores: Tensor, y: Tensor, environment: Tensor, step: int) -> Tensor:
+        return self.row_losses(scores, y).mean()
+
+    def validation_loss(self, scores: Tensor, y: Tensor, environment: Tensor) -> Tensor:
+        """Decides when to stop, and which step's weights to keep."""
+        return self.row_losses(scores, y).mean()
+
+
+def scaled_target(train: Dataset) -> Floats:
+    """Class positions, counts over their mean, or standardised values: one step size suits all."""
+    y = train.y.astype(float)
+    if train.task.link == "log":
+        y = y / (y.mean() or 1)
+    elif train.task.link == "identity":
+        y = (y - y.mean()) / (y.std() or 1)
+    return y.astype(np.float32)
+
+
+class AdamW:
+    """AdamW on one vector, `weights`, of which the network's parameters are from now on views.
+
+    torch's optimisers import its compiler, which takes longer than training a small network does,
+    and they treat each layer by itself.
+    """
+
+    def __init__(self, network: nn.Module, weight_decay: float) -> None:
+        self._parameters, self._decay, self._steps = list(network.parameters()), weight_decay, 0
+        self.weights = _joined(self._parameters).detach()
+        nn.utils.vector_to_parameters(self.weights, self._parameters)
+        self._mean, self._squares = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
+        # Where a GradScaler looks for gradients.
+        self.param_groups = [{"params": [self.weights]}]
+
+    def differentiate(self, loss: Tensor) -> None:
+        self.weights.grad = _joined(torch.autograd.grad(loss, self._parameters))
+
+    def step(self, rate: float) -> None:
+        """A gradient that is too long is shortened first."""
+        gradient = self.weights.grad
+        assert gradient is not None
+        gradient /= (torch.linalg.vector_norm(gradient) / _LARGEST_GRADIENT).clamp(min=1)
+        self._steps += 1
+        self._mean.lerp_(gradient, 1 - _MOMENTUM)
+        self._squares.lerp_(gradient.square(), 1 - _MOMENTUM_OF_SQUARES)
+        # Both averages start from 0, and are corrected for that.
+        root = math.sqrt(1 - _MOMENTUM_OF_SQUARES**self._steps)
+        length = rate * root / (1 - _MOMENTUM**self._steps)
+        self.weights.mul_(1 - rate * self._decay)
+        self.weights.addcdiv_(self._mean, self._squares.sqrt().add_(_EPSILON * root), value=-length)
+
+
+def _joined(tensors: Sequence[Tensor]) -> Tensor:
+    return torch.cat([tensor.flatten() for tensor in tensors])
+
+
 def train_network(
     network: Network,
     read: Reader,
@@ -50,9 +127,7 @@ def train_network(
     y = torch.as_tensor(scaled_target(train), device=device)
     environment = torch.tensor(train.environment, device=device)
     random = np.random.default_rng(context.seed)
-    fold = assign_folds(
-        train.unit, _VALIDATION_FOLDS, context.seed, train.y if train.classes else None
-    )
+    fold = assign_folds(train.unit, _VALIDATION_FOLDS, context.seed, train.task.strata(train.y))
     held_back = random.permutation(np.flatnonzero(fold == 0))[:_MOST_VALIDATION_ROWS]
     # With a single subject there is nothing to hold back.
     rows = np.flatnonzero(fold > 0) if fold.any() else held_back
