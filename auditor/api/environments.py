@@ -1,12 +1,15 @@
-"""Two things about the environments that change what the other checks can say."""
+"""What checks need to know of the environments, and how to bring them into a comparison."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from auditor.api.arrays import Floats
+from auditor.api.arrays import Ints
+from auditor.api.coded_columns import target_columns
 from auditor.api.dataset import Dataset
+from auditor.api.stats import FEWEST_UNITS, count_distinct, count_units
+from auditor.api.stats.groups import centre_within
 
 DETERMINED = 0.9
 """With this share of the target's variance between environments, too little is left within them."""
@@ -16,14 +19,29 @@ def share_between_environments(data: Dataset) -> float:
     """The share of the target's variance that lies between environments, adjusted for chance."""
     if len(data.environments) < 2:
         return 0.0
-    targets: list[Floats] = [data.y.clip(*np.quantile(data.y, [0.01, 0.99]))]
-    if data.classes:
-        targets = [(data.y == code).astype(float) for code in range(len(data.classes))]
-    sizes = np.bincount(data.environment).clip(1)
-    means = [(np.bincount(data.environment, y) / sizes)[data.environment] for y in targets]
-    within = sum(((y - mean) ** 2).sum() for y, mean in zip(targets, means, strict=True))
-    total = sum(y.var(ddof=1) for y in targets)
-    return float(1 - within / (len(data) - len(sizes)) / total) if total else 0.0
+    targets = np.column_stack(list(target_columns(data, len(data.classes)).values()))
+    if not data.classes:
+        targets = targets.clip(*np.quantile(targets, [0.01, 0.99]))
+    free = max(1, len(data) - count_distinct(data.environment))
+    within = (centre_within(targets, data.environment) ** 2).sum() / free
+    total = targets.var(axis=0, ddof=1).sum()
+    return float(1 - within / total) if total else 0.0
+
+
+def environment_groups(data: Dataset, most: int = 12) -> tuple[Ints, list[str], bool]:
+    """Each environment's group, the groups' names, and whether none had to be merged.
+
+    Up to `most` with `FEWEST_UNITS` units stand alone, held-out ones first. The rest are merged.
+    """
+    units = count_units(data.unit, data.environment)
+    present = np.flatnonzero(units)
+    ranked = sorted(present, key=lambda code: (code not in data.held_out, -units[code]))
+    own = sorted([code for code in ranked if units[code] >= FEWEST_UNITS][:most])
+    group = np.full(len(units), len(own))
+    group[own] = np.arange(len(own))
+    rest = [data.environments[code] for code in present if code not in own]
+    names = [data.environments[code] for code in own]
+    return group, [*names, rest[0] if len(rest) == 1 else "(other environments)"], len(rest) < 2
 
 
 def with_unlabelled(data: Dataset) -> Dataset:

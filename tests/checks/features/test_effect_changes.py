@@ -5,7 +5,6 @@ from scipy.special import expit
 
 from auditor.testing import SCENARIOS, make_dataset
 from auditor_plugins.checks.features.effects import find_effects
-from auditor_plugins.checks.features.stable import stable_covariates, unstable_covariates
 
 
 def dataset(frame, **roles):
@@ -111,14 +110,7 @@ def test_a_near_copy_of_an_unstable_feature_is_neither_clear_nor_stable():
     frame["copy"] = frame["x1"] * 2.54
     found = effects(frame)
     assert {found[name].outcome for name in ("x1", "copy")} == {"concern", "inconclusive"}
-    assert stable_covariates(dataset(frame)) == ("x2", "x3")
-
-
-def test_the_stable_set_copes_with_one_environment_and_with_nothing_stable():
-    data = dataset(SCENARIOS["numeric, interaction"].draw(1000, seed=0, columns=2))
-    assert stable_covariates(data.take(data.environment == 1)) == ("x1", "x2")
-    alone = dataset(SCENARIOS["numeric, interaction"].draw(1000, 0, 2), ignore=("x2",))
-    assert unstable_covariates(alone) == stable_covariates(alone) == ("x1",)
+    assert set(find_effects(dataset(frame), 0.1, 0.003, 0).unstable_covariates) == {"x1", "copy"}
 
 
 def test_merged_environments_are_never_called_clear():

@@ -1,21 +1,43 @@
 """The check `features`."""
 
+from pydantic import Field
+
 from auditor.api import (
     Check,
     CheckContext,
     Concern,
     Dataset,
+    Estimator,
     FeatureEffects,
     Needs,
     Section,
+    Settings,
     hookimpl,
 )
-from auditor_plugins.checks.features.settings import FeaturesSettings
 from auditor_plugins.shared.references import (
     CAUSAL_FEATURES,
     HIDDEN_CONFOUNDING,
     RESIDUAL_COVARIANCE,
 )
+
+
+class FeaturesSettings(Settings):
+    minimum: float = Field(
+        default=0.1,
+        gt=0,
+        description=(
+            "The smallest change of effect that is a concern, in standard deviations of the "
+            "target. For a class, 0.1 is 0.18 in log-odds."
+        ),
+    )
+    reversal: float = Field(
+        default=0.03,
+        gt=0,
+        description="A reversal is a concern when both standardised slopes are steeper than this.",
+    )
+    detail: int = Field(
+        default=3, ge=0, le=20, description="How many notable features get charts of their own."
+    )
 
 
 class Features(Check):
@@ -60,19 +82,20 @@ class Features(Check):
         "tiers are the user's claims."
     )
     references = (CAUSAL_FEATURES, HIDDEN_CONFOUNDING, RESIDUAL_COVARIANCE)
+    terms = Estimator.terms
     sees_transforms = True
     settings: FeaturesSettings
 
     def analyse(self, data: Dataset, context: CheckContext) -> FeatureEffects:
         from auditor_plugins.checks.features.section import analyse_effects
 
-        return analyse_effects(data, self.settings, context)
+        return analyse_effects(data, self.settings.minimum, context)
 
     def run(self, data: Dataset, context: CheckContext) -> Section:
         from auditor_plugins.checks.features.section import features_section
 
         found = context.analysis(self.id) or self.analyse(data, context)
-        return features_section(data, found, self.settings, context)
+        return features_section(data, found, context=context, **self.settings.model_dump())
 
 
 @hookimpl

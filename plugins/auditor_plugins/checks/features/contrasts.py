@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, sparse, stats
+from scipy import linalg, stats
 
 from auditor.api import Floats
-from auditor_plugins.checks.features.pooled_fit import Linearised, Problem
+from auditor.api.stats import Z_95
+from auditor.api.stats.groups import sum_by
+from auditor_plugins.checks.features.pooled_fit import EffectsProblem, Linearised
 
 _ENTRY_P = 0.01
 _MOST_CANDIDATE_COLUMNS = 900
@@ -29,21 +31,21 @@ class Contrasts:
     p_value: Floats
 
 
-def contrast_all(problem: Problem, fit: Linearised, changed: list[int]) -> Contrasts:
+def contrast_all(problem: EffectsProblem, fit: Linearised, changed: list[int]) -> Contrasts:
     """Every feature, given that the effects of the `changed` ones, other than itself, may vary."""
     given, owner = _change_columns(problem, fit, changed)
     gram = _ridged(given @ given.T)
     response = fit.response.astype(np.float32)
     noise = _Noise(problem, fit, response - linalg.solve(gram, given @ response) @ given)
-    compared = fit.surprise[1:] if len(fit.surprise) == 2 else fit.surprise
+    compared = fit.group_residuals[1:] if len(fit.group_residuals) == 2 else fit.group_residuals
     results = np.full((4, len(problem.columns), len(compared)), np.nan)
 
     def fill(features: list[int], kept: Floats, inverse: Floats) -> None:
         shapes = problem.basis(features)
-        for group, surprise in enumerate(compared):
-            plain = shapes * surprise
-            mass = float(surprise @ surprise) + 1e-9
-            centred = plain - np.outer(plain @ surprise / mass, surprise)
+        for group, residual in enumerate(compared):
+            plain = shapes * residual
+            mass = float(residual @ residual) + 1e-9
+            centred = plain - np.outer(plain @ residual / mass, residual)
             own = plain - (plain @ kept.T @ inverse).astype(np.float32) @ kept
             centred, own = (a.reshape(len(features), -1, len(response)) for a in (centred, own))
             results[:, features, group] = _contrast(centred, own, response, mass, noise)
@@ -60,10 +62,10 @@ def contrast_all(problem: Problem, fit: Linearised, changed: list[int]) -> Contr
     return Contrasts(*results)
 
 
-def choose_changes(problem: Problem, fit: Linearised, candidates: list[int]) -> list[int]:
+def choose_changes(problem: EffectsProblem, fit: Linearised, candidates: list[int]) -> list[int]:
     """Forwards, so that a feature that is only correlated with a changing one is passed over."""
     widths = np.array([len(problem.columns[at].basis) for at in candidates])
-    widths *= len(fit.surprise) - 1
+    widths *= len(fit.group_residuals) - 1
     candidates = candidates[: max(1, int((widths.cumsum() <= _MOST_CANDIDATE_COLUMNS).sum()))]
     columns, owner = _change_columns(problem, fit, candidates)
     joined = np.vstack([columns, fit.response.astype(np.float32)])
@@ -93,10 +95,10 @@ def choose_changes(problem: Problem, fit: Linearised, candidates: list[int]) -> 
 
 
 def _change_columns(
-    problem: Problem, fit: Linearised, features: list[int]
+    problem: EffectsProblem, fit: Linearised, features: list[int]
 ) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
     """(k, n) terms for the groups' intercepts and these features' changes, and whose each is."""
-    free = fit.surprise[1:]
+    free = fit.group_residuals[1:]
     terms = (problem.basis(features)[:, None] * free).reshape(-1, free.shape[1])
     widths = [1, *(len(problem.columns[at].basis) for at in features)]
     return np.vstack([free, terms]), np.repeat([-1, *features], np.multiply(widths, len(free)))
@@ -114,21 +116,19 @@ class _Noise:
     honest when a level or a class has only a few rows.
     """
 
-    def __init__(self, problem: Problem, fit: Linearised, residual: Floats) -> None:
+    def __init__(self, problem: EffectsProblem, fit: Linearised, residual: Floats) -> None:
         residual = residual * np.sqrt(fit.optimism)
         spread = np.sqrt(np.bincount(problem.group, residual**2) / np.bincount(problem.group))
         spread = np.ones_like(spread) if fit.link == "logit" else spread.clip(1e-3)
         self._spread = spread[problem.group].astype(np.float32)
         self._residual = residual.astype(np.float32)
-        rows = np.arange(len(residual))
-        by_unit = sparse.csr_array((self._residual, (rows, problem.unit)))
-        self._by_unit = by_unit if problem.units < len(rows) else None
+        self._unit = problem.unit if problem.units < len(residual) else None
 
     def variances(self, terms: Floats) -> tuple[Floats, Floats]:
-        if self._by_unit is None:
+        if self._unit is None:
             totals = terms * self._residual
         else:
-            totals = terms.reshape(-1, terms.shape[2]) @ self._by_unit
+            totals = sum_by(terms.reshape(-1, terms.shape[2]).T, self._unit, self._residual).T
             totals = np.ascontiguousarray(totals).reshape(*terms.shape[:2], -1)
         return _gram(totals), _gram(terms * self._spread)
 
@@ -154,6 +154,6 @@ def _contrast(plain: Floats, own: Floats, response: Floats, mass: float, noise: 
         spectra.append(np.linalg.eigvalsh(to_change @ variance @ to_change.swapaxes(1, 2)))
     spectrum = np.max(spectra, axis=0).clip(0)
     size = np.sqrt((length**2 - spectrum.sum(axis=1)).clip(0))
-    half = 1.96 * np.sqrt(spectrum[:, -1])
+    half = Z_95 * np.sqrt(spectrum[:, -1])
     p_value = stats.chi2.sf(np.min(statistics, axis=0), width)
     return np.array([size, (size - half).clip(0), length + half, p_value])

@@ -4,23 +4,15 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from auditor.api import (
-    Dataset,
-    Estimate,
-    FeatureEffect,
-    FeatureEffects,
-    Floats,
-    Ints,
-    Mask,
-    count_units,
-    holm,
-    judge,
-)
-from auditor.api.stats import FEWEST_UNITS, gapless
-from auditor_plugins.checks.features.columns import Column, near_copies, read_columns
+from auditor.api import Dataset, Estimate, FeatureEffect, FeatureEffects, Floats, Ints, Mask
+from auditor.api.coded_columns import CodedColumn
+from auditor.api.environments import environment_groups
+from auditor.api.stats import FEWEST_UNITS, Link, count_units, gapless, judge_all
+from auditor.api.stats.groups import centre_within
 from auditor_plugins.checks.features.contrasts import Contrasts, choose_changes, contrast_all
-from auditor_plugins.checks.features.pooled_fit import Link, Problem, fit_pooled, group_chances
+from auditor_plugins.checks.features.pooled_fit import EffectsProblem, fit_pooled, group_chances
 
 _MOST_ROWS = 20_000
 _MOST_GROUPS = 12
@@ -31,8 +23,9 @@ _LOGISTIC_SD = math.pi / math.sqrt(3)
 
 
 def find_effects(data: Dataset, minimum: float, alpha: float, seed: int) -> FeatureEffects:
+    """With a chance of at most `alpha` that any steady effect is called a concern."""
     notes = []
-    group, names, complete = environment_groups(data)
+    group, names, complete = environment_groups(data, _MOST_GROUPS)
     if not complete:
         notes.append(
             f"Changes of effect were sought in at most {_MOST_GROUPS} environments of "
@@ -56,25 +49,11 @@ def find_effects(data: Dataset, minimum: float, alpha: float, seed: int) -> Feat
         for c, target in targets.items()
     ]
     effects = [_strongest(list(each), complete) for each in zip(*found, strict=True)]
-    rejected = holm([effect.change.p_value for effect in effects], alpha)
-    for at, effect in enumerate(effects):
-        outcome = judge(effect.change, rejected[at], minimum)
-        if outcome == "concern" or effect.complete:
-            effects[at] = replace(effect, outcome=outcome)
+    changes = {at: effect.change for at, effect in enumerate(effects)}
+    for at, outcome in judge_all(changes, minimum, alpha).items():
+        if outcome == "concern" or effects[at].complete:
+            effects[at] = replace(effects[at], outcome=outcome)
     return FeatureEffects(effects, tuple(notes))
-
-
-def environment_groups(data: Dataset) -> tuple[Ints, list[str], bool]:
-    """Each environment's group, the groups' names, and whether none had to be merged."""
-    units = count_units(data.unit, data.environment)
-    present = np.flatnonzero(units)
-    ranked = sorted(present, key=lambda code: (code not in data.held_out, -units[code]))
-    own = sorted([code for code in ranked if units[code] >= FEWEST_UNITS][:_MOST_GROUPS])
-    group = np.full(len(units), len(own))
-    group[own] = np.arange(len(own))
-    rest = [data.environments[code] for code in present if code not in own]
-    names = [data.environments[code] for code in own]
-    return group, [*names, rest[0] if len(rest) == 1 else "(other environments)"], len(rest) < 2
 
 
 def _compare(
@@ -88,25 +67,24 @@ def _compare(
             f"fewer than two environments have {FEWEST_UNITS} independent rows and a target "
             "that varies"
         )
-        return [_untested(str(name), reason) for name in data.x.columns]
+        return [FeatureEffect(str(name), Estimate.undefined(reason)) for name in data.x.columns]
     complete = len(usable) == len(np.unique(groups))
     kept = np.isin(group, usable)
     data, group = data.take(kept), gapless(group[kept])
-    columns = read_columns(data.x)
+    columns = CodedColumn.each_of(data.x)
     apart = np.array([_sets_apart(column, group) for column in columns])
     revealing = frozenset(np.flatnonzero(apart.any(axis=1)).tolist())
     y, environment = data.y.astype(float), gapless(data.environment)
-    problem = Problem(columns, y, environment, group, gapless(data.unit), revealing, seed)
+    problem = EffectsProblem(columns, y, environment, group, gapless(data.unit), revealing, seed)
     chances = group_chances(problem)
     untestable = apart[:, 1:] if len(usable) == 2 else apart
 
-    spread = float(
-        (y - (np.bincount(environment, y) / np.bincount(environment))[environment]).std()
-    )
+    spread = float(centre_within(y, environment).std())
+    # For each link: the target, and the number of its standard deviations in one unit of margin.
     scales: dict[Link, tuple[Floats, float]] = {"identity": ((y - y.mean()) / spread, 1.0)}
-    if data.classes:
+    if data.task.link == "logit":
         scales = {"logit": (y, 1 / _LOGISTIC_SD)}
-    elif data.task == "count":
+    elif data.task.link == "log":
         scales["log"] = y / y.mean(), y.mean() / spread
     # Environments may add to a count or multiply it. The scale that needs fewer changes is kept.
     searches = [
@@ -121,7 +99,7 @@ def _compare(
         tested = np.flatnonzero(~np.isnan(p_values))
         if not len(tested):
             reason = "it hardly varies, or its values do not overlap between environments"
-            effects.append(_untested(column.name, reason))
+            effects.append(FeatureEffect(column.name, Estimate.undefined(reason)))
             continue
         # The largest of the differences that pass any correction, or else the most significant.
         sure = p_values * contrasts.p_value.size * _MOST_CLASSES < alpha
@@ -140,7 +118,7 @@ def _compare(
                 column.name,
                 change,
                 environment=names[usable[best]] if len(usable) > 2 else None,
-                copies=near_copies(column, columns) if change.p_value < alpha else (),
+                copies=_near_copies(column, columns) if change.p_value < alpha else (),
                 complete=complete and len(tested) == len(p_values) and column.fully_described,
             )
         )
@@ -148,7 +126,7 @@ def _compare(
 
 
 def _search(
-    problem: Problem, link: Link, chances: Floats, untestable: Mask, alpha: float
+    problem: EffectsProblem, link: Link, chances: Floats, untestable: Mask, alpha: float
 ) -> tuple[Contrasts, tuple[int, float]]:
     """Refit with the changes found until no more appear. Also how much change was needed.
 
@@ -172,20 +150,25 @@ def _search(
 
 
 def _usable_groups(data: Dataset, group: Ints) -> Ints:
-    units = count_units(data.unit, group)
-    large = np.flatnonzero(units >= FEWEST_UNITS)
-    varies = [
-        code
-        for code in large
-        if any(
-            np.ptp(data.y[data.environment == each].astype(float)) > 0
-            for each in np.unique(data.environment[group == code])
-        )
-    ]
-    return np.array(varies, dtype=int)
+    """Those with enough units, and a target that varies within one of their environments."""
+    varies = pd.Series(data.y).groupby(data.environment).transform("nunique").to_numpy() > 1
+    return np.intersect1d(
+        group[varies], np.flatnonzero(count_units(data.unit, group) >= FEWEST_UNITS)
+    )
 
 
-def _sets_apart(column: Column, group: Ints) -> Mask:
+def _near_copies(column: CodedColumn, columns: list[CodedColumn]) -> tuple[str, ...]:
+    """The other columns of whose variance this one explains over 90%."""
+
+    def explained(other: CodedColumn) -> float:
+        fitted = other.linear @ column.basis.T / column.basis.shape[1]
+        return float((fitted**2).sum() / other.linear.var(axis=1).sum())
+
+    others = (other for other in columns if other is not column and len(other.basis))
+    return tuple(other.name for other in others if explained(other) > 0.9)
+
+
+def _sets_apart(column: CodedColumn, group: Ints) -> Mask:
     """For each group, whether the column alone explains over 90% of the variance of membership."""
     groups = int(group.max()) + 1
     cells = np.bincount(column.codes * groups + group, minlength=(column.codes.max() + 1) * groups)
@@ -195,10 +178,6 @@ def _sets_apart(column: Column, group: Ints) -> Mask:
     left = (counts * (sizes - counts) / (sizes - 1)).sum(axis=0) / max(1, sizes.sum())
     share = np.bincount(group) / len(group)
     return np.asarray(left < 0.1 * share * (1 - share))
-
-
-def _untested(feature: str, reason: str) -> FeatureEffect:
-    return FeatureEffect(feature, Estimate(math.nan, undefined_because=reason))
 
 
 def _strongest(found: list[FeatureEffect], complete: bool) -> FeatureEffect:

@@ -6,14 +6,21 @@ from auditor.api import (
     FeatureEffects,
     Finding,
     Outcome,
+    Roles,
     format_estimate,
     format_names,
     format_number,
 )
-from auditor_plugins.checks.features.claims import ARGUABLY_CAUSAL, CAUSAL, claimed_tier
 from auditor_plugins.checks.features.slopes import Slopes
 
 _MOST_CONCERNS = 25
+TIERS = ("Causal", "Arguably causal", "Anti-causal", "No tier")
+
+
+def claimed_tier(feature: str, roles: Roles) -> str:
+    """The causal tier that the user gave this covariate."""
+    tagged = roles.causal, roles.arguably_causal, roles.anti_causal, (feature,)
+    return next(tier for tier, names in zip(TIERS, tagged, strict=True) if feature in names)
 
 
 def outcome_name(data: Dataset, of_class: int | None) -> str:
@@ -29,7 +36,7 @@ def effect_findings(found: FeatureEffects, minimum: float) -> list[Finding]:
         message = f"The effects of {format_names(more)} also change between environments."
         findings.append(Finding(code="unstable-feature", outcome="concern", message=message))
     if rest := [effect for effect in found.effects if effect.outcome != "concern"]:
-        outcome, message = _quiet(rest, "other " * bool(findings), minimum)
+        outcome, message = _quiet(rest, "other " if findings else "", minimum)
         findings.append(Finding(code="unstable-feature", outcome=outcome, message=message))
     return findings
 
@@ -94,10 +101,8 @@ def _quiet(effects: list[FeatureEffect], other: str, minimum: float) -> tuple[Ou
 
 
 def tier_findings(found: FeatureEffects, data: Dataset, minimum: float) -> list[Finding]:
-    def tier(effect: FeatureEffect) -> str:
-        return claimed_tier(effect.feature, data.roles)
-
-    claimed = [effect for effect in found.effects if tier(effect) in (CAUSAL, ARGUABLY_CAUSAL)]
+    causes = data.roles.causal + data.roles.arguably_causal
+    claimed = [effect for effect in found.effects if effect.feature in causes]
     if not claimed:
         return []
     conflicts = [
@@ -106,8 +111,9 @@ def tier_findings(found: FeatureEffects, data: Dataset, minimum: float) -> list[
             outcome="concern",
             feature=effect.feature,
             message=(
-                f'"{effect.feature}" is tagged {tier(effect).lower()}, yet its effect changes '
-                "between environments. Either the tier is wrong or a confounder is missing."
+                f'"{effect.feature}" is tagged {claimed_tier(effect.feature, data.roles).lower()}, '
+                "yet its effect changes between environments. Either the tier is wrong or a "
+                "confounder is missing."
             ),
             advice="Review the tiers, and look for an unrecorded cause that differs between sites.",
         )
@@ -164,9 +170,9 @@ def reversals(found: list[Slopes]) -> list[Slopes]:
 
 
 def wild_values(data: Dataset, count: int) -> str:
-    """To follow the summary."""
+    """To follow the summary, if `count` of the target's values were replaced."""
     rows = "1 row has a value" if count == 1 else f"{count:,} rows have values"
-    return bool(count) * (
+    return (
         f' {rows} of "{data.roles.target}" far beyond all the others, which would hide every '
         "effect. This section uses the nearest other value instead. Check the table for errors."
     )

@@ -4,16 +4,16 @@ Each measure is a gain in held-out log-likelihood, so that many rare levels earn
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import Dataset, Estimate, Floats, Ints, assign_folds
-from auditor.api.stats import gapless
-from auditor.api.stats.bits import near_normal
-from auditor_plugins.checks.features.columns import Column
+from auditor.api.coded_columns import CodedColumn
+from auditor.api.stats import Influence, gapless
+from auditor.api.stats.bits import BITS_PER_NAT, bounded_bits, entropy, near_normal
 
 _FOLDS = 10
 _MOST_CODES = 1000
@@ -41,11 +41,12 @@ class ShiftMeter:
         self._units = int(self._unit.max()) + 1
         self._strengths = np.array(_STRENGTHS) * len(data) / self._units
         self._prior = np.bincount(self._environment) / len(data)
+        self._entropy = entropy(self._environment)
         self._bins = round(self._units ** (1 / 3)) + 2
         self._classes = int(gapless(data.y).max()) + 1 if data.classes else 0
         self._y: NDArray[Any] = gapless(data.y) if data.classes else near_normal(data.y)
 
-    def measure(self, column: Column) -> FeatureShifts:
+    def measure(self, column: CodedColumn) -> FeatureShifts:
         most = min(_MOST_CODES, _MOST_CELLS // (self._environments * max(1, self._classes)))
         codes = gapless(column.binned(self._bins).clip(max=most))
         shape = int(codes.max()) + 1, self._environments
@@ -112,16 +113,15 @@ class ShiftMeter:
         return np.asarray(np.log(density[self._rows, self._environment] / mixed))
 
     def _estimate(self, gains: Floats, parameters: int) -> Estimate:
-        bits = np.logaddexp(gains + math.log(0.999), math.log(0.001)) / math.log(2)
-        totals = np.bincount(self._unit, bits - bits.mean())
-        error = float(np.linalg.norm(totals)) / len(bits)
-        most = -float(self._prior @ np.log2(self._prior))
-        value = min(most, max(0.0, float(bits.mean())))
+        bits = bounded_bits(gains)
+        error = (bits - bits.mean()) / len(bits)
+        influence = Influence.at(np.arange(self._units), self._unit, error)
+        value = min(self._entropy, max(0.0, float(bits.mean())))
+        found = Estimate.normal(value, influence.standard_error, len(bits), self._units)
         # Learning k parameters costs about k/2n nats, so a shift of that size could go unseen.
         # The standard error shrinks with the estimate, and a difference of two is worth 2²/2n more.
-        unseen = (parameters + 2**2) / (2 * self._units * (1 - 1 / _FOLDS) * math.log(2))
-        low, high = max(0.0, value - 1.96 * error), min(most, value + 1.96 * error + unseen)
-        return Estimate(value, low, high, n=len(bits), standard_error=error)
+        unseen = (parameters + 2**2) * BITS_PER_NAT / (2 * self._units * (1 - 1 / _FOLDS))
+        return replace(found, high=found.high + unseen).clipped(0, self._entropy)
 
 
 def _shares(counts: Floats) -> Floats:

@@ -6,19 +6,18 @@ It also runs inside the fits of torch methods, to choose the stable set, so it a
 
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import stats
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from auditor.api import Floats, Ints
-from auditor.api.stats import fit_ridge, log_chances, loss_and_residual, margin_width
+from auditor.api.coded_columns import CodedColumn
+from auditor.api.stats import Link, fit_ridge, log_chances
+from auditor.api.stats.links import inverse_link, link_slope
 from auditor.api.stats.screening import StrongTerms
-from auditor_plugins.checks.features.columns import Column
-
-Link = Literal["identity", "logit", "log"]
 
 _MOST_COLUMNS = 200
 _UNITS_PER_COLUMN = 15
@@ -27,10 +26,10 @@ _FEWEST_UNITS_FOR_TREES = 300
 
 
 @dataclass(frozen=True)
-class Problem:
+class EffectsProblem:
     """`environment`, `group` and `unit` are codes with no gaps. Groups are what is compared."""
 
-    columns: list[Column]
+    columns: list[CodedColumn]
     y: Floats
     environment: Ints
     group: Ints
@@ -64,7 +63,7 @@ class Linearised:
 
     response: Floats
     """The working residual, with the fitted changes of effect put back."""
-    surprise: NDArray[np.float32]
+    group_residuals: NDArray[np.float32]
     """(groups, n): membership minus its weighted mean given x. Multiplied by any function of x it
     is orthogonal to the fit's error, so only errors in both models can bias a test."""
     optimism: float
@@ -72,49 +71,46 @@ class Linearised:
     link: Link
 
 
-def group_chances(problem: Problem) -> Floats:
+def group_chances(problem: EffectsProblem) -> Floats:
     """p(group | x) as (n, groups), from strong columns, their products, and a ridge on all."""
     x, group = problem.linear(), problem.group
     groups, copies = int(group.max()) + 1, len(group) / problem.units
-
-    def margin(design: NDArray[np.float32], offset: Floats | None = None) -> Floats:
-        return fit_ridge(design, group, groups, offset=offset, rows_per_unit=copies).margin(design)
-
-    def residual(fitted: Floats) -> Floats:
-        return loss_and_residual(fitted, group, groups)[1]
-
-    terms = StrongTerms.screen(x, residual(np.zeros((len(x), margin_width(groups)))), copies)
-    fitted = margin(terms.design(x))
-    terms = terms.with_products(x, residual(fitted), copies)
-    if len(terms.first):
-        fitted = margin(terms.design(x))
-    return np.exp(log_chances(fitted + margin(x, fitted)))
+    terms, on_terms = StrongTerms.fit(x, group, groups, rows_per_unit=copies)
+    fitted = on_terms.margin(terms.design(x))
+    on_all = fit_ridge(x, group, groups, offset=fitted, rows_per_unit=copies)
+    return np.exp(log_chances(fitted + on_all.margin(x)))
 
 
-def fit_pooled(problem: Problem, link: Link, chances: Floats, changed: list[int]) -> Linearised:
+def fit_pooled(
+    problem: EffectsProblem, link: Link, chances: Floats, changed: list[int]
+) -> Linearised:
+    """The effects of the `changed` columns may differ by group. `chances` is p(group | x)."""
     y, member, x = problem.y, problem.membership, problem.linear()
     copies = len(y) / problem.units
     intercepts = np.eye(problem.environment.max() + 1, dtype=np.float32)[problem.environment]
     shapes = problem.basis(changed).T
     design = np.hstack([intercepts, *(own[:, None] * shapes for own in member.T)])
-    coefficients = _fit_glm(design, y, link)
 
-    def residual() -> Floats:
-        return y - _mean(design @ coefficients, link)
+    def fit(design: NDArray[np.float32]) -> tuple[Floats, Floats, Floats]:
+        """The coefficients, margin and residual, under a weak ridge."""
+        ridge = fit_ridge(design, y, 0, link=link, penalty=0.1 + 1e-5 * len(y))
+        margin = ridge.margin(design)[:, 0]
+        return ridge.coefficients[:, 0], margin, y - inverse_link(margin, link)
 
+    coefficients, margin, residual = fit(design)
     strong: list[int] = []
     # The second look finds covariates that stronger ones had masked.
     for _ in range(2):
-        if more := _strong_columns(problem, residual(), changed + strong):
+        if more := _strong_columns(problem, residual, changed + strong):
             strong += more
             design = np.hstack([design, problem.basis(more).T])
-            coefficients = _fit_glm(design, y, link, coefficients)
-    products = StrongTerms.screen(x, residual()[:, None], copies)
-    products = products.with_products(x, residual()[:, None], copies)
+            coefficients, margin, residual = fit(design)
+    products = StrongTerms.screen(x, residual[:, None], copies)
+    products = products.with_products(x, residual[:, None], copies)
     if len(products.first):
         design = np.hstack([design, products.design(x)])
-        coefficients = _fit_glm(design, y, link, coefficients)
-    margin, optimism = _boost(problem, design @ coefficients, link, changed + strong)
+        coefficients, margin, residual = fit(design)
+    margin, optimism = _boost(problem, margin, link, changed + strong)
 
     levels, rest = np.split(coefficients, [intercepts.shape[1]])
     slopes = rest[: member.shape[1] * shapes.shape[1]].reshape(member.shape[1], -1)
@@ -122,52 +118,23 @@ def fit_pooled(problem: Problem, link: Link, chances: Floats, changed: list[int]
     common = margin - level - (member * changes).sum(axis=1)
     weighted = chances * _weight(common[:, None] + level @ member / member.sum(0) + changes, link)
     root = np.sqrt(_weight(margin, link))
-    surprise = root[:, None] * (member - weighted / weighted.sum(axis=1, keepdims=True))
+    group_residuals = root[:, None] * (member - weighted / weighted.sum(axis=1, keepdims=True))
     spent = design.shape[1] - intercepts.shape[1] * (1 - 1 / copies)
     return Linearised(
-        response=(y - _mean(margin, link)) / root + (surprise * changes).sum(axis=1),
-        surprise=np.ascontiguousarray(surprise.T, dtype=np.float32),
+        response=(y - inverse_link(margin, link)) / root + (group_residuals * changes).sum(axis=1),
+        group_residuals=np.ascontiguousarray(group_residuals.T, dtype=np.float32),
         optimism=optimism / max(0.2, 1 - spent / problem.units),
         link=link,
     )
 
 
-def _mean(margin: Floats, link: Link) -> Floats:
-    if link == "identity":
-        return margin
-    return np.asarray(special.expit(margin) if link == "logit" else np.exp(margin.clip(max=20)))
-
-
 def _weight(margin: Floats, link: Link) -> Floats:
     """The slope of the mean in the margin, kept off zero so that no row has a huge residual."""
-    if link == "identity":
-        return np.ones_like(margin)
-    mean = _mean(margin, link)
-    weight = mean * (1 - mean) if link == "logit" else mean
-    return np.asarray(weight + 1e-3 * weight.mean() + 1e-12)
+    weight = link_slope(inverse_link(margin, link), link)
+    return weight if link == "identity" else weight + 1e-3 * weight.mean() + 1e-12
 
 
-def _fit_glm(
-    design: NDArray[np.float32], y: Floats, link: Link, start: Floats | None = None
-) -> Floats:
-    """Damped Newton steps under a weak ridge. `start` holds the leading coefficients."""
-    coefficients = np.zeros(design.shape[1])
-    if start is not None:
-        coefficients[: len(start)] = start
-    ridge = 0.1 + 1e-5 * len(y)
-    for _ in range(1 if link == "identity" else 25):
-        margin = design @ coefficients.astype(np.float32)
-        scaled = design * np.sqrt(_weight(margin, link))[:, None]
-        gradient = (y - _mean(margin, link)).astype(np.float32) @ design - ridge * coefficients
-        step = np.linalg.solve(scaled.T @ scaled + ridge * np.eye(len(gradient)), gradient)
-        reach = np.abs(design @ step.astype(np.float32)).max()
-        coefficients += step / (1 if link == "identity" else max(1, reach / 4))
-        if gradient @ step < 0.5:
-            break
-    return coefficients
-
-
-def _strong_columns(problem: Problem, residual: Floats, present: list[int]) -> list[int]:
+def _strong_columns(problem: EffectsProblem, residual: Floats, present: list[int]) -> list[int]:
     """Those that explain some of the residual, strongest first, while there is room for them."""
     residual = (residual / (np.linalg.norm(residual) + 1e-12)).astype(np.float32)
     widths = np.array([len(column.basis) for column in problem.columns])
@@ -181,7 +148,7 @@ def _strong_columns(problem: Problem, residual: Floats, present: list[int]) -> l
 
 
 def _boost(
-    problem: Problem, margin: Floats, link: Link, features: list[int]
+    problem: EffectsProblem, margin: Floats, link: Link, features: list[int]
 ) -> tuple[Floats, float]:
     """The margin with trees on top, and how much their overfit shrinks the squared residuals."""
     inputs = [problem.columns[at] for at in features if at not in problem.revealing]
@@ -190,7 +157,7 @@ def _boost(
         return margin, 1.0
     codes: NDArray[Any] = np.column_stack([column.codes.clip(max=100) for column in inputs])
     weight = _weight(margin, link)
-    working = (problem.y - _mean(margin, link)) / weight
+    working = (problem.y - inverse_link(margin, link)) / weight
     # One row of each subject, so that the rows that stop the boosting are new to it.
     rows = np.unique(problem.unit, return_index=True)[1]
     trees = HistGradientBoostingRegressor(

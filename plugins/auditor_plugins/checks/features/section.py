@@ -1,26 +1,21 @@
 """Puts the section together."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from auditor.api import (
-    Block,
-    CheckContext,
-    Dataset,
-    FeatureEffect,
-    FeatureEffects,
-    Measure,
-    Section,
-)
+from auditor.api import CheckContext, Dataset, FeatureEffect, FeatureEffects, Measure, Section
+from auditor.api.coded_columns import CodedColumn, target_columns
 from auditor_plugins.checks.features import findings
-from auditor_plugins.checks.features.columns import read_columns
 from auditor_plugins.checks.features.effects import find_effects
+from auditor_plugins.checks.features.exhibits import (
+    feature_plots,
+    largest_move,
+    overview,
+    reversal_chart,
+)
 from auditor_plugins.checks.features.information import ShiftMeter
-from auditor_plugins.checks.features.outliers import tame_target
-from auditor_plugins.checks.features.overview import overview
-from auditor_plugins.checks.features.portraits import largest_move, portrait, reversal_chart
-from auditor_plugins.checks.features.settings import FeaturesSettings
 from auditor_plugins.checks.features.slopes import find_slopes
 
 _MOST_ROWS = 50_000
@@ -29,19 +24,26 @@ _FEWEST_ROWS = 5000
 _MOST_WORK = 60_000_000
 _SHARE_FOR_REVERSALS = 0.3
 _NOTABLE_SHIFT = 0.02
+_TAIL = 0.01
+# In ranges of the middle 98% of values. For a normal target that is 25 standard deviations out.
+_WILD = 5
 
 
-def analyse_effects(
-    data: Dataset, settings: FeaturesSettings, context: CheckContext
-) -> FeatureEffects:
+def analyse_effects(data: Dataset, minimum: float, context: CheckContext) -> FeatureEffects:
     alpha = context.alpha * (1 - _SHARE_FOR_REVERSALS)
-    return find_effects(tame_target(data)[0], settings.minimum, alpha, context.seed)
+    return find_effects(_tame_target(data)[0], minimum, alpha, context.seed)
 
 
 def features_section(
-    data: Dataset, found: FeatureEffects, settings: FeaturesSettings, context: CheckContext
+    data: Dataset,
+    found: FeatureEffects,
+    minimum: float,
+    reversal: float,
+    detail: int,
+    context: CheckContext,
 ) -> Section:
-    data, wild = tame_target(data)
+    """The three numbers are the check's"""
+    data, wild = _tame_target(data)
     reversal_alpha = context.alpha * _SHARE_FOR_REVERSALS
     for note in found.notes:
         context.note(note)
@@ -54,7 +56,7 @@ def features_section(
             f"Each feature's shift and slopes were measured on a random sample of {len(sample):,} "
             f"of {len(data):,} rows."
         )
-    columns = {column.name: column for column in read_columns(sample.x)}
+    columns = {column.name: column for column in CodedColumn.each_of(sample.x)}
     meter = ShiftMeter(sample, context.seed)
     shifts = {name: meter.measure(column) for name, column in columns.items()}
     moves = {
@@ -67,29 +69,25 @@ def features_section(
     pooled, pooled_columns = sample, columns
     if data.held_out and len(data.environments) - len(data.held_out) > 1:
         pooled = sample.take(~np.isin(sample.environment, data.held_out))
-        pooled_columns = {column.name: column for column in read_columns(pooled.x)}
+        pooled_columns = {column.name: column for column in CodedColumn.each_of(pooled.x)}
         context.note("Pooled and within-environment slopes come from the training environments.")
-    slopes = find_slopes(pooled, list(pooled_columns.values()), settings.reversal, reversal_alpha)
+    slopes = find_slopes(pooled, list(pooled_columns.values()), reversal, reversal_alpha)
 
     def interest(effect: FeatureEffect) -> tuple[float, float]:
         change = effect.change.low if effect.outcome == "concern" else -math.inf
         return -change, -shifts[effect.feature].shift.value
 
     ranked = sorted(found.effects, key=interest)
-    blocks: list[Block] = overview(ranked, shifts, moves, data.roles)
+    blocks = overview(ranked, shifts, moves, data.roles)
     blocks += [
         reversal_chart(pooled_columns[each.feature], each, pooled)
-        for each in findings.reversals(slopes)[: settings.detail]
+        for each in findings.reversals(slopes)[:detail]
     ]
-    usual = (
-        (1 if data.task == "binary" else int(np.bincount(data.y).argmax()))
-        if data.classes
-        else None
-    )
-    for effect in ranked[: settings.detail]:
+    usual = next(iter(target_columns(data, most=1)))
+    for effect in ranked[:detail]:
         if effect.outcome == "concern" or shifts[effect.feature].shift.low > _NOTABLE_SHIFT:
             of_class = usual if effect.of_class is None else effect.of_class
-            blocks += portrait(columns[effect.feature], sample, of_class, effect.environment)
+            blocks += feature_plots(columns[effect.feature], sample, of_class, effect.environment)
 
     measures = []
     for effect in found.effects:
@@ -108,12 +106,30 @@ def features_section(
         measures.append(Measure.of("pooled_slope", each.pooled, unit, feature=each.feature))
         measures.append(Measure.of("within_slope", each.within, unit, feature=each.feature))
     return Section(
-        summary=findings.summary(found, slopes) + findings.wild_values(data, wild),
+        summary=findings.summary(found, slopes)
+        + (findings.wild_values(data, wild) if wild else ""),
         findings=(
-            *findings.effect_findings(found, settings.minimum),
-            *findings.tier_findings(found, data, settings.minimum),
+            *findings.effect_findings(found, minimum),
+            *findings.tier_findings(found, data, minimum),
             *findings.reversal_findings(slopes, data),
         ),
         measures=tuple(measures),
         blocks=tuple(blocks),
     )
+
+
+def _tame_target(data: Dataset) -> tuple[Dataset, int]:
+    """The data with each wild value moved to the nearest other one, and how many were moved.
+
+    A few wild values of a numeric target would be most of its variance, and hide every effect.
+    """
+    if data.classes or not len(data):
+        return data, 0
+    ranked = np.sort(data.y)
+    edge = min(max(1, int(_TAIL * len(data))), len(data) // 2)
+    low, high = ranked[edge], ranked[-1 - edge]
+    wild = np.maximum(low - data.y, data.y - high) > _WILD * (high - low)
+    # Where nearly all values are one, as with rare events, the others are the signal.
+    if high <= low or not wild.any():
+        return data, 0
+    return replace(data, y=data.y.clip(data.y[~wild].min(), data.y[~wild].max())), int(wild.sum())

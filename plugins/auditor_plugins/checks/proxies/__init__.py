@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from auditor.api import Check, CheckContext, Dataset, Needs, Section, Settings, hookimpl
+from auditor.api import Check, CheckContext, Dataset, Estimator, Needs, Section, Settings, hookimpl
 from auditor_plugins.shared.references import HIDDEN_CONFOUNDING
 
 
@@ -37,6 +37,7 @@ class Proxies(Check):
         "outcomes."
     )
     references = (HIDDEN_CONFOUNDING,)
+    terms = Estimator.terms
     settings: ProxiesSettings
 
     def run(self, data: Dataset, context: CheckContext) -> Section:

@@ -1,4 +1,4 @@
-"""Which covariates inform the target within environments, and one number to stand for each.
+"""Which covariates inform the target within environments, and in which order to add them.
 
 A site identifier removes all concept shift and helps nowhere new. It says nothing within an
 environment, so it is no candidate; nor do a covariate's site-specific codes or blanks enter its
@@ -8,10 +8,12 @@ number.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse, special, stats
+from scipy import special, stats
 
 from auditor.api import Floats, Ints, Mask, count_distinct
-from auditor_plugins.checks.features.columns import Column
+from auditor.api.coded_columns import CodedColumn
+from auditor.api.stats import orthonormal
+from auditor.api.stats.groups import centre_within, sum_by
 
 _CHANCE_OF_A_FALSE_CANDIDATE = 0.01
 # A number stays a straight line unless its curve is clearly better.
@@ -19,7 +21,7 @@ _CURVATURE_P = 0.001
 
 
 @dataclass(frozen=True)
-class Within:
+class WithinEnvironments:
     """Regressions within environments. `targets` is (n, k): the target or class indicators."""
 
     targets: Floats
@@ -28,27 +30,28 @@ class Within:
 
     def centred(self, values: Floats) -> Floats:
         """(n, k), less each environment's mean."""
-        means = _totals(values, self.environment) / np.bincount(self.environment).clip(1)[:, None]
-        return np.asarray(values - means[self.environment])
+        return centre_within(values, self.environment)
 
-    def take(self, rows: Mask) -> "Within":
-        return Within(self.targets[rows], self.environment[rows], self.unit[rows])
+    def take(self, rows: Mask) -> "WithinEnvironments":
+        return WithinEnvironments(self.targets[rows], self.environment[rows], self.unit[rows])
 
-    def informative(self, columns: list[Column], given: Floats) -> list[Column]:
+    def informative(self, columns: list[CodedColumn], given: Floats) -> list[CodedColumn]:
         """Those that depend on the target given the environment and the (n, k) `given`."""
-        known = _span(self.centred(given))
+        # Directions in which standardised values hardly vary are left out.
+        floor = 1e-6 * len(given)
+        known = orthonormal(self.centred(given), floor)
         residuals = self.centred(self.targets)
         residuals -= known @ (known.T @ residuals)
 
         def p_value(terms: Floats) -> float:
             within = self.centred(terms)
-            directions = _span(within - known @ (known.T @ within))
+            directions = orthonormal(within - known @ (known.T @ within), floor)
             if not directions.shape[1]:
                 return 1.0
             statistic = max(self._statistic(directions, residual) for residual in residuals.T)
             return float(special.chdtrc(directions.shape[1], statistic) * residuals.shape[1])
 
-        def least(column: Column) -> float:
+        def least(column: CodedColumn) -> float:
             straight = [column.linear[:1].T] if column.numbers is not None else []
             return 2 * min(map(p_value, [column.basis.T, *straight]))
 
@@ -56,12 +59,12 @@ class Within:
 
     def _statistic(self, directions: Floats, residual: Floats) -> float:
         """Chi-squared, by the more cautious of the plain and the subject-robust variance."""
-        totals = _totals(directions * residual[:, None], self.unit)
+        totals = sum_by(directions * residual[:, None], self.unit)
         score = totals.sum(axis=0)
         robust = score @ np.linalg.lstsq(totals.T @ totals, score)[0]
         return float(min(robust, score @ score / ((residual**2).mean() + 1e-12)))
 
-    def numbers(self, columns: list[Column], learn: Mask) -> Floats:
+    def numbers(self, columns: list[CodedColumn], learn: Mask) -> Floats:
         """(n, columns): each one's value, or its effect in the `learn` rows, standardised."""
         rows = self.take(learn)
         targets = rows.centred(rows.targets)
@@ -85,13 +88,35 @@ class Within:
         return np.asarray((numbers - numbers.mean(axis=0)) / (numbers.std(axis=0) + 1e-12))
 
 
-def _totals(values: Floats, codes: Ints) -> Floats:
-    rows = np.arange(len(codes))
-    return np.asarray(sparse.csr_array((np.ones(len(codes)), (codes, rows))) @ values)
+def rank_forwards(
+    numbers: Floats, given: int, rows: WithinEnvironments, most: int, minimum: float
+) -> list[int]:
+    """Columns of `numbers` in order of choice. The first `given` are in the model already.
+
+    I(Y;E|S) − I(Y;E|S,X) = I(Y;X|S) − I(Y;X|S,E): what X says about the target over all rows, less
+    what it says within environments. Partial correlations give both for every candidate at once.
+    """
+    joined = np.hstack([numbers, rows.targets])
+    count = numbers.shape[1]
+    scatters = [v.T @ v / len(v) for v in (joined - joined.mean(axis=0), rows.centred(joined))]
+    order: list[int] = []
+    for step in range(min(count, given + most)):
+        best = step
+        if step >= given:
+            pooled, within = (_bits(scatter, count) for scatter in scatters)
+            gains = pooled - within
+            gains[order] = -np.inf
+            best = int(gains.argmax())
+            if gains[best] < minimum:
+                break
+        order.append(best)
+        scatters = [s - np.outer(s[best], s[best]) / (s[best, best] + 1e-9) for s in scatters]
+    return order[given:]
 
 
-def _span(values: Floats) -> Floats:
-    """Orthonormal columns for the directions in which standardised `values` really vary."""
-    spectrum, axes = np.linalg.eigh(values.T @ values)
-    kept = spectrum > 1e-6 * len(values)
-    return np.asarray(values @ axes[:, kept] / np.sqrt(spectrum[kept]))
+def _bits(scatter: Floats, count: int) -> Floats:
+    """What each of the first `count` variables says about the others, if all were normal."""
+    across, targets = scatter[:count, count:], scatter[count:, count:]
+    explained = (across @ np.linalg.pinv(targets, rtol=1e-6, hermitian=True) * across).sum(axis=1)
+    share = explained / (scatter.diagonal()[:count] + 1e-6)
+    return np.asarray(-np.log2(1 - share.clip(0, 0.999)) / 2)

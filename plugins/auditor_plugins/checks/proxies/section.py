@@ -14,13 +14,12 @@ from auditor.api import (
     Series,
     TableBlock,
     XYChart,
-    count_units,
     format_estimate,
     format_names,
     format_number,
 )
-from auditor.api.stats import FEWEST_UNITS, gapless
-from auditor_plugins.checks.features.effects import environment_groups
+from auditor.api.environments import environment_groups
+from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES, count_units, gapless
 from auditor_plugins.checks.proxies.selection import Selection, select_proxies
 
 _MOST_ROWS = 20_000
@@ -43,7 +42,6 @@ def proxies_section(data: Dataset, most: int, minimum: float, context: CheckCont
         context.note("In ranking proxies, the smallest environments were taken together.")
 
     found = select_proxies(sample, group, most, minimum, context)
-    error = "log_loss" if data.classes else "mse"
     measures = [
         Measure.of("proxy_gain", gain, "bits", feature=name)
         for name, gain in zip(found.chosen, found.gains, strict=True)
@@ -54,7 +52,9 @@ def proxies_section(data: Dataset, most: int, minimum: float, context: CheckCont
     for name, left, loss in zip([None, *found.chosen], found.remaining, found.errors, strict=True):
         measures.append(Measure.of("remaining_concept_shift", left, "bits", feature=name))
         if not math.isnan(loss.value):
-            measures.append(Measure.of(f"proxy_{error}", loss, feature=name, split="ood"))
+            measures.append(
+                Measure.of(f"proxy_{data.task.proper_loss}", loss, feature=name, split="ood")
+            )
     return Section(
         summary=_summary(found, data),
         measures=tuple(measures),
@@ -66,13 +66,9 @@ def _only(outcome: Outcome, message: str) -> Section:
     return Section(findings=(Finding(code="proxies", outcome=outcome, message=message),))
 
 
-def _loss_name(data: Dataset) -> str:
-    return "log loss" if data.classes else "mean squared error"
-
-
 def _summary(found: Selection, data: Dataset) -> str:
-    start = found.remaining[0]
-    given = "Given the causal covariates" if data.roles.causal else "Before any covariate is used"
+    start, loss = found.remaining[0], SCORE_NAMES[data.task.proper_loss]
+    given = "Given the causal covariates" if found.causal else "Before any covariate is used"
     if not start.low > 0:
         return (
             f"{given}, the outcome's level was not shown to differ between environments, so no "
@@ -85,20 +81,20 @@ def _summary(found: Selection, data: Dataset) -> str:
         return f"{text} No covariate was shown to account for any of that."
     ranked = sorted(zip(found.chosen, found.gains, strict=True), key=lambda pair: -pair[1].low)
     sure = [name for name, gain in ranked if gain.low > 0]
-    led = f", led by {format_names(sure[:3])}" * bool(sure)
+    led = f", led by {format_names(sure[:3])}" if sure else ""
     text += f" The ranked covariates remove {format_estimate(found.total)} of them{led}."
     first, last = found.errors[0], found.errors[-1]
     if not math.isnan(first.value):
         text += (
-            f" Adding them takes a linear model's {_loss_name(data)} in new environments from "
+            f" Adding them takes a linear model's {loss} in new environments from "
             f"{format_number(first.value)} to {format_number(last.value)}."
         )
     return text
 
 
 def _exhibits(found: Selection, data: Dataset) -> list[Block]:
-    loss = _loss_name(data).capitalize()
-    start = "(the causal covariates)" if data.roles.causal else "(none)"
+    loss = SCORE_NAMES[data.task.proper_loss].capitalize()
+    start = "(the causal covariates)" if found.causal else "(none)"
     steps = zip(
         [start, *found.chosen],
         ["", *map(format_estimate, found.gains)],

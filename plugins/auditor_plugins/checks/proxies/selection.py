@@ -1,23 +1,35 @@
 """Chooses the proxies on half of the subjects, and measures them on the other half."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from auditor.api import CheckContext, Dataset, Estimate, Ints, assign_folds
-from auditor.api.stats import gapless
-from auditor.api.stats.bits import near_normal
-from auditor_plugins.checks.features.columns import read_columns
-from auditor_plugins.checks.proxies.candidates import Within
-from auditor_plugins.checks.proxies.path import Halves, new_environment_error
-from auditor_plugins.checks.proxies.ranking import rank_forwards
+from auditor.api import CheckContext, Dataset, Estimate, Floats, Ints, Mask
+from auditor.api.coded_columns import CodedColumn, target_columns
+from auditor.api.stats import (
+    assign_folds,
+    count_distinct,
+    fit_ridge,
+    gapless,
+    log_chances,
+    to_prediction,
+)
+from auditor.api.stats.bits import BITS_PER_NAT, bounded_bits, near_normal
+from auditor_plugins.checks.proxies.candidates import WithinEnvironments, rank_forwards
 
-_MOST_CLASSES = 10
+# Indicators this large all but escape the ridge's penalty.
+_INTERCEPT_SCALE = 3.0
+_MOST_LEFT_OUT = 5
 
 
 @dataclass(frozen=True)
 class Selection:
+    causal: list[str]
+    """Those tagged causal that are in these rows, and so in the model from the start."""
     chosen: list[str]
     gains: list[Estimate]
     """Bits that each removes, after those before it."""
@@ -35,13 +47,11 @@ def select_proxies(
 ) -> Selection:
     """The covariates tagged causal are in the model from the start."""
     y = data.y if data.classes else near_normal(data.y)
-    targets = y[:, None].astype(float)
-    if data.task == "multiclass":
-        targets = 1.0 * (y[:, None] == np.argsort(-np.bincount(y), kind="stable")[:_MOST_CLASSES])
-    rows = Within(targets, gapless(data.environment), gapless(data.unit))
+    targets = np.column_stack(list(target_columns(replace(data, y=y)).values()))
+    rows = WithinEnvironments(targets, gapless(data.environment), gapless(data.unit))
     learn = assign_folds(data.unit, 2, context.seed, group) == 0
 
-    columns = read_columns(data.x)
+    columns = CodedColumn.each_of(data.x)
     base = [c for c in columns if c.name in data.roles.causal and len(c.basis)]
     others = [c for c in columns if c.name not in data.roles.causal]
     given = rows.numbers(base, learn)
@@ -50,16 +60,17 @@ def select_proxies(
     order = rank_forwards(numbers[learn], len(base), rows.take(learn), most, minimum)
 
     x = numbers[:, [*range(len(base)), *order]].astype(np.float32)
-    halves = Halves(y, len(data.classes), group, data.unit, learn)
+    halves = _Halves(y, len(data.classes), group, data.unit, learn)
     scores, errors = [], []
     for step in range(len(order) + 1):
         inputs = x[:, : len(base) + step]
         scores.append(halves.concept_scores(inputs))
-        errors.append(new_environment_error(inputs, data, ~learn, context))
+        errors.append(_new_environment_error(inputs, data, ~learn, context))
         context.progress((step + 1) / (len(order) + 1))
     chosen = [candidates[at].name for at in order]
     unranked = {c.name for c in candidates} if len(order) == most else set(chosen)
     return Selection(
+        causal=[c.name for c in base],
         chosen=chosen,
         gains=[halves.mean(before - after) for before, after in pairwise(scores)],
         total=halves.mean(scores[0] - scores[-1]),
@@ -67,3 +78,77 @@ def select_proxies(
         errors=errors,
         no_credit=[c.name for c in others if c.name not in unranked],
     )
+
+
+@dataclass(frozen=True)
+class _Halves:
+    """`y` is the class or the standardised target. `group` has no gaps."""
+
+    y: NDArray[Any]
+    classes: int
+    group: Ints
+    unit: Ints
+    learn: Mask
+
+    def concept_scores(self, x: NDArray[np.float32]) -> Floats:
+        """log₂ p(y|x,e) − log₂ Σₑ p(e|x) p(y|x,e), for each row outside `learn`."""
+        learn, groups = self.learn, int(self.group.max()) + 1
+        copies = len(self.unit) / count_distinct(self.unit)
+        membership = fit_ridge(x[learn], self.group[learn], groups, rows_per_unit=copies)
+        given_x = log_chances(membership.margin(x[~learn]))
+
+        indicators = np.eye(groups, dtype=np.float32) * _INTERCEPT_SCALE
+        design = np.hstack([indicators[self.group], x])
+        model = fit_ridge(design[learn], self.y[learn], self.classes, rows_per_unit=copies)
+        levels = indicators @ model.coefficients[:groups]
+        common = x[~learn] @ model.coefficients[groups:] + model.intercept
+        y, rows = self.y[~learn], np.arange(len(common))
+        if self.classes:
+            likelihood = np.column_stack([log_chances(common + level)[rows, y] for level in levels])
+        else:
+            variance = max(1e-3, ((self.y - model.margin(design)[:, 0])[learn] ** 2).mean())
+            likelihood = -((y[:, None] - common - levels.T) ** 2) / (2 * variance)
+        own = likelihood[rows, self.group[~learn]]
+        return bounded_bits(own - np.logaddexp.reduce(likelihood + given_x, axis=1))
+
+    def mean(self, scores: Floats) -> Estimate:
+        return Estimate.mean(scores, self.unit[~self.learn])
+
+    def remaining(self, scores: Floats) -> Estimate:
+        """Their mean as an amount of information, which is never negative."""
+        found = self.mean(scores)
+        # The ridge shrinks differences within about two standard errors to nothing, which leaves
+        # scores with no spread. Each such level is worth up to 2²/2n nats.
+        levels = int(self.group.max()) * max(1, self.classes - 1)
+        unseen = 2 * levels / count_distinct(self.unit[self.learn]) * BITS_PER_NAT
+        lift = max(0.0, -found.value)
+        high = found.high + lift + unseen
+        return replace(found, value=found.value + lift, low=max(0.0, found.low), high=high)
+
+
+def _new_environment_error(
+    x: NDArray[np.float32], data: Dataset, scored: Mask, context: CheckContext
+) -> Estimate:
+    """Log loss or squared error of a pooled linear model, on `scored` rows of left-out places."""
+    classes, copies = len(data.classes), len(data) / count_distinct(data.unit)
+    rows, predictions = [], []
+    for left_out in _left_out(data, context):
+        inside = np.isin(data.environment, left_out)
+        train, test = ~np.isin(data.unit, data.unit[inside]), np.flatnonzero(inside & scored)
+        if train.any() and len(test):
+            model = fit_ridge(x[train], data.y[train], classes, rows_per_unit=copies)
+            rows.append(test)
+            predictions.append(to_prediction(model.margin(x[test]), classes))
+    if not rows:
+        return Estimate.undefined("no environment could be left out")
+    scores = context.score(data.take(np.concatenate(rows)), np.concatenate(predictions))
+    return scores[data.task.proper_loss]
+
+
+def _left_out(data: Dataset, context: CheckContext) -> list[Sequence[int]]:
+    """The environments to leave out in turn. After a transform there are no splits to follow."""
+    if context.splits:
+        return [split.left_out for split in context.splits if split.kind == "ood"]
+    if data.held_out:
+        return [data.held_out]
+    return [range(first, len(data.environments), _MOST_LEFT_OUT) for first in range(_MOST_LEFT_OUT)]

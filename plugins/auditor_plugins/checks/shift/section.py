@@ -1,5 +1,7 @@
 """Chooses what to compare, and lays out the section."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from auditor.api import (
@@ -18,27 +20,31 @@ from auditor.api import (
     format_number,
     format_p,
     share_between_environments,
+    with_unlabelled,
 )
-from auditor_plugins.checks.shift.kinds import CONCEPT, COVARIATE, KINDS, LABEL, Kind
-from auditor_plugins.checks.shift.unlabelled import unlabelled_shift
 from auditor_plugins.checks.shift.verdicts import (
-    Verdict,
+    CONCEPT,
+    COVARIATE,
+    KINDS,
+    LABEL,
+    ShiftKind,
     deployment_summary,
     hidden_confounding,
-    weigh,
+    judge_shifts,
 )
 from auditor_plugins.shared.measured_inputs import measured_inputs
 
 _MOST_ENVIRONMENTS_LISTED = 60
+_MOST_UNLABELLED = 5
 
 
 def shift_section(data: Dataset, minimum: float, context: CheckContext) -> Section:
     if data.unlabelled is None:
         return _with_outcomes(data, minimum, context.alpha, context)
     if len(data.environments) == 1:
-        return unlabelled_shift(data, minimum, context.alpha, context)
+        return _without_outcomes(data, minimum, context.alpha, context)
     known = _with_outcomes(data, minimum, context.alpha / 2, context)
-    new = unlabelled_shift(data, minimum, context.alpha / 2, context)
+    new = _without_outcomes(data, minimum, context.alpha / 2, context)
     summary = (
         f"{new.summary} The rest is about the environments that have outcomes. {known.summary}"
     )
@@ -61,13 +67,28 @@ def _with_outcomes(data: Dataset, minimum: float, alpha: float, context: CheckCo
     information = context.estimator().estimate(sample, context)
     for note in information.notes:
         context.note(note)
-    verdicts = weigh(information, sample, minimum, alpha)
+    verdicts = judge_shifts(information, sample, minimum, alpha)
+
+    def only(
+        shown: tuple[ShiftKind, ...], unknown: ShiftKind, why: str, summary: str = ""
+    ) -> Section:
+        findings = [verdicts[kind].finding(between, minimum) for kind in shown]
+        findings.append(Finding(code=unknown.code, outcome="not_applicable", message=why))
+        measures = tuple(Measure.of(k.measure, verdicts[k].estimate, "bits") for k in shown)
+        blocks = (_environment_table(data),)
+        return Section(summary=summary, findings=tuple(findings), measures=measures, blocks=blocks)
 
     if sample.x.columns.empty:
-        return _outcome_only(verdicts[LABEL], between, minimum, data)
-
+        # The other measures are then trivial, and must not read as an all-clear.
+        why = "With no covariates or images, only a shift in the outcome can be measured."
+        return only((LABEL,), COVARIATE, why)
     if share_between_environments(data) >= DETERMINED:
-        return _margins_only(verdicts, between, minimum, data)
+        why = (
+            "Each environment has its own outcome, so the data cannot show whether the same inputs "
+            "mean the same outcome everywhere, nor whether the inputs follow the outcome or the "
+            "place."
+        )
+        return only((LABEL, COVARIATE), CONCEPT, why, summary=why)
 
     estimates = {kind.measure: verdicts[kind].estimate for kind in KINDS}
     estimates["dataset_shift"] = information.dataset
@@ -81,10 +102,7 @@ def _with_outcomes(data: Dataset, minimum: float, alpha: float, context: CheckCo
             "pattern too intricate to learn from these rows is missed, even by the bars."
         ),
         axis="Bits",
-        intervals=tuple(
-            Interval(label=labels[name], value=e.value, low=e.low, high=e.high)
-            for name, e in estimates.items()
-        ),
+        intervals=tuple(Interval.of(labels[name], "", e) for name, e in estimates.items()),
         reference=minimum,
     )
     described = [(kind.formula, OUTCOME_LABELS[verdicts[kind].outcome]) for kind in KINDS]
@@ -114,37 +132,39 @@ def _with_outcomes(data: Dataset, minimum: float, alpha: float, context: CheckCo
     )
 
 
-def _outcome_only(label: Verdict, between: str, minimum: float, data: Dataset) -> Section:
-    """With no inputs the other measures are trivial, and must not read as an all-clear."""
-    message = "With no covariates or images, only a shift in the outcome can be measured."
-    others = Finding(code=COVARIATE.code, outcome="not_applicable", message=message)
-    return Section(
-        findings=(label.finding(between, minimum), others),
-        measures=(Measure.of(LABEL.measure, label.estimate, "bits"),),
-        blocks=(_environment_table(data),),
-    )
-
-
-def _margins_only(
-    verdicts: dict[Kind, Verdict], between: str, minimum: float, data: Dataset
+def _without_outcomes(
+    data: Dataset, minimum: float, alpha: float, context: CheckContext
 ) -> Section:
-    """The conditional shifts compare like cases across environments, and here there are none."""
-    message = (
-        "Each environment has its own outcome, so the data cannot show whether the same inputs "
-        "mean the same outcome everywhere, nor whether the inputs follow the outcome or the place."
-    )
-    shown = [verdicts[LABEL], verdicts[COVARIATE]]
-    unknown = Finding(code=CONCEPT.code, outcome="not_applicable", message=message)
-    return Section(
-        summary=message,
-        findings=(*(verdict.finding(between, minimum) for verdict in shown), unknown),
-        measures=tuple(Measure.of(each.kind.measure, each.estimate, "bits") for each in shown),
-        blocks=(_environment_table(data),),
-    )
+    """The largest environments that have no outcomes, each against the training rows."""
+    every = with_unlabelled(data)
+    summary = "Where there are no outcomes, only a shift in the inputs can be seen."
+    if (x := measured_inputs(every, context)).columns.empty:
+        return Section(summary=summary)
+    first = len(data.environments)
+    training = (every.environment < first) & ~np.isin(every.environment, data.held_out)
+    sizes = np.bincount(every.environment)[first:]
+    codes = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_UNLABELLED]) + first
+    # An estimator needs a target. What the inputs say of the environment does not depend on it.
+    coins = np.random.default_rng(context.seed).integers(2, size=len(every))
+    findings, measures = [], []
+    for code in codes:
+        name, there = every.environments[code], every.environment == code
+        rows = training | there
+        inputs = x[rows].reset_index(drop=True)
+        sample = Sample(inputs, coins[rows], True, there[rows].astype(int), every.unit[rows])
+        information = context.estimator().estimate(sample, context)
+        verdict = judge_shifts(information, sample, minimum, alpha / len(codes))[COVARIATE]
+        kind = replace(COVARIATE, meaning="What that costs cannot be measured without outcomes.")
+        finding = replace(verdict, kind=kind).finding(f'"{name}" and the training rows', minimum)
+        findings.append(finding.model_copy(update={"environment": name}))
+        measures.append(Measure.of(COVARIATE.measure, verdict.estimate, "bits", environment=name))
+    if len(codes) < len(sizes):
+        summary += f" The {len(codes)} largest of {len(sizes)} such environments were measured."
+    return Section(summary=summary, findings=tuple(findings), measures=tuple(measures))
 
 
 def _environment_table(data: Dataset) -> TableBlock:
-    sizes = np.bincount(data.environment)
+    present, sizes = np.unique(data.environment, return_counts=True)
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_ENVIRONMENTS_LISTED])
     if data.task == "binary":
         heading = f"Share with outcome {data.classes[1]}"
@@ -158,16 +178,13 @@ def _environment_table(data: Dataset) -> TableBlock:
         counts = np.bincount(y)
         return f"{data.classes[counts.argmax()]} ({format_number(counts.max() / len(y))})"
 
+    rows = []
+    for code, size in zip(present[shown], sizes[shown], strict=True):
+        name = data.environments[code] + (" (held out)" if code in data.held_out else "")
+        rows.append((name, f"{size:,}", outcome(code)))
     return TableBlock(
         title="Environments",
         caption=f"The {len(shown)} largest of {len(sizes)}." if len(shown) < len(sizes) else "",
         columns=("Environment", "Rows", heading),
-        rows=tuple(
-            (
-                data.environments[code] + " (held out)" * (code in data.held_out),
-                f"{sizes[code]:,}",
-                outcome(code),
-            )
-            for code in shown
-        ),
+        rows=tuple(rows),
     )

@@ -1,19 +1,11 @@
-"""From estimates to outcomes: each kind of shift, and the pattern that they make together."""
+"""The four kinds of shift: the outcome for each, and what their pattern means for a model."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from auditor.api import Estimate, Finding, Information, Outcome, Sample, format_number, holm, judge
-from auditor_plugins.checks.shift.kinds import (
-    CONCEPT,
-    CONDITIONAL_COVARIATE,
-    COVARIATE,
-    KINDS,
-    LABEL,
-    Kind,
-)
+from auditor.api.stats.bits import entropy
 
 # The entropy of a 4% share. Below it, even a gross shift comes to few bits.
 _ROOMY_BITS = 0.25
@@ -21,8 +13,69 @@ _LEAST_OVERLAP = 0.1
 
 
 @dataclass(frozen=True)
-class Verdict:
-    kind: Kind
+class ShiftKind:
+    term: str
+    """The field of `Information` that holds it."""
+    formula: str
+    subject: str
+    """What differs, as the subject of a sentence."""
+    meaning: str
+    advice: str
+    limited_by_target: bool
+    """Whether it can never exceed the target's entropy."""
+
+    @property
+    def measure(self) -> str:
+        return f"{self.term}_shift"
+
+    @property
+    def code(self) -> str:
+        return self.measure.replace("_", "-")
+
+    @property
+    def name(self) -> str:
+        return self.measure.replace("_", " ")
+
+
+LABEL = ShiftKind(
+    "label",
+    "I(Y;E)",
+    "the distribution of the outcome",
+    "Predicted risks and decision thresholds may be off in a new environment.",
+    "Check calibration in each new environment, and reset decision thresholds there.",
+    limited_by_target=True,
+)
+COVARIATE = ShiftKind(
+    "covariate",
+    "I(X;E)",
+    "the distribution of the inputs",
+    "A model will meet cases unlike most of those it learned from.",
+    "Check that the training data covers the cases that a new environment will see.",
+    limited_by_target=False,
+)
+CONDITIONAL_COVARIATE = ShiftKind(
+    "conditional_covariate",
+    "I(X;E|Y)",
+    "the distribution of the inputs among cases with the same outcome",
+    "Adjusting for the outcome's rate alone will not correct this.",
+    "Look for differences in how the inputs are measured or recorded, and in who is included.",
+    limited_by_target=False,
+)
+CONCEPT = ShiftKind(
+    "concept",
+    "I(Y;E|X)",
+    "the relation between inputs and outcome",
+    "Reweighting by the inputs alone will not correct this.",
+    "Validate on labelled cases from each new environment before use, and expect to recalibrate "
+    "or refit there.",
+    limited_by_target=True,
+)
+KINDS = (LABEL, COVARIATE, CONDITIONAL_COVARIATE, CONCEPT)
+
+
+@dataclass(frozen=True)
+class ShiftVerdict:
+    kind: ShiftKind
     estimate: Estimate
     rejected: bool
     outcome: Outcome
@@ -61,9 +114,9 @@ class Verdict:
         )
 
 
-def weigh(
+def judge_shifts(
     information: Information, sample: Sample, minimum: float, alpha: float
-) -> dict[Kind, Verdict]:
+) -> dict[ShiftKind, ShiftVerdict]:
     estimates: list[Estimate] = [getattr(information, kind.term) for kind in KINDS]
     rejections = holm([estimate.p_value for estimate in estimates], alpha)
     verdicts = {}
@@ -73,11 +126,11 @@ def weigh(
         unsized = outcome == "concern" and estimate.low <= 0
         if unsized or (outcome == "clear" and estimate.high >= minimum * room):
             outcome = "inconclusive"
-        verdicts[kind] = Verdict(kind, estimate, rejected, outcome, obstacle)
+        verdicts[kind] = ShiftVerdict(kind, estimate, rejected, outcome, obstacle)
     return verdicts
 
 
-def _room(kind: Kind, sample: Sample, overlap: float) -> tuple[float, str | None]:
+def _room(kind: ShiftKind, sample: Sample, overlap: float) -> tuple[float, str | None]:
     """The share of the minimum that an all-clear must stay under, and why it is less than 1.
 
     Information is an average over all rows, so a shift in a rare outcome or a small environment
@@ -88,22 +141,21 @@ def _room(kind: Kind, sample: Sample, overlap: float) -> tuple[float, str | None
             "At least one environment barely overlaps the others in its inputs, so concept shift "
             "cannot be estimated there."
         )
-    smallest = np.unique(sample.environment, return_counts=True)[1].min()
-    limits = {"The smallest environment is too small a share": smallest}
+    codes = {"The smallest environment": sample.environment}
     if kind.limited_by_target and sample.discrete:
-        limits["The rarest class is too small a share"] = np.bincount(sample.y).min()
-    cause = min(limits, key=limits.__getitem__)
-    share = limits[cause] / len(sample.y)
-    room = -(share * math.log2(share) + (1 - share) * math.log2(1 - share)) / _ROOMY_BITS
+        codes["The rarest class"] = sample.y
+    fewest = {name: np.unique(each, return_counts=True)[1].min() for name, each in codes.items()}
+    cause = min(fewest, key=fewest.__getitem__)
+    room = entropy(1 * (np.arange(len(sample.y)) < fewest[cause])) / _ROOMY_BITS
     if room >= 1:
         return 1.0, None
-    return (
-        room,
-        f"{cause} of the data, at {limits[cause]:,} rows, for a difference there to show.",
+    return room, (
+        f"{cause} is too small a share of the data, at {fewest[cause]:,} rows, for a difference "
+        "there to show."
     )
 
 
-def hidden_confounding(verdicts: dict[Kind, Verdict]) -> Finding:
+def hidden_confounding(verdicts: dict[ShiftKind, ShiftVerdict]) -> Finding:
     """The signature is that all four tests reject. It matters if both conditional shifts do."""
     outcome: Outcome = "inconclusive"
     advice = None
@@ -141,7 +193,7 @@ def hidden_confounding(verdicts: dict[Kind, Verdict]) -> Finding:
     return Finding(code="hidden-confounding", outcome=outcome, message=message, advice=advice)
 
 
-def deployment_summary(verdicts: dict[Kind, Verdict]) -> str:
+def deployment_summary(verdicts: dict[ShiftKind, ShiftVerdict]) -> str:
     present = {kind for kind, verdict in verdicts.items() if verdict.outcome == "concern"}
     absent = {kind for kind, verdict in verdicts.items() if verdict.outcome == "clear"}
     if len(absent) == len(KINDS):

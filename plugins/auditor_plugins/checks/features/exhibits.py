@@ -1,4 +1,4 @@
-"""One feature's distribution, and its relation to the target, in each environment.
+"""The table and charts: all features side by side, and single ones in each environment.
 
 Everything drawn is an average over several independent rows.
 """
@@ -7,30 +7,99 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import (
+    OUTCOME_LABELS,
     Block,
     Dataset,
+    Estimate,
+    FeatureEffect,
     Floats,
     HeatMap,
     Interval,
     IntervalChart,
     Mask,
+    Roles,
     Series,
+    TableBlock,
     XYChart,
-    count_distinct,
-    count_units,
-    standard_error,
+    format_estimate,
+    format_number,
+    format_p,
 )
-from auditor_plugins.checks.features.columns import Column, bin_numbers
-from auditor_plugins.checks.features.findings import outcome_name
+from auditor.api.coded_columns import CodedColumn
+from auditor.api.stats import count_distinct, count_units
+from auditor.api.stats.bins import quantile_edges
+from auditor_plugins.checks.features.findings import TIERS, claimed_tier, outcome_name
+from auditor_plugins.checks.features.information import FeatureShifts
 from auditor_plugins.checks.features.slopes import Slopes, as_number
 
 _FEWEST_UNITS = 10
 _MOST_ENVIRONMENTS = 6
 _MOST_LEVELS = 6
 _MOST_BINS = 8
+_MOST_IN_A_CHART = 20
+_MOST_IN_THE_TABLE = 30
 
 
-def largest_move(column: Column, data: Dataset) -> float | None:
+def overview(
+    effects: list[FeatureEffect],
+    shifts: dict[str, FeatureShifts],
+    moves: dict[str, float],
+    roles: Roles,
+) -> list[Block]:
+    """`effects` are in order of interest."""
+    concept = {name: each.concept for name, each in shifts.items()}
+    ranked = sorted(concept, key=lambda name: -concept[name].value)
+    # Grouped by tier, so that the tiers take their colours in one order.
+    intervals = tuple(
+        Interval.of(name, tier if roles.tiered else "", concept[name])
+        for tier in TIERS
+        for name in ranked[:_MOST_IN_A_CHART]
+        if claimed_tier(name, roles) == tier
+    )
+    shown = effects[:_MOST_IN_THE_TABLE]
+    return [
+        TableBlock(
+            title="Features",
+            caption=(
+                "Shift is what the feature alone reveals about the environment. Move is the gap "
+                "between its highest and lowest environment mean, in its own standard deviations. "
+                "Change of effect is how far its contribution to the outcome differs between one "
+                "environment and the rest, in standard deviations of the outcome, once curvature, "
+                "the other features and each environment's level are allowed for. Intervals are "
+                "95%. Shift and change of effect are lower bounds, since bins and smooth curves "
+                f"miss finer patterns.{_some(len(shown), len(effects), 'most notable')}"
+            ),
+            columns=("Feature", "Shift (bits)", "Move", "Change of effect", "p-value", "Outcome"),
+            rows=tuple(
+                (
+                    effect.feature,
+                    format_estimate(shifts[effect.feature].shift),
+                    format_number(moves[effect.feature]) if effect.feature in moves else "",
+                    format_estimate(effect.change),
+                    format_p(effect.change.p_value),
+                    OUTCOME_LABELS[effect.outcome],
+                )
+                for effect in shown
+            ),
+        ),
+        IntervalChart(
+            title="Concept shift given each feature alone",
+            caption=(
+                "How much the outcome still differs between environments once this one feature is "
+                "known. When the outcome's rate differs, even pure noise scores about the label "
+                "shift, so only a change of effect marks a feature as unstable. Bars are 95% "
+                "intervals. Each feature is taken in bins, which miss finer patterns, so read "
+                "these as lower bounds."
+                f"{_some(_MOST_IN_A_CHART, len(ranked), 'largest')}"
+            ),
+            axis="Bits",
+            reference=0,
+            intervals=intervals,
+        ),
+    ]
+
+
+def largest_move(column: CodedColumn, data: Dataset) -> float | None:
     """The range of a number's environment means, in its standard deviations."""
     if column.numbers is None or not len(column.basis):
         return None
@@ -42,7 +111,9 @@ def largest_move(column: Column, data: Dataset) -> float | None:
     return float(np.ptp(means["mean"]) / values.std())
 
 
-def portrait(column: Column, data: Dataset, of_class: int | None, first: str | None) -> list[Block]:
+def feature_plots(
+    column: CodedColumn, data: Dataset, of_class: int | None, first: str | None
+) -> list[Block]:
     """`first` names an environment that must be among those shown."""
     places, some = _places(data, first)
     if not places:
@@ -100,7 +171,7 @@ def portrait(column: Column, data: Dataset, of_class: int | None, first: str | N
     return [shares, means]
 
 
-def reversal_chart(column: Column, slopes: Slopes, data: Dataset) -> XYChart:
+def reversal_chart(column: CodedColumn, slopes: Slopes, data: Dataset) -> XYChart:
     """`data` holds the rows that the slopes came from."""
     x, y = as_number(column, data), _outcome(data, slopes.of_class)
     assert x is not None
@@ -116,10 +187,14 @@ def reversal_chart(column: Column, slopes: Slopes, data: Dataset) -> XYChart:
             "Each environment's line joins averages of groups of its rows, with 95% bands. The "
             f"straight line is fitted to all their rows together, and slopes the other way.{some}"
         ),
-        x_axis=column.name + " (1 is the later level)" * bool(column.levels),
+        x_axis=f"{column.name} (1 is the later level)" if column.levels else column.name,
         y_axis=_capital(outcome_name(data, slopes.of_class)),
         series=(*series, Series(name="Pooled line", x=tuple(ends), y=tuple(pooled))),
     )
+
+
+def _some(shown: int, total: int, which: str) -> str:
+    return f" These are the {shown} {which} of {total:,}." if shown < total else ""
 
 
 def _places(data: Dataset, first: str | None) -> tuple[list[int], str]:
@@ -130,7 +205,8 @@ def _places(data: Dataset, first: str | None) -> tuple[list[int], str]:
         key=lambda c: (data.environments[c] != first, c not in data.held_out, -units[c]),
     )
     shown, total = sorted(ranked[:_MOST_ENVIRONMENTS]), np.count_nonzero(units)
-    return shown, f" These are {len(shown)} of the {total} environments." * bool(len(shown) < total)
+    some = f" These are {len(shown)} of the {total} environments." if len(shown) < total else ""
+    return shown, some
 
 
 def _outcome(data: Dataset, of_class: int | None) -> Floats:
@@ -149,7 +225,7 @@ def _spread(x: Floats, data: Dataset, code: int) -> Interval:
     own = data.environment == code
     known = own & ~np.isnan(x)
     blank = 1 - known.sum() / own.sum()
-    label = data.environments[code] + f" ({blank:.0%} missing)" * bool(blank >= 0.005)
+    label = data.environments[code] + (f" ({blank:.0%} missing)" if blank >= 0.005 else "")
     mean = _mean(x, data, known)
     if mean is None:
         return Interval(label=label, value=None)
@@ -158,15 +234,12 @@ def _spread(x: Floats, data: Dataset, code: int) -> Interval:
 
 def _binned(x: Floats, y: Floats, data: Dataset, code: int) -> Series:
     rows = np.flatnonzero((data.environment == code) & ~np.isnan(x))
-    bins = bin_numbers(x[rows], int(np.clip(count_distinct(data.unit[rows]) // 40, 2, _MOST_BINS)))
-    points = []
+    most = int(np.clip(count_distinct(data.unit[rows]) // 40, 2, _MOST_BINS))
+    bins = np.searchsorted(quantile_edges(x[rows], most), x[rows])
+    across, means = [], []
     for own in (rows[bins == each] for each in np.unique(bins)):
         if count_distinct(data.unit[own]) >= _FEWEST_UNITS:
-            mean = float(y[own].mean())
-            half = 1.96 * standard_error((y[own] - mean) / len(own), data.unit[own])
-            points.append((x[own].mean(), mean, mean - half, mean + half))
-    across, means, low, high = np.reshape(points, (-1, 4)).T
-    if data.classes:
-        low, high = low.clip(0), high.clip(max=1)
-    name = data.environments[code]
-    return Series(name=name, x=tuple(across), y=tuple(means), low=tuple(low), high=tuple(high))
+            mean = Estimate.mean(y[own], data.unit[own])
+            across.append(x[own].mean())
+            means.append(mean.clipped(0, 1) if data.classes else mean)
+    return Series.of(data.environments[code], across, means)

@@ -1,0 +1,91 @@
+"""Each covariate, and the target, in the forms that statistics of one feature at a time need."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from auditor.api.arrays import Floats, Ints
+from auditor.api.dataset import Dataset
+from auditor.api.encoder import Encoder
+from auditor.api.stats.bases import whitening
+from auditor.api.stats.bins import Bins, is_category, quantile_edges
+
+_MOST_LEVELS = 8
+_FEWEST_ROWS = 10
+_FINE_BINS = 48
+
+
+@dataclass(frozen=True)
+class CodedColumn:
+    """One covariate of n rows."""
+
+    name: str
+    numbers: Floats | None
+    """As given, with NaN for missing. None for a category."""
+    levels: tuple[str, ...]
+    """A category's levels, commonest first."""
+    codes: Ints
+    """0 for missing, and then each level or each narrow bin."""
+    linear: NDArray[np.float32]
+    """(k, n): the standardised number or the common levels, then a flag if some are missing."""
+    basis: NDArray[np.float32]
+    """(k, n), centred and whitened: `linear` and a number's curvature. k is 0 if constant."""
+
+    @classmethod
+    def each_of(cls, x: pd.DataFrame) -> list[Self]:
+        """One for each column of `x`, in their order."""
+        return [cls.of(values) for _, values in x.items()]
+
+    @classmethod
+    def of(cls, values: pd.Series) -> Self:
+        """From a named column of numbers or levels."""
+        frame = values.to_frame()
+        (coding,) = Encoder.fit(frame, _MOST_LEVELS, _FEWEST_ROWS).codings
+        if values.isna().sum() < _FEWEST_ROWS:
+            coding = coding.model_copy(update={"flag_missing": False})
+        terms = linear = Encoder(codings=(coding,)).transform(frame).clip(-5, 5)
+        if is_category(values):
+            bins = Bins.of(values, 0, levels=len(values))
+            numbers, levels, codes = None, bins.labels[:-2], (bins.codes + 1) % len(bins.labels)
+        else:
+            numbers, levels = values.to_numpy(dtype=float), ()
+            codes, bounded = _bin(numbers, _FINE_BINS), linear[:, :1].clip(-2.5, 2.5)
+            terms = np.hstack([linear, bounded * bounded, bounded * bounded * bounded])
+        centred = np.ascontiguousarray(terms.T, dtype=float)
+        centred -= centred.mean(axis=1, keepdims=True)
+        basis = (whitening(centred.T, relative=1e-4).T @ centred).astype(np.float32)
+        return cls(str(values.name), numbers, levels, codes, linear.T.copy(), basis)
+
+    @property
+    def fully_described(self) -> bool:
+        """Whether `basis` tells apart the values of nearly all rows."""
+        return self.numbers is not None or bool((self.codes > _MOST_LEVELS + 1).mean() < 0.1)
+
+    def binned(self, bins: int) -> Ints:
+        """Like `codes`, with at most this many bins for a number."""
+        return self.codes if self.numbers is None else _bin(self.numbers, bins)
+
+
+def target_columns(data: Dataset, most: int = 10) -> dict[int | None, Floats]:
+    """The target as numbers (rows,), by the class that each indicates, or else under None.
+
+    A binary target gives its positive class, and any other its `most` commonest, in that order.
+    """
+    if not data.classes:
+        return {None: data.y.astype(float)}
+    common = np.argsort(-np.bincount(data.y), kind="stable")[:most].tolist()
+    return {code: 1.0 * (data.y == code) for code in ([1] if data.task == "binary" else common)}
+
+
+def _bin(numbers: Floats, bins: int) -> Ints:
+    """0 for missing, then bins of about equal size in increasing order. Some may be empty."""
+    known = np.sort(numbers[~np.isnan(numbers)])
+    if not len(known):
+        return np.zeros(len(numbers), dtype=int)
+    low, high = known[len(known) // 10], known[-1 - len(known) // 10]
+    # Each edge is nudged up, so that none falls between a dose of 1 and one of 1.001.
+    edges = quantile_edges(known, bins) + 0.005 * (high - low or np.abs(known - low).mean())
+    return np.where(np.isnan(numbers), 0, np.searchsorted(edges, numbers) + 1)
