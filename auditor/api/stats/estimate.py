@@ -226,6 +226,10 @@ class Estimate:
         value, low, high = np.clip([self.value, self.low, self.high], least, most).tolist()
         return replace(self, value=value, low=low, high=high)
 
+    def unless_few_units(self) -> "Estimate":
+        """The value alone, with no interval, if it rests on fewer than `FEWEST_UNITS`."""
+        return self if self.units >= FEWEST_UNITS else Estimate(self.value, n=self.n)
+
     def unpaired(self) -> Self:
         """Without the units' influences, and so without their memory."""
         return replace(self, influence=None)

@@ -113,14 +113,15 @@ class Task(str):
         Two models' scores on the same rows subtract, which gives their paired difference.
         """
         rows = ScoredRows(unit, weights)
-        names = [name for name in self._score_names(scale) if only is None or name in only]
+        names = [name for name in self.score_names(scale) if only is None or name in only]
         return {name: self._score(name, y, prediction, rows) for name in names}
 
     def beats_guessing(self, scores: dict[str, Estimate]) -> bool:
         """Whether these scores are clearly better than any constant prediction's."""
         return scores["r2"].low > 0
 
-    def _score_names(self, scale: Scale) -> tuple[str, ...]:
+    def score_names(self, scale: Scale) -> tuple[str, ...]:
+        """The scores that a prediction on this scale allows."""
         return "mse", "r2"
 
     def _score(self, name: str, y: NDArray[Any], prediction: Floats, rows: ScoredRows) -> Estimate:
@@ -170,7 +171,7 @@ class _Multiclass(Task):
             return scores["auc"].low > 0.5
         return scores["balanced_accuracy"].low > 1 / len(self.classes)
 
-    def _score_names(self, scale: Scale) -> tuple[str, ...]:
+    def score_names(self, scale: Scale) -> tuple[str, ...]:
         if scale == "mean":
             return "accuracy", "balanced_accuracy", "auc", "log_loss", "brier"
         return ("auc",) if scale == "score" else ("accuracy", "balanced_accuracy")

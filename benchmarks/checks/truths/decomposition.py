@@ -9,9 +9,8 @@ import numpy as np
 from scipy import special
 
 from auditor.api import Fit, FitRequest, Predictions, Split, assign_folds
+from auditor.api.decomposition import decompose
 from auditor.testing import SCENARIOS, make_context
-from auditor_plugins.checks.decomposition.identity import FROM_ENVIRONMENT, PREDICTIVE
-from auditor_plugins.checks.decomposition.terms import terms_by_split
 from benchmarks.checks.truths import Reading
 from benchmarks.checks.truths._world import World, entropy
 
@@ -27,14 +26,14 @@ def truth(world):
     predictive = y + entropy(by_prediction, 1) - entropy(by_prediction)
     label, concept = y + e - ey, xy + ex - x - exy
     return {
-        PREDICTIVE: predictive,
+        "predictive_information": predictive,
         "conditional_informativeness": ex + ey - e - exy,
         "variation": xy + ey - y - exy,
         "label_shift": label,
         "feature_shift": x + e - ex,
         "concept_shift": concept,
         "residual": x + y - xy - predictive,
-        FROM_ENVIRONMENT: label - concept,
+        "environment_information": label - concept,
     }
 
 
@@ -52,8 +51,8 @@ def estimate(world, seed, estimator="crossfit"):
         for test in (np.flatnonzero(fold == number) for number in range(5))
     )
     context = make_context(estimator=estimator, seed=seed)
-    terms = terms_by_split(Predictions(FitRequest("known"), fits), data, context, world.rows)
-    return data, prediction, terms["id"]
+    terms = decompose(Predictions(FitRequest("known"), fits), data, "id", context, world.rows)
+    return data, prediction, terms
 
 
 def readings(world, seed):

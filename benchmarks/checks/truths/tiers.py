@@ -6,7 +6,7 @@ The scores and the terms of each set are those of `performance` and `decompositi
 from functools import partial
 
 from auditor_plugins.checks.tiers import Tiers, TiersSettings
-from auditor_plugins.checks.tiers.sets import requests_for
+from auditor_plugins.checks.tiers.trials import requests_for
 from benchmarks.checks.truths._cases import WORLDS
 from benchmarks.checks.truths._replay import about, reading, replay, score
 

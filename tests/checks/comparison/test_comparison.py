@@ -9,7 +9,6 @@ from auditor.api import Fit, FitRequest, Predictions, Split
 from auditor.engine.data.splits import make_splits
 from auditor.testing import make_context, make_dataset, run_check
 from auditor_plugins.checks.comparison import Comparison
-from auditor_plugins.checks.comparison.pairing import paired
 
 
 def table(rows=3000, seed=0, shift=0.0, numeric=False):
@@ -134,21 +133,11 @@ def test_multiclass():
     assert [finding.outcome for finding in section.findings] == ["not_applicable", "clear"]
 
 
-def test_a_paired_difference_is_a_t_test_on_subjects():
-    frame = table(50, numeric=True).assign(subject=range(50))
-    copies = frame.loc[frame.index.repeat(4)]
-    data = make_dataset(copies, target="y", subject="subject")
-    found = paired(copies.x.to_numpy(), copies.noise.to_numpy(), data)
-    plain = stats.ttest_rel(frame.x, frame.noise)
-    assert found.p_value == pytest.approx(plain.pvalue)
-    assert (found.low, found.high) == pytest.approx(tuple(plain.confidence_interval()))
-
-
 def test_the_worst_of_many_equal_sites_has_an_interval_that_allows_for_luck():
     covered = 0
-    for seed in range(20):
+    for seed in range(30):
         frame = table(1600, seed, numeric=True).assign(site=np.arange(1600) % 40)
         measures = compare(frame, scale="mean", own=2 * frame.x).measures
         worst = next(each for each in measures if each.name == "worst_mse")
         covered += worst.low < 1 < worst.high
-    assert covered >= 18
+    assert covered >= stats.binom.ppf(1e-3, 30, 0.95)

@@ -7,10 +7,8 @@ from scipy import stats
 from sklearn.metrics import mutual_info_score
 
 from auditor.api import Estimate, Estimator
+from auditor.api.decomposition import TERM_WEIGHTS, _never_negative, _sum_with_bias, decompose
 from auditor.testing import make_context, make_dataset
-from auditor_plugins.checks.decomposition.averaging import never_negative, weighted_sum
-from auditor_plugins.checks.decomposition.identity import HALVES, TERMS
-from auditor_plugins.checks.decomposition.terms import terms_by_split
 from auditor_plugins.estimators.crossfit import Crossfit
 from checks.decomposition.known_models import as_predictions, cells, draw, exact_terms, gaussian
 
@@ -29,7 +27,7 @@ def terms(frame, predictions, estimator="crossfit", **roles):
     if estimator == "third party":
         context.estimator = ShiftsOnly
     data = make_dataset(frame, target="y", environment="e", **roles)
-    return terms_by_split(predictions, data, context)["id"]
+    return decompose(predictions, data, "id", context)
 
 
 def values(found, names):
@@ -37,7 +35,7 @@ def values(found, names):
 
 
 def total(found):
-    return sum(term.weight * found[term.name].value for term in TERMS)
+    return sum(weight * found[name].value for name, weight in TERM_WEIGHTS.items())
 
 
 @pytest.mark.parametrize("estimator", [*ESTIMATORS, "third party"])
@@ -65,7 +63,7 @@ def test_a_third_party_estimator_takes_a_numeric_target_in_bands():
     frame, truth = gaussian(400, 3)
     found = terms(frame, as_predictions(frame.a.to_numpy(), fits=1), "third party")
     assert found["label_shift"].value == pytest.approx(truth["label_shift"], abs=0.1)
-    assert all(found[term.name].value >= 0 for term in TERMS)
+    assert all(found[name].value >= 0 for name in TERM_WEIGHTS)
 
 
 def test_each_fit_has_its_own_coordinates():
@@ -93,9 +91,9 @@ def test_near_copies_of_unrelated_subjects_show_nothing(estimator, target):
     prediction = chances if target == "multiclass" else chances[:, 0]
     found = terms(frame, as_predictions(prediction, x), estimator, subject="subject", task=target)
     # knn is blind on so few subjects, and gives no bounds.
-    assert not any(found[term.name].low > 0.005 for term in TERMS)
-    assert max(found[term.name].value for term in TERMS) < 0.1
-    assert min(found[term.name].value for term in TERMS) >= 0
+    assert not any(found[name].low > 0.005 for name in TERM_WEIGHTS)
+    assert max(found[name].value for name in TERM_WEIGHTS) < 0.1
+    assert min(found[name].value for name in TERM_WEIGHTS) >= 0
     assert total(found) == pytest.approx(found["predictive_information"].value, abs=1e-3)
 
 
@@ -111,7 +109,8 @@ def test_one_environment_or_one_class_in_each_fit():
     frame = draw(cells(), 600, 7).assign(e=np.repeat([0, 1], 300))
     frame.loc[:299, "y"] = 1
     found = terms(frame, as_predictions(0.2 + 0.6 * frame.a.to_numpy()))
-    assert all("one environment" in found[term.name].undefined_because for term in HALVES)
+    halves = ("variation", "label_shift", "feature_shift", "concept_shift")
+    assert all("one environment" in found[name].undefined_because for name in halves)
     second = mutual_info_score(frame.y[300:], frame.a[300:]) / np.log(2)
     assert found["predictive_information"].value == pytest.approx(second / 2, abs=0.01)
 
@@ -132,15 +131,15 @@ def test_what_cannot_be_decomposed_says_why(rows, features, extra, reason):
 
 def test_noise_averages_away_and_an_allowance_for_bias_does_not():
     each = Estimate(1.0, 1 - 0.196 - 0.05, 1 + 0.196, n=10, standard_error=0.1)
-    mean = weighted_sum([each] * 4, [0.25] * 4)
-    assert (mean.value, mean.low, mean.high, mean.n) == pytest.approx((1, 0.852, 1.098, 40))
+    mean = _sum_with_bias([each / 4] * 4)
+    assert (mean.value, mean.low, mean.high, mean.n) == pytest.approx((1, 0.852, 1.098, 40), 1e-5)
 
 
 def test_raising_a_negative_term_neither_makes_nor_hides_a_gap():
-    names = ["predictive_information", *(term.name for term in TERMS)]
+    names = ["predictive_information", *TERM_WEIGHTS]
     raw = dict(zip(names, [0.30, 0.2, -0.02, 0.05, 0.04, -0.01, 0.01], strict=True))
     before = {name: Estimate(v, v - 0.04, v + 0.04, standard_error=0.02) for name, v in raw.items()}
-    after = never_negative(before)
+    after = _never_negative(before)
     assert all(0 <= e.low <= e.value <= e.high for e in after.values())
     gap = total(after) - after["predictive_information"].value
     assert gap == pytest.approx(total(before) - 0.30, abs=1e-6)

@@ -6,10 +6,13 @@ import pandas as pd
 import pytest
 
 from auditor.api import Estimate, FitRequest
-from auditor.testing import SCENARIOS, make_dataset, run_check
-from auditor.tools.example_causal import causal_features_example
+from auditor.testing import SCENARIOS, make_context, make_dataset, run_check
+from auditor.testing.in_process import fit_requests
+from auditor.tools.examples import causal_features_example
+from auditor_plugins.checks.comparison import Comparison
 from auditor_plugins.checks.tiers import Tiers, TiersSettings
-from auditor_plugins.checks.tiers.signs import SIGNS, sign_consistency
+from auditor_plugins.checks.tiers.section import SIGNED_TERMS, sign_consistency
+from sample_tables import measure
 
 SCORES_ONLY = Tiers(TiersSettings(terms=False))
 
@@ -36,6 +39,12 @@ def spurious(strengths, holdout=("2",)):
     y = rng.normal(x + np.array(strengths)[site] * r)
     frame = pd.DataFrame({"site": site, "x": x, "r": r, "y": y})
     return make_dataset(frame, target="y", environment="site", holdout=holdout)
+
+
+def planned(data, **study):
+    context = make_context(**study)
+    context.analyses = {"features": context.analyse("features", data)}
+    return Tiers().plan(data, ("linear",), context)
 
 
 def test_the_causal_set_wins_only_where_the_other_effects_reverse():
@@ -77,14 +86,45 @@ def test_the_stable_set_comes_from_the_training_environments_alone():
     section = run_check(Tiers(), spurious([2, 1, -1]), ("linear",))
     assert (section.findings[0].outcome, section.findings[0].covariates) == ("concern", "stable")
     assert section.blocks[-1].rows == (("Stable", 'All but "r" (6 of 6 fits)'),)
-    assert Tiers().fits(spurious([1, 1, -1]), ("linear",)) == []
+    assert planned(spurious([1, 1, -1])) == []
+
+
+def test_the_stable_set_is_the_transforms_and_follows_the_settings_of_features():
+    data = spurious([2, 1, -1])
+    stable = FitRequest("linear", transforms=("stable-features",))
+    assert planned(data) == [stable, FitRequest("linear")]
+    assert planned(data, settings={"features": {"minimum": 1.0}}) == []
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_a_gain_is_the_lead_that_comparison_finds_on_the_same_rows(binary):
+    scenario = SCENARIOS["binary, no shift" if binary else "numeric, no shift"]
+    frame = scenario.draw(2000, seed=0, columns=3).assign(who=np.arange(2000) // 2)
+    data = make_dataset(frame, target="y", subject="who", causal=("x1",), ignore=("site",))
+    context = make_context()
+    fit_requests(SCORES_ONLY, data, ("linear",), context)
+    tiers = SCORES_ONLY.run(data, context)
+    smaller = context.predictions.pop(FitRequest("linear", ("x1",)))
+    context.predictions[FitRequest("smaller")] = replace(smaller, request=FitRequest("smaller"))
+    comparison = Comparison().run(data, context)
+
+    rows = data.take(smaller.rows("id"))
+    whole, part = (context.score(rows, each.scored("id")) for each in context.predictions.values())
+    # Both take accuracy for a class. For a number, one takes R² and the other squared error.
+    gained, led = data.task.headline, data.task.plain_score
+    gain = measure(tiers, f"{gained}_gain", method="linear", split="id", covariates="causal")
+    lead = measure(comparison, f"{led}_behind_best", method="smaller", split="id")
+    ahead = whole[led] - part[led] if binary else part[led] - whole[led]
+    for found, expected in ((gain, part[gained] - whole[gained]), (lead, ahead)):
+        assert (found.low, found.high) == pytest.approx((expected.low, expected.high))
+    assert gain.value == pytest.approx(-lead.value / (1 if binary else data.y.var()))
 
 
 def test_no_fit_is_asked_for_twice_or_in_vain():
-    assert Tiers().fits(spurious([1, -1], holdout=()), ("linear",)) == []
-    assert Tiers().fits(example(100, causal=("x", "r1", "r2", "r3")), ("linear",)) == []
+    assert planned(spurious([1, -1], holdout=())) == []
+    assert planned(example(100, causal=("x", "r1", "r2", "r3"))) == []
     data = example(100, arguably_causal=("r1", "r2", "r3"))
-    assert Tiers().fits(data, ("linear",)) == [FitRequest("linear", ("x",)), FitRequest("linear")]
+    assert planned(data) == [FitRequest("linear", ("x",)), FitRequest("linear")]
     section = run_check(SCORES_ONLY, data, ("linear",))
     shared = [value(section, "mse", split="id", covariates=k) for k in ("arguably_causal", None)]
     assert shared[0] == shared[1]
@@ -106,7 +146,7 @@ def test_with_no_environment_sets_are_compared_in_distribution():
 def test_sign_consistency_counts_the_pairs_of_sets():
     def terms(at_home, away):
         ends = {"id": at_home, "ood": away}
-        return {kind: dict.fromkeys(SIGNS, Estimate(v)) for kind, v in ends.items()}
+        return {kind: dict.fromkeys(SIGNED_TERMS, Estimate(v)) for kind, v in ends.items()}
 
     # In distribution all three pairs rise. Out of it, one falls and two are undefined.
     shares = sign_consistency([terms(1, 2), terms(2, math.nan), terms(3, 1)])

@@ -5,14 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import stats
 
 from auditor.api import (
-    CheckContext,
     Dataset,
     Estimate,
     Finding,
-    Measure,
     Outcome,
     Predictions,
     SplitKind,
@@ -21,9 +18,8 @@ from auditor.api import (
     format_names,
     holm,
 )
-from auditor.api.stats import FEWEST_UNITS
-from auditor_plugins.checks.comparison.pairing import Yardstick, paired
-from auditor_plugins.checks.performance.scorecard import constant_predictions
+from auditor.api.scorecard import constant_predictions, paired_gain, score_predictions, scored_kinds
+from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
 
 # Trained on fewer independent rows, a sound method may well miss a signal of the least size that
 # matters. Having learned nothing is then no fault of its own.
@@ -31,6 +27,7 @@ _ENOUGH_TO_LEARN = 750
 # Probabilities that vary this much, and rank this well, are of use once they are recalibrated.
 _LIVELY_SPREAD = 0.02
 _USEFUL_AUC = 0.55
+_SHARE_OF = {"mse": "of the target's variance", "log_loss": "of the constant's log loss"}
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,6 @@ class Skill:
     gain: Estimate
     gain_in: str
     """The unit of `gain`, for a sentence."""
-    units: int
     classifies: bool
     """Whether its accuracy is clearly higher, whatever its probabilities are worth."""
     ranks: bool
@@ -51,74 +47,52 @@ class Skill:
     """The negative class, if the user's own model clearly predicts that one."""
 
     @classmethod
-    def of(
-        cls, predictions: Predictions, data: Dataset, minimum: float, context: CheckContext
-    ) -> Self:
-        split: SplitKind = "id" if len(predictions.rows("id")) else "ood"
-        rows, prediction = data.take(predictions.rows(split)), predictions.scored(split)
+    def of(cls, predictions: Predictions, data: Dataset, minimum: float) -> Self:
+        task, split = data.task, scored_kinds(predictions)[0]
         # The user's own model has no training rows here, so the constant learns from its test rows.
-        splits = tuple(
+        splits = [
             replace(fit.split, train=fit.split.test) if predictions.supplied else fit.split
             for fit in predictions.fits
-        )
+            if fit.split.kind == split
+        ]
         constant = constant_predictions(data, splits)
-
-        def gain_by(yardstick: Yardstick) -> Estimate:
-            own, base = (yardstick.merits(each, split, data) for each in (predictions, constant))
-            unit = yardstick.unit(data) or 1.0
-            return paired(own / unit, base / unit, data)
+        # The best that the model's output allows of the scores that need no calibration.
+        allowed = task.score_names(predictions.scale)
+        name = "auc" if "auc" in allowed else "balanced_accuracy"
+        discrimination = score_predictions(predictions, data, split, [name]).get(name)
 
         classifies = ranks = False
-        if not data.classes:
-            gain, gain_in = gain_by(Yardstick("mse")), "of the target's variance"
-        elif predictions.scale == "mean":
-            gain, gain_in = gain_by(Yardstick("log_loss")), "of the constant's log loss"
-            accuracy = gain_by(Yardstick("accuracy"))
-            classifies = accuracy.low > 0 and accuracy.value > minimum
-            lively = prediction.std(axis=0).max() > _LIVELY_SPREAD
-            ranks = bool(lively) and context.score(rows, prediction)["auc"].low > _USEFUL_AUC
+        if discrimination and task.proper_loss not in allowed:
+            chance = 0.5 if name == "auc" else 1 / count_distinct(data.y[predictions.rows(split)])
+            gain, gain_in = discrimination.unpaired() - chance, f"in {SCORE_NAMES[name]}"
         else:
-            scores = context.score(rows, prediction, scale=predictions.scale)
-            if predictions.scale == "score":
-                score, chance, gain_in = scores["auc"], 0.5, "in AUC"
-            else:
-                score, chance = scores["balanced_accuracy"], 1 / len(np.unique(rows.y))
-                gain_in = "in balanced accuracy"
-            value, low, high = (each - chance for each in (score.value, score.low, score.high))
-            gain = replace(score, value=value, low=low, high=high)
+            gain = paired_gain(predictions, constant, data, split, task.proper_loss)
+            gain = (gain / task.size_of(task.proper_loss, data.y)).tested("either")
+            gain_in = _SHARE_OF[task.proper_loss]
+        if discrimination and task.proper_loss in allowed:
+            accuracy = paired_gain(predictions, constant, data, split, "accuracy")
+            classifies = accuracy.low > 0 and accuracy.value > minimum
+            lively = predictions.scored(split).std(axis=0).max() > _LIVELY_SPREAD
+            ranks = bool(lively) and discrimination.low > _USEFUL_AUC
 
-        own_splits = [each for each in splits if each.kind == split]
         trained_on = np.average(
-            [count_distinct(data.unit[each.train]) for each in own_splits],
-            weights=[len(each.test) for each in own_splits],
+            [count_distinct(data.unit[each.train]) for each in splits],
+            weights=[len(each.test) for each in splits],
         )
         enough = predictions.supplied or bool(trained_on >= _ENOUGH_TO_LEARN)
-        units = count_distinct(rows.unit)
+        backwards = discrimination and discrimination.high < 1 - _USEFUL_AUC
+        other = task.classes[0] if backwards and predictions.supplied and task == "binary" else None
         method = predictions.request.method
-        other = None
-        if predictions.supplied and data.task == "binary":
-            scores = context.score(rows, prediction, scale=predictions.scale)
-            if (scores.get("auc") or scores["balanced_accuracy"]).high < 1 - _USEFUL_AUC:
-                other = data.classes[0]
-        return cls(method, split, gain, gain_in, units, classifies, ranks, enough, other)
+        return cls(method, split, gain, gain_in, classifies, ranks, enough, other)
 
     def learned(self, minimum: float) -> bool:
         return self.classifies or (self.gain.low > 0 and self.gain.value > minimum)
 
-    def p_below(self, minimum: float) -> float:
-        """Against "the gain is at least the minimum"."""
-        error, room = self.gain.standard_error, minimum - self.gain.value
-        if self.units < FEWEST_UNITS or math.isnan(room + error):
-            return math.nan
-        return float(stats.t.sf(room / error, self.units - 1)) if error else float(room <= 0)
-
-    def measure(self) -> Measure:
-        return Measure.of("gain_over_constant", self.gain, method=self.method, split=self.split)
-
 
 def collapse_findings(skills: list[Skill], minimum: float, alpha: float) -> list[Finding]:
     """One for each method that is not shown to have learned, and one for all the others."""
-    rejections = holm([skill.p_below(minimum) for skill in skills], alpha)
+    too_small = [skill.gain.unless_few_units().tested("below", minimum) for skill in skills]
+    rejections = holm([gain.p_value for gain in too_small], alpha)
     learnable = any(skill.gain.low > minimum for skill in skills)
     findings = [
         _doubt(skill, rejected, learnable)
@@ -143,8 +117,9 @@ def _doubt(skill: Skill, rejected: bool, learnable: bool) -> Finding:
 
     method, gain = skill.method, skill.gain
     question = f"Whether {method} is better than always predicting the same"
-    if math.isnan(gain.value):
-        return finding("inconclusive", f"{question} cannot be told: {gain.undefined_because}.")
+    if math.isnan(gain.high):
+        reason = gain.undefined_because or f"fewer than {FEWEST_UNITS} independent rows were scored"
+        return finding("inconclusive", f"{question} cannot be told: {reason}.")
     size = f"It gains {format_estimate(gain)} {skill.gain_in}."
     if skill.reversed_class:
         return finding(

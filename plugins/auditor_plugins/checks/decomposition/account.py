@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 
 from auditor.api import (
-    CheckContext,
     Dataset,
     Estimate,
     Finding,
@@ -14,22 +13,17 @@ from auditor.api import (
     format_estimate,
     format_number,
 )
-from auditor_plugins.checks.decomposition.identity import (
-    FROM_ENVIRONMENT,
-    HALVES,
-    PREDICTIVE,
-    RESIDUAL,
-    TERMS,
-    WITHIN,
-)
-from auditor_plugins.checks.decomposition.terms import Terms
+from auditor.api.scorecard import SPLIT_LABELS, score_predictions
+from auditor.api.stats import SCORE_NAMES
 
-PLACES: dict[SplitKind, str] = {"id": "in distribution", "ood": "out of distribution"}
+PREDICTIVE = "predictive_information"
+FROM_ENVIRONMENT = "environment_information"
+_WITHIN = "conditional_informativeness"
 # The three parts of I(Y;Ŷ): each one's measure, its sign, and what it means to gain from it.
 _SOURCES = (
-    (WITHIN.name, 1, "its features say more about the outcome within each environment"),
+    (_WITHIN, 1, "its features say more about the outcome within each environment"),
     (FROM_ENVIRONMENT, 1, "it gains more from telling environments apart"),
-    (RESIDUAL.name, -1, "its prediction discards less of what its features hold"),
+    ("residual", -1, "its prediction discards less of what its features hold"),
 )
 
 
@@ -37,7 +31,7 @@ _SOURCES = (
 class Account:
     method: str
     split: SplitKind
-    terms: Terms
+    terms: dict[str, Estimate]
     score_name: str
     score: Estimate
     backwards: bool
@@ -45,20 +39,16 @@ class Account:
 
     @classmethod
     def of(
-        cls,
-        predictions: Predictions,
-        split: SplitKind,
-        terms: Terms,
-        data: Dataset,
-        context: CheckContext,
+        cls, predictions: Predictions, split: SplitKind, terms: dict[str, Estimate], data: Dataset
     ) -> Self:
-        rows = data.take(predictions.rows(split))
-        scores = context.score(rows, predictions.scored(split), scale=predictions.scale)
-        name, key = ("accuracy", "accuracy") if data.classes else ("R²", "r2")
-        unknown = Estimate(math.nan)
-        backwards = scores.get("balanced_accuracy", unknown).high * len(set(rows.y.tolist())) < 1
-        method = predictions.request.method
-        return cls(method, split, terms, name, scores.get(key, unknown), backwards)
+        headline, unknown = data.task.headline, Estimate(math.nan)
+        scores = score_predictions(predictions, data, split, [headline, "balanced_accuracy"])
+        classes = len(set(data.y[predictions.rows(split)].tolist()))
+        backwards = scores.get("balanced_accuracy", unknown).high < 1 / classes
+        score = scores.get(headline, unknown).unpaired()
+        return cls(
+            predictions.request.method, split, terms, SCORE_NAMES[headline], score, backwards
+        )
 
     @property
     def defined(self) -> bool:
@@ -69,16 +59,12 @@ class Account:
         value = self.terms[name].value
         return 0.0 if math.isnan(value) else value
 
-    @property
-    def total(self) -> float:
-        return sum(term.weight * self.bits(term.name) for term in TERMS)
-
 
 def findings(accounts: list[Account]) -> list[Finding]:
     """The reason for every value or interval that is missing. The check makes no test."""
     found: dict[tuple[SplitKind, str], Finding] = {}
     for each in accounts:
-        place, half = PLACES[each.split], each.terms[HALVES[0].name]
+        place, half = SPLIT_LABELS[each.split].lower(), each.terms["variation"]
         if not each.defined:
             reason = each.terms[PREDICTIVE].undefined_because
             found[each.split, each.method] = Finding(
@@ -99,7 +85,7 @@ def findings(accounts: list[Account]) -> list[Finding]:
                     f"{place}: {half.undefined_because}."
                 ),
             )
-        if math.isnan(each.terms[WITHIN.name].high):
+        if math.isnan(each.terms[_WITHIN].high):
             found[each.split, each.method] = Finding(
                 code="decomposition",
                 outcome="inconclusive",
@@ -120,7 +106,7 @@ def summary(accounts: list[Account]) -> str:
     told = best.terms[PREDICTIVE]
     score = f"{best.score_name} {format_number(best.score.value)}"
     sentences = [
-        f"{PLACES[best.split].capitalize()}, {best.method} "
+        f"{SPLIT_LABELS[best.split]}, {best.method} "
         + (f"scores highest ({score})" if others else f"has {score}")
         + f", and its predictions carry {format_estimate(told)} bits about the outcome."
         + " The measure is a lower bound."

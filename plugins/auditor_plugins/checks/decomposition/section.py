@@ -15,10 +15,24 @@ from auditor.api import (
     format_estimate,
     format_number,
 )
-from auditor_plugins.checks.decomposition.account import PLACES, Account, findings, summary
-from auditor_plugins.checks.decomposition.identity import FROM_ENVIRONMENT, PREDICTIVE, TERMS
-from auditor_plugins.checks.decomposition.terms import terms_by_split
+from auditor.api.decomposition import TERM_WEIGHTS, decompose
+from auditor.api.scorecard import SPLIT_LABELS, scored_kinds
+from auditor_plugins.checks.decomposition.account import (
+    FROM_ENVIRONMENT,
+    PREDICTIVE,
+    Account,
+    findings,
+    summary,
+)
 
+_FORMULAS = {
+    "conditional_informativeness": "I(φ;Y|E)",
+    "variation": "I(φ;E|Y)",
+    "label_shift": "I(Y;E)",
+    "feature_shift": "I(φ;E)",
+    "concept_shift": "I(Y;E|φ)",
+    "residual": "I(φ;Y|Ŷ)",
+}
 _SIGNS = {1.0: "+", -1.0: "−", 0.5: "+ ½", -0.5: "− ½"}
 _LOWER_BOUNDS = (
     "The terms are lower bounds in size: a pattern too intricate to learn from these rows is "
@@ -30,15 +44,15 @@ def decomposition_section(
     data: Dataset, max_rows: int, components: int, context: CheckContext
 ) -> Section:
     accounts = [
-        Account.of(predictions, split, terms, data, context)
-        for predictions in context.predictions.values()
-        for split, terms in terms_by_split(predictions, data, context, max_rows, components).items()
+        Account.of(each, kind, decompose(each, data, kind, context, max_rows, components), data)
+        for each in context.predictions.values()
+        for kind in scored_kinds(each)
     ]
     if not accounts:
         message = "No method was run, so there is nothing to decompose."
         nothing = Finding(code="decomposition", outcome="not_applicable", message=message)
         return Section(findings=(nothing,))
-    by_split = [[each for each in accounts if each.split == s and each.defined] for s in PLACES]
+    by_split = [[a for a in accounts if a.split == kind and a.defined] for kind in SPLIT_LABELS]
     shown = [group for group in by_split if group]
     return Section(
         summary=" ".join(summary(group) for group in reversed(shown)),
@@ -52,26 +66,21 @@ def decomposition_section(
     )
 
 
-def _spoken(name: str) -> str:
+def _label(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
 def _chart(accounts: list[Account]) -> IntervalChart:
-    rows = [(f"{_SIGNS[t.weight]} {_spoken(t.name)}", t.name, t.weight) for t in TERMS]
-    rows.append((f"= {_spoken(PREDICTIVE)}", PREDICTIVE, 1.0))
     intervals = []
-    for label, name, weight in rows:
+    for name, weight in (TERM_WEIGHTS | {PREDICTIVE: 1.0}).items():
+        label = f"{'=' if name == PREDICTIVE else _SIGNS[weight]} {_label(name)}"
         for each in accounts:
-            term = each.terms[name]
-            if math.isnan(term.value):
-                continue
-            low, high = sorted((weight * term.low, weight * term.high))
-            series = f"{each.method} ({each.score_name} {format_number(each.score.value)})"
-            intervals.append(
-                Interval(label=label, series=series, value=weight * term.value, low=low, high=high)
-            )
+            if not math.isnan(each.terms[name].value):
+                series = f"{each.method} ({each.score_name} {format_number(each.score.value)})"
+                intervals.append(Interval.of(label, series, each.terms[name] * weight))
+    place = SPLIT_LABELS[accounts[0].split].lower()
     return IntervalChart(
-        title=f"What adds up to each method's information, {PLACES[accounts[0].split]}",
+        title=f"What adds up to each method's information, {place}",
         caption=(
             "The rows add up to the last, so a method wins where it lies further right. "
             "Conditional informativeness is what its features say about the outcome within an "
@@ -88,10 +97,10 @@ def _chart(accounts: list[Account]) -> IntervalChart:
 def _table(groups: list[list[Account]]) -> TableBlock:
     def cells(each: Account) -> dict[str, Estimate]:
         return {
-            **{f"{_spoken(t.name)}, {t.formula}": each.terms[t.name] for t in TERMS},
+            **{f"{_label(name)}, {text}": each.terms[name] for name, text in _FORMULAS.items()},
             "Sum of the four halves": each.terms[FROM_ENVIRONMENT],
-            "Sum of all six": Estimate(each.total),
-            f"{_spoken(PREDICTIVE)}, I(Y;Ŷ)": each.terms[PREDICTIVE],
+            "Sum of all six": Estimate(sum(w * each.bits(t) for t, w in TERM_WEIGHTS.items())),
+            f"{_label(PREDICTIVE)}, I(Y;Ŷ)": each.terms[PREDICTIVE],
             each.score_name[0].upper() + each.score_name[1:]: each.score,
         }
 
@@ -111,6 +120,6 @@ def _table(groups: list[list[Account]]) -> TableBlock:
             "environments apart, and is negative if pooling environments hides information. "
             f"{_LOWER_BOUNDS} The sum of the halves is then too high."
         ),
-        columns=("Method", "Term", *(PLACES[group[0].split].capitalize() for group in groups)),
+        columns=("Method", "Term", *(SPLIT_LABELS[group[0].split] for group in groups)),
         rows=tuple((*key, *values) for key, values in rows.items()),
     )

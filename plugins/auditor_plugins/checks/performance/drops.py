@@ -1,14 +1,24 @@
 """How much worse a model does in a new environment than in those it was trained on."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import stats
 
-from auditor.api import CheckContext, Dataset, Estimate, Predictions, SplitKind, count_distinct
-from auditor.api.stats import FEWEST_UNITS
+from auditor.api import (
+    Dataset,
+    Estimate,
+    Finding,
+    Outcome,
+    Predictions,
+    SplitKind,
+    format_names,
+    format_number,
+    judge_all,
+)
+from auditor.api.scorecard import Scorecard, Scores, score_direction, score_predictions
+from auditor.api.stats import FEWEST_UNITS, LOSSES, SCORE_NAMES
 
 
 @dataclass(frozen=True)
@@ -20,73 +30,147 @@ class Drop:
     """None for several left-out environments together."""
     left_out: tuple[int, ...]
     score: str
-    home: Estimate
-    away: Estimate
+    home: float
+    away: float
     size: Estimate
+    outcome: Outcome = "inconclusive"
 
 
-@dataclass(frozen=True)
-class _Side:
-    scores: dict[str, Estimate]
-    units: int
-
-
-def find_drops(predictions: Predictions, data: Dataset, context: CheckContext) -> list[Drop]:
-    def side(fits: Predictions, kind: SplitKind, environments: Iterable[int]) -> _Side | None:
-        rows = fits.rows(kind)
-        own = np.isin(data.environment[rows], list(environments))
-        if not own.any():
-            return None
-        scores = context.score(data.take(rows[own]), fits.scored(kind)[own], scale=fits.scale)
-        return _Side(scores, count_distinct(data.unit[rows[own]]))
-
-    everywhere = range(len(data.environments))
-    pairs: list[tuple[int | None, tuple[int, ...], _Side | None, _Side | None]] = []
-    for left_out in (fit.split.left_out for fit in predictions.fits if fit.split.kind == "ood"):
-        fits = predictions.leaving_out(left_out)
-        home = side(fits, "id", everywhere)
-        if len(left_out) > 1:
-            pairs.append((None, left_out, home, side(fits, "ood", left_out)))
-        pairs += [(code, left_out, home, side(fits, "ood", [code])) for code in left_out]
-    if against_the_rest(predictions, data):
-        for code in everywhere:
-            rest = side(predictions, "id", set(everywhere) - {code})
-            pairs.append((code, (code,), rest, side(predictions, "id", [code])))
-
-    drops = []
-    scale = 1.0 if data.classes else -1 / float(data.y.var())
-    for place, left_out, home, away in pairs:
-        for score in ("accuracy", "auc", "mse"):
-            if home and away and score in home.scores:
-                size = _difference(home, away, score, scale)
-                ends = home.scores[score], away.scores[score]
-                drops.append(Drop(predictions.request.method, place, left_out, score, *ends, size))
+def find_drops(
+    results: list[Predictions], data: Dataset, minimum: float, alpha: float
+) -> list[Drop]:
+    """Holm's correction runs over every method, environment and score that could be tested."""
+    task, drops = data.task, []
+    scales = {name: score_direction(name) / task.size_of(name, data.y) for name in task.drop_scores}
+    for predictions in results:
+        method = predictions.request.method
+        for place, left_out, home, away in _comparisons(predictions, data):
+            for score in (name for name in home if name in away):
+                size = _drop(home[score], away[score], scales[score])
+                ends = home[score].value, away[score].value
+                drops.append(Drop(method, place, left_out, score, *ends, size))
+    testable = {at: drop.size for at, drop in enumerate(drops) if not math.isnan(drop.size.p_value)}
+    for at, outcome in judge_all(testable, minimum, alpha).items():
+        drops[at] = replace(drops[at], outcome=outcome)
     return drops
 
 
-def against_the_rest(predictions: Predictions, data: Dataset) -> bool:
-    """Where a user's model was trained is unknown unless something is held out. Then each
-    environment can only be compared with the others."""
-    return predictions.supplied and not data.held_out
+def _comparisons(
+    predictions: Predictions, data: Dataset
+) -> Iterator[tuple[int | None, tuple[int, ...], Scores, Scores]]:
+    """The environment, all that were left out with it, and the scores at home and there."""
+
+    def scores(fits: Predictions, kind: SplitKind, environments: Iterable[int]) -> Scores:
+        among = np.isin(data.environment, list(environments))
+        return score_predictions(fits, data, kind, data.task.drop_scores, among)
+
+    everywhere = range(len(data.environments))
+    for left_out in (fit.split.left_out for fit in predictions.fits if fit.split.kind == "ood"):
+        fits = predictions.leaving_out(left_out)
+        home = scores(fits, "id", everywhere)
+        if len(left_out) > 1:
+            yield None, left_out, home, scores(fits, "ood", left_out)
+        for code in left_out:
+            yield code, left_out, home, scores(fits, "ood", [code])
+    # Where a user's model was trained is unknown unless something is held out. Then each
+    # environment can only be compared with the others.
+    if predictions.supplied and not data.held_out:
+        for code in everywhere:
+            rest = scores(predictions, "id", set(everywhere) - {code})
+            yield code, (code,), rest, scores(predictions, "id", [code])
 
 
-def _difference(home: _Side, away: _Side, score: str, scale: float) -> Estimate:
-    first, second = home.scores[score], away.scores[score]
-    value = scale * (first.value - second.value)
-    fewest = min(home.units, away.units)
-    if fewest < FEWEST_UNITS or math.isnan(value):
-        return Estimate(value, n=second.n)
-
-    # Newcombe's interval for a difference keeps the skew of the two intervals that it is made from.
-    down = math.hypot(first.value - first.low, second.high - second.value) * abs(scale)
-    up = math.hypot(first.high - first.value, second.value - second.low) * abs(scale)
-    down, up = (down, up) if scale > 0 else (up, down)
-
+def _drop(home: Estimate, away: Estimate, scale: float) -> Estimate:
+    """Home less away, times `scale`, with the p-value of its being positive."""
+    size = replace((home - away).unpaired().unless_few_units() * scale, n=away.n)
+    if math.isnan(size.high):
+        return size
     # A small side that was lucky also looks steady. So the test takes the larger of the observed
     # variance and the one that both sides would have if they were alike.
-    variances = np.array([first.standard_error, second.standard_error]) ** 2
-    units = np.array([home.units, away.units])
-    if_alike = (variances * units**2).sum() / units.sum() * (1 / units).sum()
-    error = abs(scale) * math.sqrt(max(variances.sum(), if_alike))
-    p_value = float(stats.t.sf(value / error, fewest - 1)) if error else float(value <= 0)
-    return Estimate(value, value - down, value + up, p_value, second.n, error)
+    errors, units = np.array([[side.standard_error, side.units] for side in (home, away)]).T
+    if_alike = ((errors * units) ** 2).sum() / units.sum() * (1 / units).sum()
+    return size.tested("above", least_error=abs(scale) * math.sqrt(if_alike))
+
+
+def _place_name(drop: Drop, data: Dataset) -> str:
+    if drop.environment is not None:
+        return format_names([data.environments[drop.environment]])
+    return format_names((data.environments[code] for code in drop.left_out), most=3) + " together"
+
+
+def drop_finding(card: Scorecard, drops: list[Drop], data: Dataset, minimum: float) -> Finding:
+    """The one finding about the card's method."""
+    method = card.method
+    drops = [drop for drop in drops if drop.method == method]
+
+    def finding(outcome: Outcome, message: str, advice: str | None = None) -> Finding:
+        return Finding(
+            code="performance-drop", outcome=outcome, message=message, advice=advice, method=method
+        )
+
+    new = "a new environment"
+    home = "where it was trained"
+    if method in data.supplied:
+        new = "a held-out environment" if data.held_out else "one environment than in the others"
+        home = "in the other rows"
+    if not data.roles.environment:
+        return finding(
+            "not_applicable", f"With no environment, {method} was not tried in a new one."
+        )
+    if len(data.environments) == 1:
+        message = f"Only one environment can be scored, so {method} was not tried in a new one."
+        return finding("inconclusive", message)
+    if concerns := [drop for drop in drops if drop.outcome == "concern"]:
+        worst = max(concerns, key=lambda drop: (drop.environment is not None, drop.size.low))
+        others = {_place_name(d, data) for d in concerns if d.environment is not None}
+        others.discard(_place_name(worst, data))
+        also = f" It also drops in {len(others)} more." if len(others) > 3 else ""
+        if 0 < len(others) <= 3:
+            also = f" It also drops in {' and '.join(sorted(others))}."
+        return finding(
+            "concern",
+            f"The model {method} does worse in {new}. {_describe(worst, data, home)}{also}",
+            "Plan on the scores of the worse environments, not on the average, and test in each "
+            "new environment before use.",
+        )
+    tested = [drop for drop in drops if not math.isnan(drop.size.high)]
+    if not tested:
+        return finding(
+            "inconclusive",
+            f"Whether {method} does worse in {new} could not be tested: that takes at least "
+            f"{FEWEST_UNITS} independent rows on each side.",
+        )
+    untried = set(data.held_out or range(len(data.environments))) - {d.environment for d in drops}
+    if not untried and all(drop.outcome == "clear" for drop in drops):
+        if not card.beats_guessing(data):
+            return finding(
+                "inconclusive",
+                f"{method} does no worse in {new}, but it had nothing to lose: it is not clearly "
+                "better than guessing.",
+            )
+        if method in data.supplied and data.roles.trained_on == "all":
+            return finding(
+                "inconclusive",
+                f"{method} does no worse in {new}, but it was trained on all these rows, so that "
+                "says nothing of a new one.",
+            )
+        return finding(
+            "clear", f"{method} does no worse in {new}: any drop is below {format_number(minimum)}."
+        )
+    widest = max(tested, key=lambda drop: drop.size.high)
+    message = f"That {method} does worse in {new} is neither shown nor ruled out. "
+    message += _describe(widest, data, home)
+    if untried or len(tested) < len(drops):
+        message += " Some environments could not be tested in full."
+    return finding("inconclusive", message)
+
+
+def _describe(drop: Drop, data: Dataset, home: str) -> str:
+    size = drop.size
+    change = "a rise of {} times the target's variance" if drop.score in LOSSES else "a drop of {}"
+    return (
+        f"In {_place_name(drop, data)} its {SCORE_NAMES[drop.score]} is "
+        f"{format_number(drop.away)}, against {format_number(drop.home)} {home} "
+        f"({change.format(format_number(size.value))}, 95% interval "
+        f"{format_number(size.low)} to {format_number(size.high)})."
+    )

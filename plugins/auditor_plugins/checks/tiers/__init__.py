@@ -13,7 +13,7 @@ from auditor.api import (
     Settings,
     hookimpl,
 )
-from auditor_plugins.checks.tiers.sets import has_stable_set, requests_for
+from auditor_plugins.checks.tiers.trials import has_stable_set, requests_for
 from auditor_plugins.shared.references import CAUSAL_FEATURES, HIDDEN_CONFOUNDING
 
 
@@ -55,8 +55,8 @@ class Tiers(Check):
     how = (
         "Each method is trained again on the causal, the arguably causal and the stable "
         "covariates, and compared on the same rows with its fit on all of them. Each fit chooses "
-        "its stable set from its own training rows. A smaller set wins if it gains in new "
-        "environments, and by more than it does in the training ones."
+        "its stable set from its own training rows, by the test of the check features. A smaller "
+        "set wins if it gains in new environments, and by more than it does in the training ones."
     )
     assumes = (
         "Causal tiers are the user's claims. A set that wins in these environments need not win in "

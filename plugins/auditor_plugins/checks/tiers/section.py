@@ -1,33 +1,56 @@
-"""Puts the section together."""
+"""Lays out the section, with the sign consistency of the tiers' information."""
 
 import math
+from collections import Counter
+from itertools import combinations
 
 import numpy as np
 
-from auditor.api import CheckContext, Dataset, Estimate, Measure, Section
-from auditor_plugins.checks.decomposition.terms import terms_by_split
-from auditor_plugins.checks.performance.findings import undefined_findings
-from auditor_plugins.checks.tiers import findings
-from auditor_plugins.checks.tiers.exhibits import exhibits, sign_table
-from auditor_plugins.checks.tiers.signs import sign_consistency
-from auditor_plugins.checks.tiers.trials import Trial, run_trials
+from auditor.api import (
+    Block,
+    CheckContext,
+    Dataset,
+    Estimate,
+    Interval,
+    IntervalChart,
+    Measure,
+    Section,
+    SplitKind,
+    TableBlock,
+    format_estimate,
+    format_names,
+    format_number,
+)
+from auditor.api.covariate_sets import SET_LABELS
+from auditor.api.decomposition import TERM_WEIGHTS, decompose
+from auditor.api.scorecard import (
+    SPLIT_LABELS,
+    score_label,
+    undefined_score_findings,
+    which_is_better,
+)
+from auditor.api.stats import SCORE_NAMES
+from auditor_plugins.checks.tiers.trials import Trial, nothing_to_compare, run_trials, verdicts
 
 _ROWS_FOR_TERMS = 5000
+_MOST_PLACES = 6
+# Label shift does not depend on the covariates, so it has no direction to be consistent with.
+SIGNED_TERMS = [name for name in TERM_WEIGHTS if name != "label_shift"]
 
 
 def tiers_section(data: Dataset, minimum: float, terms: bool, context: CheckContext) -> Section:
     trials = run_trials(data, context)
     if not trials:
-        return Section(findings=(findings.nothing_to_compare(data),))
-    measures = []
+        return Section(findings=(nothing_to_compare(data),))
+    measures, name = [], f"{data.task.headline}_gain"
     for trial in trials:
-        about = {"method": trial.method, "covariates": trial.key}
-        measures += [m.model_copy(update=about) for m in trial.card.measures(data)]
+        measures += trial.card.measures(data, covariates=trial.key)
         measures += [
-            Measure.of(f"{findings.headline(data)}_gain", gain, split=kind, **about)
+            Measure.of(name, gain, method=trial.method, split=kind, covariates=trial.key)
             for kind, gain in trial.gains.items()
         ]
-    blocks = exhibits(trials, data)
+    blocks: list[Block] = [_chart(trials, data), _gain_table(trials, data)]
+    blocks.append(_set_table(trials, data))
     consistency = {}
     for method in dict.fromkeys(trial.method for trial in trials):
         nested = [t for t in trials if t.method == method and t.key != "stable"]
@@ -35,12 +58,12 @@ def tiers_section(data: Dataset, minimum: float, terms: bool, context: CheckCont
             consistency[method], found = _signs(nested, data, context)
             measures += found
     if any(consistency.values()):
-        blocks.append(sign_table(consistency))
+        blocks.append(_sign_table(consistency))
     return Section(
-        summary=findings.summary(trials, data),
+        summary=_summary(trials, data),
         findings=(
-            *findings.verdicts(trials, data, minimum, context.alpha),
-            *undefined_findings([trials[0].card], data),
+            *verdicts(trials, data, minimum, context.alpha),
+            *undefined_score_findings([trials[0].card], data),
         ),
         measures=tuple(measures),
         blocks=tuple(blocks),
@@ -51,13 +74,16 @@ def _signs(
     nested: list[Trial], data: Dataset, context: CheckContext
 ) -> tuple[dict[str, Estimate], list[Measure]]:
     """One method's sign consistency by term, and the measures behind it."""
-    method = nested[0].method
-    distinct = {trial.predictions.request: trial.predictions for trial in nested}
-    terms = {r: terms_by_split(p, data, context, _ROWS_FOR_TERMS) for r, p in distinct.items()}
+    method, kinds = nested[0].method, nested[0].card.overall
+    distinct = {trial.card.predictions.request: trial.card.predictions for trial in nested}
+    terms = {
+        request: {kind: decompose(each, data, kind, context, _ROWS_FOR_TERMS) for kind in kinds}
+        for request, each in distinct.items()
+    }
     measures = [
         Measure.of(name, estimate, "bits", method=method, split=kind, covariates=trial.key)
         for trial in nested
-        for kind, each in terms[trial.predictions.request].items()
+        for kind, each in terms[trial.card.predictions.request].items()
         for name, estimate in each.items()
         if not math.isnan(estimate.value)
     ]
@@ -70,3 +96,127 @@ def _signs(
             Measure(name="sign_consistency", value=overall, n=sum(steps), method=method)
         )
     return shares, measures
+
+
+def sign_consistency(nested: list[dict[SplitKind, dict[str, Estimate]]]) -> dict[str, Estimate]:
+    """For each term, the share of steps to a larger set in which it moves so as to raise I(Y;Ŷ).
+
+    `nested` holds the terms of distinct sets, smallest first. A step is a pair of sets in one kind
+    of split, and counts only where the term is defined. `n` is the number of steps. See
+    Appendix B of "When Shift Happens - Confounding Is to Blame".
+    """
+    shares = {}
+    for name in SIGNED_TERMS:
+        steps = [
+            TERM_WEIGHTS[name] * (larger[kind][name].value - smaller[kind][name].value)
+            for smaller, larger in combinations(nested, 2)
+            for kind in smaller
+        ]
+        if defined := [step > 0 for step in steps if not math.isnan(step)]:
+            shares[name] = Estimate(float(np.mean(defined)), n=len(defined))
+    return shares
+
+
+def _summary(trials: list[Trial], data: Dataset) -> str:
+    """For the method that does best with any set."""
+    score = data.task.headline
+    kind = list(trials[0].card.overall)[-1]
+    best = max(trials, key=lambda trial: trial.card.overall[kind][score].value)
+    values = ", ".join(
+        f"{format_estimate(trial.card.overall[kind][score])} with "
+        f"{f'the {trial.name} ones' if trial.key else 'all covariates'}"
+        for trial in reversed(trials)
+        if trial.method == best.method
+    )
+    where = "In new environments" if kind == "ood" else "On unseen rows"
+    return f"{where} the {SCORE_NAMES[score]} of {best.method} is {values}."
+
+
+def _chart(trials: list[Trial], data: Dataset) -> IntervalChart:
+    score, intervals = data.task.plain_score, []
+    new = [code for kind, code in trials[0].card.by_environment if kind == "ood"]
+    for trial in trials:
+        places = {SPLIT_LABELS[kind].lower(): scores for kind, scores in trial.card.overall.items()}
+        for code in new if 1 < len(new) <= _MOST_PLACES else ():
+            places[f'in "{data.environments[code]}"'] = trial.card.by_environment["ood", code]
+        intervals += [
+            Interval.of(f"{trial.method}, {place}", SET_LABELS[trial.key], scores[score])
+            for place, scores in places.items()
+        ]
+    return IntervalChart(
+        title="Each covariate set, in and out of distribution",
+        caption=(
+            "Every method was trained again on each set. A named environment was left out of "
+            f"training. {which_is_better(score)} Bars are 95% intervals."
+        ),
+        axis=score_label(score),
+        intervals=tuple(intervals),
+    )
+
+
+def _gain_table(trials: list[Trial], data: Dataset) -> TableBlock:
+    return TableBlock(
+        title="Difference from using all covariates",
+        caption=(
+            f"The change in {SCORE_NAMES[data.task.headline]} on the same rows, with its 95% "
+            "interval. Positive favours the smaller set. The intervals take the fitted models as "
+            "given."
+        ),
+        columns=("Method", "Set", *(SPLIT_LABELS[kind] for kind in trials[0].card.overall)),
+        rows=tuple(
+            (trial.method, SET_LABELS[trial.key], *map(format_estimate, trial.gains.values()))
+            for trial in trials
+            if trial.gains
+        ),
+    )
+
+
+def _set_table(trials: list[Trial], data: Dataset) -> TableBlock:
+    rows, caption = [], ""
+    for key, trial in {trial.key: trial for trial in trials if trial.key}.items():
+        fits = trial.card.predictions.fits
+        text = format_names(fits[0].covariates, 12)
+        if key == "stable":
+            dropped = Counter(c for fit in fits for c in data.x.columns if c not in fit.covariates)
+            counts = [
+                f'"{c}" ({times} of {len(fits)} fits)' for c, times in dropped.most_common(12)
+            ]
+            more = f" and {len(dropped) - len(counts)} more" if len(dropped) > len(counts) else ""
+            text = f"All but {', '.join(counts)}{more}" if dropped else "All: no fit dropped any"
+            caption = (
+                "Each fit chooses its stable set from its own training rows, and keeps the "
+                "steadiest covariate if every effect changes."
+            )
+        rows.append((SET_LABELS[key], text))
+    return TableBlock(
+        title="What each set holds",
+        caption=caption,
+        columns=("Set", "Covariates"),
+        rows=tuple(rows),
+    )
+
+
+def _sign_table(consistency: dict[str, dict[str, Estimate]]) -> TableBlock:
+    return TableBlock(
+        title="Sign consistency",
+        caption=(
+            "Going from a smaller tier to a larger one, in and out of distribution: the share of "
+            "steps in which a term moves the way that adds predictive information. It is a count "
+            "of a few signs, with no interval, so a term near zero gives an arbitrary share. A "
+            "term about environments is undefined where each fit scored only one."
+        ),
+        columns=("Term", *consistency),
+        rows=tuple(
+            (
+                name.replace("_", " ").capitalize(),
+                *(_count(shares.get(name)) for shares in consistency.values()),
+            )
+            for name in SIGNED_TERMS
+        ),
+    )
+
+
+def _count(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return format_number(None)
+    return f"{round(estimate.value * estimate.n)} of {estimate.n}"

@@ -1,45 +1,72 @@
-"""Each method's scores with each covariate set, and paired differences from using them all."""
+"""Each method with each covariate set: the fits to ask for, their gains, and what they mean."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import get_args
 
 import numpy as np
-from scipy import stats
 
 from auditor.api import (
     CheckContext,
     Dataset,
     Estimate,
-    Predictions,
+    Finding,
+    FitRequest,
+    Outcome,
     SplitKind,
-    count_distinct,
-    standard_error,
+    format_estimate,
+    format_number,
+    judge_all,
 )
-from auditor.api.stats import FEWEST_UNITS
-from auditor_plugins.checks.comparison.pairing import Yardstick
-from auditor_plugins.checks.performance.scorecard import Scorecard, Scores
-from auditor_plugins.checks.tiers.sets import SetKey, requests_for
+from auditor.api.covariate_sets import SET_LABELS, CovariateSet, tagged_sets
+from auditor.api.scorecard import Scorecard, paired_gain
+from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
+
+_CODE = "smaller-set-wins"
+
+
+def requests_for(method: str, data: Dataset, stable: bool) -> dict[CovariateSet, FitRequest]:
+    """A set that holds every covariate shares the fits of the other checks."""
+    requests = {
+        key: FitRequest(method, None if len(names) == data.x.shape[1] else names)
+        for key, names in tagged_sets(data).items()
+    }
+    if stable:
+        requests["stable"] = FitRequest(method, transforms=("stable-features",))
+    return requests | {None: FitRequest(method)}
+
+
+def _trains_on_several(data: Dataset) -> bool:
+    """Whether a fit can see two environments, as it must to choose a stable set."""
+    return len(data.environments) - (len(data.held_out) or 1) > 1
+
+
+def has_stable_set(data: Dataset, context: CheckContext) -> bool:
+    """Whether it is worth fitting: some covariates, but not all, are unstable in training."""
+    if not _trains_on_several(data) or data.x.shape[1] < 2:
+        return False
+    found = context.analysis("features")
+    if found and data.held_out:
+        found = context.analyse("features", data.take(~np.isin(data.environment, data.held_out)))
+    return bool(found) and 0 < len(found.unstable_covariates) < data.x.shape[1]
 
 
 @dataclass(frozen=True)
 class Trial:
     """One method with one covariate set."""
 
-    key: SetKey
-    predictions: Predictions
+    key: CovariateSet
     card: Scorecard
     gains: dict[SplitKind, Estimate]
-    """Over all covariates on the same rows: in accuracy, or in R² for a numeric target."""
+    """Over all covariates on the same rows, in the task's headline score. Empty for all of them."""
 
     @property
     def method(self) -> str:
         return self.card.method
 
-    def scores(self, kind: SplitKind, environment: int | None) -> Scores:
-        if environment is None:
-            return self.card.overall[kind]
-        return self.card.by_environment[kind, environment]
+    @property
+    def name(self) -> str:
+        """Of its set, for a sentence."""
+        return SET_LABELS[self.key].lower()
 
     @property
     def evidence(self) -> Estimate:
@@ -47,10 +74,9 @@ class Trial:
         home. Dropping useless columns helps everywhere, and says nothing about environments."""
         if set(self.gains) != {"id", "ood"}:
             return Estimate(math.nan)
-        home, away = self.gains["id"], self.gains["ood"]
-        error = math.hypot(home.standard_error, away.standard_error)
-        beyond = float(stats.norm.sf((away.value - home.value) / error))
-        return replace(away, p_value=float(np.max([away.p_value, beyond])))
+        away = self.gains["ood"]
+        beyond = (away - self.gains["id"]).tested("above")
+        return replace(away, p_value=float(np.max([away.p_value, beyond.p_value])))
 
 
 def run_trials(data: Dataset, context: CheckContext) -> list[Trial]:
@@ -59,29 +85,94 @@ def run_trials(data: Dataset, context: CheckContext) -> list[Trial]:
     for method in dict.fromkeys(request.method for request in context.predictions):
         requests = requests_for(method, data, stable=True)
         found = {k: context.predictions[r] for k, r in requests.items() if r in context.predictions}
-        if None not in found or all(p is found[None] for p in found.values()):
+        whole = found.get(None)
+        if whole is None or all(predictions is whole for predictions in found.values()):
             continue
         for key, predictions in found.items():
+            card = Scorecard.of(predictions, data)
             gains = {
-                kind: _gain(predictions, found[None], kind, data)
-                for kind in get_args(SplitKind)
-                if len(predictions.rows(kind)) and predictions is not found[None]
+                kind: paired_gain(predictions, whole, data, kind, data.task.headline).tested(
+                    "above"
+                )
+                for kind in card.overall
+                if predictions is not whole
             }
-            trials.append(Trial(key, predictions, Scorecard.of(predictions, data, context), gains))
+            trials.append(Trial(key, card, gains))
     return trials
 
 
-def _gain(smaller: Predictions, whole: Predictions, kind: SplitKind, data: Dataset) -> Estimate:
-    rows = whole.rows(kind)
-    yardstick = Yardstick("accuracy" if data.classes else "mse")
-    gains = (yardstick.merits(smaller, kind, data) - yardstick.merits(whole, kind, data))[rows]
-    if not data.classes:
-        gains /= data.y[rows].var() or math.nan
-    value, units = float(gains.mean()), count_distinct(data.unit[rows])
-    if units < FEWEST_UNITS:
-        return Estimate(value, n=len(rows))
-    # Two models that agree on every scored row could still differ on one more.
-    error = math.hypot(standard_error((gains - value) / len(rows), data.unit[rows]), 1 / units)
-    half = float(stats.t.ppf(0.975, units - 1)) * error
-    p_value = float(stats.t.sf(value / error, units - 1))
-    return Estimate(value, value - half, value + half, p_value, len(rows), error)
+def nothing_to_compare(data: Dataset) -> Finding:
+    if any(len(names) < data.x.shape[1] for names in tagged_sets(data).values()):
+        message = "Comparing covariate sets needs a method that can be trained on each of them."
+    elif data.supplied:
+        message = (
+            "Comparing covariate sets needs a method to train, and tiers or unstable features."
+        )
+    else:
+        why = (
+            "the training environments give no stable set to try"
+            if _trains_on_several(data)
+            else "a stable set takes two training environments to choose"
+        )
+        message = f"There are no covariate sets to compare: no tier leaves any out, and {why}."
+    return Finding(code=_CODE, outcome="not_applicable", message=message)
+
+
+def verdicts(trials: list[Trial], data: Dataset, minimum: float, alpha: float) -> list[Finding]:
+    """One for each method."""
+    if not any("ood" in trial.gains for trial in trials):
+        message = "The covariate sets were compared in distribution only, with no new environment."
+        return [Finding(code=_CODE, outcome="not_applicable", message=message)]
+    evidence = {at: trial.evidence for at, trial in enumerate(trials) if trial.gains}
+    judged = [(trials[at], outcome) for at, outcome in judge_all(evidence, minimum, alpha).items()]
+    return [_verdict(whole, judged, data, minimum) for whole in trials if whole.key is None]
+
+
+def _verdict(
+    whole: Trial, judged: list[tuple[Trial, Outcome]], data: Dataset, minimum: float
+) -> Finding:
+    method, score = whole.method, SCORE_NAMES[data.task.headline]
+    own = [(trial, outcome) for trial, outcome in judged if trial.method == method]
+    if winners := [trial for trial, outcome in own if outcome == "concern"]:
+        best = max(winners, key=lambda trial: trial.evidence.value)
+        return Finding(
+            code=_CODE,
+            outcome="concern",
+            method=method,
+            covariates=best.key,
+            message=(
+                f"In new environments {method} does better with only the {best.name} covariates "
+                f"than with all: its {score} is higher by {format_estimate(best.evidence)}, while "
+                f"where it was trained the difference is {format_estimate(best.gains['id'])}."
+            ),
+            advice=(
+                "Prefer the smaller covariate set for new environments. Cross-validation alone "
+                "would not have shown its advantage."
+            ),
+        )
+    widest = max((trial for trial, _ in own), key=lambda trial: trial.evidence.high)
+    outcome: Outcome = "inconclusive"
+    if math.isnan(widest.evidence.high):
+        message = (
+            f"The covariate sets could not be compared for {method}: that takes at least "
+            f"{FEWEST_UNITS} independent rows in new environments, and a target that varies."
+        )
+    elif not all(each == "clear" for _, each in own):
+        message = (
+            f"Whether {method} travels better with fewer covariates is not settled. With the "
+            f"{widest.name} ones its {score} in new environments changes by "
+            f"{format_estimate(widest.evidence)}, against {format_estimate(widest.gains['id'])} "
+            "where it was trained."
+        )
+    elif not whole.card.beats_guessing(data):
+        message = (
+            f"Fewer covariates do not help {method}, but it is not clearly better than guessing "
+            "with all of them either."
+        )
+    else:
+        outcome = "clear"
+        message = (
+            f"In these new environments no smaller covariate set raises the {score} of {method} "
+            f"by as much as {format_number(minimum)}."
+        )
+    return Finding(code=_CODE, outcome=outcome, method=method, message=message)

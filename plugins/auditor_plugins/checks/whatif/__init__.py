@@ -9,6 +9,7 @@ from auditor.api import (
     FitRequest,
     InputError,
     Needs,
+    Option,
     Section,
     Settings,
     format_names,
@@ -42,7 +43,8 @@ class WhatIf(Check):
         "A linear model is fitted to each covariate set. The effects of the chosen features are "
         "then multiplied by a strength s, which is 1 as trained, 0 when gone and −1 when reversed, "
         "and each model's expected loss is computed. The crossover is the strength below which a "
-        "smaller set does better."
+        "smaller set does better. Unless some are named, the chosen features are those that the "
+        "check features finds unstable, or else those outside the causal tiers."
     )
     assumes = (
         "This is a scenario, not an observation. Effects are linear and additive, the chosen ones "
@@ -55,8 +57,9 @@ class WhatIf(Check):
         """None are needed. A mistyped name is refused here, before the audit's fits begin."""
         if unknown := [name for name in self.settings.features if name not in data.x.columns]:
             raise InputError(
-                f"The setting whatif.features names {format_names(unknown)}, but the covariates "
-                f"are {format_names(data.x.columns, most=20)}. Choose from those."
+                f"The list of effects to scale names {format_names(unknown)}, but the covariates "
+                f"are {format_names(data.x.columns, most=20)}.",
+                Option("whatif.features"),
             )
         return []
 

@@ -10,10 +10,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from auditor.api import Dataset, Encoder, Estimate, Floats, assign_folds, count_distinct
-from auditor.api.stats import fit_ridge, gapless, log_chances, margin_width
+from auditor.api.stats import covariance, critical_value, fit_ridge, log_chances, margin_width
 
 SCALES = np.linspace(-1, 1, 41)
 _FOLDS = 5
@@ -34,12 +33,13 @@ def loss_curves(
 ) -> list[Curve]:
     """For each of `sets`, the last of which holds every covariate."""
     margins, part = _cross_fit(data, scaled, sets, seed)
-    unit = gapless(data.unit)
-    by_unit = sparse.csr_array((np.ones(len(unit)), (unit, np.arange(len(unit)))))
+    critical = critical_value(count_distinct(data.unit))
 
     def mean(losses: Floats) -> tuple[Floats, Floats]:
+        """At every scale, with half the width of its interval."""
         centre = losses.mean(axis=0)
-        return centre, 1.96 * np.linalg.norm(by_unit @ (losses - centre), axis=0) / len(losses)
+        variances = covariance((losses - centre) / len(losses), data.unit).diagonal()
+        return centre, critical * np.sqrt(variances)
 
     losses = _losses(data, margins, part)
     return [Curve(*mean(own), _crossover(*mean(own - losses[-1]), len(data))) for own in losses]
@@ -52,22 +52,20 @@ def _cross_fit(
     classes = len(data.classes)
     margins = np.zeros((len(sets), len(data), margin_width(classes)))
     part = np.zeros_like(margins[0])
-    scale = 1.0 if classes else float(data.y.std()) or 1.0
-    y = data.y if classes else data.y / scale
     copies = len(data) / count_distinct(data.unit)
     # The coding never sees the target, so all folds can share it.
     encoder = Encoder.fit(data.x, most_levels=30)
     x = encoder.transform(data.x)
     owner = np.repeat([c.column for c in encoder.codings], [c.width for c in encoder.codings])
     moving = np.isin(owner, scaled)
-    folds = assign_folds(data.unit, _FOLDS, seed, data.y if classes else None)
+    folds = assign_folds(data.unit, _FOLDS, seed, data.task.strata(data.y))
     for test in (folds == fold for fold in np.unique(folds)):
         for number, names in enumerate(sets):
             own = x[:, np.isin(owner, names)]
-            model = fit_ridge(own[~test], y[~test], classes, rows_per_unit=copies)
+            model = fit_ridge(own[~test], data.y[~test], classes, rows_per_unit=copies)
             margins[number, test] = model.margin(own[test])
         part[test] = (x[test] - x[~test].mean(axis=0))[:, moving] @ model.coefficients[moving]
-    return margins * scale, part * scale
+    return margins, part
 
 
 def _losses(data: Dataset, margins: Floats, part: Floats) -> Floats:

@@ -17,15 +17,15 @@ from auditor.api import (
     format_estimate,
     format_names,
 )
-from auditor.api.stats import FEWEST_UNITS
-from auditor_plugins.checks.tiers.sets import SET_NAMES, tagged_sets
+from auditor.api.covariate_sets import SET_LABELS, tagged_sets
+from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
 from auditor_plugins.checks.whatif.curves import SCALES, loss_curves
 
 _MOST_ROWS = 20_000
 
 
 def whatif_section(data: Dataset, chosen: tuple[str, ...], context: CheckContext) -> Section:
-    scaled, why = _scaled(data, chosen, context)
+    scaled, why = _features_to_scale(data, chosen, context)
     if not scaled:
         return _not_applicable(
             "There is no effect to scale: no feature was found to be unstable, and no tier leaves "
@@ -45,17 +45,15 @@ def whatif_section(data: Dataset, chosen: tuple[str, ...], context: CheckContext
 
     everything = tuple(data.x.columns)
     rest = tuple(name for name in everything if name not in scaled)
-    sets = tagged_sets(data)
-    sets |= {"stable": rest, None: everything}
+    sets = tagged_sets(data) | {"stable": rest, None: everything}
     distinct = list(dict.fromkeys(sets.values()))
     curves = dict(zip(distinct, loss_curves(sample, scaled, distinct, context.seed), strict=True))
-    labels = {everything: SET_NAMES[None]}
+    labels = {everything: SET_LABELS[None]}
     for key, names in sets.items():
         labels.setdefault(
-            names, "Without the scaled features" if key == "stable" else SET_NAMES[key]
+            names, "Without the scaled features" if key == "stable" else SET_LABELS[key]
         )
 
-    loss = "log loss" if data.classes else "mean squared error"
     chart = XYChart(
         title="Expected loss as the chosen effects change",
         caption=(
@@ -68,7 +66,7 @@ def whatif_section(data: Dataset, chosen: tuple[str, ...], context: CheckContext
             "given."
         ),
         x_axis="Strength s of the chosen effects (1 as trained, 0 gone, −1 reversed)",
-        y_axis=f"Expected {loss}",
+        y_axis=f"Expected {SCORE_NAMES[data.task.proper_loss]}",
         series=tuple(
             Series(
                 name=labels[names],
@@ -90,22 +88,23 @@ def whatif_section(data: Dataset, chosen: tuple[str, ...], context: CheckContext
     )
     return Section(
         summary=_summary(scaled, curves[rest].crossover),
-        findings=_not_applicable(message).findings * bool(never),
+        findings=_not_applicable(message).findings if never else (),
         measures=tuple(Measure.of("crossover", e, covariates=key) for key, e in crossovers.items()),
         blocks=(chart,),
     )
 
 
-def _scaled(
+def _features_to_scale(
     data: Dataset, chosen: tuple[str, ...], context: CheckContext
 ) -> tuple[tuple[str, ...], str]:
+    """Their names, and the reason for choosing them."""
     if chosen:
         return chosen, "chosen in the settings"
     if (found := context.analysis("features")) and found.unstable:
         return found.unstable_covariates, "their effect differs between environments"
     for key, kept in reversed(tagged_sets(data).items()):
         if others := tuple(name for name in data.x.columns if name not in kept):
-            return others, f"they are outside the {SET_NAMES[key].lower()} set"
+            return others, f"they are outside the {SET_LABELS[key].lower()} set"
     return data.roles.anti_causal, "they are tagged anti-causal"
 
 

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from auditor.api import InputError
-from auditor.testing import SCENARIOS, make_dataset, run_check
-from auditor.tools.example_causal import causal_features_example
+from auditor.api import Estimate, FeatureEffect, FeatureEffects, InputError
+from auditor.testing import SCENARIOS, make_context, make_dataset, run_check
+from auditor.tools.examples import causal_features_example
 from auditor_plugins.checks.whatif import WhatIf, WhatIfSettings
 
 
@@ -43,8 +43,18 @@ def test_unstable_features_come_before_tiers_and_the_setting_before_both():
     assert 'without "x1" in' in run_check(WhatIf(), data).summary
     assert 'without "x2" in' in run_check(WhatIf(WhatIfSettings(features=("x2",))), data).summary
     assert "nothing clear" in run_check(WhatIf(WhatIfSettings(features=("x3",))), data).summary
-    with pytest.raises(InputError, match='names "x9"'):
+    with pytest.raises(InputError, match='names "x9"') as refusal:
         run_check(WhatIf(WhatIfSettings(features=("x9",))), data)
+    assert refusal.value.option.key == "whatif.features"
+
+
+def test_the_unstable_features_are_those_of_the_shared_analysis():
+    frame = SCENARIOS["numeric, no shift"].draw(500, seed=0, columns=3)
+    context = make_context()
+    unstable = FeatureEffect("x2", Estimate(0.5, 0.4, 0.6), copies=("x3",), outcome="concern")
+    context.analyses = {"features": FeatureEffects([unstable])}
+    section = WhatIf().run(make_dataset(frame, target="y", environment="site"), context)
+    assert 'differs between environments: "x2" and "x3".' in section.blocks[0].caption
 
 
 def test_with_nothing_to_scale_there_is_no_curve():

@@ -18,66 +18,64 @@ from auditor.api import (
     format_number,
     holm,
 )
-from auditor_plugins.checks.comparison.pairing import Yardstick, allowing_for_choice, paired
-from auditor_plugins.checks.comparison.standings import Standing
-from auditor_plugins.checks.performance.scorecard import CONSTANT, SCORE_NAMES
+from auditor.api.scorecard import CONSTANT, Scorecard, paired_gain, score_direction
+from auditor.api.stats import SCORE_NAMES
 
 # A recommendation raises no alarm, so it takes nothing from the audit's share.
 _ALPHA = 0.05
-WHERE: dict[SplitKind, str] = {"id": "on unseen rows", "ood": "in new environments"}
-
-
-@dataclass(frozen=True)
-class Lead:
-    """Of the best method over another, in units of the score, with positive better."""
-
-    size: Estimate
-    clear: bool
+_WHERE: dict[SplitKind, str] = {"id": "on unseen rows", "ood": "in new environments"}
 
 
 @dataclass(frozen=True)
 class Ranking:
+    """The best method on one kind of split, and its leads in units of the score."""
+
     split: SplitKind
-    yardstick: Yardstick
+    score: str
     minimum: float
-    """In units of the score."""
-    best: Standing
-    leads: dict[str, Lead]
+    """The smallest lead that matters."""
+    best: Scorecard
+    leads: dict[str, Estimate]
     """Over every other method, the closest first, and over the constant predictor."""
+    beaten: set[str]
+    """The methods over which its lead is clear, and matters."""
 
     @classmethod
     def of(
         cls,
-        standings: list[Standing],
-        constant: Standing | None,
+        cards: list[Scorecard],
+        constant: Scorecard,
         split: SplitKind,
-        yardstick: Yardstick,
+        score: str,
         minimum: float,
         data: Dataset,
     ) -> Self:
-        entrants = sorted(standings, key=lambda each: -np.nanmean(each.results[split].merits))
-        entrants += [constant] if constant else []
-        sizes = [
-            paired(first.results[split].merits, second.results[split].merits, data)
+        def shortfall(card: Scorecard) -> np.float32:
+            # In single precision, so that rounding breaks no tie: the earlier method leads.
+            return np.float32(-score_direction(score) * card.overall[split][score].value)
+
+        entrants = sorted(cards, key=shortfall)
+        if split in constant.overall:
+            entrants.append(constant)
+        gains = [
+            paired_gain(first.predictions, second.predictions, data, split, score).tested("either")
             for first, second in combinations(entrants, 2)
         ]
         # Any pair could have come first, so all count as tests. The best one's are at the front.
-        rejections = holm([size.p_value for size in sizes], _ALPHA)
-        least = minimum * yardstick.unit(data)
-        leads = {
-            other.method: Lead(
-                allowing_for_choice(size, max(1, len(standings) - 1), upwards=False),
-                rejected and size.value > least,
-            )
-            for other, size, rejected in zip(entrants[1:], sizes, rejections, strict=False)
-        }
-        return cls(split, yardstick, least, entrants[0], leads)
+        rejections = holm([gain.p_value for gain in gains], _ALPHA)
+        least = minimum * data.task.size_of(score, data.y)
+        leads, beaten = {}, set()
+        for other, gain, rejected in zip(entrants[1:], gains, rejections, strict=False):
+            leads[other.method] = gain.allowing_for_choice(max(1, len(cards) - 1), "below")
+            if rejected and gain.value > least:
+                beaten.add(other.method)
+        return cls(split, score, least, entrants[0], leads, beaten)
 
     def finding(self) -> Finding:
-        best, where, score = self.best.method, WHERE[self.split], SCORE_NAMES[self.yardstick.score]
-        value = format_estimate(self.best.results[self.split].score)
-        rivals = {name: lead for name, lead in self.leads.items() if name != CONSTANT}
-        level = [name for name, lead in rivals.items() if not lead.clear]
+        best, where, score = self.best.method, _WHERE[self.split], SCORE_NAMES[self.score]
+        value = format_estimate(self.best.overall[self.split][self.score])
+        rivals = [name for name in self.leads if name != CONSTANT]
+        level = [name for name in rivals if name not in self.beaten]
 
         def finding(outcome: Outcome, message: str, method: str | None = None) -> Finding:
             return Finding(
@@ -88,27 +86,27 @@ class Ranking:
                 split=self.split,
             )
 
-        if any(math.isnan(lead.size.value) for lead in self.leads.values()):
+        if any(math.isnan(lead.high) for lead in self.leads.values()):
             message = f"There is no clear difference {where}: too few rows were scored to compare."
             return finding("inconclusive", message)
-        if CONSTANT in self.leads and not self.leads[CONSTANT].clear:
+        if CONSTANT in self.leads and CONSTANT not in self.beaten:
             return finding(
                 "inconclusive",
                 f"No method can be recommended {where}: there is no clear difference in favour of "
                 f"{best}, the leader, over always predicting the same. Its {score} is "
-                f"{value}, a difference of {format_estimate(self.leads[CONSTANT].size)}.",
+                f"{value}, a difference of {format_estimate(self.leads[CONSTANT])}.",
             )
         if not rivals:
             message = f"{best} is the only method to choose from. Its {score} {where} is {value}."
             return finding("not_applicable", message, best)
-        closest = (level or list(rivals))[0]
-        lead = f"a lead of {format_estimate(rivals[closest].size)} over {closest}"
+        closest = (level or rivals)[0]
+        lead = f"a lead of {format_estimate(self.leads[closest])} over {closest}"
         if not level:
             message = f"{best} does best {where}: its {score} is {value}, {lead}."
             return finding(
                 "clear", f"{message} The best of these may still be too poor to use.", best
             )
-        same = all(rivals[name].size.high < self.minimum for name in level)
+        same = all(self.leads[name].high < self.minimum for name in level)
         return finding(
             "clear" if same else "inconclusive",
             f"There is no clear difference {where} between {format_names([best, *level])}. The "

@@ -1,0 +1,160 @@
+"""The scores of stored predictions: overall, by environment, and against another model's."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from auditor.api.arrays import Floats, Ints, Mask
+from auditor.api.dataset import Dataset
+from auditor.api.fits import Fit, FitRequest, Predictions, Split, SplitKind
+from auditor.api.formats import format_names
+from auditor.api.report import Finding, Measure
+from auditor.api.stats import LOSSES, SCORE_NAMES, Estimate, Scale
+
+CONSTANT = "constant"
+"""The method id of the prediction that ignores the inputs."""
+SPLIT_LABELS: dict[SplitKind, str] = {"id": "In distribution", "ood": "Out of distribution"}
+Scores = dict[str, Estimate]
+"""By their names in `SCORE_NAMES`."""
+
+
+def score_label(score: str) -> str:
+    """Its name with a capital, for a title or an axis."""
+    return SCORE_NAMES[score][0].upper() + SCORE_NAMES[score][1:]
+
+
+def score_direction(score: str) -> int:
+    """1 if a higher score is better, and −1 for a loss."""
+    return -1 if score in LOSSES else 1
+
+
+def which_is_better(score: str) -> str:
+    """A sentence for a caption."""
+    return f"{'Lower' if score in LOSSES else 'Higher'} is better."
+
+
+def scored_kinds(predictions: Predictions) -> list[SplitKind]:
+    """The kinds of split in which some row was scored, `id` first."""
+    return [kind for kind in SPLIT_LABELS if len(predictions.rows(kind))]
+
+
+def constant_predictions(data: Dataset, splits: Iterable[Split]) -> Predictions:
+    """The training rows' mean, or their class shares, for every test row."""
+    fits = (
+        Fit(split, {"prediction": data.task.constant(data.y[split.train], len(split.test))}, {})
+        for split in splits
+    )
+    return Predictions(FitRequest(CONSTANT), tuple(fits))
+
+
+def score_predictions(
+    predictions: Predictions,
+    data: Dataset,
+    kind: SplitKind,
+    only: Collection[str] | None = None,
+    among: Mask | None = None,
+) -> Scores:
+    """`Task.scores` on one kind of split, or nothing if no row was scored.
+
+    `among` marks the rows of `data` that may count.
+    """
+    rows = predictions.rows(kind)
+    kept = slice(None) if among is None else among[rows]
+    if not len(rows[kept]):
+        return {}
+    return _scores(data, rows[kept], predictions.scored(kind)[kept], predictions.scale, only)
+
+
+def paired_gain(
+    first: Predictions, second: Predictions, data: Dataset, kind: SplitKind, score: str
+) -> Estimate:
+    """How much better `first` scores than `second`, on the rows that both scored.
+
+    Positive is better, also for a loss. With fewer than `FEWEST_UNITS` there is no interval.
+    """
+    both = np.bincount(np.r_[first.rows(kind), second.rows(kind)], minlength=len(data)) == 2
+    if not both.any():
+        return Estimate.undefined("no row was scored by both")
+    own, other = (score_predictions(each, data, kind, [score], both) for each in (first, second))
+    return (own[score] - other[score]).unpaired().unless_few_units() * score_direction(score)
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    """One method's scores on each kind of split that it has, and in each environment.
+
+    They are `unpaired`, to save memory. Compare two methods with `paired_gain`.
+    """
+
+    predictions: Predictions
+    overall: dict[SplitKind, Scores]
+    by_environment: dict[tuple[SplitKind, int], Scores]
+    """Empty if the study has no environment."""
+
+    @classmethod
+    def of(
+        cls, predictions: Predictions, data: Dataset, only: Collection[str] | None = None
+    ) -> Self:
+        def scores(rows: Ints, prediction: Floats) -> Scores:
+            found = _scores(data, rows, prediction, predictions.scale, only)
+            return {name: estimate.unpaired() for name, estimate in found.items()}
+
+        overall, by_environment = {}, {}
+        for kind in scored_kinds(predictions):
+            rows, prediction = predictions.rows(kind), predictions.scored(kind)
+            overall[kind] = scores(rows, prediction)
+            environment = data.environment[rows]
+            for code in np.unique(environment) if data.roles.environment else ():
+                own = environment == code
+                by_environment[kind, int(code)] = scores(rows[own], prediction[own])
+        return cls(predictions, overall, by_environment)
+
+    @property
+    def method(self) -> str:
+        return self.predictions.request.method
+
+    def beats_guessing(self, data: Dataset) -> bool:
+        """Whether it is clearly better than any constant prediction, in distribution."""
+        return "id" in self.overall and data.task.beats_guessing(self.overall["id"])
+
+    def measures(self, data: Dataset, **about: Any) -> list[Measure]:
+        """One for each score. `about` is what else they are about, such as `covariates`."""
+        return [
+            Measure.of(name, estimate, method=self.method, split=kind, environment=place, **about)
+            for kind, place, scores in self._cells(data)
+            for name, estimate in scores.items()
+        ]
+
+    def _cells(self, data: Dataset) -> list[tuple[SplitKind, str | None, Scores]]:
+        own = [(k, data.environments[c], scores) for (k, c), scores in self.by_environment.items()]
+        return [*((kind, None, scores) for kind, scores in self.overall.items()), *own]
+
+
+def undefined_score_findings(cards: Iterable[Scorecard], data: Dataset) -> list[Finding]:
+    """The reason for every undefined score, once for each environment."""
+    reasons: dict[tuple[str | None, str], list[str]] = {}
+    for _, environment, scores in (cell for card in cards for cell in card._cells(data)):
+        for name, estimate in scores.items():
+            if estimate.undefined_because:
+                reasons.setdefault((environment, estimate.undefined_because), []).append(name)
+    return [
+        Finding(
+            code="undefined-score",
+            outcome="not_applicable",
+            environment=environment,
+            message=(
+                f"There is no {' or '.join(SCORE_NAMES[name] for name in dict.fromkeys(names))} "
+                f"for {format_names([environment]) if environment else 'these rows'}: {reason}."
+            ),
+        )
+        for (environment, reason), names in reasons.items()
+    ]
+
+
+def _scores(
+    data: Dataset, rows: Ints, prediction: Floats, scale: Scale, only: Collection[str] | None
+) -> Scores:
+    weights = None if data.weight is None else data.weight[rows]
+    return data.task.scores(data.y[rows], prediction, data.unit[rows], weights, scale, only)
