@@ -14,7 +14,7 @@ import pandas as pd
 
 import auditor
 from auditor.python_api import AuditReport
-from auditor.tools.example_causal import causal_features_example
+from auditor.tools.examples import causal_features_example
 
 PROXIES = [f"proxy_{number}" for number in range(1, 21)]
 SITES = {"target": "y", "environment": "site", "holdout": ("C", "D")}

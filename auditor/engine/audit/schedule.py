@@ -7,8 +7,14 @@ from typing import Any
 
 from auditor.api import Finding, Fit, FitRequest, Method, Outcome, Predictions, Section, Transform
 from auditor.engine.audit.faults import DATA_SECTION, led_by
-from auditor.engine.audit.idle_device import IdleDeviceJob
-from auditor.engine.audit.jobs import AnalysisJob, CheckJob, FitJob, Prepared, RequestJob
+from auditor.engine.audit.jobs import (
+    AnalysisJob,
+    CheckJob,
+    FitJob,
+    IdleDeviceJob,
+    Prepared,
+    RequestJob,
+)
 from auditor.engine.audit.plan import PlannedCheck, choose_analyses, method_chain
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.jobs import Failure

@@ -1,3 +1,0 @@
-from auditor.engine.audit.jobs import IdleDeviceJob
-
-__all__ = ["IdleDeviceJob"]
