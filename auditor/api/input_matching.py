@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.api.arrays import Floats, Ints, Mask
-from auditor.api.errors import InputError
+from auditor.api.errors import InputError, Option
 from auditor.api.formats import format_names
 from auditor.api.model_inputs import ModelInputs
 
@@ -21,7 +21,7 @@ _BLANK_CELLS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "n
 
 
 class InputMatcher:
-    """Finds the columns for one model. Call `require` or `unnamed` first."""
+    """Finds the columns for one model. Call `find`, `require` or `unnamed` first."""
 
     def __init__(self, model: str, inputs: ModelInputs, note: Callable[[str], None]) -> None:
         self._model, self._inputs, self._note = model, inputs, note
@@ -30,6 +30,12 @@ class InputMatcher:
         """The column for each input that is one."""
         self.indicators: dict[str, Mask] = {}
         """The inputs that one-hot coding made of a column, such as "sex_F"."""
+
+    def find(self, names: Sequence[str] | None, count: int | None) -> list[str]:
+        """The model's inputs in its order: its own `names`, or else `count` covariates."""
+        if names:
+            self.require(names)
+        return list(names or self.unnamed(count))
 
     def unnamed(self, count: int | None) -> tuple[str, ...]:
         """The columns for a model that at most says how many it takes."""
@@ -109,8 +115,8 @@ class InputMatcher:
             if len(fractions) > 2 and set(np.unique(table[:, at]).tolist()) == {0, 1}:
                 raise InputError(
                     f'The model "{self._model}" does not name its inputs. It takes a measurement '
-                    f'in place {at + 1}, and "{self._inputs.order[at]}" holds only 0 and 1. List '
-                    "its inputs, in its order, with --covariate."
+                    f'in place {at + 1}, and "{self._inputs.order[at]}" holds only 0 and 1.',
+                    Option("covariate", self._inputs.order, ordered=True),
                 )
 
     def _absent(self, names: Sequence[str]) -> list[str]:

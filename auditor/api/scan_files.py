@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats
-from auditor.api.errors import InputError
+from auditor.api.errors import InputError, Option
 
 _ENDING = re.compile(r"\.(?:(?:nii|hdr|img)(?:\.gz|\.bz2)?|mg[hz]|nrrd|nhdr)$", re.IGNORECASE)
 _MOST_VOXELS = 300_000_000
@@ -142,8 +142,9 @@ def _open_with_nibabel(path: Path) -> ScanFile:
     if on_surface or type(image) is nibabel.Cifti2Image:
         raise InputError(
             f'"{path}" is {"an MGH overlay" if on_surface else "a CIFTI file"}, which holds values '
-            "on a surface or between regions and is not a volume. Choose volumes "
-            "(--set nifti.pattern=...), or put its values in a table."
+            "on a surface or between regions and is not a volume. Put its values in a table, or "
+            "choose the files that are volumes.",
+            Option("nifti.pattern"),
         )
     if not (is_nifti or is_mgh):
         raise InputError(
@@ -180,9 +181,7 @@ def _open_with_nibabel(path: Path) -> ScanFile:
 def _mirrored_qform(header: Any) -> Floats | None:
     """Registration rightly moves the sform away from the qform, but it never mirrors it."""
     if header["sform_code"] and header["qform_code"]:
-        with suppress(
-            ValueError
-        ):  # Its quaternion is no rotation, so only the sform says anything.
+        with suppress(ValueError):  # Its quaternion is no rotation, so it says nothing.
             qform: Floats = header.get_qform()
             if np.linalg.det(qform) * np.linalg.det(header.get_sform()) < 0:
                 return qform

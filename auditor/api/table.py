@@ -1,9 +1,10 @@
 """What a loader is asked for, and what it returns."""
 
+import hashlib
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import pandas as pd
 
@@ -61,6 +62,13 @@ class FileDigest(Record):
     name: str
     sha256: str
     size: int
+
+    @classmethod
+    def of(cls, path: Path, name: str | None = None) -> Self:
+        """Of one file, under its own name unless another is given. `size` is in bytes."""
+        with path.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        return cls(name=name or path.name, sha256=sha256, size=path.stat().st_size)
 
 
 @dataclass(frozen=True)

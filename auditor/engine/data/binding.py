@@ -24,14 +24,12 @@ from auditor.api import (
     count_units,
     format_names,
 )
-from auditor.engine.data.blank_columns import describe_blank_columns
-from auditor.engine.data.columns import Column, id_column, table_column
-from auditor.engine.data.duplicates import independent_units
+from auditor.engine.data.columns import Column, table_column
 from auditor.engine.data.environments import environment_column, read_environments
 from auditor.engine.data.identifiers import find_identifiers, named_like_people, named_like_subjects
 from auditor.engine.data.reading import ColumnReading
 from auditor.engine.data.role_rules import column_kind, complete_roles
-from auditor.engine.data.target import check_size, read_target
+from auditor.engine.data.target import check_magnitude, read_target
 
 _FEWEST_ROWS = 20
 _MOST_LEVELS = 500_000
@@ -39,6 +37,12 @@ _MOST_LEVELS = 500_000
 _LARGEST_INPUT = 1e36
 # In cells. pandas is quicker on columns joined in one block, but joining them takes two copies.
 _MOST_TO_JOIN = 20_000_000
+_MOST_BLANK_NOTES = 10
+# Rows that match are copies only if chance would give fewer such matches than this.
+_CHANCE_MATCHES = 0.05
+# Copies share their target. Where more than this share of matching inputs do not, the inputs are
+# simply coarse.
+_MOST_DISAGREEMENT = 0.2
 
 
 @dataclass(frozen=True)
@@ -87,10 +91,11 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
     if unit_of_kept.max() < 4:
         raise InputError(
             f'Column "{roles.subject}" names only {unit_of_kept.max() + 1} subjects, too few to '
-            "split. The subject column should identify each person."
+            "split. Choose a column that identifies each person.",
+            Option("subject"),
         )
     if not roles.subject and table.arrays is None:
-        unit_of_kept = independent_units(_frame(inputs, roles.inputs, len(y)), y)
+        unit_of_kept = _independent_units(_frame(inputs, roles.inputs, len(y)), y)
         copies = len(y) - count_distinct(unit_of_kept)
     site_of_kept = None if sites is None else sites[keep]
     identifiers, suspected = _identify(table, keep, inputs, y, site_of_kept, roles)
@@ -142,7 +147,7 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
     data = replace(data, y=y, classes=target.classes)
 
     notes = [*table.notes, *target.notes, *environments.notes, *_describe_units(data)]
-    notes += [*typing_notes, *describe_blank_columns(data, _FEWEST_ROWS)]
+    notes += [*typing_notes, *_describe_blank_columns(data)]
     return Binding(
         data,
         len(cells) + sum(table.dropped.values()),
@@ -167,18 +172,19 @@ def _read_keys(table: Table, roles: Roles) -> dict[str, Column]:
         what = "Binning" if roles.bins else "Holding out"
         raise InputError(f"{what} needs an environment column.", Option("environment"))
     if roles.subject:
-        keys["subject"] = id_column(table, roles.subject)
+        keys["subject"] = table_column(table, roles.subject, ids=True)
     return keys
 
 
 def _read_input(table: Table, name: str, roles: Roles) -> Column:
     column = table_column(table, name, column_kind(roles, name))
     if column.kind == "numeric":
-        check_size(name, column.values.to_numpy(), _LARGEST_INPUT)
+        check_magnitude(name, column.values.to_numpy(), _LARGEST_INPUT)
     elif len(column.values.cat.categories) > _MOST_LEVELS:
         raise InputError(
             f'Column "{name}" has more than {_MOST_LEVELS:,} different values, too many for a '
-            "category. If it is an id, tag it as the subject or leave it out (--ignore)."
+            "category. If it is an id, tag it as the subject, or else leave it out.",
+            Option("ignore", (name,)),
         )
     return column
 
@@ -221,7 +227,7 @@ def _identify(
     """The columns that look like ids or names, and the subjects that one of them suggests."""
 
     def as_ids(name: str) -> pd.Series:
-        return _taken(id_column(table, name).values, keep)
+        return _taken(table_column(table, name, ids=True).values, keep)
 
     tagged = {roles.target, roles.environment, roles.subject, *inputs}
     untagged = [n for n in table.cells.columns if n not in tagged and named_like_people(n)]
@@ -259,6 +265,32 @@ def _describe_units(data: Dataset) -> list[str]:
     return notes
 
 
+def _describe_blank_columns(data: Dataset) -> list[str]:
+    """Which covariates are blank or constant. A small environment may be blank by chance."""
+    blank, constant = [], []
+    blank_in: dict[int, list[str]] = {}
+    sizes = np.bincount(data.environment)
+    for name, column in data.x.items():
+        known = column.notna().to_numpy()
+        if not known.any():
+            blank.append(str(name))
+        elif not known.all():
+            counts = np.bincount(data.environment[known], minlength=len(sizes))
+            for code in np.flatnonzero((counts == 0) & (sizes >= _FEWEST_ROWS)).tolist():
+                blank_in.setdefault(code, []).append(str(name))
+        elif (column == column.iloc[0]).all():
+            constant.append(str(name))
+    notes = [
+        f"{what} in every row, and so of no use to a model: {format_names(names)}."
+        for what, names in (("Blank", blank), ("Constant", constant))
+        if names
+    ]
+    return notes + [
+        f'Blank throughout "{data.environments[code]}": {format_names(blank_in[code])}.'
+        for code in sorted(blank_in)[:_MOST_BLANK_NOTES]
+    ]
+
+
 def _unlabelled_findings(data: Dataset) -> list[Finding]:
     if data.unlabelled is None:
         return []
@@ -285,3 +317,31 @@ def _check_enough(keep: Mask, dropped: dict[str, int]) -> None:
             f"Only {rows} rows can be used, and an audit needs at least {_FEWEST_ROWS}."
             + (f" Left out: {lost}." if lost else "")
         )
+
+
+def _independent_units(inputs: pd.DataFrame, y: Floats) -> Ints:
+    """A code for each row, in order of first appearance, shared only by copies.
+
+    Copies, as a bad join leaves them, would let a model memorise across a split.
+    """
+    rows = np.arange(len(y))
+    if inputs.columns.empty:
+        return rows
+    pattern = pd.factorize(pd.util.hash_pandas_object(inputs, index=False))[0]
+    matched = np.bincount(pattern)[pattern] > 1
+    if not matched.any():
+        return rows
+    disagrees = pd.Series(y[matched]).groupby(pattern[matched]).transform("nunique") > 1
+    if disagrees.mean() > _MOST_DISAGREEMENT:
+        return rows
+
+    # The chance that another row has all these values, were the columns independent.
+    log_chance = np.zeros(len(y))
+    for values in (*(column for _, column in inputs.items()), pd.Series(y)):
+        codes = pd.factorize(values, use_na_sentinel=False)[0]
+        log_chance += np.log(np.bincount(codes)[codes] / len(y))
+    copy = matched & (log_chance < np.log(_CHANCE_MATCHES / len(y)))
+    copy[matched] &= ~disagrees.to_numpy()
+    # A pattern that many rows share is a kind of case, such as all zeros, and not a copy.
+    copy &= np.bincount(pattern)[pattern] <= max(10, len(y) / 15)
+    return pd.factorize(np.where(copy, -1 - pattern, rows))[0]

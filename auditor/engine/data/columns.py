@@ -18,11 +18,12 @@ from auditor.api import (
     format_count,
     format_names,
 )
+from auditor.api.stats.bins import is_category
 from auditor.engine.data.dates import DATE, MONTH, MONTH_NAME, as_iso, days_since_1970, read_dates
 from auditor.engine.data.levels import categorise, has_padded_twins, identify
 from auditor.engine.data.quantities import Quantities
 from auditor.engine.data.reading import ColumnReading, DateReading, Kind
-from auditor.engine.data.spellings import Spellings, as_text, describe_marker, notation_of
+from auditor.engine.data.spellings import Spellings, as_text, describe_marker
 
 # With no more distinct numbers than this, numbers among words may well be codes.
 _MOST_CODES = 10
@@ -53,14 +54,9 @@ class Column:
         return self.reading.kind
 
 
-def table_column(table: Table, name: str, kind: Kind | None = None) -> Column:
+def table_column(table: Table, name: str, kind: Kind | None = None, *, ids: bool = False) -> Column:
     """One of a table's columns, typed with the notation that its loader gave it."""
-    return type_column(table.cells[name], kind, table.notation(name))
-
-
-def id_column(table: Table, name: str) -> Column:
-    """One of a table's columns, read as ids."""
-    return type_column(table.cells[name], notation=table.notation(name), identifier=True)
+    return type_column(table.cells[name], kind, table.notation(name), identifier=ids)
 
 
 def type_column(
@@ -74,9 +70,9 @@ def type_column(
 
     An `identifier` column is categorical, keeps its spelling exactly and is never quoted in a note.
     """
-    if identifier or (kind is None and isinstance(cells.dtype, pd.CategoricalDtype)):
+    if identifier or (kind is None and is_category(cells)):
         kind = "categorical"
-    notation, notes, markers = notation or notation_of(cells), list[str](), list[str]()
+    notation, notes, markers = notation or Notation(), list[str](), list[str]()
     findings: tuple[Finding, ...] = ()
     values: Floats | pd.Categorical | None = None
     if kind != "categorical" and (values := plain_numbers(cells, kind)) is not None:
@@ -212,7 +208,8 @@ def _numbers(
         what = "them in several units" if len(quantities.count_units()) > 1 else "none"
         raise InputError(
             f'Column "{spellings.name}" should hold numbers but has {what}: it has '
-            f"{spellings.locate(stray)}. Correct it, tag it --categorical, or choose another."
+            f"{spellings.locate(stray)}. Correct it, choose another, or tag it categorical.",
+            Option("categorical", (spellings.name,)),
         )
     if unit and unit.isalpha() and quantities.count_units()[unit] < _FEWEST_WITH_UNIT:
         unit = None
@@ -256,7 +253,8 @@ def _holds_measurements(
         raise InputError(
             f'Column "{spellings.name}" holds numbers, apart from '
             f"{spellings.cells(stray)} such as {spellings.locate(with_digit)}. Correct "
-            "them, or tag the column --numeric to read them as missing, or --categorical."
+            "them, tag the column --categorical, or tag it numeric to read them as missing.",
+            Option("numeric", (spellings.name,)),
         )
     else:
         return True

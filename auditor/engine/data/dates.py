@@ -8,7 +8,7 @@ import pandas as pd
 
 from auditor.api import Floats, InputError, Ints, Mask, Option
 from auditor.engine.data.reading import DateReading
-from auditor.engine.data.spellings import Spellings
+from auditor.engine.data.spellings import LIST_AS_MISSING, Spellings
 
 MONTH_NAME = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}\.?"
 _YEAR = r"(?:\d{4}|\d\d)"
@@ -77,7 +77,9 @@ def read_dates(
                 "order is wrong.",
                 _ORDER,
             )
-        raise InputError(f"{problem} not a date. Correct it, or list it in table.missing.")
+        raise InputError(
+            f"{problem} not a date. Correct it, or list it as missing.", LIST_AS_MISSING
+        )
     used = DateReading(
         order=order if in_figures.any() else None, last_year=last_year if short.any() else None
     )

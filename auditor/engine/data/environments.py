@@ -7,11 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from auditor.api import FEWEST_SUBJECTS, InputError, Ints, Roles, Table, count_units, format_names
+from auditor.api import (
+    FEWEST_SUBJECTS,
+    InputError,
+    Ints,
+    Option,
+    Roles,
+    Table,
+    count_units,
+    format_names,
+)
 from auditor.engine.data.columns import Column, table_column
 from auditor.engine.data.dates import DATE, MONTH, days_since_1970, read_dates
 from auditor.engine.data.identifiers import named_like_subjects
-from auditor.engine.data.levels import find_level
+from auditor.engine.data.levels import require_levels
 from auditor.engine.data.reading import ColumnReading
 from auditor.engine.data.spellings import Spellings
 
@@ -48,7 +57,8 @@ def environment_column(table: Table, name: str, rule: str | None) -> Column:
         if dated is None:
             raise InputError(
                 f'Column "{name}" holds no dates, so it cannot be binned by {rule}. Give a '
-                "number of bins, or their edges."
+                "number of bins, or their edges.",
+                Option("bin"),
             )
         periods = pd.Categorical(dates.strftime(_PERIODS[rule]))
         by_row = periods.take(spellings.codes, allow_fill=True)
@@ -58,7 +68,7 @@ def environment_column(table: Table, name: str, rule: str | None) -> Column:
     known = numbers.dropna()
     edges = [edge for edge in _edges(known, rule) if known.min() < edge <= known.max()]
     if not edges:
-        raise InputError(f'Binning "{name}" by "{rule}" puts every row in one bin.')
+        raise InputError(f'Binning "{name}" by "{rule}" puts every row in one bin.', Option("bin"))
     if dated:
         edges = sorted({float(math.ceil(edge)) for edge in edges})
     shown = [str(np.datetime64(int(e), "D")) if dated else f"{e:.15g}" for e in edges]
@@ -90,17 +100,21 @@ def read_environments(
     if len(levels) >= FEWEST_SUBJECTS and not roles.bins and named_like_subjects(str(column)):
         raise InputError(
             f'Column "{column}" seems to name people, and a report names and describes each '
-            "environment. Tag it as the subject (--subject), or rename it if it names places."
+            "environment. Rename it if it names places, or else tag it as the subject.",
+            Option("subject", (str(column),)),
         )
-    held = _held_out(levels, roles, unlabelled)
+    # One with no outcomes may be named too, though nothing is trained on it anyway.
+    complaint = f'Column "{column}" has no environment'
+    held = set(require_levels(levels + unlabelled, roles.holdout, complaint)).intersection(levels)
     codes = values.cat.codes.to_numpy().astype(int)
     tiny = count_units(subjects, codes) < FEWEST_SUBJECTS
     if tiny[codes].mean() > 0.5 or (~tiny).sum() > _MOST_ENVIRONMENTS:
         few = f", most of them with under {FEWEST_SUBJECTS} subjects" if tiny.mean() > 0.5 else ""
         raise InputError(
             f'Column "{column}" has {len(levels):,} different values in {rows:,} rows{few}: '
-            "too many to be environments. Bin it (--bin year, --bin month, --bin 4 for four equal "
-            "groups, or --bin 40,60 for edges), or choose another column."
+            "too many to be environments. Choose another column, or bin it: by year, by month, "
+            "into a number of equal groups such as 4, or at edges such as 40,60.",
+            Option("bin"),
         )
     small = [level for level, is_tiny in zip(levels, tiny, strict=True) if is_tiny]
     if refused := sorted(held.intersection(small)):
@@ -129,20 +143,6 @@ def read_environments(
     return Environments(position[codes], tuple(names), held_out, tuple(notes))
 
 
-def _held_out(levels: list[str], roles: Roles, unlabelled: list[str]) -> set[str]:
-    """One with no outcomes may be named too, though nothing is trained on it anyway."""
-    held = set()
-    for typed in roles.holdout:
-        level = find_level(levels + unlabelled, typed)
-        if level is None:
-            raise InputError(
-                f'Column "{roles.environment}" has no environment "{typed}" to hold out. '
-                f"It has {format_names(levels + unlabelled, most=20)}."
-            )
-        held.add(level)
-    return held.intersection(levels)
-
-
 def _edges(known: pd.Series, rule: str) -> list[float]:
     try:
         if rule.isdigit() and len(known):
@@ -152,5 +152,6 @@ def _edges(known: pd.Series, rule: str) -> list[float]:
     except ValueError:
         raise InputError(
             f'Cannot bin by "{rule}". Give year, month, a number of bins such as 4, or edges such '
-            'as 40,60 (a single edge as "40,").'
+            'as 40,60 (a single edge as "40,").',
+            Option("bin"),
         ) from None

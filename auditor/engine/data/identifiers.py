@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api import Floats, Identifier, Ints, Roles
+from auditor.api.stats.bins import is_category
 
 _FEWEST_VALUES = 20
 _FEWEST_SUBJECTS = 10
@@ -41,7 +42,7 @@ def find_identifiers(
     found, evidence = {}, {}
     for name, values in columns.items():
         known = values.dropna()
-        if name in roles.embedding or not (_is_category(known) or (known % 1 == 0).all()):
+        if name in roles.embedding or not (is_category(known) or (known % 1 == 0).all()):
             continue
         words, distinct = _words(name), known.nunique()
         where = environment[values.notna()]
@@ -76,20 +77,16 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
 
 
-def _is_category(values: pd.Series) -> bool:
-    return isinstance(values.dtype, pd.CategoricalDtype)
-
-
 def _unique(name: str, known: pd.Series, distinct: int, environment: Ints) -> Identifier | None:
     """An identifier with a value of its own for each row."""
     of_subjects = _SUBJECT_ID.search(_words(name))
     if of_subjects and distinct < len(known):
         return None  # A subject's id that repeats at all is better tagged than ignored.
     named = of_subjects or _ROW_ID.search(_words(name))
-    if (_is_category(known) or named) and distinct >= 0.95 * len(known):
+    if (is_category(known) or named) and distinct >= 0.95 * len(known):
         sign = f"has {distinct:,} different values in {len(known):,} rows, as an id does"
         return Identifier(name, "row", sign)
-    if _is_category(known) or distinct < _FEWEST_VALUES:
+    if is_category(known) or distinct < _FEWEST_VALUES:
         return None
     numbers = known.to_numpy()
     # Files that were joined may each count from the start. A panel's years do not start at 1.
@@ -120,7 +117,7 @@ def _counts(numbers: Floats, within: Ints) -> bool:
 
 def _written_like_people(known: pd.Series, distinct: int) -> bool:
     """Many levels that are written as names are, or as one prefix and a serial number."""
-    if not _is_category(known) or distinct < _FEWEST_VALUES:
+    if not is_category(known) or distinct < _FEWEST_VALUES:
         return False
     levels = pd.Series(known.unique()[:1000].tolist(), dtype=object)
     prefixes = levels.str.extract(r"^(\D+)\d[\d-]+$")[0].value_counts()
@@ -141,7 +138,7 @@ def _subject_evidence(
         return 3.0
     if name not in roles.covariates:
         return 0.0
-    if _is_category(values) and distinct >= max(500, 0.3 * values.count()):
+    if is_category(values) and distinct >= max(500, 0.3 * values.count()):
         return 1.0
     others = [columns[other] for other in roles.covariates if other != name][:_MOST_COMPARED]
     return 1 + likeness if (likeness := _likeness(values, [pd.Series(y), *others])) >= 0.8 else 0.0
@@ -161,7 +158,7 @@ def _likeness(values: pd.Series, others: list[pd.Series]) -> float:
     means = pd.DataFrame(ranks).groupby(group).transform("mean").to_numpy()
     within = ((ranks - means) ** 2).sum(axis=0) / (len(rows) - group.max() - 1)
     copies = within < 0.2 * ranks.var(axis=0)
-    if not _is_category(values):
+    if not is_category(values):
         # Rows of the same age agree on the year of birth, but in order, as no id would have them.
         own = _centred_ranks(values.iloc[rows])
         copies &= (own @ ranks / len(rows)) ** 2 < 0.5 * own.var() * ranks.var(axis=0)
@@ -169,6 +166,6 @@ def _likeness(values: pd.Series, others: list[pd.Series]) -> float:
 
 
 def _centred_ranks(values: pd.Series) -> Floats:
-    numbers = pd.Series(pd.factorize(values)[0]) if _is_category(values) else values
+    numbers = pd.Series(pd.factorize(values)[0]) if is_category(values) else values
     ranks = numbers.rank(na_option="top").to_numpy()
     return np.asarray(ranks - ranks.mean())

@@ -9,7 +9,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from auditor.api import Ints, Mask, format_count, format_names
+from auditor.api import InputError, Ints, Mask, format_count, format_names
 from auditor.engine.data.spellings import Spellings
 
 # A column with more levels than this may hold ids or free text, so no note quotes it.
@@ -19,6 +19,8 @@ _PADDED = re.compile(r"[+-]?0[0-9]")
 # Ways to write the same two levels. Where a column mixes them, the first names the levels.
 _TRUTH = (("False", "True"), ("0", "1"), ("no", "yes"), ("n", "y"), ("f", "t"))
 _SEX = (("female", "male"), ("f", "m"))
+_LETTERS = {"f", "m", "n", "t", "y"}
+_YES, _NO = ("yes", "y", "true", "positive", "1"), ("no", "n", "false", "negative", "0")
 _FILLER = r"(?i:(?:no|not)[ _-].*|none|na|nil|unknown|missing|anon(?:ymous)?|tbd|x+|[-–—]+)"
 _FILLER_CODE = r"0+|-1|-?99+"
 
@@ -67,6 +69,15 @@ def find_level(levels: list[str], typed: str) -> str | None:
     return match_levels(levels, [typed])[0]
 
 
+def require_levels(levels: list[str], typed: Sequence[str], complaint: str) -> list[str]:
+    """The level that a user means by each text. `complaint` goes before one that means none."""
+    found = match_levels(levels, typed)
+    if None in found:
+        wrong = typed[found.index(None)]
+        raise InputError(f'{complaint} "{wrong}". It has {format_names(levels, most=20)}.')
+    return [level for level in found if level is not None]
+
+
 def match_levels(
     levels: Sequence[str],
     texts: Sequence[str],
@@ -82,7 +93,7 @@ def match_levels(
     by_key: dict[object, list[str]] = defaultdict(list)
     for level in loose:
         by_key[_folded(level)].append(level)
-        if not zeros_matter and (number := _rank_as_number(level)) is not None:
+        if not zeros_matter and (number := _as_number(level)) is not None:
             by_key[number].append(level)
     if len(levels) == 2 and (pairs := _synonyms({_folded(level) for level in loose})):
         for words in zip(*pairs, strict=True):
@@ -91,7 +102,7 @@ def match_levels(
                 by_key[key] = [level for level in loose if _folded(level) in keys]
 
     def match(text: str) -> str | None:
-        keys = (_folded(_without_decimals(text.strip())), _rank_as_number(text.strip()))
+        keys = (_folded(_without_decimals(text.strip())), _as_number(text.strip()))
         return next((by_key[key][0] for key in keys if len(by_key.get(key, ())) == 1), None)
 
     known = set(levels)
@@ -107,6 +118,11 @@ def has_padded_twins(levels: Sequence[str]) -> bool:
 def is_genotype(name: str) -> bool:
     """In AA, Aa and aa the case is the meaning."""
     return len(name) == 2 and name.isalpha() and name[0].casefold() == name[1].casefold()
+
+
+def are_no_and_yes(names: Sequence[str]) -> bool:
+    """Whether these are two words for no and yes, in that order."""
+    return len(names) == 2 and names[0].casefold() in _NO and names[1].casefold() in _YES
 
 
 def as_truth(text: str) -> float:
@@ -133,14 +149,10 @@ def _synonyms(keys: set[str]) -> tuple[tuple[str, str], ...] | None:
     for family in (_SEX, _TRUTH):
         pairs = [{word.casefold() for word in pair} for pair in family]
         # N and T may be a node and a tumour, so a letter counts only beside its opposite.
-        sure = {word for pair in pairs for word in pair if pair <= keys or not _is_letter(word)}
+        sure = {word for pair in pairs for word in pair if pair <= keys or word not in _LETTERS}
         if keys <= sure:
             return family
     return None
-
-
-def _is_letter(word: str) -> bool:
-    return len(word) == 1 and word.isalpha()
 
 
 def _merge_synonyms(names: list[str], notes: list[str]) -> list[str]:
@@ -206,11 +218,11 @@ def _folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().removesuffix(".").split())
 
 
-def _rank_as_number(name: str) -> Decimal | None:
+def _as_number(name: str) -> Decimal | None:
     return Decimal(name) if _DECIMAL.fullmatch(name) else None
 
 
 def _rank(name: str) -> tuple[bool, Decimal | int, str, str]:
     """Numbers by size, then words by the alphabet."""
-    number = _rank_as_number(name)
+    number = _as_number(name)
     return number is None, number or 0, name.casefold(), name

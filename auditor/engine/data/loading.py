@@ -19,7 +19,7 @@ from auditor.api import (
     column_key,
     format_names,
 )
-from auditor.engine.data.spellings import as_text, with_notations
+from auditor.engine.data.spellings import as_text
 from auditor.engine.plugins.registry import Registry, configure
 from auditor.engine.study import Study
 
@@ -48,11 +48,9 @@ def load(
         return (loader.preview if preview else loader.load)(part, study.roles, context)
 
     if source.has_images or len(source.files) == 1:
-        table = read(source)
-    else:
-        parts = [source.model_copy(update={"files": (path,)}) for path in source.files]
-        table = _join(source.files, [read(part) for part in parts])
-    return replace(table, cells=with_notations(table.cells, table.notations))
+        return read(source)
+    parts = [source.model_copy(update={"files": (path,)}) for path in source.files]
+    return _join(source.files, [read(part) for part in parts])
 
 
 def from_frame(frame: pd.DataFrame) -> Table:
@@ -71,16 +69,20 @@ def from_frame(frame: pd.DataFrame) -> Table:
         digest.update(pd.util.hash_pandas_object(hashable, index=False).to_numpy().tobytes())
     size = int(cells.memory_usage().sum())
     files = (FileDigest(name="data frame", sha256=digest.hexdigest(), size=size),)
-    return Table(with_notations(cells, {}), files, index_columns=tuple(map(str, index)))
+    return Table(cells, files, index_columns=tuple(map(str, index)))
 
 
-def respell_columns(columns: list[str], names: list[str]) -> dict[str, str]:
-    """Which of `columns` are other spellings of `names`, as "Age" is of "age", beyond doubt."""
+def with_spellings(table: Table, names: list[str]) -> Table:
+    """With each column renamed that is beyond doubt one of `names`, as "Age" is "age"."""
+    columns = list(table.cells.columns)
     lacking, spare = set(names) - set(columns), set(columns) - set(names)
     counts = Counter(map(column_key, (*columns, *lacking)))
     wanted = {column_key(name): name for name in lacking}
     keys = {column: column_key(column) for column in columns if column in spare}
-    return {old: wanted[key] for old, key in keys.items() if key in wanted and counts[key] == 2}
+    new = {old: wanted[key] for old, key in keys.items() if key in wanted and counts[key] == 2}
+    notations = {new.get(name, name): each for name, each in table.notations.items()}
+    notes = (*table.notes, *(f'Column "{old}" was taken to be "{new[old]}".' for old in new))
+    return replace(table, cells=table.cells.rename(columns=new), notations=notations, notes=notes)
 
 
 def loader_for(source: Source, registry: Registry) -> type[Loader]:
@@ -96,7 +98,7 @@ def _join(paths: tuple[Path, ...], tables: list[Table]) -> Table:
     names = _environment_names(paths)
     columns: list[str] = []
     for at, table in enumerate(tables):
-        tables[at] = renamed(table, respell_columns(list(table.cells.columns), columns))
+        tables[at] = with_spellings(table, columns)
         columns = list(dict.fromkeys([*columns, *tables[at].cells.columns]))
     shared = [name for name in columns if all(name in table.cells for table in tables)]
     if not shared:
@@ -144,14 +146,6 @@ def _joined_category(cells: pd.Series, frames: list[pd.DataFrame]) -> pd.Categor
     levels = [as_text(pd.Series(kind.categories)).to_pandas() for kind in declared]
     in_order = pd.concat([*levels, texts]).dropna().unique()
     return pd.Categorical(texts, in_order, ordered=all(kind.ordered for kind in declared))
-
-
-def renamed(table: Table, names: dict[str, str]) -> Table:
-    """With these columns under new names, and a note of each."""
-    notations = {names.get(name, name): each for name, each in table.notations.items()}
-    cells = with_notations(table.cells.rename(columns=names), notations)
-    notes = (f'Column "{old}" was taken to be "{new}".' for old, new in names.items())
-    return replace(table, cells=cells, notations=notations, notes=(*table.notes, *notes))
 
 
 def _shared_notation(notations: list[Notation]) -> Notation:

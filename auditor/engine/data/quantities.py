@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from auditor.api import Floats, InputError, Mask
+from auditor.api import Floats, InputError, Mask, Option
 from auditor.engine.data.levels import as_truth
 from auditor.engine.data.reading import ColumnReading
 from auditor.engine.data.spellings import NUMBER, Spellings
@@ -106,7 +106,8 @@ class Quantities:
             raise InputError(
                 f'Column "{self.spellings.name}" has per cents beside numbers such as '
                 f"{self.spellings.locate(other if other.any() else bare)}, which may be per cents "
-                "or shares of 1. Write them all in one way, or leave the column out (--ignore)."
+                "or shares of 1. Write them all in one way, or leave the column out.",
+                Option("ignore", (self.spellings.name,)),
             )
         return factor
 

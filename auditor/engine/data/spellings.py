@@ -3,39 +3,23 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.api import Floats, Ints, Mask, Notation, format_count
+from auditor.api import Floats, Ints, Mask, Notation, Option, format_count
 
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)"
+LIST_AS_MISSING = Option("table.missing")
 
 _SPREADSHEET_ERROR = r"#(?:N/A|NULL!|DIV/0!|VALUE!|REF!|NUM!|NAME\?)"
 _MISSING = rf"(?i:\?+|n/a|n\.a\.?|<na>|{_SPREADSHEET_ERROR})|nan|NaN|NAN|NaT|NULL|null|\\N|\."
 # Each of these can be a real level: North America, no treatment, a negative test.
 _MISSING_AMONG_NUMBERS = r"(?i:nan?|none|null|missing|unknown|[-+]?inf(?:inity)?|[-–—]+)"
 _YES_OR_NO = r"(?i:yes|no|y|n|true|false|0|1|m|f|male|female)"
-
-
-class _Notations(dict[str, Notation]):
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self  # pandas would copy them all each time that a column is taken from the frame.
-
-
-def with_notations(cells: pd.DataFrame, notations: dict[str, Notation]) -> pd.DataFrame:
-    """A frame whose columns take their `Table.notations` with them, wherever they are typed."""
-    cells = cells.copy(deep=False)
-    cells.attrs = {"notations": _Notations(notations)}
-    return cells
-
-
-def notation_of(cells: pd.Series) -> Notation:
-    notation: Notation = cells.attrs.get("notations", {}).get(cells.name) or Notation()
-    return notation
 
 
 def as_text(cells: pd.Series) -> pa.Array:

@@ -30,7 +30,8 @@ def make_splits(data: Dataset, seed: int) -> Splits:
     # of the other groups, so that more groups need fewer folds each.
     others = max(1, len(groups) - 1)
     folds = _FOLDS if len(groups) == 1 else math.ceil((_FOLDS - 1) / others)
-    strata = data.environment * len(data.classes) + data.y if data.classes else data.environment
+    classes = data.task.strata(data.y)
+    strata = data.environment if classes is None else data.environment * len(data.classes) + classes
     slot = assign_folds(data.unit, others * folds, seed, strata)
     own_group = np.full(len(data), len(groups))
     for number, group in enumerate(groups):
@@ -107,15 +108,13 @@ def _describe(data: Dataset, groups: int) -> str:
             f"{_FOLDS}-fold cross-validation on the other rows."
         )
     else:
-        how = (
-            "Each environment was"
-            if groups == len(data.environments)
-            else (f"The environments were put in {groups} groups, and each group was")
-        )
+        how = "Each environment was"
+        if groups != len(data.environments):
+            how = f"The environments were put in {groups} groups, and each group was"
         text = (
             f"{how} left out of training in turn. In-distribution scores come from unseen rows of "
             "the environments that were trained on."
         )
-    return text + (
-        " A subject's rows stay on one side of every split." if data.roles.subject else ""
-    )
+    if data.roles.subject:
+        text += " A subject's rows stay on one side of every split."
+    return text

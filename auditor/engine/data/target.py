@@ -21,15 +21,13 @@ from auditor.api import (
     missing_codes,
 )
 from auditor.engine.data.columns import Column, type_column
-from auditor.engine.data.levels import find_level
+from auditor.engine.data.levels import are_no_and_yes, find_level, require_levels
 from auditor.engine.data.reading import Kind
 from auditor.engine.data.role_rules import column_kind
-from auditor.engine.data.spellings import Spellings, notation_of
 
 # Whole numbers with no more distinct values than this are taken for class codes.
 _MOST_CODES = 10
 _MOST_CLASSES = 50
-_YES, _NO = ("yes", "y", "true", "positive", "1"), ("no", "n", "false", "negative", "0")
 # The square of a larger number overflows the single precision that the learners use.
 _LARGEST = 1e18
 
@@ -55,10 +53,8 @@ class Target:
         return replace(self, values=values, classes=classes)
 
 
-def read_target(table: Table, roles: Roles, _: Kind | None = None) -> Target:
+def read_target(table: Table, roles: Roles) -> Target:
     """Codes such as -9999 are read as missing, unless the user has said that they are classes."""
-    if isinstance(table, pd.Series):
-        table = Table(table.to_frame(), notations={str(table.name): notation_of(table)})
     if (name := roles.target) is None:
         raise InputError("No target is chosen. Name the column to predict.", Option("target"))
     cells, notation, kind = table.cells[name], table.notation(name), column_kind(roles, name)
@@ -67,7 +63,7 @@ def read_target(table: Table, roles: Roles, _: Kind | None = None) -> Target:
         with suppress(InputError):  # What cannot be read as numbers may still be read as classes.
             if (column := type_column(cells, kind, notation)).kind == "numeric":
                 spelled = {f"{code:.12g}": code for code in missing_codes(column.values.to_numpy())}
-    for typed in (*roles.positive, *_kept_spellings(cells, notation)) if spelled else ():
+    for typed in (*roles.positive, *notation.keep):
         spelled.pop(find_level(list(spelled), typed) or "", None)
     if not spelled:
         return _read(cells, notation, roles, kind)
@@ -86,12 +82,7 @@ def read_target(table: Table, roles: Roles, _: Kind | None = None) -> Target:
     return replace(_read(cells.mask(coded), notation, roles, kind), findings=(finding,))
 
 
-def _kept_spellings(cells: pd.Series, notation: Notation) -> list[str]:
-    spellings = Spellings.of(cells, notation)
-    return spellings.listed(spellings.literal)
-
-
-def check_size(name: str, values: Floats, largest: float = _LARGEST) -> None:
+def check_magnitude(name: str, values: Floats, largest: float = _LARGEST) -> None:
     """Refuse a number too large to compute with."""
     if len(rows := np.flatnonzero(np.abs(values) > largest)):
         raise InputError(
@@ -117,11 +108,12 @@ def _read(cells: pd.Series, notation: Notation, roles: Roles, kind: Kind | None)
 
     if column.kind == "numeric":
         values = column.values.to_numpy(dtype=float)
-        check_size(name, values)
+        check_magnitude(name, values)
         if task == "count" and (np.nanmin(values) < 0 or np.nanmax(values % 1) > 0):
             raise InputError(
                 f'The target "{name}" has negative or fractional values, so it is not a count. '
-                "Choose the task continuous."
+                "Read it as continuous.",
+                Option("task", ("continuous",)),
             )
         return Target(name, task, values, (), tuple(notes))
 
@@ -134,7 +126,8 @@ def _read(cells: pd.Series, notation: Notation, roles: Roles, kind: Kind | None)
             raise InputError(
                 f'The target "{name}" has {len(levels):,} different values, and at most '
                 f"{_MOST_CLASSES} classes are supported. If it holds numbers, choose the task "
-                "continuous; otherwise name the positive levels (--positive)."
+                "continuous; otherwise name the positive levels.",
+                Option("positive"),
             )
         return Target(name, task, np.where(codes < 0, np.nan, codes), tuple(levels), tuple(notes))
 
@@ -168,22 +161,12 @@ def _positive_levels(name: str, levels: list[str], roles: Roles) -> list[str]:
         if len(levels) > 2:
             raise InputError(
                 f'The target "{name}" has {len(levels):,} levels ({format_names(levels)}). '
-                "For a binary task, name the positive ones (--positive)."
+                "For a binary task, name the positive ones.",
+                Option("positive", tuple(levels) if len(levels) <= _MOST_CODES else ()),
             )
         # A file may declare 1 = yes and 2 = no.
-        return (
-            levels[:1]
-            if levels[0].casefold() in _YES and levels[1].casefold() in _NO
-            else levels[1:]
-        )
-    positive = []
-    for typed in roles.positive:
-        level = find_level(levels, typed)
-        if level is None:
-            raise InputError(
-                f'The target "{name}" has no level "{typed}". It has {format_names(levels)}.'
-            )
-        positive.append(level)
+        return levels[:1] if are_no_and_yes(levels[::-1]) else levels[1:]
+    positive = require_levels(levels, roles.positive, f'The target "{name}" has no level')
     if set(positive) == set(levels):
         raise InputError(f'Every level of the target "{name}" is positive. Leave at least one out.')
     return positive

@@ -150,8 +150,7 @@ class _Apply(Job):
             new = NewRows(**dict(source), notations=notations, settings=card.table_settings)
             study = study.model_copy(update={"data": new})
         table = loading.load(study, context.registry, context, preparation=self.model.preparation)
-        names = loading.respell_columns(list(table.cells.columns), list(columns))
-        table = loading.renamed(table, names)
+        table = loading.with_spellings(table, list(columns))
         for note in table.notes:
             context.note(note)
         return table

@@ -14,7 +14,7 @@ from auditor.engine.data.dates import DATE, MONTH, as_iso, days_since_1970, read
 from auditor.engine.data.levels import as_categorical, is_genotype, match_levels
 from auditor.engine.data.quantities import Quantities
 from auditor.engine.data.reading import OTHER_LEVELS, ColumnReading, DateReading
-from auditor.engine.data.spellings import NUMBER, Spellings
+from auditor.engine.data.spellings import LIST_AS_MISSING, NUMBER, Spellings
 
 Marks = dict[str, Mask]
 """The rows that are unlike the training rows, by reason. The column's name ends the reason."""
@@ -119,7 +119,8 @@ class SavedColumn(ColumnReading):
             form = f'numbers in "{self.unit}"' if self.unit else "plain numbers"
             raise InputError(
                 f'The model learned column "{spellings.name}" as {form}, but it has '
-                f"{spellings.locate(unread)}. Correct it, or list it in table.missing."
+                f"{spellings.locate(unread)}. Correct it, or list it as missing.",
+                LIST_AS_MISSING,
             )
         return numbers
 

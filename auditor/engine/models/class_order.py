@@ -7,12 +7,10 @@ import pandas as pd
 
 from auditor.api import Dataset, Floats, InputError, Option, Table, format_names
 from auditor.engine.data.columns import table_column
-from auditor.engine.data.levels import find_level
-from auditor.engine.models.output_fit import best_order, order_gain
+from auditor.engine.data.levels import are_no_and_yes, find_level
+from auditor.engine.models.output_fit import best_order, clearly_better, clearly_worse, order_gain
 
 _SAME = {"0": "False", "1": "True", "False": "0", "True": "1"}
-# Nobody codes these the other way round.
-_NO_AND_YES = {("no", "yes"), ("n", "y"), ("false", "true"), ("negative", "positive")}
 
 Codes = list[int | None]
 """For each output, its position in `Dataset.classes`, or None for a class that no row has."""
@@ -107,20 +105,20 @@ class ClassOrder:
         known = ~np.isnan(outputs).any(axis=1)
         sample = (outputs[known], truth[known], data.unit[known])
         best = best_order(*sample[:2])
-        better = order_gain(*sample, best)
+        gain = order_gain(*sample, best)
         if (usual != np.arange(width)).any():
-            doubt = better.is_clear or not order_gain(*sample, usual).negated().is_clear
-        elif numeric or len(names) < len(self.levels) or _no_and_yes(names):
+            doubt = clearly_better(gain) or not clearly_worse(order_gain(*sample, usual))
+        elif numeric or len(names) < len(self.levels) or are_no_and_yes(names):
             # With two such classes, a model that ranks backwards is a finding and not a question.
-            doubt = width > 2 and better.is_clear
+            doubt = width > 2 and clearly_better(gain)
         else:
-            doubt = better.value > 0
+            doubt = gain.value > 0
         if doubt:
             fitting = format_names((names[code] for code in np.argsort(best)), most=20)
             raise InputError(
                 f'The model "{model}" does not name its classes, and their order cannot be taken '
                 "for granted. A single output is about the last class."
-                + (f" These rows suggest {fitting}." if better.is_clear else ""),
+                + (f" These rows suggest {fitting}." if clearly_better(gain) else ""),
                 Option("classes", tuple(names), ordered=True),
             )
         self._notes.append(
@@ -128,7 +126,3 @@ class ClassOrder:
             f"{format_names(names, most=50)}."
         )
         return list(codes)
-
-
-def _no_and_yes(names: list[str]) -> bool:
-    return tuple(name.casefold() for name in names) in _NO_AND_YES

@@ -112,10 +112,8 @@ def _frame_for(
 ) -> Any:
     """The user's own frame as it is, or the cells of files as pandas would have read them."""
     names = [str(name) for name in getattr(model, "feature_names_in_", ())]
-    if names:
-        matcher.require(names)
-    inputs = names or matcher.unnamed(getattr(model, "n_features_in_", None))
-    learned = dict(_learned_levels(model, list(inputs))) if files else {}
+    inputs = matcher.find(names, getattr(model, "n_features_in_", None))
+    learned = dict(_learned_levels(model, inputs)) if files else {}
     columns = {}
     for name in inputs:
         if name in matcher.indicators:
@@ -182,10 +180,8 @@ def _run_xgboost(
 def _run_lightgbm(name: str, model: Any, cells: pd.DataFrame, matcher: InputMatcher) -> ModelOutput:
     booster = getattr(model, "booster_", model)
     names = booster.feature_name()
-    if names == [f"Column_{at}" for at in range(len(names))]:
-        names = matcher.unnamed(len(names))
-    else:
-        matcher.require(names)
+    numbered = names == [f"Column_{at}" for at in range(len(names))]
+    names = matcher.find(None if numbered else names, len(names))
     # It keeps the levels of each pandas category in turn, but not which columns those were.
     levels = booster.pandas_categorical or []
     types = {each: cells[column].dtype for each, column in matcher.columns.items()}

@@ -4,14 +4,14 @@ Subjects are the independent units. SciPy is imported late, since the main proce
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api import Dataset, Floats, Ints, Mask, count_distinct, standard_error
+from auditor.api import Dataset, Estimate, Floats, Ints, Mask
 
 # The chance that a model which has learned nothing is accused.
 _ALPHA = 0.005
@@ -19,32 +19,22 @@ _ALPHA = 0.005
 _SMALLEST_GAIN = 0.05
 
 
-@dataclass(frozen=True)
-class Gain:
-    """How much better another reading fits, on the scale of AUC − 0.5, as a sum over rows."""
+def gain_of(shares: Floats, unit: Ints, rivals: float = 1) -> Estimate:
+    """How much better another reading fits, on the scale of AUC − 0.5, from each row's share.
 
-    shares: Floats
-    unit: Ints
-    rivals: float = 1
-    """How many readings it was the best of."""
-    smallest: float = _SMALLEST_GAIN
-    alpha: float = _ALPHA
+    Its p-value is one-sided towards its sign, and allows for `rivals` readings (Bonferroni).
+    """
+    # The shares are not centred, as in a sign test, so a few rows can never make a gain clear.
+    gain = Estimate.of(float(shares.sum()), shares, unit).tested("either")
+    return replace(gain, p_value=gain.p_value / 2 * rivals)
 
-    @property
-    def value(self) -> float:
-        return float(self.shares.sum())
 
-    @property
-    def is_clear(self) -> bool:
-        from scipy import stats
+def clearly_better(gain: Estimate) -> bool:
+    return gain.value > _SMALLEST_GAIN and gain.p_value < _ALPHA
 
-        # The shares are not centred, as in a sign test, so a few rows can never make a gain clear.
-        error = standard_error(self.shares, self.unit)
-        least = stats.t.isf(self.alpha / self.rivals, max(1, count_distinct(self.unit) - 1))
-        return bool(self.value > self.smallest and self.value > least * error)
 
-    def negated(self) -> "Gain":
-        return replace(self, shares=-self.shares)
+def clearly_worse(gain: Estimate) -> bool:
+    return gain.value < -_SMALLEST_GAIN and gain.p_value < _ALPHA
 
 
 def best_order(outputs: Floats, truth: Ints) -> Ints:
@@ -58,12 +48,12 @@ def best_order(outputs: Floats, truth: Ints) -> Ints:
     return np.asarray(linear_sum_assignment(means.to_numpy() + bonus, maximize=True)[1])
 
 
-def order_gain(outputs: Floats, truth: Ints, unit: Ints, order: Ints) -> Gain:
+def order_gain(outputs: Floats, truth: Ints, unit: Ints, order: Ints) -> Estimate:
     """Of reading class c from the column `order[c]`, and not from column c."""
     ranks, rows = _ranks(outputs), np.arange(len(truth))
     moved = max(2, int((order != np.arange(len(order))).sum()))
     shares = (ranks[rows, order[truth]] - ranks[rows, truth]) / np.bincount(truth)[truth] / moved
-    return Gain(shares, unit, math.perm(len(order), moved) / 2)
+    return gain_of(shares, unit, math.perm(len(order), moved) / 2)
 
 
 def ranks_backwards(values: Floats, data: Dataset) -> Ints | None:
@@ -75,17 +65,17 @@ def ranks_backwards(values: Floats, data: Dataset) -> Ints | None:
     outputs = np.column_stack([-values, values]) if data.task == "binary" else values
     order = best_order(outputs, data.y) if data.classes else np.empty(0, dtype=int)
 
-    def gain(rows: Ints) -> Gain:
+    def gain(rows: Ints) -> Estimate:
         if data.classes:
             return order_gain(outputs[rows], data.y[rows], data.unit[rows], order)
         # Spearman's correlation is 12 times the mean product of centred ranks.
         products = _ranks(np.column_stack([values[rows], data.y[rows]])).prod(axis=1)
-        return Gain(-6 * products / len(rows), data.unit[rows])
+        return gain_of(-6 * products / len(rows), data.unit[rows])
 
-    if not gain(np.arange(len(data))).is_clear:
+    if not clearly_better(gain(np.arange(len(data)))):
         return None
     familiar = np.flatnonzero(_familiar(data))
-    sound_somewhere = any(gain(rows).negated().is_clear for rows in _environments(data))
+    sound_somewhere = any(clearly_worse(gain(rows)) for rows in _environments(data))
     return None if sound_somewhere or gain(familiar).value <= _SMALLEST_GAIN else order
 
 

@@ -13,6 +13,7 @@ from auditor.api import (
     FitRequest,
     Floats,
     InputError,
+    Mask,
     ModelOutput,
     Option,
     OutputKind,
@@ -30,6 +31,7 @@ from auditor.engine.models.output_fit import far_outside, ranks_backwards
 
 _MOST_LABELS = 60
 _FLAGS = {"0": 0, "1": 1, "False": 0, "True": 1}
+_SCALES = ("probability", "percent", "logit", "score")
 _TOPS: dict[OutputKind, float] = {"probability": 1.0, "percent": 100.0}
 
 
@@ -62,9 +64,10 @@ class OutputReader:
             values, scale = labels, "label"
         else:
             values, scale = self._by_class(name, _numbers(name, values), output.classes, kind)
-        if not self._is_sound(name, values, column):
+        known = ~np.isnan(values.reshape(len(data), -1)).any(axis=1)
+        if not self._is_sound(name, values, known, column):
             return None
-        return self._predictions(name, values, scale)
+        return self._predictions(name, values, known, scale)
 
     def _by_class(
         self, name: str, values: Floats, names: tuple[str, ...], kind: OutputKind | None
@@ -82,7 +85,8 @@ class OutputReader:
             raise InputError(
                 f'"{name}" gives one number for each row, which is not one of the target\'s levels '
                 f"({format_names(self.order.levels)}). For several classes' probabilities, name "
-                f"the columns {name}_LEVEL. If the target is a quantity, give --task continuous."
+                f"the columns {name}_LEVEL. If the target is a quantity, read it as continuous.",
+                Option("task", ("continuous",)),
             )
         codes = self.order.find(name, names, table)
         if kind == "class" or (kind == "score" and (table.shape[1] > 2 or len(data.classes) > 2)):
@@ -152,11 +156,10 @@ class OutputReader:
         chances = _one_hot(classes, len(data.classes))
         return chances[:, 1] if data.task == "binary" else chances
 
-    def _is_sound(self, name: str, values: Floats, column: bool) -> bool:
+    def _is_sound(self, name: str, values: Floats, known: Mask, column: bool) -> bool:
         """Whether verdicts may be drawn from these outputs. What the user has stated stands."""
-        known = np.flatnonzero(~np.isnan(values.reshape(len(values), -1)).any(axis=1))
         rows, values = self.data.without_inputs().take(known), values[known]
-        if not len(known):
+        if not known.any():
             raise InputError(f'The prediction "{name}" is not a finite number in any row.')
         scaled = rows.roles.scale_of(name) is not None
         if not rows.classes and not scaled and far_outside(values, rows):
@@ -168,9 +171,8 @@ class OutputReader:
         self.findings.append(_reversal(name, order, rows, column, stated))
         return stated
 
-    def _predictions(self, name: str, values: Floats, scale: Scale) -> Predictions:
+    def _predictions(self, name: str, values: Floats, known: Mask, scale: Scale) -> Predictions:
         data = self.data
-        known = ~np.isnan(values.reshape(len(data), -1)).any(axis=1)
         if not known.all():
             self.notes.append(
                 f'{(~known).sum():,} rows with no "{name}" prediction are not scored.'
@@ -223,7 +225,7 @@ def _kind_of_table(name: str, table: Floats) -> OutputKind:
     raise InputError(
         f'The values of "{name}" are never negative, but do not add up to 1 or to 100 over the '
         "classes, so it is not clear what they are.",
-        Option("scale", ("probability", "percent", "logit", "score"), about=name),
+        Option("scale", _SCALES, about=name),
     )
 
 
@@ -239,7 +241,7 @@ def _converted(name: str, values: Floats, kind: OutputKind | None) -> Floats:
         raise InputError(
             f'"{name}" is said to hold the scale {kind}, but has values outside 0 to '
             f"{_TOPS[kind]:.0f}.",
-            Option("scale", ("probability", "percent", "logit", "score"), about=name),
+            Option("scale", _SCALES, about=name),
         )
     chances = (values / _TOPS[kind]).clip(0, 1)
     if values.ndim == 1:
@@ -258,7 +260,8 @@ def _out_of_range(name: str, values: Floats, data: Dataset) -> InputError:
     return InputError(
         f'The predictions of "{name}" lie far outside the range of the target: mostly from '
         f"{span(values)}, against {span(data.y)}. It may need {inputs}, or predict a transformed "
-        f"target. To score it as it is, give --scale {name}=score."
+        "target. It can also be scored as it is.",
+        Option("scale", ("score",), about=name),
     )
 
 

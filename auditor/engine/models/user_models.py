@@ -1,5 +1,6 @@
 """Gathers the user's own models: columns of predictions, model files and live objects."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,17 +19,17 @@ from auditor.api import (
     ModelInputs,
     ModelOutput,
     ModelReader,
+    Option,
     Predictions,
     Table,
     format_names,
 )
+from auditor.api.stats.units import sample_rows
 from auditor.engine.data.columns import table_column
-from auditor.engine.files import sha256
-from auditor.engine.models.output_fit import Gain, association
+from auditor.engine.models.output_fit import association, gain_of
 from auditor.engine.models.prediction_cells import PredictionCells
 from auditor.engine.models.supplied import OutputReader
-from auditor.engine.plugins.file_parts import with_parts
-from auditor.engine.plugins.registry import Registry, configure
+from auditor.engine.plugins.registry import Registry, configure, with_parts
 from auditor.engine.running.context import JobContext
 from auditor.engine.study import Study
 
@@ -133,17 +134,42 @@ def run_model(
 ) -> ModelOutput:
     """The model's output on `table`, unless its inputs seem to be in another order than theirs."""
     output = predict(table)
-    if output.by_position and not study.roles.covariates and data.arrays is None:
-        _check_input_order(name, predict, table, data, study.seed)
+    if not output.by_position or study.roles.covariates or data.arrays is not None:
+        return output
+    if doubt := _disordered_indicators(data.x) or _better_order(predict, table, data, study.seed):
+        raise InputError(
+            f'The model "{name}" does not name its inputs, and the table\'s order does not seem to '
+            f"be its own: {doubt}.",
+            Option("covariate", data.roles.covariates, ordered=True),
+        )
     return output
 
 
-def _check_input_order(
-    name: str, predict: Predictor, table: Table, data: Dataset, seed: int
-) -> None:
+def _disordered_indicators(inputs: pd.DataFrame) -> str | None:
+    """One-hot coding writes a column's indicators, such as "site_A" and "site_B", in sorted order.
+
+    Swapping two of them may change the fit too little for `_better_order` to tell.
+    """
+    by_stem = defaultdict(dict[str, str])
+    for name, values in inputs.items():
+        stem, _, level = str(name).rpartition("_")
+        if stem and level != "nan" and values.isin((0, 1, *_FLAGS)).all():
+            by_stem[stem][str(name)] = level
+    for levels in by_stem.values():
+        exclusive = inputs[list(levels)].isin((1, "True")).sum(axis=1).max() == 1
+        as_text = pd.Index(levels.values())
+        as_numbers = pd.to_numeric(as_text, errors="coerce")
+        if exclusive and not (
+            as_text.is_monotonic_increasing or as_numbers.is_monotonic_increasing
+        ):
+            return f"one-hot coding would have put {format_names(levels)} in sorted order"
+    return None
+
+
+def _better_order(predict: Predictor, table: Table, data: Dataset, seed: int) -> str | None:
     """Tries the inputs sorted, reversed, rotated and swapped in pairs, all in one call."""
-    rng, columns = np.random.default_rng(seed), list(data.roles.covariates)
-    rows = rng.permutation(len(data))[:_TRIAL_ROWS]
+    columns = list(data.roles.covariates)
+    rows = sample_rows(np.arange(len(data)), _TRIAL_ROWS, seed)
     same = np.arange(len(columns))
     orders = [same, np.argsort(columns), same[::-1], np.roll(same, 1), np.roll(same, -1)]
     most = _TRIAL_CELLS // (len(rows) * len(columns))
@@ -158,18 +184,15 @@ def _check_input_order(
         trial = pd.DataFrame(np.concatenate([inputs[:, each] for each in orders]), columns=columns)
         outputs = np.split(predict(Table(trial)).values, len(orders))
     except InputError:
-        return  # A model that cannot take its inputs in other places has them in their own.
+        return None  # A model that cannot take its inputs in other places has them in their own.
     fits = [association(output, sample) for output in outputs]
     best = int(np.argmax([fit.sum() for fit in fits]))
     # A needless question costs less than wrong scores, so this test is quick to doubt.
-    rivals = max(1, len(orders) - 1)
-    if Gain(fits[best] - fits[0], sample.unit, rivals, smallest=0.002, alpha=0.1).is_clear:
-        moved = [columns[at] for at in same[orders[best] != same]]
-        raise InputError(
-            f'The model "{name}" does not name its inputs, and the table\'s order does not seem to '
-            f"be its own: it fits clearly better with {format_names(moved)} in other places. "
-            "List its inputs, in its order, with --covariate."
-        )
+    gain = gain_of(fits[best] - fits[0], sample.unit, rivals=max(1, len(orders) - 1))
+    if gain.value > 0.002 and gain.p_value < 0.1:
+        moved = format_names(columns[at] for at in same[orders[best] != same])
+        return f"it fits clearly better with {moved} in other places"
+    return None
 
 
 def gather(
@@ -193,8 +216,7 @@ def gather(
         predict = partial(run_file, path, plugin, data, context)
         outputs[path.stem] = run_model(path.name, predict, table, data, study)
         for part in with_parts(path, context.registry):
-            name = part.relative_to(path.parent).as_posix()
-            files.append(FileDigest(name=name, sha256=sha256(part), size=part.stat().st_size))
+            files.append(FileDigest.of(part, part.relative_to(path.parent).as_posix()))
     for name, output in (outputs | live).items():
         reader.notes += output.notes
         found.append(reader.read(name, output))

@@ -74,7 +74,7 @@ def test_blank_and_constant_columns_are_named():
         ({"target": "same"}, "is constant"),
         ({"target": "blank"}, "blank in all"),
         ({"target": "sick", "environment": "same"}, "at least two"),
-        ({"target": "sick", "environment": "x"}, "Bin it"),
+        ({"target": "sick", "environment": "x"}, "bin it.*--bin "),
         ({"target": "sick", "environment": "sick"}, "both the target and the environment"),
         ({"target": "sick", "covariates": ("sick",)}, "both the target and a covariate"),
         ({"target": "sick", "environment": "site", "holdout": ("Z",)}, 'no environment "Z"'),

@@ -70,7 +70,7 @@ def test_a_column_of_paths(cohort):
 def test_the_preview_shows_columns_before_a_subject_is_tagged(cohort):
     cohort.add("sub-1.nii").write_bytes(b"never opened")
     untagged = cohort.load(["1"], subject=None, preview=True)
-    assert list(untagged.cells) == ["id", "age"] and "--subject" in untagged.notes[0]
+    assert list(untagged.cells) == ["id", "age"] and "column of ids" in untagged.notes[0]
     assert len(cohort.load(["1"], preview=True).matching.matched) == 1
 
 

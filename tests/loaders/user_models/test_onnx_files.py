@@ -19,7 +19,7 @@ from sklearn.svm import SVC, LinearSVC
 
 from auditor.api import InputError
 from auditor.engine.models.user_models import EXPORTS, reader_for
-from auditor.engine.plugins.file_parts import with_parts
+from auditor.engine.plugins.registry import with_parts
 from auditor.testing import make_context, make_dataset
 from auditor_plugins.loaders.user_models import FrozenSettings, OnnxBackbone
 from sample_tables import clinic

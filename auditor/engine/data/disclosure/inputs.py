@@ -17,6 +17,7 @@ from auditor.api import (
     count_units,
     format_names,
 )
+from auditor.api.stats.bins import is_category
 from auditor.engine.data.reading import OTHER_LEVELS
 
 WITHHELD = "(withheld"
@@ -34,7 +35,7 @@ def rows_for_checks(data: Dataset, limits: Limits | None) -> Dataset:
     personal = {each.column for each in data.identifiers if each.is_personal}
     changed, unlabelled = {}, {}
     for name, values in input_columns(data).items():
-        if name in personal or (values.dtype == "category" and rare_levels(values, data).any()):
+        if name in personal or (is_category(values) and rare_levels(values, data).any()):
             changed[name] = _disguised(values, name in personal, data)
             if data.unlabelled is not None and name in data.roles.inputs:
                 unlabelled[name] = _disguised_alike(data.unlabelled, name, values, changed[name])
@@ -66,7 +67,7 @@ def rows_for_saving(train: Dataset) -> tuple[Dataset, list[str]]:
             raise InputError(f"{notes[0]} No input is then left.")
     changed, pooled = {}, []
     for name, values in input_columns(train).items():
-        if values.dtype != "category":
+        if not is_category(values):
             continue
         values = values.cat.remove_unused_categories()
         changed[name] = _with_pooled_levels(values, train)
@@ -86,11 +87,8 @@ def with_pooled_ends(train: Dataset) -> Dataset:
 
     These are the rows for a method that keeps a minimum or a maximum. A cap would bias its slopes.
     """
-    changed = {
-        name: pd.Series(_pooled_ends(values.to_numpy(), train.subjects))
-        for name, values in input_columns(train).items()
-        if values.dtype != "category"
-    }
+    numbers = numeric_inputs(train)
+    changed = {name: pd.Series(_pooled_ends(numbers[name], train.subjects)) for name in numbers}
     y = _pooled_ends(train.y, train.subjects) if train.task == "continuous" else train.y
     return replace(_with_columns(train, changed), y=y)
 
@@ -118,6 +116,10 @@ def input_columns(rows: Rows) -> dict[str, pd.Series]:
     return {str(name): values for frame in _frames(rows).values() for name, values in frame.items()}
 
 
+def numeric_inputs(rows: Rows) -> dict[str, Floats]:
+    return {name: v.to_numpy() for name, v in input_columns(rows).items() if not is_category(v)}
+
+
 def rare_levels(values: pd.Series, data: Dataset) -> Mask:
     """For each of a category's levels, whether too few subjects have it."""
     codes = values.cat.codes.to_numpy().astype(int) + 1
@@ -141,7 +143,7 @@ def extreme_rows(values: Floats, subjects: Ints) -> Ints:
 
 
 def _disguised(values: pd.Series, personal: bool, data: Dataset) -> pd.Series:
-    if values.dtype != "category":
+    if not is_category(values):
         if values.is_unique:
             # The order of ids can leak the target, which a check must still be able to find.
             return values.rank()
@@ -155,7 +157,7 @@ def _disguised(values: pd.Series, personal: bool, data: Dataset) -> pd.Series:
 def _disguised_alike(rows: Rows, name: str, before: pd.Series, after: pd.Series) -> pd.Series:
     """The same column of other rows. Numeric ids that only those rows have become blank."""
     values = input_columns(rows)[name]
-    if values.dtype == "category":
+    if is_category(values):
         return values.cat.rename_categories(list(after.cat.categories))
     known = pd.Series(after.array, index=before.to_numpy())
     return known[~known.index.duplicated()].reindex(values.to_numpy()).reset_index(drop=True)

@@ -29,6 +29,7 @@ from auditor.engine.data.disclosure.inputs import (
     Limits,
     extreme_rows,
     input_columns,
+    numeric_inputs,
     rare_levels,
     voxel_limits,
 )
@@ -67,16 +68,14 @@ class Gate:
         named = [_phrases(_spellings(values)) for values in names]
         secret = list(named)
         public = [*columns, *data.environments, *data.classes, data.roles.target or ""]
-        measured = [] if data.classes else [data.y]
+        measured = [values for name, values in numeric_inputs(data).items() if name not in personal]
+        if not data.classes:
+            measured.append(data.y)
         for name, values in columns.items():
-            if name in personal:
-                continue
-            if values.dtype != "category":
-                measured.append(values.to_numpy())
-                continue
-            rare = rare_levels(values, data)
-            secret.append(_phrases(pd.Series(values.cat.categories[rare])))
-            public += list(values.cat.categories[~rare])
+            if name not in personal and values.dtype == "category":
+                rare = rare_levels(values, data)
+                secret.append(_phrases(pd.Series(values.cat.categories[rare])))
+                public += list(values.cat.categories[~rare])
         shown = _hashes(_phrases(pd.Series(public, dtype=str)))
         extremes = {value for values in measured for value in _lone_extremes(values, data)}
         return cls(
@@ -96,7 +95,8 @@ class Gate:
         if not len(self.phrases):
             return _STAND_IN.sub(_MARK, text)
         words = list(_WORD.finditer(text))
-        runs = [words[at : at + size] for at in range(len(words)) for size in _sizes(words, at)]
+        windows = (words[at : at + _MOST_WORDS] for at in range(len(words)))
+        runs = [window[: last + 1] for window in windows for last in range(len(window))]
         hashes = _hashes(" ".join(word[0] for word in run) for run in runs)
         nearest = np.searchsorted(self.phrases, hashes).clip(max=len(self.phrases) - 1)
         pieces, end = [], 0
@@ -187,7 +187,7 @@ class Gate:
 
 def keeps_an_extreme(state: ModelState, train: Dataset) -> bool:
     """Whether a model holds a column's least or greatest value, and too few subjects share it."""
-    columns = [v.to_numpy() for v in input_columns(train).values() if v.dtype != "category"]
+    columns = list(numeric_inputs(train).values())
     if train.task == "continuous":
         columns.append(train.y)
     ends = [
@@ -205,10 +205,6 @@ def keeps_an_extreme(state: ModelState, train: Dataset) -> bool:
 
 def _at(items: Sequence[Any], positions: list[int]) -> tuple[Any, ...]:
     return tuple(items[position] for position in positions)
-
-
-def _sizes(words: Sequence[object], start: int) -> range:
-    return range(1, 1 + min(_MOST_WORDS, len(words) - start))
 
 
 def _leaves(item: object) -> Iterator[object]:
@@ -272,7 +268,7 @@ def _plots_rows(series: Series, data: Dataset) -> bool:
     """Whether it has a point for each of many rows, at that row's own measurement."""
     if len(series.x) < _FEWEST_POINTS:
         return False
-    columns = [v.to_numpy() for v in input_columns(data).values() if v.dtype != "category"]
+    columns = numeric_inputs(data).values()
     for axis in (series.x, series.y):
         points = np.unique([value for value in axis if value is not None])
         for values in (data.y, *columns):

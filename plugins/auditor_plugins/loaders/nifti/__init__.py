@@ -21,9 +21,8 @@ from auditor.api import (
     hookimpl,
 )
 from auditor_plugins.loaders.nifti.cache import Entry
-from auditor_plugins.loaders.nifti.cohort import find_images
+from auditor_plugins.loaders.nifti.cohort import NO_SESSIONS, find_images
 from auditor_plugins.loaders.nifti.names import Kind, common_kind
-from auditor_plugins.loaders.nifti.sessions import NO_SESSIONS
 from auditor_plugins.loaders.nifti.settings import NiftiSettings
 
 # These say how to find and open files, which may differ for new rows. The others make the arrays.
@@ -51,7 +50,7 @@ class NiftiLoader(Loader):
         try:
             return _match(table, source, roles, self.settings, {})[0]
         except InputError as error:
-            return replace(table, notes=(str(error), *table.notes))
+            return replace(table, notes=(error.message, *table.notes))
 
     def load(self, source: Source, roles: Roles, context: Context) -> Table:
         mask = source.files[0].parent / self.settings.mask if self.settings.mask else None
@@ -60,7 +59,7 @@ class NiftiLoader(Loader):
             return table
         if self.settings.grid:
             context.note("The mask is the file beside this table. It must be that of training.")
-        return replace(table, files=(*table.files, *map(_digest, ScanFile.stored_in(mask))))
+        return replace(table, files=(*table.files, *map(FileDigest.of, ScanFile.stored_in(mask))))
 
     def load_prepared(
         self, source: Source, roles: Roles, context: Context, preparation: ModelState
@@ -147,11 +146,6 @@ def _load(
         arrays=arrays,
         preparation=ModelState({"settings": settled, "kind": kind}, tensors),
     )
-
-
-def _digest(path: Path) -> FileDigest:
-    content = path.read_bytes()
-    return FileDigest(name=path.name, sha256=hashlib.sha256(content).hexdigest(), size=len(content))
 
 
 @hookimpl

@@ -9,7 +9,7 @@ from itertools import count
 import numpy as np
 from nibabel.orientations import inv_ornt_aff, io_orientation
 
-from auditor.api import Floats, InputError
+from auditor.api import Floats, InputError, Ints, Option
 
 ROUNDING = 0.05
 """Positions closer than this many voxels are the same."""
@@ -73,9 +73,16 @@ class Grid:
         """Voxels `factors` times as large, over the same field of view."""
         shape = np.ceil(np.array(self.shape) / factors - 1e-3)
         overhang = np.floor((shape * factors - self.shape) / 2 + 0.1)
-        step = np.diag([*factors, 1.0])
-        step[:3, 3] = (factors - 1) / 2 - overhang
+        step = enlarging(factors)
+        step[:3, 3] -= overhang
         return Grid(tuple(map(int, shape)), self.affine @ step)
+
+
+def enlarging(factors: Floats | Ints) -> Floats:
+    """From voxels `factors` times as large, starting at the same corner, to the present ones."""
+    step = np.diag([*factors, 1.0])
+    step[:3, 3] = (factors - 1) / 2
+    return step
 
 
 def fixed_grid(numbers: tuple[float, ...]) -> Grid:
@@ -154,6 +161,7 @@ def _within_limit(grid: Grid) -> Grid:
     if math.prod(grid.shape) > _MOST_VOXELS:
         raise InputError(
             f"The working grid would have {grid.describe()}, and the limit is {_MOST_VOXELS:,} "
-            "voxels. Choose larger ones with --set nifti.resolution=MM."
+            "voxels. Choose larger ones, in mm.",
+            Option("nifti.resolution"),
         )
     return grid

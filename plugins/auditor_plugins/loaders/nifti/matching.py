@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from auditor.api import InputError, ScanFile, format_names
+from auditor.api import InputError, Option, ScanFile, format_names
 from auditor_plugins.loaders.nifti.names import session_of, stem
 
 _TOKEN = re.compile(r"\d+|[^\W\d_]+")
@@ -72,8 +72,9 @@ def fitting(pattern: str, files: list[Path], folder: Path) -> list[Path]:
     exact = [path for path in chosen if named and session_of(path.relative_to(folder)) == named]
     if not chosen:
         raise InputError(
-            f'No image in "{folder}" fits the setting nifti.pattern, "{pattern}". The files have '
-            f"names such as {format_names(path.name for path in files[:3])}."
+            f'No image in "{folder}" fits the pattern "{pattern}". The files have '
+            f"names such as {format_names(path.name for path in files[:3])}.",
+            Option("nifti.pattern"),
         )
     return exact or chosen
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import Floats, Ints
-from auditor_plugins.loaders.nifti.grid import ROUNDING, Grid
+from auditor_plugins.loaders.nifti.grid import ROUNDING, Grid, enlarging
 
 Voxels = NDArray[np.float32]
 
@@ -143,9 +143,9 @@ def _oblique(
         _shares(size, -(-size // factor), factor, (factor - 1) / 2)
         for size, factor in zip(voxels.shape, factors, strict=True)
     ]
-    mapping = np.linalg.solve(_blocks(factors), mapping)
+    mapping = np.linalg.solve(enlarging(factors), mapping)
     points = np.ceil(np.linalg.norm(mapping[:3, :3], axis=0) - 0.2).clip(1).astype(int)
-    mapping = mapping @ _blocks(1 / points)
+    mapping = mapping @ enlarging(1 / points)
     total, weight = (
         affine_transform(part, mapping, output_shape=shape * points, order=1, mode="grid-constant")
         .reshape(np.column_stack([shape, points]).ravel())
@@ -154,10 +154,3 @@ def _oblique(
     )
     # Interpolation reaches a voxel past the image's edge, where nothing was measured.
     return total, np.where(weight < 0.25, 0, weight)
-
-
-def _blocks(factors: Floats | Ints) -> Floats:
-    """From voxels `factors` times as large, starting at the same corner, to the present ones."""
-    step = np.diag([*factors, 1.0])
-    step[:3, 3] = (factors - 1) / 2
-    return step

@@ -7,21 +7,51 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from auditor.api import Context, FileDigest, InputError, Mask, Option, ScanFile
 from auditor_plugins.loaders.nifti.cache import Entry, Stack
 from auditor_plugins.loaders.nifti.grid import Grid, choose_grid, fixed_grid
 from auditor_plugins.loaders.nifti.names import is_segmentation
-from auditor_plugins.loaders.nifti.resampling import Voxels, overlap, resample, resample_labels
-from auditor_plugins.loaders.nifti.scan import Content, Scan, content_of, open_scan
+from auditor_plugins.loaders.nifti.resampling import (
+    Voxels,
+    occupied,
+    overlap,
+    resample,
+    resample_labels,
+)
 from auditor_plugins.loaders.nifti.settings import NiftiSettings
 
+Content = Literal["binary", "labels", "intensities"]
+
+_VOXELS_EXAMINED = 300_000
+_VERY_FEW_LABELS, _FEW_LABELS = 5, 20
+_LEAST_INTERIOR = 0.3
 _VOXELS_AT_ONCE = 64_000_000
 _LEAST_OVERLAP = 0.25
 _LARGEST_RATIO_OF_SCALES = 50
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One image of a cohort: where its voxels lie, and which of its volumes are used."""
+
+    file: ScanFile
+    grid: Grid
+    """In the file's own axis order."""
+    volumes: range
+    """Those to average."""
+
+    @property
+    def path(self) -> Path:
+        return self.file.path
+
+    def read(self) -> NDArray[Any]:
+        return self.file.read(self.volumes)
 
 
 @dataclass(frozen=True)
@@ -41,7 +71,7 @@ def build_stack(
     context: Context,
 ) -> Stack:
     """Every header is checked before any voxel is read. An array as `mask` is on the fixed grid."""
-    scans = [open_scan(path, settings) for path in paths]
+    scans = [_open_scan(path, settings) for path in paths]
     notes: list[str] = []
     grid = _working_grid(scans, settings, notes)
     inside = read_mask(mask, grid, settings) if isinstance(mask, Path) else mask
@@ -92,13 +122,41 @@ def build_stack(
 
 def read_mask(path: Path, grid: Grid, settings: NiftiSettings) -> Mask:
     """Which voxels of the working grid it keeps."""
-    scan = open_scan(path, settings.model_copy(update={"volume": None}))
+    scan = _open_scan(path, settings.model_copy(update={"volume": None}))
     _check_scale(scan, grid)
     _check_overlap(scan, grid)
     inside = resample((scan.read() > 0).astype(np.float32), scan.grid, grid)[0] >= 0.5
     if not inside.any():
         raise InputError(f'The mask "{path}" keeps no voxel of the working grid. Choose another.')
     return inside
+
+
+def _open_scan(path: Path, settings: NiftiSettings) -> Scan:
+    file = ScanFile.open(path)
+    affine = file.affine
+    if file.mirrored_qform is not None:
+        if settings.transform is None:
+            raise InputError(
+                f'The header of "{path}" contradicts itself: its qform is the mirror image of its '
+                "sform, so left and right are not known. Repair it, or choose the one to trust.",
+                Option("nifti.transform", ("sform", "qform")),
+            )
+        if settings.transform == "qform":
+            affine = file.mirrored_qform
+    return Scan(file, Grid(file.shape, affine), _chosen_volumes(file, settings.volume))
+
+
+def _chosen_volumes(file: ScanFile, volume: int | Literal["mean"] | None) -> range:
+    if file.volumes == 1 or volume == "mean":
+        return range(file.volumes)
+    if volume is None or volume >= file.volumes:
+        raise InputError(
+            f'"{file.path}" is a time series or other stack of {file.volumes} volumes, and one 3D '
+            f"volume is needed. Choose one from 0 to {file.volumes - 1} by its number, "
+            'or "mean" to average them.',
+            Option("nifti.volume"),
+        )
+    return range(volume, volume + 1)
 
 
 def _working_grid(scans: list[Scan], settings: NiftiSettings, notes: list[str]) -> Grid:
@@ -155,7 +213,7 @@ def _prepare(
         raise InputError(f'Every voxel of "{scan.path}" is NaN or infinite. Replace or remove it.')
     if inside is not None:
         volume[~inside] = 0
-    content = content_of(voxels, scan.file.declares_labels or is_segmentation(scan.path))
+    content = _content_of(voxels, scan.file.declares_labels or is_segmentation(scan.path))
     if normalise != "none" and content != "binary" and not labels:
         volume = _normalised(volume, inside, normalise)
     digest, size = hashlib.sha256(), 0
@@ -164,6 +222,31 @@ def _prepare(
             hashlib.file_digest(file, lambda: digest)
             size += file.tell()
     return volume, _Facts(digest.digest(), size, unknown, content)
+
+
+def _content_of(voxels: NDArray[Any], declared: bool) -> Content:
+    """Binary voxels have one value besides 0. Labels are whole numbers from 0 upwards that the
+    file has `declared` to be labels, or that are few, or that each fill regions."""
+    box = voxels.T[occupied(voxels.T)]
+    if box.dtype.kind == "f" and not np.isfinite(box).all():
+        box = np.nan_to_num(box, posinf=0, neginf=0)
+    filled = np.count_nonzero(box)
+    if not filled or filled == np.count_nonzero(box == (box.max() or box.min())):
+        return "binary"
+    planes = box[:: math.ceil(box.size / _VOXELS_EXAMINED)]
+    if planes.min() < 0 or (planes.dtype.kind == "f" and (planes % 1).any()):
+        return "intensities"
+    values, counts = np.unique(planes, return_counts=True)
+    # Low counts are few too, but their largest values are rare.
+    common = counts.min() >= max(4, planes.size / 1000)
+    if declared or len(values) <= (_FEW_LABELS if common else _VERY_FEW_LABELS):
+        return "labels"
+    # Most voxels of a typical label have it again beside them in both directions. Those of a
+    # typical intensity do not, however flat the background is.
+    inner = planes[:, 1:, 1:]
+    alike = inner[(inner == planes[:, :-1, 1:]) & (inner == planes[:, 1:, :-1])]
+    inside = np.bincount(np.searchsorted(values, alike), minlength=len(values))
+    return "labels" if np.median(inside / counts) > _LEAST_INTERIOR else "intensities"
 
 
 def _normalised(volume: Voxels, inside: Mask | None, how: str) -> Voxels:

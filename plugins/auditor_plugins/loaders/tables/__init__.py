@@ -1,8 +1,9 @@
 """The loader `table`."""
 
 import contextlib
-import hashlib
 import zlib
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -14,25 +15,54 @@ from auditor.api import (
     Loader,
     NewRows,
     Notation,
+    Option,
     Roles,
     Source,
     Table,
     column_key,
     hookimpl,
 )
-from auditor_plugins.loaders.tables.formats import SUFFIXES, FileColumns, read_file
+from auditor_plugins.loaders.tables.delimited import read_delimited
+from auditor_plugins.loaders.tables.layout import find_table
 from auditor_plugins.loaders.tables.notation import (
     blank_listed,
     blank_na,
     rewrite_as_trained,
     rewrite_numbers,
 )
-from auditor_plugins.loaders.tables.settings import TableSettings
+from auditor_plugins.loaders.tables.redcap import with_base_rows
+from auditor_plugins.loaders.tables.settings import DELIMITERS, TableSettings
+from auditor_plugins.loaders.tables.typed_files import (
+    PROGRAMS,
+    read_arff,
+    read_labelled,
+    read_parquet,
+)
+from auditor_plugins.loaders.tables.workbook import read_workbook
 
 # A saved model gives these settings back: the first for every file, and the others for a file in
 # which its columns cannot be found without them. The rest are in each column's `Notation`.
 _MEANING = {"labels"}
 _LAYOUT = {"delimiter", "sheet", "header_row", "names", "align"}
+# The roles whose values are names of columns.
+_TAGS = ("target", "environment", "subject", "covariates", "confounders", "orthogonalise")
+_MORE_TAGS = ("subgroups", "predictions", "ignore", "categorical", "numeric")
+_TIERS = ("causal", "arguably_causal", "anti_causal")
+_TEXT = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat", ".train", ".test", ".arff")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_PARQUET = (".parquet", ".pq")
+SUFFIXES = (*_TEXT, *(f"{suffix}.gz" for suffix in _TEXT), *_WORKBOOKS, *_PARQUET, *PROGRAMS)
+
+
+@dataclass(frozen=True)
+class FileColumns:
+    """A file's data rows. A column of Arrow's dictionary type was declared to be a category."""
+
+    columns: dict[str, pa.ChunkedArray]
+    typed: bool = False
+    """Whether the file states its columns' types, so that no text in it is a number."""
+    delimiter: str | None = None
+    """What separates the cells of a text file."""
 
 
 class TableLoader(Loader):
@@ -47,8 +77,7 @@ class TableLoader(Loader):
         path, notes = source.files[0], list[str]()
         try:
             file = self._read(source, roles, notes)
-            with path.open("rb") as content:
-                sha256 = hashlib.file_digest(content, "sha256").hexdigest()
+            digest = FileDigest.of(path)
         except (OSError, EOFError, zlib.error) as error:
             cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
             raise InputError(f'Cannot read "{path}": {cause}.') from None
@@ -58,7 +87,7 @@ class TableLoader(Loader):
                 columns, settings.decimal, file.delimiter, source.notations
             )
         elif not file.typed:
-            as_typed = {roles.subject or "", *roles.ignore}
+            as_typed = _Tagged(roles, "subject", "ignore")
             columns, signs = rewrite_numbers(
                 columns, settings.decimal, file.delimiter, as_typed, notes
             )
@@ -76,7 +105,7 @@ class TableLoader(Loader):
         )
         return Table(
             pa.table(columns).to_pandas(types_mapper=_keep_in_arrow),
-            (FileDigest(name=path.name, sha256=sha256, size=path.stat().st_size),),
+            (digest,),
             tuple(notes),
             notations=notations,
             settings={self.id: lasting},
@@ -90,7 +119,8 @@ class TableLoader(Loader):
         def read(keys: set[str]) -> FileColumns:
             notes.clear()
             settings = TableSettings(**{key: saved[key] for key in keys & set(saved)} | asked)
-            return read_file(source.files[0], source.encoding, roles, settings, notes)
+            file = _read_format(source.files[0], source.encoding, roles, settings, notes)
+            return replace(file, columns=with_base_rows(file.columns, roles, notes))
 
         if isinstance(source, NewRows) and _LAYOUT & set(saved):
             with contextlib.suppress(InputError):
@@ -98,6 +128,51 @@ class TableLoader(Loader):
                 if any(column_key(name) in source.notations for name in file.columns):
                     return file
         return read(_MEANING | _LAYOUT)
+
+
+def _read_format(
+    path: Path, encoding: str | None, roles: Roles, settings: TableSettings, notes: list[str]
+) -> FileColumns:
+    suffix, known = path.suffix.lower(), _Tagged(roles, *_TAGS, *_MORE_TAGS, *_TIERS)
+    if suffix in _PARQUET:
+        return FileColumns(read_parquet(path, known, notes), typed=True)
+    if suffix in PROGRAMS:
+        return FileColumns(read_labelled(path, encoding, roles, settings.labels, notes), typed=True)
+    if suffix in _WORKBOOKS:
+        grid = read_workbook(path, settings.sheet, roles, known, notes)
+        return FileColumns(find_table(grid, path.name, settings, known, notes))
+    encoding = encoding or "utf-8-sig"
+    try:
+        if path.name.lower().endswith((".arff", ".arff.gz")):
+            return FileColumns(read_arff(path, encoding), typed=True)
+        grid, delimiter = read_delimited(path, encoding, settings.delimiter)
+    except UnicodeError:
+        raise InputError(
+            f'"{path.name}" is not {encoding.removesuffix("-sig").upper()} text. Save it as UTF-8, '
+            "or name its encoding, such as cp1252 or utf-16.",
+            Option("encoding"),
+        ) from None
+    notes += [
+        f"Cells are separated by a {name} (table.delimiter changes this)."
+        for name, sign in DELIMITERS.items()
+        if sign == delimiter and sign not in ",\t"
+    ]
+    return FileColumns(find_table(grid, path.name, settings, known, notes), delimiter=delimiter)
+
+
+class _Tagged:
+    """The names of the columns that have any of these roles.
+
+    It looks at the roles only when asked, since the engine reads a file again whenever a role that
+    its loader looked at has changed.
+    """
+
+    def __init__(self, roles: Roles, *fields: str) -> None:
+        self._roles, self._fields = roles, fields
+
+    def __contains__(self, name: object) -> bool:
+        tags = (getattr(self._roles, field) for field in self._fields)
+        return any(name in tag if isinstance(tag, tuple) else name == tag for tag in tags if tag)
 
 
 def _keep_in_arrow(kind: pa.DataType) -> pd.ArrowDtype | None:

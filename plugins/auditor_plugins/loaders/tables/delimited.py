@@ -5,7 +5,6 @@ import gzip
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -14,25 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from auditor.api import InputError
+from auditor.api import InputError, Option
 from auditor_plugins.loaders.tables.grid import Grid, grid_from_rows, tidy, to_mask
 from auditor_plugins.loaders.tables.limits import check_size
 from auditor_plugins.loaders.tables.settings import DELIMITERS
 
 _HEAD_CHARACTERS = 2**22
 _HEAD_LINES = 100
-
-
-@contextmanager
-def decoding(path: Path, encoding: str) -> Iterator[None]:
-    """Turns a failure to decode the file into advice."""
-    try:
-        yield
-    except UnicodeError:
-        raise InputError(
-            f'"{path.name}" is not {encoding.removesuffix("-sig").upper()} text. Name its '
-            "encoding, such as --encoding cp1252 or --encoding utf-16, or save it as UTF-8."
-        ) from None
 
 
 def read_delimited(path: Path, encoding: str, chosen: str) -> tuple[Grid, str]:
@@ -56,7 +43,8 @@ def read_delimited(path: Path, encoding: str, chosen: str) -> tuple[Grid, str]:
     except csv.Error as error:
         raise InputError(
             f'Cannot split "{path.name}" into cells ({error}). Look for a quotation mark that is '
-            "never closed, or name the delimiter (--set table.delimiter=...)."
+            "never closed, or name the delimiter.",
+            Option("table.delimiter"),
         ) from None
     if quotes:
         _check_quotes(path, grid, delimiter, paired=quotes % 2 == 0)
@@ -72,7 +60,7 @@ def open_text(path: Path, encoding: str) -> io.TextIOWrapper:
         "".encode(encoding)
     except LookupError:
         raise InputError(
-            f'There is no encoding "{encoding}". Try utf-8, cp1252 or utf-16.'
+            f'There is no encoding "{encoding}". Try utf-8, cp1252 or utf-16.', Option("encoding")
         ) from None
     return io.TextIOWrapper(_open(path), encoding, newline="")
 

@@ -1,5 +1,6 @@
-"""A sheet or a text file as a rectangle of text, before anything is known of its layout."""
+"""A sheet or a text file as a rectangle of text, and what its cells look like."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
@@ -9,6 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.api import Ints, Mask
+
+SAMPLE_ROWS = 200
+NUMBER = re.compile(r"[<>$€£]?[-+−]?[\d.,'’\s]*\d[.,]?([eE][-+]?\d+)?\s?[%+]?")
+NO_ANSWER = re.compile(
+    r"#?n\W?a\W?|missing|unknown|refus(ed|al)|declined|pending|no (answer|response|data)"
+    r"|(don.?t|do not) know|prefer not to \w+"
+    r"|not (known|done|applicable|available|asked|answered|measured|recorded|stated)",
+    re.IGNORECASE,
+)
+_BLANK = re.compile(rf"\W*|nan|null|none|-?inf|{NO_ANSWER.pattern}", re.IGNORECASE)
+
+Row = list[str]
 
 
 @dataclass(frozen=True)
@@ -66,3 +79,28 @@ def grid_from_rows(rows: Iterable[Sequence[str]]) -> Grid:
         for at in range(max(widths, default=0))
     ]
     return Grid(columns, np.array(widths))
+
+
+def is_word(cell: str) -> bool:
+    return not NUMBER.fullmatch(cell) and not _BLANK.fullmatch(cell)
+
+
+def has_digit(cell: str) -> bool:
+    return bool(re.search(r"\d", cell))
+
+
+def is_fraction(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?\d*[.,]\d*[1-9]\d*", cell))
+
+
+def count_filled(row: Sequence[str]) -> int:
+    return sum(map(bool, row))
+
+
+def numeric_columns(rows: list[Row]) -> list[int]:
+    found = []
+    for position, cells in enumerate(zip(*rows[-40:], strict=True)):
+        numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+        if numbers > 3 * sum(map(is_word, cells)):
+            found.append(position)
+    return found

@@ -1,6 +1,6 @@
 """Rewrites a file's own notation for numbers and for missing values."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,6 @@ _GAP = "[ '’\u00a0\u202f\u2009]"
 _UNIT = r"[A-Za-zµμ°/][\w/^²³µμ]*|10[\^*]\d+/\w+"
 _SIGNS = {"point": (".", ","), "comma": (",", ".")}
 """Under each mark, the sign for decimals and the sign for thousands."""
-_WHICH_MARK = Option("table.decimal", tuple(_SIGNS))
 
 
 def _pattern(decimal: str, thousands: str) -> str:
@@ -30,7 +29,7 @@ _WRITTEN = {"point": _pattern(r"\.", ","), "comma": _pattern(",", r"\.")}
 
 
 def rewrite_numbers(
-    columns: Columns, chosen: str, delimiter: str | None, skip: Collection[str], notes: list[str]
+    columns: Columns, chosen: str, delimiter: str | None, skip: Container[str], notes: list[str]
 ) -> tuple[Columns, dict[str, Notation]]:
     """Numbers with a decimal point and no separators, and the signs that each column had.
 
@@ -39,24 +38,25 @@ def rewrite_numbers(
     should the column be used.
     """
     columns, signs = dict(columns), dict[str, Notation]()
-    casts = {name: _casts(columns[name]) for name in _text_columns(columns, skip)}
-    marks = {name: _possible_marks(columns[name], casts[name]) for name in casts}
+    casts, marks = _examine(columns, columns)
+    marks = {name: possible for name, possible in marks.items() if possible}
+    # Nothing in a plain column needs rewriting, unless a point marks thousands.
+    plain = {n for n in marks if casts[n] or not _any(columns[n].unique(), f"[,−]|{_GAP}")}
+    all_plain = all(name in plain and "point" in marks[name] for name in marks)
+    if chosen == "comma" or delimiter == ";" or not all_plain:  # Otherwise `skip` changes nothing.
+        marks = {name: possible for name, possible in marks.items() if name not in skip}
     shown = _shown(marks) if chosen == "auto" else {chosen}
     point_is_usual = delimiter == "," and shown != {"comma"}
     changed: dict[str, list[str]] = {"point": [], "comma": []}
     for name, possible in marks.items():
-        if not possible:
-            continue
-        # Nothing in a plain column needs rewriting, unless a point marks thousands.
-        plain = casts[name] or not _any(columns[name].unique(), f"[,−]|{_GAP}")
-        if plain:
+        if name in plain:
             signs[name] = Notation(decimal=".")
-        if plain and "point" in possible and (len(possible) == 1 or point_is_usual):
+        if name in plain and "point" in possible and (len(possible) == 1 or point_is_usual):
             continue
         if not _any(columns[name], "[.,]"):
             possible = {"point"}
         if len(possible) > 1 and len(shown) != 1:
-            if plain and (delimiter == ";" or shown):
+            if name in plain and (delimiter == ";" or shown):
                 raise _unsettled(name, columns[name], ".")
             continue
         (mark,) = possible if len(possible) == 1 else shown
@@ -86,14 +86,12 @@ def rewrite_as_trained(
     They settle only what would otherwise be refused.
     """
     columns, known = dict(columns), {key: each for key, each in trained.items() if each}
-    names = [name for name in _text_columns(columns, ()) if column_key(name) in known]
-    casts = {name: _casts(columns[name]) for name in names}
-    marks = {name: _possible_marks(columns[name], casts[name]) for name in names}
+    casts, marks = _examine(columns, [name for name in columns if column_key(name) in known])
     decimals = {each.decimal for each in known.values()}
     usual = {",": "comma"} if delimiter == ";" else {}
     if delimiter == "," or (delimiter != ";" and "," not in decimals):
         usual["."] = "point"
-    for name in names:
+    for name in marks:
         notation, distinct = known[column_key(name)], columns[name].unique()
         shown = marks[name] if len(marks[name]) == 1 else _shown(marks)
         doubtful = distinct.filter(_fits(distinct, "point"))
@@ -119,9 +117,10 @@ def rewrite_as_trained(
     return columns
 
 
-def _text_columns(columns: Columns, skip: Collection[str]) -> list[str]:
-    """Not those that the file declares to be categories."""
-    return [name for name, c in columns.items() if name not in skip and c.type == pa.string()]
+def _examine(columns: Columns, names: Iterable[str]) -> tuple[dict[str, bool], dict[str, set[str]]]:
+    """For each that is text, whether it casts to numbers as it stands, and its possible marks."""
+    casts = {name: _casts(columns[name]) for name in names if columns[name].type == pa.string()}
+    return casts, {name: _possible_marks(columns[name], casts[name]) for name in casts}
 
 
 def _shown(marks: dict[str, set[str]]) -> set[str]:
@@ -135,7 +134,7 @@ def _unsettled(name: str, cells: pa.ChunkedArray, sign: str) -> InputError:
         f'Column "{name}" has numbers such as "{example}", where the '
         f"{'point' if sign == '.' else 'comma'} may mark decimals or thousands. The decimal mark "
         "needs naming.",
-        _WHICH_MARK,
+        Option("table.decimal", tuple(_SIGNS)),
     )
 
 
@@ -168,10 +167,8 @@ def _possible_marks(column: pa.ChunkedArray, casts: bool) -> set[str]:
     if not _any(cells, f"[.,−]|{_GAP}"):
         return set()
     fits = {mark: pc.sum(_fits(cells, mark)).as_py() for mark in _WRITTEN}
-    possible = {mark for mark, count in fits.items() if count == max(fits.values())}
-    if max(fits.values()) < 0.9 * len(cells):
-        return set()
-    return possible
+    most = max(fits.values())
+    return {mark for mark in fits if fits[mark] == most} if most >= 0.9 * len(cells) else set()
 
 
 def _rewrite(column: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
@@ -207,26 +204,7 @@ def blank_listed(
 
 
 def blank_na(columns: Columns, notes: list[str]) -> Columns:
-    """Empty the cells that say NA, if it is the file's habit to write that for a missing value."""
-    if names := _na_is_missing(columns):
-        notes.append(
-            f'The file writes "NA" for a missing number, so it was read as missing in '
-            f"{format_names(names)} too (table.keep changes this)."
-        )
-    return columns | {name: _blank(columns[name], "NA") for name in names}
-
-
-def _blank(column: pa.ChunkedArray, value: str) -> pa.ChunkedArray:
-    """-999 also stands for -999.0."""
-    if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
-        return column
-    text = pc.replace_substring_regex(column.cast(pa.string()), r"^(-?\d+)\.0+$", r"\1")
-    marked = pc.is_in(text, pa.array([value, value.removesuffix(".0")]))
-    return column.take(pc.if_else(marked, None, pa.array(np.arange(len(column)))))
-
-
-def _na_is_missing(columns: Columns) -> list[str]:
-    """Columns of words in a file that, as R does, writes NA for every missing value."""
+    """Empty NA among words, if the file writes it for a missing number too, as R does."""
     habit, names = False, []
     for name, column in columns.items():
         if column.type != pa.string() or not pc.any(pc.equal(column, "NA")).as_py():
@@ -238,4 +216,19 @@ def _na_is_missing(columns: Columns) -> list[str]:
         # Beside EU and APAC, or beside blank cells, NA is a value.
         elif not column.null_count and not _any(others, r"^[A-Z]{2,5}$"):
             names.append(name)
-    return names if habit else []
+    if not (habit and names):
+        return columns
+    notes.append(
+        f'The file writes "NA" for a missing number, so it was read as missing in '
+        f"{format_names(names)} too (table.keep changes this)."
+    )
+    return columns | {name: _blank(columns[name], "NA") for name in names}
+
+
+def _blank(column: pa.ChunkedArray, value: str) -> pa.ChunkedArray:
+    """-999 also stands for -999.0."""
+    if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
+        return column
+    text = pc.replace_substring_regex(column.cast(pa.string()), r"^(-?\d+)\.0+$", r"\1")
+    marked = pc.is_in(text, pa.array([value, value.removesuffix(".0")]))
+    return column.take(pc.if_else(marked, None, pa.array(np.arange(len(column)))))

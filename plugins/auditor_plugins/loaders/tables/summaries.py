@@ -13,14 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.api import Floats, InputError, Ints, Mask, Option
-from auditor_plugins.loaders.tables.grid import Grid, to_mask
-from auditor_plugins.loaders.tables.rows import (
+from auditor_plugins.loaders.tables.grid import (
     SAMPLE_ROWS,
+    Grid,
     Row,
     count_filled,
     has_digit,
     is_fraction,
     is_word,
+    to_mask,
 )
 from auditor_plugins.loaders.tables.settings import TableSettings
 

@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Collection
+from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from auditor.api import InputError, Option, format_names
+from auditor.api import InputError, Option, Roles, format_names
 from auditor_plugins.loaders.tables.grid import Grid, grid_from_rows
 from auditor_plugins.loaders.tables.limits import check_size
 
@@ -23,13 +23,19 @@ from auditor_plugins.loaders.tables.limits import check_size
 _FEWEST_ROWS = 20
 
 
-def read_workbook(path: Path, chosen: str | None, known: Collection[str], notes: list[str]) -> Grid:
-    """Of several sheets, the one that has most of the `known` names is read."""
+def read_workbook(
+    path: Path, chosen: str | None, roles: Roles, known: Container[str], notes: list[str]
+) -> Grid:
+    """Of several sheets, the one with the target is read, or else with most `known` names."""
     try:
         if path.suffix.lower() != ".xls":  # Its sheets are small, and it is no zip archive.
             _measure(path)
         with CalamineWorkbook.from_path(path) as book:
-            sheet = _named_sheet(book, chosen, path) if chosen else _data_sheet(book, known, path)
+            sheet = (
+                _named_sheet(book, chosen, path)
+                if chosen
+                else _data_sheet(book, roles, known, path)
+            )
             if len(book.sheet_names) > 1:
                 notes.append(f'The sheet "{sheet.name}" was read (table.sheet changes this).')
             rows = sheet.to_python(skip_empty_area=False)
@@ -67,12 +73,15 @@ def _named_sheet(book: CalamineWorkbook, chosen: str, path: Path) -> CalamineShe
     known |= {name.strip().casefold(): name for name in names}
     if (name := known.get(chosen.strip().casefold())) is None:
         raise InputError(
-            f'"{path.name}" has no sheet "{chosen}". It has {format_names(names, 20)}.'
+            f'"{path.name}" has no sheet "{chosen}". It has {format_names(names, 20)}.',
+            Option("table.sheet", tuple(names)),
         )
     return _sheet(book, name, path)
 
 
-def _data_sheet(book: CalamineWorkbook, known: Collection[str], path: Path) -> CalamineSheet:
+def _data_sheet(
+    book: CalamineWorkbook, roles: Roles, known: Container[str], path: Path
+) -> CalamineSheet:
     sheets = [
         _sheet(book, sheet.name, path)
         for sheet in book.sheets_metadata
@@ -83,8 +92,9 @@ def _data_sheet(book: CalamineWorkbook, known: Collection[str], path: Path) -> C
         raise InputError(f'"{path.name}" is empty.')
     sheets = [sheet for sheet in sheets if sheet.height > _FEWEST_ROWS] or sheets
     if len(sheets) > 1:
+        known = {roles.target} if roles.target else known
         named = [
-            max(len(set(row).intersection(known)) for row in sheet.to_python(nrows=50))
+            max(sum(cell in known for cell in set(row)) for row in sheet.to_python(nrows=50))
             for sheet in sheets
         ]
         sheets = [sheet for sheet, count in zip(sheets, named, strict=True) if count == max(named)]

@@ -15,10 +15,12 @@ from auditor.api import (
     ModelOutput,
     ModelReader,
     ModelState,
+    Option,
     Settings,
     hookimpl,
 )
 from auditor_plugins.loaders.user_models.onnx_graph import Graph
+from auditor_plugins.loaders.user_models.onnx_network import FrozenFeatures, Network
 
 
 class XgboostSettings(Settings):
@@ -80,8 +82,6 @@ class OnnxFile(ModelReader):
         return Graph(path, path.name).weight_files(path.parent)
 
     def predict(self, path: Path, inputs: ModelInputs, context: Context) -> ModelOutput:
-        from auditor_plugins.loaders.user_models.onnx_network import Network
-
         return Network(path, path.name, self.settings.output, context).predict(inputs)
 
 
@@ -102,13 +102,11 @@ class OnnxBackbone(Backbone):
     settings: FrozenSettings
 
     def fit(self, train: Dataset, context: Context) -> FeatureMap:
-        from auditor_plugins.loaders.user_models.frozen_features import FrozenFeatures
-
         path = self.settings.network_file
         if path is None or not path.is_file():
+            absent = f', and "{path}" does not exist' if path else ""
             raise InputError(
-                'The backbone "onnx" needs a network: --set onnx.network_file=FILE.onnx.'
-                + (f' "{path}" does not exist.' if path else "")
+                f'The backbone "onnx" needs an ONNX file{absent}.', Option("onnx.network_file")
             )
         context.note(
             f'The features come from "{path.name}". If it was trained on these rows, the refit '
@@ -117,8 +115,6 @@ class OnnxBackbone(Backbone):
         return FrozenFeatures(path, self.settings.features, context)
 
     def restore(self, state: ModelState, context: Context) -> FeatureMap:
-        from auditor_plugins.loaders.user_models.frozen_features import FrozenFeatures
-
         network = state.tensors["network"].tobytes()
         return FrozenFeatures(network, state.description["output"], context)
 

@@ -85,9 +85,8 @@ class Graph:
                 own = {each.name: each for each in node.attribute}
                 if {"nodes_modes", "nodes_values"} <= set(own):
                     modes, inputs = own["nodes_modes"].strings, own["nodes_featureids"].ints
-                    for mode, at, code in zip(
-                        modes, inputs, own["nodes_values"].floats, strict=True
-                    ):
+                    values = own["nodes_values"].floats
+                    for mode, at, code in zip(modes, inputs, values, strict=True):
                         if mode.decode() in tests:
                             codes.setdefault(at, set()).add(code)
         return {at: np.array(list(own)) for at, own in codes.items()}

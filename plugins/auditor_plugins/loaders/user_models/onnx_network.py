@@ -1,6 +1,8 @@
-"""Runs an ONNX network on a table or on volumes."""
+"""Runs an ONNX network on a table or on volumes, as a model or as a backbone."""
 
 import json
+import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +12,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api import Context, InputError, InputMatcher, ModelInputs, ModelOutput, format_names
+from auditor.api import (
+    Context,
+    FeatureMap,
+    Floats,
+    InputError,
+    InputMatcher,
+    ModelInputs,
+    ModelOutput,
+    ModelState,
+    Option,
+    Rows,
+    format_names,
+)
 from auditor_plugins.loaders.user_models.onnx_graph import Graph, onnx_library
 
 _BATCH_ROWS = 8192
@@ -33,9 +47,7 @@ class Network:
                 f'"{name}" has no output "{output}": it has {format_names(self.outputs)}.'
             )
         numeric = [
-            key
-            for key, each in self.outputs.items()
-            if "float" in each.type or "double" in each.type
+            key for key, slot in self.outputs.items() if re.search("float|double", slot.type)
         ]
         likely = [key for key in numeric if "prob" in key.lower()]
         self.output = output or [*likely, *numeric, *self.outputs][0]
@@ -46,14 +58,8 @@ class Network:
         label = [key for key in self.outputs if "label" in key.lower() and key != self.output][:1]
         values, *others = self.run(inputs, [self.output, *label], matcher)
         labels = others[0][:, 0].astype(str) if others else np.empty(0, dtype=str)
-        classes = next(
-            (
-                names
-                for names in self.graph.class_lists()
-                if len(names) == max(2, values.shape[1]) and set(labels) <= set(names)
-            ),
-            (),
-        )
+        lists = (each for each in self.graph.class_lists() if len(each) == max(2, values.shape[1]))
+        classes = next((names for names in lists if set(labels) <= set(names)), ())
         output = ModelOutput(values, classes, by_position=matcher.by_position)
         if not classes or not others or values.dtype.kind != "f":
             return output
@@ -126,13 +132,10 @@ class Network:
 
     def _matrix(self, slot: Any, matcher: InputMatcher) -> NDArray[Any]:
         """For a model that takes all its inputs as one array."""
-        listed = self._session.get_modelmeta().custom_metadata_map.get("feature_names")
-        if listed:
-            names = json.loads(listed) if listed.startswith("[") else listed.split(",")
-            names = list(map(str, names))
-            matcher.require(names)
-        else:
-            names = matcher.unnamed(slot.shape[1] if isinstance(slot.shape[1], int) else None)
+        listed = self._session.get_modelmeta().custom_metadata_map.get("feature_names") or "[]"
+        own = json.loads(listed) if listed.startswith("[") else listed.split(",")
+        width = slot.shape[1] if isinstance(slot.shape[1], int) else None
+        names = matcher.find(list(map(str, own)), width)
         table = np.column_stack([self._column(name, slot, matcher) for name in names])
         matcher.check_cuts(table, self.graph.splits(slot.name, "BRANCH_LT", "BRANCH_LEQ"))
         for at, codes in self.graph.splits(slot.name, "BRANCH_EQ").items():
@@ -165,7 +168,9 @@ class Network:
     def _volume_shape(self, slot: Any, inputs: ModelInputs) -> list[int]:
         """The grid's shape, with the axes of length 1 that the network has around it."""
         if inputs.arrays is None:
-            raise InputError(f'The model "{self._name}" takes images. Name them with --images.')
+            raise InputError(
+                f'The model "{self._name}" takes images. Name their folder.', Option("images")
+            )
         wanted, grid = slot.shape[1:], list(inputs.arrays.shape)
         flat = [side for side in grid if side > 1]
         for shape in ([1, *grid], [*grid, 1], grid, [1, *flat], flat):
@@ -180,8 +185,44 @@ class Network:
                 return shape
         raise InputError(
             f'The model "{self._name}" takes arrays of shape {tuple(wanted)}, and the working grid '
-            f"is {tuple(grid)}. Set nifti.resolution to the voxel size that it was trained on."
+            f"is {tuple(grid)}. Give the voxel size that it was trained on.",
+            Option("nifti.resolution"),
         )
+
+
+class FrozenFeatures(FeatureMap):
+    def __init__(self, model: Path | bytes, output: str | None, context: Context) -> None:
+        self._model, self._context = model, context
+        self._name = model.name if isinstance(model, Path) else "the saved network"
+        self._network = Network(model, self._name, output, context)
+        if output is None:
+            widths = {
+                name: math.prod(size for size in each.shape[1:] if isinstance(size, int))
+                for name, each in self._network.outputs.items()
+            }
+            self._network.output = max(widths, key=widths.__getitem__)
+
+    def transform(self, rows: Rows) -> Floats:
+        def numbers(name: str) -> Floats:
+            if rows.x[name].dtype == "category":
+                raise InputError(f'"{name}" is a category.')
+            return rows.x[name].to_numpy(dtype=float)
+
+        columns = tuple(rows.x.columns)
+        inputs = ModelInputs(
+            len(rows), columns, columns, numbers, lambda n: rows.x[n].astype("string"), rows.arrays
+        )
+        matcher = InputMatcher(self._name, inputs, self._context.note)
+        [features] = self._network.run(inputs, [self._network.output], matcher)
+        return features.astype(np.float32)
+
+    def state(self) -> ModelState:
+        model = self._model
+        content = (
+            self._network.graph.with_weights(model.parent) if isinstance(model, Path) else model
+        )
+        network = np.frombuffer(content, dtype=np.uint8)
+        return ModelState({"output": self._network.output}, {"network": network})
 
 
 def _is_column(slot: Any, matcher: InputMatcher) -> bool:

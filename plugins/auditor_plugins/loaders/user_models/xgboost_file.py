@@ -56,16 +56,13 @@ class SavedBooster:
         self._matcher = InputMatcher(self._name, inputs, context.note)
         learner = json.loads(self._booster.save_raw("json"))["learner"]
         self._objective = learner["objective"]["name"]
-        self._model = learner["gradient_booster"].get("gbtree", learner["gradient_booster"])[
-            "model"
-        ]
+        trees = learner["gradient_booster"]
+        self._model = trees.get("gbtree", trees)["model"]
         self._splits = _numeric_splits(self._model.get("trees", []))
 
     def predict(self) -> ModelOutput:
         booster, matcher = self._booster, self._matcher
-        names = booster.feature_names or matcher.unnamed(booster.num_features())
-        if booster.feature_names:
-            matcher.require(names)
+        names = matcher.find(booster.feature_names, booster.num_features())
         types = list(booster.feature_types or ["q"] * len(names))
         columns = [
             self._category(name, at) if types[at] == "c" else matcher.numbers(name)
@@ -73,8 +70,8 @@ class SavedBooster:
         ]
         table = np.column_stack(columns)
         matcher.check_cuts(table, {at: cuts for at, (cuts, _) in self._splits.items()})
-        missing = self._missing(table, list(names))
-        self._check_indicators(list(names), missing)
+        missing = self._missing(table, names)
+        self._check_indicators(names, missing)
         best = booster.attr("best_iteration") if "trees" in self._model else None
         rounds = int(best) + 1 if best else 0
         if 0 < rounds < booster.num_boosted_rounds():

@@ -1,7 +1,8 @@
-"""Reads the files of SPSS, Stata and SAS, with their value labels and missing values."""
+"""Reads the formats that state their columns' types: SPSS, Stata, SAS, Parquet and ARFF."""
 
 import re
 from collections import Counter
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.api import InputError, Roles, format_names
-from auditor_plugins.loaders.tables.grid import as_category, tidy
+from auditor.api import InputError, Option, Roles, format_names
+from auditor_plugins.loaders.tables.delimited import open_text
+from auditor_plugins.loaders.tables.grid import NO_ANSWER, as_category, tidy
+from auditor_plugins.loaders.tables.layout import unique_names
 from auditor_plugins.loaders.tables.limits import check_size
-from auditor_plugins.loaders.tables.rows import NO_ANSWER
 
 # The program that writes each ending, and pyreadstat's reader for it.
 PROGRAMS = {
@@ -26,6 +28,7 @@ PROGRAMS = {
 # pyreadstat knows only some widths and spellings of each format.
 _DATE = re.compile(r"%-?t?d.*|([AEJS]?DATE|YYMMDD|MMDDYY|DDMMYY)[BCDNPS]?\d*|MONYY\d*")
 _DATE_AND_TIME = re.compile(r"%-?t[cC].*|DATETIME[\d.]*")
+_ARFF_ATTRIBUTE = r"""(?i)^(@attribute +(?:'[^']*'|"[^"]*"|\S+) +)"""
 _NOTES = {
     "labels": "Value labels took the place of the codes, in the codes' order, in {} (table.labels "
     "changes this).",
@@ -40,7 +43,8 @@ _NOTES = {
 def read_labelled(
     path: Path, encoding: str | None, roles: Roles, use_labels: bool, notes: list[str]
 ) -> dict[str, pa.ChunkedArray]:
-    frame, about = _read(path, encoding)
+    """A file of SPSS, Stata or SAS, with its value labels and missing values."""
+    frame, about = _read_with_readstat(path, encoding)
     numeric = {*roles.numeric, *roles.embedding}
     if roles.target and roles.task in ("count", "continuous"):
         numeric.add(roles.target)
@@ -73,7 +77,7 @@ def read_labelled(
     return columns
 
 
-def _read(path: Path, encoding: str | None) -> tuple[pd.DataFrame, Any]:
+def _read_with_readstat(path: Path, encoding: str | None) -> tuple[pd.DataFrame, Any]:
     """User-defined and tagged missing values come as NaN."""
     import pyreadstat
 
@@ -96,11 +100,11 @@ def _read(path: Path, encoding: str | None) -> tuple[pd.DataFrame, Any]:
         OverflowError,
         UnicodeError,
     ) as error:
-        advice = "Save it again"
+        advice, option = "Save it again", None
         if isinstance(error, UnicodeError) or re.search("encoding|character set", str(error)):
-            advice = "Name the encoding of its text, such as --encoding cp1252"
+            advice, option = "Name the encoding of its text, such as cp1252", Option("encoding")
         raise InputError(
-            f'Cannot read "{path.name}" as a {program} file ({error}). {advice}.'
+            f'Cannot read "{path.name}" as a {program} file ({error}). {advice}.', option
         ) from None
     if frame.empty:
         raise InputError(f'"{path.name}" is empty: it has no rows of numbers or text.')
@@ -141,3 +145,84 @@ def _with_labels(column: pa.ChunkedArray, labels: dict[Any, str]) -> pa.ChunkedA
         levels.append(f"{label} ({typed})" if uses[label.casefold()] > (code in labels) else label)
     positions = pc.index_in(column, codes).combine_chunks()
     return pa.chunked_array([pa.DictionaryArray.from_arrays(positions, levels, ordered=True)])
+
+
+def read_parquet(path: Path, known: Container[str], notes: list[str]) -> dict[str, pa.ChunkedArray]:
+    """`known` are the names that have roles."""
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        with ParquetFile(path) as file:
+            about = file.metadata
+            size = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
+            check_size(path, rows=about.num_rows, columns=about.num_columns, size=size)
+            table = file.read()
+    except pa.ArrowException as error:
+        raise InputError(f'"{path.name}" is damaged or is not a Parquet file: {error}') from None
+    table = _as_pandas_saved_it(table.unify_dictionaries(), known)
+    names = unique_names([name.strip() for name in table.column_names], notes)
+    columns = dict(zip(names, table.columns, strict=True))
+    if nested := [name for name, column in columns.items() if _holds_many(column.type)]:
+        notes.append(f"Columns of lists, records or bytes were left out: {format_names(nested)}.")
+    if not table.num_rows or len(nested) == len(columns):
+        raise InputError(f'"{path.name}" is empty: it has no rows of numbers or text.')
+    return {name: column for name, column in columns.items() if name not in nested}
+
+
+def _as_pandas_saved_it(table: pa.Table, known: Container[str]) -> pa.Table:
+    """Only pandas' metadata tell which numbers are categories, and hold an index that counts."""
+    about = table.schema.pandas_metadata or {}
+    declared = {
+        c.get("field_name") for c in about.get("columns", ()) if c["pandas_type"] == "categorical"
+    }
+    for at, field in enumerate(table.schema):
+        plain = not pa.types.is_dictionary(field.type) and not _holds_many(field.type)
+        if plain and field.name in declared:
+            table = table.set_column(at, field.name, as_category(table.column(at)))
+    for index in about.get("index_columns", ()):
+        name = index["name"] if isinstance(index, dict) else None
+        if name is not None and name not in table.column_names and name in known:
+            labels = np.arange(index["start"], index["stop"], index["step"])
+            if len(labels) == len(table):
+                table = table.add_column(0, name, pa.array(labels))
+    unnamed = [name for name in table.column_names if re.fullmatch(r"__index_level_\d+__", name)]
+    return table.drop_columns([name for name in unnamed if name not in known])
+
+
+def _holds_many(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_nested(kind) or kind in (pa.binary(), pa.large_binary()))
+
+
+def read_arff(path: Path, encoding: str) -> dict[str, pa.ChunkedArray]:
+    import arff
+
+    check_size(path, size=path.stat().st_size)
+    rows = []
+    with open_text(path, encoding) as text:
+        try:
+            file = arff.load(_plain_arff_types(text), return_type=arff.DENSE_GEN)
+            for row in file["data"]:
+                rows.append(row)
+                check_size(path, rows=len(rows), columns=len(row))
+        except arff.ArffException as error:
+            place = f"line {error.line}" if error.line > 0 else f"row {len(rows) + 1} of the data"
+            cause = error.message.replace("line %d", place)
+            raise InputError(f'"{path.name}" is not valid ARFF. {cause}') from None
+    if not rows:
+        raise InputError(f'"{path.name}" has a header but no rows of data.')
+    columns = {}
+    for (name, kind), cells in zip(file["attributes"], zip(*rows, strict=True), strict=True):
+        numeric = kind in ("NUMERIC", "REAL")
+        column = pa.chunked_array([cells], pa.float64() if numeric else pa.string())
+        columns[name] = as_category(column) if isinstance(kind, list) else column
+    return columns
+
+
+def _plain_arff_types(lines: Iterable[str]) -> Iterator[str]:
+    """The library knows no dates and no tabs, and would cut the decimals off an "integer"."""
+    for line in lines:
+        if line.lstrip().startswith("@"):
+            line = line.strip().replace("\t", " ")
+            line = re.sub(rf"{_ARFF_ATTRIBUTE}date\b.*", r"\1string", line)
+            line = re.sub(rf"{_ARFF_ATTRIBUTE}(integer|real|numeric)\b.*", r"\1numeric", line)
+        yield line
