@@ -91,11 +91,6 @@ class ConfounderTerms(Record):
             for term, end in zip(self.terms, ends.tolist(), strict=True)
         }
 
-    def mask(self, names: tuple[str, ...]) -> Mask:
-        """(p,) the basis columns of these confounders."""
-        chosen = np.array([term.column in names for term in self.terms], dtype=bool)
-        return chosen.repeat([term.width for term in self.terms])
-
     def complete(self, z: pd.DataFrame) -> Mask:
         """(n,) rows in which every confounder is known."""
         known = [term.known(z[term.column]) for term in self.terms]

@@ -44,4 +44,4 @@ class ControlRecord:
     """Needed to estimate each confounder's effect, and the bias that it causes."""
     gradients: Floats | None = None
     """(2, x, y, z), for maps of scans: the mean gradient of the uncontrolled and of the controlled
-    f_X with respect to each block of `map_factor` voxels a side."""
+    f_X with respect to each block of `CoarseGrid.for_maps`."""

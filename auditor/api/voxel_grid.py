@@ -1,7 +1,9 @@
 """Scans on a coarser copy of the working grid, made by averaging blocks of voxels."""
 
 import math
+from dataclasses import dataclass
 from itertools import count
+from typing import Self
 
 import numpy as np
 
@@ -11,67 +13,69 @@ from auditor.api.errors import InputError
 _LARGEST_SIDE_OF_A_MAP = 64
 
 
-def coarse_shape(shape: tuple[int, ...], factor: int) -> tuple[int, ...]:
-    return tuple(math.ceil(side / factor) for side in shape)
+@dataclass(frozen=True)
+class CoarseGrid:
+    """The working grid `shape`, in blocks of `factor` voxels a side."""
 
+    shape: tuple[int, ...]
+    factor: int
 
-def factor_within(shape: tuple[int, ...], most_voxels: int) -> int:
-    """The side of the smallest block that leaves at most `most_voxels`."""
-    return next(f for f in count(1) if math.prod(coarse_shape(shape, f)) <= most_voxels)
+    @classmethod
+    def within(cls, shape: tuple[int, ...], most: int) -> Self:
+        """The finest one that has at `most` this many blocks."""
+        grids = (cls(shape, factor) for factor in count(1))
+        return next(grid for grid in grids if math.prod(grid.blocks) <= most)
 
+    @classmethod
+    def for_maps(cls, shape: tuple[int, ...]) -> Self:
+        """The one on which a report's maps are drawn."""
+        return cls(shape, math.ceil(max(shape) / _LARGEST_SIDE_OF_A_MAP))
 
-def map_factor(shape: tuple[int, ...]) -> int:
-    """The side of the blocks in which a report's maps are drawn."""
-    return math.ceil(max(shape) / _LARGEST_SIDE_OF_A_MAP)
+    @property
+    def blocks(self) -> tuple[int, ...]:
+        """The shape of a coarse volume."""
+        return tuple(math.ceil(side / self.factor) for side in self.shape)
 
+    def check(self, scans: RowArrays | None) -> RowArrays:
+        """The scans, if a model that was fitted on this working grid can read them."""
+        if scans is None:
+            raise InputError("This model reads scans. Give them with --images or --image-column.")
+        if tuple(scans.shape) != tuple(self.shape):
+            raise InputError(
+                f"This model was fitted on a grid of shape {tuple(self.shape)}, and these scans "
+                f"have {tuple(scans.shape)}. Resample them to the grid of the training scans."
+            )
+        return scans
 
-def coarsen(volumes: Floats, factor: int) -> Floats:
-    """(n, *shape) to (n, *coarse_shape). A block cut short by an edge averages what it has."""
-    if factor == 1:
+    def coarsen(self, volumes: Floats) -> Floats:
+        """(n, *shape) to (n, *blocks). A block cut short by an edge averages what it has."""
+        if (factor := self.factor) == 1:
+            return volumes
+        for axis in range(1, volumes.ndim):
+            lines = np.moveaxis(volumes, axis, 0)
+            total = lines[::factor].copy(order="K")
+            for offset in range(1, factor):
+                part = lines[offset::factor]
+                total[: len(part)] += part
+            total[:-1] /= factor
+            total[-1] /= len(lines) - factor * (len(total) - 1)
+            volumes = np.moveaxis(total, 0, axis)
         return volumes
-    for axis in range(1, volumes.ndim):
-        lines = np.moveaxis(volumes, axis, 0)
-        total = lines[::factor].copy(order="K")
-        for offset in range(1, factor):
-            part = lines[offset::factor]
-            total[: len(part)] += part
-        total[:-1] /= factor
-        total[-1] /= len(lines) - factor * (len(total) - 1)
-        volumes = np.moveaxis(total, 0, axis)
-    return volumes
 
+    def spread(self, gradient: Floats) -> Floats:
+        """A gradient with respect to each block, as one with respect to each voxel."""
+        for axis, side in enumerate(self.shape):
+            block = np.arange(side) // self.factor
+            sizes = np.bincount(block)[block].reshape(-1, *[1] * (len(self.shape) - axis - 1))
+            gradient = gradient.take(block, axis) / sizes
+        return gradient
 
-def spread(gradient: Floats, factor: int, shape: tuple[int, ...]) -> Floats:
-    """A gradient with respect to blocks, as one with respect to the voxels of the grid `shape`."""
-    for axis, side in enumerate(shape):
-        block = np.arange(side) // factor
-        sizes = np.bincount(block)[block].reshape(-1, *[1] * (len(shape) - axis - 1))
-        gradient = gradient.take(block, axis) / sizes
-    return gradient
+    def mean(self, scans: RowArrays) -> Floats:
+        """The cohort's average coarse volume, as float32."""
+        total = sum(self.coarsen(batch).sum(axis=0, dtype=float) for batch in scans.batches())
+        return np.asarray(total / len(scans), dtype=np.float32)
 
-
-def mean_volume(scans: RowArrays, factor: int) -> Floats:
-    """The cohort's average scan, as float32."""
-    total = sum(coarsen(batch, factor).sum(axis=0, dtype=float) for batch in scans.batches())
-    return np.asarray(total / len(scans), dtype=np.float32)
-
-
-def deviation_volume(scans: RowArrays, factor: int, mean: Floats) -> Floats:
-    """Each voxel's standard deviation over the cohort."""
-    total = sum(
-        np.square(coarsen(batch, factor) - mean).sum(axis=0, dtype=float)
-        for batch in scans.batches()
-    )
-    return np.asarray(np.sqrt(total / len(scans)))
-
-
-def check_grid(scans: RowArrays | None, shape: tuple[int, ...]) -> RowArrays:
-    """The scans, if a model that was fitted on the grid `shape` can read them."""
-    if scans is None:
-        raise InputError("This model reads scans. Give them with --images or --image-column.")
-    if tuple(scans.shape) != tuple(shape):
-        raise InputError(
-            f"This model was fitted on a grid of shape {tuple(shape)}, and these scans have "
-            f"{tuple(scans.shape)}. Resample them to the grid of the training scans."
-        )
-    return scans
+    def deviation(self, scans: RowArrays, mean: Floats) -> Floats:
+        """Each block's standard deviation over the cohort, given its `mean`."""
+        squares = (np.square(self.coarsen(batch) - mean) for batch in scans.batches())
+        return np.sqrt(sum(each.sum(axis=0, dtype=float) for each in squares) / len(scans))

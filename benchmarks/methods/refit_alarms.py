@@ -19,7 +19,7 @@ from scipy.special import expit
 from auditor.api import Dataset
 from auditor.testing import make_dataset, run_check
 from auditor_plugins.checks.control import Control
-from auditor_plugins.methods.refit.simulation import DISCS, Discs, render, with_scans
+from benchmarks.methods.simulation import DISCS, Discs, render, with_scans
 
 # From a seed and a scratch file: the data, and the standard deviation of the true f_Z.
 Draw = Callable[[int, Path], tuple[Dataset, float]]

@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from auditor_plugins.methods.refit.simulation import Discs, render
+from benchmarks.methods.simulation import Discs, render
 
 
 def run_command(folder: Path, *arguments: str | Path) -> list[dict]:

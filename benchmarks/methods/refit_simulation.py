@@ -20,7 +20,7 @@ from auditor.api import Arrays, Dataset, FitRequest, Split
 from auditor.engine.data.splits import make_splits
 from auditor.engine.models.fitting import fit_split
 from auditor.testing import make_context, make_dataset
-from auditor_plugins.methods.refit.simulation import DISCS, Discs, render, with_scans
+from benchmarks.methods.simulation import DISCS, Discs, render, with_scans
 
 CASES = {
     "β = 0": Discs(effect=0),

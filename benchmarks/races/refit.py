@@ -18,8 +18,8 @@ from sklearn.linear_model import LogisticRegression
 from auditor.api.confounder_terms import ConfounderTerms
 from auditor.testing import make_context, make_dataset
 from auditor_plugins.methods.refit.layer import TOLERANCE
-from auditor_plugins.methods.refit.simulation import with_scans
 from auditor_plugins.methods.refit.solver import Problem
+from benchmarks.methods.simulation import with_scans
 from benchmarks.races.timing import Line, faster, seconds
 
 ROWS, FEATURES, PENALTIES = 14_617, 2_048, 100

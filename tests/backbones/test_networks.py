@@ -8,9 +8,9 @@ from sklearn.linear_model import RidgeCV
 
 from auditor.api import InputError, RowArrays
 from auditor.testing import make_context, make_dataset
-from auditor_plugins.methods.refit.simulation import Discs
 from auditor_plugins.shared.backbone_choice import choose_backbone
 from auditor_plugins.shared.neural.networks import Network
+from benchmarks.methods.simulation import Discs
 from methods.refit.discs import as_scans, as_table, error, fit
 
 GPUS = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}

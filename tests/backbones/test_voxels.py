@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from auditor.api.voxel_grid import coarsen, spread
+from auditor.api.voxel_grid import CoarseGrid
 from auditor.testing import make_context
-from auditor_plugins.methods.refit.simulation import Discs, render, with_scans
+from benchmarks.methods.simulation import Discs, render, with_scans
 from methods.refit.discs import as_table
 
 
@@ -50,13 +50,14 @@ def test_identical_scans_give_a_constant_feature(tmp_path):
 
 def test_blocks_are_averaged_up_to_a_ragged_edge():
     volumes = np.random.default_rng(0).random((2, 7, 4, 1))
-    coarse = coarsen(volumes, 3)
-    assert coarse.shape == (2, 3, 2, 1)
+    grid = CoarseGrid.within((7, 4, 1), 6)
+    coarse = grid.coarsen(volumes)
+    assert coarse.shape == (2, *grid.blocks) == (2, 3, 2, 1)
     for x, y in np.ndindex(3, 2):
         block = volumes[:, 3 * x : 3 * x + 3, 3 * y : 3 * y + 3]
         assert coarse[:, x, y, 0] == pytest.approx(block.mean(axis=(1, 2, 3)))
     weights = coarse[1]
-    fine = spread(weights, 3, (7, 4, 1))
+    fine = grid.spread(weights)
     assert (volumes[0] * fine).sum() == pytest.approx((coarse[0] * weights).sum())
 
 

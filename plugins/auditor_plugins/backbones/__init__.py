@@ -70,13 +70,12 @@ class NetworkBackbone(Backbone):
     def trained(
         self, train: Dataset, hidden: tuple[int, ...], most_voxels: int | None, context: Context
     ) -> FeatureMap:
-        """With dense layers of the widths `hidden`. Given `most_voxels`, it reads the scans."""
-        from auditor_plugins.backbones.learned import LearnedFeatures, NetworkInputs
+        from auditor_plugins.backbones.learned import LearnedFeatures
         from auditor_plugins.shared.neural.training import Schedule
 
-        inputs, own = NetworkInputs.fit(train, most_voxels), self.settings
+        own = self.settings
         schedule = Schedule(own.steps, own.batch, own.learning_rate, own.weight_decay, own.patience)
-        return LearnedFeatures.fit(train, inputs, hidden, schedule, context)
+        return LearnedFeatures.fit(train, hidden, most_voxels, schedule, context)
 
     def restore(self, state: ModelState, context: Context) -> FeatureMap:
         from auditor_plugins.backbones.learned import LearnedFeatures

@@ -1,23 +1,16 @@
 """A trained network as a feature map. This module imports torch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from auditor.api import Context, Dataset, Encoder, FeatureMap, Floats, ModelState, Rows
+from auditor.api import Context, Dataset, Encoder, FeatureMap, Floats, ModelState, RowArrays, Rows
 from auditor.api.stats import margin_width
-from auditor.api.voxel_grid import (
-    check_grid,
-    coarsen,
-    deviation_volume,
-    factor_within,
-    mean_volume,
-    spread,
-)
+from auditor.api.voxel_grid import CoarseGrid
 from auditor_plugins.shared.neural.devices import BatchSize, choose_device
 from auditor_plugins.shared.neural.networks import Architecture, Network
 from auditor_plugins.shared.neural.training import (
@@ -34,81 +27,59 @@ _SCANS_IN_A_GRADIENT = 64
 
 @dataclass(frozen=True)
 class ScanScaling:
-    """Scans of `shape` are coarsened by `factor`, less the `mean` scan, over one `scale`."""
+    """A network reads scans on `grid`, less the `mean` scan, over one `scale`."""
 
-    shape: tuple[int, ...]
-    factor: int
-    scale: float
+    grid: CoarseGrid
     mean: Floats
-
-
-@dataclass(frozen=True)
-class NetworkInputs:
-    """Rows as a network reads them, standardised by the training rows."""
-
-    encoder: Encoder
-    scans: ScanScaling | None = None
+    scale: float
 
     @classmethod
-    def fit(cls, train: Dataset, most_voxels: int | None) -> Self:
-        """With no `most_voxels`, the network reads the covariates alone."""
-        if most_voxels is None or train.arrays is None:
-            return cls(Encoder.fit(train.x))
-        factor = factor_within(train.arrays.shape, most_voxels)
-        mean = mean_volume(train.arrays, factor)
-        scale = float(np.sqrt(np.mean(deviation_volume(train.arrays, factor, mean) ** 2))) or 1.0
-        return cls(Encoder.fit(train.x), ScanScaling(train.arrays.shape, factor, scale, mean))
-
-    def reader(self, rows: Rows) -> Reader:
-        """From positions in `rows` to covariates and, if the network takes them, scans."""
-        table, scaling = self.encoder.transform(rows.x), self.scans
-        if scaling is None:
-            return lambda chosen: (table[chosen],)
-        scans = check_grid(rows.arrays, scaling.shape)
-        return lambda chosen: (
-            table[chosen],
-            (coarsen(scans.read(chosen), scaling.factor) - scaling.mean) / scaling.scale,
-        )
+    def fit(cls, scans: RowArrays, most_voxels: int) -> Self:
+        grid = CoarseGrid.within(scans.shape, most_voxels)
+        mean = grid.mean(scans)
+        return cls(grid, mean, float(np.sqrt(np.mean(grid.deviation(scans, mean) ** 2))) or 1.0)
 
 
 @dataclass(frozen=True)
 class LearnedFeatures(FeatureMap):
-    """The last hidden layer, and then the encoded covariates."""
+    """The last hidden layer, and then the encoded covariates. A table has no `scaling`."""
 
-    inputs: NetworkInputs
+    encoder: Encoder
+    scaling: ScanScaling | None
     network: Network
 
     @classmethod
     def fit(
         cls,
         train: Dataset,
-        inputs: NetworkInputs,
         hidden: tuple[int, ...],
+        most_voxels: int | None,
         schedule: Schedule,
         context: Context,
     ) -> Self:
-        """`hidden` holds the widths of the dense layers."""
+        """`hidden` holds the dense layers' widths. With no `most_voxels`, no scan is read."""
+        encoder, scans = Encoder.fit(train.x), train.arrays
+        scaling = ScanScaling.fit(scans, most_voxels) if scans and most_voxels else None
         architecture = Architecture(
-            columns=inputs.encoder.width,
-            volume=inputs.scans.mean.shape if inputs.scans else (),
+            columns=encoder.width,
+            volume=scaling.grid.blocks if scaling else (),
             hidden=hidden,
             outputs=margin_width(len(train.classes)),
         )
         device = choose_device(context, len(train) * architecture.numbers_in_a_row)
-        network = Network(architecture, context.seed).to(device)
-        train_network(
-            network, inputs.reader(train), train, Objective(train.task), schedule, context
-        )
-        return cls(inputs, network)
+        fitted = cls(encoder, scaling, Network(architecture, context.seed).to(device))
+        read = fitted._reader(train)
+        train_network(fitted.network, read, train, Objective(train.task), schedule, context)
+        return fitted
 
     def transform(self, rows: Rows) -> Floats:
-        read, device = self.inputs.reader(rows), self.network.head.weight.device
+        read, device = self._reader(rows), self.network.head.weight.device
         everything = np.arange(len(rows))
         features = in_batches(self.network.features, read, everything, self._batch(), device)
         return features.cpu().numpy()
 
     def gradient(self, rows: Rows, weights: Floats) -> Floats | None:
-        scaling, device = self.inputs.scans, self.network.head.weight.device
+        scaling, device = self.scaling, self.network.head.weight.device
         if scaling is None:
             return None
         head = torch.tensor(weights, dtype=torch.float32, device=device)
@@ -119,9 +90,20 @@ class LearnedFeatures(FeatureMap):
                 return torch.autograd.grad(score.sum(), scans)[0]
 
         sample = np.arange(len(rows))[:: math.ceil(len(rows) / _SCANS_IN_A_GRADIENT)]
-        each = in_batches(of_each, self.inputs.reader(rows), sample, self._batch(), device)
+        each = in_batches(of_each, self._reader(rows), sample, self._batch(), device)
         mean = each.mean(dim=0).cpu().numpy() / scaling.scale
-        return spread(mean, scaling.factor, scaling.shape)
+        return scaling.grid.spread(mean)
+
+    def _reader(self, rows: Rows) -> Reader:
+        """From positions in `rows` to covariates and, if the network takes them, scans."""
+        table, scaling = self.encoder.transform(rows.x), self.scaling
+        if scaling is None:
+            return lambda chosen: (table[chosen],)
+        scans = scaling.grid.check(rows.arrays)
+        return lambda chosen: (
+            table[chosen],
+            (scaling.grid.coarsen(scans.read(chosen)) - scaling.mean) / scaling.scale,
+        )
 
     def _batch(self) -> BatchSize:
         return BatchSize(max(1, _NUMBERS_IN_A_BATCH // self.network.architecture.numbers_in_a_row))
@@ -129,15 +111,11 @@ class LearnedFeatures(FeatureMap):
     def state(self) -> ModelState:
         description = {
             "architecture": self.network.architecture.model_dump(mode="json"),
-            "encoder": self.inputs.encoder.model_dump(mode="json"),
+            "encoder": self.encoder.model_dump(mode="json"),
         }
         tensors = {name: value.cpu().numpy() for name, value in self.network.state_dict().items()}
-        if scaling := self.inputs.scans:
-            description["scans"] = {
-                "shape": list(scaling.shape),
-                "factor": scaling.factor,
-                "scale": scaling.scale,
-            }
+        if scaling := self.scaling:
+            description["scans"] = asdict(scaling.grid) | {"scale": scaling.scale}
             tensors["mean"] = scaling.mean
         return ModelState(description, tensors)
 
@@ -148,11 +126,10 @@ class LearnedFeatures(FeatureMap):
         # One pass over a table is a small problem, and the device must not depend on the rows.
         device = choose_device(context, math.inf if architecture.volume else 0)
         network = Network(architecture, seed=0).to(device)
-        network.load_state_dict(
-            {
-                name: torch.tensor(state.tensors[name], device=device)
-                for name in network.state_dict()
-            }
-        )
-        scaling = saved.get("scans") and ScanScaling(**saved["scans"], mean=state.tensors["mean"])
-        return cls(NetworkInputs(Encoder(**saved["encoder"]), scaling), network)
+        weights = {k: torch.tensor(state.tensors[k], device=device) for k in network.state_dict()}
+        network.load_state_dict(weights)
+        scaling = None
+        if scans := saved.get("scans"):
+            grid = CoarseGrid(tuple(scans["shape"]), scans["factor"])
+            scaling = ScanScaling(grid, state.tensors["mean"], scans["scale"])
+        return cls(Encoder(**saved["encoder"]), scaling, network)

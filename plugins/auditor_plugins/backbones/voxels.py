@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -22,14 +22,7 @@ from auditor.api import (
     Settings,
 )
 from auditor.api.stats.bases import principal_axes
-from auditor.api.voxel_grid import (
-    check_grid,
-    coarse_shape,
-    coarsen,
-    factor_within,
-    mean_volume,
-    spread,
-)
+from auditor.api.voxel_grid import CoarseGrid
 
 # Below this share of the first component's variance, a component is rounding error in float32.
 _SMALLEST_VARIANCE = 1e-9
@@ -49,26 +42,24 @@ class VoxelSettings(Settings):
 class VoxelComponents(FeatureMap):
     """Component scores, largest first, and then the encoded covariates.
 
-    `mean` is (v,) and `axes` (v, k), on the grid `shape` coarsened by `factor`. The first score has
-    unit variance and the others keep their size relative to it, so a ridge penalty on the scores is
-    a ridge penalty on the voxels.
+    `mean` is (v,) and `axes` (v, k), for the v blocks of `grid`. The first score has unit variance
+    and the others keep their size relative to it, so a ridge penalty on the scores is a ridge
+    penalty on the voxels.
     """
 
-    shape: tuple[int, ...]
-    factor: int
+    grid: CoarseGrid
     mean: Floats
     axes: Floats
     encoder: Encoder
 
     def transform(self, rows: Rows) -> Floats:
-        scans = check_grid(rows.arrays, self.shape)
-        scores = [batch @ self.axes for batch in _centred(scans, self.factor, self.mean)]
+        scans = self.grid.check(rows.arrays)
+        scores = [batch @ self.axes for batch in _centred(scans, self.grid, self.mean)]
         return np.hstack([np.vstack(scores), self.encoder.transform(rows.x)])
 
     def gradient(self, rows: Rows, weights: Floats) -> Floats:
         coarse = self.axes @ weights[: self.axes.shape[1]].astype(np.float32)
-        grid = coarse_shape(self.shape, self.factor)
-        return spread(coarse.reshape(grid), self.factor, self.shape)
+        return self.grid.spread(coarse.reshape(self.grid.blocks))
 
     def narrowed(self, weights: Floats) -> tuple[Self, Floats]:
         """A map and weights with the same product, keeping only the m axes that `weights` (q, m)
@@ -78,11 +69,8 @@ class VoxelComponents(FeatureMap):
         return narrow, np.vstack([np.eye(weights.shape[1]), of_covariates])
 
     def state(self) -> ModelState:
-        encoder = self.encoder.model_dump(mode="json")
-        return ModelState(
-            {"shape": list(self.shape), "factor": self.factor, "encoder": encoder},
-            {"mean": self.mean, "axes": self.axes},
-        )
+        description = asdict(self.grid) | {"encoder": self.encoder.model_dump(mode="json")}
+        return ModelState(description, {"mean": self.mean, "axes": self.axes})
 
 
 class Voxels(Backbone):
@@ -97,32 +85,29 @@ class Voxels(Backbone):
 
     def fit(self, train: Dataset, context: Context) -> VoxelComponents:
         assert train.arrays is not None
-        factor = factor_within(train.arrays.shape, self.settings.most_voxels)
-        if factor > 1:
-            context.note(f"Voxel components were taken from blocks of {factor} voxels a side.")
-        mean = mean_volume(train.arrays, factor).ravel()
-        axes = _streamed_axes(train.arrays, factor, mean, self.settings.components, context.seed)
-        return VoxelComponents(train.arrays.shape, factor, mean, axes, Encoder.fit(train.x))
+        grid = CoarseGrid.within(train.arrays.shape, self.settings.most_voxels)
+        if grid.factor > 1:
+            context.note(f"Voxel components were taken from blocks of {grid.factor} voxels a side.")
+        mean = grid.mean(train.arrays).ravel()
+        axes = _streamed_axes(train.arrays, grid, mean, self.settings.components, context.seed)
+        return VoxelComponents(grid, mean, axes, Encoder.fit(train.x))
 
     def restore(self, state: ModelState, context: Context) -> VoxelComponents:
-        saved = state.description
-        return VoxelComponents(
-            tuple(saved["shape"]),
-            saved["factor"],
-            state.tensors["mean"],
-            state.tensors["axes"],
-            Encoder(**saved["encoder"]),
-        )
+        saved, tensors = state.description, state.tensors
+        grid = CoarseGrid(tuple(saved["shape"]), saved["factor"])
+        return VoxelComponents(grid, tensors["mean"], tensors["axes"], Encoder(**saved["encoder"]))
 
 
-def _centred(scans: RowArrays, factor: int, mean: Floats) -> Iterator[Floats]:
+def _centred(scans: RowArrays, grid: CoarseGrid, mean: Floats) -> Iterator[Floats]:
     for batch in scans.batches(_BATCH_MEGABYTES):
-        flat = coarsen(batch, factor).reshape(len(batch), -1)
+        flat = grid.coarsen(batch).reshape(len(batch), -1)
         flat -= mean
         yield flat
 
 
-def _streamed_axes(scans: RowArrays, factor: int, mean: Floats, most: int, seed: int) -> Floats:
+def _streamed_axes(
+    scans: RowArrays, grid: CoarseGrid, mean: Floats, most: int, seed: int
+) -> Floats:
     """Randomised subspace iteration (Halko, Martinsson and Tropp), one batch of scans at a time.
 
     Memory is that of the axes, however many scans there are.
@@ -134,7 +119,7 @@ def _streamed_axes(scans: RowArrays, factor: int, mean: Floats, most: int, seed:
     def span(mixing: Callable[[Floats], Floats]) -> Floats:
         """An orthonormal basis (v, width) of Σ batchᵀ mixing(batch), all made in one array."""
         total = np.zeros((len(mean), width), dtype=np.float32, order="F")
-        for batch in _centred(scans, factor, mean):
+        for batch in _centred(scans, grid, mean):
             total = blas.sgemm(1.0, batch.T, mixing(batch), beta=1.0, c=total, overwrite_c=True)
         return np.asarray(qr(total, mode="economic", overwrite_a=True, check_finite=False)[0])
 
@@ -143,7 +128,7 @@ def _streamed_axes(scans: RowArrays, factor: int, mean: Floats, most: int, seed:
     if width < min(len(scans), len(mean)):
         basis = span(lambda batch: batch @ basis)
 
-    scores = np.vstack([batch @ basis for batch in _centred(scans, factor, mean)]).astype(float)
+    scores = np.vstack([batch @ basis for batch in _centred(scans, grid, mean)]).astype(float)
     squares, rotation = principal_axes(scores, relative=_SMALLEST_VARIANCE)
     if not len(squares):
         return np.zeros((len(mean), 1), dtype=np.float32)

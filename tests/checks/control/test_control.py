@@ -10,7 +10,7 @@ from auditor.api.confounder_terms import ConfounderTerms
 from auditor.testing import make_dataset, run_check
 from auditor_plugins.checks.control import Control
 from auditor_plugins.checks.control.scores import balancing_weights
-from auditor_plugins.methods.refit.simulation import Discs
+from benchmarks.methods.simulation import Discs
 from methods.refit.discs import as_scans, as_table
 
 BIAS = "omitted-variable-bias"

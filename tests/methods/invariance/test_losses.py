@@ -62,7 +62,7 @@ def test_weight_goes_to_the_worst_environment_and_not_to_a_few_unlucky_rows():
     site = np.repeat([0, 1, 2], [1000, 500, 5])
     errors = np.array([1.0, 2.0, 2.5])[site]
     data, tensors = batch(site, np.linspace(0, 1, len(site)), np.linspace(0, 1, len(site)) + errors)
-    loss = WorstEnvironmentLoss(data, rate=0.3)
+    loss = WorstEnvironmentLoss(data, strength=0.3)
     values = [loss.training_loss(*tensors, step).item() for step in range(50)]
     assert values[0] < 1.5
     assert values[-1] == pytest.approx(2**2 / 2, abs=0.05)

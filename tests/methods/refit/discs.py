@@ -4,7 +4,7 @@ import numpy as np
 
 from auditor.api import Method
 from auditor.testing import make_context, make_dataset
-from auditor_plugins.methods.refit.simulation import DISCS, render, with_scans
+from benchmarks.methods.simulation import DISCS, render, with_scans
 
 
 def as_table(truth, **roles):

@@ -9,7 +9,7 @@ from auditor.api import Method, Outline
 from auditor.engine.audit.plan import choose_methods
 from auditor.engine.study import Study
 from auditor.testing import make_context, make_dataset
-from auditor_plugins.methods.refit.simulation import Discs, render, with_scans
+from benchmarks.methods.simulation import Discs, render, with_scans
 from methods.refit.discs import as_scans, as_table, error, fit
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from auditor.api import InputError
-from auditor_plugins.methods.refit.simulation import Discs
+from benchmarks.methods.simulation import Discs
 from methods.refit.discs import as_table, fit
 
 

@@ -7,7 +7,7 @@ import safetensors.numpy
 
 from auditor.api import InputError, Method, ModelState
 from auditor.testing import make_context
-from auditor_plugins.methods.refit.simulation import Discs
+from benchmarks.methods.simulation import Discs
 from methods.refit.discs import as_scans, as_table, fit
 
 QUICK = {"mlp": {"steps": 10}, "cnn": {"steps": 10}}

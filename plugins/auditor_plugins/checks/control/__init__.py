@@ -92,14 +92,11 @@ class Control(Check):
         from auditor_plugins.checks.control.section import joined, method_section
 
         own, alpha = self.settings, context.alpha / len(context.predictions)
-        return joined(
-            {
-                request.method: method_section(
-                    data, predictions, own.minimum, own.concurvity, alpha
-                )
-                for request, predictions in context.predictions.items()
-            }
-        )
+        sections = {
+            request.method: method_section(data, predictions, own.minimum, own.concurvity, alpha)
+            for request, predictions in context.predictions.items()
+        }
+        return joined(sections)
 
 
 @hookimpl

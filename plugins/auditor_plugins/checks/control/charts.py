@@ -6,7 +6,6 @@ import pandas as pd
 from auditor.api import (
     Block,
     Dataset,
-    Floats,
     Interval,
     IntervalChart,
     Predictions,
@@ -16,9 +15,8 @@ from auditor.api import (
     XYChart,
 )
 from auditor.api.stats import is_category
-from auditor.api.voxel_grid import deviation_volume, map_factor, mean_volume
+from auditor.api.voxel_grid import CoarseGrid
 from auditor_plugins.checks.control.direct_effect import DirectEffect
-from auditor_plugins.checks.control.held_out import HeldOut
 
 _POINTS = 41
 _MOST_LEVELS = 30
@@ -45,7 +43,7 @@ def effect_chart(effect: DirectEffect, name: str) -> Block:
     direct, half = effect.at(name, values)
     curves = {_DIRECT: (direct, direct - half, direct + half)}
     if name in sample.rows.roles.orthogonalise:
-        total = direct + sample.basis_at(name, values) @ _mediated_effect(sample, name)
+        total = direct + sample.basis_at(name, values) @ sample.mediated_effect(name)
         curves[_TOTAL] = (total, total[:0], total[:0])
         caption += (
             " Orthogonalising also credits it with the effect that passes through the inputs."
@@ -74,24 +72,15 @@ def effect_chart(effect: DirectEffect, name: str) -> Block:
     return XYChart(title=title, caption=caption, x_axis=name, y_axis=axis, series=lines)
 
 
-def _mediated_effect(sample: HeldOut, name: str) -> Floats:
-    """(p,) coefficients of the projection of f_X on the confounders that are orthogonalised."""
-    chosen = np.zeros(sample.basis.shape[1])
-    for other in (name, *sample.rows.roles.orthogonalise):
-        chosen[sample.columns.get(other, slice(0))] = 1
-    return np.linalg.lstsq(sample.basis * chosen, sample.input_effect, rcond=1e-6)[0]
-
-
 def sensitivity_maps(data: Dataset, predictions: Predictions) -> VolumeSlices | None:
     """None unless the inputs are scans and the records have gradients."""
     records = (fit.control for fit in predictions.fits if fit.control)
     gradients = [record.gradients for record in records if record.gradients is not None]
     if data.arrays is None or not gradients:
         return None
-    factor = map_factor(data.arrays.shape)
-    mean = mean_volume(data.arrays, factor)
-    deviation = deviation_volume(data.arrays, factor, mean)
-    uncontrolled, controlled = np.mean(gradients, axis=0) * deviation
+    grid = CoarseGrid.for_maps(data.arrays.shape)
+    mean = grid.mean(data.arrays)
+    uncontrolled, controlled = np.mean(gradients, axis=0) * grid.deviation(data.arrays, mean)
     affine = np.eye(4) if data.arrays.affine is None else data.arrays.affine
     return VolumeSlices(
         title="Where the model looks",
@@ -107,6 +96,6 @@ def sensitivity_maps(data: Dataset, predictions: Predictions) -> VolumeSlices | 
             Volume.pack("With control", controlled),
             Volume.pack("Removed by control", uncontrolled - controlled),
         ),
-        voxel_size=tuple(factor * np.linalg.norm(affine[:3, :3], axis=0)),
+        voxel_size=tuple(grid.factor * np.linalg.norm(affine[:3, :3], axis=0)),
         scale=f"Change in the score ({data.task.link_unit})",
     )

@@ -22,7 +22,6 @@ from auditor.api import (
     judge_all,
 )
 from auditor_plugins.checks.control import findings as words
-from auditor_plugins.checks.control import shares
 from auditor_plugins.checks.control.charts import effect_chart, sensitivity_maps
 from auditor_plugins.checks.control.direct_effect import DirectEffect
 from auditor_plugins.checks.control.held_out import HeldOut
@@ -136,7 +135,7 @@ def _assess(
             Measure.of(measure, estimate, units.get(measure), confounder=name)
             for measure, estimate in found.items()
         ]
-    robustness = shares.robustness_value(sample)
+    robustness = sample.robustness_value()
     measures.append(Measure.of("robustness_value", robustness, method=method))
     text = (
         f"To explain away the link between the {method}'s score and the target, an unmeasured "
@@ -149,11 +148,11 @@ def _assess(
 
 def _estimates(effect: DirectEffect, name: str, threshold: float) -> dict[str, Estimate]:
     """By measure. All but the concurvity are undefined unless that is below `threshold`."""
-    concurvity = shares.concurvity(effect.sample, name, threshold)
+    concurvity = effect.sample.concurvity(name, threshold)
     if not concurvity.high < threshold:
         undefined = dict.fromkeys(_HEADINGS, Estimate(math.nan, n=concurvity.n))
         return undefined | {"concurvity": concurvity}
-    mediated = shares.mediated_share(effect.sample, name)
+    mediated = effect.sample.mediated_share(name)
     return {
         "confounder_effect": effect.size(name),
         "uncontrolled_bias": effect.bias(name),

@@ -1,16 +1,13 @@
 """The methods `mlp`, `irm`, `vrex` and `groupdro`: one network, and four losses."""
 
-from abc import abstractmethod
-from typing import TYPE_CHECKING
-
 from pydantic import Field
 
 from auditor.api import Context, Dataset, Method, Model, Needs, Settings, hookimpl
 from auditor_plugins.shared.backbone_choice import AUTOMATIC
 from auditor_plugins.shared.references import GROUP_DRO, IRM, VREX
 
-if TYPE_CHECKING:
-    from auditor_plugins.methods.invariance.losses import EnvironmentLoss
+_BATCH = 128
+_PATIENCE = 8
 
 
 class PlainSettings(Settings):
@@ -81,28 +78,35 @@ class Plain(Method):
     settings: PlainSettings
 
     def fit(self, train: Dataset, context: Context) -> Model:
+        from auditor_plugins.methods.invariance.losses import LOSS_OF_METHOD
         from auditor_plugins.methods.invariance.model import NetworkModel
+        from auditor_plugins.shared.neural.training import Schedule
 
-        return NetworkModel.fit(train, self.settings, context)
+        own, strength = self.settings, self.strength(train, context)
+        loss = LOSS_OF_METHOD[self.id](train, strength) if strength else None
+        plain = Schedule(own.steps, _BATCH, own.learning_rate, own.weight_decay, _PATIENCE)
+        return NetworkModel.fit(
+            train, own.backbone, (own.width, own.features), plain, loss, context
+        )
+
+    def strength(self, train: Dataset, context: Context) -> float:
+        """The penalty or rate of the loss that follows the mean loss. With 0, none follows."""
+        return 0.0
 
 
 class AcrossEnvironments(Plain):
     needs = Needs(environments=2)
+    settings: PenaltySettings | ReweightingSettings
 
-    @abstractmethod
-    def loss(self, train: Dataset) -> "EnvironmentLoss | None":
-        """None if the settings turn it off."""
-
-    def fit(self, train: Dataset, context: Context) -> Model:
-        from auditor_plugins.methods.invariance.model import NetworkModel
-
+    def strength(self, train: Dataset, context: Context) -> float:
         if train.environment.min() < train.environment.max():
-            return NetworkModel.fit(train, self.settings, context, self.loss(train))
+            own = self.settings
+            return own.penalty if isinstance(own, PenaltySettings) else own.rate
         context.note(
             f'Where only one environment was left to train on, "{self.id}" had nothing to compare, '
             "so it was trained as a plain network."
         )
-        return super().fit(train, context)
+        return 0.0
 
 
 class Irm(AcrossEnvironments):
@@ -122,11 +126,6 @@ class Irm(AcrossEnvironments):
     )
     references = (IRM,)
     settings: PenaltySettings
-
-    def loss(self, train: Dataset) -> "EnvironmentLoss | None":
-        from auditor_plugins.methods.invariance.losses import IrmLoss
-
-        return IrmLoss(train, self.settings.penalty) if self.settings.penalty else None
 
 
 class Vrex(AcrossEnvironments):
@@ -148,11 +147,6 @@ class Vrex(AcrossEnvironments):
     references = (VREX,)
     settings: PenaltySettings
 
-    def loss(self, train: Dataset) -> "EnvironmentLoss | None":
-        from auditor_plugins.methods.invariance.losses import VrexLoss
-
-        return VrexLoss(train, self.settings.penalty) if self.settings.penalty else None
-
 
 class GroupDro(AcrossEnvironments):
     """A network trained to do well in its worst training environment, however few rows that has."""
@@ -167,11 +161,6 @@ class GroupDro(AcrossEnvironments):
     assumes = "A new environment resembles some mixture of the training ones."
     references = (GROUP_DRO,)
     settings: ReweightingSettings
-
-    def loss(self, train: Dataset) -> "EnvironmentLoss | None":
-        from auditor_plugins.methods.invariance.losses import WorstEnvironmentLoss
-
-        return WorstEnvironmentLoss(train, self.settings.rate) if self.settings.rate else None
 
 
 @hookimpl

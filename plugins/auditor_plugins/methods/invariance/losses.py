@@ -18,13 +18,13 @@ _PRIOR_ROWS = 20
 
 class EnvironmentLoss(Objective):
     """What a trained network goes on to minimise. Environments are compared within a batch, so a
-    `schedule` has large ones."""
+    `schedule` has large ones. `strength` is the method's penalty or rate."""
 
     schedule: ClassVar[Schedule]
 
-    def __init__(self, train: Dataset) -> None:
+    def __init__(self, train: Dataset, strength: float) -> None:
         super().__init__(train.task)
-        self.sizes = np.bincount(train.environment)
+        self.sizes, self.strength = np.bincount(train.environment), strength
 
     def row_losses(self, scores: Tensor, y: Tensor) -> Tensor:
         """Half the deviance: the constant matters once environments are compared."""
@@ -39,14 +39,10 @@ class EnvironmentLoss(Objective):
 
 
 class InvarianceLoss(EnvironmentLoss, ABC):
-    """(mean loss + λ × penalty) / (1 + λ), with λ rising geometrically to `weight`."""
+    """(mean loss + λ × penalty) / (1 + λ), with λ rising geometrically to `strength`."""
 
     # No early stopping: held-back rows would prefer the network that the penalty moved least.
     schedule = Schedule(steps=200, batch=4096, learning_rate=7e-3, weight_decay=0.01, patience=None)
-
-    def __init__(self, train: Dataset, weight: float) -> None:
-        super().__init__(train)
-        self.weight = weight
 
     @abstractmethod
     def compared(self, scores: Tensor, y: Tensor, step: int) -> Tensor:
@@ -65,7 +61,7 @@ class InvarianceLoss(EnvironmentLoss, ABC):
         return self.variance_between(self.compared(scores, y, step), environment)
 
     def training_loss(self, scores: Tensor, y: Tensor, environment: Tensor, step: int) -> Tensor:
-        weight: float = (1 + self.weight) ** min(1, (step + 1) / _RISING_STEPS) - 1
+        weight: float = (1 + self.strength) ** min(1, (step + 1) / _RISING_STEPS) - 1
         risk = self.row_losses(scores, y).mean()
         return (risk + weight * self.penalty(scores, y, environment, step)) / (1 + weight)
 
@@ -130,11 +126,8 @@ class WorstEnvironmentLoss(EnvironmentLoss):
 
     schedule = Schedule(steps=500, batch=1024, learning_rate=3e-3, weight_decay=0.01, patience=10)
 
-    def __init__(self, train: Dataset, rate: float) -> None:
-        super().__init__(train)
-        self._rate = rate
-        # Kept on the device from the first step, so that no step waits for a copy.
-        self._state: tuple[Tensor, Tensor] | None = None
+    _state: tuple[Tensor, Tensor] | None = None
+    """Kept on the device from the first step, so that no step waits for a copy."""
 
     def training_loss(self, scores: Tensor, y: Tensor, environment: Tensor, step: int) -> Tensor:
         losses = self.row_losses(scores, y)
@@ -143,7 +136,7 @@ class WorstEnvironmentLoss(EnvironmentLoss):
             self._state = _shrinkage(sizes), sizes.sign().log()
         shrinkage, log_weights = self._state
         gaps = self.by_environment(losses, environment)[0] * shrinkage
-        log_weights += self._rate * gaps.detach()
+        log_weights += self.strength * gaps.detach()
         return losses.mean() + log_weights.softmax(dim=0) @ gaps
 
     def validation_loss(self, scores: Tensor, y: Tensor, environment: Tensor) -> Tensor:
@@ -155,3 +148,6 @@ class WorstEnvironmentLoss(EnvironmentLoss):
 def _shrinkage(rows: Tensor) -> Tensor:
     """Pulls a risk towards the overall one, or a few unlucky rows would always be the worst."""
     return rows / (rows + _PRIOR_ROWS)
+
+
+LOSS_OF_METHOD = {"irm": IrmLoss, "vrex": VrexLoss, "groupdro": WorstEnvironmentLoss}

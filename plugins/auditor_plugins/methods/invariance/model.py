@@ -21,7 +21,6 @@ from auditor.api import (
 )
 from auditor.api.stats import margin_width, to_margin, to_prediction
 from auditor.api.stats.links import log_shares
-from auditor_plugins.methods.invariance import PlainSettings
 from auditor_plugins.methods.invariance.losses import EnvironmentLoss, InvarianceLoss
 from auditor_plugins.shared.backbone_choice import AUTOMATIC, choose_backbone
 from auditor_plugins.shared.neural.devices import BatchSize, choose_device
@@ -35,8 +34,6 @@ from auditor_plugins.shared.neural.training import (
     train_network,
 )
 
-_PLAIN_BATCH = 128
-_PATIENCE = 8
 _PREDICTING_BATCH = 4096
 _GAIN_TO_KEEP = 0.85
 _ATTEMPTS = 8
@@ -61,26 +58,25 @@ class NetworkModel(Model):
     def fit(
         cls,
         train: Dataset,
-        settings: PlainSettings,
+        backbone_id: str,
+        hidden: tuple[int, int],
+        plain: Schedule,
+        loss: EnvironmentLoss | None,
         context: Context,
-        loss: EnvironmentLoss | None = None,
     ) -> Self:
-        """Trains on the mean loss, which is also the warm-up, and then on `loss`, if any."""
-        if settings.backbone == AUTOMATIC and train.arrays is None:
+        """Trains on the mean loss by the schedule `plain`, and then on `loss`, if any."""
+        if backbone_id == AUTOMATIC and train.arrays is None:
             backbone = context.backbone("identity").fit(train, context)
         else:
-            backbone = choose_backbone(settings.backbone, train, context).fit(train, context)
+            backbone = choose_backbone(backbone_id, train, context).fit(train, context)
         features = _features(backbone, train)
         centre = features.mean(axis=0, dtype=float).astype(np.float32)
         # One scale for all: a backbone's small features, such as late components, stay small.
         scale = np.full_like(centre, 1 / (features.std(axis=0, dtype=float).max() or 1))
-        network = _untrained(len(centre), train, settings, context.seed)
+        network = _untrained(len(centre), train, hidden, context.seed)
         network.to(choose_device(context, len(train) * network.architecture.numbers_in_a_row))
 
         read = _reader(features, centre, scale)
-        plain = Schedule(
-            settings.steps, _PLAIN_BATCH, settings.learning_rate, settings.weight_decay, _PATIENCE
-        )
         train_network(network, read, train, Objective(train.task), plain, context)
         if isinstance(loss, InvarianceLoss):
             if _sees_only_chance(loss, network, read, train):
@@ -129,9 +125,9 @@ def _reader(features: Floats, centre: Floats, scale: Floats) -> Reader:
     return lambda chosen: ((features[chosen] - centre) * scale,)
 
 
-def _untrained(columns: int, train: Dataset, settings: PlainSettings, seed: int) -> Network:
+def _untrained(columns: int, train: Dataset, hidden: tuple[int, int], seed: int) -> Network:
     """It starts as the constant predictor, which is where a few rows should leave it."""
-    hidden, classes = (settings.width, settings.features), len(train.classes)
+    classes = len(train.classes)
     shape = Architecture(
         columns=columns, hidden=hidden, outputs=margin_width(classes), direct=False
     )

@@ -114,29 +114,19 @@ class Refit(Method):
         terms = self.settings.terms(train)
         _note_unknown(train, terms, context)
         model = RefitModel.fit(self.settings.crossfit(train, context), train, terms)
-        levels = {
-            str(name): tuple(values.cat.categories) if values.dtype == "category" else None
-            for name, values in train.z[list(terms.columns)].items()
-        }
-        return self._with_population(model, levels, context)
+        return self._with_population(model, context)
 
     def restore(self, state: ModelState, context: Context) -> Model:
         """The saved population stands, unless the settings name another."""
         from auditor_plugins.methods.refit.model import RefitModel
 
-        model = RefitModel.restore(state, context)
-        levels = {
-            term.column: term.levels if isinstance(term, LevelTerm) else None
-            for term in model.confounder_effect.terms.terms
-        }
-        return self._with_population(model, levels, context)
+        return self._with_population(RefitModel.restore(state, context), context)
 
-    def _with_population(
-        self, model: "RefitModel", levels: dict[str, tuple[str, ...] | None], context: Context
-    ) -> "RefitModel":
+    def _with_population(self, model: "RefitModel", context: Context) -> "RefitModel":
         if path := self.settings.population_file:
             context.note(f'The refit averages over the confounders in "{path.name}".')
-            return replace(model.over(read_population(path, levels, context)), follows_rows=False)
+            z = read_population(path, model.confounder_effect.terms, context)
+            return replace(model.over(z), follows_rows=False)
         if self.settings.population == "predicted":
             context.note("The refit averages over the confounders of the rows being predicted.")
             return replace(model, follows_rows=True)

@@ -4,6 +4,7 @@ The members' features stand side by side, so that the average of their linear pr
 readout of them all.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast
@@ -21,6 +22,7 @@ from auditor.api import (
     Rows,
     assign_folds,
 )
+from auditor.api.voxel_grid import CoarseGrid
 from auditor_plugins.methods.refit.layer import LayerRows, Readout
 from auditor_plugins.shared.backbone_choice import choose_backbone
 from auditor_plugins.shared.neural.devices import choose_device
@@ -35,10 +37,19 @@ class Ensemble:
     def transform(self, rows: Rows) -> Floats:
         return np.hstack([member.transform(rows) for member in self.members])
 
-    def gradient(self, rows: Rows, readout: Readout) -> Floats | None:
-        """On the working grid; None unless the members can give one."""
-        parts = [member.gradient(rows, part[:, 0]) for member, part in self._with_weights(readout)]
-        return None if parts[0] is None else np.asarray(parts).sum(axis=0)
+    def gradients(self, rows: Rows, *readouts: Readout) -> Floats | None:
+        """Of each readout, on the grid of the maps. None unless the members give them for scans."""
+        if rows.arrays is None or len(rows.arrays.shape) != 3:
+            return None
+        parts = [
+            [member.gradient(rows, weights[:, 0]) for member, weights in self._with_weights(each)]
+            for each in readouts
+        ]
+        if parts[0][0] is None:
+            return None
+        grid = CoarseGrid.for_maps(rows.arrays.shape)
+        block = math.prod(min(side, grid.factor) for side in grid.shape)
+        return block * grid.coarsen(np.asarray(parts).sum(axis=1).astype(np.float32))
 
     def state(self, readout: Readout) -> ModelState:
         """What is needed to compute this one readout."""

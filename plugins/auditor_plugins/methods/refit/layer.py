@@ -15,7 +15,7 @@ from torch import Tensor
 
 from auditor.api import Context, Floats, Ints, assign_folds, count_distinct
 from auditor_plugins.methods.refit.axes import Axes, centre, product, sum_of_squares
-from auditor_plugins.methods.refit.links import Link, loss_of, mean_of, weight_of
+from auditor_plugins.methods.refit.newton import Link, loss_of, mean_of, weight_of
 from auditor_plugins.methods.refit.solver import Path, Problem
 from auditor_plugins.shared.neural.devices import or_on_cpu
 

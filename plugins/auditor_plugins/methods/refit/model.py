@@ -1,6 +1,5 @@
 """The fitted refit, g(E[y|x,z]) = intercept + f_X(x) + f_Z(z), and its two fitted baselines."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,7 +11,6 @@ from auditor.api.confounder_terms import ConfounderTerms
 from auditor.api.control import AdditiveEffects, ControlRecord
 from auditor.api.stats import Link
 from auditor.api.stats.links import inverse_link, link_slope
-from auditor.api.voxel_grid import coarsen, map_factor
 from auditor_plugins.methods.refit.ensemble import CrossFit, Ensemble, average
 from auditor_plugins.methods.refit.layer import Readout
 from auditor_plugins.methods.refit.population import Population
@@ -31,20 +29,14 @@ class ConfounderEffect:
     def __call__(self, z: pd.DataFrame) -> Floats:
         return np.asarray(np.nan_to_num(self.terms.basis(z) - self.centre) @ self.coefficients)
 
-    def in_population(self, z: pd.DataFrame) -> Floats | None:
-        """Here an unknown value has the mean effect of the known ones. None if none is known."""
-        basis = pd.DataFrame(self.terms.basis(z) - self.centre)
-        if basis.isna().to_numpy().all():
-            return None
-        return np.asarray(basis.fillna(basis.mean()).fillna(0).to_numpy() @ self.coefficients)
-
     @classmethod
     def explaining(cls, values: Floats, terms: ConfounderTerms, train: Dataset) -> Self:
         """The projection of `values` (n,) on the confounders to orthogonalise, or else on all."""
         complete = terms.complete(train.z)
         basis = terms.basis(train.z)[complete]
         centre = basis.mean(axis=0)
-        chosen = terms.mask(train.roles.orthogonalise or tuple(train.z.columns))
+        names = train.roles.orthogonalise or train.z.columns
+        chosen = np.array([t.column in names for t in terms.terms for _ in range(t.width)])
         coefficients = np.linalg.lstsq((basis - centre) * chosen, values[complete], rcond=1e-6)[0]
         return cls(terms, centre, coefficients)
 
@@ -182,14 +174,21 @@ class RefitModel(Model):
             average([each.absorb(basis[rows], slope[rows]) for rows, each in members]),
             float(np.mean([layer.freedom for layer in layers])),
             np.mean(freedom, axis=0),
-            _gradients(crossfit.ensemble, train, uncontrolled.input_effect, whole),
+            crossfit.ensemble.gradients(train, uncontrolled.input_effect, whole),
         )
         return replace(model, diagnostics=diagnostics)
 
     def over(self, z: pd.DataFrame) -> Self:
-        """Marginalising over these rows, unless none of them has a known confounder."""
-        effects = self.confounder_effect.in_population(z)
-        return self if effects is None else replace(self, population=Population.of(effects))
+        """Marginalising over these rows, unless none of them has a known confounder.
+
+        Here an unknown value has the mean effect of the known ones.
+        """
+        effect = self.confounder_effect
+        basis = pd.DataFrame(effect.terms.basis(z) - effect.centre)
+        if basis.isna().to_numpy().all():
+            return self
+        effects = basis.fillna(basis.mean()).fillna(0).to_numpy() @ effect.coefficients
+        return replace(self, population=Population.of(effects))
 
     def predict(self, rows: Rows) -> Arrays:
         features = self.ensemble.transform(rows)
@@ -270,15 +269,3 @@ class RefitModel(Model):
             Population(tensors["population.effects"], tensors["population.shares"]),
             saved["follows_rows"],
         )
-
-
-def _gradients(ensemble: Ensemble, train: Dataset, *readouts: Readout) -> Floats | None:
-    """Of each readout, on the grid of the maps. None unless the backbone gives them for scans."""
-    if train.arrays is None or len(train.arrays.shape) != 3:
-        return None
-    gradients = [ensemble.gradient(train, readout) for readout in readouts]
-    if gradients[0] is None:
-        return None
-    factor = map_factor(train.arrays.shape)
-    block = math.prod(min(side, factor) for side in train.arrays.shape)
-    return block * coarsen(np.array(gradients, np.float32), factor)

@@ -3,23 +3,56 @@
 The design's columns are orthogonal, so their sums of squares make a good preconditioner (an exact
 one for the identity link), and the steps are found together by conjugate gradients. A step need
 only be rough, so its products are taken in float32. Gradients and losses are float64, and they
-alone decide the answer.
+alone decide the answer. The link functions g are here in torch, so that they run on the device.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from auditor_plugins.methods.refit.axes import Axes, product
-from auditor_plugins.methods.refit.links import Link, loss_of, mean_of, weight_of
+
+Link = Literal["identity", "logit", "log"]
 
 _MOST_AXES_TO_SCORE = 256
 _MOST_NEWTON_STEPS = 100
 _MOST_GRADIENT_STEPS = 200
 _MOST_HALVINGS = 40
 _RESIDUAL_OF_A_STEP = 1e-3
+_LARGEST_LOG_MEAN = 50.0
+
+
+def link_of(mean: Tensor, link: Link) -> Tensor:
+    """g, kept finite at the ends of its range."""
+    if link == "identity":
+        return mean
+    return mean.logit(eps=1e-9) if link == "logit" else mean.clamp(min=1e-9).log()
+
+
+def mean_of(eta: Tensor, link: Link) -> Tensor:
+    """The inverse link."""
+    if link == "identity":
+        return eta
+    return eta.sigmoid() if link == "logit" else eta.clamp(max=_LARGEST_LOG_MEAN).exp()
+
+
+def weight_of(mean: Tensor, link: Link) -> Tensor:
+    """dμ/dη, which for these links is also the variance function."""
+    if link == "identity":
+        return torch.ones_like(mean)
+    return mean.addcmul(mean, mean, value=-1) if link == "logit" else mean
+
+
+def loss_of(eta: Tensor, y: Tensor, link: Link) -> Tensor:
+    """Half of each row's deviance."""
+    if link == "identity":
+        return (y - eta) ** 2 / 2
+    if link == "logit":
+        return torch.nn.functional.softplus(eta, threshold=40).addcmul_(y, eta, value=-1)
+    return eta.exp() - y * eta + (torch.xlogy(y, y) - y)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The population whose confounders a prediction is averaged over."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import FEWEST_SUBJECTS, Context, Floats, InputError, Source, format_names
+from auditor.api.confounder_terms import ConfounderTerms, LevelTerm
 from auditor.api.stats import Link
 from auditor.api.stats.links import inverse_link
 
@@ -42,18 +42,17 @@ class Population:
         return total.clip(max=1) if link == "logit" else total
 
 
-def read_population(
-    path: Path, levels: Mapping[str, Sequence[str] | None], context: Context
-) -> pd.DataFrame:
-    """A table's confounder columns. `levels` holds each one's levels, or None if it is numeric."""
+def read_population(path: Path, terms: ConfounderTerms, context: Context) -> pd.DataFrame:
+    """A table's column for each of the confounders in `terms`."""
     cells = context.read_table(Source(files=(path,))).cells
-    if absent := [name for name in levels if name not in cells.columns]:
+    if absent := [name for name in terms.columns if name not in cells.columns]:
         raise InputError(
             f'The population table "{path.name}" has no column {format_names(absent)}. It needs '
             "one for each confounder, named as in the data."
         )
     columns = {}
-    for name, known in levels.items():
+    for term in terms.terms:
+        name, known = term.column, term.levels if isinstance(term, LevelTerm) else None
         try:
             values = context.read_column(cells[name], known)
         except InputError as error:
@@ -76,7 +75,7 @@ def read_population(
         if blank := int(values.isna().sum()):
             context.note(
                 f'In {blank:,} of the {len(values):,} rows of the population table, "{name}" is '
-                "blank or a level that the data lack. They were given the mean effect of the rest."
+                "blank or a rare or unseen level. They were given the mean effect of the rest."
             )
         columns[name] = values
     return pd.DataFrame(columns, index=cells.index)

@@ -3,8 +3,8 @@
     g(E[y]) = intercept + Φβ + Bγ,    minimising  deviance / 2 + λ|β|² / 2
 
 Φ is residualised on B and rotated to its principal axes, which makes the design's columns
-orthogonal. It is all matrix products, on the device of the inputs. With `axes`, `links` and
-`newton`, this module needs nothing but torch and numpy.
+orthogonal. It is all matrix products, on the device of the inputs. With `axes` and `newton`,
+this module needs nothing but torch and numpy.
 """
 
 from dataclasses import dataclass
@@ -20,8 +20,7 @@ from auditor_plugins.methods.refit.axes import (
     sum_of_squares,
     threads_left_to_numpy,
 )
-from auditor_plugins.methods.refit.links import Link, link_of, mean_of, weight_of
-from auditor_plugins.methods.refit.newton import Design, minimise
+from auditor_plugins.methods.refit.newton import Design, Link, link_of, mean_of, minimise, weight_of
 
 # A longer path starts from a rough one of this many penalties, and then needs a step or two.
 _SKETCH_PENALTIES = 16
