@@ -42,7 +42,8 @@ class CodedColumn:
     @classmethod
     def of(cls, values: pd.Series) -> Self:
         """From a named column of numbers or levels."""
-        frame = values.to_frame()
+        name = str(values.name)
+        frame = values.to_frame(name)
         (coding,) = Encoder.fit(frame, _MOST_LEVELS, _FEWEST_ROWS).codings
         if values.isna().sum() < _FEWEST_ROWS:
             coding = coding.model_copy(update={"flag_missing": False})
@@ -57,7 +58,7 @@ class CodedColumn:
         centred = np.ascontiguousarray(terms.T, dtype=float)
         centred -= centred.mean(axis=1, keepdims=True)
         basis = (whitening(centred.T, relative=1e-4).T @ centred).astype(np.float32)
-        return cls(str(values.name), numbers, levels, codes, linear.T.copy(), basis)
+        return cls(name, numbers, levels, codes, linear.T.copy(), basis)
 
     @property
     def fully_described(self) -> bool:

@@ -13,14 +13,8 @@ from auditor.api.encoder import Encoder
 from auditor.api.fits import Arrays
 from auditor.api.needs import Needs
 from auditor.api.plugins import Method, Model
-from auditor.api.stats import assign_folds
+from auditor.api.stats import Task, assign_folds
 
-_MAKERS = {
-    "binary": "classifier",
-    "multiclass": "classifier",
-    "count": "regressor",
-    "continuous": "regressor",
-}
 _CALIBRATION_FOLDS = 3
 
 
@@ -37,10 +31,11 @@ class SklearnMethod(Method):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        makers = {task: _maker(Task(task)) for task in cls.needs.tasks}
         tasks = tuple(
             task
-            for task in cls.needs.tasks
-            if getattr(cls, _MAKERS[task]) is not getattr(SklearnMethod, _MAKERS[task])
+            for task, name in makers.items()
+            if getattr(cls, name) is not getattr(SklearnMethod, name)
         )
         if tasks:
             cls.needs = replace(cls.needs, tasks=tasks)
@@ -62,7 +57,7 @@ class SklearnMethod(Method):
         if encoder.width == 0 or len(seen) == 1:
             estimator = DummyClassifier() if train.classes else DummyRegressor()
         else:
-            estimator = _configured(getattr(self, _MAKERS[train.task])(), context)
+            estimator = _configured(getattr(self, _maker(train.task))(), context)
             if train.classes and not hasattr(estimator, "predict_proba"):
                 estimator = _calibrated(estimator, train, context.seed)
         weights = {} if train.weight is None else {_weight_argument(estimator): train.weight}
@@ -87,6 +82,10 @@ class _Fitted(Model):
                 return {"prediction": np.ravel(self.estimator.predict(x)).astype(float)}
             chances = (self.estimator.predict_proba(x) @ self.columns).clip(0, 1)
         return {"prediction": chances[:, 1] if chances.shape[1] == 2 else chances}
+
+
+def _maker(task: Task) -> str:
+    return "classifier" if task.link == "logit" else "regressor"
 
 
 def _matrix(encoder: Encoder, rows: Rows) -> Floats:

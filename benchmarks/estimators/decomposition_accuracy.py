@@ -12,8 +12,8 @@ import time
 from sklearn.feature_selection import mutual_info_regression
 from sklearn.metrics import mutual_info_score
 
+from auditor.api.decomposition import TERM_WEIGHTS
 from auditor.testing import SCENARIOS
-from auditor_plugins.checks.decomposition.identity import TERMS
 from benchmarks.checks.truths._world import World
 from benchmarks.checks.truths.decomposition import estimate, truth
 
@@ -23,7 +23,8 @@ def gap(data, prediction, terms):
         nats = mutual_info_score(data.y, prediction > 0.5)
     else:
         [nats] = mutual_info_regression(prediction[:, None], data.y, n_neighbors=10, random_state=0)
-    return abs(sum(term.weight * terms[term.name].value for term in TERMS) - nats / math.log(2))
+    total = sum(weight * terms[name].value for name, weight in TERM_WEIGHTS.items())
+    return abs(total - nats / math.log(2))
 
 
 def main():

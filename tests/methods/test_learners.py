@@ -1,41 +1,88 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 
-from auditor.api.stats import fit_ridge, to_prediction
+from auditor.api import SklearnMethod
 from auditor.testing import make_context, make_dataset
 from auditor_plugins.methods.boosting import Boosting
 from auditor_plugins.methods.linear import Linear
 
+TASKS = ["binary", "multiclass", "continuous"]
 
-@pytest.mark.parametrize("shape", [(500, 8), (60, 200)])
-@pytest.mark.parametrize("classes", [0, 2, 4])
-def test_ridge_matches_scikit_learn(classes, shape):
+
+class Piped(SklearnMethod):
+    def classifier(self):
+        return make_pipeline(LogisticRegression())
+
+    def regressor(self):
+        return LinearRegression()
+
+
+def with_classifier(estimator):
+    return type("Tried", (SklearnMethod,), {"classifier": lambda self: estimator})
+
+
+def population(task, rows):
     rng = np.random.default_rng(0)
-    x = rng.normal(1, size=shape).astype(np.float32)
-    y = x[:, 0] - x[:, 1] + rng.normal(size=len(x))
-    if classes:
-        y = np.digitize(y, np.quantile(y, np.arange(1, classes) / classes))
-        reference = LogisticRegression(C=1 / 5, tol=1e-8, max_iter=1000).fit(x, y).predict_proba(x)
-        reference = reference[:, 1] if classes == 2 else reference
-    else:
-        reference = Ridge(alpha=5).fit(x, y).predict(x)
-    ours = to_prediction(fit_ridge(x, y, classes, penalty=5).margin(x), classes)
-    assert np.abs(ours - reference).max() < 0.01
+    x = rng.normal(size=rows)
+    y = x + rng.logistic(size=rows)
+    y = {"binary": y > 0, "multiclass": np.digitize(y, [0, 1])}.get(task, y)
+    return make_dataset(pd.DataFrame({"x": x, "y": y}), target="y", task=task)
 
 
-def test_the_evidence_shrinks_noise_and_keeps_signal():
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(1000, 10)).astype(np.float32)
-    assert np.abs(fit_ridge(x, rng.integers(2, size=1000), 2).coefficients).max() < 0.05
-    y = rng.binomial(1, 1 / (1 + np.exp(-2 * x[:, 0])))
-    unshrunk = fit_ridge(x, y, 2, penalty=1e-3).coefficients[0, 0]
-    assert fit_ridge(x, y, 2).coefficients[0, 0] == pytest.approx(unshrunk, rel=0.05)
+def predict(method, train, rows):
+    return method().fit(train, make_context()).predict(rows.without_target())["prediction"]
+
+
+@pytest.mark.parametrize("method", [Linear, Boosting, Piped])
+@pytest.mark.parametrize("task", TASKS)
+def test_equal_weights_change_nothing(method, task):
+    data = population(task, 600)
+    weighted = predict(method, replace(data, weight=np.ones(len(data))), data)
+    assert method.takes_weights
+    assert weighted == pytest.approx(predict(method, data, data), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("method", "task"),
+    [(method, task) for method in (Linear, Boosting, Piped) for task in TASKS]
+    + [
+        (with_classifier(each), "binary")
+        for each in (LinearSVC(), HistGradientBoostingClassifier())
+    ],
+)
+def test_weights_undo_a_known_oversampling(method, task):
+    data = population(task, 8000)
+    # One in four of the rows with a high outcome is kept, and then counts four times.
+    high = data.y > 0
+    kept = ~high | (np.arange(len(data)) % 4 == 0)
+    train, weight = data.take(kept), np.where(high, 4.0, 1.0)[kept]
+    weight /= weight.mean()
+    error = np.std(data.y if task == "continuous" else high) * np.linalg.norm(weight) / len(train)
+
+    def bias(train):
+        return np.abs(data.task.residuals(data.y, predict(method, train, data)).mean(axis=0)).max()
+
+    assert bias(replace(train, weight=weight)) < 4 * error
+    assert bias(train) > 8 * error
+
+
+@pytest.mark.parametrize("wrap", [lambda estimator: estimator, make_pipeline])
+def test_an_estimator_that_takes_no_weights_says_so(wrap):
+    data, method = population("binary", 100), with_classifier(wrap(KNeighborsClassifier()))
+    with pytest.raises(ValueError, match="KNeighborsClassifier takes no weights"):
+        predict(method, replace(data, weight=np.ones(len(data))), data)
 
 
 @pytest.mark.parametrize("method", [Linear, Boosting])
-@pytest.mark.parametrize("task", ["binary", "multiclass", "continuous"])
+@pytest.mark.parametrize("task", TASKS)
 def test_methods_learn_from_awkward_columns(method, task):
     rng = np.random.default_rng(0)
     number, level = rng.normal(size=1000), rng.choice(["a", "b", None], 1000)

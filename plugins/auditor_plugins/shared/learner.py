@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api import Encoder, Floats, Ints, LevelCoding, Mask, assign_folds, count_distinct
+from auditor.api import Encoder, Floats, Ints, Mask, assign_folds, count_distinct
 from auditor.api.stats import Ridge, fit_ridge, margin_width
 from auditor.api.stats.screening import StrongTerms
 from auditor_plugins.shared.trees import TreeInputs, Trees, fit_trees
@@ -39,9 +39,10 @@ class Inputs:
     def encode(cls, x: pd.DataFrame, train: Mask) -> Self:
         categories = max(1, x.select_dtypes("category").shape[1])
         most = max(40, _MOST_INDICATORS // categories)
-        encoder = Encoder.fit(x[train], max(most, _MOST_LEVELS), least_rows=3)
-        narrow = _with_fewer_levels(encoder, most)
-        return cls(narrow.transform(x), TreeInputs.encode(x, encoder))
+        for_ridge = for_trees = Encoder.fit(x[train], most, least_rows=3)
+        if most < _MOST_LEVELS:
+            for_trees = Encoder.fit(x[train], _MOST_LEVELS, least_rows=3)
+        return cls(for_ridge.transform(x), TreeInputs.encode(x, for_trees))
 
     def take(self, rows: Ints | Mask) -> Self:
         return replace(self, linear=self.linear[rows], trees=self.trees.take(rows))
@@ -156,17 +157,6 @@ class Learner:
         rounds = min(_MOST_ROUNDS, _MOST_TREES // margin_width(classes))
         least_gain = _LEAST_GAIN * self.rows_per_unit
         return fit_trees(x, y, classes, offset, parameters, rounds, self.validation, least_gain)
-
-
-def _with_fewer_levels(encoder: Encoder, most: int) -> Encoder:
-    return Encoder(
-        codings=tuple(
-            coding.model_copy(update={"levels": coding.levels[:most]})
-            if isinstance(coding, LevelCoding)
-            else coding
-            for coding in encoder.codings
-        )
-    )
 
 
 def _to_bend(x: Inputs, terms: StrongTerms, margin: Floats) -> Floats:

@@ -58,9 +58,7 @@ class Trees:
     def added_to(self, offset: Floats, x: TreeInputs) -> Floats:
         if self.booster is None:
             return offset
-        margin = self.booster.inplace_predict(
-            x.values, predict_type="margin", base_margin=_base_margin(offset)
-        )
+        margin = self.booster.inplace_predict(x.values, predict_type="margin", base_margin=offset)
         return np.asarray(margin, dtype=float).reshape(offset.shape)
 
 
@@ -91,7 +89,7 @@ def fit_trees(
             x.values[rows],
             y[rows],
             weight=None if weights is None else weights[rows],
-            base_margin=_base_margin(offset[rows]),
+            base_margin=offset[rows],
             feature_types=x.types,
             enable_categorical=True,
             nthread=parameters["nthread"],
@@ -115,7 +113,3 @@ def fit_trees(
     )
     variance = 1.0 if classes else 2 * after / validation.sum()
     return trees if before - after > least_gain * variance else Trees()
-
-
-def _base_margin(offset: Floats) -> Floats:
-    return offset[:, 0] if offset.shape[1] == 1 else offset

@@ -53,21 +53,23 @@ class Features(Check):
             headline="An input that was tagged as a cause does not act like one",
             gravity=28,
             question="transfer",
-            remedy="Review the tier, and how the input is measured at each site.",
+            remedy="Review the tiers, and look for an unrecorded cause that differs between sites.",
         ),
         Concern(
             code="unstable-feature",
             headline="An input's effect changes between environments",
             gravity=30,
             question="transfer",
-            remedy="Check the input's coding, then compare models with and without it.",
+            remedy="Check that each unstable feature is measured and coded alike everywhere. If "
+            "it is, compare models with and without it in new environments before relying on it.",
         ),
         Concern(
             code="reversal",
             headline="Pooling the environments reverses an effect",
             gravity=32,
             question="confounding",
-            remedy="Do not read the pooled slope as an effect.",
+            remedy="Do not read a reversed feature's pooled slope as its effect. Give the model "
+            "the environment, or covariates that stand in for what differs between environments.",
         ),
     )
     how = (

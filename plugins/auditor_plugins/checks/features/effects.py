@@ -24,6 +24,8 @@ _LOGISTIC_SD = math.pi / math.sqrt(3)
 
 def find_effects(data: Dataset, minimum: float, alpha: float, seed: int) -> FeatureEffects:
     """With a chance of at most `alpha` that any steady effect is called a concern."""
+    if data.x.columns.empty:
+        return FeatureEffects([])
     notes = []
     group, names, complete = environment_groups(data, _MOST_GROUPS)
     if not complete:

@@ -4,7 +4,6 @@ Everything drawn is an average over several independent rows.
 """
 
 import numpy as np
-import pandas as pd
 
 from auditor.api import (
     OUTCOME_LABELS,
@@ -27,7 +26,7 @@ from auditor.api import (
 )
 from auditor.api.coded_columns import CodedColumn
 from auditor.api.stats import count_distinct, count_units
-from auditor.api.stats.bins import quantile_edges
+from auditor.api.stats.bins import is_category, quantile_edges
 from auditor_plugins.checks.features.findings import TIERS, claimed_tier, outcome_name
 from auditor_plugins.checks.features.information import FeatureShifts
 from auditor_plugins.checks.features.slopes import Slopes, as_number
@@ -41,10 +40,7 @@ _MOST_IN_THE_TABLE = 30
 
 
 def overview(
-    effects: list[FeatureEffect],
-    shifts: dict[str, FeatureShifts],
-    moves: dict[str, float],
-    roles: Roles,
+    effects: list[FeatureEffect], shifts: dict[str, FeatureShifts], roles: Roles
 ) -> list[Block]:
     """`effects` are in order of interest."""
     concept = {name: each.concept for name, each in shifts.items()}
@@ -74,7 +70,7 @@ def overview(
                 (
                     effect.feature,
                     format_estimate(shifts[effect.feature].shift),
-                    format_number(moves[effect.feature]) if effect.feature in moves else "",
+                    "" if (move := shifts[effect.feature].move) is None else format_number(move),
                     format_estimate(effect.change),
                     format_p(effect.change.p_value),
                     OUTCOME_LABELS[effect.outcome],
@@ -97,18 +93,6 @@ def overview(
             intervals=intervals,
         ),
     ]
-
-
-def largest_move(column: CodedColumn, data: Dataset) -> float | None:
-    """The range of a number's environment means, in its standard deviations."""
-    if column.numbers is None or not len(column.basis):
-        return None
-    values = pd.Series(column.numbers)
-    means = values.groupby(data.environment).agg(["mean", "count"])
-    means = means[means["count"] >= _FEWEST_UNITS]
-    if len(means) < 2 or not values.std() > 0:
-        return None
-    return float(np.ptp(means["mean"]) / values.std())
 
 
 def feature_plots(
@@ -171,9 +155,10 @@ def feature_plots(
     return [shares, means]
 
 
-def reversal_chart(column: CodedColumn, slopes: Slopes, data: Dataset) -> XYChart:
+def reversal_chart(slopes: Slopes, data: Dataset) -> XYChart:
     """`data` holds the rows that the slopes came from."""
-    x, y = as_number(column, data), _outcome(data, slopes.of_class)
+    name, values = slopes.feature, data.x[slopes.feature]
+    x, y = as_number(values), _outcome(data, slopes.of_class)
     assert x is not None
     places, some = _places(data, None)
     series = [_binned(x, y, data, code) for code in places]
@@ -182,12 +167,12 @@ def reversal_chart(column: CodedColumn, slopes: Slopes, data: Dataset) -> XYChar
     ends = np.array([min(drawn, default=x[known].mean()), max(drawn, default=x[known].mean())])
     pooled = y[known].mean() + slopes.pooled.value * (ends - x[known].mean())
     return XYChart(
-        title=f'Simpson\'s reversal in "{column.name}"',
+        title=f'Simpson\'s reversal in "{name}"',
         caption=(
             "Each environment's line joins averages of groups of its rows, with 95% bands. The "
             f"straight line is fitted to all their rows together, and slopes the other way.{some}"
         ),
-        x_axis=f"{column.name} (1 is the later level)" if column.levels else column.name,
+        x_axis=f"{name} (1 is the later level)" if is_category(values) else name,
         y_axis=_capital(outcome_name(data, slopes.of_class)),
         series=(*series, Series(name="Pooled line", x=tuple(ends), y=tuple(pooled))),
     )

@@ -50,14 +50,7 @@ def _unstable(effect: FeatureEffect) -> Finding:
     if effect.copies:
         message += f" It is hard to tell apart from {format_names(effect.copies, 3)}."
     return Finding(
-        code="unstable-feature",
-        outcome="concern",
-        feature=effect.feature,
-        message=message,
-        advice=(
-            "Check that each unstable feature is measured and coded alike everywhere. If it is, "
-            "compare models with and without it in new environments before relying on it."
-        ),
+        code="unstable-feature", outcome="concern", feature=effect.feature, message=message
     )
 
 
@@ -115,7 +108,6 @@ def tier_findings(found: FeatureEffects, data: Dataset, minimum: float) -> list[
                 "yet its effect changes between environments. Either the tier is wrong or a "
                 "confounder is missing."
             ),
-            advice="Review the tiers, and look for an unrecorded cause that differs between sites.",
         )
         for effect in found.unstable
         if effect in claimed
@@ -138,10 +130,6 @@ def reversal_findings(found: list[Slopes], data: Dataset) -> list[Finding]:
                 f"slope {format_estimate(slopes.pooled)}, but within environments the slope is "
                 f"{format_estimate(slopes.within)}. This is Simpson's reversal: a model that "
                 "pools the environments can learn the wrong sign."
-            ),
-            advice=(
-                "Do not read a reversed feature's pooled slope as its effect. Give the model the "
-                "environment, or covariates that stand in for what differs between environments."
             ),
         )
         for slopes in reversals(found)[:_MOST_CONCERNS]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api import Dataset, Estimate, Floats, Ints, assign_folds
@@ -16,6 +17,7 @@ from auditor.api.stats import Influence, gapless
 from auditor.api.stats.bits import BITS_PER_NAT, bounded_bits, entropy, near_normal
 
 _FOLDS = 10
+_FEWEST_ROWS = 10
 _MOST_CODES = 1000
 _MOST_CELLS = 400_000
 # How many imaginary rows pull each cell towards the model without the covariate.
@@ -28,6 +30,8 @@ class FeatureShifts:
     """I(Xⱼ;E) in bits."""
     concept: Estimate
     """I(Y;E|Xⱼ) in bits."""
+    move: float | None
+    """The range of a number's environment means, in its standard deviations."""
 
 
 class ShiftMeter:
@@ -64,7 +68,16 @@ class ShiftMeter:
         return FeatureShifts(
             self._estimate(gains[best], (shape[0] - 1) * free),
             self._estimate(concept, shape[0] * free * max(1, self._classes - 1)),
+            self._move(column),
         )
+
+    def _move(self, column: CodedColumn) -> float | None:
+        if column.numbers is None or not len(column.basis):
+            return None
+        values = pd.Series(column.numbers)
+        means = values.groupby(self._environment).agg(["mean", "count"])
+        means = means["mean"][means["count"] >= _FEWEST_ROWS]
+        return float(np.ptp(means) / values.std()) if len(means) > 1 and values.std() > 0 else None
 
     def _elsewhere(
         self, cell: Ints, shape: tuple[int, ...], weights: Floats | None = None

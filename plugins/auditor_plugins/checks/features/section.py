@@ -9,12 +9,7 @@ from auditor.api import CheckContext, Dataset, FeatureEffect, FeatureEffects, Me
 from auditor.api.coded_columns import CodedColumn, target_columns
 from auditor_plugins.checks.features import findings
 from auditor_plugins.checks.features.effects import find_effects
-from auditor_plugins.checks.features.exhibits import (
-    feature_plots,
-    largest_move,
-    overview,
-    reversal_chart,
-)
+from auditor_plugins.checks.features.exhibits import feature_plots, overview, reversal_chart
 from auditor_plugins.checks.features.information import ShiftMeter
 from auditor_plugins.checks.features.slopes import find_slopes
 
@@ -42,7 +37,9 @@ def features_section(
     detail: int,
     context: CheckContext,
 ) -> Section:
-    """The three numbers are the check's"""
+    """The three numbers are the check's settings."""
+    if not found.effects:
+        return Section(summary="The transforms left no covariate to compare.")
     data, wild = _tame_target(data)
     reversal_alpha = context.alpha * _SHARE_FOR_REVERSALS
     for note in found.notes:
@@ -59,30 +56,21 @@ def features_section(
     columns = {column.name: column for column in CodedColumn.each_of(sample.x)}
     meter = ShiftMeter(sample, context.seed)
     shifts = {name: meter.measure(column) for name, column in columns.items()}
-    moves = {
-        name: move
-        for name, column in columns.items()
-        if (move := largest_move(column, sample)) is not None
-    }
 
     # A reversal matters where a model pools environments, which is in training.
-    pooled, pooled_columns = sample, columns
+    pooled = sample
     if data.held_out and len(data.environments) - len(data.held_out) > 1:
         pooled = sample.take(~np.isin(sample.environment, data.held_out))
-        pooled_columns = {column.name: column for column in CodedColumn.each_of(pooled.x)}
         context.note("Pooled and within-environment slopes come from the training environments.")
-    slopes = find_slopes(pooled, list(pooled_columns.values()), reversal, reversal_alpha)
+    slopes = find_slopes(pooled, reversal, reversal_alpha)
 
     def interest(effect: FeatureEffect) -> tuple[float, float]:
         change = effect.change.low if effect.outcome == "concern" else -math.inf
         return -change, -shifts[effect.feature].shift.value
 
     ranked = sorted(found.effects, key=interest)
-    blocks = overview(ranked, shifts, moves, data.roles)
-    blocks += [
-        reversal_chart(pooled_columns[each.feature], each, pooled)
-        for each in findings.reversals(slopes)[:detail]
-    ]
+    blocks = overview(ranked, shifts, data.roles)
+    blocks += [reversal_chart(each, pooled) for each in findings.reversals(slopes)[:detail]]
     usual = next(iter(target_columns(data, most=1)))
     for effect in ranked[:detail]:
         if effect.outcome == "concern" or shifts[effect.feature].shift.low > _NOTABLE_SHIFT:
@@ -97,17 +85,17 @@ def features_section(
             Measure.of("feature_concept_shift", shifts[name].concept, "bits", feature=name),
             Measure.of("effect_change", effect.change, unit, feature=name),
         ]
-        if name in moves:
-            measures.append(
-                Measure(name="feature_move", value=moves[name], unit=unit, feature=name)
-            )
+        if (move := shifts[name].move) is not None:
+            measures.append(Measure(name="feature_move", value=move, unit=unit, feature=name))
     for each in slopes:
         unit = f"{findings.outcome_name(data, each.of_class)} per unit"
         measures.append(Measure.of("pooled_slope", each.pooled, unit, feature=each.feature))
         measures.append(Measure.of("within_slope", each.within, unit, feature=each.feature))
+    summary = findings.summary(found, slopes)
+    if wild:
+        summary += findings.wild_values(data, wild)
     return Section(
-        summary=findings.summary(found, slopes)
-        + (findings.wild_values(data, wild) if wild else ""),
+        summary=summary,
         findings=(
             *findings.effect_findings(found, minimum),
             *findings.tier_findings(found, data, minimum),

@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from auditor.api import Dataset, Estimate, Floats, Ints, Outcome
-from auditor.api.coded_columns import CodedColumn, target_columns
-from auditor.api.stats import FEWEST_UNITS, Influence, gapless, judge_all
+from auditor.api.coded_columns import target_columns
+from auditor.api.stats import FEWEST_UNITS, Influence, gapless, is_category, judge_all
 from auditor.api.stats.groups import centre_within
 
 
@@ -24,19 +25,16 @@ class Slopes:
     outcome: Outcome = "inconclusive"
 
 
-def find_slopes(
-    data: Dataset, columns: list[CodedColumn], minimum: float, alpha: float
-) -> list[Slopes]:
+def find_slopes(data: Dataset, minimum: float, alpha: float) -> list[Slopes]:
     """For each number and two-level category that varies within environments."""
     targets = target_columns(data)
     found = []
-    for column in columns:
-        x = as_number(column, data)
-        if x is None:
+    for name, values in data.x.items():
+        if (x := as_number(values)) is None:
             continue
         known = ~np.isnan(x)
         rows = data.environment[known], gapless(data.unit[known])
-        each = [_slopes(column.name, c, x[known], y[known], *rows) for c, y in targets.items()]
+        each = [_slopes(str(name), c, x[known], y[known], *rows) for c, y in targets.items()]
         if defined := [slopes for slopes in each if slopes]:
             best = min(defined, key=lambda slopes: slopes.reversal.p_value)
             reversal = replace(
@@ -49,13 +47,12 @@ def find_slopes(
     return [replace(each, outcome=outcomes[each.feature]) for each in found]
 
 
-def as_number(column: CodedColumn, data: Dataset) -> Floats | None:
-    """A two-level category is 1 at its later level."""
-    if len(column.levels) != 2:
-        return column.numbers
-    order = list(map(str, data.x[column.name].cat.categories))
-    later = max((0, 1), key=lambda level: order.index(column.levels[level]))
-    return np.where(column.codes == 0, np.nan, column.codes == later + 1)
+def as_number(values: pd.Series) -> Floats | None:
+    """A two-level category is 1 at its later level, and any other category is None."""
+    if not is_category(values):
+        return values.to_numpy(dtype=float)
+    codes = values.cat.remove_unused_categories().cat.codes.to_numpy()
+    return np.where(codes < 0, np.nan, codes) if codes.max() == 1 else None
 
 
 def _slopes(

@@ -28,10 +28,6 @@ class WithinEnvironments:
     environment: Ints
     unit: Ints
 
-    def centred(self, values: Floats) -> Floats:
-        """(n, k), less each environment's mean."""
-        return centre_within(values, self.environment)
-
     def take(self, rows: Mask) -> "WithinEnvironments":
         return WithinEnvironments(self.targets[rows], self.environment[rows], self.unit[rows])
 
@@ -39,12 +35,12 @@ class WithinEnvironments:
         """Those that depend on the target given the environment and the (n, k) `given`."""
         # Directions in which standardised values hardly vary are left out.
         floor = 1e-6 * len(given)
-        known = orthonormal(self.centred(given), floor)
-        residuals = self.centred(self.targets)
+        known = orthonormal(centre_within(given, self.environment), floor)
+        residuals = centre_within(self.targets, self.environment)
         residuals -= known @ (known.T @ residuals)
 
         def p_value(terms: Floats) -> float:
-            within = self.centred(terms)
+            within = centre_within(terms, self.environment)
             directions = orthonormal(within - known @ (known.T @ within), floor)
             if not directions.shape[1]:
                 return 1.0
@@ -67,12 +63,12 @@ class WithinEnvironments:
     def numbers(self, columns: list[CodedColumn], learn: Mask) -> Floats:
         """(n, columns): each one's value, or its effect in the `learn` rows, standardised."""
         rows = self.take(learn)
-        targets = rows.centred(rows.targets)
+        targets = centre_within(rows.targets, rows.environment)
         targets /= targets.std(axis=0) + 1e-12
         units = count_distinct(rows.unit)
 
         def fit(terms: Floats) -> tuple[Floats, float]:
-            x = rows.centred(terms[learn])
+            x = centre_within(terms[learn], rows.environment)
             # The ridge leaves a direction that varies only between environments at zero.
             slopes = np.linalg.solve(x.T @ x + 1e-3 * len(x) * np.eye(x.shape[1]), x.T @ targets)
             explained = (x @ slopes).var(axis=0)
@@ -98,7 +94,8 @@ def rank_forwards(
     """
     joined = np.hstack([numbers, rows.targets])
     count = numbers.shape[1]
-    scatters = [v.T @ v / len(v) for v in (joined - joined.mean(axis=0), rows.centred(joined))]
+    centred = joined - joined.mean(axis=0), centre_within(joined, rows.environment)
+    scatters = [values.T @ values / len(values) for values in centred]
     order: list[int] = []
     for step in range(min(count, given + most)):
         best = step

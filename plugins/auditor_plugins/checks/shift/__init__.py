@@ -28,35 +28,39 @@ class Shift(Check):
             headline="The same inputs mean different outcomes in different environments",
             gravity=24,
             question="transfer",
-            remedy="Validate and adjust the model on labelled cases from each site.",
+            remedy="Validate on labelled cases from each new environment before use, and expect "
+            "to recalibrate or refit there.",
         ),
         Concern(
             code="hidden-confounding",
             headline="Something unrecorded may lie behind the differences",
             gravity=26,
             question="confounding",
-            remedy="Ask what differs between the environments, and record it.",
+            remedy="Ask what differs between the environments but is not in the data, and record "
+            "it or a proxy for it.",
         ),
         Concern(
             code="label-shift",
             headline="The outcome is distributed differently between environments",
             gravity=60,
             question="transfer",
-            remedy="Check calibration and thresholds at each site.",
+            remedy="Check calibration in each new environment, and reset decision thresholds "
+            "there.",
         ),
         Concern(
             code="covariate-shift",
             headline="The inputs differ between environments",
             gravity=70,
             question="transfer",
-            remedy="Check that the training data covers the new cases.",
+            remedy="Check that the training data covers the cases that a new environment will see.",
         ),
         Concern(
             code="conditional-covariate-shift",
             headline="Cases with the same outcome differ between environments",
             gravity=72,
             question="transfer",
-            remedy="Compare measurement and recruitment between the environments.",
+            remedy="Look for differences in how the inputs are measured or recorded, and in who "
+            "is included.",
         ),
     )
     sees_transforms = True

@@ -69,9 +69,7 @@ def _with_outcomes(data: Dataset, minimum: float, alpha: float, context: CheckCo
         context.note(note)
     verdicts = judge_shifts(information, sample, minimum, alpha)
 
-    def only(
-        shown: tuple[ShiftKind, ...], unknown: ShiftKind, why: str, summary: str = ""
-    ) -> Section:
+    def only(shown: list[ShiftKind], unknown: ShiftKind, why: str, summary: str = "") -> Section:
         findings = [verdicts[kind].finding(between, minimum) for kind in shown]
         findings.append(Finding(code=unknown.code, outcome="not_applicable", message=why))
         measures = tuple(Measure.of(k.measure, verdicts[k].estimate, "bits") for k in shown)
@@ -81,14 +79,14 @@ def _with_outcomes(data: Dataset, minimum: float, alpha: float, context: CheckCo
     if sample.x.columns.empty:
         # The other measures are then trivial, and must not read as an all-clear.
         why = "With no covariates or images, only a shift in the outcome can be measured."
-        return only((LABEL,), COVARIATE, why)
+        return only([LABEL], COVARIATE, why)
     if share_between_environments(data) >= DETERMINED:
         why = (
             "Each environment has its own outcome, so the data cannot show whether the same inputs "
             "mean the same outcome everywhere, nor whether the inputs follow the outcome or the "
             "place."
         )
-        return only((LABEL, COVARIATE), CONCEPT, why, summary=why)
+        return only([LABEL, COVARIATE], CONCEPT, why, summary=why)
 
     estimates = {kind.measure: verdicts[kind].estimate for kind in KINDS}
     estimates["dataset_shift"] = information.dataset
@@ -166,22 +164,15 @@ def _without_outcomes(
 def _environment_table(data: Dataset) -> TableBlock:
     present, sizes = np.unique(data.environment, return_counts=True)
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_ENVIRONMENTS_LISTED])
-    if data.task == "binary":
-        heading = f"Share with outcome {data.classes[1]}"
-    else:
-        heading = "Commonest outcome" if data.classes else "Mean outcome"
-
-    def outcome(code: int) -> str:
-        y = data.y[data.environment == code]
-        if data.task != "multiclass":
-            return format_number(y.mean())
-        counts = np.bincount(y)
-        return f"{data.classes[counts.argmax()]} ({format_number(counts.max() / len(y))})"
-
+    heading = f"Share with outcome {data.classes[1]}" if data.classes else "Mean outcome"
     rows = []
     for code, size in zip(present[shown], sizes[shown], strict=True):
         name = data.environments[code] + (" (held out)" if code in data.held_out else "")
-        rows.append((name, f"{size:,}", outcome(code)))
+        (mean,) = data.task.constant(data.y[data.environment == code], 1)
+        outcome = format_number(mean.max())
+        if data.task == "multiclass":
+            heading, outcome = "Commonest outcome", f"{data.classes[mean.argmax()]} ({outcome})"
+        rows.append((name, f"{size:,}", outcome))
     return TableBlock(
         title="Environments",
         caption=f"The {len(shown)} largest of {len(sizes)}." if len(shown) < len(sizes) else "",

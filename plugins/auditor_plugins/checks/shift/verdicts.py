@@ -20,9 +20,6 @@ class ShiftKind:
     subject: str
     """What differs, as the subject of a sentence."""
     meaning: str
-    advice: str
-    limited_by_target: bool
-    """Whether it can never exceed the target's entropy."""
 
     @property
     def measure(self) -> str:
@@ -42,33 +39,24 @@ LABEL = ShiftKind(
     "I(Y;E)",
     "the distribution of the outcome",
     "Predicted risks and decision thresholds may be off in a new environment.",
-    "Check calibration in each new environment, and reset decision thresholds there.",
-    limited_by_target=True,
 )
 COVARIATE = ShiftKind(
     "covariate",
     "I(X;E)",
     "the distribution of the inputs",
     "A model will meet cases unlike most of those it learned from.",
-    "Check that the training data covers the cases that a new environment will see.",
-    limited_by_target=False,
 )
 CONDITIONAL_COVARIATE = ShiftKind(
     "conditional_covariate",
     "I(X;E|Y)",
     "the distribution of the inputs among cases with the same outcome",
     "Adjusting for the outcome's rate alone will not correct this.",
-    "Look for differences in how the inputs are measured or recorded, and in who is included.",
-    limited_by_target=False,
 )
 CONCEPT = ShiftKind(
     "concept",
     "I(Y;E|X)",
     "the relation between inputs and outcome",
     "Reweighting by the inputs alone will not correct this.",
-    "Validate on labelled cases from each new environment before use, and expect to recalibrate "
-    "or refit there.",
-    limited_by_target=True,
 )
 KINDS = (LABEL, COVARIATE, CONDITIONAL_COVARIATE, CONCEPT)
 
@@ -83,9 +71,8 @@ class ShiftVerdict:
     """Why a small estimate is no all-clear here."""
 
     def finding(self, between: str, minimum: float) -> Finding:
-        advice = self.kind.advice if self.outcome == "concern" else None
         message = self._message(between, format_number(minimum))
-        return Finding(code=self.kind.code, outcome=self.outcome, message=message, advice=advice)
+        return Finding(code=self.kind.code, outcome=self.outcome, message=message)
 
     def _message(self, between: str, minimum: str) -> str:
         kind, estimate = self.kind, self.estimate
@@ -142,7 +129,8 @@ def _room(kind: ShiftKind, sample: Sample, overlap: float) -> tuple[float, str |
             "cannot be estimated there."
         )
     codes = {"The smallest environment": sample.environment}
-    if kind.limited_by_target and sample.discrete:
+    # These two can never exceed the target's entropy.
+    if kind in (LABEL, CONCEPT) and sample.discrete:
         codes["The rarest class"] = sample.y
     fewest = {name: np.unique(each, return_counts=True)[1].min() for name, each in codes.items()}
     cause = min(fewest, key=fewest.__getitem__)
@@ -158,7 +146,6 @@ def _room(kind: ShiftKind, sample: Sample, overlap: float) -> tuple[float, str |
 def hidden_confounding(verdicts: dict[ShiftKind, ShiftVerdict]) -> Finding:
     """The signature is that all four tests reject. It matters if both conditional shifts do."""
     outcome: Outcome = "inconclusive"
-    advice = None
     absent = [v.kind.name for v in verdicts.values() if v.outcome == "clear" and not v.rejected]
     if not all(verdict.rejected for verdict in verdicts.values()):
         unseen = [v.kind.name for v in verdicts.values() if not v.rejected]
@@ -181,16 +168,12 @@ def hidden_confounding(verdicts: dict[ShiftKind, ShiftVerdict]) -> Finding:
             "confounder: something unrecorded that differs between environments and affects both "
             "inputs and outcome. Two unrelated shifts would look the same."
         )
-        advice = (
-            "Ask what differs between the environments but is not in the data, and record it or a "
-            "proxy for it."
-        )
     else:
         message = (
             "All four kinds of shift are detectable, which is consistent with a hidden confounder, "
             "but they are not all large enough to show that it matters."
         )
-    return Finding(code="hidden-confounding", outcome=outcome, message=message, advice=advice)
+    return Finding(code="hidden-confounding", outcome=outcome, message=message)
 
 
 def deployment_summary(verdicts: dict[ShiftKind, ShiftVerdict]) -> str:

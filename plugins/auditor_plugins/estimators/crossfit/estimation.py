@@ -6,6 +6,7 @@ rule holds exactly.
 
 import math
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from auditor_plugins.estimators.crossfit.held_out import CrossFitted, cross_fit
 from auditor_plugins.estimators.crossfit.residual_tests import shift_p_values
 
 _FEWEST_UNITS = 10
+_Amount = TypeVar("_Amount", float, Floats)
 
 
 def estimate(whole: Sample, max_rows: int, context: Context) -> Information:
@@ -42,7 +44,7 @@ def _estimates(sample: Sample, held: CrossFitted, folds: int) -> dict[str, Estim
     rows, units = len(sample.y), int(sample.unit.max()) + 1
     p_values = shift_p_values(sample, held)
     values, scores = _gains(sample, held)
-    on_train = _by_measure(*held.on_train.T)
+    on_train = _by_chain_rule(*held.on_train.T)
 
     # A model with k parameters loses about k/2n nats to estimation, so a shift of that size could
     # be present and still not show. The upper bound allows for it.
@@ -52,13 +54,7 @@ def _estimates(sample: Sample, held: CrossFitted, folds: int) -> dict[str, Estim
     floor = 2**2 * BITS_PER_NAT / (2 * units)
     for_y = int(sample.y.max()) if sample.discrete else 2
     for_x = int(held.columns.max())
-    parameters = {
-        "label": for_y,
-        "covariate": for_x,
-        "concept": for_y * (for_x + 1),
-        "conditional_covariate": (for_y + 1) * for_x,
-        "dataset": for_x + for_y * (for_x + 1),
-    }
+    parameters = _by_chain_rule(for_y, for_x, for_x + for_y * (for_x + 1))
     estimates = {}
     for name, value in values.items():
         mean = Estimate.mean(scores[name], sample.unit)
@@ -93,7 +89,7 @@ def _prepare(sample: Sample, max_rows: int, seed: int) -> Sample:
     )
 
 
-def _by_measure(label: Floats, covariate: Floats, dataset: Floats) -> dict[str, Floats]:
+def _by_chain_rule(label: _Amount, covariate: _Amount, dataset: _Amount) -> dict[str, _Amount]:
     return {
         "label": label,
         "covariate": covariate,
@@ -109,25 +105,18 @@ def _gains(sample: Sample, held: CrossFitted) -> tuple[dict[str, float], dict[st
         gain(given, held.prior, sample.environment)
         for given in (held.given_y, held.given_x, held.given_xy)
     )
-    scores = _by_measure(label, covariate, dataset)
+    scores = _by_chain_rule(label, covariate, dataset)
     # Information is never negative, and X and Y together say at least as much as Y alone. Raising
     # the parts of the joint model in proportion keeps the chain rule.
     from_y, from_x, beyond_x = (
-        max(0.0, scores[k].mean()) for k in ("label", "covariate", "concept")
+        max(0.0, float(scores[k].mean())) for k in ("label", "covariate", "concept")
     )
     if covariate.mean() < 0:
-        beyond_x = max(0.0, min(beyond_x, dataset.mean()))
+        beyond_x = max(0.0, min(beyond_x, float(dataset.mean())))
     if from_x + beyond_x < from_y:
         from_x *= from_y / (from_x + beyond_x) if from_x else 0.0
         beyond_x = from_y - from_x
-    values = {
-        "label": from_y,
-        "covariate": from_x,
-        "conditional_covariate": max(0.0, from_x + beyond_x - from_y),
-        "concept": beyond_x,
-        "dataset": from_x + beyond_x,
-    }
-    return {name: float(value) for name, value in values.items()}, scores
+    return _by_chain_rule(from_y, from_x, max(from_y, from_x + beyond_x)), scores
 
 
 def _overlap(sample: Sample, held: CrossFitted) -> float:

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+
+from auditor.api.stats import fit_ridge, to_prediction
+from auditor.api.stats.screening import StrongTerms
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("shape", [(500, 8), (60, 200)])
+@pytest.mark.parametrize(
+    ("classes", "link"), [(0, "identity"), (0, "log"), (2, "logit"), (4, "logit")]
+)
+def test_it_matches_scikit_learn(classes, link, shape, weighted):
+    rng = np.random.default_rng(0)
+    x = rng.normal(1, size=shape).astype(np.float32)
+    y = x[:, 0] - x[:, 1] + rng.normal(size=len(x))
+    weights = rng.permutation(np.linspace(0.2, 1.8, len(x))) if weighted else None
+    if classes:
+        y = np.digitize(y, np.quantile(y, np.arange(1, classes) / classes))
+        model = LogisticRegression(C=1 / 5, tol=1e-8, max_iter=1000).fit(x, y, weights)
+        reference = model.predict_proba(x)[:, 1] if classes == 2 else model.predict_proba(x)
+    elif link == "log":
+        y = rng.poisson(np.exp(y / 4)).astype(float)
+        model = PoissonRegressor(alpha=5 / len(x), tol=1e-8, max_iter=1000)
+        reference = model.fit(x.astype(float), y, weights).predict(x)
+    else:
+        reference = Ridge(alpha=5).fit(x, y, weights).predict(x)
+    ridge = fit_ridge(x, y, classes, link=link, weights=weights, penalty=5)
+    ours = to_prediction(ridge.margin(x), classes, link)
+    assert ours == pytest.approx(reference, abs=0.01, rel=0.01)
+
+
+def test_the_evidence_shrinks_noise_and_keeps_signal():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1000, 10)).astype(np.float32)
+
+    def size(y, **penalty):
+        return np.linalg.norm(fit_ridge(x, y, 2, **penalty).coefficients)
+
+    # Noise is shrunk by 10 / χ², which is over a third unless χ²(10) > 30: once in 1,000.
+    noise, signal = rng.integers(2, size=1000), rng.binomial(1, expit(2 * x[:, 0]))
+    assert size(noise) < size(noise, penalty=1e-3) * 2 / 3
+    assert size(signal) == pytest.approx(size(signal, penalty=1e-3), rel=0.1)
+
+
+@pytest.mark.parametrize("unit", [1e-60, 1e60])
+def test_a_number_may_be_in_any_unit(unit):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 3)).astype(np.float32)
+    y = rng.normal(5 + x[:, 0])
+    expected = fit_ridge(x, y, 0).margin(x)
+    assert fit_ridge(x, y * unit, 0).margin(x) / unit == pytest.approx(expected, abs=1e-4)
+
+
+def test_strong_terms_are_picked_out_of_noise():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 50)).astype(np.float32)
+    truth = x[:, 7] + x[:, 3] * x[:, 20]
+    terms, ridge = StrongTerms.fit(x, rng.normal(truth), 0)
+    assert (terms.columns[0], terms.first[0], terms.second[0]) == (7, 3, 20)
+    assert terms.design(x).shape[1] <= 4
+    # Five parameters cost χ²(5) / n.
+    assert np.mean((ridge.margin(terms.design(x))[:, 0] - truth) ** 2) < 50 / len(x)
