@@ -18,7 +18,8 @@ from auditor.engine.plugins.registry import Registry
 from auditor.engine.reports.predictions_file import predictions_frame
 from auditor.engine.reports.report_file import save_report
 from auditor.engine.running.context import JobContext
-from auditor.engine.running.workers import open_workers, usable_cores
+from auditor.engine.running.runner import open_workers
+from auditor.engine.running.workers import usable_cores
 from auditor.engine.study import Study, input_parts, revise
 from auditor.engine.study.study_file import starting_study
 
@@ -115,7 +116,7 @@ def audit(
     outputs = {}
     if live:
         context = JobContext(study, registry, usable_cores())
-        table = table or loading.load(study, registry, context)
+        table = table or context.load_table()
         outputs = run_live_models(live, table, context)
     with open_workers(scheduler) as workers:
         result = run_audit(study, registry, workers, table=table, live=outputs, fresh=fresh)

@@ -1,6 +1,6 @@
 """Every speed target, measured beside its peer in the same run and on the same cores.
 
-It prints a Markdown table. Run it on an idle machine. `report` and `cohort` read the folder that
+It prints a Markdown table. Run it on an idle machine. The races on real data read the folder that
 AUDITOR_DATA names. Peers are installed on first use, under AUDITOR_PEERS if that is set.
 """
 
@@ -10,7 +10,18 @@ import importlib
 import tempfile
 from pathlib import Path
 
-RACES = ("shift", "knn", "refit", "reliance", "report", "cohort", "rerun", "scaling", "start")
+RACES = (
+    "shift",
+    "knn",
+    "refit",
+    "reliance",
+    "report",
+    "cohort",
+    "rerun",
+    "window",
+    "scaling",
+    "start",
+)
 
 
 def main():

@@ -10,7 +10,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from auditor.cli import cache, doctor, listing, new_plugin, predict, run, verify, window
+from auditor.cli import maintenance, run, window
 from auditor.engine.running.signals import exit_status, unwind_on_signals
 
 
@@ -47,14 +47,14 @@ app = typer.Typer(
 app.callback(invoke_without_command=True)(window.start)
 _COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
-    "verify": verify.verify,
-    "predict": predict.predict,
+    "verify": run.verify,
+    "predict": run.predict,
     "open": window.open_file,
     "example": window.example,
-    "cache": cache.cache,
-    "plugins": listing.plugins,
-    "new-plugin": new_plugin.new_plugin,
-    "doctor": doctor.doctor,
+    "cache": maintenance.cache,
+    "plugins": maintenance.plugins,
+    "new-plugin": maintenance.new_plugin,
+    "doctor": maintenance.doctor,
 }
 for name, command in _COMMANDS.items():
     app.command(name, cls=_Command)(command)

@@ -1,33 +1,22 @@
-"""The options of `auditor run`."""
+"""The options of `auditor run`, `verify` and `predict`. `auditing` does their work."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from auditor.cli.plugin_option import PluginFiles
-
-
-def option(name: str, metavar: str, help: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=help, show_default=False)
-
-
-One = str | None
-Many = list[str] | None
-Images = Annotated[
-    Path | None, option("--images", "DIR", "Folder of scans, matched to rows by --subject.")
-]
-ImageColumn = Annotated[
-    One, option("--image-column", "COL", "Column of paths to scans, relative to the table.")
-]
-Encoding = Annotated[One, option("--encoding", "NAME", "The tables' encoding. Default: UTF-8.")]
-Device = Annotated[One, option("--device", "auto|cpu|cuda|mps", "Where networks are run.")]
-Assignments = Annotated[
-    Many, option("--set", "ID.OPTION=VALUE", "A plugin's setting: see `auditor plugins`. +")
-]
-Out = Annotated[
-    list[Path] | None, option("--out", "FILE", "Write the report, as .pdf, .json or .csv. +")
-]
+from auditor.cli.options import (
+    Assignments,
+    Device,
+    Encoding,
+    ImageColumn,
+    Images,
+    Many,
+    One,
+    Out,
+    PluginFiles,
+    option,
+)
 
 
 def run(
@@ -143,26 +132,62 @@ def run(
     """
     given = dict(locals())
 
-    from auditor.api import Roles, Source
-    from auditor.cli import terminal
-    from auditor.cli.assignments import parse_assignments
-    from auditor.cli.auditing import Outputs, audit_to_files, show_workload
-    from auditor.engine.plugins.registry import Registry
-    from auditor.engine.study import Study, revise
-    from auditor.engine.study.study_file import data_problems, starting_study
+    from auditor.cli import auditing
 
-    fields = {*Study.model_fields, *Roles.model_fields, *Source.model_fields} - {"data"}
-    choices = {name: given[name] for name in fields if given.get(name) not in (None, [])}
-    registry = Registry()
-    registry.require_files()
-    choices["settings"] = parse_assignments(assignments or [], registry)
-    study = revise(starting_study(data), choices)
-    if data[0].suffix.lower() == ".toml":
-        for problem in data_problems(data[0], registry):
-            terminal.say(problem, "bold")
+    registry = auditing.load_plugins()
+    study = auditing.study_from(data, given, registry)
     if dry_run:
-        show_workload(study, registry)
+        auditing.show_workload(study, registry)
         return
-    outputs = Outputs(tuple(out or ()), predictions_file, save_study, save_model)
-    status = audit_to_files(study, registry, outputs, scheduler=scheduler, fresh=fresh)
+    outputs = auditing.Outputs(tuple(out or ()), predictions_file, save_study, save_model)
+    status = auditing.audit_to_files(study, registry, outputs, scheduler=scheduler, fresh=fresh)
     raise typer.Exit(0 if status == 3 and not fail_on_concern else status)
+
+
+def verify(
+    file: Annotated[Path, typer.Argument(metavar="REPORT", help="A PDF or JSON report.")],
+    data: Annotated[
+        list[Path] | None, option("--data", "FILE", "Where each table is now, in order. +")
+    ] = None,
+    images: Annotated[Path | None, option("--images", "DIR", "Where the scans are now.")] = None,
+    models: Annotated[
+        list[Path] | None, option("--model", "FILE", "Where each model file is now, in order. +")
+    ] = None,
+    assignments: Assignments = None,
+    plugin_files: PluginFiles = None,
+    device: Device = None,
+    out: Out = None,
+) -> None:
+    """Run a report's audit again, and compare data, numbers and outcomes.
+
+    Exits with status 4 if they differ. Options marked + may repeat.
+    """
+    from auditor.cli.auditing import verify_report
+
+    moved = {"files": data, "images": images, "models": models, "device": device}
+    raise typer.Exit(0 if verify_report(file, moved, assignments or [], tuple(out or ())) else 4)
+
+
+def predict(
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A file from `auditor run --save-model`.")
+    ],
+    data: Annotated[list[Path], typer.Argument(metavar="DATA...", help="Tables of new rows.")],
+    out: Annotated[Path, option("--out", "FILE.csv", "Where to write the predictions.")],
+    images: Images = None,
+    image_column: ImageColumn = None,
+    subject: Annotated[
+        One,
+        option("--subject", "COL", "An id to write beside each prediction. It also finds images."),
+    ] = None,
+    assignments: Assignments = None,
+    device: Device = None,
+    encoding: Encoding = None,
+    plugins: PluginFiles = None,
+) -> None:
+    """Apply a saved model to new rows or scans."""
+    given = dict(locals())
+
+    from auditor.cli.auditing import predict_to_file
+
+    predict_to_file(model, data, given, out)

@@ -11,10 +11,20 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from auditor.api import OUTCOME_COLOURS, OUTCOME_LABELS, Matching, Report, format_names, topics
+from auditor.api import (
+    OUTCOME_COLOURS,
+    OUTCOME_LABELS,
+    Matching,
+    Report,
+    Roles,
+    format_names,
+    topics,
+)
 from auditor.engine.running.runner import Progress
+from auditor.tools.differences import Differences
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_MOST_LINES = 15
 
 
 def literal(text: str, style: str = "") -> Text:
@@ -61,6 +71,7 @@ def show_report(report: Report, matching: Matching | None) -> None:
     source = report.provenance
     dropped = "".join(f"; {n:,} left out ({why})" for why, n in source.rows_dropped.items())
     say(f"Audited {source.rows_used:,} of {source.rows_read:,} rows{dropped}.", "bold")
+    show_choices(source.transforms, source.roles)
     for note in (source.splits, *source.notes):
         say(note, "dim")
     show_unmatched(matching)
@@ -85,6 +96,28 @@ def show_report(report: Report, matching: Matching | None) -> None:
     for step in advice:
         console().print(literal(f"- {step}"))
     say("")
+
+
+def show_choices(transforms: tuple[str, ...], roles: Roles) -> None:
+    """Those that no section's title would reveal."""
+    for label, names in (("Transforms", transforms), ("Subgroups", roles.subgroups)):
+        if names:
+            say(f"{label}: {', '.join(names)}")
+
+
+def show_differences(differences: Differences) -> None:
+    for name, lines in {
+        "Data": differences.data,
+        "Versions and settings": differences.setup,
+        "Outcomes": differences.outcomes,
+        "Numbers": differences.numbers,
+        "Wording and layout": differences.wording,
+    }.items():
+        say(f"{name}: {'different' if lines else 'the same'}", "bold" if lines else "")
+        for line in lines[:_MOST_LINES]:
+            say(f"  {line}")
+        if len(lines) > _MOST_LINES:
+            say(f"  and {len(lines) - _MOST_LINES:,} more")
 
 
 def show_unmatched(matching: Matching | None) -> None:

@@ -8,8 +8,7 @@ from typing import Annotated
 
 import typer
 
-from auditor.cli.plugin_option import PluginFiles
-from auditor.cli.run import Out
+from auditor.cli.options import Out, PluginFiles
 
 
 def start(
@@ -50,9 +49,8 @@ def example(
     It opens in the window. With --out, or where there is no display, it is written to a file.
     """
     from auditor.api import InputError
-    from auditor.cli.auditing import Outputs, audit_to_files
+    from auditor.cli.auditing import Outputs, audit_to_files, load_plugins
     from auditor.cli.terminal import say
-    from auditor.engine.plugins.registry import Registry
     from auditor.tools.examples import example_study
 
     study = example_study(name)
@@ -62,14 +60,12 @@ def example(
         except InputError:
             say("The window cannot open here, so the report goes to a PDF.")
     reports = tuple(out or [_unused_name(f"{name}-audit")])
-    registry = Registry()
-    registry.require_files()
-    status = audit_to_files(study, registry, Outputs(reports))
+    status = audit_to_files(study, load_plugins(), Outputs(reports))
     raise typer.Exit(0 if status == 3 else status)
 
 
 def _launcher() -> Callable[..., int]:
-    from auditor.tools.doctor_qt import is_headless
+    from auditor.engine.running.probes import is_headless
 
     if is_headless():
         raise refusal("There is no display for the window. `auditor run` needs none.")

@@ -32,7 +32,9 @@ def read_text(path: Path) -> str:
         raise InputError(f'"{path}" is not UTF-8 text. Save it again as UTF-8.') from None
 
 
-def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
+def write_atomically(
+    path: Path, content: bytes | list[bytes | memoryview], *, durable: bool = True
+) -> None:
     """Either the whole new file is there afterwards, or the old one still is."""
     # Beside the file: on Windows, a draft keeps the rights of the folder that it was made in.
     draft = path.parent / f".auditor-{uuid.uuid4().hex}"
@@ -40,7 +42,7 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
         mode = path.stat().st_mode if path.exists() else None
         opener = partial(os.open, mode=mode or 0o666)
         with open(draft, "xb", opener=opener) as file:
-            file.write(content)
+            file.writelines([content] if isinstance(content, bytes) else content)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
@@ -52,6 +54,14 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def remove_oldest(files: Iterable[Path], most_bytes: int) -> None:
+    """Remove all but the most recently changed files that fit in this many bytes."""
+    for path in sorted(files, key=lambda path: -path.stat().st_mtime):
+        most_bytes -= path.stat().st_size
+        if most_bytes < 0:
+            path.unlink()
 
 
 def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:

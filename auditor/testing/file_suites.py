@@ -12,16 +12,14 @@ from numpy.typing import NDArray
 from auditor.api import InputError, ModelInputs, ModelOutput, Report, Roles, Source, Table, TaskName
 from auditor.engine.data.columns import type_column
 from auditor.engine.running.context import JobContext
-from auditor.testing.sample_report import sample_report
-from auditor.testing.samples import sample_frame
-from auditor.testing.snapshots import Snapshot, snapshot
-from auditor.testing.suite import Suite
+from auditor.testing.samples import sample_frame, sample_report
+from auditor.testing.suite import Snapshot, Suite, snapshot
 
 _NOT_DATA = b"\x00\xff\xfe damaged"
 
 
 @dataclass(frozen=True)
-class Given:
+class SampleFiles:
     """`frame` is the sample table, and `contents` are the files' bytes as they stand."""
 
     source: Source
@@ -38,36 +36,36 @@ class _ReadingSuite(Suite):
     def cases(self) -> tuple[str, ...]:
         return (*super().cases(), "damaged_file")
 
-    def inputs(self, task: TaskName, awkward: bool, folder: Path) -> Given:
+    def inputs(self, task: TaskName, awkward: bool, folder: Path) -> SampleFiles:
         assert self.example, "conformance_cases needs an example: a file, or a function."
         frame = sample_frame(task, self.plugin.needs, awkward)
         made = self.example(frame.copy(), folder) if callable(self.example) else self.example
         source = made if isinstance(made, Source) else Source(files=(Path(made).absolute(),))
-        return Given(source, frame)
+        return SampleFiles(source, frame)
 
-    def copy_of(self, inputs: Given) -> Snapshot:
+    def copy_of(self, inputs: SampleFiles) -> Snapshot:
         return snapshot(inputs.contents, ".files")
 
     def damaged_file(self) -> None:
         """It may make something of the file, but its only way to fail is `InputError`."""
-        given: Given = self.first.inputs
+        given: SampleFiles = self.first.inputs
         path = self.new_folder() / given.source.files[0].name
         whole = given.contents[0]
         for content in (b"", _NOT_DATA, whole[: len(whole) // 2]):
             path.write_bytes(content)
             source = given.source.model_copy(update={"files": (path,)})
             with contextlib.suppress(InputError):
-                self.run(Given(source, given.frame), self.context())
+                self.run(SampleFiles(source, given.frame), self.context())
 
 
 class LoaderSuite(_ReadingSuite):
-    def run(self, inputs: Given, context: JobContext) -> Table:
+    def run(self, inputs: SampleFiles, context: JobContext) -> Table:
         assert self.plugin.accepts(inputs.source), "It does not accept the example."
         roles = Roles(target="y", subject="subject") if callable(self.example) else Roles()
         table: Table = self.instance().load(inputs.source, roles, context)
         return table
 
-    def verify(self, inputs: Given, outputs: Table) -> None:
+    def verify(self, inputs: SampleFiles, outputs: Table) -> None:
         assert isinstance(outputs, Table), "load must return a Table."
         cells, index = outputs.cells, outputs.cells.index
         assert cells.columns.is_unique and all(isinstance(name, str) for name in cells.columns), (
@@ -88,7 +86,7 @@ class LoaderSuite(_ReadingSuite):
 class ModelReaderSuite(_ReadingSuite):
     """The model's inputs are x1, x2 and x3, in that order."""
 
-    def run(self, inputs: Given, context: JobContext) -> NDArray[Any]:
+    def run(self, inputs: SampleFiles, context: JobContext) -> NDArray[Any]:
         frame = inputs.frame
         offered = ModelInputs(
             rows=len(frame),
@@ -100,7 +98,7 @@ class ModelReaderSuite(_ReadingSuite):
         output = self.instance().predict(inputs.source.files[0], offered, context)
         return ModelOutput.of(output).values
 
-    def verify(self, inputs: Given, outputs: NDArray[Any]) -> None:
+    def verify(self, inputs: SampleFiles, outputs: NDArray[Any]) -> None:
         rows = len(inputs.frame)
         assert outputs.ndim in (1, 2) and len(outputs) == rows, (
             f"It returned shape {outputs.shape}, not ({rows},) or ({rows}, classes)."

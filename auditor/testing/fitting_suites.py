@@ -6,23 +6,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api import Arrays, Backbone, Dataset, Floats, ModelState, Rows, TaskName
-from auditor.engine.models.fitting import check_outputs
+from auditor.engine.models.fitting import check_control_record, check_outputs
 from auditor.engine.models.transforms import transformed
 from auditor.engine.running.context import JobContext
 from auditor.testing.samples import sample_dataset
-from auditor.testing.snapshots import first_difference, snapshot
-from auditor.testing.suite import Suite
+from auditor.testing.suite import Suite, first_difference, snapshot
 
 # Three standard errors below no correlation, in 60 rows: a constant or a poor model passes.
 _BACKWARDS = -0.4
 
 
 @dataclass(frozen=True)
-class Parts:
+class TrainAndTest:
     """`new` is `test` without its target, from an environment that `train` lacks."""
 
     train: Dataset
@@ -31,22 +29,30 @@ class Parts:
 
 
 class _FittingSuite(Suite):
-    def inputs(self, task: TaskName, awkward: bool, folder: Path) -> Parts:
+    def cases(self) -> tuple[str, ...]:
+        saving = ("saving",) if self.can_save() else ()
+        return (*super().cases(), "row_order", *saving)
+
+    def can_save(self) -> bool:
+        return bool(self.plugin.can_save)
+
+    def inputs(self, task: TaskName, awkward: bool, folder: Path) -> TrainAndTest:
         data = sample_dataset(task, self.plugin.needs, awkward, folder)
         last = data.environment == data.environment.max()
-        return Parts(data.take(~last), data.take(last), data.take(last).without_target())
+        return TrainAndTest(data.take(~last), data.take(last), data.take(last).without_target())
 
     def row_order(self) -> None:
-        parts: Parts = self.first.inputs
+        parts: TrainAndTest = self.first.inputs
         fitted = self.instance().fit(parts.train, self.context())
         order = np.random.default_rng(0).permutation(len(parts.new))
-        shuffled = self._main(fitted, parts.new.take(order))
-        assert _agree(shuffled, self._main(fitted, parts.new)[order]), (
+        shuffled = self._output(fitted, parts.new.take(order))
+        whole = self._output(fitted, parts.new)
+        assert _agree(shuffled, whole.take(order) if isinstance(whole, Rows) else whole[order]), (
             "Shuffling the rows must shuffle the outputs in the same way."
         )
 
     def saving(self) -> None:
-        parts: Parts = self.inputs(self.plugin.needs.tasks[0], True, self.new_folder())
+        parts: TrainAndTest = self.inputs(self.plugin.needs.tasks[0], True, self.new_folder())
         fitted = self.instance().fit(parts.train, self.context())
         state = fitted.state()
         assert all(each.dtype.kind in "biuf" for each in state.tensors.values()), (
@@ -54,24 +60,24 @@ class _FittingSuite(Suite):
         )
         saved = ModelState(json.loads(json.dumps(state.description)), dict(state.tensors))
         restored = self.instance().restore(saved, self.context())
-        assert _agree(self._main(restored, parts.new), self._main(fitted, parts.new)), (
+        assert _agree(self._output(restored, parts.new), self._output(fitted, parts.new)), (
             "What is restored gives other outputs than what was saved."
         )
 
-    def _main(self, fitted: Any, rows: Rows) -> NDArray[Any]:
+    def _output(self, fitted: Any, rows: Rows) -> Any:
+        """The chief output for these rows."""
         return np.asarray(fitted.predict(rows)["prediction"])
 
 
 class MethodSuite(_FittingSuite):
-    def cases(self) -> tuple[str, ...]:
-        return (*super().cases(), "row_order", *["saving"] * self.plugin.can_save)
-
-    def run(self, inputs: Parts, context: JobContext) -> dict[str, Arrays]:
+    def run(self, inputs: TrainAndTest, context: JobContext) -> dict[str, Arrays]:
         model = self.instance().fit(inputs.train, context)
         outputs = {name: np.asarray(each) for name, each in model.predict(inputs.new).items()}
+        if self.plugin.controls_confounders and len(inputs.train.z.columns):
+            check_control_record(model.control_record(inputs.new, outputs), inputs.test)
         return {"predict": outputs, "describe": model.describe()}
 
-    def verify(self, inputs: Parts, outputs: dict[str, Arrays]) -> None:
+    def verify(self, inputs: TrainAndTest, outputs: dict[str, Arrays]) -> None:
         test, predicted = inputs.test, outputs["predict"]
         check_outputs(predicted, test)
         if "features" in predicted:
@@ -85,24 +91,20 @@ class MethodSuite(_FittingSuite):
         )
 
 
-class BackboneSuite(_FittingSuite):
+class _FeatureSuite(_FittingSuite):
+    """Of the plugins that give new features: backbones and transforms."""
+
     def cases(self) -> tuple[str, ...]:
-        can_save = self.plugin.restore is not Backbone.restore
-        return (*super().cases(), "row_order", "blindness", *["saving"] * can_save)
+        return (*super().cases(), "blindness")
 
-    def run(self, inputs: Parts, context: JobContext) -> Floats:
-        return np.asarray(self.instance().fit(inputs.train, context).transform(inputs.new))
-
-    def verify(self, inputs: Parts, outputs: Floats) -> None:
-        _verify_features(outputs, len(inputs.new))
-
-    def _main(self, fitted: Any, rows: Rows) -> NDArray[Any]:
-        return np.asarray(fitted.transform(rows))
+    def run(self, inputs: TrainAndTest, context: JobContext) -> Any:
+        return self._output(self.instance().fit(inputs.train, context), inputs.new)
 
     def blindness(self) -> None:
-        parts: Parts = self.first.inputs
-        train = parts.train
-        others = {"the confounders": replace(train, z=train.z[::-1].reset_index(drop=True))}
+        parts: TrainAndTest = self.first.inputs
+        train, others = parts.train, {}
+        if issubclass(self.plugin, Backbone):
+            others["the confounders"] = replace(train, z=train.z[::-1].reset_index(drop=True))
         if not self.plugin.learns_from_target:
             others["the target, despite learns_from_target"] = replace(train, y=train.y[::-1])
         for what, other in others.items():
@@ -110,32 +112,26 @@ class BackboneSuite(_FittingSuite):
             assert _agree(features, self.first.outputs), f"Its features depend on {what}."
 
 
-class TransformSuite(_FittingSuite):
-    def cases(self) -> tuple[str, ...]:
-        saving = ("saving",) if self.plugin.can_save else ()
-        return (*super().cases(), "row_order", "blindness", *saving)
+class BackboneSuite(_FeatureSuite):
+    def can_save(self) -> bool:
+        return self.plugin.restore is not Backbone.restore
 
-    def run(self, inputs: Parts, context: JobContext) -> pd.DataFrame:
-        return transformed(inputs.new, [self.instance().fit(inputs.train, context)]).x
+    def verify(self, inputs: TrainAndTest, outputs: Floats) -> None:
+        _verify_features(outputs, len(inputs.new))
 
-    def verify(self, inputs: Parts, outputs: pd.DataFrame) -> None:
-        for name, values in outputs.items():
+    def _output(self, fitted: Any, rows: Rows) -> NDArray[Any]:
+        return np.asarray(fitted.transform(rows))
+
+
+class TransformSuite(_FeatureSuite):
+    def verify(self, inputs: TrainAndTest, outputs: Rows) -> None:
+        for name, values in outputs.x.items():
             assert values.dtype in ("float64", "category"), (
                 f'"{name}" must be float64 or categorical, and is {values.dtype}.'
             )
 
-    def _main(self, fitted: Any, rows: Rows) -> NDArray[Any]:
-        x = transformed(rows, [fitted]).x
-        columns = (v.cat.codes if v.dtype == "category" else v for _, v in x.items())
-        return np.column_stack([rows.row, *columns])
-
-    def blindness(self) -> None:
-        parts: Parts = self.first.inputs
-        if not self.plugin.learns_from_target:
-            other = replace(parts, train=replace(parts.train, y=parts.train.y[::-1]))
-            assert self.run(other, self.context()).equals(self.first.outputs), (
-                "Its output depends on the target, despite learns_from_target."
-            )
+    def _output(self, fitted: Any, rows: Rows) -> Rows:
+        return transformed(rows, [fitted])
 
 
 def _verify_features(features: Floats, rows: int) -> None:
@@ -145,5 +141,5 @@ def _verify_features(features: Floats, rows: int) -> None:
     assert np.isfinite(features).all(), "Features hold NaN or infinite values."
 
 
-def _agree(one: Floats, other: Floats) -> bool:
+def _agree(one: Any, other: Any) -> bool:
     return first_difference(snapshot(one), snapshot(other)) is None

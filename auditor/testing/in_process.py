@@ -1,18 +1,20 @@
 """Runs plugins in the calling process, where a debugger can reach them."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import pandas as pd
 
-from auditor.api import Check, CheckContext, Dataset, Predictions, Roles, Section, Source
+from auditor.api import Check, CheckContext, Dataset, Outline, Predictions, Roles, Section, Source
+from auditor.engine.audit.jobs import analysis_by, requests_of, section_of
 from auditor.engine.audit.plan import ALPHA
 from auditor.engine.data.binding import bind
 from auditor.engine.data.loading import from_frame
 from auditor.engine.data.splits import make_splits
 from auditor.engine.models.fitting import fit_split
 from auditor.engine.plugins.registry import Registry
-from auditor.engine.running.context import JobContext
+from auditor.engine.running.context import USUAL_ALPHA, JobContext
 from auditor.engine.study import Study
 
 installed_plugins = cache(Registry)
@@ -24,7 +26,7 @@ def make_dataset(frame: pd.DataFrame, **roles: Any) -> Dataset:
 
 
 def make_context(**study: Any) -> CheckContext:
-    """`study` may give `seed`, `device`, `estimator` and `settings`."""
+    """`study` may give `seed`, `device`, `estimator`, `transforms` and `settings`."""
     return JobContext(Study(**study), installed_plugins(), alpha=ALPHA)
 
 
@@ -32,7 +34,7 @@ def run_check(check: Check, data: Dataset, methods: tuple[str, ...] = (), **stud
     """The check's section, after the fits that it asks for. It has all of the audit's 5%."""
     context = JobContext(Study(**study), installed_plugins(), alpha=ALPHA)
     fit_requests(check, data, methods, context)
-    return check.run(data, context).declaring(check.concerns)
+    return section_of(check, data, context)
 
 
 def fit_requests(
@@ -40,7 +42,13 @@ def fit_requests(
 ) -> None:
     """Gives the context its splits, and the analyses and predictions that the check asks for."""
     context.splits = make_splits(data, context.seed).splits
-    context.analyses = {id: context.analyse(id, data) for id in check.uses}
-    for request in check.plan(data, methods, context):
+    # The check itself need not be installed, and may use its own analysis.
+    known = {each.id: each for each in (*context.registry.all(Check), type(check))}
+    for id in check.uses:
+        if id in known and not known[id].needs.unmet(Outline.of(data)):
+            used = check if id == check.id else context.create(Check, id)
+            alpha = context.alpha if used is check else USUAL_ALPHA
+            context.analyses[id] = analysis_by(used, data, replace(context, alpha=alpha))
+    for request in requests_of(check, data, methods, context):
         fits = tuple(fit_split(data, request, split, context) for split in context.splits)
         context.predictions[request] = Predictions(request, fits)

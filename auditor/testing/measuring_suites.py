@@ -1,6 +1,7 @@
 """The conformance suites of estimators and checks."""
 
 import math
+import pickle
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from auditor.api import (
     Split,
     TaskName,
 )
+from auditor.engine.audit.jobs import analysis_by, section_of
 from auditor.engine.running.context import JobContext
 from auditor.testing.in_process import fit_requests, make_dataset
 from auditor.testing.samples import sample_dataset
@@ -76,7 +78,7 @@ class EstimatorSuite(Suite):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class CheckInputs:
     data: Dataset
     splits: tuple[Split, ...]
     predictions: dict[FitRequest, Predictions]
@@ -86,23 +88,30 @@ class Evidence:
 class CheckSuite(Suite):
     """The study's method is `linear`."""
 
-    def inputs(self, task: TaskName, awkward: bool, folder: Path) -> Evidence:
+    def cases(self) -> tuple[str, ...]:
+        return (*super().cases(), "pickling")
+
+    def inputs(self, task: TaskName, awkward: bool, folder: Path) -> CheckInputs:
         data, context = sample_dataset(task, self.plugin.needs, awkward, folder), self.context()
         fit_requests(self.instance(), data, ("linear",), context)
-        return Evidence(data, context.splits, context.predictions, context.analyses)
+        return CheckInputs(data, context.splits, context.predictions, context.analyses)
 
-    def run(self, inputs: Evidence, context: JobContext) -> Section:
+    def run(self, inputs: CheckInputs, context: JobContext) -> Section:
         context.splits, context.predictions = inputs.splits, inputs.predictions
         context.analyses = inputs.analyses
-        section: Section = self.instance().run(inputs.data, context)
-        return section
+        return section_of(self.instance(), inputs.data, context)
 
-    def verify(self, inputs: Evidence, outputs: Section) -> None:
-        assert isinstance(outputs, Section), "run must return a Section."
+    def verify(self, inputs: CheckInputs, outputs: Section) -> None:
         Section.model_validate_json(outputs.model_dump_json())
         for finding in outputs.findings:
             assert finding.outcome != "failed", f"It failed: {finding.message}"
             assert finding.code and finding.message, "A finding needs a code and a message."
+
+    def pickling(self) -> None:
+        """Its requests and its analysis travel between processes."""
+        inputs: CheckInputs = self.first.inputs
+        context = replace(self.context(), splits=inputs.splits, analyses=inputs.analyses)
+        pickle.dumps([*inputs.predictions, analysis_by(self.instance(), inputs.data, context)])
 
 
 def _sample(data: Dataset) -> Sample:

@@ -1,12 +1,35 @@
-"""The small study on which the conformance suites try a plugin."""
+"""The small study and the made-up report on which the conformance suites try a plugin."""
 
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
-from auditor.api import Dataset, Needs, RowArrays, TaskName
+from auditor.api import (
+    Dataset,
+    FileDigest,
+    Finding,
+    HeatMap,
+    Interval,
+    IntervalChart,
+    Measure,
+    Needs,
+    Outcome,
+    Provenance,
+    Report,
+    Roles,
+    RowArrays,
+    Section,
+    Series,
+    TableBlock,
+    TaskName,
+    TextBlock,
+    Volume,
+    VolumeSlices,
+    XYChart,
+)
 from auditor.testing.in_process import make_dataset
 
 _ROWS_IN_A_SITE = 60
@@ -64,3 +87,54 @@ def sample_dataset(task: TaskName, needs: Needs, awkward: bool, folder: Path) ->
     path = folder / "volumes.npy"
     np.save(path, volumes)
     return replace(data, arrays=RowArrays(path, np.arange(len(data)), _VOLUME, np.eye(4)))
+
+
+def sample_report(awkward: bool) -> Report:
+    """Every outcome and kind of block. An awkward one has odd names and undefined values."""
+    name, value = ("=âge <b>[年] $x_1\\", None) if awkward else ("age", 0.25)
+    intervals = (Interval(label=name, value=value), Interval(label="x", value=1, low=0, high=2))
+    blocks = (
+        TextBlock(text=name),
+        TableBlock(title="Table", columns=("Name", "Rows"), rows=((name, "60"),)),
+        IntervalChart(title="Intervals", axis=name, intervals=intervals),
+        XYChart(
+            title="Line",
+            x_axis=name,
+            y_axis="y",
+            series=(Series(name=name, x=(0, 1, 2), y=(1, value, 2)),),
+        ),
+        HeatMap(title="Map", rows=(name,), columns=("a", "b"), values=((value, 1),)),
+        VolumeSlices(title="Slices", background=Volume.pack(name, np.indices((4, 4, 4))[0] / 3)),
+    )
+    section = Section(
+        check="sample",
+        title="Sample",
+        summary="Nothing here was measured.",
+        findings=tuple(
+            Finding(code="sample", outcome=outcome, message=f"About {name}.", feature=name)
+            for outcome in get_args(Outcome)
+        ),
+        measures=(Measure(name="sample", value=value, feature=name),),
+        blocks=blocks,
+    )
+    provenance = Provenance(
+        created="2025-01-01T00:00:00+00:00",
+        data=(FileDigest(name="visits.csv", sha256="0" * 64, size=1000),),
+        roles=Roles(target="y", task="binary", environment="site", covariates=(name,)),
+        classes={"no": 70, "yes": 50},
+        environments={"north": 60, "south": 60},
+        rows_read=120,
+        rows_used=120,
+        rows_dropped={},
+        notes=(),
+        splits="Each environment is left out in turn.",
+        methods=("linear",),
+        checks={"sample": 0.05},
+        estimator="crossfit",
+        settings={},
+        seed=0,
+        device="cpu",
+        versions={},
+    )
+    empty = Section(check="empty", title="Empty")
+    return Report(provenance=provenance, sections=(section, empty) if awkward else (section,))

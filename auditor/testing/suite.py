@@ -1,9 +1,12 @@
 """The conformance cases that every kind of plugin shares."""
 
 import contextlib
+import dataclasses
+import os
 import random
 import shutil
 import tempfile
+import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -11,21 +14,25 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
+from unittest import mock
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel
 
-from auditor.api import Plugin, Source, TaskName
+from auditor.api import Plugin, RowArrays, Source, TaskName
 from auditor.engine.audit.plan import ALPHA
 from auditor.engine.plugins.declarations import check_class, shown_settings
 from auditor.engine.plugins.registry import configure
 from auditor.engine.running.context import JobContext
 from auditor.engine.study import Study
 from auditor.testing.in_process import installed_plugins
-from auditor.testing.leftovers import Leftovers, working_in
-from auditor.testing.snapshots import Snapshot, first_difference, snapshot
 
-Example = Path | Source | Callable[[pd.DataFrame, Path], Path | Source]
+_SECONDS_BETWEEN_LOOKS = 0.1
+
+Snapshot = dict[str, Any]
+"""An array of numbers or of text for each leaf, by a path such as `.train.x['age']`."""
+ExampleFile = Path | Source | Callable[[pd.DataFrame, Path], Path | Source]
 
 
 @dataclass
@@ -60,7 +67,9 @@ class Suite(ABC):
     varies_by_task: ClassVar[bool] = True
     is_killed: ClassVar[bool] = True
 
-    def __init__(self, plugin: Any, settings: Mapping[str, Any], example: Example | None) -> None:
+    def __init__(
+        self, plugin: Any, settings: Mapping[str, Any], example: ExampleFile | None
+    ) -> None:
         self.plugin, self.settings, self.example = plugin, dict(settings), example
 
     def cases(self) -> tuple[str, ...]:
@@ -145,11 +154,11 @@ class Suite(ABC):
         beside, elsewhere, context = self.new_folder(), self.new_folder(), self.context()
         inputs = self.inputs(task or self.plugin.needs.tasks[0], awkward, beside)
         before = self.copy_of(inputs)
-        leftovers = Leftovers(beside, elsewhere) if watched else Leftovers()
+        leftovers = _Leftovers(beside, elsewhere) if watched else _Leftovers()
         with contextlib.ExitStack() as stack:
             stack.enter_context(_unrelated_random_state())
             if watched:
-                stack.enter_context(working_in(elsewhere))
+                stack.enter_context(_working_in(elsewhere))
             if watched and self.is_killed:
                 context.on_progress = leftovers.glance
                 stack.enter_context(leftovers.watching())
@@ -182,3 +191,103 @@ def _unrelated_random_state() -> Iterator[None]:
     finally:
         random.setstate(ours)
         legacy.set_state(numpys)
+
+
+def snapshot(value: Any, path: str = "") -> Snapshot:
+    parts: dict[str, Any]
+    if isinstance(value, RowArrays):
+        parts = {".read()": value.read(), ".affine": value.affine}
+    elif dataclasses.is_dataclass(value):
+        parts = {f".{f.name}": getattr(value, f.name) for f in dataclasses.fields(value)}
+    elif isinstance(value, BaseModel):
+        parts = {f".{name}": part for name, part in value}
+    elif isinstance(value, pd.DataFrame):
+        parts = {f"[{name!r}]": column.to_numpy() for name, column in value.items()}
+        parts |= {".index": value.index.to_numpy(), ".dtypes": repr(list(value.dtypes.items()))}
+    elif isinstance(value, Path):
+        parts = {".name": value.name}
+    elif isinstance(value, dict):
+        parts = {f"[{key!r}]": part for key, part in value.items()}
+    elif isinstance(value, list | tuple):
+        parts = {f"[{at}]": part for at, part in enumerate(value)}
+    else:
+        leaf = np.array(repr(value) if isinstance(value, bytes) else value)
+        return {path: leaf if leaf.dtype.kind in "biuf" else leaf.astype(str)}
+    return {k: v for name, part in parts.items() for k, v in snapshot(part, path + name).items()}
+
+
+def first_difference(one: Snapshot, other: Snapshot) -> str | None:
+    """The path to it, or None. Numbers may differ by the rounding of single precision."""
+    for path in one | other:
+        if path not in one or path not in other or not _same(one[path], other[path]):
+            return path
+    return None
+
+
+def _same(one: Any, other: Any) -> bool:
+    if one.shape == other.shape and one.dtype.kind == other.dtype.kind == "f":
+        return bool(np.allclose(one, other, rtol=1e-4, atol=1e-5, equal_nan=True))
+    return bool(np.array_equal(one, other))
+
+
+class _Leftovers:
+    """What a job would leave behind if its process were killed, which is how it is cancelled.
+
+    That is child processes, and files in these folders, that were not there when this was made.
+    """
+
+    def __init__(self, *folders: Path) -> None:
+        self._folders = folders
+        self._before = self._files() | _children()
+        self.seen: set[str] = set()
+
+    def look(self) -> None:
+        self.seen |= (self._files() | _children()) - self._before
+
+    def glance(self) -> None:
+        """Only at the files, as listing the processes is slow."""
+        self.seen |= self._files() - self._before
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """Keep looking, since the kill can come at any moment."""
+        over = threading.Event()
+
+        def watch() -> None:
+            while not over.wait(_SECONDS_BETWEEN_LOOKS):
+                self.look()
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            yield
+        finally:
+            over.set()
+            watcher.join()
+
+    def _files(self) -> set[str]:
+        return {f'the file "{path.name}"' for each in self._folders for path in each.iterdir()}
+
+
+def _children() -> set[str]:
+    # It comes with the extra "testing", which the rest of this package does not need.
+    import psutil
+
+    found = set()
+    for child in psutil.Process().children():
+        with contextlib.suppress(psutil.Error):
+            # Python's own tracker of semaphores ends with its parent, and a zombie has ended.
+            if (command := child.cmdline()) and "resource_tracker" not in " ".join(command):
+                found.add(f"the child process {child.pid}")
+    return found
+
+
+@contextlib.contextmanager
+def _working_in(folder: Path) -> Iterator[None]:
+    """Make it both the current and the temporary folder."""
+    with (
+        contextlib.chdir(folder),
+        mock.patch.object(tempfile, "tempdir", str(folder)),
+        mock.patch.dict(os.environ, dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(folder))),
+    ):
+        yield

@@ -26,7 +26,7 @@ from auditor.api.report import About
 # Relative. Sums in another order, as on another processor, differ by far less.
 _ROUNDING = 1e-4
 _PRINTED = re.compile(r"(\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d\d)?)")
-_COUNTS = ("rows_read", "rows_used", "rows_dropped", "classes", "environments")
+_FACTS = ("rows_read", "rows_used", "rows_dropped", "classes", "environments", "transforms")
 
 Item = TypeVar("Item", Finding, Measure)
 
@@ -57,7 +57,7 @@ def compare(saved: Report, again: Report) -> Differences:
         setup=list(_changes(_setup(then), _setup(now))),
         same_software=_identity(then) == _identity(now),
     )
-    found.numbers.extend(_changes(_counts(then), _counts(now)))
+    found.numbers.extend(_changes(_facts(then), _facts(now)))
     before, after = ({(s.check, s.is_check): s for s in r.sections} for r in (saved, again))
     for key in before | after:
         _compare_section(before.get(key, Section()), after.get(key, Section()), found)
@@ -82,8 +82,8 @@ def _data(then: Provenance, now: Provenance) -> Iterator[str]:
             yield f'"{file.name}" now has {file.size:,} bytes, SHA-256 {file.sha256}'
 
 
-def _counts(side: Provenance) -> dict[str, Any]:
-    return {name.replace("_", " "): getattr(side, name) for name in _COUNTS} | {
+def _facts(side: Provenance) -> dict[str, Any]:
+    return {name.replace("_", " "): getattr(side, name) for name in _FACTS} | {
         f"role {name}": value for name, value in side.roles.model_dump(mode="json").items()
     }
 
@@ -127,6 +127,9 @@ def _compare_section(saved: Section, again: Section, found: Differences) -> None
         parts += [(f'"{one.title or one.kind}"', one, other) for one, other in pairs]
     else:
         found.wording.append(f"{title}: the number of tables and charts")
+    # Those of a report of format 1 were filled in as it was opened, so another build's may differ.
+    if saved.concerns != again.concerns:
+        found.wording.append(f"{title}: the headlines or ranks of its concerns")
     for name, one, other in parts:
         faults = set(_faults(one, other))
         if "wording" in faults:

@@ -1,18 +1,26 @@
 """Examines the installation: versions, devices, Qt and plugins."""
 
+import os
 import platform
+import re
+import shlex
 import shutil
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
 
 from packaging.requirements import Requirement
 
-from auditor.engine.running.probes import ProbeError, probe
-from auditor.tools.diagnosis import REINSTALL, Diagnosis
-from auditor.tools.doctor_qt import examine_qt
+from auditor.engine.running.probes import ProbeError, is_headless, probe
 
 _OURS = "confound-auditor"
+_REINSTALL = "Run the installer again, or in your own environment run `pip install {}`."
+_GLIB = ("libglib-2.0.so.0", "libgthread-2.0.so.0")
 # The compiled libraries, by module. Torch and xgboost cannot share a process on macOS.
 _COMPILED = {
     "numpy": "numpy",
@@ -44,6 +52,13 @@ for device, name in names.items():
         fault = str(error).splitlines()[0]
     answer["devices"][device] = [name, fault]
 """
+_QT = """
+from PySide6.QtCore import qVersion
+from PySide6.QtGui import QFontDatabase
+from PySide6.QtWidgets import QApplication
+app = QApplication(["auditor"])
+answer = [qVersion(), app.platformName(), len(QFontDatabase.families())]
+"""
 _PLUGINS = """
 from collections import Counter
 from importlib.metadata import entry_points
@@ -55,6 +70,18 @@ answer = {
     "packages": {point.name: point.dist.name for point in entry_points(group="auditor")},
 }
 """
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What the doctor says about one thing."""
+
+    topic: str
+    subject: str
+    status: Literal["ok", "note", "problem"]
+    """A problem stops something from working. A note is only worth knowing."""
+    detail: str
+    remedy: str = ""
 
 
 def examine() -> list[Diagnosis]:
@@ -125,9 +152,77 @@ def examine_plugins() -> list[Diagnosis]:
     return found
 
 
+def examine_qt() -> list[Diagnosis]:
+    headless = is_headless()
+    missing = missing_libraries() if sys.platform == "linux" else []
+    found = []
+    if headless:
+        detail = "There is none, so the window cannot open here."
+        remedy = "Use `auditor run`, which needs none, or connect with `ssh -X`."
+        found.append(Diagnosis("Window", "display", "note", detail, remedy))
+    try:
+        version, plugin, fonts = probe(_QT, {"QT_QPA_PLATFORM": "offscreen"} if headless else {})
+        fault = ""
+    except ProbeError as error:
+        fault = str(error)
+    # A server needs no Qt, and Wayland none of the libraries for X11.
+    stops_window = bool(fault) and not headless
+    if missing:
+        detail, remedy = f"Qt lacks {', '.join(missing)}.", install_command(missing)
+        found.append(
+            Diagnosis("Window", "libraries", "problem" if stops_window else "note", detail, remedy)
+        )
+    elif fault:
+        reinstall = _REINSTALL.format("--force-reinstall PySide6-Essentials")
+        remedy = (
+            "Check that DISPLAY names a screen that you may use, and unset QT_QPA_PLATFORM and "
+            f"QT_PLUGIN_PATH. Otherwise: {reinstall}"
+        )
+        detail = f"It does not start. {fault}"
+        found.append(
+            Diagnosis("Window", "Qt", "problem" if stops_window else "note", detail, remedy)
+        )
+    if not fault:
+        found.append(
+            Diagnosis("Window", "Qt", "ok", f"{version}, with the platform plugin {plugin}")
+        )
+        # Off screen, Qt sees no fonts on Windows however many there are.
+        if not fonts and plugin != "offscreen":
+            remedy = "Install a font, such as the package fonts-dejavu-core."
+            found.append(Diagnosis("Window", "fonts", "problem", "Qt finds none.", remedy))
+    return found
+
+
+def missing_libraries() -> list[str]:
+    """What the loader cannot find for Qt's widgets and its X11 plugin."""
+    package = find_spec("PySide6")
+    if not (package and package.origin and shutil.which("ldd")):
+        return []
+    qt = Path(package.origin).parent / "Qt"
+    files = [qt / "lib" / "libQt6Widgets.so.6", qt / "plugins" / "platforms" / "libqxcb.so"]
+    listing = subprocess.run(["ldd", *files], capture_output=True, env=os.environ | {"LC_ALL": "C"})
+    return sorted(set(re.findall(r"(\S+) => not found", os.fsdecode(listing.stdout))))
+
+
+def install_command(libraries: list[str]) -> str:
+    if shutil.which("apt-get"):
+        return f"Run: sudo apt-get install {' '.join(sorted(set(map(debian_name, libraries))))}"
+    for manager in filter(shutil.which, ("dnf", "zypper")):
+        return f"Run: sudo {manager} install {shlex.join(f'{x}()(64bit)' for x in libraries)}"
+    return "Install the packages that hold them with your system's package manager."
+
+
+def debian_name(library: str) -> str:
+    """Debian names a package after the library's file: libxcb-cursor.so.0 is libxcb-cursor0."""
+    if library in _GLIB:
+        return "libglib2.0-0"
+    name, _, version = library.lower().partition(".so.")
+    return f"{name}-{version}" if name[-1].isdigit() else name + version
+
+
 def _library(needed: Requirement, extra: str, fault: str) -> Diagnosis:
     name, version = needed.name, _installed(needed.name)
-    install = REINSTALL.format(f'"{name}{needed.specifier}"')
+    install = _REINSTALL.format(f'"{name}{needed.specifier}"')
     if version is None and extra:
         remedy = f'If you need it, add the package "{_OURS}[{extra}]".'
         return Diagnosis("Versions", name, "note", "Not installed. It is optional.", remedy)
@@ -163,7 +258,7 @@ def _installed(package: str) -> str | None:
 
 def _repair(package: str) -> str:
     version = _installed(package)
-    remedy = REINSTALL.format(
+    remedy = _REINSTALL.format(
         f"--force-reinstall --no-deps {package}=={version}" if version else package
     )
     if sys.platform == "win32":

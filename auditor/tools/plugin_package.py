@@ -8,6 +8,7 @@ from pathlib import Path
 from string import Template
 
 from auditor.api import API_VERSION, InputError
+from auditor.engine.files import explaining_os_errors
 from auditor.engine.plugins.registry import KINDS, Registry
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*")
@@ -36,7 +37,7 @@ def write_package(name: str, kind: str, parent: Path, registry: Registry) -> Pat
     if folder.exists() or folder.is_symlink():
         raise InputError(f'"{folder}" already exists. Choose another name, or move it away.')
     contents = _contents(name, kind, registry)
-    try:
+    with explaining_os_errors(f'Cannot write "{folder}"'):
         folder.mkdir()
         try:
             for path, text in contents.items():
@@ -45,8 +46,6 @@ def write_package(name: str, kind: str, parent: Path, registry: Registry) -> Pat
         except OSError:
             shutil.rmtree(folder, ignore_errors=True)
             raise
-    except OSError as error:
-        raise InputError(f'Cannot write "{folder}": {error.strerror}.') from None
     return folder
 
 

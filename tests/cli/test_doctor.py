@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from auditor.engine.running.probes import ProbeError, probe
-from auditor.tools import doctor, doctor_qt
-from auditor.tools.diagnosis import Diagnosis
+from auditor.tools import doctor
+from auditor.tools.doctor import Diagnosis
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="describes a Linux machine")
 
@@ -122,15 +122,15 @@ def test_qts_missing_libraries_come_with_a_command(tmp_path, monkeypatch, platfo
     monkeypatch.setenv("QT_QPA_PLATFORM", platform)
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)
-    found = by_subject(doctor_qt.examine_qt())["libraries"]
+    found = by_subject(doctor.examine_qt())["libraries"]
     assert found.status == status
     assert found.remedy == "Run: sudo apt-get install libegl1 libxcb-cursor0"
 
 
 def test_a_platform_plugin_that_qt_lacks_is_named(monkeypatch):
     monkeypatch.setenv("QT_QPA_PLATFORM", "absent")
-    monkeypatch.setattr(doctor_qt, "missing_libraries", list)
-    (found,) = doctor_qt.examine_qt()
+    monkeypatch.setattr(doctor, "missing_libraries", list)
+    (found,) = doctor.examine_qt()
     assert found.status == "problem"
     assert 'platform plugin "absent"' in found.detail
 
@@ -142,4 +142,4 @@ def test_debians_names_follow_from_the_libraries():
         "libxkbcommon-x11.so.0": "libxkbcommon-x11-0",
         "libgthread-2.0.so.0": "libglib2.0-0",
     }
-    assert {library: doctor_qt.debian_name(library) for library in names} == names
+    assert {library: doctor.debian_name(library) for library in names} == names

@@ -1,4 +1,3 @@
-import contextlib
 from pathlib import Path
 
 import nibabel
@@ -9,12 +8,6 @@ import pytest
 from sample_tables import clinic
 
 SAVE = ("--check", "performance", "--predictions", "audit.csv", "--save-model", "m.safetensors")
-
-
-@pytest.fixture(autouse=True)
-def warm_workers(monkeypatch, workers):
-    warm = contextlib.nullcontext(workers)
-    monkeypatch.setattr("auditor.engine.running.workers.open_workers", lambda: warm)
 
 
 def test_a_saved_refit_repeats_the_held_out_predictions(auditor):
@@ -104,6 +97,6 @@ def test_an_uncontrolled_model_is_saved_only_by_name(auditor):
 def test_a_method_that_cannot_be_saved_and_a_file_that_is_no_model(auditor):
     clinic().to_csv("t.csv", index=False)
     status, _, errors = auditor("run", "t.csv", "--target", "sick", *SAVE)
-    assert status == 2 and '"refit"' in errors
+    assert status == 2 and "--method refit" in errors
     status, _, errors = auditor("predict", "t.csv", "t.csv", "--out", "p.csv")
     assert status == 2 and "not a whole .safetensors file" in errors

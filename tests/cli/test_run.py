@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 import auditor as package
 from auditor import cli
 from auditor.cli import auditing
-from auditor.engine.audit import idle_device
+from auditor.engine.audit import jobs
 from auditor.engine.audit.run import run_audit
 from auditor.engine.reports.report_file import load_report
 from auditor.engine.study import Study
@@ -147,8 +147,8 @@ def test_a_gpu_that_nothing_would_use_is_refused_if_absent(auditor, table):
 
 
 def test_a_gpu_that_nothing_used_is_noted(monkeypatch, tmp_path):
-    monkeypatch.setattr(idle_device, "probe", lambda code: True)
-    result = idle_device.IdleDeviceJob(study=Study(device="cuda"), store=tmp_path)()
+    monkeypatch.setattr(jobs, "probe", lambda code: True)
+    result = jobs.IdleDeviceJob(study=Study(device="cuda"), store=tmp_path)()
     assert result.notes == ('Nothing in this audit uses torch, so the device "cuda" stood idle.',)
 
 

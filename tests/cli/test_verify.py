@@ -31,8 +31,7 @@ QUICK = (
 
 @pytest.fixture(autouse=True)
 def table(monkeypatch, workers, tmp_path):
-    for module in (pools, python_api):
-        monkeypatch.setattr(module, "open_workers", lambda *_: contextlib.nullcontext(workers))
+    monkeypatch.setattr(python_api, "open_workers", lambda *_: contextlib.nullcontext(workers))
     clinic().to_csv(tmp_path / "t.csv", index=False)
 
 
@@ -97,6 +96,43 @@ def test_another_build_of_the_same_version_is_named(auditor):
     assert status == 0 and "build of confound-auditor: was 0123, now" in said
 
 
+def test_transforms_and_subgroups_are_shown_and_repeated(auditor):
+    choices = ("--transform", "stable-features", "--subgroup", "kind")
+    shown = "Transforms: stable-features\nSubgroups: kind\n"
+    assert shown in auditor("run", "t.csv", *QUICK, *choices, "--dry-run")[1]
+    assert shown in auditor("run", "t.csv", *QUICK, *choices, "--out", "a.json")[1]
+    command = load_report(Path("a.json")).recipe.command
+    assert {"--transform stable-features", "--subgroup kind"} <= set(command)
+    status, said, _ = auditor("verify", "a.json", "--out", "again.json")
+    assert status == 0 and shown in said
+    again = load_report(Path("again.json")).provenance
+    assert (again.transforms, again.roles.subgroups) == (("stable-features",), ("kind",))
+
+    content = json.loads(Path("a.json").read_bytes())
+    content["provenance"]["transforms"] = []
+    Path("a.json").write_text(json.dumps(content))
+    status, said, _ = auditor("verify", "a.json")
+    assert status == 4 and "transforms: was ()" in said
+
+
+def test_an_edited_headline_is_a_mismatch_but_those_given_to_format_1_are_not(auditor):
+    auditor("run", "t.csv", *QUICK, "--out", "a.json")
+    content = json.loads(Path("a.json").read_bytes())
+    [section] = content["sections"]
+    section["concerns"][0]["headline"] = "All is well"
+    Path("a.json").write_text(json.dumps(content))
+    status, said, _ = auditor("verify", "a.json")
+    assert status == 4 and "the headlines or ranks of its concerns" in said
+
+    del section["concerns"], section["is_check"], content["provenance"]["transforms"]
+    content["format"] = 1
+    content["provenance"]["builds"]["confound-auditor"] = "0123"
+    content["recipe"]["study"] = content["recipe"]["study"].replace("format = 2", "format = 1")
+    Path("a.json").write_text(json.dumps(content))
+    assert load_report(Path("a.json")).sections[0].concerns
+    assert auditor("verify", "a.json")[0] == 0
+
+
 def test_a_plugin_file_is_in_the_command_and_is_loaded_only_when_named(auditor, monkeypatch):
     Path("mine.py").write_text(
         "from auditor.api import *\n"
@@ -106,8 +142,7 @@ def test_a_plugin_file_is_in_the_command_and_is_loaded_only_when_named(auditor, 
         "@hookimpl\n"
         "def auditor_checks(): return [Says]\n"
     )
-    for module in (pools, auditing):
-        monkeypatch.setattr(module, "open_workers", lambda *_: pools.Workers(1))
+    monkeypatch.setattr(auditing, "open_workers", lambda *_: pools.Workers(1))
     monkeypatch.setenv("AUDITOR_PLUGIN_FILES", "")
     options = ["--target", "sick", "--check", "says", "--out", "a.json"]
     assert auditor("run", "t.csv", *options, "--plugin", "mine.py")[0] == 0
@@ -133,7 +168,9 @@ def test_a_data_frame_or_a_live_model_cannot_be_run_again(auditor):
 
 def test_an_examples_data_is_found_and_only_the_reports_checks_run(registry, tmp_path):
     study, path = example_study("heart"), tmp_path / "a.json"
-    failed = Section(check="forest", findings=(finding("failed", "No.", "method-failed"),))
+    failed = Section(
+        check="forest", findings=(finding("failed", "No.", "method-failed"),), is_check=False
+    )
     save_report(report(section(), failed), path, registry, {}, study)
     again = study_to_repeat(load_report(path, registry), path, {})
     assert again == study.model_copy(update={"checks": ("drift",)})

@@ -14,7 +14,7 @@ import xgboost
 from onnx import TensorProto, helper, numpy_helper
 
 from auditor.api import Source
-from auditor.engine.plugins.registry import Registry
+from auditor.engine.plugins.registry import KINDS, Registry
 from auditor.testing import conformance_cases
 
 BUILT_INS = [entry for entry in Registry().entries if entry.package == "confound-auditor"]
@@ -66,6 +66,10 @@ EXAMPLES = {
     "xgboost_file": write_xgboost,
     "onnx": write_onnx,
 }
+
+
+def test_every_kind_has_a_built_in_to_try():
+    assert {entry.kind for entry in BUILT_INS} == set(KINDS)
 
 
 @pytest.mark.parametrize("entry", BUILT_INS, ids=lambda entry: f"{entry.kind} {entry.plugin.id}")

@@ -14,11 +14,15 @@ from pydantic import Field
 from auditor.api import (
     Backbone,
     Check,
+    Concern,
     Estimate,
     Estimator,
     Exporter,
     FeatureMap,
     FileDigest,
+    Finding,
+    FitRequest,
+    FittedTransform,
     Information,
     InputError,
     Loader,
@@ -29,8 +33,10 @@ from auditor.api import (
     Section,
     Settings,
     Table,
+    Transform,
 )
-from auditor.testing import SCENARIOS, conformance_cases
+from auditor.engine.plugins.declarations import DeclarationError
+from auditor.testing import SCENARIOS, conformance_cases, make_dataset, run_check
 
 
 def failing(base, example=None, **changes):
@@ -151,6 +157,70 @@ def test_backbones():
     }
 
 
+class Changed(FittedTransform):
+    def __init__(self, change):
+        self.change = change
+
+    def apply(self, rows):
+        return self.change(rows)
+
+    def state(self):
+        return ModelState({}, {})
+
+
+def with_x1(rows, values):
+    return replace(rows, x=rows.x.assign(x1=values))
+
+
+class Centred(Transform):
+    id, title, needs = "centred", "Centred", Needs(tasks=("continuous",))
+    learns_from_target = False
+
+    def centre(self, train):
+        return train.x["x1"].mean()
+
+    def change(self, rows, centre):
+        return with_x1(rows, rows.x["x1"] - centre)
+
+    def fit(self, train, context):
+        centre = self.centre(train)
+        return Changed(lambda rows: self.change(rows, centre))
+
+
+def change(function):
+    return {"change": lambda self, rows, centre: function(rows)}
+
+
+def in_place(rows):
+    rows.x["x1"] -= 1
+    return rows
+
+
+def by_first_target(self, train):
+    return train.y[0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cases"),
+    [
+        ({}, set()),
+        ({"centre": by_first_target, "learns_from_target": True}, set()),
+        ({"centre": by_first_target}, {"blindness"}),
+        (change(lambda rows: with_x1(rows, "high")), {"shapes", "missing_and_unseen"}),
+        (change(lambda rows: with_x1(rows, rows.x["x1"].cumsum())), {"row_order"}),
+        (change(lambda rows: with_x1(rows, rows.x["x3"].astype(int) / 2)), {"missing_and_unseen"}),
+        ({"can_save": True, "restore": lambda *_: Changed(lambda rows: rows)}, {"saving"}),
+    ],
+)
+def test_transforms(changes, cases):
+    assert failing(Centred, **changes) == cases
+
+
+def test_a_transform_may_neither_edit_nor_drop_the_rows_that_it_is_given():
+    assert "inputs_unchanged" in failing(Centred, **change(in_place))
+    assert "shapes" in failing(Centred, **change(lambda rows: rows.take(np.arange(10))))
+
+
 class Oracle(Estimator):
     """Recognises the suite's binary scenarios, and looks their answers up."""
 
@@ -185,6 +255,41 @@ def test_checks():
     assert failing(Mean) == set()
     stumbles = lambda self, data, context: Section(summary=f"{round(sum(data.x['x2']))}")  # noqa: E731
     assert failing(Mean, run=stumbles) == {"missing_and_unseen"}
+    assert failing(Mean, analyse=lambda *_: lambda: 0) == {"pickling"}
+    local = FitRequest("linear", select=lambda train: ("x1",))
+    assert failing(Mean, fits=lambda *_: [local]) == {"pickling"}
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "kind"), [("concerns", ("drift",), "Concern"), ("uses", "features", "str")]
+)
+def test_a_bad_declaration_of_a_check_is_named(field, value, kind):
+    plugin = type("Slip", (Mean,), {"__doc__": "Slips.", field: value})
+    with pytest.raises(DeclarationError, match=f"Slip.{field} must be a tuple of {kind}"):
+        conformance_cases(plugin)[0]()
+
+
+def test_run_check_gives_what_an_audit_would():
+    class Columns(Check):
+        id, title, uses, sees_transforms = "columns", "Columns", ("columns", "absent"), True
+        concerns = (Concern(code="few", headline="Few", question="data", remedy="Add some."),)
+
+        def analyse(self, data, context):
+            return list(data.x.columns)
+
+        def run(self, data, context):
+            assert context.analysis("absent") is None
+            message = " ".join(context.analysis("columns"))
+            return Section(findings=(Finding(code="few", outcome="concern", message=message),))
+
+    frame = SCENARIOS["numeric, interaction"].draw(2000, seed=0, columns=2)
+    data = make_dataset(frame, target="y", environment="site")
+    plain = run_check(Columns(), data)
+    assert (plain.check, plain.title, plain.concerns) == ("columns", "Columns", Columns.concerns)
+    assert (plain.findings[0].message, plain.findings[0].advice) == ("x1 x2", "Add some.")
+    after = run_check(Columns(), data, transforms=("stable-features",))
+    assert after.summary == 'These are the inputs after "stable-features".'
+    assert "x1" not in after.findings[0].message
 
 
 class Csv(Loader):

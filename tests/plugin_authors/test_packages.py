@@ -58,7 +58,7 @@ def test_a_new_package_works(kind, tmp_path, registry, passes_its_tests):
         ("", "method", "cannot be named"),
         ("linear", "method", "is taken"),
         ("plugins", "check", "is taken"),
-        ("fine", "metod", "Choose one of loader, method"),
+        ("fine", "metod", "Choose one of loader, transform, method"),
     ],
 )
 def test_refusals_write_nothing(name, kind, message, tmp_path, registry):

@@ -68,3 +68,8 @@ def test_the_window_is_given_the_file(auditor, command, monkeypatch):
     monkeypatch.setenv("QT_QPA_PLATFORM", "minimal")
     monkeypatch.setattr(window, "_launcher", lambda: launch)
     assert auditor(f"{command} --plugin spy.py").exit_code == 0 and seen == ["spy"]
+
+
+def test_the_listing_has_the_transforms(auditor):
+    transforms = auditor("plugins").output.partition("Transforms\n")[2].partition("Methods\n")[0]
+    assert "stable-features: " in transforms

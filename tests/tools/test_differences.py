@@ -49,7 +49,9 @@ def test_a_difference_is_named(change, kind, line):
 
 
 def test_a_section_on_one_side_only_is_a_mismatch():
-    lost = section(title="Forest", findings=(finding("failed", "No memory.", "method-failed"),))
+    lost = section(
+        title="Forest", findings=(finding("failed", "No memory.", "method-failed"),), is_check=False
+    )
     longer = report(*sample().sections, lost)
     assert compare(sample(), longer).outcomes == [
         "Forest, method-failed: was absent, now Failed (No memory.)"

@@ -2,8 +2,9 @@
 
 import hashlib
 import pickle
+from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,6 @@ from auditor.api import (
     Transform,
     format_names,
 )
-from auditor.engine.data import loading
 from auditor.engine.data.binding import Binding, bind, personal_columns
 from auditor.engine.data.disclosure import Gate, rows_for_checks
 from auditor.engine.data.splits import Splits, make_splits
@@ -35,7 +35,7 @@ from auditor.engine.models.user_models import UserModels, gather
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import Job, StoredJob
 from auditor.engine.running.probes import probe
-from auditor.engine.running.store import data_digest, input_bytes, stored, write_store
+from auditor.engine.running.store import data_digest, input_bytes, stored, write_mapped
 
 _AVAILABLE = {"cuda": "torch.cuda.is_available()", "mps": "torch.backends.mps.is_available()"}
 
@@ -64,14 +64,14 @@ class PrepareJob(Job):
     live: dict[str, ModelOutput] = field(default_factory=dict)
 
     def work(self, context: JobContext) -> Prepared:
-        table = self.table or loading.load(self.study, context.registry, context)
+        table = self.table or context.load_table()
         binding = bind(table, self.study.roles, self.study.data)
         models = gather(table, binding.data, self.live, context)
         data = replace(binding.data, supplied=tuple(p.request.method for p in models.predictions))
         if data.x.columns.empty and data.arrays is None and not (data.supplied or models.findings):
             raise InputError("No column is left to predict from. Tag at least one covariate.")
         splits = make_splits(data, self.study.seed)
-        write_store(self.store, data, splits.splits)
+        write_mapped(self.store, (data, splits.splits))
         return Prepared(
             replace(table, cells=pd.DataFrame(columns=table.cells.columns)),
             replace(binding, data=data.without_inputs()),
@@ -92,18 +92,10 @@ class _ForCheck(StoredJob):
     analyses: dict[str, Any] = field(default_factory=dict)
 
     def start(self, context: JobContext) -> tuple[Check, Dataset]:
-        """The check, and the rows as it may see them."""
+        """Gives the context what the check may use, and returns the check and all the rows."""
         data, context.splits = stored(self.store)
         context.alpha, context.analyses = self.alpha, self.analyses
-        check = context.create(Check, self.check)
-        data = rows_for_checks(data, self.gate.voxel_limits)
-        if self.is_transformed(check, data):
-            data, context.splits = as_methods_see(data, context), ()
-        return check, data
-
-    def is_transformed(self, check: Check, data: Dataset) -> bool:
-        """The user's own model gets the inputs as they are, so those are then the ones to check."""
-        return check.sees_transforms and bool(self.study.transforms) and not data.supplied
+        return context.create(Check, self.check), data
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +108,7 @@ class AnalysisJob(_ForCheck):
 
     def work(self, context: JobContext) -> Any:
         check, data = self.start(context)
-        return check.analyse(data, context)
+        return analysis_by(check, rows_for_checks(data, self.gate.voxel_limits), context)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,20 +118,8 @@ class RequestJob(_ForCheck):
     methods: tuple[str, ...]
 
     def work(self, context: JobContext) -> tuple[FitRequest, ...]:
-        data, context.splits = stored(self.store)
-        context.analyses = self.analyses
-        requests = context.create(Check, self.check).plan(data, self.methods, context)
-        for request in requests:
-            try:
-                if request.method not in data.supplied:
-                    context.method(request.method, **request.settings)
-                for id in request.transforms:
-                    context.registry.get(Transform, id)
-            except InputError as error:
-                raise ValueError(f"It asked for a fit that cannot be made. {error}") from None
-            if not set(data.x.columns).issuperset(request.covariates or ()):
-                raise ValueError(f"{request} names a column that is not a covariate.")
-        return tuple(dict.fromkeys(requests))
+        check, data = self.start(context)
+        return requests_of(check, data, self.methods, context)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,30 +144,20 @@ class CheckJob(_ForCheck):
     @property
     def key(self) -> str:
         inputs = hashlib.sha256(pickle.dumps(self.analyses))
-        for request, predictions in self.predictions.items():
-            inputs.update(f"{_name(request)} {predictions.scale}".encode())
-            for fit in predictions.fits:
-                inputs.update(pickle.dumps(fit.covariates) + fit.split.test.tobytes())
-                for name, values in (
-                    *fit.outputs.items(),
-                    *fit.details.items(),
-                    *fit.altered.items(),
-                ):
-                    inputs.update(name.encode() + np.asarray(values).tobytes())
+        for request, each in self.predictions.items():
+            # The training rows are many, and follow from the data and the seed.
+            fits = [vars(fit) | {"split": fit.split.test} for fit in each.fits]
+            inputs.update(_digest([_name(request), each.scale, fits]))
         return f"check {self.check} {self.alpha} {inputs.hexdigest()}"
 
     def work(self, context: JobContext) -> Section:
         check, data = self.start(context)
         context.predictions = self.predictions
-        section = check.run(data, context)
-        if not isinstance(section, Section):
-            raise TypeError(f"A check must return a Section, not {type(section).__name__}.")
-        section = self.gate.section(section, stored(self.store)[0])
-        named = {"check": check.id, "title": check.title, "is_check": True}
-        if self.is_transformed(check, data):
-            after = f"These are the inputs after {format_names(self.study.transforms)}."
-            named["summary"] = f"{after} {section.summary}".strip()
-        return section.model_copy(update=named).declaring(check.concerns)
+        rows = rows_for_checks(data, self.gate.voxel_limits)
+        # The gate judges by a copy of its own, which the check cannot have changed.
+        return section_of(
+            check, rows, context, lambda s: self.gate.section(s, stored(self.store)[0])
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -211,7 +181,70 @@ class IdleDeviceJob(StoredJob):
         context.note(f'Nothing in this audit uses torch, so the device "{device}" stood idle.')
 
 
+def analysis_by(check: Check, data: Dataset, context: JobContext) -> Any:
+    return check.analyse(_rows_seen_by(check, data, context), context)
+
+
+def requests_of(
+    check: Check, data: Dataset, methods: tuple[str, ...], context: JobContext
+) -> tuple[FitRequest, ...]:
+    """The fits that the check asks for, each once. Raises `ValueError` if one is impossible."""
+    requests = check.plan(data, methods, context)
+    for request in requests:
+        try:
+            if request.method not in data.supplied:
+                context.method(request.method, **request.settings)
+            for id in request.transforms:
+                context.registry.get(Transform, id)
+        except InputError as error:
+            raise ValueError(f"It asked for a fit that cannot be made. {error}") from None
+        if not set(data.x.columns).issuperset(request.covariates or ()):
+            raise ValueError(f"{request} names a column that is not a covariate.")
+    return tuple(dict.fromkeys(requests))
+
+
+def section_of(
+    check: Check,
+    data: Dataset,
+    context: JobContext,
+    withhold: Callable[[Section], Section] = lambda section: section,
+) -> Section:
+    """Run the check, and complete its section. `withhold` takes out what may not be disclosed."""
+    rows = _rows_seen_by(check, data, context)
+    section = check.run(rows, context)
+    if not isinstance(section, Section):
+        raise TypeError(f"A check must return a Section, not {type(section).__name__}.")
+    section = withhold(section)
+    named = {"check": check.id, "title": check.title, "is_check": True}
+    if rows is not data:
+        after = f"These are the inputs after {format_names(context.study.transforms)}."
+        named["summary"] = f"{after} {section.summary}".strip()
+    return section.model_copy(update=named).declaring(check.concerns)
+
+
+def _rows_seen_by(check: Check, data: Dataset, context: JobContext) -> Dataset:
+    # The user's own model gets the inputs as they are, so those are then the ones to check.
+    if not (check.sees_transforms and context.study.transforms) or data.supplied:
+        return data
+    context.splits = ()
+    return as_methods_see(data, context)
+
+
 def _name(request: FitRequest) -> str:
     functions = pickle.dumps((request.select, request.weights, request.alterations)).hex()
     settings = sorted(request.settings.items())
     return f"{request.method} {request.covariates} {request.transforms} {settings} {functions}"
+
+
+def _digest(value: Any) -> bytes:
+    """The same for equal contents in any process, which a pickle is not."""
+    if is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        value = list(value.items())
+    if isinstance(value, list | tuple):
+        return hashlib.sha256(b"".join(map(_digest, value))).digest()
+    is_array = hasattr(value, "__array__")
+    return hashlib.sha256(
+        np.asarray(value).tobytes() if is_array else repr(value).encode()
+    ).digest()

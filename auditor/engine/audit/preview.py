@@ -4,13 +4,11 @@ import threading
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 import pyarrow.compute as pc
 
-from auditor.api import InputError, Matching, Option, Roles, TaskName
-from auditor.engine.data import loading
-from auditor.engine.data.binning import bin_column
-from auditor.engine.data.columns import Column, type_column
+from auditor.api import InputError, Matching, Option, Roles, Table, TaskName
+from auditor.engine.data.columns import Column, table_column
+from auditor.engine.data.environments import environment_column
 from auditor.engine.data.reading import Kind
 from auditor.engine.data.role_rules import column_kind
 from auditor.engine.data.spellings import as_text
@@ -63,8 +61,8 @@ class Preview:
 @dataclass(frozen=True, kw_only=True)
 class PreviewJob(Job):
     def work(self, context: JobContext) -> Preview:
-        table = loading.load(self.study, context.registry, context, preview=True)
-        columns = summarise(table.cells, self.study.roles)
+        table = context.load_table(preview=True)
+        columns = summarise(table, self.study.roles)
         return Preview(len(table.cells), columns, table.file_column, table.notes, table.matching)
 
 
@@ -75,29 +73,31 @@ def preview(study: Study, workers: Workers, cancel: threading.Event | None = Non
     return summary
 
 
-def summarise(table: pd.DataFrame, roles: Roles) -> tuple[ColumnSummary, ...]:
-    most = int(np.clip(_MOST_NUMBERS_LISTED // max(1, table.shape[1]), _FEW_NUMBERS, _MOST_LEVELS))
+def summarise(table: Table, roles: Roles) -> tuple[ColumnSummary, ...]:
+    names = list(table.cells.columns)
+    most = int(np.clip(_MOST_NUMBERS_LISTED // max(1, len(names)), _FEW_NUMBERS, _MOST_LEVELS))
     summaries = []
-    for name, cells in table.items():
+    for name in names:
         tagged = name in (roles.target, roles.environment)
         summary = _summarise(
-            cells, column_kind(roles, str(name)), _MOST_LEVELS if tagged else most, tagged
+            table, name, column_kind(roles, name), _MOST_LEVELS if tagged else most, tagged
         )
         if roles.bins and name == roles.environment:
-            summary = _binned(summary, cells, roles.bins)
+            summary = _binned(summary, table, roles.bins)
         summaries.append(summary)
     return tuple(summaries)
 
 
 def _summarise(
-    cells: pd.Series, kind: Kind | None, most_numbers: int, tagged: bool
+    table: Table, name: str, kind: Kind | None, most_numbers: int, tagged: bool
 ) -> ColumnSummary:
     problem, option, task = None, None, None
     try:
-        column = type_column(cells, kind)
+        column = table_column(table, name, kind)
     except InputError as error:
-        column, problem, option = type_column(cells, "categorical"), error.message, error.option
-    text, levels = as_text(cells), {}
+        column = table_column(table, name, "categorical")
+        problem, option = error.message, error.option
+    text, levels = as_text(table.cells[name]), {}
     if column.kind == "categorical":
         values = column.values.cat.codes.to_numpy()
         known, distinct = values >= 0, column.values.nunique()
@@ -115,7 +115,7 @@ def _summarise(
                 names = (np.format_float_positional(number + 0.0, trim="-") for number in numbers)
                 levels = dict(zip(names, counts.tolist(), strict=True))
             else:
-                levels = _levels(type_column(cells, "categorical"))
+                levels = _levels(table_column(table, name, "categorical"))
     if problem is None:
         many_numbers = column.kind == "numeric" and distinct > _FEW_NUMBERS
         task = "continuous" if many_numbers else guess_task(column, kind)
@@ -125,7 +125,7 @@ def _summarise(
     examples = text.take(rows[np.sort(places)[:5]]).to_pylist()
     first = zip(text[:_FIRST_ROWS].to_pylist(), known, strict=False)
     return ColumnSummary(
-        name=str(cells.name),
+        name=name,
         kind=column.kind,
         missing=float(1 - known.mean()) if len(known) else 0.0,
         distinct=distinct,
@@ -139,9 +139,9 @@ def _summarise(
     )
 
 
-def _binned(summary: ColumnSummary, cells: pd.Series, rule: str) -> ColumnSummary:
+def _binned(summary: ColumnSummary, table: Table, rule: str) -> ColumnSummary:
     try:
-        levels = _levels(bin_column(cells, rule))
+        levels = _levels(environment_column(table, summary.name, rule))
     except InputError as error:
         return replace(summary, levels={}, problem=error.message, option=error.option)
     listed = levels if len(levels) <= _MOST_LEVELS else {}

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from auditor.api import Floats, InputError, Ints, Roles
-from auditor.engine.data import loading
-from auditor.engine.data.binning import bin_column
-from auditor.engine.data.columns import Column, type_column
+from auditor.api import Floats, InputError, Ints, Roles, Table
+from auditor.api.stats.bins import quantile_edges
+from auditor.engine.data.columns import Column, table_column
+from auditor.engine.data.environments import environment_column
 from auditor.engine.data.role_rules import column_kind
 from auditor.engine.data.target import read_target
 from auditor.engine.running.context import JobContext
@@ -61,8 +61,7 @@ class Profiles:
 @dataclass(frozen=True, kw_only=True)
 class ProfileJob(Job):
     def work(self, context: JobContext) -> Profiles:
-        table = loading.load(self.study, context.registry, context, preview=True)
-        return profile_table(table.cells, self.study.roles, table.file_column)
+        return profile_table(context.load_table(preview=True), self.study.roles)
 
 
 def profiles(study: Study, workers: Workers, cancel: threading.Event | None = None) -> Profiles:
@@ -72,37 +71,32 @@ def profiles(study: Study, workers: Workers, cancel: threading.Event | None = No
     return found
 
 
-def profile_table(table: pd.DataFrame, roles: Roles, file_column: str | None = None) -> Profiles:
+def profile_table(table: Table, roles: Roles) -> Profiles:
     """Columns that cannot be typed are left out, and so are rows with no environment."""
-    sites = _environments(table, roles.environment or file_column, roles.bins)
+    if column_of_sites := roles.environment or table.file_column:
+        sites = environment_column(table, column_of_sites, roles.bins).values
+    else:
+        sites = pd.Series("All", table.cells.index, "category")
     sizes = sites.value_counts(sort=False)
     sizes = sizes[sizes > 0]
-    most = min(_MOST_ENVIRONMENTS, max(4, _MOST_PROFILED // max(1, table.shape[1])))
+    most = min(_MOST_ENVIRONMENTS, max(4, _MOST_PROFILED // max(1, table.cells.shape[1])))
     kept = sizes[sizes.index.isin(sizes.nlargest(most).index)]
     codes = sites.cat.set_categories(list(kept.index)).cat.codes.to_numpy().astype(int)
     target, y = _target(table, roles)
     columns = {}
-    for name, cells in table.items():
+    for name in table.cells.columns:
         with contextlib.suppress(InputError):
-            column = type_column(cells, column_kind(roles, str(name)))
-            columns[str(name)] = _profile(column, codes, kept.to_numpy(), y)
+            column = table_column(table, name, column_kind(roles, name))
+            columns[name] = _profile(column, codes, kept.to_numpy(), y)
     environments = {str(name): int(rows) for name, rows in kept.items()}
     return Profiles(environments, len(sizes) - len(kept), target, columns)
 
 
-def _environments(table: pd.DataFrame, name: str | None, bins: str | None) -> pd.Series:
-    if name is None:
-        return pd.Series(pd.Categorical.from_codes(np.zeros(len(table), int), pd.Index(["All"])))
-    return (
-        bin_column(table[name], bins) if bins else type_column(table[name], "categorical")
-    ).values
-
-
-def _target(table: pd.DataFrame, roles: Roles) -> tuple[str | None, Floats]:
+def _target(table: Table, roles: Roles) -> tuple[str | None, Floats]:
     """Of several classes, the commonest is set against the rest."""
     if roles.target is not None:
         with contextlib.suppress(InputError):
-            target = read_target(table[roles.target], roles, column_kind(roles, roles.target))
+            target = read_target(table, roles)
             if not target.classes:
                 return f'Mean of "{target.name}"', target.values
             known = ~np.isnan(target.values)
@@ -110,7 +104,7 @@ def _target(table: pd.DataFrame, roles: Roles) -> tuple[str | None, Floats]:
             shown = 1 if target.task == "binary" else commonest
             label = f'Share with "{target.name}" = {target.classes[shown]}'
             return label, np.where(known, target.values == shown, np.nan)
-    return None, np.full(len(table), np.nan)
+    return None, np.full(len(table.cells), np.nan)
 
 
 def _profile(column: Column, environment: Ints, sizes: Ints, y: Floats) -> Profile:
@@ -134,7 +128,7 @@ def _profile(column: Column, environment: Ints, sizes: Ints, y: Floats) -> Profi
         edges = np.linspace(low, high, _BARS + 1)
         centres = (edges[:-1] + edges[1:]) / 2
         bars = np.searchsorted(edges[1:-1], x, side="right")
-        groups = np.searchsorted(ordered[np.arange(1, _GROUPS) * len(x) // _GROUPS], x)
+        groups = np.searchsorted(quantile_edges(x, _GROUPS), x)
         width = _GROUPS
 
     def total(codes: Ints, across: int, weights: Floats | None = None) -> Floats:
@@ -153,8 +147,8 @@ def _commonest(values: pd.Series) -> tuple[tuple[str, ...], Floats]:
     codes, names = values.cat.codes.to_numpy(), values.cat.categories
     sizes = np.bincount(codes[codes >= 0], minlength=len(names))
     lumped = len(names) > _BARS
-    kept = np.sort(np.argsort(-sizes, kind="stable")[: _BARS - lumped])
+    kept = np.sort(np.argsort(-sizes, kind="stable")[: _BARS - 1 if lumped else _BARS])
     position = np.append(np.full(len(names), float(len(kept))), np.nan)
     position[kept] = np.arange(len(kept))
-    others = [f"({len(names) - len(kept):,} other levels)"] * lumped
+    others = [f"({len(names) - len(kept):,} other levels)"] if lumped else []
     return (*map(str, names[kept]), *others), position[codes]

@@ -12,6 +12,7 @@ from auditor.api import (
     InputError,
     Method,
     ModelState,
+    Option,
     Outline,
     Table,
     Transform,
@@ -78,10 +79,11 @@ def _method_to_save(study: Study, outline: Outline, registry: Registry) -> type[
         plain, controlled = usable[0], baselines[usable[0]]
         raise InputError(
             f'No model that controls for the confounders can be saved: "{controlled.id}" cannot '
-            f"run on this study. {controlled.needs.unmet(outline)} To save a model that ignores "
-            f'them, choose the method "{plain}" (--method {plain}).'
+            f"run on this study. {controlled.needs.unmet(outline)} One that ignores them can be.",
+            Option("method", (plain,)),
         )
-    raise InputError(f"None of this study's methods can be saved. Choose {format_names(usable)}.")
+    option = Option("method", tuple(usable)) if usable else None
+    raise InputError("None of this study's methods can be saved.", option)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,9 +19,9 @@ from distributed import Client, SchedulerPlugin, WorkerPlugin, get_worker
 from auditor.api import InputError
 from auditor.engine.plugins.builds import build_digests, library_versions
 from auditor.engine.plugins.registry import Registry
-from auditor.engine.running.jobs import Job, Result, StoredJob
+from auditor.engine.running.jobs import Job, JobResult, StoredJob
 from auditor.engine.running.store import arrays_beside, stored
-from auditor.engine.running.workers import RemoteResult, Workers
+from auditor.engine.running.workers import Workers
 from auditor.engine.study import known_parts, setting_files, with_paths
 
 _PIECE_BYTES = 128 * 2**20
@@ -34,8 +34,8 @@ _one_job_at_a_time = threading.Lock()
 class Cluster(Workers):
     """Raises `InputError` at once if the scheduler is unreachable or a worker's plugins differ."""
 
-    def __init__(self, address: str) -> None:
-        super().__init__()
+    def __init__(self, address: str, keep_tables: bool = False) -> None:
+        super().__init__(keep_tables=keep_tables)
         try:
             self._client: Any = Client(address, timeout="15s", set_as_default=False)
         except (OSError, ValueError) as error:
@@ -59,7 +59,7 @@ class Cluster(Workers):
     def slots(self) -> int:
         return max(1, len(self._workers()))
 
-    def submit_job(self, job: Job) -> Future[Result]:
+    def submit_job(self, job: Job) -> Future[JobResult]:
         if not isinstance(job, StoredJob):
             return super().submit_job(job)
         on_gpu = job.uses_torch and job.study.device != "cpu" and self._best_device() == "cuda"
@@ -67,7 +67,7 @@ class Cluster(Workers):
         with self._connected():
             if job.store not in self._folders:
                 self._deliver(job)
-            future: Future[Result] = self._client.get_executor(
+            future: Future[JobResult] = self._client.get_executor(
                 pure=False, resources=resources
             ).submit(_run, replace(job, progress_file=None), self._folders[job.store], _inventory())
         return future
@@ -186,7 +186,7 @@ def _withdrawal(client_id: str) -> SchedulerPlugin:
     return Withdrawal()
 
 
-def _run(job: StoredJob, folder_name: str, expected: dict[str, str]) -> Result:
+def _run(job: StoredJob, folder_name: str, expected: dict[str, str]) -> JobResult:
     worker = get_worker()
     if difference := _difference(expected, _inventory()):
         raise InputError(f'The worker "{worker.name}" at {worker.address} {difference}')
@@ -195,7 +195,7 @@ def _run(job: StoredJob, folder_name: str, expected: dict[str, str]) -> Result:
     study = with_paths(job.study, lambda path: moved.get(path, path))
     with _one_job_at_a_time:
         result = replace(job, study=study, store=folder / job.store.name)()
-    return RemoteResult(**vars(result), versions=_versions())
+    return replace(result, versions=_versions())
 
 
 @cache

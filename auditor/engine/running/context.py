@@ -19,8 +19,10 @@ from auditor.api import (
     Floats,
     Loader,
     Method,
+    Notation,
     Outline,
     Predictions,
+    Roles,
     Scale,
     Source,
     Split,
@@ -32,6 +34,7 @@ from auditor.engine.data.columns import type_column
 from auditor.engine.data.levels import find_level
 from auditor.engine.plugins.registry import P, Registry
 from auditor.engine.running import caches
+from auditor.engine.running.kept_tables import KeptTables, LoadedTable
 from auditor.engine.study import Study
 
 USUAL_ALPHA = 0.005
@@ -46,6 +49,7 @@ class JobContext:
     registry: Registry
     threads: int = 1
     progress_file: Path | None = None
+    kept_tables: KeptTables | None = None
     alpha: float = 0.0
     splits: tuple[Split, ...] = ()
     predictions: dict[FitRequest, Predictions] = field(default_factory=dict)
@@ -57,6 +61,7 @@ class JobContext:
         self.notes: list[str] = []
         self.devices: list[str] = []
         self.consulted: set[str] = set()
+        self._notations: dict[str, Notation] = {}
         self._reported = 0.0
 
     def create(self, kind: type[P], id: str, /, **changes: Any) -> P:
@@ -82,10 +87,33 @@ class JobContext:
     def read_table(self, source: Source) -> Table:
         self.consulted.update(loader.id for loader in self.registry.all(Loader))
         plain = source.model_copy(update={"images": None, "image_column": None})
-        return loading.load(self.study.model_copy(update={"data": plain}), self.registry, self)
+        table = self.load_table(plain)
+        self._notations |= table.notations
+        return table
+
+    def load_table(self, source: Source | None = None, *, preview: bool = False) -> Table:
+        """By default the study's own. It is kept for later jobs, if the program keeps tables."""
+        study = self.study.model_copy(update={"data": source or self.study.data})
+        # Scans have a cache of their own, and their loader asks for their table by `read_table`.
+        if self.kept_tables is None or study.data.has_images:
+            return loading.load(study, self.registry, self, preview=preview)
+
+        def read(roles: Roles) -> LoadedTable:
+            own, tagged = replace(self), study.model_copy(update={"roles": roles})
+            table = loading.load(tagged, self.registry, own, preview=preview)
+            self.devices += own.devices
+            self.consulted |= own.consulted
+            # What rests on another plugin, another table or a file of arrays could go stale.
+            self_contained = not (own.consulted or own.devices) and table.arrays is None
+            return LoadedTable(table, own.notes, can_keep=self_contained)
+
+        loaded = self.kept_tables.load(study, self.registry, preview, read)
+        self.notes += loaded.notes
+        return loaded.table
 
     def read_column(self, cells: pd.Series, levels: Sequence[str] | None) -> pd.Series:
-        column = type_column(cells, "numeric" if levels is None else "categorical")
+        notation = self._notations.get(str(cells.name))
+        column = type_column(cells, "numeric" if levels is None else "categorical", notation)
         self.notes += column.notes
         if levels is None:
             return column.values

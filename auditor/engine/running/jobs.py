@@ -2,7 +2,7 @@
 
 import traceback
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,11 @@ from typing import Any
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from auditor.api import (
-    InputError,
-)
+from auditor.api import InputError
+from auditor.engine.plugins.builds import software_stamp
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.context import JobContext
+from auditor.engine.running.kept_tables import KeptTables
 from auditor.engine.study import Study
 
 
@@ -25,7 +25,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Result:
+class JobResult:
     """`value` is what the job's `work` returned, or a `Failure`."""
 
     value: Any
@@ -33,6 +33,8 @@ class Result:
     devices: tuple[str, ...] = ()
     consulted: tuple[str, ...] = ()
     """The ids of the plugins whose settings the job read."""
+    versions: dict[str, str] = field(default_factory=dict)
+    """Of the software on the machine that ran it, if that is a cluster's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,12 +45,15 @@ class Job(ABC):
     uses_torch: bool = False
     threads: int = 1
     progress_file: Path | None = None
+    tables_folder: Path | None = None
+    """Where the program keeps loaded tables, if it does."""
 
     @abstractmethod
     def work(self, context: JobContext) -> Any: ...
 
-    def __call__(self) -> Result:
-        context = JobContext(self.study, _registry(), self.threads, self.progress_file)
+    def __call__(self) -> JobResult:
+        kept = KeptTables(self.tables_folder, _software()) if self.tables_folder else None
+        context = JobContext(self.study, _registry(), self.threads, self.progress_file, kept)
         try:
             with threadpool_limits(self.threads):
                 value = self.work(context)
@@ -60,7 +65,7 @@ class Job(ABC):
         # Arrow would otherwise keep the memory of a table's text for as long as the worker lives.
         pa.default_memory_pool().release_unused()
         consulted = tuple(sorted(context.consulted))
-        return Result(value, tuple(context.notes), tuple(context.devices), consulted)
+        return JobResult(value, tuple(context.notes), tuple(context.devices), consulted)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,3 +83,9 @@ class StoredJob(Job):
 @cache
 def _registry() -> Registry:
     return Registry()
+
+
+@cache
+def _software() -> str:
+    """As this process first found it, since it goes on running that code."""
+    return software_stamp(_registry())

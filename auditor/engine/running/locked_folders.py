@@ -3,16 +3,18 @@
 The system frees a lock when its process ends, so a folder whose lock can be taken is abandoned.
 """
 
+import atexit
 import contextlib
 import shutil
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from auditor.api import InputError
+from auditor.engine.files import explaining_os_errors
 
 _PREFIX = "confound-auditor-scratch-"
 _LOCK = "lock"
@@ -25,15 +27,36 @@ _UNMARKED_SECONDS = 7 * 24 * 3600
 def locked_folder(parent: Path | None = None) -> Iterator[Path]:
     """A new one that only its owner can read, by default in the system's temporary folder."""
     with contextlib.ExitStack() as stack:
-        try:
+        with explaining_os_errors("Cannot make a temporary folder"):
             remove_abandoned(parent)
             folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
             stack.enter_context(_lock(folder))
             (folder / _MARK).touch()
-        except OSError as error:
-            raise InputError(f"Cannot make a temporary folder: {error.strerror}.") from None
         yield folder
+
+
+class SharedFolder:
+    """A locked folder that is made for its first holder, and removed when its last one lets go."""
+
+    def __init__(self) -> None:
+        self._holders: set[object] = set()
+        self._stack = contextlib.ExitStack()
+        self._lock = threading.Lock()
+        atexit.register(self._stack.close)
+
+    def hold(self, holder: object) -> Path:
+        with self._lock:
+            if not self._holders:
+                self._path = self._stack.enter_context(locked_folder())
+            self._holders.add(holder)
+            return self._path
+
+    def release(self, holder: object) -> None:
+        with self._lock:
+            self._holders.discard(holder)
+            if not self._holders:
+                self._stack.close()
 
 
 def remove_abandoned(parent: Path | None = None) -> int:

@@ -47,6 +47,12 @@ def probe(code: str, variables: dict[str, str] | None = None) -> Any:
         return json.loads(answer.read_text())
 
 
+def is_headless() -> bool:
+    """Whether there is no display, in which case Qt would abort the process."""
+    displays = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+    return sys.platform == "linux" and not any(map(os.environ.get, displays))
+
+
 def _cause(errors: str, status: int) -> str:
     _, raised, traceback = errors.rpartition("Traceback (most recent call last):\n")
     lines = [line for line in traceback.splitlines() if line and not (raised and line[0] == " ")]

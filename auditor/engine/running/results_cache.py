@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from auditor.api import InputError
-from auditor.engine.files import sha256, write_atomically
+from auditor.engine.files import remove_oldest, sha256, write_atomically
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.caches import cache_folder
-from auditor.engine.running.jobs import Failure, Result
+from auditor.engine.running.jobs import Failure, JobResult
 from auditor.engine.study import Study, known_parts, setting_files
 
 _MOST_BYTES = 2 * 10**9
@@ -44,15 +44,15 @@ class ResultsCache:
         facts = (data, software, study.seed, study.device, study.estimator, study.transforms)
         self._audit = hashlib.sha256(repr(facts).encode())
 
-    def get(self, key: Key) -> Result | None:
+    def get(self, key: Key) -> JobResult | None:
         if self._reuse:
             # Unpickling is safe here, as no one else can write to the folder.
             with contextlib.suppress(Exception):
-                result: Result = self._read(self._with_settings(key, self._read(key)))
+                result: JobResult = self._read(self._with_settings(key, self._read(key)))
                 return result
         return None
 
-    def put(self, key: Key, result: Result) -> None:
+    def put(self, key: Key, result: JobResult) -> None:
         findings = getattr(result.value, "findings", ())
         if isinstance(result.value, Failure) or any(f.outcome == "failed" for f in findings):
             return
@@ -65,12 +65,7 @@ class ResultsCache:
     def trim(self) -> None:
         """Drop the least recently used results beyond the size limit."""
         with contextlib.suppress(InputError, OSError):
-            files = [(path.stat(), path) for path in cache_folder("results").glob("*.pickle")]
-            room = _MOST_BYTES
-            for stat, path in sorted(files, key=lambda file: -file[0].st_mtime):
-                room -= stat.st_size
-                if room < 0:
-                    path.unlink()
+            remove_oldest(cache_folder("results").glob("*.pickle"), _MOST_BYTES)
 
     def _with_settings(self, key: Key, ids: tuple[str, ...]) -> str:
         settings = {id: dict(sorted(self._study.settings.get(id, {}).items())) for id in ids}

@@ -14,11 +14,11 @@ from pebble import ProcessExpired
 
 from auditor.api import InputError, Section
 from auditor.engine.running.caches import using_caches
-from auditor.engine.running.jobs import Failure, Job, Result, StoredJob
+from auditor.engine.running.jobs import Failure, Job, JobResult, StoredJob
 from auditor.engine.running.locked_folders import locked_folder
 from auditor.engine.running.results_cache import Key, ResultsCache
 from auditor.engine.running.signals import unwind_on_signals
-from auditor.engine.running.workers import RemoteResult, Workers
+from auditor.engine.running.workers import Workers
 
 log = logging.getLogger("auditor")
 log.addHandler(logging.NullHandler())
@@ -39,6 +39,19 @@ class Progress:
     """Those that are finished. They will not change."""
     fits: int | None = None
     """How many models the audit fits, once that is known."""
+
+
+def open_workers(scheduler: str | None = None, keep_tables: bool = False) -> Workers:
+    """For one command: on this machine, or on the Dask cluster at that address."""
+    if scheduler is None:
+        return Workers(keep_tables=keep_tables)
+    try:
+        from auditor.engine.running.cluster import Cluster
+    except ImportError:
+        raise InputError(
+            'A scheduler needs the extra "cluster". In the checkout: pip install ".[cluster]".'
+        ) from None
+    return Cluster(scheduler, keep_tables)
 
 
 class Runner:
@@ -63,7 +76,7 @@ class Runner:
         self._progress = progress
         self._cancel = cancel or threading.Event()
         self._waiting: deque[tuple[Job, Callable[[Any], None]]] = deque()
-        self._running: dict[Future[Result], tuple[Job, Key | None, Callable[[Any], None]]] = {}
+        self._running: dict[Future[JobResult], tuple[Job, Key | None, Callable[[Any], None]]] = {}
         self._numbers = itertools.count()
         self._done = 0
         self._total = 0
@@ -127,13 +140,12 @@ class Runner:
         job = replace(job, threads=threads, progress_file=progress_file)
         self._running[self.workers.submit_job(job)] = job, key, then
 
-    def _finish(self, job: Job, result: Result, then: Callable[[Any], None]) -> None:
+    def _finish(self, job: Job, result: JobResult, then: Callable[[Any], None]) -> None:
         self._done += 1
         self.notes += result.notes
         self.devices += result.devices
-        if isinstance(result, RemoteResult):
-            for name, version in result.versions.items():
-                self.worker_versions.setdefault(name, set()).add(version)
+        for name, version in result.versions.items():
+            self.worker_versions.setdefault(name, set()).add(version)
         if isinstance(result.value, Failure):
             log.error("%s failed. %s", job.label, result.value.traceback or result.value.cause)
         then(result.value)
@@ -151,16 +163,16 @@ class Runner:
         self._progress(Progress(fraction, text, self.sections, self.fits))
 
 
-def _result(future: Future[Result]) -> Result:
+def _result(future: Future[JobResult]) -> JobResult:
     try:
         return future.result()
     except InputError as error:
         raise InputError(error.message, error.option) from None
     except ProcessExpired as error:
         cause = f"Its process ended without an answer (exit code {error.exitcode}): "
-        return Result(Failure(cause + "it crashed or ran out of memory."))
+        return JobResult(Failure(cause + "it crashed or ran out of memory."))
     except Exception as error:
-        return Result(Failure(f"{type(error).__name__}: {error}"))
+        return JobResult(Failure(f"{type(error).__name__}: {error}"))
 
 
 def _fraction_done(job: Job) -> float:

@@ -1,4 +1,4 @@
-"""The file in which an audit's data waits for its jobs.
+"""The files in which data waits for the jobs.
 
 Arrays lie raw after a pickled head, and are mapped, so all workers share one copy in memory. The
 mapping is copy-on-write: a plugin that edits its input harms no other.
@@ -12,27 +12,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from auditor.api import Dataset, InputError, Split
+from auditor.api import Dataset, Split
+from auditor.engine.files import write_atomically
 
 _ALIGNMENT = 64
 _MOST_ARRAY_BYTES = 300 * 10**6
 
 
-def write_store(store: Path, data: Dataset, splits: tuple[Split, ...]) -> None:
+def write_mapped(path: Path, value: object) -> None:
     buffers: list[pickle.PickleBuffer] = []
-    head = pickle.dumps((data, splits), protocol=5, buffer_callback=buffers.append)
-    try:
-        with store.open("wb") as file:
-            pickle.dump((head, [buffer.raw().nbytes for buffer in buffers]), file)
-            for buffer in buffers:
-                file.write(bytes(-file.tell() % _ALIGNMENT))
-                file.write(buffer.raw())
-    except OSError as error:
-        raise InputError(f"Cannot write to the temporary folder: {error.strerror}.") from None
+    head = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+    pieces: list[bytes | memoryview] = [pickle.dumps((head, [b.raw().nbytes for b in buffers]))]
+    end = len(pieces[0])
+    for buffer in buffers:
+        pieces += [bytes(-end % _ALIGNMENT), buffer.raw()]
+        end += -end % _ALIGNMENT + buffer.raw().nbytes
+    write_atomically(path, pieces, durable=False)
 
 
-def stored(store: Path) -> tuple[Dataset, tuple[Split, ...]]:
-    with store.open("rb") as file:
+def read_mapped(path: Path) -> Any:
+    with path.open("rb") as file:
         head, sizes = pickle.load(file)
         end = file.tell()
         whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
@@ -40,7 +39,12 @@ def stored(store: Path) -> tuple[Dataset, tuple[Split, ...]]:
     for size in sizes:
         end += -end % _ALIGNMENT + size
         buffers.append(whole[end - size : end])
-    data, splits = pickle.loads(head, buffers=buffers)
+    return pickle.loads(head, buffers=buffers)
+
+
+def stored(store: Path) -> tuple[Dataset, tuple[Split, ...]]:
+    """The data and splits that were written there."""
+    data, splits = read_mapped(store)
     if arrays_beside(store).exists():
         data = _with_arrays_at(data, arrays_beside(store))
         data = replace(data, unlabelled=_with_arrays_at(data.unlabelled, arrays_beside(store)))

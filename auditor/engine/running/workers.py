@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from multiprocessing.context import SpawnContext, SpawnProcess
@@ -19,9 +19,8 @@ from typing import Any, Literal, Self, cast
 
 from pebble import ProcessPool
 
-from auditor.api import InputError
-from auditor.engine.running.jobs import Job, Result
-from auditor.engine.running.locked_folders import remove_abandoned
+from auditor.engine.running.jobs import Job, JobResult
+from auditor.engine.running.locked_folders import SharedFolder, remove_abandoned
 from auditor.engine.running.probes import ProbeError, probe
 from auditor.engine.running.signals import STOP_SIGNALS
 
@@ -33,18 +32,14 @@ _BYTES_FOR_JOBS = 4 * 10**9
 _COPIES_PER_JOB = 3
 _SECONDS_TO_CLEAN = 2
 _starting = threading.Lock()
+# It lasts only while some workers run, since they are what removes it if the program is killed.
+_tables_folder = SharedFolder()
 _FIND_DEVICE = """
 import torch
 answer = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
 """
 
 PoolKind = Literal["plain", "torch", "gpu"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class RemoteResult(Result):
-    versions: dict[str, str]
-    """Of the software on the machine that made it."""
 
 
 def usable_cores() -> int:
@@ -54,9 +49,13 @@ def usable_cores() -> int:
 
 
 class Workers:
-    """Pools that keep torch apart, each started on first use and kept warm until `stop`."""
+    """Pools that keep torch apart, each started on first use and kept warm until `stop`.
 
-    def __init__(self, cores: int | None = None) -> None:
+    With `keep_tables`, a table that a job loads is kept for the later jobs of all such workers.
+    """
+
+    def __init__(self, cores: int | None = None, keep_tables: bool = True) -> None:
+        self._keep_tables = keep_tables
         self.cores = cores or usable_cores()
         self._size = min(self.cores, _MOST_WORKERS)
         self._pools: dict[PoolKind, ProcessPool] = {}
@@ -73,7 +72,8 @@ class Workers:
         room = max(1, _BYTES_FOR_JOBS // (_COPIES_PER_JOB * input_bytes + 1))
         size = min(self.cores, _MOST_WORKERS, room)
         if size != self._size:
-            self.stop()
+            with self._lock:
+                self._end_pools()
         self._size = size
 
     def device_for(self, job: Job) -> str:
@@ -85,13 +85,15 @@ class Workers:
     def _best_device(self) -> str:
         return _local_device()
 
-    def submit_job(self, job: Job) -> Future[Result]:
+    def submit_job(self, job: Job) -> Future[JobResult]:
         kind: PoolKind = "torch" if job.uses_torch else "plain"
         # Under "auto", a table's small problems mostly stay on the processor, and need its cores.
         wants_gpu = job.study.device != "auto" or job.study.data.has_images
         if job.uses_torch and wants_gpu and self.device_for(job) != "cpu":
             kind = "gpu"
         with self._lock:
+            if self._keep_tables:
+                job = replace(job, tables_folder=_tables_folder.hold(self))
             return self._pool(kind).schedule(job)
 
     def check_reachable(self) -> None:
@@ -124,11 +126,17 @@ class Workers:
     def stop(self) -> None:
         """End every process now, running jobs too. A later job starts new ones."""
         with self._lock:
-            for pool in self._pools.values():
-                pool.stop()
-            for pool in self._pools.values():
-                pool.join()
-            self._pools.clear()
+            try:
+                self._end_pools()
+            finally:
+                _tables_folder.release(self)
+
+    def _end_pools(self) -> None:
+        for pool in self._pools.values():
+            pool.stop()
+        for pool in self._pools.values():
+            pool.join()
+        self._pools.clear()
 
     def close(self) -> None:
         self.stop()
@@ -138,19 +146,6 @@ class Workers:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def open_workers(scheduler: str | None = None) -> Workers:
-    """On this machine, or on the Dask cluster at that address."""
-    if scheduler is None:
-        return Workers()
-    try:
-        from auditor.engine.running.cluster import Cluster
-    except ImportError:
-        raise InputError(
-            'A scheduler needs the extra "cluster". In the checkout: pip install ".[cluster]".'
-        ) from None
-    return Cluster(scheduler)
 
 
 class _Process(SpawnProcess):

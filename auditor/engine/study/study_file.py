@@ -104,10 +104,8 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
     try:
         content = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f'"{path}" is not valid TOML: {error}.'
-            + " Write paths with / and not \\." * ("\\" in text)
-        ) from None
+        hint = " Write paths with / and not \\." if "\\" in text else ""
+        raise InputError(f'"{path}" is not valid TOML: {error}.{hint}') from None
     check_format(path, content, "study", newest=2)
     # Format 2 only added keys.
     return content | {"format": 2}

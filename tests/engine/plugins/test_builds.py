@@ -17,7 +17,7 @@ from auditor.engine.files import sha256
 from auditor.engine.plugins.builds import build_digests
 from auditor.engine.plugins.registry import Entry
 from auditor.engine.running import cluster
-from auditor.engine.running.jobs import Result
+from auditor.engine.running.jobs import JobResult
 from auditor.engine.running.results_cache import Key, ResultsCache
 from auditor.engine.study import Study
 from auditor.engine.study.sharing import shareable
@@ -77,7 +77,7 @@ def test_new_weights_do_not_get_the_old_results(study, registry, tmp_path):
     def cache():
         return ResultsCache(study, registry, "data", "", reuse=True)
 
-    cache().put(key, Result(1, consulted=("onnx",)))
+    cache().put(key, JobResult(1, consulted=("onnx",)))
     assert cache().get(key).value == 1
     (tmp_path / "weights" / "net.csv").write_bytes(bytes(4000))
     assert cache().get(key) is None

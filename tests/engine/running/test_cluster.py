@@ -12,7 +12,7 @@ from auditor.api import InputError, Roles
 from auditor.engine.audit.run import run_audit
 from auditor.engine.data.loading import from_frame
 from auditor.engine.running import cluster
-from auditor.engine.running.workers import open_workers
+from auditor.engine.running.runner import open_workers
 from auditor.engine.study import Study
 from sample_tables import clinic
 from waiting import eventually

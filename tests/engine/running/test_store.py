@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.engine.data.splits import make_splits
-from auditor.engine.running.store import data_digest, stored, write_store
+from auditor.engine.running.store import data_digest, stored, write_mapped
 from auditor.engine.running.workers import Workers
 from auditor.testing import make_dataset
 from sample_tables import clinic
@@ -11,7 +11,7 @@ from sample_tables import clinic
 def test_a_job_that_edits_its_data_changes_no_other_jobs(tmp_path):
     data = make_dataset(clinic(), target="sick", environment="site")
     splits = make_splits(data, seed=0).splits
-    write_store(tmp_path / "store", data, splits)
+    write_mapped(tmp_path / "store", (data, splits))
 
     first, first_splits = stored(tmp_path / "store")
     first.x.loc[:, "x"] = 0.0

@@ -33,6 +33,7 @@ def test_a_shell_passes_every_choice_back_unchanged(tmp_path, monkeypatch):
     single |= dict.fromkeys(("target", "environment", "subject"), "#x ~y")
     study = Study(
         preset="quick",
+        transforms=("stable-features", "other"),
         methods=("linear", "xgboost"),
         models=(tmp_path / "my model.onnx",),
         checks=("shift",),

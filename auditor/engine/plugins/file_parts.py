@@ -1,3 +1,0 @@
-from auditor.engine.plugins.registry import with_parts
-
-__all__ = ["with_parts"]

@@ -1,3 +1,0 @@
-from auditor.engine.reports.report_file import rescue
-
-__all__ = ["rescue"]
