@@ -64,7 +64,7 @@ class OutputReader:
             values, scale = labels, "label"
         else:
             values, scale = self._by_class(name, _numbers(name, values), output.classes, kind)
-        known = ~np.isnan(values.reshape(len(data), -1)).any(axis=1)
+        known = np.asarray(~np.isnan(values.reshape(len(data), -1)).any(axis=1))
         if not self._is_sound(name, values, known, column):
             return None
         return self._predictions(name, values, known, scale)

@@ -150,14 +150,14 @@ def _disordered_indicators(inputs: pd.DataFrame) -> str | None:
 
     Swapping two of them may change the fit too little for `_better_order` to tell.
     """
-    by_stem = defaultdict(dict[str, str])
+    by_stem: dict[str, dict[str, str]] = defaultdict(dict)
     for name, values in inputs.items():
         stem, _, level = str(name).rpartition("_")
         if stem and level != "nan" and values.isin((0, 1, *_FLAGS)).all():
             by_stem[stem][str(name)] = level
     for levels in by_stem.values():
         exclusive = inputs[list(levels)].isin((1, "True")).sum(axis=1).max() == 1
-        as_text = pd.Index(levels.values())
+        as_text = pd.Series(list(levels.values()))
         as_numbers = pd.to_numeric(as_text, errors="coerce")
         if exclusive and not (
             as_text.is_monotonic_increasing or as_numbers.is_monotonic_increasing

@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
 
 import auditor
-from auditor.api import InputError
+from auditor.api import InputError, Option
 from sample_tables import clinic
 
 
@@ -88,3 +88,33 @@ def test_a_module_may_return_more_than_its_prediction(scored):
 def test_what_cannot_predict_is_refused_in_words(scored, kind):
     with pytest.raises(InputError, match="fitted"):
         scored(clinic(), kind())
+
+
+@pytest.mark.parametrize("levels", [("A", "B", "a"), (3, 5, 20)])
+@pytest.mark.parametrize("flag", [bool, int])
+def test_unnamed_one_hot_columns_must_be_in_their_usual_order(scored, levels, flag):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=200), "ward": rng.choice(levels, 200)})
+    x = pd.get_dummies(frame, columns=["ward"], dtype=flag)
+    # The wards do not matter, so no test of fit could show that two were swapped.
+    sick = (frame.x + rng.normal(size=200) > 0).astype(int)
+    model = LogisticRegression().fit(x.to_numpy(float), sick)
+    expected = model.predict_proba(x.to_numpy(float))[:, 1]
+    np.testing.assert_allclose(scored(x.assign(sick=sick), model), expected)
+
+    swapped = x.iloc[:, [0, 2, 1, 3]].assign(sick=sick)
+    with pytest.raises(InputError, match="one-hot") as error:
+        scored(swapped, model)
+    assert error.value.option == Option("covariate", tuple(swapped)[:4], ordered=True)
+    np.testing.assert_allclose(scored(swapped, model, covariates=tuple(x)), expected)
+
+
+def test_a_model_is_given_dates_as_the_table_settings_say(scored, tmp_path):
+    days = pd.date_range("2020-01-01", periods=360).to_series()
+    days = days[days.dt.day <= 12]
+    number = (days - pd.Timestamp(0)).dt.days.to_numpy(float)
+    frame = pd.DataFrame({"seen": days.dt.strftime("%m/%d/%Y"), "sick": number})
+    frame.to_csv(tmp_path / "visits.csv", index=False)
+    settings = {"table": {"dates": "month-first"}}
+    found = scored(tmp_path / "visits.csv", torch.nn.Identity(), settings)
+    np.testing.assert_array_equal(found, number)
