@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from auditor.api.arrays import Floats, Ints
+from auditor.api.arrays import Floats, Ints, Mask
 from auditor.api.formats import format_number
+from auditor.api.stats.units import count_distinct
 
 BLANK = "(blank)"
 OTHER = "(other levels)"
@@ -54,6 +55,11 @@ class Bins:
         else:
             codes, labels = _ranges(values.to_numpy(dtype=float), ranges)
         return cls(np.where(values.isna(), len(labels), codes), (*labels, BLANK))
+
+    def masks(self, unit: Ints, fewest: int) -> list[tuple[str, Mask]]:
+        """The label and the rows of each bin that holds at least `fewest` units."""
+        every = ((label, self.codes == code) for code, label in enumerate(self.labels))
+        return [(label, own) for label, own in every if count_distinct(unit[own]) >= fewest]
 
     def totals(self, weights: Floats | None = None) -> Floats:
         """The number of rows in each bin, or the sum of their `weights`."""

@@ -6,18 +6,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from auditor.api import Context, Floats, Ints, Mask, assign_folds, count_distinct
+from auditor.api import Context, Estimate, Floats, Ints, Mask, assign_folds, count_distinct
 from auditor.api.stats import Bins, log_chances
+from auditor.api.stats.units import sample_rows, sample_units
 from auditor_plugins.shared.learner import Inputs, Learner
 
 _FOLDS = 3
-
-
-def balanced_sample(group: Ints, most: int, seed: int) -> Ints:
-    """At most `most` positions, sorted. Large groups are thinned first, and small ones kept."""
-    order = np.random.default_rng(seed).permutation(len(group))
-    turn = pd.Series(group[order]).groupby(group[order]).cumcount().to_numpy()
-    return np.sort(order[np.argsort(turn, kind="stable")[:most]])
 
 
 @dataclass(frozen=True)
@@ -32,18 +26,12 @@ class Densities:
         groups = int(group.max()) + 1
         fold = assign_folds(unit, _FOLDS, context.seed, group)
         # The coding of columns looks at no group, so every fold can use the same one.
-        coded_on = np.isin(np.arange(len(x)), balanced_sample(group, most, context.seed))
-        inputs = Inputs.encode(x, coded_on)
+        inputs = Inputs.encode(x, sample_units(np.arange(len(x)), most, context.seed, group))
         values = np.empty((len(x), groups))
         for number in np.unique(fold):
             others = np.flatnonzero(fold != number)
-            train = others[balanced_sample(group[others], most, context.seed)]
-            learner = Learner(
-                validation=assign_folds(unit[train], 5, context.seed, group[train]) == 0,
-                rows_per_unit=len(train) / count_distinct(unit[train]),
-                seed=context.seed,
-                threads=context.threads,
-            )
+            train = sample_rows(others, most, context.seed, group[others])
+            learner = Learner.of(unit[train], group[train], context.seed, context.threads)
             learned = learner.fit(inputs.take(train), group[train], groups)
             chances = np.exp(log_chances(learned.margin(inputs.take(fold == number))))
             seen = np.bincount(group[train], minlength=groups) + 0.5
@@ -57,19 +45,22 @@ class Densities:
         return np.asarray(own / (own + self.values @ (others / others.sum())))
 
 
-def overlap_terms(chance: Floats, inside: Mask, weights: Floats) -> tuple[float, Floats]:
-    """The overlap ∫2pq / (p + q), from 0 (apart) to 1 (alike), and each row's influence on it.
+def input_overlap(
+    chance: Floats, inside: Mask, unit: Ints, weights: Floats | None = None
+) -> Estimate:
+    """The overlap ∫2pq / (p + q) of the rows `inside` with the others: 0 if apart, 1 if alike.
 
     It is four times the balanced Brier score of π. So a poor model can only overstate it.
     """
     errors = 2 * (inside - chance) ** 2
-    side = inside.astype(int)
-    shares = weights / np.bincount(side, weights)[side]
-    means = np.bincount(side, shares * errors)
-    return float(means.sum()), shares * (errors - means[side])
+    weights = np.ones(len(unit)) if weights is None else weights
+    # Sides that look wholly apart show no spread, yet one row more might have overlapped.
+    unseen = 1 / count_distinct(unit[inside])
+    own = Estimate.mean(errors[inside], unit[inside], weights[inside], unseen)
+    return own + Estimate.mean(errors[~inside], unit[~inside], weights[~inside])
 
 
-def telling_columns(x: pd.DataFrame, inside: Mask) -> list[str]:
+def separating_columns(x: pd.DataFrame, inside: Mask) -> list[str]:
     """Up to three columns that go far to tell the rows `inside` from the others, the best first."""
     ranges = int(np.clip(min(inside.sum(), (~inside).sum()) // 10, 2, 20))
     overlaps = {}

@@ -20,7 +20,7 @@ def audit(check, frame, scores, scale="mean", **roles):
     )
     context, request = make_context(), FitRequest("own")
     context.predictions[request] = Predictions(request, fits, supplied=True, scale=scale)
-    return check.run(data, context)
+    return check.run(data, context).declaring(check.concerns)
 
 
 def concerns(section, key):

@@ -7,7 +7,6 @@ from scipy.special import expit, softmax
 
 from auditor.testing import make_dataset, run_check
 from auditor_plugins.checks.reliance import Reliance
-from auditor_plugins.checks.reliance.magnitude import magnitude
 from checks.reliance.own_model import audit, concerns
 from sample_tables import clinic, measure
 
@@ -138,10 +137,3 @@ def test_memory_is_linear():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4000 * len(frame)
-
-
-@pytest.mark.parametrize("length", [0.0, 2.0, 10.0])
-def test_the_interval_of_a_length_covers_it(length):
-    draws = np.random.default_rng(0).normal(size=(300, 5)) + np.eye(5)[0] * length
-    found = [magnitude(draw, np.eye(5), 1.0, 1000, 1000) for draw in draws]
-    assert np.mean([each.low <= length <= each.high for each in found]) > 0.92

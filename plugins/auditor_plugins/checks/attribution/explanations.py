@@ -2,20 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
-from auditor.api import (
-    Dataset,
-    Estimate,
-    Finding,
-    format_in_full,
-    format_names,
-    format_number,
-    holm,
-    judge,
-)
-from auditor_plugins.checks.attribution.carriers import Carriers, find_carriers
-from auditor_plugins.checks.attribution.parts import Comparison, Parts, combine, terms_of
-from auditor_plugins.shared.densities import telling_columns
+from auditor.api import Dataset, Estimate, Finding, format_in_full, format_names, format_number
+from auditor.api.stats import judge_all
+from auditor_plugins.checks.attribution.contributions import Contributions, feature_contributions
+from auditor_plugins.checks.attribution.parts import Comparison, Parts
+from auditor_plugins.shared.densities import separating_columns
 
 CODE = "drop-attribution"
 _THIN_OVERLAP = 0.3
@@ -30,7 +23,7 @@ _ADVICE = {
 
 
 @dataclass(frozen=True)
-class Attribution:
+class Drops:
     """One method's drops. `groups` is empty if `overall` is the only one."""
 
     method: str
@@ -38,7 +31,7 @@ class Attribution:
     groups: tuple[Parts, ...]
     real: tuple[Parts, ...]
     """Those of the above whose total is clearly above zero, the one to explain first."""
-    carriers: Carriers | None
+    features: Contributions | None
 
     @property
     def explained(self) -> Parts:
@@ -53,35 +46,31 @@ class Attribution:
 
 def attribute(
     comparisons: dict[str, list[Comparison]], data: Dataset, minimum: float, alpha: float
-) -> list[Attribution]:
+) -> list[Drops]:
     """`minimum` is in units of the loss. A drop in one group can cancel a gain in another, so
     each group is tested as well as their average."""
     parts = {}
     for method, own in comparisons.items():
-        terms = [terms_of(each, data) for each in own]
-        groups = [combine([each], data) for each in terms] if len(terms) > 1 else []
-        parts[method] = [combine(terms, data), *groups]
-    rejected = iter(holm([each.total.p_value for own in parts.values() for each in own], alpha))
+        groups = [Parts.of([each]) for each in own] if len(own) > 1 else []
+        parts[method] = [Parts.of(own), *groups]
+    totals = {each: each.total for drops in parts.values() for each in drops}
+    outcomes = judge_all(totals, minimum, alpha)
     found = []
     for method, drops in parts.items():
-        real = [each for each in drops if judge(each.total, next(rejected), minimum) == "concern"]
-        real.sort(key=lambda p: (math.isnan(p.concept.value), p is not drops[0], -p.total.low))
-        carriers = None
-        if real and not math.isnan(real[0].concept.value):
+        real = [each for each in drops if outcomes[each] == "concern"]
+        real.sort(key=lambda p: (not p.is_split, p is not drops[0], -p.total.low))
+        features = None
+        if real and real[0].is_split:
             among = drops[1:] if real[0] is drops[0] and drops[1:] else real[:1]
             largest = max(among, key=lambda each: each.total.value * each.total.n)
-            carriers = find_carriers(largest.comparisons[0], data)
-        found.append(Attribution(method, drops[0], tuple(drops[1:]), tuple(real), carriers))
+            features = feature_contributions(largest.comparisons[0], data)
+        found.append(Drops(method, drops[0], tuple(drops[1:]), tuple(real), features))
     return found
-
-
-def loss_name(data: Dataset) -> str:
-    return "error rate" if data.classes else "mean squared error"
 
 
 def place_name(left_out: tuple[int, ...], data: Dataset) -> str:
     names = format_names((data.environments[code] for code in left_out), most=3)
-    return names + " together" * (len(left_out) > 1)
+    return f"{names} together" if len(left_out) > 1 else names
 
 
 def where(parts: Parts, data: Dataset) -> str:
@@ -89,34 +78,33 @@ def where(parts: Parts, data: Dataset) -> str:
     return "new environments" if others else place_name(first.left_out, data)
 
 
-def explain(each: Attribution, data: Dataset) -> Finding:
-    parts = each.explained
-    change = f"In {where(parts, data)}, the {loss_name(data)} of {each.method}"
+def explain(each: Drops, data: Dataset) -> Finding:
+    parts, finding = each.explained, partial(Finding, code=CODE, method=each.method)
+    change = f"In {where(parts, data)}, the {data.task.error_name} of {each.method}"
     if not each.real:
         allowing = "Allowing for this audit's many tests, that" if parts.total.low > 0 else "That"
         message = (
             f"{change} changes by {format_in_full(parts.total)}. {allowing} is not clearly a drop "
             "in performance, so there is nothing to share out."
         )
-        return Finding(code=CODE, outcome="not_applicable", message=message, method=each.method)
+        return finding(outcome="not_applicable", message=message)
     rise = f"{change} rises by {format_in_full(parts.total)}."
-    if math.isnan(parts.concept.value):
-        message = f"{rise} {_too_far_apart(each, data)}"
-        return Finding(code=CODE, outcome="inconclusive", message=message, method=each.method)
+    if not parts.is_split:
+        return finding(outcome="inconclusive", message=f"{rise} {_too_far_apart(each, data)}")
 
-    assert each.carriers is not None
+    assert each.features is not None
     sentences = [
         rise,
         f"Of that, {format_number(parts.concept.value)} comes from {_RELATION} and "
         f"{format_number(parts.covariate.value)} from {_INPUTS}.",
         _share(parts.concept_share),
     ]
-    seen_in = f" in {place_name(each.carriers.left_out, data)}" * (len(parts.comparisons) > 1)
-    if each.carriers.concept and parts.concept.low > 0:
-        names = format_names(each.carriers.concept, most=5)
+    seen_in = f" in {place_name(each.features.left_out, data)}" if parts.comparisons[1:] else ""
+    if each.features.concept and parts.concept.low > 0:
+        names = format_names(each.features.concept, most=5)
         sentences.append(f"The relation changes most along {names}{seen_in}.")
-    if each.carriers.covariate and parts.covariate.low > 0:
-        names = format_names(each.carriers.covariate, most=5)
+    if each.features.covariate and parts.covariate.low > 0:
+        names = format_names(each.features.covariate, most=5)
         sentences.append(f"The inputs' part goes with the shift in {names}{seen_in}.")
     if parts.overlap < _THIN_OVERLAP:
         sentences.append(
@@ -128,19 +116,15 @@ def explain(each: Attribution, data: Dataset) -> Finding:
             "The model was trained on the rows that it is compared with, so its overfitting is "
             "counted as a changed relation, and the cause of the drop is not known."
         )
-        message = " ".join(sentences)
-        return Finding(code=CODE, outcome="inconclusive", message=message, method=each.method)
-    if math.isnan(each.overall.concept.value):
+        return finding(outcome="inconclusive", message=" ".join(sentences))
+    if not each.overall.is_split:
         sentences.append(_too_far_apart(each, data))
-    advice = _ADVICE[each.cause]
-    return Finding(
-        code=CODE, outcome="concern", message=" ".join(sentences), advice=advice, method=each.method
-    )
+    return finding(outcome="concern", message=" ".join(sentences), advice=_ADVICE[each.cause])
 
 
-def unsplit(each: Attribution, data: Dataset) -> list[Finding]:
+def unsplit(each: Drops, data: Dataset) -> list[Finding]:
     """The reason for undefined parts, where `explain` has not given it."""
-    if each.real or not math.isnan(each.overall.concept.value):
+    if each.real or each.overall.is_split:
         return []
     message = f"For {each.method}: {_too_far_apart(each, data)}"
     return [
@@ -148,14 +132,14 @@ def unsplit(each: Attribution, data: Dataset) -> list[Finding]:
     ]
 
 
-def _too_far_apart(each: Attribution, data: Dataset) -> str:
-    apart = [p.comparisons[0] for p in each.groups or [each.overall] if math.isnan(p.concept.value)]
+def _too_far_apart(each: Drops, data: Dataset) -> str:
+    apart = [p.comparisons[0] for p in each.groups or [each.overall] if not p.is_split]
     names = place_name(tuple(code for one in apart for code in one.left_out), data)
-    telling = telling_columns(data.x.iloc[apart[0].rows], apart[0].away)
+    columns = separating_columns(data.x.iloc[apart[0].rows], apart[0].away)
+    see = f" (see {format_names(columns)})" if columns else ""
     return (
         f"The change in {names} cannot be split into causes: too few rows there have inputs that "
-        "overlap with those of the training environments"
-        f"{f' (see {format_names(telling)})' * bool(telling)}."
+        f"overlap with those of the training environments{see}."
     )
 
 
@@ -166,15 +150,12 @@ def _share(share: Estimate) -> str:
     return f"{text}, outside 0 to 100% because one part offsets some of the other."
 
 
-def summary(attributions: list[Attribution], findings: list[Finding]) -> str:
+def summary(methods: list[Drops], findings: list[Finding]) -> str:
     causes: dict[str, list[str]] = {}
-    for each, finding in zip(attributions, findings, strict=True):
+    for each, finding in zip(methods, findings, strict=True):
         if finding.outcome == "concern":
-            cause = (
-                f"comes mostly from {each.cause}"
-                if each.cause
-                else "cannot be put down to one cause with confidence"
-            )
+            unsure = "cannot be put down to one cause with confidence"
+            cause = f"comes mostly from {each.cause}" if each.cause else unsure
             causes.setdefault(cause, []).append(each.method)
         elif finding.outcome == "inconclusive":
             causes.setdefault("cannot be traced to a cause", []).append(each.method)

@@ -7,15 +7,34 @@ loss that remains there is due to Y|X, and the rest of the rise to X.
 
 import math
 from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Final, Self
 
 import numpy as np
-from scipy import stats
+import pandas as pd
 
-from auditor.api import Dataset, Estimate, Floats, Ints, Mask, count_distinct, standard_error
+from auditor.api import (
+    CheckContext,
+    Dataset,
+    Estimate,
+    Floats,
+    Ints,
+    Mask,
+    Predictions,
+    count_distinct,
+    standard_error,
+)
 from auditor.api.stats import FEWEST_UNITS, curves, orthonormal
-from auditor_plugins.shared.densities import overlap_terms
+from auditor.api.stats.links import apply_link
+from auditor.api.stats.units import sample_rows
+from auditor_plugins.shared.densities import Densities, input_overlap
+from auditor_plugins.shared.measured_inputs import measured_inputs
 
 _LEAST_OVERLAP = 0.05
+_MOST_ROWS = 150_000
+_MOST_TRAINING_ROWS = 6_000
+_MOST_MOVED = 3
+_SIDES: Final = ("id", "ood")
 
 
 @dataclass(frozen=True)
@@ -25,9 +44,11 @@ class Comparison:
     left_out: tuple[int, ...]
     rows: Ints
     """Positions in the dataset."""
+    unit: Ints
     away: Mask
     prediction: Floats
     loss: Floats
+    """As `Task.errors`."""
     chance: Floats
     """q / (p + q) at each row's inputs."""
     moved: Floats
@@ -39,19 +60,58 @@ class Comparison:
         raw = np.where(self.away, 1 - self.chance, self.chance)
         return np.asarray(raw / np.bincount(self.away, raw)[self.away.astype(int)])
 
+    @cached_property
+    def overlap(self) -> float:
+        return min(1.0, input_overlap(self.chance, self.away, self.unit).value)
 
-@dataclass(frozen=True)
-class Term:
-    """A statistic whose error is the sum of `influence` over the dataset's rows."""
+    @cached_property
+    def total(self) -> Estimate:
+        """The mean loss away less that at home."""
+        away, home = (Estimate.mean(self.loss[s], self.unit[s]) for s in (self.away, ~self.away))
+        return away - home
 
-    value: float
-    influence: Floats
+    @cached_property
+    def error_if_alike(self) -> float:
+        """The standard error of `total`, were the loss as variable on one side as on the other."""
+        error = standard_error(self.deviations / len(self.loss), self.unit)
+        away, home = (count_distinct(self.unit[side]) for side in (self.away, ~self.away))
+        return error * (away + home) / math.sqrt(away * home)
 
-    def minus(self, other: "Term", times: float = 1.0) -> "Term":
-        return Term(self.value - times * other.value, self.influence - times * other.influence)
+    @property
+    def deviations(self) -> Floats:
+        """Each row's loss less the mean of its side."""
+        away, loss = self.away, self.loss
+        return loss - np.where(away, loss[away].mean(), loss[~away].mean())
+
+    @cached_property
+    def concept(self) -> Estimate:
+        """The coefficient of "away" in a weighted regression of the loss, if the sides overlap.
+
+        With exact weights it is the plain difference of weighted means. Estimated ones leave the
+        sides a little unlike, and curves take up what that does to the loss: in π, in the
+        prediction, and, since a fitted π blurs them, in the inputs that moved most.
+        """
+        away, unit, weights, prediction = self.away, self.unit, self.weights, self.prediction
+        # Kish's effective number of units.
+        effective = min(1 / (np.bincount(unit[s], weights[s]) ** 2).sum() for s in (away, ~away))
+        if not (self.overlap >= _LEAST_OVERLAP and effective >= FEWEST_UNITS):
+            return Estimate(math.nan)
+        size = int(np.clip(effective // 40, 2, 12))
+        confidence = prediction if prediction.ndim == 1 else prediction.max(axis=1)
+        # Ranks bunch the extremes together, and a squared error grows fastest there.
+        odds = apply_link(self.chance, "logit").clip(-12, 12)
+        design = [curves(self.chance, size), curves(confidence, size), odds[:, None]]
+        design += [np.vander(values, 5) for values in self.moved.T[: int(effective // 100)]]
+        root = np.sqrt(weights)
+        basis = orthonormal(root[:, None] * np.hstack(design))
+        side, loss = (root * v - basis @ (basis.T @ (root * v)) for v in (away, self.loss))
+        contrast = side / (side @ side)
+        rise = float(contrast @ loss)
+        leverage = ((basis**2).sum(axis=1) + side * contrast).clip(max=0.9)
+        return Estimate.of(rise, contrast * (loss - rise * side) / (1 - leverage), unit)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Parts:
     """Rises in loss. The two parts add up to the total, or are undefined together."""
 
@@ -63,91 +123,95 @@ class Parts:
     overlap: float
     """The least among the comparisons."""
 
+    @classmethod
+    def of(cls, comparisons: list[Comparison]) -> Self:
+        """The average over comparisons, each weighted by its rows away."""
+        sizes = [int(each.away.sum()) for each in comparisons]
+        total = Estimate.average([each.total for each in comparisons], sizes)
+        concept = Estimate.average([each.concept for each in comparisons], sizes)
 
-@dataclass(frozen=True)
-class Terms:
-    comparison: Comparison
-    total: Term
-    concept: Term | None
-    """None where the sides share too little."""
-    variance_if_alike: float
-    units: int
-    """On the smaller side."""
-    overlap: float
+        def reported(estimate: Estimate, least_error: float = 0.0) -> Estimate:
+            """With no more degrees of freedom than the smallest side has."""
+            value, error = estimate.value, estimate.standard_error
+            cautious = Estimate.normal(value, error, sum(sizes), total.units)
+            return cautious.tested("above", least_error=least_error)
 
+        # A small side that was lucky also looks steady, so the test also takes the sides as alike.
+        errors = np.array([each.error_if_alike for each in comparisons])
+        return cls(
+            tuple(comparisons),
+            total=reported(total, math.hypot(*(errors * sizes)) / sum(sizes)),
+            covariate=reported(total - concept),
+            concept=reported(concept),
+            concept_share=reported(concept / total if total.value > 0 else Estimate(math.nan)),
+            overlap=min(each.overlap for each in comparisons),
+        )
 
-def losses(data: Dataset, rows: Ints, prediction: Floats) -> Floats:
-    """1 for a wrong class, or the squared error."""
-    if not data.classes:
-        return np.asarray((data.y[rows] - prediction) ** 2)
-    guess = prediction > 0.5 if prediction.ndim == 1 else prediction.argmax(axis=1)
-    return np.asarray(guess != data.y[rows], dtype=float)
-
-
-def terms_of(each: Comparison, data: Dataset) -> Terms:
-    def spread(value: float, influence: Floats) -> Term:
-        return Term(value, np.bincount(each.rows, influence, len(data)).astype(float))
-
-    away, loss, unit, weights = each.away, each.loss, data.unit[each.rows], each.weights
-    contrast = np.where(away, 1 / away.sum(), -1 / (~away).sum())
-    means = np.where(away, loss[away].mean(), loss[~away].mean())
-    total = spread(float(contrast @ loss), contrast * (loss - means))
-    units = [count_distinct(unit[side]) for side in (away, ~away)]
-    if_alike = standard_error((loss - means) / len(loss), unit) ** 2 * sum(units) ** 2
-    overlap = min(1.0, overlap_terms(each.chance, away, np.ones(len(loss)))[0])
-    effective = min(1 / (np.bincount(unit[s], weights[s]) ** 2).sum() for s in (away, ~away))
-    shared = overlap >= _LEAST_OVERLAP and effective >= FEWEST_UNITS
-    concept = spread(*_shared_rise(each, effective)) if shared else None
-    return Terms(each, total, concept, if_alike / math.prod(units), min(units), overlap)
+    @property
+    def is_split(self) -> bool:
+        return not math.isnan(self.concept.value)
 
 
-def _shared_rise(each: Comparison, effective: float) -> tuple[float, Floats]:
-    """The coefficient of "away" in a weighted regression of the loss, and each row's influence.
+def find_comparisons(
+    data: Dataset, results: list[Predictions], context: CheckContext
+) -> dict[str, list[Comparison]]:
+    """By method, leaving out groups with too few rows on a side. p(group|x) is fitted once."""
+    groups = sorted({fit.split.left_out for each in results for fit in each.fits})
+    group = np.full(len(data), len(groups))
+    for number, left_out in enumerate(groups):
+        group[np.isin(data.environment, left_out)] = number
+    used = np.unique(np.concatenate([fit.split.test for each in results for fit in each.fits]))
+    if len(used) > _MOST_ROWS:
+        context.note(f"The drop was attributed on a random {_MOST_ROWS:,} of {len(used):,} rows.")
+        used = sample_rows(used, _MOST_ROWS, context.seed)
 
-    With exact weights it is the plain difference of weighted means. Estimated ones leave the sides
-    a little unlike, and curves take up what that does to the loss: in π, in the prediction, and,
-    since a fitted π blurs them, in the inputs that moved most.
-    """
-    size = int(np.clip(effective // 40, 2, 12))
-    confidence = each.prediction if each.prediction.ndim == 1 else each.prediction.max(axis=1)
-    root = np.sqrt(each.weights)
-    # Ranks bunch the extremes together, and a squared error grows fastest there.
-    odds = np.log(each.chance / (1 - each.chance).clip(1e-12)).clip(-12, 12)
-    design = [curves(each.chance, size), curves(confidence, size), odds[:, None]]
-    design += [np.vander(values, 5) for values in each.moved.T[: int(effective // 100)]]
-    basis = orthonormal(root[:, None] * np.hstack(design))
-    side, loss = (root * v - basis @ (basis.T @ (root * v)) for v in (each.away, each.loss))
-    contrast = side / (side @ side)
-    rise = float(contrast @ loss)
-    leverage = ((basis**2).sum(axis=1) + side * contrast).clip(max=0.9)
-    return rise, contrast * (loss - rise * side) / (1 - leverage)
+    def large_enough(fits: Predictions) -> bool:
+        sides = (np.intersect1d(fits.rows(kind), used, assume_unique=True) for kind in _SIDES)
+        return min(count_distinct(data.unit[side]) for side in sides) >= FEWEST_UNITS
+
+    compared = {
+        each.request.method: list(filter(large_enough, map(each.leaving_out, groups)))
+        for each in results
+    }
+    if not any(compared.values()):
+        return {method: [] for method in compared}
+    if len(used) > 1.5 * _MOST_TRAINING_ROWS:
+        context.note(
+            "To attribute the drop, the model that tells environments apart learned from "
+            f"{_MOST_TRAINING_ROWS:,} rows in each fold."
+        )
+    present, codes, sizes = np.unique(group[used], return_inverse=True, return_counts=True)
+    x = measured_inputs(data, context).iloc[used]
+    densities = Densities.fit(x, codes, data.unit[used], _MOST_TRAINING_ROWS, context)
+
+    @cache
+    def for_group(left_out: tuple[int, ...]) -> tuple[Floats, Floats]:
+        chance = densities.chance_of(int(present.searchsorted(groups.index(left_out))), sizes)
+        return chance, _most_moved(x, chance, context.seed)
+
+    def compare(fits: Predictions) -> Comparison:
+        left_out = fits.fits[0].split.left_out
+        rows = np.concatenate([fits.rows(kind) for kind in _SIDES])
+        prediction = np.concatenate([fits.scored(kind) for kind in _SIDES]).astype(float)
+        kept = np.isin(rows, used)
+        rows, prediction = rows[kept], prediction[kept]
+        away = np.isin(data.environment[rows], left_out)
+        loss = data.task.errors(data.y[rows], prediction)
+        chance, moved = (values[used.searchsorted(rows)] for values in for_group(left_out))
+        return Comparison(left_out, rows, data.unit[rows], away, prediction, loss, chance, moved)
+
+    return {method: [compare(fits) for fits in own] for method, own in compared.items()}
 
 
-def combine(terms: list[Terms], data: Dataset) -> Parts:
-    """The average over comparisons, each weighted by its rows away."""
-    sizes = np.array([each.comparison.away.sum() for each in terms])
-    shares, rows = sizes / sizes.sum(), int(sizes.sum())
-    spread = stats.t(min(each.units for each in terms) - 1)
+def _most_moved(x: pd.DataFrame, chance: Floats, seed: int) -> Floats:
+    """The numeric columns whose level or spread goes most with `chance`, standardised."""
 
-    def average(parts: list[Term]) -> Term:
-        value = float(shares @ [part.value for part in parts])
-        return Term(value, shares @ np.array([part.influence for part in parts]))
+    def standardised(frame: pd.DataFrame) -> Floats:
+        return ((frame - frame.mean()) / frame.std()).fillna(0).to_numpy().clip(-5, 5)
 
-    def estimate(term: Term, least_variance: float = 0.0) -> Estimate:
-        error = standard_error(term.influence, data.unit)
-        reach, tested = error * float(spread.ppf(0.975)), max(error, math.sqrt(least_variance))
-        p_value = float(spread.sf(term.value / tested)) if tested else float(term.value <= 0)
-        return Estimate(term.value, term.value - reach, term.value + reach, p_value, rows, error)
-
-    total = average([each.total for each in terms])
-    # A small side that was lucky also looks steady, so the test also takes the sides as alike.
-    whole = estimate(total, float(shares**2 @ [each.variance_if_alike for each in terms]))
-    covariate = concept = share = Estimate(math.nan, n=rows)
-    if all(each.concept for each in terms):
-        rise = average([each.concept for each in terms if each.concept])
-        covariate, concept = estimate(total.minus(rise)), estimate(rise)
-        if total.value > 0:
-            ratio = rise.value / total.value
-            share = estimate(Term(ratio, rise.minus(total, ratio).influence / total.value))
-    comparisons = tuple(each.comparison for each in terms)
-    return Parts(comparisons, whole, covariate, concept, share, min(t.overlap for t in terms))
+    rows = sample_rows(np.arange(len(x)), _MOST_TRAINING_ROWS, seed)
+    numbers = x.iloc[rows].select_dtypes("number")
+    values, centred = standardised(numbers), chance[rows] - chance[rows].mean()
+    # The square of a standard normal value has a standard deviation of √2.
+    ties = np.hypot(centred @ values, centred @ values**2 / 2**0.5)
+    return standardised(x[numbers.columns[np.argsort(-ties, kind="stable")[:_MOST_MOVED]]])

@@ -1,5 +1,7 @@
 """The check `calibration`."""
 
+from typing import ClassVar
+
 from pydantic import Field
 
 from auditor.api import (
@@ -39,14 +41,16 @@ class Calibration(Check):
             headline="A prediction does not mean the same in every group",
             gravity=44,
             question="groups",
-            remedy="Recalibrate, and set thresholds, for each group.",
+            remedy="Recalibrate the model, and choose any threshold, separately for each such "
+            "group.",
         ),
         Concern(
             code="miscalibration",
             headline="Predictions cannot be taken at face value",
             gravity=46,
             question="performance",
-            remedy="Recalibrate on rows that the model was not trained on.",
+            remedy="Recalibrate on rows that the model was not trained on before using its numbers "
+            "as they stand. Its ranking of rows may still be sound.",
         ),
     )
     how = (
@@ -60,6 +64,9 @@ class Calibration(Check):
         "bounds. Each side of a gap needs 20 independent rows, and predictions in common. Error "
         "rates are reported and not tested."
     )
+    terms: ClassVar = {
+        "calibration": "A model is calibrated if its predictions match the outcomes on average."
+    }
     settings: CalibrationSettings
 
     def fits(self, data: Dataset, methods: tuple[str, ...]) -> list[FitRequest]:

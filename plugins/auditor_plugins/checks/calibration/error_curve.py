@@ -5,19 +5,18 @@ length of its coefficients is the root mean square of the calibration error that
 with none of the noise that binning adds. Finer departures are missed, so it is a lower bound.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from auditor.api import Estimate, Floats, Ints
-from auditor.api.stats import curves, orthonormal, percentiles
-from auditor_plugins.checks.reliance.magnitude import covariance, magnitude
-from auditor_plugins.checks.reliance.scored import Scored
+from auditor.api import Estimate, Floats, Ints, count_distinct
+from auditor.api.predicted_rows import PredictedRows
+from auditor.api.stats import covariance, curves, orthonormal, percentiles
+from auditor.api.stats.magnitude import magnitude
 
 _TERMS = 3
-_MOST_CLASSES = 6
 
 
 @dataclass(frozen=True)
@@ -31,30 +30,29 @@ class ErrorCurve:
     units: int
 
     @classmethod
-    def of(cls, scored: Scored, classes: list[int]) -> Self:
+    def of(cls, scored: PredictedRows, classes: Ints) -> Self:
         """`classes` are those to look at, for a multiclass target."""
-        truth, prediction = _columns(scored, classes)
+        residuals, prediction = _columns(scored, classes)
         bases = [_in_order(_terms(column, scored.fold)) for column in prediction.T]
-        variance = max((truth - prediction).var(axis=0).mean(), _promised(scored, prediction))
-        rows, unit, folded = len(truth), scored.rows.unit, bool(np.ptp(scored.fold))
-        return cls._fit(bases, truth - prediction, rows, unit, variance, scored.units, folded)
+        variance = max(residuals.var(axis=0).mean(), _promised(scored, prediction))
+        rows, unit, folded = len(residuals), scored.rows.unit, bool(np.ptp(scored.fold))
+        return cls._fit(bases, residuals, rows, unit, variance, scored.units, folded)
 
     @classmethod
-    def between(cls, one: Scored, other: Scored, classes: list[int], step: float) -> Self:
+    def between(cls, one: PredictedRows, other: PredictedRows, classes: Ints, step: float) -> Self:
         """The difference between two sides' errors at the same prediction, where both have rows.
 
         Predictions within about `step` of each other count as the same. Otherwise two fits of one
         nearly constant model would have no prediction in common.
         """
         sides = _columns(one, classes), _columns(other, classes)
-        truth, prediction = (np.vstack(parts) for parts in zip(*sides, strict=True))
-        inside, units = np.arange(len(truth)) < len(one.rows), min(one.units, other.units)
+        residuals, prediction = (np.vstack(parts) for parts in zip(*sides, strict=True))
+        inside, units = np.arange(len(residuals)) < len(one.rows), min(one.units, other.units)
         bases, errors, sizes = [], [], []
-        for error, column in zip((truth - prediction).T, prediction.T, strict=True):
+        for error, column in zip(residuals.T, prediction.T, strict=True):
             rounded = np.round((column - np.median(column)) / step)
-            common = orthonormal(
-                np.column_stack([curves(rounded, _knots(units)), rounded / (rounded.std() or 1)])
-            )
+            line = rounded / (rounded.std() or 1)
+            common = orthonormal(np.column_stack([curves(rounded, spline_size(units)), line]))
             terms = np.vander(percentiles(rounded) - 0.5, _TERMS, increasing=True) * inside[:, None]
             # What is left of the side and of the error, once the prediction is known.
             terms, error = (each - common @ (common.T @ each) for each in (terms, error))
@@ -62,7 +60,7 @@ class ErrorCurve:
             errors.append(error)
             sizes.append(float(terms[:, 0] @ terms[:, 0]))
         size, smaller = max(min(sizes), 1e-9), int(len(one.rows) > len(other.rows))
-        shared = round(units * size / (len(truth) * inside.var()))
+        shared = round(units * size / (len(residuals) * inside.var()))
         variance = max(np.var(errors), _promised(one, sides[smaller][1]))
         unit = np.concatenate([one.rows.unit, other.rows.unit])
         folded = bool(np.ptp(one.fold) or np.ptp(other.fold))
@@ -84,7 +82,9 @@ class ErrorCurve:
         for basis, error in zip(bases, errors.T, strict=True):
             coefficients.append(basis.T @ error)
             influences.append(basis * (error - basis @ coefficients[-1])[:, None])
-        observed = covariance(np.hstack(influences), unit) * units / max(1, units - _TERMS)
+        # `covariance` allows for one fitted term among all units. There are more, among fewer.
+        correction = (1 - 1 / count_distinct(unit)) * units / max(1, units - _TERMS)
+        observed = covariance(np.hstack(influences), unit) * correction
         if folded:
             # In cross-validation each pair of rows meets twice, once with either as the training
             # row. That can double the variance of every term but the level.
@@ -96,12 +96,6 @@ class ErrorCurve:
 
     def length(self) -> Estimate:
         return magnitude(self.coefficients, self.covariance, self.implied, self.units, self.rows)
-
-
-def commonest_classes(scored: Scored) -> list[int]:
-    if scored.prediction.ndim == 1:
-        return []
-    return [int(code) for code in np.argsort(-np.bincount(scored.rows.y))[:_MOST_CLASSES]]
 
 
 def average(parts: list[ErrorCurve]) -> ErrorCurve:
@@ -117,25 +111,20 @@ def average(parts: list[ErrorCurve]) -> ErrorCurve:
     )
 
 
-def as_probabilities(scored: Scored) -> Scored:
-    """Scores that only rank, turned into the share of positives among all rows that score alike."""
-    basis = orthonormal(curves(scored.prediction, _knots(scored.units)))
-    return replace(scored, prediction=(basis @ (basis.T @ scored.rows.y)).clip(0, 1))
-
-
-def _knots(units: int) -> int:
+def spline_size(units: int) -> int:
+    """How many columns a curve in the prediction can afford."""
     return int(np.clip(units**0.35, 4, 20))
 
 
-def _columns(scored: Scored, classes: list[int]) -> tuple[Floats, Floats]:
-    """Outcomes and predictions, each (rows, classes)."""
-    y, prediction = scored.rows.y[:, None], scored.prediction
-    return (
-        (y, prediction[:, None]) if prediction.ndim == 1 else (y == classes, prediction[:, classes])
-    )
+def _columns(scored: PredictedRows, classes: Ints) -> tuple[Floats, Floats]:
+    """Residuals and predictions, each (rows, classes)."""
+    residuals = scored.rows.task.residuals(scored.rows.y, scored.prediction)
+    if residuals.ndim == 1:
+        return residuals[:, None], scored.prediction[:, None]
+    return residuals[:, classes], scored.prediction[:, classes]
 
 
-def _promised(scored: Scored, prediction: Floats) -> float:
+def _promised(scored: PredictedRows, prediction: Floats) -> float:
     """The variance of an outcome if the probabilities were right; 0 for a numeric target."""
     return float((prediction * (1 - prediction)).mean()) if scored.rows.classes else 0.0
 

@@ -5,19 +5,9 @@ import math
 import numpy as np
 import pandas as pd
 
-from auditor.api import (
-    Block,
-    Dataset,
-    Estimate,
-    Series,
-    TableBlock,
-    XYChart,
-    count_distinct,
-    format_estimate,
-)
+from auditor.api import Block, Dataset, Estimate, Series, TableBlock, XYChart, format_estimate
 from auditor.api.stats import Bins
-from auditor_plugins.checks.calibration.card import Card, Line
-from auditor_plugins.checks.calibration.rates import RATE_NAMES
+from auditor_plugins.checks.calibration.strata import Assessment, Stratum
 
 _MOST_PLOTS = 8
 _MOST_CURVES = 6
@@ -25,14 +15,21 @@ _MOST_TABLE_ROWS = 60
 _UNITS_PER_POINT = 25
 _FEWEST_UNITS = 10
 _CALIBRATION = ("bias", "calibration_error", "calibration_gap", "mean_absolute_error")
+_ERROR_RATES = (
+    "error_rate",
+    "sensitivity",
+    "specificity",
+    "positive_predictive_value",
+    "negative_predictive_value",
+)
 
 
-def exhibits(cards: list[Card], data: Dataset) -> list[Block]:
+def exhibits(methods: list[Assessment], data: Dataset) -> list[Block]:
     kinds = [None, *(str(name) for name in data.z.columns)]
-    plots = [_plot(card, kind, data) for kind in kinds for card in cards if card.scale != "label"]
+    plots = [_plot(m, kind, data) for kind in kinds for m in methods if m.scale != "label"]
     unit = "probability" if data.classes else "the target's unit"
     calibration = _table(
-        cards,
+        methods,
         _CALIBRATION,
         "Calibration in each group",
         f"In {unit}, with 95% intervals. Bias is the mean prediction less the mean outcome. "
@@ -42,8 +39,8 @@ def exhibits(cards: list[Card], data: Dataset) -> list[Block]:
         "a level, a tilt and one bend, and miss finer departures.",
     )
     rates = _table(
-        cards,
-        tuple(name for name in RATE_NAMES if name not in _CALIBRATION),
+        methods,
+        _ERROR_RATES,
         "Error rates in each group",
         "In per cent, with 95% intervals. The predicted class is the most probable one. These "
         "rates change with the mix of rows even for a well-calibrated model, and are not tested.",
@@ -51,33 +48,31 @@ def exhibits(cards: list[Card], data: Dataset) -> list[Block]:
     return [*[plot for plot in plots if plot][:_MOST_PLOTS], *filter(None, (calibration, rates))]
 
 
-def _table(cards: list[Card], names: tuple[str, ...], title: str, caption: str) -> Block | None:
-    lines = [(card, line) for card in cards for line in card.lines if set(names) & set(line.rates)]
+def _table(
+    methods: list[Assessment], names: tuple[str, ...], title: str, caption: str
+) -> Block | None:
+    lines = [(m.method, each) for m in methods for each in m.strata if set(names) & set(each.rates)]
     if not lines:
         return None
     if len(lines) > _MOST_TABLE_ROWS:
         caption += f" These are the {_MOST_TABLE_ROWS} largest of {len(lines)} groups."
-        sizes = np.array([len(line.stratum.scored.rows) for _, line in lines])
+        sizes = np.array([len(each.scored.rows) for _, each in lines])
         lines = [lines[at] for at in np.sort(np.argsort(-sizes, kind="stable")[:_MOST_TABLE_ROWS])]
-    names = tuple(name for name in names if any(name in line.rates for _, line in lines))
+    names = tuple(name for name in names if any(name in each.rates for _, each in lines))
+    headings = (name.replace("calibration_gap", "gap").replace("_", " ") for name in names)
     return TableBlock(
         title=title,
         caption=caption,
-        columns=("Method", "Group", "Rows", *(RATE_NAMES[name] for name in names)),
+        columns=("Method", "Group", "Rows", *map(str.capitalize, headings)),
         rows=tuple(
-            (
-                card.method,
-                line.stratum.label,
-                f"{len(line.stratum.scored.rows):,}",
-                *(_cell(name, line) for name in names),
-            )
-            for card, line in lines
+            (method, each.label, f"{len(each.scored.rows):,}", *(_cell(n, each) for n in names))
+            for method, each in lines
         ),
     )
 
 
-def _cell(name: str, line: Line) -> str:
-    rate = line.rates.get(name)
+def _cell(name: str, stratum: Stratum) -> str:
+    rate = stratum.rates.get(name)
     if rate is None:
         return ""
     if name in _CALIBRATION or math.isnan(rate.value):
@@ -85,15 +80,15 @@ def _cell(name: str, line: Line) -> str:
     return f"{100 * rate.value:.1f} ({math.floor(100 * rate.low)}–{math.ceil(100 * rate.high)})"
 
 
-def _plot(card: Card, confounder: str | None, data: Dataset) -> XYChart | None:
-    lines = [line for line in card.lines if line.stratum.confounder == confounder]
+def _plot(assessed: Assessment, confounder: str | None, data: Dataset) -> XYChart | None:
+    strata = [each for each in assessed.strata if each.confounder == confounder]
     if confounder is None:
-        lines = lines[:1] + [line for line in lines if line.stratum.environment is not None]
-    lines = [line for line in lines if line.stratum.scored.units >= 2 * _FEWEST_UNITS]
+        strata = strata[:1] + [each for each in strata if each.environment is not None]
+    strata = [each for each in strata if each.scored.units >= 2 * _FEWEST_UNITS]
     # New environments are what the plot is for, so they are the last to be left out.
-    ranked = sorted(lines, key=lambda x: (x.stratum.split != "ood", -len(x.stratum.scored.rows)))
-    shown = {id(line) for line in (*lines[:1], *ranked[: _MOST_CURVES - 1])}
-    series = [curve for line in lines if id(line) in shown if (curve := _curve(line)).x]
+    ranked = sorted(strata, key=lambda each: (each.split != "ood", -len(each.scored.rows)))
+    shown = {*strata[:1], *ranked[: _MOST_CURVES - 1]}
+    series = [curve for each in strata if each in shown and (curve := _curve(each)).x]
     if not series:
         return None
     places = [x for curve in series for x in curve.x if x is not None]
@@ -103,37 +98,31 @@ def _plot(card: Card, confounder: str | None, data: Dataset) -> XYChart | None:
         x_axis, y_axis = "Probability given to the predicted class", "Share of right predictions"
     elif data.classes:
         x_axis, y_axis = "Predicted probability", f'Share with outcome "{data.classes[1]}"'
-    if card.scale == "score":
+    if assessed.scale == "score":
         x_axis = "Share among all rows with a like score"
+    by = "" if confounder is None else f' by "{confounder}"'
+    caption = (
+        "Each point is a group of rows with like predictions, and bands are 95% intervals. A "
+        "curve below the diagonal marks predictions that are too high."
+    )
+    if len(series) < len(strata):
+        caption += f" {len(series)} of {len(strata)} groups are shown."
     return XYChart(
-        title=f"Reliability of {card.method}" + f' by "{confounder}"' * (confounder is not None),
-        caption=(
-            "Each point is a group of rows with like predictions, and bands are 95% intervals. A "
-            "curve below the diagonal marks predictions that are too high."
-            + f" {len(series)} of {len(lines)} groups are shown."
-            * (len(series) < len(lines))
-        ),
+        title=f"Reliability of {assessed.method}{by}",
+        caption=caption,
         x_axis=x_axis,
         y_axis=y_axis,
         series=(*series, Series(name="Perfect calibration", x=ends, y=ends, style="reference")),
     )
 
 
-def _curve(line: Line) -> Series:
-    scored = line.stratum.scored
-    rows, prediction, outcome = scored.rows, scored.prediction, scored.rows.y
+def _curve(stratum: Stratum) -> Series:
+    rows = stratum.scored.rows
+    prediction, outcome = stratum.scored.prediction, rows.y
     if prediction.ndim > 1:
         prediction, outcome = prediction.max(axis=1), prediction.argmax(axis=1) == rows.y
-    count = int(np.clip(scored.units // _UNITS_PER_POINT, 2, 10))
-    codes = Bins.of(pd.Series(prediction), count, 0).codes
-    x, y = [], []
-    for own in (codes == code for code in np.unique(codes)):
-        unit = rows.unit[own]
-        if count_distinct(unit) >= _FEWEST_UNITS:
-            x.append(float(prediction[own].mean()))
-            y.append(
-                Estimate.share(outcome[own], unit)
-                if rows.classes
-                else Estimate.mean(outcome[own], unit)
-            )
-    return Series.of(line.stratum.label, x, y)
+    count = int(np.clip(stratum.scored.units // _UNITS_PER_POINT, 2, 10))
+    masks = Bins.of(pd.Series(prediction), count, 0).masks(rows.unit, _FEWEST_UNITS)
+    mean = Estimate.share if rows.classes else Estimate.mean
+    x = [float(prediction[own].mean()) for _, own in masks]
+    return Series.of(stratum.label, x, [mean(outcome[own], rows.unit[own]) for _, own in masks])

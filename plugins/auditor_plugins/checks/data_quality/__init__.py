@@ -1,5 +1,7 @@
 """The check `data`."""
 
+from typing import ClassVar
+
 from pydantic import Field
 
 from auditor.api import Check, CheckContext, Concern, Dataset, Section, Settings, hookimpl
@@ -42,6 +44,7 @@ class Data(Check):
     title = "Data"
     order = 5
     while_tagging = True
+    retags: ClassVar = {"identifier": ("subject", "ignore"), "subject-overlap": ("subject",)}
     concerns = (
         Concern(
             code="leak",
@@ -55,21 +58,21 @@ class Data(Check):
             headline="Many rows are copies of others",
             gravity=8,
             question="data",
-            remedy="Remove the copies.",
+            remedy="Find where the copies come from, such as a join, and remove them.",
         ),
         Concern(
             code="identifier",
             headline="An identifier is among the inputs",
             gravity=10,
             question="data",
-            remedy="Ignore the column, or tag it as the subject.",
+            remedy="Ignore columns that only identify a row (--ignore).",
         ),
         Concern(
             code="subject-overlap",
             headline="The same subjects appear in more than one environment",
             gravity=38,
             question="data",
-            remedy="Tag the subject column.",
+            remedy="Split by subject wherever else these rows are used.",
         ),
         Concern(
             code="placeholder",
@@ -83,14 +86,15 @@ class Data(Check):
             headline="An environment's cases are unlike the others'",
             gravity=62,
             question="transfer",
-            remedy="Collect training rows like these.",
+            remedy="Ignore columns that only record the site, or collect training rows like these.",
         ),
         Concern(
             code="missingness-shift",
             headline="Blanks depend on the environment",
             gravity=64,
             question="transfer",
-            remedy="Find out why, and ignore columns that new sites will lack.",
+            remedy="Find out why blanks differ by environment. Ignore columns that new ones will "
+            "lack.",
         ),
     )
     how = (

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from auditor.api import Dataset, Estimate, Finding, Identifier, Measure
+from auditor.api import Dataset, Estimate, Finding, Identifier, Measure, Section
 
 _OVERLAP = "subject-overlap"
 
@@ -16,8 +16,7 @@ def identifier_findings(data: Dataset) -> list[Finding]:
 
 
 def _concern(found: Identifier) -> Finding:
-    meaning = "A model can use it only to recall rows, or their order."
-    advice = "Ignore columns that only identify a row (--ignore)."
+    meaning, advice = "A model can use it only to recall rows, or their order.", None
     if found.kind == "subject":
         meaning = (
             "Untagged, it lets one subject's rows be both trained on and scored, which makes "
@@ -37,11 +36,11 @@ def _tag_it(column: str) -> str:
     return f'If "{column}" names subjects, tag it as the subject (--subject).'
 
 
-def subject_overlap(data: Dataset) -> tuple[list[Finding], list[Measure]]:
+def subject_overlap(data: Dataset) -> Section:
     suspected = next((each.column for each in data.identifiers if each.kind == "subject"), None)
     column = data.roles.subject or suspected
     if column is None or len(data.environments) < 2:
-        return [], []
+        return Section()
     side = np.isin(data.environment, data.held_out) if data.held_out else data.environment
     sides = pd.Series(side).groupby(data.subjects).nunique()
     count = int((sides > 1).sum())
@@ -51,7 +50,8 @@ def subject_overlap(data: Dataset) -> tuple[list[Finding], list[Measure]]:
     measure = Measure.of("subject_overlap", Estimate(count, n=len(sides)), "subjects")
     if not count:
         message = f'No subject in "{column}" has rows {where}.'
-        return [Finding(code=_OVERLAP, outcome="clear", message=message)], [measure]
+        clear = Finding(code=_OVERLAP, outcome="clear", message=message)
+        return Section(findings=(clear,), measures=(measure,))
 
     message = f'{count:,} of the {len(sides):,} subjects in "{column}" have rows {where}. '
     if data.roles.subject:
@@ -59,11 +59,11 @@ def subject_overlap(data: Dataset) -> tuple[list[Finding], list[Measure]]:
             "This audit keeps them out of training when it scores them, but a model that was "
             "trained on whole environments has already seen them."
         )
-        advice = "Split by subject wherever else these rows are used."
+        advice = None
     else:
         message += "If they are the same people, a model is scored on some that it has seen."
         advice = _tag_it(column)
     finding = Finding(
         code=_OVERLAP, outcome="concern", message=message, advice=advice, feature=suspected
     )
-    return [finding], [measure]
+    return Section(findings=(finding,), measures=(measure,))

@@ -5,17 +5,16 @@ it reproduces the target all but exactly.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from auditor.api import Dataset, Finding, Ints, format_names
+from auditor.api import Dataset, Finding, Floats, Ints, format_names
 from auditor.api.stats import Bins, is_category
-from auditor_plugins.checks.data_quality.formulas import find_formula, linear_order
+from auditor.api.stats.units import sample_rows
 from auditor_plugins.checks.data_quality.recovery import Recovery
-from auditor_plugins.shared.densities import balanced_sample
 
 MOST_ROWS = 6000
 _MOST_TRIED = 20
@@ -25,33 +24,37 @@ _MOST_ENVIRONMENTS = 8
 _ROWS_OF_AN_ENVIRONMENT = (150, 1500)
 # A column that misses by this many times the limit is still worth a look.
 _NEAR = 3.0
+_MOST_TERMS = 30
+_MOST_COLUMNS = 300
+# The share of rows in which a formula may fail, as from typing errors.
+_SLIPS = 0.01
+
+_Found = tuple[list[str], float] | None
+"""The columns, and their error."""
 
 
 @dataclass(frozen=True)
 class Leak:
     columns: tuple[str, ...]
-    miss: float
+    error: float
     """The balanced error rate, or the share of a numeric target's variance that is left."""
     certain: bool
     environment: str | None = None
     """Where it leaks, if not in the table as a whole."""
 
 
-def find_leaks(data: Dataset, skip: list[str], unit: Ints, limit: float, seed: int) -> list[Leak]:
-    strata = data.y if data.classes else np.zeros(len(data), dtype=int)
-    rows = balanced_sample(strata, MOST_ROWS, seed)
-    x, y = data.x.drop(columns=skip).iloc[rows], data.y[rows]
-    x = x.loc[:, x.nunique(dropna=False) > 1]
-    recovery = Recovery(y, bool(data.classes), unit[rows], seed)
+def find_leaks(data: Dataset, skip: list[str], limit: float, seed: int) -> list[Leak]:
+    sample = _sample(data, np.arange(len(data)), skip, MOST_ROWS, seed)
+    x, y, recovery = sample.x, sample.y, Recovery(sample, seed)
 
-    def leak(columns: list[str], miss: float, limit: float = limit) -> Leak:
-        return Leak(tuple(columns), miss, miss <= limit and _enough_rows(miss, recovery))
+    def leak(columns: list[str], error: float, limit: float = limit) -> Leak:
+        return Leak(tuple(columns), error, error <= limit and _enough_rows(error, recovery))
 
     leaks: list[Leak] = []
     for name in _promising(x, recovery):
-        miss = recovery.by_tree(x[[name]])
-        if miss <= _NEAR * limit:
-            leaks.append(leak([name], miss))
+        error = recovery.by_tree(x[[name]])
+        if error <= _NEAR * limit:
+            leaks.append(leak([name], error))
     for _ in range(_MOST_GROUPS):
         rest = x.drop(columns=[name for each in leaks for name in each.columns])
         if rest.shape[1] < 2:
@@ -59,16 +62,16 @@ def find_leaks(data: Dataset, skip: list[str], unit: Ints, limit: float, seed: i
         # Many honest columns can come close between them, so a formula is held to a tenth.
         bar = limit if data.classes else limit / 10
         found = _rule(rest, recovery, bar) or (
-            None if data.classes else find_formula(rest, y, recovery.units, bar)
+            None if data.classes else _formula(rest, y, recovery.units, bar)
         )
         if not found:
             break
         leaks.append(leak(*found, bar))
     named = skip + [name for each in leaks for name in each.columns]
-    return leaks + _local_leaks(data, named, unit, limit, seed)
+    return leaks + _local_leaks(data, named, limit, seed)
 
 
-def _local_leaks(data: Dataset, skip: list[str], unit: Ints, limit: float, seed: int) -> list[Leak]:
+def _local_leaks(data: Dataset, skip: list[str], limit: float, seed: int) -> list[Leak]:
     """Single columns that one of the larger environments fills in from the target."""
     fewest, most = _ROWS_OF_AN_ENVIRONMENT
     sizes = np.bincount(data.environment)
@@ -77,18 +80,23 @@ def _local_leaks(data: Dataset, skip: list[str], unit: Ints, limit: float, seed:
         rows = np.flatnonzero(data.environment == code)
         if not fewest <= len(rows) < len(data):
             continue
-        strata = data.y[rows] if data.classes else np.zeros(len(rows), dtype=int)
-        rows = rows[balanced_sample(strata, most, seed)]
-        x, y = data.x.iloc[rows].drop(columns=skip), data.y[rows]
-        if len(y) - np.unique(y, return_counts=True)[1].max() < fewest / 5:
+        sample = _sample(data, rows, skip, most, seed)
+        _, codes, counts = np.unique(sample.y, return_inverse=True, return_counts=True)
+        if len(sample) - counts.max() < fewest / 5:
             continue
-        y = np.unique(y, return_inverse=True)[1] if data.classes else y
-        recovery = Recovery(y, bool(data.classes), unit[rows], seed)
-        for name in _promising(x.loc[:, x.nunique(dropna=False) > 1], recovery):
-            miss = recovery.by_tree(x[[name]])
-            if miss <= limit and _enough_rows(miss, recovery):
-                leaks.append(Leak((name,), miss, True, data.environments[code]))
+        recovery = Recovery(replace(sample, y=codes) if data.classes else sample, seed)
+        for name in _promising(sample.x, recovery):
+            error = recovery.by_tree(sample.x[[name]])
+            if error <= limit and _enough_rows(error, recovery):
+                leaks.append(Leak((name,), error, True, data.environments[code]))
     return leaks
+
+
+def _sample(data: Dataset, rows: Ints, skip: list[str], most: int, seed: int) -> Dataset:
+    """At most `most` of these rows, rare classes first, with the columns that vary there."""
+    sample = data.take(sample_rows(rows, most, seed, data.task.strata(data.y[rows])))
+    x = sample.x.drop(columns=skip)
+    return replace(sample, x=x.loc[:, x.nunique(dropna=False) > 1])
 
 
 def _promising(x: pd.DataFrame, recovery: Recovery) -> list[str]:
@@ -106,42 +114,105 @@ def _promising(x: pd.DataFrame, recovery: Recovery) -> list[str]:
     return [name for name in best if explained[name] > 0.3]
 
 
-def _rule(x: pd.DataFrame, recovery: Recovery, limit: float) -> tuple[list[str], float] | None:
+def _rule(x: pd.DataFrame, recovery: Recovery, limit: float) -> _Found:
     """A few columns whose thresholds, or whose weighted sum, decide the target."""
     tries: list[tuple[list[str], Callable[[pd.DataFrame], float]]] = [
         (recovery.tree_order(x), recovery.by_tree)
     ]
     if recovery.discrete:
-        tries.append((linear_order(x, recovery.outputs, least=0.25), recovery.by_plane))
-    for order, miss_of in tries:
+        tries.append((_linear_order(x, recovery.outputs, least=0.25), recovery.by_plane))
+    for order, error_of in tries:
         columns = order[:_MOST_IN_A_RULE]
-        if len(columns) < 2 or (miss := miss_of(x[columns])) > _NEAR * limit:
+        if len(columns) < 2 or (error := error_of(x[columns])) > _NEAR * limit:
             continue
         for name in columns[::-1]:
             fewer = [other for other in columns if other != name]
-            if len(fewer) > 1 and (without := miss_of(x[fewer])) <= max(limit, miss):
-                columns, miss = fewer, without
-        if miss <= limit:
-            return columns, miss
+            if len(fewer) > 1 and (without := error_of(x[fewer])) <= max(limit, error):
+                columns, error = fewer, without
+        if error <= limit:
+            return columns, error
     return None
 
 
-def _enough_rows(miss: float, recovery: Recovery) -> bool:
+def _linear_order(x: pd.DataFrame, outputs: Floats, least: float) -> list[str]:
+    """Numeric columns by their weight in a least-squares fit; none if its R² is below `least`."""
+    numbers = x.select_dtypes("number")
+    numbers = numbers.loc[:, numbers.std() > 0]
+    if numbers.shape[1] < 2:
+        return []
+    design = ((numbers - numbers.mean()) / numbers.std()).fillna(0).to_numpy()
+    outputs = outputs - outputs.mean(axis=0)
+    closest = np.argsort(-np.abs(design.T @ outputs).max(axis=1), kind="stable")
+    kept = closest[: min(_MOST_COLUMNS, len(x) // 3)]
+    weights = np.linalg.lstsq(design[:, kept], outputs)[0]
+    left = ((outputs - design[:, kept] @ weights) ** 2).sum(axis=0)
+    if not (left < (1 - least) * (outputs**2).sum(axis=0)).any():
+        return []
+    return list(numbers.columns[kept[np.argsort(-np.abs(weights).max(axis=1), kind="stable")]])
+
+
+def _formula(x: pd.DataFrame, y: Floats, units: int, limit: float) -> _Found:
+    """The fewest columns whose sum or product leaves at most `limit` of the target's variance."""
+    found = _find_sum(x, y, units, limit)
+    positive = y > 0
+    if found or positive.mean() < 0.5:
+        return found
+    numbers = x[positive].select_dtypes("number")
+    logs = pd.DataFrame(np.log(numbers.where(numbers > 0)))
+    return _find_sum(logs, np.log(y[positive]), units, limit)
+
+
+def _find_sum(x: pd.DataFrame, y: Floats, units: int, limit: float) -> _Found:
+    order = _linear_order(x, y[:, None], least=0.5)[: min(_MOST_TERMS, units // 5)]
+    for count in range(2, len(order) + 1):
+        columns = order[:count]
+        if (error := _unexplained(x[columns], y)) > limit:
+            continue
+        # A small term is part of the formula if the fit is far closer with it.
+        for name in order[count:]:
+            if error > 1e-20 and (closer := _unexplained(x[[*columns, name]], y)) < error / 2:
+                columns, error = [*columns, name], closer
+        for name in columns[::-1]:
+            fewer = [other for other in columns if other != name]
+            if fewer and (without := _unexplained(x[fewer], y)) <= min(limit, 2 * error + 1e-20):
+                columns, error = fewer, without
+        return columns, error
+    return None
+
+
+def _unexplained(x: pd.DataFrame, y: Floats) -> float:
+    """In the rows with no blank, and without the one in a hundred that fits worst."""
+    complete = x.notna().all(axis=1).to_numpy()
+    if complete.mean() < 0.3 or complete.sum() < 3 * x.shape[1] + 10:
+        return 1.0
+    numbers, y = x.to_numpy()[complete], y[complete]
+    centred = numbers - numbers.mean(axis=0)
+    design = np.column_stack([np.ones(len(y)), centred / centred.std(axis=0).clip(1e-300)])
+    kept = np.ones(len(y), dtype=bool)
+    for _ in range(3):
+        errors = (y - design @ np.linalg.lstsq(design[kept], y[kept])[0]) ** 2
+        kept = errors <= np.quantile(errors, 1 - _SLIPS, method="higher")
+    # A few huge values must not make any fit look close.
+    spread = y[kept].clip(*np.quantile(y[kept], [0.02, 0.98])).var()
+    return float(errors[kept].sum() / (kept.sum() - design.shape[1]) / spread) if spread else 1.0
+
+
+def _enough_rows(error: float, recovery: Recovery) -> bool:
     """Whether an honest predictor that errs on one row in twenty could not have been so lucky."""
     if not recovery.discrete:
         return True
     units = recovery.class_units
     size = len(units) ** 2 / (1 / units).sum()
-    return bool(stats.beta.ppf(0.99, miss * size + 1, size * (1 - miss)) < 0.05)
+    return bool(stats.beta.ppf(0.99, error * size + 1, size * (1 - error)) < 0.05)
 
 
 def leak_findings(leaks: list[Leak], data: Dataset) -> list[Finding]:
     target, findings = f'"{data.roles.target}"', []
     for leak in leaks:
         if data.classes:
-            how = f"tells the class of {target} with {leak.miss:.1%} errors"
+            how = f"tells the class of {target} with {leak.error:.1%} errors"
         else:
-            how = f"reproduces {target}, leaving {leak.miss:.2%} of its variance"
+            how = f"reproduces {target}, leaving {leak.error:.2%} of its variance"
         for name in leak.columns:
             others = format_names(other for other in leak.columns if other != name)
             company = f"Together with {others}" if others else "On its own"

@@ -1,25 +1,97 @@
 """Blanks: how many each column has, and whether that depends on the environment."""
 
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from auditor.api import (
-    Block,
     Dataset,
+    Estimate,
     Finding,
+    Floats,
     HeatMap,
+    Ints,
+    Mask,
     Measure,
-    Outcome,
     Section,
     format_names,
-    holm,
-    judge,
 )
-from auditor_plugins.checks.data_quality.shares import Contrast, Sites
+from auditor.api.stats import judge_all, wilson
 
-_CODE = "missingness-shift"
+_finding = partial(Finding, code="missingness-shift")
 _MOST_COLUMNS = 30
 _MOST_ENVIRONMENTS = 20
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The environment that most surely differs from the rest. `size.high` bounds all of them."""
+
+    environment: int
+    there: float
+    elsewhere: float
+    size: Estimate
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Shares of rows with some mark, such as a blank, in every environment at once."""
+
+    environment: Ints
+    rows: Ints
+    units: Floats
+    """Each environment's effective number of independent rows, were a subject's all alike."""
+
+    @classmethod
+    def of(cls, environment: Ints, unit: Ints) -> Self:
+        rows = np.bincount(environment)
+        cell = pd.factorize(unit * len(rows) + environment)[0]
+        repeats = np.bincount(environment, np.bincount(cell)[cell])
+        return cls(environment, rows, rows**2 / repeats)
+
+    def shares(self, marked: Mask) -> Floats:
+        return np.asarray(np.bincount(self.environment, marked) / self.rows)
+
+    def estimates(self, marked: Mask) -> list[Estimate]:
+        """For each environment, and last for all rows."""
+        shares = np.append(self.shares(marked), marked.mean())
+        low, high = wilson(shares, np.append(self.units, self.units.sum()))
+        parts = zip(shares, low, high, (*self.rows, len(marked)), strict=True)
+        return [Estimate(value, down, up, n=int(rows)) for value, down, up, rows in parts]
+
+    def contrast(self, marked: Mask) -> Contrast:
+        """Needs two environments."""
+        own, pooled = self.shares(marked), marked.mean()
+        rest = (marked.sum() - own * self.rows) / (len(marked) - self.rows)
+        inside, outside = self.units, self.units.sum() - self.units
+        # Two exact binomial tests, of either side against the pooled share. Each is cautious, the
+        # more so for the larger side.
+        p_values = np.minimum(_two_sided(own, inside, pooled), _two_sided(rest, outside, pooled))
+        (own_low, own_high), (rest_low, rest_high) = wilson(own, inside), wilson(rest, outside)
+        # Newcombe's interval, as `Estimate` subtracts, but for thousands of environments at once.
+        low = own - rest - np.hypot(own - own_low, rest_high - rest)
+        high = own - rest + np.hypot(own_high - own, rest - rest_low)
+        surest = np.maximum(low, -high)
+        code = int((surest + 1e-9 * (own > rest)).argmax())
+        size = Estimate(
+            abs(own[code] - rest[code]),
+            max(0.0, surest[code]),
+            float(np.maximum(high, -low).max()),
+            min(1.0, p_values[code] * (len(own) if len(own) > 2 else 1)),
+            len(marked),
+        )
+        return Contrast(code, float(own[code]), float(rest[code]), size)
+
+
+def _two_sided(share: Floats, size: Floats, chance: float) -> Floats:
+    trials, count = np.maximum(1, np.rint(size)), share * np.maximum(1, np.rint(size))
+    below = stats.binom.cdf(np.ceil(count - 1e-9), trials, chance)
+    above = stats.binom.sf(np.floor(count + 1e-9) - 1, trials, chance)
+    return np.asarray(2 * np.minimum(below, above))
 
 
 def missingness(
@@ -47,7 +119,7 @@ def missingness(
         caption += f" Shown are {len(shares)} of the {len(blanks)} others."
     if len(largest) < len(sites.rows):
         caption += f" Shown are {len(largest)} of {len(sites.rows)} environments."
-    chart: Block = HeatMap(
+    chart = HeatMap(
         title="Share of blank values",
         caption=caption,
         rows=tuple(shares),
@@ -64,11 +136,7 @@ def missingness(
 def _findings(
     contrasts: dict[str, Contrast], data: Dataset, minimum: float, alpha: float
 ) -> list[Finding]:
-    rejected = holm([each.size.p_value for each in contrasts.values()], alpha)
-    outcomes: dict[str, Outcome] = {
-        name: judge(each.size, real, minimum)
-        for (name, each), real in zip(contrasts.items(), rejected, strict=True)
-    }
+    outcomes = judge_all({name: each.size for name, each in contrasts.items()}, minimum, alpha)
     concerns = [name for name in contrasts if outcomes[name] == "concern"]
     if concerns:
         concerns.sort(key=lambda name: -contrasts[name].size.low)
@@ -79,25 +147,19 @@ def _findings(
             "No column is clearly blank more often in one environment, but a difference of up to "
             f"{100 * bound:.0f} percentage points is not ruled out for {format_names(unsure)}."
         )
-        return [Finding(code=_CODE, outcome="inconclusive", message=message)]
+        return [_finding(outcome="inconclusive", message=message)]
     message = (
         f"No column's share of blanks differs between environments by {100 * minimum:g} points."
     )
-    return [Finding(code=_CODE, outcome="clear", message=message)]
+    return [_finding(outcome="clear", message=message)]
 
 
 def _concern(name: str, contrast: Contrast, data: Dataset) -> Finding:
     environment = data.environments[contrast.environment]
     some = f"blank in {contrast.there:.1%} of the rows of"
     there = {0.0: "never blank in", 1.0: "blank throughout"}.get(contrast.there, some)
-    return Finding(
-        code=_CODE,
-        outcome="concern",
-        feature=name,
-        environment=environment,
-        message=(
-            f'"{name}" is {there} "{environment}", against {abs(contrast.elsewhere):.1%} of the '
-            "other rows. A model can read the environment from its blanks."
-        ),
-        advice="Find out why blanks differ by environment. Ignore columns that new ones will lack.",
+    message = (
+        f'"{name}" is {there} "{environment}", against {abs(contrast.elsewhere):.1%} of the '
+        "other rows. A model can read the environment from its blanks."
     )
+    return _finding(outcome="concern", message=message, feature=name, environment=environment)

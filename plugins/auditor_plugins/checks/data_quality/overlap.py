@@ -1,8 +1,9 @@
 """Environments whose inputs are unlike those of all the others."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from auditor.api import (
     CheckContext,
@@ -11,22 +12,14 @@ from auditor.api import (
     Finding,
     Interval,
     IntervalChart,
-    Ints,
     Measure,
+    Outcome,
     Section,
-    count_distinct,
     format_names,
-    holm,
-    judge,
-    standard_error,
 )
-from auditor.api.stats import FEWEST_UNITS
-from auditor_plugins.shared.densities import (
-    Densities,
-    balanced_sample,
-    overlap_terms,
-    telling_columns,
-)
+from auditor.api.stats import FEWEST_UNITS, judge_all
+from auditor.api.stats.units import sample_rows
+from auditor_plugins.shared.densities import Densities, input_overlap, separating_columns
 
 _CODE = "poor-overlap"
 _MOST_ROWS = 2400
@@ -34,10 +27,10 @@ _MOST_ENVIRONMENTS = 8
 
 
 def overlap(
-    x: pd.DataFrame, data: Dataset, unit: Ints, least: float, alpha: float, context: CheckContext
+    x: pd.DataFrame, data: Dataset, least: float, alpha: float, context: CheckContext
 ) -> Section:
     """Each large environment against all others, or each held-out one against the training ones."""
-    units = pd.Series(unit).groupby(data.environment).nunique()
+    units = pd.Series(data.subjects).groupby(data.environment).nunique()
     count = len(data.environments)
     # Each of two environments overlaps the other equally.
     wanted = list(data.held_out or range(count == 2, count))
@@ -50,34 +43,29 @@ def overlap(
 
     group = pd.Index(codes).get_indexer(data.environment) % (len(codes) + 1)
     usable = np.flatnonzero((group < len(codes)) | ~np.isin(data.environment, data.held_out))
-    rows = usable[balanced_sample(group[usable], _MOST_ROWS, context.seed)]
+    rows = sample_rows(usable, _MOST_ROWS, context.seed, group[usable])
     if len(rows) < len(usable):
         context.note(f"Overlap between environments was measured on {len(rows):,} sampled rows.")
     sizes = np.bincount(group[usable]).astype(float)
     weights = (sizes / np.bincount(group[rows]))[group[rows]]
     if data.held_out:
         sizes[: len(codes)] = 0
-    x, group, unit = x.iloc[rows], group[rows], unit[rows]
+    x, group, unit = x.iloc[rows], group[rows], data.subjects[rows]
     densities = Densities.fit(x, group, unit, _MOST_ROWS, context)
 
-    overlaps, apart, sides = {}, {}, {}
+    overlaps, sides = {}, {}
     for number, code in enumerate(codes):
         name, kept = data.environments[code], (group == number) | (sizes[group] > 0)
         inside, chance = group[kept] == number, densities.chance_of(number, sizes)[kept]
-        value, influence = overlap_terms(chance, inside, weights[kept])
-        # Sides that look wholly apart show no spread, yet one row more might have overlapped.
-        unseen = 1 / count_distinct(unit[kept][inside])
-        error = float(np.hypot(standard_error(influence, unit[kept]), unseen))
-        p_value = float(stats.norm.sf((1 - value) / error))
-        ends = np.clip([value, value - 1.96 * error, value + 1.96 * error], 0, 1)
-        overlaps[name] = Estimate(ends[0], ends[1], ends[2], p_value, int(inside.sum()))
-        apart[name], sides[name] = Estimate(1 - ends[0], high=1 - ends[1]), (kept, inside)
-    rejected = holm([each.p_value for each in overlaps.values()], alpha)
-    outcomes = {n: judge(apart[n], r, 1 - least) for n, r in zip(apart, rejected, strict=True)}
+        estimate = input_overlap(chance, inside, unit[kept], weights[kept])
+        overlaps[name] = estimate.tested("below", 1).clipped(0, 1)
+        sides[name] = kept, inside
+    apart = {name: replace(1 - each, p_value=each.p_value) for name, each in overlaps.items()}
+    outcomes = judge_all(apart, 1 - least, alpha)
 
     others = "the training environments" if data.held_out else "the other environments"
     findings = [
-        _concern(name, overlaps[name], others, telling_columns(x[kept], inside))
+        _concern(name, overlaps[name], others, separating_columns(x[kept], inside))
         for name, (kept, inside) in sides.items()
         if outcomes[name] == "concern"
     ]
@@ -100,30 +88,24 @@ def overlap(
     )
 
 
-def _concern(name: str, size: Estimate, others: str, telling: list[str]) -> Finding:
-    return Finding(
-        code=_CODE,
-        outcome="concern",
-        environment=name,
-        message=(
-            f'Few rows of "{name}" have inputs like those of {others} (overlap {size.value:.2f}, '
-            f"95% interval {size.low:.2f} to {size.high:.2f}), so a model must extrapolate there."
-            + f" It differs most in {format_names(telling)}."
-            * bool(telling)
-        ),
-        advice="Ignore columns that only record the site, or collect training rows like these.",
+def _concern(name: str, size: Estimate, others: str, columns: list[str]) -> Finding:
+    message = (
+        f'Few rows of "{name}" have inputs like those of {others} (overlap {size.value:.2f}, '
+        f"95% interval {size.low:.2f} to {size.high:.2f}), so a model must extrapolate there."
     )
+    if columns:
+        message += f" It differs most in {format_names(columns)}."
+    return Finding(code=_CODE, outcome="concern", environment=name, message=message)
 
 
 def _quiet(overlaps: dict[str, Estimate], clear: bool, wanted: int, others: str) -> Finding:
     name = min(overlaps, key=lambda name: overlaps[name].low)
     size, left = overlaps[name], wanted - len(overlaps)
-    return Finding(
-        code=_CODE,
-        outcome="clear" if clear and not left else "inconclusive",
-        message=(
-            f'No environment\'s inputs were shown to lie apart from those of {others}. "{name}" '
-            f"has the least overlap, {size.value:.2f} (95% interval {size.low:.2f} to "
-            f"{size.high:.2f})." + f" {left:,} smaller ones were not measured." * bool(left)
-        ),
+    message = (
+        f'No environment\'s inputs were shown to lie apart from those of {others}. "{name}" has '
+        f"the least overlap, {size.value:.2f} (95% interval {size.low:.2f} to {size.high:.2f})."
     )
+    if left:
+        message += f" {left:,} smaller ones were not measured."
+    outcome: Outcome = "clear" if clear and not left else "inconclusive"
+    return Finding(code=_CODE, outcome=outcome, message=message)

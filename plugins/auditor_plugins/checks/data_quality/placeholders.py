@@ -7,7 +7,7 @@ import pandas as pd
 
 from auditor.api import Dataset, Finding, Floats, Mask, holm, missing_codes
 from auditor.api.missing_codes import CODES
-from auditor_plugins.checks.data_quality.shares import Sites
+from auditor_plugins.checks.data_quality.missingness import Sites
 
 _FEWEST_ROWS = 3
 

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import recall_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from auditor.api import Encoder, Floats, Ints, Mask, assign_folds, count_distinct
+from auditor.api import Dataset, Encoder, Floats, Mask, assign_folds, count_distinct
 from auditor.api.stats import is_category, percentiles
 
 _FOLDS = 3
@@ -20,16 +20,17 @@ _FEWEST_IN_A_CLASS = 5
 
 
 class Recovery:
-    """A miss is the balanced error rate, or the share left of the variance of the target's rank."""
+    """Its errors are balanced error rates, or shares left of the variance of the target's rank."""
 
-    def __init__(self, y: NDArray[Any], discrete: bool, unit: Ints, seed: int) -> None:
-        self.discrete, self._seed = discrete, seed
-        self._y = y if discrete else percentiles(y)
-        self._fold = assign_folds(unit, _FOLDS, seed, y if discrete else None)
+    def __init__(self, rows: Dataset, seed: int) -> None:
+        y, unit = rows.y, rows.subjects
+        self.discrete, self._seed = bool(rows.classes), seed
+        self._y = y if self.discrete else percentiles(y)
+        self._fold = assign_folds(unit, _FOLDS, seed, rows.task.strata(y))
         self.units = count_distinct(unit)
         self.outputs: Floats = self._y[:, None]
         """(rows, outputs): the rank, or an indicator for each class."""
-        if discrete:
+        if self.discrete:
             sizes = pd.Series(unit).groupby(y).nunique()
             # A class of a few rows cannot be learned, and must not hide a leak of the others.
             sizes = sizes[sizes >= min(_FEWEST_IN_A_CLASS, sizes.nlargest(2).min())]
@@ -41,15 +42,15 @@ class Recovery:
             numbers = self._ordered(x, train)
             return np.asarray(self._tree(numbers[train], train).predict(numbers[~train]))
 
-        miss = self._miss(predict)
+        error = self._cross_validated(predict)
         if self.discrete and x.shape[1] == 1 and not is_category(x.iloc[:, 0]):
             # A cut between each two classes can hardly overfit, while unseen rows near a cut
             # would count as errors even if it were exact.
             everything = np.ones(len(x), dtype=bool)
             numbers = self._ordered(x, everything)
             cuts = self._tree(numbers, everything, leaves=len(self._classes))
-            miss = min(miss, self._balanced_error(cuts.predict(numbers)))
-        return miss
+            error = min(error, self._balanced_error(cuts.predict(numbers)))
+        return error
 
     def by_plane(self, x: pd.DataFrame) -> float:
         numbers = Encoder.fit(x, most_levels=20).transform(x).astype(float)
@@ -64,7 +65,7 @@ class Recovery:
                 model.fit(numbers[train], self._y[train])
             return np.asarray(model.predict(numbers[~train]))
 
-        return self._miss(predict)
+        return self._cross_validated(predict)
 
     def tree_order(self, x: pd.DataFrame) -> list[str]:
         """The columns that one tree uses, most important first; none if it explains little."""
@@ -104,7 +105,7 @@ class Recovery:
                 columns.append(values.rank(method="dense").fillna(-len(x)).to_numpy())
         return np.column_stack(columns)
 
-    def _miss(self, predict: Callable[[Mask], NDArray[Any]]) -> float:
+    def _cross_validated(self, predict: Callable[[Mask], NDArray[Any]]) -> float:
         guess = np.empty_like(self._y)
         for fold in np.unique(self._fold):
             guess[self._fold == fold] = predict(self._fold != fold)

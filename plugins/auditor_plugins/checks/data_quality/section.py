@@ -10,17 +10,17 @@ from auditor.api import (
     Dataset,
     Finding,
     Section,
+    format_names,
     share_between_environments,
     with_unlabelled,
 )
 from auditor_plugins.checks.data_quality import DataSettings, leaks
 from auditor_plugins.checks.data_quality.identifiers import identifier_findings, subject_overlap
-from auditor_plugins.checks.data_quality.missingness import missingness
+from auditor_plugins.checks.data_quality.missingness import Sites, missingness
 from auditor_plugins.checks.data_quality.overlap import overlap
 from auditor_plugins.checks.data_quality.placeholders import placeholder_findings
-from auditor_plugins.checks.data_quality.redundancy import constant_columns, duplicate_rows
-from auditor_plugins.checks.data_quality.shares import Sites
 
+_MOST_COPIES = 0.05
 _FAULTS = {
     "site-determines-target": "an outcome that follows from the environment",
     "leak": "columns that give the target away",
@@ -44,13 +44,12 @@ def data_section(data: Dataset, settings: DataSettings, context: CheckContext) -
         # A row counter stays in: where rows are sorted by the target, it does leak it.
         skip = [e.column for e in data.identifiers if e.kind == "subject" and e.column in data.x]
         limit = settings.leak_error if data.classes else settings.leak_variance
-        found = leaks.find_leaks(data, skip, data.subjects, limit, context.seed)
+        found = leaks.find_leaks(data, skip, limit, context.seed)
         findings += leaks.leak_findings(found, data) + identifier_findings(data)
         if len(data) > leaks.MOST_ROWS:
             context.note(f"Leaks were looked for in {leaks.MOST_ROWS:,} sampled rows.")
-    findings += duplicate_rows(data)
-    shared, counts = subject_overlap(data)
-    parts = [Section(findings=(*findings, *shared), measures=tuple(counts))]
+    findings += _duplicate_rows(data)
+    parts = [Section(findings=tuple(findings)), subject_overlap(data)]
 
     # The rest needs no outcome, so it also covers the environments that have none.
     data = with_unlabelled(replace(data, x=everything))
@@ -59,11 +58,11 @@ def data_section(data: Dataset, settings: DataSettings, context: CheckContext) -
     columns = pd.concat([inputs.drop(columns=list(data.roles.embedding)), confounders], axis=1)
     sites, alpha = Sites.of(data.environment, data.subjects), context.alpha / 3
     if not columns.columns.empty:
-        odd = placeholder_findings(columns, data, sites, alpha) + constant_columns(columns)
+        odd = placeholder_findings(columns, data, sites, alpha) + _constant_columns(columns)
         parts.append(Section(findings=tuple(odd)))
         parts.append(missingness(columns, data, sites, settings.missingness_minimum, alpha))
     if len(data.environments) > 1 and not inputs.columns.empty:
-        parts.append(overlap(inputs, data, data.subjects, settings.least_overlap, alpha, context))
+        parts.append(overlap(inputs, data, settings.least_overlap, alpha, context))
 
     findings = [finding for part in parts for finding in part.findings]
     if not findings:
@@ -90,12 +89,37 @@ def _site_determines_target(data: Dataset) -> list[Finding]:
     return [Finding(code=code, outcome="concern", message=message, advice=advice)]
 
 
+def _duplicate_rows(data: Dataset) -> list[Finding]:
+    if (copies := data.copies) <= _MOST_COPIES * len(data):
+        return []
+    message = (
+        f"{copies:,} of {len(data):,} rows repeat another row in every input and the target. The "
+        "audit counts each once in its tests, but a validation that does not will look too good."
+    )
+    return [Finding(code="duplicate-rows", outcome="concern", message=message)]
+
+
+def _constant_columns(columns: pd.DataFrame) -> list[Finding]:
+    same = [str(name) for name, values in columns.items() if values.nunique(dropna=False) == 1]
+    blank = [name for name in same if not columns[name].count()]
+    constant = [name for name in same if name not in blank]
+    return [
+        Finding(
+            code=f"{what}-column",
+            outcome="not_applicable",
+            feature=names[0] if len(names) == 1 else None,
+            message=f"No model can use what is {what} in every row: {format_names(names)}.",
+        )
+        for what, names in (("blank", blank), ("constant", constant))
+        if names
+    ]
+
+
 def _summary(findings: list[Finding]) -> str:
     faults = list(dict.fromkeys(_FAULTS[f.code] for f in findings if f.outcome == "concern"))
     if not faults:
-        doubt = any(finding.outcome == "inconclusive" for finding in findings)
-        return (
-            "No fault was found in the data" + ", though not all could be ruled out" * doubt + "."
-        )
+        if any(finding.outcome == "inconclusive" for finding in findings):
+            return "No fault was found in the data, though not all could be ruled out."
+        return "No fault was found in the data."
     listed = " and ".join(filter(None, [", ".join(faults[:-1]), faults[-1]]))
     return f"The data has {listed}. Read the rest of the report with that in mind."

@@ -41,7 +41,9 @@ class Reliance(Check):
             headline="Predictions depend on a confounder",
             gravity=34,
             question="confounding",
-            remedy="Find out whether the confounder acts through the inputs.",
+            remedy="Expect other scores where a confounder is tied to the outcome differently. To "
+            "learn whether it biases a model, read the control check, which needs the refit "
+            "(--method refit).",
         ),
     )
     how = (

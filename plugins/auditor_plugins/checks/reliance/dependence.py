@@ -6,18 +6,24 @@ regressions' errors. The regressions are projections, so their cost in degrees o
 and no rows need be set aside.
 """
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from auditor.api import Estimate, Floats, Ints, count_distinct
-from auditor.api.stats import curves, expansion, is_category, orthonormal, percentiles
-from auditor_plugins.checks.reliance.magnitude import covariance, magnitude
-from auditor_plugins.checks.reliance.scored import Scored
+from auditor.api.predicted_rows import PredictedRows
+from auditor.api.stats import (
+    FEWEST_UNITS,
+    covariance,
+    curves,
+    expansion,
+    is_category,
+    orthonormal,
+    percentiles,
+)
+from auditor.api.stats.magnitude import magnitude
 
-_FEWEST_UNITS = 20
 _MOST_CLASSES = 6
 _MOST_LEVELS = 100
 _UNITS_PER_COLUMN = 15
@@ -38,9 +44,10 @@ class Dependence:
 class Conditioning:
     """Removes what the target and the confounders in `given` explain, in each class and model."""
 
-    def __init__(self, scored: Scored, given: list[str]) -> None:
+    def __init__(self, scored: PredictedRows, given: list[str]) -> None:
         rows = scored.rows
-        cell = scored.model * len(rows.classes) + rows.y if rows.classes else scored.model
+        strata = rows.task.strata(rows.y)
+        cell = scored.model if strata is None else scored.model * len(rows.classes) + strata
         self._cells: list[tuple[Ints, Floats]] = []
         for code in np.unique(cell):
             own = np.flatnonzero(cell == code)
@@ -51,16 +58,14 @@ class Conditioning:
                 for name in given
             ]
             design = [np.ones((len(own), 1)), *others]
-            if not rows.classes:
+            if strata is None:
                 size = min(60, max(2, round(units**0.45)))
                 rank = percentiles(rows.y[own])[:, None]
-                design += [
-                    curves(rank[:, 0], size),
-                    _steps(rank, scored.prediction[own], size // 4),
-                ]
+                design += [curves(rank[:, 0], size), _steps(rank, scored.prediction[own], size)]
                 design += [rank * other for other in others if other.shape[1] <= room]
             self._cells.append((own, orthonormal(np.hstack(design))))
         self.spent = sum(basis.shape[1] for _, basis in self._cells)
+        """The degrees of freedom that the regressions use up."""
 
     def residuals(self, values: Floats) -> Floats:
         left = np.empty_like(values)
@@ -69,42 +74,40 @@ class Conditioning:
         return left
 
 
-def _steps(rank: Floats, prediction: Floats, most: int) -> Floats:
+def _steps(rank: Floats, prediction: Floats, size: int) -> Floats:
     """Indicators of where the prediction jumps along the target's rank, which splines blur."""
-    tree = DecisionTreeRegressor(max_leaf_nodes=max(2, most), random_state=0)
+    tree = DecisionTreeRegressor(max_leaf_nodes=max(2, size // 4), random_state=0)
     splits = tree.fit(rank, percentiles(prediction)).tree_
     return np.asarray(rank > splits.threshold[splits.feature >= 0], dtype=float)
 
 
-def dependence(scored: Scored, confounder: str, given: list[str]) -> Dependence:
+def dependence(scored: PredictedRows, confounder: str, given: list[str]) -> Dependence:
     rows, units = scored.rows, scored.units
 
     def undefined(reason: str) -> Dependence:
-        return Dependence(Estimate(math.nan, n=len(rows), undefined_because=reason))
+        return Dependence(Estimate.undefined(reason, len(rows)))
 
     conditioning = Conditioning(scored, given)
     free = units - conditioning.spent
-    if units < _FEWEST_UNITS or free < units / 3:
+    if units < FEWEST_UNITS or free < units / 3:
         return undefined("there are too few independent rows")
     values = rows.z[confounder]
     levels = min(_MOST_LEVELS, max(2, free // 5))
     design = expansion(values, 6 if free > 300 else 4 if free > 40 else 3, levels)
     basis = orthonormal(conditioning.residuals(design), floor=1e-6)
     if not basis.shape[1]:
-        others = " and the other confounders" * bool(given)
+        others = " and the other confounders" if given else ""
         return undefined(f"it does not vary among rows that share a model, the target{others}")
 
     prediction = scored.prediction.reshape(len(rows), -1)
     columns = np.argsort(-prediction.mean(axis=0), kind="stable")[:_MOST_CLASSES]
-    tests = []
+    implied, tests = 1 / (len(rows) - conditioning.spent), []
     for column in columns:
         for aspect in _aspects(prediction[:, column], scored, conditioning):
             products = basis * aspect[:, None]
-            observed = covariance(products, rows.unit) * units / free
-            implied = 1 / (len(rows) - conditioning.spent)
-            tests.append(
-                (magnitude(products.sum(axis=0), observed, implied, free, len(rows)), int(column))
-            )
+            observed = covariance(products, rows.unit) * (units - 1) / free
+            correlation = magnitude(products.sum(axis=0), observed, implied, free, len(rows))
+            tests.append((correlation, int(column)))
     if not tests:
         return undefined("the prediction does not vary once the target is known")
     largest, strongest = max(tests, key=lambda test: test[0].value)
@@ -120,10 +123,10 @@ def dependence(scored: Scored, confounder: str, given: list[str]) -> Dependence:
     return Dependence(share, conditioning.residuals(prediction[:, strongest]), strongest)
 
 
-def _aspects(prediction: Floats, scored: Scored, conditioning: Conditioning) -> list[Floats]:
+def _aspects(prediction: Floats, scored: PredictedRows, conditioning: Conditioning) -> list[Floats]:
     """Unit-length residuals: the prediction's level, its spread, and its slope on the target."""
     level = conditioning.residuals(percentiles(prediction))
     aspects = [level, conditioning.residuals(np.abs(level))]
-    if scored.rows.task != "multiclass":
+    if scored.prediction.ndim == 1:
         aspects.append(conditioning.residuals(level * (percentiles(scored.rows.y) - 0.5)))
     return [each / np.linalg.norm(each) for each in aspects if each.std() > _ROUNDING]

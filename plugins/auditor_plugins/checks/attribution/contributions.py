@@ -1,4 +1,4 @@
-"""Which features carry each part of a drop. Each is taken alone, so they do not add up."""
+"""What each feature adds to each part of a drop. Each is taken alone, so they do not add up."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from auditor.api import Dataset, Estimate, Floats, Ints, Mask, standard_error
+from auditor.api import Dataset, Estimate, Floats, Mask
 from auditor.api.stats import Bins, is_category
 from auditor_plugins.checks.attribution.parts import Comparison
 
@@ -17,7 +17,7 @@ _CHANCE_OF_A_FALSE_NAME = 0.01
 
 
 @dataclass(frozen=True)
-class Carriers:
+class Contributions:
     """Only the features that stand out from noise, the largest first."""
 
     left_out: tuple[int, ...]
@@ -28,23 +28,21 @@ class Carriers:
     standard deviation, in probability or in the target's unit."""
 
 
-def find_carriers(each: Comparison, data: Dataset) -> Carriers:
-    unit, y, weights = data.unit[each.rows], data.y[each.rows], each.weights
-    if each.prediction.ndim == 1:
-        errors = (y - each.prediction)[:, None]
-    else:
-        common = np.argsort(-np.bincount(y), kind="stable")[:_MOST_CLASSES]
-        errors = (y[:, None] == common) - each.prediction[:, common]
-    rows_per_unit = float(np.bincount(unit)[unit].mean())
+def feature_contributions(each: Comparison, data: Dataset) -> Contributions:
+    y, weights = data.y[each.rows], each.weights
+    errors = data.task.residuals(y, each.prediction).reshape(len(y), -1)
+    if each.prediction.ndim > 1:
+        errors = errors[:, np.argsort(-np.bincount(y), kind="stable")[:_MOST_CLASSES]]
+    rows_per_unit = float(np.bincount(each.unit)[each.unit].mean())
     effective = min(1 / (weights[side] ** 2).sum() for side in (each.away, ~each.away))
     ranges = int(np.clip(effective / rows_per_unit // 25, 2, 10))
     covariate, concept = {}, {}
     for name, values in data.x.items():
         bins = Bins.of(values.iloc[each.rows], ranges, 2 * ranges)
         trend = _trend(bins, values.iloc[each.rows], each.away, each.loss)
-        covariate[str(name)] = _moved(bins, each.away, each.loss, trend, unit)
-        concept[str(name)] = _changed(bins, each.away, errors, weights, rows_per_unit)
-    return Carriers(each.left_out, _standing_out(covariate), _standing_out(concept))
+        covariate[str(name)] = _covariate_part(bins, each, trend)
+        concept[str(name)] = _relation_change(bins, each.away, errors, weights, rows_per_unit)
+    return Contributions(each.left_out, _standing_out(covariate), _standing_out(concept))
 
 
 def _trend(bins: Bins, values: pd.Series, away: Mask, loss: Floats) -> Floats:
@@ -63,8 +61,9 @@ def _trend(bins: Bins, values: pd.Series, away: Mask, loss: Floats) -> Floats:
     return np.asarray(slopes[codes] * numbers)
 
 
-def _moved(bins: Bins, away: Mask, loss: Floats, trend: Floats, unit: Ints) -> Estimate:
+def _covariate_part(bins: Bins, each: Comparison, trend: Floats) -> Estimate:
     """The covariate part of the drop, were this feature the only input."""
+    away, loss = each.away, each.loss
     q, p = (bins.totals(side / side.sum()) for side in (away, ~away))
     shared = p * q / (p + q).clip(1e-300)
     if not shared.any():
@@ -76,16 +75,13 @@ def _moved(bins: Bins, away: Mask, loss: Floats, trend: Floats, unit: Ints) -> E
     value = float(side @ loss - shared @ change)
     # Each row moves its side's mean loss, its bin's mean loss, and its bin's weight.
     own, other = np.where(away, q[codes], p[codes]), np.where(away, p[codes], q[codes])
-    by_side = loss - np.where(away, loss[away].mean(), loss[~away].mean())
     by_bin = loss - trend - np.where(away, there[codes], at_home[codes])
     by_weight = np.sign(side) * (change - shared @ change)[codes] * other / (own + other)
-    influence = side * (by_side - shared[codes] / own * (by_bin + by_weight))
-    error = standard_error(influence, unit)
-    p_value = float(stats.norm.sf(value / error)) if error else 1.0
-    return Estimate(value, value - 1.96 * error, value + 1.96 * error, p_value, len(loss), error)
+    influence = side * (each.deviations - shared[codes] / own * (by_bin + by_weight))
+    return Estimate.of(value, influence, each.unit).tested("above")
 
 
-def _changed(
+def _relation_change(
     bins: Bins, away: Mask, errors: Floats, weights: Floats, rows_per_unit: float
 ) -> Estimate:
     """Cochran's test that the change in mean error is the same in every bin."""

@@ -1,0 +1,52 @@
+"""A method's predictions joined to their rows, for checks that compare groups of rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from auditor.api.arrays import Floats, Ints, Mask
+from auditor.api.dataset import Dataset
+from auditor.api.fits import Predictions, SplitKind
+from auditor.api.stats import count_distinct
+
+
+@dataclass(frozen=True)
+class PredictedRows:
+    """n rows, the prediction that is judged for each, and which of those can be compared."""
+
+    rows: Dataset
+    """Without covariates, which makes taking rows cheap."""
+    prediction: Floats
+    model: Ints
+    """Equal for rows whose models were trained on the same environments. Models trained on other
+    environments differ in level and in quality, which says nothing about the rows."""
+    fold: Ints
+    """Equal for rows that the very same model scored."""
+
+    @classmethod
+    def of(cls, data: Dataset, predictions: Predictions, kind: SplitKind | None = None) -> Self:
+        """The rows of one kind of split, which must have a fit. By default, each row once: in
+        distribution, or else as a row of an environment that is never trained on."""
+        fits = [fit for fit in predictions.fits if fit.split.kind == (kind or "id")]
+        if kind is None and (data.held_out or not fits):
+            fits = list(predictions.fits)
+        parts = [replace(predictions, fits=(fit,)).scored(fit.split.kind) for fit in fits]
+        groups = [fit.split.left_out for fit in fits]
+        # A model that the user supplied is the same one in every fit.
+        fold = np.repeat(np.arange(len(fits)), [len(part) for part in parts])
+        fold = np.zeros_like(fold) if predictions.supplied else fold
+        model = np.array([groups.index(group) for group in groups])[fold]
+        rows = replace(data, x=data.x[[]]).take(np.concatenate([fit.split.test for fit in fits]))
+        return cls(rows, np.concatenate(parts).astype(float), model, fold)
+
+    def take(self, rows: Ints | Mask) -> Self:
+        """These rows, by position."""
+        parts = self.prediction[rows], self.model[rows], self.fold[rows]
+        return type(self)(self.rows.take(rows), *parts)
+
+    @cached_property
+    def units(self) -> int:
+        """How many independent units the rows come from."""
+        return count_distinct(self.rows.unit)
