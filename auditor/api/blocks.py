@@ -72,6 +72,12 @@ class IntervalChart(Exhibit):
     reference: Number = None
     """Where to draw a line across the rows."""
 
+    def by_label(self) -> dict[str, list[Interval]]:
+        groups: dict[str, list[Interval]] = {}
+        for interval in self.intervals:
+            groups.setdefault(interval.label, []).append(interval)
+        return groups
+
 
 class Series(Record):
     """A line or points, with a band from `low` to `high` where those are given."""
@@ -144,7 +150,7 @@ class Volume(Record):
         voxels = math.prod(self.shape)
         if voxels > _MOST_VOXELS:
             raise ValueError(f"A map has at most {_MOST_VOXELS:,} voxels, not {voxels:,}")
-        _expect(voxels, len(self._levels()), "stored values", "voxels")
+        _expect(voxels, len(self._levels()), "stored values", "voxels in its shape")
         return self
 
     @classmethod

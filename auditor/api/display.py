@@ -1,10 +1,16 @@
-"""One palette, one set of labels and one way to write an estimate, for every renderer."""
+"""What every renderer shares: colours, markers, labels and the way to write an estimate."""
 
+import numpy as np
+from numpy.typing import NDArray
+
+from auditor.api.arrays import Floats
 from auditor.api.formats import format_interval, format_number
 from auditor.api.stats import Estimate, Outcome
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777", "#8C6D31")
+# Five shapes against eight colours tell 40 series apart.
+MARKERS = "●■▲◆▼"
 
 # In order of importance.
 OUTCOME_LABELS: dict[Outcome, str] = {
@@ -21,6 +27,22 @@ OUTCOME_COLOURS: dict[Outcome, str] = {
     "clear": "#047857",
     "not_applicable": "#6B7280",
 }
+
+
+def colour_range(*maps: Floats) -> tuple[float, float]:
+    """The ends of one colour scale for all: symmetric if any value is negative, else from 0."""
+    high = max(float(np.nanmax(np.abs(values), initial=0)) for values in maps) or 1.0
+    return -high if any((values < 0).any() for values in maps) else 0.0, high
+
+
+def marked_points(known: NDArray[np.bool_], *, regular: bool = True) -> NDArray[np.bool_]:
+    """Which of a line's defined points, (n,), get a marker: any that lies between two gaps, which
+    would otherwise show as nothing, and with `regular` about ten more."""
+    around = np.pad(known, 1)
+    marked = ~(around[:-2] | around[2:])
+    if regular:
+        marked[:: max(1, len(known) // 10)] = True
+    return marked & known
 
 
 def format_estimate(estimate: Estimate) -> str:

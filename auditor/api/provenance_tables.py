@@ -1,11 +1,12 @@
-"""A report's provenance as tables, for the window and the PDF."""
+"""A report's provenance and measures as tables, for the window and the PDF."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from auditor.api.blocks import TableBlock
-from auditor.api.formats import format_count
-from auditor.api.report import Provenance
+from auditor.api.formats import format_count, format_interval, format_p
+from auditor.api.report import About, Measure, Provenance
 
 _MOST_NAMES = 100
 
@@ -13,7 +14,7 @@ _MOST_NAMES = 100
 def provenance_tables(provenance: Provenance) -> list[TableBlock]:
     """Those that have a row. The notes, splits and statements are prose, and are left out."""
     p = provenance
-    roles = {name: value for name, value in p.roles.model_dump().items() if value}
+    roles = [(key.replace("_", " ").capitalize(), _value(value)) for key, value in p.roles if value]
     settings = [
         (plugin, ";  ".join(f"{name} = {_value(value)}" for name, value in values.items()))
         for plugin, values in p.settings.items()
@@ -57,7 +58,7 @@ def provenance_tables(provenance: Provenance) -> list[TableBlock]:
     alarms = [(", ".join(ids), f"{s:.2%}" if s else "no test") for s, ids in alike.items()]
     tables = [
         _table("Data", ("Item", "Value"), data),
-        _table("Roles", ("Role", "Value"), [(_role(k), _value(v)) for k, v in roles.items()]),
+        _table("Roles", ("Role", "Value"), roles),
         _table("Classes of the target", ("Class", "Rows", "Share"), _counts(p.classes)),
         _table("Environments", ("Environment", "Rows", "Share"), _counts(p.environments)),
         _table("Procedure", ("Item", "Value"), procedure),
@@ -67,22 +68,32 @@ def provenance_tables(provenance: Provenance) -> list[TableBlock]:
     return [table for table in tables if table.rows]
 
 
+def measures_table(measures: Sequence[Measure]) -> TableBlock:
+    """With a column for each key that some measure has, so that it can be sorted by any."""
+    columns = {"Measure": [measure.name for measure in measures]}
+    for key in About.model_fields:
+        columns[key.capitalize()] = [getattr(m, key) or "" for m in measures]
+    columns |= {
+        "Value (95% interval)": [format_interval(m.value, m.low, m.high) for m in measures],
+        "Unit": [m.unit or "" for m in measures],
+        "p, unadjusted": ["" if m.p_value is None else format_p(m.p_value) for m in measures],
+        "Rows": ["" if m.n is None else f"{m.n:,}" for m in measures],
+    }
+    used = {name: cells for name, cells in columns.items() if any(cells)}
+    caption = "id is in distribution, and ood out of distribution." if "Split" in used else ""
+    return _table("Measures", tuple(used), list(zip(*used.values(), strict=True)), caption)
+
+
 def _table(title: str, columns: tuple[str, ...], rows: list[Any], caption: str = "") -> TableBlock:
     return TableBlock(title=title, columns=columns, rows=tuple(rows), caption=caption)
-
-
-def _role(field: str) -> str:
-    return field.replace("_", " ").capitalize()
 
 
 def _value(value: Any) -> str:
     if value is None:
         return "not set"
     if isinstance(value, tuple):
-        rest = len(value) - _MOST_NAMES
-        return ", ".join(value[:_MOST_NAMES]) + f" and {rest:,} more, in the JSON report" * (
-            rest > 0
-        )
+        names, rest = ", ".join(value[:_MOST_NAMES]), len(value) - _MOST_NAMES
+        return f"{names} and {rest:,} more, in the JSON report" if rest > 0 else names
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 

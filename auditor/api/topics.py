@@ -69,6 +69,13 @@ def topics(sections: Sequence[Section]) -> list[Topic]:
     return sorted(found, key=lambda each: (list(OUTCOME_LABELS).index(each.outcome), each.gravity))
 
 
+def section_outcome(section: Section) -> Outcome | None:
+    """Its most important one, or None for a section that describes and gives no verdict."""
+    outcome = next((topic.outcome for topic in topics([section])), None)
+    # A check that measured something did apply, at least in part.
+    return None if outcome == "not_applicable" and (section.measures or section.blocks) else outcome
+
+
 def _difference(finding: Finding, lead: Finding) -> str | None:
     keys = ("feature", "confounder", "method", "environment")
     names = (getattr(finding, key) for key in keys if getattr(finding, key) != getattr(lead, key))

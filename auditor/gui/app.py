@@ -29,9 +29,9 @@ def launch(path: Path | None = None, study: "Study | None" = None, run: bool = F
     memory = QSettings("confound-auditor", "window")
     window = open_window(memory, user_state_path("confound-auditor") / "drafts")
     if study is not None:
-        window.when_ready(lambda bench: bench.filing.open_study(study, run=run))
+        window.when_ready(lambda bench: bench.file_actions.open_study(study, run=run))
     elif path is not None:
-        window.when_ready(lambda bench: bench.filing.open([path]))
+        window.when_ready(lambda bench: bench.file_actions.open([path]))
 
     def show_fault(_: object, error: BaseException, __: object) -> None:
         logging.getLogger("auditor").error("The window met an error.", exc_info=error)

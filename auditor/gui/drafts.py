@@ -15,11 +15,11 @@ from auditor.api import InputError, Record, Report
 from auditor.engine.files import write_atomically
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.study import Study
+from auditor.gui.operations import Operation
 from auditor.gui.session import Session
-from auditor.gui.state.document import Document, Result
-from auditor.gui.state.fingerprints import Fingerprints
+from auditor.gui.state.document import AuditResult, Document
 from auditor.gui.state.notes import Note
-from auditor.gui.tasks import Task
+from auditor.gui.state.study_files import Fingerprints
 from auditor.gui.widgets.banner import Banner
 
 log = logging.getLogger("auditor")
@@ -77,7 +77,7 @@ class Draft(Record):
         if not self.is_saved:
             document.saved = Study()
         if kept := self.result:
-            document.add(Result(kept.report, kept.study, fingerprints=kept.fingerprints))
+            document.add(AuditResult(kept.report, kept.study, fingerprints=kept.fingerprints))
         document.notes = {note.key: note for note in self.notes}
         document.fingerprints, document.previewed = dict(self.previewed), dict(self.previewed)
         document.seen_columns = set(self.seen_columns)
@@ -95,7 +95,7 @@ class Drafts(QObject):
         self.path = folder / f"{uuid.uuid4().hex}.json"
         self._lock = _lock_of(self.path)
         self._kept: Draft | None = None
-        self._writing: Task | None = None
+        self._writing: Operation | None = None
         self._open = True
         session.changed.connect(self._follow)
         session.noted.connect(self._follow)
@@ -105,7 +105,7 @@ class Drafts(QObject):
         """With `keep`, the user has had no chance to save, and the next window offers the draft."""
         if self._open:
             self._open = False
-            self._session.errands.close()
+            self._session.file_queue.close()
             try:
                 self._write(Draft.of(self._session.document) if keep else None)
             except (OSError, InputError) as error:
@@ -119,8 +119,9 @@ class Drafts(QObject):
         self._kept = wanted
         if self._writing:
             self._writing.wanted = False
-        task = Task("Keeping a draft", lambda _: self._write(wanted), lambda _: None, log.warning)
-        self._writing = self._session.errands.start(task)
+        self._writing = self._session.file_queue.start(
+            "Keeping a draft", lambda _: self._write(wanted)
+        )
 
     def _write(self, draft: Draft | None) -> None:
         if draft is None:
@@ -163,13 +164,9 @@ class Drafts(QObject):
 
     def _drop(self, path: Path) -> None:
         """It waits its turn, so a restored study has its new draft before the old one goes."""
-        remove = Task(
-            "Removing a draft",
-            lambda _: path.unlink(missing_ok=True),
-            lambda _: self._offer(),
-            log.warning,
+        self._session.file_queue.start(
+            "Removing a draft", lambda _: path.unlink(missing_ok=True), lambda _: self._offer()
         )
-        self._session.errands.start(remove)
 
 
 def _lock_of(draft: Path) -> QLockFile:

@@ -1,21 +1,30 @@
 """The main window's furniture: the menu bar, the steps along the top, the pages and the log."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
-from PySide6.QtCore import QByteArray, QSettings, QSize, Qt, Signal
-from PySide6.QtGui import QIcon
-from PySide6.QtWidgets import QApplication, QDockWidget, QMainWindow, QStackedWidget, QWidget
+from PySide6.QtCore import QByteArray, QSettings, QSize, Qt, Signal, SignalInstance
+from PySide6.QtGui import QFontDatabase, QIcon
+from PySide6.QtWidgets import (
+    QApplication,
+    QDockWidget,
+    QMainWindow,
+    QPlainTextEdit,
+    QStackedWidget,
+    QWidget,
+)
 
 from auditor.gui.pages.start import StartPage
 from auditor.gui.state.places import STEPS, Place
 from auditor.gui.theme import MODES, Theme
 from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.layout import column, panel, row
-from auditor.gui.widgets.log_view import LogView
 from auditor.gui.widgets.text import button
+
+log = logging.getLogger("auditor")
 
 
 class Frame(QMainWindow):
@@ -81,3 +90,33 @@ class Frame(QMainWindow):
         frame = panel(bar, "bar")
         bar.setContentsMargins(4, 0, 20, 0)
         return frame
+
+
+class LogView(QPlainTextEdit):
+    """What the `auditor` logger says, such as a failed plugin's traceback."""
+
+    # Records come from any thread, and a signal brings them to the widget's own.
+    _logged = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__(readOnly=True, maximumBlockCount=5000)
+        self.setAccessibleName("Log")
+        self.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+        self._logged.connect(self.appendPlainText)
+        self._handler, self._level = _Relay(self._logged), log.level
+        log.addHandler(self._handler)
+        log.setLevel(logging.INFO)
+
+    def stop(self) -> None:
+        log.removeHandler(self._handler)
+        log.setLevel(self._level)
+
+
+class _Relay(logging.Handler):
+    def __init__(self, signal: SignalInstance) -> None:
+        super().__init__()
+        self._signal = signal
+        self.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%H:%M:%S"))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._signal.emit(self.format(record))

@@ -3,21 +3,25 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QObject
+from PySide6.QtCore import QLocale, QObject
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
 from PySide6.QtWidgets import QMenu
 
 from auditor.api import Exporter
-from auditor.gui.caches import show_caches
-from auditor.gui.exporting import Exporting
-from auditor.gui.filing import Filing
+from auditor.engine.running.caches import cache_root, cache_sizes, clear_caches
+from auditor.gui.export_actions import ExportActions
+from auditor.gui.file_actions import FileActions
 from auditor.gui.frame import Frame
 from auditor.gui.session import Session
 from auditor.gui.theme import MODES
-from auditor.gui.widgets.dialogs import commit_typing
+from auditor.gui.widgets import dialogs
 from auditor.gui.widgets.text import no_mnemonic
 
 Key = QKeySequence.StandardKey
+_ABOUT_CACHES = (
+    "They hold resampled scans, finished results and generated examples, and only you can read "
+    "them. After they are cleared the next audit takes longer, and an example must be opened again."
+)
 
 
 class Menus(QObject):
@@ -25,51 +29,51 @@ class Menus(QObject):
         self,
         window: Frame,
         session: Session,
-        filing: Filing,
-        exporting: Exporting,
+        file_actions: FileActions,
         manage_plugins: Callable[[], None],
     ) -> None:
         super().__init__(session)
         self._session, theme = session, window.theme
         self._conditions: list[tuple[QAction, Callable[[], object]]] = []
         file, edit, audit, view = window.menus
-        add = self._add
-        add(file, "Open tables…", filing.ask_tables, Key.Open)
-        add(file, "Open a cohort of scans…", partial(filing.ask_tables, "data"))
-        add(file, "Open a study or report…", filing.ask_saved, "Ctrl+Shift+O")
-        add(file, "Forget recent files", partial(filing.remember, []))
+        add, exports = self._add, ExportActions(window, session)
+        add(file, "Open tables…", file_actions.ask_tables, Key.Open)
+        add(file, "Open a cohort of scans…", partial(file_actions.ask_tables, "data"))
+        add(file, "Open a study or report…", file_actions.ask_saved, "Ctrl+Shift+O")
+        add(file, "Forget recent files", partial(file_actions.remember, []))
         file.addSeparator()
-        add(file, "Save study", filing.save, Key.Save, self._has_data)
-        add(file, "Save study as…", partial(filing.save, ask=True), "Ctrl+Shift+S", self._has_data)
+        add(file, "Save study", file_actions.save, Key.Save, self._has_data)
+        save_as = partial(file_actions.save, ask=True)
+        add(file, "Save study as…", save_as, "Ctrl+Shift+S", self._has_data)
         file.addSeparator()
         self.exports = [
             add(
                 file,
                 f"Export {no_mnemonic(exporter.title)}…",
-                partial(exporting.report, exporter),
+                partial(exports.report, exporter),
                 "" if at else "Ctrl+E",
-                lambda: exporting.has_report,
+                lambda: exports.has_report,
             )
             for at, exporter in enumerate(
                 sorted(session.registry.all(Exporter), key=lambda each: each.suffix != ".pdf")
             )
         ]
         for text, do, applies in (
-            ("Export predictions…", exporting.predictions, lambda: exporting.has_predictions),
-            ("Export fitted model…", exporting.model, lambda: exporting.has_model),
+            ("Export predictions…", exports.predictions, lambda: exports.has_predictions),
+            ("Export fitted model…", exports.model, lambda: exports.has_model),
         ):
             self.exports.append(add(file, text, do, "", applies))
         file.addSeparator()
         add(file, "Plugins…", manage_plugins)
-        add(file, "Caches…", partial(show_caches, window, session, window.banner))
+        add(file, "Caches…", partial(_show_caches, window, session))
         file.addSeparator()
         add(file, "Quit", window.close, "Ctrl+Q")
 
         add(edit, "Undo", session.undo, Key.Undo, lambda: session.document.past)
         add(edit, "Redo", session.redo, Key.Redo, lambda: session.document.future)
-        add(edit, "Copy as command line", filing.copy_command, "Ctrl+Shift+C", self._has_data)
+        add(edit, "Copy as command line", file_actions.copy_command, "Ctrl+Shift+C", self._has_data)
         self.run = add(audit, "Run audit", self._run, "Ctrl+R", self._can_run)
-        add(audit, "Cancel", session.cancel, "Ctrl+.", lambda: session.tasks.pending)
+        add(audit, "Cancel", session.cancel, "Ctrl+.", lambda: session.queue.pending)
 
         themes = QActionGroup(self)
         for mode in MODES:
@@ -81,7 +85,7 @@ class Menus(QObject):
         window.log_dock.toggleViewAction().setShortcut("Ctrl+L")
         view.addAction(window.log_dock.toggleViewAction())
         session.changed.connect(self._refresh)
-        session.tasks.changed.connect(self._refresh)
+        session.queue.changed.connect(self._refresh)
 
     def _add(
         self,
@@ -106,7 +110,7 @@ class Menus(QObject):
             action.setEnabled(bool(applies()))
 
     def _run(self) -> None:
-        commit_typing()
+        dialogs.commit_typing()
         self._session.run()
 
     def _has_data(self) -> bool:
@@ -114,3 +118,25 @@ class Menus(QObject):
 
     def _can_run(self) -> bool:
         return self._has_data() and not self._session.is_auditing
+
+
+def _show_caches(window: Frame, session: Session) -> None:
+    """Say what the caches hold, and offer to clear them."""
+    banner = window.banner
+
+    def offer(sizes: dict[str, int]) -> None:
+        if not any(sizes.values()):
+            banner.say(f'The caches in "{cache_root()}" are empty.', "note")
+            return
+        lines = [f"{name}: {QLocale().formattedDataSize(size, 1)}" for name, size in sizes.items()]
+        text = "\n".join([f'The caches are in "{cache_root()}".', "", *lines, "", _ABOUT_CACHES])
+        if dialogs.ask(window, "Caches", text, [], "Clear the caches"):
+            # It queues behind whatever is using them.
+            session.queue.start(
+                "Clearing the caches", lambda _: clear_caches(), cleared, banner.say
+            )
+
+    def cleared(_: None) -> None:
+        banner.say("The caches are cleared.", "note")
+
+    session.file_queue.start("Measuring the caches", lambda _: cache_sizes(), offer, banner.say)

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QDialog, QLineEdit, QWidget
 from auditor.api import InputError, format_names
 from auditor.engine.plugins.origins import Origin, set_enabled
 from auditor.engine.plugins.registry import Registry, Status
-from auditor.gui.tasks import Task, Tasks
+from auditor.gui.operations import Operation, OperationQueue
 from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.dialogs import ask, ask_files, ask_folder
 from auditor.gui.widgets.layout import card, column, page, panel, row, scrolling
@@ -31,7 +31,7 @@ class PluginManagerDialog(QDialog):
         super().__init__(parent)
         self.setWindowTitle("Plugins")
         self.setModal(True)
-        self.tasks, self.banner = Tasks(self), Banner()
+        self.queue, self.banner = OperationQueue(self), Banner()
         self.rows: dict[str, _Row] = {}
         self._switched: set[str] = set()
         self._ran_pip = False
@@ -48,18 +48,18 @@ class PluginManagerDialog(QDialog):
         self.setLayout(layout)
         install.setDefault(True)
         self.resize(780, 580)
-        self.tasks.changed.connect(lambda: self._installer.setEnabled(not self.tasks.pending))
+        self.queue.changed.connect(lambda: self._installer.setEnabled(not self.queue.pending))
         self._reload()
 
     def done(self, result: int) -> None:
-        self.tasks.close()
+        self.queue.close()
         super().done(result)
         if self._switched or self._ran_pip:
             self._switched, self._ran_pip = set(), False
             self.changed.emit()
 
     def _reload(self) -> None:
-        self.tasks.start(Task("Loading plugins", lambda _: Registry(), self._show, self.banner.say))
+        self.queue.start("Loading plugins", lambda _: Registry(), self._show, self.banner.say)
 
     def _show(self, registry: Registry) -> None:
         statuses = {_identity(status.origin): status for status in registry.statuses}
@@ -108,16 +108,16 @@ class PluginManagerDialog(QDialog):
         if not ask(self, "Install a plugin?", question, [], "Install"):
             return
 
-        def work(task: Task) -> Registry:
+        def work(operation: Operation) -> Registry:
             self._ran_pip = True
-            install_package(package, task.cancel)
+            install_package(package, operation.cancel)
             return Registry()
 
         self.banner.say(f'Installing "{package}"…', "note", ("Stop", self._stop))
-        self.tasks.start(Task("Installing", work, self._installed, self.banner.say))
+        self.queue.start("Installing", work, self._installed, self.banner.say)
 
     def _stop(self) -> None:
-        self.tasks.cancel()
+        self.queue.cancel()
         self.banner.say("The installation was stopped.", "note")
         self._reload()
 

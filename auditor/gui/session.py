@@ -1,6 +1,8 @@
 """Connects the open document to the engine, and tells the views when either has moved on."""
 
 import logging
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +15,18 @@ from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.runner import Progress
 from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study
-from auditor.gui.state.document import Document, Result
-from auditor.gui.state.fingerprints import (
+from auditor.gui.operations import Operation, OperationQueue
+from auditor.gui.state.document import AuditResult, Document
+from auditor.gui.state.notes import Note, Position
+from auditor.gui.state.places import Place
+from auditor.gui.state.study_files import (
     Fingerprints,
     changed,
     file_fingerprints,
     fingerprints,
     has_changed,
 )
-from auditor.gui.state.notes import Note, Position
-from auditor.gui.state.places import Place
-from auditor.gui.tasks import Task, Tasks
+from auditor.gui.state.wording import in_window_terms, reworded_preview
 
 log = logging.getLogger("auditor")
 # A file system's own notifications do not come from network drives, so the files are polled.
@@ -48,15 +51,16 @@ class Session(QObject):
         super().__init__(parent)
         self.registry, self.workers = registry, workers
         self.document = Document(registry)
-        self.tasks = Tasks(self)
+        self.reword = partial(in_window_terms, registry=registry)
+        self.queue = OperationQueue(self, self.reword)
         """Whatever uses the workers."""
-        self.errands = Tasks(self)
+        self.file_queue = OperationQueue(self, self.reword)
         """Small reads, which need not wait for an audit."""
         self.readings = 0
         """How many times data has been read."""
         self._reading: tuple[Any, ...] | None = None
-        self._read: Task | None = None
-        self._audit: Task | None = None
+        self._read: Operation | None = None
+        self._audit: Operation | None = None
         self._run_once_read = False
         self._news = ""
         poll = QTimer(self, interval=_POLL_MILLISECONDS)
@@ -85,7 +89,7 @@ class Session(QObject):
         return running.progress.sections if running and running.progress else ()
 
     def replace(self, document: Document) -> None:
-        self.tasks.cancel()
+        self.queue.cancel()
         self.document, self._reading, self._run_once_read = document, None, False
         self._news = ""
         self._follow()
@@ -107,6 +111,11 @@ class Session(QObject):
     def tag(self, roles: Roles) -> None:
         self.update(roles=roles)
 
+    def retag(self, edit: Callable[..., Roles], *arguments: object) -> None:
+        """Apply one of the edits of `Tagging`, if the data has been read."""
+        if tagging := self.document.tagging:
+            self.tag(edit(tagging, *arguments))
+
     def undo(self) -> None:
         self.document.undo()
         self._follow()
@@ -119,7 +128,7 @@ class Session(QObject):
         self._reading = None
         self._follow()
 
-    def annotate(self, result: Result, position: Position, text: str) -> None:
+    def annotate(self, result: AuditResult, position: Position, text: str) -> None:
         self.document.annotate(result, position, text)
         self.noted.emit()
 
@@ -169,18 +178,18 @@ class Session(QObject):
         if self.is_auditing:
             self.document.problems["results"] = "The audit was cancelled."
         self._run_once_read = False
-        self.tasks.cancel()
-        # A task that was just ending, or had not begun, would leave the workers running.
-        self.tasks.start(Task("Stopping", lambda _: self.workers.stop(), lambda _: None, log.error))
+        self.queue.cancel()
+        # An operation that was just ending, or had not begun, would leave the workers running.
+        self.queue.start("Stopping", lambda _: self.workers.stop())
         self.changed.emit()
 
     def close(self) -> None:
-        self.tasks.close()
+        self.queue.close()
         self.workers.stop()
-        self.errands.close()
+        self.file_queue.close()
 
-    def _is_under_way(self, task: Task | None) -> bool:
-        return task is not None and task.wanted and task in self.tasks.pending
+    def _is_under_way(self, operation: Operation | None) -> bool:
+        return operation is not None and operation.wanted and operation in self.queue.pending
 
     def _follow(self) -> None:
         """Read the data again if the study now describes it differently."""
@@ -199,17 +208,17 @@ class Session(QObject):
     def _poll(self) -> None:
         """Scans are many, so they are looked at only before they are used."""
         document, study = self.document, self.study
-        if not study.data.files or self.tasks.pending or self.errands.pending:
+        if not study.data.files or self.queue.pending or self.file_queue.pending:
             return
 
         def done(now: Fingerprints) -> None:
-            if document is self.document and not self.tasks.pending:
+            if document is self.document and not self.queue.pending:
                 self.notice(now)
 
-        def work(_: Task) -> Fingerprints:
+        def work(_: Operation) -> Fingerprints:
             return file_fingerprints(study, self.registry)
 
-        self.errands.start(Task("Looking for changed files", work, done, log.warning))
+        self.file_queue.start("Looking for changed files", work, done)
 
     def _record(self, now: Fingerprints) -> list[Path]:
         paths = changed(self.document.fingerprints, now)
@@ -229,13 +238,13 @@ class Session(QObject):
         study = self.study
         read: Fingerprints = {}
 
-        def work(task: Task) -> Preview:
+        def work(operation: Operation) -> Preview:
             # Taken first, so that a change during the reading is noticed afterwards.
             read.update(fingerprints(study, self.registry, None))
-            summary = preview(study, self.workers, task.cancel)
+            summary = preview(study, self.workers, operation.cancel)
             if summary.matching and not study.data.images:
                 read.update(fingerprints(study, self.registry, summary.matching) | read)
-            return summary
+            return reworded_preview(summary, self.registry)
 
         def done(summary: Preview) -> None:
             self._record(read)
@@ -254,10 +263,9 @@ class Session(QObject):
             self._record(read)
             # A file that changed behind the user's back does not take them from their page.
             lead = self._run_once_read or not self._news
-            self.stop_at("data", message, task.option, lead=lead)
+            self.stop_at("data", message, operation.option, lead=lead)
 
-        task = Task("Reading the data", work, done, failed)
-        self._read = self.tasks.start(task)
+        operation = self._read = self.queue.start("Reading the data", work, done, failed)
 
     def _start_audit(self) -> None:
         document, study, stages = self.document, self.study, set[str]()
@@ -269,11 +277,11 @@ class Session(QObject):
         if self._news:
             self._tell("")
 
-        def work(task: Task) -> Audit | None:
+        def work(operation: Operation) -> Audit | None:
             def report(progress: Progress) -> None:
                 stages.add(progress.text)
-                earlier = task.progress.sections if task.progress else ()
-                task.report(progress)
+                earlier = operation.progress.sections if operation.progress else ()
+                operation.report(progress)
                 if len(progress.sections) != len(earlier):
                     self.arrived.emit()
 
@@ -281,7 +289,7 @@ class Session(QObject):
             if changed(seen, before):
                 return None
             audit = run_audit(
-                study, self.registry, self.workers, progress=report, cancel=task.cancel
+                study, self.registry, self.workers, progress=report, cancel=operation.cancel
             )
             after.update(fingerprints(study, self.registry, matching))
             return audit
@@ -293,7 +301,7 @@ class Session(QObject):
             if audit and audited.issuperset(before[table] for table in tables):
                 log.info("The audit finished.")
                 document.fingerprints |= before
-                document.add(Result(audit.report, study, audit, fingerprints=before))
+                document.add(AuditResult(audit.report, study, audit, fingerprints=before))
                 self.notice(after)
                 self.changed.emit()
             else:
@@ -304,8 +312,7 @@ class Session(QObject):
 
         def failed(message: str) -> None:
             # The first stage applies the roles to the data. Whatever stops a later one is a plugin.
-            self.stop_at("plugins" if len(stages) > 1 else "roles", message, task.option)
+            self.stop_at("plugins" if len(stages) > 1 else "roles", message, operation.option)
 
         log.info("The audit started.")
-        task = Task("Starting the audit", work, done, failed)
-        self._audit = self.tasks.start(task)
+        operation = self._audit = self.queue.start("Starting the audit", work, done, failed)

@@ -14,7 +14,7 @@ from PySide6.QtCore import QSettings, Qt, Signal
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 
 from auditor.gui.frame import Frame
-from auditor.gui.slices import Slices
+from auditor.gui.incremental import IncrementalBuilder
 from auditor.gui.widgets.dialogs import commit_typing
 
 if TYPE_CHECKING:
@@ -31,15 +31,19 @@ class Window(Frame):
         self.bench: Workbench | None = None
         self._replacing = False
         self._waiting: list[Callable[[Workbench], object]] = []
-        self._importer, self._slices = ThreadPoolExecutor(1), Slices(self)
+        self._importer, self._builder = ThreadPoolExecutor(1), IncrementalBuilder(self)
         self._loaded.connect(self._build, Qt.ConnectionType.QueuedConnection)
 
         start, ready = self.start, self.when_ready
-        start.open_tables.connect(lambda: ready(lambda bench: bench.filing.ask_tables()))
-        start.open_cohort.connect(lambda: ready(lambda bench: bench.filing.ask_tables("data")))
-        start.open_saved.connect(lambda: ready(lambda bench: bench.filing.ask_saved()))
-        start.open_recent.connect(lambda path: ready(lambda bench: bench.filing.open([path])))
-        start.open_example.connect(lambda id: ready(lambda bench: bench.filing.open_example(id)))
+        start.open_tables.connect(lambda: ready(lambda bench: bench.file_actions.ask_tables()))
+        start.open_cohort.connect(
+            lambda: ready(lambda bench: bench.file_actions.ask_tables("data"))
+        )
+        start.open_saved.connect(lambda: ready(lambda bench: bench.file_actions.ask_saved()))
+        start.open_recent.connect(lambda path: ready(lambda bench: bench.file_actions.open([path])))
+        start.open_example.connect(
+            lambda id: ready(lambda bench: bench.file_actions.open_example(id))
+        )
         self.run.clicked.connect(lambda: ready(lambda bench: bench.menus.run.trigger()))
         self.plugins_changed.connect(self.load)
         self.setAcceptDrops(True)
@@ -68,7 +72,7 @@ class Window(Frame):
 
     def stop(self) -> None:
         """End every thread and worker. Work that the user was not asked about stays in a draft."""
-        self._slices.stop()
+        self._builder.stop()
         self._importer.shutdown()
         if self.bench:
             commit_typing()
@@ -83,7 +87,7 @@ class Window(Frame):
             return
         from auditor.engine.running.workers import Workers
 
-        self._slices.run(self.equip(loaded.result(), Workers(), Workers(1)))
+        self._builder.run(self.equip(loaded.result(), Workers(), Workers(1)))
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if _dropped(event):
@@ -92,7 +96,7 @@ class Window(Frame):
 
     def dropEvent(self, event: QDropEvent) -> None:
         paths = _dropped(event)
-        self.when_ready(lambda bench: bench.filing.open(paths))
+        self.when_ready(lambda bench: bench.file_actions.open(paths))
 
     def closeEvent(self, event: QCloseEvent) -> None:
         if self._replacing:
@@ -101,7 +105,7 @@ class Window(Frame):
             self.when_ready(lambda _: self.close())
             return
         if self.bench:
-            if not self.bench.filing.may_discard():
+            if not self.bench.file_actions.may_discard():
                 event.ignore()
                 return
             self.bench.leave()

@@ -4,28 +4,31 @@ from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
 
-from PySide6.QtCore import QObject
+from PySide6.QtCore import QObject, Qt, QTimer
 from PySide6.QtGui import QFontDatabase
-from PySide6.QtWidgets import QSplitter, QWidget
+from PySide6.QtWidgets import QFrame, QProgressBar, QSplitter, QWidget
 
 from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.runner import Progress
 from auditor.engine.running.workers import Workers
 from auditor.gui.drafts import Drafts
-from auditor.gui.exporting import Exporting
-from auditor.gui.filing import Filing
+from auditor.gui.file_actions import FileActions
 from auditor.gui.frame import Frame
 from auditor.gui.lookahead import Lookahead
 from auditor.gui.menus import Menus
+from auditor.gui.pages.column_dialog import ColumnDialog
 from auditor.gui.pages.data import DataPage
 from auditor.gui.pages.plugins import PluginsPage
-from auditor.gui.pages.portrait import Portrait
 from auditor.gui.pages.results import ResultsPage
 from auditor.gui.pages.roles import RolesPage
 from auditor.gui.plugin_manager import PluginManagerDialog
 from auditor.gui.session import Session
 from auditor.gui.state.places import STEPS
-from auditor.gui.widgets.progress import ProgressStrip
+from auditor.gui.widgets.layout import row, style_frame
+from auditor.gui.widgets.text import Label, button
 from auditor.tools.examples import EXAMPLES
+
+_PROGRESS_STEPS = 1000
 
 
 class Workbench(QObject):
@@ -38,8 +41,7 @@ class Workbench(QObject):
         self._window = window
         self.session = session = Session(registry, workers, self)
         self.lookahead = Lookahead(session, spare)
-        self.filing = Filing(window, session)
-        self.exporting = Exporting(window, session)
+        self.file_actions = FileActions(window, session)
         self._widgets: list[QWidget] = []
 
     def build(self, earlier: "Workbench | None" = None) -> Iterator[None]:
@@ -49,30 +51,30 @@ class Workbench(QObject):
             earlier._dismantle()
         _add_fallback_font()
         yield
-        self.menus = Menus(window, session, self.filing, self.exporting, self.manage_plugins)
-        self.portrait = Portrait(window, session, self.lookahead)
+        self.menus = Menus(window, session, self.file_actions, self.manage_plugins)
+        self.column_dialog = ColumnDialog(window, session, self.lookahead)
         self.progress = ProgressStrip(session)
         window.body.addWidget(self.progress)
-        self._widgets += [self.portrait, self.progress]
+        self._widgets += [self.column_dialog, self.progress]
         yield
-        self.data = DataPage(session, self.filing.locate)
+        self.data = DataPage(session, self.file_actions.locate)
         self._add(self.data)
         yield
-        self.roles = RolesPage(session, self.lookahead, self.portrait.show_column)
+        self.roles = RolesPage(session, self.lookahead, self.column_dialog.show_column)
         self._add(self.roles)
         yield
         self.plugins = PluginsPage(session, self.lookahead)
         self._add(self.plugins)
         yield
         yield from self.plugins.build()
-        self.results = ResultsPage(session, self.menus.exports, self.portrait.show_column)
+        self.results = ResultsPage(session, self.menus.exports, self.column_dialog.show_column)
         self._add(self.results)
         yield
 
         for splitter in self._splitters():
             window.recall(splitter.objectName(), splitter.restoreState)
         window.start.show_examples({id: (e.title, e.description) for id, e in EXAMPLES.items()})
-        window.start.show_recent(self.filing.recent)
+        window.start.show_recent(self.file_actions.recent)
         window.theme.changed.connect(self.results.redraw)
         window.moved.connect(self._look_ahead)
         self.menus.run.enabledChanged.connect(window.run.setEnabled)
@@ -86,7 +88,7 @@ class Workbench(QObject):
             session.replace(earlier.session.document)
             earlier.drafts.close()
             earlier.deleteLater()
-        self.drafts = Drafts(window.drafts, session, window.start.banner, self.filing.adopt)
+        self.drafts = Drafts(window.drafts, session, window.start.banner, self.file_actions.adopt)
         session.changed.emit()
         window.go(place)
 
@@ -127,8 +129,8 @@ class Workbench(QObject):
         window = self._window
         self._remember_layout()
         self.stop()
-        # Tasks that have just ended would otherwise report to menus and pages that are gone.
-        for source in (self.session, self.session.tasks, self.lookahead):
+        # Operations that have just ended would otherwise report to menus and pages that are gone.
+        for source in (self.session, self.session.queue, self.lookahead):
             source.blockSignals(True)
         window.moved.disconnect(self._look_ahead)
         window.go("start")
@@ -152,7 +154,7 @@ class Workbench(QObject):
         window.steps["plugins"].setEnabled(has_data or bool(document.shown))
         window.steps["results"].setEnabled(has_data or bool(document.shown))
         stale = document.stale and not self.session.is_auditing
-        window.steps["results"].setText(STEPS["results"] + " (out of date)" * stale)
+        window.steps["results"].setText(STEPS["results"] + (" (out of date)" if stale else ""))
         # Qt puts its mark for unsaved changes at "[*]", and reads two of them as one literal.
         name = document.name.replace("[*]", "[*][*]")
         window.setWindowTitle(f"{name}[*] – Confound Auditor" if name else "Confound Auditor[*]")
@@ -164,3 +166,39 @@ def _add_fallback_font() -> None:
     """The report's Chinese, Japanese and Korean font, which Qt falls back on if need be."""
     path = files("auditor_resources") / "fonts" / "wqy-microhei.ttc"
     QFontDatabase.addApplicationFont(str(path))
+
+
+class ProgressStrip(QFrame):
+    """Shows the work under way, and cancels it."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._queue = session.queue
+        self.text = Label(wrap=False)
+        self.text.setFixedWidth(380)
+        self.bar = QProgressBar(textVisible=False)
+        self.bar.setAccessibleName("Progress")
+        self.cancel = button("Cancel", session.cancel)
+        layout = row(self.text, self.bar, self.cancel, spacing=16, grow=self.bar)
+        style_frame(self, layout, "foot", (20, 8))
+        self._timer = QTimer(self, interval=100)
+        self._timer.timeout.connect(self._refresh)
+        self._queue.changed.connect(self._refresh)
+        self.hide()
+
+    def _refresh(self) -> None:
+        pending = self._queue.pending
+        self.setVisible(bool(pending))
+        if not pending:
+            self._timer.stop()
+            return
+        self._timer.start()
+        operation = pending[0]
+        progress = operation.progress or Progress(None, operation.label)
+        text = "Stopping" if operation.cancel.is_set() else progress.text
+        room = self.text.width()
+        self.text.setText(
+            self.fontMetrics().elidedText(f"{text}…", Qt.TextElideMode.ElideRight, room)
+        )
+        self.bar.setMaximum(0 if progress.fraction is None else _PROGRESS_STEPS)
+        self.bar.setValue(int((progress.fraction or 0) * _PROGRESS_STEPS))

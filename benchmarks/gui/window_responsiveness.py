@@ -24,7 +24,7 @@ from PySide6.QtCore import QEventLoop, QSettings, Qt, QTimer
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication
 
 from auditor.gui.app import open_window
-from auditor.gui.slices import Slices
+from auditor.gui.incremental import IncrementalBuilder
 from auditor.gui.window import Window
 
 PARTS = ("start-up", "rows", "columns", "audit")
@@ -114,11 +114,11 @@ def settle(window: Window) -> None:
     def idle() -> bool:
         if (bench := window.bench) is None:
             return False
-        working = bench.session.tasks.pending or bench.session.errands.pending
+        working = bench.session.queue.pending or bench.session.file_queue.pending
         return not (working or bench.lookahead.busy or drawing())
 
     def drawing() -> bool:
-        return any(each.busy for each in window.findChildren(Slices))
+        return any(each.busy for each in window.findChildren(IncrementalBuilder))
 
     wait(idle)
     wait()
@@ -138,7 +138,7 @@ def open_table(window: Window, folder: Path, rows: int, columns: int) -> None:
     subprocess.run([sys.executable, "-c", _TABLE, path, str(rows), str(columns)], check=True)
     session = window.bench.session
     with watched(f"Loading {rows:,} rows of {columns:,} columns"):
-        window.bench.filing.open([path])
+        window.bench.file_actions.open([path])
         settle(window)
     with watched("Tagging its environment, and drawing the histograms"):
         session.update_roles(environment="site")
@@ -178,9 +178,9 @@ def main() -> None:
         if "audit" in parts:
             with watched("Opening a report" if options.report else "Auditing the heart example"):
                 if options.report:
-                    bench.filing.open([options.report])
+                    bench.file_actions.open([options.report])
                 else:
-                    bench.filing.open_example("heart")
+                    bench.file_actions.open_example("heart")
                 settle(window)
             with watched("Opening and scrolling every section"):
                 for at in range(len(bench.results.sections)):

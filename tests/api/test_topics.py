@@ -1,8 +1,14 @@
-from auditor.api import Finding, Section, topics
+from auditor.api import Concern, Finding, Section, topics
+
+GRAVITIES = {"leak": 5, "performance-drop": 20, "concept-shift": 30, "label-shift": 60}
+CONCERNS = [
+    Concern(code=code, headline=code.upper(), gravity=gravity, question="transfer")
+    for code, gravity in GRAVITIES.items()
+]
 
 
 def section(*findings):
-    return Section(findings=findings)
+    return Section(findings=findings).declaring(CONCERNS)
 
 
 def finding(code, outcome="concern", **about):
@@ -20,6 +26,12 @@ def test_topics_go_by_outcome_and_then_by_gravity():
         (1, "leak", "inconclusive"),
         (0, "leak", "clear"),
     ]
+
+
+def test_a_code_means_only_what_its_own_section_declares():
+    silent = Section(findings=(finding("leak"),))
+    found = topics([silent, section(finding("leak", "clear"), finding("concept-shift"))])
+    assert [(t.section, t.headline) for t in found] == [(1, "CONCEPT-SHIFT"), (0, None), (1, None)]
 
 
 def test_alike_findings_are_one_topic_that_names_how_the_others_differ():

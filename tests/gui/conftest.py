@@ -21,7 +21,7 @@ from PySide6.QtWidgets import (
 from auditor.api import Check
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.workers import Workers
-from auditor.gui.slices import Slices
+from auditor.gui.incremental import IncrementalBuilder
 from auditor.gui.window import Window
 
 LEFT = Qt.MouseButton.LeftButton
@@ -46,8 +46,8 @@ class User:
         return self.bench.session
 
     def idle(self):
-        drawing = any(each.busy for each in self.window.findChildren(Slices))
-        return not (drawing or self.session.tasks.pending or self.session.errands.pending)
+        drawing = any(each.busy for each in self.window.findChildren(IncrementalBuilder))
+        return not (drawing or self.session.queue.pending or self.session.file_queue.pending)
 
     def _refuse_stuck_dialog(self):
         """A dialog that no test expected must fail it, and not wait for ever."""
@@ -69,14 +69,16 @@ class User:
     def look_ahead(self):
         """Wait for the spare worker to answer all that the page asks."""
         self.wait(lambda: self.idle() and not self.bench.lookahead.busy)
-        self.wait(lambda: not any(each.busy for each in self.window.findChildren(Slices)))
+        self.wait(
+            lambda: not any(each.busy for each in self.window.findChildren(IncrementalBuilder))
+        )
 
     def action(self, text):
         actions = (action for menu in self.window.menus for action in menu.actions())
         return next(action for action in actions if action.text().startswith(text))
 
     def open(self, *paths):
-        self.bench.filing.open(list(paths))
+        self.bench.file_actions.open(list(paths))
         self.wait()
 
     def click(self, text, within=None):
@@ -175,9 +177,9 @@ def make_user(qtbot, tmp_path, monkeypatch):
         # Closing would stop the workers, which the next test wants warm.
         user.wait()
         user.bench.lookahead.attend("start")
-        user.bench.lookahead.tasks.close()
-        user.session.tasks.close()
-        user.session.errands.close()
+        user.bench.lookahead.queue.close()
+        user.session.queue.close()
+        user.session.file_queue.close()
         user.window.log.stop()
         user.window.hide()
         user.window.deleteLater()

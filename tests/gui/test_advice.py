@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from auditor.api import Roles
+from auditor.api import Roles, Table
 from auditor.engine.audit.preview import Preview, summarise
 from auditor.engine.audit.profiles import profile_table
 from auditor.engine.data.columns import type_column
 from auditor.engine.running.workers import Workers
 from auditor.gui.blocks.chart import Chart
-from auditor.gui.pages.role_model import SPREAD
+from auditor.gui.pages.role_table import SPREAD
 from auditor.gui.state.suggestions import suggested_roles
 from auditor.gui.state.tagging import Tagging
 from auditor.gui.state.wording import in_window_terms
@@ -39,17 +39,19 @@ def test_a_leak_is_shown_while_tagging_and_run_does_not_wait(
 
         user.click_cell(page.table, 1, SPREAD)
         user.look_ahead()
-        portrait = user.bench.portrait
-        assert len(portrait.findChildren(Chart)) == 2 and "south (60 rows)" in user.reads(portrait)
-        user.click("Close", portrait)
+        column_dialog = user.bench.column_dialog
+        assert len(column_dialog.findChildren(Chart)) == 2 and "south (60 rows)" in user.reads(
+            column_dialog
+        )
+        user.click("Close", column_dialog)
 
         user.session.update(methods=("linear",), checks=("performance",))
         user.click("Next step")
         user.look_ahead()
         announced = user.bench.plugins.preset.currentText()
         user.session.update(seed=1)
-        user.wait(lambda: user.bench.lookahead.tasks.pending)
-        (looking,) = user.bench.lookahead.tasks.pending
+        user.wait(lambda: user.bench.lookahead.queue.pending)
+        (looking,) = user.bench.lookahead.queue.pending
         user.click("Run audit")
         assert looking.cancel.is_set() and user.session.is_auditing
         user.wait()
@@ -59,7 +61,7 @@ def test_a_leak_is_shown_while_tagging_and_run_does_not_wait(
 
 def test_only_names_that_fit_their_part_are_suggested(frame):
     def suggested(table, roles, images=False):
-        preview = Preview(len(table), summarise(table, roles), None, (), None)
+        preview = Preview(len(table), summarise(Table(table), roles), None, (), None)
         return suggested_roles(Tagging(roles, preview, images))
 
     people = frame.assign(**{"Patient ID": np.arange(120) // 2})
@@ -82,7 +84,7 @@ def test_only_names_that_fit_their_part_are_suggested(frame):
 )
 def test_listed_levels_are_those_that_an_audit_would_use(cells):
     table = pd.DataFrame({"c": cells})
-    (summary,) = summarise(table, Roles())
+    (summary,) = summarise(Table(table), Roles())
     counts = type_column(table.c, "categorical").values.value_counts(sort=False)
     assert list(summary.levels.items()) == list(counts.items())
     assert summary.notes == type_column(table.c).notes
@@ -99,7 +101,7 @@ def test_profiles_agree_with_plain_grouping():
     )
     table["y"] = table.x * np.where(table.site == "large", 1, -1)
     table.loc[:99, "kind"] = None
-    found = profile_table(table, Roles(target="y", environment="site"))
+    found = profile_table(Table(table), Roles(target="y", environment="site"))
     assert found.environments == {"large": 600, "small": 400}
     x, kind = found.columns["x"], found.columns["kind"]
     assert x.y == pytest.approx(x.x * [[1], [-1]]) and x.shares.sum(axis=1) == pytest.approx(1)
@@ -122,7 +124,8 @@ def test_profiles_agree_with_plain_grouping():
         ("The setting table.header_row is 9.", "The import option Header row is 9."),
         ("Run the refit (--method refit).", "Run the refit (under Methods and checks)."),
         ("Cannot read table.csv --odd.", "Cannot read table.csv --odd."),
+        ("Set --set search.method=linear.", "Set the setting Method: linear."),
     ],
 )
-def test_options_are_named_as_the_window_has_them(message, shown):
-    assert in_window_terms(message) == shown
+def test_options_are_named_as_the_window_has_them(registry, message, shown):
+    assert in_window_terms(message, registry) == shown

@@ -23,8 +23,8 @@ from auditor.api import (
     XYChart,
 )
 from auditor.gui.blocks.chart import Chart
+from auditor.gui.blocks.plots import Slider
 from auditor.gui.blocks.render import RENDERERS, render_block
-from auditor.gui.blocks.slider import Slider
 from auditor.gui.blocks.table import CellsView
 from auditor.gui.widgets.pickers import Picker
 from auditor.gui.widgets.text import left_to_right, tooltip
@@ -90,7 +90,8 @@ def as_read(markup):
 
 
 def test_every_kind_of_block_has_a_renderer_and_a_case_here():
-    assert set(get_args(get_args(Block)[0])) == set(RENDERERS) == set(map(type, BLOCKS.values()))
+    kinds = {block.model_fields["kind"].default for block in get_args(get_args(Block)[0])}
+    assert kinds == set(RENDERERS) == {block.kind for block in BLOCKS.values()}
 
 
 @pytest.mark.parametrize("kind", BLOCKS)

@@ -9,7 +9,7 @@ from auditor.api import Matching, Roles, Source
 from auditor.engine.audit.run import run_audit
 from auditor.engine.study import Study
 from auditor.engine.study.study_file import load_study
-from auditor.gui.state.fingerprints import changed, fingerprints
+from auditor.gui.state.study_files import changed, fingerprints
 from auditor.gui.widgets import dialogs
 
 
@@ -77,10 +77,10 @@ def test_a_change_during_an_audit_voids_it_only_if_it_was_read(
 def test_the_study_is_saved_only_once_the_new_columns_are_known(user, add_leak, tmp_path):
     user.session.document.study_path = path = tmp_path / "study.toml"
     add_leak()
-    assert not user.bench.filing.save() and not path.exists()
+    assert not user.bench.file_actions.save() and not path.exists()
     user.wait()
     assert "was not saved" in user.reads(user.window.banner)
-    assert user.bench.filing.save() and load_study(path).roles.ignore == ("leak",)
+    assert user.bench.file_actions.save() and load_study(path).roles.ignore == ("leak",)
 
 
 def test_exports_never_mix_an_audit_with_the_changed_table(user, add_leak, frame, tmp_path):
@@ -130,7 +130,7 @@ def test_a_link_into_an_annex_keeps_its_own_name(user, table, tmp_path):
     user.will_answer(table)
     assert dialogs.ask_files(user.window, "Open") == [table]
     user.will_answer(tmp_path / "study.toml")
-    assert user.bench.filing.save() and "annex" not in (tmp_path / "study.toml").read_text()
+    assert user.bench.file_actions.save() and "annex" not in (tmp_path / "study.toml").read_text()
 
 
 def test_a_search_does_not_outlast_its_file(user, frame, tmp_path):

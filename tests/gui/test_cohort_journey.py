@@ -9,7 +9,7 @@ from PySide6.QtCore import QPoint, Qt
 
 from auditor.api import InputError
 from auditor.engine.deploy.saved_models import load_model
-from auditor.gui.pages.role_model import ROLE
+from auditor.gui.pages.role_table import ROLE
 from auditor.gui.state.scans import read_scan
 from auditor.gui.widgets.viewer import Viewer
 

@@ -15,7 +15,7 @@ from PySide6.QtWidgets import QPlainTextEdit
 from auditor.api import Finding, InputError, Roles, Section
 from auditor.engine.reports.report_file import load_report
 from auditor.gui import app
-from auditor.gui.state.document import Document, Result
+from auditor.gui.state.document import AuditResult, Document
 
 OLD_REPORT = Path(__file__).parents[1] / "formats" / "1" / "report.json"
 SETTINGS = {"title": "Ward <b>7</b>", "author": "A. Ng", "organisation": "Inst", "paper": "Letter"}
@@ -51,7 +51,7 @@ def finding(feature, outcome="concern", message="Found.", note=None):
 
 def with_findings(report, *findings):
     section = Section(check="data", title="Data", findings=findings)
-    return Result(report.model_copy(update={"sections": (section,)}))
+    return AuditResult(report.model_copy(update={"sections": (section,)}))
 
 
 def crash_copy(user):
@@ -96,7 +96,7 @@ def test_a_note_that_cannot_follow_is_shown_until_it_is_settled(user, report):
 
 def test_a_note_survives_a_new_audit_and_a_crash(audited, make_user, registry, workers, tmp_path):
     audited.will_answer(tmp_path / "study.toml")
-    audited.bench.filing.save()
+    audited.bench.file_actions.save()
     write_note(audited, "Ask north")
     audited.click("Run audit")
     audited.wait()
@@ -125,7 +125,7 @@ def test_a_signal_stops_the_work_and_keeps_the_last_keystroke(
     monkeypatch.setattr(workers, "stop", lambda: stopped.append(True))
 
     def interrupt():
-        user.session.errands.close()
+        user.session.file_queue.close()
         user.session.annotate(user.session.document.shown, (0, 0), "Last words")
         signal.raise_signal(signal.Signals[name])
 
@@ -177,7 +177,7 @@ def test_a_failed_export_leaves_a_whole_copy(audited, tmp_path, monkeypatch):
         raise InputError("The disk is full.")
 
     write_note(audited, "Keep me")
-    monkeypatch.setattr("auditor.gui.exporting.Runner.run_one", fail)
+    monkeypatch.setattr("auditor.gui.export_actions.Runner.run_one", fail)
     audited.export("Export PDF", tmp_path / "audit.pdf")
     said = audited.reads(audited.window.banner)
     assert said.startswith("The disk is full. A copy is in")

@@ -106,12 +106,14 @@ def test_forms_take_every_kind_of_field_and_refuse_bad_values_in_place(user, qtb
         }
     }
     user.will_answer(tmp_path / "study.toml")
-    assert not user.bench.filing.save() and "stuck.cap" in user.reads(user.window.banner)
+    assert not user.bench.file_actions.save() and "stuck.cap" in user.reads(user.window.banner)
     user.session.undo()
     assert field("mode").currentText() == "Not set"
     user.type(field("cap"), "5")
     user.will_answer(tmp_path / "study.toml")
-    assert user.bench.filing.save() and load_study(tmp_path / "study.toml") == user.session.study
+    assert (
+        user.bench.file_actions.save() and load_study(tmp_path / "study.toml") == user.session.study
+    )
 
 
 def test_plugins_say_what_they_need_and_why_they_failed(user):

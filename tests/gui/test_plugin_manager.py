@@ -74,7 +74,7 @@ class Manager:
         self.wait()
 
     def wait(self):
-        self.qtbot.waitUntil(lambda: not self.dialog.tasks.pending, timeout=120_000)
+        self.qtbot.waitUntil(lambda: not self.dialog.queue.pending, timeout=120_000)
         QApplication.processEvents()
 
     def click(self, text):
@@ -108,7 +108,7 @@ def test_installing_warns_first_then_lists_what_came_and_what_failed(qtbot, whee
     manager = Manager(qtbot)
     assert "Linear model (method)" in manager.reads()
     assert "runs with your rights" in manager.install(wheel, "Go back")
-    assert not manager.dialog.tasks.pending and not list(site.iterdir())
+    assert not manager.dialog.queue.pending and not list(site.iterdir())
 
     manager.install(wheel)
     assert "Installing" in manager.reads()

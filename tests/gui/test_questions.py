@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from auditor.api import InputError, Option, Roles, Source
+from auditor.api import InputError, Option, Roles, Source, Table
 from auditor.engine.audit.preview import Preview, summarise
 from auditor.engine.study import Study
-from auditor.gui.state.answers import Question
+from auditor.gui.state.answers import OptionPrompt
 from auditor.gui.state.document import Document
 
 PLUGINS = """
@@ -52,7 +52,7 @@ def asking(install_plugins):
 def document(registry, frame, table):
     study = Study(data=Source(files=(table,)), roles=Roles(target="y"))
     return Document(
-        registry, study, preview=Preview(120, summarise(frame, Roles()), None, (), None)
+        registry, study, preview=Preview(120, summarise(Table(frame), Roles()), None, (), None)
     )
 
 
@@ -105,23 +105,29 @@ def test_an_error_with_no_option_asks_nothing(user, table):
         ({"ignore": ("code",)}, Option("subject"), ["code"], {"subject": "code"}),
         ({"numeric": ("code",)}, Option("categorical"), ["code"], {"categorical": ("code",)}),
         ({}, Option("prediction", ("x",)), ["x"], {"predictions": ("x",)}),
+        (
+            {},
+            Option("covariate", ("x", "age"), ordered=True),
+            ["age", "x"],
+            {"covariates": ("age", "x")},
+        ),
         ({}, Option("trained_on", ("none", "all")), ["all"], {"trained_on": "all"}),
     ],
 )
 def test_an_answer_replaces_only_what_it_is_about(document, before, option, answer, after):
     document.edit(document.study.model_copy(update={"roles": Roles(target="y", **before)}))
-    assert Question(option, document).answered(answer).roles == Roles(target="y", **after)
+    assert OptionPrompt(option, document).answered(answer).roles == Roles(target="y", **after)
 
 
 def test_typed_answers_are_converted_and_judged(document):
-    document.edit(Question(Option("table.missing"), document).answered(["-9, -99"]))
-    study = Question(Option("table.missing", ("?",)), document).answered(["?"])
+    document.edit(OptionPrompt(Option("table.missing"), document).answered(["-9, -99"]))
+    study = OptionPrompt(Option("table.missing", ("?",)), document).answered(["?"])
     assert study.settings == {"table": {"missing": ["-9", "-99", "?"]}}
-    assert Question(Option("encoding"), document).answered(["cp1252"]).data.encoding == "cp1252"
+    assert OptionPrompt(Option("encoding"), document).answered(["cp1252"]).data.encoding == "cp1252"
     for key in ("seed", "xgboost.depth"):
         with pytest.raises(InputError, match="integer"):
-            Question(Option(key), document).answered(["deep"])
-    assert not Question(Option("nobody.knows"), document).can_be_answered
+            OptionPrompt(Option(key), document).answered(["deep"])
+    assert not OptionPrompt(Option("nobody.knows"), document).can_be_answered
 
 
 def test_scale_and_classes_have_controls_and_follow_the_tags(user, table):
@@ -142,7 +148,7 @@ def test_scale_and_classes_have_controls_and_follow_the_tags(user, table):
 
 def test_a_scale_follows_columns_that_become_one_model(document, frame):
     wide = frame.assign(p_mild=30, p_severe=30, p_well=40)
-    document.preview = replace(document.preview, columns=summarise(wide, Roles()))
+    document.preview = replace(document.preview, columns=summarise(Table(wide), Roles()))
     roles = Roles(target="y", predictions=("p_mild",), scale=("p_mild=percent", "file=logit"))
     document.edit(document.study.model_copy(update={"roles": roles}))
     roles = document.tagging.with_role(["p_severe", "p_well"], ("prediction",))

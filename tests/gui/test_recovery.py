@@ -32,7 +32,7 @@ def test_unsaved_tags_come_back_after_a_crash(make_user, registry, workers, tabl
     assert second.session.study.roles == Roles(target="code") and second.session.document.unsaved
     assert second.window.start.banner.isHidden() and not left.exists()
     second.will_answer(tmp_path / "study.toml")
-    second.bench.filing.save()
+    second.bench.file_actions.save()
     second.wait()
     assert list(draft.parent.glob("*.json")) == [draft]
 

@@ -13,7 +13,7 @@ from auditor.engine.audit.run import run_audit
 from auditor.engine.study import Study
 from auditor.engine.study.study_file import load_study, save_study
 from auditor.gui.blocks.chart import Chart
-from auditor.gui.pages.role_model import ORTHOGONALISE, ROLE, TIER, TYPE
+from auditor.gui.pages.role_table import ORTHOGONALISE, ROLE, TIER, TYPE
 
 
 def test_a_table_goes_from_file_to_pdf(user, table, tmp_path, qtbot):
@@ -78,7 +78,7 @@ def test_a_table_goes_from_file_to_pdf(user, table, tmp_path, qtbot):
     user.open(tmp_path / "audit.pdf")
     assert asked == ["The study has changes that are not saved."]
     assert user.session.document.shown.report.sections == report.sections
-    assert user.bench.filing.recent == [tmp_path / "audit.pdf"]
+    assert user.bench.file_actions.recent == [tmp_path / "audit.pdf"]
     assert user.bench.results.sheet.findChild(QPlainTextEdit).toPlainText() == "Ask the north site"
     user.click("Open the study")
     user.wait()
@@ -117,9 +117,9 @@ def test_a_study_gives_the_engines_numbers_and_saves_back_equal(
     assert sections == run_audit(study, registry, workers).report.sections
 
     user.will_answer(tmp_path / "again.toml")
-    assert user.bench.filing.save(ask=True)
+    assert user.bench.file_actions.save(ask=True)
     assert load_study(tmp_path / "again.toml") == study
-    user.bench.filing.copy_command()
+    user.bench.file_actions.copy_command()
     assert QApplication.clipboard().text().startswith("auditor run visits.csv ")
 
     asked = user.will_answer("Go back")

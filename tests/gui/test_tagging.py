@@ -29,8 +29,9 @@ def test_any_edits_give_roles_that_the_engine_reads_as_shown(images, file_column
             before.with_role([name], role),
             before.with_tier([name], chance.choice([None, *TIERS])),
             before.with_orthogonalised([name], chance.random() < 0.5),
+            before.with_subgroups_toggled([name]),
         ]
-        roles = chance.choices(edits, [4, 1, 1])[0]
+        roles = chance.choices(edits, [4, 1, 1, 1])[0]
         after = Tagging(roles, before.preview, images)
         used = complete_roles(roles, NAMES, file_column, source)
         assert after.members["covariate"] == set(used.covariates)
@@ -38,6 +39,9 @@ def test_any_edits_give_roles_that_the_engine_reads_as_shown(images, file_column
         assert after.members["environment"] == {used.environment} - {None}
         assert after.members["embedding"] == set(used.embedding)
         assert after.members["prediction"] == set(used.predictions)
+        assert after.subgroups - {name} == before.subgroups - {name}
+        if roles is edits[3]:
+            assert after.members == before.members
         if roles is edits[0] and name != file_column:
             assert after.role(name) == role
         for part in ("covariate", "confounder"):

@@ -6,16 +6,18 @@ from typing import Any
 
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QPointF, Qt
-from PySide6.QtGui import QHelpEvent, QMouseEvent, QPen, QWheelEvent
+from PySide6.QtGui import QHelpEvent, QMouseEvent, QPen
 from PySide6.QtWidgets import QGridLayout, QToolTip, QWidget
 
-from auditor.api import PALETTE
+from auditor.api import PALETTE, Floats
+from auditor.api.display import MARKERS
 from auditor.gui import theme
-from auditor.gui.widgets.layout import row
+from auditor.gui.widgets.layout import IgnoresWheel, row
 from auditor.gui.widgets.marks import series_colour
 from auditor.gui.widgets.text import Label, elided, tooltip
 
-_SYMBOLS = {"o": "●", "s": "■", "t1": "▲", "d": "◆", "t": "▼"}
+_SYMBOLS = ("o", "s", "t1", "d", "t")
+"""pyqtgraph's names for `MARKERS`."""
 _WIDEST_LABEL = 240
 _KEY_COLUMNS = 3
 _SHORT_NAME = 18
@@ -23,7 +25,7 @@ _SHORT_NAME = 18
 pg.setConfigOptions(antialias=True)
 
 
-class Chart(pg.PlotWidget):  # type: ignore[misc]
+class Chart(IgnoresWheel, pg.PlotWidget):  # type: ignore[misc]
     """`describe` gives the hover text for a point in the data's units."""
 
     def __init__(self, title: str, height: int, describe: Callable[[float, float], str]) -> None:
@@ -80,14 +82,17 @@ class Chart(pg.PlotWidget):  # type: ignore[misc]
             self.plotItem.getAxis(side).setLabel(html.escape(elided(self, text, room)))
 
     def name_rows(self, places: Sequence[float], names: Sequence[str]) -> None:
-        """Ticks are painted as plain text, so they need no escaping."""
         self._rows = list(zip(places, names, strict=True))
-        shown = [elided(self, name, _WIDEST_LABEL) for name in names]
-        axis = self.plotItem.getAxis("left")
-        axis.setTicks([list(zip(places, shown, strict=True))])
-        axis.setStyle(tickLength=0, hideOverlappingLabels=False)
-        axis.setWidth(max(map(self.fontMetrics().horizontalAdvance, shown), default=0) + 14)
+        self.write_beside("left", places, [elided(self, name, _WIDEST_LABEL) for name in names])
         self.plotItem.invertY()
+
+    def write_beside(self, side: str, places: Sequence[float], texts: Sequence[str]) -> None:
+        """As ticks, which are painted as plain text and so need no escaping."""
+        self.showAxis(side)
+        axis = self.plotItem.getAxis(side)
+        axis.setTicks([list(zip(places, texts, strict=True))])
+        axis.setStyle(tickLength=0, hideOverlappingLabels=False)
+        axis.setWidth(max(map(self.fontMetrics().horizontalAdvance, texts), default=0) + 16)
 
     def frame(self, **ranges: tuple[float, float]) -> None:
         """Set the view that a double click returns to."""
@@ -99,10 +104,6 @@ class Chart(pg.PlotWidget):  # type: ignore[misc]
     def mouseDoubleClickEvent(self, event: QEvent) -> None:
         self.frame(**self._home)
 
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        # The wheel scrolls the page. Zooming is by dragging a box.
-        event.ignore()
-
     def viewportEvent(self, event: QEvent) -> bool:
         if not isinstance(event, QHelpEvent):
             return bool(super().viewportEvent(event))
@@ -112,18 +113,10 @@ class Chart(pg.PlotWidget):  # type: ignore[misc]
         return True
 
 
-def symbol(number: int) -> str:
-    """Five shapes against eight colours tell 40 series apart."""
-    return list(_SYMBOLS)[number % len(_SYMBOLS)]
-
-
-def marker_style(number: int, size: int = 9) -> dict[str, Any]:
-    return {
-        "symbol": symbol(number),
-        "brush": series_colour(number),
-        "pen": None,
-        "size": size,
-    }
+def markers(x: Floats, y: Floats, number: int, size: int = 9) -> pg.ScatterPlotItem:
+    """In the shape and colour of the series with this number."""
+    symbol, colour = _SYMBOLS[number % len(_SYMBOLS)], series_colour(number)
+    return pg.ScatterPlotItem(x, y, symbol=symbol, brush=colour, pen=None, size=size)
 
 
 def reference_pen() -> QPen:
@@ -131,7 +124,7 @@ def reference_pen() -> QPen:
 
 
 def series_mark(number: int) -> Label:
-    mark = Label(_SYMBOLS[symbol(number)], wrap=False)
+    mark = Label(MARKERS[number % len(MARKERS)], wrap=False)
     mark.setStyleSheet(f"color: {series_colour(number).name()}")
     return mark
 

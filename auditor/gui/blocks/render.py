@@ -9,43 +9,34 @@ from PySide6.QtCore import QBuffer
 from PySide6.QtGui import QPixmap
 from PySide6.QtWidgets import QApplication, QFrame, QWidget
 
-from auditor.api import (
-    Block,
-    HeatMap,
-    InputError,
-    IntervalChart,
-    TableBlock,
-    TextBlock,
-    VolumeSlices,
-    XYChart,
-)
+from auditor.api import Block, InputError, TableBlock, TextBlock
 from auditor.engine.files import write_atomically
 from auditor.gui import theme
 from auditor.gui.blocks.chart import Chart
-from auditor.gui.blocks.heat_map import draw_heat_map
-from auditor.gui.blocks.interval_chart import draw_intervals
-from auditor.gui.blocks.table import CellsView, draw_table
-from auditor.gui.blocks.volume_slices import draw_volume_slices
-from auditor.gui.blocks.xy_chart import draw_xy
+from auditor.gui.blocks.colour_maps import draw_heat_map, draw_volume_slices
+from auditor.gui.blocks.plots import draw_intervals, draw_xy
+from auditor.gui.blocks.table import Cells, CellsView
+from auditor.gui.state.study_files import check_destination
 from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.dialogs import ask_destination
 from auditor.gui.widgets.layout import card, row
 from auditor.gui.widgets.text import Label, button
 
-RENDERERS: dict[type, Callable[[Any], QWidget]] = {
-    TextBlock: lambda block: Label(block.text),
-    TableBlock: draw_table,
-    IntervalChart: draw_intervals,
-    XYChart: draw_xy,
-    HeatMap: draw_heat_map,
-    VolumeSlices: draw_volume_slices,
+# By the kind of block.
+RENDERERS: dict[str, Callable[[Any], QWidget]] = {
+    "text": lambda block: Label(block.text),
+    "table": lambda block: CellsView(Cells(block.columns, block.rows), block.title),
+    "intervals": draw_intervals,
+    "xy": draw_xy,
+    "heat_map": draw_heat_map,
+    "volume_slices": draw_volume_slices,
 }
 
 
 def render_block(block: Block) -> QFrame:
     """A block that is malformed costs only its own card."""
     try:
-        body = RENDERERS[type(block)](block)
+        body = RENDERERS[block.kind](block)
     except Exception as error:
         logging.getLogger("auditor").exception('Drawing "%s" failed.', block.title)
         body = Label(f"This could not be drawn. {type(error).__name__}: {error}", "problem")
@@ -96,8 +87,7 @@ def _save(picture: Callable[[], QPixmap], trouble: Banner) -> None:
         content = QBuffer()
         picture().save(content, "PNG")
         try:
-            if path.suffix.lower() != ".png":
-                raise InputError(f'"{path.name}" was not written. End its name with .png.')
+            check_destination(path, ".png", [])
             write_atomically(path, bytes(content.data().data()))
         except InputError as error:
             trouble.say(str(error))

@@ -1,15 +1,18 @@
-"""Draws a `TableBlock` as a table that sorts, wraps and copies."""
+"""A table of text that sorts, wraps and copies."""
 
-from collections.abc import Callable, Collection, Sequence
+import csv
+import io
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRect, Qt
 from PySide6.QtGui import QColor, QKeyEvent, QKeySequence, QResizeEvent
 from PySide6.QtWidgets import QApplication, QTableView
 
-from auditor.api import Ints, TableBlock
+from auditor.api import Ints, inert
 from auditor.gui import theme
-from auditor.gui.state.cells import as_spreadsheet_text, sort_key
+from auditor.gui.widgets.layout import style_table
 from auditor.gui.widgets.text import breakable, tooltip
 
 Index = QModelIndex | QPersistentModelIndex
@@ -18,6 +21,7 @@ Data = Qt.ItemDataRole
 _TALLEST, _NARROWEST, _PADDING = 470, 150, 18
 _MOST_CELLS_MEASURED = 3000
 _LONGEST_WORD = 18
+_NUMBER = re.compile(r"[-−+]?\d[\d,]*(\.\d+)?(e[-+]?\d+)?")
 
 
 class Cells(QAbstractTableModel):
@@ -28,7 +32,7 @@ class Cells(QAbstractTableModel):
     ) -> None:
         super().__init__()
         self.columns, self._shades, self.shaded = columns, shades, shades is not None
-        self._rows = [(*row, *[""] * (len(columns) - len(row))) for row in rows]
+        self._rows = rows
         self._order = list(range(len(rows)))
         self.links: Collection[str] = ()
         """Texts that can be clicked where they stand in the first column."""
@@ -73,7 +77,7 @@ class Cells(QAbstractTableModel):
         self._order.sort()
         if column >= 0:
             descending = order == Qt.SortOrder.DescendingOrder
-            self._order.sort(key=lambda at: sort_key(self._rows[at][column]), reverse=descending)
+            self._order.sort(key=lambda at: _sort_key(self._rows[at][column]), reverse=descending)
         self.endResetModel()
 
 
@@ -84,17 +88,12 @@ class CellsView(QTableView):
         super().__init__()
         self.cells = cells
         self.setModel(cells)
-        self.setAccessibleName(title)
-        self.setShowGrid(False)
+        style_table(self, title, padding=10)
+        self.setWordWrap(True)
         self.setAlternatingRowColors(True)
-        self.setTabKeyNavigation(False)
         self.setVerticalScrollMode(self.ScrollMode.ScrollPerPixel)
         self.setHorizontalScrollMode(self.ScrollMode.ScrollPerPixel)
-        self.verticalHeader().hide()
         header = self.horizontalHeader()
-        header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
-        header.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        header.setHighlightSections(False)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         header.setSortIndicatorClearable(True)
         self.setSortingEnabled(True)
@@ -127,8 +126,8 @@ class CellsView(QTableView):
         chosen, cells = self.selectedIndexes(), self.cells
         rows = range(cells.rowCount()) if whole else sorted({index.row() for index in chosen})
         columns = range(cells.columnCount()) if whole else sorted({i.column() for i in chosen})
-        lines = [cells.columns] * whole + [[cells.cell(r, c) for c in columns] for r in rows]
-        QApplication.clipboard().setText(as_spreadsheet_text(lines))
+        lines = [[cells.cell(r, c) for c in columns] for r in rows]
+        QApplication.clipboard().setText(_as_tsv([cells.columns, *lines] if whole else lines))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Copy):
@@ -162,5 +161,18 @@ class CellsView(QTableView):
         self.setFixedHeight(min(_TALLEST, height + scroll_bar))
 
 
-def draw_table(block: TableBlock) -> CellsView:
-    return CellsView(Cells(block.columns, block.rows), block.title)
+def _sort_key(cell: str) -> tuple[int, float, str]:
+    """Cells that start with a number sort by it, ahead of the rest."""
+    number = _NUMBER.match(cell.lstrip("<> "))
+    if number is None:
+        return 1, 0.0, cell.casefold()
+    return 0, float(number[0].replace(",", "").replace("−", "-")), cell
+
+
+def _as_tsv(rows: Iterable[Sequence[str]]) -> str:
+    """Tab-separated, with an apostrophe before whatever a spreadsheet would run as a formula."""
+    text = io.StringIO()
+    writer = csv.writer(text, dialect="excel-tab", lineterminator="\n")
+    for row in rows:
+        writer.writerow(cell if _NUMBER.fullmatch(cell) else inert(cell) for cell in row)
+    return text.getvalue()

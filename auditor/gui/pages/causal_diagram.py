@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QWidget
 
 from auditor.api import format_count, format_names
 from auditor.gui import theme
-from auditor.gui.pages.role_model import PART_COLOURS
+from auditor.gui.pages.role_table import PART_COLOURS
 from auditor.gui.state.tagging import Tagging
 from auditor.gui.widgets.text import tooltip
 

@@ -1,18 +1,19 @@
 """Pairs a table with scans, shows how they matched, and shows any one of them."""
 
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QStringListModel, Qt
 from PySide6.QtWidgets import QFrame, QListView, QTabBar
 
 from auditor.api import Matching
+from auditor.gui.operations import Operation
 from auditor.gui.session import Session
-from auditor.gui.state.scans import Scan, read_scan
+from auditor.gui.state.scans import read_scan
 from auditor.gui.state.suggestions import suggested_roles
-from auditor.gui.state.wording import in_window_terms
-from auditor.gui.tasks import Task
+from auditor.gui.state.tagging import Tagging
 from auditor.gui.widgets.dialogs import ask_folder
-from auditor.gui.widgets.layout import column, panel, row
+from auditor.gui.widgets.layout import column, panel, row, style_frame
 from auditor.gui.widgets.pickers import Picker
 from auditor.gui.widgets.text import Label, button
 from auditor.gui.widgets.viewer import Viewer
@@ -25,10 +26,12 @@ class CohortCard(QFrame):
         super().__init__()
         self._session = session
         self._matching: Matching | None = None
-        self._loading: Task | None = None
-        self.setProperty("look", "card")
-        self._remove = button("Use no scans", self._use_no_scans, "link")
-        self.subject = Picker("Subject column", self._pick_subject)
+        self._loading: Operation | None = None
+        no_scans = partial(session.update_source, images=None, image_column=None)
+        self._remove = button("Use no scans", no_scans, "link")
+        self.subject = Picker(
+            "Subject column", partial(session.retag, Tagging.with_column, "subject")
+        )
         self.paths = Picker("Path column", self._pick_paths)
         self._folder, self._unmatched = Label(look="muted"), Label(look="problem")
 
@@ -66,21 +69,13 @@ class CohortCard(QFrame):
             grow=self._folder,
         )
         layout = column(head, by_folder, by_path, self._unmatched, self._pairs)
-        layout.setContentsMargins(14, 12, 14, 12)
-        self.setLayout(layout)
+        style_frame(self, layout, "card", (14, 12))
         session.changed.connect(self._refresh)
 
     def choose_folder(self) -> None:
         files = self._session.study.data.files
         if folder := ask_folder(self, "Folder of scans", files[0].parent if files else Path()):
             self._session.update_source(images=folder, image_column=None)
-
-    def _use_no_scans(self) -> None:
-        self._session.update_source(images=None, image_column=None)
-
-    def _pick_subject(self, name: str | None) -> None:
-        if tagging := self._session.document.tagging:
-            self._session.tag(tagging.with_column("subject", name))
 
     def _pick_paths(self, name: str | None) -> None:
         if name != self._session.study.data.image_column:
@@ -90,11 +85,8 @@ class CohortCard(QFrame):
         document, source = self._session.document, self._session.study.data
         preview = document.preview
         names = [(column.name, column.name) for column in preview.columns] if preview else []
-        tagging = document.tagging
-        likely = (
-            {n for n, p in suggested_roles(tagging).items() if p == "subject"} if tagging else ()
-        )
-        first = [(f"{name} (suggested)", name) for name in likely]
+        suggested = suggested_roles(document.tagging) if document.tagging else {}
+        first = [(f"{n} (suggested)", n) for n, part in suggested.items() if part == "subject"]
         self.subject.offer(
             [("Choose a column", None), *first, *names], document.study.roles.subject
         )
@@ -106,7 +98,7 @@ class CohortCard(QFrame):
         self._pairs.setVisible(matching is not None)
         unmatched = current and matching is None and not self._session.is_reading
         why = " ".join(["No scan is matched yet.", *(preview.notes[:1] if preview else ())])
-        self._unmatched.say(in_window_terms(why) * unmatched)
+        self._unmatched.say(why if unmatched else None)
         if matching != self._matching:
             self._matching = matching
             self._list()
@@ -134,9 +126,6 @@ class CohortCard(QFrame):
         if 0 <= at < len(self._files):
             path, say = self._files[at], self.viewer.readout.setText
             say(f"Reading {path.name}…")
-
-            def work(_: Task) -> Scan:
-                return read_scan(path)
-
-            task = Task("Reading a scan", work, self.viewer.show_scan, say)
-            self._loading = self._session.errands.start(task)
+            self._loading = self._session.file_queue.start(
+                "Reading a scan", lambda _: read_scan(path), self.viewer.show_scan, say
+            )

@@ -1,27 +1,40 @@
 """Step 1: which files are read, how, and what was assumed about them."""
 
 from collections.abc import Callable
+from typing import Any
 
-from PySide6.QtWidgets import QComboBox, QWidget
+from PySide6.QtGui import QColor
+from PySide6.QtWidgets import QComboBox, QFrame, QPlainTextEdit, QTableView, QWidget
 
 from auditor.api import Loader, format_count
+from auditor.engine.audit.preview import ColumnSummary, Preview
+from auditor.gui import theme
+from auditor.gui.blocks.table import Cells, Data, Index
 from auditor.gui.pages.cohort import CohortCard
-from auditor.gui.pages.import_preview import ImportPreview, unusable
 from auditor.gui.session import Session
 from auditor.gui.state.choices import loaders_for, table_suffixes
 from auditor.gui.state.fields import form_fields
-from auditor.gui.state.locations import lost_paths
-from auditor.gui.state.wording import in_window_terms
+from auditor.gui.state.study_files import lost_paths
 from auditor.gui.widgets.banner import Banner
-from auditor.gui.widgets.file_list import FileList
-from auditor.gui.widgets.layout import card, column, page, panel, row, scrolling
-from auditor.gui.widgets.pickers import Picker
+from auditor.gui.widgets.layout import (
+    card,
+    column,
+    page,
+    panel,
+    row,
+    scrolling,
+    style_frame,
+    style_table,
+)
+from auditor.gui.widgets.pickers import FileList, Picker
 from auditor.gui.widgets.question import QuestionForm
 from auditor.gui.widgets.settings_form import SettingsForm, add_field, form_grid
-from auditor.gui.widgets.text import Label, button
+from auditor.gui.widgets.text import Label, button, tooltip
 
 _ENCODINGS = ("cp1252", "latin-1", "utf-16", "cp1250", "cp1251", "mac-roman", "gb18030", "cp932")
 _ENCODING_HELP = "Excel on Windows in western Europe and the Americas saves text as cp1252."
+_MOST_NOTES = 200
+_MOST_FITTED, _WIDEST = 60, 220
 
 
 class DataPage(QWidget):
@@ -73,8 +86,8 @@ class DataPage(QWidget):
             self.preview.offer(preview if session.is_reading and not problem else None)
         else:
             columns = format_count(len(preview.columns), "column")
-            rows = format_count(preview.rows, "row") + " with a scan" * bool(preview.matching)
-            self.summary.say(f"{columns}, {rows}")
+            size = f"{columns}, {format_count(preview.rows, 'row')}"
+            self.summary.say(f"{size} with a scan" if preview.matching else size)
             self.preview.offer(preview)
         self.encoding.offer([("utf-8", None), *((n, n) for n in _ENCODINGS)], source.encoding)
 
@@ -92,7 +105,7 @@ class DataPage(QWidget):
         problem, option = document.problems.get("data"), document.option("data")
         columns = [] if problem or session.is_reading else unusable(document.preview)
         if columns and (option := columns[0].option):
-            self.banner.say(in_window_terms(columns[0].problem or ""), "warning")
+            self.banner.say(columns[0].problem, "warning")
         else:
             lost = problem and lost_paths(session.study)
             self.banner.say(problem, action=("Locate it…", self._locate) if lost else None)
@@ -102,3 +115,81 @@ class DataPage(QWidget):
         name = self.encoding.currentText().strip()
         if name != (self._session.study.data.encoding or "utf-8"):
             self._session.update_source(encoding=None if name in ("", "utf-8") else name)
+
+
+def unusable(preview: Preview | None) -> list[ColumnSummary]:
+    """The columns with a problem. Those that one choice would mend come first."""
+    columns = [column for column in preview.columns if column.problem] if preview else []
+    return sorted(columns, key=lambda column: column.option is None)
+
+
+def assumptions(preview: Preview) -> list[str]:
+    """Columns that cannot be used come first, then the loader's notes, then each column's."""
+    notes = [f"⚠ {column.problem}" for column in unusable(preview)]
+    notes += preview.notes
+    if preview.file_column:
+        notes.append(f'The added column "{preview.file_column}" names each row\'s file.')
+    return list(dict.fromkeys([*notes, *(n for column in preview.columns for n in column.notes)]))
+
+
+class ImportPreview(QFrame):
+    """The first rows as they were read, with each column's type, and what was assumed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._preview: Preview | None = None
+        self.table = QTableView()
+        style_table(self.table, "First rows", padding=6)
+        self.table.setAlternatingRowColors(True)
+        self.table.horizontalHeader().setStretchLastSection(True)
+        self._heading, self.notes = Label(look="heading"), QPlainTextEdit(readOnly=True)
+        self.notes.setAccessibleName("What was assumed")
+        title = Label("The first rows, as read", "heading")
+        style_frame(self, column(title, self.table, self._heading, self.notes), "card", (14, 12))
+        self.hide()
+
+    def offer(self, preview: Preview | None) -> None:
+        self.setVisible(preview is not None)
+        if preview is None or preview is self._preview:
+            return
+        self._preview, rows = preview, _FirstRows(preview.columns)
+        self.table.setModel(rows)
+        # The view does not own its model, so the old one must last until it has been replaced.
+        self.rows = rows
+        # Setting one width takes time in proportion to the number of columns.
+        for at, summary in enumerate(
+            preview.columns if len(preview.columns) <= _MOST_FITTED else ()
+        ):
+            texts = summary.name, "categorical ⓘ", *summary.first
+            wanted = max(map(self.fontMetrics().horizontalAdvance, texts)) + 16
+            self.table.setColumnWidth(at, min(wanted, _WIDEST))
+        header = self.table.horizontalHeader().sizeHint().height()
+        self.table.setFixedHeight(header + self.table.verticalHeader().length() + 16)
+        notes = assumptions(preview)
+        lines = [f"• {note}" for note in notes[:_MOST_NOTES]]
+        if rest := notes[_MOST_NOTES:]:
+            lines.append(f"and {len(rest):,} more")
+        self._heading.setText("What was assumed" if notes else "Nothing had to be assumed.")
+        self.notes.setPlainText("\n".join(lines))
+        self.notes.setVisible(bool(notes))
+        self.notes.setFixedHeight(min(2 * len(lines), 7) * self.fontMetrics().height() + 14)
+
+
+class _FirstRows(Cells):
+    """Row 0 holds the types."""
+
+    def __init__(self, columns: tuple[ColumnSummary, ...]) -> None:
+        self._remarks = [column.problem or "\n".join(column.notes) for column in columns]
+        types = [f"{c.kind} ⓘ" if c.problem or c.notes else c.kind for c in columns]
+        rows = zip(*(column.first for column in columns), strict=True)
+        super().__init__([column.name for column in columns], [types, *rows])
+
+    def data(self, index: Index, role: int = Data.DisplayRole) -> Any:
+        text, is_type = self.cell(index.row(), index.column()), index.row() == 0
+        if role == Data.DisplayRole:
+            return text or "(missing)"
+        if role == Data.ForegroundRole and (is_type or not text):
+            return QColor(theme.colours().muted)
+        if role == Data.ToolTipRole and is_type:
+            return tooltip(self._remarks[index.column()] or text)
+        return super().data(index, role)

@@ -25,12 +25,11 @@ from auditor.api import (
     provenance_tables,
     topics,
 )
+from auditor.api.provenance_tables import measures_table
 from auditor.gui.blocks.chart import Chart
 from auditor.gui.blocks.render import render_block
 from auditor.gui.blocks.table import CellsView
-from auditor.gui.state.measures import measures_table
 from auditor.gui.state.notes import Note, Position
-from auditor.gui.state.wording import in_window_terms
 from auditor.gui.widgets.folded import Folded
 from auditor.gui.widgets.layout import card, column, panel, row
 from auditor.gui.widgets.marks import outcome_mark
@@ -48,7 +47,7 @@ _MEANINGS: dict[Outcome, str] = {
 
 
 @dataclass(frozen=True)
-class Views:
+class ReportViews:
     sections: Sequence[Section]
     provenance: Provenance | None
     """None while the audit is still running."""
@@ -57,6 +56,7 @@ class Views:
     """Those that `show_column` can show."""
     show_column: Callable[[str], None]
     annotate: Callable[[Position, str], None] | None
+    reword: Callable[[str], str]
 
     def findings(self) -> Iterator[QWidget]:
         yield Label("Findings" if self.provenance else "Findings so far", "title")
@@ -71,7 +71,7 @@ class Views:
         section = self.sections[at]
         yield Label(section.title, "title")
         if section.summary:
-            yield Label(in_window_terms(section.summary))
+            yield Label(self.reword(section.summary))
         yield from map(self._block, section.blocks[:1])
         own = [topic for topic in topics(self.sections) if topic.section == at]
         yield from _by_outcome(own, (*_OPEN, "inconclusive"), self._in_full, overview=False)
@@ -83,11 +83,34 @@ class Views:
     def record(self) -> Iterator[QWidget]:
         yield Label("Provenance", "title")
         if provenance := self.provenance:
-            assumed = in_window_terms("\n".join(provenance.notes))
+            assumed = self.reword("\n".join(provenance.notes))
             for title, text in {"Splits": provenance.splits, "What was assumed": assumed}.items():
                 if text:
                     yield render_block(TextBlock(title=title, text=text))
             yield from map(render_block, provenance_tables(provenance))
+
+    def loose_notes(
+        self, notes: Sequence[Note], report: Report, settle: Callable[[Note, Position | None], None]
+    ) -> QWidget:
+        """Notes from earlier audits that did not follow their findings into `report`."""
+        title = f"{format_count(len(notes), 'earlier note')} on no finding of this audit"
+        lines = column(Label(title, "heading"), Label(_LOOSE), spacing=6)
+        for note in notes:
+            was = note.finding
+            links = row(spacing=18)
+            now = "This audit has no such finding."
+            if position := note.successor(report):
+                finding = report.sections[position[0]].findings[position[1]]
+                now = f"Now ({OUTCOME_LABELS[finding.outcome]}): {finding.message}"
+                links.addWidget(
+                    button("Keep it on this finding", partial(settle, note, position), "link")
+                )
+            links.addWidget(button("Drop the note", partial(settle, note, None), "link"))
+            links.addStretch(1)
+            then = f"Written on {note.title} ({OUTCOME_LABELS[was.outcome]}): {was.message}"
+            about = Label(self.reword(f"{then}\n{now}"), "muted")
+            lines.addWidget(card(Label(note.text), about, links, spacing=3))
+        return panel(lines, "warning", (12, 9))
 
     def _overview(self, topic: Topic) -> QWidget:
         """The lead stands for the others, except for any that has a note."""
@@ -113,11 +136,11 @@ class Views:
         text, links = column(spacing=3), row(spacing=18)
         if overview and topic.headline:
             text.addWidget(Label(topic.headline, "heading"))
-        text.addWidget(Label(in_window_terms(finding.message)))
+        text.addWidget(Label(self.reword(finding.message)))
         if overview and topic.others:
             text.addWidget(Label(topic.others))
         if finding.advice and (finding is topic.lead or finding.advice != topic.lead.advice):
-            text.addWidget(Label(f"What to do: {in_window_terms(finding.advice)}", "muted"))
+            text.addWidget(Label(f"What to do: {self.reword(finding.advice)}", "muted"))
         if overview:
             title = f"{elided(mark, section.title, 240)} →"
             links.addWidget(button(title, partial(self.open_section, at), "link"))
@@ -147,30 +170,6 @@ class Views:
         return made
 
 
-def loose_notes_card(
-    notes: Sequence[Note], report: Report, settle: Callable[[Note, Position | None], None]
-) -> QWidget:
-    """Notes from earlier audits that did not follow their findings into `report`."""
-    title = f"{format_count(len(notes), 'earlier note')} on no finding of this audit"
-    lines = column(Label(title, "heading"), Label(_LOOSE), spacing=6)
-    for note in notes:
-        was = note.finding
-        links = row(spacing=18)
-        now = "This audit has no such finding."
-        if position := note.successor(report):
-            finding = report.sections[position[0]].findings[position[1]]
-            now = f"Now ({OUTCOME_LABELS[finding.outcome]}): {finding.message}"
-            links.addWidget(
-                button("Keep it on this finding", partial(settle, note, position), "link")
-            )
-        links.addWidget(button("Drop the note", partial(settle, note, None), "link"))
-        links.addStretch(1)
-        then = f"Written on {note.title} ({OUTCOME_LABELS[was.outcome]}): {was.message}"
-        about = Label(in_window_terms(f"{then}\n{now}"), "muted")
-        lines.addWidget(card(Label(note.text), about, links, spacing=3))
-    return panel(lines, "warning", (12, 9))
-
-
 def _by_outcome(
     found: list[Topic],
     unfolded: Collection[Outcome],
@@ -182,9 +181,8 @@ def _by_outcome(
         own = list(group)
         size = len(own) if overview else sum(len(topic.findings) for topic in own)
         cards = [partial(draw, topic) for topic in own]
-        folded = Folded(
-            f"{OUTCOME_LABELS[outcome]} ({size:,})", cards, _MEANINGS[outcome] * overview
-        )
+        meaning = _MEANINGS[outcome] if overview else ""
+        folded = Folded(f"{OUTCOME_LABELS[outcome]} ({size:,})", cards, meaning)
         yield folded
         noted = any(finding.note for topic in own for finding in topic.findings)
         if noted or outcome in unfolded or outcome == found[0].outcome:

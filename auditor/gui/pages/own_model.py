@@ -8,9 +8,8 @@ from PySide6.QtWidgets import QWidget
 from auditor.api import ModelReader, OutputKind
 from auditor.gui.session import Session
 from auditor.gui.state.tagging import with_scale
-from auditor.gui.widgets.file_list import FileList
 from auditor.gui.widgets.layout import card, column, panel
-from auditor.gui.widgets.pickers import OrderList, Picker
+from auditor.gui.widgets.pickers import FileList, OrderList, Picker
 from auditor.gui.widgets.settings_form import add_field, form_grid
 from auditor.gui.widgets.text import Label
 

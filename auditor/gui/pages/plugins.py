@@ -1,11 +1,14 @@
 """Step 3: which plugins run, and with what settings."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator
 from typing import get_args
 
-from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import (
+    QAbstractButton,
     QBoxLayout,
+    QCheckBox,
+    QRadioButton,
     QSpinBox,
     QWidget,
 )
@@ -16,26 +19,30 @@ from auditor.api import (
     Device,
     Estimator,
     Exporter,
+    InputError,
     Loader,
     Method,
     ModelReader,
     Plugin,
     Preset,
+    Transform,
     format_count,
 )
 from auditor.gui.lookahead import Lookahead
 from auditor.gui.pages.own_model import OwnModelCard
-from auditor.gui.pages.plugin_entry import PluginEntry
 from auditor.gui.session import Session
+from auditor.gui.state.choices import Choices
+from auditor.gui.state.fields import field_problems, form_fields, own_values
 from auditor.gui.widgets.banner import Banner
-from auditor.gui.widgets.layout import card, column, page, panel, row, scrolling
+from auditor.gui.widgets.layout import IgnoresWheel, card, column, page, panel, row, scrolling
 from auditor.gui.widgets.pickers import Picker
 from auditor.gui.widgets.question import QuestionForm
-from auditor.gui.widgets.settings_form import add_field, form_grid
-from auditor.gui.widgets.text import Label
+from auditor.gui.widgets.settings_form import SettingsForm, add_field, form_grid
+from auditor.gui.widgets.text import Label, button, no_mnemonic
 
 _GROUPS: dict[type[Plugin], tuple[str, str]] = {
     Method: ("Methods", "The models that are trained and then audited."),
+    Transform: ("Transforms", "They change the inputs before each fit, in the order ticked."),
     Check: ("Checks", "Each one becomes a section of the report."),
     Estimator: ("Estimator", "How shifts are measured."),
     Backbone: ("Backbones", "Features for the methods that build on one."),
@@ -79,7 +86,7 @@ class PluginsPage(QWidget):
 
     def build(self) -> Iterator[None]:
         """Add the plugins' entries, one at a time."""
-        yield from self._groups(self._left, Method)
+        yield from self._groups(self._left, Method, Transform)
         self._left.addWidget(self.own_model)
         yield from self._groups(self._left, Backbone, Loader, ModelReader)
         yield from self._groups(self._right, Check, Estimator, Exporter)
@@ -105,10 +112,8 @@ class PluginsPage(QWidget):
         chosen, options = self._session.study.preset, []
         for preset in get_args(Preset):
             answer = self._lookahead.answer(preset)
-            fits = (
-                f" ({format_count(answer.value, 'fit')})" if answer and not answer.problem else ""
-            )
-            options.append((preset + fits, preset))
+            counted = answer and not answer.problem and format_count(answer.value, "fit")
+            options.append((f"{preset} ({counted})" if counted else preset, preset))
         self.preset.offer(options, chosen)
         answer, able = self._lookahead.answer(chosen), self._lookahead.applies(chosen)
         waiting = "Counting the fits…" if able else "Choose a target to see the number of fits."
@@ -139,7 +144,78 @@ def _place(plugin: type[Plugin]) -> int:
     return plugin.order if issubclass(plugin, Check) else plugin.uses_torch
 
 
-class _SeedBox(QSpinBox):
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        # Scrolling the page must not change the seed.
-        event.ignore()
+class _SeedBox(IgnoresWheel, QSpinBox):
+    pass
+
+
+class PluginEntry(QWidget):
+    """One plugin: whether it runs, what it lacks, and a form that is made when first opened."""
+
+    def __init__(
+        self, session: Session, plugin: type[Plugin], refuse: Callable[[str], None]
+    ) -> None:
+        super().__init__()
+        self._session, self.plugin, self._refuse = session, plugin, refuse
+        self.tick: QAbstractButton | None = None
+        if issubclass(plugin, Method | Transform | Check | Estimator):
+            kind = QRadioButton if issubclass(plugin, Estimator) else QCheckBox
+            self.tick = kind(no_mnemonic(plugin.title))
+            self.tick.setProperty("look", "heading")
+            self.tick.setMinimumWidth(1)
+            self.tick.clicked.connect(self._toggle)
+        self.needs = Label(look="needs")
+        self.form: SettingsForm | None = None
+        self.disclose = button("", self._disclose, "link")
+        title = self.tick or Label(plugin.title, "heading")
+        summary = " ".join(inspect.cleandoc(plugin.__doc__ or "").split("\n\n")[0].split())
+        self._body = column(Label(summary, "muted"), self.needs, spacing=3)
+        self._body.setContentsMargins(21 if self.tick else 0, 0, 0, 0)
+        self.setLayout(column(row(title, self.disclose, grow=title), self._body, spacing=2))
+        self.disclose.setVisible(bool(form_fields(plugin)))
+
+    def refresh(self, choices: Choices) -> None:
+        plugin = self.plugin
+        unmet, parent = choices.unmet(plugin), choices.brought_by(plugin)
+        baseline = f'It runs as a baseline beside "{parent.title}".' if parent else None
+        self.needs.say(f"Cannot run. {unmet}" if unmet else baseline or _turn(plugin, choices))
+        if self.tick:
+            picked = plugin.id in choices.picked(plugin)
+            # A check that does not apply is skipped, but a named method would stop the audit.
+            on = picked and not (unmet and issubclass(plugin, Check))
+            self.tick.setChecked(on or bool(baseline and not unmet))
+            self.tick.setEnabled(on or not (unmet or baseline))
+        if field_problems(choices.study, plugin) and (self.form is None or self.form.isHidden()):
+            self._disclose()
+        self._name_button()
+
+    def _name_button(self) -> None:
+        changed = len(own_values(self._session.study, self.plugin))
+        arrow = "▾" if self.form is None or self.form.isHidden() else "▴"
+        self.disclose.setText(
+            f"Settings ({changed} set) {arrow}" if changed else f"Settings {arrow}"
+        )
+
+    def _disclose(self) -> None:
+        if self.form is None:
+            self.form = SettingsForm(self._session, self.plugin)
+            self._body.addWidget(self.form)
+            self.form.show()
+        else:
+            self.form.setVisible(self.form.isHidden())
+        self._name_button()
+
+    def _toggle(self, on: bool) -> None:
+        choices = self._session.document.choices
+        try:
+            self._session.edit(choices.toggled(self.plugin, on))
+        except InputError as error:
+            self.refresh(choices)
+            self._refuse(str(error))
+
+
+def _turn(plugin: type[Plugin], choices: Choices) -> str | None:
+    """Where a transform comes, if several are ticked."""
+    ids = choices.picked(Transform)
+    if issubclass(plugin, Transform) and plugin.id in ids and len(ids) > 1:
+        return f"It is applied as step {ids.index(plugin.id) + 1} of {len(ids)}."
+    return None

@@ -1,27 +1,31 @@
 """Step 4: what the audit has found, section by section as it runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QBoxLayout, QMenu, QSizePolicy, QWidget
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QAction, QColor, QIcon
+from PySide6.QtWidgets import QBoxLayout, QListWidget, QListWidgetItem, QMenu, QSizePolicy, QWidget
 
-from auditor.api import Check, Section
-from auditor.gui.pages.contents import FINDINGS, PROVENANCE, Contents, section_key
-from auditor.gui.pages.findings import Views, loose_notes_card
+from auditor.api import OUTCOME_LABELS, Check, Section, format_count, topics
+from auditor.api.topics import section_outcome
+from auditor.gui import theme
+from auditor.gui.incremental import IncrementalBuilder
+from auditor.gui.pages.findings import ReportViews
 from auditor.gui.session import Session
-from auditor.gui.slices import Slices
-from auditor.gui.state.document import Result
-from auditor.gui.state.fingerprints import has_changed
+from auditor.gui.state.document import AuditResult
 from auditor.gui.state.notes import Note, Position
+from auditor.gui.state.study_files import has_changed
 from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.layout import column, panel, replace_content, scrolling, split
+from auditor.gui.widgets.marks import dot, outcome_icon
 from auditor.gui.widgets.pickers import Picker
-from auditor.gui.widgets.text import Label, action_button, button
+from auditor.gui.widgets.text import Label, action_button, button, tooltip
 
 _STALE = "The study has changed since this audit ran, so these results do not reflect it."
+FINDINGS, PROVENANCE = "findings", "provenance"
+_KEY = Qt.ItemDataRole.UserRole
 
 
 class ResultsPage(QWidget):
@@ -29,8 +33,12 @@ class ResultsPage(QWidget):
         self, session: Session, exports: list[QAction], show_column: Callable[[str], None]
     ) -> None:
         super().__init__()
-        self._session, self._show_column, self._slices = session, show_column, Slices(self)
-        self._shown: Result | tuple[Section, ...] | None = None
+        self._session, self._show_column, self._builder = (
+            session,
+            show_column,
+            IncrementalBuilder(self),
+        )
+        self._shown: AuditResult | tuple[Section, ...] | None = None
         """A finished audit, or the sections so far of one that is running."""
         self._document = session.document
         self.banner = Banner()
@@ -59,7 +67,7 @@ class ResultsPage(QWidget):
     @property
     def sections(self) -> tuple[Section, ...]:
         shown = self._shown
-        return shown.report.sections if isinstance(shown, Result) else shown or ()
+        return shown.report.sections if isinstance(shown, AuditResult) else shown or ()
 
     def open_section(self, at: int) -> None:
         self.contents.choose(section_key(self.sections[at]))
@@ -118,27 +126,28 @@ class ResultsPage(QWidget):
         self.contents.offer(self.sections, awaited, key)
 
     def _draw(self, scroll_to: int = 0) -> None:
-        result = self._shown if isinstance(self._shown, Result) else None
+        result = self._shown if isinstance(self._shown, AuditResult) else None
         document, key = self._session.document, self.contents.key
         tagging = document.tagging
         loose = document.loose_notes if result and result is document.results[-1] else []
-        views = Views(
+        views = ReportViews(
             self.sections,
             result.report.provenance if result else None,
             self.open_section,
             tagging.columns if tagging else (),
             self._show_column,
             partial(self._session.annotate, result) if result else None,
+            self._session.reword,
         )
         if key in (FINDINGS, PROVENANCE):
             widgets = views.findings() if key == FINDINGS else views.record()
         else:
             widgets = views.section([section_key(each) for each in self.sections].index(key))
         if key == FINDINGS and result and loose:
-            widgets = chain([loose_notes_card(loose, result.report, self._settle)], widgets)
+            widgets = chain([views.loose_notes(loose, result.report, self._settle)], widgets)
         items = column(spacing=10)
         replace_content(self.sheet, panel(column(items, None), margins=(4, 0)))
-        self._slices.run(self._fill(items, widgets, scroll_to))
+        self._builder.run(self._fill(items, widgets, scroll_to))
 
     def _fill(
         self, items: QBoxLayout, widgets: Iterator[QWidget], scroll_to: int
@@ -149,7 +158,7 @@ class ResultsPage(QWidget):
             widget.show()
             yield
         # The folds fill themselves, and the page can scroll only as far as it has been filled.
-        while scroll_to and any(each.busy for each in self.sheet.findChildren(Slices)):
+        while scroll_to and any(each.busy for each in self.sheet.findChildren(IncrementalBuilder)):
             yield
         if scroll_to:
             self.sheet.verticalScrollBar().setValue(scroll_to)
@@ -157,3 +166,66 @@ class ResultsPage(QWidget):
     def _pick_run(self, at: int) -> None:
         self._session.document.shown = self._session.document.results[at]
         self._session.changed.emit()
+
+
+def section_key(section: Section) -> str:
+    return f"{section.check}: {section.title}"
+
+
+class Contents(QListWidget):
+    """A report's sections, each with its worst outcome. `chosen` hears the user's choices."""
+
+    def __init__(self, chosen: Callable[[], None]) -> None:
+        super().__init__()
+        self.setProperty("look", "contents")
+        self.setAccessibleName("Sections")
+        self.setIconSize(QSize(16, 16))
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.currentRowChanged.connect(lambda _: chosen())
+
+    @property
+    def key(self) -> str:
+        """`FINDINGS`, `PROVENANCE` or a `section_key`."""
+        return str(self.currentItem().data(_KEY)) if self.currentRow() >= 0 else FINDINGS
+
+    def choose(self, key: str) -> None:
+        keys = [self.item(at).data(_KEY) for at in range(self.count())]
+        self.setCurrentRow(keys.index(key) if key in keys else 0)
+
+    def offer(self, sections: Sequence[Section], awaited: Sequence[str] | None, key: str) -> None:
+        """`awaited` are the titles still to come, or None once the audit is done."""
+        colours = theme.colours()
+        self.blockSignals(True)
+        self.clear()
+        self._add("Findings", dot(None), FINDINGS)
+        idle = []
+        for section in sections:
+            if (outcome := section_outcome(section)) is None:
+                self._add(section.title, dot(colours.faint, 12), section_key(section), "No verdict")
+            elif outcome == "not_applicable":
+                idle.append(section)
+            else:
+                concerns = sum(topic.outcome == "concern" for topic in topics([section]))
+                state = format_count(concerns, "concern") if concerns else OUTCOME_LABELS[outcome]
+                self._add(section.title, outcome_icon(outcome), section_key(section), state)
+        for title in awaited or ():
+            self._add(f"{title}…", dot(None), None, "Not finished")
+        if awaited is None:
+            self._add("Provenance", dot(None), PROVENANCE)
+        if idle:
+            self._add("", dot(None), None).setSizeHint(QSize(0, 10))
+        for section in idle:
+            icon, state = outcome_icon("not_applicable"), OUTCOME_LABELS["not_applicable"]
+            item = self._add(section.title, icon, section_key(section), state)
+            item.setForeground(QColor(colours.muted))
+        self.choose(key)
+        self.blockSignals(False)
+
+    def _add(self, title: str, icon: QIcon, key: str | None, state: str = "") -> QListWidgetItem:
+        item, spoken = QListWidgetItem(icon, title, self), ": ".join(filter(None, (title, state)))
+        item.setData(_KEY, key)
+        item.setData(Qt.ItemDataRole.AccessibleTextRole, spoken)
+        item.setToolTip(tooltip(spoken) if spoken else "")
+        if key is None:
+            item.setFlags(Qt.ItemFlag.NoItemFlags)
+        return item

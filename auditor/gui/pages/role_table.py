@@ -5,31 +5,49 @@ from functools import partial
 from itertools import combinations
 from typing import Any
 
-from PySide6.QtCore import QItemSelectionModel, QPoint, QRectF, Qt
-from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPalette
+from PySide6.QtCore import QAbstractTableModel, QItemSelectionModel, QPoint, QRectF, Qt
+from PySide6.QtGui import QAction, QColor, QKeyEvent, QMouseEvent, QPainter, QPalette
 from PySide6.QtWidgets import QMenu, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
-from auditor.api import Floats, Roles
+from auditor.api import PALETTE, Floats, Roles, format_names
+from auditor.engine.audit.preview import ColumnSummary
+from auditor.engine.audit.profiles import Profiles
 from auditor.gui import theme
-from auditor.gui.blocks.table import Index
-from auditor.gui.pages.role_model import (
-    HEADERS,
-    MISSING,
-    MOST_HISTOGRAMS,
-    NAME,
-    ORTHOGONALISE,
-    ROLE,
-    SPREAD,
-    TIER,
-    TYPE,
-    VALUES,
-    RoleModel,
-)
+from auditor.gui.blocks.table import ROOT, Data, Index
 from auditor.gui.session import Session
-from auditor.gui.state.tagging import ROLES, TIERS, Role, Tagging, is_shareable, role_name
+from auditor.gui.state.tagging import (
+    ROLES,
+    SUBGROUP,
+    TIERS,
+    Part,
+    Role,
+    Tagging,
+    is_shareable,
+    role_name,
+)
+from auditor.gui.widgets.layout import style_table
 from auditor.gui.widgets.marks import series_colour
 from auditor.gui.widgets.text import tooltip
 
+HEADERS = {
+    "Column": "The name in the file.",
+    "Role": "The part that the column plays in the audit.",
+    "Type": "Numbers or categories. A star marks a type that you chose.",
+    "Tier": "Whether a covariate causes the target, or is caused by it.",
+    "Orthogonalise": "Also remove what a confounder does by way of the inputs.",
+    "Missing": "The share of rows with no value.",
+    "By environment": "A histogram for each environment. Click one for a closer look.",
+    "Values": "The first few different values.",
+}
+NAME, ROLE, TYPE, TIER, ORTHOGONALISE, MISSING, SPREAD, VALUES = range(len(HEADERS))
+MOST_HISTOGRAMS = 6
+PART_COLOURS: dict[Part, str] = {
+    "target": PALETTE[4],
+    "environment": PALETTE[2],
+    "confounder": PALETTE[3],
+    "subject": PALETTE[5],
+    "prediction": PALETTE[7],
+}
 KEYS: dict[str, Role] = {
     "T": ("target",),
     "E": ("environment",),
@@ -38,6 +56,7 @@ KEYS: dict[str, Role] = {
     "S": ("subject",),
     "I": (),
 }
+SUBGROUP_KEY = "G"
 # The longest text of each column, which sets its width.
 _WIDEST = {
     NAME: "n" * 18,
@@ -51,6 +70,114 @@ _WIDEST = {
 }
 
 
+class RoleModel(QAbstractTableModel):
+    """A row for each column of the data that matches the search."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tagging: Tagging | None = None
+        self.profiles: Profiles | None = None
+        self.names: list[str] = []
+
+    def show(self, tagging: Tagging | None, search: str) -> None:
+        """The selection survives unless the rows themselves change."""
+        wanted = search.strip().casefold()
+        names = [name for name in tagging.columns if wanted in name.casefold()] if tagging else []
+        if names != self.names:
+            self.beginResetModel()
+            self.tagging, self.names = tagging, names
+            self.endResetModel()
+        elif names:
+            self.tagging = tagging
+            self.dataChanged.emit(self.index(0, NAME), self.index(len(names) - 1, VALUES))
+
+    def rowCount(self, parent: Index = ROOT) -> int:
+        return len(self.names)
+
+    def columnCount(self, parent: Index = ROOT) -> int:
+        return len(HEADERS)
+
+    def headerData(
+        self, section: int, orientation: Qt.Orientation, role: int = Data.DisplayRole
+    ) -> Any:
+        if orientation == Qt.Orientation.Vertical:
+            return None
+        title, help = list(HEADERS.items())[section]
+        answers: dict[int, str] = {Data.DisplayRole: title, Data.ToolTipRole: tooltip(help)}
+        return answers.get(role)
+
+    def data(self, index: Index, role: int = Data.DisplayRole) -> Any:
+        if self.tagging is None:
+            return None
+        column = self.tagging.columns[self.names[index.row()]]
+        if role == Data.DisplayRole:
+            return _text(self.tagging, column, index.column())
+        if role in (Data.ToolTipRole, Data.AccessibleTextRole) and index.column() == SPREAD:
+            sites = format_names(
+                self.profiles.environments if self.profiles else (), MOST_HISTOGRAMS
+            )
+            text = f"Histograms, in order: {sites}. Click, or press D, for more."
+            return tooltip(text) if role == Data.ToolTipRole else text
+        if role == Data.ToolTipRole:
+            return tooltip(_explanation(self.tagging, column, index.column()))
+        if role == Data.BackgroundRole:
+            parts = [part for part in self.tagging.role(column.name) if part in PART_COLOURS]
+            if parts:
+                colour = QColor(PART_COLOURS[parts[0]])
+                colour.setAlpha(60)
+                return colour
+        if role == Data.ForegroundRole:
+            if not self.tagging.role(column.name):
+                return QColor(theme.colours().muted)
+            if column.problem and index.column() in (TYPE, VALUES):
+                return QColor(theme.colours().error)
+        return None
+
+    def has_menu(self, index: Index) -> bool:
+        return index.column() in (ROLE, TYPE, TIER, ORTHOGONALISE) and bool(self.data(index))
+
+
+def _text(tagging: Tagging, column: ColumnSummary, at: int) -> str:
+    name = column.name
+    if at == NAME:
+        return name
+    if at == ROLE:
+        return tagging.label(name)
+    if at == TYPE:
+        chosen = tagging.kind(name)
+        usual = "numeric" if name in tagging.members["embedding"] else column.kind
+        keyed = {"environment", "subject"}.intersection(tagging.role(name))
+        kind = ("categorical" if keyed else chosen or usual).capitalize()
+        return f"{kind}*" if chosen else kind
+    if at == TIER:
+        return TIERS.get(
+            tagging.tier(name) or "", "None" if name in tagging.members["covariate"] else ""
+        )
+    if at == ORTHOGONALISE and name in tagging.members["confounder"]:
+        return "Yes" if name in tagging.roles.orthogonalise else "No"
+    if at == MISSING:
+        # Rounding must not pass off a nearly full column as full, or a nearly empty one as empty.
+        share = column.missing
+        return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+    if at in (ORTHOGONALISE, SPREAD):
+        return ""
+    if column.problem:
+        return f"⚠ {column.problem}"
+    # A note that names no column is about a spelling of missing, and the banner has it already.
+    mark = "ⓘ " if any(f'"{name}"' in note for note in column.notes) else ""
+    return mark + ", ".join(column.examples)
+
+
+def _explanation(tagging: Tagging, column: ColumnSummary, at: int) -> str:
+    if at == ROLE:
+        meaning = ROLES.get(tagging.role(column.name), tagging.label(column.name))
+        return SUBGROUP if column.name in tagging.subgroups else meaning
+    if at in (TYPE, VALUES):
+        values = f"{column.distinct:,} different values, such as {', '.join(column.examples)}"
+        return "\n".join(filter(None, (values, column.problem, *column.notes)))
+    return column.name if at == NAME else list(HEADERS.values())[at]
+
+
 class RoleTable(QTableView):
     def __init__(self, session: Session, show_column: Callable[[str], None]) -> None:
         super().__init__()
@@ -58,17 +185,9 @@ class RoleTable(QTableView):
         self.rows = RoleModel()
         self.setModel(self.rows)
         self.setItemDelegate(_Cell(self.rows))
-        self.setAccessibleName("Roles of the columns")
+        style_table(self, "Roles of the columns", padding=13)
         self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
-        self.setShowGrid(False)
-        self.setWordWrap(False)
-        self.setTabKeyNavigation(False)
-        self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 13)
-        header = self.horizontalHeader()
-        header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
-        header.setHighlightSections(False)
-        header.setStretchLastSection(True)
+        self.horizontalHeader().setStretchLastSection(True)
         for at, text in _WIDEST.items():
             self.setColumnWidth(at, self.fontMetrics().horizontalAdvance(text) + 28)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
@@ -79,7 +198,7 @@ class RoleTable(QTableView):
     def fit_roles(self, tagging: Tagging) -> None:
         """Make room for roles that have two parts, once there is one."""
         twice = {n for a, b in combinations(tagging.members.values(), 2) for n in a & b}
-        names = [_WIDEST[ROLE], *map(role_name, {tagging.role(name) for name in twice})]
+        names = {_WIDEST[ROLE], *map(tagging.label, twice | tagging.subgroups)}
         wanted = max(map(self.fontMetrics().horizontalAdvance, names)) + 28
         self.setColumnWidth(ROLE, max(wanted, self.columnWidth(ROLE)))
         self.setColumnHidden(ORTHOGONALISE, not tagging.members["confounder"])
@@ -99,6 +218,9 @@ class RoleTable(QTableView):
         if self.can_tag(role):
             self._apply(Tagging.with_role, role)
 
+    def toggle_subgroup(self) -> None:
+        self._apply(Tagging.with_subgroups_toggled)
+
     def mousePressEvent(self, event: QMouseEvent) -> None:
         index = self.indexAt(event.position().toPoint())
         plain = event.button() == Qt.MouseButton.LeftButton and not event.modifiers()
@@ -115,8 +237,11 @@ class RoleTable(QTableView):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         letter, index = event.text().upper(), self.currentIndex()
-        if letter in KEYS and not event.modifiers() & ~Qt.KeyboardModifier.ShiftModifier:
+        plain = not event.modifiers() & ~Qt.KeyboardModifier.ShiftModifier
+        if plain and letter in KEYS:
             self.tag(KEYS[letter])
+        elif plain and letter == SUBGROUP_KEY:
+            self.toggle_subgroup()
         elif letter == "D" and index.isValid():
             self._look(index)
         elif event.key() in (Qt.Key.Key_Space, Qt.Key.Key_Return) and self.selected():
@@ -151,12 +276,11 @@ class RoleTable(QTableView):
         if column == ROLE:
             keys = {role: letter for letter, role in KEYS.items()}
             for role, meaning in ROLES.items():
-                action = menu.addAction(role_name(role))
-                action.setShortcut(keys.get(role, ""))
-                action.setShortcutVisibleInContextMenu(True)
-                action.triggered.connect(partial(self.tag, role))
-                action.setToolTip(tooltip(meaning))
+                tag = partial(self.tag, role)
+                action = _add_action(menu, role_name(role), meaning, keys.get(role, ""), tag)
                 action.setEnabled(self.can_tag(role))
+            menu.addSeparator()
+            _add_action(menu, "Subgroup (on or off)", SUBGROUP, SUBGROUP_KEY, self.toggle_subgroup)
             return menu
         kinds = {None: "As it looks", "numeric": "Numeric", "categorical": "Categorical"}
         menus: dict[int, tuple[Callable[..., Roles], dict[Any, str]]] = {
@@ -166,12 +290,22 @@ class RoleTable(QTableView):
         }
         edit, options = menus[column]
         for value, text in options.items():
-            menu.addAction(text).triggered.connect(partial(self._apply, edit, value))
+            _add_action(
+                menu, text, list(HEADERS.values())[column], "", partial(self._apply, edit, value)
+            )
         return menu
 
-    def _apply(self, edit: Callable[..., Roles], value: object) -> None:
-        if tagging := self._session.document.tagging:
-            self._session.tag(edit(tagging, self.selected(), value))
+    def _apply(self, edit: Callable[..., Roles], *arguments: object) -> None:
+        self._session.retag(edit, self.selected(), *arguments)
+
+
+def _add_action(menu: QMenu, text: str, meaning: str, key: str, do: Callable[[], None]) -> QAction:
+    action = menu.addAction(text)
+    action.setShortcut(key)
+    action.setShortcutVisibleInContextMenu(True)
+    action.setToolTip(tooltip(meaning))
+    action.triggered.connect(lambda: do())
+    return action
 
 
 class _Menu(QMenu):
@@ -180,7 +314,7 @@ class _Menu(QMenu):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         letter = event.text().upper()
         for action in self.actions():
-            if letter in KEYS and action.shortcut().toString() == letter:
+            if letter and action.shortcut().toString() == letter:
                 self.close()
                 action.trigger()
                 return

@@ -10,15 +10,18 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 
 from auditor.api import TaskName, format_count
 from auditor.gui.lookahead import Lookahead
+from auditor.gui.pages.advice import FirstLook, Suggestions
 from auditor.gui.pages.causal_diagram import CausalDiagram
-from auditor.gui.pages.first_look import FirstLook
-from auditor.gui.pages.import_preview import assumptions, unusable
-from auditor.gui.pages.role_model import MOST_HISTOGRAMS, PART_COLOURS
-from auditor.gui.pages.role_table import KEYS, RoleTable
-from auditor.gui.pages.suggestions import Suggestions
+from auditor.gui.pages.data import assumptions, unusable
+from auditor.gui.pages.role_table import (
+    KEYS,
+    MOST_HISTOGRAMS,
+    PART_COLOURS,
+    SUBGROUP_KEY,
+    RoleTable,
+)
 from auditor.gui.session import Session
-from auditor.gui.state.tagging import ROLES, Part, Tagging, role_name
-from auditor.gui.state.wording import in_window_terms
+from auditor.gui.state.tagging import ROLES, SUBGROUP, Tagging, role_name
 from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.layout import card, column, page, panel, row, scrolling, split
 from auditor.gui.widgets.marks import dot
@@ -55,12 +58,17 @@ class RolesPage(QWidget):
             if role and role[0] in PART_COLOURS:
                 self.buttons[role].setIcon(dot(PART_COLOURS[role[0]]))
             tools.addWidget(self.buttons[role])
+        self.subgroup = button("Subgroup", self.table.toggle_subgroup)
+        self.subgroup.setToolTip(tooltip(f"{SUBGROUP} Select rows, or press {SUBGROUP_KEY}."))
+        tools.addWidget(self.subgroup)
         self.tally = Label(look="muted")
 
-        self.target = Picker("Target", partial(self._pick, "target"))
+        self.target = Picker("Target", partial(session.retag, Tagging.with_column, "target"))
         self.task = Picker("Task", self._pick_task)
-        self.positive = LevelList("Positive levels", self._tick_positive)
-        self.environment = Picker("Environment", partial(self._pick, "environment"))
+        self.positive = LevelList("Positive levels", lambda on: session.update_roles(positive=on))
+        self.environment = Picker(
+            "Environment", partial(session.retag, Tagging.with_column, "environment")
+        )
         self.holdout = LevelList("Held out", lambda levels: session.update_roles(holdout=levels))
         self.bins = QLineEdit(placeholderText="Bins: year, month, 4 or 40,60")
         self.bins.setAccessibleName("Bins")
@@ -134,8 +142,8 @@ class RolesPage(QWidget):
             self.assumed.say(document.problems["data"], action=options)
             option = document.option("data")
         else:
-            more = f" (and {format_count(len(notes) - 1, 'more note')})" * (len(notes) > 1)
-            self.assumed.say(in_window_terms(notes[0]) + more if notes else None, "note", options)
+            more = f" (and {format_count(len(notes) - 1, 'more note')})" if notes[1:] else ""
+            self.assumed.say(notes[0] + more if notes else None, "note", options)
             option = next((column.option for column in unusable(document.preview)), None)
         asked = session.is_reading or option == document.option("roles")
         self.reading.ask(None if asked else option, can_run=False)
@@ -158,7 +166,7 @@ class RolesPage(QWidget):
         elif binary and levels:
             hint = f'"{list(levels)[-1]}" is positive unless you tick another.'
         else:
-            hint = "To make it binary, tick the positive levels." * offered
+            hint = "To make it binary, tick the positive levels." if offered else ""
         self._positive_hint.say(hint)
 
     def _show_environment(self, tagging: Tagging | None) -> None:
@@ -174,7 +182,7 @@ class RolesPage(QWidget):
         if not column:
             hint = f"{ROLES['environment',]} Without one, no shift can be measured."
         elif bins and column.problem:
-            hint = in_window_terms(column.problem)
+            hint = column.problem
         elif not column.levels:
             hint = f"It has {format_count(column.distinct, 'different value')}, too many to list."
         elif held:
@@ -186,10 +194,7 @@ class RolesPage(QWidget):
     def _enable_buttons(self) -> None:
         for role, tag in self.buttons.items():
             tag.setEnabled(self.table.can_tag(role))
-
-    def _pick(self, part: Part, name: str | None) -> None:
-        if tagging := self._session.document.tagging:
-            self._session.tag(tagging.with_column(part, name))
+        self.subgroup.setEnabled(bool(self.table.selected()))
 
     def _pick_task(self, task: TaskName | None) -> None:
         positive = self._session.study.roles.positive if task in (None, "binary") else ()
@@ -199,6 +204,3 @@ class RolesPage(QWidget):
         if self.bins.isModified():
             self.bins.setModified(False)
             self._session.update_roles(bins=self.bins.text().strip() or None, holdout=())
-
-    def _tick_positive(self, levels: tuple[str, ...]) -> None:
-        self._session.update_roles(positive=levels)

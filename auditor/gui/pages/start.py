@@ -77,7 +77,7 @@ class StartPage(QWidget):
     def show_recent(self, paths: list[Path]) -> None:
         self._recent_list.hide()
         self._recent_list.deleteLater()
-        links = column(*[Label("Recent", "heading")] * bool(paths), spacing=2)
+        links = column(Label("Recent", "heading"), spacing=2)
         for path in paths:
             name = self.fontMetrics().elidedText(str(path), Qt.TextElideMode.ElideLeft, 700)
             link = button(name, partial(self.open_recent.emit, path), "link")
@@ -85,3 +85,4 @@ class StartPage(QWidget):
             links.addWidget(link)
         self._recent_list = panel(links)
         self._recent.addWidget(self._recent_list)
+        self._recent_list.setVisible(bool(paths))

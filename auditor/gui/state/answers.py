@@ -22,11 +22,11 @@ _ROLES: dict[str, Role] = {
 _ONE_COLUMN = ("target", "environment", "subject")
 _KINDS = ("categorical", "numeric")
 # The answer is the whole list, where for other lists it is one more entry.
-_LEVELS = ("positive", "holdout", "classes")
+_WHOLE = ("positive", "holdout", "classes", "methods")
 
 
 @dataclass(frozen=True)
-class Question:
+class OptionPrompt:
     """An option as the open document can take it."""
 
     option: Option
@@ -51,7 +51,7 @@ class Question:
             return self.option.choices
         if self._setting:
             return [str(choice) for choice in self._setting[1].choices]
-        if tagging and self._key in (*_ROLES, *_ONE_COLUMN, *_KINDS, "image_column"):
+        if tagging and self._key in (*_ROLES, *_ONE_COLUMN, *_KINDS, "subgroups", "image_column"):
             return list(tagging.columns)
         return ()
 
@@ -72,13 +72,13 @@ class Question:
             return study
         if tagging and key in _ONE_COLUMN:
             roles = tagging.with_column(cast(Part, key), values[0])
-        elif tagging and key in _ROLES:
+        elif tagging and key in _ROLES and not self.option.ordered:
             roles = tagging.with_role(values, _ROLES[key])
         elif tagging and key in _KINDS:
             roles = tagging.with_kind(values, cast(Kind, key))
         else:
             present = (vars(study) | vars(study.roles) | vars(study.data))[key]
-            return revise(study, {key: self._merged(() if key in _LEVELS else present, values)})
+            return revise(study, {key: self._merged(() if key in _WHOLE else present, values)})
         return study.model_copy(update={"roles": roles})
 
     def _merged(self, present: Any, values: Sequence[str]) -> Any:

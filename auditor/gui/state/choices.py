@@ -4,12 +4,25 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from auditor.api import Check, Estimator, InputError, Loader, Method, Outline, Plugin, Source
+from auditor.api import (
+    Check,
+    Estimator,
+    InputError,
+    Loader,
+    Method,
+    Outline,
+    Plugin,
+    Source,
+    Transform,
+)
 from auditor.engine.audit import plan
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.study import Study
 from auditor.gui.state.fields import own_values
 from auditor.gui.state.wording import in_window_terms
+
+# Where a study lists the chosen plugins of each kind.
+_STUDY_FIELDS = {Method: "methods", Transform: "transforms", Check: "checks"}
 
 
 @dataclass(frozen=True)
@@ -19,11 +32,10 @@ class Choices:
     registry: Registry
 
     def picked(self, kind: type[Plugin]) -> tuple[str, ...]:
-        """Ids of the methods, the checks or the estimator, with the defaults filled in."""
+        """Ids of the chosen plugins of this kind, with the defaults filled in."""
         if issubclass(kind, Estimator):
             return (self.study.estimator,)
-        named = self.study.methods if issubclass(kind, Method) else self.study.checks
-        return named or self._defaults(kind)
+        return getattr(self.study, _study_field(kind)) or self._defaults(kind)
 
     def unmet(self, plugin: type[Plugin]) -> str | None:
         needed = [plugin]
@@ -43,12 +55,13 @@ class Choices:
         """Raises `InputError` for the last of a kind, since naming none means the defaults."""
         if issubclass(plugin, Estimator):
             return self.study.model_copy(update={"estimator": plugin.id})
-        kind, field = (Method, "methods") if issubclass(plugin, Method) else (Check, "checks")
-        ids = tuple(id for id in self.picked(plugin) if id != plugin.id) + (plugin.id,) * on
+        field, ids = _study_field(plugin), [id for id in self.picked(plugin) if id != plugin.id]
+        if on:
+            ids.append(plugin.id)
         if not ids and self._defaults(plugin):
-            raise InputError(f"An audit needs a {kind.__name__.lower()}. Tick another one first.")
+            raise InputError(f"An audit needs a {field.removesuffix('s')}. Tick another one first.")
         default = set(ids) == set(self._defaults(plugin))
-        return self.study.model_copy(update={field: () if default else ids})
+        return self.study.model_copy(update={field: () if default else tuple(ids)})
 
     def recommended(self) -> Study:
         """The default plugins, and no settings that the installed plugins lack."""
@@ -62,7 +75,7 @@ class Choices:
             for id, values in self.study.settings.items()
             if (kept := {name: value for name, value in values.items() if (id, name) in known})
         }
-        update: dict[str, Any] = Study().model_dump(include={"methods", "checks", "estimator"})
+        update: dict[str, Any] = Study().model_dump(include={*_STUDY_FIELDS.values(), "estimator"})
         return self.study.model_copy(update=update | {"settings": settings})
 
     @property
@@ -71,17 +84,23 @@ class Choices:
             plan.check_choices(self.study, self.registry)
             plan.choose_methods(self.study, self.outline, self.registry)
         except InputError as error:
-            return in_window_terms(str(error))
+            return in_window_terms(str(error), self.registry)
         return None
 
     def _defaults(self, kind: type[Plugin]) -> tuple[str, ...]:
         if issubclass(kind, Method):
             return self._default_methods
-        return plan.default_checks(self.registry, self.study.preset)
+        return (
+            plan.default_checks(self.registry, self.study.preset) if issubclass(kind, Check) else ()
+        )
 
     @cached_property
     def _default_methods(self) -> tuple[str, ...]:
         return plan.default_methods(self.outline, self.registry, self.study.preset)
+
+
+def _study_field(plugin: type[Plugin]) -> str:
+    return next(field for kind, field in _STUDY_FIELDS.items() if issubclass(plugin, kind))
 
 
 def loaders_for(source: Source, registry: Registry) -> list[type[Loader]]:

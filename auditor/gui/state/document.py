@@ -11,14 +11,14 @@ from auditor.engine.plugins.registry import Registry
 from auditor.engine.study import Study, input_parts
 from auditor.gui.state.choices import Choices
 from auditor.gui.state.fields import form_fields, own_values
-from auditor.gui.state.fingerprints import Fingerprints, changed
 from auditor.gui.state.notes import Note, Position, annotated, notes_in, places, with_notes
 from auditor.gui.state.places import Place
+from auditor.gui.state.study_files import Fingerprints, changed
 from auditor.gui.state.tagging import Tagging
 
 
 @dataclass(eq=False)
-class Result:
+class AuditResult:
     """A report that was opened from a file has no `study` and no `audit`."""
 
     report: Report
@@ -42,9 +42,9 @@ class Document:
     cohort: bool = False
     """Whether the user opened the table in order to add scans to it."""
     preview: Preview | None = None
-    results: list[Result] = field(default_factory=list)
+    results: list[AuditResult] = field(default_factory=list)
     """Every run is kept, so that running again loses nothing."""
-    shown: Result | None = None
+    shown: AuditResult | None = None
     problems: dict[Place, str] = field(default_factory=dict)
     """Why the data could not be read, or why the last attempt at an audit stopped."""
     options: dict[Place, Option | None] = field(default_factory=dict)
@@ -76,14 +76,14 @@ class Document:
         self.past.append(self.study)
         self._become(self.future.pop())
 
-    def add(self, result: Result) -> None:
+    def add(self, result: AuditResult) -> None:
         """It takes over the notes on earlier audits, and hands its own on to later ones."""
         self.notes |= notes_in(result.report)
         result.report = with_notes(result.report, self.notes)
         self.results.append(result)
         self.shown = result
 
-    def annotate(self, result: Result, position: Position, text: str) -> None:
+    def annotate(self, result: AuditResult, position: Position, text: str) -> None:
         result.report, result.exported = annotated(result.report, position, text), False
         note = next(note for at, note in places(result.report) if at == position)
         self.notes[note.key] = note
@@ -116,6 +116,13 @@ class Document:
         self.past, self.future = list(map(ignoring, self.past)), list(map(ignoring, self.future))
         self.study = ignoring(self.study)
         return new if self.study.roles.target else []
+
+    def suggested_path(self, ending: str) -> Path:
+        """Beside the study or the data, unless that is a published example inside the program."""
+        own = self.study_path or self.report_path
+        source = own or next(iter(self.study.data.files), Path("study"))
+        folder = Path.cwd() if self.study.credit and not own else source.parent
+        return folder / (Path(source.name.removesuffix(".gz")).stem.removesuffix(".audit") + ending)
 
     def option(self, place: Place) -> Option | None:
         return self.options.get(place) if place in self.problems else None
@@ -192,9 +199,9 @@ class Document:
             return False
         if self.changed_since(self.shown):
             return True
-        return self._computation(self.shown.study) != self._computation(self.study)
+        return self.with_export_settings(self.shown.study) != self.with_export_settings(self.study)
 
-    def changed_since(self, result: Result) -> list[Path]:
+    def changed_since(self, result: AuditResult) -> list[Path]:
         return changed(result.fingerprints, self.fingerprints)
 
     @property
@@ -202,7 +209,7 @@ class Document:
         return bool(self.study.data.files) and self.study != self.saved
 
     @property
-    def unexported(self) -> list[Result]:
+    def unexported(self) -> list[AuditResult]:
         return [result for result in self.results if not result.exported]
 
     @property
@@ -220,9 +227,3 @@ class Document:
     def _become(self, study: Study) -> None:
         self.study = study
         self.problems = {place: text for place, text in self.problems.items() if place == "data"}
-
-    def _computation(self, study: Study) -> tuple[Any, ...]:
-        """The study without its exporters' settings, which change no number."""
-        plugins = [e.plugin for e in self.registry.entries if not issubclass(e.plugin, Exporter)]
-        settings = [own_values(study, plugin) for plugin in plugins]
-        return study.model_copy(update={"settings": {}}), settings

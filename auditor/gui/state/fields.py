@@ -56,11 +56,11 @@ class FormField:
 
 
 # Finding it takes a while, and every form asks for it after every edit.
-_model: Callable[..., type[Settings]] = cache(methodcaller("settings_model"))
+settings_model: Callable[..., type[Settings]] = cache(methodcaller("settings_model"))
 
 
 def form_fields(plugin: type[Plugin]) -> list[FormField]:
-    model = _model(plugin)
+    model = settings_model(plugin)
     defaults = model().model_dump(mode="json")
     return [
         _describe(name, info, defaults.get(name)) for name, info in shown_settings(model).items()
@@ -69,14 +69,14 @@ def form_fields(plugin: type[Plugin]) -> list[FormField]:
 
 def own_values(study: Study, plugin: type[Plugin]) -> dict[str, Any]:
     """Plugins of different kinds may share an id, and so a table of settings."""
-    fields = _model(plugin).model_fields
+    fields = settings_model(plugin).model_fields
     return {k: v for k, v in study.settings.get(plugin.id, {}).items() if k in fields}
 
 
 def field_problems(study: Study, plugin: type[Plugin]) -> dict[str, str]:
     """Messages by field. One about several fields together is under the empty name."""
     try:
-        _model(plugin)(**own_values(study, plugin))
+        settings_model(plugin)(**own_values(study, plugin))
     except ValidationError as error:
         return {
             str(problem["loc"][0]) if problem["loc"] else "": problem["msg"].rstrip(".") + "."
@@ -87,7 +87,7 @@ def field_problems(study: Study, plugin: type[Plugin]) -> dict[str, str]:
 
 def with_setting(study: Study, plugin: type[Plugin], field: FormField, value: Any) -> Study:
     """A bad value is kept as typed, so that it stops an audit instead of being ignored."""
-    model, own = _model(plugin), own_values(study, plugin) | {field.name: value}
+    model, own = settings_model(plugin), own_values(study, plugin) | {field.name: value}
     for values in (own, {field.name: value}):
         with contextlib.suppress(ValidationError):
             value = model(**values).model_dump(mode="json")[field.name]

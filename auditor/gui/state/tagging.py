@@ -1,7 +1,7 @@
 """`Roles` seen a column at a time, and the edits that the role table makes to it."""
 
 import fnmatch
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -29,10 +29,11 @@ ROLES: dict[Role, str] = {
     ("confounder", "covariate"): "A confounder that the models are also given as an input.",
     ("environment", "confounder"): "An environment that a model should not lean on.",
 }
+SUBGROUP = "Checks may compare its groups. The column keeps its role, so an input stays one."
 TIERS = {"causal": "Causal", "arguably_causal": "Arguably causal", "anti_causal": "Anti-causal"}
 _KINDS: tuple[Kind, ...] = ("categorical", "numeric")
 _SINGLE: tuple[Part, ...] = ("target", "environment", "subject")
-_LISTS = ("confounders", "orthogonalise", "covariates", *TIERS, "ignore", *_KINDS)
+_LISTS = ("confounders", "orthogonalise", "subgroups", "covariates", *TIERS, "ignore", *_KINDS)
 # Choices about a column's levels, which mean nothing once another column takes its part.
 _LEVEL_CHOICES: dict[Part, dict[str, Any]] = {
     "target": {"task": None, "positive": (), "classes": ()},
@@ -40,7 +41,7 @@ _LEVEL_CHOICES: dict[Part, dict[str, Any]] = {
 }
 
 
-def role_name(role: Role) -> str:
+def role_name(role: Sequence[str]) -> str:
     return " + ".join(role).capitalize() or "Ignored"
 
 
@@ -96,8 +97,17 @@ class Tagging:
         members["prediction"] = outputs
         return members
 
+    @cached_property
+    def subgroups(self) -> set[str]:
+        return set(self.roles.subgroups)
+
     def role(self, name: str) -> Role:
         return tuple(part for part, names in self.members.items() if name in names)
+
+    def label(self, name: str) -> str:
+        """Its role as the table shows it. Being a subgroup is no `Part`: it goes with any role."""
+        role = self.role(name)
+        return role_name((*role, "subgroup") if name in self.subgroups else role)
 
     def column(self, part: Part) -> ColumnSummary | None:
         """The target, the environment or the subject."""
@@ -126,6 +136,7 @@ class Tagging:
             len(self.members["confounder"]),
             self.images,
             bool(self.roles.predictions),
+            subgroups=len(self.subgroups),
         )
 
     @property
@@ -149,7 +160,17 @@ class Tagging:
         if not members["environment"] and (file_column := self.preview.file_column):
             members = {part: held - {file_column} for part, held in members.items()}
             members["environment"] = {file_column}
-        return self._with_members(members)
+        # An ignored column takes no part, and the target and the subject cannot be subgroups.
+        leaving = members["target"] | members["subject"] | (set() if role else chosen)
+        subgroups = tuple(name for name in self.roles.subgroups if name not in leaving)
+        return self._with_members(members).model_copy(update={"subgroups": subgroups})
+
+    def with_subgroups_toggled(self, names: Collection[str]) -> Roles:
+        """Those that can be subgroups become so. If all are already, they cease to be."""
+        barred = self.members["target"] | self.members["subject"]
+        able = [name for name in names if name not in barred or name in self.subgroups]
+        to = None if self.subgroups.issuperset(able) else "subgroups"
+        return self._moved(able, ["subgroups"], to)
 
     def with_column(self, part: Part, name: str | None) -> Roles:
         """Make `name` the target, the environment or the subject, or have none."""

@@ -1,6 +1,13 @@
 """The engine's messages name command-line options. This says where they are in the window."""
 
 import re
+from dataclasses import replace
+from functools import partial
+
+from auditor.api import Loader
+from auditor.engine.audit.preview import ColumnSummary, Preview
+from auditor.engine.plugins.registry import Registry
+from auditor.gui.state.fields import settings_model
 
 _TAGS = "subject|ignore|target|environment|positive|holdout|covariate|confounder"
 _PLACES = {
@@ -31,23 +38,39 @@ _WORDS = {
 _OPTION = re.compile(
     rf'"[^"]*"|(?P<tag> \(--(?:{_TAGS})\))|(?P<frame> \(in a data frame, convert the column\))'
     rf"|\((?P<place>{'|'.join(_PLACES)})(?: \w+)?\)"
-    r"|(?:--set '?|(?P<opening>The setting )?\b(?=(?:table|nifti)\.(?!csv|tsv|txt|xls|nii|parq)))"
+    r"|(?:(?P<set>--set '?)|(?P<opening>The setting )?\b)"
     r"(?P<plugin>\w+)\.(?P<setting>\w+)(?:=(?:\.\.\.|(?P<value>[^\s,)']*[^\s,.)']))'?)?"
     r"|(?P<word>--[a-z-]+)"
 )
 
 
-def in_window_terms(message: str) -> str:
-    return _OPTION.sub(_reworded, message)
+def in_window_terms(message: str, registry: Registry) -> str:
+    """For display only. What would mend an error comes from its `Option`, never from its text."""
+    return _OPTION.sub(partial(_reworded, registry), message)
 
 
-def _reworded(match: re.Match[str]) -> str:
+def reworded_preview(preview: Preview, registry: Registry) -> Preview:
+    reword = partial(in_window_terms, registry=registry)
+
+    def reworded(column: ColumnSummary) -> ColumnSummary:
+        problem = column.problem and reword(column.problem)
+        return replace(column, problem=problem, notes=tuple(map(reword, column.notes)))
+
+    columns = tuple(map(reworded, preview.columns))
+    return replace(preview, columns=columns, notes=tuple(map(reword, preview.notes)))
+
+
+def _reworded(registry: Registry, match: re.Match[str]) -> str:
     if match["tag"] or match["frame"]:
         return ""
     if match["place"]:
         return f"({_PLACES[match['place']]})"
     if match["setting"]:
-        kind = "import option" if match["plugin"] in ("table", "nifti") else "setting"
+        loaders = [each for each in registry.all(Loader) if each.id == match["plugin"]]
+        imports = any(match["setting"] in settings_model(each).model_fields for each in loaders)
+        if not (imports or match["set"]):
+            return match[0]
+        kind = "import option" if imports else "setting"
         name = match["setting"].replace("_", " ").capitalize()
         value = f": {match['value']}" if match["value"] else ""
         return f"{'The' if match['opening'] else 'the'} {kind} {name}{value}"

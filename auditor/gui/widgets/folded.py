@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from PySide6.QtWidgets import QWidget
 
-from auditor.gui.slices import Slices
+from auditor.gui.incremental import IncrementalBuilder
 from auditor.gui.widgets.layout import column, panel, row
 from auditor.gui.widgets.text import Label, button, no_mnemonic
 
@@ -15,11 +15,11 @@ _BATCH = 25
 class Folded(QWidget):
     def __init__(self, title: str, makers: Sequence[Callable[[], QWidget]], hint: str = "") -> None:
         super().__init__()
-        self._title, self._makers, self._slices = title, list(makers), Slices(self)
+        self._title, self._makers, self._builder = title, list(makers), IncrementalBuilder(self)
         self._heading, remark = button(f"▸  {title}", self.toggle, "fold"), Label(hint, "muted")
         self._heading.setAccessibleName(title)
         self._heading.setCheckable(True)
-        self._more = button("", lambda: self._slices.run(self._batch()), "link")
+        self._more = button("", lambda: self._builder.run(self._batch()), "link")
         self._items = column(spacing=6)
         self._body = panel(column(self._items, self._more, spacing=6))
         head = row(self._heading, remark, spacing=14, grow=remark)
@@ -32,7 +32,7 @@ class Folded(QWidget):
         self._heading.setChecked(opening)
         if opening and not self._items.count():
             self._more.hide()
-            self._slices.run(self._batch())
+            self._builder.run(self._batch())
         self._body.setVisible(opening)
 
     def _batch(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Rows, columns, cards and scrolling, so that a page reads as its outline."""
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QFrame,
@@ -8,6 +9,7 @@ from PySide6.QtWidgets import (
     QLayout,
     QScrollArea,
     QSplitter,
+    QTableView,
     QVBoxLayout,
     QWidget,
 )
@@ -28,7 +30,11 @@ def column(*items: Item, spacing: int = 8, grow: Item = None) -> QBoxLayout:
 
 
 def panel(layout: QLayout, look: str = "", margins: tuple[int, int] = (0, 0)) -> QFrame:
-    frame = QFrame()
+    return style_frame(QFrame(), layout, look, margins)
+
+
+def style_frame(frame: QFrame, layout: QLayout, look: str, margins: tuple[int, int]) -> QFrame:
+    """`look` names a rule in the style sheet. `margins` are at the sides, then above and below."""
     frame.setProperty("look", look)
     layout.setContentsMargins(*margins, *margins)
     frame.setLayout(layout)
@@ -75,6 +81,27 @@ def split(
     splitter.addWidget(second)
     splitter.setSizes(list(sizes))
     return splitter
+
+
+def style_table(view: QTableView, name: str, padding: int) -> None:
+    """No grid and no row numbers. Each row is a line of text with this much `padding`."""
+    view.setAccessibleName(name)
+    view.setShowGrid(False)
+    view.setWordWrap(False)
+    view.setTabKeyNavigation(False)
+    view.verticalHeader().hide()
+    view.verticalHeader().setDefaultSectionSize(view.fontMetrics().height() + padding)
+    header = view.horizontalHeader()
+    header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
+    header.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+    header.setHighlightSections(False)
+
+
+class IgnoresWheel:
+    """For a widget that must not change as the wheel scrolls its page under the pointer."""
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
 
 
 def _fill(layout: QBoxLayout, items: tuple[Item, ...], spacing: int, grow: Item) -> QBoxLayout:

@@ -1,28 +1,31 @@
-"""Picking one value from a list, or ticking or ordering a column's levels."""
+"""Picking one value from a list, ticking or ordering a column's levels, and listing files."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QStringListModel, Qt
-from PySide6.QtGui import QIcon, QKeyEvent, QWheelEvent
+from PySide6.QtGui import QIcon, QKeyEvent
 from PySide6.QtWidgets import (
     QComboBox,
     QHeaderView,
     QListWidget,
+    QListWidgetItem,
     QTableWidget,
     QTableWidgetItem,
     QWidget,
 )
 
 from auditor.engine.data.levels import find_level
-from auditor.gui.widgets.layout import column, row
+from auditor.gui.widgets.dialogs import ask_files
+from auditor.gui.widgets.layout import IgnoresWheel, column, row, style_table
 from auditor.gui.widgets.marks import dot, series_colour
 from auditor.gui.widgets.text import button, tooltip
 
 _MOST_ROWS_SHOWN = 5
 
 
-class Picker(QComboBox):
+class Picker(IgnoresWheel, QComboBox):
     """`picked` hears only the user's own choices."""
 
     def __init__(self, name: str, picked: Callable[[Any], object]) -> None:
@@ -50,25 +53,16 @@ class Picker(QComboBox):
             self._texts.setStringList([text for text, _ in options])
         self.setCurrentIndex(values.index(current))
 
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        # Scrolling a page must not change the choices that pass under the pointer.
-        event.ignore()
-
 
 class LevelList(QTableWidget):
     """Levels with their numbers of rows. `ticked` hears all that are ticked after a change."""
 
     def __init__(self, name: str, ticked: Callable[[tuple[str, ...]], object]) -> None:
         super().__init__(0, 2)
-        self.setAccessibleName(name)
-        self.setShowGrid(False)
-        self.setWordWrap(False)
+        style_table(self, name, padding=8)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.setTabKeyNavigation(False)
         self.setSelectionMode(self.SelectionMode.NoSelection)
         self.setEditTriggers(self.EditTrigger.NoEditTriggers)
-        self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 8)
         self.horizontalHeader().hide()
         self.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.horizontalHeader().setSectionResizeMode(1, QHeaderView.ResizeMode.ResizeToContents)
@@ -160,3 +154,46 @@ class OrderList(QWidget):
         self.names.setCurrentRow(at + step)
         if self._moved:
             self._moved(self.levels)
+
+
+class FileList(QWidget):
+    """`changed` hears the whole new list. `buttons` stand beside its own."""
+
+    def __init__(
+        self,
+        what: str,
+        suffixes: Sequence[str],
+        changed: Callable[[tuple[Path, ...]], object],
+        *buttons: QWidget,
+    ) -> None:
+        super().__init__()
+        self._paths: tuple[Path, ...] = ()
+        self.names = QListWidget()
+        self.names.setAccessibleName(what.capitalize())
+        self.names.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.names.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+
+        def add() -> None:
+            changed(tuple(dict.fromkeys([*self._paths, *ask_files(self, f"Add {what}", suffixes)])))
+
+        def remove() -> None:
+            changed(tuple(p for at, p in enumerate(self._paths) if at != self.names.currentRow()))
+
+        remover = button("Remove", remove)
+        remover.setEnabled(False)
+        self.names.currentRowChanged.connect(lambda at: remover.setEnabled(at >= 0))
+        self.setLayout(
+            column(self.names, row(button(f"Add {what}…", add), remover, *buttons, None))
+        )
+        self.names.hide()
+
+    def offer(self, paths: tuple[Path, ...]) -> None:
+        if paths == self._paths:
+            return
+        self._paths = paths
+        self.names.clear()
+        for path in paths:
+            QListWidgetItem(path.name, self.names).setToolTip(tooltip(str(path)))
+        line = self.fontMetrics().height() + 7
+        self.names.setFixedHeight(min(len(paths), _MOST_ROWS_SHOWN) * line + 4)
+        self.names.setVisible(bool(paths))

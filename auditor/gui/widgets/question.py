@@ -4,8 +4,7 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 
 from auditor.api import InputError, Option
 from auditor.gui.session import Session
-from auditor.gui.state.answers import Question
-from auditor.gui.state.wording import in_window_terms
+from auditor.gui.state.answers import OptionPrompt
 from auditor.gui.widgets.layout import column, row
 from auditor.gui.widgets.pickers import OrderList, Picker
 from auditor.gui.widgets.text import Label, button, elided
@@ -17,7 +16,7 @@ class QuestionForm(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self._question: Question | None = None
+        self._question: OptionPrompt | None = None
         self._picked: str | None = None
         self._title, self._refusal = Label(look="heading", wrap=False), Label(look="problem")
         self.picker = Picker("Answer", self._pick)
@@ -33,7 +32,7 @@ class QuestionForm(QWidget):
         self.hide()
 
     def ask(self, option: Option | None, *, can_run: bool = True) -> None:
-        question = option and Question(option, self._session.document)
+        question = option and OptionPrompt(option, self._session.document)
         question = question if question and question.can_be_answered else None
         self.setVisible(question is not None)
         self._buttons[1].setVisible(can_run)
@@ -42,13 +41,14 @@ class QuestionForm(QWidget):
             return
         choices, ordered = question.choices, question.option.ordered
         self._title.setText(elided(self._title, question.title, 280))
-        self.picker.offer([("Choose…", None), *((each, each) for each in choices)], None)
+        first = choices[0] if choices and (ordered or len(choices) == 1) else None
+        self.picker.offer([("Choose…", None), *((each, each) for each in choices)], first)
         self.picker.setVisible(bool(choices) and not ordered)
         self.order.offer(choices if ordered else ())
         self.order.setVisible(ordered)
         self.line.clear()
         self.line.setVisible(not choices)
-        self._pick(choices[0] if ordered and choices else None)
+        self._pick(first)
 
     def _pick(self, value: str | None) -> None:
         self._picked = value or None
@@ -63,7 +63,7 @@ class QuestionForm(QWidget):
         try:
             study = question.answered(self.order.levels or [self._picked])
         except InputError as error:
-            self._refusal.say(in_window_terms(error.message))
+            self._refusal.say(session.reword(error.message))
             return False
         session.edit(study)
         if "data" in session.document.problems:

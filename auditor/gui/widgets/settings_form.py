@@ -72,7 +72,7 @@ class SettingsForm(QWidget):
             return box, lambda value: box.setChecked(bool(value))
         if field.kind == "choice":
             picker = Picker(field.title, lambda value: self._set(field, value))
-            values = [None] * field.optional + list(field.choices)
+            values = (None, *field.choices) if field.optional else field.choices
             options = [(_WORDS[v] if isinstance(v, bool | None) else str(v), v) for v in values]
             return picker, lambda value: picker.offer(options, value)
         line = QLineEdit()

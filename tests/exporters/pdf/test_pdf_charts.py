@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 from auditor.api import HeatMap, Interval, IntervalChart, Series, Volume, VolumeSlices, XYChart
-from auditor_plugins.exporters.pdf.volume_slices import peak
+from auditor_plugins.exporters.pdf.colour_maps import peak
 from exporters.pdf.reading import Pdf
 from exporters.pdf.sample_reports import blob, report, section
 

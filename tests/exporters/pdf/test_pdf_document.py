@@ -4,7 +4,7 @@ from typing import get_args
 
 import pytest
 
-from auditor.api import Block, Exporter, Measure, Provenance, Recipe, Statement
+from auditor.api import Block, Concern, Exporter, Measure, Provenance, Recipe, Roles, Statement
 from auditor_plugins.exporters.pdf.first_page import lay_out_first_page
 from auditor_plugins.exporters.pdf.lettering import Lettering
 from auditor_plugins.exporters.pdf.page import Page
@@ -43,8 +43,12 @@ MIXED = report(
             how="It counts.",
             assumes="Few levels.",
             references=("A", "B"),
+            terms={"bit": "Bits: 0 is no difference.", "nat": "A nat is 1.44 bits."},
         ),
+        Statement(kind="transform", id="trim", title="Trim", how="It clips the tails."),
     ),
+    transforms=("trim",),
+    roles=Roles(target="died", environment="site", covariates=("age",), subgroups=("sex",)),
     supplied=("forest",),
     in_memory=("a data frame",),
 )
@@ -94,6 +98,7 @@ def test_page_one_stands_alone(mixed):
         "Add rows.",
         "Broken Section 3 It ran out of memory.",
         "Bits: 0 is no difference",
+        'Subgroups: "sex". Transforms of the inputs: "trim".',
         "Accuracy is 0.8.",
         "The sections hold further findings: 1 clear.",
         "marked failed or inconclusive leaves its question open",
@@ -101,27 +106,36 @@ def test_page_one_stands_alone(mixed):
     ):
         assert mixed.says(words, page=0), words
     assert mixed.pages[0].count("Recalibrate.") == 1
+    assert not mixed.says("A nat is")
+
+
+def concerned(gravities, count=1):
+    """A section with `count` concerns of each code. A code with no gravity is left undeclared."""
+    findings = [
+        finding("concern", f"<{code}> {n}. It matters.", code)
+        for code in gravities
+        for n in range(count)
+    ]
+    return section(findings=findings).declaring(
+        Concern(code=code, headline=f"Headline of {code}", gravity=gravity, question="data")
+        for code, gravity in gravities.items()
+        if gravity
+    )
 
 
 def test_the_gravest_concern_leads_whatever_its_section():
-    codes = ("covariate-shift", "from-a-plugin", "performance-drop", "leak")
-    sections = [section(findings=(finding("concern", f"<{code}>", code),)) for code in codes]
-    page = Pdf(report(*sections)).pages[0]
-    assert squeeze("An input gives the outcome away. That is the gravest finding.") in page
-    assert sorted(codes, key=page.index) == list(reversed(codes))
+    gravities = {"mild": 70, "undeclared": None, "harmful": 20, "fatal": 3}
+    page = Pdf(report(*(concerned({code: rank}) for code, rank in gravities.items()))).pages[0]
+    assert squeeze("Headline of fatal. That is the gravest finding.") in page
+    assert sorted(gravities, key=lambda code: page.index(f"<{code}>")) == list(gravities)[::-1]
 
 
 def test_alike_findings_take_one_entry_and_page_one_names_the_concerns_left_out():
-    graver = ("leak", "identifier", "collapsed", "performance-drop", "concept-shift")
-    findings = [finding("concern", "So.", code) for code in graver]
-    blanks = tuple(
-        finding("concern", f"Gap {n}. It matters.", "missingness-shift") for n in range(9)
-    )
-    pdf = Pdf(report(section(findings=findings), section(findings=blanks)))
-    assert pdf.says("Other concerns: Blanks depend on the environment.", page=0)
-    assert all(pdf.says(f"Gap {n}.", page=2) for n in range(9))
-    assert pdf.pages[2].count("Itmatters.") == 1
-    assert pdf.pages[2].count("Concern") == len(graver) + 1
+    graver = dict(zip("abcde", range(1, 6), strict=True))
+    pdf = Pdf(report(concerned(graver), concerned({"blanks": 40}, count=9)))
+    assert pdf.says("Other concerns: Headline of blanks.", page=0)
+    assert all(pdf.says(f"<blanks> {n}.", page=2) for n in range(9))
+    assert pdf.pages[2].count("Itmatters.") == pdf.pages[2].count("Concern") == len(graver) + 1
 
 
 def test_a_note_stands_beside_its_finding_on_page_one_and_in_its_section(mixed):
@@ -136,6 +150,7 @@ def test_a_check_that_did_not_apply_takes_one_line(mixed):
 def test_methods_cite_one_list_of_references_and_there_is_a_place_to_sign(mixed):
     assert mixed.says("Forest forest It votes. [1]")
     assert mixed.says("It counts. [1, 2] Assumptions and limits: Few levels.")
+    assert mixed.says("Transforms of the inputs Trim trim It clips the tails.")
     assert mixed.says("References [1] B [2] A")
     assert mixed.says("Prepared by The auditor, The clinic Name and organisation Signature Date")
 
@@ -190,8 +205,7 @@ def test_is_tagged_with_bookmarks_and_contents(mixed):
 
 
 def test_measures_are_shown_when_a_check_has_no_exhibit(mixed):
-    assert mixed.says("drift size (bits)")
-    assert mixed.says("0.312 (0.250 to 0.500)")
+    assert mixed.says("drift_size 0.312 (0.250 to 0.500) bits")
 
 
 def test_shows_all_of_the_provenance(mixed):
@@ -208,6 +222,7 @@ def test_shows_all_of_the_provenance(mixed):
         "notes": "The task was guessed to be binary.",
         "splits": "Each environment is left out in turn.",
         "methods": "Methods forest",
+        "transforms": "Transforms trim",
         "checks": "drift 2.50%",
         "estimator": "Estimator counting",
         "settings": "forest trees = 321",

@@ -3,17 +3,9 @@ import random
 import numpy as np
 import pytest
 
-from auditor.api import (
-    HeatMap,
-    Interval,
-    IntervalChart,
-    Series,
-    TableBlock,
-    TextBlock,
-    XYChart,
-)
+from auditor.api import HeatMap, Interval, IntervalChart, Series, TableBlock, TextBlock, XYChart
 from auditor_plugins.exporters.pdf import lettering
-from auditor_plugins.exporters.pdf.canvas import Scale
+from auditor_plugins.exporters.pdf.canvas import Axis
 from auditor_plugins.exporters.pdf.page import MARGIN
 from exporters.pdf.reading import Pdf, squeeze
 from exporters.pdf.sample_reports import (
@@ -149,7 +141,7 @@ def test_empty_and_undefined_blocks_say_so():
     "values", [(0, 1), (0, 0), (5, 5), (1.001, 1.002), (-3e-7, 2e-7), (2e9, 9e12), (1999, 2004)]
 )
 def test_ticks_are_distinct_and_lie_where_their_values_do(values):
-    scale = Scale(values, 100, 400)
+    scale = Axis(values, 100, 400)
     places, names = zip(*scale.ticks, strict=True)
     assert len(set(names)) == len(names) >= 2
     assert scale([float(name.replace(",", "")) for name in names]) == pytest.approx(places)

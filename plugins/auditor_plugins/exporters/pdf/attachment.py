@@ -9,8 +9,7 @@ from pypdf import PdfReader
 from pypdf.errors import DependencyError, FileNotDecryptedError
 
 from auditor.api import InputError
-from auditor_plugins.exporters.pdf.page import PAPERS
-from auditor_plugins.exporters.pdf.settings import PdfSettings
+from auditor_plugins.exporters.pdf.settings import PAPERS, PdfSettings
 
 _TYPESETTING_MARKS = dict.fromkeys(map(ord, "\u200b\u200e"))
 _ASK = "Ask its author for the file as it was exported."

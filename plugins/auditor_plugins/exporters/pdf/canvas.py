@@ -17,15 +17,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from auditor.api import PALETTE, Floats, format_number
-from auditor_plugins.exporters.pdf.page import SIZES, Content, Page
+from auditor.api.display import MARKERS
+from auditor_plugins.exporters.pdf.page import INK, SIZES, Content, Page
 
 SIZE = SIZES["chart"]
 LINE_HEIGHT = 9.5
-INK, MUTED, RULE, STRIPE = "#1F2937", "#5B6472", "#D9DDE3", "#F4F6F8"
 # The tallest drawing that fits on a page with its title, legend and caption.
 TALLEST = 500.0
-# Five shapes and eight colours give 40 different pairs.
-_SHAPES = (("o", "●"), ("s", "■"), ("^", "▲"), ("D", "◆"), ("v", "▼"))
+_MARKERS = dict(zip("os^Dv", MARKERS, strict=True))
 
 Point = tuple[float, float]
 
@@ -78,7 +77,8 @@ class Style:
 
 
 def styles() -> Iterator[Style]:
-    return (Style(colour, *shape) for colour, shape in zip(cycle(PALETTE), cycle(_SHAPES)))
+    shapes = cycle(_MARKERS.items())
+    return (Style(colour, *next(shapes)) for colour in cycle(PALETTE))
 
 
 def legend(series: Sequence[tuple[str, Style]], page: Page) -> list[Content]:
@@ -97,7 +97,7 @@ def colour_bar(name: str, colours: Colormap, low: float, high: float, page: Page
     }
 
 
-class Scale:
+class Axis:
     """Maps values to positions between `start` and `end`, with round ticks inside that range."""
 
     def __init__(self, values: Sequence[float | None], start: float, end: float) -> None:

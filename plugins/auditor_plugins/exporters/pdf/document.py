@@ -7,13 +7,27 @@ from pathlib import Path
 
 import typst
 
-from auditor.api import OUTCOME_COLOURS, OUTCOME_LABELS, PALETTE, Report, provenance_tables
-from auditor_plugins.exporters.pdf.canvas import INK, MUTED, RULE, STRIPE
+from auditor.api import (
+    OUTCOME_COLOURS,
+    OUTCOME_LABELS,
+    PALETTE,
+    Report,
+    Statement,
+    provenance_tables,
+)
+from auditor_plugins.exporters.pdf.canvas import runs
 from auditor_plugins.exporters.pdf.first_page import lay_out_first_page
 from auditor_plugins.exporters.pdf.lettering import Lettering
-from auditor_plugins.exporters.pdf.methods import lay_out_methods
-from auditor_plugins.exporters.pdf.page import MARGIN, PAPERS, SIZES, Content, Page
-from auditor_plugins.exporters.pdf.repeating import lay_out_repeating
+from auditor_plugins.exporters.pdf.page import (
+    INK,
+    MARGIN,
+    MUTED,
+    RULE,
+    SIZES,
+    STRIPE,
+    Content,
+    Page,
+)
 from auditor_plugins.exporters.pdf.sections import (
     DESCRIPTIVE,
     lay_out_block,
@@ -21,9 +35,20 @@ from auditor_plugins.exporters.pdf.sections import (
     lay_out_skipped,
     was_skipped,
 )
-from auditor_plugins.exporters.pdf.settings import PdfSettings
+from auditor_plugins.exporters.pdf.settings import PAPERS, PdfSettings
 
 _TEMPLATE = Path(str(files("auditor_resources") / "report" / "report.typ"))
+_PARTS = {
+    "check": "Checks",
+    "transform": "Transforms of the inputs",
+    "method": "Models",
+    "estimator": "Estimator of information",
+}
+_COMMAND_SIZE = SIZES["chart"]
+_MONOSPACE_EM = 0.603
+# For the box's padding, the indent and the closing backslash.
+_COMMAND_MARGINS = 50.0
+_MOST_COMMAND_LINES = 12
 
 
 def typeset(report: Report, settings: PdfSettings) -> bytes:
@@ -52,8 +77,8 @@ def typeset(report: Report, settings: PdfSettings) -> bytes:
         "first_page": lay_out_first_page(report, page),
         "sections": [lay_out_section(s, page) for s in report.sections if not was_skipped(s)],
         "skipped": [lay_out_skipped(s, page) for s in report.sections if was_skipped(s)],
-        "methods": lay_out_methods(report, page),
-        "repeating": lay_out_repeating(report, page),
+        "methods": _lay_out_methods(report, page),
+        "repeating": _lay_out_repeating(report, page),
         "created": f"{byline[2]} at {created:%H:%M:%S} UTC",
         "signatory": lettering.breakable(signatory, SIZES["body"], page.width / 3),
         "provenance": {
@@ -85,3 +110,68 @@ def _recording(report: Report, settings: PdfSettings) -> Report:
     recorded = recorded | {"pdf": recorded.get("pdf", {}) | settings.model_dump(mode="json")}
     provenance = report.provenance.model_copy(update={"settings": recorded})
     return report.model_copy(update={"provenance": provenance})
+
+
+def _lay_out_methods(report: Report, page: Page) -> Content:
+    """The methods and assumptions of whatever ran, with numbered references."""
+    provenance = report.provenance
+    skipped = {section.check for section in report.sections if was_skipped(section)}
+    statements = [s for s in provenance.statements if s.kind != "check" or s.id not in skipped]
+    cited = list(dict.fromkeys(work for each in statements for work in each.references))
+
+    def entry(statement: Statement) -> Content:
+        numbers = sorted(cited.index(work) + 1 for work in statement.references)
+        return {
+            "title": page.prose(statement.title),
+            "id": page.prose(statement.id),
+            "how": page.prose(statement.how),
+            "assumes": page.prose(statement.assumes),
+            "cites": ", ".join(map(str, numbers)),
+        }
+
+    subject = provenance.roles.subject
+    units = (
+        f'Subjects, as named by "{subject}", are taken to be independent of one another.'
+        if subject
+        else "Rows are taken to be independent. If one subject has several, intervals are too "
+        "narrow and scores may be too good."
+    )
+    design = [provenance.splits, units]
+    if provenance.supplied:
+        design.append(provenance.roles.training_statement)
+    return {
+        "design": page.prose(" ".join(design)),
+        "parts": [
+            {"title": title, "entries": entries}
+            for kind, title in _PARTS.items()
+            if (entries := [entry(each) for each in statements if each.kind == kind])
+        ],
+        "references": [page.prose(work) for work in cited],
+    }
+
+
+def _lay_out_repeating(report: Report, page: Page) -> Content:
+    """How to repeat the audit. A command is printed only if it can be copied exactly."""
+    parts = [*report.recipe.command, "--out repeated.pdf"] if report.recipe else []
+    return {
+        "has_study": report.recipe is not None,
+        "in_memory": page.prose(" and ".join(report.provenance.in_memory)),
+        "command": _command(parts, page),
+    }
+
+
+def _command(parts: list[str], page: Page) -> str:
+    """Lines break between options. Empty where a name would have to be broken or respelt."""
+    lettering, room = page.lettering, page.width - _COMMAND_MARGINS
+    if not all(part.isprintable() and lettering.printable(part) == part for part in parts):
+        return ""
+
+    def advance(character: str) -> float:
+        if character.isascii():
+            return _MONOSPACE_EM * _COMMAND_SIZE
+        return max(_COMMAND_SIZE, lettering.width(character, _COMMAND_SIZE))
+
+    widths = [sum(map(advance, f"{part} ")) for part in parts]
+    lines = [" ".join(parts[run.start : run.stop]) for run in runs(widths, room)]
+    fits = len(lines) <= _MOST_COMMAND_LINES and all(width <= room for width in widths)
+    return " \\\n  ".join(lines) if fits else ""

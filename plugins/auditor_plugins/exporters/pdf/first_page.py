@@ -1,8 +1,9 @@
 """Chooses what page one says. It must stand alone for a reader who is no statistician."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable
+import re
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Mapping
 
 from auditor.api import (
     OUTCOME_LABELS,
@@ -15,11 +16,11 @@ from auditor.api import (
     format_names,
     topics,
 )
+from auditor.api.topics import section_outcome
 from auditor_plugins.exporters.pdf.page import Content, Page
 from auditor_plugins.exporters.pdf.sections import (
     DESCRIPTIVE,
     advice,
-    section_outcome,
     section_title,
     subject,
     was_skipped,
@@ -35,14 +36,12 @@ _DIGESTS = (
 _FEWEST_TOPICS = 4
 _MOST_NAMED_CONCERNS = 5
 _LONGEST_TEXT, _LONGEST_NAME = 600, 40
-# Explained at the foot of the page, if the page uses them.
+# The words of every audit: its intervals, the task's scores and its roles. Plugins add their own.
 _TERMS = {
     "95% interval": "A 95% interval is the range of values that are consistent with the data.",
-    " bits": "Bits: 0 is no difference, and 1 tells two equally large groups apart without error.",
-    "calibration": "A model is calibrated if its predictions match the outcomes on average.",
     "AUC": "AUC is how well a model ranks cases: 0.5 is guessing and 1 is perfect.",
     "R²": "R² is the share of the outcome's variation that a model explains.",
-    "onfounder": "A confounder affects both the inputs and the outcome.",
+    "confounder": "A confounder affects both the inputs and the outcome.",
 }
 
 
@@ -51,8 +50,10 @@ def lay_out_first_page(report: Report, page: Page) -> Content:
     ran = [section for section in report.sections if not was_skipped(section)]
     ranked = [topic for topic in topics(ran) if topic.outcome != "not_applicable"]
     grave = sum(topic.outcome in ("concern", "failed") for topic in ranked)
+    most = max(grave, _FEWEST_TOPICS)
     outcome, verdict = _verdict(ran)
     headline = ranked[0].headline if ranked else None
+    terms = ChainMap(*(statement.terms for statement in report.provenance.statements), _TERMS)
     return {
         "outcome": outcome,
         "verdict": f"{headline}." if headline else verdict,
@@ -60,7 +61,7 @@ def lay_out_first_page(report: Report, page: Page) -> Content:
         "checks": _checks_by_outcome(report, page),
         "audited": page.prose(_what_was_audited(report.provenance)),
         "digests": [
-            _digest(ran, ranked, min(count, max(grave, _FEWEST_TOPICS)), steps, summaries, page)
+            _digest(ran, ranked, min(count, most), steps, summaries, terms, page)
             for count, steps, summaries in _DIGESTS
             if grave <= count or not summaries
         ],
@@ -71,7 +72,7 @@ def lay_out_first_page(report: Report, page: Page) -> Content:
 def _verdict(ran: list[Section]) -> tuple[Outcome, str]:
     outcomes = {finding.outcome for section in ran for finding in section.findings}
     if concerned := sum(section_outcome(section) == "concern" for section in ran):
-        gap = " Part of the audit failed, so there may be more." * ("failed" in outcomes)
+        gap = " Part of the audit failed, so there may be more." if "failed" in outcomes else ""
         checks = format_count(sum(section.is_check for section in ran), "check")
         return "concern", f"{concerned} of {checks} raised a concern.{gap}"
     if "failed" in outcomes:
@@ -92,7 +93,13 @@ def _checks_by_outcome(report: Report, page: Page) -> list[Content]:
 
 
 def _digest(
-    ran: list[Section], ranked: list[Topic], count: int, steps: int, summaries: int, page: Page
+    ran: list[Section],
+    ranked: list[Topic],
+    count: int,
+    steps: int,
+    summaries: int,
+    terms: Mapping[str, str],
+    page: Page,
 ) -> Content:
     shown = ranked[:count]
     said = [topic.lead.message for topic in shown]
@@ -100,6 +107,7 @@ def _digest(
     worth_saying.sort(key=lambda n: min((t.gravity for t in topics([ran[n]])), default=math.inf))
     summarised = sorted(worth_saying[:summaries])
     text = " ".join(said + [ran[number].summary for number in summarised])
+    used = (term for term in terms if re.search(rf"(?i)(?<!\w){re.escape(term)}s?(?!\w)", text))
     all_steps = advice(finding for topic in ranked for finding in topic.findings)
     return {
         "findings": [_finding(topic, ran, page) for topic in shown],
@@ -114,7 +122,7 @@ def _digest(
         ],
         "steps": [page.prose(_shorten(step, _LONGEST_TEXT)) for step in all_steps[:steps]],
         "more_steps": "The sections give further advice." if all_steps[steps:] else "",
-        "terms": " ".join(meaning for term, meaning in _TERMS.items() if term in text),
+        "terms": page.prose(" ".join(terms[term] for term in used)),
     }
 
 
@@ -169,6 +177,10 @@ def _what_was_audited(provenance: Provenance) -> str:
         text += f" Kept out of training: {_names(roles.holdout)}."
     if confounders := dict.fromkeys(roles.confounders + roles.orthogonalise):
         text += f" Suspected confounders: {_names(confounders)}."
+    if roles.subgroups:
+        text += f" Subgroups: {_names(roles.subgroups)}."
+    if provenance.transforms:
+        text += f" Transforms of the inputs: {_names(provenance.transforms)}."
     if provenance.methods:
         text += f" Models: {_names(provenance.methods)}."
     return text

@@ -1,4 +1,4 @@
-"""The page that everything must fit. Lengths are in points."""
+"""The page that everything must fit, and its inks. Lengths are in points."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +8,8 @@ from auditor_plugins.exporters.pdf.lettering import Lettering
 Content = dict[str, Any]
 """Plain data for the template. Every string in it has been through `Lettering.printable`."""
 
-PAPERS = {"A4": (595.28, 841.89), "Letter": (612.0, 792.0)}
 MARGIN = 54.0
+INK, MUTED, RULE, STRIPE = "#1F2937", "#5B6472", "#D9DDE3", "#F4F6F8"
 SIZES = {"title": 22.0, "heading": 15.0, "body": 9.5, "table": 8.5, "chart": 7.5}
 # The most that prose is ever indented, as beside a skipped check's title.
 _INDENT = 160.0

@@ -3,25 +3,13 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from auditor.api import (
-    Block,
-    Finding,
-    Measure,
-    Outcome,
-    Section,
-    TableBlock,
-    TextBlock,
-    Topic,
-    format_interval,
-    format_p,
-    topics,
-)
-from auditor_plugins.exporters.pdf.heat_map import draw_heat_map
-from auditor_plugins.exporters.pdf.interval_chart import draw_intervals
+from auditor.api import Block, Finding, Section, TextBlock, Topic, topics
+from auditor.api.provenance_tables import measures_table
+from auditor.api.topics import section_outcome
+from auditor_plugins.exporters.pdf.colour_maps import draw_heat_map, draw_volume_slices
 from auditor_plugins.exporters.pdf.page import SIZES, Content, Page
+from auditor_plugins.exporters.pdf.plots import draw_intervals, draw_xy
 from auditor_plugins.exporters.pdf.table_layout import lay_out_table
-from auditor_plugins.exporters.pdf.volume_slices import draw_volume_slices
-from auditor_plugins.exporters.pdf.xy_chart import draw_xy
 
 # By block kind: the part of the template that shows it, and what prepares it.
 RENDERERS: dict[str, tuple[str, Callable[[Any, Page], Content]]] = {
@@ -36,27 +24,18 @@ RENDERERS: dict[str, tuple[str, Callable[[Any, Page], Content]]] = {
 DESCRIPTIVE = "descriptive"
 _MOST_ALIKE = 20
 _SKIPPED_TITLE = 140.0
-_SPLITS = {"id": "in distribution", "ood": "out of distribution"}
 
 
 def section_title(section: Section) -> str:
     return section.title.strip() or section.check.strip() or "Untitled check"
 
 
-def section_outcome(section: Section) -> Outcome | None:
-    """Its most important one. A check that measured something did apply, at least in part."""
-    if not section.findings:
-        return None
-    outcome = topics([section])[0].outcome
-    return None if outcome == "not_applicable" and (section.measures or section.blocks) else outcome
-
-
 def was_skipped(section: Section) -> bool:
     return section_outcome(section) == "not_applicable"
 
 
-def subject(item: Finding | Measure, said: str = "") -> str:
-    """What a finding or measure is about, without the names that `said` already holds."""
+def subject(item: Finding, said: str) -> str:
+    """What a finding is about, without the names that `said` already holds."""
     names = {
         "method": item.method,
         "environment": item.environment,
@@ -64,10 +43,7 @@ def subject(item: Finding | Measure, said: str = "") -> str:
         "confounder": item.confounder,
         "inputs": item.covariates and item.covariates.replace("_", " "),
     }
-    parts = [f"{key} {name}" for key, name in names.items() if name and name not in said]
-    if item.split and not said:
-        parts.append(_SPLITS[item.split])
-    return ", ".join(parts)
+    return ", ".join(f"{key} {name}" for key, name in names.items() if name and name not in said)
 
 
 def advice(findings: Iterable[Finding]) -> list[str]:
@@ -80,7 +56,7 @@ def lay_out_section(section: Section, page: Page) -> Content:
     findings = [finding for topic in found for finding in topic.findings]
     blocks = list(section.blocks)
     if section.measures and all(isinstance(block, TextBlock) for block in blocks):
-        blocks.append(_measures_table(section.measures))
+        blocks.append(measures_table(section.measures))
     repeated = any(finding.message == section.summary for finding in findings)
     return {
         "title": page.prose(section_title(section), "heading"),
@@ -130,19 +106,3 @@ def lay_out_block(block: Block, page: Page) -> Content:
     caption = "" if isinstance(block, TextBlock) else block.caption
     heading = {"form": form, "title": page.prose(block.title), "caption": page.prose(caption)}
     return heading | render(block, page)
-
-
-def _measures_table(measures: tuple[Measure, ...]) -> TableBlock:
-    """For a check that gives numbers but no table or chart of them."""
-    rows = tuple(
-        (
-            measure.name.replace("_", " ") + (f" ({measure.unit})" if measure.unit else ""),
-            subject(measure),
-            format_interval(measure.value, measure.low, measure.high),
-            "" if measure.p_value is None else format_p(measure.p_value),
-            "" if measure.n is None else f"{measure.n:,}",
-        )
-        for measure in measures
-    )
-    columns = ("Measure", "Of", "Value (95% interval)", "p, unadjusted", "Rows")
-    return TableBlock(title="Measures", columns=columns, rows=rows)

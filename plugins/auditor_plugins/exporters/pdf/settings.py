@@ -6,6 +6,9 @@ from pydantic import Field
 
 from auditor.api import Settings
 
+# Width and height in points.
+PAPERS = {"A4": (595.28, 841.89), "Letter": (612.0, 792.0)}
+
 
 class PdfSettings(Settings):
     title: str = Field("Shift and confounding audit", description="The title on page one.")

@@ -13,8 +13,9 @@ _SIZE = SIZES["table"]
 _INSET, _GAP = 4.0, 8.0
 # Words up to this wide stay whole. Longer ones are broken when room is short.
 _LONGEST_WHOLE_WORD = 105.0
+# A number may be followed by its interval, the end of its range or its unit.
 _NUMBER = re.compile(
-    r"[<>≤≥]? ?[-−+]?\d[\d.,e+-]*%?( \(.*\)| to .*| bits)?|undefined|not applicable|[-–—]?"
+    r"[<>≤≥]? ?[-−+]?\d[\d.,e+-]*%?( \(.*\)| to .*| [a-z]+)?|undefined|not applicable|[-–—]?"
 )
 # Such an interval moves to a second line whole. It is narrower than the least width of its column.
 _INTERVAL = re.compile(r"(?<=\d )(\([-\d.,e]{1,8}) to ([-\d.,e]{1,8}\))$")

@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject, QTimer
 _SECONDS = 0.005
 
 
-class Slices(QObject):
+class IncrementalBuilder(QObject):
     """Advances one iterator at a time, for about 5 ms in each turn of the event loop."""
 
     def __init__(self, parent: QObject) -> None:

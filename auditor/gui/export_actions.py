@@ -14,23 +14,27 @@ from auditor.engine.deploy.final_model import fit_final_model
 from auditor.engine.deploy.saved_models import SUFFIX
 from auditor.engine.files import write_atomically
 from auditor.engine.reports.predictions_file import save_predictions
-from auditor.engine.reports.rescue import rescue
+from auditor.engine.reports.report_file import rescue
 from auditor.engine.running.jobs import Job
 from auditor.engine.running.runner import Runner
 from auditor.gui.frame import Frame
+from auditor.gui.operations import Operation
 from auditor.gui.session import Session
-from auditor.gui.state.document import Result
+from auditor.gui.state.document import AuditResult
 from auditor.gui.state.exports import PredictionsJob, ReportJob
-from auditor.gui.state.fingerprints import Fingerprints, changed, fingerprints, has_changed
-from auditor.gui.state.locations import check_destination, suggested_path
-from auditor.gui.state.wording import in_window_terms
-from auditor.gui.tasks import Task
+from auditor.gui.state.study_files import (
+    Fingerprints,
+    changed,
+    check_destination,
+    fingerprints,
+    has_changed,
+)
 from auditor.gui.widgets import dialogs
 
 EXPORTING = "Exporting"
 
 
-class Exporting:
+class ExportActions:
     def __init__(self, window: Frame, session: Session) -> None:
         self._window, self._session = window, session
 
@@ -90,9 +94,9 @@ class Exporting:
                     "roles and run the audit again, then export its model."
                 )
 
-        def work(task: Task) -> tuple[str, ...]:
+        def work(operation: Operation) -> tuple[str, ...]:
             check_unchanged()
-            engine = session.registry, session.workers, task.report, task.cancel
+            engine = session.registry, session.workers, operation.report, operation.cancel
             model = fit_final_model(study, *engine)
             check_unchanged()
             write_atomically(path, model.to_bytes())
@@ -100,44 +104,43 @@ class Exporting:
 
         def done(notes: tuple[str, ...]) -> None:
             text = f'The model is saved as "{path}". `auditor predict` applies it to new data.'
-            say("\n".join([text, *map(in_window_terms, notes)]), "note")
+            say("\n".join([text, *map(session.reword, notes)]), "note")
 
         def failed(message: str) -> None:
             session.notice(now)
-            if task.option:
-                session.stop_at("plugins", message, task.option)
+            if operation.option:
+                session.stop_at("plugins", message, operation.option)
             else:
                 say(message)
 
-        task = Task(EXPORTING, work, done, failed)
-        session.tasks.start(task)
+        operation = session.queue.start(EXPORTING, work, done, failed)
 
-    def _fingerprints(self, result: Result) -> Fingerprints:
+    def _fingerprints(self, result: AuditResult) -> Fingerprints:
         """Of the audit's files as they now are."""
         matching = result.audit.matching if result.audit else None
         return fingerprints(result.study, self._session.registry, matching) if result.study else {}
 
     def _destination(self, title: str, suffix: str, mark: str) -> Path | None:
         document = self._session.document
-        path = dialogs.ask_destination(self._window, title, suggested_path(document, mark + suffix))
+        path = dialogs.ask_destination(self._window, title, document.suggested_path(mark + suffix))
         try:
             if path:
                 inputs = filter(None, [*document.inputs, document.study_path])
                 check_destination(path, suffix, list(inputs))
         except InputError as error:
-            self._window.banner.say(in_window_terms(error.message))
+            self._window.banner.say(self._session.reword(error.message))
             return None
         self._window.banner.hide()
         return path
 
     def _start(
-        self, job: Job, path: Path, result: Result, written: Callable[[], None] = lambda: None
+        self, job: Job, path: Path, result: AuditResult, written: Callable[[], None] = lambda: None
     ) -> None:
         session, say = self._session, self._window.banner.say
 
-        def work(task: Task) -> Fingerprints:
+        def work(operation: Operation) -> Fingerprints:
             try:
-                with Runner(session.workers, cancel=task.cancel) as runner:
+                with Runner(session.workers, cancel=operation.cancel) as runner:
                     runner.run_one(job)
             except InputError as error:
                 raise InputError(f"{error.message} {self._rescue(result)}".strip()) from None
@@ -159,9 +162,9 @@ class Exporting:
             text = " ".join([f'Exported to "{path}".', *warnings])
             say(text, "warning" if warnings else "note", ("Open it", show))
 
-        session.tasks.start(Task(EXPORTING, work, done, say))
+        session.queue.start(EXPORTING, work, done, say)
 
-    def _rescue(self, result: Result) -> str:
+    def _rescue(self, result: AuditResult) -> str:
         """Keep a copy of results that exist nowhere else, and return what to tell the user."""
         if result.exported:
             return ""

@@ -13,17 +13,22 @@ from auditor.engine.reports.report_file import load_report, report_suffixes
 from auditor.engine.study import Study
 from auditor.engine.study.command_line import command_for
 from auditor.engine.study.study_file import data_problems, load_study, save_study
-from auditor.gui.exporting import EXPORTING
+from auditor.gui.export_actions import EXPORTING
 from auditor.gui.frame import Frame
+from auditor.gui.operations import Operation
 from auditor.gui.session import Session
 from auditor.gui.state.choices import table_suffixes
-from auditor.gui.state.document import Document, Result
+from auditor.gui.state.document import AuditResult, Document
 from auditor.gui.state.fields import check_savable, form_fields, with_setting
-from auditor.gui.state.fingerprints import changed, file_fingerprints, has_changed
-from auditor.gui.state.locations import check_destination, lost_paths, relocated, suggested_path
 from auditor.gui.state.places import Place
-from auditor.gui.state.wording import in_window_terms
-from auditor.gui.tasks import Task
+from auditor.gui.state.study_files import (
+    changed,
+    check_destination,
+    file_fingerprints,
+    has_changed,
+    lost_paths,
+    relocated,
+)
 from auditor.gui.widgets import dialogs
 from auditor.tools.examples import EXAMPLES
 from auditor.tools.verification import attached_study
@@ -32,7 +37,7 @@ _STUDY = ".toml"
 _MOST_RECENT = 5
 
 
-class Filing:
+class FileActions:
     def __init__(self, window: Frame, session: Session) -> None:
         self._window, self._session, self._banner = window, session, window.banner
         self._saved = (_STUDY, *report_suffixes(session.registry))
@@ -119,7 +124,7 @@ class Filing:
         path = document.study_path
         if ask or path is None:
             # The desktop opens this longer ending on a double-click.
-            suggestion = suggested_path(document, f".audit{_STUDY}")
+            suggestion = document.suggested_path(f".audit{_STUDY}")
             path = dialogs.ask_destination(self._window, "Save the study", suggestion)
         if path is None:
             return False
@@ -129,7 +134,7 @@ class Filing:
             check_savable(document.study, document.registry)
             save_study(document.study, path, document.registry)
         except InputError as error:
-            self._banner.say(in_window_terms(error.message))
+            self._banner.say(self._session.reword(error.message))
             return False
         document.study_path, document.saved = path, document.study
         self.remember([path, *self.recent])
@@ -140,14 +145,16 @@ class Filing:
     def copy_command(self) -> None:
         dialogs.commit_typing()
         study = self._session.study
-        folder = suggested_path(self._session.document, _STUDY).parent
+        folder = self._session.document.suggested_path(_STUDY).parent
         QApplication.clipboard().setText(command_for(study, folder))
         self._banner.say(f'The command is copied. Run it in the folder "{folder}".', "note")
 
     def may_discard(self) -> bool:
         dialogs.commit_typing()
         session, document = self._session, self._session.document
-        exporting = any(task.label == EXPORTING for task in session.tasks.pending if task.wanted)
+        exporting = any(
+            operation.label == EXPORTING for operation in session.queue.pending if operation.wanted
+        )
         audits = format_count(len(document.unexported), "audit")
         notes = format_count(len(document.loose_notes), "note")
         losses = {
@@ -160,7 +167,7 @@ class Filing:
         text = "\n".join(loss for loss, applies in losses.items() if applies)
         if not text:
             return True
-        remedies = ["Save study"] * document.unsaved
+        remedies = ["Save study"] if document.unsaved else []
         answer = dialogs.ask(self._window, "Keep your work?", text, remedies, "Discard")
         return self.save() and self.may_discard() if answer in remedies else answer is not None
 
@@ -182,7 +189,7 @@ class Filing:
         self, make: Callable[[], Document], place: Place = "roles", run: bool = False
     ) -> None:
         adopt = partial(self.adopt, place=place, run=run)
-        self._session.errands.start(Task("Opening", lambda _: make(), adopt, self._banner.say))
+        self._session.file_queue.start("Opening", lambda _: make(), adopt, self._banner.say)
 
     def _read_saved(self, path: Path) -> Document:
         registry = self._session.registry
@@ -190,33 +197,32 @@ class Filing:
             return Document(registry, load_study(path), study_path=path)
         report = load_report(path, registry)
         document = Document(registry, _export_settings(report, registry), report_path=path)
-        document.add(Result(report, exported=True))
+        document.add(AuditResult(report, exported=True))
         return document
 
     def _inspect(self, document: Document) -> None:
         """Say which of a study's files have moved or changed, and which plugin it lacks."""
         study, saved = document.study, not document.unsaved and document.study_path
 
-        def work(_: Task) -> tuple[list[str], bool]:
+        def work(_: Operation) -> tuple[list[str], bool]:
             lost = lost_paths(study)
             moved = [f'"{path}" is not where the study expects it.' for path in lost]
             problems = data_problems(saved, document.registry) if saved else moved
             try:
                 plan.check_choices(study, document.registry)
             except InputError as error:
-                problems.append(in_window_terms(error.message))
+                problems.append(self._session.reword(error.message))
             return problems, bool(lost)
 
         def done(found: tuple[list[str], bool]) -> None:
             problems, lost = found
             if problems and document is self._session.document:
-                more = [f"And {format_count(len(problems) - 3, 'more problem')}."] * (
-                    len(problems) > 3
-                )
+                if rest := problems[3:]:
+                    problems[3:] = [f"And {format_count(len(rest), 'more problem')}."]
                 remedy = ("Locate it…", self.locate) if lost else None
-                self._banner.say("\n".join(problems[:3] + more), "warning", remedy)
+                self._banner.say("\n".join(problems), "warning", remedy)
 
-        self._session.errands.start(Task("Checking the study", work, done, self._banner.say))
+        self._session.file_queue.start("Checking the study", work, done, self._banner.say)
 
 
 def _export_settings(report: Report, registry: Registry) -> Study:

@@ -1,18 +1,18 @@
-"""Draws a `HeatMap`, in several panels with one colour scale if it is too large for a page."""
+"""Draws the blocks that show values as colours: `HeatMap` and `VolumeSlices`."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import Colormap, Normalize
-from matplotlib.patches import PathPatch
+from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
+from scipy.ndimage import uniform_filter
 
-from auditor.api import Floats, HeatMap, format_number
+from auditor.api import Floats, HeatMap, VolumeSlices, format_number
+from auditor.api.display import colour_range
 from auditor_plugins.exporters.pdf.canvas import (
-    INK,
     LINE_HEIGHT,
-    MUTED,
     SIZE,
     TALLEST,
     Canvas,
@@ -20,11 +20,15 @@ from auditor_plugins.exporters.pdf.canvas import (
     panel_rows,
     runs,
 )
-from auditor_plugins.exporters.pdf.page import Content, Page
+from auditor_plugins.exporters.pdf.page import INK, MUTED, Content, Page
 
 _WIDEST_CELL, _TALLEST_HEADER = 96.0, 130.0
 _SHADES = 65
 _CORNERS = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
+# By the RAS axis that a plane cuts: its name, and the directions to its left and right.
+_PLANES = (("Sagittal", "P", "A"), ("Coronal", "L", "R"), ("Axial", "L", "R"))
+_TALLEST_SLICE, _SIDE = 150.0, 12.0
+_NOTE = "L and R are the subject's left and right; A is anterior and P posterior."
 
 
 @dataclass(frozen=True)
@@ -54,11 +58,11 @@ class _Layout:
 
 
 def draw_heat_map(chart: HeatMap, page: Page) -> Content:
+    """In several panels with one colour scale, if it is too large for a page."""
     values = np.array(chart.values, dtype=float).reshape(len(chart.rows), len(chart.columns))
     if np.isnan(values).all():
         return {"panels": []}
-    high = float(np.nanmax(np.abs(values))) or 1.0
-    low = -high if np.nanmin(values) < 0 else 0.0
+    low, high = colour_range(values)
     colours = colormaps["RdBu_r" if low else "Blues"].resampled(_SHADES)
     labels = [page.lettering.lines(name, SIZE, page.width * 0.32) for name in chart.rows]
     rows = _Bands(labels, [len(lines) * LINE_HEIGHT + 4 for lines in labels])
@@ -68,7 +72,9 @@ def draw_heat_map(chart: HeatMap, page: Page) -> Content:
     numbered = _widest(numbers, page) + 3 <= min(columns.sizes)
     layout = _Layout(left, top, upright, numbered, colours, Normalize(low, high))
     panels = [
-        _panel(values[np.ix_(down, across)], rows.take(down), columns.take(across), layout, page)
+        _heat_panel(
+            values[np.ix_(down, across)], rows.take(down), columns.take(across), layout, page
+        )
         for across in runs(columns.sizes, page.width - left + 0.01)
         for down in panel_rows(rows.sizes, TALLEST - top)
     ]
@@ -95,7 +101,9 @@ def _columns(names: tuple[str, ...], room: float, page: Page) -> tuple[_Bands, f
     return _Bands(labels, [size + spare for size in sizes]), _widest(labels, page) + 6, True
 
 
-def _panel(values: Floats, rows: _Bands, columns: _Bands, layout: _Layout, page: Page) -> Content:
+def _heat_panel(
+    values: Floats, rows: _Bands, columns: _Bands, layout: _Layout, page: Page
+) -> Content:
     x, y = columns.edges(layout.left), rows.edges(layout.top)
     x_middle, y_middle = ((x[:-1] + x[1:]) / 2).tolist(), ((y[:-1] + y[1:]) / 2).tolist()
     canvas = Canvas(page.width, float(y[-1]) + 2)
@@ -130,3 +138,78 @@ def _fill_cells(canvas: Canvas, x: Floats, y: Floats, shares: Floats, colours: C
         canvas.axes.add_artist(
             PathPatch(path, facecolor=colours(int(shade)), edgecolor="white", linewidth=0.5)
         )
+
+
+def peak(values: Floats) -> tuple[int, ...]:
+    """The largest voxel of the 3×3×3 region that is largest on average, by absolute value."""
+    size = np.abs(values)
+    centre = np.unravel_index(uniform_filter(size, 3, mode="constant").argmax(), size.shape)
+    region = tuple(slice(max(0, at - 1), at + 2) for at in centre)
+    within = np.unravel_index(size[region].argmax(), size[region].shape)
+    return tuple(int(part.start + at) for part, at in zip(region, within, strict=True))
+
+
+def draw_volume_slices(block: VolumeSlices, page: Page) -> Content:
+    """Three planes through each overlay's peak region, on one colour scale."""
+    background = block.background.unpack()
+    if not block.overlays:
+        panel = _slice_panel(block.background.name, background, None, block.voxel_size, page)
+        return {"panels": [panel], "note": _NOTE}
+    maps = [overlay.unpack() for overlay in block.overlays]
+    low, high = colour_range(*maps)
+    colours = colormaps["RdBu_r" if low else "YlOrRd"]
+    panels = [
+        _slice_panel(overlay.name, background, (values, colours, low, high), block.voxel_size, page)
+        for overlay, values in zip(block.overlays, maps, strict=True)
+    ]
+    note = f"Grey: {block.background.name}. Colour fades out near zero. {_NOTE}"
+    bar = colour_bar(block.scale, colours, low, high, page)
+    return {"panels": panels, "colour_bar": bar, "note": page.prose(note)}
+
+
+def _slice_panel(
+    name: str,
+    background: Floats,
+    overlay: tuple[Floats, Colormap, float, float] | None,
+    voxel_size: tuple[float, float, float],
+    page: Page,
+) -> Content:
+    shape = background.shape
+    through = peak(overlay[0]) if overlay and overlay[0].any() else [size // 2 for size in shape]
+    # A single slice has one plane worth drawing.
+    cuts = [cut for cut in range(3) if np.delete(shape, cut).min() > 1] or [int(np.argmin(shape))]
+    millimetres = np.array([np.delete(np.multiply(shape, voxel_size), cut) for cut in cuts])
+    room = page.width - 2 * _SIDE * len(cuts)
+    zoom = min(room / millimetres[:, 0].sum(), _TALLEST_SLICE / millimetres[:, 1].max())
+    sizes = millimetres * zoom
+    title = page.lettering.lines(name, SIZE, page.width)
+    top = len(title) * LINE_HEIGHT + 4
+    bottom = top + float(sizes[:, 1].max())
+    canvas = Canvas(page.width, bottom + 14)
+    canvas.write(title, 0, top / 2 - 2, "left")
+    gap = (page.width - float(sizes[:, 0].sum())) / len(cuts)
+    left, middle = gap / 2, (top + bottom) / 2
+    grey = 0.8 * (background - background.min()) / (np.ptp(background) or 1.0)
+    for cut, (width, height) in zip(cuts, sizes.tolist(), strict=True):
+        pixels = grey.take(through[cut], cut)[..., None].repeat(3, axis=-1)
+        if overlay:
+            values, colours, low, high = overlay
+            plane = values.take(through[cut], cut)
+            opacity = np.clip(np.abs(plane) / high * 3, 0, 1)[..., None]
+            tint = np.asarray(colours((plane - low) / (high - low)))[..., :3]
+            pixels += opacity * (tint - pixels)
+        canvas.axes.add_artist(Rectangle((left, top), width, bottom - top, color="k", zorder=-1))
+        canvas.axes.imshow(
+            pixels.clip(0, 1).swapaxes(0, 1),
+            extent=(left, left + width, middle + height / 2, middle - height / 2),
+            origin="lower",
+            aspect="auto",
+            interpolation="nearest",
+        )
+        plane_name, to_left, to_right = _PLANES[cut]
+        canvas.write([to_left], left - 3, middle, "right")
+        canvas.write([to_right], left + width + 3, middle, "left")
+        where = f"{plane_name}, slice {through[cut] + 1} of {shape[cut]}"
+        canvas.write([where], left + width / 2, bottom + 8, colour=MUTED)
+        left += width + gap
+    return canvas.finish()

@@ -1,4 +1,4 @@
-"""Tells whether a study's files are still those that were read."""
+"""Where a study's files are, whether they are still as they were read, and where new ones go."""
 
 import contextlib
 import hashlib
@@ -8,10 +8,9 @@ from pathlib import Path
 
 from auditor.api import Exporter, InputError, Matching, format_names
 from auditor.engine.deploy.saved_models import SUFFIX
-from auditor.engine.files import sha256
-from auditor.engine.plugins.file_parts import with_parts
-from auditor.engine.plugins.registry import Registry
-from auditor.engine.study import Study, input_files
+from auditor.engine.files import check_writable, sha256
+from auditor.engine.plugins.registry import Registry, with_parts
+from auditor.engine.study import Study, input_files, with_paths
 
 Fingerprints = dict[Path, str]
 UNREADABLE = "unreadable"
@@ -81,3 +80,27 @@ def _listing(paths: Iterable[Path]) -> str:
             if path.is_file():
                 digest.update(repr((path, _stamp(path)[:2])).encode())
     return digest.hexdigest()
+
+
+def lost_paths(study: Study) -> list[Path]:
+    return [path for path in (*input_files(study), study.data.images) if path and not path.exists()]
+
+
+def relocated(study: Study, lost: Path, found: Path) -> Study:
+    """`lost` is now at `found`. Other lost paths follow, if they lie beside it as they used to."""
+
+    def follow(path: Path) -> Path:
+        if path == lost:
+            return found
+        if path.exists() or not path.is_relative_to(lost.parent):
+            return path
+        beside = found.parent / path.relative_to(lost.parent)
+        return beside if beside.exists() else path
+
+    return with_paths(study, follow)
+
+
+def check_destination(path: Path, suffix: str, inputs: list[Path]) -> None:
+    check_writable(path, inputs)
+    if not path.name.lower().endswith(suffix):
+        raise InputError(f'"{path.name}" was not written. End its name with {suffix}.')

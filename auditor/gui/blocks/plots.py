@@ -1,0 +1,203 @@
+"""Draws the blocks that have axes: `IntervalChart` and `XYChart`."""
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QGraphicsPathItem, QGridLayout, QSlider, QWidget
+
+from auditor.api import (
+    Floats,
+    IntervalChart,
+    Series,
+    XYChart,
+    format_interval,
+    format_names,
+    format_number,
+)
+from auditor.api.display import marked_points
+from auditor.gui import theme
+from auditor.gui.blocks.chart import Chart, key, markers, reference_pen, series_mark
+from auditor.gui.widgets.layout import IgnoresWheel, column, panel, row
+from auditor.gui.widgets.marks import series_colour
+from auditor.gui.widgets.text import Label
+
+_MOST_ON_A_SCREEN = 20
+_GAP = 0.7
+"""Between the groups of different labels, in lines."""
+
+
+def draw_intervals(block: IntervalChart) -> QWidget:
+    """With each estimate written beside its mark."""
+    groups = block.by_label()
+    intervals = [interval for group in groups.values() for interval in group]
+    sizes = [len(group) for group in groups.values()]
+    y = np.arange(len(intervals)) + _GAP * np.repeat(np.arange(len(sizes)), sizes)
+    middles = y[np.cumsum(sizes, dtype=int) - 1] - (np.array(sizes) - 1) / 2
+    lines = len(intervals) + _GAP * len(sizes)
+    texts = [format_interval(i.value, i.low, i.high) for i in intervals]
+
+    def describe(_: float, at: float) -> str:
+        if not intervals:
+            return ""
+        nearest = int(np.abs(y - at).argmin())
+        parts = intervals[nearest].label, intervals[nearest].series, texts[nearest]
+        return "\n".join(filter(None, parts))
+
+    chart = Chart(block.title, 0, describe)
+    chart.setFixedHeight(int(lines * (chart.fontMetrics().height() + 4)) + 60)
+    chart.name_axis("bottom", block.axis)
+    chart.name_rows(middles.tolist(), list(groups))
+    chart.showGrid(x=True)
+    if len(intervals) > _MOST_ON_A_SCREEN:
+        chart.showAxis("top")
+    chart.write_beside("right", y.tolist(), texts)
+    chart.getAxis("right").setPen(None)
+    chart.getAxis("right").setTextPen(theme.colours().muted)
+    numbers = np.array([(i.value, i.low, i.high) for i in intervals], dtype=float).reshape(-1, 3)
+    shown = np.append(numbers, np.array(block.reference, dtype=float))
+    _shade_rows(chart, middles[::2], np.array(sizes[::2]) + _GAP, shown[np.isfinite(shown)])
+    if block.reference is not None:
+        chart.addItem(pg.InfiniteLine(block.reference, pen=reference_pen()))
+
+    series = list(dict.fromkeys(interval.series for interval in block.intervals))
+    for number, name in enumerate(series):
+        own = np.array([interval.series == name for interval in intervals])
+        bars, marks = own & np.isfinite(numbers).all(axis=1), own & np.isfinite(numbers[:, 0])
+        pen = pg.mkPen(series_colour(number), width=2)
+        ends = numbers[bars, 1:].ravel(), np.repeat(y[bars], 2)
+        chart.addItem(pg.PlotCurveItem(*ends, connect="pairs", pen=pen))
+        chart.addItem(markers(numbers[marks, 0], y[marks], number))
+    top = -(1 + _GAP) / 2
+    chart.frame(yRange=(top, top + max(lines, 1)))
+    return panel(column(key(series), chart))
+
+
+def _shade_rows(chart: Chart, middles: Floats, heights: Floats, shown: Floats) -> None:
+    """The stripes reach well past the `shown` values, so that they cross the whole view."""
+    if shown.size:
+        reach = 2 * (np.ptp(shown) or max(abs(shown[0]), 1))
+        colour = pg.mkColor(theme.colours().muted)
+        colour.setAlpha(20)
+        across = {"x0": shown.min() - reach, "x1": shown.max() + reach}
+        stripes = pg.BarGraphItem(
+            y=middles, height=heights, pen=(0, 0, 0, 0), brush=colour, **across
+        )
+        chart.addItem(stripes, ignoreBounds=True)
+
+
+def draw_xy(block: XYChart) -> QWidget:
+    points = [
+        (x, y, series, at)
+        for series in block.series
+        for at, (x, y) in enumerate(zip(series.x, series.y, strict=True))
+        if x is not None and y is not None
+    ]
+    places = np.array([point[:2] for point in points])
+
+    def describe(x: float, y: float) -> str:
+        if not points:
+            return ""
+        pixels = (places - (x, y)) / chart.getViewBox().viewPixelSize()
+        x, y, series, at = points[int(np.hypot(*pixels.T).argmin())]
+        band = (series.low[at], series.high[at]) if series.low and series.high else (None, None)
+        return (
+            f"{series.name}\n{block.x_axis}: {format_number(x)}\n"
+            f"{block.y_axis}: {format_interval(y, *band)}"
+        )
+
+    chart = Chart(block.title, 280 if block.slider else 340, describe)
+    chart.name_axis("bottom", block.x_axis)
+    chart.name_axis("left", block.y_axis)
+    chart.showGrid(x=True, y=True)
+    measured = [series for series in block.series if series.style != "reference"]
+    references = [series for series in block.series if series.style == "reference"]
+    for series in references:
+        chart.addItem(pg.PlotCurveItem(*_numbers(series), connect="finite", pen=reference_pen()))
+    for number, series in enumerate(measured):
+        _plot(chart, series, number)
+    chart.frame()
+    if block.slider and measured and points:
+        return panel(column(chart, Slider(measured, block.x_axis, chart)))
+    names = ([series.name for series in each] for each in (measured, references))
+    return panel(column(key(*names), chart))
+
+
+def _numbers(series: Series) -> Floats:
+    """x and y, with NaN where a value is undefined."""
+    return np.array([series.x, series.y], dtype=float)
+
+
+def _plot(chart: Chart, series: Series, number: int) -> None:
+    x, y = _numbers(series)
+    colour, is_line = series_colour(number), series.style == "line"
+    if series.low and series.high:
+        band = np.array([series.low, series.high], dtype=float)
+        known = np.flatnonzero(np.isfinite(x + band.sum(axis=0)))
+        if is_line:
+            fill = pg.mkColor(colour)
+            fill.setAlpha(45)
+            for run in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1):
+                outline = np.r_[x[run], x[run][::-1]], np.r_[band[0, run], band[1, run][::-1]]
+                shape = QGraphicsPathItem(pg.arrayToQPath(*outline))
+                shape.setBrush(fill)
+                shape.setPen(pg.mkPen(None))
+                chart.addItem(shape)
+        else:
+            ends = np.repeat(x[known], 2), band[:, known].T.ravel()
+            chart.addItem(pg.PlotCurveItem(*ends, connect="pairs", pen=colour))
+    marked = np.isfinite(x + y)
+    if is_line:
+        chart.addItem(pg.PlotCurveItem(x, y, connect="finite", pen=pg.mkPen(colour, width=2)))
+        marked = marked_points(marked)
+    chart.addItem(markers(x[marked], y[marked], number, size=7))
+
+
+class Slider(QWidget):
+    """Moves along the x axis, reads off every series and names the lowest. It replaces the key."""
+
+    def __init__(self, curves: list[Series], x_axis: str, chart: Chart) -> None:
+        super().__init__()
+        self._series = curves
+        places = [(x, at) for at, x in enumerate(curves[0].x) if x is not None]
+        self._places = sorted(places)
+        self._line = pg.InfiniteLine(pen=pg.mkPen(theme.colours().text, width=1.5))
+        chart.addItem(self._line, ignoreBounds=True)
+        self.handle = _Handle(Qt.Orientation.Horizontal)
+        self.handle.setMaximum(len(places) - 1)
+        self.handle.setAccessibleName(x_axis)
+        self.handle.setValue(self._places.index(places[-1]))
+        self.handle.valueChanged.connect(self._read_off)
+        self.verdict = Label(look="heading")
+        self._values = [Label(wrap=False) for _ in curves]
+        grid = QGridLayout()
+        for number, (series, value) in enumerate(zip(curves, self._values, strict=True)):
+            for at, part in enumerate((series_mark(number), Label(series.name), value)):
+                grid.addWidget(part, number, at)
+        grid.setColumnStretch(1, 1)
+        grid.setColumnStretch(2, 2)
+        control = row(Label("Drag to explore", "muted", wrap=False), self.handle, grow=self.handle)
+        self.setLayout(column(control, self.verdict, grid))
+        self._read_off(self.handle.value())
+
+    def _read_off(self, position: int) -> None:
+        x, at = self._places[position]
+        self._line.setValue(x)
+        known = {}
+        for series, label in zip(self._series, self._values, strict=True):
+            low, high = (ends[at] if ends else None for ends in (series.low, series.high))
+            label.setText(format_interval(series.y[at], low, high))
+            if (y := series.y[at]) is not None:
+                known[series.name] = y, y if low is None else low, y if high is None else high
+        text = f"At {format_number(x)}, no value is defined."
+        if known:
+            best = min(known, key=known.__getitem__)
+            text = f'At {format_number(x)}, the lowest is "{best}".'
+            if close := [
+                n for n, (_, low, _) in known.items() if n != best and low <= known[best][2]
+            ]:
+                text += f" Its interval overlaps that of {format_names(close)}."
+        self.verdict.setText(text)
+
+
+class _Handle(IgnoresWheel, QSlider):
+    pass

@@ -1,0 +1,166 @@
+"""Draws the blocks that have axes: `IntervalChart` and `XYChart`."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from auditor.api import Interval, IntervalChart, Series, XYChart, format_interval
+from auditor.api.display import marked_points
+from auditor_plugins.exporters.pdf.canvas import (
+    LINE_HEIGHT,
+    SIZE,
+    Axis,
+    Canvas,
+    Style,
+    legend,
+    panel_rows,
+    styles,
+)
+from auditor_plugins.exporters.pdf.page import MUTED, RULE, STRIPE, Content, Page
+
+_SLOT, _PADDING, _AXIS = 10.0, 6.0, 14.0
+_MOST_IN_A_ROW = 25
+_TOP, _BOTTOM, _RIGHT = 5.0, 190.0, 20.0
+_REFERENCE = Style(MUTED, marker="", symbol="- -")
+
+
+@dataclass(frozen=True)
+class _Row:
+    lines: list[str]
+    intervals: list[Interval]
+
+    @property
+    def height(self) -> float:
+        return max(len(self.lines) * LINE_HEIGHT, len(self.intervals) * _SLOT) + _PADDING
+
+
+def draw_intervals(chart: IntervalChart, page: Page) -> Content:
+    """As a forest plot, with each estimate written beside its mark."""
+    series = dict(zip(dict.fromkeys(i.series for i in chart.intervals), styles(), strict=False))
+    rows = _rows(chart, page)
+    labels = [line for row in rows for line in row.lines]
+    estimates = [format_interval(i.value, i.low, i.high) for i in chart.intervals]
+    left, right = (
+        max((page.lettering.width(text, SIZE) for text in texts), default=0) + 14
+        for texts in (labels, estimates)
+    )
+    values = [value for i in chart.intervals for value in (i.value, i.low, i.high)]
+    scale = Axis([*values, chart.reference], left, page.width - right)
+    return {
+        "legend": legend(list(series.items()), page),
+        "panels": [
+            _interval_panel(rows[run.start : run.stop], series, scale, chart.reference, page)
+            for run in panel_rows([row.height for row in rows])
+        ],
+        "x_axis": {"name": page.prose(chart.axis), "left": left, "right": right},
+    }
+
+
+def _rows(chart: IntervalChart, page: Page) -> list[_Row]:
+    return [
+        _Row(
+            page.lettering.lines(label, SIZE, page.width * 0.32),
+            intervals[start : start + _MOST_IN_A_ROW],
+        )
+        for label, intervals in chart.by_label().items()
+        for start in range(0, len(intervals), _MOST_IN_A_ROW)
+    ]
+
+
+def _interval_panel(
+    rows: list[_Row], series: dict[str, Style], scale: Axis, reference: float | None, page: Page
+) -> Content:
+    bottom = sum(row.height for row in rows)
+    canvas = Canvas(page.width, bottom + _AXIS)
+    marks: dict[str, list[tuple[float, Interval]]] = {}
+    top = 0.0
+    for number, row in enumerate(rows):
+        middle = top + row.height / 2
+        if number % 2 == 0:
+            canvas.axes.axhspan(top, top + row.height, color=STRIPE, linewidth=0, zorder=0)
+        canvas.write(row.lines, 4, middle, "left")
+        for slot, interval in enumerate(row.intervals):
+            y = middle + (slot - (len(row.intervals) - 1) / 2) * _SLOT
+            text = format_interval(interval.value, interval.low, interval.high)
+            canvas.write([text], page.width - 4, y, "right", MUTED)
+            if interval.value is not None:
+                marks.setdefault(interval.series, []).append((y, interval))
+        top += row.height
+    canvas.rule([((x, 0), (x, bottom + 2)) for x, _ in scale.ticks], RULE, 0.5)
+    canvas.rule([((0, bottom), (page.width, bottom))], MUTED, 0.5)
+    for x, name in scale.ticks:
+        canvas.write([name], x, bottom + 8, colour=MUTED)
+    if reference is not None:
+        canvas.axes.plot(scale([reference] * 2), [0, bottom], "--", color=MUTED, linewidth=0.8)
+    for name, placed in marks.items():
+        _mark(canvas, placed, scale, series[name])
+    return canvas.finish()
+
+
+def _mark(canvas: Canvas, placed: list[tuple[float, Interval]], scale: Axis, style: Style) -> None:
+    bars = [(y, scale([i.low, i.high])) for y, i in placed if None not in (i.low, i.high)]
+    canvas.rule([((low, y), (high, y)) for y, (low, high) in bars], style.colour, 1.3)
+    x, y = scale([interval.value for _, interval in placed]), [y for y, _ in placed]
+    canvas.axes.plot(x, y, style.marker, color=style.colour, markersize=4, zorder=3)
+
+
+def draw_xy(chart: XYChart, page: Page) -> Content:
+    y_scale = Axis([v for s in chart.series for v in (*s.y, *s.low, *s.high)], _BOTTOM, _TOP)
+    left = max(_RIGHT, *(page.lettering.width(name, SIZE) + 8 for _, name in y_scale.ticks))
+    right = page.width - _RIGHT
+    x_scale = Axis([x for series in chart.series for x in series.x], left, right)
+    canvas = Canvas(page.width, _BOTTOM + _AXIS)
+    canvas.rule([((left, y), (right, y)) for y, _ in y_scale.ticks], RULE, 0.5)
+    canvas.rule([((x, _TOP), (x, _BOTTOM + 2)) for x, _ in x_scale.ticks], RULE, 0.5)
+    canvas.rule([((left, _BOTTOM), (right, _BOTTOM))], MUTED, 0.5)
+    for y, name in y_scale.ticks:
+        canvas.write([name], left - 4, y, "right", MUTED)
+    for x, name in x_scale.ticks:
+        canvas.write([name], x, _BOTTOM + 9, colour=MUTED)
+    usual = styles()
+    styled = [(s, _REFERENCE if s.style == "reference" else next(usual)) for s in chart.series]
+    if chart.slider:
+        # Its curves are computed, so their points are no observations to mark.
+        styled = [
+            (s, replace(style, symbol="━") if s.style == "line" else style) for s, style in styled
+        ]
+    drawn = [_plot(canvas, chart, series, style, x_scale, y_scale) for series, style in styled]
+    return {
+        "legend": legend([(series.name, style) for series, style in styled], page),
+        "panels": [canvas.finish()] if any(drawn) else [],
+        "x_axis": {"name": page.prose(chart.x_axis), "left": left, "right": _RIGHT},
+        "y_axis": page.prose(chart.y_axis),
+    }
+
+
+def _plot(
+    canvas: Canvas, chart: XYChart, series: Series, style: Style, x_scale: Axis, y_scale: Axis
+) -> bool:
+    """Whether the series has any point to draw."""
+    x, y = x_scale(series.x), y_scale(series.y)
+    known = np.isfinite(x + y)
+    if series.style == "reference":
+        canvas.axes.plot(x, y, "--", color=style.colour, linewidth=0.8)
+        return bool(known.any())
+    is_line = series.style == "line"
+    if series.low and series.high:
+        low, high = y_scale(series.low), y_scale(series.high)
+        if is_line:
+            # Many bands on top of one another would hide the lines.
+            alpha = min(0.15, 0.45 / len(chart.series))
+            canvas.axes.fill_between(x, low, high, color=style.colour, alpha=alpha, linewidth=0)
+        else:
+            canvas.axes.vlines(x, low, high, color=style.colour, linewidth=0.8)
+    marked = marked_points(known, regular=not chart.slider) if is_line else known
+    canvas.axes.plot(
+        x,
+        y,
+        color=style.colour,
+        linestyle="-" if is_line else "",
+        linewidth=1.2,
+        marker=style.marker,
+        markersize=3,
+        markevery=np.flatnonzero(marked).tolist(),
+        zorder=3,
+    )
+    return bool(known.any())
