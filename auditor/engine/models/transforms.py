@@ -30,7 +30,8 @@ def transformed(rows: AnyRows, steps: Sequence[FittedTransform]) -> AnyRows:
         new = step.apply(rows.without_target() if isinstance(rows, Dataset) else rows)
         if len(new.x) != len(rows) or not np.array_equal(new.row, rows.row):
             raise ValueError(f"{type(step).__name__} must return its rows, in their order.")
-        rows = replace(rows, x=new.x.reset_index(drop=True), arrays=new.arrays)
+        x = new.x.reset_index(drop=True).rename(columns=str)
+        rows = replace(rows, x=x, arrays=new.arrays)
     return rows
 
 

@@ -66,7 +66,7 @@ def replay(
         for split in splits
     ]
     outputs = {}
-    for request in check.fits(data, tuple(models)):
+    for request in check.plan(data, tuple(models), context):
         fits, new = [], []
         for split, part in zip(splits, parts, strict=True):
             if supplied:
@@ -78,8 +78,12 @@ def replay(
             else:
                 seen = replace(data, x=data.x[list(request.covariates or data.x.columns)])
                 model = context.method(request.method).fit(seen.take(split.train), context)
-                own = model.predict(seen.take(split.test).without_target())
-                fits.append(Fit(split, own, model.describe(), tuple(seen.x.columns)))
+                test = seen.take(split.test).without_target()
+                own, record = model.predict(test), None
+                if context.method(request.method).controls_confounders and len(seen.z.columns):
+                    record = model.control_record(test, own)
+                covariates = tuple(seen.x.columns)
+                fits.append(Fit(split, own, model.describe(), covariates, control=record))
                 like = seen.take(np.repeat(split.test, times)).without_target()
                 more = model.predict(replace(like, x=part[seen.x.columns], z=part[seen.z.columns]))
             new.append({name: values for name, values in more.items() if values.ndim == 1})
