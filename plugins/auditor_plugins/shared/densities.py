@@ -1,8 +1,5 @@
 """Where groups of rows share their inputs, from one cross-fitted model of p(group|x)."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 import pandas as pd
 
@@ -14,35 +11,32 @@ from auditor_plugins.shared.learner import Inputs, Learner
 _FOLDS = 3
 
 
-@dataclass(frozen=True)
-class Densities:
-    """(rows, groups): p(x|group) for each row, up to a factor that the row's entries share."""
+def fit_densities(x: pd.DataFrame, group: Ints, unit: Ints, most: int, context: Context) -> Floats:
+    """(rows, groups): p(x|group) for each row, up to a factor that the row's entries share.
 
-    values: Floats
+    `group` has codes with no gaps. Each fold's model learns from at most `most` rows.
+    """
+    groups = int(group.max()) + 1
+    fold = assign_folds(unit, _FOLDS, context.seed, group)
+    # The coding of columns looks at no group, so every fold can use the same one.
+    inputs = Inputs.encode(x, sample_units(np.arange(len(x)), most, context.seed, group))
+    values = np.empty((len(x), groups))
+    for number in np.unique(fold):
+        others = np.flatnonzero(fold != number)
+        train = sample_rows(others, most, context.seed, group[others])
+        learner = Learner.of(unit[train], group[train], context.seed, context.threads)
+        learned = learner.fit(inputs.take(train), group[train], groups)
+        chances = np.exp(log_chances(learned.margin(inputs.take(fold == number))))
+        seen = np.bincount(group[train], minlength=groups) + 0.5
+        values[fold == number] = (chances + 1e-12) / seen
+    return values
 
-    @classmethod
-    def fit(cls, x: pd.DataFrame, group: Ints, unit: Ints, most: int, context: Context) -> Self:
-        """`group` has codes with no gaps. Each fold's model learns from at most `most` rows."""
-        groups = int(group.max()) + 1
-        fold = assign_folds(unit, _FOLDS, context.seed, group)
-        # The coding of columns looks at no group, so every fold can use the same one.
-        inputs = Inputs.encode(x, sample_units(np.arange(len(x)), most, context.seed, group))
-        values = np.empty((len(x), groups))
-        for number in np.unique(fold):
-            others = np.flatnonzero(fold != number)
-            train = sample_rows(others, most, context.seed, group[others])
-            learner = Learner.of(unit[train], group[train], context.seed, context.threads)
-            learned = learner.fit(inputs.take(train), group[train], groups)
-            chances = np.exp(log_chances(learned.margin(inputs.take(fold == number))))
-            seen = np.bincount(group[train], minlength=groups) + 0.5
-            values[fold == number] = (chances + 1e-12) / seen
-        return cls(values)
 
-    def chance_of(self, group: int, sizes: Ints | Floats) -> Floats:
-        """π = q / (p + q), for the group's density q and that of all the others together, p."""
-        others = np.where(np.arange(len(sizes)) == group, 0, sizes)
-        own = self.values[:, group]
-        return np.asarray(own / (own + self.values @ (others / others.sum())))
+def chance_of(group: int, densities: Floats, sizes: Ints | Floats) -> Floats:
+    """π = q / (p + q), for the group's density q and that of all the others together, p."""
+    others = np.where(np.arange(len(sizes)) == group, 0, sizes)
+    own = densities[:, group]
+    return np.asarray(own / (own + densities @ (others / others.sum())))
 
 
 def input_overlap(

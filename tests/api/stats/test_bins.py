@@ -26,3 +26,9 @@ def test_bins_are_named_by_their_ranges_or_commonest_levels():
     assert ranges.codes.tolist() == [2, 2, 1, 1, 0, 0, 3]
     levels = Bins.of(pd.Series(["b", "a", "a", None], dtype="category"), 0, 1)
     assert (levels.labels, levels.codes.tolist()) == (("a", OTHER, BLANK), [1, 0, 0, 2])
+
+
+def test_masks_leave_out_bins_of_too_few_units():
+    bins = Bins.of(pd.Series([1.0, 1, 2, 2]), 2, 0)
+    [(label, rows)] = bins.masks(np.array([0, 0, 1, 2]), fewest=2)
+    assert (label, rows.tolist()) == ("2", [False, False, True, True])

@@ -4,10 +4,10 @@ import pytest
 from scipy import stats
 from scipy.special import expit, softmax
 
+from auditor.api.stats import Z_95
 from auditor.testing import make_dataset, run_check
-from auditor_plugins.checks.attribution import Attribution
-from auditor_plugins.shared.densities import Densities
-from checks.reliance.own_model import audit
+from auditor_plugins.checks.attribution import Attribution, parts
+from checks.reliance.own_model import audit, is_near, most_alarms
 from sample_tables import measure, outcomes
 
 
@@ -37,7 +37,7 @@ def test_a_flipped_relation_is_put_down_to_the_relation(binary):
     mean, score = np.where(away, -2, 2) * frame.a + frame.b, 2 * frame.a + frame.b
     frame["y"] = rng.binomial(1, expit(mean)) if binary else rng.normal(mean)
     section = attribution(frame, expit(score) if binary else score)
-    assert value(section, "concept_share") > 0.85
+    assert is_near(measure(section, "concept_share", method="own"), 1)
     assert features(section, "feature_relation_change") == ["a"]
     assert outcomes(section) == {"drop-attribution": "concern"}
     loss = (score > 0) != frame.y if binary else (frame.y - score) ** 2
@@ -52,7 +52,7 @@ def test_pure_covariate_shift_is_put_down_to_the_inputs(binary):
     mean = 3 * frame.b * np.where(frame.a > 1.2, -1, 1)
     frame["y"] = rng.binomial(1, expit(mean)) if binary else rng.normal(mean)
     section = attribution(frame, expit(3 * frame.b) if binary else 3 * frame.b)
-    assert abs(value(section, "concept_share")) < 0.2
+    assert is_near(measure(section, "covariate_share", method="own"), 1)
     assert features(section, "feature_covariate_part") == ["a"]
     assert "reweight" in section.findings[0].advice
 
@@ -64,7 +64,8 @@ def test_mixed_shift_matches_the_integral():
     p, q = stats.norm.pdf(grid), stats.norm.pdf(grid, 1)
     truth = np.average((1 + 1.3 * grid) ** 2 - grid**2, weights=p * q / (p + q))
     found = measure(attribution(frame, np.zeros(len(frame))), "drop_concept", method="own")
-    assert found.low < truth < found.high < found.low + 0.3 * truth
+    assert is_near(found, truth)
+    assert found.high - found.low < 0.3 * truth
 
 
 def test_no_shares_when_nothing_dropped():
@@ -118,12 +119,12 @@ def test_trained_methods_share_one_model_of_the_sites(monkeypatch):
     frame, _, rng = sites(900)
     frame["site"] = rng.choice(list("ABC"), 900, p=[0.4, 0.4, 0.2])
     frame["y"] = rng.normal(np.where(frame.site == "C", -2, 2) * frame.a)
-    fit, calls = Densities.fit, []
-    monkeypatch.setattr(Densities, "fit", lambda *args: calls.append(1) or fit(*args))
+    fit, calls = parts.fit_densities, []
+    monkeypatch.setattr(parts, "fit_densities", lambda *args: calls.append(1) or fit(*args))
     data = make_dataset(frame, target="y", environment="site")
     section = run_check(Attribution(), data, ("linear", "xgboost"))
     assert len(calls) == 1
-    assert value(section, "concept_share", "linear", environment="C") > 0.85
+    assert is_near(measure(section, "concept_share", method="linear", environment="C"), 1)
     each = [value(section, "drop_total", "linear", environment=name) for name in "ABC"]
     overall = np.average(each, weights=np.bincount(data.environment))
     assert value(section, "drop_total", "linear") == pytest.approx(overall)
@@ -138,5 +139,6 @@ def test_a_steep_loss_under_moved_inputs_is_no_changed_relation():
         found.append(measure(section, "drop_concept", method="own"))
         part = value(section, "feature_covariate_part", feature="a")
         assert part == pytest.approx(value(section, "drop_total"), rel=0.04)
-    assert sum(each.low < 0 < each.high for each in found) >= 5
-    assert abs(np.mean([each.value for each in found])) < 0.1
+    assert sum(not each.low < 0 < each.high for each in found) <= most_alarms(6)
+    error = np.mean([each.high - each.value for each in found]) / Z_95
+    assert abs(np.mean([each.value for each in found])) < 4 * error / np.sqrt(6) < 0.5

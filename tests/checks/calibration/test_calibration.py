@@ -7,8 +7,12 @@ from sklearn.metrics import precision_score, recall_score
 from auditor.api import Fit, FitRequest, Predictions, Split
 from auditor.testing import make_context, make_dataset, run_check
 from auditor_plugins.checks.calibration import Calibration
-from checks.reliance.own_model import audit, concerns
+from checks.reliance.own_model import audit, concerns, is_near, most_alarms
 from sample_tables import clinic, measure, outcomes
+
+# With this many rows the smallest concern, 0.025, is five standard errors of a gap, so a test that
+# expects none does not rest on the 5% level.
+CALM = 40_000
 
 
 def cohort(rows=6000, odds=lambda frame: frame.x, seed=0):
@@ -27,20 +31,23 @@ def of(section, name, **about):
 
 
 def test_true_probabilities_are_clear():
-    frame = cohort(40_000)
+    frame = cohort(100_000)
     section = calibration(frame, expit(frame.x))
     assert outcomes(section) == {"miscalibration": "clear", "calibration-gap": "clear"}
     plot = section.blocks[0]
     assert [each.name for each in plot.series][1:] == ["A", "B", "Perfect calibration"]
-    assert np.allclose(plot.series[0].x, plot.series[0].y, atol=0.025)
+    # Each point is a share of 10,000 rows.
+    assert np.allclose(plot.series[0].x, plot.series[0].y, atol=4 * np.sqrt(0.25 / 10_000))
 
 
 def test_overconfidence_everywhere_is_no_gap():
-    frame = cohort()
+    frame = cohort(CALM)
     section = calibration(frame, expit(2.5 * frame.x))
     assert concerns(section, "code") == ["miscalibration"]
-    truth = np.sqrt(((expit(2.5 * frame.x) - expit(frame.x)) ** 2).mean())
-    assert of(section, "calibration_error").value == pytest.approx(truth, rel=0.15)
+    # The error is S-shaped, and a level, a tilt and a bend follow only this much of it.
+    error, rank = expit(2.5 * frame.x) - expit(frame.x), frame.x.rank(pct=True)
+    followed = np.sqrt((np.polyval(np.polyfit(rank, error, 2), rank) ** 2).mean())
+    assert is_near(of(section, "calibration_error"), followed)
 
 
 def test_a_rare_outcome_is_held_to_a_closer_margin():
@@ -53,7 +60,8 @@ def test_finds_a_gap_between_sites(scale):
     frame = cohort(odds=lambda frame: frame.x + 0.8 * (frame.site == "B"))
     section = calibration(frame, expit(frame.x) if scale == "mean" else 9 * frame.x, scale)
     assert outcomes(section)["calibration-gap"] == "concern"
-    assert of(section, "calibration_gap", environment="B").value == pytest.approx(0.16, abs=0.03)
+    truth = np.sqrt(((expit(frame.x + 0.8) - expit(frame.x)) ** 2).mean())
+    assert is_near(of(section, "calibration_gap", environment="B"), truth)
     assert outcomes(section)["miscalibration"] == (
         "concern" if scale == "mean" else "not_applicable"
     )
@@ -90,9 +98,9 @@ def test_a_numeric_target_has_a_bias():
 
 
 def test_several_classes():
-    frame, rng = cohort(3000), np.random.default_rng(1)
-    logits = rng.normal(size=(3000, 3))
-    frame["y"] = (logits + rng.gumbel(size=(3000, 3))).argmax(axis=1)
+    frame, rng = cohort(CALM), np.random.default_rng(1)
+    logits = rng.normal(size=(CALM, 3))
+    frame["y"] = (logits + rng.gumbel(size=(CALM, 3))).argmax(axis=1)
     assert not concerns(calibration(frame, softmax(logits, axis=1)), "code")
     assert concerns(calibration(frame, softmax(3 * logits, axis=1)), "code") == ["miscalibration"]
 
@@ -108,9 +116,9 @@ def test_a_tiny_site_with_one_class_claims_nothing():
 
 
 def test_a_constant_prediction_is_judged_by_its_level():
-    frame = cohort(2000)
-    assert not concerns(calibration(frame, np.full(2000, 0.5)), "code")
-    assert concerns(calibration(frame, np.full(2000, 0.7)), "code") == ["miscalibration"]
+    frame = cohort(CALM)
+    assert not concerns(calibration(frame, np.full(CALM, 0.5)), "code")
+    assert concerns(calibration(frame, np.full(CALM, 0.7)), "code") == ["miscalibration"]
 
 
 def test_copies_of_a_subject_are_not_evidence():
@@ -119,25 +127,25 @@ def test_copies_of_a_subject_are_not_evidence():
         subject = np.repeat(np.arange(60), 15)
         frame = cohort(60, seed=seed).iloc[subject].assign(who=subject).reset_index(drop=True)
         alarms += bool(concerns(calibration(frame, expit(frame.x), subject="who"), "code"))
-    assert alarms <= 1
+    assert alarms <= most_alarms(10)
 
 
 def test_a_model_trained_on_a_small_side_is_no_gap():
     alarms = 0
-    for seed in range(6):
+    for seed in range(10):
         frame = clinic(2100, seed).assign(site=np.repeat(["A", "B"], [2000, 100]))
         data = make_dataset(frame, target="sick", environment="site")
         alarms += "calibration-gap" in concerns(run_check(Calibration(), data, ("linear",)), "code")
-    assert alarms <= 1
+    assert alarms <= most_alarms(10)
 
 
 def test_a_marginalised_prediction_is_not_faulted_for_omitting_the_confounder():
     rng = np.random.default_rng(0)
-    x, z = rng.normal(size=(2, 2000))
+    x, z = rng.normal(size=(2, CALM))
     frame = pd.DataFrame({"x": x, "z": z, "y": rng.normal(x + 2 * z)})
     data = make_dataset(frame, target="y", confounders=("z",))
     context = make_context()
-    split = Split("id", (), np.empty(0, dtype=int), np.arange(2000))
+    split = Split("id", (), np.empty(0, dtype=int), np.arange(CALM))
     fit = Fit(split, {"prediction": x + 2 * z, "marginalised": x}, {})
     context.predictions = {FitRequest("refit"): Predictions(FitRequest("refit"), (fit,))}
     section = Calibration().run(data, context)
@@ -145,7 +153,7 @@ def test_a_marginalised_prediction_is_not_faulted_for_omitting_the_confounder():
 
 
 def test_one_fault_in_groups_with_different_predictions_is_no_gap():
-    frame = cohort()
+    frame = cohort(CALM)
     frame["x"] += 1.5 * (frame.site == "B") + (frame.age - 50) / 20
     frame["y"] = np.random.default_rng(1).binomial(1, expit(frame.x))
     section = calibration(frame, expit(2.5 * frame.x), confounders=("age",))

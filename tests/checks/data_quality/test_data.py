@@ -5,6 +5,7 @@ from scipy.special import expit
 
 from auditor.testing import make_dataset, run_check
 from auditor_plugins.checks.data_quality import Data
+from checks.reliance.own_model import is_near
 from sample_tables import HEART, measure, outcomes
 
 
@@ -163,7 +164,8 @@ def test_finds_placeholders(frame, rng):
 @pytest.mark.parametrize(("move", "truth", "outcome"), [(1, 0.8, "clear"), (4, 0.07, "concern")])
 def test_overlap_matches_that_of_two_normals(frame, move, truth, outcome):
     section = check(frame.assign(c=frame.c + move * (frame.site == "B")), environment="site")
-    assert measure(section, "overlap", environment="B").value == pytest.approx(truth, abs=0.06)
+    # A learned classifier is a little worse than the best, which overstates the overlap.
+    assert is_near(measure(section, "overlap", environment="B"), truth, bias=0.02)
     assert outcomes(section)["poor-overlap"] == outcome
 
 

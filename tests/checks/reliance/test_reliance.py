@@ -7,7 +7,7 @@ from scipy.special import expit, softmax
 
 from auditor.testing import make_dataset, run_check
 from auditor_plugins.checks.reliance import Reliance
-from checks.reliance.own_model import audit, concerns
+from checks.reliance.own_model import audit, concerns, is_near, most_alarms
 from sample_tables import clinic, measure
 
 
@@ -47,10 +47,8 @@ def test_finds_reliance_of_any_shape(shape, binary):
 
 def test_the_effect_size_is_the_partial_r_squared():
     frame, score, _ = cohort(20_000)
-    # Given y, 0.5z has variance 0.25 beside noise of 1. Ranks lose about a twentieth.
-    found = share(reliance(frame, score + 0.5 * frame.z))
-    assert found.value == pytest.approx(0.2, abs=0.025)
-    assert found.low < found.value < found.high
+    # Given y, 0.5z has variance 0.25 beside noise of 1. The rank of a normal keeps 3/π of that.
+    assert is_near(share(reliance(frame, score + 0.5 * frame.z)), 0.2 * 3 / np.pi)
 
 
 @pytest.mark.parametrize("link", [lambda y: np.cos(2 * y) + y**2, lambda y: 2.0 * (y > 0.3)])
@@ -61,16 +59,16 @@ def test_p_values_hold_when_only_the_target_links_them(link):
         frame["z"] = link(frame.y) + 0.4 * rng.normal(size=1500)
         section = reliance(frame, link(frame.y) + 0.4 * rng.normal(size=1500))
         rejections += share(section).p_value < 0.05
-    assert rejections <= 4
+    assert rejections <= most_alarms(25)
 
 
 def test_is_clear_with_no_reliance():
-    frame, score, _ = cohort()
+    frame, score, _ = cohort(10_000)
     assert [each.outcome for each in reliance(frame, score).findings] == ["clear"]
 
 
 def test_names_the_right_one_of_two_correlated_confounders():
-    frame, score, rng = cohort()
+    frame, score, rng = cohort(10_000)
     frame["other"] = frame.z + 0.5 * rng.normal(size=len(frame))
     section = reliance(frame, score + 0.6 * frame.z, ("other", "z"))
     assert {f.confounder: f.outcome for f in section.findings} == {"z": "concern", "other": "clear"}
@@ -90,7 +88,7 @@ def test_copies_of_a_subject_are_not_evidence():
         subject = np.repeat(np.arange(40), 20)
         frame = frame.iloc[subject].assign(who=subject).reset_index(drop=True)
         alarms += len(concerns(reliance(frame, score[subject], subject="who"), "code"))
-    assert alarms <= 2
+    assert alarms <= most_alarms(15)
 
 
 def test_the_scale_of_a_score_does_not_matter_and_labels_work():

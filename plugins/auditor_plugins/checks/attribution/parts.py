@@ -27,7 +27,7 @@ from auditor.api import (
 from auditor.api.stats import FEWEST_UNITS, curves, orthonormal
 from auditor.api.stats.links import apply_link
 from auditor.api.stats.units import sample_rows
-from auditor_plugins.shared.densities import Densities, input_overlap
+from auditor_plugins.shared.densities import chance_of, fit_densities, input_overlap
 from auditor_plugins.shared.measured_inputs import measured_inputs
 
 _LEAST_OVERLAP = 0.05
@@ -182,11 +182,11 @@ def find_comparisons(
         )
     present, codes, sizes = np.unique(group[used], return_inverse=True, return_counts=True)
     x = measured_inputs(data, context).iloc[used]
-    densities = Densities.fit(x, codes, data.unit[used], _MOST_TRAINING_ROWS, context)
+    densities = fit_densities(x, codes, data.unit[used], _MOST_TRAINING_ROWS, context)
 
     @cache
     def for_group(left_out: tuple[int, ...]) -> tuple[Floats, Floats]:
-        chance = densities.chance_of(int(present.searchsorted(groups.index(left_out))), sizes)
+        chance = chance_of(int(present.searchsorted(groups.index(left_out))), densities, sizes)
         return chance, _most_moved(x, chance, context.seed)
 
     def compare(fits: Predictions) -> Comparison:

@@ -15,22 +15,16 @@ _MOST_TABLE_ROWS = 60
 _UNITS_PER_POINT = 25
 _FEWEST_UNITS = 10
 _CALIBRATION = ("bias", "calibration_error", "calibration_gap", "mean_absolute_error")
-_ERROR_RATES = (
-    "error_rate",
-    "sensitivity",
-    "specificity",
-    "positive_predictive_value",
-    "negative_predictive_value",
-)
 
 
 def exhibits(methods: list[Assessment], data: Dataset) -> list[Block]:
     kinds = [None, *(str(name) for name in data.z.columns)]
     plots = [_plot(m, kind, data) for kind in kinds for m in methods if m.scale != "label"]
     unit = "probability" if data.classes else "the target's unit"
+    measured = dict.fromkeys(name for m in methods for each in m.strata for name in each.rates)
     calibration = _table(
         methods,
-        _CALIBRATION,
+        [name for name in _CALIBRATION if name in measured],
         "Calibration in each group",
         f"In {unit}, with 95% intervals. Bias is the mean prediction less the mean outcome. "
         "Calibration error is the typical distance between a prediction and the average outcome of "
@@ -40,7 +34,7 @@ def exhibits(methods: list[Assessment], data: Dataset) -> list[Block]:
     )
     rates = _table(
         methods,
-        _ERROR_RATES,
+        [name for name in measured if name not in _CALIBRATION],
         "Error rates in each group",
         "In per cent, with 95% intervals. The predicted class is the most probable one. These "
         "rates change with the mix of rows even for a well-calibrated model, and are not tested.",
@@ -48,9 +42,7 @@ def exhibits(methods: list[Assessment], data: Dataset) -> list[Block]:
     return [*[plot for plot in plots if plot][:_MOST_PLOTS], *filter(None, (calibration, rates))]
 
 
-def _table(
-    methods: list[Assessment], names: tuple[str, ...], title: str, caption: str
-) -> Block | None:
+def _table(methods: list[Assessment], names: list[str], title: str, caption: str) -> Block | None:
     lines = [(m.method, each) for m in methods for each in m.strata if set(names) & set(each.rates)]
     if not lines:
         return None
@@ -58,7 +50,6 @@ def _table(
         caption += f" These are the {_MOST_TABLE_ROWS} largest of {len(lines)} groups."
         sizes = np.array([len(each.scored.rows) for _, each in lines])
         lines = [lines[at] for at in np.sort(np.argsort(-sizes, kind="stable")[:_MOST_TABLE_ROWS])]
-    names = tuple(name for name in names if any(name in each.rates for _, each in lines))
     headings = (name.replace("calibration_gap", "gap").replace("_", " ") for name in names)
     return TableBlock(
         title=title,

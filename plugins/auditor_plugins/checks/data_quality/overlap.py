@@ -19,7 +19,7 @@ from auditor.api import (
 )
 from auditor.api.stats import FEWEST_UNITS, judge_all
 from auditor.api.stats.units import sample_rows
-from auditor_plugins.shared.densities import Densities, input_overlap, separating_columns
+from auditor_plugins.shared import densities
 
 _CODE = "poor-overlap"
 _MOST_ROWS = 2400
@@ -51,13 +51,13 @@ def overlap(
     if data.held_out:
         sizes[: len(codes)] = 0
     x, group, unit = x.iloc[rows], group[rows], data.subjects[rows]
-    densities = Densities.fit(x, group, unit, _MOST_ROWS, context)
+    fitted = densities.fit_densities(x, group, unit, _MOST_ROWS, context)
 
     overlaps, sides = {}, {}
     for number, code in enumerate(codes):
         name, kept = data.environments[code], (group == number) | (sizes[group] > 0)
-        inside, chance = group[kept] == number, densities.chance_of(number, sizes)[kept]
-        estimate = input_overlap(chance, inside, unit[kept], weights[kept])
+        inside, chance = group[kept] == number, densities.chance_of(number, fitted, sizes)[kept]
+        estimate = densities.input_overlap(chance, inside, unit[kept], weights[kept])
         overlaps[name] = estimate.tested("below", 1).clipped(0, 1)
         sides[name] = kept, inside
     apart = {name: replace(1 - each, p_value=each.p_value) for name, each in overlaps.items()}
@@ -65,7 +65,7 @@ def overlap(
 
     others = "the training environments" if data.held_out else "the other environments"
     findings = [
-        _concern(name, overlaps[name], others, separating_columns(x[kept], inside))
+        _concern(name, overlaps[name], others, densities.separating_columns(x[kept], inside))
         for name, (kept, inside) in sides.items()
         if outcomes[name] == "concern"
     ]
