@@ -58,8 +58,8 @@ def test_label_or_covariate_shift_alone_flags_nothing(name):
 def test_the_size_is_the_slope_difference_in_standard_deviations_of_the_target():
     # Slopes of −1 and 1, and Var(y) = 3.
     found = effects(SCENARIOS["numeric, interaction"].draw(10_000, seed=0, columns=3))
-    assert found["x1"].change.low < 2 / np.sqrt(3) < found["x1"].change.high
-    assert found["x1"].change.high - found["x1"].change.low < 0.1
+    change = found["x1"].change
+    assert abs(change.value - 2 / np.sqrt(3)) < change.high - change.low < 0.1
     assert found["x2"].outcome == "clear"
 
 

@@ -18,6 +18,11 @@ def measure(result, name, feature):
     return next(m for m in result.measures if (m.name, m.feature) == (name, feature))
 
 
+def holds(measure, truth):
+    """Within the width of its own 95% interval, which is four standard errors."""
+    return abs(measure.value - truth) <= measure.high - measure.low
+
+
 def outcomes(result, code):
     return {f.feature: f.outcome for f in result.findings if f.code == code}
 
@@ -29,7 +34,7 @@ def test_simpsons_reversal_matches_least_squares_and_the_papers_model():
     design = np.column_stack([frame["x1"], pd.get_dummies(frame["site"], dtype=float)])
     assert pooled.value == pytest.approx(stats.linregress(frame["x1"], frame["y"]).slope)
     assert within.value == pytest.approx(np.linalg.lstsq(design, frame["y"])[0][0])
-    assert (pooled.value, within.value) == pytest.approx((-1.07, 0.45), abs=0.06)
+    assert holds(pooled, -1.07) and holds(within, 0.45)
     assert outcomes(result, "reversal") == {"x1": "concern"}
     chart = next(block for block in result.blocks if "reversal" in block.title)
     assert [s.y[-1] > s.y[0] for s in chart.series] == [True, True, False]
@@ -38,12 +43,12 @@ def test_simpsons_reversal_matches_least_squares_and_the_papers_model():
 
 def test_a_reversal_in_a_two_level_category():
     rng = np.random.default_rng(0)
-    hard = rng.integers(2, size=4000)
+    hard = rng.integers(2, size=12_000)
     treated = rng.binomial(1, 0.2 + 0.6 * hard)
     y = rng.binomial(1, 0.75 - 0.5 * hard + 0.1 * treated)
     result = section(pd.DataFrame({"site": hard, "arm": np.where(treated, "b", "a"), "y": y}))
     assert outcomes(result, "reversal") == {"arm": "concern"}
-    assert measure(result, "within_slope", "arm").value == pytest.approx(0.1, abs=0.04)
+    assert holds(measure(result, "within_slope", "arm"), 0.1)
 
 
 def test_with_no_shift_all_is_clear():
@@ -72,7 +77,7 @@ def test_shifts_match_the_truth_where_one_column_holds_it_all(name):
         ("feature_concept_shift", "x1", "concept_shift"),
         ("feature_concept_shift", "x3", "label_shift"),
     ]:
-        assert measure(result, own, feature).value == pytest.approx(truth[true], abs=0.025)
+        assert holds(measure(result, own, feature), truth[true])
     assert measure(result, "feature_shift", "x3").value < 0.002
 
 

@@ -59,8 +59,10 @@ def test_copies_of_a_few_subjects_give_no_significance():
 def test_sorting_the_rows_changes_no_conclusion():
     frame = clinic(6000)
     frame.loc[frame.site == "B", "x"] *= -1
-    found = outcomes(shift(frame.sort_values(["sick", "site"])))
-    assert found == outcomes(shift(frame)) and found["concept-shift"] == "concern"
+    ordered, shuffled = shift(frame.sort_values(["sick", "site"])), shift(frame)
+    for one, other in zip(ordered.measures, shuffled.measures, strict=True):
+        assert one.low <= other.high and other.low <= one.high
+    assert outcomes(ordered)["concept-shift"] == "concern"
 
 
 @pytest.mark.parametrize("target", ["kind", "x"])

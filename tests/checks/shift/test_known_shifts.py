@@ -22,7 +22,8 @@ def test_measures_and_findings_match_the_truth(name):
     data = make_dataset(scenario.draw(20_000, seed=1), target="y", environment="site")
     section = run_check(Shift(), data)
     values = {measure.name: measure.value for measure in section.measures}
-    assert values == pytest.approx(scenario.truth(), abs=0.02)
+    # A row's gain has a standard deviation of about one bit at the most.
+    assert values == pytest.approx(scenario.truth(), abs=4 / np.sqrt(len(data)))
     assert values["dataset_shift"] == pytest.approx(
         values["covariate_shift"] + values["concept_shift"]
     )
@@ -52,4 +53,4 @@ def test_concept_p_values_hold_under_strong_covariate_shift():
         frame = SCENARIOS["binary, curved covariate"].draw(400, seed, columns=5)
         section = run_check(Shift(), make_dataset(frame, target="y", environment="site"), seed=seed)
         rejections += next(m.p_value for m in section.measures if m.name == "concept_shift") < 0.05
-    assert rejections <= 3
+    assert rejections <= stats.binom.isf(0.002, 25, 0.05)

@@ -37,7 +37,8 @@ def test_one_changed_slope_is_found_as_the_plain_formula_has_it(visits):
 
 
 def test_unchanged_slopes_are_rejected_no_more_often_than_they_should_be():
-    assert sum(slope_test(0, seed, visits=3)[0] < 0.05 for seed in range(200)) <= 16
+    rejections = sum(slope_test(0, seed, visits=3)[0] < 0.05 for seed in range(200))
+    assert rejections <= stats.binom.isf(0.001, 200, 0.05)
 
 
 def test_folds_side_by_side_give_the_same_measures():

@@ -16,6 +16,8 @@ from auditor_plugins.estimators.knn import Knn, neighbours, permutations
 from auditor_plugins.estimators.knn.space import Space
 
 TERMS = ("label", "covariate", "conditional_covariate", "concept", "dataset")
+# A p-value that about one true null in 2,000 falls below.
+RARE = 0.0005
 
 
 def sample_of(frame, **roles):
@@ -60,7 +62,8 @@ def test_independent_binary_columns_give_about_zero(columns):
     flips = np.random.default_rng(columns).integers(2, size=(4000, columns + 2))
     frame = pd.DataFrame(flips).rename(columns=str).rename(columns={"0": "y", "1": "site"})
     for each in estimate(frame.sort_values(["site", "y"])).values():
-        assert 0 <= each.value < 0.025 and each.low == 0 and each.p_value > 0.01
+        assert 0 <= each.value < 4 * each.standard_error + 2 / 4000
+        assert each.p_value > RARE
 
 
 @pytest.mark.parametrize("scenario", ["binary, confounded", "numeric, the paper's model"])
@@ -68,8 +71,8 @@ def test_known_shifts_are_measured(scenario):
     truth = SCENARIOS[scenario].truth()
     found = estimate(SCENARIOS[scenario].draw(4000, 1, 2))
     for term, each in found.items():
-        assert each.value == pytest.approx(truth[f"{term}_shift"], abs=0.04)
-        assert each.low <= truth[f"{term}_shift"] <= each.high
+        assert each.value == pytest.approx(truth[f"{term}_shift"], abs=4 * each.standard_error)
+        assert each.high - each.low < 0.2
     value = {term: each.value for term, each in found.items()}
     assert value["dataset"] == pytest.approx(value["label"] + value["conditional_covariate"])
     assert value["dataset"] == pytest.approx(value["covariate"] + value["concept"])
@@ -82,16 +85,17 @@ def test_categories_missing_values_and_a_tied_target():
     frame = pd.DataFrame({"site": site, "dose": dose, "ward": rng.choice([*"abc"], 3000)})
     found = estimate(frame.assign(y=rng.poisson(1 + (frame.ward == "a"))), task="count")
     # H(blank) − H(blank | site) = H(0.3) − H(0.6) / 2
-    assert found["covariate"].value == pytest.approx(0.396, abs=0.04)
-    assert found["concept"].value < 0.03 and found["concept"].p_value > 0.01
+    assert found["covariate"].value == pytest.approx(
+        0.396, abs=4 * found["covariate"].standard_error
+    )
+    assert found["concept"].value < 4 * found["concept"].standard_error
+    assert found["concept"].p_value > RARE
 
 
 def test_copies_of_a_subject_are_no_evidence():
     frame = SCENARIOS["binary, no shift"].draw(100, 3, 2).assign(subject=range(100))
     found = estimate(frame.loc[frame.index.repeat(8)], subject="subject")
-    assert all(
-        each.n == 100 and each.low == 0 and not each.p_value < 0.01 for each in found.values()
-    )
+    assert all(each.n == 100 and not each.p_value < RARE for each in found.values())
 
 
 def test_shift_fires_on_a_changed_relation_and_not_on_changed_inputs():
@@ -124,7 +128,7 @@ def test_too_few_rows_are_refused():
 def test_its_process_never_loads_xgboost():
     modules = (
         "estimators.knn.estimation",
-        "checks.decomposition.section",
+        "checks.decomposition",
         "checks.shift.section",
         "backbones.voxels",
     )

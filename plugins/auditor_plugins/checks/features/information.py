@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api import Dataset, Estimate, Floats, Ints, assign_folds
@@ -74,10 +73,13 @@ class ShiftMeter:
     def _move(self, column: CodedColumn) -> float | None:
         if column.numbers is None or not len(column.basis):
             return None
-        values = pd.Series(column.numbers)
-        means = values.groupby(self._environment).agg(["mean", "count"])
-        means = means["mean"][means["count"] >= _FEWEST_ROWS]
-        return float(np.ptp(means) / values.std()) if len(means) > 1 and values.std() > 0 else None
+        known = ~np.isnan(column.numbers)
+        values, environment = column.numbers[known], self._environment[known]
+        sizes = np.bincount(environment)
+        means = (np.bincount(environment, values) / sizes.clip(1))[sizes >= _FEWEST_ROWS]
+        if len(means) < 2 or not np.ptp(values):
+            return None
+        return float(np.ptp(means) / values.std(ddof=1))
 
     def _elsewhere(
         self, cell: Ints, shape: tuple[int, ...], weights: Floats | None = None
