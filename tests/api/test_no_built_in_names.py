@@ -50,17 +50,21 @@ def misuses(tree, names, vocabulary):
     return found
 
 
+def first_arguments(keyword, *functions):
+    """The strings that the built-in checks pass to these functions, first or by this keyword."""
+    calls = [c for c in nodes(ast.Call, PLUGINS / "checks") if ast.unparse(c.func) in functions]
+    given = [call.args[0] for call in calls if call.args]
+    given += [each.value for call in calls for each in call.keywords if each.arg == keyword]
+    return {each.value for each in given if isinstance(each, ast.Constant)}
+
+
 @pytest.fixture(scope="module")
 def names(registry):
-    """Ids, finding codes and measures' names. An exporter's id is only its format's name."""
+    """Ids and finding codes. An exporter's id is only its format's name."""
     plugins = [entry.plugin for entry in registry.entries]
     found = {plugin.id for plugin in plugins if not issubclass(plugin, Exporter)}
     found |= {concern.code for check in registry.all(Check) for concern in check.concerns}
-    for call in nodes(ast.Call, PLUGINS / "checks"):
-        if ast.unparse(call.func) in ("Finding", "Measure", "Measure.of"):
-            given = [*call.args[:1], *(k.value for k in call.keywords if k.arg in ("code", "name"))]
-            found |= {each.value for each in given if isinstance(each, ast.Constant)}
-    return found
+    return found | first_arguments("code", "Finding")
 
 
 @pytest.mark.parametrize(

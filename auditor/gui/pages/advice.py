@@ -111,9 +111,10 @@ class FirstLook(QFrame):
             tally.append(f"{unsettled} unsettled")
         quiet = "No fault was found." if any(f.outcome == "clear" for f in found) else ""
         self.status.setText(", ".join(tally) or quiet)
+        declared = {check.id: check.retags for check in self._session.registry.all(Check)}
         for topic in open_ones or found:
-            check = self._session.registry.get(Check, answer.value[topic.section].check)
-            line = partial(self._line, check.retags.get(topic.lead.code, ("ignore",)))
+            retags = declared.get(answer.value[topic.section].check, {})
+            line = partial(self._line, retags.get(topic.lead.code, ("ignore",)))
             makers: list[Callable[[], QWidget]] = [partial(line, f) for f in topic.findings]
             if topic.is_long:
                 makers[1:] = [partial(Folded, "The others", makers[1:], topic.others)]

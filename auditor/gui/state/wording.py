@@ -1,4 +1,4 @@
-"""The engine's messages name command-line options. This says where they are in the window."""
+"""Notes and advice name command-line options. This says where they are in the window."""
 
 import re
 from dataclasses import replace
@@ -9,7 +9,7 @@ from auditor.engine.audit.preview import ColumnSummary, Preview
 from auditor.engine.plugins.registry import Registry
 from auditor.gui.state.fields import settings_model
 
-_TAGS = "subject|ignore|target|environment|positive|holdout|covariate|confounder"
+_TAGS = "subject|ignore|positive|holdout"
 _PLACES = {
     "--method": "under Methods and checks",
     "--trained-on": "under Methods and checks",
@@ -21,14 +21,10 @@ _PLACES = {
 }
 _WORDS = {
     "--categorical": "as categorical",
-    "--numeric": "as numeric",
-    "--ignore": "the role Ignored",
     "--covariate": "the role Covariate",
     "--images": "a folder of scans",
     "--image-column": "a column of paths",
-    "--encoding": "the encoding",
     "--device": "the device",
-    "--bin": "the bins",
     "--task": "the task",
     "--positive": "the choice of positive levels",
     "--scale": "the scale",
@@ -36,7 +32,7 @@ _WORDS = {
 }
 # Text in double quotes is the user's own, and is matched first only so that it is passed over.
 _OPTION = re.compile(
-    rf'"[^"]*"|(?P<tag> \(--(?:{_TAGS})\))|(?P<frame> \(in a data frame, convert the column\))'
+    rf'"[^"]*"|(?P<tag> \(--(?:{_TAGS})\))'
     rf"|\((?P<place>{'|'.join(_PLACES)})(?: \w+)?\)"
     r"|(?:(?P<set>--set '?)|(?P<opening>The setting )?\b)"
     r"(?P<plugin>\w+)\.(?P<setting>\w+)(?:=(?:\.\.\.|(?P<value>[^\s,)']*[^\s,.)']))'?)?"
@@ -61,7 +57,7 @@ def reworded_preview(preview: Preview, registry: Registry) -> Preview:
 
 
 def _reworded(registry: Registry, match: re.Match[str]) -> str:
-    if match["tag"] or match["frame"]:
+    if match["tag"]:
         return ""
     if match["place"]:
         return f"({_PLACES[match['place']]})"
