@@ -75,7 +75,7 @@ def draw_intervals(block: IntervalChart) -> QWidget:
 def _shade_rows(chart: Chart, middles: Floats, heights: Floats, shown: Floats) -> None:
     """The stripes reach well past the `shown` values, so that they cross the whole view."""
     if shown.size:
-        reach = 2 * (np.ptp(shown) or max(abs(float(shown[0])), 1.0))
+        reach = 2 * (float(np.ptp(shown)) or max(abs(float(shown[0])), 1.0))
         colour = pg.mkColor(theme.colours().muted)
         colour.setAlpha(20)
         across = {"x0": shown.min() - reach, "x1": shown.max() + reach}
