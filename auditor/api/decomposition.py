@@ -192,7 +192,6 @@ def _never_negative(terms: dict[str, Estimate]) -> dict[str, Estimate]:
 
 def _moved(estimate: Estimate, value: float) -> Estimate:
     """The interval still holds the value, and still reaches as far above it."""
-    if math.isnan(estimate.low) or math.isnan(estimate.high):
-        return replace(estimate, value=value)
+    low = float(np.clip(estimate.low, 0.0, value))
     high = estimate.high + max(0.0, value - estimate.value)
-    return replace(estimate, value=value, low=max(0.0, min(estimate.low, value)), high=high)
+    return replace(estimate, value=value, low=low, high=high)

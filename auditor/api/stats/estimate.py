@@ -47,7 +47,7 @@ def standard_error(influence: Floats, unit: Ints) -> float:
 
     For a mean, `influence` is (value − mean) / n.
     """
-    return Influence.of(influence, unit).standard_error
+    return Influence.of(influence, unit).standard_error if len(unit) else math.nan
 
 
 def covariance(influence: Floats, unit: Ints) -> Floats:
@@ -55,7 +55,7 @@ def covariance(influence: Floats, unit: Ints) -> Floats:
     from scipy import sparse
 
     totals = sparse.csr_array((np.ones(len(unit)), (unit, np.arange(len(unit))))) @ influence
-    return np.asarray(totals.T @ totals) * _bessel(count_distinct(unit))
+    return np.asarray(totals.T @ totals * _bessel(count_distinct(unit)))
 
 
 def _bessel(units: int) -> float:
@@ -188,13 +188,16 @@ class Estimate:
         variance = value * (1 - value)
         size = min(most, variance / error**2) if variance > 1e-12 and error > 1e-12 else fallback
         low, high = wilson(np.asarray(value), np.asarray(size))
-        influence = self.influence
-        if influence:
-            # Two shares that agree on all of n units may still differ by 3 / n (the rule of three),
-            # which is two standard errors of 1.5 / n. Each share brings half of that variance.
-            unseen = max(influence.unseen, 1.5 / math.sqrt(2) / self.units)
-            influence = replace(influence, unseen=unseen)
-        return replace(self, value=value, low=float(low), high=float(high), influence=influence)
+        # Two shares that agree on all of n units may still differ by 3 / n (the rule of three).
+        share = self.allowing_in_pairs(1.5 / self.units)
+        return replace(share, value=value, low=float(low), high=float(high))
+
+    def allowing_in_pairs(self, error: float) -> Self:
+        """So that a paired difference of two such estimates has at least this standard error."""
+        if not self.influence:
+            return self
+        unseen = max(self.influence.unseen, error / math.sqrt(2))
+        return replace(self, influence=replace(self.influence, unseen=unseen))
 
     def tested(self, side: Side, against: float = 0.0, least_error: float = 0.0) -> Self:
         """With the p-value of Student's test that the truth lies on that `side` of `against`."""

@@ -28,7 +28,11 @@ class ScoredRows:
     def __init__(self, unit: Ints, weights: Floats | None = None) -> None:
         weights = np.ones(len(unit)) if weights is None else weights
         self._weights = weights / weights.sum()
-        self._codes, self._unit = np.unique(unit, return_inverse=True)
+        if unit.max() < 4 * len(unit):  # Counting the codes is then far quicker than sorting them.
+            present = np.bincount(unit) > 0
+            self._codes, self._unit = np.flatnonzero(present), present.cumsum()[unit] - 1
+        else:
+            self._codes, self._unit = np.unique(unit, return_inverse=True)
 
     def classes_in(self, y: Ints) -> Ints:
         """The classes that some row with a weight above zero has."""
@@ -36,56 +40,50 @@ class ScoredRows:
 
     def loss(self, values: Floats) -> Estimate:
         """A mean of skewed, positive values."""
-        return self._on_log_scale(self._estimate(*self._mean(values)))
+        return self._on_log_scale(self._mean(values))
 
     def r2(self, squared_errors: Floats, y: Floats) -> Estimate:
         if y.min() == y.max():
             return Estimate.undefined("the target does not vary", len(y))
-        mse, of_mse = self._mean(squared_errors)
-        variance, of_variance = self._mean((y - self._weights @ y) ** 2)
-        ratio = mse / variance
-        unexplained = self._estimate(ratio, (of_mse - ratio * of_variance) / variance)
-        return 1 - self._on_log_scale(unexplained)
+        unexplained = self._mean(squared_errors) / self._mean((y - self._weights @ y) ** 2)
+        # Two models that agree on every scored row could still differ on one more.
+        return 1 - self._on_log_scale(unexplained).allowing_in_pairs(1 / unexplained.units)
 
     def accuracy(self, right: Floats) -> Estimate:
-        return self._estimate(*self._mean(right)).as_share(self._effective_units())
+        return self._mean(right).as_share(self._effective_units())
 
     def balanced_accuracy(self, right: Floats, truth: Mask) -> Estimate:
         """`truth` is (rows, classes), for the classes that some row has."""
-        values, influences = zip(*(self._mean(right, among) for among in truth.T), strict=True)
         units = [self._effective_units(among) for among in truth.T]
         # A class with every row right, or every row wrong, shows no spread, yet is still uncertain.
-        uniform = [np.ptp(right[among]) == 0 for among in truth.T]
-        variance = sum(1 / (u + 2) ** 2 for u, same in zip(units, uniform, strict=True) if same)
-        unseen = math.sqrt(variance) / len(values)
-        mean = self._estimate(float(np.mean(values)), np.mean(influences, axis=0), unseen)
-        return mean.as_share(sum(units))
+        recalls = [
+            self._mean(right, among, unseen=0 if np.ptp(right[among]) else 1 / (count + 2))
+            for among, count in zip(truth.T, units, strict=True)
+        ]
+        return (sum(recalls[1:], recalls[0]) / len(recalls)).as_share(sum(units))
 
     def auc(self, scores: Floats, truth: Mask) -> Estimate:
         """From DeLong's placement values: each column's class against the rest, averaged."""
-        values, influence = [], np.zeros(len(truth))
-        for score, positive in zip(scores.T, truth.T, strict=True):
-            rank = np.unique(score, return_inverse=True)[1]
-            value, of_positives = self._mean(self._share_below(rank, ~positive), positive)
-            _, of_negatives = self._mean(1 - self._share_below(rank, positive), ~positive)
-            values.append(value)
-            influence += (of_positives + of_negatives) / truth.shape[1]
         fewest = min(self._effective_units(among) for among in (*truth.T, *~truth.T))
         # A class of one or two rows shows almost none of its spread.
-        unseen = 0.4 / fewest / truth.shape[1]
-        return self._estimate(float(np.mean(values)), influence, unseen).as_share(fewest)
+        unseen = 0.4 / fewest / math.sqrt(truth.shape[1])
+        areas = []
+        for score, positive in zip(scores.T, truth.T, strict=True):
+            rank = np.unique(score, return_inverse=True)[1]
+            positives = self._mean(self._share_below(rank, ~positive), positive, unseen)
+            negatives = self._mean(1 - self._share_below(rank, positive), ~positive)
+            # Both means equal the AUC, and its error is the sum of theirs.
+            areas.append(positives + (negatives - negatives.value))
+        return (sum(areas[1:], areas[0]) / len(areas)).as_share(fewest)
 
-    def _mean(self, values: Floats, among: Mask | None = None) -> tuple[float, Floats]:
-        """The mean, and each row's influence on it."""
+    def _mean(self, values: Floats, among: Mask | None = None, unseen: float = 0.0) -> Estimate:
+        """As `Estimate.mean`, without sorting the units again."""
         weights = self._weights
         if among is not None:
             weights = weights * among / (weights @ among)
         mean = float(weights @ values)
-        return mean, weights * (values - mean)
-
-    def _estimate(self, value: float, by_row: Floats, unseen: float = 0.0) -> Estimate:
-        influence = Influence.at(self._codes, self._unit, by_row, unseen)
-        return Estimate.from_influence(value, influence, len(by_row))
+        influence = Influence.at(self._codes, self._unit, weights * (values - mean), unseen)
+        return Estimate.from_influence(mean, influence, len(values))
 
     def _on_log_scale(self, estimate: Estimate) -> Estimate:
         """With the interval of a positive score, which is skewed."""

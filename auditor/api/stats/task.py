@@ -85,10 +85,6 @@ class Task(str):
         """Each row's squared error, or 1 if its class is called wrongly."""
         return self.loss(y, prediction)
 
-    def by_row(self, score: str, y: NDArray[Any], prediction: Floats) -> Floats:
-        """Each row's part of `proper_loss` or of `plain_score`, whose mean is that score."""
-        return 1 - self.errors(y, prediction) if score == "accuracy" else self.loss(y, prediction)
-
     def size_of(self, score: str, y: NDArray[Any]) -> float:
         """What a change in this score is measured against: the constant's loss, or else 1."""
         if score != self.proper_loss:

@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from auditor.api.stats import Z_95, Estimate, covariance, critical_value, standard_error
+from auditor.api.stats import (
+    FEWEST_UNITS,
+    Z_95,
+    Estimate,
+    covariance,
+    critical_value,
+    standard_error,
+)
 
 
 def interval(estimate):
@@ -54,6 +61,12 @@ def test_a_difference_of_shares_has_newcombes_interval():
 def test_shares_that_agree_on_every_row_may_differ_by_the_rule_of_three():
     share = Estimate.share(np.arange(300) < 100, np.arange(300))
     assert interval(share - share) == pytest.approx((-3 / 300, 3 / 300), rel=0.02)
+
+
+def test_with_few_units_the_value_stands_alone():
+    for units, has_interval in ((FEWEST_UNITS - 1, False), (FEWEST_UNITS, True)):
+        mean = Estimate.mean(np.arange(100.0), np.arange(100) % units).unless_few_units()
+        assert (mean.value, math.isfinite(mean.high)) == (pytest.approx(49.5), has_interval)
 
 
 def test_a_difference_between_overlapping_subjects_covers():

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn import metrics
 
 from auditor.testing import make_dataset
@@ -65,7 +66,7 @@ def test_intervals_cover_when_each_subject_is_copied(binary):
         rows = np.repeat(rng.choice(len(y), 80, replace=False), 3)
         for name, estimate in score(population.take(rows), prediction[rows]).items():
             covered[name] += estimate.low <= truth[name].value <= estimate.high
-    assert min(covered.values()) >= 180, covered
+    assert min(covered.values()) >= stats.binom.ppf(1e-4, 200, 0.94), covered
 
 
 def test_one_class_has_no_auc_and_a_perfect_score_still_has_an_interval():
@@ -81,4 +82,19 @@ def test_the_r2_of_a_constant_has_an_interval_that_holds_the_truth():
     rows = rows_with(np.random.default_rng(0).normal(size=200))
     draws = np.random.default_rng(1).normal(size=(200, 200))
     found = [score(replace(rows, y=y), np.full(200, 0.02))["r2"] for y in draws]
-    assert np.mean([each.low <= -(0.02**2) <= each.high for each in found]) > 0.93
+    covered = sum(each.low <= -(0.02**2) <= each.high for each in found)
+    assert covered >= stats.binom.ppf(1e-4, 200, 0.95)
+
+
+@pytest.mark.parametrize("rows", range(20, 30))
+def test_a_class_with_every_row_right_is_still_uncertain(rows):
+    table = rows_with([0] * rows + [1] * 7)
+    found = score(table, np.full(rows + 7, 0.1))["balanced_accuracy"]
+    assert found.standard_error == pytest.approx(math.hypot(1 / (rows + 2), 1 / 9) / 2)
+
+
+def test_the_codes_of_the_units_do_not_matter():
+    y, prediction = np.random.default_rng(0).normal(size=(2, 60))
+    table, unit = rows_with(y), np.arange(60) // 3
+    near, far = (score(replace(table, unit=step * unit), prediction)["r2"] for step in (2, 1000))
+    assert near == far

@@ -55,7 +55,10 @@ def test_a_better_method_is_recommended_and_is_no_concern():
 
 
 def test_equally_good_methods_show_no_clear_difference():
-    frame = table()
+    # With each row's mirror image, the two are exactly as good as each other.
+    frame = pd.concat(
+        [table(1500), table(1500).assign(noise=lambda t: -t.noise)], ignore_index=True
+    )
     one, other = (special.expit(2 * frame.x + sign * 0.5 * frame.noise) for sign in (1, -1))
     unsettled = recommendation(compare(frame, one=one, other=other))
     same = recommendation(compare(frame, one=one, twin=one))
@@ -77,7 +80,9 @@ def test_the_front_the_worst_environment_and_a_method_that_flips():
     assert front.caption.endswith("spurious, stable.")
     assert recommendation(section).method == "stable" and not collapses(section)
     worst = next(m for m in section.measures if (m.name, m.method) == ("worst_mse", "stable"))
-    assert (worst.environment, worst.value) == ("b", pytest.approx(2, abs=0.25))
+    # A squared error of (1 + noise)² has the variance 6.
+    error = np.sqrt(6 / worst.n)
+    assert (worst.environment, worst.value) == ("b", pytest.approx(2, abs=4 * error))
 
 
 def test_nothing_is_recommended_if_all_fail_in_new_environments():

@@ -24,8 +24,10 @@ def test_a_trained_xgboost_has_the_exact_terms_in_and_out_of_distribution():
     table = cells()
     risk = (table.y * table.mass).groupby([table.a, table.b]).transform("sum")
     truth = exact_terms(table.assign(p=risk / table.groupby([*"ab"]).mass.transform("sum") > 0.5))
-    for split in ("id", "ood"):
-        assert measured(section, "xgboost", split) == pytest.approx(truth, abs=0.02)
+    assert len(section.measures) == 2 * len(truth)
+    for each in section.measures:
+        # An interval is about four standard errors wide.
+        assert abs(each.value - truth[each.name]) < each.high - each.low < 0.06, each
     *rows, last = section.blocks[0].intervals
     assert sum(row.value for row in rows) == pytest.approx(last.value, abs=1e-3)
     assert "accuracy 0." in last.series

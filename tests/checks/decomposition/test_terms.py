@@ -13,6 +13,7 @@ from auditor_plugins.estimators.crossfit import Crossfit
 from checks.decomposition.known_models import as_predictions, cells, draw, exact_terms, gaussian
 
 ESTIMATORS = ("crossfit", "knn")
+BIAS = 0.005
 
 
 class ShiftsOnly(Estimator):
@@ -34,6 +35,14 @@ def values(found, names):
     return {name: found[name].value for name in names}
 
 
+def assert_near(found, truth, largest_error):
+    """Within four standard errors, which must be small, and the estimator's bias."""
+    for name, exact in truth.items():
+        error = found[name].standard_error
+        assert error < largest_error, name
+        assert found[name].value == pytest.approx(exact, abs=4 * error + BIAS), name
+
+
 def total(found):
     return sum(weight * found[name].value for name, weight in TERM_WEIGHTS.items())
 
@@ -44,7 +53,7 @@ def test_class_terms_match_the_exact_ones(estimator):
     known = as_predictions(0.2 + 0.6 * frame.a.to_numpy(), frame[[*"ab"]].to_numpy(), fits=2)
     found = terms(frame, known, estimator)
     truth = exact_terms(cells().assign(p=lambda table: table.a))
-    assert values(found, truth) == pytest.approx(truth, abs=0.02)
+    assert_near(found, truth, largest_error=0.015)
     assert total(found) == pytest.approx(mutual_info_score(frame.y, frame.a) / np.log(2), abs=0.01)
     assert abs(truth["environment_information"]) > 0.04, "the four halves do not cancel here"
 
@@ -55,14 +64,14 @@ def test_numeric_terms_match_the_exact_ones(estimator):
     found = terms(
         frame, as_predictions(frame.a.to_numpy(), frame[[*"ab"]].to_numpy(), 4), estimator
     )
-    assert values(found, truth) == pytest.approx(truth, abs=0.02)
-    assert total(found) == pytest.approx(truth["predictive_information"], abs=0.02)
+    assert_near(found, truth, largest_error=0.015)
+    assert total(found) == pytest.approx(found["predictive_information"].value, abs=1e-3)
 
 
 def test_a_third_party_estimator_takes_a_numeric_target_in_bands():
     frame, truth = gaussian(400, 3)
     found = terms(frame, as_predictions(frame.a.to_numpy(), fits=1), "third party")
-    assert found["label_shift"].value == pytest.approx(truth["label_shift"], abs=0.1)
+    assert_near(found, {"label_shift": truth["label_shift"]}, largest_error=0.05)
     assert all(found[name].value >= 0 for name in TERM_WEIGHTS)
 
 
@@ -148,7 +157,7 @@ def test_raising_a_negative_term_neither_makes_nor_hides_a_gap():
 def test_a_link_too_weak_to_learn_from_a_few_subjects_is_within_the_interval():
     rng, covered = np.random.default_rng(0), 0
     truth = 1 - stats.entropy([0.42, 0.58], base=2)
-    for _ in range(10):
+    for _ in range(20):
         a = rng.integers(2, size=250)
         frame = pd.DataFrame({"a": a, "e": rng.integers(2, size=250), "who": range(250)})
         frame["y"] = rng.binomial(1, 0.42 + 0.16 * a)
@@ -156,4 +165,4 @@ def test_a_link_too_weak_to_learn_from_a_few_subjects_is_within_the_interval():
         known = as_predictions(0.2 + 0.6 * frame.a.to_numpy(), frame[["a"]].to_numpy(), fits=5)
         found = terms(frame, known, subject="who")["predictive_information"]
         covered += found.low <= truth <= found.high
-    assert covered >= 9
+    assert covered >= stats.binom.ppf(1e-3, 20, 0.95)

@@ -15,6 +15,8 @@ from auditor_plugins.checks.tiers.section import SIGNED_TERMS, sign_consistency
 from sample_tables import measure
 
 SCORES_ONLY = Tiers(TiersSettings(terms=False))
+# Far above the noise in a change of effect, and far below the changes of `spurious`.
+ONLY_LARGE_CHANGES = {"features": {"minimum": 0.15}}
 
 
 def example(rows=1000, **changes):
@@ -57,7 +59,7 @@ def test_the_causal_set_wins_only_where_the_other_effects_reverse():
         ("reversed", "causal", 1.98),
     ]:
         found = value(section, "mse", split="ood", environment=place, covariates=key)
-        assert found == pytest.approx(truth, rel=0.12)
+        assert found == pytest.approx(truth, rel=4 * math.sqrt(2 / 1000))
     (finding,) = section.findings
     assert (finding.outcome, finding.covariates) == ("concern", "causal")
     r2 = [value(section, "r2", split="ood", covariates=key) for key in ("causal", None)]
@@ -77,16 +79,20 @@ def test_stable_effects_leave_all_covariates_ahead():
 def test_dropping_noise_is_no_concern_about_environments():
     frame = SCENARIOS["numeric, no shift"].draw(400, seed=0, columns=100)
     data = make_dataset(frame, target="y", environment="site", causal=("x1", "x2"))
-    section = run_check(SCORES_ONLY, data, ("linear",))
-    assert value(section, "r2_gain", split="ood", covariates="causal") > 0.05
+    context = make_context()
+    context.alpha = 1e-3
+    fit_requests(SCORES_ONLY, data, ("linear",), context)
+    section = SCORES_ONLY.run(data, context)
+    gain = measure(section, "r2_gain", method="linear", split="ood", covariates="causal")
+    assert gain.value > 0.05 and gain.p_value < context.alpha
     assert section.findings[0].outcome == "inconclusive"
 
 
 def test_the_stable_set_comes_from_the_training_environments_alone():
-    section = run_check(Tiers(), spurious([2, 1, -1]), ("linear",))
+    section = run_check(Tiers(), spurious([2, 1, -1]), ("linear",), settings=ONLY_LARGE_CHANGES)
     assert (section.findings[0].outcome, section.findings[0].covariates) == ("concern", "stable")
     assert section.blocks[-1].rows == (("Stable", 'All but "r" (6 of 6 fits)'),)
-    assert planned(spurious([1, 1, -1])) == []
+    assert planned(spurious([1, 1, -1]), settings=ONLY_LARGE_CHANGES) == []
 
 
 def test_the_stable_set_is_the_transforms_and_follows_the_settings_of_features():

@@ -21,8 +21,10 @@ def test_the_papers_curves_cross_at_a_half_with_no_environment():
     s = np.array(chart.series[0].x)
     assert chart.slider and (s[0], s[-1]) == (-1, 1)
     assert list(curves(section)) == ["Causal", "All covariates"]
-    assert curves(section)["Causal"] == pytest.approx(1 + s**2 * 0.98, rel=0.05)
-    assert curves(section)["All covariates"] == pytest.approx(1 + (1 - s) ** 2 * 0.98, rel=0.05)
+    # Four standard errors of a mean of squared normal errors.
+    near = {"rel": 4 * np.sqrt(2 / len(frame))}
+    assert curves(section)["Causal"] == pytest.approx(1 + s**2 * 0.98, **near)
+    assert curves(section)["All covariates"] == pytest.approx(1 + (1 - s) ** 2 * 0.98, **near)
     crossover = next(m for m in section.measures if m.covariates == "causal")
     assert crossover.low < 0.5 < crossover.high < 0.55
 
@@ -34,7 +36,8 @@ def test_log_loss_matches_a_population_in_which_the_effect_reversed():
     section = run_check(WhatIf(), make_dataset(frame, target="y", causal=("x",)))
     model, truth = expit(x + 1.5 * r), expit(x - 1.5 * r)
     expected = -(truth * np.log(model) + (1 - truth) * np.log1p(-model)).mean()
-    assert curves(section)["All covariates"][0] == pytest.approx(expected, rel=0.06)
+    # The reversed loss grows with the fitted slope, whose standard error is 2.3% of it.
+    assert curves(section)["All covariates"][0] == pytest.approx(expected, rel=4 * 0.023)
 
 
 def test_unstable_features_come_before_tiers_and_the_setting_before_both():
@@ -59,5 +62,6 @@ def test_the_unstable_features_are_those_of_the_shared_analysis():
 
 def test_with_nothing_to_scale_there_is_no_curve():
     frame = SCENARIOS["binary, no shift"].draw(500, seed=0, columns=3)
-    section = run_check(WhatIf(), make_dataset(frame, target="y", environment="site"))
+    data = make_dataset(frame, target="y", environment="site")
+    section = run_check(WhatIf(), data, settings={"features": {"minimum": 0.9}})
     assert section.findings[0].outcome == "not_applicable" and not section.blocks

@@ -59,7 +59,8 @@ class Skill:
         # The best that the model's output allows of the scores that need no calibration.
         allowed = task.score_names(predictions.scale)
         name = "auc" if "auc" in allowed else "balanced_accuracy"
-        discrimination = score_predictions(predictions, data, split, [name]).get(name)
+        scores = score_predictions(predictions, data, split, [name]) if name in allowed else {}
+        discrimination = scores.get(name)
 
         classifies = ranks = False
         if discrimination and task.proper_loss not in allowed:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import Self
 
@@ -11,7 +12,6 @@ from auditor.api import (
     Dataset,
     Estimate,
     Finding,
-    Outcome,
     SplitKind,
     format_estimate,
     format_names,
@@ -76,44 +76,30 @@ class Ranking:
         value = format_estimate(self.best.overall[self.split][self.score])
         rivals = [name for name in self.leads if name != CONSTANT]
         level = [name for name in rivals if name not in self.beaten]
-
-        def finding(outcome: Outcome, message: str, method: str | None = None) -> Finding:
-            return Finding(
-                code="recommendation",
-                outcome=outcome,
-                message=message,
-                method=method,
-                split=self.split,
-            )
+        finding = partial(Finding, code="recommendation", outcome="inconclusive", split=self.split)
 
         if any(math.isnan(lead.high) for lead in self.leads.values()):
             message = f"There is no clear difference {where}: too few rows were scored to compare."
-            return finding("inconclusive", message)
+            return finding(message=message)
         if CONSTANT in self.leads and CONSTANT not in self.beaten:
             return finding(
-                "inconclusive",
-                f"No method can be recommended {where}: there is no clear difference in favour of "
-                f"{best}, the leader, over always predicting the same. Its {score} is "
-                f"{value}, a difference of {format_estimate(self.leads[CONSTANT])}.",
+                message=f"No method can be recommended {where}: there is no clear difference in "
+                f"favour of {best}, the leader, over always predicting the same. Its {score} is "
+                f"{value}, a difference of {format_estimate(self.leads[CONSTANT])}."
             )
         if not rivals:
             message = f"{best} is the only method to choose from. Its {score} {where} is {value}."
-            return finding("not_applicable", message, best)
+            return finding(outcome="not_applicable", message=message, method=best)
         closest = (level or rivals)[0]
         lead = f"a lead of {format_estimate(self.leads[closest])} over {closest}"
         if not level:
             message = f"{best} does best {where}: its {score} is {value}, {lead}."
-            return finding(
-                "clear", f"{message} The best of these may still be too poor to use.", best
-            )
-        same = all(self.leads[name].high < self.minimum for name in level)
-        return finding(
-            "clear" if same else "inconclusive",
-            f"There is no clear difference {where} between {format_names([best, *level])}. The "
-            f"{score} of {best} is {value}, {lead}. "
-            + (
-                f"Any lead is below {format_number(self.minimum)}, so choose the simplest."
-                if same
-                else "A lead that matters is not ruled out, and more rows could settle it."
-            ),
-        )
+            message += " The best of these may still be too poor to use."
+            return finding(outcome="clear", message=message, method=best)
+        message = f"There is no clear difference {where} between {format_names([best, *level])}."
+        message += f" The {score} of {best} is {value}, {lead}."
+        if all(self.leads[name].high < self.minimum for name in level):
+            message += f" Any lead is below {format_number(self.minimum)}, so choose the simplest."
+            return finding(outcome="clear", message=message)
+        message += " A lead that matters is not ruled out, and more rows could settle it."
+        return finding(message=message)

@@ -1,9 +1,58 @@
-"""The check `decomposition`."""
+"""The check `decomposition`: each method's terms beside its score, in words and exhibits."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
 
 from pydantic import Field
 
-from auditor.api import Check, CheckContext, Dataset, FitRequest, Section, Settings, hookimpl
+from auditor.api import (
+    Check,
+    CheckContext,
+    Dataset,
+    Estimate,
+    Finding,
+    FitRequest,
+    Interval,
+    IntervalChart,
+    Measure,
+    Predictions,
+    Section,
+    Settings,
+    SplitKind,
+    TableBlock,
+    format_estimate,
+    format_number,
+    hookimpl,
+)
+from auditor.api.decomposition import TERM_WEIGHTS, decompose
+from auditor.api.scorecard import SPLIT_LABELS, score_predictions, scored_kinds
+from auditor.api.stats import SCORE_NAMES
 from auditor_plugins.shared.references import HIDDEN_CONFOUNDING
+
+_PREDICTIVE = "predictive_information"
+_FROM_ENVIRONMENT = "environment_information"
+_WITHIN = "conditional_informativeness"
+# The three parts of I(Y;Ŷ): each one's measure, its sign, and what it means to gain from it.
+_SOURCES = (
+    (_WITHIN, 1, "its features say more about the outcome within each environment"),
+    (_FROM_ENVIRONMENT, 1, "it gains more from telling environments apart"),
+    ("residual", -1, "its prediction discards less of what its features hold"),
+)
+_FORMULAS = {
+    "conditional_informativeness": "I(φ;Y|E)",
+    "variation": "I(φ;E|Y)",
+    "label_shift": "I(Y;E)",
+    "feature_shift": "I(φ;E)",
+    "concept_shift": "I(Y;E|φ)",
+    "residual": "I(φ;Y|Ŷ)",
+}
+_SIGNS = {1.0: "+", -1.0: "−", 0.5: "+ ½", -0.5: "− ½"}
+_LOWER_BOUNDS = (
+    "The terms are lower bounds in size: a pattern too intricate to learn from these rows is "
+    "missed, and the true amount can then lie beyond its interval."
+)
 
 
 class DecompositionSettings(Settings):
@@ -47,10 +96,191 @@ class Decomposing(Check):
         return [FitRequest(method) for method in methods]
 
     def run(self, data: Dataset, context: CheckContext) -> Section:
-        from auditor_plugins.checks.decomposition.section import decomposition_section
+        rows, components = self.settings.max_rows, self.settings.components
+        results = [
+            MethodTerms.of(each, kind, decompose(each, data, kind, context, rows, components), data)
+            for each in context.predictions.values()
+            for kind in scored_kinds(each)
+        ]
+        if not results:
+            message = "No method was run, so there is nothing to decompose."
+            nothing = Finding(code="decomposition", outcome="not_applicable", message=message)
+            return Section(findings=(nothing,))
+        by_split = [[r for r in results if r.split == kind and r.defined] for kind in SPLIT_LABELS]
+        shown = [group for group in by_split if group]
+        return Section(
+            summary=" ".join(_summary(group) for group in reversed(shown)),
+            findings=tuple(_findings(results)),
+            measures=tuple(
+                Measure.of(name, estimate, "bits", method=each.method, split=each.split)
+                for each in results
+                for name, estimate in each.terms.items()
+            ),
+            blocks=(*map(_chart, shown), *([_table(shown)] if shown else [])),
+        )
 
-        settings = self.settings
-        return decomposition_section(data, settings.max_rows, settings.components, context)
+
+@dataclass(frozen=True)
+class MethodTerms:
+    """One method's terms on one kind of split, in bits, and its score there."""
+
+    method: str
+    split: SplitKind
+    terms: dict[str, Estimate]
+    score_name: str
+    score: Estimate
+    backwards: bool
+    """Whether its predicted classes are clearly worse than chance."""
+
+    @classmethod
+    def of(
+        cls, predictions: Predictions, split: SplitKind, terms: dict[str, Estimate], data: Dataset
+    ) -> Self:
+        headline, unknown = data.task.headline, Estimate(math.nan)
+        scores = score_predictions(predictions, data, split, [headline, "balanced_accuracy"])
+        classes = len(set(data.y[predictions.rows(split)].tolist()))
+        backwards = scores.get("balanced_accuracy", unknown).high < 1 / classes
+        score = scores.get(headline, unknown).unpaired()
+        return cls(
+            predictions.request.method, split, terms, SCORE_NAMES[headline], score, backwards
+        )
+
+    @property
+    def defined(self) -> bool:
+        return not math.isnan(self.terms[_PREDICTIVE].value)
+
+    def bits(self, name: str) -> float:
+        """0 for a term that does not apply."""
+        value = self.terms[name].value
+        return 0.0 if math.isnan(value) else value
+
+
+def _findings(results: list[MethodTerms]) -> list[Finding]:
+    """The reason for every value or interval that is missing. The check makes no test."""
+    # Keyed by their message, since methods share the reason why the halves do not apply.
+    found: dict[str, Finding] = {}
+    for each in results:
+        place, method = SPLIT_LABELS[each.split].lower(), each.method
+        finding = partial(Finding, code="decomposition", outcome="not_applicable", split=each.split)
+        if not each.defined:
+            reason = each.terms[_PREDICTIVE].undefined_because
+            message = f"There is no decomposition for {method} {place}: {reason}."
+            found[message] = finding(message=message, method=method)
+            continue
+        if reason := each.terms["variation"].undefined_because:
+            message = (
+                f"Variation, label shift, feature shift and concept shift do not apply {place}: "
+                f"{reason}."
+            )
+            found[message] = finding(code="one-environment", message=message)
+        if math.isnan(each.terms[_WITHIN].high):
+            message = (
+                f"The terms for {method} {place} may be far off: the estimator could not put an "
+                "interval on them."
+            )
+            advice = "Use the estimator crossfit, or lower decomposition.components."
+            found[message] = finding(
+                outcome="inconclusive", message=message, advice=advice, method=method
+            )
+    return list(found.values())
+
+
+def _summary(results: list[MethodTerms]) -> str:
+    """Of the defined results of one split."""
+    best, *others = sorted(results, key=lambda each: -each.score.value)
+    told = best.terms[_PREDICTIVE]
+    score = f"{best.score_name} {format_number(best.score.value)}"
+    sentences = [
+        f"{SPLIT_LABELS[best.split]}, {best.method} "
+        + (f"scores highest ({score})" if others else f"has {score}")
+        + f", and its predictions carry {format_estimate(told)} bits about the outcome."
+        + " The measure is a lower bound."
+    ]
+    if others:
+        sentences.append(_against(best, others[0]))
+    if best.terms[_FROM_ENVIRONMENT].low > 0:
+        bits = format_number(best.bits(_FROM_ENVIRONMENT))
+        sentences.append(
+            f"Of what its features say about the outcome, up to {bits} bits come from telling "
+            "environments apart, which may not carry over to a new one."
+        )
+    sentences += [
+        f"{each.method} does worse than chance here, so its information points the wrong way."
+        for each in results
+        if each.backwards
+    ]
+    return " ".join(sentences)
+
+
+def _against(best: MethodTerms, second: MethodTerms) -> str:
+    ahead, behind = best.terms[_PREDICTIVE], second.terms[_PREDICTIVE]
+    if not ahead.low > behind.high:
+        return f"That is no clear lead over {second.method} ({format_number(behind.value)})."
+    gains = {why: sign * (best.bits(name) - second.bits(name)) for name, sign, why in _SOURCES}
+    why = max(gains, key=gains.__getitem__)
+    return (
+        f"That is more than the {format_number(behind.value)} of {second.method}, mainly because "
+        f"{why} (by {format_number(gains[why])} bits)."
+    )
+
+
+def _label(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def _chart(results: list[MethodTerms]) -> IntervalChart:
+    intervals = []
+    for name, weight in (TERM_WEIGHTS | {_PREDICTIVE: 1.0}).items():
+        label = f"{'=' if name == _PREDICTIVE else _SIGNS[weight]} {_label(name)}"
+        for each in results:
+            if not math.isnan(each.terms[name].value):
+                series = f"{each.method} ({each.score_name} {format_number(each.score.value)})"
+                intervals.append(Interval.of(label, series, each.terms[name] * weight))
+    place = SPLIT_LABELS[results[0].split].lower()
+    return IntervalChart(
+        title=f"What adds up to each method's information, {place}",
+        caption=(
+            "The rows add up to the last, so a method wins where it lies further right. "
+            "Conditional informativeness is what its features say about the outcome within an "
+            "environment, and the residual is the part that its prediction discards. A model that "
+            "is reliably wrong is informative too, so read the score in the legend. Bars are 95% "
+            f"intervals. {_LOWER_BOUNDS}"
+        ),
+        axis="Bits added",
+        intervals=tuple(intervals),
+        reference=0.0,
+    )
+
+
+def _table(groups: list[list[MethodTerms]]) -> TableBlock:
+    def cells(each: MethodTerms) -> dict[str, Estimate]:
+        return {
+            **{f"{_label(name)}, {text}": each.terms[name] for name, text in _FORMULAS.items()},
+            "Sum of the four halves": each.terms[_FROM_ENVIRONMENT],
+            "Sum of all six": Estimate(sum(w * each.bits(t) for t, w in TERM_WEIGHTS.items())),
+            f"{_label(_PREDICTIVE)}, I(Y;Ŷ)": each.terms[_PREDICTIVE],
+            each.score_name[0].upper() + each.score_name[1:]: each.score,
+        }
+
+    rows: dict[tuple[str, str], list[str]] = {}
+    for column, group in enumerate(groups):
+        for each in group:
+            for label, estimate in cells(each).items():
+                row = rows.setdefault((each.method, label), ["not applicable"] * len(groups))
+                if not math.isnan(estimate.value):
+                    row[column] = format_estimate(estimate)
+    return TableBlock(
+        title="The terms",
+        caption=(
+            "In bits, with 95% intervals. Y is the outcome, Ŷ the prediction, E the environment, "
+            "and φ the model's score with the main directions of its features. The four halves "
+            "need not cancel: their sum is what the features say about the outcome by telling "
+            "environments apart, and is negative if pooling environments hides information. "
+            f"{_LOWER_BOUNDS} The sum of the halves is then too high."
+        ),
+        columns=("Method", "Term", *(SPLIT_LABELS[group[0].split] for group in groups)),
+        rows=tuple((*key, *values) for key, values in rows.items()),
+    )
 
 
 @hookimpl

@@ -39,7 +39,8 @@ class Performance(Check):
             headline="Predictions get worse in another environment",
             gravity=22,
             question="transfer",
-            remedy="Plan on the worse scores, and test at each new site.",
+            remedy="Plan on the scores of the worse environments, not on the average, and test in "
+            "each new environment before use.",
         ),
     )
     how = (

@@ -103,10 +103,8 @@ def drop_finding(card: Scorecard, drops: list[Drop], data: Dataset, minimum: flo
     method = card.method
     drops = [drop for drop in drops if drop.method == method]
 
-    def finding(outcome: Outcome, message: str, advice: str | None = None) -> Finding:
-        return Finding(
-            code="performance-drop", outcome=outcome, message=message, advice=advice, method=method
-        )
+    def finding(outcome: Outcome, message: str) -> Finding:
+        return Finding(code="performance-drop", outcome=outcome, message=message, method=method)
 
     new = "a new environment"
     home = "where it was trained"
@@ -127,12 +125,8 @@ def drop_finding(card: Scorecard, drops: list[Drop], data: Dataset, minimum: flo
         also = f" It also drops in {len(others)} more." if len(others) > 3 else ""
         if 0 < len(others) <= 3:
             also = f" It also drops in {' and '.join(sorted(others))}."
-        return finding(
-            "concern",
-            f"The model {method} does worse in {new}. {_describe(worst, data, home)}{also}",
-            "Plan on the scores of the worse environments, not on the average, and test in each "
-            "new environment before use.",
-        )
+        message = f"The model {method} does worse in {new}. {_describe(worst, data, home)}{also}"
+        return finding("concern", message)
     tested = [drop for drop in drops if not math.isnan(drop.size.high)]
     if not tested:
         return finding(
@@ -142,21 +136,14 @@ def drop_finding(card: Scorecard, drops: list[Drop], data: Dataset, minimum: flo
         )
     untried = set(data.held_out or range(len(data.environments))) - {d.environment for d in drops}
     if not untried and all(drop.outcome == "clear" for drop in drops):
+        no_worse = f"{method} does no worse in {new}"
         if not card.beats_guessing(data):
-            return finding(
-                "inconclusive",
-                f"{method} does no worse in {new}, but it had nothing to lose: it is not clearly "
-                "better than guessing.",
-            )
-        if method in data.supplied and data.roles.trained_on == "all":
-            return finding(
-                "inconclusive",
-                f"{method} does no worse in {new}, but it was trained on all these rows, so that "
-                "says nothing of a new one.",
-            )
-        return finding(
-            "clear", f"{method} does no worse in {new}: any drop is below {format_number(minimum)}."
-        )
+            doubt = "it had nothing to lose: it is not clearly better than guessing"
+        elif method in data.supplied and data.roles.trained_on == "all":
+            doubt = "it was trained on all these rows, so that says nothing of a new one"
+        else:
+            return finding("clear", f"{no_worse}: any drop is below {format_number(minimum)}.")
+        return finding("inconclusive", f"{no_worse}, but {doubt}.")
     widest = max(tested, key=lambda drop: drop.size.high)
     message = f"That {method} does worse in {new} is neither shown nor ruled out. "
     message += _describe(widest, data, home)

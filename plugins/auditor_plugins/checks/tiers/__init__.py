@@ -49,7 +49,8 @@ class Tiers(Check):
             headline="Fewer inputs carry over better",
             gravity=36,
             question="remedy",
-            remedy="Prefer the smaller set for sites like these new ones.",
+            remedy="Prefer the smaller covariate set for new environments. Cross-validation alone "
+            "would not have shown its advantage.",
         ),
     )
     how = (

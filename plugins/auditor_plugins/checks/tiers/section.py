@@ -19,7 +19,6 @@ from auditor.api import (
     TableBlock,
     format_estimate,
     format_names,
-    format_number,
 )
 from auditor.api.covariate_sets import SET_LABELS
 from auditor.api.decomposition import TERM_WEIGHTS, decompose
@@ -197,6 +196,10 @@ def _set_table(trials: list[Trial], data: Dataset) -> TableBlock:
 
 
 def _sign_table(consistency: dict[str, dict[str, Estimate]]) -> TableBlock:
+    def counts(name: str) -> list[str]:
+        shares = (each.get(name) for each in consistency.values())
+        return [f"{round(s.value * s.n)} of {s.n}" if s else "undefined" for s in shares]
+
     return TableBlock(
         title="Sign consistency",
         caption=(
@@ -206,17 +209,5 @@ def _sign_table(consistency: dict[str, dict[str, Estimate]]) -> TableBlock:
             "term about environments is undefined where each fit scored only one."
         ),
         columns=("Term", *consistency),
-        rows=tuple(
-            (
-                name.replace("_", " ").capitalize(),
-                *(_count(shares.get(name)) for shares in consistency.values()),
-            )
-            for name in SIGNED_TERMS
-        ),
+        rows=tuple((name.replace("_", " ").capitalize(), *counts(name)) for name in SIGNED_TERMS),
     )
-
-
-def _count(estimate: Estimate | None) -> str:
-    if estimate is None:
-        return format_number(None)
-    return f"{round(estimate.value * estimate.n)} of {estimate.n}"

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -133,23 +134,15 @@ def _verdict(
 ) -> Finding:
     method, score = whole.method, SCORE_NAMES[data.task.headline]
     own = [(trial, outcome) for trial, outcome in judged if trial.method == method]
+    finding = partial(Finding, code=_CODE, method=method)
     if winners := [trial for trial, outcome in own if outcome == "concern"]:
         best = max(winners, key=lambda trial: trial.evidence.value)
-        return Finding(
-            code=_CODE,
-            outcome="concern",
-            method=method,
-            covariates=best.key,
-            message=(
-                f"In new environments {method} does better with only the {best.name} covariates "
-                f"than with all: its {score} is higher by {format_estimate(best.evidence)}, while "
-                f"where it was trained the difference is {format_estimate(best.gains['id'])}."
-            ),
-            advice=(
-                "Prefer the smaller covariate set for new environments. Cross-validation alone "
-                "would not have shown its advantage."
-            ),
+        message = (
+            f"In new environments {method} does better with only the {best.name} covariates than "
+            f"with all: its {score} is higher by {format_estimate(best.evidence)}, while where it "
+            f"was trained the difference is {format_estimate(best.gains['id'])}."
         )
+        return finding(outcome="concern", message=message, covariates=best.key)
     widest = max((trial for trial, _ in own), key=lambda trial: trial.evidence.high)
     outcome: Outcome = "inconclusive"
     if math.isnan(widest.evidence.high):
@@ -175,4 +168,4 @@ def _verdict(
             f"In these new environments no smaller covariate set raises the {score} of {method} "
             f"by as much as {format_number(minimum)}."
         )
-    return Finding(code=_CODE, outcome=outcome, method=method, message=message)
+    return finding(outcome=outcome, message=message)

@@ -45,7 +45,8 @@ def whatif_section(data: Dataset, chosen: tuple[str, ...], context: CheckContext
 
     everything = tuple(data.x.columns)
     rest = tuple(name for name in everything if name not in scaled)
-    sets = tagged_sets(data) | {"stable": rest, None: everything}
+    sets = tagged_sets(data)
+    sets |= {"stable": rest, None: everything}
     distinct = list(dict.fromkeys(sets.values()))
     curves = dict(zip(distinct, loss_curves(sample, scaled, distinct, context.seed), strict=True))
     labels = {everything: SET_LABELS[None]}
