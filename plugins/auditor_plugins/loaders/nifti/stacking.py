@@ -154,7 +154,7 @@ def _chosen_volumes(file: ScanFile, volume: int | Literal["mean"] | None) -> ran
             f'"{file.path}" is a time series or other stack of {file.volumes} volumes, and one 3D '
             f"volume is needed. Choose one from 0 to {file.volumes - 1} by its number, "
             'or "mean" to average them.',
-            Option("nifti.volume"),
+            Option("nifti.volume", ("0", "mean")),
         )
     return range(volume, volume + 1)
 

@@ -46,8 +46,8 @@ _MEANING = {"labels"}
 _LAYOUT = {"delimiter", "sheet", "header_row", "names", "align"}
 # The roles whose values are names of columns.
 _TAGS = ("target", "environment", "subject", "covariates", "confounders", "orthogonalise")
-_MORE_TAGS = ("subgroups", "predictions", "ignore", "categorical", "numeric")
-_TIERS = ("causal", "arguably_causal", "anti_causal")
+_TYPE_AND_USE_TAGS = ("categorical", "numeric", "subgroups", "predictions", "ignore")
+_TIER_TAGS = ("causal", "arguably_causal", "anti_causal")
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat", ".train", ".test", ".arff")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
@@ -133,7 +133,7 @@ class TableLoader(Loader):
 def _read_format(
     path: Path, encoding: str | None, roles: Roles, settings: TableSettings, notes: list[str]
 ) -> FileColumns:
-    suffix, known = path.suffix.lower(), _Tagged(roles, *_TAGS, *_MORE_TAGS, *_TIERS)
+    suffix, known = path.suffix.lower(), _Tagged(roles, *_TAGS, *_TYPE_AND_USE_TAGS, *_TIER_TAGS)
     if suffix in _PARQUET:
         return FileColumns(read_parquet(path, known, notes), typed=True)
     if suffix in PROGRAMS:
