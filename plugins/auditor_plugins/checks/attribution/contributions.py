@@ -20,7 +20,7 @@ _CHANCE_OF_A_FALSE_NAME = 0.01
 class Contributions:
     """Only the features that stand out from noise, the largest first."""
 
-    left_out: tuple[int, ...]
+    left_out: tuple[str, ...]
     covariate: dict[str, Estimate]
     """The rise in loss that the feature's own change of distribution accounts for."""
     concept: dict[str, Estimate]

@@ -41,7 +41,7 @@ _SIDES: Final = ("id", "ood")
 class Comparison:
     """One method's rows at home and away, for one group of left-out environments."""
 
-    left_out: tuple[int, ...]
+    left_out: tuple[str, ...]
     rows: Ints
     """Positions in the dataset."""
     unit: Ints
@@ -81,7 +81,7 @@ class Comparison:
     def deviations(self) -> Floats:
         """Each row's loss less the mean of its side."""
         away, loss = self.away, self.loss
-        return loss - np.where(away, loss[away].mean(), loss[~away].mean())
+        return np.asarray(loss - np.where(away, loss[away].mean(), loss[~away].mean()))
 
     @cached_property
     def concept(self) -> Estimate:
@@ -198,7 +198,8 @@ def find_comparisons(
         away = np.isin(data.environment[rows], left_out)
         loss = data.task.errors(data.y[rows], prediction)
         chance, moved = (values[used.searchsorted(rows)] for values in for_group(left_out))
-        return Comparison(left_out, rows, data.unit[rows], away, prediction, loss, chance, moved)
+        names = tuple(data.environments[code] for code in left_out)
+        return Comparison(names, rows, data.unit[rows], away, prediction, loss, chance, moved)
 
     return {method: [compare(fits) for fits in own] for method, own in compared.items()}
 

@@ -29,6 +29,7 @@ from auditor_plugins.shared.densities import separating_columns
 _finding = partial(Finding, code="drop-attribution")
 _PARTS = {"total": "Total", "covariate": "Inputs (X)", "concept": "Relation (Y|X)"}
 _FEATURE_MEASURES = {"covariate": "feature_covariate_part", "concept": "feature_relation_change"}
+_UNSPLIT = "unsplit-drop"
 _THIN_OVERLAP = 0.3
 _INPUTS = "the inputs being different"
 _RELATION = "a changed relation between inputs and outcome"
@@ -89,9 +90,9 @@ def attribution_section(data: Dataset, minimum: float, context: CheckContext) ->
 
     comparisons = find_comparisons(data, results, context) if results else {}
     for method, own in comparisons.items():
-        covered = {code for each in own for code in each.left_out}
-        new = data.held_out or range(len(data.environments))
-        if left := [data.environments[code] for code in new if code not in covered]:
+        covered = {name for each in own for name in each.left_out}
+        new = [data.environments[code] for code in data.held_out] or data.environments
+        if left := [name for name in new if name not in covered]:
             message = (
                 f"The drop of {method} in {format_names(left)} is not attributed: that takes "
                 f"{FEWEST_UNITS} independent rows there and in the training environments."
@@ -136,19 +137,19 @@ def _attribute(
     return found
 
 
-def _place_name(left_out: tuple[int, ...], data: Dataset) -> str:
-    names = format_names((data.environments[code] for code in left_out), most=3)
+def _place_name(left_out: tuple[str, ...]) -> str:
+    names = format_names(left_out, most=3)
     return f"{names} together" if len(left_out) > 1 else names
 
 
-def _where(parts: Parts, data: Dataset) -> str:
+def _where(parts: Parts, several: str = "new environments") -> str:
     first, *others = parts.comparisons
-    return "new environments" if others else _place_name(first.left_out, data)
+    return several if others else _place_name(first.left_out)
 
 
 def _explain(each: Drops, data: Dataset) -> Finding:
     parts, finding = each.explained, partial(_finding, method=each.method)
-    change = f"In {_where(parts, data)}, the {data.task.error_name} of {each.method}"
+    change = f"In {_where(parts)}, the {data.task.error_name} of {each.method}"
     if not each.real:
         allowing = "Allowing for this audit's many tests, that" if parts.total.low > 0 else "That"
         message = (
@@ -167,7 +168,7 @@ def _explain(each: Drops, data: Dataset) -> Finding:
         f"{format_number(parts.covariate.value)} from {_INPUTS}.",
         _share(parts.concept_share),
     ]
-    seen_in = f" in {_place_name(each.features.left_out, data)}" if parts.comparisons[1:] else ""
+    seen_in = f" in {_place_name(each.features.left_out)}" if parts.comparisons[1:] else ""
     if each.features.concept and parts.concept.low > 0:
         names = format_names(each.features.concept, most=5)
         sentences.append(f"The relation changes most along {names}{seen_in}.")
@@ -195,14 +196,12 @@ def _unsplit(each: Drops, data: Dataset) -> list[Finding]:
     if each.real or each.overall.is_split:
         return []
     message = f"For {each.method}: {_too_far_apart(each, data)}"
-    return [
-        Finding(code="unsplit-drop", outcome="inconclusive", message=message, method=each.method)
-    ]
+    return [Finding(code=_UNSPLIT, outcome="inconclusive", message=message, method=each.method)]
 
 
 def _too_far_apart(each: Drops, data: Dataset) -> str:
     apart = [p.comparisons[0] for p in each.groups or [each.overall] if not p.is_split]
-    names = _place_name(tuple(code for one in apart for code in one.left_out), data)
+    names = _place_name(tuple(name for one in apart for name in one.left_out))
     columns = separating_columns(data.x.iloc[apart[0].rows], apart[0].away)
     see = f" (see {format_names(columns)})" if columns else ""
     return (
@@ -236,17 +235,16 @@ def _summary(methods: list[Drops], findings: list[Finding]) -> str:
 
 def _measures(each: Drops, data: Dataset) -> list[Measure]:
     """A group of several environments has no name, and so appears only in the table."""
-    places: list[tuple[str | None, Parts]] = [(None, each.overall)]
+    places: dict[str | None, Parts] = {None: each.overall}
     for parts in each.groups:
-        code, *others = parts.comparisons[0].left_out
-        places += [] if others else [(data.environments[code], parts)]
+        if len(left_out := parts.comparisons[0].left_out) == 1:
+            places[left_out[0]] = parts
     found, unit = [], data.task.error_name
-    for environment, parts in places:
+    for environment, parts in places.items():
         about = {"method": each.method, "environment": environment}
-        found += [
-            Measure.of(f"drop_{part}", getattr(parts, part), unit, **about) for part in _PARTS
-        ]
-        if _has_shares(each, parts):
+        for part in _PARTS:
+            found.append(Measure.of(f"drop_{part}", getattr(parts, part), unit, **about))
+        if parts in each.real and parts.is_split:
             share = replace(parts.concept_share, p_value=parts.concept.p_value)
             rest = replace(1 - share, p_value=parts.covariate.p_value)
             found.append(Measure.of("covariate_share", rest, None, **about))
@@ -260,12 +258,8 @@ def _measures(each: Drops, data: Dataset) -> list[Measure]:
     return found
 
 
-def _has_shares(each: Drops, parts: Parts) -> bool:
-    return parts in each.real and parts.concept.low <= parts.concept.high
-
-
 def _exhibits(methods: list[Drops], data: Dataset) -> list[Block]:
-    series = {each.method: f"{each.method} in {_where(each.explained, data)}" for each in methods}
+    series = {each.method: f"{each.method} in {_where(each.explained)}" for each in methods}
     chart = IntervalChart(
         title="Where the drop comes from",
         caption=(
@@ -291,11 +285,9 @@ def _exhibits(methods: list[Drops], data: Dataset) -> list[Block]:
         rows=tuple(
             (
                 each.method,
-                "All"
-                if parts.comparisons[1:]
-                else _place_name(parts.comparisons[0].left_out, data),
+                _where(parts, several="All"),
                 *(format_estimate(getattr(parts, part)) for part in _PARTS),
-                f"{parts.concept_share.value:.0%}" if _has_shares(each, parts) else "",
+                f"{parts.concept_share.value:.0%}" if parts in each.real and parts.is_split else "",
                 "" if parts.comparisons[1:] else f"{parts.overlap:.2f}",
             )
             for each in methods
@@ -303,7 +295,7 @@ def _exhibits(methods: list[Drops], data: Dataset) -> list[Block]:
         ),
     )
     by_feature = tuple(
-        (each.method, _place_name(each.features.left_out, data), _PARTS[part], name, size)
+        (each.method, _place_name(each.features.left_out), _PARTS[part], name, size)
         for each in methods
         if each.features
         for part in ("concept", "covariate")

@@ -43,18 +43,17 @@ class Leak:
     """Where it leaks, if not in the table as a whole."""
 
 
-def find_leaks(data: Dataset, skip: list[str], limit: float, seed: int) -> list[Leak]:
+def find_leaks(data: Dataset, limit: float, seed: int) -> list[Leak]:
+    # A row counter stays in: where rows are sorted by the target, it does leak it.
+    skip = [e.column for e in data.identifiers if e.kind == "subject" and e.column in data.x]
     sample = _sample(data, np.arange(len(data)), skip, MOST_ROWS, seed)
     x, y, recovery = sample.x, sample.y, Recovery(sample, seed)
-
-    def leak(columns: list[str], error: float, limit: float = limit) -> Leak:
-        return Leak(tuple(columns), error, error <= limit and _enough_rows(error, recovery))
 
     leaks: list[Leak] = []
     for name in _promising(x, recovery):
         error = recovery.by_tree(x[[name]])
         if error <= _NEAR * limit:
-            leaks.append(leak([name], error))
+            leaks.append(Leak((name,), error, error <= limit and _enough_rows(error, recovery)))
     for _ in range(_MOST_GROUPS):
         rest = x.drop(columns=[name for each in leaks for name in each.columns])
         if rest.shape[1] < 2:
@@ -66,7 +65,8 @@ def find_leaks(data: Dataset, skip: list[str], limit: float, seed: int) -> list[
         )
         if not found:
             break
-        leaks.append(leak(*found, bar))
+        columns, error = found
+        leaks.append(Leak(tuple(columns), error, _enough_rows(error, recovery)))
     named = skip + [name for each in leaks for name in each.columns]
     return leaks + _local_leaks(data, named, limit, seed)
 

@@ -1,25 +1,29 @@
-"""Runs each part of the check, and puts the section together."""
+"""Puts the section together, with the faults that a simple rule finds: ids, copies, constants."""
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from auditor.api import (
     DETERMINED,
     CheckContext,
     Dataset,
+    Estimate,
     Finding,
+    Identifier,
+    Measure,
     Section,
     format_names,
     share_between_environments,
     with_unlabelled,
 )
 from auditor_plugins.checks.data_quality import DataSettings, leaks
-from auditor_plugins.checks.data_quality.identifiers import identifier_findings, subject_overlap
 from auditor_plugins.checks.data_quality.missingness import Sites, missingness
 from auditor_plugins.checks.data_quality.overlap import overlap
 from auditor_plugins.checks.data_quality.placeholders import placeholder_findings
 
+_OVERLAP = "subject-overlap"
 _MOST_COPIES = 0.05
 _FAULTS = {
     "site-determines-target": "an outcome that follows from the environment",
@@ -41,15 +45,13 @@ def data_section(data: Dataset, settings: DataSettings, context: CheckContext) -
 
     findings = _site_determines_target(data)
     if not data.x.columns.empty:
-        # A row counter stays in: where rows are sorted by the target, it does leak it.
-        skip = [e.column for e in data.identifiers if e.kind == "subject" and e.column in data.x]
         limit = settings.leak_error if data.classes else settings.leak_variance
-        found = leaks.find_leaks(data, skip, limit, context.seed)
-        findings += leaks.leak_findings(found, data) + identifier_findings(data)
+        found = leaks.find_leaks(data, limit, context.seed)
+        findings += leaks.leak_findings(found, data) + _identifiers(data)
         if len(data) > leaks.MOST_ROWS:
             context.note(f"Leaks were looked for in {leaks.MOST_ROWS:,} sampled rows.")
     findings += _duplicate_rows(data)
-    parts = [Section(findings=tuple(findings)), subject_overlap(data)]
+    parts = [Section(findings=tuple(findings)), _subject_overlap(data)]
 
     # The rest needs no outcome, so it also covers the environments that have none.
     data = with_unlabelled(replace(data, x=everything))
@@ -87,6 +89,67 @@ def _site_determines_target(data: Dataset) -> list[Finding]:
     advice = "Collect cases with different outcomes within each environment."
     code = "site-determines-target"
     return [Finding(code=code, outcome="concern", message=message, advice=advice)]
+
+
+def _identifiers(data: Dataset) -> list[Finding]:
+    inputs = [each for each in data.identifiers if each.column in data.x]
+    inputs.sort(key=lambda each: each.kind != "subject")
+    clear = Finding(code="identifier", outcome="clear", message="No covariate looks like an id.")
+    return [_id_concern(each) for each in inputs if each.kind != "people"] if inputs else [clear]
+
+
+def _id_concern(found: Identifier) -> Finding:
+    meaning, advice = "A model can use it only to recall rows, or their order.", None
+    if found.kind == "subject":
+        meaning = (
+            "Untagged, it lets one subject's rows be both trained on and scored, which makes "
+            "scores too good."
+        )
+        advice = _tag_it(found.column)
+    return Finding(
+        code="identifier",
+        outcome="concern",
+        feature=found.column,
+        message=f'"{found.column}" {found.sign}. {meaning}',
+        advice=advice,
+    )
+
+
+def _tag_it(column: str) -> str:
+    return f'If "{column}" names subjects, tag it as the subject (--subject).'
+
+
+def _subject_overlap(data: Dataset) -> Section:
+    suspected = next((each.column for each in data.identifiers if each.kind == "subject"), None)
+    column = data.roles.subject or suspected
+    if column is None or len(data.environments) < 2:
+        return Section()
+    side = np.isin(data.environment, data.held_out) if data.held_out else data.environment
+    sides = pd.Series(side).groupby(data.subjects).nunique()
+    count = int((sides > 1).sum())
+    where = "on both sides: in training and held-out environments"
+    if not data.held_out:
+        where = "in more than one environment"
+    measure = Measure.of("subject_overlap", Estimate(count, n=len(sides)), "subjects")
+    if not count:
+        message = f'No subject in "{column}" has rows {where}.'
+        clear = Finding(code=_OVERLAP, outcome="clear", message=message)
+        return Section(findings=(clear,), measures=(measure,))
+
+    message = f'{count:,} of the {len(sides):,} subjects in "{column}" have rows {where}. '
+    if data.roles.subject:
+        message += (
+            "This audit keeps them out of training when it scores them, but a model that was "
+            "trained on whole environments has already seen them."
+        )
+        advice = None
+    else:
+        message += "If they are the same people, a model is scored on some that it has seen."
+        advice = _tag_it(column)
+    finding = Finding(
+        code=_OVERLAP, outcome="concern", message=message, advice=advice, feature=suspected
+    )
+    return Section(findings=(finding,), measures=(measure,))
 
 
 def _duplicate_rows(data: Dataset) -> list[Finding]:
