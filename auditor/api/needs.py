@@ -1,7 +1,7 @@
 """What a plugin needs of a study, and whether a study has it."""
 
 from dataclasses import dataclass
-from typing import Literal, Self, get_args
+from typing import Literal, Self
 
 from auditor.api.dataset import Dataset
 from auditor.api.stats import TaskName
@@ -42,7 +42,8 @@ class Outline:
 class Needs:
     """The least that a plugin can work with."""
 
-    tasks: tuple[TaskName, ...] = get_args(TaskName)
+    tasks: tuple[TaskName, ...] = ("binary", "multiclass", "count", "continuous")
+    """A task that is added later is not among these, so a plugin must name it to be given it."""
     environments: int = 1
     covariates: int = 0
     confounders: int = 0
