@@ -78,4 +78,5 @@ class CoarseGrid:
     def deviation(self, scans: RowArrays, mean: Floats) -> Floats:
         """Each block's standard deviation over the cohort, given its `mean`."""
         squares = (np.square(self.coarsen(batch) - mean) for batch in scans.batches())
-        return np.sqrt(sum(each.sum(axis=0, dtype=float) for each in squares) / len(scans))
+        total = sum(each.sum(axis=0, dtype=float) for each in squares)
+        return np.asarray(np.sqrt(total / len(scans)))

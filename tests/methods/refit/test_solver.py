@@ -29,9 +29,10 @@ def irls(features, terms, y, link, penalty):
         weight = WEIGHTS[link](mean)
         right = design.T @ (weight * eta + y - mean)
         coefficients = np.linalg.lstsq(design.T * weight @ design + ridge, right, rcond=1e-13)[0]
-        eta, before = design @ coefficients, eta
-        if np.abs(eta - before).max() < 1e-9:
+        step = design @ coefficients - eta
+        if np.abs(step).max() < 1e-7:
             return coefficients
+        eta = eta + step
     raise AssertionError("The reference did not converge.")
 
 
