@@ -44,9 +44,10 @@ def sample_units(
     cells, cell, rows = np.unique(
         strata.astype(int) * span + drawn, return_inverse=True, return_counts=True
     )
-    by_stratum = pd.Series(rows).groupby(cells // span)
-    kept = (by_stratum.cumsum() - rows < cap) | (by_stratum.cumcount() < fewest)
-    return np.asarray(kept.to_numpy()[cell])
+    first = np.searchsorted(cells, np.arange(len(sizes)) * span)[cells // span]
+    before = rows.cumsum() - rows
+    kept = (before - before[first] < cap) | (np.arange(len(cells)) - first < fewest)
+    return np.asarray(kept[cell])
 
 
 def sample_rows(rows: Ints, most: int, seed: int, strata: Ints | None = None) -> Ints:

@@ -183,11 +183,12 @@ def find_comparisons(
     present, codes, sizes = np.unique(group[used], return_inverse=True, return_counts=True)
     x = measured_inputs(data, context).iloc[used]
     densities = fit_densities(x, codes, data.unit[used], _MOST_TRAINING_ROWS, context)
+    sampled = sample_rows(np.arange(len(x)), _MOST_TRAINING_ROWS, context.seed)
 
     @cache
     def for_group(left_out: tuple[int, ...]) -> tuple[Floats, Floats]:
         chance = chance_of(int(present.searchsorted(groups.index(left_out))), densities, sizes)
-        return chance, _most_moved(x, chance, context.seed)
+        return chance, _most_moved(x, chance, sampled)
 
     def compare(fits: Predictions) -> Comparison:
         left_out = fits.fits[0].split.left_out
@@ -204,13 +205,12 @@ def find_comparisons(
     return {method: [compare(fits) for fits in own] for method, own in compared.items()}
 
 
-def _most_moved(x: pd.DataFrame, chance: Floats, seed: int) -> Floats:
-    """The numeric columns whose level or spread goes most with `chance`, standardised."""
+def _most_moved(x: pd.DataFrame, chance: Floats, rows: Ints) -> Floats:
+    """The numeric columns whose level or spread goes most with `chance` in `rows`, standardised."""
 
     def standardised(frame: pd.DataFrame) -> Floats:
         return ((frame - frame.mean()) / frame.std()).fillna(0).to_numpy().clip(-5, 5)
 
-    rows = sample_rows(np.arange(len(x)), _MOST_TRAINING_ROWS, seed)
     numbers = x.iloc[rows].select_dtypes("number")
     values, centred = standardised(numbers), chance[rows] - chance[rows].mean()
     # The square of a standard normal value has a standard deviation of √2.
