@@ -1,3 +1,4 @@
+import inspect
 import re
 from pathlib import Path
 
@@ -15,3 +16,12 @@ def test_the_manual_lists_exactly_the_declared_concerns_gravest_first(registry):
     declared = [*CONCERNS, *(concern for check in ours for concern in check.concerns)]
     ranked = sorted(declared, key=lambda concern: concern.gravity)
     assert list(dict.fromkeys(concern.code for concern in ranked)) == listed
+
+
+def test_a_check_declares_every_concern_that_it_words(registry):
+    codes = set(re.findall(r"^\| \[`([\w-]+)`", MANUAL.partition("never concerns")[0], re.M))
+    for check in registry.all(Check):
+        folder = Path(inspect.getfile(check)).parent
+        source = "".join(file.read_text(encoding="utf-8") for file in folder.glob("*.py"))
+        worded = codes & set(re.findall(r'code ?= ?"([\w-]+)"', source))
+        assert worded == {concern.code for concern in check.concerns}, check.id

@@ -12,12 +12,6 @@ CONCERNS = (
         question="data",
     ),
     Concern(
-        code="site-determines-target",
-        headline="The environment alone gives the outcome away",
-        gravity=4,
-        question="data",
-    ),
-    Concern(
         code="placeholder",
         headline="A number seems to stand for a missing value",
         gravity=40,

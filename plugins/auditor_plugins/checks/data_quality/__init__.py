@@ -47,6 +47,12 @@ class Data(Check):
     retags: ClassVar = {"identifier": ("subject", "ignore"), "subject-overlap": ("subject",)}
     concerns = (
         Concern(
+            code="site-determines-target",
+            headline="The environment alone gives the outcome away",
+            gravity=4,
+            question="data",
+        ),
+        Concern(
             code="leak",
             headline="An input gives the outcome away",
             gravity=6,
