@@ -62,7 +62,8 @@ def test_independent_binary_columns_give_about_zero(columns):
     flips = np.random.default_rng(columns).integers(2, size=(4000, columns + 2))
     frame = pd.DataFrame(flips).rename(columns=str).rename(columns={"0": "y", "1": "site"})
     for each in estimate(frame.sort_values(["site", "y"])).values():
-        assert 0 <= each.value < 4 * each.standard_error + 2 / 4000
+        # A row's score has a standard deviation of about 0.7 bits.
+        assert 0 <= each.value < 4 * 0.7 / np.sqrt(len(frame))
         assert each.p_value > RARE
 
 
