@@ -1,3 +1,4 @@
+import contextlib
 from pathlib import Path
 
 import nibabel
@@ -100,3 +101,17 @@ def test_a_method_that_cannot_be_saved_and_a_file_that_is_no_model(auditor):
     assert status == 2 and "--method refit" in errors
     status, _, errors = auditor("predict", "t.csv", "t.csv", "--out", "p.csv")
     assert status == 2 and "not a whole .safetensors file" in errors
+
+
+def test_only_a_command_that_reads_the_table_twice_keeps_it(auditor, monkeypatch, workers):
+    asked = []
+
+    def open_workers(scheduler, keep_tables):
+        asked.append(keep_tables)
+        return contextlib.nullcontext(workers)
+
+    monkeypatch.setattr("auditor.cli.auditing.open_workers", open_workers)
+    clinic().to_csv("t.csv", index=False)
+    audit = ("run", "t.csv", "--target", "sick", "--method", "uncontrolled", "--check", "data")
+    assert auditor(*audit)[0] == auditor(*audit, "--save-model", "m.safetensors")[0] == 0
+    assert asked == [False, True]

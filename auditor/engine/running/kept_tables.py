@@ -9,7 +9,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from auditor.api import Loader, Roles, Table
 from auditor.engine.files import remove_oldest, sha256
@@ -43,10 +43,9 @@ class KeptTables:
         path = self.folder / f"{self.software[:16]}-{key}.table"
         # Unpickling is safe here, as no one else can write to the folder.
         with contextlib.suppress(Exception):
-            kept: LoadedTable
             roles_read, kept = read_mapped(path)
             if all(getattr(study.roles, field) == value for field, value in roles_read.items()):
-                return kept
+                return cast(LoadedTable, kept)
         roles_read = {}
         fresh = read(_watched(study.roles, roles_read))
         # A file that the loader names, but did not declare in `parts`, could change unnoticed.
