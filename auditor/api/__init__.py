@@ -13,7 +13,7 @@ from auditor.api.blocks import (
     VolumeSlices,
     XYChart,
 )
-from auditor.api.context import CheckContext, Context, Device
+from auditor.api.checks import Check, CheckContext
 from auditor.api.dataset import FEWEST_SUBJECTS, Dataset, Identifier, Rows
 from auditor.api.display import (
     OUTCOME_COLOURS,
@@ -43,7 +43,8 @@ from auditor.api.model_inputs import ModelInputs, ModelOutput
 from auditor.api.needs import Needs, Outline, Preset
 from auditor.api.plugins import (
     Backbone,
-    Check,
+    Context,
+    Device,
     Estimator,
     Exporter,
     FeatureMap,

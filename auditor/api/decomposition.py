@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from auditor.api.arrays import Floats, Ints
-from auditor.api.context import Context
 from auditor.api.dataset import Dataset
 from auditor.api.fits import Fit, Predictions, SplitKind
 from auditor.api.information import Decomposition, Sample
+from auditor.api.plugins import Context
 from auditor.api.stats import Estimate, count_distinct, sample_units
 from auditor.api.stats.links import apply_link
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pluggy
 
+from auditor.api.checks import Check
 from auditor.api.plugins import (
     Backbone,
-    Check,
     Estimator,
     Exporter,
     Loader,

@@ -1,30 +1,72 @@
-"""The seven kinds of plugin.
+"""What all plugins share, and each kind but the check.
 
 Importing a plugin's module must be quick: import torch, xgboost and the like inside the methods
 that use them.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_type_hints
+from typing import Any, ClassVar, Literal, Protocol, get_type_hints
 
+import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats, ModelState
 from auditor.api.control import ControlRecord
 from auditor.api.dataset import Dataset, Rows
-from auditor.api.fits import Arrays, FitRequest
+from auditor.api.fits import Arrays
 from auditor.api.information import Decomposition, Information, Sample, decompose_by_exchange
 from auditor.api.model_inputs import ModelInputs, ModelOutput
 from auditor.api.needs import Needs, Outline
 from auditor.api.record import Record
-from auditor.api.report import Concern, Report, Section
+from auditor.api.report import Report
 from auditor.api.roles import Roles
 from auditor.api.table import Source, Table
 
-if TYPE_CHECKING:
-    from auditor.api.context import CheckContext, Context
+Device = Literal["auto", "cpu", "cuda", "mps"]
+
+
+class Context(Protocol):
+    """How a running plugin reaches the engine and other plugins."""
+
+    seed: int
+    """The source of all randomness."""
+    device: Device
+    """As the user asked for it."""
+    threads: int
+    """This job's share of the cores."""
+
+    def progress(self, fraction: float) -> None:
+        """Say how much of this job is done, from 0 to 1."""
+
+    def note(self, text: str) -> None:
+        """Put an assumption or a sampling into the report's provenance. Repeats are shown once."""
+
+    def used_device(self, name: str) -> None:
+        """Record that the job computed on something other than the CPU."""
+
+    def cache_folder(self, name: str) -> Path:
+        """A folder that outlives the audit and that only this user can read."""
+
+    def read_table(self, source: Source) -> Table:
+        """The source's files as one table, without its images."""
+
+    def read_column(self, cells: pd.Series, levels: Sequence[str] | None) -> pd.Series:
+        """A table's column, read as the data's were: numbers or, given `levels`, a category that
+        is spelled as those are. What was assumed goes into the report."""
+
+    def backbone(self, id: str) -> "Backbone":
+        """That backbone, with the study's settings."""
+
+    def method(self, id: str, **changes: Any) -> "Method":
+        """That method, with the study's settings and then these."""
+
+    def estimator(self) -> "Estimator":
+        """The study's estimator, with its settings."""
+
+    def analyse(self, check: str, rows: Dataset) -> Any:
+        """That check's analysis of these rows, made now. None if it is absent or does not apply."""
 
 
 class Settings(Record):
@@ -78,14 +120,14 @@ class Loader(Plugin, ABC):
         return not source.has_images and source.files[0].name.lower().endswith(cls.suffixes)
 
     @abstractmethod
-    def load(self, source: Source, roles: Roles, context: "Context") -> Table: ...
+    def load(self, source: Source, roles: Roles, context: Context) -> Table: ...
 
-    def preview(self, source: Source, roles: Roles, context: "Context") -> Table:
+    def preview(self, source: Source, roles: Roles, context: Context) -> Table:
         """The table for tagging columns. It may leave out what is slow to read, such as arrays."""
         return self.load(source, roles, context)
 
     def load_prepared(
-        self, source: Source, roles: Roles, context: "Context", preparation: ModelState
+        self, source: Source, roles: Roles, context: Context, preparation: ModelState
     ) -> Table:
         """New rows for a saved model. `preparation` is `Table.preparation` of its training rows."""
         return self.load(source, roles, context)
@@ -98,7 +140,7 @@ class ModelReader(Plugin, ABC):
 
     @abstractmethod
     def predict(
-        self, path: Path, inputs: ModelInputs, context: "Context"
+        self, path: Path, inputs: ModelInputs, context: Context
     ) -> NDArray[Any] | ModelOutput:
         """(rows,) values, scores or labels, or (rows, classes) probabilities or logits.
 
@@ -127,9 +169,9 @@ class Transform(Plugin, ABC):
     """Whether it implements `FittedTransform.state` and `restore`."""
 
     @abstractmethod
-    def fit(self, train: Dataset, context: "Context") -> FittedTransform: ...
+    def fit(self, train: Dataset, context: Context) -> FittedTransform: ...
 
-    def restore(self, state: ModelState, context: "Context") -> FittedTransform:
+    def restore(self, state: ModelState, context: Context) -> FittedTransform:
         raise NotImplementedError
 
 
@@ -181,9 +223,9 @@ class Method(Plugin, ABC):
         return None
 
     @abstractmethod
-    def fit(self, train: Dataset, context: "Context") -> Model: ...
+    def fit(self, train: Dataset, context: Context) -> Model: ...
 
-    def restore(self, state: ModelState, context: "Context") -> Model:
+    def restore(self, state: ModelState, context: Context) -> Model:
         raise NotImplementedError
 
 
@@ -217,9 +259,9 @@ class Backbone(Plugin, ABC):
     """Whether `fit` reads `train.y`. If so, the refit cross-fits its features."""
 
     @abstractmethod
-    def fit(self, train: Dataset, context: "Context") -> FeatureMap: ...
+    def fit(self, train: Dataset, context: Context) -> FeatureMap: ...
 
-    def restore(self, state: ModelState, context: "Context") -> FeatureMap:
+    def restore(self, state: ModelState, context: Context) -> FeatureMap:
         raise NotImplementedError
 
 
@@ -232,57 +274,16 @@ class Estimator(Plugin, ABC):
     }
 
     @abstractmethod
-    def estimate(self, sample: Sample, context: "Context") -> Information: ...
+    def estimate(self, sample: Sample, context: Context) -> Information: ...
 
     def decompose(
-        self, sample: Sample, prediction: NDArray[Any], context: "Context"
+        self, sample: Sample, prediction: NDArray[Any], context: Context
     ) -> Decomposition:
         """`sample.x` is one fit's features, score first; `prediction` its classes or values, (n,).
 
         There may be only one environment. Override this to be quicker than three estimates.
         """
         return decompose_by_exchange(lambda each: self.estimate(each, context), sample, prediction)
-
-
-class Check(Plugin, ABC):
-    """Turns data and stored predictions into a section of the report."""
-
-    order: ClassVar[int] = 100
-    """Sections appear in increasing order."""
-    makes_tests: ClassVar[bool] = True
-    """Whether it takes a share of the audit's chance of a false alarm."""
-    uses_estimator: ClassVar[bool] = False
-    quick: ClassVar[bool] = False
-    """Whether the quick preset runs it. The others run every check."""
-    while_tagging: ClassVar[bool] = False
-    """Whether the window also runs it as roles change. It must be quick and ask for no fit."""
-    retags: ClassVar[Mapping[str, tuple[Literal["subject", "ignore"], ...]]] = {}
-    """By code, the roles that the window then offers for a finding's `feature`. For any other code
-    it offers to ignore the column."""
-    concerns: ClassVar[tuple[Concern, ...]] = ()
-    """One for each code that can be a concern. An undeclared code has no headline."""
-    uses: ClassVar[tuple[str, ...]] = ()
-    """The ids of the checks whose analyses it reads through `context.analysis`."""
-    sees_transforms: ClassVar[bool] = False
-    """Whether it is about the inputs as methods get them, after the study's transforms. It is then
-    given no splits, and should ask for no fit."""
-
-    def analyse(self, data: Dataset, context: "CheckContext") -> Any:
-        """The part of its work that other checks may use. It must be picklable."""
-        return None
-
-    def fits(self, data: Dataset, methods: tuple[str, ...]) -> list[FitRequest]:
-        """The fits to finish before `run`. `methods` are the study's."""
-        return []
-
-    def plan(
-        self, data: Dataset, methods: tuple[str, ...], context: "CheckContext"
-    ) -> list[FitRequest]:
-        """Override this in place of `fits` where they depend on an analysis."""
-        return self.fits(data, methods)
-
-    @abstractmethod
-    def run(self, data: Dataset, context: "CheckContext") -> Section: ...
 
 
 class Exporter(Plugin, ABC):

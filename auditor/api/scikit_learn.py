@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from auditor.api.arrays import Floats
-from auditor.api.context import Context
 from auditor.api.dataset import Dataset, Rows
 from auditor.api.encoder import Encoder
 from auditor.api.fits import Arrays
 from auditor.api.needs import Needs
-from auditor.api.plugins import Method, Model
+from auditor.api.plugins import Context, Method, Model
 from auditor.api.stats import Task, assign_folds
 
 _CALIBRATION_FOLDS = 3

@@ -1,0 +1,79 @@
+"""The kind of plugin that makes a section of the report, and what it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Protocol
+
+from auditor.api.arrays import Floats
+from auditor.api.dataset import Dataset
+from auditor.api.fits import FitRequest, Predictions, Split
+from auditor.api.plugins import Context, Plugin
+from auditor.api.report import Concern, Section
+from auditor.api.stats import Estimate, Scale
+
+
+class CheckContext(Context, Protocol):
+    """Given to a check."""
+
+    alpha: float
+    """This check's share of the audit's 5% chance of a false alarm. Spend it through `holm`."""
+    splits: tuple[Split, ...]
+    predictions: dict[FitRequest, Predictions]
+    """The fits that the check asked for, less any that failed: the engine reports those."""
+
+    def analysis(self, check: str) -> Any:
+        """The analysis of the audit's rows by a check in `Check.uses`, which runs once for all.
+
+        None if that check is absent or does not apply. A check also gets its own analysis here,
+        where another's need has made it already.
+        """
+
+    def score(
+        self,
+        rows: Dataset,
+        prediction: Floats,
+        weights: Floats | None = None,
+        scale: Scale = "mean",
+    ) -> dict[str, Estimate]:
+        """Every score that the task and scale allow, with subjects as the independent units."""
+
+
+class Check(Plugin, ABC):
+    """Turns data and stored predictions into a section of the report."""
+
+    order: ClassVar[int] = 100
+    """Sections appear in increasing order."""
+    makes_tests: ClassVar[bool] = True
+    """Whether it takes a share of the audit's chance of a false alarm."""
+    uses_estimator: ClassVar[bool] = False
+    quick: ClassVar[bool] = False
+    """Whether the quick preset runs it. The others run every check."""
+    while_tagging: ClassVar[bool] = False
+    """Whether the window also runs it as roles change. It must be quick and ask for no fit."""
+    retags: ClassVar[Mapping[str, tuple[Literal["subject", "ignore"], ...]]] = {}
+    """By code, the roles that the window then offers for a finding's `feature`. For any other code
+    it offers to ignore the column."""
+    concerns: ClassVar[tuple[Concern, ...]] = ()
+    """One for each code that can be a concern. An undeclared code has no headline."""
+    uses: ClassVar[tuple[str, ...]] = ()
+    """The ids of the checks whose analyses it reads through `context.analysis`."""
+    sees_transforms: ClassVar[bool] = False
+    """Whether it is about the inputs as methods get them, after the study's transforms. It is then
+    given no splits, and should ask for no fit."""
+
+    def analyse(self, data: Dataset, context: CheckContext) -> Any:
+        """The part of its work that other checks may use. It must be picklable."""
+        return None
+
+    def fits(self, data: Dataset, methods: tuple[str, ...]) -> list[FitRequest]:
+        """The fits to finish before `run`. `methods` are the study's."""
+        return []
+
+    def plan(
+        self, data: Dataset, methods: tuple[str, ...], context: CheckContext
+    ) -> list[FitRequest]:
+        """Override this in place of `fits` where they depend on an analysis."""
+        return self.fits(data, methods)
+
+    @abstractmethod
+    def run(self, data: Dataset, context: CheckContext) -> Section: ...
