@@ -19,6 +19,7 @@ from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.layout import (
     card,
     column,
+    form_row,
     page,
     panel,
     row,
@@ -28,7 +29,7 @@ from auditor.gui.widgets.layout import (
 )
 from auditor.gui.widgets.pickers import FileList, Picker
 from auditor.gui.widgets.question import QuestionForm
-from auditor.gui.widgets.settings_form import SettingsForm, add_field, form_grid
+from auditor.gui.widgets.settings_form import SettingsForm
 from auditor.gui.widgets.text import Label, button, tooltip
 
 _ENCODINGS = ("cp1252", "latin-1", "utf-16", "cp1250", "cp1251", "mac-roman", "gb18030", "cp932")
@@ -59,9 +60,8 @@ class DataPage(QWidget):
         self.encoding.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
         if line := self.encoding.lineEdit():
             line.editingFinished.connect(self._typed_encoding)
-        grid = form_grid()
-        add_field(grid, "Encoding", self.encoding, _ENCODING_HELP)
-        self._options = column(card(Label("Import options", "heading"), grid), None, spacing=12)
+        encoding = form_row("Encoding", self.encoding, _ENCODING_HELP)
+        self._options = column(card(Label("Import options", "heading"), encoding), None, spacing=12)
         self._forms: dict[type[Loader], QWidget] = {}
 
         self._cards = column(files, self.preview, self.cohort, None, spacing=12)

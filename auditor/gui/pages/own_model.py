@@ -8,12 +8,13 @@ from PySide6.QtWidgets import QWidget
 from auditor.api import ModelReader, OutputKind
 from auditor.gui.session import Session
 from auditor.gui.state.tagging import with_scale
-from auditor.gui.widgets.layout import card, column, panel
+from auditor.gui.widgets.layout import card, column, form_row, panel
 from auditor.gui.widgets.pickers import FileList, OrderList, Picker
-from auditor.gui.widgets.settings_form import add_field, form_grid
 from auditor.gui.widgets.text import Label
 
 _HINT = "Add its file here, or tag the column of its output as Prediction on the Roles page."
+_TRAINED_ON_HELP = "Scores on training rows are too good."
+_ORDER_HELP = "For a model that does not name the classes of its outputs."
 _TRAINED_ON = [
     ("Not stated", None),
     ("None of these rows", "none"),
@@ -43,14 +44,9 @@ class OwnModelCard(QWidget):
         self._scale_fields: dict[str, QWidget] = {}
         self.ordered = Picker("Order of classes", self._state_order)
         self.classes = OrderList("Classes", lambda levels: session.update_roles(classes=levels))
-        self._order = _field(
-            "Order of classes",
-            self.ordered,
-            "For a model that does not name the classes of its outputs.",
-            self.classes,
-        )
-        trained_on = _field("Trained on", self.trained_on, "Scores on training rows are too good.")
-        self._fields = column(trained_on, self._order, spacing=0)
+        self._order = panel(form_row("Order of classes", self.ordered, _ORDER_HELP, self.classes))
+        trained_on = form_row("Trained on", self.trained_on, _TRAINED_ON_HELP)
+        self._fields = column(trained_on, self._order)
         self._statement = panel(self._fields)
         about = Label("Your own model", "title"), Label(_HINT, "muted")
         self.setLayout(column(card(*about, self.files, self._statement)))
@@ -66,7 +62,7 @@ class OwnModelCard(QWidget):
             if name not in self.scales:
                 self.scales[name] = Picker(f"Scale of {name}", partial(self._pick_scale, name))
                 help = f'What "{name}" holds.'
-                self._scale_fields[name] = _field("Scale", self.scales[name], help)
+                self._scale_fields[name] = panel(form_row("Scale", self.scales[name], help))
                 self._fields.insertWidget(self._fields.count() - 1, self._scale_fields[name])
             self.scales[name].offer(_SCALES, roles.scale_of(name))
         for name, field in self._scale_fields.items():
@@ -97,9 +93,3 @@ class OwnModelCard(QWidget):
     def _state_order(self, stated: bool) -> None:
         classes = self._session.study.roles.classes or self._levels()
         self._session.update_roles(classes=classes if stated else ())
-
-
-def _field(title: str, editor: QWidget, help: str, *below: QWidget) -> QWidget:
-    grid = form_grid()
-    add_field(grid, title, editor, help, *below)
-    return panel(grid, margins=(0, 4))

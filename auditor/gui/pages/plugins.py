@@ -34,10 +34,19 @@ from auditor.gui.session import Session
 from auditor.gui.state.choices import Choices
 from auditor.gui.state.fields import field_problems, form_fields, own_values
 from auditor.gui.widgets.banner import Banner
-from auditor.gui.widgets.layout import IgnoresWheel, card, column, page, panel, row, scrolling
+from auditor.gui.widgets.layout import (
+    IgnoresWheel,
+    card,
+    column,
+    form_row,
+    page,
+    panel,
+    row,
+    scrolling,
+)
 from auditor.gui.widgets.pickers import Picker
 from auditor.gui.widgets.question import QuestionForm
-from auditor.gui.widgets.settings_form import SettingsForm, add_field, form_grid
+from auditor.gui.widgets.settings_form import SettingsForm
 from auditor.gui.widgets.text import Label, button, no_mnemonic
 
 _GROUPS: dict[type[Plugin], tuple[str, str]] = {
@@ -68,14 +77,14 @@ class PluginsPage(QWidget):
         self.device = Picker("Device", lambda device: session.update(device=device))
         self.preset = Picker("Preset", lambda preset: session.update(preset=preset))
         self.work = Label()
-        grid = form_grid()
-        add_field(grid, "Preset", self.preset, _PRESET_HELP, self.work)
-        add_field(grid, "Seed", self.seed, "The same study and seed give the same numbers.")
-        add_field(grid, "Device", self.device, "Where networks are trained.")
+        preset = form_row("Preset", self.preset, _PRESET_HELP, self.work)
+        seed = form_row("Seed", self.seed, "The same study and seed give the same numbers.")
+        device = form_row("Device", self.device, "Where networks are trained.")
+        run = card(Label("Run", "title"), preset, seed, device, spacing=10)
 
         self.own_model = OwnModelCard(session)
         self._left = left = column(spacing=12)
-        self._right = right = column(card(Label("Run", "title"), grid), spacing=12)
+        self._right = right = column(run, spacing=12)
         if failures := session.registry.failures:
             causes = (Label(f"{name}: {cause}", "problem") for name, cause in failures.items())
             right.insertWidget(0, card(Label("Plugins that failed to load", "heading"), *causes))

@@ -45,6 +45,17 @@ def card(*items: Item, spacing: int = 8) -> QFrame:
     return panel(column(*items, spacing=spacing), "card", (14, 12))
 
 
+def form_row(title: str, editor: Item, help: str, *below: Item) -> QBoxLayout:
+    """One field of a form. Titles have one width, so the editors of a column of these line up."""
+    name = Label(title)
+    name.setFixedWidth(130)
+    name.setContentsMargins(0, 5, 0, 0)
+    entry = column(editor, *below, Label(help, "muted"), spacing=3)
+    line = row(name, entry, spacing=10, grow=entry)
+    line.setAlignment(name, Qt.AlignmentFlag.AlignTop)
+    return line
+
+
 def page(title: str, hint: str, *items: Item) -> QBoxLayout:
     """A step of the audit. The last item takes the spare height."""
     explanation = Label(hint, "muted")

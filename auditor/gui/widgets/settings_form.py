@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QWidget
 
 from auditor.api import Plugin
 from auditor.gui.session import Session
@@ -16,28 +15,11 @@ from auditor.gui.state.fields import (
     with_setting,
 )
 from auditor.gui.widgets.dialogs import ask_files
-from auditor.gui.widgets.layout import Item, column, row
+from auditor.gui.widgets.layout import column, form_row, row
 from auditor.gui.widgets.pickers import Picker
 from auditor.gui.widgets.text import Label, button
 
 _WORDS = {None: "Not set", True: "Yes", False: "No"}
-
-
-def form_grid() -> QGridLayout:
-    grid = QGridLayout()
-    grid.setContentsMargins(0, 0, 0, 0)
-    grid.setSpacing(10)
-    grid.setColumnStretch(1, 1)
-    return grid
-
-
-def add_field(grid: QGridLayout, title: str, editor: Item, help: str, *below: Item) -> None:
-    name = Label(title)
-    name.setFixedWidth(130)
-    name.setContentsMargins(0, 5, 0, 0)
-    at = grid.rowCount()
-    grid.addWidget(name, at, 0, Qt.AlignmentFlag.AlignTop)
-    grid.addLayout(column(editor, *below, Label(help, "muted"), spacing=3), at, 1)
 
 
 class SettingsForm(QWidget):
@@ -48,7 +30,7 @@ class SettingsForm(QWidget):
         self._session, self._plugin = session, plugin
         self._setters: list[tuple[FormField, Callable[[Any], None]]] = []
         self._problems = {"": Label(look="problem")}
-        grid = form_grid()
+        rows = column(spacing=10)
         for field in form_fields(plugin):
             editor, setter = self._editor(field)
             editor.setObjectName(f"{plugin.id}.{field.name}")
@@ -59,8 +41,8 @@ class SettingsForm(QWidget):
             line = row(editor)
             if field.kind == "path":
                 line.addWidget(self._browse_button(field))
-            add_field(grid, field.title, line, field.help, self._problems[field.name])
-        self.setLayout(column(grid, self._problems[""]))
+            rows.addLayout(form_row(field.title, line, field.help, self._problems[field.name]))
+        self.setLayout(column(rows, self._problems[""]))
         session.changed.connect(self._refresh)
         self._refresh()
 
