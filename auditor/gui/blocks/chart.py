@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QGridLayout, QToolTip, QWidget
 from auditor.api import PALETTE, Floats
 from auditor.api.display import MARKERS
 from auditor.gui import theme
-from auditor.gui.widgets.layout import IgnoresWheel, row
+from auditor.gui.widgets.layout import IgnoresWheel, panel, row
 from auditor.gui.widgets.marks import series_colour
 from auditor.gui.widgets.text import Label, elided, tooltip
 
@@ -132,7 +132,6 @@ def series_mark(number: int) -> Label:
 def key(series: Sequence[str], references: Sequence[str] = ()) -> QWidget:
     """A legend in plain labels above the chart, where it can wrap and covers no data."""
     names, grid = [*series, *references], QGridLayout()
-    grid.setContentsMargins(0, 0, 0, 0)
     columns = 4 if len(names) == 4 or len(names) > len(PALETTE) else _KEY_COLUMNS
     if len(names) <= len(PALETTE) and max(map(len, names), default=0) > _SHORT_NAME:
         columns = 2
@@ -143,6 +142,4 @@ def key(series: Sequence[str], references: Sequence[str] = ()) -> QWidget:
         grid.addLayout(line, *divmod(number, columns))
     for at in range(columns):
         grid.setColumnStretch(at, 1)
-    legend = QWidget()
-    legend.setLayout(grid)
-    return legend
+    return panel(grid)

@@ -13,7 +13,16 @@ from auditor.gui.session import Session
 from auditor.gui.state.suggestions import suggested_roles
 from auditor.gui.state.tagging import Part, Role, Tagging
 from auditor.gui.widgets.folded import Folded
-from auditor.gui.widgets.layout import column, panel, replace_content, row, scrolling, style_frame
+from auditor.gui.widgets.layout import (
+    clear,
+    column,
+    header,
+    panel,
+    replace_content,
+    row,
+    scrolling,
+    style_frame,
+)
 from auditor.gui.widgets.marks import outcome_mark
 from auditor.gui.widgets.question import QuestionForm
 from auditor.gui.widgets.text import Label, button, elided
@@ -44,9 +53,7 @@ class Suggestions(QFrame):
         if found == self._offered:
             return
         self._offered = found
-        while (item := self._offers.takeAt(0)) and (old := item.widget()):
-            old.hide()
-            old.deleteLater()
+        clear(self._offers)
         for name, part in found.items():
             text = f'"{elided(self, name, 110)}" as {part}'
             self._offers.addWidget(button(text, partial(self._accept, {name: part})))
@@ -73,8 +80,7 @@ class FirstLook(QFrame):
         self.status, self.sheet = Label(look="muted"), scrolling()
         self.sheet.setAccessibleName("Faults in the data")
         self.sheet.setProperty("look", "clear")
-        title = Label("First look at the data", "heading", wrap=False)
-        head = row(title, self.status, spacing=14, grow=self.status)
+        head = header("First look at the data", self.status)
         layout = column(head, self.sheet, spacing=6, grow=self.sheet)
         style_frame(self, layout, "card", (14, 7))
         lookahead.changed.connect(self._refresh)

@@ -13,7 +13,7 @@ from auditor.gui.state.scans import read_scan
 from auditor.gui.state.suggestions import suggested_roles
 from auditor.gui.state.tagging import Tagging
 from auditor.gui.widgets.dialogs import ask_folder
-from auditor.gui.widgets.layout import column, panel, row, style_frame
+from auditor.gui.widgets.layout import column, header, panel, row, style_frame
 from auditor.gui.widgets.pickers import Picker
 from auditor.gui.widgets.text import Label, button
 from auditor.gui.widgets.viewer import Viewer
@@ -61,13 +61,7 @@ class CohortCard(QFrame):
             grow=self.subject,
         )
         by_path = row(Label("Or take paths from", wrap=False), self.paths, grow=self.paths)
-        head = row(
-            Label("Scans", "heading", wrap=False),
-            self._folder,
-            self._remove,
-            spacing=14,
-            grow=self._folder,
-        )
+        head = header("Scans", self._folder, self._remove)
         layout = column(head, by_folder, by_path, self._unmatched, self._pairs)
         style_frame(self, layout, "card", (14, 12))
         session.changed.connect(self._refresh)

@@ -20,6 +20,7 @@ from auditor.gui.widgets.layout import (
     card,
     column,
     form_row,
+    header,
     page,
     panel,
     row,
@@ -51,8 +52,7 @@ class DataPage(QWidget):
             button("Read again", session.read_again),
         )
         self.summary, self.preview = Label(look="muted"), ImportPreview()
-        title = Label("Files", "heading", wrap=False)
-        files = card(row(title, self.summary, spacing=14, grow=self.summary), self.files)
+        files = card(header("Files", self.summary), self.files)
         self.cohort = CohortCard(session)
 
         self.encoding = Picker("Encoding", lambda name: session.update_source(encoding=name))

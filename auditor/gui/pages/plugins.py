@@ -39,6 +39,7 @@ from auditor.gui.widgets.layout import (
     card,
     column,
     form_row,
+    header,
     page,
     panel,
     row,
@@ -106,9 +107,8 @@ class PluginsPage(QWidget):
 
     def _groups(self, side: QBoxLayout, *kinds: type[Plugin]) -> Iterator[None]:
         for kind in filter(self._session.registry.all, kinds):
-            title, hint = _GROUPS[kind][0], Label(_GROUPS[kind][1], "muted")
-            head = row(Label(title, "title", wrap=False), hint, spacing=14, grow=hint)
-            entries = column(head, spacing=12)
+            title, hint = _GROUPS[kind]
+            entries = column(header(title, Label(hint, "muted"), look="title"), spacing=12)
             side.addWidget(panel(entries, "card", (14, 12)))
             for plugin in sorted(self._session.registry.all(kind), key=_place):
                 self.entries.append(PluginEntry(self._session, plugin, self.banner.say))

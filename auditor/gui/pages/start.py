@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from auditor.gui.widgets.banner import Banner
-from auditor.gui.widgets.layout import card, column, panel, row, scrolling
+from auditor.gui.widgets.layout import card, clear, column, panel, row, scrolling
 from auditor.gui.widgets.text import Label, button, tooltip
 
 _PITCH = (
@@ -42,8 +42,7 @@ class StartPage(QWidget):
         self._loading = Label("Loading…", "muted")
         self._examples.addWidget(self._loading, 0, 0, Qt.AlignmentFlag.AlignTop)
         self._examples.setRowMinimumHeight(0, 140)
-        self._recent = column()
-        self._recent_list = QWidget()
+        self._recent = column(spacing=2)
         content = panel(
             column(
                 Label("Confound Auditor", "hero"),
@@ -75,14 +74,11 @@ class StartPage(QWidget):
             self._examples.setColumnStretch(at % 4, 1)
 
     def show_recent(self, paths: list[Path]) -> None:
-        self._recent_list.hide()
-        self._recent_list.deleteLater()
-        links = column(Label("Recent", "heading"), spacing=2)
+        clear(self._recent)
+        if paths:
+            self._recent.addWidget(Label("Recent", "heading"))
         for path in paths:
             name = self.fontMetrics().elidedText(str(path), Qt.TextElideMode.ElideLeft, 700)
             link = button(name, partial(self.open_recent.emit, path), "link")
             link.setToolTip(tooltip(str(path)))
-            links.addWidget(link)
-        self._recent_list = panel(links)
-        self._recent.addWidget(self._recent_list)
-        self._recent_list.setVisible(bool(paths))
+            self._recent.addWidget(link)

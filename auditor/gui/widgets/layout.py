@@ -45,6 +45,11 @@ def card(*items: Item, spacing: int = 8) -> QFrame:
     return panel(column(*items, spacing=spacing), "card", (14, 12))
 
 
+def header(title: str, remark: Label, *tools: QWidget, look: str = "heading") -> QBoxLayout:
+    """A title with a remark beside it, which takes the spare width."""
+    return row(Label(title, look, wrap=False), remark, *tools, spacing=14, grow=remark)
+
+
 def form_row(title: str, editor: Item, help: str, *below: Item) -> QBoxLayout:
     """One field of a form. Titles have one width, so the editors of a column of these line up."""
     name = Label(title)
@@ -58,8 +63,7 @@ def form_row(title: str, editor: Item, help: str, *below: Item) -> QBoxLayout:
 
 def page(title: str, hint: str, *items: Item) -> QBoxLayout:
     """A step of the audit. The last item takes the spare height."""
-    explanation = Label(hint, "muted")
-    head = row(Label(title, "title", wrap=False), explanation, spacing=16, grow=explanation)
+    head = header(title, Label(hint, "muted"), look="title")
     layout = column(head, *items, spacing=10, grow=items[-1])
     layout.setContentsMargins(20, 14, 20, 14)
     return layout
@@ -72,6 +76,13 @@ def scrolling(content: QWidget | None = None) -> QScrollArea:
     if content:
         area.setWidget(content)
     return area
+
+
+def clear(layout: QLayout) -> None:
+    """Remove its widgets. One of them may be what was clicked, so they outlive this call."""
+    while (item := layout.takeAt(0)) and (old := item.widget()):
+        old.hide()
+        old.deleteLater()
 
 
 def replace_content(area: QScrollArea, content: QWidget) -> None:
@@ -102,10 +113,10 @@ def style_table(view: QTableView, name: str, padding: int) -> None:
     view.setTabKeyNavigation(False)
     view.verticalHeader().hide()
     view.verticalHeader().setDefaultSectionSize(view.fontMetrics().height() + padding)
-    header = view.horizontalHeader()
-    header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
-    header.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-    header.setHighlightSections(False)
+    titles = view.horizontalHeader()
+    titles.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
+    titles.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+    titles.setHighlightSections(False)
 
 
 class IgnoresWheel:
