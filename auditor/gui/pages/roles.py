@@ -25,7 +25,7 @@ from auditor.gui.state.tagging import ROLES, SUBGROUP, Tagging, role_name
 from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.layout import card, column, page, panel, row, scrolling, split
 from auditor.gui.widgets.marks import dot
-from auditor.gui.widgets.pickers import LevelList, Picker
+from auditor.gui.widgets.pickers import LevelList, Picker, TextField
 from auditor.gui.widgets.question import QuestionForm
 from auditor.gui.widgets.text import Label, button, tooltip
 
@@ -70,10 +70,8 @@ class RolesPage(QWidget):
             "Environment", partial(session.retag, Tagging.with_column, "environment")
         )
         self.holdout = LevelList("Held out", lambda levels: session.update_roles(holdout=levels))
-        self.bins = QLineEdit(placeholderText="Bins: year, month, 4 or 40,60")
-        self.bins.setAccessibleName("Bins")
+        self.bins = TextField("Bins", "Bins: year, month, 4 or 40,60", self._type_bins)
         self.bins.setToolTip(tooltip("Group dates by year or month, or numbers by count or edges."))
-        self.bins.editingFinished.connect(self._type_bins)
         self._positive_hint, self._holdout_hint = Label(look="muted"), Label(look="muted")
         # Hints change their height, so they stand below the lists, which must not move on a click.
         target = card(
@@ -175,8 +173,7 @@ class RolesPage(QWidget):
         self.bins.setVisible(
             bool(bins or (column and column.kind == "numeric" and column.distinct > _FEW_VALUES))
         )
-        if not self.bins.isModified():
-            self.bins.setText(bins or "")
+        self.bins.offer(bins or "")
         self.holdout.offer(column.levels if column else {}, held)
         self.holdout.setVisible(bool(self.holdout.rowCount()))
         if not column:
@@ -200,7 +197,5 @@ class RolesPage(QWidget):
         positive = self._session.study.roles.positive if task in (None, "binary") else ()
         self._session.update_roles(task=task, positive=positive)
 
-    def _type_bins(self) -> None:
-        if self.bins.isModified():
-            self.bins.setModified(False)
-            self._session.update_roles(bins=self.bins.text().strip() or None, holdout=())
+    def _type_bins(self, text: str) -> None:
+        self._session.update_roles(bins=text.strip() or None, holdout=())

@@ -1,4 +1,4 @@
-"""Picking one value from a list, ticking or ordering a column's levels, and listing files."""
+"""Picking or typing one value, ticking or ordering a column's levels, and listing files."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
@@ -9,6 +9,7 @@ from PySide6.QtGui import QIcon, QKeyEvent
 from PySide6.QtWidgets import (
     QComboBox,
     QHeaderView,
+    QLineEdit,
     QListWidget,
     QListWidgetItem,
     QTableWidget,
@@ -52,6 +53,26 @@ class Picker(IgnoresWheel, QComboBox):
             self._options = options
             self._texts.setStringList([text for text, _ in options])
         self.setCurrentIndex(values.index(current))
+
+
+class TextField(QLineEdit):
+    """`typed` hears the text once the user has changed it, and has left it or pressed Enter."""
+
+    def __init__(self, name: str, placeholder: str, typed: Callable[[str], object]) -> None:
+        super().__init__(placeholderText=placeholder)
+        self.setAccessibleName(name)
+        self._typed = typed
+        self.editingFinished.connect(self._commit)
+
+    def offer(self, text: str) -> None:
+        """Whatever the user is still typing stays."""
+        if not self.isModified():
+            self.setText(text)
+
+    def _commit(self) -> None:
+        if self.isModified():
+            self.setModified(False)
+            self._typed(self.text())
 
 
 class LevelList(QTableWidget):

@@ -1,9 +1,10 @@
 """A form made from a plugin's settings model."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from PySide6.QtWidgets import QCheckBox, QLineEdit, QWidget
+from PySide6.QtWidgets import QCheckBox, QWidget
 
 from auditor.api import Plugin
 from auditor.gui.session import Session
@@ -16,7 +17,7 @@ from auditor.gui.state.fields import (
 )
 from auditor.gui.widgets.dialogs import ask_files
 from auditor.gui.widgets.layout import column, form_row, row
-from auditor.gui.widgets.pickers import Picker
+from auditor.gui.widgets.pickers import Picker, TextField
 from auditor.gui.widgets.text import Label, button
 
 _WORDS = {None: "Not set", True: "Yes", False: "No"}
@@ -40,7 +41,7 @@ class SettingsForm(QWidget):
             self._problems[field.name] = Label(look="problem")
             line = row(editor)
             if field.kind == "path":
-                line.addWidget(self._browse_button(field))
+                line.addWidget(button("Choose…", partial(self._browse, field)))
             rows.addLayout(form_row(field.title, line, field.help, self._problems[field.name]))
         self.setLayout(column(rows, self._problems[""]))
         session.changed.connect(self._refresh)
@@ -57,27 +58,13 @@ class SettingsForm(QWidget):
             values = (None, *field.choices) if field.optional else field.choices
             options = [(_WORDS[v] if isinstance(v, bool | None) else str(v), v) for v in values]
             return picker, lambda value: picker.offer(options, value)
-        line = QLineEdit()
-        line.setPlaceholderText("Not set" if field.optional else "")
+        placeholder = "Not set" if field.optional else ""
+        line = TextField(field.title, placeholder, lambda text: self._set(field, field.parse(text)))
+        return line, lambda value: line.offer(field.format(value))
 
-        def commit() -> None:
-            if line.isModified():
-                line.setModified(False)
-                self._set(field, field.parse(line.text()))
-
-        def show(value: Any) -> None:
-            if not line.isModified():
-                line.setText(field.format(value))
-
-        line.editingFinished.connect(commit)
-        return line, show
-
-    def _browse_button(self, field: FormField) -> QWidget:
-        def browse() -> None:
-            if paths := ask_files(self, field.title):
-                self._set(field, str(paths[0]))
-
-        return button("Choose…", browse)
+    def _browse(self, field: FormField) -> None:
+        if paths := ask_files(self, field.title):
+            self._set(field, str(paths[0]))
 
     def _set(self, field: FormField, value: Any) -> None:
         self._session.edit(with_setting(self._session.study, self._plugin, field, value))
