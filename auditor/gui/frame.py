@@ -6,7 +6,7 @@ from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
-from PySide6.QtCore import QByteArray, QSettings, QSize, Qt, Signal, SignalInstance
+from PySide6.QtCore import QByteArray, QSettings, QSize, Qt, Signal
 from PySide6.QtGui import QFontDatabase, QIcon
 from PySide6.QtWidgets import (
     QApplication,
@@ -103,20 +103,15 @@ class LogView(QPlainTextEdit):
         self.setAccessibleName("Log")
         self.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
         self._logged.connect(self.appendPlainText)
-        self._handler, self._level = _Relay(self._logged), log.level
+        self._handler, self._level = logging.StreamHandler(self), log.level
+        self._handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%H:%M:%S"))
         log.addHandler(self._handler)
         log.setLevel(logging.INFO)
+
+    def write(self, record: str) -> None:
+        """The handler takes this widget for its stream."""
+        self._logged.emit(record.removesuffix("\n"))
 
     def stop(self) -> None:
         log.removeHandler(self._handler)
         log.setLevel(self._level)
-
-
-class _Relay(logging.Handler):
-    def __init__(self, signal: SignalInstance) -> None:
-        super().__init__()
-        self._signal = signal
-        self.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%H:%M:%S"))
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._signal.emit(self.format(record))

@@ -10,36 +10,24 @@ from PySide6.QtWidgets import QApplication, QWidget
 
 @dataclass(frozen=True)
 class Colours:
-    window: str
-    card: str
-    text: str
-    muted: str
-    faint: str
-    line: str
-    accent: str
-    link: str
-    selected: str
-    error: str
-    error_fill: str
-    warning: str
-    warning_fill: str
+    """The defaults are those of the light theme."""
+
+    window: str = "#F3F5F8"
+    card: str = "#FFFFFF"
+    text: str = "#1B2430"
+    muted: str = "#5A6575"
+    faint: str = "#A9B2BE"
+    line: str = "#D8DEE6"
+    accent: str = "#0072B2"
+    link: str = "#0072B2"
+    selected: str = "#DCEBF7"
+    error: str = "#B42318"
+    error_fill: str = "#FDECEA"
+    warning: str = "#8A5A00"
+    warning_fill: str = "#FFF4D6"
 
 
-LIGHT = Colours(
-    window="#F3F5F8",
-    card="#FFFFFF",
-    text="#1B2430",
-    muted="#5A6575",
-    faint="#A9B2BE",
-    line="#D8DEE6",
-    accent="#0072B2",
-    link="#0072B2",
-    selected="#DCEBF7",
-    error="#B42318",
-    error_fill="#FDECEA",
-    warning="#8A5A00",
-    warning_fill="#FFF4D6",
-)
+LIGHT = Colours()
 DARK = Colours(
     window="#191D22",
     card="#242930",

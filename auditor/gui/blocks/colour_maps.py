@@ -1,6 +1,7 @@
 """Draws the blocks that show values as colours: `HeatMap` and `VolumeSlices`."""
 
 import numpy as np
+import pyqtgraph as pg
 from PySide6.QtGui import QColor, QImage, QPixmap
 from PySide6.QtWidgets import QBoxLayout, QLabel, QWidget
 
@@ -17,6 +18,7 @@ from auditor.gui.widgets.viewer import Viewer
 # The strongest colour stays light enough, or dark enough, for the number on it to be read.
 _STRONGEST = 0.7
 _BAR_WIDTH, _BAR_HEIGHT = 160, 12
+_RGB = QImage.Format.Format_RGB888
 
 
 def draw_heat_map(block: HeatMap) -> QWidget:
@@ -60,11 +62,7 @@ def _colour_bar(
     """`zero` is the RGB colour of zero, and `strongest` how far it is tinted at `high`."""
     shares = np.tile(np.linspace(low / high, 1, _BAR_WIDTH), (_BAR_HEIGHT, 1))
     pixels = tint(zero, shares * strongest).astype(np.uint8)
-    bar = QLabel()
-    image = QImage(
-        pixels.data, _BAR_WIDTH, _BAR_HEIGHT, 3 * _BAR_WIDTH, QImage.Format.Format_RGB888
-    )
-    bar.setPixmap(QPixmap.fromImage(image))
+    bar = QLabel(pixmap=QPixmap.fromImage(pg.functions.ndarray_to_qimage(pixels, _RGB)))
     left, right = (Label(format_number(end), "muted", wrap=False) for end in (low, high))
     title = Label(name, "muted")
     return row(left, bar, right, title, grow=title)

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import get_args
 
+from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import (
     QAbstractButton,
     QBoxLayout,
@@ -142,9 +143,8 @@ class PluginsPage(QWidget):
             self.banner.say(remedy and "This study names its own plugins.", "note", remedy)
         for entry in self.entries:
             entry.refresh(choices)
-        self.seed.blockSignals(True)
-        self.seed.setValue(session.study.seed)
-        self.seed.blockSignals(False)
+        with QSignalBlocker(self.seed):
+            self.seed.setValue(session.study.seed)
         self.device.offer([(name, name) for name in get_args(Device)], session.study.device)
 
 
