@@ -30,7 +30,7 @@ log = logging.getLogger("auditor")
 class Frame(QMainWindow):
     """`memory` keeps the layout, the theme and the recent files, and `drafts` unsaved work."""
 
-    moved = Signal()
+    moved = Signal(str)
     plugins_changed = Signal()
 
     def __init__(self, memory: QSettings, drafts: Path) -> None:
@@ -65,7 +65,7 @@ class Frame(QMainWindow):
         self.pages.setFocus()
         self.steps[place].setChecked(True)
         self.next.setVisible(place in ("data", "roles"))
-        self.moved.emit()
+        self.moved.emit(place)
 
     def recall(self, name: str, restore: Callable[[QByteArray], object]) -> None:
         if isinstance(state := self.memory.value(name), QByteArray):

@@ -31,6 +31,7 @@ from auditor.gui.state.wording import in_window_terms, reworded_preview
 log = logging.getLogger("auditor")
 # A file system's own notifications do not come from network drives, so the files are polled.
 _POLL_MILLISECONDS = 2000
+_READ_AGAIN = "so the data is read again."
 _NO_AUDIT = "No audit was made: check the roles, then run it again."
 
 
@@ -224,15 +225,12 @@ class Session(QObject):
         paths = changed(self.document.fingerprints, now)
         self.document.fingerprints |= now
         if paths:
-            self._announce(paths)
+            self._tell(f"{has_changed(paths)}, {_READ_AGAIN}")
         return paths
 
-    def _announce(self, paths: list[Path], consequence: str = "") -> None:
-        self._tell(f"{has_changed(paths)}, so the data is read again. {consequence}")
-
     def _tell(self, news: str) -> None:
-        self._news = news.strip()
-        self.files_changed.emit(self._news)
+        self._news = news
+        self.files_changed.emit(news)
 
     def _start_reading(self) -> None:
         study = self.study
@@ -306,7 +304,8 @@ class Session(QObject):
                 self.changed.emit()
             else:
                 document.fingerprints |= before | after
-                self._announce(changed(seen, before) or changed(before, after), _NO_AUDIT)
+                paths = changed(seen, before) or changed(before, after)
+                self._tell(f"{has_changed(paths)}, {_READ_AGAIN} {_NO_AUDIT}")
                 self.read_again()
                 self.attention.emit("roles")
 

@@ -76,7 +76,7 @@ class Workbench(QObject):
         window.start.show_examples({id: (e.title, e.description) for id, e in EXAMPLES.items()})
         window.start.show_recent(self.file_actions.recent)
         window.theme.changed.connect(self.results.redraw)
-        window.moved.connect(self._look_ahead)
+        window.moved.connect(self.lookahead.attend)
         self.menus.run.enabledChanged.connect(window.run.setEnabled)
         session.changed.connect(self._refresh)
         session.attention.connect(window.go)
@@ -132,7 +132,7 @@ class Workbench(QObject):
         # Operations that have just ended would otherwise report to menus and pages that are gone.
         for source in (self.session, self.session.queue, self.lookahead):
             source.blockSignals(True)
-        window.moved.disconnect(self._look_ahead)
+        window.moved.disconnect(self.lookahead.attend)
         window.go("start")
         for menu in window.menus:
             menu.clear()
@@ -140,9 +140,6 @@ class Workbench(QObject):
             window.pages.removeWidget(widget)
             widget.hide()
             widget.deleteLater()
-
-    def _look_ahead(self) -> None:
-        self.lookahead.attend(self._window.place)
 
     def _refresh(self) -> None:
         window, document = self._window, self.session.document

@@ -26,14 +26,15 @@ pg.setConfigOptions(antialias=True)
 
 
 class Chart(IgnoresWheel, pg.PlotWidget):  # type: ignore[misc]
-    """`describe` gives the hover text for a point in the data's units."""
+    """`axes` are names by side. `describe` gives the hover text for a point in the data's units."""
 
-    def __init__(self, title: str, height: int, describe: Callable[[float, float], str]) -> None:
+    def __init__(
+        self, title: str, axes: dict[str, str], describe: Callable[[float, float], str]
+    ) -> None:
         colours = theme.colours()
         super().__init__(background=colours.card, enableMenu=False)
         self.describe = describe
         self.setAccessibleName(title)
-        self.setFixedHeight(height)
         self.plotItem.getViewBox().setMouseMode(pg.ViewBox.RectMode)
         self.plotItem.hideButtons()
         # Until `frame`, so that the range is not worked out again for each item.
@@ -48,7 +49,7 @@ class Chart(IgnoresWheel, pg.PlotWidget):  # type: ignore[misc]
             axis.setTickDensity(1.6)
             axis.setZValue(-1000)
         self._home: dict[str, Any] = {}
-        self._axis_names: dict[str, str] = {}
+        self._axis_names = axes
         self._rows: list[tuple[float, str]] = []
         self._follow: Callable[[str], None] | None = None
 
@@ -66,17 +67,11 @@ class Chart(IgnoresWheel, pg.PlotWidget):  # type: ignore[misc]
         else:
             super().mousePressEvent(event)
 
-    def name_axis(self, side: str, text: str) -> None:
-        self._axis_names[side] = text
-        self._fit_axis_names()
-
     def resizeEvent(self, event: QEvent | None) -> None:
         super().resizeEvent(event)
         # pyqtgraph also calls this, with no event, before the chart is set up.
-        if event is not None:
-            self._fit_axis_names()
-
-    def _fit_axis_names(self) -> None:
+        if event is None:
+            return
         for side, text in self._axis_names.items():
             room = self.width() - 70 if side == "bottom" else self.height() - 50
             self.plotItem.getAxis(side).setLabel(html.escape(elided(self, text, room)))

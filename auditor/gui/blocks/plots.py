@@ -43,9 +43,8 @@ def draw_intervals(block: IntervalChart) -> QWidget:
         parts = intervals[nearest].label, intervals[nearest].series, texts[nearest]
         return "\n".join(filter(None, parts))
 
-    chart = Chart(block.title, 0, describe)
+    chart = Chart(block.title, {"bottom": block.axis}, describe)
     chart.setFixedHeight(int(lines * (chart.fontMetrics().height() + 4)) + 60)
-    chart.name_axis("bottom", block.axis)
     chart.name_rows(middles.tolist(), list(groups))
     chart.showGrid(x=True)
     if len(intervals) > _MOST_ON_A_SCREEN:
@@ -105,9 +104,8 @@ def draw_xy(block: XYChart) -> QWidget:
             f"{block.y_axis}: {format_interval(y, *band)}"
         )
 
-    chart = Chart(block.title, 280 if block.slider else 340, describe)
-    chart.name_axis("bottom", block.x_axis)
-    chart.name_axis("left", block.y_axis)
+    chart = Chart(block.title, {"bottom": block.x_axis, "left": block.y_axis}, describe)
+    chart.setFixedHeight(280 if block.slider else 340)
     chart.showGrid(x=True, y=True)
     measured = [series for series in block.series if series.style != "reference"]
     references = [series for series in block.series if series.style == "reference"]

@@ -31,8 +31,7 @@ class Cells(QAbstractTableModel):
         self, columns: Sequence[str], rows: Sequence[Sequence[str]], shades: Ints | None = None
     ) -> None:
         super().__init__()
-        self.columns, self._shades, self.shaded = columns, shades, shades is not None
-        self._rows = rows
+        self.columns, self._rows, self.shades = columns, rows, shades
         self._order = list(range(len(rows)))
         self.links: Collection[str] = ()
         """Texts that can be clicked where they stand in the first column."""
@@ -59,8 +58,8 @@ class Cells(QAbstractTableModel):
             return tooltip(self.cell(index.row(), index.column()))
         if role == Data.ForegroundRole and self.is_link(index):
             return QColor(theme.colours().link)
-        if role == Data.BackgroundRole and self._shades is not None and index.column():
-            return QColor(*self._shades[self._order[index.row()], index.column() - 1].tolist())
+        if role == Data.BackgroundRole and self.shades is not None and index.column():
+            return QColor(*self.shades[self._order[index.row()], index.column() - 1].tolist())
         return None
 
     def headerData(
@@ -104,7 +103,7 @@ class CellsView(QTableView):
             at: max(map(width, [name, *(cells.cell(row, at) for row in measured)])) + _PADDING
             for at, name in enumerate(cells.columns)
         }
-        if cells.shaded:
+        if cells.shades is not None:
             # The rows' names move into the header, which stays put while the cells scroll.
             self.hideColumn(0)
             self.verticalHeader().setFixedWidth(min(self._wanted.pop(0), 2 * _NARROWEST))
@@ -151,7 +150,7 @@ class CellsView(QTableView):
             self.setColumnWidth(at, width + max(0, spare) // len(widths))
         metrics, cells = self.fontMetrics(), self.cells
         box, wrap = QRect(0, 0, cap - _PADDING // 2, 0), Qt.TextFlag.TextWordWrap
-        wrapped = [at for at, width in self._wanted.items() if width > cap and not cells.shaded]
+        wrapped = [at for at, width in self._wanted.items() if width > cap and cells.shades is None]
         for row in range(cells.rowCount()):
             texts = [cells.shown(row, at) for at in wrapped]
             heights = [metrics.boundingRect(box, wrap, text).height() for text in texts]

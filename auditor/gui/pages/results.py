@@ -33,11 +33,8 @@ class ResultsPage(QWidget):
         self, session: Session, exports: list[QAction], show_column: Callable[[str], None]
     ) -> None:
         super().__init__()
-        self._session, self._show_column, self._builder = (
-            session,
-            show_column,
-            IncrementalBuilder(self),
-        )
+        self._session, self._show_column = session, show_column
+        self._builder = IncrementalBuilder(self)
         self._shown: AuditResult | tuple[Section, ...] | None = None
         """A finished audit, or the sections so far of one that is running."""
         self._document = session.document

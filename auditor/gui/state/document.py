@@ -155,11 +155,8 @@ class Document:
             return None
         # Every view asks for it, and working it out takes time in a wide table.
         now = Tagging(self.study.roles, self.preview, self.study.data.has_images)
-        if (
-            self._tagging is None
-            or self._tagging.preview is not now.preview
-            or self._tagging != now
-        ):
+        kept = self._tagging
+        if kept is None or kept.preview is not now.preview or kept != now:
             self._tagging = now
         return self._tagging
 
