@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import gammaln
+from sklearn.preprocessing import SplineTransformer
 
-from auditor.api import Context, Floats, Ints, Mask, Sample
+from auditor.api import Context, Floats, Ints, Mask, Sample, count_distinct
 from auditor.api.stats import fit_ridge, log_chances, normalise
-from auditor.api.stats.bases import Spline
 from auditor.api.stats.links import log_shares
 from auditor_plugins.estimators.crossfit.error_density import log_density
 from auditor_plugins.shared.learner import Inputs, Learner
@@ -36,8 +36,10 @@ class JointModel:
 
     @classmethod
     def of(cls, sample: Sample, train: Mask, context: Context) -> Self:
-        learner = Learner.of(sample.unit[train], None, context.seed, context.threads)
-        learner = replace(learner, fewest_for_trees=_FEWEST_ROWS_FOR_TREES)
+        unit = sample.unit[train]
+        validation = np.random.default_rng(context.seed).permutation(unit.max() + 1)[unit] % 5 == 0
+        copies = len(unit) / count_distinct(unit)
+        learner = Learner(validation, copies, context.seed, context.threads, _FEWEST_ROWS_FOR_TREES)
         return cls(sample, train, _encode(sample.x, train), learner)
 
     def seeing(self, x: pd.DataFrame) -> Self:
@@ -138,10 +140,11 @@ class JointModel:
 def _encode(x: pd.DataFrame, train: Mask) -> Inputs:
     """The first column is the model's score, which matters most and gets a spline."""
     inputs = Inputs.encode(x, train)
-    score = inputs.trees.values[:, 0].astype(float)
-    spline = Spline.fit(score[train], _KNOTS, trim=0.01)
-    if len(spline.knots) < _KNOTS:
+    score = inputs.trees.values[:, :1].astype(float)
+    knots = np.unique(np.quantile(score[train], np.linspace(0.01, 0.99, _KNOTS)))
+    if len(knots) < _KNOTS:
         return inputs
-    # Scaled up, so that the ridge's penalty suits them as it does standardised columns.
-    basis = 2 * spline.design(score)
+    # These knots run on past the ends, which follows a curved tail better than `Spline` does under
+    # a ridge. They are scaled up, so that its penalty suits them as it does standardised columns.
+    basis = 2 * SplineTransformer(knots=knots[:, None]).fit_transform(score)
     return replace(inputs, linear=np.hstack([inputs.linear, basis], dtype=np.float32))
