@@ -6,7 +6,7 @@ One text engine then shapes every script, and chart labels can be searched and c
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import cycle, pairwise
 from typing import Literal
 
 import matplotlib
@@ -134,7 +134,7 @@ def _tick_names(ticks: Floats) -> list[str]:
     return [f"{tick:z{separator}.{max(0, decimals)}f}" for tick in ticks]
 
 
-def runs(sizes: Sequence[float], most: float) -> list[range]:
+def runs(sizes: Sequence[float], most: float) -> list[slice]:
     """Cuts a sequence into consecutive runs whose sizes each add up to at most `most`."""
     starts, used = [], float("inf")
     for index, size in enumerate(sizes):
@@ -142,9 +142,9 @@ def runs(sizes: Sequence[float], most: float) -> list[range]:
             starts.append(index)
             used = 0.0
         used += size
-    return [range(*ends) for ends in zip(starts, [*starts[1:], len(sizes)], strict=False)]
+    return [slice(*ends) for ends in pairwise([*starts, len(sizes)])]
 
 
-def panel_rows(heights: Sequence[float], room: float = TALLEST) -> list[range]:
+def panel_rows(heights: Sequence[float], room: float = TALLEST) -> list[slice]:
     """One panel if the rows fit in `room`, and otherwise panels that go two to a page."""
     return runs(heights, room if sum(heights) <= room else room * 0.56)

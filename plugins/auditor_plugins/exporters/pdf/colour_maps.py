@@ -1,10 +1,10 @@
 """Draws the blocks that show values as colours: `HeatMap` and `VolumeSlices`."""
 
-from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import Colormap, Normalize
+from matplotlib.colors import Colormap
 from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
 from scipy.ndimage import uniform_filter
@@ -31,99 +31,76 @@ _TALLEST_SLICE, _SIDE = 150.0, 12.0
 _NOTE = "L and R are the subject's left and right; A is anterior and P posterior."
 
 
-@dataclass(frozen=True)
-class _Bands:
-    """The rows or the columns: each one's label, and its extent in points."""
-
-    labels: list[list[str]]
-    sizes: list[float]
-
-    def take(self, run: range) -> "_Bands":
-        return _Bands(self.labels[run.start : run.stop], self.sizes[run.start : run.stop])
-
-    def edges(self, start: float) -> Floats:
-        return np.cumsum([start, *self.sizes])
-
-
-@dataclass(frozen=True)
-class _Layout:
-    left: float
-    top: float
-    upright: bool
-    """Whether the columns' labels are turned to read upwards."""
-    numbered: bool
-    """Whether the cells are wide enough to hold their values."""
-    colours: Colormap
-    scale: Normalize
-
-
 def draw_heat_map(chart: HeatMap, page: Page) -> Content:
     """In several panels with one colour scale, if it is too large for a page."""
     values = np.array(chart.values, dtype=float).reshape(len(chart.rows), len(chart.columns))
     if np.isnan(values).all():
         return {"panels": []}
-    low, high = colour_range(values)
-    colours = colormaps["RdBu_r" if low else "Blues"].resampled(_SHADES)
-    labels = [page.lettering.lines(name, SIZE, page.width * 0.32) for name in chart.rows]
-    rows = _Bands(labels, [len(lines) * LINE_HEIGHT + 4 for lines in labels])
-    left = _widest(labels, page) + 8
-    columns, top, upright = _columns(chart.columns, page.width - left, page)
-    numbers = [[format_number(value) for value in values[~np.isnan(values)]]]
-    numbered = _widest(numbers, page) + 3 <= min(columns.sizes)
-    layout = _Layout(left, top, upright, numbered, colours, Normalize(low, high))
+    grid = _Grid(chart, values, page)
     panels = [
-        _heat_panel(
-            values[np.ix_(down, across)], rows.take(down), columns.take(across), layout, page
-        )
-        for across in runs(columns.sizes, page.width - left + 0.01)
-        for down in panel_rows(rows.sizes, TALLEST - top)
+        grid.panel(down, across)
+        for across in runs(grid.widths, page.width - grid.left + 0.01)
+        for down in panel_rows(grid.heights, TALLEST - grid.top)
     ]
     note = "A dash marks an undefined value." if np.isnan(values).any() else ""
-    bar = colour_bar(chart.scale, colours, low, high, page)
+    bar = colour_bar(chart.scale, grid.colours, grid.low, grid.high, page)
     return {"panels": panels, "colour_bar": bar, "note": note}
 
 
-def _widest(labels: list[list[str]], page: Page) -> float:
-    return max(page.lettering.width(line, SIZE) for line in set().union(*labels))
+class _Grid:
+    """A heat map's cells, in points. They begin at `left` and `top`, past the labels' lines."""
 
+    def __init__(self, chart: HeatMap, values: Floats, page: Page) -> None:
+        self.values, self.page, lettering = values, page, page.lettering
+        self.low, self.high = colour_range(values)
+        self.colours = colormaps["RdBu_r" if self.low else "Blues"].resampled(_SHADES)
+        self.rows = [lettering.lines(name, SIZE, page.width * 0.32) for name in chart.rows]
+        self.heights = [len(lines) * LINE_HEIGHT + 4 for lines in self.rows]
+        self.left = lettering.widest(chain(*self.rows), SIZE) + 8
 
-def _columns(names: tuple[str, ...], room: float, page: Page) -> tuple[_Bands, float, bool]:
-    """The columns, the height of their labels, and whether those are upright."""
-    lettering = page.lettering
-    share = min(room / len(names), _WIDEST_CELL)
-    longest = max(lettering.longest_word(lettering.printable(name), SIZE) for name in names)
-    if longest + 4 <= share or share > 70:
-        labels = [lettering.lines(name, SIZE, share - 4, most=12) for name in names]
-        return _Bands(labels, [share] * len(names)), max(map(len, labels)) * LINE_HEIGHT + 4, False
-    labels = [lettering.lines(name, SIZE, _TALLEST_HEADER) for name in names]
-    sizes = [len(lines) * LINE_HEIGHT + 0.5 for lines in labels]
-    spare = max(0.0, room - sum(sizes)) / len(names)
-    return _Bands(labels, [size + spare for size in sizes]), _widest(labels, page) + 6, True
-
-
-def _heat_panel(
-    values: Floats, rows: _Bands, columns: _Bands, layout: _Layout, page: Page
-) -> Content:
-    x, y = columns.edges(layout.left), rows.edges(layout.top)
-    x_middle, y_middle = ((x[:-1] + x[1:]) / 2).tolist(), ((y[:-1] + y[1:]) / 2).tolist()
-    canvas = Canvas(page.width, float(y[-1]) + 2)
-    for lines, at in zip(columns.labels, x_middle, strict=True):
-        if layout.upright:
-            canvas.write(lines, at, layout.top - 4, "left", upright=True)
+        names, room = chart.columns, page.width - self.left
+        share = min(room / len(names), _WIDEST_CELL)
+        longest = max(lettering.longest_word(lettering.printable(name), SIZE) for name in names)
+        self.upright = longest + 4 > share and share <= 70
+        """Whether the columns' labels are turned to read upwards."""
+        if self.upright:
+            self.columns = [lettering.lines(name, SIZE, _TALLEST_HEADER) for name in names]
+            least = [len(lines) * LINE_HEIGHT + 0.5 for lines in self.columns]
+            spare = max(0.0, room - sum(least)) / len(names)
+            self.widths = [width + spare for width in least]
+            self.top = lettering.widest(chain(*self.columns), SIZE) + 6
         else:
-            canvas.write(lines, at, layout.top - 3 - len(lines) * LINE_HEIGHT / 2)
-    shares = np.asarray(layout.scale(values))
-    _fill_cells(canvas, x, y, shares, layout.colours)
-    dashes = [(x_middle[column], y_middle[row]) for row, column in np.argwhere(np.isnan(values))]
-    canvas.rule([((across - 2, down), (across + 2, down)) for across, down in dashes], MUTED, 0.7)
-    for row, lines in enumerate(rows.labels):
-        canvas.write(lines, layout.left - 5, y_middle[row], "right")
-        for column in np.flatnonzero(~np.isnan(values[row]) & layout.numbered):
-            red, green, blue, _ = layout.colours(float(shares[row, column]))
-            ink = INK if 0.3 * red + 0.59 * green + 0.11 * blue > 0.5 else "#FFFFFF"
-            text = format_number(values[row, column])
-            canvas.write([text], x_middle[column], y_middle[row], colour=ink)
-    return canvas.finish()
+            self.columns = [lettering.lines(name, SIZE, share - 4, most=12) for name in names]
+            self.widths = [share] * len(names)
+            self.top = max(map(len, self.columns)) * LINE_HEIGHT + 4
+        numbers = map(format_number, values[~np.isnan(values)])
+        self.numbered = lettering.widest(numbers, SIZE) + 3 <= min(self.widths)
+        """Whether the cells are wide enough to hold their values."""
+
+    def panel(self, down: slice, across: slice) -> Content:
+        """A drawing of these rows and columns."""
+        values = self.values[down, across]
+        x = np.cumsum([self.left, *self.widths[across]])
+        y = np.cumsum([self.top, *self.heights[down]])
+        x_middle, y_middle = ((x[:-1] + x[1:]) / 2).tolist(), ((y[:-1] + y[1:]) / 2).tolist()
+        canvas = Canvas(self.page.width, float(y[-1]) + 2)
+        for lines, at in zip(self.columns[across], x_middle, strict=True):
+            if self.upright:
+                canvas.write(lines, at, self.top - 4, "left", upright=True)
+            else:
+                canvas.write(lines, at, self.top - 3 - len(lines) * LINE_HEIGHT / 2)
+        shares = (values - self.low) / (self.high - self.low)
+        _fill_cells(canvas, x, y, shares, self.colours)
+        gaps = [(x_middle[column], y_middle[row]) for row, column in np.argwhere(np.isnan(values))]
+        canvas.rule([((at - 2, level), (at + 2, level)) for at, level in gaps], MUTED, 0.7)
+        for row, lines in enumerate(self.rows[down]):
+            canvas.write(lines, self.left - 5, y_middle[row], "right")
+            for column in np.flatnonzero(~np.isnan(values[row]) & self.numbered):
+                red, green, blue, _ = self.colours(float(shares[row, column]))
+                ink = INK if 0.3 * red + 0.59 * green + 0.11 * blue > 0.5 else "#FFFFFF"
+                text = format_number(values[row, column])
+                canvas.write([text], x_middle[column], y_middle[row], colour=ink)
+        return canvas.finish()
 
 
 def _fill_cells(canvas: Canvas, x: Floats, y: Floats, shares: Floats, colours: Colormap) -> None:

@@ -59,7 +59,6 @@ def typeset(report: Report, settings: PdfSettings) -> bytes:
     created = datetime.fromisoformat(report.provenance.created)
     title = settings.title.strip() or PdfSettings().title
     byline = [settings.author, settings.organisation, f"{created.day} {created:%B %Y}"]
-    signatory = lettering.printable(", ".join(filter(None, byline[:2])))
     running_title = lettering.lines(title, SIZES["chart"], page.width * 0.8, most=1)[0]
     content: Content = {
         "title": page.prose(title, "title"),
@@ -80,7 +79,7 @@ def typeset(report: Report, settings: PdfSettings) -> bytes:
         "methods": _lay_out_methods(report, page),
         "repeating": _lay_out_repeating(report, page),
         "created": f"{byline[2]} at {created:%H:%M:%S} UTC",
-        "signatory": lettering.breakable(signatory, SIZES["body"], page.width / 3),
+        "signatory": page.prose(", ".join(filter(None, byline[:2])), width=page.width / 3),
         "provenance": {
             "notes": [page.prose(note) for note in report.provenance.notes],
             "blocks": [lay_out_block(each, page) for each in provenance_tables(report.provenance)],
@@ -172,6 +171,6 @@ def _command(parts: list[str], page: Page) -> str:
         return max(_COMMAND_SIZE, lettering.width(character, _COMMAND_SIZE))
 
     widths = [sum(map(advance, f"{part} ")) for part in parts]
-    lines = [" ".join(parts[run.start : run.stop]) for run in runs(widths, room)]
+    lines = [" ".join(parts[run]) for run in runs(widths, room)]
     fits = len(lines) <= _MOST_COMMAND_LINES and all(width <= room for width in widths)
     return " \\\n  ".join(lines) if fits else ""

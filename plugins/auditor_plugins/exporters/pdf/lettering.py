@@ -5,7 +5,7 @@ Widths and sizes are in points.
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -99,6 +99,9 @@ class Lettering:
     def width(self, printable: str, size: float) -> float:
         """An upper bound: that of bold type with no kerning or joining."""
         return size * sum(map(self._advance, printable))
+
+    def widest(self, printables: Iterable[str], size: float) -> float:
+        return max((self.width(text, size) for text in set(printables)), default=0)
 
     def longest_word(self, printable: str, size: float) -> float:
         return max((self.width(word, size) for word in _WORD.findall(printable)), default=size)

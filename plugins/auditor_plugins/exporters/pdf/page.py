@@ -21,7 +21,7 @@ class Page:
     """Between the margins."""
     lettering: Lettering
 
-    def prose(self, text: str, style: str = "body") -> str:
-        """Text that is safe to set across the page in one of `SIZES`."""
+    def prose(self, text: str, style: str = "body", width: float | None = None) -> str:
+        """Text that is safe to set in one of `SIZES`, across the page or else in this `width`."""
         printable = self.lettering.printable(text)
-        return self.lettering.breakable(printable, SIZES[style], self.width - _INDENT)
+        return self.lettering.breakable(printable, SIZES[style], width or self.width - _INDENT)

@@ -40,16 +40,14 @@ def draw_intervals(chart: IntervalChart, page: Page) -> Content:
     rows = _rows(chart, page)
     labels = [line for row in rows for line in row.lines]
     estimates = [format_interval(i.value, i.low, i.high) for i in chart.intervals]
-    left, right = (
-        max((page.lettering.width(text, SIZE) for text in texts), default=0) + 14
-        for texts in (labels, estimates)
-    )
+    left = page.lettering.widest(labels, SIZE) + 14
+    right = page.lettering.widest(estimates, SIZE) + 14
     values = [value for i in chart.intervals for value in (i.value, i.low, i.high)]
     scale = Axis([*values, chart.reference], left, page.width - right)
     return {
         "legend": legend(list(series.items()), page),
         "panels": [
-            _interval_panel(rows[run.start : run.stop], series, scale, chart.reference, page)
+            _interval_panel(rows[run], series, scale, chart.reference, page)
             for run in panel_rows([row.height for row in rows])
         ],
         "x_axis": {"name": page.prose(chart.axis), "left": left, "right": right},

@@ -7,7 +7,7 @@ from auditor.api import Block, Finding, Section, TextBlock, Topic, topics
 from auditor.api.provenance_tables import measures_table
 from auditor.api.topics import section_outcome
 from auditor_plugins.exporters.pdf.colour_maps import draw_heat_map, draw_volume_slices
-from auditor_plugins.exporters.pdf.page import SIZES, Content, Page
+from auditor_plugins.exporters.pdf.page import Content, Page
 from auditor_plugins.exporters.pdf.plots import draw_intervals, draw_xy
 from auditor_plugins.exporters.pdf.table_layout import lay_out_table
 
@@ -92,10 +92,9 @@ def _entries(topic: Topic, page: Page) -> list[Content]:
 
 
 def lay_out_skipped(section: Section, page: Page) -> Content:
-    title = page.lettering.printable(section_title(section))
     said = [section.summary, *(f.message for f in section.findings), *advice(section.findings)]
     return {
-        "title": page.lettering.breakable(title, SIZES["body"], _SKIPPED_TITLE),
+        "title": page.prose(section_title(section), width=_SKIPPED_TITLE),
         "reason": page.prose(" ".join(filter(None, dict.fromkeys(said)))),
         "note": page.prose(" ".join(f.note for f in section.findings if f.note)),
     }

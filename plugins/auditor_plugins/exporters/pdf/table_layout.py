@@ -32,26 +32,20 @@ def lay_out_table(table: TableBlock, page: Page) -> Content:
         for column in zip(table.columns, *table.rows, strict=True)
     ]
     numeric = [at > 0 and all(map(_NUMBER.fullmatch, columns[at][1:])) for at in range(count)]
-    least, most = np.array(
-        [_needs(*column, page) for column in zip(columns, numeric, strict=True)]
-    ).T
+    least, most = np.array([_needs(columns[at], numeric[at], page) for at in range(count)]).T
     # Words that follow right-aligned numbers would otherwise seem to belong to them.
     gaps = np.array([0.0] + [_GAP * (left and not right) for left, right in pairwise(numeric)])
     least, most = least + gaps, most + gaps
     parts = []
-    for run in runs(least[1:].tolist(), page.width - least[0]) or [range(0)]:
-        chosen = [0, *(at + 1 for at in run)]
+    for run in runs(least[1:].tolist(), page.width - least[0]) or [slice(0)]:
+        chosen = [0, *range(1, count)[run]]
         widths = _share(least[chosen], most[chosen], page.width)
-        cells = [
-            [lettering.breakable(cell, _SIZE, room - 2 * _INSET) for cell in columns[at]]
-            for at, room in zip(chosen, widths - gaps[chosen], strict=True)
-        ]
-        cells = [
-            [_INTERVAL.sub("\\1\u00a0to\u00a0\\2", cell) for cell in column]
-            if numeric[at]
-            else column
-            for at, column in zip(chosen, cells, strict=True)
-        ]
+        cells = []
+        for at, room in zip(chosen, widths - gaps[chosen], strict=True):
+            column = [lettering.breakable(cell, _SIZE, room - 2 * _INSET) for cell in columns[at]]
+            if numeric[at]:
+                column = [_INTERVAL.sub("\\1\u00a0to\u00a0\\2", cell) for cell in column]
+            cells.append(column)
         header, *rows = zip(*cells, strict=True)
         parts.append(
             {
@@ -69,9 +63,9 @@ def _needs(column: list[str], numeric: bool, page: Page) -> tuple[float, float]:
     """The least width that reads well, and the width at which no cell wraps."""
     lettering, cells = page.lettering, set(column)
     word = max(lettering.longest_word(cell, _SIZE) for cell in cells)
-    whole = max(lettering.width(cell, _SIZE) for cell in cells)
+    whole = lettering.widest(cells, _SIZE)
     # An estimate may put its interval on a second line, but prose needs a few words to a line.
-    body = max(lettering.width(cell, _SIZE) for cell in column[1:])
+    body = lettering.widest(column[1:], _SIZE)
     least = min(
         max(word, body * 0.72 if numeric else min(body, 70), whole / 6), _LONGEST_WHOLE_WORD
     )
