@@ -29,17 +29,19 @@ from auditor.gui.widgets.layout import style_table
 from auditor.gui.widgets.marks import series_colour
 from auditor.gui.widgets.text import tooltip
 
-HEADERS = {
-    "Column": "The name in the file.",
-    "Role": "The part that the column plays in the audit.",
-    "Type": "Numbers or categories. A star marks a type that you chose.",
-    "Tier": "Whether a covariate causes the target, or is caused by it.",
-    "Orthogonalise": "Also remove what a confounder does by way of the inputs.",
-    "Missing": "The share of rows with no value.",
-    "By environment": "A histogram for each environment. Click one for a closer look.",
-    "Values": "The first few different values.",
-}
-NAME, ROLE, TYPE, TIER, ORTHOGONALISE, MISSING, SPREAD, VALUES = range(len(HEADERS))
+# Each column's title, its longest text, which sets its width, and its meaning.
+_COLUMNS = (
+    ("Column", "n" * 18, "The name in the file."),
+    ("Role", "Environment", "The part that the column plays in the audit."),
+    ("Type", "Categorical*", "Numbers or categories. A star marks a type that you chose."),
+    ("Tier", "Arguably causal", "Whether a covariate causes the target, or is caused by it."),
+    ("Orthogonalise", "Orthogonalise", "Also remove what a confounder does by way of the inputs."),
+    ("Missing", "Missing", "The share of rows with no value."),
+    ("By environment", "n" * 17, "A histogram for each environment. Click one for a closer look."),
+    ("Values", "", "The first few different values."),
+)
+_TITLES, _WIDEST, _MEANINGS = zip(*_COLUMNS, strict=True)
+NAME, ROLE, TYPE, TIER, ORTHOGONALISE, MISSING, SPREAD, VALUES = range(len(_COLUMNS))
 MOST_HISTOGRAMS = 6
 PART_COLOURS: dict[Part, str] = {
     "target": PALETTE[4],
@@ -57,17 +59,6 @@ KEYS: dict[str, Role] = {
     "I": (),
 }
 SUBGROUP_KEY = "G"
-# The longest text of each column, which sets its width.
-_WIDEST = {
-    NAME: "n" * 18,
-    ROLE: "Environment",
-    TYPE: "Categorical*",
-    TIER: "Arguably causal",
-    ORTHOGONALISE: "Orthogonalise",
-    MISSING: "Missing",
-    SPREAD: "n" * 17,
-    VALUES: "",
-}
 
 
 class RoleModel(QAbstractTableModel):
@@ -95,14 +86,14 @@ class RoleModel(QAbstractTableModel):
         return len(self.names)
 
     def columnCount(self, parent: Index = ROOT) -> int:
-        return len(HEADERS)
+        return len(_COLUMNS)
 
     def headerData(
         self, section: int, orientation: Qt.Orientation, role: int = Data.DisplayRole
     ) -> Any:
         if orientation == Qt.Orientation.Vertical:
             return None
-        title, help = list(HEADERS.items())[section]
+        title, _, help = _COLUMNS[section]
         answers: dict[int, str] = {Data.DisplayRole: title, Data.ToolTipRole: tooltip(help)}
         return answers.get(role)
 
@@ -113,9 +104,8 @@ class RoleModel(QAbstractTableModel):
         if role == Data.DisplayRole:
             return _text(self.tagging, column, index.column())
         if role in (Data.ToolTipRole, Data.AccessibleTextRole) and index.column() == SPREAD:
-            sites = format_names(
-                self.profiles.environments if self.profiles else (), MOST_HISTOGRAMS
-            )
+            environments = self.profiles.environments if self.profiles else ()
+            sites = format_names(environments, MOST_HISTOGRAMS)
             text = f"Histograms, in order: {sites}. Click, or press D, for more."
             return tooltip(text) if role == Data.ToolTipRole else text
         if role == Data.ToolTipRole:
@@ -150,9 +140,9 @@ def _text(tagging: Tagging, column: ColumnSummary, at: int) -> str:
         kind = ("categorical" if keyed else chosen or usual).capitalize()
         return f"{kind}*" if chosen else kind
     if at == TIER:
-        return TIERS.get(
-            tagging.tier(name) or "", "None" if name in tagging.members["covariate"] else ""
-        )
+        if tier := tagging.tier(name):
+            return TIERS[tier]
+        return "None" if name in tagging.members["covariate"] else ""
     if at == ORTHOGONALISE and name in tagging.members["confounder"]:
         return "Yes" if name in tagging.roles.orthogonalise else "No"
     if at == MISSING:
@@ -175,7 +165,7 @@ def _explanation(tagging: Tagging, column: ColumnSummary, at: int) -> str:
     if at in (TYPE, VALUES):
         values = f"{column.distinct:,} different values, such as {', '.join(column.examples)}"
         return "\n".join(filter(None, (values, column.problem, *column.notes)))
-    return column.name if at == NAME else list(HEADERS.values())[at]
+    return column.name if at == NAME else _MEANINGS[at]
 
 
 class RoleTable(QTableView):
@@ -188,7 +178,7 @@ class RoleTable(QTableView):
         style_table(self, "Roles of the columns", padding=13)
         self.setSelectionBehavior(self.SelectionBehavior.SelectRows)
         self.horizontalHeader().setStretchLastSection(True)
-        for at, text in _WIDEST.items():
+        for at, text in enumerate(_WIDEST):
             self.setColumnWidth(at, self.fontMetrics().horizontalAdvance(text) + 28)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.clicked.connect(lambda index: self._look(index) if index.column() == SPREAD else None)
@@ -204,10 +194,8 @@ class RoleTable(QTableView):
         self.setColumnHidden(ORTHOGONALISE, not tagging.members["confounder"])
 
     def selected(self) -> list[str]:
-        ranges = [
-            (span.top(), span.bottom()) for span in self.selectionModel().selection().toList()
-        ]
-        rows = sorted({at for top, bottom in ranges for at in range(top, bottom + 1)})
+        spans = self.selectionModel().selection().toList()
+        rows = sorted({at for span in spans for at in range(span.top(), span.bottom() + 1)})
         return [self.rows.names[at] for at in rows]
 
     def can_tag(self, role: Role) -> bool:
@@ -264,7 +252,7 @@ class RoleTable(QTableView):
             menu = self._fill(_Menu(self), ROLE)
             menu.addSeparator()
             for column in (TYPE, TIER, ORTHOGONALISE):
-                self._fill(menu.addMenu(list(HEADERS)[column]), column)
+                self._fill(menu.addMenu(_TITLES[column]), column)
             self._pop_up(menu, at)
 
     def _pop_up(self, menu: QMenu, at: QPoint) -> None:
@@ -290,9 +278,7 @@ class RoleTable(QTableView):
         }
         edit, options = menus[column]
         for value, text in options.items():
-            _add_action(
-                menu, text, list(HEADERS.values())[column], "", partial(self._apply, edit, value)
-            )
+            _add_action(menu, text, _MEANINGS[column], "", partial(self._apply, edit, value))
         return menu
 
     def _apply(self, edit: Callable[..., Roles], *arguments: object) -> None:
