@@ -46,18 +46,11 @@ class Menus(QObject):
         save_as = partial(file_actions.save, ask=True)
         add(file, "Save study as…", save_as, "Ctrl+Shift+S", self._has_data)
         file.addSeparator()
-        self.exports = [
-            add(
-                file,
-                f"Export {no_mnemonic(exporter.title)}…",
-                partial(exports.report, exporter),
-                "" if at else "Ctrl+E",
-                lambda: exports.has_report,
-            )
-            for at, exporter in enumerate(
-                sorted(session.registry.all(Exporter), key=lambda each: each.suffix != ".pdf")
-            )
-        ]
+        self.exports: list[QAction] = []
+        for exporter in sorted(session.registry.all(Exporter), key=lambda e: e.suffix != ".pdf"):
+            text, keys = f"Export {no_mnemonic(exporter.title)}…", "" if self.exports else "Ctrl+E"
+            write = partial(exports.report, exporter)
+            self.exports.append(add(file, text, write, keys, lambda: exports.has_report))
         for text, do, applies in (
             ("Export predictions…", exports.predictions, lambda: exports.has_predictions),
             ("Export fitted model…", exports.model, lambda: exports.has_model),

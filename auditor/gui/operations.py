@@ -37,7 +37,7 @@ class OperationQueue(QObject):
     """`reword` is applied to the message of each `InputError`."""
 
     changed = Signal()
-    _finished = Signal(object)
+    _finished = Signal(object, object)
 
     def __init__(self, parent: QObject, reword: Callable[[str], str] = str) -> None:
         super().__init__(parent)
@@ -87,10 +87,9 @@ class OperationQueue(QObject):
             log.exception("%s failed.", operation.label)
             cause = f"{type(error).__name__}: {error}"
             outcome = partial(failed, f"{operation.label} failed. {cause} (see View ▸ Log).")
-        self._finished.emit((operation, outcome))
+        self._finished.emit(operation, outcome)
 
-    def _deliver(self, finished: tuple[Operation, Callable[[], object] | None]) -> None:
-        operation, outcome = finished
+    def _deliver(self, operation: Operation, outcome: Callable[[], object] | None) -> None:
         self.pending.remove(operation)
         if operation.wanted and outcome:
             outcome()

@@ -114,12 +114,12 @@ class CellsView(QTableView):
         """Rows that begin with one of `names` lead somewhere."""
         self.cells.links = names
 
-        def clicked(row: int, column: int = 0) -> None:
-            if self.cells.is_link(self.cells.index(row, column)):
-                follow(self.cells.cell(row, 0))
+        def clicked(index: Index) -> None:
+            if self.cells.is_link(index):
+                follow(self.cells.cell(index.row(), 0))
 
-        self.clicked.connect(lambda index: clicked(index.row(), index.column()))
-        self.verticalHeader().sectionClicked.connect(lambda row: clicked(row))
+        self.clicked.connect(clicked)
+        self.verticalHeader().sectionClicked.connect(lambda row: clicked(self.cells.index(row, 0)))
 
     def copy(self, *, whole: bool = True) -> None:
         chosen, cells = self.selectedIndexes(), self.cells

@@ -8,7 +8,7 @@ from auditor.api import format_count, format_names
 from auditor.gui import theme
 from auditor.gui.pages.role_table import PART_COLOURS
 from auditor.gui.state.tagging import Tagging
-from auditor.gui.widgets.text import tooltip
+from auditor.gui.widgets.text import elided, tooltip
 
 # Each node's column and row in a grid of three by three.
 _PLACES = {
@@ -26,6 +26,7 @@ _ARROWS = (
     ("confounder", "target"),
     ("causal", "target"),
     ("target", "anti-causal"),
+    ("input", "target"),
 )
 _NODE_HEIGHT, _GAP = 24, 24
 
@@ -81,7 +82,7 @@ class CausalDiagram(QWidget):
         }
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            for start, end in (*_ARROWS, ("input", "target")):
+            for start, end in _ARROWS:
                 if start in boxes and end in boxes:
                     claimed = start == "target" or (start == "causal" and self._claimed)
                     directed = claimed or start in ("environment", "confounder")
@@ -94,8 +95,7 @@ class CausalDiagram(QWidget):
                 painter.setBrush(fill)
                 painter.drawRoundedRect(box, 12, 12)
                 painter.setPen(QColor(colours.text))
-                elide, room = Qt.TextElideMode.ElideMiddle, int(width) - 12
-                text = self.fontMetrics().elidedText(self.nodes[key], elide, room)
+                text = elided(self, self.nodes[key], int(width) - 12)
                 painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
 
     def _rows(self) -> list[int]:
@@ -115,9 +115,8 @@ def _arrow(painter: QPainter, start: QRectF, end: QRectF, solid: bool, directed:
         side * (start.width() / 2 + 2 - 14 * abs(level)), level * (_NODE_HEIGHT / 2 + 2)
     )
     line, colour = QLineF(start.center() + reach, end.center() - reach), theme.colours().muted
-    painter.setPen(
-        QPen(QColor(colour), 1.3, Qt.PenStyle.SolidLine if solid else Qt.PenStyle.DashLine)
-    )
+    style = Qt.PenStyle.SolidLine if solid else Qt.PenStyle.DashLine
+    painter.setPen(QPen(QColor(colour), 1.3, style))
     painter.drawLine(line)
     if directed:
         barbs = [QLineF.fromPolar(7, line.angle() + turn).p2() + line.p2() for turn in (155, 205)]

@@ -157,9 +157,8 @@ class ImportPreview(QFrame):
         # The view does not own its model, so the old one must last until it has been replaced.
         self.rows = rows
         # Setting one width takes time in proportion to the number of columns.
-        for at, summary in enumerate(
-            preview.columns if len(preview.columns) <= _MOST_FITTED else ()
-        ):
+        fitted = preview.columns if len(preview.columns) <= _MOST_FITTED else ()
+        for at, summary in enumerate(fitted):
             texts = summary.name, "categorical ⓘ", *summary.first
             wanted = max(map(self.fontMetrics().horizontalAdvance, texts)) + 16
             self.table.setColumnWidth(at, min(wanted, _WIDEST))

@@ -21,7 +21,7 @@ from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.layout import column, panel, replace_content, scrolling, split
 from auditor.gui.widgets.marks import dot, outcome_icon
 from auditor.gui.widgets.pickers import Picker
-from auditor.gui.widgets.text import Label, action_button, button, tooltip
+from auditor.gui.widgets.text import Label, button, tooltip
 
 _STALE = "The study has changed since this audit ran, so these results do not reflect it."
 FINDINGS, PROVENANCE = "findings", "provenance"
@@ -43,9 +43,12 @@ class ResultsPage(QWidget):
         self.contents = Contents(self._draw)
         self.sheet = scrolling()
         self.sheet.setAccessibleName("Report")
-        first, others = action_button(exports[0]), button("Other exports ▾")
-        first.setProperty("look", "primary")
-        others.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
+        first = button(exports[0].text(), exports[0].trigger, "primary")
+        first.setEnabled(exports[0].isEnabled())
+        exports[0].enabledChanged.connect(first.setEnabled)
+        others = button("Other exports ▾")
+        for each in (first, others):
+            each.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
         menu = QMenu(others)
         menu.addActions(exports[1:])
         others.setMenu(menu)

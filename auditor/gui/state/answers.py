@@ -9,7 +9,7 @@ from auditor.engine.data.reading import Kind
 from auditor.engine.study import Study, revise
 from auditor.gui.state.document import Document
 from auditor.gui.state.fields import FormField, field_problems, form_fields, with_setting
-from auditor.gui.state.tagging import Part, Role
+from auditor.gui.state.tagging import KINDS, ONE_COLUMN, Part, Role
 
 _KEYS = {*Study.model_fields, *Roles.model_fields, *Source.model_fields}
 # A column that takes one of these roles has to leave its present one.
@@ -19,8 +19,6 @@ _ROLES: dict[str, Role] = {
     "confounders": ("confounder",),
     "predictions": ("prediction",),
 }
-_ONE_COLUMN = ("target", "environment", "subject")
-_KINDS = ("categorical", "numeric")
 # The answer is the whole list, where for other lists it is one more entry.
 _WHOLE = ("positive", "holdout", "classes", "methods")
 
@@ -51,7 +49,7 @@ class OptionPrompt:
             return self.option.choices
         if self._setting:
             return [str(choice) for choice in self._setting[1].choices]
-        if tagging and self._key in (*_ROLES, *_ONE_COLUMN, *_KINDS, "subgroups", "image_column"):
+        if tagging and self._key in (*_ROLES, *ONE_COLUMN, *KINDS, "subgroups", "image_column"):
             return list(tagging.columns)
         return ()
 
@@ -70,11 +68,11 @@ class OptionPrompt:
             if problem := field_problems(study, plugin).get(field.name):
                 raise InputError(problem)
             return study
-        if tagging and key in _ONE_COLUMN:
+        if tagging and key in ONE_COLUMN:
             roles = tagging.with_column(cast(Part, key), values[0])
         elif tagging and key in _ROLES and not self.option.ordered:
             roles = tagging.with_role(values, _ROLES[key])
-        elif tagging and key in _KINDS:
+        elif tagging and key in KINDS:
             roles = tagging.with_kind(values, cast(Kind, key))
         else:
             present = (vars(study) | vars(study.roles) | vars(study.data))[key]

@@ -90,9 +90,9 @@ class Choices:
     def _defaults(self, kind: type[Plugin]) -> tuple[str, ...]:
         if issubclass(kind, Method):
             return self._default_methods
-        return (
-            plan.default_checks(self.registry, self.study.preset) if issubclass(kind, Check) else ()
-        )
+        if issubclass(kind, Check):
+            return plan.default_checks(self.registry, self.study.preset)
+        return ()
 
     @cached_property
     def _default_methods(self) -> tuple[str, ...]:

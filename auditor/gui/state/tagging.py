@@ -31,9 +31,9 @@ ROLES: dict[Role, str] = {
 }
 SUBGROUP = "Checks may compare its groups. The column keeps its role, so an input stays one."
 TIERS = {"causal": "Causal", "arguably_causal": "Arguably causal", "anti_causal": "Anti-causal"}
-_KINDS: tuple[Kind, ...] = ("categorical", "numeric")
-_SINGLE: tuple[Part, ...] = ("target", "environment", "subject")
-_LISTS = ("confounders", "orthogonalise", "subgroups", "covariates", *TIERS, "ignore", *_KINDS)
+KINDS: tuple[Kind, ...] = ("categorical", "numeric")
+ONE_COLUMN: tuple[Part, ...] = ("target", "environment", "subject")
+_LISTS = ("confounders", "orthogonalise", "subgroups", "covariates", *TIERS, "ignore", *KINDS)
 # Choices about a column's levels, which mean nothing once another column takes its part.
 _LEVEL_CHOICES: dict[Part, dict[str, Any]] = {
     "target": {"task": None, "positive": (), "classes": ()},
@@ -47,7 +47,7 @@ def role_name(role: Sequence[str]) -> str:
 
 def is_shareable(role: Role) -> bool:
     """Whether several columns can have it at once."""
-    return not set(role) & set(_SINGLE)
+    return not set(role) & set(ONE_COLUMN)
 
 
 def with_scale(roles: Roles, model: str, kind: OutputKind | None) -> Roles:
@@ -77,7 +77,7 @@ class Tagging:
         """
         roles, file_column = self.roles, self.preview.file_column
         single = (roles.target, roles.environment or file_column, roles.subject)
-        members = {p: {name} if name else set() for p, name in zip(_SINGLE, single, strict=True)}
+        members = {p: {name} if name else set() for p, name in zip(ONE_COLUMN, single, strict=True)}
         members["confounder"] = {*roles.confounders, *roles.orthogonalise}
         names = list(self.columns)
         outputs = {c for name in roles.predictions for c in prediction_columns(name, names)}
@@ -118,7 +118,7 @@ class Tagging:
 
     def kind(self, name: str) -> Kind | None:
         """The type that the user asked for, if any."""
-        return next((kind for kind in _KINDS if name in getattr(self.roles, kind)), None)
+        return next((kind for kind in KINDS if name in getattr(self.roles, kind)), None)
 
     @property
     def task(self) -> TaskName | None:
@@ -146,7 +146,7 @@ class Tagging:
     @cached_property
     def absent(self) -> list[str]:
         """Tagged columns that the data lacks."""
-        named = [getattr(self.roles, part) for part in _SINGLE]
+        named = [getattr(self.roles, part) for part in ONE_COLUMN]
         named += [name for field in _LISTS for name in getattr(self.roles, field)]
         named += sorted(self.members["embedding"] | self.members["prediction"])
         return [name for name in dict.fromkeys(named) if name and name not in self.columns]
@@ -156,7 +156,7 @@ class Tagging:
         chosen = set(names)
         members = {part: held - chosen for part, held in self.members.items()}
         for part in role:
-            members[part] = chosen if part in _SINGLE else members[part] | chosen
+            members[part] = chosen if part in ONE_COLUMN else members[part] | chosen
         if not members["environment"] and (file_column := self.preview.file_column):
             members = {part: held - {file_column} for part, held in members.items()}
             members["environment"] = {file_column}
@@ -188,7 +188,7 @@ class Tagging:
         return self._moved([n for n in names if n in self.members["covariate"]], TIERS, tier)
 
     def with_kind(self, names: Collection[str], kind: Kind | None) -> Roles:
-        return self._moved(names, _KINDS, kind)
+        return self._moved(names, KINDS, kind)
 
     def with_orthogonalised(self, names: Collection[str], on: bool) -> Roles:
         confounders = [name for name in names if name in self.members["confounder"]]
@@ -252,7 +252,7 @@ class Tagging:
     def _with_members(self, members: dict[Part, set[str]]) -> Roles:
         old, covariates = self.roles, members["covariate"]
         update: dict[str, Any] = {"confounders": self._confounders(members)}
-        for part in _SINGLE:
+        for part in ONE_COLUMN:
             if members[part] != self.members[part]:
                 update |= {part: next(iter(members[part]), None), **_LEVEL_CHOICES.get(part, {})}
         if members["embedding"] != self.members["embedding"]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from PySide6.QtWidgets import QFrame, QWidget
 
-from auditor.gui.widgets.layout import column, row
+from auditor.gui.widgets.layout import column, row, style_frame
 from auditor.gui.widgets.text import Label, button
 
 Action = tuple[str, Callable[[], object]]
@@ -23,9 +23,7 @@ class Banner(QFrame):
         line = row(self.message, *self._buttons, spacing=16, grow=self.message)
         if closable:
             line.addWidget(button("Dismiss", self.hide, "link"))
-        layout = column(line, *below)
-        layout.setContentsMargins(12, 9, 12, 9)
-        self.setLayout(layout)
+        style_frame(self, column(line, *below), "error", (12, 9))
         self.hide()
 
     def say(

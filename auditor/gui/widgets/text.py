@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QLabel, QPushButton, QSizePolicy, QWidget
 
 _ARABIC_OR_HEBREW = re.compile("[\u0590-\u08ff](?:[\\W\\d_]*[\u0590-\u08ff])*")
@@ -68,13 +67,4 @@ def button(text: str, clicked: Callable[[], object] | None = None, look: str = "
     made.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
     if clicked:
         made.clicked.connect(lambda: clicked())
-    return made
-
-
-def action_button(action: QAction) -> QPushButton:
-    """A button, as wide as its room, that does what a menu entry does and is enabled with it."""
-    made = button(action.text(), action.trigger)
-    made.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
-    made.setEnabled(action.isEnabled())
-    action.enabledChanged.connect(made.setEnabled)
     return made
