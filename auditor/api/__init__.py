@@ -14,6 +14,8 @@ from auditor.api.blocks import (
     XYChart,
 )
 from auditor.api.checks import Check, CheckContext
+from auditor.api.confounder_terms import ConfounderTerms
+from auditor.api.control import AdditiveEffects, ControlRecord
 from auditor.api.dataset import FEWEST_SUBJECTS, Dataset, Identifier, Rows
 from auditor.api.display import (
     OUTCOME_COLOURS,
@@ -57,6 +59,7 @@ from auditor.api.plugins import (
     Settings,
     Transform,
 )
+from auditor.api.predicted_rows import PredictedRows
 from auditor.api.provenance_tables import provenance_tables
 from auditor.api.record import Record
 from auditor.api.report import (
@@ -73,6 +76,7 @@ from auditor.api.report import (
 from auditor.api.roles import OutputKind, Roles
 from auditor.api.scan_files import ScanFile
 from auditor.api.scikit_learn import SklearnMethod
+from auditor.api.scorecard import Scorecard, constant_predictions, paired_gain
 from auditor.api.stats import (
     Estimate,
     Outcome,
@@ -89,6 +93,7 @@ from auditor.api.stats import (
 )
 from auditor.api.table import FileDigest, Matching, NewRows, Notation, Source, Table, column_key
 from auditor.api.topics import Topic, topics
+from auditor.api.voxel_grid import CoarseGrid
 
 API_VERSION = 1
 """Rises only with a change that would break a plugin. A plugin states its own as AUDITOR_API."""
@@ -100,14 +105,18 @@ __all__ = [
     "OUTCOME_COLOURS",
     "OUTCOME_LABELS",
     "PALETTE",
+    "AdditiveEffects",
     "Alteration",
     "Arrays",
     "Backbone",
     "Block",
     "Check",
     "CheckContext",
+    "CoarseGrid",
     "Concern",
+    "ConfounderTerms",
     "Context",
+    "ControlRecord",
     "Dataset",
     "Decomposition",
     "Device",
@@ -151,6 +160,7 @@ __all__ = [
     "Outline",
     "OutputKind",
     "Plugin",
+    "PredictedRows",
     "Predictions",
     "Preset",
     "Provenance",
@@ -164,6 +174,7 @@ __all__ = [
     "Sample",
     "Scale",
     "ScanFile",
+    "Scorecard",
     "Section",
     "Series",
     "Settings",
@@ -184,6 +195,7 @@ __all__ = [
     "XYChart",
     "assign_folds",
     "column_key",
+    "constant_predictions",
     "count_distinct",
     "count_units",
     "format_count",
@@ -199,6 +211,7 @@ __all__ = [
     "judge",
     "judge_all",
     "missing_codes",
+    "paired_gain",
     "provenance_tables",
     "share_between_environments",
     "standard_error",

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from auditor.api.arrays import Floats, Ints
 from auditor.api.dataset import Dataset
 from auditor.api.encoder import Encoder
-from auditor.api.stats.bases import whitening
-from auditor.api.stats.bins import Bins, is_category, quantile_edges
+from auditor.api.stats import Bins, is_category, quantile_edges, whitening
 
 _MOST_LEVELS = 8
 _FEWEST_ROWS = 10

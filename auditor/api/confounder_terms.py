@@ -8,8 +8,7 @@ import pandas as pd
 from auditor.api.arrays import Floats, Ints, Mask
 from auditor.api.encoder import LevelCoding
 from auditor.api.record import Record
-from auditor.api.stats.bases import Spline
-from auditor.api.stats.bins import is_category
+from auditor.api.stats import Spline, is_category
 
 FEWEST_ROWS_OF_A_LEVEL = 5
 _MOST_LEVELS = 200

@@ -14,8 +14,7 @@ from auditor.api.dataset import Dataset
 from auditor.api.fits import Fit, Predictions, SplitKind
 from auditor.api.information import Decomposition, Sample
 from auditor.api.plugins import Context
-from auditor.api.stats import Estimate, count_distinct, sample_units
-from auditor.api.stats.links import apply_link
+from auditor.api.stats import Estimate, apply_link, count_distinct, sample_units
 
 TERM_WEIGHTS = {
     "conditional_informativeness": 1.0,

@@ -8,8 +8,7 @@ import pandas as pd
 from auditor.api.arrays import Ints
 from auditor.api.coded_columns import target_columns
 from auditor.api.dataset import Dataset
-from auditor.api.stats import FEWEST_UNITS, count_distinct, count_units
-from auditor.api.stats.groups import centre_within
+from auditor.api.stats import FEWEST_UNITS, centre_within, count_distinct, count_units
 
 DETERMINED = 0.9
 """With this share of the target's variance between environments, too little is left within them."""

@@ -9,8 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Ints
-from auditor.api.stats import Estimate
-from auditor.api.stats.bins import quantile_edges
+from auditor.api.stats import Estimate, quantile_edges
 
 _MOST_BANDS = 16
 _ROWS_PER_BAND = 50

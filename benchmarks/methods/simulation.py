@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Dataset, Floats, Ints, RowArrays, Task, TaskName
-from auditor.api.stats.links import inverse_link
+from auditor.api.stats import inverse_link
 
 DISCS = ("v1", "v2", "v3")
 

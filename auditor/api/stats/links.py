@@ -46,7 +46,7 @@ def margin_width(classes: int) -> int:
     return classes if classes > 2 else 1
 
 
-def normalise(scores: Floats) -> Floats:
+def log_softmax(scores: Floats) -> Floats:
     """Log-probabilities along the last axis, from logs that are right up to a constant."""
     shifted = scores - scores.max(axis=-1, keepdims=True)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)))
@@ -54,32 +54,32 @@ def normalise(scores: Floats) -> Floats:
 
 def log_shares(codes: NDArray[Any], size: int, weights: Floats | None = None) -> Floats:
     """(size,) log of each code's share of the rows. Half a row is added, so none is infinite."""
-    return normalise(np.log(np.bincount(codes, weights, size) + 0.5))
+    return log_softmax(np.log(np.bincount(codes, weights, size) + 0.5))
 
 
-def log_chances(margin: Floats) -> Floats:
+def log_probabilities(margin: Floats) -> Floats:
     """(n, classes) log-probabilities."""
     if margin.shape[1] > 1:
-        return normalise(margin)
+        return log_softmax(margin)
     negative = -np.logaddexp(0, margin)
     return np.hstack([negative, negative + margin])
 
 
-def to_margin(logs: Floats) -> Floats:
-    """The inverse of `log_chances`."""
+def margin_from_logs(logs: Floats) -> Floats:
+    """The inverse of `log_probabilities`."""
     return logs if logs.shape[1] > 2 else logs[:, 1:] - logs[:, :1]
 
 
-def expected(margin: Floats, classes: int, link: Link = "identity") -> Floats:
+def mean_from_margin(margin: Floats, classes: int, link: Link = "identity") -> Floats:
     """The mean of the target, or of its class indicators, in the shape of the margin."""
     if classes > 2:
-        return np.exp(normalise(margin))
+        return np.exp(log_softmax(margin))
     return inverse_link(margin, "logit" if classes else link)
 
 
-def to_prediction(margin: Floats, classes: int, link: Link = "identity") -> Floats:
+def prediction_from_margin(margin: Floats, classes: int, link: Link = "identity") -> Floats:
     """The mean of the target, in the shape that `Model.predict` returns."""
-    mean = expected(margin, classes, link)
+    mean = mean_from_margin(margin, classes, link)
     return mean if classes > 2 else mean[:, 0]
 
 
@@ -95,11 +95,11 @@ def loss_and_residual(
     Each row's part of both is multiplied by its weight.
     """
     if classes > 2:
-        logs, own = normalise(margin), (np.arange(len(y)), y)
+        logs, own = log_softmax(margin), (np.arange(len(y)), y)
         losses, residual = -logs[own][:, None], -np.exp(logs)
         residual[own] += 1
     else:
-        mean = expected(margin, classes, link)
+        mean = mean_from_margin(margin, classes, link)
         residual = y[:, None] - mean
         if classes or link == "logit":
             wrong = margin * (1.0 - 2 * y[:, None])

@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats
 from auditor.api.stats.bases import principal_axes
-from auditor.api.stats.links import Link, expected, link_slope, loss_and_residual, margin_width
+from auditor.api.stats.links import (
+    Link,
+    link_slope,
+    loss_and_residual,
+    margin_width,
+    mean_from_margin,
+)
 
 _PENALTIES = np.logspace(-3, 7, 41)
 
@@ -71,7 +77,7 @@ def fit_ridge(
         chosen = penalty or _gaussian_penalty(score, spectrum, 2 * loss, len(y), rows_per_unit)
         rotated = score / (spectrum[:, None] + chosen)
     else:
-        slopes = link_slope(expected(base + intercept, classes, link), link)
+        slopes = link_slope(mean_from_margin(base + intercept, classes, link), link)
         slope = np.average(slopes, axis=0, weights=weights)
         curvature = spectrum[:, None] * slope
         chosen = penalty or _laplace_penalty(score, curvature, rows_per_unit)
@@ -134,7 +140,7 @@ class _Likelihood:
         if self.classes > 2:
             observed = np.bincount(self.y, weights, self.classes)
         for _ in range(50):
-            mean = expected(self.base + intercept, self.classes, self.link)
+            mean = mean_from_margin(self.base + intercept, self.classes, self.link)
             total = weights @ mean
             if self.link == "identity":
                 return np.asarray((observed - total) / (len(self.y) + self.prior))

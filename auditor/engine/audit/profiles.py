@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Floats, InputError, Ints, Roles, Table
-from auditor.api.stats.bins import quantile_edges
+from auditor.api.stats import quantile_edges
 from auditor.engine.data.columns import Column, table_column
 from auditor.engine.data.environments import environment_column
 from auditor.engine.data.role_rules import column_kind

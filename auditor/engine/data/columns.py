@@ -18,7 +18,7 @@ from auditor.api import (
     format_count,
     format_names,
 )
-from auditor.api.stats.bins import is_category
+from auditor.api.stats import is_category
 from auditor.engine.data.dates import DATE, MONTH, MONTH_NAME, as_iso, days_since_1970, read_dates
 from auditor.engine.data.levels import categorise, has_padded_twins, identify
 from auditor.engine.data.quantities import Quantities

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api import Floats, Identifier, Ints, Roles
-from auditor.api.stats.bins import is_category
+from auditor.api.stats import is_category
 
 _FEWEST_VALUES = 20
 _FEWEST_SUBJECTS = 10

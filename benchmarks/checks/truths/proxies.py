@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from auditor.api.stats import fit_ridge, to_prediction
+from auditor.api.stats import fit_ridge, prediction_from_margin
 from auditor.testing import make_dataset, run_check
 from auditor_plugins.checks.proxies import Proxies
 from benchmarks.checks.truths._replay import reading, score
@@ -55,7 +55,7 @@ def new_error(case, name, given, train, new):
     x, later = (np.ascontiguousarray(rows[list(given)], np.float32) for rows in (train, new))
     classes, copies = 2 * case.binary, len(train) / train.subject.nunique()
     model = fit_ridge(x, train.y.to_numpy(), classes, rows_per_unit=copies)
-    return score(name, new.assign(prediction=to_prediction(model.margin(later), classes)))
+    return score(name, new.assign(prediction=prediction_from_margin(model.margin(later), classes)))
 
 
 def readings(case, seed):

@@ -21,7 +21,7 @@ from auditor.api import (
     Rows,
     Settings,
 )
-from auditor.api.stats.bases import principal_axes
+from auditor.api.stats import principal_axes
 from auditor.api.voxel_grid import CoarseGrid
 
 # Below this share of the first component's variance, a component is rounding error in float32.

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Context, Estimate, Floats, Ints, Mask, assign_folds, count_distinct
-from auditor.api.stats import Bins, log_chances
-from auditor.api.stats.units import sample_rows, sample_units
+from auditor.api.stats import Bins, log_probabilities, sample_rows, sample_units
 from auditor_plugins.shared.learner import Inputs, Learner
 
 _FOLDS = 3
@@ -26,7 +25,7 @@ def fit_densities(x: pd.DataFrame, group: Ints, unit: Ints, most: int, context: 
         train = sample_rows(others, most, context.seed, group[others])
         learner = Learner.of(unit[train], group[train], context.seed, context.threads)
         learned = learner.fit(inputs.take(train), group[train], groups)
-        chances = np.exp(log_chances(learned.margin(inputs.take(fold == number))))
+        chances = np.exp(log_probabilities(learned.margin(inputs.take(fold == number))))
         seen = np.bincount(group[train], minlength=groups) + 0.5
         values[fold == number] = (chances + 1e-12) / seen
     return values

@@ -8,8 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api import Encoder, Floats, Ints, Mask, assign_folds, count_distinct
-from auditor.api.stats import Ridge, fit_ridge, margin_width
-from auditor.api.stats.screening import StrongTerms
+from auditor.api.stats import Ridge, StrongTerms, fit_ridge, margin_width
 from auditor_plugins.shared.trees import TreeInputs, Trees, fit_trees
 
 _AMPLE_ROWS_PER_COLUMN = 50

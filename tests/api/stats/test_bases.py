@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from sklearn.preprocessing import SplineTransformer
 
-from auditor.api.stats.bases import (
+from auditor.api.stats import (
     Spline,
     curves,
     expansion,

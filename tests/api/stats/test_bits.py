@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from auditor.api.stats.bits import BITS_PER_NAT, bounded_bits, entropy, near_normal
+from auditor.api.stats import BITS_PER_NAT, bounded_bits, entropy, near_normal
 
 
 def test_entropy_is_in_bits_and_ignores_unused_codes():

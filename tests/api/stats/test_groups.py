@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from auditor.api.stats.groups import centre_within, sum_by
+from auditor.api.stats import centre_within, sum_by
 
 
 def test_they_match_pandas_where_a_code_is_unused():

@@ -2,8 +2,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from auditor.api.stats import log_chances, loss_and_residual, to_margin
-from auditor.api.stats.links import apply_link, inverse_link, link_slope, log_shares
+from auditor.api.stats import (
+    apply_link,
+    inverse_link,
+    link_slope,
+    log_probabilities,
+    log_shares,
+    loss_and_residual,
+    margin_from_logs,
+)
 
 
 @pytest.mark.parametrize("link", ["identity", "logit", "log"])
@@ -34,4 +41,6 @@ def test_the_loss_is_the_weighted_log_likelihood_up_to_a_constant(link, family):
 def test_the_margin_of_the_shares_gives_them_back(classes):
     logs = log_shares(np.array([0, 0, 1]), classes, np.array([1.0, 2.0, 4.0]))
     counts = np.array([3.5, 4.5, 0.5])[:classes]
-    assert np.exp(log_chances(to_margin(logs[None])))[0] == pytest.approx(counts / counts.sum())
+    assert np.exp(log_probabilities(margin_from_logs(logs[None])))[0] == pytest.approx(
+        counts / counts.sum()
+    )

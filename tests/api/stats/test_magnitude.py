@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from auditor.api.stats.magnitude import magnitude
+from auditor.api.stats import magnitude
 
 DRAWS = 1000
 

@@ -3,8 +3,7 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 
-from auditor.api.stats import fit_ridge, to_prediction
-from auditor.api.stats.screening import StrongTerms
+from auditor.api.stats import StrongTerms, fit_ridge, prediction_from_margin
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -28,7 +27,7 @@ def test_it_matches_scikit_learn(classes, link, shape, weighted):
     else:
         reference = Ridge(alpha=5).fit(x, y, weights).predict(x)
     ridge = fit_ridge(x, y, classes, link=link, weights=weights, penalty=5)
-    ours = to_prediction(ridge.margin(x), classes, link)
+    ours = prediction_from_margin(ridge.margin(x), classes, link)
     # The solver stops within a few hundredths of a row's standard deviation.
     assert ours == pytest.approx(reference, abs=0.03 if link == "log" else 0.01, rel=0.01)
 

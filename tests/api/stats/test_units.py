@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import stats
 
-from auditor.api.stats.units import sample_rows, sample_units
+from auditor.api.stats import sample_rows, sample_units
 
 
 def test_a_sample_has_whole_units_and_just_enough_of_them():

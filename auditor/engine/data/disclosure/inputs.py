@@ -17,7 +17,7 @@ from auditor.api import (
     count_units,
     format_names,
 )
-from auditor.api.stats.bins import is_category
+from auditor.api.stats import is_category
 from auditor.engine.data.reading import OTHER_LEVELS
 
 WITHHELD = "(withheld"

@@ -24,9 +24,7 @@ from auditor.api import (
     count_distinct,
     standard_error,
 )
-from auditor.api.stats import FEWEST_UNITS, curves, orthonormal
-from auditor.api.stats.links import apply_link
-from auditor.api.stats.units import sample_rows
+from auditor.api.stats import FEWEST_UNITS, apply_link, curves, orthonormal, sample_rows
 from auditor_plugins.shared.densities import chance_of, fit_densities, input_overlap
 from auditor_plugins.shared.measured_inputs import measured_inputs
 

@@ -13,8 +13,7 @@ import pandas as pd
 
 from auditor.api import Estimate, Floats, Ints, count_distinct
 from auditor.api.predicted_rows import PredictedRows
-from auditor.api.stats import covariance, curves, orthonormal, percentiles
-from auditor.api.stats.magnitude import magnitude
+from auditor.api.stats import covariance, curves, magnitude, orthonormal, percentiles
 
 _TERMS = 3
 

@@ -15,9 +15,15 @@ import pandas as pd
 from scipy import linalg, stats
 
 from auditor.api import Estimate, Floats, count_distinct
-from auditor.api.stats import Z_95, covariance, is_category, percentiles
-from auditor.api.stats.bases import principal_axes, whitening
-from auditor.api.stats.links import link_slope
+from auditor.api.stats import (
+    Z_95,
+    covariance,
+    is_category,
+    link_slope,
+    percentiles,
+    principal_axes,
+    whitening,
+)
 from auditor_plugins.checks.control.held_out import HeldOut
 
 

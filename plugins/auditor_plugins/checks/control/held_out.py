@@ -11,8 +11,7 @@ from scipy.linalg import block_diag
 from auditor.api import Dataset, Estimate, Floats, Ints, Predictions, Split, count_distinct
 from auditor.api.confounder_terms import ConfounderTerms
 from auditor.api.control import AdditiveEffects
-from auditor.api.stats.bases import whitening
-from auditor.api.stats.links import link_slope
+from auditor.api.stats import link_slope, whitening
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,7 @@ from auditor.api import (
     SplitKind,
 )
 from auditor.api.confounder_terms import ConfounderTerms
-from auditor.api.stats import SCORE_NAMES
-from auditor.api.stats.bases import normal_scores, whitening
+from auditor.api.stats import SCORE_NAMES, normal_scores, whitening
 
 _ROWS = {"id": "In distribution", "ood": "Held-out environments"}
 _KNOTS = 1

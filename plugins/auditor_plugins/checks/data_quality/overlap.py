@@ -17,8 +17,7 @@ from auditor.api import (
     Section,
     format_names,
 )
-from auditor.api.stats import FEWEST_UNITS, judge_all
-from auditor.api.stats.units import sample_rows
+from auditor.api.stats import FEWEST_UNITS, judge_all, sample_rows
 from auditor_plugins.shared import densities
 
 _CODE = "poor-overlap"

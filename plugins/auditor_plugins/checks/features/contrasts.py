@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 from scipy import linalg, stats
 
 from auditor.api import Floats
-from auditor.api.stats import Z_95
-from auditor.api.stats.groups import sum_by
+from auditor.api.stats import Z_95, sum_by
 from auditor_plugins.checks.features.pooled_fit import EffectsProblem, Linearised
 
 _ENTRY_P = 0.01

@@ -9,8 +9,7 @@ import pandas as pd
 from auditor.api import Dataset, Estimate, FeatureEffect, FeatureEffects, Floats, Ints, Mask
 from auditor.api.coded_columns import CodedColumn
 from auditor.api.environments import environment_groups
-from auditor.api.stats import FEWEST_UNITS, Link, count_units, gapless, judge_all
-from auditor.api.stats.groups import centre_within
+from auditor.api.stats import FEWEST_UNITS, Link, centre_within, count_units, gapless, judge_all
 from auditor_plugins.checks.features.contrasts import Contrasts, choose_changes, contrast_all
 from auditor_plugins.checks.features.pooled_fit import EffectsProblem, fit_pooled, group_chances
 

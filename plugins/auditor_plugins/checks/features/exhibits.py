@@ -25,8 +25,7 @@ from auditor.api import (
     format_p,
 )
 from auditor.api.coded_columns import CodedColumn
-from auditor.api.stats import count_distinct, count_units
-from auditor.api.stats.bins import is_category, quantile_edges
+from auditor.api.stats import count_distinct, count_units, is_category, quantile_edges
 from auditor_plugins.checks.features.findings import TIERS, claimed_tier, outcome_name
 from auditor_plugins.checks.features.information import FeatureShifts
 from auditor_plugins.checks.features.slopes import Slopes, as_number

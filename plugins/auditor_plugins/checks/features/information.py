@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from auditor.api import Dataset, Estimate, Floats, Ints, assign_folds
 from auditor.api.coded_columns import CodedColumn
-from auditor.api.stats import Influence, gapless
-from auditor.api.stats.bits import BITS_PER_NAT, bounded_bits, entropy, near_normal
+from auditor.api.stats import BITS_PER_NAT, Influence, bounded_bits, entropy, gapless, near_normal
 
 _FOLDS = 10
 _FEWEST_ROWS = 10

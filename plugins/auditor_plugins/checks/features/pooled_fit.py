@@ -15,9 +15,14 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from auditor.api import Floats, Ints
 from auditor.api.coded_columns import CodedColumn
-from auditor.api.stats import Link, fit_ridge, log_chances
-from auditor.api.stats.links import inverse_link, link_slope
-from auditor.api.stats.screening import StrongTerms
+from auditor.api.stats import (
+    Link,
+    StrongTerms,
+    fit_ridge,
+    inverse_link,
+    link_slope,
+    log_probabilities,
+)
 
 _MOST_COLUMNS = 200
 _UNITS_PER_COLUMN = 15
@@ -78,7 +83,7 @@ def group_chances(problem: EffectsProblem) -> Floats:
     terms, on_terms = StrongTerms.fit(x, group, groups, rows_per_unit=copies)
     fitted = on_terms.margin(terms.design(x))
     on_all = fit_ridge(x, group, groups, offset=fitted, rows_per_unit=copies)
-    return np.exp(log_chances(fitted + on_all.margin(x)))
+    return np.exp(log_probabilities(fitted + on_all.margin(x)))
 
 
 def fit_pooled(

@@ -8,8 +8,14 @@ import pandas as pd
 
 from auditor.api import Dataset, Estimate, Floats, Ints, Outcome
 from auditor.api.coded_columns import target_columns
-from auditor.api.stats import FEWEST_UNITS, Influence, gapless, is_category, judge_all
-from auditor.api.stats.groups import centre_within
+from auditor.api.stats import (
+    FEWEST_UNITS,
+    Influence,
+    centre_within,
+    gapless,
+    is_category,
+    judge_all,
+)
 
 
 @dataclass(frozen=True)

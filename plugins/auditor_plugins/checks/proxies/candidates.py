@@ -12,8 +12,7 @@ from scipy import special, stats
 
 from auditor.api import Floats, Ints, Mask, count_distinct
 from auditor.api.coded_columns import CodedColumn
-from auditor.api.stats import orthonormal
-from auditor.api.stats.groups import centre_within, sum_by
+from auditor.api.stats import centre_within, orthonormal, sum_by
 
 _CHANCE_OF_A_FALSE_CANDIDATE = 0.01
 # A number stays a straight line unless its curve is clearly better.

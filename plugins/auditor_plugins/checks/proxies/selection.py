@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 from auditor.api import CheckContext, Dataset, Estimate, Floats, Ints, Mask
 from auditor.api.coded_columns import CodedColumn, target_columns
 from auditor.api.stats import (
+    BITS_PER_NAT,
     assign_folds,
+    bounded_bits,
     count_distinct,
     fit_ridge,
     gapless,
-    log_chances,
-    to_prediction,
+    log_probabilities,
+    near_normal,
+    prediction_from_margin,
 )
-from auditor.api.stats.bits import BITS_PER_NAT, bounded_bits, near_normal
 from auditor_plugins.checks.proxies.candidates import WithinEnvironments, rank_forwards
 
 # Indicators this large all but escape the ridge's penalty.
@@ -95,7 +97,7 @@ class _Halves:
         learn, groups = self.learn, int(self.group.max()) + 1
         copies = len(self.unit) / count_distinct(self.unit)
         membership = fit_ridge(x[learn], self.group[learn], groups, rows_per_unit=copies)
-        given_x = log_chances(membership.margin(x[~learn]))
+        given_x = log_probabilities(membership.margin(x[~learn]))
 
         indicators = np.eye(groups, dtype=np.float32) * _INTERCEPT_SCALE
         design = np.hstack([indicators[self.group], x])
@@ -104,7 +106,9 @@ class _Halves:
         common = x[~learn] @ model.coefficients[groups:] + model.intercept
         y, rows = self.y[~learn], np.arange(len(common))
         if self.classes:
-            likelihood = np.column_stack([log_chances(common + level)[rows, y] for level in levels])
+            likelihood = np.column_stack(
+                [log_probabilities(common + level)[rows, y] for level in levels]
+            )
         else:
             variance = max(1e-3, ((self.y - model.margin(design)[:, 0])[learn] ** 2).mean())
             likelihood = -((y[:, None] - common - levels.T) ** 2) / (2 * variance)
@@ -138,7 +142,7 @@ def _new_environment_error(
         if train.any() and len(test):
             model = fit_ridge(x[train], data.y[train], classes, rows_per_unit=copies)
             rows.append(test)
-            predictions.append(to_prediction(model.margin(x[test]), classes))
+            predictions.append(prediction_from_margin(model.margin(x[test]), classes))
     if not rows:
         return Estimate.undefined("no environment could be left out")
     scores = context.score(data.take(np.concatenate(rows)), np.concatenate(predictions))

@@ -19,10 +19,10 @@ from auditor.api.stats import (
     curves,
     expansion,
     is_category,
+    magnitude,
     orthonormal,
     percentiles,
 )
-from auditor.api.stats.magnitude import magnitude
 
 _MOST_CLASSES = 6
 _MOST_LEVELS = 100

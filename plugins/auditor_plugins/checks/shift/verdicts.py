@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from auditor.api import Estimate, Finding, Information, Outcome, Sample, format_number, holm, judge
-from auditor.api.stats.bits import entropy
+from auditor.api.stats import entropy
 
 # The entropy of a 4% share. Below it, even a gross shift comes to few bits.
 _ROOMY_BITS = 0.25

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from auditor.api import Dataset, Encoder, Estimate, Floats, assign_folds, count_distinct
-from auditor.api.stats import covariance, critical_value, fit_ridge, log_chances, margin_width
+from auditor.api.stats import covariance, critical_value, fit_ridge, log_probabilities, margin_width
 
 SCALES = np.linspace(-1, 1, 41)
 _FOLDS = 5
@@ -72,9 +72,9 @@ def _losses(data: Dataset, margins: Floats, part: Floats) -> Floats:
     """(sets, n, scales)"""
     if not data.classes:
         return np.asarray((data.y[:, None] + (SCALES - 1) * part - margins) ** 2)
-    logs = np.array([log_chances(margin) for margin in margins])
+    logs = np.array([log_probabilities(margin) for margin in margins])
     residual = np.eye(len(data.classes))[data.y] - np.exp(logs[-1])
-    outcomes = (residual + np.exp(log_chances(margins[-1] + (s - 1) * part)) for s in SCALES)
+    outcomes = (residual + np.exp(log_probabilities(margins[-1] + (s - 1) * part)) for s in SCALES)
     return np.stack([-(outcome * logs).sum(axis=2) for outcome in outcomes], axis=2)
 
 

@@ -13,9 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api import Context, Decomposition, Estimate, Floats, Ints, Sample
-from auditor.api.stats import assign_folds, gapless
-from auditor.api.stats.bases import normal_scores
-from auditor.api.stats.bits import BITS_PER_NAT, near_normal
+from auditor.api.stats import BITS_PER_NAT, assign_folds, gapless, near_normal, normal_scores
 from auditor_plugins.estimators.crossfit.joint_model import JointModel
 
 

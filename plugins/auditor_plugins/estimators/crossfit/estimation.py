@@ -11,8 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from auditor.api import Context, Estimate, Floats, Information, Sample
-from auditor.api.stats import gapless, sample_units
-from auditor.api.stats.bits import BITS_PER_NAT, entropy, near_normal
+from auditor.api.stats import BITS_PER_NAT, entropy, gapless, near_normal, sample_units
 from auditor_plugins.estimators.crossfit.fold import gain
 from auditor_plugins.estimators.crossfit.held_out import CrossFitted, cross_fit
 from auditor_plugins.estimators.crossfit.residual_tests import shift_p_values

@@ -10,9 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import Floats, Ints, Mask, Sample
-from auditor.api.stats import log_chances
-from auditor.api.stats.bits import bounded_bits
-from auditor.api.stats.links import log_shares
+from auditor.api.stats import bounded_bits, log_probabilities, log_shares
 from auditor_plugins.shared.learner import Inputs, Learner
 
 
@@ -38,8 +36,8 @@ class Fold:
         self.learner = Learner.of(sample.unit[~test], environment, seed, threads)
         self.prior = log_shares(environment, self.environments)
         learned = self.learner.fit(self.train.x, environment, self.environments)
-        self.given_x = log_chances(learned.margin(self.test.x))
-        self.given_x_on_train = log_chances(learned.margin(self.train.x))
+        self.given_x = log_probabilities(learned.margin(self.test.x))
+        self.given_x_on_train = log_probabilities(learned.margin(self.train.x))
 
     def training_gains(self, given_y: Floats, given_xy: Floats) -> Floats:
         """`TargetFit.on_train`, from the answers at the training rows."""

@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from auditor.api import Context, Floats, Ints, Sample, assign_folds
-from auditor.api.stats import log_chances, normalise
+from auditor.api.stats import log_probabilities, log_softmax
 from auditor_plugins.estimators.crossfit.fold import (
     ByEnvironment,
     Fold,
@@ -64,22 +64,24 @@ def _fit_class_target(fold: Fold) -> TargetFit:
     # log p(y|x,e), as (rows, classes, environments).
     likelihood = np.empty((len(test.y), classes, fold.environments), dtype=np.float32)
     for code, margin in enumerate(model.margins(test.x)):
-        likelihood[:, :, code] = log_chances(margin)
+        likelihood[:, :, code] = log_probabilities(margin)
 
     given_x = fold.given_x.astype(np.float32)[:, None, :]
     chances = np.exp(likelihood + given_x).sum(axis=2)
-    given_xy = normalise(likelihood + given_x)
+    given_xy = log_softmax(likelihood + given_x)
     direction = bounded_log_ratio(given_xy, given_x)
     rows = np.arange(len(test.y))
     own = np.arange(len(train.y)), train.y
-    on_train = np.column_stack([log_chances(margin)[own] for margin in model.margins(train.x)])
-    given_xy_on_train = normalise(on_train + fold.given_x_on_train)
+    on_train = np.column_stack(
+        [log_probabilities(margin)[own] for margin in model.margins(train.x)]
+    )
+    given_xy_on_train = log_softmax(on_train + fold.given_x_on_train)
 
     # Each class is pulled towards p(e) by a few rows.
     counts = np.zeros((classes, fold.environments))
     np.add.at(counts, (train.y, train.environment), 1)
     strength = fold.environments * fold.learner.rows_per_unit
-    given_class = normalise(np.log(counts + strength * np.exp(fold.prior)))
+    given_class = log_softmax(np.log(counts + strength * np.exp(fold.prior)))
     return TargetFit(
         given_y=given_class[test.y],
         given_xy=given_xy[rows, test.y],

@@ -10,8 +10,7 @@ from scipy.special import gammaln
 from sklearn.preprocessing import SplineTransformer
 
 from auditor.api import Context, Floats, Ints, Mask, Sample, count_distinct
-from auditor.api.stats import fit_ridge, log_chances, normalise
-from auditor.api.stats.links import log_shares
+from auditor.api.stats import fit_ridge, log_probabilities, log_shares, log_softmax
 from auditor_plugins.estimators.crossfit.error_density import log_density
 from auditor_plugins.shared.learner import Inputs, Learner
 
@@ -60,7 +59,7 @@ class JointModel:
         count = len(self._members)
         if count == 1:
             return self.prior()
-        return log_chances(self._margin(self.train, self.sample.environment, count))
+        return log_probabilities(self._margin(self.train, self.sample.environment, count))
 
     def target_given_environment(self) -> Floats:
         """log p(y|e), at each row's own y."""
@@ -81,7 +80,7 @@ class JointModel:
         # The Dirichlet-multinomial likelihood of each strength.
         evidence = (gammaln(counts + priors) - gammaln(priors)).sum(axis=2)
         evidence -= gammaln((counts + priors).sum(axis=2)) - gammaln(_STRENGTHS)[:, None]
-        return normalise(np.log(counts + priors[evidence.sum(axis=1).argmax()]))
+        return log_softmax(np.log(counts + priors[evidence.sum(axis=1).argmax()]))
 
     def target_given_both(self) -> Floats:
         """log p(y|φ,e), at each row's own y. Each environment learns only what it adds."""
@@ -91,7 +90,7 @@ class JointModel:
             return np.zeros_like(self.prior())
         margins = self._by_environment(y, classes)
         if classes:
-            return np.column_stack([log_chances(margin)[rows, y] for margin in margins])
+            return np.column_stack([log_probabilities(margin)[rows, y] for margin in margins])
         errors = y[:, None] - np.hstack(margins)
         spread = np.ones((len(y), 1))
         if self.train.sum() >= _FEWEST_ROWS_FOR_SPREAD:

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from auditor.api import Floats
-from auditor.api.stats import log_chances, normalise, to_margin
-from auditor.api.stats.bases import Spline
+from auditor.api.stats import Spline, log_probabilities, log_softmax, margin_from_logs
 from auditor_plugins.estimators.crossfit.fold import (
     ByEnvironment,
     Fold,
@@ -34,13 +33,13 @@ def fit_numeric_target(fold: Fold) -> TargetFit:
     weights = _weights(fold, on_train.log_ratios(train.y, direct))
 
     def blend(rows: _LocationScale, y: Floats) -> Floats:
-        return to_margin(normalise(rows.given_x + rows.log_ratios(y, direct) @ weights))
+        return margin_from_logs(log_softmax(rows.given_x + rows.log_ratios(y, direct) @ weights))
 
     inputs, blended = on_train.inputs(train.y), blend(on_train, train.y)
     trees = fold.learner.boost(inputs, train.environment, fold.environments, blended)
 
     def given_xy(y: Floats) -> Floats:
-        return log_chances(trees.added_to(blend(on_test, y), on_test.inputs(y)))
+        return log_probabilities(trees.added_to(blend(on_test, y), on_test.inputs(y)))
 
     # Other rows' residuals stand in for draws from p(y|x), to centre the direction given x.
     residual = (test.y - on_test.mean) / on_test.spread
@@ -58,7 +57,7 @@ def fit_numeric_target(fold: Fold) -> TargetFit:
         concept_direction=bounded_log_ratio(observed, fold.given_x) - usual,
         strata=rank // _NEIGHBOURS,
         on_train=fold.training_gains(
-            given_y_on_train, log_chances(trees.added_to(blended, inputs))
+            given_y_on_train, log_probabilities(trees.added_to(blended, inputs))
         ),
     )
 
@@ -83,7 +82,7 @@ class _LocationScale:
         # Student's t, so that one outlier is not taken as proof of its environment.
         squares = ((y[:, None] - self._means) / self._spreads) ** 2
         tail = (_DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(squares / _DEGREES_OF_FREEDOM)
-        gain = log_chances(direct.margin(self._x.beside(y))) - self.given_x
+        gain = log_probabilities(direct.margin(self._x.beside(y))) - self.given_x
         return np.stack([-np.log(self._spreads) - tail, gain], axis=-1)
 
     def inputs(self, y: Floats) -> TreeInputs:
@@ -125,7 +124,7 @@ def _weights(fold: Fold, log_ratios: Floats) -> Floats:
 
     def loss(weights: Floats) -> float:
         prior = 2 * ((weights - start) ** 2).sum() + optimism * weights[1]
-        return float(prior - normalise(given_x + log_ratios @ weights)[truth].sum())
+        return float(prior - log_softmax(given_x + log_ratios @ weights)[truth].sum())
 
     return np.asarray(minimize(loss, start, bounds=[(0, 1.5), (0, 1)], method="L-BFGS-B").x)
 
@@ -139,4 +138,4 @@ def _given_value(fold: Fold) -> list[Floats]:
         return Inputs(basis, TreeInputs(basis[:, :1].copy(), ("q",)))
 
     learned = fold.learner.fit(inputs(fold.train.y), fold.train.environment, fold.environments)
-    return [log_chances(learned.margin(inputs(rows.y))) for rows in (fold.train, fold.test)]
+    return [log_probabilities(learned.margin(inputs(rows.y))) for rows in (fold.train, fold.test)]

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import stats
 
 from auditor.api import Encoder, Floats, Ints, Sample
-from auditor.api.stats.groups import centre_within, sum_by
+from auditor.api.stats import centre_within, sum_by
 from auditor_plugins.estimators.crossfit.fold import bounded_log_ratio
 from auditor_plugins.estimators.crossfit.held_out import CrossFitted
 

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import Context, Decomposition, Estimate, Floats, Information, Ints, Sample
-from auditor.api.stats import Z_95
-from auditor.api.stats.bits import BITS_PER_NAT, entropy
+from auditor.api.stats import BITS_PER_NAT, Z_95, entropy
 from auditor_plugins.estimators.knn.neighbours import Neighbourhoods, search
 from auditor_plugins.estimators.knn.permutations import p_values
 from auditor_plugins.estimators.knn.space import Space

@@ -11,8 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api import Encoder, Floats, Ints, Sample
-from auditor.api.stats import gapless
-from auditor.api.stats.bases import normal_scores
+from auditor.api.stats import gapless, normal_scores
 
 # In standard deviations: far above rounding, and far below any distance that matters.
 _TIE_BREAK = 0.01

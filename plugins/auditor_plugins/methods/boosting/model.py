@@ -7,8 +7,7 @@ import xgboost
 from numpy.typing import NDArray
 
 from auditor.api import Arrays, Dataset, Encoder, Floats, Model, Rows, assign_folds
-from auditor.api.stats import to_margin, to_prediction
-from auditor.api.stats.links import log_shares
+from auditor.api.stats import log_shares, margin_from_logs, prediction_from_margin
 from auditor_plugins.shared.trees import TreeInputs, Trees, fit_trees
 
 _REGULARISATION = {
@@ -32,7 +31,7 @@ class BoostedModel(Model):
         self._centre, self._scale = 0.0, 1.0
         if train.classes:
             shares = log_shares(train.y, self._classes, train.weight)
-            self._start, y = to_margin(shares[None]), train.y
+            self._start, y = margin_from_logs(shares[None]), train.y
         else:
             self._centre = float(np.average(train.y, weights=train.weight))
             self._scale = train.y.std() or 1.0
@@ -49,7 +48,9 @@ class BoostedModel(Model):
         x = TreeInputs.encode(rows.x, self._encoder)
         margin = self._trees.added_to(self._offset(rows), x)
         return {
-            "prediction": to_prediction(self._centre + self._scale * margin, self._classes),
+            "prediction": prediction_from_margin(
+                self._centre + self._scale * margin, self._classes
+            ),
             "features": _features(margin, self._trees, x),
         }
 

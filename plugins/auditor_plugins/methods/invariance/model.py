@@ -19,8 +19,7 @@ from auditor.api import (
     Task,
     count_distinct,
 )
-from auditor.api.stats import margin_width, to_margin, to_prediction
-from auditor.api.stats.links import log_shares
+from auditor.api.stats import log_shares, margin_from_logs, margin_width, prediction_from_margin
 from auditor_plugins.methods.invariance.losses import EnvironmentLoss, InvarianceLoss
 from auditor_plugins.shared.backbone_choice import AUTOMATIC, choose_backbone
 from auditor_plugins.shared.neural.devices import BatchSize, choose_device
@@ -102,7 +101,7 @@ class NetworkModel(Model):
             scores = self.y_mean * np.exp(scores)
         elif self.task.link == "identity":
             scores = self.y_mean + self.y_sd * scores
-        prediction = to_prediction(scores, len(self.task.classes))
+        prediction = prediction_from_margin(scores, len(self.task.classes))
         return {"prediction": prediction, "features": hidden.cpu().numpy()}
 
 
@@ -132,7 +131,7 @@ def _untrained(columns: int, train: Dataset, hidden: tuple[int, int], seed: int)
         columns=columns, hidden=hidden, outputs=margin_width(classes), direct=False
     )
     network = Network(shape, seed)
-    start = to_margin(log_shares(train.y, classes)[None])[0] if classes else np.zeros(1)
+    start = margin_from_logs(log_shares(train.y, classes)[None])[0] if classes else np.zeros(1)
     with torch.no_grad():
         network.head.weight.zero_()
         network.head.bias.copy_(torch.from_numpy(start))

@@ -15,7 +15,7 @@ from auditor.api import (
     Settings,
     hookimpl,
 )
-from auditor.api.stats import count_distinct, fit_ridge, to_prediction
+from auditor.api.stats import count_distinct, fit_ridge, prediction_from_margin
 
 
 class LinearSettings(Settings):
@@ -42,7 +42,7 @@ class LinearModel(Model):
 
     def predict(self, rows: Rows) -> Arrays:
         margin = self._ridge.margin(self._encoder.transform(rows.x))
-        return {"prediction": to_prediction(margin, self._classes)}
+        return {"prediction": prediction_from_margin(margin, self._classes)}
 
 
 class Linear(Method):

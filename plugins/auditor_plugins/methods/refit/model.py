@@ -9,8 +9,7 @@ import pandas as pd
 from auditor.api import Arrays, Context, Dataset, Floats, Model, ModelState, Rows
 from auditor.api.confounder_terms import ConfounderTerms
 from auditor.api.control import AdditiveEffects, ControlRecord
-from auditor.api.stats import Link
-from auditor.api.stats.links import inverse_link, link_slope
+from auditor.api.stats import Link, inverse_link, link_slope
 from auditor_plugins.methods.refit.ensemble import CrossFit, Ensemble, average
 from auditor_plugins.methods.refit.layer import Readout
 from auditor_plugins.methods.refit.population import Population

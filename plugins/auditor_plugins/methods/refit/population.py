@@ -9,8 +9,7 @@ import pandas as pd
 
 from auditor.api import FEWEST_SUBJECTS, Context, Floats, InputError, Source, format_names
 from auditor.api.confounder_terms import ConfounderTerms, LevelTerm
-from auditor.api.stats import Link
-from auditor.api.stats.links import inverse_link
+from auditor.api.stats import Link, inverse_link
 
 _BINS = 128
 

@@ -30,7 +30,7 @@ from auditor.api import (
     count_units,
     hookimpl,
 )
-from auditor.api.stats import Ridge, fit_ridge, log_chances
+from auditor.api.stats import Ridge, fit_ridge, log_probabilities
 from auditor_plugins.shared.references import HIDDEN_CONFOUNDING
 
 _SEARCH_FOLDS = 4
@@ -126,7 +126,7 @@ class Mixture(Model):
     def predict(self, rows: Rows) -> Arrays:
         """`features` are the gate's weights and then every expert's prediction."""
         x = self.inputs.transform(rows).astype(np.float32, copy=False)
-        weights = np.exp(log_chances(self.gate.margin(x)))
+        weights = np.exp(log_probabilities(self.gate.margin(x)))
         opinions = [expert.predict(rows) for expert in self.experts]
 
         def mixed(name: str) -> Floats:
