@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from auditor.api import InputError, Option, Plugin, Roles, Source
-from auditor.engine.data.reading import Kind
 from auditor.engine.study import Study, revise
 from auditor.gui.state.document import Document
 from auditor.gui.state.fields import FormField, field_problems, form_fields, with_setting
-from auditor.gui.state.tagging import KINDS, ONE_COLUMN, Part, Role
+from auditor.gui.state.tagging import KINDS, ONE_COLUMN, Role
 
 _KEYS = {*Study.model_fields, *Roles.model_fields, *Source.model_fields}
 # A column that takes one of these roles has to leave its present one.
@@ -69,11 +68,11 @@ class OptionPrompt:
                 raise InputError(problem)
             return study
         if tagging and key in ONE_COLUMN:
-            roles = tagging.with_column(cast(Part, key), values[0])
+            roles = tagging.with_column(key, values[0])
         elif tagging and key in _ROLES and not self.option.ordered:
             roles = tagging.with_role(values, _ROLES[key])
         elif tagging and key in KINDS:
-            roles = tagging.with_kind(values, cast(Kind, key))
+            roles = tagging.with_kind(values, key)
         else:
             present = (vars(study) | vars(study.roles) | vars(study.data))[key]
             return revise(study, {key: self._merged(() if key in _WHOLE else present, values)})
