@@ -48,9 +48,10 @@ class Menus(QObject):
         file.addSeparator()
         self.exports: list[QAction] = []
         for exporter in sorted(session.registry.all(Exporter), key=lambda e: e.suffix != ".pdf"):
-            text, keys = f"Export {no_mnemonic(exporter.title)}…", "" if self.exports else "Ctrl+E"
+            text = f"Export {no_mnemonic(exporter.title)}…"
             write = partial(exports.report, exporter)
-            self.exports.append(add(file, text, write, keys, lambda: exports.has_report))
+            self.exports.append(add(file, text, write, "", lambda: exports.has_report))
+        self.exports[0].setShortcut("Ctrl+E")
         for text, do, applies in (
             ("Export predictions…", exports.predictions, lambda: exports.has_predictions),
             ("Export fitted model…", exports.model, lambda: exports.has_model),
