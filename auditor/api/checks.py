@@ -46,6 +46,8 @@ class Check(Plugin, ABC):
     makes_tests: ClassVar[bool] = True
     """Whether it takes a share of the audit's chance of a false alarm."""
     uses_estimator: ClassVar[bool] = False
+    uses_predictions: ClassVar[bool] = False
+    """Whether it asks for each of the study's methods as it is. For other fits, write `fits`."""
     quick: ClassVar[bool] = False
     """Whether the quick preset runs it. The others run every check."""
     while_tagging: ClassVar[bool] = False
@@ -67,7 +69,7 @@ class Check(Plugin, ABC):
 
     def fits(self, data: Dataset, methods: tuple[str, ...]) -> list[FitRequest]:
         """The fits to finish before `run`. `methods` are the study's."""
-        return []
+        return [FitRequest(method) for method in methods] if self.uses_predictions else []
 
     def plan(
         self, data: Dataset, methods: tuple[str, ...], context: CheckContext

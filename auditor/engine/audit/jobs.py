@@ -1,14 +1,12 @@
 """The jobs of an audit: reading the data, each fit, and each check."""
 
-import hashlib
 import pickle
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, field, is_dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from auditor.api import (
@@ -35,7 +33,7 @@ from auditor.engine.models.user_models import UserModels, gather
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import Job, StoredJob
 from auditor.engine.running.probes import probe
-from auditor.engine.running.store import data_digest, input_bytes, stored, write_mapped
+from auditor.engine.running.store import content_digest, input_bytes, stored, write_mapped
 
 _AVAILABLE = {"cuda": "torch.cuda.is_available()", "mps": "torch.backends.mps.is_available()"}
 
@@ -78,7 +76,7 @@ class PrepareJob(Job):
             splits,
             models,
             replace(Outline.of(data), supplied=bool(data.supplied or models.findings)),
-            f"{data_digest(data)} {table.files} {models.files}",
+            content_digest([data, table.files, models.files]),
             input_bytes(data),
             Gate.of(data, personal_columns(table, data)),
         )
@@ -143,12 +141,12 @@ class CheckJob(_ForCheck):
 
     @property
     def key(self) -> str:
-        inputs = hashlib.sha256(pickle.dumps(self.analyses))
+        inputs: list[Any] = [pickle.dumps(self.analyses)]
         for request, each in self.predictions.items():
             # The training rows are many, and follow from the data and the seed.
             fits = [vars(fit) | {"split": fit.split.test} for fit in each.fits]
-            inputs.update(_digest([_name(request), each.scale, fits]))
-        return f"check {self.check} {self.alpha} {inputs.hexdigest()}"
+            inputs.append((_name(request), each.scale, fits))
+        return f"check {self.check} {self.alpha} {content_digest(inputs)}"
 
     def work(self, context: JobContext) -> Section:
         check, data = self.start(context)
@@ -234,17 +232,3 @@ def _name(request: FitRequest) -> str:
     functions = pickle.dumps((request.select, request.weights, request.alterations)).hex()
     settings = sorted(request.settings.items())
     return f"{request.method} {request.covariates} {request.transforms} {settings} {functions}"
-
-
-def _digest(value: Any) -> bytes:
-    """The same for equal contents in any process, which a pickle is not."""
-    if is_dataclass(value):
-        value = vars(value)
-    if isinstance(value, dict):
-        value = list(value.items())
-    if isinstance(value, list | tuple):
-        return hashlib.sha256(b"".join(map(_digest, value))).digest()
-    is_array = hasattr(value, "__array__")
-    return hashlib.sha256(
-        np.asarray(value).tobytes() if is_array else repr(value).encode()
-    ).digest()

@@ -8,11 +8,15 @@ import hashlib
 import math
 import mmap
 import pickle
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from auditor.api import Dataset, Split
+from auditor.api.stats import is_category
 from auditor.engine.files import write_atomically
 
 _ALIGNMENT = 64
@@ -67,21 +71,19 @@ def input_bytes(data: Dataset) -> int:
     return int(columns) + min(arrays, _MOST_ARRAY_BYTES)
 
 
-def data_digest(data: Dataset) -> str:
-    """Of the dataset, as the plugins see it."""
-    arrays = data.arrays and (data.arrays.path, data.arrays.index.tobytes())
-    names = (data.roles, data.classes, data.environments, data.supplied, data.identifiers, arrays)
-    digest = hashlib.sha256(repr(names).encode())
-    for values in (data.y, data.environment, data.unit, data.subjects, data.row):
-        digest.update(values.tobytes())
-    frames = [data.x, data.z, data.subgroups]
-    if data.unlabelled:
-        digest.update(repr(data.unlabelled.environments).encode())
-        digest.update(data.unlabelled.environment.tobytes())
-        frames += [data.unlabelled.x, data.unlabelled.z]
-    for _, column in (pair for frame in frames for pair in frame.items()):
-        if column.dtype == "category":
-            digest.update("\0".join(column.cat.categories).encode())
-            column = column.cat.codes
-        digest.update(column.to_numpy().tobytes())
-    return digest.hexdigest()
+def content_digest(value: Any) -> str:
+    """Of a dataset, or any nest of records and arrays. Unlike a pickle's, it is the same for equal
+    contents in any process."""
+    if is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict | pd.DataFrame):
+        value = list(value.items())
+    if isinstance(value, pd.Series) and is_category(value):
+        value = ["\0".join(value.cat.categories), value.cat.codes]
+    if isinstance(value, list | tuple):
+        content = "".join(map(content_digest, value)).encode()
+    elif hasattr(value, "__array__"):
+        content = np.asarray(value).tobytes()
+    else:
+        content = repr(value).encode()
+    return hashlib.sha256(content).hexdigest()

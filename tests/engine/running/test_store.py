@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.engine.data.splits import make_splits
-from auditor.engine.running.store import data_digest, stored, write_mapped
+from auditor.engine.running.store import content_digest, stored, write_mapped
 from auditor.engine.running.workers import Workers
 from auditor.testing import make_dataset
 from sample_tables import clinic
@@ -17,11 +17,11 @@ def test_a_job_that_edits_its_data_changes_no_other_jobs(tmp_path):
     first.x.loc[:, "x"] = 0.0
     for values in (first.y, first.environment, first.unit, first.row, first_splits[0].train):
         values[:] = 0
-    assert data_digest(first) != data_digest(data)
+    assert content_digest(first) != content_digest(data)
 
     second, second_splits = stored(tmp_path / "store")
     pd.testing.assert_frame_equal(second.x, data.x)
-    assert data_digest(second) == data_digest(data)
+    assert content_digest(second) == content_digest(data)
     assert np.array_equal(second_splits[0].train, splits[0].train)
 
 

@@ -35,6 +35,7 @@ class Attribution(Check):
     title = "Cause of the drop"
     needs = Needs(environments=2)
     order = 28
+    uses_predictions = True
     concerns = (
         Concern(
             code="drop-attribution",
@@ -56,9 +57,6 @@ class Attribution(Check):
     )
     references = (DROP_ATTRIBUTION,)
     settings: AttributionSettings
-
-    def fits(self, data: Dataset, methods: tuple[str, ...]) -> list[FitRequest]:
-        return [FitRequest(method) for method in methods]
 
     def run(self, data: Dataset, context: CheckContext) -> Section:
         from auditor_plugins.checks.attribution.section import attribution_section

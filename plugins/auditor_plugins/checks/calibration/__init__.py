@@ -35,6 +35,7 @@ class Calibration(Check):
     id = "calibration"
     title = "Calibration and error rates"
     order = 25
+    uses_predictions = True
     concerns = (
         Concern(
             code="calibration-gap",
@@ -68,9 +69,6 @@ class Calibration(Check):
         "calibration": "A model is calibrated if its predictions match the outcomes on average."
     }
     settings: CalibrationSettings
-
-    def fits(self, data: Dataset, methods: tuple[str, ...]) -> list[FitRequest]:
-        return [FitRequest(method) for method in methods]
 
     def run(self, data: Dataset, context: CheckContext) -> Section:
         from auditor_plugins.checks.calibration.section import calibration_section

@@ -32,6 +32,7 @@ class Comparison(Check):
     id = "comparison"
     title = "Which method"
     order = 22
+    uses_predictions = True
     concerns = (
         Concern(
             code="collapsed",
@@ -52,9 +53,6 @@ class Comparison(Check):
         "methods differently. The best of the methods tried may still be too poor to use."
     )
     settings: ComparisonSettings
-
-    def fits(self, data: Dataset, methods: tuple[str, ...]) -> list[FitRequest]:
-        return [FitRequest(method) for method in methods]
 
     def run(self, data: Dataset, context: CheckContext) -> Section:
         from auditor_plugins.checks.comparison.section import comparison_section

@@ -75,6 +75,7 @@ class Decomposing(Check):
     id = "decomposition"
     title = "Why a method wins"
     order = 60
+    uses_predictions = True
     makes_tests = False
     uses_estimator = True
     how = (
@@ -91,9 +92,6 @@ class Decomposing(Check):
     )
     references = (HIDDEN_CONFOUNDING,)
     settings: DecompositionSettings
-
-    def fits(self, data: Dataset, methods: tuple[str, ...]) -> list[FitRequest]:
-        return [FitRequest(method) for method in methods]
 
     def run(self, data: Dataset, context: CheckContext) -> Section:
         rows, components = self.settings.max_rows, self.settings.components

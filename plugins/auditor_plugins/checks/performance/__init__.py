@@ -33,6 +33,7 @@ class Performance(Check):
     title = "Performance"
     quick = True
     order = 20
+    uses_predictions = True
     concerns = (
         Concern(
             code="performance-drop",
@@ -55,9 +56,6 @@ class Performance(Check):
         "probable class, so it also moves with how common each class is."
     )
     settings: PerformanceSettings
-
-    def fits(self, data: Dataset, methods: tuple[str, ...]) -> list[FitRequest]:
-        return [FitRequest(method) for method in methods]
 
     def run(self, data: Dataset, context: CheckContext) -> Section:
         from auditor_plugins.checks.performance.section import performance_section

@@ -35,6 +35,7 @@ class Reliance(Check):
     title = "Reliance on confounders"
     needs = Needs(confounders=1)
     order = 35
+    uses_predictions = True
     concerns = (
         Concern(
             code="confounder-reliance",
@@ -59,9 +60,6 @@ class Reliance(Check):
     )
     references = (RESIDUAL_COVARIANCE,)
     settings: RelianceSettings
-
-    def fits(self, data: Dataset, methods: tuple[str, ...]) -> list[FitRequest]:
-        return [FitRequest(method) for method in methods]
 
     def run(self, data: Dataset, context: CheckContext) -> Section:
         from auditor_plugins.checks.reliance.section import reliance_section
