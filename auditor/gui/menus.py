@@ -49,9 +49,9 @@ class Menus(QObject):
         self.exports: list[QAction] = []
         for exporter in sorted(session.registry.all(Exporter), key=lambda e: e.suffix != ".pdf"):
             text = f"Export {no_mnemonic(exporter.title)}…"
+            keys = "" if self.exports else "Ctrl+E"
             write = partial(exports.report, exporter)
-            self.exports.append(add(file, text, write, "", lambda: exports.has_report))
-        self.exports[0].setShortcut("Ctrl+E")
+            self.exports.append(add(file, text, write, keys, lambda: exports.has_report))
         for text, do, applies in (
             ("Export predictions…", exports.predictions, lambda: exports.has_predictions),
             ("Export fitted model…", exports.model, lambda: exports.has_model),
