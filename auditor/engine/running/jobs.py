@@ -1,5 +1,6 @@
 """The work that runs in worker processes. A job names plugins by id and data by its file."""
 
+import pickle
 import traceback
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -35,6 +36,19 @@ class JobResult:
     """The ids of the plugins whose settings the job read."""
     versions: dict[str, str] = field(default_factory=dict)
     """Of the software on the machine that ran it, if that is a cluster's."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (pickle.dumps(vars(self), protocol=5),)
+
+
+def _unpickled(fields: bytes) -> JobResult:
+    """Never raises: that would end the pool's thread for results, and the audit would hang."""
+    try:
+        return JobResult(**pickle.loads(fields))
+    except Exception as error:
+        return JobResult(
+            Failure(f"Its result cannot be unpickled. {type(error).__name__}: {error}")
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

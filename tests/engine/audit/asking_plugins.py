@@ -149,6 +149,12 @@ class BadlyAltered(Altered):
 
 class SourceSettings(Settings):
     scale: float = 1.0
+    garbled: bool = False
+
+
+class Garbled:
+    def __reduce__(self):
+        return int, ("no number",)
 
 
 class Source(Check):
@@ -158,7 +164,7 @@ class Source(Check):
 
     def analyse(self, data, context):
         log("analysis")
-        return len(data) / self.settings.scale
+        return Garbled() if self.settings.garbled else len(data) / self.settings.scale
 
     def run(self, data, context):
         return measures(seen=context.analysis(self.id) or self.analyse(data, context))

@@ -86,6 +86,11 @@ def test_an_analysis_that_does_not_apply_is_none_and_one_that_fails_is_named(ben
     assert 'analysis of "source". ZeroDivisionError' in failures(audit)["reader"]
 
 
+def test_a_result_that_cannot_be_unpickled_fails_its_job_and_hangs_nothing(bench):
+    audit, _ = bench.audit(checks=["reader"], settings={"source": {"garbled": True}})
+    assert "cannot be unpickled" in failures(audit)["reader"]
+
+
 def test_a_fit_may_name_settings_transforms_and_weights(bench):
     audit, _ = bench.audit(checks=["variants"])
     found = values(audit, "variants")

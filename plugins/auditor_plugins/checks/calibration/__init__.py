@@ -9,7 +9,6 @@ from auditor.api import (
     CheckContext,
     Concern,
     Dataset,
-    FitRequest,
     Section,
     Settings,
     hookimpl,

@@ -13,7 +13,6 @@ from auditor.api import (
     Dataset,
     Estimate,
     Finding,
-    FitRequest,
     Interval,
     IntervalChart,
     Measure,

@@ -7,7 +7,6 @@ from auditor.api import (
     CheckContext,
     Concern,
     Dataset,
-    FitRequest,
     Needs,
     Section,
     Settings,
