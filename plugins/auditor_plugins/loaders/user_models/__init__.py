@@ -79,10 +79,10 @@ class OnnxFile(ModelReader):
     def parts(cls, path: Path) -> tuple[Path, ...]:
         if path.suffix.lower() not in cls.suffixes:
             return ()
-        return Graph(path, path.name).weight_files(path.parent)
+        return Graph(path).weight_files
 
     def predict(self, path: Path, inputs: ModelInputs, context: Context) -> ModelOutput:
-        return Network(path, path.name, self.settings.output, context).predict(inputs)
+        return Network(path, self.settings.output, context).predict(inputs)
 
 
 class FrozenSettings(Settings):

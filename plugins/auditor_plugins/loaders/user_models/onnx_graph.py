@@ -23,16 +23,21 @@ def onnx_library(name: str) -> Any:
 
 
 class Graph:
-    def __init__(self, model: Path | bytes, name: str) -> None:
-        self._onnx, self._name = onnx_library("onnx"), name
+    """Of a file, or of the bytes that a saved model keeps."""
+
+    def __init__(self, model: Path | bytes) -> None:
+        self._onnx = onnx_library("onnx")
+        self.name = model.name if isinstance(model, Path) else "the saved network"
         try:
             content = model.read_bytes() if isinstance(model, Path) else model
             self._model = self._onnx.load_from_string(content)
         except Exception as error:
-            raise InputError(f'"{name}" cannot be opened as an ONNX model: {error}') from None
+            raise InputError(f'"{self.name}" cannot be opened as an ONNX model: {error}') from None
         self._nodes = self._model.graph.node
+        self._folder = model.parent if isinstance(model, Path) else None
+        self.weight_files = self._find_weights(self._folder) if self._folder else ()
 
-    def weight_files(self, folder: Path) -> tuple[Path, ...]:
+    def _find_weights(self, folder: Path) -> tuple[Path, ...]:
         """The files in `folder` that hold weights. A model may name no file outside it."""
         places = dict.fromkeys(
             entry.value
@@ -44,20 +49,20 @@ class Graph:
             # This kind of path knows the separators and roots of every system.
             if PureWindowsPath(place).anchor or ".." in PureWindowsPath(place).parts:
                 raise InputError(
-                    f'"{self._name}" keeps weights in "{place}", outside its own folder. Export it '
+                    f'"{self.name}" keeps weights in "{place}", outside its own folder. Export it '
                     "again with its weights beside it."
                 )
             if not (folder / place).is_file():
                 raise InputError(
-                    f'"{self._name}" keeps weights in "{place}", which does not exist. Put that '
+                    f'"{self.name}" keeps weights in "{place}", which does not exist. Put that '
                     "file beside it."
                 )
         return tuple(folder / place for place in places)
 
-    def with_weights(self, folder: Path) -> bytes:
+    def with_weights(self) -> bytes:
         """The model as one file."""
-        if self.weight_files(folder):
-            self._onnx.load_external_data_for_model(self._model, str(folder))
+        if self.weight_files:
+            self._onnx.load_external_data_for_model(self._model, str(self._folder))
         return bytes(self._model.SerializeToString())
 
     def class_lists(self) -> list[tuple[str, ...]]:

@@ -33,18 +33,14 @@ _TYPES = {"float": np.float32, "double": np.float64, "float16": np.float16, "str
 
 
 class Network:
-    def __init__(
-        self, model: Path | bytes, name: str, output: str | None, context: Context
-    ) -> None:
-        self._name, self._context = name, context
-        self.graph = Graph(model, name)
-        if isinstance(model, Path):
-            self.graph.weight_files(model.parent)
-        self._session = _open(model, name, context.threads)
+    def __init__(self, model: Path | bytes, output: str | None, context: Context) -> None:
+        self.graph = Graph(model)
+        self._name, self._context = self.graph.name, context
+        self._session = _open(model, self._name, context.threads)
         self.outputs = {each.name: each for each in self._session.get_outputs()}
         if output is not None and output not in self.outputs:
             raise InputError(
-                f'"{name}" has no output "{output}": it has {format_names(self.outputs)}.'
+                f'"{self._name}" has no output "{output}": it has {format_names(self.outputs)}.'
             )
         numeric = [
             key for key, slot in self.outputs.items() if re.search("float|double", slot.type)
@@ -104,7 +100,7 @@ class Network:
     ) -> Iterator[tuple[dict[str, NDArray[Any]], int]]:
         slots = self._session.get_inputs()
         volumes = [slot for slot in slots if len(slot.shape) > 2]
-        tables = self._tables([slot for slot in slots if len(slot.shape) <= 2], inputs, matcher)
+        tables = self._tables([slot for slot in slots if len(slot.shape) <= 2], matcher)
         fixed = slots[0].shape[0] if slots[0].shape and isinstance(slots[0].shape[0], int) else None
         step = fixed or (_BATCH_SCANS if volumes else _BATCH_ROWS)
         for start in range(0, inputs.rows, step):
@@ -118,9 +114,7 @@ class Network:
                 feed[slot.name] = inputs.arrays.read(rows).reshape(-1, *shape).astype(_type(slot))
             yield feed, count
 
-    def _tables(
-        self, slots: list[Any], inputs: ModelInputs, matcher: InputMatcher
-    ) -> dict[str, NDArray[Any]]:
+    def _tables(self, slots: list[Any], matcher: InputMatcher) -> dict[str, NDArray[Any]]:
         if len(slots) == 1 and len(slots[0].shape) == 2 and not _is_column(slots[0], matcher):
             return {slots[0].name: self._matrix(slots[0], matcher)}
         matcher.require([slot.name for slot in slots])
@@ -192,9 +186,7 @@ class Network:
 
 class FrozenFeatures(FeatureMap):
     def __init__(self, model: Path | bytes, output: str | None, context: Context) -> None:
-        self._model, self._context = model, context
-        self._name = model.name if isinstance(model, Path) else "the saved network"
-        self._network = Network(model, self._name, output, context)
+        self._network, self._context = Network(model, output, context), context
         if output is None:
             widths = {
                 name: math.prod(size for size in each.shape[1:] if isinstance(size, int))
@@ -212,16 +204,12 @@ class FrozenFeatures(FeatureMap):
         inputs = ModelInputs(
             len(rows), columns, columns, numbers, lambda n: rows.x[n].astype("string"), rows.arrays
         )
-        matcher = InputMatcher(self._name, inputs, self._context.note)
+        matcher = InputMatcher(self._network.graph.name, inputs, self._context.note)
         [features] = self._network.run(inputs, [self._network.output], matcher)
         return features.astype(np.float32)
 
     def state(self) -> ModelState:
-        model = self._model
-        content = (
-            self._network.graph.with_weights(model.parent) if isinstance(model, Path) else model
-        )
-        network = np.frombuffer(content, dtype=np.uint8)
+        network = np.frombuffer(self._network.graph.with_weights(), dtype=np.uint8)
         return ModelState({"output": self._network.output}, {"network": network})
 
 
