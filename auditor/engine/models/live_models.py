@@ -29,14 +29,7 @@ from auditor.api import (
     format_names,
 )
 from auditor.engine.data.binding import bind
-from auditor.engine.models.user_models import (
-    model_inputs,
-    reader_for,
-    rows_used,
-    run_file,
-    run_model,
-)
-from auditor.engine.plugins.registry import configure
+from auditor.engine.models.user_models import model_inputs, rows_used, run_file, run_model
 from auditor.engine.running.context import JobContext
 
 _BATCH_ROWS = 4096
@@ -172,8 +165,7 @@ def _run_xgboost(
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, re.sub(r"[^\w -]", "_", name) + ".ubj")
         booster.save_model(path)
-        reader = configure(reader_for(path, context.registry), context.study.settings)
-        output = run_file(path, reader, data, context, table)
+        output = run_file(path, data, context, table)
     return replace(output, classes=_class_names(model))
 
 

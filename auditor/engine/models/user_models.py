@@ -119,9 +119,8 @@ def _numbers(table: Table, name: str) -> Floats:
     return column.values.to_numpy(dtype=float)
 
 
-def run_file(
-    path: Path, reader: ModelReader, data: Dataset, context: JobContext, table: Table
-) -> ModelOutput:
+def run_file(path: Path, data: Dataset, context: JobContext, table: Table) -> ModelOutput:
+    reader = configure(reader_for(path, context.registry), context.study.settings)
     # Notes travel with the output, so that a trial leaves none behind.
     own = replace(context)
     output = ModelOutput.of(reader.predict(path, model_inputs(table, data, context.study), own))
@@ -212,8 +211,7 @@ def gather(
         found.append(reader.read(name, output, column=True))
     outputs, files = {}, []
     for path in study.models:
-        plugin = configure(reader_for(path, context.registry), study.settings)
-        predict = partial(run_file, path, plugin, data, context)
+        predict = partial(run_file, path, data, context)
         outputs[path.stem] = run_model(path.name, predict, table, data, study)
         for part in with_parts(path, context.registry):
             files.append(FileDigest.of(part, part.relative_to(path.parent).as_posix()))
