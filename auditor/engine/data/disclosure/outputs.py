@@ -1,9 +1,9 @@
 """Takes out of a plugin's sections and notes whatever names a person or describes too few."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -136,20 +136,20 @@ class Gate:
             counts = [k for k, name in enumerate(block.columns) if _COUNT_HEADING.fullmatch(name)]
             few = set(map(str, range(1, FEWEST_SUBJECTS)))
             rows = [row for row in block.rows if few.isdisjoint(row[k] for k in counts)]
-            kept = self._passing(block.columns)
-            rows = [_at(row, kept) for row in rows]
-            parts = {"columns": _at(block.columns, kept), "rows": _at(rows, self._passing(rows))}
+            kept = [self._passes(name) for name in block.columns]
+            rows = [tuple(compress(row, kept)) for row in rows]
+            parts = {"columns": self._passing(block.columns), "rows": self._passing(rows)}
         elif isinstance(block, IntervalChart):
-            parts = {"intervals": _at(block.intervals, self._passing(block.intervals))}
+            parts = {"intervals": self._passing(block.intervals)}
         elif isinstance(block, XYChart):
-            series = _at(block.series, self._passing(block.series))
+            series = self._passing(block.series)
             parts = {"series": tuple(each for each in series if not _plots_rows(each, data))}
         elif isinstance(block, HeatMap):
-            kept = self._passing(block.columns)
-            lines = list(zip(block.rows, (_at(row, kept) for row in block.values), strict=True))
-            lines = [lines[k] for k in self._passing(lines)]
+            kept = [self._passes(name) for name in block.columns]
+            cells = [tuple(compress(row, kept)) for row in block.values]
+            lines = self._passing(zip(block.rows, cells, strict=True))
             parts = {
-                "columns": _at(block.columns, kept),
+                "columns": self._passing(block.columns),
                 "rows": tuple(name for name, _ in lines),
                 "values": tuple(values for _, values in lines),
             }
@@ -167,8 +167,8 @@ class Gate:
                 changes[name] = tuple(map(self._reworded, value))
         return record.model_copy(update=changes)
 
-    def _passing(self, items: Sequence[object]) -> list[int]:
-        return [position for position, item in enumerate(items) if self._passes(item)]
+    def _passing(self, items: Iterable[Any]) -> tuple[Any, ...]:
+        return tuple(filter(self._passes, items))
 
     def _passes(self, item: object) -> bool:
         leaves = list(_leaves(item))
@@ -201,10 +201,6 @@ def keeps_an_extreme(state: ModelState, train: Dataset) -> bool:
     described = [leaf for leaf in _leaves(state.description) if isinstance(leaf, int | float)]
     arrays = (np.array(described, dtype=float), *state.tensors.values())
     return any(np.isin(a.astype(np.float32), lone).any() for a in arrays if a.dtype.kind == "f")
-
-
-def _at(items: Sequence[Any], positions: list[int]) -> tuple[Any, ...]:
-    return tuple(items[position] for position in positions)
 
 
 def _leaves(item: object) -> Iterator[object]:
