@@ -5,7 +5,7 @@ it reproduces the target all but exactly.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -30,32 +30,23 @@ _MOST_COLUMNS = 300
 _SLIPS = 0.01
 
 _Found = tuple[list[str], float] | None
-"""The columns, and their error."""
+"""The columns, and their error: a balanced error rate, or the share of variance that is left."""
 
 
-@dataclass(frozen=True)
-class Leak:
-    columns: tuple[str, ...]
-    error: float
-    """The balanced error rate, or the share of a numeric target's variance that is left."""
-    certain: bool
-    environment: str | None = None
-    """Where it leaks, if not in the table as a whole."""
-
-
-def find_leaks(data: Dataset, limit: float, seed: int) -> list[Leak]:
+def leak_findings(data: Dataset, limit: float, seed: int) -> list[Finding]:
     # A row counter stays in: where rows are sorted by the target, it does leak it.
     skip = [e.column for e in data.identifiers if e.kind == "subject" and e.column in data.x]
     sample = _sample(data, np.arange(len(data)), skip, MOST_ROWS, seed)
     x, y, recovery = sample.x, sample.y, Recovery(sample, seed)
 
-    leaks: list[Leak] = []
+    leaks: list[Finding] = []
     for name in _promising(x, recovery):
         error = recovery.by_tree(x[[name]])
         if error <= _NEAR * limit:
-            leaks.append(Leak((name,), error, error <= limit and _enough_rows(error, recovery)))
+            certain = error <= limit and _enough_rows(error, recovery)
+            leaks += _findings([name], error, data, certain=certain)
     for _ in range(_MOST_GROUPS):
-        rest = x.drop(columns=[name for each in leaks for name in each.columns])
+        rest = x.drop(columns=[each.feature for each in leaks])
         if rest.shape[1] < 2:
             break
         # Many honest columns can come close between them, so a formula is held to a tenth.
@@ -66,12 +57,16 @@ def find_leaks(data: Dataset, limit: float, seed: int) -> list[Leak]:
         if not found:
             break
         columns, error = found
-        leaks.append(Leak(tuple(columns), error, _enough_rows(error, recovery)))
-    named = skip + [name for each in leaks for name in each.columns]
-    return leaks + _local_leaks(data, named, limit, seed)
+        leaks += _findings(columns, error, data, certain=_enough_rows(error, recovery))
+    leaks += _local_leaks(data, skip + [str(each.feature) for each in leaks], limit, seed)
+    message = (
+        f'No covariate, and no simple rule or formula of several, reproduces "{data.roles.target}".'
+        " A column that is recorded after the outcome can still leak a part of it."
+    )
+    return leaks or [Finding(code="leak", outcome="clear", message=message)]
 
 
-def _local_leaks(data: Dataset, skip: list[str], limit: float, seed: int) -> list[Leak]:
+def _local_leaks(data: Dataset, skip: list[str], limit: float, seed: int) -> list[Finding]:
     """Single columns that one of the larger environments fills in from the target."""
     fewest, most = _ROWS_OF_AN_ENVIRONMENT
     sizes = np.bincount(data.environment)
@@ -88,7 +83,7 @@ def _local_leaks(data: Dataset, skip: list[str], limit: float, seed: int) -> lis
         for name in _promising(sample.x, recovery):
             error = recovery.by_tree(sample.x[[name]])
             if error <= limit and _enough_rows(error, recovery):
-                leaks.append(Leak((name,), error, True, data.environments[code]))
+                leaks += _findings([name], error, data, certain=True, site=data.environments[code])
     return leaks
 
 
@@ -206,35 +201,33 @@ def _enough_rows(error: float, recovery: Recovery) -> bool:
     return bool(stats.beta.ppf(0.99, error * size + 1, size * (1 - error)) < 0.05)
 
 
-def leak_findings(leaks: list[Leak], data: Dataset) -> list[Finding]:
-    target, findings = f'"{data.roles.target}"', []
-    for leak in leaks:
-        if data.classes:
-            how = f"tells the class of {target} with {leak.error:.1%} errors"
-        else:
-            how = f"reproduces {target}, leaving {leak.error:.2%} of its variance"
-        for name in leak.columns:
-            others = format_names(other for other in leak.columns if other != name)
-            company = f"Together with {others}" if others else "On its own"
-            company += f' in "{leak.environment}"' if leak.environment else ""
-            meaning = (
-                "It was very likely derived from the target or recorded after it, and scores that "
-                "use it say nothing about real use."
-                if leak.certain
-                else "That could be a leak or a very strong predictor: these rows cannot tell."
-            )
-            findings.append(
-                Finding(
-                    code="leak",
-                    outcome="concern" if leak.certain else "inconclusive",
-                    feature=name,
-                    environment=leak.environment,
-                    message=f'{company}, "{name}" {how}. {meaning}',
-                    advice="Ignore leaking columns (--ignore), unless they are known in time.",
-                )
-            )
-    message = (
-        f"No covariate, and no simple rule or formula of several, reproduces {target}. A column "
-        "that is recorded after the outcome can still leak a part of it."
+def _findings(
+    columns: list[str], error: float, data: Dataset, *, certain: bool, site: str | None = None
+) -> list[Finding]:
+    """One for each column of a leak. `site` is where it leaks, if not in the table as a whole."""
+    if data.classes:
+        how = f'tells the class of "{data.roles.target}" with {error:.1%} errors'
+    else:
+        how = f'reproduces "{data.roles.target}", leaving {error:.2%} of its variance'
+    meaning = (
+        "It was very likely derived from the target or recorded after it, and scores that use it "
+        "say nothing about real use."
+        if certain
+        else "That could be a leak or a very strong predictor: these rows cannot tell."
     )
-    return findings or [Finding(code="leak", outcome="clear", message=message)]
+    findings = []
+    for name in columns:
+        others = format_names(other for other in columns if other != name)
+        company = f"Together with {others}" if others else "On its own"
+        company += f' in "{site}"' if site else ""
+        findings.append(
+            Finding(
+                code="leak",
+                outcome="concern" if certain else "inconclusive",
+                feature=name,
+                environment=site,
+                message=f'{company}, "{name}" {how}. {meaning}',
+                advice="Ignore leaking columns (--ignore), unless they are known in time.",
+            )
+        )
+    return findings

@@ -46,8 +46,7 @@ def data_section(data: Dataset, settings: DataSettings, context: CheckContext) -
     findings = _site_determines_target(data)
     if not data.x.columns.empty:
         limit = settings.leak_error if data.classes else settings.leak_variance
-        found = leaks.find_leaks(data, limit, context.seed)
-        findings += leaks.leak_findings(found, data) + _identifiers(data)
+        findings += leaks.leak_findings(data, limit, context.seed) + _identifiers(data)
         if len(data) > leaks.MOST_ROWS:
             context.note(f"Leaks were looked for in {leaks.MOST_ROWS:,} sampled rows.")
     findings += _duplicate_rows(data)
