@@ -121,7 +121,7 @@ def _load(
     if isinstance(mask, np.ndarray):
         key += hashlib.sha256(mask.tobytes()).hexdigest()
     files = [*position, mask] if isinstance(mask, Path) else position
-    entry = Entry.of(context.cache_folder("images"), files, NiftiLoader.version + key)
+    entry = Entry(context.cache_folder("images"), files, NiftiLoader.version + key)
     if (stack := entry.read()) is None:
         from auditor_plugins.loaders.nifti.stacking import build_stack
 

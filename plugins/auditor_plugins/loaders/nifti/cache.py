@@ -8,9 +8,8 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Self
+from typing import IO
 
 import numpy as np
 
@@ -31,14 +30,10 @@ class Stack(Record):
     notes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
 class Entry:
     """One cohort: a `.npy` file, which counts only once its `.json` is there."""
 
-    volumes: Path
-
-    @classmethod
-    def of(cls, folder: Path, paths: Iterable[Path], settings: str) -> Self:
+    def __init__(self, folder: Path, paths: Iterable[Path], settings: str) -> None:
         key = hashlib.sha256(settings.encode())
         for file in (file for path in paths for file in ScanFile.stored_in(path)):
             try:
@@ -49,7 +44,7 @@ class Entry:
             # A copy can keep the size and the modification time, but not the change time.
             facts = (file.absolute(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino)
             key.update(repr(facts).encode())
-        return cls(folder / f"{key.hexdigest()[:32]}.npy")
+        self.volumes = folder / f"{key.hexdigest()[:32]}.npy"
 
     def read(self) -> Stack | None:
         try:

@@ -49,10 +49,6 @@ class Grid:
         """The longest side of its field of view, in mm."""
         return float((self.voxel * self.shape).max())
 
-    @property
-    def is_sound(self) -> bool:
-        return bool(np.isfinite(self.affine).all() and np.linalg.cond(self.affine[:3, :3]) < 1e6)
-
     def describe(self) -> str:
         sizes = [f"{size:.3g}" for size in self.voxel]
         millimetres = sizes[0] if len(set(sizes)) == 1 else " × ".join(sizes)
@@ -88,9 +84,9 @@ def enlarging(factors: Floats | Ints) -> Floats:
 def fixed_grid(numbers: tuple[float, ...]) -> Grid:
     affine = np.vstack([np.reshape(numbers[3:], (3, 4)), [0, 0, 0, 1]])
     whole = all(size >= 1 and size % 1 == 0 for size in numbers[:3])
-    if not whole or not (grid := Grid(tuple(map(int, numbers[:3])), affine)).is_sound:
+    if not (whole and np.isfinite(affine).all() and np.linalg.cond(affine[:3, :3]) < 1e6):
         raise InputError("The setting nifti.grid is not a shape followed by an invertible affine.")
-    return _within_limit(grid)
+    return _within_limit(Grid(tuple(map(int, numbers[:3])), affine))
 
 
 def choose_grid(grids: list[Grid], resolution: float | None, notes: list[str]) -> Grid:

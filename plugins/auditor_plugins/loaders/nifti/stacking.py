@@ -50,9 +50,6 @@ class Scan:
     def path(self) -> Path:
         return self.file.path
 
-    def read(self) -> NDArray[Any]:
-        return self.file.read(self.volumes)
-
 
 @dataclass(frozen=True)
 class _Facts:
@@ -125,7 +122,7 @@ def read_mask(path: Path, grid: Grid, settings: NiftiSettings) -> Mask:
     scan = _open_scan(path, settings.model_copy(update={"volume": None}))
     _check_scale(scan, grid)
     _check_overlap(scan, grid)
-    inside = resample((scan.read() > 0).astype(np.float32), scan.grid, grid)[0] >= 0.5
+    inside = resample((scan.file.read() > 0).astype(np.float32), scan.grid, grid)[0] >= 0.5
     if not inside.any():
         raise InputError(f'The mask "{path}" keeps no voxel of the working grid. Choose another.')
     return inside
@@ -207,7 +204,7 @@ def _are_label_maps(scans: list[Scan], facts: list[_Facts]) -> bool:
 def _prepare(
     scan: Scan, grid: Grid, inside: Mask | None, normalise: str, labels: bool
 ) -> tuple[Voxels, _Facts]:
-    voxels = scan.read()
+    voxels = scan.file.read(scan.volumes)
     volume, unknown = (resample_labels if labels else resample)(voxels, scan.grid, grid)
     if unknown == voxels.size:
         raise InputError(f'Every voxel of "{scan.path}" is NaN or infinite. Replace or remove it.')
