@@ -37,12 +37,12 @@ class PredictionCells:
         columns = prediction_columns(name, list(self._cells.columns))
         if columns != [name]:
             return self._by_class(columns)
-        if order is None and self._holds_words(name, self._cells[name]):
-            raise InputError(
-                f'"{name}" should hold numbers, as the target does, and it holds text. Choose '
-                "another column."
-            )
         if order is None:
+            if self._holds_words(name, self._cells[name]):
+                raise InputError(
+                    f'"{name}" should hold numbers, as the target does, and it holds text. Choose '
+                    "another column."
+                )
             return ModelOutput(self._numbers(name, self._cells[name]))
         # One number is about the positive class.
         sides = () if ordered and order.stated else self._data.classes

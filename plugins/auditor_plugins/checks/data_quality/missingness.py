@@ -88,9 +88,9 @@ class Sites:
 
 
 def _two_sided(share: Floats, size: Floats, chance: float) -> Floats:
-    trials, count = np.maximum(1, np.rint(size)), share * np.maximum(1, np.rint(size))
-    below = stats.binom.cdf(np.ceil(count - 1e-9), trials, chance)
-    above = stats.binom.sf(np.floor(count + 1e-9) - 1, trials, chance)
+    trials = np.maximum(1, np.rint(size))
+    below = stats.binom.cdf(np.ceil(share * trials - 1e-9), trials, chance)
+    above = stats.binom.sf(np.floor(share * trials + 1e-9) - 1, trials, chance)
     return np.asarray(2 * np.minimum(below, above))
 
 

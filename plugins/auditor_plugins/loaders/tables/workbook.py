@@ -31,11 +31,10 @@ def read_workbook(
         if path.suffix.lower() != ".xls":  # Its sheets are small, and it is no zip archive.
             _measure(path)
         with CalamineWorkbook.from_path(path) as book:
-            sheet = (
-                _named_sheet(book, chosen, path)
-                if chosen
-                else _data_sheet(book, roles, known, path)
-            )
+            if chosen:
+                sheet = _named_sheet(book, chosen, path)
+            else:
+                sheet = _data_sheet(book, roles, known, path)
             if len(book.sheet_names) > 1:
                 notes.append(f'The sheet "{sheet.name}" was read (table.sheet changes this).')
             rows = sheet.to_python(skip_empty_area=False)
