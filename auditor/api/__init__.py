@@ -1,220 +1,129 @@
 """Everything that a plugin may import."""
 
-from auditor.api.arrays import Floats, Ints, Mask, ModelState, RowArrays
-from auditor.api.blocks import (
-    Block,
-    HeatMap,
-    Interval,
-    IntervalChart,
-    Series,
-    TableBlock,
-    TextBlock,
-    Volume,
-    VolumeSlices,
-    XYChart,
-)
-from auditor.api.checks import Check, CheckContext
-from auditor.api.confounder_terms import ConfounderTerms
-from auditor.api.control import AdditiveEffects, ControlRecord
-from auditor.api.dataset import FEWEST_SUBJECTS, Dataset, Identifier, Rows
-from auditor.api.display import (
-    OUTCOME_COLOURS,
-    OUTCOME_LABELS,
-    PALETTE,
-    format_estimate,
-    format_in_full,
-)
-from auditor.api.encoder import Encoder, LevelCoding
-from auditor.api.environments import DETERMINED, share_between_environments, with_unlabelled
-from auditor.api.errors import InputError, Option
-from auditor.api.feature_effects import FeatureEffect, FeatureEffects
-from auditor.api.fits import Alteration, Arrays, Fit, FitRequest, Predictions, Split, SplitKind
-from auditor.api.formats import (
-    format_count,
-    format_interval,
-    format_names,
-    format_number,
-    format_p,
-    inert,
-)
-from auditor.api.hooks import hookimpl
-from auditor.api.information import Decomposition, Information, Sample
-from auditor.api.input_matching import InputMatcher
-from auditor.api.missing_codes import missing_codes
-from auditor.api.model_inputs import ModelInputs, ModelOutput
-from auditor.api.needs import Needs, Outline, Preset
-from auditor.api.plugins import (
-    Backbone,
-    Context,
-    Device,
-    Estimator,
-    Exporter,
-    FeatureMap,
-    FittedTransform,
-    Loader,
-    Method,
-    Model,
-    ModelReader,
-    Plugin,
-    Settings,
-    Transform,
-)
-from auditor.api.predicted_rows import PredictedRows
-from auditor.api.provenance_tables import provenance_tables
-from auditor.api.record import Record
-from auditor.api.report import (
-    Concern,
-    Finding,
-    Measure,
-    Provenance,
-    Question,
-    Recipe,
-    Report,
-    Section,
-    Statement,
-)
-from auditor.api.roles import OutputKind, Roles
-from auditor.api.scan_files import ScanFile
-from auditor.api.scikit_learn import SklearnMethod
-from auditor.api.scorecard import Scorecard, constant_predictions, paired_gain
-from auditor.api.stats import (
-    Estimate,
-    Outcome,
-    Scale,
-    Task,
-    TaskName,
-    assign_folds,
-    count_distinct,
-    count_units,
-    holm,
-    judge,
-    judge_all,
-    standard_error,
-)
-from auditor.api.table import FileDigest, Matching, NewRows, Notation, Source, Table, column_key
-from auditor.api.topics import Topic, topics
-from auditor.api.voxel_grid import CoarseGrid
+from inspect import ismodule as _is_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from auditor.api.arrays import Floats as Floats
+from auditor.api.arrays import Ints as Ints
+from auditor.api.arrays import Mask as Mask
+from auditor.api.arrays import ModelState as ModelState
+from auditor.api.arrays import RowArrays as RowArrays
+from auditor.api.blocks import Block as Block
+from auditor.api.blocks import HeatMap as HeatMap
+from auditor.api.blocks import Interval as Interval
+from auditor.api.blocks import IntervalChart as IntervalChart
+from auditor.api.blocks import Series as Series
+from auditor.api.blocks import TableBlock as TableBlock
+from auditor.api.blocks import TextBlock as TextBlock
+from auditor.api.blocks import Volume as Volume
+from auditor.api.blocks import VolumeSlices as VolumeSlices
+from auditor.api.blocks import XYChart as XYChart
+from auditor.api.checks import Check as Check
+from auditor.api.checks import CheckContext as CheckContext
+from auditor.api.confounder_terms import ConfounderTerms as ConfounderTerms
+from auditor.api.control import AdditiveEffects as AdditiveEffects
+from auditor.api.control import ControlRecord as ControlRecord
+from auditor.api.dataset import FEWEST_SUBJECTS as FEWEST_SUBJECTS
+from auditor.api.dataset import Dataset as Dataset
+from auditor.api.dataset import Identifier as Identifier
+from auditor.api.dataset import Rows as Rows
+from auditor.api.display import OUTCOME_COLOURS as OUTCOME_COLOURS
+from auditor.api.display import OUTCOME_LABELS as OUTCOME_LABELS
+from auditor.api.display import PALETTE as PALETTE
+from auditor.api.display import format_estimate as format_estimate
+from auditor.api.display import format_in_full as format_in_full
+from auditor.api.encoder import Encoder as Encoder
+from auditor.api.encoder import LevelCoding as LevelCoding
+from auditor.api.environments import DETERMINED as DETERMINED
+from auditor.api.environments import share_between_environments as share_between_environments
+from auditor.api.environments import with_unlabelled as with_unlabelled
+from auditor.api.errors import InputError as InputError
+from auditor.api.errors import Option as Option
+from auditor.api.feature_effects import FeatureEffect as FeatureEffect
+from auditor.api.feature_effects import FeatureEffects as FeatureEffects
+from auditor.api.fits import Alteration as Alteration
+from auditor.api.fits import Arrays as Arrays
+from auditor.api.fits import Fit as Fit
+from auditor.api.fits import FitRequest as FitRequest
+from auditor.api.fits import Predictions as Predictions
+from auditor.api.fits import Split as Split
+from auditor.api.fits import SplitKind as SplitKind
+from auditor.api.formats import format_count as format_count
+from auditor.api.formats import format_interval as format_interval
+from auditor.api.formats import format_names as format_names
+from auditor.api.formats import format_number as format_number
+from auditor.api.formats import format_p as format_p
+from auditor.api.formats import inert as inert
+from auditor.api.hooks import hookimpl as hookimpl
+from auditor.api.information import Decomposition as Decomposition
+from auditor.api.information import Information as Information
+from auditor.api.information import Sample as Sample
+from auditor.api.input_matching import InputMatcher as InputMatcher
+from auditor.api.missing_codes import missing_codes as missing_codes
+from auditor.api.model_inputs import ModelInputs as ModelInputs
+from auditor.api.model_inputs import ModelOutput as ModelOutput
+from auditor.api.needs import Needs as Needs
+from auditor.api.needs import Outline as Outline
+from auditor.api.needs import Preset as Preset
+from auditor.api.plugins import Backbone as Backbone
+from auditor.api.plugins import Context as Context
+from auditor.api.plugins import Device as Device
+from auditor.api.plugins import Estimator as Estimator
+from auditor.api.plugins import Exporter as Exporter
+from auditor.api.plugins import FeatureMap as FeatureMap
+from auditor.api.plugins import FittedTransform as FittedTransform
+from auditor.api.plugins import Loader as Loader
+from auditor.api.plugins import Method as Method
+from auditor.api.plugins import Model as Model
+from auditor.api.plugins import ModelReader as ModelReader
+from auditor.api.plugins import Plugin as Plugin
+from auditor.api.plugins import Settings as Settings
+from auditor.api.plugins import Transform as Transform
+from auditor.api.predicted_rows import PredictedRows as PredictedRows
+from auditor.api.provenance_tables import provenance_tables as provenance_tables
+from auditor.api.record import Record as Record
+from auditor.api.report import Concern as Concern
+from auditor.api.report import Finding as Finding
+from auditor.api.report import Measure as Measure
+from auditor.api.report import Provenance as Provenance
+from auditor.api.report import Question as Question
+from auditor.api.report import Recipe as Recipe
+from auditor.api.report import Report as Report
+from auditor.api.report import Section as Section
+from auditor.api.report import Statement as Statement
+from auditor.api.roles import OutputKind as OutputKind
+from auditor.api.roles import Roles as Roles
+from auditor.api.scan_files import ScanFile as ScanFile
+from auditor.api.scikit_learn import SklearnMethod as SklearnMethod
+from auditor.api.scorecard import Scorecard as Scorecard
+from auditor.api.scorecard import constant_predictions as constant_predictions
+from auditor.api.scorecard import paired_gain as paired_gain
+from auditor.api.stats import Estimate as Estimate
+from auditor.api.stats import Outcome as Outcome
+from auditor.api.stats import Scale as Scale
+from auditor.api.stats import Task as Task
+from auditor.api.stats import TaskName as TaskName
+from auditor.api.stats import assign_folds as assign_folds
+from auditor.api.stats import count_distinct as count_distinct
+from auditor.api.stats import count_units as count_units
+from auditor.api.stats import holm as holm
+from auditor.api.stats import judge as judge
+from auditor.api.stats import judge_all as judge_all
+from auditor.api.stats import standard_error as standard_error
+from auditor.api.table import FileDigest as FileDigest
+from auditor.api.table import Matching as Matching
+from auditor.api.table import NewRows as NewRows
+from auditor.api.table import Notation as Notation
+from auditor.api.table import Source as Source
+from auditor.api.table import Table as Table
+from auditor.api.table import column_key as column_key
+from auditor.api.topics import Topic as Topic
+from auditor.api.topics import topics as topics
+from auditor.api.voxel_grid import CoarseGrid as CoarseGrid
 
 API_VERSION = 1
 """Rises only with a change that would break a plugin. A plugin states its own as AUDITOR_API."""
 
-__all__ = [
-    "API_VERSION",
-    "DETERMINED",
-    "FEWEST_SUBJECTS",
-    "OUTCOME_COLOURS",
-    "OUTCOME_LABELS",
-    "PALETTE",
-    "AdditiveEffects",
-    "Alteration",
-    "Arrays",
-    "Backbone",
-    "Block",
-    "Check",
-    "CheckContext",
-    "CoarseGrid",
-    "Concern",
-    "ConfounderTerms",
-    "Context",
-    "ControlRecord",
-    "Dataset",
-    "Decomposition",
-    "Device",
-    "Encoder",
-    "Estimate",
-    "Estimator",
-    "Exporter",
-    "FeatureEffect",
-    "FeatureEffects",
-    "FeatureMap",
-    "FileDigest",
-    "Finding",
-    "Fit",
-    "FitRequest",
-    "FittedTransform",
-    "Floats",
-    "HeatMap",
-    "Identifier",
-    "Information",
-    "InputError",
-    "InputMatcher",
-    "Interval",
-    "IntervalChart",
-    "Ints",
-    "LevelCoding",
-    "Loader",
-    "Mask",
-    "Matching",
-    "Measure",
-    "Method",
-    "Model",
-    "ModelInputs",
-    "ModelOutput",
-    "ModelReader",
-    "ModelState",
-    "Needs",
-    "NewRows",
-    "Notation",
-    "Option",
-    "Outcome",
-    "Outline",
-    "OutputKind",
-    "Plugin",
-    "PredictedRows",
-    "Predictions",
-    "Preset",
-    "Provenance",
-    "Question",
-    "Recipe",
-    "Record",
-    "Report",
-    "Roles",
-    "RowArrays",
-    "Rows",
-    "Sample",
-    "Scale",
-    "ScanFile",
-    "Scorecard",
-    "Section",
-    "Series",
-    "Settings",
-    "SklearnMethod",
-    "Source",
-    "Split",
-    "SplitKind",
-    "Statement",
-    "Table",
-    "TableBlock",
-    "Task",
-    "TaskName",
-    "TextBlock",
-    "Topic",
-    "Transform",
-    "Volume",
-    "VolumeSlices",
-    "XYChart",
-    "assign_folds",
-    "column_key",
-    "constant_predictions",
-    "count_distinct",
-    "count_units",
-    "format_count",
-    "format_estimate",
-    "format_in_full",
-    "format_interval",
-    "format_names",
-    "format_number",
-    "format_p",
-    "holm",
-    "hookimpl",
-    "inert",
-    "judge",
-    "judge_all",
-    "missing_codes",
-    "paired_gain",
-    "provenance_tables",
-    "share_between_environments",
-    "standard_error",
-    "topics",
-    "with_unlabelled",
-]
+# Type checkers take "import X as X" for an export, so each name is listed once.
+if not _TYPE_CHECKING:
+    __all__ = [name for name in dir() if name[0] != "_" and not _is_module(globals()[name])]

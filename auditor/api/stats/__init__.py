@@ -1,113 +1,59 @@
 """The statistics that every check shares. They work on arrays, and load SciPy only when used."""
 
-from auditor.api.stats.bases import (
-    Spline,
-    curves,
-    expansion,
-    normal_scores,
-    orthonormal,
-    percentiles,
-    principal_axes,
-    whitening,
-)
-from auditor.api.stats.bins import Bins, is_category, quantile_edges
-from auditor.api.stats.bits import BITS_PER_NAT, bounded_bits, entropy, near_normal
-from auditor.api.stats.estimate import (
-    FEWEST_UNITS,
-    Z_95,
-    Estimate,
-    Influence,
-    Side,
-    covariance,
-    critical_value,
-    standard_error,
-    wilson,
-)
-from auditor.api.stats.groups import centre_within, sum_by
-from auditor.api.stats.links import (
-    Link,
-    apply_link,
-    inverse_link,
-    link_slope,
-    log_probabilities,
-    log_shares,
-    log_softmax,
-    loss_and_residual,
-    margin_from_logs,
-    margin_width,
-    prediction_from_margin,
-)
-from auditor.api.stats.magnitude import magnitude
-from auditor.api.stats.outcomes import Outcome, holm, judge, judge_all
-from auditor.api.stats.ridge import Ridge, fit_ridge
-from auditor.api.stats.scores import LOSSES, SCORE_NAMES
-from auditor.api.stats.screening import StrongTerms
-from auditor.api.stats.task import THRESHOLD, Scale, Task, TaskName
-from auditor.api.stats.units import (
-    assign_folds,
-    count_distinct,
-    count_units,
-    gapless,
-    sample_rows,
-    sample_units,
-)
-
-__all__ = [
-    "BITS_PER_NAT",
-    "FEWEST_UNITS",
-    "LOSSES",
-    "SCORE_NAMES",
-    "THRESHOLD",
-    "Z_95",
-    "Bins",
-    "Estimate",
-    "Influence",
-    "Link",
-    "Outcome",
-    "Ridge",
-    "Scale",
-    "Side",
-    "Spline",
-    "StrongTerms",
-    "Task",
-    "TaskName",
-    "apply_link",
-    "assign_folds",
-    "bounded_bits",
-    "centre_within",
-    "count_distinct",
-    "count_units",
-    "covariance",
-    "critical_value",
-    "curves",
-    "entropy",
-    "expansion",
-    "fit_ridge",
-    "gapless",
-    "holm",
-    "inverse_link",
-    "is_category",
-    "judge",
-    "judge_all",
-    "link_slope",
-    "log_probabilities",
-    "log_shares",
-    "log_softmax",
-    "loss_and_residual",
-    "magnitude",
-    "margin_from_logs",
-    "margin_width",
-    "near_normal",
-    "normal_scores",
-    "orthonormal",
-    "percentiles",
-    "prediction_from_margin",
-    "principal_axes",
-    "quantile_edges",
-    "sample_rows",
-    "sample_units",
-    "standard_error",
-    "sum_by",
-    "whitening",
-    "wilson",
-]
+from auditor.api.stats.bases import Spline as Spline
+from auditor.api.stats.bases import curves as curves
+from auditor.api.stats.bases import expansion as expansion
+from auditor.api.stats.bases import normal_scores as normal_scores
+from auditor.api.stats.bases import orthonormal as orthonormal
+from auditor.api.stats.bases import percentiles as percentiles
+from auditor.api.stats.bases import principal_axes as principal_axes
+from auditor.api.stats.bases import whitening as whitening
+from auditor.api.stats.bins import Bins as Bins
+from auditor.api.stats.bins import is_category as is_category
+from auditor.api.stats.bins import quantile_edges as quantile_edges
+from auditor.api.stats.bits import BITS_PER_NAT as BITS_PER_NAT
+from auditor.api.stats.bits import bounded_bits as bounded_bits
+from auditor.api.stats.bits import entropy as entropy
+from auditor.api.stats.bits import near_normal as near_normal
+from auditor.api.stats.estimate import FEWEST_UNITS as FEWEST_UNITS
+from auditor.api.stats.estimate import Z_95 as Z_95
+from auditor.api.stats.estimate import Estimate as Estimate
+from auditor.api.stats.estimate import Influence as Influence
+from auditor.api.stats.estimate import Side as Side
+from auditor.api.stats.estimate import covariance as covariance
+from auditor.api.stats.estimate import critical_value as critical_value
+from auditor.api.stats.estimate import standard_error as standard_error
+from auditor.api.stats.estimate import wilson as wilson
+from auditor.api.stats.links import Link as Link
+from auditor.api.stats.links import apply_link as apply_link
+from auditor.api.stats.links import inverse_link as inverse_link
+from auditor.api.stats.links import link_slope as link_slope
+from auditor.api.stats.links import log_probabilities as log_probabilities
+from auditor.api.stats.links import log_shares as log_shares
+from auditor.api.stats.links import log_softmax as log_softmax
+from auditor.api.stats.links import loss_and_residual as loss_and_residual
+from auditor.api.stats.links import margin_from_logs as margin_from_logs
+from auditor.api.stats.links import margin_width as margin_width
+from auditor.api.stats.links import prediction_from_margin as prediction_from_margin
+from auditor.api.stats.magnitude import magnitude as magnitude
+from auditor.api.stats.outcomes import Outcome as Outcome
+from auditor.api.stats.outcomes import holm as holm
+from auditor.api.stats.outcomes import judge as judge
+from auditor.api.stats.outcomes import judge_all as judge_all
+from auditor.api.stats.ridge import Ridge as Ridge
+from auditor.api.stats.ridge import fit_ridge as fit_ridge
+from auditor.api.stats.scores import LOSSES as LOSSES
+from auditor.api.stats.scores import SCORE_NAMES as SCORE_NAMES
+from auditor.api.stats.screening import StrongTerms as StrongTerms
+from auditor.api.stats.task import THRESHOLD as THRESHOLD
+from auditor.api.stats.task import Scale as Scale
+from auditor.api.stats.task import Task as Task
+from auditor.api.stats.task import TaskName as TaskName
+from auditor.api.stats.units import assign_folds as assign_folds
+from auditor.api.stats.units import centre_within as centre_within
+from auditor.api.stats.units import count_distinct as count_distinct
+from auditor.api.stats.units import count_units as count_units
+from auditor.api.stats.units import gapless as gapless
+from auditor.api.stats.units import sample_rows as sample_rows
+from auditor.api.stats.units import sample_units as sample_units
+from auditor.api.stats.units import sum_by as sum_by

@@ -13,7 +13,7 @@ from typing import Literal, Self
 import numpy as np
 
 from auditor.api.arrays import Floats, Ints, Mask
-from auditor.api.stats.units import count_distinct
+from auditor.api.stats.units import count_distinct, sum_by
 
 Side = Literal["above", "below", "either"]
 """Where the truth lies, relative to the value that a test rejects."""
@@ -52,9 +52,7 @@ def standard_error(influence: Floats, unit: Ints) -> float:
 
 def covariance(influence: Floats, unit: Ints) -> Floats:
     """(k, k), of k statistics whose errors are the sums of `influence`, (rows, k), over rows."""
-    from scipy import sparse
-
-    totals = sparse.csr_array((np.ones(len(unit)), (unit, np.arange(len(unit))))) @ influence
+    totals = sum_by(influence, unit)
     return np.asarray(totals.T @ totals * _bessel(count_distinct(unit)))
 
 

@@ -1,11 +1,11 @@
-"""Counts, samples and folds in which each independent unit, such as a subject, stays whole."""
+"""Counts and sums by unit or group, and samples and folds that keep each unit whole."""
 
 import warnings
 
 import numpy as np
 import pandas as pd
 
-from auditor.api.arrays import Ints, Mask
+from auditor.api.arrays import Floats, Ints, Mask
 
 
 def count_distinct(codes: Ints) -> int:
@@ -76,3 +76,17 @@ def assign_folds(unit: Ints, folds: int, seed: int, strata: Ints | None = None) 
         for number, (_, test) in enumerate(splitter.split(first, labels)):
             fold[test] = number
     return fold[position]
+
+
+def sum_by(values: Floats, group: Ints, weights: Floats | None = None) -> Floats:
+    """(groups, k) sums of `values` (rows, k), with each row multiplied by its weight."""
+    from scipy import sparse
+
+    weights = np.ones(len(group)) if weights is None else weights
+    return np.asarray(sparse.csr_array((weights, (group, np.arange(len(group))))) @ values)
+
+
+def centre_within(values: Floats, group: Ints) -> Floats:
+    """`values`, (rows,) or (rows, k), less the mean of each row's group."""
+    sums = np.bincount(group, values) if values.ndim == 1 else sum_by(values, group)
+    return np.asarray(values - (sums.T / np.bincount(group).clip(1)).T[group])
