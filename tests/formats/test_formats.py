@@ -13,7 +13,8 @@ from auditor.engine.deploy.saved_models import load_model
 from auditor.engine.reports.report_file import load_report
 from auditor.engine.study.study_file import data_problems, load_study, starting_study
 
-FIRST = Path(__file__).with_name("1")
+FIRST, SECOND = (Path(__file__).with_name(number) for number in "12")
+each_format = pytest.mark.parametrize("folder", [FIRST, SECOND], ids=lambda folder: folder.name)
 
 
 def test_a_study():
@@ -24,9 +25,16 @@ def test_a_study():
     assert data_problems(FIRST / "study.toml") == []
 
 
-def test_a_report():
-    saved = json.loads((FIRST / "report.json").read_text(encoding="utf-8"))
-    assert holds(load_report(FIRST / "report.json").model_dump(mode="json"), saved | {"format": 2})
+def test_a_study_of_format_2():
+    study = load_study(SECOND / "study.toml")
+    assert (study.transforms, study.roles.subgroups) == (("stable-features",), ("kind",))
+    assert data_problems(SECOND / "study.toml") == []
+
+
+@each_format
+def test_a_report(folder):
+    saved = json.loads((folder / "report.json").read_text(encoding="utf-8"))
+    assert holds(load_report(folder / "report.json").model_dump(mode="json"), saved | {"format": 2})
 
 
 def holds(opened, saved):
@@ -54,10 +62,11 @@ def test_a_report_of_format_1_gets_its_headlines_and_their_order(tmp_path):
     assert [section.is_check for section in sections] == [True, False]
 
 
-def test_a_model(registry, workers):
-    study = starting_study([FIRST / "clinic.csv"])
-    applied = apply_model(load_model(FIRST / "model.safetensors"), study, registry, workers)
-    saved = pd.read_csv(FIRST / "predictions.csv")
+@each_format
+def test_a_model(folder, registry, workers):
+    study = starting_study([folder / "clinic.csv"])
+    applied = apply_model(load_model(folder / "model.safetensors"), study, registry, workers)
+    saved = pd.read_csv(folder / "predictions.csv", keep_default_na=False)
     pd.testing.assert_frame_equal(applied.predictions, saved, check_dtype=False, atol=1e-5)
 
 
