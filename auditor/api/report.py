@@ -93,6 +93,11 @@ class Section(Record):
     is_check: bool = True
     """False for the section that stands for a method that failed."""
 
+    @classmethod
+    def only(cls, code: str, outcome: Outcome, message: str) -> Self:
+        """A section of one finding, such as the reason why a check does not apply."""
+        return cls(findings=(Finding(code=code, outcome=outcome, message=message),))
+
     def declaring(self, concerns: Iterable[Concern]) -> Self:
         """With those of `concerns` that it has findings for. Of two with one code, the first."""
         first = {concern.code: concern for concern in reversed(list(concerns))}

@@ -86,7 +86,7 @@ def attribution_section(data: Dataset, minimum: float, context: CheckContext) ->
         set_aside(None, "not_applicable", "There are no predictions whose drop could be split.")
     if data.x.columns.empty and data.arrays is None:
         message = "Splitting a drop into causes needs the model's inputs. Tag them as covariates."
-        return Section(findings=(_finding(outcome="not_applicable", message=message),))
+        return Section.only("drop-attribution", "not_applicable", message)
 
     comparisons = find_comparisons(data, results, context) if results else {}
     for method, own in comparisons.items():

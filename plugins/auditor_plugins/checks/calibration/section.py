@@ -28,8 +28,7 @@ def calibration_section(data: Dataset, minimum: float, context: CheckContext) ->
     results = [each for each in context.predictions.values() if each.fits]
     if not results:
         message = "There are no predictions whose calibration could be measured."
-        nothing = Finding(code="miscalibration", outcome="not_applicable", message=message)
-        return Section(findings=(nothing,))
+        return Section.only("miscalibration", "not_applicable", message)
     if 0 < (shown := len(shown_environments(data))) < len(data.environments):
         context.note(
             f"Calibration covers the {shown} largest of {len(data.environments)} environments."

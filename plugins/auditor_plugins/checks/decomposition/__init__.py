@@ -101,8 +101,7 @@ class Decomposing(Check):
         ]
         if not results:
             message = "No method was run, so there is nothing to decompose."
-            nothing = Finding(code="decomposition", outcome="not_applicable", message=message)
-            return Section(findings=(nothing,))
+            return Section.only("decomposition", "not_applicable", message)
         by_split = [[r for r in results if r.split == kind and r.defined] for kind in SPLIT_LABELS]
         shown = [group for group in by_split if group]
         return Section(

@@ -9,7 +9,6 @@ from auditor.api import (
     Block,
     CheckContext,
     Dataset,
-    Finding,
     Interval,
     IntervalChart,
     Measure,
@@ -40,8 +39,7 @@ def performance_section(data: Dataset, minimum: float, context: CheckContext) ->
     results = list(context.predictions.values())
     if not results:
         message = "No method was run, so there is nothing to score."
-        nothing = Finding(code="performance-drop", outcome="not_applicable", message=message)
-        return Section(findings=(nothing,))
+        return Section.only("performance-drop", "not_applicable", message)
 
     splits = context.splits
     if not all(predictions.supplied for predictions in results):

@@ -7,9 +7,7 @@ from auditor.api import (
     CheckContext,
     Dataset,
     Estimate,
-    Finding,
     Measure,
-    Outcome,
     Section,
     Series,
     TableBlock,
@@ -27,7 +25,8 @@ _MOST_ROWS = 20_000
 
 def proxies_section(data: Dataset, most: int, minimum: float, context: CheckContext) -> Section:
     if set(data.x.columns) <= set(data.roles.causal):
-        return _only("not_applicable", "Every covariate is tagged causal, so none can be a proxy.")
+        message = "Every covariate is tagged causal, so none can be a proxy."
+        return Section.only("proxies", "not_applicable", message)
     sample = data.sample(_MOST_ROWS, context.seed)
     if len(sample) < len(data):
         context.note(
@@ -37,7 +36,7 @@ def proxies_section(data: Dataset, most: int, minimum: float, context: CheckCont
     group = gapless(groups[sample.environment])
     if (count_units(sample.unit, group) >= FEWEST_UNITS).sum() < 2:
         message = f"Ranking proxies takes two environments of {FEWEST_UNITS} independent rows."
-        return _only("inconclusive", message)
+        return Section.only("proxies", "inconclusive", message)
     if not whole:
         context.note("In ranking proxies, the smallest environments were taken together.")
 
@@ -60,10 +59,6 @@ def proxies_section(data: Dataset, most: int, minimum: float, context: CheckCont
         measures=tuple(measures),
         blocks=tuple(_exhibits(found, data)),
     )
-
-
-def _only(outcome: Outcome, message: str) -> Section:
-    return Section(findings=(Finding(code="proxies", outcome=outcome, message=message),))
 
 
 def _summary(found: Selection, data: Dataset) -> str:

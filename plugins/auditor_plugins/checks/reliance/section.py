@@ -52,7 +52,7 @@ def reliance_section(data: Dataset, minimum: float, context: CheckContext) -> Se
     results = [each for each in context.predictions.values() if each.fits]
     if not results:
         message = "There are no predictions to test."
-        return Section(findings=(_finding(outcome="not_applicable", message=message),))
+        return Section.only("confounder-reliance", "not_applicable", message)
     scored = {each.request.method: _scored(data, each) for each in results}
     verdicts = _verdicts(scored, minimum, context.alpha)
     findings = []

@@ -40,7 +40,7 @@ SIGNED_TERMS = [name for name in TERM_WEIGHTS if name != "label_shift"]
 def tiers_section(data: Dataset, minimum: float, terms: bool, context: CheckContext) -> Section:
     trials = run_trials(data, context)
     if not trials:
-        return Section(findings=(nothing_to_compare(data),))
+        return nothing_to_compare(data)
     measures, name = [], f"{data.task.headline}_gain"
     for trial in trials:
         measures += trial.card.measures(data, covariates=trial.key)

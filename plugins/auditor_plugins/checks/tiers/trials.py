@@ -13,6 +13,7 @@ from auditor.api import (
     Finding,
     FitRequest,
     Outcome,
+    Section,
     SplitKind,
     format_estimate,
     format_number,
@@ -102,7 +103,7 @@ def run_trials(data: Dataset, context: CheckContext) -> list[Trial]:
     return trials
 
 
-def nothing_to_compare(data: Dataset) -> Finding:
+def nothing_to_compare(data: Dataset) -> Section:
     if any(len(names) < data.x.shape[1] for names in tagged_sets(data).values()):
         message = "Comparing covariate sets needs a method that can be trained on each of them."
     elif data.supplied:
@@ -116,7 +117,7 @@ def nothing_to_compare(data: Dataset) -> Finding:
             else "a stable set takes two training environments to choose"
         )
         message = f"There are no covariate sets to compare: no tier leaves any out, and {why}."
-    return Finding(code=_CODE, outcome="not_applicable", message=message)
+    return Section.only(_CODE, "not_applicable", message)
 
 
 def verdicts(trials: list[Trial], data: Dataset, minimum: float, alpha: float) -> list[Finding]:

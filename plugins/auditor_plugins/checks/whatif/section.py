@@ -27,15 +27,17 @@ _MOST_ROWS = 20_000
 def whatif_section(data: Dataset, chosen: tuple[str, ...], context: CheckContext) -> Section:
     scaled, why = _features_to_scale(data, chosen, context)
     if not scaled:
-        return _not_applicable(
+        message = (
             "There is no effect to scale: no feature was found to be unstable, and no tier leaves "
             "any out. Tag the causal covariates, or name some in the setting whatif.features."
         )
+        return Section.only("crossover", "not_applicable", message)
     training = data.take(~np.isin(data.environment, data.held_out))
     if count_distinct(training.unit) < FEWEST_UNITS or np.ptp(training.y) == 0:
-        return _not_applicable(
+        message = (
             f"The curve needs {FEWEST_UNITS} independent training rows and a target that varies."
         )
+        return Section.only("crossover", "not_applicable", message)
     sample = training.sample(_MOST_ROWS, context.seed)
     if len(sample) < len(training):
         context.note(
@@ -87,9 +89,10 @@ def whatif_section(data: Dataset, chosen: tuple[str, ...], context: CheckContext
     message = (
         f"There is no crossover for {format_names(never)}: all covariates do better at every s."
     )
+    no_crossover = Finding(code="crossover", outcome="not_applicable", message=message)
     return Section(
         summary=_summary(scaled, curves[rest].crossover),
-        findings=_not_applicable(message).findings if never else (),
+        findings=(no_crossover,) if never else (),
         measures=tuple(Measure.of("crossover", e, covariates=key) for key, e in crossovers.items()),
         blocks=(chart,),
     )
@@ -122,7 +125,3 @@ def _summary(scaled: tuple[str, ...], crossover: Estimate) -> str:
         f"A linear model would do better without {names} in an environment where the effect is "
         f"below {format_estimate(crossover)} times its strength in training."
     )
-
-
-def _not_applicable(message: str) -> Section:
-    return Section(findings=(Finding(code="crossover", outcome="not_applicable", message=message),))
