@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
@@ -101,6 +102,11 @@ class Dataset(Rows):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "task", Task(self.task, self.classes))
+
+    @property
+    def is_held_out(self) -> Mask:
+        """For each row, whether its environment is never trained on."""
+        return np.isin(self.environment, self.held_out)
 
     @property
     def subjects(self) -> Ints:

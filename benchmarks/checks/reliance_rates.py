@@ -18,7 +18,7 @@ from auditor_plugins.checks.reliance import Reliance
 
 def audit_scores(check: Check, data: Dataset, scores: np.ndarray, seed: int = 0) -> Section:
     """The check's section for a model that the user already has, named "own"."""
-    held, none = np.isin(data.environment, data.held_out), np.empty(0, dtype=int)
+    held, none = data.is_held_out, np.empty(0, dtype=int)
     fits = tuple(
         Fit(
             Split(kind, data.held_out, none, np.flatnonzero(rows)), {"prediction": scores[rows]}, {}

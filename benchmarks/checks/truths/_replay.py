@@ -93,7 +93,7 @@ def replay(
 
 
 def _supplied_splits(data: Dataset) -> tuple[Split, ...]:
-    held, none = np.isin(data.environment, data.held_out), np.empty(0, dtype=int)
+    held, none = data.is_held_out, np.empty(0, dtype=int)
     sides = ("ood", np.flatnonzero(held)), ("id", np.flatnonzero(~held))
     return tuple(Split(kind, data.held_out, none, rows) for kind, rows in sides if len(rows))
 

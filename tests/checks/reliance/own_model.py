@@ -14,7 +14,7 @@ from auditor.testing import make_context, make_dataset
 def audit(check, frame, scores, scale="mean", **roles):
     """The model is named "own", and the target is `y`."""
     data = replace(make_dataset(frame, target="y", **roles), supplied=("own",))
-    held, scores = np.isin(data.environment, data.held_out), np.asarray(scores, dtype=float)
+    held, scores = data.is_held_out, np.asarray(scores, dtype=float)
     sides = {"ood": np.flatnonzero(held), "id": np.flatnonzero(~held)}
     fits = tuple(
         Fit(Split(kind, data.held_out, rows[:0], rows), {"prediction": scores[rows]}, {})

@@ -60,7 +60,7 @@ def features_section(
     # A reversal matters where a model pools environments, which is in training.
     pooled = sample
     if data.held_out and len(data.environments) - len(data.held_out) > 1:
-        pooled = sample.take(~np.isin(sample.environment, data.held_out))
+        pooled = sample.take(~sample.is_held_out)
         context.note("Pooled and within-environment slopes come from the training environments.")
     slopes = find_slopes(pooled, reversal, reversal_alpha)
 

@@ -45,7 +45,7 @@ def performance_section(data: Dataset, minimum: float, context: CheckContext) ->
     if not all(predictions.supplied for predictions in results):
         _note_unseen_levels(data, context)
     else:
-        known = np.flatnonzero(~np.isin(data.environment, data.held_out))
+        known = np.flatnonzero(~data.is_held_out)
         splits = tuple(replace(fit.split, train=known) for fit in results[0].fits)
     cards = [Scorecard.of(predictions, data) for predictions in results]
     # The constant ranks nothing: any AUC but a half would come from differences between folds.

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from auditor.api import (
     Block,
     CheckContext,
@@ -74,7 +72,7 @@ def _scored(data: Dataset, predictions: Predictions) -> PredictedRows:
     """Held-out rows are scored by a fit of their own. How it differs from the other fits would
     look like reliance on any confounder that goes with the environment."""
     scored = PredictedRows.of(data, predictions)
-    held = np.isin(scored.rows.environment, data.held_out) & (not predictions.supplied)
+    held = scored.rows.is_held_out & (not predictions.supplied)
     return replace(scored, model=2 * scored.model + held)
 
 

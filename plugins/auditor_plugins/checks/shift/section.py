@@ -59,7 +59,7 @@ def shift_section(data: Dataset, minimum: float, context: CheckContext) -> Secti
 def _with_outcomes(data: Dataset, minimum: float, alpha: float, context: CheckContext) -> Section:
     environment, between = data.environment, "environments"
     if data.held_out:
-        environment = np.isin(environment, data.held_out).astype(int)
+        environment = data.is_held_out.astype(int)
         between = "training and held-out rows"
     sample = Sample(
         measured_inputs(data, context), data.y, bool(data.classes), environment, data.unit

@@ -48,7 +48,7 @@ def has_stable_set(data: Dataset, context: CheckContext) -> bool:
         return False
     found = context.analysis("features")
     if found and data.held_out:
-        found = context.analyse("features", data.take(~np.isin(data.environment, data.held_out)))
+        found = context.analyse("features", data.take(~data.is_held_out))
     return bool(found) and 0 < len(found.unstable_covariates) < data.x.shape[1]
 
 

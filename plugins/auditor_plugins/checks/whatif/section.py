@@ -32,7 +32,7 @@ def whatif_section(data: Dataset, chosen: tuple[str, ...], context: CheckContext
             "any out. Tag the causal covariates, or name some in the setting whatif.features."
         )
         return Section.only("crossover", "not_applicable", message)
-    training = data.take(~np.isin(data.environment, data.held_out))
+    training = data.take(~data.is_held_out)
     if count_distinct(training.unit) < FEWEST_UNITS or np.ptp(training.y) == 0:
         message = (
             f"The curve needs {FEWEST_UNITS} independent training rows and a target that varies."
