@@ -43,6 +43,16 @@ def format_p(p_value: float | None) -> str:
     return "< 0.0001" if p_value < 1e-4 else f"{p_value:.2g}"
 
 
+def capitalised(text: str) -> str:
+    """With a capital first letter. Unlike `str.capitalize`, it leaves the others as they are."""
+    return text[0].upper() + text[1:]
+
+
+def format_label(name: str) -> str:
+    """A measure's name for a heading: "label_shift" gives "Label shift"."""
+    return capitalised(name.replace("_", " "))
+
+
 def format_names(names: Iterable[str], most: int = 8) -> str:
     """Quoted names for a sentence, such as '"A", "B" and 3 more'."""
     quoted = [f'"{name}"' for name in names]

@@ -9,20 +9,22 @@ import numpy as np
 from auditor.api.arrays import Floats, Ints, Mask
 from auditor.api.dataset import Dataset
 from auditor.api.fits import Fit, FitRequest, Predictions, Split, SplitKind
-from auditor.api.formats import format_names
+from auditor.api.formats import capitalised, format_names
 from auditor.api.report import Finding, Measure
 from auditor.api.stats import LOSSES, SCORE_NAMES, Estimate, Scale
 
 CONSTANT = "constant"
 """The method id of the prediction that ignores the inputs."""
 SPLIT_LABELS: dict[SplitKind, str] = {"id": "In distribution", "ood": "Out of distribution"}
+SPLIT_PLACES: dict[SplitKind, str] = {"id": "on unseen rows", "ood": "in new environments"}
+"""For a sentence."""
 Scores = dict[str, Estimate]
 """By their names in `SCORE_NAMES`."""
 
 
 def score_label(score: str) -> str:
     """Its name with a capital, for a title or an axis."""
-    return SCORE_NAMES[score][0].upper() + SCORE_NAMES[score][1:]
+    return capitalised(SCORE_NAMES[score])
 
 
 def score_direction(score: str) -> int:

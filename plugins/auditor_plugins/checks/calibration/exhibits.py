@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Block, Dataset, Estimate, Series, TableBlock, XYChart, format_estimate
+from auditor.api.formats import format_label
 from auditor.api.stats import Bins
 from auditor_plugins.checks.calibration.strata import Assessment, Stratum
 
@@ -50,11 +51,11 @@ def _table(methods: list[Assessment], names: list[str], title: str, caption: str
         caption += f" These are the {_MOST_TABLE_ROWS} largest of {len(lines)} groups."
         sizes = np.array([len(each.scored.rows) for _, each in lines])
         lines = [lines[at] for at in np.sort(np.argsort(-sizes, kind="stable")[:_MOST_TABLE_ROWS])]
-    headings = (name.replace("calibration_gap", "gap").replace("_", " ") for name in names)
+    headings = (format_label(name.replace("calibration_gap", "gap")) for name in names)
     return TableBlock(
         title=title,
         caption=caption,
-        columns=("Method", "Group", "Rows", *map(str.capitalize, headings)),
+        columns=("Method", "Group", "Rows", *headings),
         rows=tuple(
             (method, each.label, f"{len(each.scored.rows):,}", *(_cell(n, each) for n in names))
             for method, each in lines

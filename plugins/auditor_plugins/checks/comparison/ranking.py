@@ -18,12 +18,11 @@ from auditor.api import (
     format_number,
     holm,
 )
-from auditor.api.scorecard import CONSTANT, Scorecard, paired_gain, score_direction
+from auditor.api.scorecard import CONSTANT, SPLIT_PLACES, Scorecard, paired_gain, score_direction
 from auditor.api.stats import SCORE_NAMES
 
 # A recommendation raises no alarm, so it takes nothing from the audit's share.
 _ALPHA = 0.05
-_WHERE: dict[SplitKind, str] = {"id": "on unseen rows", "ood": "in new environments"}
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class Ranking:
         return cls(split, score, least, entrants[0], leads, beaten)
 
     def finding(self) -> Finding:
-        best, where, score = self.best.method, _WHERE[self.split], SCORE_NAMES[self.score]
+        best, where, score = self.best.method, SPLIT_PLACES[self.split], SCORE_NAMES[self.score]
         value = format_estimate(self.best.overall[self.split][self.score])
         rivals = [name for name in self.leads if name != CONSTANT]
         level = [name for name in rivals if name not in self.beaten]

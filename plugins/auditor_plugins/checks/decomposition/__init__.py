@@ -26,6 +26,7 @@ from auditor.api import (
     hookimpl,
 )
 from auditor.api.decomposition import TERM_WEIGHTS, decompose
+from auditor.api.formats import capitalised, format_label
 from auditor.api.scorecard import SPLIT_LABELS, score_predictions, scored_kinds
 from auditor.api.stats import SCORE_NAMES
 from auditor_plugins.shared.references import HIDDEN_CONFOUNDING
@@ -220,14 +221,10 @@ def _against(best: MethodTerms, second: MethodTerms) -> str:
     )
 
 
-def _label(name: str) -> str:
-    return name.replace("_", " ").capitalize()
-
-
 def _chart(results: list[MethodTerms]) -> IntervalChart:
     intervals = []
     for name, weight in (TERM_WEIGHTS | {_PREDICTIVE: 1.0}).items():
-        label = f"{'=' if name == _PREDICTIVE else _SIGNS[weight]} {_label(name)}"
+        label = f"{'=' if name == _PREDICTIVE else _SIGNS[weight]} {format_label(name)}"
         for each in results:
             if not math.isnan(each.terms[name].value):
                 series = f"{each.method} ({each.score_name} {format_number(each.score.value)})"
@@ -251,11 +248,14 @@ def _chart(results: list[MethodTerms]) -> IntervalChart:
 def _table(groups: list[list[MethodTerms]]) -> TableBlock:
     def cells(each: MethodTerms) -> dict[str, Estimate]:
         return {
-            **{f"{_label(name)}, {text}": each.terms[name] for name, text in _FORMULAS.items()},
+            **{
+                f"{format_label(term)}, {text}": each.terms[term]
+                for term, text in _FORMULAS.items()
+            },
             "Sum of the four halves": each.terms[_FROM_ENVIRONMENT],
             "Sum of all six": Estimate(sum(w * each.bits(t) for t, w in TERM_WEIGHTS.items())),
-            f"{_label(_PREDICTIVE)}, I(Y;Ŷ)": each.terms[_PREDICTIVE],
-            each.score_name[0].upper() + each.score_name[1:]: each.score,
+            f"{format_label(_PREDICTIVE)}, I(Y;Ŷ)": each.terms[_PREDICTIVE],
+            capitalised(each.score_name): each.score,
         }
 
     rows: dict[tuple[str, str], list[str]] = {}

@@ -25,6 +25,7 @@ from auditor.api import (
     format_p,
 )
 from auditor.api.coded_columns import CodedColumn
+from auditor.api.formats import capitalised
 from auditor.api.stats import count_distinct, count_units, is_category, quantile_edges
 from auditor_plugins.checks.features.findings import TIERS, claimed_tier, outcome_name
 from auditor_plugins.checks.features.information import FeatureShifts
@@ -112,7 +113,7 @@ def feature_plots(
                 f"intervals.{some}"
             ),
             x_axis=column.name,
-            y_axis=_capital(name),
+            y_axis=capitalised(name),
             series=tuple(_binned(column.numbers, y, data, code) for code in places),
         )
         distribution = IntervalChart(
@@ -148,7 +149,7 @@ def feature_plots(
             "values": tuple(
                 tuple(_mean(y, data, rows & (codes == code)) for code in labels) for rows in own
             ),
-            "scale": _capital(name),
+            "scale": capitalised(name),
         }
     )
     return [shares, means]
@@ -172,7 +173,7 @@ def reversal_chart(slopes: Slopes, data: Dataset) -> XYChart:
             f"straight line is fitted to all their rows together, and slopes the other way.{some}"
         ),
         x_axis=f"{name} (1 is the later level)" if is_category(values) else name,
-        y_axis=_capital(outcome_name(data, slopes.of_class)),
+        y_axis=capitalised(outcome_name(data, slopes.of_class)),
         series=(*series, Series(name="Pooled line", x=tuple(ends), y=tuple(pooled))),
     )
 
@@ -195,10 +196,6 @@ def _places(data: Dataset, first: str | None) -> tuple[list[int], str]:
 
 def _outcome(data: Dataset, of_class: int | None) -> Floats:
     return np.asarray(data.y if of_class is None else data.y == of_class, dtype=float)
-
-
-def _capital(text: str) -> str:
-    return text[0].upper() + text[1:]
 
 
 def _mean(values: Floats, data: Dataset, rows: Mask) -> float | None:

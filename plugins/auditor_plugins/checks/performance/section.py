@@ -13,7 +13,6 @@ from auditor.api import (
     IntervalChart,
     Measure,
     Section,
-    SplitKind,
     TableBlock,
     format_estimate,
     format_names,
@@ -22,6 +21,7 @@ from auditor.api import (
 from auditor.api.scorecard import (
     CONSTANT,
     SPLIT_LABELS,
+    SPLIT_PLACES,
     Scorecard,
     constant_predictions,
     score_label,
@@ -108,7 +108,7 @@ def _headline(card: Scorecard, data: Dataset) -> str:
 
 
 def _summary(cards: list[Scorecard], constant: Scorecard, data: Dataset) -> str:
-    places: dict[SplitKind, str] = {"id": "on unseen rows", "ood": "in new environments"}
+    places = dict(SPLIT_PLACES)
     if data.supplied:
         places["id"] = "in distribution"
     elif data.roles.environment:

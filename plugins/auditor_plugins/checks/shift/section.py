@@ -22,6 +22,7 @@ from auditor.api import (
     share_between_environments,
     with_unlabelled,
 )
+from auditor.api.formats import format_label
 from auditor_plugins.checks.shift.verdicts import (
     CONCEPT,
     COVARIATE,
@@ -90,7 +91,6 @@ def _with_outcomes(data: Dataset, minimum: float, alpha: float, context: CheckCo
 
     estimates = {kind.measure: verdicts[kind].estimate for kind in KINDS}
     estimates["dataset_shift"] = information.dataset
-    labels = {name: name.replace("_", " ").capitalize() for name in estimates}
     chart = IntervalChart(
         title=f"Shift between {between}",
         caption=(
@@ -100,7 +100,7 @@ def _with_outcomes(data: Dataset, minimum: float, alpha: float, context: CheckCo
             "pattern too intricate to learn from these rows is missed, even by the bars."
         ),
         axis="Bits",
-        intervals=tuple(Interval.of(labels[name], "", e) for name, e in estimates.items()),
+        intervals=tuple(Interval.of(format_label(name), "", e) for name, e in estimates.items()),
         reference=minimum,
     )
     described = [(kind.formula, OUTCOME_LABELS[verdicts[kind].outcome]) for kind in KINDS]
@@ -117,7 +117,7 @@ def _with_outcomes(data: Dataset, minimum: float, alpha: float, context: CheckCo
         ),
         columns=("Measure", "Formula", "Bits (95% interval)", "p-value", "Outcome"),
         rows=tuple(
-            (labels[name], formula, format_estimate(e), format_p(e.p_value), outcome)
+            (format_label(name), formula, format_estimate(e), format_p(e.p_value), outcome)
             for (name, e), (formula, outcome) in zip(estimates.items(), described, strict=True)
         ),
     )

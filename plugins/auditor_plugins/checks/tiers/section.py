@@ -22,8 +22,10 @@ from auditor.api import (
 )
 from auditor.api.covariate_sets import SET_LABELS
 from auditor.api.decomposition import TERM_WEIGHTS, decompose
+from auditor.api.formats import capitalised, format_label
 from auditor.api.scorecard import (
     SPLIT_LABELS,
+    SPLIT_PLACES,
     score_label,
     undefined_score_findings,
     which_is_better,
@@ -127,7 +129,7 @@ def _summary(trials: list[Trial], data: Dataset) -> str:
         for trial in reversed(trials)
         if trial.method == best.method
     )
-    where = "In new environments" if kind == "ood" else "On unseen rows"
+    where = capitalised(SPLIT_PLACES[kind])
     return f"{where} the {SCORE_NAMES[score]} of {best.method} is {values}."
 
 
@@ -209,5 +211,5 @@ def _sign_table(consistency: dict[str, dict[str, Estimate]]) -> TableBlock:
             "term about environments is undefined where each fit scored only one."
         ),
         columns=("Term", *consistency),
-        rows=tuple((name.replace("_", " ").capitalize(), *counts(name)) for name in SIGNED_TERMS),
+        rows=tuple((format_label(name), *counts(name)) for name in SIGNED_TERMS),
     )
