@@ -16,6 +16,8 @@ from auditor.api.arrays import Floats
 from auditor.api.record import Number, Record
 from auditor.api.stats import Estimate
 
+Style = Literal["line", "points", "reference"]
+
 # More than a head at 0.5 mm, yet a stranger's report cannot ask for unbounded memory.
 _MOST_VOXELS = 2**26
 
@@ -87,14 +89,16 @@ class Series(Record):
     y: tuple[Number, ...]
     low: tuple[Number, ...] = ()
     high: tuple[Number, ...] = ()
-    style: Literal["line", "points", "reference"] = "line"
+    style: Style = "line"
     """A reference is a line to compare the data with. It is drawn dashed and grey."""
 
     @classmethod
-    def of(cls, name: str, x: Sequence[float], y: Sequence[Estimate]) -> Self:
-        """A line through these estimates, with their intervals as its band."""
+    def of(
+        cls, name: str, x: Sequence[float], y: Sequence[Estimate], style: Style = "line"
+    ) -> Self:
+        """These estimates, with their intervals as the band."""
         values, low, high = (tuple(getattr(e, end) for e in y) for end in ("value", "low", "high"))
-        return cls(name=name, x=tuple(x), y=values, low=low, high=high)
+        return cls(name=name, x=tuple(x), y=values, low=low, high=high, style=style)
 
     @model_validator(mode="after")
     def _lengths_match(self) -> Self:

@@ -203,14 +203,7 @@ def _front_chart(cards: list[Scorecard], constant: Scorecard, score: str) -> XYC
     beaten = [((points >= own).all(axis=1) & (points > own).any(axis=1)).any() for own in points]
     front = [cards[number] for number in np.argsort(at(cards, "id")) if not beaten[number]]
     series = [
-        Series(
-            name=card.method,
-            x=at([card], "id"),
-            y=at([card], "ood"),
-            low=(card.overall["ood"][score].low,),
-            high=(card.overall["ood"][score].high,),
-            style="points",
-        )
+        Series.of(card.method, at([card], "id"), [card.overall["ood"][score]], "points")
         for card in (*cards, constant)
         if len(card.overall) > 1
     ]
