@@ -16,7 +16,7 @@ from auditor.engine.files import write_atomically
 from auditor.engine.reports.predictions_file import save_predictions
 from auditor.engine.reports.report_file import rescue
 from auditor.engine.running.jobs import Job
-from auditor.engine.running.runner import Runner
+from auditor.engine.running.runner import run_job
 from auditor.gui.frame import Frame
 from auditor.gui.operations import Operation
 from auditor.gui.session import Session
@@ -140,8 +140,7 @@ class ExportActions:
 
         def work(operation: Operation) -> Fingerprints:
             try:
-                with Runner(session.workers, cancel=operation.cancel) as runner:
-                    runner.run_one(job)
+                run_job(job, session.workers, operation.cancel)
             except InputError as error:
                 raise InputError(f"{error.message} {self._rescue(result)}".strip()) from None
             return self._fingerprints(result)

@@ -11,8 +11,9 @@ from typing import Any, get_args
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from auditor.api import Check, Option, Preset, Section
-from auditor.engine.audit.profiles import Profiles, profiles
+from auditor.engine.audit.profiles import ProfileJob, Profiles
 from auditor.engine.audit.run import count_work, run_audit
+from auditor.engine.running.runner import run_job
 from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study
 from auditor.gui.operations import Operation, OperationQueue
@@ -103,7 +104,8 @@ class Lookahead(QObject):
         # Each reading makes a new preview, so its number also tells when a file was read again.
         read = session.readings
         key = read, roles.environment, roles.bins, roles.target, roles.task, roles.positive
-        queries = {"profiles": _Query(key, lambda t: profiles(study, workers, t.cancel))}
+        job = ProfileJob(study=study)
+        queries = {"profiles": _Query(key, lambda t: run_job(job, workers, t.cancel))}
         if roles.target is None:
             return queries
 

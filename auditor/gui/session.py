@@ -9,10 +9,10 @@ from typing import Any
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from auditor.api import Option, Roles, Section, format_names
-from auditor.engine.audit.preview import Preview, preview
+from auditor.engine.audit.preview import Preview, PreviewJob
 from auditor.engine.audit.run import Audit, run_audit
 from auditor.engine.plugins.registry import Registry
-from auditor.engine.running.runner import Progress
+from auditor.engine.running.runner import Progress, run_job
 from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study
 from auditor.gui.operations import Operation, OperationQueue
@@ -239,7 +239,7 @@ class Session(QObject):
         def work(operation: Operation) -> Preview:
             # Taken first, so that a change during the reading is noticed afterwards.
             read.update(fingerprints(study, self.registry, None))
-            summary = preview(study, self.workers, operation.cancel)
+            summary: Preview = run_job(PreviewJob(study=study), self.workers, operation.cancel)
             if summary.matching and not study.data.images:
                 read.update(fingerprints(study, self.registry, summary.matching) | read)
             return reworded_preview(summary, self.registry)

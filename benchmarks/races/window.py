@@ -8,10 +8,11 @@ import sys
 from pathlib import Path
 
 from auditor.api import Check, Roles, Source
-from auditor.engine.audit.preview import preview
-from auditor.engine.audit.profiles import profiles
+from auditor.engine.audit.preview import PreviewJob
+from auditor.engine.audit.profiles import ProfileJob
 from auditor.engine.audit.run import count_work, run_audit
 from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.runner import run_job
 from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study, revise
 from benchmarks.races.timing import no_longer, typical
@@ -33,9 +34,9 @@ def one_pass(keep_tables):
     early = [check.id for check in registry.all(Check) if check.while_tagging]
     chosen = revise(study, {"methods": ["linear"], "checks": ["performance"]})
     with Workers(None, keep_tables) as workers, Workers(1, keep_tables) as spare:
-        preview(untagged, workers)
-        profiles(untagged, spare)
-        profiles(study, spare)
+        run_job(PreviewJob(study=untagged), workers)
+        run_job(ProfileJob(study=untagged), spare)
+        run_job(ProfileJob(study=study), spare)
         run_audit(revise(study, {"checks": early}), registry, spare)
         for preset in ("standard", "quick", "thorough"):
             count_work(revise(chosen, {"preset": preset}), registry, spare)

@@ -177,7 +177,7 @@ def test_a_failed_export_leaves_a_whole_copy(audited, tmp_path, monkeypatch):
         raise InputError("The disk is full.")
 
     write_note(audited, "Keep me")
-    monkeypatch.setattr("auditor.gui.export_actions.Runner.run_one", fail)
+    monkeypatch.setattr("auditor.gui.export_actions.run_job", fail)
     audited.export("Export PDF", tmp_path / "audit.pdf")
     said = audited.reads(audited.window.banner)
     assert said.startswith("The disk is full. A copy is in")

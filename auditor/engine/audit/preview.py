@@ -1,6 +1,5 @@
 """A light summary of the data, for tagging columns before an audit."""
 
-import threading
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,9 +14,6 @@ from auditor.engine.data.spellings import as_text
 from auditor.engine.data.target import guess_task
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import Job
-from auditor.engine.running.runner import Runner
-from auditor.engine.running.workers import Workers
-from auditor.engine.study import Study
 
 _MOST_LEVELS = 500
 # A wide table shares this many among its columns of numbers, so that the summary stays small.
@@ -60,17 +56,12 @@ class Preview:
 
 @dataclass(frozen=True, kw_only=True)
 class PreviewJob(Job):
+    label: str = "Reading the data"
+
     def work(self, context: JobContext) -> Preview:
         table = context.load_table(preview=True)
         columns = summarise(table, self.study.roles)
         return Preview(len(table.cells), columns, table.file_column, table.notes, table.matching)
-
-
-def preview(study: Study, workers: Workers, cancel: threading.Event | None = None) -> Preview:
-    """Blocks while a worker reads the study's data."""
-    with Runner(workers, cancel=cancel) as runner:
-        summary: Preview = runner.run_one(PreviewJob(study=study, label="Reading the data"))
-    return summary
 
 
 def summarise(table: Table, roles: Roles) -> tuple[ColumnSummary, ...]:

@@ -4,7 +4,6 @@ These describe the rows and test nothing. They name levels, so they never enter 
 """
 
 import contextlib
-import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,9 +17,6 @@ from auditor.engine.data.role_rules import column_kind
 from auditor.engine.data.target import read_target
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import Job
-from auditor.engine.running.runner import Runner
-from auditor.engine.running.workers import Workers
-from auditor.engine.study import Study
 
 FEWEST_ROWS = 8
 """In a group whose mean target is given."""
@@ -60,15 +56,10 @@ class Profiles:
 
 @dataclass(frozen=True, kw_only=True)
 class ProfileJob(Job):
+    label: str = "Counting the values"
+
     def work(self, context: JobContext) -> Profiles:
         return profile_table(context.load_table(preview=True), self.study.roles)
-
-
-def profiles(study: Study, workers: Workers, cancel: threading.Event | None = None) -> Profiles:
-    """Blocks while a worker reads the study's data."""
-    with Runner(workers, cancel=cancel) as runner:
-        found: Profiles = runner.run_one(ProfileJob(study=study, label="Counting the values"))
-    return found
 
 
 def profile_table(table: Table, roles: Roles) -> Profiles:

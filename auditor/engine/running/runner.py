@@ -163,6 +163,12 @@ class Runner:
         self._progress(Progress(fraction, text, self.sections, self.fits))
 
 
+def run_job(job: Job, workers: Workers, cancel: threading.Event | None = None) -> Any:
+    """For work that is a single job: blocks until a worker has done it, and returns its value."""
+    with Runner(workers, cancel=cancel) as runner:
+        return runner.run_one(job)
+
+
 def _result(future: Future[JobResult]) -> JobResult:
     try:
         return future.result()

@@ -157,11 +157,12 @@ def test_earlier_tables_give_way_and_a_damaged_one_is_loaded_again(lines, tmp_pa
 
 PROGRAM = """
 import pathlib
-from auditor.engine.audit.preview import preview
+from auditor.engine.audit.preview import PreviewJob
+from auditor.engine.running.runner import run_job
 from auditor.engine.running.workers import Workers
 from auditor.engine.study.study_file import starting_study
 workers = Workers(1)
-preview(starting_study([pathlib.Path("t.csv")]), workers)
+run_job(PreviewJob(study=starting_study([pathlib.Path("t.csv")])), workers)
 print(flush=True)
 exec(input())
 """
