@@ -10,8 +10,7 @@ from auditor.testing import SCENARIOS, make_context, make_dataset, run_check
 from auditor.testing.in_process import fit_requests
 from auditor.tools.examples import causal_features_example
 from auditor_plugins.checks.comparison import Comparison
-from auditor_plugins.checks.tiers import Tiers, TiersSettings
-from auditor_plugins.checks.tiers.section import SIGNED_TERMS, sign_consistency
+from auditor_plugins.checks.tiers import SIGNED_TERMS, Tiers, TiersSettings, sign_consistency
 from sample_tables import measure
 
 SCORES_ONLY = Tiers(TiersSettings(terms=False))

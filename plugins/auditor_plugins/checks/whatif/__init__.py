@@ -1,21 +1,36 @@
-"""The check `whatif`."""
+"""The check `whatif`: chooses the features to scale and the sets to compare."""
 
+import math
+
+import numpy as np
 from pydantic import Field
 
 from auditor.api import (
     Check,
     CheckContext,
     Dataset,
+    Estimate,
+    Finding,
     FitRequest,
     InputError,
+    Measure,
     Needs,
     Option,
     Section,
+    Series,
     Settings,
+    XYChart,
+    count_distinct,
+    format_estimate,
     format_names,
     hookimpl,
 )
+from auditor.api.covariate_sets import SET_LABELS, tagged_sets
+from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
+from auditor_plugins.checks.whatif.curves import SCALES, Curve, loss_curves
 from auditor_plugins.shared.references import CAUSAL_FEATURES
+
+_MOST_ROWS = 20_000
 
 
 class WhatIfSettings(Settings):
@@ -64,9 +79,115 @@ class WhatIf(Check):
         return []
 
     def run(self, data: Dataset, context: CheckContext) -> Section:
-        from auditor_plugins.checks.whatif.section import whatif_section
+        scaled, why = _features_to_scale(data, self.settings.features, context)
+        if not scaled:
+            message = (
+                "There is no effect to scale: no feature was found to be unstable, and no tier "
+                "leaves any out. Tag the causal covariates, or name some in the setting "
+                "whatif.features."
+            )
+            return Section.only("crossover", "not_applicable", message)
+        training = data.take(~data.is_held_out)
+        if count_distinct(training.unit) < FEWEST_UNITS or np.ptp(training.y) == 0:
+            message = (
+                f"The curve needs {FEWEST_UNITS} independent training rows and a target that "
+                "varies."
+            )
+            return Section.only("crossover", "not_applicable", message)
+        sample = training.sample(_MOST_ROWS, context.seed)
+        if len(sample) < len(training):
+            context.note(
+                f"The what-if curve used a random sample of {len(sample):,} of {len(training):,} "
+                "training rows."
+            )
 
-        return whatif_section(data, self.settings.features, context)
+        everything = tuple(data.x.columns)
+        rest = tuple(name for name in everything if name not in scaled)
+        sets = tagged_sets(data)
+        sets |= {"stable": rest, None: everything}
+        distinct = list(dict.fromkeys(sets.values()))
+        fitted = loss_curves(sample, scaled, distinct, context.seed)
+        curves = dict(zip(distinct, fitted, strict=True))
+        labels = {everything: SET_LABELS[None]}
+        for key, names in sets.items():
+            labels.setdefault(
+                names, "Without the scaled features" if key == "stable" else SET_LABELS[key]
+            )
+        lines = {labels[names]: curve for names, curve in curves.items()}
+
+        measures = tuple(
+            Measure.of("crossover", curves[names].crossover, covariates=key)
+            for key, names in sets.items()
+            if names != everything
+        )
+        never = [label for label, curve in lines.items() if math.isnan(curve.crossover.value)]
+        message = (
+            f"There is no crossover for {format_names(never)}: all covariates do better at every s."
+        )
+        no_crossover = Finding(code="crossover", outcome="not_applicable", message=message)
+        return Section(
+            summary=_summary(scaled, curves[rest].crossover),
+            findings=(no_crossover,) if never else (),
+            measures=measures,
+            blocks=(_chart(lines, scaled, why, data),),
+        )
+
+
+def _features_to_scale(
+    data: Dataset, chosen: tuple[str, ...], context: CheckContext
+) -> tuple[tuple[str, ...], str]:
+    """Their names, and the reason for choosing them."""
+    if chosen:
+        return chosen, "chosen in the settings"
+    if (found := context.analysis("features")) and found.unstable:
+        return found.unstable_covariates, "their effect differs between environments"
+    for key, kept in reversed(tagged_sets(data).items()):
+        if others := tuple(name for name in data.x.columns if name not in kept):
+            return others, f"they are outside the {SET_LABELS[key].lower()} set"
+    return data.roles.anti_causal, "they are tagged anti-causal"
+
+
+def _summary(scaled: tuple[str, ...], crossover: Estimate) -> str:
+    names = format_names(scaled, 4)
+    if math.isnan(crossover.value):
+        return f"A linear model would keep its lead from using {names} even if the effect reversed."
+    if crossover.high >= 1:
+        return (
+            f"A linear model gains nothing clear from {names} even as trained, so it has little "
+            "to lose by going without."
+        )
+    return (
+        f"A linear model would do better without {names} in an environment where the effect is "
+        f"below {format_estimate(crossover)} times its strength in training."
+    )
+
+
+def _chart(lines: dict[str, Curve], scaled: tuple[str, ...], why: str, data: Dataset) -> XYChart:
+    return XYChart(
+        title="Expected loss as the chosen effects change",
+        caption=(
+            f"Scaled here, as {why}: {format_names(scaled)}. Each line is a linear model, trained "
+            "on the training rows as they are and scored on unseen ones after those effects are "
+            "multiplied by s. Lower is better. This assumes that effects are linear and add up, "
+            "that the chosen ones all change by the same factor, and that the inputs, the other "
+            "effects and the noise stay as they are. It is a scenario, not a forecast, and other "
+            "methods may cross elsewhere. Bands are 95% intervals that take the fitted models as "
+            "given."
+        ),
+        x_axis="Strength s of the chosen effects (1 as trained, 0 gone, −1 reversed)",
+        y_axis=f"Expected {SCORE_NAMES[data.task.proper_loss]}",
+        series=tuple(
+            Series(
+                name=label,
+                x=tuple(SCALES.round(6)),
+                y=tuple(curve.loss),
+                low=tuple(curve.loss - curve.half_width),
+                high=tuple(curve.loss + curve.half_width),
+            )
+            for label, curve in lines.items()
+        ),
+        slider=True,
+    )
 
 
 @hookimpl
