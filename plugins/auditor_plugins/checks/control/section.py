@@ -1,6 +1,7 @@
-"""Puts the estimates, outcomes and charts of `control` into one section."""
+"""What a method shows about each confounder: the estimates, their outcomes and their words."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,22 +12,25 @@ from auditor.api import (
     Estimate,
     Finding,
     Measure,
+    Outcome,
     Predictions,
     Section,
     TableBlock,
     TextBlock,
     count_distinct,
     format_estimate,
+    format_names,
+    format_number,
     holm,
     judge,
     judge_all,
 )
-from auditor_plugins.checks.control import findings as words
 from auditor_plugins.checks.control.charts import effect_chart, sensitivity_maps
 from auditor_plugins.checks.control.direct_effect import DirectEffect
 from auditor_plugins.checks.control.held_out import HeldOut
 from auditor_plugins.checks.control.scores import compare_scores
 
+_BIAS = "omitted-variable-bias"
 _FEWEST_UNITS = 30
 _UNITS_PER_COLUMN = 3
 # Concurvity is seldom near its threshold, so it needs little of the chance of a false alarm.
@@ -59,7 +63,7 @@ def method_section(
     scores, chart = compare_scores(data, predictions)
     maps = sensitivity_maps(data, predictions)
     return Section(
-        summary=words.summary(findings, method),
+        summary=_summary(findings, method),
         findings=findings,
         measures=(*found.measures, *scores),
         blocks=(*found.blocks, *blocks, chart, *filter(None, [maps])),
@@ -88,10 +92,11 @@ def joined(sections: dict[str, Section]) -> Section:
 
 def _obstacle(data: Dataset, sample: HeldOut | None, name: str) -> Finding | None:
     """Why this confounder's effect cannot be estimated, if it cannot."""
-    if data.z[name].nunique() == 1:
-        return words.unassessed_finding(name, "not_applicable", "it has only one value")
+    outcome: Outcome = "inconclusive"
     units = count_distinct(sample.rows.unit) if sample else 0
-    if sample is None:
+    if data.z[name].nunique() == 1:
+        outcome, reason = "not_applicable", "it has only one value"
+    elif sample is None:
         reason = "the method does not report the effects of the inputs and the confounders"
     elif name not in sample.columns:
         reason = "too few rows have a value for it, or a level shared with other rows"
@@ -103,7 +108,8 @@ def _obstacle(data: Dataset, sample: HeldOut | None, name: str) -> Finding | Non
         reason = "the target does not vary among the rows that have every confounder"
     else:
         return None
-    return words.unassessed_finding(name, "inconclusive", reason)
+    message = f'The effect of "{name}" was not estimated, because {reason}.'
+    return Finding(code=_BIAS, outcome=outcome, message=message, confounder=name)
 
 
 def _assess(
@@ -124,11 +130,11 @@ def _assess(
         share, bias, outcome = found["concurvity"], found["uncontrolled_bias"], entangled[name]
         if outcome == "clear":
             verdict = judge(bias, is_biased, minimum)
-            findings.append(words.bias_finding(name, verdict, bias, is_biased, method))
+            findings.append(_bias_finding(name, verdict, bias, is_biased, method))
             blocks.append(effect_chart(effect, name))
         else:
-            findings.append(words.entangled_finding(name))
-        findings.append(words.concurvity_finding(name, outcome, share, len(names) == 1, method))
+            findings.append(_entangled_finding(name))
+        findings.append(_concurvity_finding(name, outcome, share, len(names) == 1, method))
         # A measure's p-value is against no effect, and this one is against the threshold.
         found["concurvity"] = replace(share, p_value=math.nan)
         measures += [
@@ -177,3 +183,78 @@ def _table(estimates: dict[str, dict[str, Estimate]], scale: str, method: str) -
             for name, found in estimates.items()
         ),
     )
+
+
+def _bias_finding(
+    name: str, outcome: Outcome, bias: Estimate, rejected: bool, method: str
+) -> Finding:
+    size = f"{format_estimate(bias)} standard deviations of the target"
+    bound = f"{format_number(bias.high)} standard deviations of the target"
+    advice = None
+    if outcome == "concern":
+        message = (
+            f'The uncontrolled model leans on "{name}": it predicts the target beyond what the '
+            f"inputs do, and the inputs reveal it. This biases the model's score by {size}."
+        )
+        advice = (
+            f'Wherever "{name}" may relate differently to the target, use the {method}\'s '
+            "marginalised prediction in place of the uncontrolled one."
+        )
+    elif outcome == "clear":
+        message = f'Leaving out "{name}" biases the model\'s score by no more than {bound}.'
+    else:
+        seen = "A small bias" if rejected else "No bias"
+        message = (
+            f'{seen} from leaving out "{name}" was shown, but one as large as {bound} cannot be '
+            "ruled out."
+        )
+        advice = f"More rows would narrow this. Until then the {method} is the safer model."
+    return Finding(code=_BIAS, outcome=outcome, message=message, advice=advice, confounder=name)
+
+
+def _entangled_finding(name: str) -> Finding:
+    message = (
+        f'Whether the model leans on "{name}" cannot be judged: with concurvity this high, its '
+        "effect cannot be told from that of the inputs."
+    )
+    return Finding(code=_BIAS, outcome="inconclusive", message=message, confounder=name)
+
+
+def _concurvity_finding(
+    name: str, outcome: Outcome, share: Estimate, alone: bool, method: str
+) -> Finding:
+    source = "The inputs" if alone else "The inputs and the other confounders"
+    size = f"(held-out R² {format_number(share.value)}, 95% interval {format_number(share.low)} to "
+    size += f"{format_number(share.high)})"
+    advice = None
+    if outcome == "clear":
+        message = f'{source} leave enough of "{name}" unexplained to estimate its effect {size}.'
+    else:
+        verb = "all but determine" if outcome == "concern" else "may all but determine"
+        message = (
+            f'{source} {verb} "{name}", or some part of it {size}. Their effects cannot be told '
+            f"apart, so the {method} may remove too much or too little."
+        )
+        advice = (
+            f'If "{name}" is also a covariate, or repeats another confounder, tag it only once. '
+            "Otherwise rely on the residual effect, which leaves out all that it explains."
+        )
+    return Finding(
+        code="concurvity", outcome=outcome, message=message, advice=advice, confounder=name
+    )
+
+
+def _summary(findings: Sequence[Finding], method: str) -> str:
+    sentences = {
+        "concern": "An ordinary model of these data leans on {}, and can be expected to do worse "
+        "in a population where that relates differently to the target. The {} controls for it.",
+        "inconclusive": "These data cannot settle whether an ordinary model leans on {}.",
+        "clear": "Leaving out {} does not bias an ordinary model to a degree that matters.",
+        "not_applicable": "There is nothing to control for in {}.",
+    }
+    parts = []
+    for outcome, sentence in sentences.items():
+        names = [str(f.confounder) for f in findings if (f.code, f.outcome) == (_BIAS, outcome)]
+        if names:
+            parts.append(sentence.format(format_names(names), method))
+    return " ".join([*parts, "Confounders that were not tagged are not covered."])
