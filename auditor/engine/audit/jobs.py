@@ -57,6 +57,7 @@ class Prepared:
 class PrepareJob(Job):
     """Reads and splits the data, and leaves it in `store` for the other jobs."""
 
+    label: str = "Reading the data"
     store: Path
     table: Table | None = None
     live: dict[str, ModelOutput] = field(default_factory=dict)

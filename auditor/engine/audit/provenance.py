@@ -72,7 +72,7 @@ def make_provenance(
         rows_read=binding.rows_read,
         rows_used=len(data),
         rows_dropped=binding.dropped,
-        notes=tuple(dict.fromkeys(notes)),
+        notes=tuple(dict.fromkeys(map(prepared.gate.note, notes))),
         splits=prepared.splits.description if methods else describe_without_training(data),
         methods=data.supplied + methods,
         transforms=study.transforms,

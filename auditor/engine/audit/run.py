@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from auditor.api import FitRequest, Ints, Matching, ModelOutput, Predictions, Report, Table
 from auditor.engine.audit import plan
@@ -50,14 +51,13 @@ def run_audit(
     software = software_stamp(registry)
     workers.keep_only_if_running(software)
     with Runner(workers, progress, cancel) as runner:
-        prepared, methods, checks, schedule = _prepare(study, registry, runner, table, live or {})
+        schedule = _schedule(study, registry, runner, table=table, live=live or {})
+        prepared, methods, checks = schedule.prepared, schedule.methods, schedule.checks
         runner.cache = ResultsCache(study, registry, prepared.digest, software, reuse=not fresh)
-        schedule.plan(checks, methods, fit_all)
-        schedule.run()
+        schedule.plan_fits(fit_all)
+        sections = schedule.run()
     provenance = make_provenance(study, registry, prepared, methods, checks, runner)
-    notes = dict.fromkeys(map(prepared.gate.note, provenance.notes))
-    provenance = provenance.model_copy(update={"notes": tuple(notes)})
-    report = Report(provenance=provenance, sections=tuple(schedule.sections))
+    report = Report(provenance=provenance, sections=sections)
     data = prepared.binding.data
     return Audit(report, data.row, data.classes, schedule.predictions, prepared.table.matching)
 
@@ -74,25 +74,17 @@ def count_work(
 ) -> Workload:
     """What an audit would do. It reads the data, and fits nothing."""
     with Runner(workers, cancel=cancel) as runner:
-        _, methods, checks, schedule = _prepare(study, registry, runner, None, {})
-        fits = schedule.plan(checks, methods, fit_all=False)
-    return Workload(methods, tuple(check.plugin.id for check in checks if not check.unmet), fits)
+        schedule = _schedule(study, registry, runner)
+        fits = schedule.plan_fits()
+    checks = tuple(check.plugin.id for check in schedule.checks if not check.unmet)
+    return Workload(schedule.methods, checks, fits)
 
 
-def _prepare(
-    study: Study,
-    registry: Registry,
-    runner: Runner,
-    table: Table | None,
-    live: dict[str, ModelOutput],
-) -> tuple[Prepared, tuple[str, ...], list[plan.PlannedCheck], Schedule]:
+def _schedule(study: Study, registry: Registry, runner: Runner, **in_memory: Any) -> Schedule:
+    """Reads the data. `in_memory` may give the `table` and `live` of `PrepareJob`."""
     plan.check_choices(study, registry)
     store = runner.folder / "dataset"
     runner.workers.warm_up()
-    prepared: Prepared = runner.run_one(
-        PrepareJob(study=study, label="Reading the data", store=store, table=table, live=live)
-    )
+    prepared: Prepared = runner.run_one(PrepareJob(study=study, store=store, **in_memory))
     runner.workers.make_room_for(prepared.input_bytes)
-    methods = plan.choose_methods(study, prepared.outline, registry)
-    checks = plan.choose_checks(study, prepared.outline, registry)
-    return prepared, methods, checks, Schedule(study, registry, runner, store, prepared)
+    return Schedule(study, registry, runner, store, prepared)

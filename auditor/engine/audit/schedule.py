@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from auditor.api import Finding, Fit, FitRequest, Method, Outcome, Predictions, Section, Transform
+from auditor.engine.audit import plan
 from auditor.engine.audit.faults import DATA_SECTION, led_by
 from auditor.engine.audit.jobs import (
     AnalysisJob,
@@ -15,7 +16,7 @@ from auditor.engine.audit.jobs import (
     Prepared,
     RequestJob,
 )
-from auditor.engine.audit.plan import PlannedCheck, choose_analyses, method_chain
+from auditor.engine.audit.plan import PlannedCheck
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.jobs import Failure
 from auditor.engine.running.runner import Runner
@@ -25,7 +26,7 @@ _SET_ASIDE = "This check was not run. Your model's predictions cannot be used as
 
 
 class Schedule:
-    """After `run`, `sections` and `predictions` hold the results."""
+    """Chooses the `methods` and `checks` for the data. After `run`, `predictions` has the fits."""
 
     def __init__(
         self, study: Study, registry: Registry, runner: Runner, store: Path, prepared: Prepared
@@ -36,24 +37,24 @@ class Schedule:
         self._outline = prepared.outline
         self._gate = prepared.gate
         self._faults = (*prepared.models.findings, *prepared.binding.findings)
-        self._checks: list[PlannedCheck] = []
         self._analyses: dict[str, Any] = {}
         self._sections: dict[str, Section] = {}
         self._blocked: dict[PlannedCheck, tuple[FitRequest, ...]] = {}
         self._fit_for: dict[FitRequest, FitRequest] = {}
         """Requests that differ only in their alterations share one fit."""
         self._fits: dict[FitRequest, dict[int, Fit | Failure]] = {}
-        self.sections: list[Section] = []
+        self.prepared = prepared
+        self.methods = plan.choose_methods(study, prepared.outline, registry)
+        self.checks = plan.choose_checks(study, prepared.outline, registry)
         self.predictions = {each.request: each for each in prepared.models.predictions}
 
-    def plan(self, checks: list[PlannedCheck], methods: tuple[str, ...], fit_all: bool) -> int:
+    def plan_fits(self, fit_all: bool = False) -> int:
         """The number of fits. With `fit_all`, every method is fitted even if no check asks."""
-        self._checks = checks
         if self._faults:
             self._publish(Section(check=DATA_SECTION, title="Data"))
-        self._analyse(checks)
-        self._ask_for_fits(checks, methods)
-        wanted = [FitRequest(method) for method in methods if fit_all]
+        self._analyse()
+        self._ask_for_fits()
+        wanted = [FitRequest(method) for method in self.methods if fit_all]
         wanted += [request for requests in self._blocked.values() for request in requests]
         for request in wanted:
             self._fit_for[request] = _with_alterations_of(request, wanted)
@@ -61,7 +62,7 @@ class Schedule:
         self._runner.fits = len(self._fits) * len(self._splits.splits)
         return self._runner.fits
 
-    def run(self) -> None:
+    def run(self) -> tuple[Section, ...]:
         if self._study.device in ("cuda", "mps") and not self._uses_torch():
             self._runner.run_one(IdleDeviceJob(study=self._study, store=self._store))
         total = len(self._blocked) + len(self._fits) * len(self._splits.splits)
@@ -69,12 +70,12 @@ class Schedule:
         for request in self._fits:
             self._queue_fits(request)
         self._runner.run(total)
-        self.sections = [*self._runner.sections, *self._failed_methods()]
         order = [*map(FitRequest, self._supplied), *self._fit_for]
         self.predictions = {r: self.predictions[r] for r in order if r in self.predictions}
+        return (*self._runner.sections, *self._failed_methods())
 
-    def _analyse(self, checks: list[PlannedCheck]) -> None:
-        for check in choose_analyses(checks, self._outline, self._registry):
+    def _analyse(self) -> None:
+        for check in plan.choose_analyses(self.checks, self._outline, self._registry):
             job = AnalysisJob(label=f"Analysing {check.plugin.id}", **self._job_fields(check))
             self._runner.add(job, partial(self._analyses.__setitem__, check.plugin.id))
         self._runner.run()
@@ -92,9 +93,9 @@ class Schedule:
             "analyses": {id: each for id, each in made.items() if not isinstance(each, Failure)},
         }
 
-    def _ask_for_fits(self, checks: list[PlannedCheck], methods: tuple[str, ...]) -> None:
+    def _ask_for_fits(self) -> None:
         answers: dict[PlannedCheck, Any] = {}
-        for check in checks:
+        for check in self.checks:
             if check.unmet:
                 self._close(check, "not_applicable", f"This check was not run. {check.unmet}")
                 continue
@@ -104,14 +105,14 @@ class Schedule:
                 answers[check] = Failure(f'It needs the analysis of "{failed[0]}". {cause}')
                 continue
             fields = self._job_fields(check)
-            job = RequestJob(label="Planning", methods=self._supplied + methods, **fields)
+            job = RequestJob(label="Planning", methods=self._supplied + self.methods, **fields)
             self._runner.add(job, partial(answers.__setitem__, check))
         self._runner.run()
-        for check in filter(answers.__contains__, checks):
+        for check in filter(answers.__contains__, self.checks):
             if isinstance(answers[check], Failure):
                 self._check_done(check, answers[check])
                 continue
-            trains = bool(self._splits.splits and (methods or not self._outline.supplied))
+            trains = bool(self._splits.splits and (self.methods or not self._outline.supplied))
             possible = tuple(
                 request
                 for request in answers[check]
@@ -133,7 +134,7 @@ class Schedule:
         )
 
     def _fit_uses_torch(self, request: FitRequest) -> bool:
-        chain = method_chain(request.method, self._study, self._registry, **request.settings)
+        chain = plan.method_chain(request.method, self._study, self._registry, **request.settings)
         transforms = self._study.transforms + request.transforms
         return any(method.uses_torch for method in chain) or self._transforms_use_torch(transforms)
 
@@ -194,7 +195,7 @@ class Schedule:
         if section.check == DATA_SECTION and self._faults:
             section = led_by(self._faults, section)
         self._sections[section.check] = section
-        ids = dict.fromkeys([DATA_SECTION, *(check.plugin.id for check in self._checks)])
+        ids = dict.fromkeys([DATA_SECTION, *(check.plugin.id for check in self.checks)])
         self._runner.sections = tuple(self._sections[id] for id in ids if id in self._sections)
 
     def _failed_methods(self) -> list[Section]:

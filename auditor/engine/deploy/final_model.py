@@ -49,8 +49,7 @@ def fit_final_model(
         raise InputError(f"The transform {format_names(unsaved)} cannot be saved with a model.")
     with Runner(workers, progress, cancel) as runner:
         store = runner.folder / "dataset"
-        job = PrepareJob(study=study, label="Reading the data", store=store)
-        prepared: Prepared = runner.run_one(job)
+        prepared: Prepared = runner.run_one(PrepareJob(study=study, store=store))
         method = _method_to_save(study, prepared.outline, registry)
         model: SavedModel = runner.run_one(
             _FinalFit(
