@@ -57,7 +57,7 @@ def default_checks(registry: Registry, preset: Preset = "standard") -> tuple[str
 
 def method_chain(id: str, study: Study, registry: Registry, /, **changes: Any) -> list[Method]:
     """The method, with these changes to its settings, then the one that it wraps, and so on."""
-    chain = [registry.create(Method, id, {id: study.settings.get(id, {}) | changes})]
+    chain = [registry.create(Method, id, study.settings, **changes)]
     while inner := chain[-1].wraps():
         if any(method.id == inner for method in chain):
             raise InputError(f'The method "{inner}" is set to wrap itself. Choose another.')

@@ -151,8 +151,7 @@ class _Apply(Job):
             study = study.model_copy(update={"data": new})
         table = loading.load(study, context.registry, context, preparation=self.model.preparation)
         table = loading.with_spellings(table, list(columns))
-        for note in table.notes:
-            context.note(note)
+        context.notes += table.notes
         return table
 
     def _frame(

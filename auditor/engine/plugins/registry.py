@@ -92,8 +92,8 @@ class Registry:
             f'There is no {kind.__name__.lower()} "{id}". Installed: {known}.{self._absent()}'
         )
 
-    def create(self, kind: type[P], id: str, settings: AllSettings) -> P:
-        return configure(self.get(kind, id), settings)
+    def create(self, kind: type[P], id: str, settings: AllSettings, /, **changes: Any) -> P:
+        return configure(self.get(kind, id), {id: {**settings.get(id, {}), **changes}})
 
     def check_settings(self, settings: AllSettings) -> None:
         """Refuse a setting that no plugin has, or a value that it does not accept."""

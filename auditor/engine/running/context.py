@@ -67,7 +67,7 @@ class JobContext:
     def create(self, kind: type[P], id: str, /, **changes: Any) -> P:
         """A plugin with the study's settings. The job's result then depends on those."""
         self.consulted.add(id)
-        return self.registry.create(kind, id, {id: self.study.settings.get(id, {}) | changes})
+        return self.registry.create(kind, id, self.study.settings, **changes)
 
     def progress(self, fraction: float) -> None:
         # A file needs no lock, so a worker that is killed in mid-write cannot block the others.

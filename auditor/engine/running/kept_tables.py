@@ -15,7 +15,7 @@ from auditor.api import Loader, Roles, Table
 from auditor.engine.files import remove_oldest, sha256
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.store import read_mapped, write_mapped
-from auditor.engine.study import Study, known_parts, setting_files
+from auditor.engine.study import Study, input_parts
 
 _MOST_BYTES_OF_EARLIER_TABLES = 5 * 10**8
 
@@ -61,8 +61,7 @@ def _identify(study: Study, registry: Registry, preview: bool) -> tuple[str, set
     """A digest of all but the roles that a table depends on, and the names of its files."""
     loaders = registry.all(Loader)
     settings = {each.id: study.settings.get(each.id, {}) for each in loaders}
-    named = [*study.data.files, *setting_files(study.model_copy(update={"settings": settings}))]
-    files = [part for file in named for part in known_parts(file, registry)]
+    files = input_parts(study.model_copy(update={"settings": settings, "models": ()}), registry)
     # By content: some disks note the time of a change only to the nearest two seconds.
     contents = [(file, file.is_file() and sha256(file)) for file in files]
     sources = [study.data.model_copy(update={"files": (file,)}) for file in study.data.files]
