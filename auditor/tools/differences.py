@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, TypeVar
@@ -12,7 +12,6 @@ import numpy as np
 
 from auditor.api import (
     OUTCOME_LABELS,
-    Block,
     Finding,
     Measure,
     Provenance,
@@ -112,18 +111,17 @@ def _compare_section(saved: Section, again: Section, found: Differences) -> None
     for name, before, after in _paired(saved.measures, again.measures):
         if change := _measure_change(before, after):
             found.numbers.append(f"{title}, {name}: {change}")
-    texts = [("the summary", saved.summary, again.summary)]
+    parts: list[tuple[str, Any, Any]] = [("the summary", saved.summary, again.summary)]
     for name, old, new in _paired(saved.findings, again.findings):
         if old and new and old.outcome == new.outcome:
             if old.outcome != "failed":
-                texts.append((name, f"{old.message} {old.advice}", f"{new.message} {new.advice}"))
+                parts.append((name, f"{old.message} {old.advice}", f"{new.message} {new.advice}"))
         else:
             was, now = (OUTCOME_LABELS[side.outcome] if side else "absent" for side in (old, new))
             cause = f" ({new.message})" if new and new.outcome == "failed" else ""
             found.outcomes.append(f"{title}, {name}: was {was}, now {now}{cause}")
-    parts: list[tuple[str, Any, Any]] = [*texts]
     if len(saved.blocks) == len(again.blocks):
-        pairs: Iterable[tuple[Block, Block]] = zip(saved.blocks, again.blocks, strict=True)
+        pairs = zip(saved.blocks, again.blocks, strict=True)
         parts += [(f'"{one.title or one.kind}"', one, other) for one, other in pairs]
     else:
         found.wording.append(f"{title}: the number of tables and charts")

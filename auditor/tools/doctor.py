@@ -18,6 +18,7 @@ from packaging.requirements import Requirement
 
 from auditor.engine.running.probes import ProbeError, is_headless, probe
 
+Status = Literal["ok", "note", "problem"]
 _OURS = "confound-auditor"
 _REINSTALL = "Run the installer again, or in your own environment run `pip install {}`."
 _GLIB = ("libglib-2.0.so.0", "libgthread-2.0.so.0")
@@ -78,7 +79,7 @@ class Diagnosis:
 
     topic: str
     subject: str
-    status: Literal["ok", "note", "problem"]
+    status: Status
     """A problem stops something from working. A note is only worth knowing."""
     detail: str
     remedy: str = ""
@@ -166,12 +167,10 @@ def examine_qt() -> list[Diagnosis]:
     except ProbeError as error:
         fault = str(error)
     # A server needs no Qt, and Wayland none of the libraries for X11.
-    stops_window = bool(fault) and not headless
+    status: Status = "problem" if fault and not headless else "note"
     if missing:
         detail, remedy = f"Qt lacks {', '.join(missing)}.", install_command(missing)
-        found.append(
-            Diagnosis("Window", "libraries", "problem" if stops_window else "note", detail, remedy)
-        )
+        found.append(Diagnosis("Window", "libraries", status, detail, remedy))
     elif fault:
         reinstall = _REINSTALL.format("--force-reinstall PySide6-Essentials")
         remedy = (
@@ -179,9 +178,7 @@ def examine_qt() -> list[Diagnosis]:
             f"QT_PLUGIN_PATH. Otherwise: {reinstall}"
         )
         detail = f"It does not start. {fault}"
-        found.append(
-            Diagnosis("Window", "Qt", "problem" if stops_window else "note", detail, remedy)
-        )
+        found.append(Diagnosis("Window", "Qt", status, detail, remedy))
     if not fault:
         found.append(
             Diagnosis("Window", "Qt", "ok", f"{version}, with the platform plugin {plugin}")

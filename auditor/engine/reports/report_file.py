@@ -97,7 +97,7 @@ def rescue(
     report: Report,
     study: Study | None,
     registry: Registry,
-    unwritten: Mapping[str, Callable[[Path], None]] | None = None,
+    unwritten: Mapping[str, Callable[[Path], None]],
 ) -> Path:
     """Keep a report that could not be written: as JSON in a new private folder. Returns its path.
 
@@ -110,7 +110,7 @@ def rescue(
         folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d-%H%M-"), dir=parent))
     path = folder / "report.json"
     write_atomically(path, shareable(report, study, folder, registry).model_dump_json().encode())
-    for name, write in (unwritten or {}).items():
+    for name, write in unwritten.items():
         write(folder / name)
     if study and study.data.files:
         # Hashing fails if the data's disk has gone. The report holds the study too.
