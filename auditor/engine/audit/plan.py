@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from auditor.api import Check, Estimator, InputError, Method, Outline, Preset, Transform
+from auditor.api import Check, Estimator, InputError, Method, Outline, Plugin, Preset, Transform
 from auditor.engine.models.user_models import reader_for
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.context import USUAL_ALPHA
@@ -83,16 +83,22 @@ def choose_methods(study: Study, outline: Outline, registry: Registry) -> tuple[
     return tuple(dict.fromkeys(chosen))
 
 
+def unmet_need(
+    plugin: type[Plugin], study: Study, outline: Outline, registry: Registry
+) -> str | None:
+    """Why the plugin does not apply. A check that uses the estimator has its needs too."""
+    needed = [plugin]
+    if issubclass(plugin, Check) and plugin.uses_estimator:
+        needed += [each for each in registry.all(Estimator) if each.id == study.estimator]
+    return next(filter(None, (each.needs.unmet(outline) for each in needed)), None)
+
+
 def choose_checks(study: Study, outline: Outline, registry: Registry) -> list[PlannedCheck]:
     """In the report's order."""
     estimator = registry.get(Estimator, study.estimator)
     ids = dict.fromkeys(study.checks or default_checks(registry, study.preset))
     checks = sorted((registry.get(Check, id) for id in ids), key=lambda c: (c.order, c.id))
-    unmet = {
-        check: check.needs.unmet(outline)
-        or (estimator.needs.unmet(outline) if check.uses_estimator else None)
-        for check in checks
-    }
+    unmet = {check: unmet_need(check, study, outline, registry) for check in checks}
     testing = [check for check in checks if check.makes_tests and not unmet[check]]
     return [
         PlannedCheck(

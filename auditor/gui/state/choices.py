@@ -38,10 +38,7 @@ class Choices:
         return getattr(self.study, _study_field(kind)) or self._defaults(kind)
 
     def unmet(self, plugin: type[Plugin]) -> str | None:
-        needed = [plugin]
-        if issubclass(plugin, Check) and plugin.uses_estimator:
-            needed += [e for e in self.registry.all(Estimator) if e.id == self.study.estimator]
-        return next(filter(None, (each.needs.unmet(self.outline) for each in needed)), None)
+        return plan.unmet_need(plugin, self.study, self.outline, self.registry)
 
     def brought_by(self, plugin: type[Plugin]) -> type[Method] | None:
         """The picked method beside which this one runs as a baseline."""
