@@ -69,19 +69,15 @@ def summarise(table: Table, roles: Roles) -> tuple[ColumnSummary, ...]:
     most = int(np.clip(_MOST_NUMBERS_LISTED // max(1, len(names)), _FEW_NUMBERS, _MOST_LEVELS))
     summaries = []
     for name in names:
-        tagged = name in (roles.target, roles.environment)
-        summary = _summarise(
-            table, name, column_kind(roles, name), _MOST_LEVELS if tagged else most, tagged
-        )
+        summary = _summarise(table, name, roles, most)
         if roles.bins and name == roles.environment:
             summary = _binned(summary, table, roles.bins)
         summaries.append(summary)
     return tuple(summaries)
 
 
-def _summarise(
-    table: Table, name: str, kind: Kind | None, most_numbers: int, tagged: bool
-) -> ColumnSummary:
+def _summarise(table: Table, name: str, roles: Roles, most_numbers: int) -> ColumnSummary:
+    kind = column_kind(roles, name)
     problem, option, task = None, None, None
     try:
         column = table_column(table, name, kind)
@@ -99,7 +95,11 @@ def _summarise(
         known = ~np.isnan(values)
         numbers, counts = np.unique(values[known], return_counts=True)
         distinct = len(numbers)
-        if distinct <= (_FEW_NUMBERS if (numbers % 1).any() and not tagged else most_numbers):
+        if name in (roles.target, roles.environment):
+            most_numbers = _MOST_LEVELS
+        elif (numbers % 1).any():
+            most_numbers = _FEW_NUMBERS
+        if distinct <= most_numbers:
             # Typing a column again is slow, and needless where each number has one plain spelling.
             plain = not column.notes and kind is None and np.abs(numbers).max(initial=0) < 1e15
             if plain and pc.count_distinct(text).as_py() == distinct:
