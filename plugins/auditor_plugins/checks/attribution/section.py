@@ -64,9 +64,15 @@ class Drops:
 
 
 def attribution_section(data: Dataset, minimum: float, context: CheckContext) -> Section:
+    if data.x.columns.empty and data.arrays is None:
+        message = "Splitting a drop into causes needs the model's inputs. Tag them as covariates."
+        return Section.only("drop-attribution", "not_applicable", message)
+    if not context.predictions:
+        message = "There are no predictions whose drop could be split."
+        return Section.only("drop-attribution", "not_applicable", message)
     others: list[Finding] = []
 
-    def set_aside(method: str | None, outcome: Outcome, message: str) -> None:
+    def set_aside(method: str, outcome: Outcome, message: str) -> None:
         others.append(_finding(outcome=outcome, message=message, method=method))
 
     results = []
@@ -82,11 +88,6 @@ def attribution_section(data: Dataset, minimum: float, context: CheckContext) ->
             set_aside(method, "not_applicable", message)
         else:
             results.append(each)
-    if not context.predictions:
-        set_aside(None, "not_applicable", "There are no predictions whose drop could be split.")
-    if data.x.columns.empty and data.arrays is None:
-        message = "Splitting a drop into causes needs the model's inputs. Tag them as covariates."
-        return Section.only("drop-attribution", "not_applicable", message)
 
     comparisons = find_comparisons(data, results, context) if results else {}
     for method, own in comparisons.items():

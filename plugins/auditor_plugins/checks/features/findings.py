@@ -1,11 +1,12 @@
 """What the changes of effect and the reversals mean, in words."""
 
+from functools import partial
+
 from auditor.api import (
     Dataset,
     FeatureEffect,
     FeatureEffects,
     Finding,
-    Outcome,
     Roles,
     format_estimate,
     format_names,
@@ -36,8 +37,7 @@ def effect_findings(found: FeatureEffects, minimum: float) -> list[Finding]:
         message = f"The effects of {format_names(more)} also change between environments."
         findings.append(Finding(code="unstable-feature", outcome="concern", message=message))
     if rest := [effect for effect in found.effects if effect.outcome != "concern"]:
-        outcome, message = _quiet(rest, "other " if findings else "", minimum)
-        findings.append(Finding(code="unstable-feature", outcome=outcome, message=message))
+        findings.append(_quiet("unstable-feature", rest, "other " if findings else "", minimum))
     return findings
 
 
@@ -54,15 +54,16 @@ def _unstable(effect: FeatureEffect) -> Finding:
     )
 
 
-def _quiet(effects: list[FeatureEffect], other: str, minimum: float) -> tuple[Outcome, str]:
+def _quiet(code: str, effects: list[FeatureEffect], other: str, minimum: float) -> Finding:
     """For features none of which is a concern."""
     which = f"the {other}feature" if len(effects) == 1 else f"the {len(effects):,} {other}features"
     clear = sum(effect.outcome == "clear" for effect in effects)
     if clear == len(effects):
-        return "clear", (
+        message = (
             f"For {which}, any change of effect between environments is below "
             f"{format_number(minimum)} standard deviations of the outcome."
         )
+        return Finding(code=code, outcome="clear", message=message)
     tested = [effect for effect in effects if not effect.change.undefined_because]
     sentences = []
     if tested:
@@ -90,7 +91,7 @@ def _quiet(effects: list[FeatureEffect], other: str, minimum: float) -> tuple[Ou
         f"A change in {format_names(names, 4)} could not be tested: {reason}."
         for reason, names in reasons.items()
     ]
-    return "inconclusive", " ".join(sentences)
+    return Finding(code=code, outcome="inconclusive", message=" ".join(sentences))
 
 
 def tier_findings(found: FeatureEffects, data: Dataset, minimum: float) -> list[Finding]:
@@ -114,8 +115,7 @@ def tier_findings(found: FeatureEffects, data: Dataset, minimum: float) -> list[
     ]
     if conflicts:
         return conflicts[:_MOST_CONCERNS]
-    outcome, message = _quiet(claimed, "causal or arguably causal ", minimum)
-    return [Finding(code="tier-conflict", outcome=outcome, message=message)]
+    return [_quiet("tier-conflict", claimed, "causal or arguably causal ", minimum)]
 
 
 def reversal_findings(found: list[Slopes], data: Dataset) -> list[Finding]:
@@ -136,19 +136,17 @@ def reversal_findings(found: list[Slopes], data: Dataset) -> list[Finding]:
     ]
     if findings:
         return findings
-    open_ = [slopes.feature for slopes in found if slopes.outcome != "clear"]
-    outcome: Outcome = "inconclusive" if open_ else "clear"
+    finding = partial(Finding, code="reversal")
+    if not found:
+        message = "A reversal needs a number or two-level category that varies within environments."
+        return [finding(outcome="not_applicable", message=message)]
+    if names := format_names((each.feature for each in found if each.outcome != "clear"), 4):
+        message = f"No reversal of a slope was shown. It is not ruled out for {names}."
+        return [finding(outcome="inconclusive", message=message)]
     message = (
         "No number or two-level category has a slope that reverses when environments are pooled."
     )
-    if open_:
-        message = (
-            f"No reversal of a slope was shown. It is not ruled out for {format_names(open_, 4)}."
-        )
-    if not found:
-        outcome = "not_applicable"
-        message = "A reversal needs a number or two-level category that varies within environments."
-    return [Finding(code="reversal", outcome=outcome, message=message)]
+    return [finding(outcome="clear", message=message)]
 
 
 def reversals(found: list[Slopes]) -> list[Slopes]:
