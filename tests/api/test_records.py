@@ -5,7 +5,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from auditor.api import Encoder, Measure, Volume, format_names, format_number
+from auditor.api import (
+    Encoder,
+    Estimate,
+    Measure,
+    Section,
+    Series,
+    Volume,
+    format_names,
+    format_number,
+)
+from auditor.api.formats import capitalised, format_label
+from auditor.testing import make_dataset
 
 
 def test_nan_becomes_null():
@@ -28,6 +39,28 @@ def test_numbers(value, text):
 
 def test_long_lists_of_names_are_cut():
     assert format_names("abcd", most=2) == '"a", "b" and 2 more'
+
+
+def test_headings_change_only_the_first_letter():
+    assert capitalised('mean of "LDL_mg"') == 'Mean of "LDL_mg"'
+    assert format_label("label_shift") == "Label shift"
+
+
+def test_a_section_of_one_finding():
+    (finding,) = Section.only("drift", "not_applicable", "There are no dates.").findings
+    assert (finding.code, finding.outcome) == ("drift", "not_applicable")
+    assert finding.message == "There are no dates."
+
+
+def test_estimates_as_points():
+    points = Series.of("a", [1], [Estimate(2, 1, 4)], "points")
+    assert points == Series(name="a", x=[1], y=[2], low=[1], high=[4], style="points")
+
+
+def test_held_out_rows_are_marked():
+    frame = pd.DataFrame({"x": np.arange(90.0) ** 2, "y": [0, 1] * 45, "site": list("ABC") * 30})
+    data = make_dataset(frame, target="y", environment="site", holdout=["B"])
+    assert data.is_held_out.tolist() == (frame.site == "B").tolist()
 
 
 def test_the_encoder_handles_missing_and_unseen_values():
