@@ -1,6 +1,7 @@
 """Trains the network on a backbone's features, and predicts with it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -75,27 +76,29 @@ class NetworkModel(Model):
         network = _untrained(len(centre), train, hidden, context.seed)
         network.to(choose_device(context, len(train) * network.architecture.numbers_in_a_row))
 
-        read = _reader(features, centre, scale)
-        train_network(network, read, train, Objective(train.task), plain, context)
+        table = (features - centre) * scale
+        train_network(network, _reader(table), train, Objective(train.task), plain, context)
         if isinstance(loss, InvarianceLoss):
-            if _sees_only_chance(loss, network, read, train):
+            scores = _of_all_rows(network, network, table)
+            y = torch.as_tensor(scaled_target(train), device=scores.device)
+            environment = torch.tensor(train.environment, device=scores.device)
+            if loss.sees_only_chance(scores, y, environment):
                 context.note(
                     "In some fits an invariance penalty found no more than chance differences "
                     "between training environments, so the plain network was kept."
                 )
                 loss = None
             else:
-                scale = scale * _relevance(network, read, train)
+                scale = scale * _relevance(network, table, train)
+                table = (features - centre) * scale
         if loss is not None:
-            read = _reader(features, centre, scale)
-            train_network(network, read, train, loss, loss.schedule, context)
+            train_network(network, _reader(table), train, loss, loss.schedule, context)
         target = train.task, float(train.y.mean()), float(train.y.std())
         return cls(backbone, centre, scale, network, *target)
 
     def predict(self, rows: Rows) -> Arrays:
-        read = _reader(_features(self.backbone, rows), self.centre, self.scale)
-        device, batch = self.network.head.weight.device, BatchSize(_PREDICTING_BATCH)
-        hidden = in_batches(self.network.features, read, np.arange(len(rows)), batch, device)
+        table = (_features(self.backbone, rows) - self.centre) * self.scale
+        hidden = _of_all_rows(self.network.features, self.network, table)
         scores = self.network.head(hidden).detach().cpu().numpy().astype(float)
         if self.task.link == "log":
             scores = self.y_mean * np.exp(scores)
@@ -113,15 +116,14 @@ def _features(backbone: FeatureMap, rows: Rows) -> Floats:
     return features if features.shape[1] else np.zeros((len(rows), 1), dtype=np.float32)
 
 
-def _sees_only_chance(loss: InvarianceLoss, network: Network, read: Reader, train: Dataset) -> bool:
-    device = network.head.weight.device
-    scores = in_batches(network, read, np.arange(len(train)), BatchSize(_PREDICTING_BATCH), device)
-    y = torch.as_tensor(scaled_target(train), device=device)
-    return loss.sees_only_chance(scores, y, torch.tensor(train.environment, device=device))
+def _reader(*arrays: Floats) -> Reader:
+    return lambda chosen: tuple(array[chosen] for array in arrays)
 
 
-def _reader(features: Floats, centre: Floats, scale: Floats) -> Reader:
-    return lambda chosen: ((features[chosen] - centre) * scale,)
+def _of_all_rows(function: Callable[..., Tensor], network: Network, *arrays: Floats) -> Tensor:
+    """`function` of these arrays, a batch of rows at a time, on the network's device."""
+    rows, batch = np.arange(len(arrays[0])), BatchSize(_PREDICTING_BATCH)
+    return in_batches(function, _reader(*arrays), rows, batch, network.head.weight.device)
 
 
 def _untrained(columns: int, train: Dataset, hidden: tuple[int, int], seed: int) -> Network:
@@ -138,7 +140,7 @@ def _untrained(columns: int, train: Dataset, hidden: tuple[int, int], seed: int)
     return network
 
 
-def _relevance(network: Network, read: Reader, train: Dataset) -> Floats:
+def _relevance(network: Network, table: Floats, train: Dataset) -> Floats:
     """(q,) factors from 0 to 1: the non-negative garrote, 1 − threshold / Wald statistic.
 
     The statistic is that of a factor on the input, from the empirical Fisher information
@@ -148,32 +150,22 @@ def _relevance(network: Network, read: Reader, train: Dataset) -> Floats:
     way to meet it is to fit their chance differences between environments and keep the spurious
     column. So before the penalty starts, these factors fade out the inputs that had no use.
     """
-    objective, y, rows = Objective(train.task), scaled_target(train), np.arange(len(train))
-    device = network.head.weight.device
+    objective, y = Objective(train.task), scaled_target(train)
 
-    def squares(table: Tensor, target: Tensor) -> Tensor:
+    def squares(x: Tensor, target: Tensor) -> Tensor:
         with torch.enable_grad():
-            scores = network(table.requires_grad_())
+            scores = network(x.requires_grad_())
             total = objective.row_losses(scores, target).sum()
-            residuals, slopes = torch.autograd.grad(total, (scores, table))
-        return torch.column_stack([residuals[:, 0], slopes * table]).square().sum(0, keepdim=True)
+            residuals, slopes = torch.autograd.grad(total, (scores, x))
+        return torch.column_stack([residuals[:, 0], slopes * x]).square().sum(0, keepdim=True)
 
     def loss(factors: Floats) -> float:
-        losses = in_batches(
-            lambda table, target: objective.row_losses(network(table), target),
-            lambda chosen: (read(chosen)[0] * factors, y[chosen]),
-            rows,
-            BatchSize(_PREDICTING_BATCH),
-            device,
-        )
-        return float(losses.mean())
+        scores = _of_all_rows(network, network, table * factors)
+        return float(objective.row_losses(scores, torch.as_tensor(y, device=scores.device)).mean())
 
-    parts = in_batches(
-        squares, lambda c: (*read(c), y[c]), rows, BatchSize(_PREDICTING_BATCH), device
-    )
-    sums = parts.sum(dim=0).cpu().numpy()
-    dispersion = 1.0 if train.task.link == "logit" else max(float(sums[0]) / len(rows), 1e-6)
-    wald = sums[1:] / dispersion**2 * (count_distinct(train.unit) / len(rows))
+    sums = _of_all_rows(squares, network, table, y).sum(dim=0).cpu().numpy()
+    dispersion = 1.0 if train.task.link == "logit" else max(float(sums[0]) / len(y), 1e-6)
+    wald = sums[1:] / dispersion**2 * (count_distinct(train.unit) / len(y))
 
     # The largest of q χ²₁ values is about 2 log q, and a network fits more than a line to each.
     threshold = 8 * math.log(2 * len(wald) + 1)
