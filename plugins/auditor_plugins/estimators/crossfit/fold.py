@@ -45,32 +45,22 @@ class Fold:
         means = [gain(logs, self.prior, self.train.environment).mean() for logs in answers]
         return np.tile(means, (len(self.test.y), 1))
 
+    def by_environment(self, y: NDArray[Any], classes: int) -> tuple[list[Floats], list[Floats]]:
+        """Each environment's margin for the training rows' `y`, at those rows and at the test rows.
 
-class ByEnvironment:
-    """A pooled model of the training rows' `values`, and what each environment adds to it.
-
-    One model given the environment as a column would miss a pure interaction.
-    """
-
-    def __init__(self, fold: Fold, values: NDArray[Any], classes: int) -> None:
-        train, learner = fold.train, fold.learner
-        self._environments = fold.environments
-        self._pooled = learner.fit(train.x, values, classes)
-        base = self._pooled.margin(train.x)
-        self._added = {}
-        for code in np.unique(train.environment):
-            own = train.environment == code
-            self._added[code] = learner.take(own).fit(
-                train.x.take(own), values[own], classes, base[own]
-            )
-
-    def margins(self, x: Inputs) -> list[Floats]:
-        """One for each environment. One with no training row gets the pooled model's."""
-        base = self._pooled.margin(x)
-        return [
-            self._added[code].margin(x, base) if code in self._added else base
-            for code in range(self._environments)
-        ]
+        It is a pooled model, and what the environment's own training rows add to it, if it has any.
+        One model given the environment as a column would miss a pure interaction.
+        """
+        x, environment = self.train.x, self.train.environment
+        pooled = self.learner.fit(x, y, classes)
+        base, test_base = pooled.margin(x), pooled.margin(self.test.x)
+        on_train, on_test = [base] * self.environments, [test_base] * self.environments
+        for code in np.unique(environment):
+            own = environment == code
+            added = self.learner.take(own).fit(x.take(own), y[own], classes, base[own])
+            on_train[code] = added.margin(x, base)
+            on_test[code] = added.margin(self.test.x, test_base)
+        return on_train, on_test
 
 
 @dataclass(frozen=True)

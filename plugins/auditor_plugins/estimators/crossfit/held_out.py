@@ -9,12 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from auditor.api import Context, Floats, Ints, Sample, assign_folds
 from auditor.api.stats import log_probabilities, log_softmax
-from auditor_plugins.estimators.crossfit.fold import (
-    ByEnvironment,
-    Fold,
-    TargetFit,
-    bounded_log_ratio,
-)
+from auditor_plugins.estimators.crossfit.fold import Fold, TargetFit, bounded_log_ratio
 from auditor_plugins.estimators.crossfit.numeric_target import fit_numeric_target
 
 
@@ -60,10 +55,10 @@ def cross_fit(sample: Sample, folds: int, context: Context) -> CrossFitted:
 def _fit_class_target(fold: Fold) -> TargetFit:
     """p(e|y) comes from counts, and p(e|x,y) from p(y|x,e) by Bayes' rule."""
     train, test, classes = fold.train, fold.test, fold.classes
-    model = ByEnvironment(fold, train.y, classes)
+    margins, test_margins = fold.by_environment(train.y, classes)
     # log p(y|x,e), as (rows, classes, environments).
     likelihood = np.empty((len(test.y), classes, fold.environments), dtype=np.float32)
-    for code, margin in enumerate(model.margins(test.x)):
+    for code, margin in enumerate(test_margins):
         likelihood[:, :, code] = log_probabilities(margin)
 
     given_x = fold.given_x.astype(np.float32)[:, None, :]
@@ -72,9 +67,7 @@ def _fit_class_target(fold: Fold) -> TargetFit:
     direction = bounded_log_ratio(given_xy, given_x)
     rows = np.arange(len(test.y))
     own = np.arange(len(train.y)), train.y
-    on_train = np.column_stack(
-        [log_probabilities(margin)[own] for margin in model.margins(train.x)]
-    )
+    on_train = np.column_stack([log_probabilities(margin)[own] for margin in margins])
     given_xy_on_train = log_softmax(on_train + fold.given_x_on_train)
 
     # Each class is pulled towards p(e) by a few rows.

@@ -9,13 +9,7 @@ from scipy.optimize import minimize
 
 from auditor.api import Floats
 from auditor.api.stats import Spline, log_probabilities, log_softmax, margin_from_logs
-from auditor_plugins.estimators.crossfit.fold import (
-    ByEnvironment,
-    Fold,
-    FoldRows,
-    TargetFit,
-    bounded_log_ratio,
-)
+from auditor_plugins.estimators.crossfit.fold import Fold, FoldRows, TargetFit, bounded_log_ratio
 from auditor_plugins.shared.learner import Inputs, Learned
 from auditor_plugins.shared.trees import TreeInputs
 
@@ -93,22 +87,17 @@ class _LocationScale:
 def _locate(fold: Fold) -> tuple[_LocationScale, _LocationScale]:
     """The mean and spread of y given x and e, at the training rows and at the test rows."""
     train, test = fold.train, fold.test
-    mean = ByEnvironment(fold, train.y, 0)
-    means = np.hstack(mean.margins(train.x))
+    means, test_means = map(np.hstack, fold.by_environment(train.y, 0))
     # The root of a distance is nearly normal, so least squares learns it from fewer rows.
     roots = np.sqrt(np.abs(train.y - means[np.arange(len(means)), train.environment]))
     typical = max(float(roots.mean()), 1e-3)
-    spread = ByEnvironment(fold, roots / typical, 0)
-
-    def spreads(rows: FoldRows) -> Floats:
-        root = typical * np.hstack(spread.margins(rows.x)).clip(0.45)
-        return np.asarray((root / _MEAN_ROOT_OF_NORMAL) ** 2)
-
+    spreads, test_spreads = (
+        (typical * np.hstack(margins).clip(0.45) / _MEAN_ROOT_OF_NORMAL) ** 2
+        for margins in fold.by_environment(roots / typical, 0)
+    )
     return (
-        _LocationScale(train, fold.given_x_on_train, means, spreads(train), fold.prior),
-        _LocationScale(
-            test, fold.given_x, np.hstack(mean.margins(test.x)), spreads(test), fold.prior
-        ),
+        _LocationScale(train, fold.given_x_on_train, means, spreads, fold.prior),
+        _LocationScale(test, fold.given_x, test_means, test_spreads, fold.prior),
     )
 
 
