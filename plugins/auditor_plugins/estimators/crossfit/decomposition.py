@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api import Context, Decomposition, Estimate, Floats, Ints, Sample
+from auditor.api import Context, Decomposition, Estimate, Floats, Ints, Mask, Sample
 from auditor.api.stats import BITS_PER_NAT, assign_folds, gapless, near_normal, normal_scores
 from auditor_plugins.estimators.crossfit.joint_model import JointModel
 
@@ -32,10 +32,7 @@ def decompose(sample: Sample, prediction: NDArray[Any], context: Context) -> Dec
             sample = replace(sample, x=sample.x.assign(reshaped=prediction))
 
     first = assign_folds(unit, 2, context.seed, environment) == 0
-    one, other = (
-        _gains(JointModel.of(sample, half, context), prediction, only_score)
-        for half in (first, ~first)
-    )
+    one, other = (_gains(sample, half, prediction, only_score, context) for half in (first, ~first))
     # A difference too small to be sure of is shrunk away, on seen and unseen rows alike. That hides
     # up to about 1/2n nats for each parameter of the target's level in each environment.
     levels = max(1, environment.max()) * (y.max() if sample.discrete else 2)
@@ -54,9 +51,11 @@ def _untied(y: Floats, seed: int) -> Floats:
     return np.asarray(y + gaps[position] * np.random.default_rng(seed).random(len(y)))
 
 
-def _gains(model: JointModel, prediction: NDArray[Any], only_score: bool) -> dict[str, Floats]:
-    """Each row's score for each term, in nats."""
-    sample = model.sample
+def _gains(
+    sample: Sample, train: Mask, prediction: NDArray[Any], only_score: bool, context: Context
+) -> dict[str, Floats]:
+    """Each row's score for each term, in nats, under a model of the `train` rows."""
+    model = JointModel(sample, train, context)
     own = np.arange(len(sample.y)), sample.environment
     prior, e_given_x = model.prior(), model.environment_given_features()
     given_e, given_xe = model.target_given_environment(), model.target_given_both()
@@ -67,7 +66,8 @@ def _gains(model: JointModel, prediction: NDArray[Any], only_score: bool) -> dic
         # The score is all of φ, so φ has nothing to add to it.
         given_prediction = given_x
     else:
-        narrow = model.seeing(pd.DataFrame({"prediction": prediction}))
+        x = pd.DataFrame({"prediction": prediction})
+        narrow = JointModel(replace(sample, x=x), train, context)
         given_prediction = _mixed(narrow.environment_given_features(), narrow.target_given_both())
     label, concept = given_e[own] - plain, given_xe[own] - given_x
     feature = e_given_x[own] - prior[own]

@@ -1,17 +1,18 @@
 """A quick model of target and environment given a few features, learned on half of the rows."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import ndimage
+from scipy.optimize import minimize
 from scipy.special import gammaln
 from sklearn.preprocessing import SplineTransformer
 
 from auditor.api import Context, Floats, Ints, Mask, Sample, count_distinct
 from auditor.api.stats import fit_ridge, log_probabilities, log_shares, log_softmax
-from auditor_plugins.estimators.crossfit.error_density import log_density
 from auditor_plugins.shared.learner import Inputs, Learner
 
 _FEWEST_ROWS_FOR_TREES = 750
@@ -19,35 +20,30 @@ _FEWEST_ROWS_FOR_SCREENING = 50
 _FEWEST_ROWS_FOR_SPREAD = 80
 _KNOTS = 8
 _STRENGTHS = np.logspace(0, 4, 13)
+# This many errors get half of their shape from themselves, and half from a bell.
+_UNITS_FOR_SHAPE = 100
+_GRID = np.linspace(-10, 10, 801)
+# Student's t with 30 degrees of freedom, so that one outlier has a bounded cost.
+_BELL = (1 + _GRID**2 / 28) ** -15.5
+_EXPERTS = 3
+_UNITS_FOR_EXPERTS = 200
 
 
-@dataclass(frozen=True)
 class JointModel:
     """Learns from the `train` rows of `sample`, whose codes have no gaps, and answers for all rows.
 
     Every answer is a natural logarithm, of shape (rows, environments).
     """
 
-    sample: Sample
-    train: Mask
-    x: Inputs
-    learner: Learner
-
-    @classmethod
-    def of(cls, sample: Sample, train: Mask, context: Context) -> Self:
-        unit = sample.unit[train]
+    def __init__(self, sample: Sample, train: Mask, context: Context) -> None:
+        self.sample, self.train, self.x = sample, train, _encode(sample.x, train)
+        environment, unit = sample.environment, sample.unit[train]
+        self._members = [train & (environment == code) for code in range(environment.max() + 1)]
         validation = np.random.default_rng(context.seed).permutation(unit.max() + 1)[unit] % 5 == 0
         copies = len(unit) / count_distinct(unit)
-        learner = Learner(validation, copies, context.seed, context.threads, _FEWEST_ROWS_FOR_TREES)
-        return cls(sample, train, _encode(sample.x, train), learner)
-
-    def seeing(self, x: pd.DataFrame) -> Self:
-        return replace(self, x=_encode(x, self.train))
-
-    @property
-    def _members(self) -> list[Mask]:
-        environment = self.sample.environment
-        return [self.train & (environment == code) for code in range(environment.max() + 1)]
+        self.learner = Learner(
+            validation, copies, context.seed, context.threads, _FEWEST_ROWS_FOR_TREES
+        )
 
     def prior(self) -> Floats:
         """log p(e)"""
@@ -132,7 +128,7 @@ class JointModel:
             scale = np.sqrt((column[own] @ column[own] + 5 * pooled) / (own.sum() + 5))
             mean = self.sample.y - errors[:, code]
             inputs = None if score is None else np.column_stack([score, mean])
-            logs.append(log_density(column / scale, own, units, inputs) - np.log(scale))
+            logs.append(_log_density(column / scale, own, units, inputs) - np.log(scale))
         return np.asarray(np.column_stack(logs) - np.log(spread))
 
 
@@ -147,3 +143,66 @@ def _encode(x: pd.DataFrame, train: Mask) -> Inputs:
     # a ridge. They are scaled up, so that its penalty suits them as it does standardised columns.
     basis = 2 * SplineTransformer(knots=knots[:, None]).fit_transform(score)
     return replace(inputs, linear=np.hstack([inputs.linear, basis], dtype=np.float32))
+
+
+def _log_density(errors: Floats, learn: Mask, units: float, inputs: Floats | None) -> Floats:
+    """Of a regression's errors, which need not be bell-shaped or alike for all inputs.
+
+    It is given at every error, and learned from the `learn` rows, among which `units` are
+    independent. Errors have about unit variance. `inputs` (rows, a few) may change the shape.
+    """
+    plain = np.interp(errors, _GRID, np.log(_kernel_estimate(errors[learn], units)))
+    if inputs is None or units < _UNITS_FOR_EXPERTS:
+        return plain
+    scaled = (inputs - inputs[learn].mean(axis=0)) / inputs[learn].std(axis=0).clip(1e-9)
+    design = np.column_stack([np.ones(len(errors)), scaled.clip(-4, 4)])
+    weights = _fit_experts(errors[learn], design[learn])
+    experts = np.logaddexp.reduce(_experts(weights, errors, design)[0], axis=0)
+    mixed = np.logaddexp(np.log(0.98) + experts, np.log(0.02) + plain)
+    # Akaike's rule: they must gain a nat for each parameter.
+    return mixed if (mixed - plain)[learn].mean() * units > weights.size else plain
+
+
+def _kernel_estimate(errors: Floats, units: float) -> Floats:
+    """On `_GRID`."""
+    step = _GRID[1] - _GRID[0]
+    width = 0.9 * max(units, 2) ** -0.2
+    # Drawn in, so that smoothing leaves the variance as it was.
+    cells = np.rint((errors * np.sqrt(1 - width**2) - _GRID[0]) / step).clip(0, len(_GRID) - 1)
+    counts = np.bincount(cells.astype(int), minlength=len(_GRID)) * units / max(1, len(errors))
+    mass = ndimage.gaussian_filter1d(counts, width / step) + _UNITS_FOR_SHAPE * _BELL / _BELL.sum()
+    return np.asarray(mass / mass.sum() / step)
+
+
+def _experts(weights: Floats, errors: Floats, design: Floats) -> tuple[Floats, Floats]:
+    """A mixture of normals whose shares, means and log spreads are linear in `design`.
+
+    Returns log(share × density) as (experts, rows), and what its gradient needs: the shares, the
+    standardised distances and the spreads, stacked.
+    """
+    gate, mean, log_spread = weights @ design.T
+    log_share = gate - np.logaddexp.reduce(gate, axis=0)
+    log_spread = log_spread.clip(-6, 6)
+    spread = np.exp(log_spread)
+    z = (errors - mean) / spread
+    logs = log_share - log_spread - (z**2 + np.log(2 * np.pi)) / 2
+    return logs, np.stack([np.exp(log_share), z, spread])
+
+
+def _fit_experts(errors: Floats, design: Floats) -> Floats:
+    """(3, experts, columns), with a standard normal prior on each weight."""
+    start = np.zeros((3, _EXPERTS, design.shape[1]))
+    start[1, :, 0] = np.quantile(errors, (np.arange(_EXPERTS) + 0.5) / _EXPERTS)
+    start[2, :, 0] = -0.5
+
+    def objective(flat: Floats) -> tuple[float, Floats]:
+        weights = flat.reshape(start.shape)
+        logs, (share, z, spread) = _experts(weights, errors, design)
+        total = np.logaddexp.reduce(logs, axis=0)
+        own = np.exp(logs - total)
+        slopes = np.stack([own - share, own * z / spread, own * (z**2 - 1)]) @ design
+        return (flat @ flat / 2 - total.sum()) / len(z.T), (flat - slopes.ravel()) / len(z.T)
+
+    options = {"maxiter": 60, "ftol": 3e-5}
+    best = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+    return np.asarray(best.x.reshape(start.shape))
