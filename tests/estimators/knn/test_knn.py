@@ -50,7 +50,7 @@ def test_counts_match_a_plain_version_in_any_block_size(scenario, monkeypatch):
     monkeypatch.setitem(neighbours._AT_ONCE, "cpu", 120 * 7)
     # A tensor made without the working device would be a meta one, and fail.
     with torch.device("meta"):
-        found = neighbours.search(space, subsets, 4, 3, make_context(device="cpu"))
+        found = neighbours.search(space, subsets, 4, 3, make_context(), torch.device("cpu"))
     for names in subsets:
         assert found.logs[names] == pytest.approx(digamma((distances(names) < radius).sum(1) + 1))
     for names, links in found.links.items():
@@ -130,7 +130,7 @@ def test_its_process_never_loads_xgboost():
     modules = (
         "estimators.knn.estimation",
         "checks.decomposition",
-        "checks.shift.section",
+        "checks.shift",
         "backbones.voxels",
     )
     code = "; ".join(f"import auditor_plugins.{name}" for name in modules)

@@ -1,7 +1,8 @@
 """Information, with its uncertainty, from the neighbour counts."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,10 @@ from auditor.api.stats import BITS_PER_NAT, Z_95, entropy
 from auditor_plugins.estimators.knn.neighbours import Neighbourhoods, search
 from auditor_plugins.estimators.knn.permutations import p_values
 from auditor_plugins.estimators.knn.space import Space
+from auditor_plugins.shared.neural.devices import choose_device, or_on_cpu
 
 _FEWEST_ROWS = 30
 _LINKS = 15
-# The estimator is blind once neighbours lie a standard deviation apart.
-_BLIND_BLUR = 1.0
 
 # Each term is I(a;b|c), written as (a, b, c).
 Formula = tuple[str, str, str]
@@ -38,6 +38,11 @@ _TERMS: dict[str, Formula] = {
     "residual": ("x", "y", "p"),
 }
 _TOO_FEW = f"nearest neighbours need {_FEWEST_ROWS} independent rows or subjects"
+_BLIND = (
+    "The nearest-neighbour estimator is blind here: there are too many columns for the rows, so "
+    "even neighbours lie over a standard deviation apart. Values that involve those columns may be "
+    "far off, and nothing is ruled out. Use the estimator crossfit, or fewer columns."
+)
 
 
 def estimate(sample: Sample, neighbours: int, max_rows: int, context: Context) -> Information:
@@ -46,10 +51,9 @@ def estimate(sample: Sample, neighbours: int, max_rows: int, context: Context) -
     if len(space) < _FEWEST_ROWS or not environment.any():
         unknown = dict.fromkeys(_SHIFTS, Estimate.undefined(_TOO_FEW, len(space)))
         return Information(**unknown, overlap=math.nan, notes=space.notes)
-    found = search(space, _subsets(_SHIFTS), neighbours, _LINKS, context)
-    counts = _Counts(space, found)
-    raw = counts.estimates(_SHIFTS, ("xy", "e", ""))
-    tests = p_values(space, found.links, counts.blind, context.seed)
+    found = _neighbourhoods(space, _SHIFTS, neighbours, _LINKS, context)
+    raw = _estimates(space, found, _SHIFTS, ("xy", "e", ""))
+    tests = p_values(space, found.links, found.blind, context.seed)
 
     # Information is never negative or above the entropy. The chain rule is kept.
     most = entropy(environment)
@@ -67,7 +71,7 @@ def estimate(sample: Sample, neighbours: int, max_rows: int, context: Context) -
         low = 0.0 if tests[name] >= 0.05 else float(np.fmax(0, np.minimum(value, each.low)))
         estimates[name] = replace(each, value=value, low=low, high=high, p_value=tests[name])
 
-    notes = counts.notes
+    notes = _notes(space, found)
     if math.isnan(tests["concept"]):
         notes += (
             "Concept shift has no p-value: nearest neighbours cannot hold this many continuous "
@@ -81,69 +85,60 @@ def decompose(
 ) -> Decomposition:
     space = Space.of(sample, prediction, max_rows, context.seed)
     if len(space) < _FEWEST_ROWS:
-        return Decomposition(
-            **dict.fromkeys(_TERMS, Estimate.undefined(_TOO_FEW)), notes=space.notes
-        )
-    counts = _Counts(space, search(space, _subsets(_TERMS), neighbours, 0, context))
-    return Decomposition(**counts.estimates(_TERMS, ("xp", "ye", "")), notes=counts.notes)
+        unknown = dict.fromkeys(_TERMS, Estimate.undefined(_TOO_FEW))
+        return Decomposition(**unknown, notes=space.notes)
+    found = _neighbourhoods(space, _TERMS, neighbours, 0, context)
+    estimates = _estimates(space, found, _TERMS, ("xp", "ye", ""))
+    return Decomposition(**estimates, notes=_notes(space, found))
 
 
-def _named(*variables: str) -> str:
-    return "".join(sorted("".join(variables)))
+def _subsets(formula: Formula) -> list[str]:
+    """The four sets of variables whose densities give I(a;b|c), each with its letters in order."""
+    a, b, c = formula
+    return ["".join(sorted(letters)) for letters in (a + b + c, a + c, b + c, c)]
 
 
-def _subsets(formulas: dict[str, Formula]) -> tuple[str, ...]:
-    parts = [(a + b + c, a + c, b + c, c) for a, b, c in formulas.values()]
-    return tuple(sorted({_named(each) for part in parts for each in part}))
+def _neighbourhoods(
+    space: Space, formulas: dict[str, Formula], neighbours: int, links: int, context: Context
+) -> Neighbourhoods:
+    subsets = sorted({subset for formula in formulas.values() for subset in _subsets(formula)})
+    # Distances come from matrix products, which need float64 to keep the tie-breaks apart.
+    device = choose_device(context, len(space) ** 2, float64=True)
+    work = partial(search, space, subsets, neighbours, links, context)
+    return or_on_cpu(work, device, context.note)
 
 
-@dataclass(frozen=True)
-class _Counts:
-    """What the neighbour counts show, and how far that can be trusted."""
+def _notes(space: Space, found: Neighbourhoods) -> tuple[str, ...]:
+    return (*space.notes, _BLIND) if found.blind else space.notes
 
-    space: Space
-    found: Neighbourhoods
 
-    @property
-    def blind(self) -> bool:
-        return self.found.blur > _BLIND_BLUR
+def _estimates(
+    space: Space, found: Neighbourhoods, formulas: dict[str, Formula], whole: Formula
+) -> dict[str, Estimate]:
+    """`whole` is all the information that blurring could hide, or move to another term."""
+    hidden = max(0.0, float(_scores(found, whole).mean())) * found.blur / 2
+    return {name: _estimate(space, found, formula, hidden) for name, formula in formulas.items()}
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        warning = (
-            "The nearest-neighbour estimator is blind here: there are too many columns for the "
-            "rows, so even neighbours lie over a standard deviation apart. Values that involve "
-            "those columns may be far off, and nothing is ruled out. Use the estimator crossfit, "
-            "or fewer columns."
-        )
-        return (*self.space.notes, warning) if self.blind else self.space.notes
 
-    def estimates(self, formulas: dict[str, Formula], whole: Formula) -> dict[str, Estimate]:
-        """`whole` is all the information that blurring could hide, or move to another term."""
-        hidden = max(0.0, float(self._scores(whole).mean())) * self.found.blur / 2
-        return {name: self._estimate(formula, hidden) for name, formula in formulas.items()}
+def _scores(found: Neighbourhoods, formula: Formula) -> Floats:
+    joint, with_a, with_b, given = (found.logs[subset] for subset in _subsets(formula))
+    return np.asarray((joint - with_a - with_b + given) * BITS_PER_NAT)
 
-    def _scores(self, formula: Formula) -> Floats:
-        (a, b, c), logs = formula, self.found.logs
-        joint, with_a, with_b, given = (logs[_named(s)] for s in (a + b + c, a + c, b + c, c))
-        return np.asarray((joint - with_a - with_b + given) * BITS_PER_NAT)
 
-    def _estimate(self, formula: Formula, hidden: float) -> Estimate:
-        scores, rows = self._scores(formula), len(self.space)
-        value, variables = float(scores.mean()), "".join(formula)
-        counted = all(name in self.space.codes for name in variables)
-        if self.blind and not counted:
-            return Estimate(value, n=rows)
-        # Neighbours share their luck, which at most doubles the variance of the mean.
-        error = float(scores.std()) * math.sqrt((1 if counted else 2) / rows)
-        # The counts are off by up to a nat for a row that is alone in its cell. Exact counts also
-        # vary by half a nat for each cell, even when their scores hardly do.
-        cells = self.space.cells(variables).max() + 1
-        bias = self.found.starved * BITS_PER_NAT + (
-            cells * BITS_PER_NAT / (2 * rows) if counted else hidden
-        )
-        half = Z_95 * error + float(bias)
-        return Estimate(value, value - half, value + half, n=rows, standard_error=error)
+def _estimate(space: Space, found: Neighbourhoods, formula: Formula, hidden: float) -> Estimate:
+    scores, rows = _scores(found, formula), len(space)
+    value, variables = float(scores.mean()), "".join(formula)
+    counted = all(name in space.codes for name in variables)
+    if found.blind and not counted:
+        return Estimate(value, n=rows)
+    # Neighbours share their luck, which at most doubles the variance of the mean.
+    error = float(scores.std()) * math.sqrt((1 if counted else 2) / rows)
+    # The counts are off by up to a nat for a row that is alone in its cell. Exact counts also
+    # vary by half a nat for each cell, even when their scores hardly do.
+    cells = space.cells(variables).max() + 1
+    bias = found.starved * BITS_PER_NAT + (cells * BITS_PER_NAT / (2 * rows) if counted else hidden)
+    half = Z_95 * error + float(bias)
+    return Estimate(value, value - half, value + half, n=rows, standard_error=error)
 
 
 def _overlap(environment: Ints, links: Ints) -> float:

@@ -7,7 +7,7 @@ k-th neighbour in all variables at once. With n rows nearer than that in a set o
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 
 import numpy as np
 import torch
@@ -15,7 +15,6 @@ from scipy.special import digamma
 
 from auditor.api import Context, Floats, Ints
 from auditor_plugins.estimators.knn.space import Space
-from auditor_plugins.shared.neural.devices import choose_device, or_on_cpu
 
 # Distances in memory at once, for each variable. A CPU is quickest when they fit in its cache.
 _AT_ONCE = {"cpu": 2**19, "cuda": 2**25}
@@ -32,19 +31,15 @@ class Neighbourhoods:
     links: dict[str, Ints]
     """(rows, links): each row's nearest in "x" and in "xy", whatever their environment."""
 
+    @property
+    def blind(self) -> bool:
+        """Whether even neighbours lie over a standard deviation apart."""
+        return self.blur > 1
+
 
 def search(
-    space: Space, subsets: tuple[str, ...], neighbours: int, links: int, context: Context
-) -> Neighbourhoods:
-    # Distances come from matrix products, which need float64 to keep the tie-breaks apart.
-    device = choose_device(context, len(space) ** 2, float64=True)
-    work = partial(_search, space, subsets, neighbours, links, context)
-    return or_on_cpu(work, device, context.note)
-
-
-def _search(
     space: Space,
-    subsets: tuple[str, ...],
+    subsets: list[str],
     neighbours: int,
     links: int,
     context: Context,
