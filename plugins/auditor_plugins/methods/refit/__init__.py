@@ -8,22 +8,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+import pandas as pd
 from pydantic import Field
 
 from auditor.api import (
     Context,
     Dataset,
+    InputError,
     Method,
     Model,
     ModelState,
     Needs,
     Outline,
     Settings,
+    Source,
     format_names,
     hookimpl,
 )
 from auditor.api.confounder_terms import FEWEST_ROWS_OF_A_LEVEL, ConfounderTerms, LevelTerm
-from auditor_plugins.methods.refit.population import read_population
 from auditor_plugins.shared.backbone_choice import AUTOMATIC
 from auditor_plugins.shared.references import CONTROL_VARIABLES
 
@@ -125,7 +127,7 @@ class Refit(Method):
     def _with_population(self, model: "RefitModel", context: Context) -> "RefitModel":
         if path := self.settings.population_file:
             context.note(f'The refit averages over the confounders in "{path.name}".')
-            z = read_population(path, model.confounder_effect.terms, context)
+            z = _read_population(path, model.confounder_effect.terms, context)
             return replace(model.over(z), follows_rows=False)
         if self.settings.population == "predicted":
             context.note("The refit averages over the confounders of the rows being predicted.")
@@ -184,17 +186,10 @@ class Posthoc(Method):
     settings: TermSettings
 
     def fit(self, train: Dataset, context: Context) -> Model:
-        from auditor_plugins.methods.refit.model import (
-            ConfounderEffect,
-            PosthocModel,
-            UncontrolledModel,
-        )
+        from auditor_plugins.methods.refit.model import PosthocModel
 
         crossfit = self.settings.crossfit(train, context)
-        model = UncontrolledModel.fit(crossfit, train)
-        effect = model.input_effect(crossfit.features)[:, 0]
-        terms = self.settings.terms(train)
-        return PosthocModel(model, ConfounderEffect.explaining(effect, terms, train))
+        return PosthocModel.fit(crossfit, train, self.settings.terms(train))
 
 
 def _note_unknown(train: Dataset, terms: ConfounderTerms, context: Context) -> None:
@@ -212,6 +207,45 @@ def _note_unknown(train: Dataset, terms: ConfounderTerms, context: Context) -> N
                 f'Rows in which "{term.column}" {fault} were left out of the refit\'s last layer. '
                 "Their prediction is the marginalised one."
             )
+
+
+def _read_population(path: Path, terms: ConfounderTerms, context: Context) -> pd.DataFrame:
+    """A table's column for each of the confounders in `terms`."""
+    cells = context.read_table(Source(files=(path,))).cells
+    if absent := [name for name in terms.columns if name not in cells.columns]:
+        raise InputError(
+            f'The population table "{path.name}" has no column {format_names(absent)}. It needs '
+            "one for each confounder, named as in the data."
+        )
+    columns = {}
+    for term in terms.terms:
+        name, known = term.column, term.levels if isinstance(term, LevelTerm) else None
+        try:
+            values = context.read_column(cells[name], known)
+        except InputError as error:
+            raise InputError(f'In the population table "{path.name}": {error}') from None
+        unread = cells[name][values.isna()].astype("string")
+        if known is not None:
+            values = values.where(values.isin(known))
+        elif len(stray := unread[unread.str.contains(r"\d", na=False)]):
+            raise InputError(
+                f'Column "{name}" of the population table "{path.name}" has '
+                f'"{stray.iloc[0]}", which is not a plain number. Correct it, or '
+                "leave the cell blank."
+            )
+        if values.isna().all():
+            wanted = "numbers" if known is None else f"the levels {format_names(known)}"
+            raise InputError(
+                f'Column "{name}" of the population table "{path.name}" has no usable value. '
+                f"It should hold {wanted}."
+            )
+        if blank := int(values.isna().sum()):
+            context.note(
+                f'In {blank:,} of the {len(values):,} rows of the population table, "{name}" is '
+                "blank or a rare or unseen level. They were given the mean effect of the rest."
+            )
+        columns[name] = values
+    return pd.DataFrame(columns, index=cells.index)
 
 
 @hookimpl

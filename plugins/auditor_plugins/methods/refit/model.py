@@ -6,15 +6,15 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from auditor.api import Arrays, Context, Dataset, Floats, Model, ModelState, Rows
+from auditor.api import FEWEST_SUBJECTS, Arrays, Context, Dataset, Floats, Model, ModelState, Rows
 from auditor.api.confounder_terms import ConfounderTerms
 from auditor.api.control import AdditiveEffects, ControlRecord
 from auditor.api.stats import Link, inverse_link, link_slope
 from auditor_plugins.methods.refit.ensemble import CrossFit, Ensemble, average
 from auditor_plugins.methods.refit.layer import Readout
-from auditor_plugins.methods.refit.population import Population
 
 _INTERCEPT_STEPS = 30
+_POPULATION_BINS = 128
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,33 @@ class ConfounderEffect:
         chosen = np.array([t.column in names for t in terms.terms for _ in range(t.width)])
         coefficients = np.linalg.lstsq((basis - centre) * chosen, values[complete], rcond=1e-6)[0]
         return cls(terms, centre, coefficients)
+
+
+@dataclass(frozen=True)
+class Population:
+    """The distribution of f_Z, as a histogram: each bin's mean effect and its share of the rows."""
+
+    effects: Floats
+    shares: Floats
+
+    @classmethod
+    def of(cls, effects: Floats) -> Self:
+        # Averaged a few at a time, so that no bin gives away one subject's confounders.
+        group = np.arange(len(effects)) * max(1, len(effects) // FEWEST_SUBJECTS) // len(effects)
+        effects = (np.bincount(group, np.sort(effects)) / np.bincount(group))[group]
+        edges = np.linspace(effects.min(), effects.max(), _POPULATION_BINS + 1)[1:-1]
+        _, bins, counts = np.unique(
+            np.searchsorted(edges, effects), return_inverse=True, return_counts=True
+        )
+        return cls(np.bincount(bins, effects) / counts, counts / len(effects))
+
+    def marginalise(self, eta: Floats, link: Link) -> Floats:
+        """meanⱼ g⁻¹(η + f_Z(zⱼ)) for each η (n,)."""
+        total = np.zeros(len(eta))
+        for effect, share in zip(self.effects, self.shares, strict=True):
+            total += share * inverse_link(eta + effect, link)
+        # The shares may sum to a rounding error above 1.
+        return total.clip(max=1) if link == "logit" else total
 
 
 @dataclass(frozen=True)
@@ -96,6 +123,12 @@ class PosthocModel(Model):
 
     uncontrolled: UncontrolledModel
     explained: ConfounderEffect
+
+    @classmethod
+    def fit(cls, crossfit: CrossFit, train: Dataset, terms: ConfounderTerms) -> Self:
+        model = UncontrolledModel.fit(crossfit, train)
+        effect = model.input_effect(crossfit.features)[:, 0]
+        return cls(model, ConfounderEffect.explaining(effect, terms, train))
 
     def predict(self, rows: Rows) -> Arrays:
         effect = self.uncontrolled.predict(rows)["input_effect"] - self.explained(rows.z)
