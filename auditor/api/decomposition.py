@@ -183,14 +183,10 @@ def _never_negative(terms: dict[str, Estimate]) -> dict[str, Estimate]:
         errors = np.array([estimate.standard_error for estimate in terms.values()])
         system = np.vstack([np.diag(1e-6 / errors.clip(1e-5)), 100 * np.array(equations)])
         values = nnls(system, system @ values)[0]
-    return {
-        name: _moved(estimate, float(value))
-        for (name, estimate), value in zip(terms.items(), values, strict=True)
-    }
-
-
-def _moved(estimate: Estimate, value: float) -> Estimate:
-    """The interval still holds the value, and still reaches as far above it."""
-    low = float(np.clip(estimate.low, 0.0, value))
-    high = estimate.high + max(0.0, value - estimate.value)
-    return replace(estimate, value=value, low=low, high=high)
+    moved = {}
+    for (name, estimate), value in zip(terms.items(), values.tolist(), strict=True):
+        # The interval still holds the value, and still reaches as far above it.
+        low = float(np.clip(estimate.low, 0.0, value))
+        high = estimate.high + max(0.0, value - estimate.value)
+        moved[name] = replace(estimate, value=value, low=low, high=high)
+    return moved

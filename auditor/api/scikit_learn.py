@@ -51,6 +51,7 @@ class SklearnMethod(Method):
         from sklearn.dummy import DummyClassifier, DummyRegressor
 
         encoder = Encoder.fit(train.x)
+        x = encoder.transform(train.x).astype(float)
         # Some classifiers insist on labels with no gap, and a rare class may be absent here.
         seen, labels = np.unique(train.y, return_inverse=True)
         if encoder.width == 0 or len(seen) == 1:
@@ -61,7 +62,7 @@ class SklearnMethod(Method):
                 estimator = _calibrated(estimator, train, context.seed)
         weights = {} if train.weight is None else {_weight_argument(estimator): train.weight}
         with _threads_only(context.threads):
-            estimator.fit(_matrix(encoder, train), labels if train.classes else train.y, **weights)
+            estimator.fit(x, labels if train.classes else train.y, **weights)
         columns = np.eye(len(train.classes))[seen] if train.classes else None
         return _Fitted(encoder, estimator, columns, context.threads)
 
@@ -75,7 +76,7 @@ class _Fitted(Model):
     threads: int
 
     def predict(self, rows: Rows) -> Arrays:
-        x = _matrix(self.encoder, rows)
+        x = self.encoder.transform(rows.x).astype(float)
         with _threads_only(self.threads):
             if self.columns is None:
                 return {"prediction": np.ravel(self.estimator.predict(x)).astype(float)}
@@ -85,10 +86,6 @@ class _Fitted(Model):
 
 def _maker(task: Task) -> str:
     return "classifier" if task.link == "logit" else "regressor"
-
-
-def _matrix(encoder: Encoder, rows: Rows) -> Floats:
-    return encoder.transform(rows.x).astype(float)
 
 
 def _configured(estimator: Any, context: Context) -> Any:

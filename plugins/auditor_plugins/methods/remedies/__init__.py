@@ -5,7 +5,7 @@ None imports torch or xgboost, so each can wrap either.
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -113,16 +113,6 @@ class Mixture(Model):
     inputs: FeatureMap
     gate: Ridge
 
-    @classmethod
-    def fit(cls, train: Dataset, group: Ints, method: Method, context: Context) -> Self:
-        count = int(group.max()) + 1
-        experts = tuple(method.fit(train.take(group == k), context) for k in range(count))
-        backbone = context.backbone("identity" if train.arrays is None else "voxels")
-        inputs = backbone.fit(train, context)
-        x = inputs.transform(train).astype(np.float32, copy=False)
-        gate = fit_ridge(x, group, count, rows_per_unit=len(train) / count_distinct(train.unit))
-        return cls(experts, inputs, gate)
-
     def predict(self, rows: Rows) -> Arrays:
         """`features` are the gate's weights and then every expert's prediction."""
         x = self.inputs.transform(rows).astype(np.float32, copy=False)
@@ -175,13 +165,19 @@ class Experts(Wrapper):
     def fit(self, train: Dataset, context: Context) -> Model:
         method, own = context.method(self.wraps()), self.settings
         group = expert_groups(train, own.most, own.fewest_units)
-        if group.any():
-            return Mixture.fit(train, group, method, context)
-        context.note(
-            f'In some fits "experts" had under two training environments with {own.fewest_units} '
-            f'independent rows, so there it is the same as "{method.id}".'
-        )
-        return method.fit(train, context)
+        if not group.any():
+            context.note(
+                'In some fits "experts" had under two training environments with '
+                f'{own.fewest_units} independent rows, so there it is the same as "{method.id}".'
+            )
+            return method.fit(train, context)
+        count = int(group.max()) + 1
+        experts = tuple(method.fit(train.take(group == k), context) for k in range(count))
+        backbone = context.backbone("identity" if train.arrays is None else "voxels")
+        inputs = backbone.fit(train, context)
+        x = inputs.transform(train).astype(np.float32, copy=False)
+        gate = fit_ridge(x, group, count, rows_per_unit=len(train) / count_distinct(train.unit))
+        return Mixture(experts, inputs, gate)
 
 
 def marked(method: Method, key: str) -> dict[str, Any]:
