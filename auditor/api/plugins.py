@@ -87,7 +87,7 @@ class Plugin:
     assumes: ClassVar[str] = ""
     """What must be true for its results to hold."""
     references: ClassVar[tuple[str, ...]] = ()
-    terms: ClassVar[Mapping[str, str]] = {}
+    glossary: ClassVar[Mapping[str, str]] = {}
     """A sentence that explains each of its technical words. Page one prints those that it uses."""
 
     settings: Settings
@@ -268,7 +268,7 @@ class Backbone(Plugin, ABC):
 class Estimator(Plugin, ABC):
     """Measures what inputs and target say about the environment."""
 
-    terms: ClassVar[Mapping[str, str]] = {
+    glossary: ClassVar[Mapping[str, str]] = {
         "bits": "Bits: 0 is no difference, and 1 tells two equally large groups apart without "
         "error."
     }

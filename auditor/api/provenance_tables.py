@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from auditor.api.blocks import TableBlock
-from auditor.api.formats import format_count, format_interval, format_p
+from auditor.api.formats import format_count, format_interval, format_label, format_p
 from auditor.api.report import About, Measure, Provenance
 
 _MOST_NAMES = 100
@@ -14,7 +14,7 @@ _MOST_NAMES = 100
 def provenance_tables(provenance: Provenance) -> list[TableBlock]:
     """Those that have a row. The notes, splits and statements are prose, and are left out."""
     p = provenance
-    roles = [(key.replace("_", " ").capitalize(), _value(value)) for key, value in p.roles if value]
+    roles = [(format_label(key), _value(value)) for key, value in p.roles if value]
     settings = [
         (plugin, ";  ".join(f"{name} = {_value(value)}" for name, value in values.items()))
         for plugin, values in p.settings.items()

@@ -121,7 +121,7 @@ class Statement(Record):
     how: str
     assumes: str = ""
     references: tuple[str, ...] = ()
-    terms: dict[str, str] = Field(default_factory=dict)
+    glossary: dict[str, str] = Field(default_factory=dict)
 
 
 class Provenance(Record):

@@ -235,7 +235,7 @@ def verify_report(
 
 
 def predict_to_file(model: Path, data: list[Path], options: dict[str, Any], out: Path) -> None:
-    registry, saved = Registry(), load_model(model)
+    registry, saved = load_plugins(), load_model(model)
     study = study_from(data, options, registry)
     Outputs(predictions=out).check(study, registry)
     with open_workers() as workers, terminal.progress_bar() as progress:

@@ -60,6 +60,7 @@ def test_a_report_of_format_1_gets_its_headlines_and_their_order(tmp_path):
         "The inputs differ between environments",
     ]
     assert [section.is_check for section in sections] == [True, False]
+    assert "bits" in load_report(FIRST / "report.json").provenance.statements[0].glossary
 
 
 @each_format

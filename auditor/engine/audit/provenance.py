@@ -99,7 +99,7 @@ def _statement(kind: str, plugin: type[Plugin]) -> Statement:
         how=plugin.how or " ".join((plugin.__doc__ or "").split()),
         assumes=plugin.assumes,
         references=plugin.references,
-        terms=dict(plugin.terms),
+        glossary=dict(plugin.glossary),
     )
 
 

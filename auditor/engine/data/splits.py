@@ -73,8 +73,7 @@ def make_splits(data: Dataset, seed: int) -> Splits:
 
 def training_rows(data: Dataset) -> Ints:
     """Rows that a final model may learn from: all but held-out environments and their subjects."""
-    held = np.isin(data.environment, data.held_out)
-    return np.flatnonzero(~np.isin(data.unit, data.unit[held]))
+    return np.flatnonzero(~np.isin(data.unit, data.unit[data.is_held_out]))
 
 
 def describe_without_training(data: Dataset) -> str:

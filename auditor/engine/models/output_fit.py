@@ -120,7 +120,7 @@ def _ranks(values: Floats) -> Floats:
 
 def _familiar(data: Dataset) -> Mask:
     """The rows that are not held out, if there are any."""
-    held = np.isin(data.environment, data.held_out)
+    held = data.is_held_out
     return held if held.all() else ~held
 
 

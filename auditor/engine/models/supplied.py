@@ -180,7 +180,7 @@ class OutputReader:
         outputs = {"prediction": values}
         if data.roles.embedding:
             outputs["features"] = data.x[list(data.roles.embedding)].fillna(0).to_numpy(np.float32)
-        held = np.isin(data.environment, data.held_out)
+        held = data.is_held_out
         sides: dict[SplitKind, Any] = {"ood": known & held, "id": known & ~held}
         fits = tuple(
             Fit(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from auditor.api import Concern, Exporter, InputError, Report
+from auditor.api import Exporter, InputError, Report
 from auditor.engine.files import check_format, explaining_os_errors, first_problem, write_atomically
 from auditor.engine.plugins.registry import AllSettings, Registry, configure
 from auditor.engine.running.caches import rescue_folder
@@ -81,16 +81,16 @@ def load_report(path: Path, registry: Registry | None = None) -> Report:
 
 
 def _from_format_1(report: Report) -> Report:
-    """Format 1 declared no concerns: the program then knew those of its own checks."""
-    known = json.loads((files("auditor_resources") / "format_1_concerns.json").read_bytes())
-    concerns = [Concern(code=code, **fields) for code, fields in known.items()]
-    sections = tuple(
-        section.declaring(concerns).model_copy(
-            update={"is_check": all(each.code != "method-failed" for each in section.findings)}
-        )
-        for section in report.sections
-    )
-    return report.model_copy(update={"sections": sections})
+    """Format 1 declared no concerns and no glossary: the program then knew its own checks'."""
+    known = json.loads((files("auditor_resources") / "format_1.json").read_bytes())
+    fields = report.model_dump()
+    for statement in fields["provenance"]["statements"]:
+        statement["glossary"] = known["glossary"]
+    for section in fields["sections"]:
+        codes = {finding["code"] for finding in section["findings"]}
+        section["concerns"] = [each for each in known["concerns"] if each["code"] in codes]
+        section["is_check"] = "method-failed" not in codes
+    return Report(**fields)
 
 
 def rescue(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from auditor.api import InputError, Option, Plugin, Roles, Source
+from auditor.api.formats import format_label
 from auditor.engine.study import Study, revise
 from auditor.gui.state.document import Document
 from auditor.gui.state.fields import FormField, field_problems, form_fields, with_setting
@@ -35,7 +36,7 @@ class OptionPrompt:
 
     @property
     def title(self) -> str:
-        name = self._setting[1].title if self._setting else self._key.replace("_", " ").capitalize()
+        name = self._setting[1].title if self._setting else format_label(self._key)
         if self.option.ordered:
             name += " in order"
         return f'{name} of "{self.option.about}"' if self.option.about else name

@@ -17,6 +17,7 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from auditor.api import InputError, Plugin, Settings
+from auditor.api.formats import format_label
 from auditor.engine.plugins.declarations import shown_settings
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.study import Study, is_path_setting
@@ -141,7 +142,7 @@ def _describe(name: str, info: FieldInfo, default: Any) -> FormField:
         bounds and f"{' and '.join(bounds).capitalize()}.",
         kind == "list" and "Separate values with commas.",
     ]
-    title = info.title or name.replace("_", " ").capitalize()
+    title = info.title or format_label(name)
     help = " ".join(sentence for sentence in sentences if isinstance(sentence, str))
     return FormField(name, title, help, kind, default, optional, choices)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from auditor.api import Loader
+from auditor.api.formats import format_label
 from auditor.engine.audit.preview import ColumnSummary, Preview
 from auditor.engine.plugins.registry import Registry
 from auditor.gui.state.fields import settings_model
@@ -67,7 +68,7 @@ def _reworded(registry: Registry, match: re.Match[str]) -> str:
         if not (imports or match["set"]):
             return match[0]
         kind = "import option" if imports else "setting"
-        name = match["setting"].replace("_", " ").capitalize()
+        name = format_label(match["setting"])
         value = f": {match['value']}" if match["value"] else ""
         return f"{'The' if match['opening'] else 'the'} {kind} {name}{value}"
     return _WORDS.get(match["word"], match[0])

@@ -43,7 +43,7 @@ MIXED = report(
             how="It counts.",
             assumes="Few levels.",
             references=("A", "B"),
-            terms={"bit": "Bits: 0 is no difference.", "nat": "A nat is 1.44 bits."},
+            glossary={"bit": "Bits: 0 is no difference.", "nat": "A nat is 1.44 bits."},
         ),
         Statement(kind="transform", id="trim", title="Trim", how="It clips the tails."),
     ),

@@ -80,7 +80,7 @@ class Calibration(Check):
         "bounds. Each side of a gap needs 20 independent rows, and predictions in common. Error "
         "rates are reported and not tested."
     )
-    terms: ClassVar = {
+    glossary: ClassVar = {
         "calibration": "A model is calibrated if its predictions match the outcomes on average."
     }
     settings: CalibrationSettings

@@ -38,10 +38,10 @@ def overlap(
     codes = sorted(large.nlargest(_MOST_ENVIRONMENTS).index)
     if not codes:
         message = f"Overlap cannot be measured with under {FEWEST_UNITS} independent rows a side."
-        return Section(findings=(Finding(code=_CODE, outcome="inconclusive", message=message),))
+        return Section.only(_CODE, "inconclusive", message)
 
     group = pd.Index(codes).get_indexer(data.environment) % (len(codes) + 1)
-    usable = np.flatnonzero((group < len(codes)) | ~np.isin(data.environment, data.held_out))
+    usable = np.flatnonzero((group < len(codes)) | ~data.is_held_out)
     rows = sample_rows(usable, _MOST_ROWS, context.seed, group[usable])
     if len(rows) < len(usable):
         context.note(f"Overlap between environments was measured on {len(rows):,} sampled rows.")

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from auditor.api import (
@@ -68,7 +67,7 @@ def data_section(data: Dataset, settings: DataSettings, context: CheckContext) -
     findings = [finding for part in parts for finding in part.findings]
     if not findings:
         message = "There are no covariates or confounders to check."
-        return Section(findings=(Finding(code="leak", outcome="not_applicable", message=message),))
+        return Section.only("leak", "not_applicable", message)
     return Section(
         summary=_summary(findings),
         findings=tuple(findings),
@@ -123,7 +122,7 @@ def _subject_overlap(data: Dataset) -> Section:
     column = data.roles.subject or suspected
     if column is None or len(data.environments) < 2:
         return Section()
-    side = np.isin(data.environment, data.held_out) if data.held_out else data.environment
+    side = data.is_held_out if data.held_out else data.environment
     sides = pd.Series(side).groupby(data.subjects).nunique()
     count = int((sides > 1).sum())
     where = "on both sides: in training and held-out environments"

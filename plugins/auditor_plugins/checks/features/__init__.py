@@ -84,7 +84,7 @@ class Features(Check):
         "tiers are the user's claims."
     )
     references = (CAUSAL_FEATURES, HIDDEN_CONFOUNDING, RESIDUAL_COVARIANCE)
-    terms = Estimator.terms
+    glossary = Estimator.glossary
     sees_transforms = True
     settings: FeaturesSettings
 

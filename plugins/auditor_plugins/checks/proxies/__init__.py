@@ -37,7 +37,7 @@ class Proxies(Check):
         "outcomes."
     )
     references = (HIDDEN_CONFOUNDING,)
-    terms = Estimator.terms
+    glossary = Estimator.glossary
     settings: ProxiesSettings
 
     def run(self, data: Dataset, context: CheckContext) -> Section:

@@ -53,7 +53,7 @@ def lay_out_first_page(report: Report, page: Page) -> Content:
     most = max(grave, _FEWEST_TOPICS)
     outcome, verdict = _verdict(ran)
     headline = ranked[0].headline if ranked else None
-    terms = ChainMap(*(statement.terms for statement in report.provenance.statements), _TERMS)
+    terms = ChainMap(*(each.glossary for each in report.provenance.statements), _TERMS)
     return {
         "outcome": outcome,
         "verdict": f"{headline}." if headline else verdict,
