@@ -13,8 +13,7 @@ from auditor.api import Block, InputError, TableBlock, TextBlock
 from auditor.engine.files import write_atomically
 from auditor.gui import theme
 from auditor.gui.blocks.chart import Chart
-from auditor.gui.blocks.colour_maps import draw_heat_map, draw_volume_slices
-from auditor.gui.blocks.plots import draw_intervals, draw_xy
+from auditor.gui.blocks.plots import draw_heat_map, draw_intervals, draw_volume_slices, draw_xy
 from auditor.gui.blocks.table import Cells, CellsView
 from auditor.gui.state.study_files import check_destination
 from auditor.gui.widgets.banner import Banner

@@ -17,7 +17,7 @@ from auditor.api import InputError, Roles, Source
 from auditor.engine.data.binding import bind
 from auditor.engine.data.columns import type_column
 from auditor.engine.data.loading import from_frame
-from auditor_plugins.loaders.tables import limits
+from auditor_plugins.loaders.tables import grid
 
 HEADER = ["id", "site", "dose", "cost", "seen", "outcome"]
 ROWS = [
@@ -242,7 +242,7 @@ def test_limits(read, monkeypatch):
         archive.writestr("xl/worksheets/sheet1.xml", '<dimension ref="A1:XFD1048576"/>')
     with pytest.raises(InputError, match="too large"):
         read(far.getvalue(), "a.xlsx")
-    monkeypatch.setitem(limits.MOST, "bytes", 10_000)
+    monkeypatch.setitem(grid.MOST, "bytes", 10_000)
     with pytest.raises(InputError, match="bytes"):
         read(gzip.compress(b"a,b\n" + b"1,2\n" * 10_000), "a.csv.gz")
 

@@ -14,8 +14,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from auditor.api import InputError, Option
-from auditor_plugins.loaders.tables.grid import Grid, grid_from_rows, tidy, to_mask
-from auditor_plugins.loaders.tables.limits import check_size
+from auditor_plugins.loaders.tables.grid import Grid, check_size, grid_from_rows, tidy, to_mask
 from auditor_plugins.loaders.tables.settings import DELIMITERS
 
 _HEAD_CHARACTERS = 2**22

@@ -1,15 +1,16 @@
-"""A sheet or a text file as a rectangle of text, and what its cells look like."""
+"""A sheet or a text file as a rectangle of text: how large it may be, and what its cells hold."""
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from auditor.api import Ints, Mask
+from auditor.api import InputError, Ints, Mask
 
 SAMPLE_ROWS = 200
 NUMBER = re.compile(r"[<>$€£]?[-+−]?[\d.,'’\s]*\d[.,]?([eE][-+]?\d+)?\s?[%+]?")
@@ -22,6 +23,7 @@ NO_ANSWER = re.compile(
 _BLANK = re.compile(rf"\W*|nan|null|none|-?inf|{NO_ANSWER.pattern}", re.IGNORECASE)
 
 Row = list[str]
+MOST = {"rows": 20_000_000, "columns": 20_000, "cells": 500_000_000, "bytes": 4_000_000_000}
 
 
 @dataclass(frozen=True)
@@ -104,3 +106,14 @@ def numeric_columns(rows: list[Row]) -> list[int]:
         if numbers > 3 * sum(map(is_word, cells)):
             found.append(position)
     return found
+
+
+def check_size(path: Path, *, rows: int = 0, columns: int = 0, size: int = 0) -> None:
+    """`size` is in bytes, after decompression."""
+    found = {"columns": columns, "rows": rows, "cells": rows * columns, "bytes": size}
+    for what, count in found.items():
+        if count > MOST[what]:
+            raise InputError(
+                f'"{path.name}" is too large: it unpacks to at least {count:,} {what}, and the '
+                f"limit is {MOST[what]:,}. Save a sample of its rows, or only the columns you need."
+            )

@@ -13,9 +13,8 @@ import pyarrow.compute as pc
 
 from auditor.api import InputError, Option, Roles, format_names
 from auditor_plugins.loaders.tables.delimited import open_text
-from auditor_plugins.loaders.tables.grid import NO_ANSWER, as_category, tidy
+from auditor_plugins.loaders.tables.grid import NO_ANSWER, as_category, check_size, tidy
 from auditor_plugins.loaders.tables.layout import unique_names
-from auditor_plugins.loaders.tables.limits import check_size
 
 # The program that writes each ending, and pyreadstat's reader for it.
 PROGRAMS = {

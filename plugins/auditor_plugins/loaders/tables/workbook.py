@@ -16,8 +16,7 @@ from python_calamine import (
 )
 
 from auditor.api import InputError, Option, Roles, format_names
-from auditor_plugins.loaders.tables.grid import Grid, grid_from_rows
-from auditor_plugins.loaders.tables.limits import check_size
+from auditor_plugins.loaders.tables.grid import Grid, check_size, grid_from_rows
 
 # A sheet with fewer rows than an audit needs is taken for a cover or a code book.
 _FEWEST_ROWS = 20
