@@ -277,7 +277,8 @@ def _children() -> set[str]:
     for child in psutil.Process().children():
         with contextlib.suppress(psutil.Error):
             # Python's own tracker of semaphores ends with its parent, and a zombie has ended.
-            if (command := child.cmdline()) and "resource_tracker" not in " ".join(command):
+            is_tracker = "resource_tracker" in " ".join(child.cmdline())
+            if not is_tracker and child.status() != psutil.STATUS_ZOMBIE:
                 found.add(f"the child process {child.pid}")
     return found
 

@@ -12,7 +12,7 @@ from scipy.special import digamma
 from auditor.api import Sample
 from auditor.testing import SCENARIOS, make_context, make_dataset, run_check
 from auditor_plugins.checks.shift import Shift
-from auditor_plugins.estimators.knn import Knn, neighbours, permutations
+from auditor_plugins.estimators.knn import Knn, estimation, neighbours
 from auditor_plugins.estimators.knn.space import Space
 
 TERMS = ("label", "covariate", "conditional_covariate", "concept", "dataset")
@@ -118,7 +118,7 @@ def test_it_never_clears_what_it_cannot_see():
 def test_a_row_that_is_nobodys_neighbour():
     links = (np.arange(40)[:, None] + [1, 2]) % 39
     rng = np.random.default_rng(0)
-    assert permutations._test(np.arange(40) // 20, links, np.zeros(40, int), rng) < 0.004
+    assert estimation._permutation_test(np.arange(40) // 20, links, np.zeros(40, int), rng) < 0.004
 
 
 def test_too_few_rows_are_refused():

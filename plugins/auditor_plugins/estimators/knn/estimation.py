@@ -165,7 +165,9 @@ def p_values(space: Space, links: dict[str, Ints], blind: bool, seed: int) -> di
     environment = by_size[space.codes["e"]].clip(max=_MOST_ENVIRONMENTS - 1)
 
     def test(neighbours: Ints, strata: Ints | None) -> float:
-        return math.nan if strata is None else _test(environment, neighbours, strata, rng)
+        return (
+            math.nan if strata is None else _permutation_test(environment, neighbours, strata, rng)
+        )
 
     together = np.zeros(rows, dtype=int)
     y = space.codes["y"] if "y" in space.codes else space.points["y"][:, 0]
@@ -208,7 +210,9 @@ def _runs(values: Floats | Ints, groups: Ints, size: Ints | int) -> Ints:
     return np.asarray(pd.factorize(groups * len(groups) + rank // size)[0])
 
 
-def _test(environment: Ints, neighbours: Ints, strata: Ints, rng: np.random.Generator) -> float:
+def _permutation_test(
+    environment: Ints, neighbours: Ints, strata: Ints, rng: np.random.Generator
+) -> float:
     rows, links = neighbours.shape
     member = pd.get_dummies(environment, dtype=float)
     residuals = (member - member.groupby(strata).transform("mean")).to_numpy(np.float32)
