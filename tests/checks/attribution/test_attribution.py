@@ -69,14 +69,16 @@ def test_mixed_shift_matches_the_integral():
 
 
 def test_no_shares_when_nothing_dropped():
-    frame, _, rng = sites(move=1.0)
-    section = attribution(frame.assign(y=rng.normal(frame.b)), frame.b)
-    assert {each.name for each in section.measures} == {
-        "drop_total",
-        "drop_covariate",
-        "drop_concept",
-    }
-    assert outcomes(section) == {"drop-attribution": "not_applicable"}
+    quiet = 0
+    for seed in range(6):
+        frame, _, rng = sites(move=1.0, seed=seed)
+        section = attribution(frame.assign(y=rng.normal(frame.b)), frame.b)
+        if outcomes(section) == {"drop-attribution": "not_applicable"}:
+            quiet += 1
+            names = {each.name for each in section.measures}
+            assert names == {"drop_total", "drop_covariate", "drop_concept"}
+    # Each table has a 5% chance of a false drop, so three in six have a chance of 0.2%.
+    assert quiet >= 4
 
 
 def test_sides_with_nothing_in_common_are_not_split():

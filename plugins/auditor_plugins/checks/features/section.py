@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from auditor.api import CheckContext, Dataset, FeatureEffect, FeatureEffects, Measure, Section
 from auditor.api.coded_columns import CodedColumn, target_columns
@@ -26,7 +27,9 @@ _WILD = 5
 
 def analyse_effects(data: Dataset, minimum: float, context: CheckContext) -> FeatureEffects:
     alpha = context.alpha * (1 - _SHARE_FOR_REVERSALS)
-    return find_effects(_tame_target(data)[0], minimum, alpha, context.seed)
+    # Its matrices are small, and a second thread made it twice as slow.
+    with threadpool_limits(1):
+        return find_effects(_tame_target(data)[0], minimum, alpha, context.seed)
 
 
 def features_section(
