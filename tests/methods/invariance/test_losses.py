@@ -47,7 +47,9 @@ def test_chance_differences_among_many_environments_are_not_penalised(spread):
     data, (scores, _, environment) = batch(site, values, values)
     # The plain variance would be 0.1 too high.
     found = VrexLoss(data, 1).variance_between(scores[:, 0], environment)
-    assert found.item() == pytest.approx(means.var(), rel=0.2, abs=1e-9)
+    # The standard error of a variance of 400 means, each with a noise variance of 0.1.
+    error = np.sqrt((4 * spread**2 * 0.1 + 2 * 0.1**2) / 400)
+    assert found.item() == pytest.approx(means.var(), abs=4 * error if spread else 1e-9)
 
 
 def test_counts_are_compared_by_their_deviance():
