@@ -62,6 +62,7 @@ from auditor.api.input_matching import InputMatcher as InputMatcher
 from auditor.api.missing_codes import missing_codes as missing_codes
 from auditor.api.model_inputs import ModelInputs as ModelInputs
 from auditor.api.model_inputs import ModelOutput as ModelOutput
+from auditor.api.needs import BASIC_TASKS as BASIC_TASKS
 from auditor.api.needs import Needs as Needs
 from auditor.api.needs import Outline as Outline
 from auditor.api.needs import Preset as Preset
@@ -82,6 +83,7 @@ from auditor.api.plugins import Transform as Transform
 from auditor.api.predicted_rows import PredictedRows as PredictedRows
 from auditor.api.provenance_tables import provenance_tables as provenance_tables
 from auditor.api.record import Record as Record
+from auditor.api.report import Answer as Answer
 from auditor.api.report import Concern as Concern
 from auditor.api.report import Finding as Finding
 from auditor.api.report import Measure as Measure

@@ -8,7 +8,7 @@ from auditor.api.arrays import Floats
 from auditor.api.dataset import Dataset
 from auditor.api.fits import FitRequest, Predictions, Split
 from auditor.api.plugins import Context, Plugin
-from auditor.api.report import Concern, Section
+from auditor.api.report import Concern, Question, Section
 from auditor.api.stats import Estimate, Scale
 
 
@@ -45,6 +45,10 @@ class Check(Plugin, ABC):
     """Sections appear in increasing order."""
     makes_tests: ClassVar[bool] = True
     """Whether it takes a share of the audit's chance of a false alarm."""
+    question: ClassVar[Question | None] = None
+    """The one whose share it draws on. By default, that of its gravest concern."""
+    alpha_weight: ClassVar[float] = 1.0
+    """The checks of one question divide its share in proportion to this."""
     uses_estimator: ClassVar[bool] = False
     uses_predictions: ClassVar[bool] = False
     """Whether it asks for each of the study's methods as it is. For other fits, write `fits`."""

@@ -7,6 +7,8 @@ from auditor.api.dataset import Dataset
 from auditor.api.stats import TaskName
 
 Preset = Literal["quick", "standard", "thorough"]
+BASIC_TASKS: tuple[TaskName, ...] = ("binary", "multiclass", "ordinal", "count", "continuous")
+"""Those whose target is one class or one number. No task will be added to these."""
 
 
 @dataclass(frozen=True)

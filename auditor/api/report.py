@@ -28,6 +28,13 @@ class About(Record):
     feature: str | None = None
     confounder: str | None = None
     covariates: Literal["causal", "arguably_causal", "stable"] | None = None
+    threshold: float | None = None
+    """The prediction above which a row is called positive."""
+    subgroup: str | None = None
+    """A column whose groups are compared."""
+    level: str | None = None
+    """One group of that column."""
+    remedy: str | None = None
 
 
 class Finding(About):
@@ -35,6 +42,10 @@ class Finding(About):
     outcome: Outcome
     message: str
     """The result, its size and its meaning, in plain words."""
+    brief: str | None = None
+    """One plain sentence with the size, for an answer to quote in place of `message`."""
+    question: Question | None = None
+    """The one that it bears on. The engine fills in that of its code's `Concern`."""
     advice: str | None = None
     """What to do about it."""
     note: str | None = None
@@ -76,6 +87,12 @@ class Concern(Record):
     question: Question
     remedy: str | None = None
     """The advice for a finding that gives none of its own."""
+    decides: bool = True
+    """Whether its question can be answered Clear only once this is ruled out. If not, it counts
+    only when it is a concern, as a cause or a sign of harm that another code measures."""
+    restates: tuple[str, ...] = ()
+    """Graver codes that measure the same fact. Beside a concern with one of them, about the same
+    model, column and confounder, this one takes no place of its own in a list of findings."""
 
 
 class Section(Record):
@@ -92,6 +109,9 @@ class Section(Record):
     """Those that its check declared for the codes in `findings`."""
     is_check: bool = True
     """False for the section that stands for a method that failed."""
+    leader: str | None = None
+    """The trained method that this check finds best. The report's answers are then about it,
+    unless the user brought a model."""
 
     @classmethod
     def only(cls, code: str, outcome: Outcome, message: str) -> Self:
@@ -102,14 +122,30 @@ class Section(Record):
         """With those of `concerns` that it has findings for. Of two with one code, the first."""
         first = {concern.code: concern for concern in reversed(list(concerns))}
         codes = dict.fromkeys(finding.code for finding in self.findings)
-        findings = tuple(
-            each.model_copy(update={"advice": each.advice or first[each.code].remedy})
-            if each.outcome == "concern" and each.code in first
-            else each
-            for each in self.findings
-        )
+        findings = tuple(_completed(each, first.get(each.code)) for each in self.findings)
         own = tuple(first[code] for code in codes if code in first)
         return self.model_copy(update={"findings": findings, "concerns": own})
+
+
+def _completed(finding: Finding, concern: Concern | None) -> Finding:
+    if concern is None:
+        return finding
+    advice = finding.advice or (concern.remedy if finding.outcome == "concern" else None)
+    question = finding.question or concern.question
+    return finding.model_copy(update={"advice": advice, "question": question})
+
+
+class Answer(Record):
+    """What all the findings together say to one question about one model."""
+
+    question: Question
+    method: str | None = None
+    """None if the audit has no model."""
+    outcome: Outcome
+    """`not_applicable` if the question was not examined. The message then says why."""
+    message: str
+    evidence: tuple[str, ...] = ()
+    """The ids of the checks that it rests on, the weightiest first."""
 
 
 class Statement(Record):
@@ -175,6 +211,8 @@ class Recipe(Record):
 class Report(Record):
     format: Literal[2] = 2
     provenance: Provenance
+    answers: tuple[Answer, ...] = ()
+    """Six for each of the user's models, or else for the leading method. Format 1 had none."""
     sections: tuple[Section, ...]
     recipe: Recipe | None = None
     """Added when the report is saved, since it depends on the folder."""

@@ -14,7 +14,7 @@ from auditor.api.stats.estimate import Estimate
 from auditor.api.stats.links import Link
 from auditor.api.stats.scores import ScoredRows
 
-TaskName = Literal["binary", "multiclass", "count", "continuous"]
+TaskName = Literal["binary", "multiclass", "ordinal", "count", "continuous"]
 Scale = Literal["mean", "score", "label"]
 """What a prediction is: an expected value or a probability; a score that only ranks; or a class, as
 a probability of 0 or 1."""
@@ -125,6 +125,12 @@ class Task(str):
         return rows.r2(errors, y) if name == "r2" else rows.loss(errors)
 
 
+class _Ordinal(Task):
+    """Ordered grades, held as numbers. A prediction is the expected grade."""
+
+    link_unit = "grades"
+
+
 class _Count(Task):
     link, link_unit = "log", "log of the mean"
 
@@ -209,6 +215,7 @@ class _Binary(_Multiclass):
 _KINDS: dict[TaskName, type[Task]] = {
     "binary": _Binary,
     "multiclass": _Multiclass,
+    "ordinal": _Ordinal,
     "count": _Count,
     "continuous": Task,
 }

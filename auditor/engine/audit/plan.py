@@ -3,13 +3,34 @@
 from dataclasses import dataclass
 from typing import Any
 
-from auditor.api import Check, Estimator, InputError, Method, Outline, Plugin, Preset, Transform
+from auditor.api import (
+    Check,
+    Estimator,
+    InputError,
+    Method,
+    Outline,
+    Plugin,
+    Preset,
+    Question,
+    Transform,
+)
 from auditor.engine.models.user_models import reader_for
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.context import USUAL_ALPHA
 from auditor.engine.study import Study
 
 ALPHA = 0.05
+# The questions that are examined divide ALPHA in these proportions. Transfer has the most ways to
+# go wrong. None stands for all the checks that name no question.
+_QUESTION_WEIGHTS: dict[Question | None, float] = {
+    "data": 1.5,
+    "performance": 2,
+    "transfer": 12,
+    "confounding": 3,
+    "groups": 1,
+    "remedy": 0.5,
+    None: 1,
+}
 
 
 @dataclass(frozen=True)
@@ -99,16 +120,31 @@ def choose_checks(study: Study, outline: Outline, registry: Registry) -> list[Pl
     ids = dict.fromkeys(study.checks or default_checks(registry, study.preset))
     checks = sorted((registry.get(Check, id) for id in ids), key=lambda c: (c.order, c.id))
     unmet = {check: unmet_need(check, study, outline, registry) for check in checks}
-    testing = [check for check in checks if check.makes_tests and not unmet[check]]
+    shares = _alpha_shares([check for check in checks if check.makes_tests and not unmet[check]])
     return [
         PlannedCheck(
             check,
-            alpha=ALPHA / len(testing) if check in testing else 0.0,
+            alpha=shares.get(check, 0.0),
             uses_torch=check.uses_torch or (check.uses_estimator and estimator.uses_torch),
             unmet=unmet[check],
         )
         for check in checks
     ]
+
+
+def _alpha_shares(checks: list[type[Check]]) -> dict[type[Check], float]:
+    """A further check takes only from the others of its own question."""
+    asking: dict[Question | None, list[type[Check]]] = {}
+    for check in checks:
+        gravest = min(check.concerns, key=lambda concern: concern.gravity, default=None)
+        question = check.question or (gravest.question if gravest else None)
+        asking.setdefault(question, []).append(check)
+    total = sum(_QUESTION_WEIGHTS[question] for question in asking)
+    shares = {}
+    for question, own in asking.items():
+        part = ALPHA * _QUESTION_WEIGHTS[question] / total / sum(c.alpha_weight for c in own)
+        shares |= {check: part * check.alpha_weight for check in own}
+    return shares
 
 
 def choose_analyses(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from auditor.api import (
+    BASIC_TASKS,
     Backbone,
     Context,
     Dataset,
@@ -37,7 +38,7 @@ class Identity(Backbone):
 
     id = "identity"
     title = "Covariates as they are"
-    needs = Needs(covariates=1)
+    needs = Needs(BASIC_TASKS, covariates=1)
     learns_from_target = False
 
     def fit(self, train: Dataset, context: Context) -> EncodedCovariates:
@@ -92,7 +93,7 @@ class Perceptron(NetworkBackbone):
 
     id = "mlp"
     title = "Multilayer perceptron"
-    needs = Needs(covariates=1)
+    needs = Needs(BASIC_TASKS, covariates=1)
     settings: PerceptronSettings
 
     def fit(self, train: Dataset, context: Context) -> FeatureMap:
@@ -117,7 +118,7 @@ class Convolutional(NetworkBackbone):
 
     id = "cnn"
     title = "Convolutional network"
-    needs = Needs(images=True)
+    needs = Needs(BASIC_TASKS, images=True)
     settings: ConvolutionSettings
 
     def fit(self, train: Dataset, context: Context) -> FeatureMap:

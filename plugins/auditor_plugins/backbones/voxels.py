@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from auditor.api import (
+    BASIC_TASKS,
     Backbone,
     Context,
     Dataset,
@@ -79,7 +80,7 @@ class Voxels(Backbone):
 
     id = "voxels"
     title = "Voxel components"
-    needs = Needs(images=True)
+    needs = Needs(BASIC_TASKS, images=True)
     learns_from_target = False
     settings: VoxelSettings
 

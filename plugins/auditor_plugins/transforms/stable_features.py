@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from auditor.api import (
+    BASIC_TASKS,
     Context,
     Dataset,
     FittedTransform,
@@ -32,7 +33,7 @@ class StableFeatures(Transform):
 
     id = "stable-features"
     title = "Stable features"
-    needs = Needs(environments=2, covariates=1)
+    needs = Needs(BASIC_TASKS, environments=2, covariates=1)
     can_save = True
     assumes = "A change that the training environments do not show is not guarded against."
     references = (CAUSAL_FEATURES,)

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from auditor.api import (
+    BASIC_TASKS,
     Check,
     CheckContext,
     Concern,
@@ -32,8 +33,9 @@ class Attribution(Check):
 
     id = "attribution"
     title = "Cause of the drop"
-    needs = Needs(environments=2)
+    needs = Needs(BASIC_TASKS, environments=2)
     order = 28
+    alpha_weight = 0.25
     uses_predictions = True
     concerns = (
         Concern(

@@ -7,12 +7,14 @@ from typing import ClassVar
 from pydantic import Field
 
 from auditor.api import (
+    BASIC_TASKS,
     Check,
     CheckContext,
     Concern,
     Dataset,
     Finding,
     Measure,
+    Needs,
     Outcome,
     Section,
     Settings,
@@ -49,7 +51,10 @@ class Calibration(Check):
 
     id = "calibration"
     title = "Calibration and error rates"
+    needs = Needs(BASIC_TASKS)
     order = 25
+    question = "performance"
+    alpha_weight = 3.0
     uses_predictions = True
     concerns = (
         Concern(

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from auditor.api import (
+    BASIC_TASKS,
     Block,
     Check,
     CheckContext,
@@ -16,6 +17,7 @@ from auditor.api import (
     Interval,
     IntervalChart,
     Measure,
+    Needs,
     Predictions,
     Section,
     Series,
@@ -60,6 +62,7 @@ class Comparison(Check):
 
     id = "comparison"
     title = "Which method"
+    needs = Needs(BASIC_TASKS)
     order = 22
     uses_predictions = True
     concerns = (

@@ -43,7 +43,7 @@ class Control(Check):
     id = "control"
     title = "Control for confounders"
     order = 30
-    needs = Needs(tasks=("binary", "count", "continuous"), confounders=1)
+    needs = Needs(tasks=("binary", "ordinal", "count", "continuous"), confounders=1)
     concerns = (
         Concern(
             code="omitted-variable-bias",

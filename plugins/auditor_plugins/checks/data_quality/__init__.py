@@ -4,7 +4,17 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from auditor.api import Check, CheckContext, Concern, Dataset, Section, Settings, hookimpl
+from auditor.api import (
+    BASIC_TASKS,
+    Check,
+    CheckContext,
+    Concern,
+    Dataset,
+    Needs,
+    Section,
+    Settings,
+    hookimpl,
+)
 
 
 class DataSettings(Settings):
@@ -42,6 +52,7 @@ class Data(Check):
 
     id = "data"
     title = "Data"
+    needs = Needs(BASIC_TASKS)
     order = 5
     while_tagging = True
     retags: ClassVar = {"identifier": ("subject", "ignore"), "subject-overlap": ("subject",)}

@@ -8,6 +8,7 @@ from typing import Self
 from pydantic import Field
 
 from auditor.api import (
+    BASIC_TASKS,
     Check,
     CheckContext,
     Dataset,
@@ -16,6 +17,7 @@ from auditor.api import (
     Interval,
     IntervalChart,
     Measure,
+    Needs,
     Predictions,
     Section,
     Settings,
@@ -74,6 +76,7 @@ class Decomposing(Check):
 
     id = "decomposition"
     title = "Why a method wins"
+    needs = Needs(BASIC_TASKS)
     order = 60
     uses_predictions = True
     makes_tests = False

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from auditor.api import (
+    BASIC_TASKS,
     Check,
     CheckContext,
     Concern,
@@ -45,7 +46,7 @@ class Features(Check):
 
     id = "features"
     title = "Features"
-    needs = Needs(environments=2, covariates=1)
+    needs = Needs(BASIC_TASKS, environments=2, covariates=1)
     order = 40
     concerns = (
         Concern(

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from auditor.api import (
+    BASIC_TASKS,
     OUTCOME_LABELS,
     Block,
     Check,
@@ -15,6 +16,7 @@ from auditor.api import (
     Interval,
     IntervalChart,
     Measure,
+    Needs,
     Section,
     Settings,
     TableBlock,
@@ -57,8 +59,10 @@ class Performance(Check):
 
     id = "performance"
     title = "Performance"
+    needs = Needs(BASIC_TASKS)
     quick = True
     order = 20
+    alpha_weight = 1.5
     uses_predictions = True
     concerns = (
         Concern(

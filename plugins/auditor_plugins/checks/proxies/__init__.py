@@ -2,7 +2,17 @@
 
 from pydantic import Field
 
-from auditor.api import Check, CheckContext, Dataset, Estimator, Needs, Section, Settings, hookimpl
+from auditor.api import (
+    BASIC_TASKS,
+    Check,
+    CheckContext,
+    Dataset,
+    Estimator,
+    Needs,
+    Section,
+    Settings,
+    hookimpl,
+)
 from auditor_plugins.shared.references import HIDDEN_CONFOUNDING
 
 
@@ -22,7 +32,7 @@ class Proxies(Check):
 
     id = "proxies"
     title = "Proxies for a hidden confounder"
-    needs = Needs(environments=2, covariates=1)
+    needs = Needs(BASIC_TASKS, environments=2, covariates=1)
     order = 50
     makes_tests = False
     sees_transforms = True

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from auditor.api import (
+    BASIC_TASKS,
     Check,
     CheckContext,
     Concern,
@@ -32,8 +33,9 @@ class Reliance(Check):
 
     id = "reliance"
     title = "Reliance on confounders"
-    needs = Needs(confounders=1)
+    needs = Needs(BASIC_TASKS, confounders=1)
     order = 35
+    alpha_weight = 0.3
     uses_predictions = True
     concerns = (
         Concern(

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from auditor.api import (
+    BASIC_TASKS,
     DETERMINED,
     OUTCOME_LABELS,
     Check,
@@ -57,9 +58,10 @@ class Shift(Check):
 
     id = "shift"
     title = "Kind of shift"
-    needs = Needs(environments=2, outcomes_everywhere=False)
+    needs = Needs(BASIC_TASKS, environments=2, outcomes_everywhere=False)
     quick = True
     order = 10
+    alpha_weight = 4.0
     uses_estimator = True
     concerns = (
         Concern(

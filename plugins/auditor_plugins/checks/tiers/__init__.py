@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from auditor.api import (
+    BASIC_TASKS,
     Block,
     Check,
     CheckContext,
@@ -76,7 +77,7 @@ class Tiers(Check):
 
     id = "tiers"
     title = "Covariate sets"
-    needs = Needs(covariates=1)
+    needs = Needs(BASIC_TASKS, covariates=1)
     order = 45
     uses_estimator = True
     uses = ("features",)

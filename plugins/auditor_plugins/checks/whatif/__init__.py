@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from auditor.api import (
+    BASIC_TASKS,
     Check,
     CheckContext,
     Dataset,
@@ -49,7 +50,7 @@ class WhatIf(Check):
 
     id = "whatif"
     title = "What if effects reverse?"
-    needs = Needs(covariates=1)
+    needs = Needs(BASIC_TASKS, covariates=1)
     order = 47
     makes_tests = False
     uses = ("features",)

@@ -5,7 +5,17 @@ from typing import Any
 from numpy.typing import NDArray
 from pydantic import Field
 
-from auditor.api import Context, Decomposition, Estimator, Information, Sample, Settings, hookimpl
+from auditor.api import (
+    BASIC_TASKS,
+    Context,
+    Decomposition,
+    Estimator,
+    Information,
+    Needs,
+    Sample,
+    Settings,
+    hookimpl,
+)
 from auditor_plugins.shared.references import RESIDUAL_COVARIANCE
 
 
@@ -22,6 +32,7 @@ class Crossfit(Estimator):
 
     id = "crossfit"
     title = "Cross-fitted models"
+    needs = Needs(BASIC_TASKS)
     how = (
         "Information is a difference in held-out log-likelihood between models that are given "
         "different variables. Each model is a ridge regression with curves and trees on top. The "

@@ -5,7 +5,17 @@ from typing import Any
 from numpy.typing import NDArray
 from pydantic import Field
 
-from auditor.api import Context, Decomposition, Estimator, Information, Sample, Settings, hookimpl
+from auditor.api import (
+    BASIC_TASKS,
+    Context,
+    Decomposition,
+    Estimator,
+    Information,
+    Needs,
+    Sample,
+    Settings,
+    hookimpl,
+)
 
 
 class KnnSettings(Settings):
@@ -27,6 +37,7 @@ class Knn(Estimator):
 
     id = "knn"
     title = "Nearest neighbours"
+    needs = Needs(BASIC_TASKS)
     uses_torch = True
     how = (
         "Information is estimated from counts of nearest neighbours, after Kraskov, Stögbauer and "

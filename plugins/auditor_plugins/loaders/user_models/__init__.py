@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from auditor.api import (
+    BASIC_TASKS,
     Backbone,
     Context,
     Dataset,
@@ -15,6 +16,7 @@ from auditor.api import (
     ModelOutput,
     ModelReader,
     ModelState,
+    Needs,
     Option,
     Settings,
     hookimpl,
@@ -72,6 +74,7 @@ class OnnxFile(ModelReader):
 
     id = "onnx"
     title = "ONNX model file"
+    needs = Needs(BASIC_TASKS)
     suffixes = (".onnx",)
     settings: OnnxSettings
 
@@ -98,6 +101,7 @@ class OnnxBackbone(Backbone):
 
     id = "onnx"
     title = "Frozen ONNX network"
+    needs = Needs(BASIC_TASKS)
     learns_from_target = False
     settings: FrozenSettings
 

@@ -2,7 +2,17 @@
 
 from pydantic import Field
 
-from auditor.api import Context, Dataset, Method, Model, Needs, Outline, Settings, hookimpl
+from auditor.api import (
+    BASIC_TASKS,
+    Context,
+    Dataset,
+    Method,
+    Model,
+    Needs,
+    Outline,
+    Settings,
+    hookimpl,
+)
 
 
 class BoostingSettings(Settings):
@@ -33,7 +43,7 @@ class Boosting(Method):
 
     id = "xgboost"
     title = "XGBoost"
-    needs = Needs(covariates=1)
+    needs = Needs(BASIC_TASKS, covariates=1)
     takes_weights = True
     how = (
         "Gradient-boosted trees. The number of rounds is chosen by early stopping on a fifth of "

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from auditor.api import Context, Dataset, Method, Model, Needs, Settings, hookimpl
+from auditor.api import BASIC_TASKS, Context, Dataset, Method, Model, Needs, Settings, hookimpl
 from auditor_plugins.shared.backbone_choice import AUTOMATIC
 from auditor_plugins.shared.references import GROUP_DRO, IRM, VREX
 
@@ -66,6 +66,7 @@ class Plain(Method):
 
     id = "mlp"
     title = "Neural network"
+    needs = Needs(BASIC_TASKS)
     uses_torch = True
     thorough = True
     how = (
@@ -95,7 +96,7 @@ class Plain(Method):
 
 
 class AcrossEnvironments(Plain):
-    needs = Needs(environments=2)
+    needs = Needs(BASIC_TASKS, environments=2)
     settings: PenaltySettings | ReweightingSettings
 
     def strength(self, train: Dataset, context: Context) -> float:

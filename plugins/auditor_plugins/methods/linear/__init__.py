@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from auditor.api import (
+    BASIC_TASKS,
     Arrays,
     Context,
     Dataset,
@@ -50,7 +51,7 @@ class Linear(Method):
 
     id = "linear"
     title = "Linear model"
-    needs = Needs(covariates=1)
+    needs = Needs(BASIC_TASKS, covariates=1)
     takes_weights = True
     how = (
         "Logistic or linear regression on the standardised covariates, with indicators for "

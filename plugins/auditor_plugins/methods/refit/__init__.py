@@ -12,6 +12,7 @@ import pandas as pd
 from pydantic import Field
 
 from auditor.api import (
+    BASIC_TASKS,
     Context,
     Dataset,
     InputError,
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from auditor_plugins.methods.refit.ensemble import CrossFit
     from auditor_plugins.methods.refit.model import RefitModel
 
-ONE_OUTPUT = Needs(tasks=("binary", "count", "continuous"))
+ONE_OUTPUT = Needs(tasks=("binary", "ordinal", "count", "continuous"))
 
 
 class LayerSettings(Settings):
@@ -140,6 +141,7 @@ class Uncontrolled(Method):
 
     id = "uncontrolled"
     title = "Uncontrolled model"
+    needs = Needs(BASIC_TASKS)
     uses_torch = True
     can_save = True
     how = (

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from auditor.api import (
+    BASIC_TASKS,
     Arrays,
     Context,
     Dataset,
@@ -62,7 +63,7 @@ class EnvironmentStatistics(Wrapper):
 
     id = "envstats"
     title = "With environment statistics"
-    needs = Needs(environments=2, covariates=1)
+    needs = Needs(BASIC_TASKS, environments=2, covariates=1)
     how = (
         "The wrapped method is also given each environment's means, standard deviations and "
         "quartiles of the covariates, where they clearly differ. A new environment's come from its "
@@ -151,7 +152,7 @@ class Experts(Wrapper):
 
     id = "experts"
     title = "Mixture of experts"
-    needs = Needs(environments=2)
+    needs = Needs(BASIC_TASKS, environments=2)
     how = (
         "The wrapped method is fitted in each of the larger training environments. A second model "
         "weights these experts by how much a row's inputs look like each environment."
@@ -248,6 +249,7 @@ class Search(Wrapper):
 
     id = "search"
     title = "With random search"
+    needs = Needs(BASIC_TASKS)
     how = (
         "The wrapped method is fitted with the best of its own settings and some random ones, "
         "judged on held-back rows of the training environments. An invariance penalty is never "
