@@ -93,6 +93,11 @@ class Dataset(Rows):
     """A code for each row, from the identifier of the kind "subject" if there is one."""
     copies: int = 0
     """How many rows repeat another row in every input and the target."""
+    nested: tuple[str, ...] = ()
+    """Inputs each of whose values occurs in one environment only, as a hospital in a country.
+
+    Such a column is a finer name for the place, so comparisons of environments leave it out.
+    """
     unlabelled: Rows | None = None
     """The rows of environments that have no outcomes at all, with a list of those environments."""
     subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
