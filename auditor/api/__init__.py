@@ -8,6 +8,8 @@ from auditor.api.arrays import Ints as Ints
 from auditor.api.arrays import Mask as Mask
 from auditor.api.arrays import ModelState as ModelState
 from auditor.api.arrays import RowArrays as RowArrays
+from auditor.api.balance import Balance as Balance
+from auditor.api.balance import balancing_weights as balancing_weights
 from auditor.api.blocks import Block as Block
 from auditor.api.blocks import HeatMap as HeatMap
 from auditor.api.blocks import Interval as Interval
@@ -100,6 +102,7 @@ from auditor.api.scikit_learn import SklearnMethod as SklearnMethod
 from auditor.api.scorecard import Scorecard as Scorecard
 from auditor.api.scorecard import constant_predictions as constant_predictions
 from auditor.api.scorecard import paired_gain as paired_gain
+from auditor.api.scorecard import within_score as within_score
 from auditor.api.stats import Estimate as Estimate
 from auditor.api.stats import Outcome as Outcome
 from auditor.api.stats import Scale as Scale

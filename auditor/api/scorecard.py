@@ -11,7 +11,7 @@ from auditor.api.dataset import Dataset
 from auditor.api.fits import Fit, FitRequest, Predictions, Split, SplitKind
 from auditor.api.formats import capitalised, format_names
 from auditor.api.report import Finding, Measure
-from auditor.api.stats import LOSSES, SCORE_NAMES, Estimate, Scale
+from auditor.api.stats import LOSSES, RANK_SCORES, SCORE_NAMES, Estimate, Scale, gapless
 
 CONSTANT = "constant"
 """The method id of the prediction that ignores the inputs."""
@@ -60,27 +60,80 @@ def score_predictions(
 ) -> Scores:
     """`Task.scores` on one kind of split, or nothing if no row was scored.
 
-    `among` marks the rows of `data` that may count.
+    `among` marks the rows of `data` that may count. Each fit has a scale of its own, so the
+    `RANK_SCORES` are means over the fits. They still include the differences between environments.
     """
     rows = predictions.rows(kind)
     kept = slice(None) if among is None else among[rows]
     if not len(rows[kept]):
         return {}
-    return _scores(data, rows[kept], predictions.scored(kind)[kept], predictions.scale, only)
+    prediction, fit = predictions.scored(kind)[kept], _fit_numbers(predictions, kind)[kept]
+    return _scores(data, rows[kept], prediction, fit, predictions.scale, only)
+
+
+def within_score(
+    predictions: Predictions,
+    data: Dataset,
+    kind: SplitKind,
+    score: str,
+    among: Mask | None = None,
+    weights: Floats | None = None,
+    groups: Ints | None = None,
+) -> Estimate:
+    """The mean of one score within each environment, and within each fit if it is of ranks.
+
+    It leaves out the skill that comes from telling the environments apart. `among`, `weights` and
+    `groups` have a value for each row of `data`. The last two take the place of its sampling
+    weights and its environments.
+    """
+    rows = predictions.rows(kind)
+    kept = slice(None) if among is None else among[rows]
+    rows = rows[kept]
+    if not len(rows):
+        return Estimate.undefined("no row was scored")
+    within = (data.environment if groups is None else groups)[rows].astype(int)
+    if score in RANK_SCORES:
+        within = gapless(within * len(predictions.fits) + _fit_numbers(predictions, kind)[kept])
+    weights = data.weight if weights is None else weights
+    scored = data.y[rows], predictions.scored(kind)[kept], data.unit[rows]
+    own = None if weights is None else weights[rows]
+    found = data.task.scores(*scored, own, predictions.scale, [score], within)
+    return found.get(score, Estimate.undefined("the model's output does not allow it", len(rows)))
+
+
+def assumed_threshold(data: Dataset, split: Split) -> float:
+    """The probability above which a row is called positive, where none is given.
+
+    It is the outcome's rate in the training rows, or for a supplied model in those not held out.
+    """
+    rows = split.train if len(split.train) else np.flatnonzero(~data.is_held_out)
+    weights = None if data.weight is None else data.weight[rows]
+    return float(np.average(data.y[rows], weights=weights))
 
 
 def paired_gain(
-    first: Predictions, second: Predictions, data: Dataset, kind: SplitKind, score: str
+    first: Predictions,
+    second: Predictions,
+    data: Dataset,
+    kind: SplitKind,
+    score: str,
+    within: bool = False,
 ) -> Estimate:
     """How much better `first` scores than `second`, on the rows that both scored.
 
     Positive is better, also for a loss. With fewer than `FEWEST_UNITS` there is no interval.
+    With `within`, it is the gain in `within_score`.
     """
     both = np.bincount(np.r_[first.rows(kind), second.rows(kind)], minlength=len(data)) == 2
     if not both.any():
         return Estimate.undefined("no row was scored by both")
-    own, other = (score_predictions(each, data, kind, [score], both) for each in (first, second))
-    return (own[score] - other[score]).unpaired().unless_few_units() * score_direction(score)
+    own, other = (
+        within_score(each, data, kind, score, both)
+        if within
+        else score_predictions(each, data, kind, [score], both)[score]
+        for each in (first, second)
+    )
+    return (own - other).unpaired().unless_few_units() * score_direction(score)
 
 
 @dataclass(frozen=True)
@@ -99,18 +152,19 @@ class Scorecard:
     def of(
         cls, predictions: Predictions, data: Dataset, only: Collection[str] | None = None
     ) -> Self:
-        def scores(rows: Ints, prediction: Floats) -> Scores:
-            found = _scores(data, rows, prediction, predictions.scale, only)
+        def scores(rows: Ints, prediction: Floats, fit: Ints) -> Scores:
+            found = _scores(data, rows, prediction, fit, predictions.scale, only)
             return {name: estimate.unpaired() for name, estimate in found.items()}
 
         overall, by_environment = {}, {}
         for kind in scored_kinds(predictions):
             rows, prediction = predictions.rows(kind), predictions.scored(kind)
-            overall[kind] = scores(rows, prediction)
+            fit = _fit_numbers(predictions, kind)
+            overall[kind] = scores(rows, prediction, fit)
             environment = data.environment[rows]
             for code in np.unique(environment) if data.roles.environment else ():
                 own = environment == code
-                by_environment[kind, int(code)] = scores(rows[own], prediction[own])
+                by_environment[kind, int(code)] = scores(rows[own], prediction[own], fit[own])
         return cls(predictions, overall, by_environment)
 
     @property
@@ -155,8 +209,24 @@ def undefined_score_findings(cards: Iterable[Scorecard], data: Dataset) -> list[
     ]
 
 
+def _fit_numbers(predictions: Predictions, kind: SplitKind) -> Ints:
+    """Which fit scored each row, in the order of `Predictions.rows`."""
+    sizes = [len(fit.split.test) for fit in predictions.fits if fit.split.kind == kind]
+    # A supplied model is one model, however its rows are split.
+    return np.repeat(np.arange(len(sizes)) * (not predictions.supplied), sizes)
+
+
 def _scores(
-    data: Dataset, rows: Ints, prediction: Floats, scale: Scale, only: Collection[str] | None
+    data: Dataset,
+    rows: Ints,
+    prediction: Floats,
+    fit: Ints,
+    scale: Scale,
+    only: Collection[str] | None,
 ) -> Scores:
     weights = None if data.weight is None else data.weight[rows]
-    return data.task.scores(data.y[rows], prediction, data.unit[rows], weights, scale, only)
+    scored = data.y[rows], prediction, data.unit[rows], weights, scale
+    names = set(SCORE_NAMES if only is None else only)
+    found = data.task.scores(*scored, names - set(RANK_SCORES))
+    found |= data.task.scores(*scored, names & set(RANK_SCORES), within=fit)
+    return {name: found[name] for name in SCORE_NAMES if name in found}

@@ -7,7 +7,13 @@ from scipy import stats
 
 from auditor.api import Fit, FitRequest, Predictions, Split
 from auditor.api.covariate_sets import tagged_sets
-from auditor.api.scorecard import Scorecard, constant_predictions, paired_gain, score_predictions
+from auditor.api.scorecard import (
+    Scorecard,
+    constant_predictions,
+    paired_gain,
+    score_predictions,
+    within_score,
+)
 from auditor.testing import make_dataset
 
 
@@ -63,3 +69,24 @@ def test_the_constant_learns_from_the_training_rows_alone(data):
 
 def test_the_tagged_sets_are_nested_and_in_the_order_of_the_columns(data):
     assert tagged_sets(data) == {"causal": ("b",), "arguably_causal": ("a", "b")}
+
+
+def test_ranks_are_compared_within_a_fit_and_on_request_within_an_environment(data):
+    values = data.x["a"].to_numpy()
+
+    def model(by_fit, by_site):
+        shifted = values + by_site * data.environment
+        fits = (
+            Fit(Split("id", (), rows[:0], rows), {"prediction": shifted[rows] + by_fit * at}, {})
+            for at, rows in enumerate(np.split(np.arange(120), 2))
+        )
+        return Predictions(FitRequest("a"), tuple(fits))
+
+    def overall(predictions):
+        return score_predictions(predictions, data, "id")["rank_correlation"].value
+
+    assert overall(model(9, 0)) == pytest.approx(overall(model(0, 0)))
+    cells = np.arange(120) // 60 * 2 + data.environment
+    plain = [stats.spearmanr(values[cells == c], data.y[cells == c]).statistic for c in range(4)]
+    found = within_score(model(9, 5), data, "id", "rank_correlation")
+    assert found.value == pytest.approx(np.mean(plain))

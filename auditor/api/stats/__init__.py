@@ -43,7 +43,9 @@ from auditor.api.stats.outcomes import judge_all as judge_all
 from auditor.api.stats.ridge import Ridge as Ridge
 from auditor.api.stats.ridge import fit_ridge as fit_ridge
 from auditor.api.stats.scores import LOSSES as LOSSES
+from auditor.api.stats.scores import RANK_SCORES as RANK_SCORES
 from auditor.api.stats.scores import SCORE_NAMES as SCORE_NAMES
+from auditor.api.stats.scores import ScoredRows as ScoredRows
 from auditor.api.stats.screening import StrongTerms as StrongTerms
 from auditor.api.stats.task import THRESHOLD as THRESHOLD
 from auditor.api.stats.task import Scale as Scale

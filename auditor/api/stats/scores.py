@@ -12,20 +12,34 @@ SCORE_NAMES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
     "auc": "AUC",
+    "sensitivity": "sensitivity",
+    "specificity": "specificity",
     "log_loss": "log loss",
     "brier": "Brier score",
     "mse": "mean squared error",
     "r2": "R²",
+    "rank_correlation": "rank correlation",
 }
 """As they are written in a sentence."""
 LOSSES = ("log_loss", "brier", "mse")
 """The scores in which lower is better."""
+RANK_SCORES = ("auc", "rank_correlation")
+"""The scores that compare one row's prediction with another's, so both must be of one fit."""
+_NO_SPREAD = 1e-12
+_NO_WEIGHT = 1e-300
 
 
 class ScoredRows:
-    """The units and sampling weights of the rows that are being scored."""
+    """The units and sampling weights of the rows that are being scored.
 
-    def __init__(self, unit: Ints, weights: Floats | None = None) -> None:
+    `within` holds codes of groups. Rows are then ranked only against their own group, and R² is
+    measured against each group's own mean.
+    """
+
+    def __init__(
+        self, unit: Ints, weights: Floats | None = None, within: Ints | None = None
+    ) -> None:
+        self._group = np.zeros(len(unit), dtype=int) if within is None else within.astype(int)
         weights = np.ones(len(unit)) if weights is None else weights
         self._weights = weights / weights.sum()
         if unit.max() < 4 * len(unit):  # Counting the codes is then far quicker than sorting them.
@@ -43,47 +57,105 @@ class ScoredRows:
         return self._on_log_scale(self._mean(values))
 
     def r2(self, squared_errors: Floats, y: Floats) -> Estimate:
-        if y.min() == y.max():
+        one_of_group = np.empty(self._group.max() + 1)
+        one_of_group[self._group] = y
+        if (y == one_of_group[self._group]).all():
             return Estimate.undefined("the target does not vary", len(y))
-        unexplained = self._mean(squared_errors) / self._mean((y - self._weights @ y) ** 2)
+        # A small group's own mean hides 1 / rows of its variance, and a lone row shows none.
+        rows = np.bincount(self._group)[self._group]
+        squares = (y - self._group_mean(y)) ** 2 * (1 - 1 / len(y)) * rows / (rows - 1).clip(1)
+        unexplained = self._mean(squared_errors, rows > 1) / self._mean(squares, rows > 1)
         # Two models that agree on every scored row could still differ on one more.
         return 1 - self._on_log_scale(unexplained).allowing_in_pairs(1 / unexplained.units)
 
     def accuracy(self, right: Floats) -> Estimate:
         return self._mean(right).as_share(self._effective_units())
 
+    def recall(self, right: Floats, among: Mask) -> Estimate:
+        """The share of one class's rows that are called rightly."""
+        units = self._effective_units(among)
+        return replace(self._recall(right, among), n=int(among.sum()), units=units).as_share(units)
+
     def balanced_accuracy(self, right: Floats, truth: Mask) -> Estimate:
         """`truth` is (rows, classes), for the classes that some row has."""
-        units = [self._effective_units(among) for among in truth.T]
-        # A class with every row right, or every row wrong, shows no spread, yet is still uncertain.
-        recalls = [
-            self._mean(right, among, unseen=0 if np.ptp(right[among]) else 1 / (count + 2))
-            for among, count in zip(truth.T, units, strict=True)
-        ]
-        return (sum(recalls[1:], recalls[0]) / len(recalls)).as_share(sum(units))
+        recalls = [self._recall(right, among) for among in truth.T]
+        units = sum(self._effective_units(among) for among in truth.T)
+        return (sum(recalls[1:], recalls[0]) / len(recalls)).as_share(units)
 
     def auc(self, scores: Floats, truth: Mask) -> Estimate:
-        """From DeLong's placement values: each column's class against the rest, averaged."""
-        fewest = min(self._effective_units(among) for among in (*truth.T, *~truth.T))
-        # A class of one or two rows shows almost none of its spread.
-        unseen = 0.4 / fewest / math.sqrt(truth.shape[1])
-        areas = []
+        """From DeLong's placement values: each column's class against the rest, averaged.
+
+        A group counts by positives × negatives / rows, which is nearly its AUC's precision.
+        """
+        columns = []
         for score, positive in zip(scores.T, truth.T, strict=True):
-            rank = np.unique(score, return_inverse=True)[1]
-            positives = self._mean(self._share_below(rank, ~positive), positive, unseen)
-            negatives = self._mean(1 - self._share_below(rank, positive), ~positive)
+            rate = self._group_mean(positive.astype(float))
+            sides = positive * (1 - rate), ~positive * rate
+            if self._weights @ sides[1] > 0:
+                columns.append((score, positive, sides))
+        if not columns:
+            reason = "no two rows of different classes can be compared"
+            return Estimate.undefined(reason, len(truth))
+        fewest = min(self._effective_units(side) for *_, sides in columns for side in sides)
+        # A class of one or two rows shows almost none of its spread.
+        unseen = 0.4 / fewest / math.sqrt(len(columns))
+        areas = []
+        for score, positive, sides in columns:
+            order = _Order(score, self._group, self._weights)
+            positives = self._mean(order.share_below(~positive), sides[0], unseen)
+            negatives = self._mean(1 - order.share_below(positive), sides[1])
             # Both means equal the AUC, and its error is the sum of theirs.
             areas.append(positives + (negatives - negatives.value))
         return (sum(areas[1:], areas[0]) / len(areas)).as_share(fewest)
 
-    def _mean(self, values: Floats, among: Mask | None = None, unseen: float = 0.0) -> Estimate:
-        """As `Estimate.mean`, without sorting the units again."""
+    def rank_correlation(self, prediction: Floats, y: Floats) -> Estimate:
+        """Spearman's. A prediction that does not vary ranks nothing, and scores 0."""
+        orders = [_Order(values, self._group, self._weights) for values in (prediction, y)]
+        ranks = [order.share_below(np.ones(len(y))) - 0.5 for order in orders]
+
+        def product(a: int, b: int) -> Estimate:
+            """The mean of two ranks' product. A row also moves the ranks of those above it."""
+            moved = orders[a].mean_below(ranks[b]) + orders[b].mean_below(ranks[a])
+            own = ranks[a] * ranks[b]
+            return self._mean(own - moved + self._group_mean(moved))
+
+        both, predicted, observed = product(0, 1), product(0, 0), product(1, 1)
+        if observed.value < _NO_SPREAD:
+            return Estimate.undefined("the target does not vary", len(y))
+        if predicted.value < _NO_SPREAD:
+            return self._mean(np.zeros(len(y)), unseen=1 / both.units)
+        scale = math.sqrt(predicted.value * observed.value)
+        value = min(1.0, max(-1.0, both.value / scale))
+        change = (
+            both / scale - (predicted / predicted.value + observed / observed.value) * value / 2
+        )
+        estimate = (change - change.value + value).allowing_in_pairs(1 / both.units)
+        # Fisher's interval. Ranks that agree on every row could still differ on one more.
+        inside = value * (1 - 1 / (both.units + 1) ** 2)
+        error = max(estimate.standard_error, 1 / both.units**1.5) / (1 - inside**2)
+        low, high = np.tanh(math.atanh(inside) + critical_value(both.units) * error * np.r_[-1, 1])
+        return replace(estimate, low=min(value, float(low)), high=max(value, float(high)))
+
+    def _recall(self, right: Floats, among: Mask) -> Estimate:
+        # A class with every row right, or every row wrong, shows no spread, yet is still uncertain.
+        unseen = 0 if np.ptp(right[among]) else 1 / (self._effective_units(among) + 2)
+        return self._mean(right, among, unseen)
+
+    def _mean(
+        self, values: Floats, among: Mask | Floats | None = None, unseen: float = 0.0
+    ) -> Estimate:
+        """As `Estimate.mean`, without sorting the units again. `among` multiplies the weights."""
         weights = self._weights
         if among is not None:
             weights = weights * among / (weights @ among)
         mean = float(weights @ values)
         influence = Influence.at(self._codes, self._unit, weights * (values - mean), unseen)
         return Estimate.from_influence(mean, influence, len(values))
+
+    def _group_mean(self, values: Floats) -> Floats:
+        """For each row, the mean of its group."""
+        sums, mass = (np.bincount(self._group, self._weights * each) for each in (values, 1))
+        return np.asarray((sums / mass.clip(_NO_WEIGHT))[self._group])
 
     def _on_log_scale(self, estimate: Estimate) -> Estimate:
         """With the interval of a positive score, which is skewed."""
@@ -95,11 +167,38 @@ class ScoredRows:
             factor = math.exp(min(critical_value(estimate.units) * spread, 50))
         return replace(estimate, low=value / factor, high=value * factor)
 
-    def _effective_units(self, among: Mask | None = None) -> float:
+    def _effective_units(self, among: Mask | Floats | None = None) -> float:
         """Kish's effective sample size, in units."""
         totals = np.bincount(self._unit, self._weights if among is None else self._weights * among)
         return float(totals.sum() ** 2 / (totals @ totals))
 
-    def _share_below(self, rank: Ints, among: Mask) -> Floats:
-        mass = np.bincount(rank, self._weights * among)
-        return np.asarray(((mass.cumsum() - mass / 2) / mass.sum())[rank])
+
+class _Order:
+    """Where each row's value lies among those of its group. A tie counts as half below."""
+
+    def __init__(self, values: Floats, group: Ints, weights: Floats) -> None:
+        rank = np.unique(values, return_inverse=True)[1]
+        span = len(values)
+        if group.any():
+            steps, rank = np.unique(group * span + rank, return_inverse=True)
+            self._first = np.searchsorted(steps, steps // span * span)
+        else:
+            self._first = np.zeros(rank.max() + 1, dtype=int)
+        self._rank, self._group, self._weights = rank, group, weights
+
+    def share_below(self, among: Mask | Floats) -> Floats:
+        """The share of the group's rows `among` these that lie below each row."""
+        return self._sum_below(among) / self._total(among)
+
+    def mean_below(self, values: Floats) -> Floats:
+        """The group's mean of `values`, with 0 for each row that is not below this one."""
+        return self._sum_below(values) / self._total(np.ones(len(values)))
+
+    def _sum_below(self, values: Mask | Floats) -> Floats:
+        mass = np.bincount(self._rank, self._weights * values)
+        before = mass.cumsum() - mass
+        return np.asarray((before - before[self._first] + mass / 2)[self._rank])
+
+    def _total(self, among: Mask | Floats) -> Floats:
+        totals = np.bincount(self._group, self._weights * among)
+        return np.asarray(np.where(totals > 0, totals, np.inf)[self._group])

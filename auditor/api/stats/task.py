@@ -43,6 +43,8 @@ class Task(str):
     """The score to quote first."""
     skill: ClassVar[str] = "r2"
     """The score that least depends on how the target is distributed."""
+    ranking: ClassVar[str] = "rank_correlation"
+    """The score that depends only on the order of the predictions."""
     drop_scores: ClassVar[tuple[str, ...]] = ("mse",)
     """Those in which a worse value elsewhere counts as a drop."""
     error_name: ClassVar[str] = "mean squared error"
@@ -103,14 +105,31 @@ class Task(str):
         weights: Floats | None = None,
         scale: Scale = "mean",
         only: Collection[str] | None = None,
+        within: Ints | None = None,
+        threshold: float | None = None,
     ) -> dict[str, Estimate]:
         """Every score that the scale allows, or `only` those of them that are named.
 
         Two models' scores on the same rows subtract, which gives their paired difference.
+        With `within`, codes of groups, AUC, rank correlation and R² leave out the differences
+        between the groups. Two classes have a sensitivity and a specificity if the predictions
+        are classes, or if there is a `threshold` above which a row is called positive.
         """
-        rows = ScoredRows(unit, weights)
+        rows = ScoredRows(unit, weights, within)
         names = [name for name in self.score_names(scale) if only is None or name in only]
-        return {name: self._score(name, y, prediction, rows) for name in names}
+        found = {name: self._score(name, y, prediction, rows) for name in names}
+        if len(self.classes) == 2 and (scale == "label" or threshold is not None):
+            called = self.decide(prediction, THRESHOLD if threshold is None else threshold)
+            for name, position in (("sensitivity", 1), ("specificity", 0)):
+                if only is None or name in only:
+                    found[name] = self.recall(y, called, position, rows)
+        return found
+
+    def recall(self, y: Ints, called: Ints, position: int, rows: ScoredRows) -> Estimate:
+        """The share of the rows of the class at this position that are `called` by its name."""
+        if position not in rows.classes_in(y):
+            return Estimate.undefined(f'no row has the class "{self.classes[position]}"', len(y))
+        return rows.recall((called == y).astype(float), y == position)
 
     def beats_guessing(self, scores: dict[str, Estimate]) -> bool:
         """Whether these scores are clearly better than any constant prediction's."""
@@ -118,9 +137,11 @@ class Task(str):
 
     def score_names(self, scale: Scale) -> tuple[str, ...]:
         """The scores that a prediction on this scale allows."""
-        return "mse", "r2"
+        return "mse", "r2", "rank_correlation"
 
     def _score(self, name: str, y: NDArray[Any], prediction: Floats, rows: ScoredRows) -> Estimate:
+        if name == "rank_correlation":
+            return rows.rank_correlation(prediction, y)
         errors = self.loss(y, prediction)
         return rows.r2(errors, y) if name == "r2" else rows.loss(errors)
 
@@ -138,7 +159,7 @@ class _Count(Task):
 class _Multiclass(Task):
     link, link_unit = "logit", "log-odds"
     proper_loss, plain_score, headline, skill = "log_loss", "accuracy", "accuracy", "auc"
-    drop_scores, error_name = ("accuracy", "auc"), "error rate"
+    ranking, drop_scores, error_name = "auc", ("accuracy", "auc"), "error rate"
 
     def shape(self, rows: int) -> tuple[int, ...]:
         return rows, len(self.classes)

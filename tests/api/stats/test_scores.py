@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 
+from auditor.api import Task
 from auditor.testing import make_dataset
 
 
@@ -98,3 +99,45 @@ def test_the_codes_of_the_units_do_not_matter():
     table, unit = rows_with(y), np.arange(60) // 3
     near, far = (score(replace(table, unit=step * unit), prediction)["r2"] for step in (2, 1000))
     assert near == far
+
+
+def test_rank_correlation_is_spearmans_and_a_weight_acts_as_copies():
+    rng = np.random.default_rng(0)
+    y, copies = rng.normal(size=300).round(1), rng.integers(1, 4, 300)
+    prediction = rng.normal(y).round()
+    found = score(rows_with(y), prediction, copies.astype(float))["rank_correlation"]
+    plain = stats.spearmanr(y.repeat(copies), prediction.repeat(copies)).statistic
+    assert found.value == pytest.approx(plain)
+    assert score(rows_with(y), np.ones(300))["rank_correlation"].value == pytest.approx(0)
+
+
+def test_sensitivity_and_specificity_need_classes_or_a_threshold():
+    rng = np.random.default_rng(0)
+    chance = rng.random(300)
+    rows = rows_with(rng.binomial(1, chance))
+    called = (chance > 0.2).astype(float)
+    plain = metrics.recall_score(rows.y, called, average=None)
+    at_threshold = rows.task.scores(rows.y, chance, rows.unit, threshold=0.2)
+    for found in (at_threshold, score(rows, called, scale="label")):
+        assert [found["specificity"].value, found["sensitivity"].value] == pytest.approx(plain)
+    assert "sensitivity" not in score(rows, chance)
+
+
+@pytest.mark.parametrize("name", ["auc", "rank_correlation", "r2"])
+def test_a_score_within_groups_ignores_their_differences_and_has_its_error(name):
+    rng = np.random.default_rng(0)
+    task = Task("binary", ("no", "yes")) if name == "auc" else Task("continuous")
+
+    def drawn(rows, apart):
+        group, noise = np.arange(rows) % 4, rng.normal(size=rows)
+        # Half the rows of each group are high, so the AUC within a group is the same in all.
+        y = (rng.random(rows) < 0.5).astype(int) if name == "auc" else rng.normal(size=rows)
+        prediction = (y + noise) / 2 + apart * group
+        y = y if name == "auc" else y + apart * group
+        return task.scores(y, prediction, np.arange(rows), only=[name], within=group)[name]
+
+    truth, found = drawn(100_000, 0), [drawn(400, 3) for _ in range(200)]
+    values = np.array([each.value for each in found])
+    assert values.mean() == pytest.approx(truth.value, abs=4 * values.std() * math.sqrt(0.009))
+    error = np.mean([each.standard_error for each in found])
+    assert error == pytest.approx(values.std(), rel=4 / math.sqrt(2 * 200))

@@ -101,7 +101,7 @@ class Performance(Check):
             splits = tuple(replace(fit.split, train=known) for fit in results[0].fits)
         cards = [Scorecard.of(predictions, data) for predictions in results]
         # The constant ranks nothing: any AUC but a half would come from differences between folds.
-        scores = set(SCORE_NAMES) - {"auc"}
+        scores = set(SCORE_NAMES) - {"auc", "rank_correlation"}
         constant = Scorecard.of(constant_predictions(data, splits), data, scores)
         everyone = [*cards, constant]
         drops = find_drops(results, data, self.settings.minimum, context.alpha)
