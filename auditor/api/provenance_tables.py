@@ -72,7 +72,7 @@ def measures_table(measures: Sequence[Measure]) -> TableBlock:
     """With a column for each key that some measure has, so that it can be sorted by any."""
     columns = {"Measure": [measure.name for measure in measures]}
     for key in About.model_fields:
-        columns[key.capitalize()] = [getattr(m, key) or "" for m in measures]
+        columns[key.capitalize()] = [_value(getattr(m, key) or "") for m in measures]
     columns |= {
         "Value (95% interval)": [format_interval(m.value, m.low, m.high) for m in measures],
         "Unit": [m.unit or "" for m in measures],

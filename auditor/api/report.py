@@ -17,6 +17,8 @@ Question = Literal["data", "performance", "transfer", "confounding", "groups", "
 """What the reader asks: Can these data be trusted? Does the model work here? Will it hold up
 elsewhere? Does it lean on a confounder? Does it fail some group? What would help?"""
 USUAL_GRAVITY = 50
+VOIDS_ANY_MODEL, VOIDS_TRAINED_MODELS = 7, 19
+"""Beside a concern on the data with a gravity up to this, no answer for such a model is Clear."""
 
 
 class About(Record):
@@ -44,6 +46,8 @@ class Finding(About):
     """The result, its size and its meaning, in plain words."""
     brief: str | None = None
     """One plain sentence with the size, for an answer to quote in place of `message`."""
+    figures: str | None = None
+    """The model's scores in a sentence with no verdict, for an answer that others decide."""
     question: Question | None = None
     """The one that it bears on. The engine fills in that of its code's `Concern`."""
     advice: str | None = None

@@ -4,7 +4,7 @@ The window, the terminal and the PDF all list them this way.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from auditor.api.display import OUTCOME_LABELS
 from auditor.api.formats import format_names
@@ -12,6 +12,7 @@ from auditor.api.report import USUAL_GRAVITY, Concern, Finding, Section
 from auditor.api.stats import Outcome
 
 _MOST_LISTED = 3
+_SUBJECT_KEYS = ("method", "feature", "confounder", "subgroup")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Topic:
     findings: tuple[Finding, ...]
     concern: Concern | None = None
     """As its check declared it, whatever the outcome."""
+    restatements: tuple["Topic", ...] = ()
+    """Other concerns that measure the same fact. Only `distinct_topics` fills this in."""
 
     @property
     def lead(self) -> Finding:
@@ -50,10 +53,20 @@ class Topic:
     @property
     def others(self) -> str:
         """Such as '2 more like this, about "a" and "b".' Empty if the lead stands alone."""
-        rest = self.findings[1:]
-        names = dict.fromkeys(_difference(finding, self.lead) for finding in rest)
-        about = format_names(filter(None, names))
-        return f"{len(rest):,} more like this{about and f', about {about}'}." if rest else ""
+        rest, about = len(self.findings) - 1, self.other_names
+        return f"{rest:,} more like this{about and f', about {about}'}." if rest else ""
+
+    @property
+    def other_names(self) -> str:
+        """What the findings after the lead are about, where that differs."""
+        names = dict.fromkeys(_difference(finding, self.lead) for finding in self.findings[1:])
+        return format_names(filter(None, names))
+
+    @property
+    def also_seen_as(self) -> str:
+        """A sentence with the headlines of its `restatements`, if it has any."""
+        headlines = " · ".join(each.headline or "" for each in self.restatements)
+        return headlines and f"The same fact, measured otherwise: {headlines}."
 
 
 def topics(sections: Sequence[Section]) -> list[Topic]:
@@ -69,6 +82,36 @@ def topics(sections: Sequence[Section]) -> list[Topic]:
     return sorted(found, key=lambda each: (list(OUTCOME_LABELS).index(each.outcome), each.gravity))
 
 
+def distinct_topics(sections: Sequence[Section]) -> list[Topic]:
+    """As `topics`, with each concern that restates a graver one folded into it."""
+    distinct: list[Topic] = []
+    for topic in topics(sections):
+        for at, graver in enumerate(distinct):
+            if _restates(topic, [graver, *graver.restatements]):
+                distinct[at] = replace(graver, restatements=(*graver.restatements, topic))
+                break
+        else:
+            distinct.append(topic)
+    return distinct
+
+
+def _restates(topic: Topic, graver: list[Topic]) -> bool:
+    """Whether each of its findings has a counterpart among these. One with a note stands alone."""
+    if topic.outcome != "concern" or not topic.concern:
+        return False
+    codes = topic.concern.restates
+    counterparts = [f for each in graver for f in each.findings if f.code in codes]
+
+    def same_subject(one: Finding, other: Finding) -> bool:
+        pairs = ((getattr(one, key), getattr(other, key)) for key in _SUBJECT_KEYS)
+        return all(a == b or a is None or b is None for a, b in pairs)
+
+    return all(
+        not finding.note and any(same_subject(finding, other) for other in counterparts)
+        for finding in topic.findings
+    )
+
+
 def section_outcome(section: Section) -> Outcome | None:
     """Its most important one, or None for a section that describes and gives no verdict."""
     outcome = next((topic.outcome for topic in topics([section])), None)
@@ -77,6 +120,6 @@ def section_outcome(section: Section) -> Outcome | None:
 
 
 def _difference(finding: Finding, lead: Finding) -> str | None:
-    keys = ("feature", "confounder", "method", "environment")
+    keys = ("feature", "confounder", "subgroup", "method", "environment")
     names = (getattr(finding, key) for key in keys if getattr(finding, key) != getattr(lead, key))
     return next(names, None)

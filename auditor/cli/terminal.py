@@ -20,6 +20,7 @@ from auditor.api import (
     format_names,
     topics,
 )
+from auditor.api.answers import ANSWER_LABELS, answers_title, listed_answers
 from auditor.engine.running.runner import Progress
 from auditor.tools.differences import Differences
 
@@ -79,9 +80,7 @@ def show_report(report: Report, matching: Matching | None) -> None:
         say(f"\n{section.title}", "bold")
         if section.summary:
             console().print(literal(section.summary))
-        findings = Table.grid(padding=(0, 2))
-        findings.add_column(no_wrap=True, min_width=14)
-        findings.add_column(overflow="fold")
+        findings = _beside_outcomes()
         for topic in topics([section]):
             label = literal(OUTCOME_LABELS[topic.outcome], OUTCOME_COLOURS[topic.outcome])
             for finding in topic.findings[:1] if topic.is_long else topic.findings:
@@ -89,6 +88,7 @@ def show_report(report: Report, matching: Matching | None) -> None:
             if topic.is_long:
                 findings.add_row("", literal(topic.others))
         console().print(findings)
+    _show_answers(report)
     ranked = (finding for topic in topics(report.sections) for finding in topic.findings)
     advice = dict.fromkeys(finding.advice for finding in ranked if finding.advice)
     if advice:
@@ -96,6 +96,26 @@ def show_report(report: Report, matching: Matching | None) -> None:
     for step in advice:
         console().print(literal(f"- {step}"))
     say("")
+
+
+def _show_answers(report: Report) -> None:
+    """They come last, where the reader's eye is when the command ends."""
+    if not report.answers:
+        return
+    say(f"\n{answers_title(report.answers)}", "bold")
+    lines = _beside_outcomes()
+    for each in listed_answers(report.answers):
+        outcome = each.answer.outcome
+        text = literal(each.heading, "bold") + literal(f"\n{each.answer.message}", "not bold")
+        lines.add_row(literal(ANSWER_LABELS[outcome], OUTCOME_COLOURS[outcome]), text)
+    console().print(lines)
+
+
+def _beside_outcomes() -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True, min_width=14)
+    table.add_column(overflow="fold")
+    return table
 
 
 def show_choices(transforms: tuple[str, ...], roles: Roles) -> None:

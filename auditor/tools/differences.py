@@ -20,6 +20,7 @@ from auditor.api import (
     Section,
     Volume,
 )
+from auditor.api.answers import ANSWER_LABELS
 from auditor.api.report import About
 
 # Relative. Sums in another order, as on another processor, differ by far less.
@@ -60,7 +61,21 @@ def compare(saved: Report, again: Report) -> Differences:
     before, after = ({(s.check, s.is_check): s for s in r.sections} for r in (saved, again))
     for key in before | after:
         _compare_section(before.get(key, Section()), after.get(key, Section()), found)
+    _compare_answers(saved, again, found)
     return found
+
+
+def _compare_answers(saved: Report, again: Report, found: Differences) -> None:
+    """A report of format 1 has none, and its findings are compared all the same."""
+    before, after = ({(a.question, a.method): a for a in side.answers} for side in (saved, again))
+    for question, method in before | after if before else ():
+        name = f"The answer on {question}" + (f' for "{method}"' if method else "")
+        old, new = before.get((question, method)), after.get((question, method))
+        if old and new and old.outcome == new.outcome:
+            _compare_part(name, old.message, new.message, found)
+        else:
+            was, now = (ANSWER_LABELS[side.outcome] if side else "absent" for side in (old, new))
+            found.outcomes.append(f"{name}: was {was}, now {now}")
 
 
 def _identity(side: Provenance) -> tuple[str | None, ...]:
@@ -115,7 +130,9 @@ def _compare_section(saved: Section, again: Section, found: Differences) -> None
     for name, old, new in _paired(saved.findings, again.findings):
         if old and new and old.outcome == new.outcome:
             if old.outcome != "failed":
-                parts.append((name, f"{old.message} {old.advice}", f"{new.message} {new.advice}"))
+                parts.append(
+                    (name, *((f.message, f"{f.advice}", f"{f.brief}") for f in (old, new)))
+                )
         else:
             was, now = (OUTCOME_LABELS[side.outcome] if side else "absent" for side in (old, new))
             cause = f" ({new.message})" if new and new.outcome == "failed" else ""
@@ -129,11 +146,15 @@ def _compare_section(saved: Section, again: Section, found: Differences) -> None
     if saved.concerns != again.concerns:
         found.wording.append(f"{title}: the headlines or ranks of its concerns")
     for name, one, other in parts:
-        faults = set(_faults(one, other))
-        if "wording" in faults:
-            found.wording.append(f"{title}, {name}")
-        if "number" in faults:
-            found.numbers.append(f"{title}, {name}: shows other numbers")
+        _compare_part(f"{title}, {name}", one, other, found)
+
+
+def _compare_part(name: str, one: Any, other: Any, found: Differences) -> None:
+    faults = set(_faults(one, other))
+    if "wording" in faults:
+        found.wording.append(name)
+    if "number" in faults:
+        found.numbers.append(f"{name}: shows other numbers")
 
 
 def _paired(

@@ -1,4 +1,5 @@
 from auditor.api import Concern, Finding, Section, topics
+from auditor.api.topics import distinct_topics
 
 GRAVITIES = {"leak": 5, "performance-drop": 20, "concept-shift": 30, "label-shift": 60}
 CONCERNS = [
@@ -41,3 +42,20 @@ def test_alike_findings_are_one_topic_that_names_how_the_others_differ():
     assert (blank.others, blank.is_long) == ('3 more like this, about "b", "c" and "d".', True)
     assert (drop.others, drop.is_long) == ('1 more like this, about "n".', False)
     assert leak.others == ""
+
+
+def test_a_concern_that_restates_a_graver_one_takes_no_place_of_its_own():
+    def echoing(**about):
+        echo = Concern(code="echo", headline="Echo", question="transfer", restates=["leak"])
+        return Section(findings=(finding("echo", **about),)).declaring([echo])
+
+    grave = section(finding("leak", feature="a"))
+    (folded,) = distinct_topics([echoing(method="m"), grave])
+    assert folded.lead.code == "leak" and folded.also_seen_as.endswith(": Echo.")
+    for sections in (
+        [echoing(feature="b"), grave],
+        [echoing(note="Known."), grave],
+        [echoing(outcome="inconclusive"), grave],
+        [echoing(), section(finding("leak", "clear"))],
+    ):
+        assert distinct_topics(sections) == topics(sections)

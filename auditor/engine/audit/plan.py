@@ -14,6 +14,7 @@ from auditor.api import (
     Question,
     Transform,
 )
+from auditor.engine.audit.answers import Examiner
 from auditor.engine.models.user_models import reader_for
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.context import USUAL_ALPHA
@@ -136,15 +137,29 @@ def _alpha_shares(checks: list[type[Check]]) -> dict[type[Check], float]:
     """A further check takes only from the others of its own question."""
     asking: dict[Question | None, list[type[Check]]] = {}
     for check in checks:
-        gravest = min(check.concerns, key=lambda concern: concern.gravity, default=None)
-        question = check.question or (gravest.question if gravest else None)
-        asking.setdefault(question, []).append(check)
+        asking.setdefault(_question_of(check), []).append(check)
     total = sum(_QUESTION_WEIGHTS[question] for question in asking)
     shares = {}
     for question, own in asking.items():
         part = ALPHA * _QUESTION_WEIGHTS[question] / total / sum(c.alpha_weight for c in own)
         shares |= {check: part * check.alpha_weight for check in own}
     return shares
+
+
+def _question_of(check: type[Check]) -> Question | None:
+    gravest = min(check.concerns, key=lambda concern: concern.gravity, default=None)
+    return check.question or (gravest.question if gravest else None)
+
+
+def examiners(study: Study, outline: Outline, registry: Registry) -> list[Examiner]:
+    """Every installed check, since an answer must say what was left unexamined."""
+    found = []
+    for check in sorted(registry.all(Check), key=lambda c: (c.order, c.id)):
+        question = _question_of(check)
+        decides = any(each.decides and each.question == question for each in check.concerns)
+        unmet = unmet_need(check, study, outline, registry)
+        found.append(Examiner(check.id, check.title, question, decides, unmet))
+    return found
 
 
 def choose_analyses(

@@ -7,6 +7,7 @@ from typing import Any
 
 from auditor.api import FitRequest, Ints, Matching, ModelOutput, Predictions, Report, Table
 from auditor.engine.audit import plan
+from auditor.engine.audit.answers import make_answers, qualified
 from auditor.engine.audit.jobs import Prepared, PrepareJob
 from auditor.engine.audit.provenance import make_provenance
 from auditor.engine.audit.schedule import Schedule
@@ -57,8 +58,10 @@ def run_audit(
         schedule.plan_fits(fit_all)
         sections = schedule.run()
     provenance = make_provenance(study, registry, prepared, methods, checks, runner)
-    report = Report(provenance=provenance, sections=sections)
-    data = prepared.binding.data
+    data, examiners = prepared.binding.data, plan.examiners(study, prepared.outline, registry)
+    trained = [method for method in methods if FitRequest(method) in schedule.predictions]
+    answers = make_answers(sections, examiners, data.roles, data.supplied, trained)
+    report = Report(provenance=provenance, answers=answers, sections=qualified(sections, examiners))
     return Audit(report, data.row, data.classes, schedule.predictions, prepared.table.matching)
 
 

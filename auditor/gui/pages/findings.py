@@ -9,10 +9,11 @@ from functools import partial
 from itertools import groupby
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QBoxLayout, QPlainTextEdit, QWidget
 
 from auditor.api import (
     OUTCOME_LABELS,
+    Answer,
     Block,
     Finding,
     Outcome,
@@ -25,7 +26,9 @@ from auditor.api import (
     provenance_tables,
     topics,
 )
+from auditor.api.answers import ANSWER_LABELS, ListedAnswer, answers_title, listed_answers
 from auditor.api.provenance_tables import measures_table
+from auditor.api.topics import distinct_topics
 from auditor.gui.blocks.chart import Chart
 from auditor.gui.blocks.render import render_block
 from auditor.gui.blocks.table import CellsView
@@ -36,6 +39,7 @@ from auditor.gui.widgets.marks import outcome_mark
 from auditor.gui.widgets.text import Label, button, elided
 
 _OPEN: tuple[Outcome, ...] = ("concern", "failed")
+_MOST_LINKS = 3
 _LOOSE = "A note is exported only with a finding."
 _MEANINGS: dict[Outcome, str] = {
     "concern": "Deal with these before you rely on a model.",
@@ -51,6 +55,7 @@ class ReportViews:
     sections: Sequence[Section]
     provenance: Provenance | None
     """None while the audit is still running."""
+    answers: Sequence[Answer]
     open_section: Callable[[int], None]
     columns: Collection[str]
     """Those that `show_column` can show."""
@@ -59,10 +64,14 @@ class ReportViews:
     reword: Callable[[str], str]
 
     def findings(self) -> Iterator[QWidget]:
-        yield Label("Findings" if self.provenance else "Findings so far", "title")
+        title = "Findings" if self.provenance else "Findings so far"
+        yield Label(answers_title(self.answers) if self.answers else title, "title")
         if self.provenance:
             yield Label(_scope(self.provenance), "muted")
-        found = topics(self.sections)
+        if self.answers:
+            yield from map(self._answer, listed_answers(self.answers))
+            yield Label(title, "title")
+        found = distinct_topics(self.sections)
         if not found:
             yield Label("None." if self.provenance else "Sections appear as they finish.", "muted")
         yield from _by_outcome(found, _OPEN, self._overview, overview=True)
@@ -112,6 +121,22 @@ class ReportViews:
             lines.addWidget(card(Label(note.text), about, links, spacing=3))
         return panel(lines, "warning", (12, 9))
 
+    def _answer(self, listed: ListedAnswer) -> QWidget:
+        answer = listed.answer
+        label, mark = ANSWER_LABELS[answer.outcome], outcome_mark(answer.outcome)
+        mark.setToolTip(label)
+        heading = Label(f"{listed.heading} · {label}", "heading")
+        text = column(heading, Label(self.reword(answer.message)), spacing=3)
+        positions = {each.check: at for at, each in enumerate(self.sections) if each.is_check}
+        if grounds := [positions[check] for check in answer.evidence if check in positions]:
+            links = (self._section_link(at, mark, 180) for at in grounds[:_MOST_LINKS])
+            text.addLayout(row(*links, None, spacing=18))
+        return _marked(mark, text, answer.outcome, f"{label}: {listed.heading}")
+
+    def _section_link(self, at: int, beside: QWidget, width: int) -> QWidget:
+        title = f"{elided(beside, self.sections[at].title, width)} →"
+        return button(title, partial(self.open_section, at), "link")
+
     def _overview(self, topic: Topic) -> QWidget:
         """The lead stands for the others, except for any that has a note."""
         noted = (self._card(topic, finding) for finding in topic.findings[1:] if finding.note)
@@ -139,11 +164,12 @@ class ReportViews:
         text.addWidget(Label(self.reword(finding.message)))
         if overview and topic.others:
             text.addWidget(Label(topic.others))
+        if overview and topic.also_seen_as:
+            text.addWidget(Label(topic.also_seen_as, "muted"))
         if finding.advice and (finding is topic.lead or finding.advice != topic.lead.advice):
             text.addWidget(Label(f"What to do: {self.reword(finding.advice)}", "muted"))
         if overview:
-            title = f"{elided(mark, section.title, 240)} →"
-            links.addWidget(button(title, partial(self.open_section, at), "link"))
+            links.addWidget(self._section_link(at, mark, 240))
         for name in dict.fromkeys(filter(None, (finding.feature, finding.confounder))):
             if name in self.columns:
                 title = f'Show "{elided(mark, name, 150)}"'
@@ -163,11 +189,17 @@ class ReportViews:
             if finding.note:
                 write()
         links.addStretch(1)
-        line = row(mark, text, spacing=12, grow=text)
-        line.setAlignment(mark, Qt.AlignmentFlag.AlignTop)
-        made = card(line) if finding.outcome in _OPEN else panel(line, "quiet", (14, 8))
-        made.setAccessibleName(f"{OUTCOME_LABELS[finding.outcome]}: {section.title}")
-        return made
+        name = f"{OUTCOME_LABELS[finding.outcome]}: {section.title}"
+        return _marked(mark, text, finding.outcome, name)
+
+
+def _marked(mark: QWidget, text: QBoxLayout, outcome: Outcome, name: str) -> QWidget:
+    """Text beside its outcome's mark, on a card if it needs attention."""
+    line = row(mark, text, spacing=12, grow=text)
+    line.setAlignment(mark, Qt.AlignmentFlag.AlignTop)
+    made = card(line) if outcome in _OPEN else panel(line, "quiet", (14, 8))
+    made.setAccessibleName(name)
+    return made
 
 
 def _by_outcome(

@@ -133,6 +133,7 @@ class ResultsPage(QWidget):
         views = ReportViews(
             self.sections,
             result.report.provenance if result else None,
+            result.report.answers if result else (),
             self.open_section,
             tagging.columns if tagging else (),
             self._show_column,

@@ -12,13 +12,13 @@
 #let section-label(index) = label("section-" + str(index))
 #let aside(body) = text(size: size.table, fill: muted, body)
 
-#let badge(outcome) = box(
+#let badge(outcome, label: none) = box(
   fill: outcome-colour(outcome).lighten(90%),
   radius: 2pt,
   inset: (x: 4pt),
   outset: (y: 2.8pt),
   text(size: 8pt, weight: "bold", fill: outcome-colour(outcome).darken(10%), {
-    data.outcomes.at(outcome).label
+    if label == none { data.outcomes.at(outcome).label } else { label }
   }),
 )
 
@@ -30,9 +30,9 @@
   body,
 )
 
-#let beside-badge(outcome, body) = grid(
+#let beside-badge(outcome, body, label: none) = grid(
   columns: (68pt, 1fr),
-  pad(top: 0.8pt, badge(outcome)), body,
+  pad(top: 0.8pt, badge(outcome, label: label)), body,
 )
 
 #let auditors-note(note) = if note != "" {
@@ -44,6 +44,7 @@
 #let statement(finding) = {
   finding.message
   if finding.at("about", default: "") != "" [ #aside[(#finding.about)]]
+  if finding.at("also", default: "") != "" [ #aside(finding.also)]
   auditors-note(finding.at("note", default: ""))
 }
 

@@ -4,7 +4,17 @@ from typing import get_args
 
 import pytest
 
-from auditor.api import Block, Concern, Exporter, Measure, Provenance, Recipe, Roles, Statement
+from auditor.api import (
+    Answer,
+    Block,
+    Concern,
+    Exporter,
+    Measure,
+    Provenance,
+    Recipe,
+    Roles,
+    Statement,
+)
 from auditor_plugins.exporters.pdf.first_page import lay_out_first_page
 from auditor_plugins.exporters.pdf.lettering import Lettering
 from auditor_plugins.exporters.pdf.page import Page
@@ -94,12 +104,10 @@ def test_page_one_stands_alone(mixed):
         "1 of 4 checks raised a concern. Part of the audit failed",
         "Concern Moved Failed Broken Inconclusive Unsure Clear Calm Not applicable Skipped",
         "(feature dose)",
-        "Expect worse results elsewhere.",
         "Add rows.",
         "Broken Section 3 It ran out of memory.",
         "Bits: 0 is no difference",
         'Subgroups: "sex". Transforms of the inputs: "trim".',
-        "Accuracy is 0.8.",
         "The sections hold further findings: 1 clear.",
         "marked failed or inconclusive leaves its question open",
         "not stated whether your model was trained on these rows",
@@ -136,6 +144,55 @@ def test_alike_findings_take_one_entry_and_page_one_names_the_concerns_left_out(
     assert pdf.says("Other concerns: Headline of blanks.", page=0)
     assert all(pdf.says(f"<blanks> {n}.", page=2) for n in range(9))
     assert pdf.pages[2].count("Itmatters.") == pdf.pages[2].count("Concern") == len(graver) + 1
+
+
+def answered(models, text="It is so."):
+    drop = finding("concern", "In full.", "drop", brief="It drops.", advice="Retrain.", method="m0")
+    rival = finding("concern", "The rival is off.", "off", advice="Drop the rival.", method="rival")
+    concerns = [
+        Concern(code="off", headline="Off", gravity=1, question="performance"),
+        Concern(code="drop", headline="It gets worse", gravity=20, question="transfer"),
+    ]
+    findings = (drop, rival, finding("inconclusive", "A detail is open.", advice="Add rows."))
+    said = {
+        "data": ("clear", "No leak was found.", ()),
+        "transfer": ("concern", "It drops.", ("drift",)),
+        "remedy": ("not_applicable", "Nothing was tried. Retrain.", ()),
+    }
+    answers = [
+        Answer(question=question, method=model, outcome=outcome, message=message, evidence=checks)
+        for model in models
+        for question, (outcome, message, checks) in (
+            said | {"performance": ("clear", f"{text} <{model}>", ())}
+        ).items()
+    ]
+    sample = report(section(findings=findings).declaring(concerns))
+    return Pdf(sample.model_copy(update={"answers": tuple(answers)}))
+
+
+def test_page_one_gives_the_answers_and_only_what_they_leave_out():
+    pdf = answered(["m0"])
+    for words in (
+        "It gets worse. That is the gravest finding.",
+        'Answers for "m0" Clear Can these data be trusted? No leak was found.',
+        "Concern Will it hold up elsewhere? Section 1 It drops.",
+        "Not examined What would help?",
+        "Other findings Concern Off Section 1 The rival is off.",
+        "Drop the rival.",
+    ):
+        assert pdf.says(words, page=0), words
+    assert pdf.pages[0].count("Retrain.") == 1
+    for words in ("In full.", "A detail is open.", "Add rows."):
+        assert not pdf.says(words, page=0), words
+
+
+def test_an_answer_that_models_share_stands_once_and_none_is_lost_for_lack_of_room():
+    two = answered(["m0", "m1"])
+    assert two.pages[0].count(squeeze("No leak was found.")) == 1
+    assert two.says('Does the model work here? For "m1" It is so. <m1>', page=0)
+    many = answered([f"m{n}" for n in range(12)], "It is so, at length. " * 20)
+    assert many.says("<m0>", page=0) and many.says("are on the next page", page=0)
+    assert all(many.text.count(f"<m{n}>") == 1 for n in range(12))
 
 
 def test_a_note_stands_beside_its_finding_on_page_one_and_in_its_section(mixed):

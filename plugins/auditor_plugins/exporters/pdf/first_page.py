@@ -1,12 +1,12 @@
 """Chooses what page one says. It must stand alone for a reader who is no statistician."""
 
-import math
 import re
 from collections import ChainMap, Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from auditor.api import (
     OUTCOME_LABELS,
+    Answer,
     Outcome,
     Provenance,
     Report,
@@ -14,9 +14,9 @@ from auditor.api import (
     Topic,
     format_count,
     format_names,
-    topics,
 )
-from auditor.api.topics import section_outcome
+from auditor.api.answers import ANSWER_LABELS, answered_models, answers_title, listed_answers
+from auditor.api.topics import distinct_topics, section_outcome
 from auditor_plugins.exporters.pdf.page import Content, Page
 from auditor_plugins.exporters.pdf.sections import (
     DESCRIPTIVE,
@@ -26,13 +26,9 @@ from auditor_plugins.exporters.pdf.sections import (
     was_skipped,
 )
 
-# How many topics, next steps and section summaries to try, from fullest to barest.
-_DIGESTS = (
-    *((5, 5, summaries) for summaries in (5, 4, 3, 2, 1)),
-    *((count, steps, 0) for count in (5, 4, 3, 2) for steps in (count, count - 1)),
-    (1, 1, 0),
-)
-# Open questions and all-clears are shown only while there are fewer topics than this.
+# How many topics and next steps to try, from fullest to barest.
+_DIGESTS = ((5, 5), (4, 4), (3, 3), (2, 3), (1, 3), (0, 3), (0, 2), (0, 1))
+# In a report with no answers, open questions and all-clears make the topics up to this number.
 _FEWEST_TOPICS = 4
 _MOST_NAMED_CONCERNS = 5
 _LONGEST_TEXT, _LONGEST_NAME = 600, 40
@@ -48,12 +44,15 @@ _TERMS = {
 def lay_out_first_page(report: Report, page: Page) -> Content:
     """`digests` go from fullest to barest, and the template takes the first that fits the page."""
     ran = [section for section in report.sections if not was_skipped(section)]
-    ranked = [topic for topic in topics(ran) if topic.outcome != "not_applicable"]
-    grave = sum(topic.outcome in ("concern", "failed") for topic in ranked)
-    most = max(grave, _FEWEST_TOPICS)
-    outcome, verdict = _verdict(ran)
+    models = answered_models(report.answers)
+    ranked = [topic for topic in distinct_topics(ran) if topic.outcome != "not_applicable"]
+    # A concern about a method that was only tried beside the answered one comes after its own.
+    ranked.sort(key=lambda topic: (topic.outcome != "concern", not _bears_on(topic, models)))
+    outcome, verdict = _verdict(ran, report.answers)
     headline = ranked[0].headline if ranked else None
     terms = ChainMap(*(each.glossary for each in report.provenance.statements), _TERMS)
+    # Answers for several models may not fit. The first model's then stand alone on the page.
+    of_first = [each for each in report.answers if each.method in models[:1]]
     return {
         "outcome": outcome,
         "verdict": f"{headline}." if headline else verdict,
@@ -61,15 +60,25 @@ def lay_out_first_page(report: Report, page: Page) -> Content:
         "checks": _checks_by_outcome(report, page),
         "audited": page.prose(_what_was_audited(report.provenance)),
         "digests": [
-            _digest(ran, ranked, min(count, most), steps, summaries, terms, page)
-            for count, steps, summaries in _DIGESTS
-            if grave <= count or not summaries
+            _digest(ran, ranked, answers, count, steps, terms, page)
+            | {
+                "later_answers": _answers(
+                    [a for a in report.answers if a not in answers], ran, page
+                )
+            }
+            for answers in (report.answers, of_first)[: 1 + (len(models) > 1)]
+            for count, steps in _DIGESTS
+            if count or answers
         ],
         "limits": [page.prose(text) for text in _limits(report)],
     }
 
 
-def _verdict(ran: list[Section]) -> tuple[Outcome, str]:
+def _bears_on(topic: Topic, models: list[str]) -> bool:
+    return not models or any(finding.method in (None, *models) for finding in topic.findings)
+
+
+def _verdict(ran: list[Section], answers: Sequence[Answer]) -> tuple[Outcome, str]:
     outcomes = {finding.outcome for section in ran for finding in section.findings}
     if concerned := sum(section_outcome(section) == "concern" for section in ran):
         gap = " Part of the audit failed, so there may be more." if "failed" in outcomes else ""
@@ -77,6 +86,8 @@ def _verdict(ran: list[Section]) -> tuple[Outcome, str]:
         return "concern", f"{concerned} of {checks} raised a concern.{gap}"
     if "failed" in outcomes:
         return "failed", "Part of the audit failed, so it gives no all-clear."
+    if answers:
+        outcomes = {answer.outcome for answer in answers}
     if "inconclusive" in outcomes:
         return "inconclusive", "No concern was raised, but the data leave some questions open."
     if "clear" in outcomes:
@@ -95,35 +106,57 @@ def _checks_by_outcome(report: Report, page: Page) -> list[Content]:
 def _digest(
     ran: list[Section],
     ranked: list[Topic],
+    answers: Sequence[Answer],
     count: int,
     steps: int,
-    summaries: int,
     terms: Mapping[str, str],
     page: Page,
 ) -> Content:
-    shown = ranked[:count]
-    said = [topic.lead.message for topic in shown]
-    worth_saying = [n for n, each in enumerate(ran) if each.summary and each.summary not in said]
-    worth_saying.sort(key=lambda n: min((t.gravity for t in topics([ran[n]])), default=math.inf))
-    summarised = sorted(worth_saying[:summaries])
-    text = " ".join(said + [ran[number].summary for number in summarised])
+    """The answers, then up to `count` topics and `steps` pieces of advice that they do not give."""
+    answered = " ".join(answer.message for answer in answers)
+    further = [topic for topic in ranked if _adds_to(answered, topic)]
+    shown = further[: min(count, max(sum(map(_is_grave, further)), _FEWEST_TOPICS))]
+    text = " ".join([answered, *(topic.lead.message for topic in shown)])
     used = (term for term in terms if re.search(rf"(?i)(?<!\w){re.escape(term)}s?(?!\w)", text))
-    all_steps = advice(finding for topic in ranked for finding in topic.findings)
+    advised = [topic for topic in ranked if _is_grave(topic) or not answers]
+    all_steps = advice(finding for topic in advised for finding in topic.findings)
+    new_steps = [step for step in all_steps if step not in answered]
     return {
+        "answers": _answers(answers, ran, page),
         "findings": [_finding(topic, ran, page) for topic in shown],
-        "more_findings": page.prose(_left_out(ranked[count:], ran)),
-        "meanings": [
-            {
-                "section": number,
-                "title": _title(ran[number], page),
-                "text": page.prose(_shorten(ran[number].summary, _LONGEST_TEXT)),
-            }
-            for number in summarised
-        ],
-        "steps": [page.prose(_shorten(step, _LONGEST_TEXT)) for step in all_steps[:steps]],
-        "more_steps": "The sections give further advice." if all_steps[steps:] else "",
+        "more_findings": page.prose(_left_out(further[len(shown) :], ran)),
+        "steps": [page.prose(_shorten(step, _LONGEST_TEXT)) for step in new_steps[:steps]],
+        "more_steps": "The sections give further advice." if new_steps[steps:] else "",
+        "is_advised": bool(all_steps),
         "terms": page.prose(" ".join(terms[term] for term in used)),
     }
+
+
+def _is_grave(topic: Topic) -> bool:
+    return topic.outcome in ("concern", "failed")
+
+
+def _adds_to(answered: str, topic: Topic) -> bool:
+    """Whether a reader of these answers still needs it. With no answers, every topic counts."""
+    if not answered or topic.lead.note:
+        return True
+    quoted = any((each.brief or each.message) in answered for each in topic.findings)
+    return _is_grave(topic) and not quoted
+
+
+def _answers(answers: Sequence[Answer], ran: list[Section], page: Page) -> Content:
+    positions = {section.check: at for at, section in enumerate(ran) if section.is_check}
+    entries = [
+        {
+            "outcome": each.answer.outcome,
+            "label": ANSWER_LABELS[each.answer.outcome],
+            "heading": page.prose(_shorten(each.heading, 120)),
+            "message": page.prose(_shorten(each.answer.message, 2 * _LONGEST_TEXT)),
+            "sections": [positions[id] for id in each.answer.evidence if id in positions],
+        }
+        for each in listed_answers(answers)
+    ]
+    return {"title": page.prose(_shorten(answers_title(answers), 120)), "entries": entries}
 
 
 def _finding(topic: Topic, ran: list[Section], page: Page) -> Content:
@@ -135,6 +168,7 @@ def _finding(topic: Topic, ran: list[Section], page: Page) -> Content:
         "section": topic.section,
         "message": page.prose(_shorten(lead.message, _LONGEST_TEXT)),
         "about": page.prose(_shorten(subject(lead, lead.message), 120)),
+        "also": page.prose(_shorten(topic.also_seen_as, _LONGEST_TEXT // 2)),
         "note": page.prose(_shorten(lead.note or "", _LONGEST_TEXT // 2)),
     }
 
@@ -189,18 +223,19 @@ def _what_was_audited(provenance: Provenance) -> str:
 def _limits(report: Report) -> list[str]:
     roles = report.provenance.roles
     limits = [
-        "It speaks only for these data. A new site, population or period may differ in new ways."
-        if roles.environment
-        else "No environment was named, so it says nothing of other sites, populations or periods.",
+        "It speaks only for these data. A new site, population or period may differ in new ways.",
         "It measures associations. It cannot prove a cause, or rule out one that was not recorded.",
     ]
-    if not (roles.confounders or roles.orthogonalise):
+    # Answers say these things themselves.
+    if not (report.answers or roles.environment):
+        limits[0] = "No environment was named, so it says nothing of other sites or periods."
+    if not (report.answers or roles.confounders or roles.orthogonalise):
         limits.append("No confounder was named, so it did not test whether a model leans on one.")
     if report.provenance.supplied and roles.trained_on != "none":
         limits.append(roles.training_statement)
     outcomes = {finding.outcome for finding in report.findings}
     if gaps := " or ".join(key for key in ("failed", "inconclusive") if key in outcomes):
-        limits.append(f"A finding marked {gaps} leaves its question open. It is no all-clear.")
+        limits.append(f"Whatever is marked {gaps} leaves its question open. It is no all-clear.")
     return limits
 
 

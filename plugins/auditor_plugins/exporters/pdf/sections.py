@@ -41,6 +41,7 @@ def subject(item: Finding, said: str) -> str:
         "environment": item.environment,
         "feature": item.feature,
         "confounder": item.confounder,
+        "subgroup": item.subgroup,
         "inputs": item.covariates and item.covariates.replace("_", " "),
     }
     return ", ".join(f"{key} {name}" for key, name in names.items() if name and name not in said)

@@ -1,0 +1,52 @@
+"""The reader's six questions, and a report's answers as the window, terminal and PDF list them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from auditor.api.display import OUTCOME_LABELS
+from auditor.api.formats import format_names
+from auditor.api.report import Answer, Question
+from auditor.api.stats import Outcome
+
+QUESTIONS: dict[Question, str] = {
+    "data": "Can these data be trusted?",
+    "performance": "Does the model work here?",
+    "transfer": "Will it hold up elsewhere?",
+    "confounding": "Does it lean on a confounder?",
+    "groups": "Does it fail some group?",
+    "remedy": "What would help?",
+}
+ANSWER_LABELS: dict[Outcome, str] = OUTCOME_LABELS | {"not_applicable": "Not examined"}
+
+
+@dataclass(frozen=True)
+class ListedAnswer:
+    """An answer, once for all the models that it is the same for."""
+
+    answer: Answer
+    heading: str
+    """The question, with those models' names unless they are all the models."""
+
+
+def answered_models(answers: Sequence[Answer]) -> list[str]:
+    """The models that the answers are about, in their order."""
+    return list(dict.fromkeys(answer.method for answer in answers if answer.method))
+
+
+def answers_title(answers: Sequence[Answer]) -> str:
+    models = answered_models(answers)
+    return f"Answers for {format_names(models, most=4)}" if models else "Answers"
+
+
+def listed_answers(answers: Sequence[Answer]) -> list[ListedAnswer]:
+    """Question by question."""
+    alike: dict[Answer, list[Answer]] = {}
+    for answer in sorted(answers, key=lambda each: list(QUESTIONS).index(each.question)):
+        alike.setdefault(answer.model_copy(update={"method": None}), []).append(answer)
+    everyone, listed = answered_models(answers), []
+    for same in alike.values():
+        heading, models = QUESTIONS[same[0].question], answered_models(same)
+        if models != everyone:
+            heading += f" For {format_names(models, most=4)}"
+        listed.append(ListedAnswer(same[0], heading))
+    return listed

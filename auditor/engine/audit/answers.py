@@ -1,0 +1,287 @@
+"""Answers the reader's six questions from the findings of all the checks.
+
+The gravest concern on a question decides it. Clear needs every deciding finding to be clear, and
+every check that could give one to have run.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from auditor.api import (
+    Answer,
+    Finding,
+    Outcome,
+    Question,
+    Roles,
+    Section,
+    Topic,
+    format_count,
+    format_names,
+    topics,
+)
+from auditor.api.answers import QUESTIONS
+from auditor.api.report import VOIDS_ANY_MODEL, VOIDS_TRAINED_MODELS
+from auditor.api.topics import distinct_topics
+
+_MOST_SENTENCES = 3
+
+
+@dataclass(frozen=True)
+class Examiner:
+    """An installed check, whether or not it is in the audit."""
+
+    check: str
+    title: str
+    question: Question | None
+    decides: bool
+    """Whether a Clear on its question needs it."""
+    unmet: str | None = None
+    """Why it does not apply to the study."""
+
+
+def make_answers(
+    sections: Sequence[Section],
+    examiners: Sequence[Examiner],
+    roles: Roles,
+    supplied: Sequence[str],
+    trained: Sequence[str],
+) -> tuple[Answer, ...]:
+    """Six for each model in `supplied`, or else for the leader of those `trained`."""
+    leaders = [section.leader for section in sections if section.leader in trained]
+    models: Sequence[str | None] = supplied or [*leaders, *trained, None][:1]
+    evidence = (_Evidence(sections, examiners, roles, each, each in supplied) for each in models)
+    return tuple(each.answer(question) for each in evidence for question in QUESTIONS)
+
+
+def qualified(sections: Sequence[Section], examiners: Sequence[Examiner]) -> tuple[Section, ...]:
+    """A section with no concern on its own question says so if another section has one."""
+    questions = {each.check: each.question for each in examiners}
+
+    def with_outcome(
+        section: Section, question: Question | None, outcome: Outcome
+    ) -> list[Finding]:
+        return [
+            f
+            for f in section.findings
+            if question and (f.question, f.outcome) == (question, outcome)
+        ]
+
+    def qualify(section: Section) -> Section:
+        question = questions.get(section.check)
+        if with_outcome(section, question, "concern"):
+            return section
+        cleared = {finding.method for finding in with_outcome(section, question, "clear")}
+        titles = [
+            other.title
+            for other in sections
+            for finding in with_outcome(other, question, "concern")
+            if cleared and (finding.method is None or cleared & {None, finding.method})
+        ]
+        if not titles:
+            return section
+        names = format_names(dict.fromkeys(titles))
+        caveat = f"This is no all-clear: a concern on the same question stands under {names}."
+        return section.model_copy(update={"summary": f"{section.summary} {caveat}".strip()})
+
+    return tuple(map(qualify, sections))
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """All that the audit found about one model and the data."""
+
+    sections: Sequence[Section]
+    examiners: Sequence[Examiner]
+    roles: Roles
+    model: str | None
+    is_supplied: bool
+
+    def answer(self, question: Question) -> Answer:
+        found = topics(self._sections_on(question))
+        if any(topic.outcome == "concern" for topic in found):
+            outcome, sentences = self._concern(question, found)
+        elif question == "remedy":
+            outcome, sentences = self._remedy(found)
+        else:
+            outcome, sentences = self._no_concern(question, found)
+        grounds = [topic for topic in found if topic.outcome == "concern" or _decides(topic)]
+        checks = [self.sections[topic.section].check for topic in grounds]
+        checks += [each.check for each in self._failed(question)]
+        return Answer(
+            question=question,
+            method=self.model,
+            outcome=outcome,
+            message=" ".join(list(dict.fromkeys(sentences))[:_MOST_SENTENCES]),
+            evidence=tuple(dict.fromkeys(checks)),
+        )
+
+    def _concern(self, question: Question, found: list[Topic]) -> tuple[Outcome, list[str]]:
+        """It quotes no clear finding, since that would reassure beside a concern."""
+        facts = distinct_topics(self._sections_on(question))
+        lead, *others = (topic for topic in facts if topic.outcome == "concern")
+        # A restatement about the model itself says more of the same fact, such as its cause.
+        details = [each for each in lead.restatements if each.lead.method][:1]
+        sentences = [_brief(topic) for topic in (lead, *details)]
+        if len(lead.findings) > 1 and lead.other_names:
+            others.append(lead)
+        if len(sentences) + len(others) > _MOST_SENTENCES and len(sentences) == 1:
+            sentences.append(_brief(others.pop(0)))
+        if len(sentences) + len(others) > _MOST_SENTENCES:
+            sentences.append(_in_short(others, lead))
+        else:
+            sentences += [_in_short([t], lead) if t is lead else _brief(t) for t in others]
+        sentences += _figures([topic for topic in found if topic.outcome != "concern"])
+        if len(sentences) == 1 and lead.headline:
+            sentences.insert(0, f"{lead.headline}.")
+        return "concern", sentences
+
+    def _no_concern(self, question: Question, found: list[Topic]) -> tuple[Outcome, list[str]]:
+        owners = {each.check for each in self.examiners if each.question == question}
+        deciding = [topic for topic in found if _decides(topic)]
+        clear = [topic for topic in deciding if topic.outcome == "clear"]
+        unsettled = [topic for topic in deciding if topic.outcome in ("inconclusive", "failed")]
+        if failed := self._failed(question):
+            return "failed", [f"{_checks(failed)} failed, so this has no answer.", *_figures(clear)]
+        if not any(self.sections[topic.section].check in owners for topic in clear + unsettled):
+            if in_part := unsettled + clear:
+                opening = "No check in this audit examines the whole of this question."
+                return "not_applicable", [opening, _brief(in_part[0])]
+            return "not_applicable", ["This was not examined.", self._why_not(question, deciding)]
+
+        obstacles = []
+        if question != "data" and (fault := self._voiding_fault()):
+            obstacles.append(f"This cannot be told until the data are mended: {_clause(fault)}.")
+        if left_out := self._left_out(question):
+            obstacles.append(f"This was examined only in part. {self._not_run(left_out)}")
+        if obstacles or unsettled:
+            sentences = obstacles + [_brief(topic) for topic in unsettled[:2]] + _figures(clear)
+            if len(sentences) == 1 and not left_out:
+                sentences.append("That is no all-clear.")
+            return "inconclusive", sentences
+        scope = self._scope(question)
+        return "clear", [_brief(topic) for topic in clear][: _MOST_SENTENCES - len(scope)] + scope
+
+    def _remedy(self, found: list[Topic]) -> tuple[Outcome, list[str]]:
+        """Only a remedy that was tried has an outcome. Any other advice is said to be untried."""
+        if fault := self._voiding_fault():
+            opening = f"Mend the data and audit again: {_clause(fault)}."
+            return "not_applicable", [opening, *filter(None, [fault.lead.advice])]
+        concerns = [
+            topic for topic in topics(self._sections_on(None)) if topic.outcome == "concern"
+        ]
+        advised = [topic for topic in concerns if topic.lead.advice]
+        usual = [f"{advised[0].lead.advice}"] if advised else []
+        tried = [topic for topic in found if topic.outcome in ("clear", "inconclusive")]
+        if tried and (concerns or tried[0].outcome == "clear"):
+            best = min(tried, key=lambda topic: topic.outcome != "clear")
+            advice = [best.lead.advice] if best.lead.advice else usual
+            return best.outcome, [_brief(best), *advice]
+        if not concerns:
+            return "not_applicable", [
+                "No fault was shown, so no remedy is proposed.",
+                *(_brief(topic) for topic in found[:1]),
+            ]
+        if found:
+            return "not_applicable", ["No remedy was measured to work.", _brief(found[0]), *usual]
+        return "not_applicable", ["No remedy was tried in this audit.", *usual]
+
+    def _sections_on(self, question: Question | None) -> list[Section]:
+        """With only their findings about this model or the data, and on `question` if given."""
+
+        def counts(finding: Finding) -> bool:
+            about_it = self.model is None or finding.method in (None, self.model)
+            return about_it and question in (None, finding.question)
+
+        return [
+            section.model_copy(update={"findings": tuple(filter(counts, section.findings))})
+            for section in self.sections
+        ]
+
+    def _voiding_fault(self) -> Topic | None:
+        limit = VOIDS_ANY_MODEL if self.is_supplied else VOIDS_TRAINED_MODELS
+        faults = (each for each in topics(self._sections_on("data")) if each.outcome == "concern")
+        return next((fault for fault in faults if fault.gravity <= limit), None)
+
+    def _failed(self, question: Question) -> list[Examiner]:
+        failed = {s.check for s in self.sections for f in s.findings if f.outcome == "failed"}
+        return [
+            each for each in self.examiners if each.question == question and each.check in failed
+        ]
+
+    def _left_out(self, question: Question) -> list[Examiner]:
+        """The checks that a Clear needs and that apply, but were not chosen."""
+        ran = {section.check for section in self.sections}
+        needed = (each for each in self.examiners if each.question == question and each.decides)
+        return [each for each in needed if not each.unmet and each.check not in ran]
+
+    def _not_run(self, left_out: list[Examiner]) -> str:
+        verb = "was" if len(left_out) == 1 else "were"
+        text = f"{_checks(left_out)} {verb} not among those chosen"
+        if left_out[0].question == "confounding" and self.roles.confounders:
+            text += f", which leaves {format_names(self.roles.confounders)} unchecked"
+        return f"{text}."
+
+    def _why_not(self, question: Question, deciding: list[Topic]) -> str:
+        untagged = {
+            "transfer": not self.roles.environment and "the environment, such as a site or a year",
+            "confounding": not self.roles.confounders and "a suspected confounder",
+            "groups": not self.roles.subgroups and "a subgroup",
+        }
+        if role := untagged.get(question):
+            return f"No column was tagged as {role}."
+        if left_out := self._left_out(question):
+            return self._not_run(left_out)
+        if deciding:
+            return _brief(deciding[0])
+        owners = {
+            each.check for each in self.examiners if each.question == question and each.decides
+        }
+        for section in self.sections:
+            if section.check in owners and section.findings:
+                reason = section.findings[0].message.removeprefix("This check was not run. ")
+                return f'The check "{section.title}" did not apply. {reason}'
+        return "No check in this audit could examine it."
+
+    def _scope(self, question: Question) -> list[str]:
+        """What a Clear does not cover."""
+        if question == "transfer":
+            return ["This says nothing of an environment unlike those in the data."]
+        if question == "confounding" and self.roles.confounders:
+            return [f"This covers only {format_names(self.roles.confounders)}, as recorded."]
+        if question == "groups" and self.roles.subgroups:
+            return [f"This covers only the groups of {format_names(self.roles.subgroups)}."]
+        return []
+
+
+def _decides(topic: Topic) -> bool:
+    return topic.concern is None or topic.concern.decides
+
+
+def _brief(topic: Topic) -> str:
+    return topic.lead.brief or topic.lead.message
+
+
+def _figures(found: list[Topic]) -> list[str]:
+    return [topic.lead.figures for topic in found if topic.lead.figures][:1]
+
+
+def _clause(topic: Topic) -> str:
+    """Its headline, to stand within a sentence."""
+    headline = topic.headline or topic.lead.code
+    return headline if headline[1:2].isupper() else headline[0].lower() + headline[1:]
+
+
+def _in_short(others: list[Topic], lead: Topic) -> str:
+    """One sentence for the concerns that there is no room to quote."""
+    clauses = [f"the like for {t.other_names}" if t is lead else _clause(t) for t in others]
+    if others == [lead]:
+        return f"There is a like concern about {lead.other_names}."
+    if len(clauses) > _MOST_SENTENCES:
+        rest = len(clauses) - _MOST_SENTENCES
+        clauses[_MOST_SENTENCES:] = [f"and {format_count(rest, 'further concern')}"]
+    return f"Also: {'; '.join(clauses)}."
+
+
+def _checks(examiners: list[Examiner]) -> str:
+    noun = "check" if len(examiners) == 1 else "checks"
+    return f"The {noun} {format_names(each.title for each in examiners)}"
