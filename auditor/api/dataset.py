@@ -47,7 +47,8 @@ class Rows:
     """Positions in `environments`; all 0 when the study has no environment."""
     environments: tuple[str, ...]
     unit: Ints
-    """A code for each independent unit: the subject, or else the row with its copies."""
+    """A code for each independent unit: the subject, a group or block of dependent rows, or else
+    the row with its copies. A unit may have rows in several environments."""
     row: Ints
     """0-based position among the input's data rows."""
 
@@ -80,7 +81,7 @@ class Dataset(Rows):
     task: Task
     """Its losses, scores and decisions. It also equals its name, such as "binary"."""
     classes: tuple[str, ...]
-    """Empty for a count or continuous target."""
+    """Empty for an ordinal, count or continuous target."""
     held_out: tuple[int, ...]
     """Positions in `environments` of those never trained on."""
     roles: Roles
@@ -91,6 +92,10 @@ class Dataset(Rows):
     """Columns that look like ids or names, apart from the tagged subject. Some are no input."""
     suspected_subject: Ints | None = None
     """A code for each row, from the identifier of the kind "subject" if there is one."""
+    ungrouped: Ints | None = None
+    """Where `unit` joins dependent rows, such as a day's, what it was before. Otherwise None."""
+    grades: tuple[str, ...] = ()
+    """The labels of an ordinal target that is written in words. `y` holds their positions."""
     copies: int = 0
     """How many rows repeat another row in every input and the target."""
     nested: tuple[str, ...] = ()
@@ -115,8 +120,15 @@ class Dataset(Rows):
 
     @property
     def subjects(self) -> Ints:
-        """A code for whom each row is about, as far as can be told."""
-        return self.unit if self.suspected_subject is None else self.suspected_subject
+        """A code for whom each row is about, as far as can be told. A day is never a subject."""
+        if self.suspected_subject is not None:
+            return self.suspected_subject
+        return self.unit if self.ungrouped is None else self.ungrouped
+
+    @property
+    def clusters(self) -> Ints:
+        """The coarser of `unit` and `subjects`, for standard errors."""
+        return self.subjects if self.ungrouped is None else self.unit
 
     def take(self, rows: Ints | Mask) -> Self:
         groups = self.subgroups
@@ -124,6 +136,7 @@ class Dataset(Rows):
             super().take(rows),
             y=self.y[rows],
             suspected_subject=None if self.suspected_subject is None else self.subjects[rows],
+            ungrouped=None if self.ungrouped is None else self.ungrouped[rows],
             subgroups=groups if groups.empty else groups.iloc[rows].reset_index(drop=True),
             weight=None if self.weight is None else self.weight[rows],
         )

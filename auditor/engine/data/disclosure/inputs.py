@@ -28,7 +28,7 @@ AnyRows = TypeVar("AnyRows", bound=Rows)
 
 
 def rows_for_checks(data: Dataset, limits: Limits | None) -> Dataset:
-    """With subjects as the units, and a numbered stand-in for each level that may not be named.
+    """With `clusters` as the units, and a numbered stand-in for each level that may not be named.
 
     Rows that shared a level still do, so no statistic changes. `limits` are for the scans.
     """
@@ -41,7 +41,7 @@ def rows_for_checks(data: Dataset, limits: Limits | None) -> Dataset:
                 unlabelled[name] = _disguised_alike(data.unlabelled, name, values, changed[name])
     return replace(
         _with_columns(data, changed),
-        unit=data.subjects,
+        unit=data.clusters,
         arrays=data.arrays and replace(data.arrays, limits=limits),
         unlabelled=data.unlabelled and _with_columns(data.unlabelled, unlabelled),
     )
