@@ -55,6 +55,7 @@ def audit(
     bins: str | int | None = None,
     holdout: Names = None,
     subject: str | None = None,
+    units: Literal["rows"] | None = None,
     confounders: Names = None,
     orthogonalise: Names = None,
     subgroups: Names = None,
@@ -141,7 +142,7 @@ def _as_field(name: str, value: Any) -> Any:
         raise InputError('Settings go by plugin, as in settings={"xgboost": {"depth": 3}}.')
     if name in ("target", "environment", "subject", "bins"):
         return str(value)
-    if name in ("task", "trained_on", "scale"):
+    if name in ("task", "units", "trained_on", "scale"):
         return value
     if name in ("transforms", "methods", "checks", *Roles.model_fields):
         return tuple(map(str, _listed(value)))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats, Ints, Mask, RowArrays
 from auditor.api.roles import Roles
-from auditor.api.stats import Task, sample_units
+from auditor.api.stats import Task, count_distinct, sample_units
 
 FEWEST_SUBJECTS = 5
 """Nothing in a report or a saved model describes fewer subjects than this."""
@@ -107,6 +107,8 @@ class Dataset(Rows):
     """The rows of environments that have no outcomes at all, with a list of those environments."""
     subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The columns whose groups are to be compared, typed as those of `x`. Some are inputs too."""
+    dates: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The table's columns of dates, whatever their role, in days since 1970. None is of birth."""
     weight: Floats | None = None
     """How much each row counts, with a mean of 1. Only a fit that asked for weights has them."""
 
@@ -130,20 +132,27 @@ class Dataset(Rows):
         """The coarser of `unit` and `subjects`, for standard errors."""
         return self.subjects if self.ungrouped is None else self.unit
 
+    @property
+    def rows_per_subject(self) -> float:
+        """How many rows may be near copies, for choosing a penalty. A day's rows are not."""
+        return len(self) / count_distinct(self.unit if self.ungrouped is None else self.ungrouped)
+
     def take(self, rows: Ints | Mask) -> Self:
-        groups = self.subgroups
+        groups, dates = self.subgroups, self.dates
         return replace(
             super().take(rows),
             y=self.y[rows],
             suspected_subject=None if self.suspected_subject is None else self.subjects[rows],
             ungrouped=None if self.ungrouped is None else self.ungrouped[rows],
             subgroups=groups if groups.empty else groups.iloc[rows].reset_index(drop=True),
+            dates=dates if dates.empty else dates.iloc[rows].reset_index(drop=True),
             weight=None if self.weight is None else self.weight[rows],
         )
 
     def without_inputs(self) -> Self:
         """Enough to score predictions, and far quicker to `take` from."""
-        return replace(self, x=self.x[[]], z=self.z[[]], arrays=None, unlabelled=None)
+        x, z = self.x[[]], self.z[[]]
+        return replace(self, x=x, z=z, arrays=None, unlabelled=None, dates=pd.DataFrame())
 
     def without_target(self) -> Rows:
         return Rows(**{each.name: getattr(self, each.name) for each in fields(Rows)})

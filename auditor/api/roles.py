@@ -30,6 +30,8 @@ class Roles(Record):
     """How to bin the environment column: "year", "month", a count, or edges such as "40,60"."""
     holdout: tuple[str, ...] = ()
     subject: str | None = None
+    units: Literal["rows"] | None = None
+    """With "rows", no days, wards or blocks are looked for to serve as the independent units."""
     confounders: tuple[str, ...] = ()
     orthogonalise: tuple[str, ...] = ()
     subgroups: tuple[str, ...] = ()
@@ -43,7 +45,9 @@ class Roles(Record):
     scale: tuple[str, ...] = ()
     """What a prediction column or a model's output holds, each as NAME=KIND: "risk=percent"."""
     classes: tuple[str, ...] = ()
-    """The target's levels in the order of a model's outputs, for a model that names none."""
+    """The target's levels in the order of a model's outputs, for a model that names none.
+
+    For an ordinal target in words, they are its grades from the lowest to the highest."""
     embedding: tuple[str, ...] = ()
     """Numeric covariates that are a model's learned features. A name may be a pattern: "emb_*"."""
     trained_on: Literal["none", "training", "all"] | None = None

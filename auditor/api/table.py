@@ -108,6 +108,8 @@ class Table:
     none, and has no `preparation`, is simply run on new rows with all of its training settings."""
     index_columns: tuple[str, ...] = ()
     """Columns that were a data frame's index. They are covariates only if they are named so."""
+    unranked: tuple[str, ...] = ()
+    """Ordered categories whose order is only that of their codes, and so makes no ordinal scale."""
 
     def notation(self, column: str) -> Notation:
         """How that column's cells are written."""

@@ -26,7 +26,7 @@ def run(
     ],
     target: Annotated[One, option("--target", "COL", "The column to predict.")] = None,
     task: Annotated[
-        One, option("--task", "binary|multiclass|count|continuous", "Default: guessed.")
+        One, option("--task", "binary|multiclass|ordinal|count|continuous", "Default: guessed.")
     ] = None,
     positive: Annotated[
         Many, option("--positive", "LEVEL", "A positive level; makes the target binary. +")
@@ -44,6 +44,9 @@ def run(
     ] = None,
     subject: Annotated[
         One, option("--subject", "COL", "Keep each subject's rows on one side of every split.")
+    ] = None,
+    units: Annotated[
+        One, option("--units", "rows", "Take rows as independent. Default: look for days or wards.")
     ] = None,
     confounders: Annotated[
         Many, option("--confounder", "COL", "A suspected confounder, to control for. +")
@@ -79,7 +82,7 @@ def run(
         option("--scale", "COL=KIND", "It holds a probability, percent, logit, score or class. +"),
     ] = None,
     classes: Annotated[
-        Many, option("--classes", "LEVEL", "The order of its outputs, where it names none. +")
+        Many, option("--classes", "LEVEL", "The order of its outputs, or of ordinal grades. +")
     ] = None,
     embedding: Annotated[
         Many, option("--embedding", "COL", "That model's features, by name or as 'emb_*'. +")

@@ -53,6 +53,7 @@ def sample_frame(task: TaskName, needs: Needs, awkward: bool) -> pd.DataFrame:
     targets = {
         "binary": (signal > 0).astype(int),
         "multiclass": np.array(["a", "b", "c"])[np.digitize(signal, [-0.8, 0.8])],
+        "ordinal": 1 + np.digitize(signal, [-1.6, -0.5, 0.5, 1.6]),
         "count": rng.poisson(np.exp(1 + 0.4 * signal)),
         "continuous": (50 + 10 * signal).round(2),
     }

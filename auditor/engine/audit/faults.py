@@ -10,29 +10,43 @@ CONCERNS = (
         headline="A model's predictions run against the outcome",
         gravity=2,
         question="data",
+        decides=False,
+    ),
+    Concern(
+        code="dependent-rows",
+        headline="The rows are not independent",
+        gravity=39,
+        question="data",
+        decides=False,
     ),
     Concern(
         code="placeholder",
         headline="A number seems to stand for a missing value",
         gravity=40,
         question="data",
+        decides=False,
     ),
     Concern(
         code="unread-numbers",
         headline="Measurements were read as categories",
         gravity=42,
         question="data",
+        decides=False,
     ),
 )
+_SUMMARIES = {
+    "reversed-prediction": "A model's predictions do not fit the outcome as they were read.",
+    "dependent-rows": "The rows are not independent, so this audit counts groups of them as units.",
+    "placeholder": "Rows with a code in place of an outcome or a prediction were not scored.",
+    "unread-numbers": "Some measurements could be read only as categories.",
+}
 
 
 def led_by(faults: tuple[Finding, ...], section: Section) -> Section:
     """With these findings first, and nothing left that would reassure against them."""
     codes = {fault.code for fault in faults}
     rest = [each for each in section.findings if each.outcome != "clear" or each.code not in codes]
-    sentences = []
-    if any(fault.outcome == "concern" for fault in faults):
-        sentences.append("A fault was found in reading the data, and it bears on the whole report.")
+    sentences = list(dict.fromkeys(_SUMMARIES[f.code] for f in faults if f.code in _SUMMARIES))
     if any(each.outcome == "concern" for each in rest):
         sentences.append(section.summary)
     summary = " ".join(sentences) or "Not all of the data could be audited."

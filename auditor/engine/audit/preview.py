@@ -11,7 +11,7 @@ from auditor.engine.data.environments import environment_column
 from auditor.engine.data.reading import Kind
 from auditor.engine.data.role_rules import column_kind
 from auditor.engine.data.spellings import as_text
-from auditor.engine.data.target import guess_task
+from auditor.engine.data.target import declares_order, guess_task
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import Job
 
@@ -109,7 +109,9 @@ def _summarise(table: Table, name: str, roles: Roles, most_numbers: int) -> Colu
                 levels = _levels(table_column(table, name, "categorical"))
     if problem is None:
         many_numbers = column.kind == "numeric" and distinct > _FEW_NUMBERS
-        task = "continuous" if many_numbers else guess_task(column, kind)
+        task = (
+            "continuous" if many_numbers else guess_task(column, kind, declares_order(table, name))
+        )
     # Spread over the table, since its rows are often sorted.
     rows = np.flatnonzero(known)[:: max(1, len(known) // 200)]
     _, places = np.unique(values[rows], return_index=True)

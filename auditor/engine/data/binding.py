@@ -25,8 +25,11 @@ from auditor.api import (
     format_names,
 )
 from auditor.engine.data.columns import Column, table_column
+from auditor.engine.data.dependence import with_dependent_rows_joined
 from auditor.engine.data.environments import environment_column, read_environments
+from auditor.engine.data.grouping_columns import date_columns, grouping_columns
 from auditor.engine.data.identifiers import find_identifiers, named_like_people, named_like_subjects
+from auditor.engine.data.nesting import without_nested
 from auditor.engine.data.reading import ColumnReading
 from auditor.engine.data.role_rules import column_kind, complete_roles
 from auditor.engine.data.target import check_magnitude, read_target
@@ -58,7 +61,7 @@ class Binding:
 
 
 def bind(table: Table, roles: Roles, source: Source) -> Binding:
-    cells = table.cells
+    cells, given = table.cells, roles
     roles = complete_roles(
         roles, list(cells.columns), table.file_column, source, table.index_columns
     )
@@ -144,9 +147,15 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
         data = _renumbered(data.take(shown))
     target = target.restricted_to(keep)
     y = target.values.astype(int) if target.classes else target.values
-    data = replace(data, y=y, classes=target.classes)
+    data = replace(data, y=y, classes=target.classes, grades=target.grades)
 
-    notes = [*table.notes, *target.notes, *environments.notes, *_describe_units(data)]
+    every_column = grouping_columns(table, data, readings)
+    data = replace(data, dates=date_columns(table, data, every_column))
+    data, nested = without_nested(data, every_column, given)
+    data, few_groups, dependent = with_dependent_rows_joined(data, every_column, table)
+
+    notes = [*table.notes, *target.notes, *environments.notes, *nested, *few_groups]
+    notes += _describe_units(data)
     notes += [*typing_notes, *_describe_blank_columns(data)]
     return Binding(
         data,
@@ -154,7 +163,7 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
         {reason: count for reason, count in dropped.items() if count},
         tuple(notes),
         readings,
-        (*target.findings, *unread, *_unlabelled_findings(data)),
+        (*target.findings, *unread, *dependent, *_unlabelled_findings(data)),
     )
 
 
@@ -304,6 +313,7 @@ def _unlabelled_findings(data: Dataset) -> list[Finding]:
                 f'"{name}" has no usable outcome in its {size:,} rows. Its inputs can be compared '
                 "with the others', but nothing in this report shows how a model does there."
             ),
+            brief=f'"{name}" has no outcomes, so no model could be scored there.',
             advice="Collect outcomes in an environment before relying on a model there.",
         )
         for name, size in zip(data.unlabelled.environments, sizes, strict=True)

@@ -304,6 +304,10 @@ def _unread_measurements(spellings: Spellings) -> tuple[Finding, ...]:
             f'"{spellings.name}" seems to hold {what}, but cannot be read as one scale of numbers. '
             f"It was read as {len(spellings.texts):,} categories, so no model can use their order."
         ),
+        brief=(
+            f'"{spellings.name}" seems to hold {what}, but was read as '
+            f"{len(spellings.texts):,} categories, so no model can use their order."
+        ),
         advice="Write it as plain numbers in one unit, or tag it categorical if it holds codes.",
     )
     return (finding,)

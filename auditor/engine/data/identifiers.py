@@ -16,19 +16,19 @@ _MOST_ROWS_PER_SUBJECT = 50
 _MOST_ROWS = 3000
 _MOST_COMPARED = 30
 
-_ID = r"(?:id|ids|identifier|key|nbr|no|nr|num|number|code|uuid|name)"
+ID_WORD = r"(?:id|ids|identifier|key|nbr|no|nr|num|number|code|uuid|name)"
 _HUMAN = r"(?:subject|subj|patient|participant|person|individual|respondent)"
 _PERSON = rf"(?:{_HUMAN}|sub|pat|pt|user|customer|client|member|student|pupil|child|donor|case)"
 _STAFF = r"(?:doctor|physician|clinician|surgeon|nurse|therapist|teacher|mother|father|parent)"
 _SUBJECT_ID = re.compile(
-    rf"(?:^| ){_PERSON} ?{_ID}$|^{_ID} ?(?:of )?{_PERSON}$"
+    rf"(?:^| ){_PERSON} ?{ID_WORD}$|^{ID_WORD} ?(?:of )?{_PERSON}$"
     r"|^(?:id|[epr]id|usubjid|ptid|record id|full ?name)$|(?:^| )(?:mrn|ssn|nhs (?:no|number))$"
 )
 _SUBJECT = re.compile(rf"{_PERSON}|name")
 _ROW_ID = re.compile(r"(?:^| )(?:id|identifier|key|nbr|uuid|mrn|index|row)$")
 _PERSONAL = re.compile(
     r"(?:^| )(?:(?:first|last|given|family|sur|fore|middle|maiden|nick) ?names?|initials"
-    rf"|e ?mail|(?:tele)?phone|address|{_STAFF}(?: ?{_ID})?)$"
+    rf"|e ?mail|(?:tele)?phone|address|{_STAFF}(?: ?{ID_WORD})?)$"
 )
 _PLACE = re.compile(r"site|hosp|cent(?:re|er)|clinic|ward|school|city|count[ry]|region|scanner")
 # An e-mail address, "Ada Lovelace", "Lovelace, Ada", or a long run of hexadecimal digits.
@@ -44,7 +44,7 @@ def find_identifiers(
         known = values.dropna()
         if name in roles.embedding or not (is_category(known) or (known % 1 == 0).all()):
             continue
-        words, distinct = _words(name), known.nunique()
+        words, distinct = name_words(name), known.nunique()
         where = environment[values.notna()]
         if len(known) >= _FEWEST_VALUES and (unique := _unique(name, known, distinct, where)):
             found[name] = unique
@@ -63,26 +63,26 @@ def find_identifiers(
 
 def named_like_people(name: str) -> bool:
     """Whether a column's name says that it holds people's ids, names or addresses."""
-    words = _words(name)
+    words = name_words(name)
     return bool(_SUBJECT_ID.search(words) or _SUBJECT.fullmatch(words) or _PERSONAL.search(words))
 
 
 def named_like_subjects(name: str) -> bool:
     """Stricter: no site, firm or device would be listed under this name."""
-    return bool(re.fullmatch(rf"{_HUMAN}(?: ?{_ID})?|mrn|ssn|usubjid", _words(name)))
+    return bool(re.fullmatch(rf"{_HUMAN}(?: ?{ID_WORD})?|mrn|ssn|usubjid", name_words(name)))
 
 
-def _words(name: str) -> str:
+def name_words(name: str) -> str:
     """In lower case and parted by spaces, so that PatientID and patient_id read alike."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
 
 
 def _unique(name: str, known: pd.Series, distinct: int, environment: Ints) -> Identifier | None:
     """An identifier with a value of its own for each row."""
-    of_subjects = _SUBJECT_ID.search(_words(name))
+    of_subjects = _SUBJECT_ID.search(name_words(name))
     if of_subjects and distinct < len(known):
         return None  # A subject's id that repeats at all is better tagged than ignored.
-    named = of_subjects or _ROW_ID.search(_words(name))
+    named = of_subjects or _ROW_ID.search(name_words(name))
     if (is_category(known) or named) and distinct >= 0.95 * len(known):
         sign = f"has {distinct:,} different values in {len(known):,} rows, as an id does"
         return Identifier(name, "row", sign)
@@ -129,7 +129,7 @@ def _subject_evidence(
     name: str, distinct: int, columns: Mapping[str, pd.Series], y: NDArray[np.generic], roles: Roles
 ) -> float:
     """0 unless its name, its number of values or the likeness of its rows marks a subject id."""
-    values, words = columns[name], _words(name)
+    values, words = columns[name], name_words(name)
     if _SUBJECT_ID.search(words) or named_like_subjects(name):
         return 3 + distinct / len(values)
     if values.count() > _MOST_ROWS_PER_SUBJECT * distinct:

@@ -135,6 +135,7 @@ def _join(paths: tuple[Path, ...], tables: list[Table]) -> Table:
         preparation=tables[0].preparation,
         notations=notations,
         settings=tables[0].settings,
+        unranked=tuple(name for table in tables for name in table.unranked),
     )
 
 

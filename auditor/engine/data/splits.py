@@ -10,11 +10,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditor.api import Dataset, Ints, Split, assign_folds, count_distinct, format_names
+from auditor.api import Dataset, Ints, Mask, Split, assign_folds, count_distinct, format_names
 
 _FOLDS = 5
 _MOST_GROUPS = 5
 _FEWEST_UNITS = 10
+_MOST_SHARED = 0.2
+_SHARED_UNITS = (
+    "The environments share their groups of dependent rows. A model that is scored on one "
+    "environment has learned from the same groups in the others, so its scores there may be better "
+    "than they would be on new groups."
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ def make_splits(data: Dataset, seed: int) -> Splits:
     notes = []
     for number, group in enumerate(groups):
         inside = own_group == number
-        pool = ~np.isin(data.unit, data.unit[inside])
+        pool = _apart_from(data, inside)
         names = format_names(data.environments[code] for code in group)
         shared = int((~pool & ~inside).sum())
         if shared and not data.roles.subject:
@@ -54,6 +60,8 @@ def make_splits(data: Dataset, seed: int) -> Splits:
                 "their subjects also have rows there. That leaves fewer subjects with many rows, "
                 "which can itself lower the held-out scores."
             )
+        if np.isin(data.unit[inside], data.unit[pool]).sum() > _MOST_SHARED * inside.sum():
+            notes.append(_SHARED_UNITS)
         if count_distinct(data.unit[pool]) < _FEWEST_UNITS:
             without = f" without {names}" if group else ""
             notes.append(
@@ -68,12 +76,12 @@ def make_splits(data: Dataset, seed: int) -> Splits:
             train = pool & ~np.isin(data.unit, data.unit[test])
             if test.any() and train.any():
                 splits.append(Split("id", group, np.flatnonzero(train), np.flatnonzero(test)))
-    return Splits(tuple(splits), _describe(data, len(groups)), tuple(notes))
+    return Splits(tuple(splits), _describe(data, len(groups)), tuple(dict.fromkeys(notes)))
 
 
 def training_rows(data: Dataset) -> Ints:
     """Rows that a final model may learn from: all but held-out environments and their subjects."""
-    return np.flatnonzero(~np.isin(data.unit, data.unit[data.is_held_out]))
+    return np.flatnonzero(_apart_from(data, data.is_held_out))
 
 
 def describe_without_training(data: Dataset) -> str:
@@ -81,6 +89,12 @@ def describe_without_training(data: Dataset) -> str:
         return "No method was trained. With nothing held out, every score is in distribution."
     names = format_names(data.environments[code] for code in data.held_out)
     return f"No method was trained. Scores on {names} are out of distribution, and the rest are in."
+
+
+def _apart_from(data: Dataset, rows: Mask) -> Mask:
+    """All but these rows, their subjects and their copies. A day may have rows at every site."""
+    own = data.unit if data.ungrouped is None else data.ungrouped
+    return ~np.isin(own, own[rows])
 
 
 def _groups(data: Dataset) -> list[tuple[int, ...]]:
@@ -116,4 +130,6 @@ def _describe(data: Dataset, groups: int) -> str:
         )
     if data.roles.subject:
         text += " A subject's rows stay on one side of every split."
+    elif data.ungrouped is not None:
+        text += " Each group or block of dependent rows stays in one fold."
     return text

@@ -23,6 +23,7 @@ from auditor.api import (
 from auditor.engine.data import loading
 from auditor.engine.data.reading import OTHER_LEVELS
 from auditor.engine.data.spellings import as_text
+from auditor.engine.data.target import describe_grades
 from auditor.engine.deploy.saved_columns import UNKNOWN, Marks, SavedColumn
 from auditor.engine.deploy.saved_models import SavedModel
 from auditor.engine.models.transforms import transformed
@@ -113,6 +114,8 @@ class _Apply(Job):
         ]
         outputs = method.restore(self.model.state, context).predict(transformed(rows, steps))
         predictions = pd.DataFrame({"row": rows.row} | output_columns(outputs, card.classes))
+        if card.grades:
+            context.note(f"Each prediction is an expected grade: {describe_grades(card.grades)}.")
         reasons = np.full(count, "", object)
         for reason, which in marks.items():
             reasons[which] += f" | {reason}"

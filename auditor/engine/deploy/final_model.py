@@ -117,6 +117,7 @@ class _FinalFit(StoredJob):
             method_version=method.version,
             task=train.task.name,
             classes=train.classes,
+            grades=train.grades,
             subject=train.roles.subject,
             covariates=self._columns(pooled.x, data.x),
             confounders=self._columns(pooled.z, data.z),

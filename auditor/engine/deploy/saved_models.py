@@ -35,6 +35,8 @@ class ModelCard(Record):
     method_version: str
     task: TaskName
     classes: tuple[str, ...]
+    grades: tuple[str, ...] = ()
+    """The labels of an ordinal target in words, for which 0, 1, 2 and so on stand."""
     subject: str | None
     covariates: dict[str, SavedColumn]
     confounders: dict[str, SavedColumn]

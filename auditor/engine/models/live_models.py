@@ -29,6 +29,7 @@ from auditor.api import (
     format_names,
 )
 from auditor.engine.data.binding import bind
+from auditor.engine.models.grades import grade_names
 from auditor.engine.models.user_models import model_inputs, rows_used, run_file, run_model
 from auditor.engine.running.context import JobContext
 
@@ -93,7 +94,7 @@ def _class_names(model: Any) -> tuple[str, ...]:
 
 def _run_estimator(model: Any, x: Any, data: Dataset) -> ModelOutput:
     classes = _class_names(model)
-    if data.classes and hasattr(model, "predict_proba"):
+    if (data.classes or data.task == "ordinal") and hasattr(model, "predict_proba"):
         return ModelOutput(np.asarray(model.predict_proba(x)), classes)
     if data.task == "binary" and len(classes) == 2 and hasattr(model, "decision_function"):
         return ModelOutput(np.asarray(model.decision_function(x)), classes, "score")
@@ -221,7 +222,8 @@ def _run_module(
         output = module(torch.tensor(batch).to(like))
         if not torch.is_tensor(output):
             parts = output.values() if isinstance(output, Mapping) else output
-            sizes = (len(batch), len(batch) * len(data.classes))
+            levels = grade_names(data) if data.task == "ordinal" else data.classes
+            sizes = (len(batch), len(batch) * len(levels))
             fitting = [part for part in parts if torch.is_tensor(part) and part.numel() in sizes]
             if len(fitting) != 1:
                 raise InputError(

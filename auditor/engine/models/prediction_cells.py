@@ -19,6 +19,7 @@ from auditor.engine.data.columns import table_column, type_column
 from auditor.engine.data.levels import find_level
 from auditor.engine.data.role_rules import prediction_columns
 from auditor.engine.data.spellings import NUMBER, Spellings
+from auditor.engine.models.grades import grade_names, holds_grades
 from auditor.engine.models.supplied import OutputReader
 
 _MOST_BANDS = 10
@@ -38,6 +39,9 @@ class PredictionCells:
         if columns != [name]:
             return self._by_class(columns)
         if order is None:
+            if self._data.grades and holds_grades(self._cells[name], self._data):
+                labels = table_column(self._table, name, "categorical").values
+                return ModelOutput(labels.to_numpy(), scale="class")
             if self._holds_words(name, self._cells[name]):
                 raise InputError(
                     f'"{name}" should hold numbers, as the target does, and it holds text. Choose '
@@ -53,13 +57,14 @@ class PredictionCells:
 
     def _by_class(self, columns: list[str]) -> ModelOutput:
         name, order = self._name, self._order
-        if order is None:
+        if order is None and self._data.task != "ordinal":
             raise InputError(f'There is no column "{name}".')
+        levels = order.levels if order else grade_names(self._data)
         suffixes = {column: column.removeprefix(f"{name}_") for column in columns}
-        found = {column: find_level(order.levels, suffix) for column, suffix in suffixes.items()}
-        absent = [f"{name}_{level}" for level in order.levels if level not in found.values()]
+        found = {column: find_level(levels, suffix) for column, suffix in suffixes.items()}
+        absent = [f"{name}_{level}" for level in levels if level not in found.values()]
         numbered = [f"{name}_{code}" for code in range(len(columns))]
-        if absent and (set(numbered) != set(columns) or len(columns) < len(order.levels)):
+        if absent and (set(numbered) != set(columns) or len(columns) < len(levels)):
             raise InputError(f'The prediction "{name}" lacks the column {format_names(absent)}.')
         own = numbered if absent else [column for column in columns if found[column]]
         read = {column: self._without_percent_sign(column) for column in columns}
@@ -156,6 +161,8 @@ class PredictionCells:
                     f"{' or '.join(f'{code:.10g}' for code in sorted(codes)[:5])} in "
                     f"{format_count(int(coded.sum()), 'row')}, far from its other values, so this "
                     "stands for a missing prediction. Those rows were not scored.",
+                    brief=f"It has a code in place of a prediction in "
+                    f"{format_count(int(coded.sum()), 'row')}, which were not scored.",
                     advice="Find out why the model gave no prediction there: it may fail on the "
                     "hardest cases. Then blank those cells, or list the code in table.missing.",
                 )

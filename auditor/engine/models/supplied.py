@@ -1,5 +1,6 @@
 """Turns the output of the user's own models into the `Predictions` that checks read."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from auditor.api import (
 )
 from auditor.engine.data.columns import type_column
 from auditor.engine.models.class_order import ClassOrder, Codes
+from auditor.engine.models.grades import grades_of_labels, grades_of_outputs
 from auditor.engine.models.output_fit import far_outside, ranks_backwards
 
 _MOST_LABELS = 60
@@ -48,6 +50,9 @@ class OutputReader:
         """None for a model that must not be scored. A finding then says why."""
         data = self.data
         values = output.values[:, 0] if output.values.shape[1:] == (1,) else output.values
+        if data.task == "ordinal" and len(values) == len(data):
+            output = self._as_grades(name, replace(output, values=values))
+            values = output.values
         if len(values) != len(data) or values.ndim > (2 if data.classes else 1):
             raise InputError(
                 f'The model "{name}" gives values of shape {values.shape} for {len(data):,} rows, '
@@ -58,7 +63,9 @@ class OutputReader:
             raise InputError(f'The prediction "{name}" is blank in all {len(data):,} usable rows.')
         kind = data.roles.scale_of(name) or output.scale
         scale: Scale = "mean"
-        if self.order is None:
+        if data.task == "ordinal":
+            values = _numbers(name, values)
+        elif self.order is None:
             values = _converted(name, _numbers(name, values), kind)
         elif values.ndim == 1 and (labels := self._labels(name, values, kind, column)) is not None:
             values, scale = labels, "label"
@@ -68,6 +75,31 @@ class OutputReader:
         if not self._is_sound(name, values, known, column):
             return None
         return self._predictions(name, values, known, scale)
+
+    def _as_grades(self, name: str, output: ModelOutput) -> ModelOutput:
+        """Probabilities of grades become the expected grade, and labels their grades."""
+        values, kind = output.values, self.data.roles.scale_of(name) or output.scale
+        if values.ndim == 2:
+            table = _numbers(name, values)
+            chances = _converted(name, table, kind or _kind_of_table(name, table))
+            grades = grades_of_outputs(name, output.classes, table.shape[1], self.data, self.notes)
+            if kind in ("score", "class"):
+                blank = np.isnan(table).any(axis=1)
+                chances = _one_hot(np.where(blank, -1, table.argmax(axis=1)), len(grades))
+                self.notes.append(f'"{name}" was read as predicting its highest-scoring grade.')
+            else:
+                self.notes.append(f'"{name}" gives each grade a probability. Its mean is scored.')
+            return ModelOutput(chances @ grades)
+        if values.ndim == 1 and (kind == "class" or values.dtype.kind not in "fiub"):
+            return ModelOutput(grades_of_labels(name, values, self.data, self.notes))
+        if kind in ("probability", "percent", "logit"):
+            raise InputError(
+                f'"{name}" is said to hold one {kind} for each row, and the target is ordinal. For '
+                f"each grade's, name the columns {name}_GRADE. If it is the risk of some grades, "
+                "name those as positive.",
+                Option("positive"),
+            )
+        return output
 
     def _by_class(
         self, name: str, values: Floats, names: tuple[str, ...], kind: OutputKind | None
@@ -288,6 +320,7 @@ def _reversal(name: str, order: NDArray[Any], data: Dataset, column: bool, state
         )
         fault = f"fits far better in another class order: its {read} look like {meant}."
         advice = "Check that its classes are named as the target's levels are."
+    scored = "scored as stated" if stated else "not scored"
     if not stated:
         advice += " To score it as it is, say what it holds (--scale)."
     return Finding(
@@ -295,7 +328,7 @@ def _reversal(name: str, order: NDArray[Any], data: Dataset, column: bool, state
         outcome="concern",
         method=name,
         feature=name if column else None,
-        message=f'"{name}" {fault} '
-        + ("It was scored as stated." if stated else "It was not scored."),
+        message=f'"{name}" {fault} It was {scored}.',
+        brief=f"Its predictions clearly run against the outcome, and it was {scored}.",
         advice=advice,
     )

@@ -103,11 +103,17 @@ def model_inputs(table: Table, data: Dataset, study: Study) -> ModelInputs:
     return ModelInputs(
         rows=len(table.cells),
         columns=tuple(table.cells.columns),
-        order=study.roles.covariates or data.roles.covariates,
+        order=_input_order(table, data, study),
         numbers=partial(_numbers, table),
         text=lambda name: table.cells[name].astype("string"),
         arrays=data.arrays,
     )
+
+
+def _input_order(table: Table, data: Dataset, study: Study) -> tuple[str, ...]:
+    """With any column that the audit's own models leave out as nested in the environment."""
+    inputs = set(data.roles.covariates) | (set(data.roles.ignore) - set(study.roles.ignore))
+    return study.roles.covariates or tuple(name for name in table.cells.columns if name in inputs)
 
 
 def _numbers(table: Table, name: str) -> Floats:
@@ -135,11 +141,11 @@ def run_model(
     output = predict(table)
     if not output.by_position or study.roles.covariates or data.arrays is not None:
         return output
-    if doubt := _disordered_indicators(data.x) or _better_order(predict, table, data, study.seed):
+    if doubt := _disordered_indicators(data.x) or _better_order(predict, table, data, study):
         raise InputError(
             f'The model "{name}" does not name its inputs, and the table\'s order does not seem to '
             f"be its own: {doubt}.",
-            Option("covariate", data.roles.covariates, ordered=True),
+            Option("covariate", _input_order(table, data, study), ordered=True),
         )
     return output
 
@@ -165,10 +171,10 @@ def _disordered_indicators(inputs: pd.DataFrame) -> str | None:
     return None
 
 
-def _better_order(predict: Predictor, table: Table, data: Dataset, seed: int) -> str | None:
+def _better_order(predict: Predictor, table: Table, data: Dataset, study: Study) -> str | None:
     """Tries the inputs sorted, reversed, rotated and swapped in pairs, all in one call."""
-    columns = list(data.roles.covariates)
-    rows = sample_rows(np.arange(len(data)), _TRIAL_ROWS, seed)
+    columns = list(_input_order(table, data, study))
+    rows = sample_rows(np.arange(len(data)), _TRIAL_ROWS, study.seed)
     same = np.arange(len(columns))
     orders = [same, np.argsort(columns), same[::-1], np.roll(same, 1), np.roll(same, -1)]
     most = _TRIAL_CELLS // (len(rows) * len(columns))

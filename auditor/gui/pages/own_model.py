@@ -74,7 +74,7 @@ class OwnModelCard(QWidget):
 
     def _levels(self) -> tuple[str, ...]:
         tagging = self._session.document.tagging
-        has_classes = tagging is not None and tagging.task in ("binary", "multiclass")
+        has_classes = tagging is not None and tagging.task in ("binary", "multiclass", "ordinal")
         target = tagging.column("target") if tagging and has_classes else None
         return tuple(target.levels) if target else ()
 

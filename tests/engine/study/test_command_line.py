@@ -30,7 +30,7 @@ NAMES = (
 @pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
 def test_a_shell_passes_every_choice_back_unchanged(tmp_path, monkeypatch):
     single = {"task": "binary", "bins": "40,60", "trained_on": "none", "scale": ("a=b=logit",)}
-    single |= dict.fromkeys(("target", "environment", "subject"), "#x ~y")
+    single |= dict.fromkeys(("target", "environment", "subject"), "#x ~y") | {"units": "rows"}
     study = Study(
         preset="quick",
         transforms=("stable-features", "other"),

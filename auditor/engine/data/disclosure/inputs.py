@@ -52,7 +52,7 @@ def rows_for_saving(train: Dataset) -> tuple[Dataset, list[str]]:
 
     Whatever levels a method then keeps are no one's own. For ranges, see `with_pooled_ends`.
     """
-    notes, train = [], replace(train, subgroups=pd.DataFrame())
+    notes, train = [], replace(train, subgroups=pd.DataFrame(), dates=pd.DataFrame())
     columns = input_columns(train)
     personal = [e.column for e in train.identifiers if e.is_personal and e.column in columns]
     if confounders := [name for name in personal if name in train.z]:
@@ -89,7 +89,11 @@ def with_pooled_ends(train: Dataset) -> Dataset:
     """
     numbers = numeric_inputs(train)
     changed = {name: pd.Series(_pooled_ends(numbers[name], train.subjects)) for name in numbers}
-    y = _pooled_ends(train.y, train.subjects) if train.task == "continuous" else train.y
+    y = (
+        _pooled_ends(train.y, train.subjects)
+        if train.task in ("ordinal", "continuous")
+        else train.y
+    )
     return replace(_with_columns(train, changed), y=y)
 
 

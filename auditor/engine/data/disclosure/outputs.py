@@ -188,7 +188,7 @@ class Gate:
 def keeps_an_extreme(state: ModelState, train: Dataset) -> bool:
     """Whether a model holds a column's least or greatest value, and too few subjects share it."""
     columns = list(numeric_inputs(train).values())
-    if train.task == "continuous":
+    if train.task in ("ordinal", "continuous"):
         columns.append(train.y)
     ends = [
         sign * (sign * values[rows]).max()

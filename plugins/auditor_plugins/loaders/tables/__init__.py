@@ -63,6 +63,7 @@ class FileColumns:
     """Whether the file states its columns' types, so that no text in it is a number."""
     delimiter: str | None = None
     """What separates the cells of a text file."""
+    unranked: tuple[str, ...] = ()
 
 
 class TableLoader(Loader):
@@ -109,6 +110,7 @@ class TableLoader(Loader):
             tuple(notes),
             notations=notations,
             settings={self.id: lasting},
+            unranked=file.unranked,
         )
 
     def _read(self, source: Source, roles: Roles, notes: list[str]) -> FileColumns:
@@ -137,7 +139,8 @@ def _read_format(
     if suffix in _PARQUET:
         return FileColumns(read_parquet(path, known, notes), typed=True)
     if suffix in PROGRAMS:
-        return FileColumns(read_labelled(path, encoding, roles, settings.labels, notes), typed=True)
+        columns, unranked = read_labelled(path, encoding, roles, settings.labels, notes)
+        return FileColumns(columns, typed=True, unranked=unranked)
     if suffix in _WORKBOOKS:
         grid = read_workbook(path, settings.sheet, roles, known, notes)
         return FileColumns(find_table(grid, path.name, settings, known, notes))

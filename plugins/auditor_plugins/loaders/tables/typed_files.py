@@ -41,8 +41,11 @@ _NOTES = {
 
 def read_labelled(
     path: Path, encoding: str | None, roles: Roles, use_labels: bool, notes: list[str]
-) -> dict[str, pa.ChunkedArray]:
-    """A file of SPSS, Stata or SAS, with its value labels and missing values."""
+) -> tuple[dict[str, pa.ChunkedArray], tuple[str, ...]]:
+    """A file of SPSS, Stata or SAS, with its value labels and missing values.
+
+    Also the labelled columns that it does not declare to be ordinal, for `Table.unranked`.
+    """
     frame, about = _read_with_readstat(path, encoding)
     numeric = {*roles.numeric, *roles.embedding}
     if roles.target and roles.task in ("count", "continuous"):
@@ -73,7 +76,8 @@ def read_labelled(
             noted["nominal"].append(name)
         columns[name] = column
     notes += [_NOTES[key].format(format_names(names)) for key, names in noted.items() if names]
-    return columns
+    unranked = (name for name in noted["labels"] if about.variable_measure.get(name) != "ordinal")
+    return columns, tuple(unranked)
 
 
 def _read_with_readstat(path: Path, encoding: str | None) -> tuple[pd.DataFrame, Any]:

@@ -18,7 +18,6 @@ from auditor.api import (
     Model,
     Rows,
     Task,
-    count_distinct,
 )
 from auditor.api.stats import log_shares, margin_from_logs, margin_width, prediction_from_margin
 from auditor_plugins.methods.invariance.losses import EnvironmentLoss, InvarianceLoss
@@ -165,7 +164,7 @@ def _relevance(network: Network, table: Floats, train: Dataset) -> Floats:
 
     sums = _of_all_rows(squares, network, table, y).sum(dim=0).cpu().numpy()
     dispersion = 1.0 if train.task.link == "logit" else max(float(sums[0]) / len(y), 1e-6)
-    wald = sums[1:] / dispersion**2 * (count_distinct(train.unit) / len(y))
+    wald = sums[1:] / dispersion**2 / train.rows_per_subject
 
     # The largest of q χ²₁ values is about 2 log q, and a network fits more than a line to each.
     threshold = 8 * math.log(2 * len(wald) + 1)

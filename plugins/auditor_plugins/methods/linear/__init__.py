@@ -16,7 +16,7 @@ from auditor.api import (
     Settings,
     hookimpl,
 )
-from auditor.api.stats import count_distinct, fit_ridge, prediction_from_margin
+from auditor.api.stats import fit_ridge, prediction_from_margin
 
 
 class LinearSettings(Settings):
@@ -37,7 +37,7 @@ class LinearModel(Model):
             train.y,
             self._classes,
             weights=train.weight,
-            rows_per_unit=len(train) / count_distinct(train.unit),
+            rows_per_unit=train.rows_per_subject,
             penalty=penalty,
         )
 

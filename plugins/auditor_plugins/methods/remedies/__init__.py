@@ -27,7 +27,6 @@ from auditor.api import (
     Rows,
     Settings,
     assign_folds,
-    count_distinct,
     count_units,
     hookimpl,
 )
@@ -177,7 +176,7 @@ class Experts(Wrapper):
         backbone = context.backbone("identity" if train.arrays is None else "voxels")
         inputs = backbone.fit(train, context)
         x = inputs.transform(train).astype(np.float32, copy=False)
-        gate = fit_ridge(x, group, count, rows_per_unit=len(train) / count_distinct(train.unit))
+        gate = fit_ridge(x, group, count, rows_per_unit=train.rows_per_subject)
         return Mixture(experts, inputs, gate)
 
 
