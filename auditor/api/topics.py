@@ -103,6 +103,9 @@ def _restates(topic: Topic, graver: list[Topic]) -> bool:
     counterparts = [f for each in graver for f in each.findings if f.code in codes]
 
     def same_subject(one: Finding, other: Finding) -> bool:
+        # That a group is failed is a fact of its own, whatever else has the same cause.
+        if "groups" in (one.question, other.question) and one.question != other.question:
+            return False
         pairs = ((getattr(one, key), getattr(other, key)) for key in _SUBJECT_KEYS)
         return all(a == b or a is None or b is None for a, b in pairs)
 
