@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ from scipy.special import expit
 
 from auditor.testing import make_dataset, run_check
 from auditor_plugins.checks.data_quality import Data
+from auditor_plugins.checks.data_quality.missingness import Sites
 from checks.reliance.own_model import is_near
 from sample_tables import HEART, measure, outcomes
 
@@ -40,7 +43,39 @@ def flagged(section, code):
 
 
 def test_an_ordinary_table_is_clear(frame):
-    assert set(outcomes(check(frame, environment="site")).values()) == {"clear"}
+    section = check(frame, environment="site")
+    assert set(outcomes(section).values()) == {"clear"}
+    assert all(each.brief for each in section.findings)
+    assert section.summary.startswith("This check found no inputs that may give the outcome away")
+
+
+def test_a_table_of_predictions_alone_has_a_finding_that_decides(frame):
+    data = make_dataset(frame[["y", "site", "a"]], target="y", environment="site")
+    section = run_check(Data(), replace(data, x=data.x[[]]))
+    assert outcomes(section)["leak"] == "clear"
+    assert "give the outcome away" not in section.summary
+
+
+def test_a_nested_code_is_no_sign_of_poor_overlap(frame):
+    frame["clinic"] = (frame.site + frame.ward.str[-1]).mask((frame.site == "B") & (frame.a > 1))
+    data = make_dataset(frame, target="y", environment="site", covariates=("a", "b", "clinic"))
+    section = run_check(Data(), replace(data, nested=("clinic",)))
+    assert set(outcomes(section).values()) == {"clear"}
+
+
+def test_a_small_odd_environment_among_many_is_measured(frame, rng):
+    frame["site"] = np.where(frame.index % 25 == 0, "odd", rng.choice(list("ABCDEFGHIJ"), 1000))
+    section = check(frame.assign(c=frame.c + 8 * (frame.site == "odd")), environment="site")
+    assert [each.environment for each in flagged(section, "poor-overlap").values()] == ["odd"]
+
+
+@pytest.mark.parametrize("whole_days", [True, False])
+def test_blanks_count_by_days_only_as_far_as_days_share_them(rng, whole_days):
+    day = np.repeat(np.arange(40), 500)
+    blank = day < 3 if whole_days else rng.random(len(day)) < 0.1
+    contrast = Sites.of(day // 20, day).contrast(blank)
+    assert contrast.size.p_value > 0.001
+    assert (contrast.size.high < 0.05) != whole_days
 
 
 LEAKS = {
@@ -74,14 +109,13 @@ def test_finds_columns_that_leak_together(frame, rng, kind):
     assert set(flagged(check(frame.assign(y=FORMULAS[kind])), "leak")) == {"p", "q"}
 
 
-@pytest.mark.parametrize("kind", ["R² 0.99", "R² 0.999 together", "AUC 0.99", "few rows"])
-def test_a_strong_honest_predictor_is_no_leak(frame, rng, kind):
-    noise = rng.normal(size=len(frame))
-    if kind.startswith("R²"):
-        frame["y"] = frame.a + 0.1 * noise + 3 * frame.b * kind.endswith("together")
-    else:
-        frame["a"] = noise + (3.3 if kind == "AUC 0.99" else 6) * frame.y
-    assert not flagged(check(frame.head(30) if kind == "few rows" else frame), "leak")
+def test_honest_columns_that_come_close_together_are_no_leak(frame, rng):
+    frame["y"] = frame.a + frame.b + 0.04 * rng.normal(size=len(frame))
+    assert outcomes(check(frame))["leak"] == "clear"
+
+
+def test_a_few_rows_cannot_show_a_leak(frame):
+    assert outcomes(check(frame.assign(p=frame.y).head(20)))["leak"] == "inconclusive"
 
 
 def test_finds_ids_and_counters_and_never_quotes_one(frame, rng):
@@ -169,12 +203,13 @@ def test_overlap_matches_that_of_two_normals(frame, move, truth, outcome):
     assert outcomes(section)["poor-overlap"] == outcome
 
 
-def test_many_faulty_columns_and_sites_are_each_named_and_give_few_measures(rng):
+def test_many_columns_that_are_blank_in_one_place_are_one_finding_with_few_measures(rng):
     site = rng.integers(100, size=2000)
     values = np.where((site < 10)[:, None], np.nan, rng.normal(size=(2000, 40)))
     frame = pd.DataFrame(values).add_prefix("x").assign(site=site, y=rng.normal(size=2000))
     section = check(frame, environment="site")
-    assert set(flagged(section, "missingness-shift")) == set(frame.filter(like="x"))
+    [finding] = flagged(section, "missingness-shift").values()
+    assert "39 more columns" in finding.brief
     assert len(section.measures) < 700
 
 
@@ -184,7 +219,10 @@ def test_swiss_cholesterol_is_zero_throughout():
     [finding] = flagged(section, "placeholder").values()
     assert '"chol" is 0 throughout' in finding.message
     assert finding.environment.lower() == "switzerland"
-    assert not flagged(section, "leak")
+    assert len(flagged(section, "missingness-shift")) <= frame.hospital.nunique()
+    # The Hungarian rows are sorted by the outcome.
+    assert outcomes(section)["leak"] == outcomes(section)["constant-outcome"] == "clear"
+    assert all(len(each.brief.split()) <= 35 for each in section.findings)
 
 
 def test_bike_sharing(real_data):

@@ -33,6 +33,21 @@ class DataSettings(Settings):
             "Several columns together must leave a tenth of it."
         ),
     )
+    near_leak_error: float = Field(
+        default=0.1,
+        ge=0,
+        le=0.15,
+        description=(
+            "One column that tells the class with at most this balanced error rate is a concern. "
+            "Lower it for a very strong predictor that is known at the time of prediction."
+        ),
+    )
+    near_leak_variance: float = Field(
+        default=0.1,
+        ge=0,
+        le=0.2,
+        description="The same for the share of a numeric target's variance that a column leaves.",
+    )
     missingness_minimum: float = Field(
         default=0.05,
         gt=0,
@@ -48,20 +63,27 @@ class DataSettings(Settings):
 
 
 class Data(Check):
-    """Faults in the table itself: leaks, ids, shared subjects, uneven blanks and poor overlap."""
+    """Faults in the table itself: leaks, stuck outcomes, ids, uneven blanks and poor overlap."""
 
     id = "data"
     title = "Data"
     needs = Needs(BASIC_TASKS)
     order = 5
     while_tagging = True
-    retags: ClassVar = {"identifier": ("subject", "ignore"), "subject-overlap": ("subject",)}
+    retags: ClassVar = {
+        "identifier": ("subject", "ignore"),
+        "subject-overlap": ("subject",),
+        # Ignoring the column would leave the outcomes as they are.
+        "stuck-outcome": (),
+        "constant-outcome": (),
+    }
     concerns = (
         Concern(
             code="site-determines-target",
             headline="The environment alone gives the outcome away",
             gravity=4,
             question="data",
+            decides=False,
         ),
         Concern(
             code="leak",
@@ -71,11 +93,22 @@ class Data(Check):
             remedy="Ignore any column that is not known at the time of prediction.",
         ),
         Concern(
+            code="stuck-outcome",
+            headline="The outcome stops varying over a period or a run of rows",
+            gravity=7,
+            question="data",
+            remedy="Find out how the outcome was recorded there, and leave out the rows "
+            "whose outcome is not known.",
+            decides=False,
+            restates=("leak",),
+        ),
+        Concern(
             code="duplicate-rows",
             headline="Many rows are copies of others",
             gravity=8,
             question="data",
             remedy="Find where the copies come from, such as a join, and remove them.",
+            decides=False,
         ),
         Concern(
             code="identifier",
@@ -83,6 +116,7 @@ class Data(Check):
             gravity=10,
             question="data",
             remedy="Ignore columns that only identify a row (--ignore).",
+            restates=("leak",),
         ),
         Concern(
             code="subject-overlap",
@@ -92,11 +126,21 @@ class Data(Check):
             remedy="Split by subject wherever else these rows are used.",
         ),
         Concern(
+            code="constant-outcome",
+            headline="A large group of rows has only one outcome",
+            gravity=39,
+            question="data",
+            remedy="Find out why those rows have one outcome. Leave them out if it is wrong, or "
+            "if no one would need a model for them.",
+            decides=False,
+        ),
+        Concern(
             code="placeholder",
             headline="A number seems to stand for a missing value",
             gravity=40,
             question="data",
             remedy="Check the codebook, and list the number in table.missing or table.keep.",
+            decides=False,
         ),
         Concern(
             code="poor-overlap",
@@ -104,6 +148,7 @@ class Data(Check):
             gravity=62,
             question="transfer",
             remedy="Ignore columns that only record the site, or collect training rows like these.",
+            decides=False,
         ),
         Concern(
             code="missingness-shift",
@@ -112,19 +157,23 @@ class Data(Check):
             question="transfer",
             remedy="Find out why blanks differ by environment. Ignore columns that new ones will "
             "lack.",
+            decides=False,
         ),
     )
     how = (
-        "A leak is a covariate, or a small tree or formula of several, that reproduces the target "
-        "all but exactly. Identifiers are recognised by their names and by how their values are "
+        "A leak is a covariate that comes close to reproducing the target, or a small tree or "
+        "formula of several that does so all but exactly. Error rates weigh the classes equally. "
+        "A period, range or level with one outcome is tested against the trend or the spread of "
+        "the other rows. Identifiers are recognised by their names and by how their values are "
         "spread. Each environment is tested against the rest for its share of blanks, and for "
         "codes such as 0 or -9999 that may stand for one. Overlap runs from 0 to 1, and comes from "
         "a cross-fitted classifier that tells an environment from the others."
     )
     assumes = (
-        "Leaks, identifiers and shared subjects are found by rule, not by a test. A column that "
-        "gives away only part of the target is not found. Names are matched in English. A weak "
-        "classifier overstates overlap."
+        "The rows cannot tell a near leak from a very strong predictor, nor an outcome that was "
+        "filled in from one that could not be otherwise. A column that gives away only a small "
+        "part of the target is not found. Names are matched in English. A weak classifier "
+        "overstates overlap."
     )
     settings: DataSettings
 

@@ -1,233 +1,257 @@
 """Columns that give the target away, alone or together.
 
-Strength cannot tell a leak from a good predictor. So a leak is what no honest measurement does:
-it reproduces the target all but exactly.
+No honest measurement reproduces the target all but exactly. One that comes near may be honest,
+and only the user knows whether it is at hand in time, so that is a concern which asks.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from auditor.api import Dataset, Finding, Floats, Ints, format_names
-from auditor.api.stats import Bins, is_category
-from auditor.api.stats.units import sample_rows
-from auditor_plugins.checks.data_quality.recovery import Recovery
+from auditor.api import Dataset, Estimate, Finding, Ints, Outcome, format_count, format_names
+from auditor.api.stats import Bins, is_category, sample_rows
+from auditor_plugins.checks.data_quality import DataSettings
+from auditor_plugins.checks.data_quality.formulas import find_formula, find_rule
+from auditor_plugins.checks.data_quality.marks import telling_marks
+from auditor_plugins.checks.data_quality.recovery import Miss, Recovery
 
 MOST_ROWS = 6000
-_MOST_TRIED = 20
+_MOST_TRIED, _ALWAYS_TRIED = 20, 2
 _MOST_GROUPS = 3
-_MOST_IN_A_RULE = 4
-_MOST_ENVIRONMENTS = 8
-_ROWS_OF_AN_ENVIRONMENT = (150, 1500)
-# A column that misses by this many times the limit is still worth a look.
-_NEAR = 3.0
-_MOST_TERMS = 30
-_MOST_COLUMNS = 300
-# The share of rows in which a formula may fail, as from typing errors.
-_SLIPS = 0.01
-
-_Found = tuple[list[str], float] | None
-"""The columns, and their error: a balanced error rate, or the share of variance that is left."""
+_MOST_WITH_BLANKS = 10
+_ROWS_OF_A_PART = (100, 1500)
+# Environments are searched until they come to this many columns between them.
+_COLUMNS_IN_PARTS, _ENVIRONMENTS = 600, (8, 40)
+# The chance that an honest predictor, with an AUC of 0.9 or r = 0.85, is called a leak.
+_LEVEL = 0.001
+_ASK = "a leak, unless it is a very strong predictor that is known at the time of prediction"
+_DERIVED = "very likely derived from the outcome or recorded after it"
 
 
-def leak_findings(data: Dataset, limit: float, seed: int) -> list[Finding]:
+@dataclass(frozen=True)
+class _Limits:
+    """On the error of a column: a balanced error rate, or the share of variance that is left."""
+
+    exact: float
+    near: float
+    doubtful: float
+
+    @classmethod
+    def of(cls, data: Dataset, settings: DataSettings) -> Self:
+        exact, near = settings.leak_variance, settings.near_leak_variance
+        if data.classes:
+            exact, near = settings.leak_error, settings.near_leak_error
+        return cls(exact, max(exact, near), max(3 * exact, 1.4 * near))
+
+    def judge(self, error: Estimate, tests: int) -> Outcome:
+        if error.value <= self.near and error.p_value * tests <= _LEVEL:
+            return "concern"
+        return "inconclusive" if error.value <= self.doubtful or error.low <= self.near else "clear"
+
+
+def leak_findings(data: Dataset, settings: DataSettings, seed: int) -> list[Finding]:
     # A row counter stays in: where rows are sorted by the target, it does leak it.
-    skip = [e.column for e in data.identifiers if e.kind == "subject" and e.column in data.x]
-    sample = _sample(data, np.arange(len(data)), skip, MOST_ROWS, seed)
-    x, y, recovery = sample.x, sample.y, Recovery(sample, seed)
+    skip = [e.column for e in data.identifiers if e.kind == "subject"]
+    columns = [str(name) for name in data.x if name not in skip]
+    limits = _Limits.of(data, settings)
+    sample = _sample(data, np.arange(len(data)), columns, MOST_ROWS, seed)
+    recovery = Recovery(sample, seed)
+    explained = _explained(sample.x, recovery)
+    strong = _strong(explained, 0.3)
+    misses = {
+        name: recovery.alone(sample.x[name]) for name in strong or explained.index[:_ALWAYS_TRIED]
+    }
+    misses = dict(sorted(misses.items(), key=lambda pair: pair[1].error.value))
 
-    leaks: list[Finding] = []
-    for name in _promising(x, recovery):
-        error = recovery.by_tree(x[[name]])
-        if error <= _NEAR * limit:
-            certain = error <= limit and _enough_rows(error, recovery)
-            leaks += _findings([name], error, data, certain=certain)
-    for _ in range(_MOST_GROUPS):
-        rest = x.drop(columns=[each.feature for each in leaks])
-        if rest.shape[1] < 2:
-            break
-        # Many honest columns can come close between them, so a formula is held to a tenth.
-        bar = limit if data.classes else limit / 10
-        found = _rule(rest, recovery, bar) or (
-            None if data.classes else _formula(rest, y, recovery.units, bar)
-        )
-        if not found:
-            break
-        columns, error = found
-        leaks += _findings(columns, error, data, certain=_enough_rows(error, recovery))
-    leaks += _local_leaks(data, skip + [str(each.feature) for each in leaks], limit, seed)
-    message = (
-        f'No covariate, and no simple rule or formula of several, reproduces "{data.roles.target}".'
-        " A column that is recorded after the outcome can still leak a part of it."
-    )
-    return leaks or [Finding(code="leak", outcome="clear", message=message)]
+    found: dict[str, Finding] = {}
+    for name, miss in misses.items():
+        if (outcome := limits.judge(miss.error, max(1, len(strong)))) != "clear":
+            exact = miss.error.value <= limits.exact and _enough_rows(miss.error.value, recovery)
+            found[name] = _alone(name, miss, "concern" if exact else outcome, exact, data)
+    close = [name for name, miss in misses.items() if miss.error.value <= 3 * limits.exact]
+    together = _together(sample.x.drop(columns=close), sample, recovery, limits.exact)
+    marks = telling_marks(data, columns, _LEVEL)
+    marked = [_finding(name, "concern", fact, exact=False) for name, fact in marks.items()]
+    for finding in (*together, *marked):
+        if finding.outcome == "concern" or finding.feature not in found:
+            found[str(finding.feature)] = finding
 
-
-def _local_leaks(data: Dataset, skip: list[str], limit: float, seed: int) -> list[Finding]:
-    """Single columns that one of the larger environments fills in from the target."""
-    fewest, most = _ROWS_OF_AN_ENVIRONMENT
-    sizes = np.bincount(data.environment)
-    leaks = []
-    for code in np.argsort(-sizes, kind="stable")[:_MOST_ENVIRONMENTS]:
-        rows = np.flatnonzero(data.environment == code)
-        if not fewest <= len(rows) < len(data):
-            continue
-        sample = _sample(data, rows, skip, most, seed)
-        _, codes, counts = np.unique(sample.y, return_inverse=True, return_counts=True)
-        if len(sample) - counts.max() < fewest / 5:
-            continue
-        recovery = Recovery(replace(sample, y=codes) if data.classes else sample, seed)
-        for name in _promising(sample.x, recovery):
-            error = recovery.by_tree(sample.x[[name]])
-            if error <= limit and _enough_rows(error, recovery):
-                leaks += _findings([name], error, data, certain=True, site=data.environments[code])
-    return leaks
+    settled = [name for name, finding in found.items() if finding.outcome == "concern"]
+    parts = list(_parts(data, explained.drop(settled, errors="ignore").index.tolist()))
+    found |= _in_parts(parts, data, limits, seed)
+    searched = sum(part.environment is not None for part in parts)
+    return list(found.values()) or [_clear(misses, searched, data)]
 
 
-def _sample(data: Dataset, rows: Ints, skip: list[str], most: int, seed: int) -> Dataset:
-    """At most `most` of these rows, rare classes first, with the columns that vary there."""
-    sample = data.take(sample_rows(rows, most, seed, data.task.strata(data.y[rows])))
-    x = sample.x.drop(columns=skip)
-    return replace(sample, x=x.loc[:, x.nunique(dropna=False) > 1])
+def _sample(data: Dataset, rows: Ints, columns: list[str], most: int, seed: int) -> Dataset:
+    """At most `most` of these rows, rare classes first, with those `columns` that vary there."""
+    rows = sample_rows(rows, most, seed, data.task.strata(data.y[rows]))
+    sample = replace(data.without_inputs(), x=data.x[columns]).take(rows)
+    return replace(sample, x=sample.x.loc[:, sample.x.nunique(dropna=False) > 1])
 
 
-def _promising(x: pd.DataFrame, recovery: Recovery) -> list[str]:
-    """Columns whose coarse bins explain much of the target, the best first."""
+def _explained(x: pd.DataFrame, recovery: Recovery) -> pd.Series:
+    """The share of the target's variance that each column's coarse bins explain, best first."""
     target, weights = recovery.outputs, np.ones(len(x))
     if recovery.discrete:
         weights = target @ (1 / target.sum(axis=0))
     target = target - np.average(target, axis=0, weights=weights)
+    squares = weights * (target**2).sum(axis=1)
     explained = {}
     for name, values in x.items():
         bins = Bins.of(values, 32, len(x) // 2 if is_category(values) else 0)
         between = sum(bins.totals(weights) @ bins.means(each, weights) ** 2 for each in target.T)
-        explained[str(name)] = between / (weights @ target**2).sum()
-    best = sorted(explained, key=lambda name: -explained[name])[:_MOST_TRIED]
-    return [name for name in best if explained[name] > 0.3]
+        # What each row explains of itself, which is much where there are many small bins.
+        chance = bins.means(squares, weights).sum()
+        explained[str(name)] = (between - chance) / max(squares.sum() - chance, 1e-12)
+    return pd.Series(explained, dtype=float).sort_values(ascending=False, kind="stable")
 
 
-def _rule(x: pd.DataFrame, recovery: Recovery, limit: float) -> _Found:
-    """A few columns whose thresholds, or whose weighted sum, decide the target."""
-    tries: list[tuple[list[str], Callable[[pd.DataFrame], float]]] = [
-        (recovery.tree_order(x), recovery.by_tree)
-    ]
-    if recovery.discrete:
-        tries.append((_linear_order(x, recovery.outputs, least=0.25), recovery.by_plane))
-    for order, error_of in tries:
-        columns = order[:_MOST_IN_A_RULE]
-        if len(columns) < 2 or (error := error_of(x[columns])) > _NEAR * limit:
-            continue
-        for name in columns[::-1]:
-            fewer = [other for other in columns if other != name]
-            if len(fewer) > 1 and (without := error_of(x[fewer])) <= max(limit, error):
-                columns, error = fewer, without
-        if error <= limit:
-            return columns, error
-    return None
-
-
-def _linear_order(x: pd.DataFrame, outputs: Floats, least: float) -> list[str]:
-    """Numeric columns by their weight in a least-squares fit; none if its R² is below `least`."""
-    numbers = x.select_dtypes("number")
-    numbers = numbers.loc[:, numbers.std() > 0]
-    if numbers.shape[1] < 2:
-        return []
-    design = ((numbers - numbers.mean()) / numbers.std()).fillna(0).to_numpy()
-    outputs = outputs - outputs.mean(axis=0)
-    closest = np.argsort(-np.abs(design.T @ outputs).max(axis=1), kind="stable")
-    kept = closest[: min(_MOST_COLUMNS, len(x) // 3)]
-    weights = np.linalg.lstsq(design[:, kept], outputs)[0]
-    left = ((outputs - design[:, kept] @ weights) ** 2).sum(axis=0)
-    if not (left < (1 - least) * (outputs**2).sum(axis=0)).any():
-        return []
-    return list(numbers.columns[kept[np.argsort(-np.abs(weights).max(axis=1), kind="stable")]])
-
-
-def _formula(x: pd.DataFrame, y: Floats, units: int, limit: float) -> _Found:
-    """The fewest columns whose sum or product leaves at most `limit` of the target's variance."""
-    found = _find_sum(x, y, units, limit)
-    positive = y > 0
-    if found or positive.mean() < 0.5:
-        return found
-    numbers = x[positive].select_dtypes("number")
-    logs = pd.DataFrame(np.log(numbers.where(numbers > 0)))
-    return _find_sum(logs, np.log(y[positive]), units, limit)
-
-
-def _find_sum(x: pd.DataFrame, y: Floats, units: int, limit: float) -> _Found:
-    order = _linear_order(x, y[:, None], least=0.5)[: min(_MOST_TERMS, units // 5)]
-    for count in range(2, len(order) + 1):
-        columns = order[:count]
-        if (error := _unexplained(x[columns], y)) > limit:
-            continue
-        # A small term is part of the formula if the fit is far closer with it.
-        for name in order[count:]:
-            if error > 1e-20 and (closer := _unexplained(x[[*columns, name]], y)) < error / 2:
-                columns, error = [*columns, name], closer
-        for name in columns[::-1]:
-            fewer = [other for other in columns if other != name]
-            if fewer and (without := _unexplained(x[fewer], y)) <= min(limit, 2 * error + 1e-20):
-                columns, error = fewer, without
-        return columns, error
-    return None
-
-
-def _unexplained(x: pd.DataFrame, y: Floats) -> float:
-    """In the rows with no blank, and without the one in a hundred that fits worst."""
-    complete = x.notna().all(axis=1).to_numpy()
-    if complete.mean() < 0.3 or complete.sum() < 3 * x.shape[1] + 10:
-        return 1.0
-    numbers, y = x.to_numpy()[complete], y[complete]
-    centred = numbers - numbers.mean(axis=0)
-    design = np.column_stack([np.ones(len(y)), centred / centred.std(axis=0).clip(1e-300)])
-    kept = np.ones(len(y), dtype=bool)
-    for _ in range(3):
-        errors = (y - design @ np.linalg.lstsq(design[kept], y[kept])[0]) ** 2
-        kept = errors <= np.quantile(errors, 1 - _SLIPS, method="higher")
-    # A few huge values must not make any fit look close.
-    spread = y[kept].clip(*np.quantile(y[kept], [0.02, 0.98])).var()
-    return float(errors[kept].sum() / (kept.sum() - design.shape[1]) / spread) if spread else 1.0
+def _strong(explained: pd.Series, least: float) -> list[str]:
+    return list(explained.index[explained > least][:_MOST_TRIED])
 
 
 def _enough_rows(error: float, recovery: Recovery) -> bool:
     """Whether an honest predictor that errs on one row in twenty could not have been so lucky."""
     if not recovery.discrete:
         return True
-    units = recovery.class_units
-    size = len(units) ** 2 / (1 / units).sum()
+    size = recovery.balanced_units
     return bool(stats.beta.ppf(0.99, error * size + 1, size * (1 - error)) < 0.05)
 
 
-def _findings(
-    columns: list[str], error: float, data: Dataset, *, certain: bool, site: str | None = None
-) -> list[Finding]:
-    """One for each column of a leak. `site` is where it leaks, if not in the table as a whole."""
-    if data.classes:
-        how = f'tells the class of "{data.roles.target}" with {error:.1%} errors'
-    else:
-        how = f'reproduces "{data.roles.target}", leaving {error:.2%} of its variance'
-    meaning = (
-        "It was very likely derived from the target or recorded after it, and scores that use it "
-        "say nothing about real use."
-        if certain
-        else "That could be a leak or a very strong predictor: these rows cannot tell."
-    )
-    findings = []
-    for name in columns:
-        others = format_names(other for other in columns if other != name)
-        company = f"Together with {others}" if others else "On its own"
-        company += f' in "{site}"' if site else ""
-        findings.append(
-            Finding(
-                code="leak",
-                outcome="concern" if certain else "inconclusive",
-                feature=name,
-                environment=site,
-                message=f'{company}, "{name}" {how}. {meaning}',
-                advice="Ignore leaking columns (--ignore), unless they are known in time.",
-            )
-        )
+def _together(x: pd.DataFrame, sample: Dataset, recovery: Recovery, limit: float) -> list[Finding]:
+    """One finding for each column of each rule or formula."""
+    # Many honest columns can come close between them, so a formula is held to a tenth.
+    bar, findings = limit if sample.classes else limit / 10, []
+    for _ in range(_MOST_GROUPS):
+        if x.shape[1] < 2:
+            break
+        found = find_rule(x, recovery, bar)
+        if not (found or sample.classes):
+            found = find_formula(x, sample.y, recovery.units, bar)
+        if not found:
+            break
+        columns, error = found
+        exact = _enough_rows(error, recovery)
+        how = _how(Miss(Estimate(error), "class" if sample.classes else "variance"), sample)
+        for name in columns:
+            others = format_names((other for other in columns if other != name), 4)
+            fact = f'Together with {others}, "{name}" {how}'
+            findings.append(_finding(name, "concern" if exact else "inconclusive", fact, exact))
+        x = x.drop(columns=columns)
     return findings
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Rows in which a column may copy the target, though it does not in the table as a whole."""
+
+    rows: Ints
+    columns: list[str]
+    where: str
+    environment: str | None = None
+
+
+def _parts(data: Dataset, columns: list[str]) -> Iterator[_Part]:
+    """The larger environments, and the filled rows of the most telling columns that have blanks."""
+    if not columns:
+        return
+    fewest = _ROWS_OF_A_PART[0]
+
+    def can_tell(rows: Ints) -> bool:
+        if not fewest <= len(rows) < len(data):
+            return False
+        return bool(len(rows) - np.unique(data.y[rows], return_counts=True)[1].max() >= fewest / 5)
+
+    sizes = np.bincount(data.environment)
+    ranked = np.lexsort((-sizes, ~np.isin(np.arange(len(sizes)), data.held_out)))
+    for code in ranked[: np.clip(_COLUMNS_IN_PARTS // len(columns), *_ENVIRONMENTS)]:
+        if can_tell(rows := np.flatnonzero(data.environment == code)):
+            name = data.environments[code]
+            yield _Part(rows, columns, f'In "{name}", ', name)
+    for name in [name for name in columns if data.x[name].hasnans][:_MOST_WITH_BLANKS]:
+        rows = np.flatnonzero(data.x[name].notna())
+        if len(rows) < 0.98 * len(data) and can_tell(rows):
+            yield _Part(rows, [name], f"In the {len(rows):,} rows where it is filled in, ")
+
+
+def _in_parts(parts: list[_Part], data: Dataset, limits: _Limits, seed: int) -> dict[str, Finding]:
+    """For each column, the part in which it comes closest to the target."""
+    found = []
+    for part in parts:
+        sample = _sample(data, part.rows, part.columns, _ROWS_OF_A_PART[1], seed)
+        if not np.ptp(sample.y):
+            continue
+        recovery = Recovery(sample, seed)
+        strong = _strong(_explained(sample.x, recovery), 0.45)
+        for name in strong:
+            miss = recovery.alone(sample.x[name])
+            if limits.judge(miss.error, len(strong) * len(parts)) == "concern":
+                exact = miss.error.value <= limits.exact and _enough_rows(
+                    miss.error.value, recovery
+                )
+                finding = _alone(name, miss, "concern", exact, data, part.where)
+                finding = finding.model_copy(update={"environment": part.environment})
+                found.append((miss.error.value, name, finding))
+    return {name: finding for _, name, finding in sorted(found, key=lambda each: -each[0])}
+
+
+def _how(miss: Miss, data: Dataset) -> str:
+    error, target = max(0.0, miss.error.value), f'"{data.roles.target}"'
+    if miss.kind == "class":
+        return f"tells the class of {target} with {error:.{1 if error < 0.15 else 0}%} errors"
+    if miss.kind == "equal":
+        return f"equals {target} in {1 - error:.0%} of the rows"
+    digits = 0 if error > 0.02 else 1 if error > 0.002 else 2
+    ranks = " (by rank)" if miss.kind == "rank" else ""
+    return f"accounts for {max(0.0, 1 - error):.{digits}%} of the variation in {target}{ranks}"
+
+
+def _alone(
+    name: str, miss: Miss, outcome: Outcome, exact: bool, data: Dataset, where: str = ""
+) -> Finding:
+    return _finding(name, outcome, f'{where}"{name}" alone {_how(miss, data)}', exact)
+
+
+def _finding(name: str, outcome: Outcome, fact: str, exact: bool) -> Finding:
+    advice = f'Ignore "{name}" (--ignore), unless it is known at the time of prediction.'
+    if exact:
+        brief = f"{fact}: it was {_DERIVED}."
+        message = f"{fact}. It was {_DERIVED}, and scores that use it say nothing about real use."
+    elif outcome == "concern":
+        brief = f"{fact}: {_ASK}."
+        message = (
+            f"{fact}. That is {_ASK}. If it is not known by then, scores that use it are void."
+        )
+    else:
+        brief = f"{fact}, which could be a leak or a very strong predictor."
+        message = f"{brief} These rows cannot tell: is it known at the time of prediction?"
+    return Finding(
+        code="leak", outcome=outcome, feature=name, message=message, brief=brief, advice=advice
+    )
+
+
+def _clear(misses: dict[str, Miss], environments: int, data: Dataset) -> Finding:
+    brief = "No input gives the outcome away: none of them varies."
+    for name, miss in list(misses.items())[:1]:
+        brief = f'No input comes close to copying the outcome: the best, "{name}", '
+        guessing = 1 - 1 / len(data.classes) if data.classes else 1.0
+        if miss.error.high >= guessing:
+            brief = (
+                "No input comes close to copying the outcome: none alone clearly beats guessing."
+            )
+        elif data.classes:
+            brief += f"{_how(miss, data)}, where guessing makes {guessing:.0%}."
+        else:
+            brief += f"{_how(miss, data)}."
+    message = f"{brief} No simple rule or formula of several reproduces it."
+    if environments:
+        message += (
+            f" Single columns were also tried within {format_count(environments, 'environment')}."
+        )
+    message += " A column that is recorded after the outcome can still leak a part of it."
+    return Finding(code="leak", outcome="clear", message=message, brief=brief)

@@ -18,12 +18,15 @@ from auditor.api import (
     Mask,
     Measure,
     Section,
+    format_count,
     format_names,
 )
-from auditor.api.stats import judge_all, wilson
+from auditor.api.stats import centre_within, judge_all, wilson
+from auditor_plugins.checks.data_quality.dependence import design_effect
 
 _finding = partial(Finding, code="missingness-shift")
 _MOST_COLUMNS = 30
+_MOST_TOLD_SINGLY = 3
 _MOST_ENVIRONMENTS = 20
 
 
@@ -43,15 +46,25 @@ class Sites:
 
     environment: Ints
     rows: Ints
-    units: Floats
-    """Each environment's effective number of independent rows, were a subject's all alike."""
+    cell: Ints
+    """A code for the rows of one unit in one environment."""
+    cell_size: Floats
+    """The rows in a row's cell, averaged over each environment."""
 
     @classmethod
     def of(cls, environment: Ints, unit: Ints) -> Self:
         rows = np.bincount(environment)
         cell = pd.factorize(unit * len(rows) + environment)[0]
-        repeats = np.bincount(environment, np.bincount(cell)[cell])
-        return cls(environment, rows, rows**2 / repeats)
+        return cls(
+            environment, rows, cell, np.bincount(environment, np.bincount(cell)[cell]) / rows
+        )
+
+    def units(self, marked: Mask) -> Floats:
+        """Each environment's effective number of independent rows, for this mark."""
+        if self.cell_size.max() == 1:
+            return self.rows.astype(float)
+        residuals = centre_within(marked.astype(float), self.environment)
+        return self.rows / design_effect(residuals, self.cell, self.cell_size, len(self.rows))
 
     def shares(self, marked: Mask) -> Floats:
         return np.asarray(np.bincount(self.environment, marked) / self.rows)
@@ -59,7 +72,8 @@ class Sites:
     def estimates(self, marked: Mask) -> list[Estimate]:
         """For each environment, and last for all rows."""
         shares = np.append(self.shares(marked), marked.mean())
-        low, high = wilson(shares, np.append(self.units, self.units.sum()))
+        units = self.units(marked)
+        low, high = wilson(shares, np.append(units, units.sum()))
         parts = zip(shares, low, high, (*self.rows, len(marked)), strict=True)
         return [Estimate(value, down, up, n=int(rows)) for value, down, up, rows in parts]
 
@@ -67,7 +81,8 @@ class Sites:
         """Needs two environments."""
         own, pooled = self.shares(marked), marked.mean()
         rest = (marked.sum() - own * self.rows) / (len(marked) - self.rows)
-        inside, outside = self.units, self.units.sum() - self.units
+        inside = self.units(marked)
+        outside = inside.sum() - inside
         # Two exact binomial tests, of either side against the pooled share. Each is cautious, the
         # more so for the larger side.
         p_values = np.minimum(_two_sided(own, inside, pooled), _two_sided(rest, outside, pooled))
@@ -140,26 +155,56 @@ def _findings(
     concerns = [name for name in contrasts if outcomes[name] == "concern"]
     if concerns:
         concerns.sort(key=lambda name: -contrasts[name].size.low)
-        return [_concern(name, contrasts[name], data) for name in concerns]
+        # Many columns that are blank in one place are one fact about that place.
+        groups: dict[object, dict[str, Contrast]] = {}
+        for name in concerns:
+            key = contrasts[name].environment if len(concerns) > _MOST_TOLD_SINGLY else name
+            groups.setdefault(key, {})[name] = contrasts[name]
+        return [_concern(group, data) for group in groups.values()]
     if unsure := [name for name in contrasts if outcomes[name] == "inconclusive"]:
-        bound = max(contrasts[name].size.high for name in unsure)
-        message = (
-            "No column is clearly blank more often in one environment, but a difference of up to "
-            f"{100 * bound:.0f} percentage points is not ruled out for {format_names(unsure)}."
+        unsure.sort(key=lambda name: -contrasts[name].size.high)
+        brief = (
+            "Blanks were not shown to depend on the environment, but a difference of up to "
+            f"{100 * contrasts[unsure[0]].size.high:.0f} percentage points is not ruled out for "
+            f"{format_names(unsure, 3)}."
         )
-        return [_finding(outcome="inconclusive", message=message)]
-    message = (
-        f"No column's share of blanks differs between environments by {100 * minimum:g} points."
+        if surest := [
+            name for name in unsure if contrasts[name].size.p_value * len(contrasts) < alpha
+        ]:
+            brief = (
+                f"The share of blanks in {format_names(surest, 3)} differs between environments, "
+                f"but was not shown to differ by over {100 * minimum:g} percentage points."
+            )
+        return [_finding(outcome="inconclusive", message=brief, brief=brief)]
+    brief = (
+        f"No column's share of blanks differs by {100 * minimum:g} percentage points between any "
+        "environment and the rest."
     )
-    return [_finding(outcome="clear", message=message)]
+    if not contrasts:
+        brief = "No column is blank in only some of the rows."
+    return [_finding(outcome="clear", message=brief, brief=brief)]
 
 
-def _concern(name: str, contrast: Contrast, data: Dataset) -> Finding:
+def _concern(columns: dict[str, Contrast], data: Dataset) -> Finding:
+    """About the first of these columns, which all stand out in one environment."""
+    (name, contrast), *others = columns.items()
     environment = data.environments[contrast.environment]
     some = f"blank in {contrast.there:.1%} of the rows of"
     there = {0.0: "never blank in", 1.0: "blank throughout"}.get(contrast.there, some)
-    message = (
+    fact = (
         f'"{name}" is {there} "{environment}", against {abs(contrast.elsewhere):.1%} of the '
-        "other rows. A model can read the environment from its blanks."
+        "other rows"
     )
-    return _finding(outcome="concern", message=message, feature=name, environment=environment)
+    message, brief = f"{fact}.", f"{fact}."
+    if others:
+        brief = (
+            f"{fact}, and blanks also differ there in {format_count(len(others), 'more column')}."
+        )
+    for often, sign in (("more", 1), ("less", -1)):
+        if names := [other for other, each in others if sign * (each.there - each.elsewhere) > 0]:
+            verb = "is" if len(names) == 1 else "are"
+            message += f" {format_names(names)} {verb} blank {often} often there than elsewhere."
+    message += " What a model learns from a blank in one environment may not hold in another."
+    return _finding(
+        outcome="concern", message=message, brief=brief, feature=name, environment=environment
+    )

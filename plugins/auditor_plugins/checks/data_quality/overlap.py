@@ -12,33 +12,38 @@ from auditor.api import (
     Finding,
     Interval,
     IntervalChart,
+    Ints,
     Measure,
     Outcome,
     Section,
+    format_count,
     format_names,
 )
-from auditor.api.stats import FEWEST_UNITS, judge_all, sample_rows
+from auditor.api.stats import FEWEST_UNITS, Bins, count_units, judge_all, sample_rows
 from auditor_plugins.shared import densities
 
 _CODE = "poor-overlap"
 _MOST_ROWS = 2400
 _MOST_ENVIRONMENTS = 8
+_SCREENED_ROWS = 10_000
+_SCREENED_COLUMNS = 300
 
 
 def overlap(
     x: pd.DataFrame, data: Dataset, least: float, alpha: float, context: CheckContext
 ) -> Section:
     """Each large environment against all others, or each held-out one against the training ones."""
-    units = pd.Series(data.subjects).groupby(data.environment).nunique()
+    units = pd.Series(data.clusters).groupby(data.environment).nunique()
     count = len(data.environments)
     # Each of two environments overlaps the other equally.
     wanted = list(data.held_out or range(count == 2, count))
     others_have = units.drop(wanted).sum() if data.held_out else units.sum() - units[wanted]
     large = units[wanted][(units[wanted] >= FEWEST_UNITS) & (others_have >= FEWEST_UNITS)]
-    codes = sorted(large.nlargest(_MOST_ENVIRONMENTS).index)
+    codes = _least_alike(x, data, large.index.to_numpy(), context.seed)
     if not codes:
         message = f"Overlap cannot be measured with under {FEWEST_UNITS} independent rows a side."
-        return Section.only(_CODE, "inconclusive", message)
+        finding = Finding(code=_CODE, outcome="inconclusive", message=message, brief=message)
+        return Section(findings=(finding,))
 
     group = pd.Index(codes).get_indexer(data.environment) % (len(codes) + 1)
     usable = np.flatnonzero((group < len(codes)) | ~data.is_held_out)
@@ -49,7 +54,7 @@ def overlap(
     weights = (sizes / np.bincount(group[rows]))[group[rows]]
     if data.held_out:
         sizes[: len(codes)] = 0
-    x, group, unit = x.iloc[rows], group[rows], data.subjects[rows]
+    x, group, unit = x.iloc[rows], group[rows], data.clusters[rows]
     fitted = densities.fit_densities(x, group, unit, _MOST_ROWS, context)
 
     overlaps, sides = {}, {}
@@ -63,9 +68,11 @@ def overlap(
     outcomes = judge_all(apart, 1 - least, alpha)
 
     others = "the training environments" if data.held_out else "the other environments"
+    if count == 2:
+        others = f'"{data.environments[1 - codes[0]]}"'
     findings = [
         _concern(name, overlaps[name], others, densities.separating_columns(x[kept], inside))
-        for name, (kept, inside) in sides.items()
+        for name, (kept, inside) in sorted(sides.items(), key=lambda side: overlaps[side[0]].value)
         if outcomes[name] == "concern"
     ]
     chart = IntervalChart(
@@ -87,24 +94,56 @@ def overlap(
     )
 
 
+def _least_alike(x: pd.DataFrame, data: Dataset, codes: Ints, seed: int) -> list[int]:
+    """As many of these environments as can be measured: those whose single columns differ most."""
+    if len(codes) <= _MOST_ENVIRONMENTS:
+        return sorted(codes.tolist())
+    rows = sample_rows(np.arange(len(x)), _SCREENED_ROWS, seed, data.environment)
+    environment, count = data.environment[rows], len(data.environments)
+    units = count_units(data.clusters[rows], environment, count).clip(1)
+    reference = np.isin(np.arange(count), data.held_out, invert=True)
+    distance = np.zeros(count)
+    for _, values in x.iloc[rows, :_SCREENED_COLUMNS].items():
+        bins = Bins.of(values, 8, 12)
+        width = len(bins.labels)
+        table = np.bincount(environment * width + bins.codes, minlength=count * width)
+        own = table.reshape(count, width)
+        rest = reference @ own - own * reference[:, None]
+        q, p = (side / side.sum(axis=1, keepdims=True).clip(1) for side in (own, rest))
+        # Bhattacharyya distances add over independent columns. Chance gives (bins − 1) / 8n.
+        chance = (np.count_nonzero(own.sum(axis=0)) - 1) / (8 * units)
+        distance -= np.log(np.sqrt(p * q).sum(axis=1).clip(0.01)) + chance
+    return sorted(codes[np.argsort(-distance[codes], kind="stable")[:_MOST_ENVIRONMENTS]].tolist())
+
+
+def _overlap_in_words(name: str, size: Estimate, others: str) -> str:
+    return f'The inputs of "{name}" overlap those of {others} by {size.value:.2f} out of 1'
+
+
 def _concern(name: str, size: Estimate, others: str, columns: list[str]) -> Finding:
+    fact = _overlap_in_words(name, size, others)
+    most = f", differing most in {format_names(columns)}" if columns else ""
     message = (
-        f'Few rows of "{name}" have inputs like those of {others} (overlap {size.value:.2f}, '
-        f"95% interval {size.low:.2f} to {size.high:.2f}), so a model must extrapolate there."
+        f"{fact} (95% interval {size.low:.2f} to {size.high:.2f}){most}. A model that uses what "
+        "differs must extrapolate there, which may or may not harm it."
     )
-    if columns:
-        message += f" It differs most in {format_names(columns)}."
-    return Finding(code=_CODE, outcome="concern", environment=name, message=message)
+    brief = f"{fact}{most}."
+    return Finding(code=_CODE, outcome="concern", environment=name, message=message, brief=brief)
 
 
 def _quiet(overlaps: dict[str, Estimate], clear: bool, wanted: int, others: str) -> Finding:
-    name = min(overlaps, key=lambda name: overlaps[name].low)
+    name = min(overlaps, key=lambda name: overlaps[name].value if clear else overlaps[name].low)
     size, left = overlaps[name], wanted - len(overlaps)
-    message = (
-        f'No environment\'s inputs were shown to lie apart from those of {others}. "{name}" has '
-        f"the least overlap, {size.value:.2f} (95% interval {size.low:.2f} to {size.high:.2f})."
-    )
+    brief = _overlap_in_words(name, size, others)
+    brief += f" (95% interval {size.low:.2f} to {size.high:.2f})"
+    if not clear:
+        brief += ", so poor overlap is not ruled out"
+    elif len(overlaps) > 1:
+        brief += f", the least of {len(overlaps)} that were measured"
     if left:
-        message += f" {left:,} smaller ones were not measured."
+        brief += f"; {format_count(left, 'environment')} went unmeasured"
+    message = f"{brief}."
+    if left:
+        message += " Each is too small, or differs less in its single columns."
     outcome: Outcome = "clear" if clear and not left else "inconclusive"
-    return Finding(code=_CODE, outcome=outcome, message=message)
+    return Finding(code=_CODE, outcome=outcome, message=message, brief=f"{brief}.")

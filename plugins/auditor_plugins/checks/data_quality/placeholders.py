@@ -1,15 +1,20 @@
-"""Numbers such as 0 or -9999 that stand for a missing value."""
+"""Numbers such as 0 or -9999 that stand for a missing value, and caps that only look so."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from auditor.api import Dataset, Finding, Floats, Mask, holm, missing_codes
+from auditor.api import Dataset, Finding, Floats, Mask, format_count, holm, missing_codes
 from auditor.api.missing_codes import CODES
+from auditor_plugins.checks.data_quality.caps import Reading, read_top
 from auditor_plugins.checks.data_quality.missingness import Sites
 
 _FEWEST_ROWS = 3
+_placeholder = partial(Finding, code="placeholder")
 
 
 @dataclass(frozen=True)
@@ -18,10 +23,8 @@ class _Suspect:
     value: float
     values: Floats
     marked: Mask
-    usual: tuple[float, float]
-    """Where nearly all the other values lie."""
-    distance: float
-    """From that range, in interquartile ranges; 0 for a value that lies in or next to it."""
+    far: bool
+    """Whether it lies well outside the range of nearly all the values that are no codes."""
     blatant: bool
     """Whether the column alone shows it to be a code, whatever the environments."""
 
@@ -29,6 +32,7 @@ class _Suspect:
 def placeholder_findings(
     columns: pd.DataFrame, data: Dataset, sites: Sites, alpha: float
 ) -> list[Finding]:
+    """`columns` and `sites` may go on past the dataset's rows, with those that have no outcome."""
     suspects = [
         suspect
         for name, values in columns.select_dtypes("number").items()
@@ -43,8 +47,10 @@ def placeholder_findings(
         for suspect, uneven in zip(suspects, holm(p_values, alpha), strict=True)
         if (finding := _finding(suspect, uneven, data, sites))
     ]
-    message = "No number, such as 0 or -9999, seems to stand for a missing value."
-    return findings or [Finding(code="placeholder", outcome="clear", message=message)]
+    if any(each.outcome != "clear" for each in findings):
+        return findings
+    message = "No number in the inputs, such as 0 or -9999, seems to stand for a missing value."
+    return [_placeholder(outcome="clear", message=message, brief=message), *findings]
 
 
 def _suspects(name: str, values: Floats) -> list[_Suspect]:
@@ -64,12 +70,11 @@ def _suspects(name: str, values: Floats) -> list[_Suspect]:
         # A long tail reaches a far value by steps, and a dose of 0 is one of a few real levels.
         alone = not distinct[0] < value < distinct[-1] or (value == 0 and gap > 0)
         far = alone and gap > max(third - first, 3 * step) and (value or len(distinct) >= 10)
-        distance = gap / max(third - first, step) if far else 0.0
         doubtful = rows >= _FEWEST_ROWS and (far or (len(distinct) >= 20 and rows >= 20))
         if doubtful or value in blatant:
-            marked, usual = values == value, (low, high)
-            sure = value in blatant
-            suspects.append(_Suspect(name, value, values, marked, usual, distance, sure))
+            suspects.append(
+                _Suspect(name, value, values, values == value, bool(far), value in blatant)
+            )
     return suspects
 
 
@@ -88,31 +93,78 @@ def _finding(suspect: _Suspect, uneven: bool, data: Dataset, sites: Sites) -> Fi
     estimates = sites.estimates(marked)[:-1]
     code = int(np.argmax([each.low for each in estimates]))
     least = min(estimates, key=lambda each: each.high).value
-    elsewhere = marked[data.environment != code].mean() if len(shares) > 1 else 0.0
+    elsewhere = marked[sites.environment != code].mean() if len(shares) > 1 else 0.0
     uneven = uneven and shares[code] > 3 * least
     # Among the other values, only a heap that other environments lack gives a code away.
     heaped = uneven and shares[code] >= 0.5 and (least < 0.02 or shares[code] == 1)
-    heaped = heaped and _otherwise_alike(suspect, data.environment == code, len(shares))
-    if not (suspect.distance or heaped or suspect.blatant):
+    heaped = heaped and _otherwise_alike(suspect, sites.environment == code, len(shares))
+    # An amount that most rows lack, such as a gain or a dose, is truly 0 in them.
+    mostly_none = suspect.value == 0 and not uneven and marked.mean() > 0.5
+    if mostly_none or not (suspect.far or heaped or suspect.blatant):
         return None
-    what = f'"{suspect.column}" is {suspect.value:.12g}'
-    environment = data.environments[code] if uneven else None
+
+    names = data.environments + (data.unlabelled.environments if data.unlabelled else ())
+    fact = f'"{suspect.column}" is {suspect.value:.12g}'
     if uneven:
-        there = "throughout" if shares[code] == 1 else f"in {shares[code]:.0%} of the rows of"
-        what += f' {there} "{environment}", and in {elsewhere:.0%} of the other rows.'
+        there = "throughout" if shares[code] == 1 else f"in {_percent(shares[code])} of the rows of"
+        fact += f' {there} "{names[code]}", and in {_percent(elsewhere)} of the other rows'
     else:
-        what += f" in {marked.sum():,} rows."
-    low, high = (f"{end:.3g}" if abs(end) < 1000 else f"{end:,.0f}" for end in suspect.usual)
-    sure = uneven or suspect.blatant
-    return Finding(
-        code="placeholder",
-        outcome="concern" if sure else "inconclusive",
-        feature=suspect.column,
-        environment=environment,
-        message=(
-            f"{what} Its other values mostly lie from {low} to {high}, so this one "
-            f"{'probably stands' if sure else 'may stand'} for a missing value, which a model "
-            "would take for a measurement."
-        ),
-        advice="Blank the cells that stand for missing values, or list them in table.missing.",
+        fact += f" in {format_count(int(marked.sum()), 'row')}"
+    reading = "code" if heaped else read_top(suspect.values, suspect.value, data)
+    finding = _worded(fact, _other_values(suspect), reading, sure=uneven or suspect.blatant)
+    about = {"feature": suspect.column, "environment": names[code] if uneven else None}
+    return finding.model_copy(update=about)
+
+
+def _worded(fact: str, others: str, reading: Reading, sure: bool) -> Finding:
+    if reading == "code":
+        meaning = f"{'probably stands' if sure else 'may stand'} for a missing value"
+        return _placeholder(
+            outcome="concern" if sure else "inconclusive",
+            message=f"{fact}. {others}. It {meaning}, which a model would take for a measurement.",
+            brief=f"{fact}, which {meaning}.",
+            advice="If the codebook says that it means missing, blank those cells or list the "
+            "number in table.missing.",
+        )
+    if reading == "unclear":
+        meaning = "may be a capped value or a code"
+        return _placeholder(
+            outcome="inconclusive",
+            message=f"{fact}. {others}. The outcome in these rows is unlike that in the rest, so "
+            f"the number carries information, and {meaning}.",
+            brief=f"{fact}, which {meaning}.",
+            advice="Look the number up in the codebook before changing it.",
+        )
+    reason = "The other values run up to it"
+    if reading == "continues":
+        reason = "The outcome in these rows continues the trend of the highest other values"
+    return _placeholder(
+        outcome="clear",
+        message=f"{fact}. {others}. {reason}, so the column seems to be capped: the number means "
+        "that much or more.",
+        brief=f"{fact}, where it seems to be capped.",
     )
+
+
+def _other_values(suspect: _Suspect) -> str:
+    """Where they lie, with a heap of zeros and any other blatant code named apart."""
+    others = suspect.values[~suspect.marked & ~np.isnan(suspect.values)]
+    codes = [code for code in missing_codes(suspect.values) if code != suspect.value]
+    opening, zeros = "Nearly all its other values", float((others == 0).mean())
+    if 0.25 < zeros < 1:
+        opening = f"Of its other values, {_percent(zeros)} are 0 and nearly all the rest"
+        others = others[others != 0]
+    if codes:
+        opening += f", apart from {' and '.join(f'{code:.12g}' for code in codes)},"
+    low, high = np.quantile(others[~np.isin(others, codes)], [0.01, 0.99])
+    return f"{opening} lie from {_rounded(low, math.floor)} to {_rounded(high, math.ceil)}"
+
+
+def _rounded(value: float, outwards: Callable[[float], int]) -> str:
+    """To three digits, in the direction that keeps a range true."""
+    step = 10.0 ** (math.floor(math.log10(abs(value))) - 2) if value else 1.0
+    return f"{outwards(round(value / step, 6)) * step:,.12g}"
+
+
+def _percent(share: float) -> str:
+    return f"{share:.{0 if share == 0 or 0.02 < share < 0.98 else 1}%}"

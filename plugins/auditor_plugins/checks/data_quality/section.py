@@ -12,12 +12,14 @@ from auditor.api import (
     Finding,
     Identifier,
     Measure,
+    Outcome,
     Section,
     format_names,
     share_between_environments,
     with_unlabelled,
 )
 from auditor_plugins.checks.data_quality import DataSettings, leaks
+from auditor_plugins.checks.data_quality.constant_outcome import constant_outcome_findings
 from auditor_plugins.checks.data_quality.missingness import Sites, missingness
 from auditor_plugins.checks.data_quality.overlap import overlap
 from auditor_plugins.checks.data_quality.placeholders import placeholder_findings
@@ -26,81 +28,100 @@ _OVERLAP = "subject-overlap"
 _MOST_COPIES = 0.05
 _FAULTS = {
     "site-determines-target": "an outcome that follows from the environment",
-    "leak": "columns that give the target away",
+    "leak": "inputs that may give the outcome away",
+    "stuck-outcome": "periods with only one outcome",
     "identifier": "ids among the inputs",
     "duplicate-rows": "rows that are copies of others",
     "subject-overlap": "subjects in more than one environment",
+    "constant-outcome": "large groups with only one outcome",
+    "placeholder": "numbers that seem to stand for blanks",
     "missingness-shift": "blanks that depend on the environment",
-    "placeholder": "numbers that stand for blanks",
     "poor-overlap": "environments with inputs unlike the others'",
 }
 
 
 def data_section(data: Dataset, settings: DataSettings, context: CheckContext) -> Section:
     # A model's learned features are meant to predict, and are often 0: only their overlap counts.
-    everything = data.x
+    everything, alpha = data.x, context.alpha / 4
     data = replace(data, x=everything.drop(columns=list(data.roles.embedding)))
-    ids = [each.column for each in data.identifiers if each.kind != "people"]
 
     findings = _site_determines_target(data)
-    if not data.x.columns.empty:
-        limit = settings.leak_error if data.classes else settings.leak_variance
-        findings += leaks.leak_findings(data, limit, context.seed) + _identifiers(data)
+    explained = {str(data.roles.environment)} if findings else set()
+    if data.x.columns.empty:
+        findings.append(_nothing_to_leak(data))
+    else:
+        findings += leaks.leak_findings(data, settings, context.seed) + _identifiers(data)
         if len(data) > leaks.MOST_ROWS:
             context.note(f"Leaks were looked for in {leaks.MOST_ROWS:,} sampled rows.")
-    findings += _duplicate_rows(data)
-    parts = [Section(findings=tuple(findings)), _subject_overlap(data)]
+    explained |= {str(f.feature) for f in findings if (f.code, f.outcome) == ("leak", "concern")}
+    findings += constant_outcome_findings(data, explained, alpha, context.seed)
+    parts = [Section(findings=(*findings, *_duplicate_rows(data))), _subject_overlap(data)]
 
     # The rest needs no outcome, so it also covers the environments that have none.
-    data = with_unlabelled(replace(data, x=everything))
-    inputs = data.x.drop(columns=ids, errors="ignore")
-    confounders = data.z.drop(columns=data.x.columns, errors="ignore")
-    columns = pd.concat([inputs.drop(columns=list(data.roles.embedding)), confounders], axis=1)
-    sites, alpha = Sites.of(data.environment, data.subjects), context.alpha / 3
+    rows = with_unlabelled(replace(data, x=everything))
+    ids = [each.column for each in data.identifiers if each.kind != "people"]
+    inputs = rows.x.drop(columns=[*ids, *data.nested], errors="ignore")
+    confounders = rows.z.drop(columns=[*rows.x.columns, *data.nested], errors="ignore")
+    columns = pd.concat(
+        [inputs.drop(columns=list(data.roles.embedding), errors="ignore"), confounders], axis=1
+    )
+    sites = Sites.of(rows.environment, rows.clusters)
     if not columns.columns.empty:
         odd = placeholder_findings(columns, data, sites, alpha) + _constant_columns(columns)
         parts.append(Section(findings=tuple(odd)))
-        parts.append(missingness(columns, data, sites, settings.missingness_minimum, alpha))
-    if len(data.environments) > 1 and not inputs.columns.empty:
-        parts.append(overlap(inputs, data, settings.least_overlap, alpha, context))
+        parts.append(missingness(columns, rows, sites, settings.missingness_minimum, alpha))
+    if len(rows.environments) > 1 and not inputs.columns.empty:
+        parts.append(overlap(inputs, rows, settings.least_overlap, alpha, context))
 
     findings = [finding for part in parts for finding in part.findings]
-    if not findings:
-        message = "There are no covariates or confounders to check."
-        return Section.only("leak", "not_applicable", message)
     return Section(
-        summary=_summary(findings),
+        summary=_summary(findings, has_covariates=not data.x.columns.empty),
         findings=tuple(findings),
         measures=tuple(measure for part in parts for measure in part.measures),
         blocks=tuple(block for part in parts for block in part.blocks),
     )
 
 
+def _nothing_to_leak(data: Dataset) -> Finding:
+    brief = "The table has no covariate that could give the outcome away."
+    if data.roles.embedding or data.arrays is not None:
+        brief = f"{brief[:-1]}; scans and embeddings are not searched for leaks."
+    elif data.supplied or data.roles.predictions:
+        brief = f"{brief[:-1]}; the inputs behind the predictions could not be checked."
+    return Finding(code="leak", outcome="clear", message=brief, brief=brief)
+
+
 def _site_determines_target(data: Dataset) -> list[Finding]:
     if (share := share_between_environments(data)) < DETERMINED:
         return []
-    message = (
+    brief = (
         f'"{data.roles.environment}" alone accounts for {share:.0%} of the variation in '
-        f'"{data.roles.target}". A model that only recognises the environment would score well, '
-        "and these rows cannot tell it from one that has learned the outcome."
+        f'"{data.roles.target}", so a model that only recognises the environment would score well.'
     )
-    advice = "Collect cases with different outcomes within each environment."
-    code = "site-determines-target"
-    return [Finding(code=code, outcome="concern", message=message, advice=advice)]
+    return [
+        Finding(
+            code="site-determines-target",
+            outcome="concern",
+            message=f"{brief} These rows cannot tell it from one that has learned the outcome.",
+            brief=brief,
+            advice="Collect cases with different outcomes within each environment.",
+        )
+    ]
 
 
 def _identifiers(data: Dataset) -> list[Finding]:
-    inputs = [each for each in data.identifiers if each.column in data.x]
+    inputs = [each for each in data.identifiers if each.column in data.x and each.kind != "people"]
     inputs.sort(key=lambda each: each.kind != "subject")
-    clear = Finding(code="identifier", outcome="clear", message="No covariate looks like an id.")
-    return [_id_concern(each) for each in inputs if each.kind != "people"] if inputs else [clear]
+    brief = "No input looks like an id of rows or subjects."
+    clear = Finding(code="identifier", outcome="clear", message=brief, brief=brief)
+    return [_id_concern(each) for each in inputs] or [clear]
 
 
 def _id_concern(found: Identifier) -> Finding:
     meaning, advice = "A model can use it only to recall rows, or their order.", None
     if found.kind == "subject":
         meaning = (
-            "Untagged, it lets one subject's rows be both trained on and scored, which makes "
+            "Untagged, it lets one subject's rows be both trained on and scored, which can make "
             "scores too good."
         )
         advice = _tag_it(found.column)
@@ -109,6 +130,7 @@ def _id_concern(found: Identifier) -> Finding:
         outcome="concern",
         feature=found.column,
         message=f'"{found.column}" {found.sign}. {meaning}',
+        brief=f'The input "{found.column}" {found.sign}.',
         advice=advice,
     )
 
@@ -131,10 +153,11 @@ def _subject_overlap(data: Dataset) -> Section:
     measure = Measure.of("subject_overlap", Estimate(count, n=len(sides)), "subjects")
     if not count:
         message = f'No subject in "{column}" has rows {where}.'
-        clear = Finding(code=_OVERLAP, outcome="clear", message=message)
+        clear = Finding(code=_OVERLAP, outcome="clear", message=message, brief=message)
         return Section(findings=(clear,), measures=(measure,))
 
-    message = f'{count:,} of the {len(sides):,} subjects in "{column}" have rows {where}. '
+    brief = f'{count:,} of the {len(sides):,} subjects in "{column}" have rows {where}.'
+    message = f"{brief} "
     if data.roles.subject:
         message += (
             "This audit keeps them out of training when it scores them, but a model that was "
@@ -145,7 +168,12 @@ def _subject_overlap(data: Dataset) -> Section:
         message += "If they are the same people, a model is scored on some that it has seen."
         advice = _tag_it(column)
     finding = Finding(
-        code=_OVERLAP, outcome="concern", message=message, advice=advice, feature=suspected
+        code=_OVERLAP,
+        outcome="concern",
+        message=message,
+        brief=brief,
+        advice=advice,
+        feature=suspected,
     )
     return Section(findings=(finding,), measures=(measure,))
 
@@ -153,11 +181,12 @@ def _subject_overlap(data: Dataset) -> Section:
 def _duplicate_rows(data: Dataset) -> list[Finding]:
     if (copies := data.copies) <= _MOST_COPIES * len(data):
         return []
+    brief = f"{copies:,} of {len(data):,} rows repeat another row in every input and the target."
     message = (
-        f"{copies:,} of {len(data):,} rows repeat another row in every input and the target. The "
-        "audit counts each once in its tests, but a validation that does not will look too good."
+        f"{brief} The audit counts each once in its tests, but a validation that does not will "
+        "look too good."
     )
-    return [Finding(code="duplicate-rows", outcome="concern", message=message)]
+    return [Finding(code="duplicate-rows", outcome="concern", message=message, brief=brief)]
 
 
 def _constant_columns(columns: pd.DataFrame) -> list[Finding]:
@@ -176,11 +205,21 @@ def _constant_columns(columns: pd.DataFrame) -> list[Finding]:
     ]
 
 
-def _summary(findings: list[Finding]) -> str:
-    faults = list(dict.fromkeys(_FAULTS[f.code] for f in findings if f.outcome == "concern"))
-    if not faults:
-        if any(finding.outcome == "inconclusive" for finding in findings):
-            return "No fault was found in the data, though not all could be ruled out."
-        return "No fault was found in the data."
-    listed = " and ".join(filter(None, [", ".join(faults[:-1]), faults[-1]]))
-    return f"The data has {listed}. Read the rest of the report with that in mind."
+def _summary(findings: list[Finding], has_covariates: bool) -> str:
+    """What was found, or else what was looked for."""
+
+    def codes(outcome: Outcome) -> set[str]:
+        return {each.code for each in findings if each.outcome == outcome}
+
+    def listed(chosen: set[str], word: str) -> str:
+        faults = [fault for code, fault in _FAULTS.items() if code in chosen]
+        return f" {word} ".join(filter(None, [", ".join(faults[:-1]), *faults[-1:]]))
+
+    if concerns := codes("concern"):
+        return f"The data has {listed(concerns, 'and')}. Read the rest with that in mind."
+    unsettled = codes("inconclusive")
+    absent = codes("clear") - unsettled - (set() if has_covariates else {"leak"})
+    sentences = [f"This check found no {listed(absent, 'or')}."]
+    if unsettled:
+        sentences.insert(0, f"These rows do not rule out {listed(unsettled, 'or')}.")
+    return " ".join(sentences)
