@@ -30,6 +30,9 @@ TERM_WEIGHTS = {
 _HALVES = {"variation": -1.0, "label_shift": -1.0, "feature_shift": 1.0, "concept_shift": 1.0}
 _NAMES = ("predictive_information", *TERM_WEIGHTS)
 _FEWEST_UNITS_IN_FIT = 30
+# A class is rare with under this share of the rows that it would have if all were equally common.
+_RARE = 0.5
+_NEARLY_ALL = 0.95
 _MOST_ENVIRONMENTS = 12
 _ROWS_PER_COMPONENT = 30
 _MOST_PATTERNS = 32
@@ -60,11 +63,34 @@ def decompose(
             f"scored {'in' if kind == 'id' else 'out of'} distribution."
         )
     fits = [fit for fit in predictions.fits if fit.split.kind == kind]
-    return _average_over_fits(fits, data, max_rows / scored, components, context)
+    evened = cuts_at_mean(predictions, data, kind)
+    return _average_over_fits(fits, data, max_rows / scored, components, evened, context)
+
+
+def cuts_at_mean(predictions: Predictions, data: Dataset, kind: SplitKind) -> bool:
+    """Whether Ŷ is the class whose probability is furthest above its mean, as a ratio.
+
+    Otherwise it is the most probable class, which is hardly ever a rare one, however well the model
+    ranks. For two classes the cut is then the mean prediction: the rate, if that is calibrated.
+    """
+    if not data.classes or predictions.scale != "mean":
+        return False
+    called = data.task.decide(predictions.scored(kind))
+    counts = np.bincount(data.y)
+    is_rare = counts[counts > 0].min() < _RARE / len(data.classes) * len(data)
+    return bool(is_rare or np.bincount(called).max() > _NEARLY_ALL * len(called))
+
+
+def _evened(chances: Floats) -> Floats:
+    """The probabilities as they would be if all classes were equally common."""
+    table = np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
+    table = table / table.mean(axis=0, dtype=float).clip(1e-300)
+    table /= table.sum(axis=1, keepdims=True).clip(1e-300)
+    return np.asarray(table[:, 1] if chances.ndim == 1 else table)
 
 
 def _average_over_fits(
-    fits: list[Fit], data: Dataset, share: float, components: int, context: Context
+    fits: list[Fit], data: Dataset, share: float, components: int, evened: bool, context: Context
 ) -> dict[str, Estimate]:
     parts: list[Decomposition] = []
     sizes, several_environments, discrete = [], False, bool(data.classes)
@@ -82,7 +108,8 @@ def _average_over_fits(
         phi = _reduced_features(prediction.astype(float), features, discrete, components)
         environment = _pooled(data.environment[rows], context)
         sample = Sample(phi, data.y[rows], discrete, environment, unit[kept])
-        parts.append(context.estimator().decompose(sample, data.task.decide(prediction), context))
+        called = data.task.decide(_evened(prediction) if evened else prediction)
+        parts.append(context.estimator().decompose(sample, called, context))
         sizes.append(len(rows))
         several_environments |= bool(np.ptp(environment))
     too_few = f"scored fewer than {_FEWEST_UNITS_IN_FIT} independent rows"

@@ -1,4 +1,4 @@
-"""A method's predictions joined to their rows, for checks that compare groups of rows."""
+"""A method's predictions joined to their rows, and which of those rows are new to the model."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -50,3 +50,31 @@ class PredictedRows:
     def units(self) -> int:
         """How many independent units the rows come from."""
         return count_distinct(self.rows.unit)
+
+
+def judged_split(data: Dataset, predictions: Predictions) -> SplitKind:
+    """The rows that show whether the model works here. It must have a fit.
+
+    They are those in distribution, unless a supplied model was trained on them and has others.
+    """
+    kinds = {fit.split.kind for fit in predictions.fits}
+    seen = predictions.supplied and data.roles.trained_on == "training"
+    return "ood" if "id" not in kinds or (seen and "ood" in kinds) else "id"
+
+
+def training_doubt(data: Dataset, predictions: Predictions) -> tuple[str, str] | None:
+    """Why good scores on `judged_split` may be mere memory, as a clause, and what to do about it.
+
+    None if those rows are known to be new to the model.
+    """
+    stated = data.roles.trained_on
+    held_out = stated == "training" and judged_split(data, predictions) == "ood"
+    if not predictions.supplied or stated == "none" or held_out:
+        return None
+    if stated is None:
+        return (
+            "it was not stated whether it was trained on these rows",
+            "If the model never saw these rows, state that with --trained-on none. If it saw all "
+            "but the held-out ones, state --trained-on training.",
+        )
+    return "it was trained on these rows", "Audit it on rows that it was not trained on."

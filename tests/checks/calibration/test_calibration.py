@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, softmax
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_score, recall_score
 
 from auditor.api import Fit, FitRequest, Predictions, Split
@@ -10,9 +11,9 @@ from auditor_plugins.checks.calibration import Calibration
 from checks.reliance.own_model import audit, concerns, is_near, most_alarms
 from sample_tables import clinic, measure, outcomes
 
-# With this many rows the smallest concern, 0.025, is five standard errors of a gap, so a test that
+# With this many rows the smallest concern is over five standard errors of a gap, so a test that
 # expects none does not rest on the 5% level.
-CALM = 40_000
+CALM = 10_000
 
 
 def cohort(rows=6000, odds=lambda frame: frame.x, seed=0):
@@ -23,7 +24,13 @@ def cohort(rows=6000, odds=lambda frame: frame.x, seed=0):
 
 
 def calibration(frame, scores, scale="mean", **roles):
-    return audit(Calibration(), frame, scores, scale, environment="site", **roles)
+    roles = {"environment": "site", "trained_on": "none"} | roles
+    return audit(Calibration(), frame, scores, scale, **roles)
+
+
+def finding(section, question):
+    [found] = [each for each in section.findings if each.question == question]
+    return found
 
 
 def of(section, name, **about):
@@ -31,13 +38,13 @@ def of(section, name, **about):
 
 
 def test_true_probabilities_are_clear():
-    frame = cohort(100_000)
+    frame = cohort(CALM)
     section = calibration(frame, expit(frame.x))
     assert outcomes(section) == {"miscalibration": "clear", "calibration-gap": "clear"}
     plot = section.blocks[0]
     assert [each.name for each in plot.series][1:] == ["A", "B", "Perfect calibration"]
-    # Each point is a share of 10,000 rows.
-    assert np.allclose(plot.series[0].x, plot.series[0].y, atol=4 * np.sqrt(0.25 / 10_000))
+    # Each point is a share of 1,000 rows.
+    assert np.allclose(plot.series[0].x, plot.series[0].y, atol=4 * np.sqrt(0.25 / 1000))
 
 
 def test_overconfidence_everywhere_is_no_gap():
@@ -48,18 +55,104 @@ def test_overconfidence_everywhere_is_no_gap():
     error, rank = expit(2.5 * frame.x) - expit(frame.x), frame.x.rank(pct=True)
     followed = np.sqrt((np.polyval(np.polyfit(rank, error, 2), rank) ** 2).mean())
     assert is_near(of(section, "calibration_error"), followed)
+    assert is_near(of(section, "calibration_slope"), 1 / 2.5)
+    assert "too extreme" in finding(section, "performance").brief
 
 
-def test_a_rare_outcome_is_held_to_a_closer_margin():
-    frame = cohort(20_000, lambda frame: frame.x - 5)
-    assert "miscalibration" in concerns(calibration(frame, expit(frame.x - 4.3)), "code")
+def test_the_risks_of_a_rare_outcome_are_judged_by_their_ratio():
+    frame = cohort(20_000, lambda frame: 0.5 * frame.x - 4)
+    risk = 3 * expit(0.5 * frame.x - 4)
+    section = calibration(frame, risk)
+    assert is_near(of(section, "observed_expected"), 1 / 3)
+    assert concerns(section, "question") == ["performance"]
+    times = risk.mean() / frame.y.mean()
+    assert f"{times:.1f} times too high" in finding(section, "performance").brief
+
+
+def test_a_real_error_within_the_accepted_ratio_is_clear():
+    frame = cohort(60_000, lambda frame: 0.5 * frame.x - 2)
+    section = calibration(frame, 1.08 * expit(0.5 * frame.x - 2))
+    assert set(outcomes(section).values()) == {"clear"}
+
+
+def test_the_slope_finds_a_strong_model_that_is_overconfident():
+    # Its error is S-shaped, so the curve follows too little of it.
+    frame = cohort(CALM, lambda frame: 4 * frame.x)
+    assert concerns(calibration(frame, expit(8 * frame.x)), "code") == ["miscalibration"]
+    assert not concerns(calibration(frame, expit(4 * frame.x)), "code")
+
+
+def test_a_score_that_may_be_a_percentage_is_not_shown_as_calibrated():
+    frame = cohort(odds=lambda frame: 0.5 * frame.x - 3)
+    points = 300 * expit(0.5 * frame.x.clip(upper=3) - 3)
+    section = calibration(frame, points, "score")
+    found = finding(section, "performance")
+    assert found.outcome == "inconclusive" and "percentages" in found.brief
+    assert f"{points.mean() / 100 / frame.y.mean():.1f} times too high" in found.brief
+    assert not [m for m in section.measures if m.name == "bias" and m.environment is None]
+    assert "Perfect calibration" not in [each.name for each in section.blocks[0].series]
+
+
+@pytest.mark.parametrize("trained_on", [None, "all", "training"])
+def test_a_model_that_may_have_seen_the_rows_is_never_clear(trained_on):
+    frame = cohort(CALM)
+    section = calibration(frame, expit(frame.x), trained_on=trained_on)
+    assert set(outcomes(section).values()) == {"inconclusive"}
+    assert "trained on these rows" in finding(section, "performance").brief
+    off = calibration(frame, expit(frame.x + 1), trained_on=trained_on)
+    assert finding(off, "performance").outcome == "concern"
+
+
+def test_a_model_trained_on_the_other_rows_is_judged_on_the_held_out_ones():
+    frame, roles = cohort(CALM), {"holdout": ("B",), "trained_on": "training"}
+    for site, outcome in (("A", "clear"), ("B", "concern")):
+        section = calibration(frame, expit(frame.x + (frame.site == site)), **roles)
+        assert finding(section, "performance").outcome == outcome
+
+
+def test_one_site_in_ten_with_doubled_odds_is_one_concern_and_nothing_is_clear():
+    frame = cohort(30_000).assign(site=np.repeat([*"ABCDEFGHIJ"], 3000))
+    chance = expit(frame.x - 2 + np.log(2) * (frame.site == "B"))
+    frame["y"] = np.random.default_rng(1).binomial(1, chance)
+    section = calibration(frame, expit(frame.x - 2))
+    assert outcomes(section) == {"miscalibration": "inconclusive", "calibration-gap": "concern"}
+    assert finding(section, "transfer").environment == "B"
+    assert is_near(of(section, "gap_odds_ratio", environment="B"), 2)
+
+
+def test_the_odds_ratio_is_that_of_a_logistic_regression_when_the_inputs_differ_too():
+    frame = cohort(20_000)
+    frame["x"] += 1.5 * (frame.site == "B")
+    frame["y"] = np.random.default_rng(1).binomial(
+        1, expit(frame.x - 2 - 0.7 * (frame.site == "B"))
+    )
+    found = of(calibration(frame, expit(frame.x - 2)), "gap_odds_ratio", environment="B")
+    design = np.column_stack([frame.site == "B", frame.x, np.ones(len(frame))])
+    model = LogisticRegression(C=1e6, fit_intercept=False).fit(design, frame.y)
+    chance = model.predict_proba(design)[:, 1]
+    error = np.sqrt(np.linalg.inv((design.T * chance * (1 - chance)) @ design)[0, 0])
+    assert np.log(found.value) == pytest.approx(model.coef_[0, 0], abs=error)
+    assert np.log(found.high / found.low) / (2 * 1.96) == pytest.approx(error, rel=0.1)
+
+
+def test_subgroups_are_compared():
+    frame = cohort(CALM, lambda frame: frame.x + (frame.age > 70))
+    frame = frame.assign(band=np.where(frame.age > 70, "old", "young"), half=frame.index % 2)
+    section = calibration(frame, expit(frame.x), subgroups=("band", "half"))
+    found = {f.subgroup: (f.outcome, f.level) for f in section.findings if f.question == "groups"}
+    assert found == {"band": ("concern", "old"), "half": ("clear", None)}
+    about = {"method": "own", "subgroup": "band", "level": "old"}
+    assert is_near(measure(section, "gap_odds_ratio", **about), np.e)
 
 
 @pytest.mark.parametrize("scale", ["mean", "score"])
 def test_finds_a_gap_between_sites(scale):
     frame = cohort(odds=lambda frame: frame.x + 0.8 * (frame.site == "B"))
     section = calibration(frame, expit(frame.x) if scale == "mean" else 9 * frame.x, scale)
-    assert outcomes(section)["calibration-gap"] == "concern"
+    assert (finding(section, "transfer").outcome, finding(section, "transfer").environment) == (
+        "concern",
+        "B",
+    )
     truth = np.sqrt(((expit(frame.x + 0.8) - expit(frame.x)) ** 2).mean())
     assert is_near(of(section, "calibration_gap", environment="B"), truth)
     assert outcomes(section)["miscalibration"] == (
@@ -71,6 +164,7 @@ def test_finds_a_gap_between_strata_of_a_confounder():
     frame = cohort(odds=lambda frame: frame.x + (frame.age - 50) / 30)
     section = calibration(frame, expit(frame.x), confounders=("age",))
     assert concerns(section, "confounder") == ["age"]
+    assert "rightly leaves out" in finding(section, "groups").message
     assert 'Reliability of own by "age"' in [block.title for block in section.blocks]
 
 
@@ -139,17 +233,19 @@ def test_a_model_trained_on_a_small_side_is_no_gap():
     assert alarms <= most_alarms(10)
 
 
-def test_a_marginalised_prediction_is_not_faulted_for_omitting_the_confounder():
+@pytest.mark.parametrize("bias", [0, 1])
+def test_the_marginalised_prediction_is_judged_but_not_for_omitting_the_confounder(bias):
     rng = np.random.default_rng(0)
     x, z = rng.normal(size=(2, CALM))
     frame = pd.DataFrame({"x": x, "z": z, "y": rng.normal(x + 2 * z)})
     data = make_dataset(frame, target="y", confounders=("z",))
     context = make_context()
     split = Split("id", (), np.empty(0, dtype=int), np.arange(CALM))
-    fit = Fit(split, {"prediction": x + 2 * z, "marginalised": x}, {})
+    fit = Fit(split, {"prediction": x + 2 * z, "marginalised": x + bias}, {})
     context.predictions = {FitRequest("refit"): Predictions(FitRequest("refit"), (fit,))}
     section = Calibration().run(data, context)
-    assert "concern" not in {finding.outcome for finding in section.findings}
+    assert measure(section, "bias", method="refit", split="id").value == pytest.approx((x + bias - frame.y).mean())
+    assert concerns(section, "code") == (["miscalibration"] if bias else [])
 
 
 def test_one_fault_in_groups_with_different_predictions_is_no_gap():
@@ -165,7 +261,7 @@ def test_errors_beyond_the_usual_predictions_are_found_in_their_site():
     frame["x"] += 8 * (frame.site == "B")
     frame["y"] = np.random.default_rng(1).normal(frame.x.clip(upper=5))
     section = calibration(frame, frame.x, holdout=("B",))
-    assert outcomes(section)["calibration-gap"] == "inconclusive"
+    assert concerns(section, "question") == ["transfer"]
     assert concerns(section, "environment") == ["B"]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
+from sklearn.metrics import roc_auc_score
 
 from auditor.api import Fit, FitRequest, Predictions, Split
 from auditor.engine.data.splits import make_splits
@@ -19,14 +20,17 @@ def table(rows=3000, seed=0, shift=0.0, numeric=False):
     return frame.assign(y=rng.normal(signal) if numeric else rng.binomial(1, special.expit(signal)))
 
 
-def compare(frame, holdout=(), scale=None, **methods):
+def compare(frame, holdout=(), scale=None, trained_on="none", **methods):
     """Each method is its prediction for every row. With a `scale`, they are the user's own."""
-    data = make_dataset(frame, target="y", environment="site", holdout=holdout)
+    data = make_dataset(
+        frame, target="y", environment="site", holdout=holdout, trained_on=trained_on
+    )
     context = make_context()
     splits = context.splits = make_splits(data, 0).splits
     if scale:
         data = replace(data, supplied=tuple(methods))
-        splits = (Split("id", (), data.row[:0], data.row),)
+        sides = {"id": data.row[~data.is_held_out], "ood": data.row[data.is_held_out]}
+        splits = [Split(k, data.held_out, at[:0], at) for k, at in sides.items() if len(at)]
     for name, values in methods.items():
         values = np.broadcast_to(values, len(data))
         fits = tuple(Fit(split, {"prediction": values[split.test]}, {}) for split in splits)
@@ -37,6 +41,11 @@ def compare(frame, holdout=(), scale=None, **methods):
 
 def collapses(section):
     return {f.method: f.outcome for f in section.findings if f.code == "collapsed"}
+
+
+def skill(section):
+    [found] = [each for each in section.findings if each.question == "performance"]
+    return found
 
 
 def recommendation(section):
@@ -52,6 +61,9 @@ def test_a_better_method_is_recommended_and_is_no_concern():
     lead = next(m for m in section.measures if m.name == "accuracy_behind_best")
     right = [((each > 0.5) == frame.y).mean() for each in (good, poor)]
     assert (lead.method, lead.value) == ("poor", pytest.approx(right[0] - right[1]))
+    assert section.leader == "good"
+    own = [(f.code, f.method) for f in section.findings if f.question == "performance"]
+    assert own == [("beats-constant", "poor"), ("beats-constant", "good")]
 
 
 def test_equally_good_methods_show_no_clear_difference():
@@ -59,7 +71,7 @@ def test_equally_good_methods_show_no_clear_difference():
     frame = pd.concat(
         [table(1500), table(1500).assign(noise=lambda t: -t.noise)], ignore_index=True
     )
-    one, other = (special.expit(2 * frame.x + sign * 0.5 * frame.noise) for sign in (1, -1))
+    one, other = (special.expit(2 * frame.x + sign * 2 * frame.noise) for sign in (1, -1))
     unsettled = recommendation(compare(frame, one=one, other=other))
     same = recommendation(compare(frame, one=one, twin=one))
     assert "no clear difference" in unsettled.message and "no clear difference" in same.message
@@ -77,7 +89,7 @@ def test_the_front_the_worst_environment_and_a_method_that_flips():
         weak=0.5 * frame.x,
     )
     front = next(b for b in section.blocks if b.kind == "xy")
-    assert front.caption.endswith("spurious, stable.")
+    assert front.caption.endswith("stable, spurious.")
     assert recommendation(section).method == "stable" and not collapses(section)
     worst = next(m for m in section.measures if (m.name, m.method) == ("worst_mse", "stable"))
     # A squared error of (1 + noise)² has the variance 6.
@@ -90,6 +102,7 @@ def test_nothing_is_recommended_if_all_fail_in_new_environments():
     flips = special.expit(np.where(frame.site == "c", -2, 2) * frame.x)
     found = recommendation(compare(frame, holdout=("c",), one=flips, other=flips**1.2))
     assert found.outcome == "inconclusive" and found.message.startswith("No method")
+    assert "does worse than always predicting the same" in found.message
 
 
 @pytest.mark.parametrize("numeric", [False, True])
@@ -105,6 +118,7 @@ def test_a_collapsed_method_is_not_recommended_when_its_one_answer_is_lucky():
     frame.loc[frame.site == "c", "y"] = 1
     section = compare(frame, holdout=("c",), stuck=0.51, real=special.expit(2 * frame.x - 1))
     assert collapses(section) == {"stuck": "concern"} and recommendation(section).method == "real"
+    assert section.leader == "real"
 
 
 @pytest.mark.parametrize("rows", [24, 200])
@@ -117,8 +131,8 @@ def test_a_rare_outcome_does_not_make_a_good_model_collapsed():
     frame = table(8000, shift=-7)
     risk = special.expit(2 * frame.x - 7)
     section = compare(frame, calibrated=risk / 2, balanced=special.expit(2 * frame.x - 1))
-    assert collapses(section) == {"balanced": "inconclusive"}
-    assert "log loss" in recommendation(section).message
+    assert not collapses(section)
+    assert "AUC" in recommendation(section).message
 
 
 @pytest.mark.parametrize("scale", ["mean", "score", "label"])
@@ -131,7 +145,7 @@ def test_the_users_own_models(scale):
 
 def test_multiclass():
     frame = table(600, numeric=True)
-    frame["y"] = pd.qcut(frame.y, 3, labels=[*"uvw"])
+    frame["y"] = pd.qcut(frame.y, 3, labels=[*"uvw"]).astype(str)
     section = run_check(
         Comparison(), make_dataset(frame, target="y", environment="site"), ("linear",)
     )
@@ -146,3 +160,59 @@ def test_the_worst_of_many_equal_sites_has_an_interval_that_allows_for_luck():
         worst = next(each for each in measures if each.name == "worst_mse")
         covered += worst.low < 1 < worst.high
     assert covered >= stats.binom.ppf(1e-3, 30, 0.95)
+
+
+def test_risks_that_are_far_too_low_still_show_skill():
+    frame = table(8000, shift=-6)
+    risk = special.expit(2 * frame.x - 9)
+    found = skill(compare(frame, scale="mean", own=risk))
+    assert (found.code, found.outcome) == ("beats-constant", "clear")
+    assert f"{roc_auc_score(frame.y, risk):.3f}" in found.brief and "AUC" in found.figures
+
+
+def test_a_model_that_is_worse_than_the_constant_is_said_to_be():
+    frame = table(numeric=True)
+    noise, biased = (skill(compare(frame, scale="mean", own=p)) for p in (frame.noise, frame.x + 5))
+    assert (noise.outcome, biased.outcome) == ("concern", "inconclusive")
+    assert "worse than" in noise.brief and "worse than" in biased.brief
+
+
+@pytest.mark.parametrize("trained_on", [None, "all", "training"])
+def test_a_model_that_may_have_seen_the_rows_is_never_clear(trained_on):
+    frame = table(600)
+    section = compare(frame, scale="mean", trained_on=trained_on, own=0.1 + 0.8 * frame.y)
+    assert "clear" not in {finding.outcome for finding in section.findings}
+    assert "AUC is 1.000" in skill(section).brief and "trained on" in skill(section).brief
+
+
+def test_a_model_trained_on_the_other_rows_is_judged_on_the_held_out_ones():
+    frame = table(12_000)
+    for elsewhere, outcome in ((frame.x, "clear"), (frame.noise, "concern")):
+        own = np.where(frame.site == "c", special.expit(elsewhere), 0.1 + 0.8 * frame.y)
+        assert skill(compare(frame, ("c",), "mean", "training", own=own)).outcome == outcome
+
+
+def test_telling_sites_apart_is_no_skill():
+    frame = table(12_000)
+    level = frame.site.map({"a": -2, "b": 0, "c": 2})
+    frame["y"] = np.random.default_rng(1).binomial(1, special.expit(level + frame.x))
+    only, both = (
+        skill(compare(frame, scale="mean", own=special.expit(level + 0.1 * frame[column])))
+        for column in ("noise", "x")
+    )
+    assert (only.outcome, both.outcome) == ("concern", "clear")
+    assert "within environments" in only.brief and "within environments" in both.brief
+
+
+def test_no_skill_at_one_site_is_not_clear():
+    frame = table(12_000)
+    own = special.expit(np.where(frame.site == "c", -frame.x / 9 + frame.noise, 2 * frame.x))
+    found = skill(compare(frame, scale="mean", own=own))
+    assert found.outcome == "inconclusive" and 'in "c"' in found.brief
+
+
+def test_a_model_of_classes_is_quoted_by_its_sensitivity_and_specificity():
+    frame = table(shift=-4)
+    found = skill(compare(frame, scale="label", own=1.0 * (frame.x > 1)))
+    assert found.outcome == "clear"
+    assert f"sensitivity is {(frame.x > 1)[frame.y == 1].mean():.3f}" in found.brief

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import mutual_info_score
 
 from auditor.testing import make_context, make_dataset, run_check
 from auditor_plugins.checks.decomposition import Decomposing
@@ -30,7 +31,7 @@ def test_a_trained_xgboost_has_the_exact_terms_in_and_out_of_distribution():
         assert abs(each.value - truth[each.name]) < each.high - each.low < 0.06, each
     *rows, last = section.blocks[0].intervals
     assert sum(row.value for row in rows) == pytest.approx(last.value, abs=1e-3)
-    assert "accuracy 0." in last.series
+    assert "AUC 0." in last.series
 
 
 def test_one_environment_left_out_has_no_halves():
@@ -51,7 +52,19 @@ def test_the_summary_says_why_a_method_wins_and_which_is_backwards():
     assert "discards less" in run(frame, best, wasteful).summary
     assert "worse than chance" not in run(frame, best).summary
     backwards = as_predictions(1 - good, method="backwards")
-    assert "backwards does worse than chance" in run(frame, best, backwards).summary
+    assert '"backwards" does worse than chance' in run(frame, best, backwards).summary
+
+
+def test_a_useful_model_of_a_rare_outcome_carries_information_however_low_its_risks():
+    rng = np.random.default_rng(5)
+    frame = pd.DataFrame({"a": rng.normal(size=8000), "e": rng.integers(2, size=8000)})
+    risk = 0.02 * np.exp(frame.a.clip(upper=3).to_numpy())
+    frame["y"] = rng.binomial(1, risk)
+    section = run(frame, as_predictions(risk / 10, fits=1))
+    found = next(each for each in section.measures if each.name == "predictive_information")
+    plain = mutual_info_score(frame.y, risk > risk.mean()) / np.log(2)
+    assert found.low > 0 and found.value == pytest.approx(plain, abs=found.high - found.low)
+    assert "above the mean prediction" in section.summary
 
 
 def test_a_blind_estimator_is_flagged():
@@ -67,7 +80,7 @@ def test_xgboost_features_are_its_margin_and_what_columns_add_to_it(classes):
     frame = pd.DataFrame({"a": rng.normal(size=400), "b": rng.choice([*"pqr"], 400)})
     signal = frame.a + (frame.b == "p") + rng.normal(size=400)
     frame["y"] = pd.qcut(signal, classes, labels=[*"uvw"][:classes]) if classes else signal
-    data = make_dataset(frame, target="y")
+    data = make_dataset(frame, target="y", task="multiclass" if classes == 3 else None)
     features = Boosting().fit(data, make_context()).predict(data)["features"]
     width = 3 if classes == 3 else 1
     margin, added = features[:, :width], features[:, width:].reshape(400, width, 2).sum(axis=2)

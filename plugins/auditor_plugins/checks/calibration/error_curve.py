@@ -96,6 +96,13 @@ class ErrorCurve:
     def length(self) -> Estimate:
         return magnitude(self.coefficients, self.covariance, self.implied, self.units, self.rows)
 
+    def level(self, number: int) -> Estimate:
+        """The first term alone, for the class with this number, and a test that it is zero."""
+        at = _TERMS * number
+        error = float(np.fmax(self.covariance[at, at], self.implied)) ** 0.5
+        level = Estimate.normal(float(self.coefficients[at]), error, self.rows, self.units)
+        return level.tested("either")
+
 
 def average(parts: list[ErrorCurve]) -> ErrorCurve:
     """Of independent curves, each weighted by its precision."""

@@ -8,30 +8,53 @@ import pandas as pd
 from auditor.api import Block, Dataset, Estimate, Series, TableBlock, XYChart, format_estimate
 from auditor.api.formats import format_label
 from auditor.api.stats import Bins
-from auditor_plugins.checks.calibration.strata import Assessment, Stratum
+from auditor_plugins.checks.calibration.strata import Assessment, Stratum, grouping_columns
 
 _MOST_PLOTS = 8
 _MOST_CURVES = 6
 _MOST_TABLE_ROWS = 60
 _UNITS_PER_POINT = 25
 _FEWEST_UNITS = 10
-_CALIBRATION = ("bias", "calibration_error", "calibration_gap", "mean_absolute_error")
+_LEVEL_AND_SLOPE = {
+    "observed_expected": "Observed / expected",
+    "calibration_slope": "Slope",
+    "gap_odds_ratio": "Odds against other rows",
+}
+_DISTANCES = ("bias", "calibration_error", "calibration_gap", "mean_absolute_error")
+_CALIBRATION = (*_LEVEL_AND_SLOPE, *_DISTANCES)
+_HEADINGS = _LEVEL_AND_SLOPE | {"calibration_gap": "Gap"}
+_RATIOS = (
+    " Observed over expected is below 1 where risks are too high. The odds of the outcome are "
+    "compared with those in other rows that are given the same prediction."
+)
+_SCORES = (
+    " A score that only ranks is replaced by the share of outcomes among all rows that score "
+    "alike, so its bias only compares a group with all rows."
+)
 
 
 def exhibits(methods: list[Assessment], data: Dataset) -> list[Block]:
-    kinds = [None, *(str(name) for name in data.z.columns)]
+    kinds = [None, *grouping_columns(data)]
     plots = [_plot(m, kind, data) for kind in kinds for m in methods if m.scale != "label"]
     unit = "probability" if data.classes else "the target's unit"
     measured = dict.fromkeys(name for m in methods for each in m.strata for name in each.rates)
+    ratios = _table(
+        methods,
+        [name for name in _LEVEL_AND_SLOPE if name in measured],
+        "Level and slope in each group",
+        "With 95% intervals. Each is 1 for a calibrated model. A slope below 1 marks predictions "
+        "that are too extreme." + (_RATIOS if data.classes else ""),
+    )
+    scores = _SCORES if any(each.scale == "score" for each in methods) else ""
     calibration = _table(
         methods,
-        [name for name in _CALIBRATION if name in measured],
+        [name for name in _DISTANCES if name in measured],
         "Calibration in each group",
         f"In {unit}, with 95% intervals. Bias is the mean prediction less the mean outcome. "
         "Calibration error is the typical distance between a prediction and the average outcome of "
         "rows that are given it. The gap is how far that average is from the one elsewhere, for "
         "the same prediction by models with the same training. Both are lower bounds: they follow "
-        "a level, a tilt and one bend, and miss finer departures.",
+        f"a level, a tilt and one bend, and miss finer departures.{scores}",
     )
     rates = _table(
         methods,
@@ -40,7 +63,8 @@ def exhibits(methods: list[Assessment], data: Dataset) -> list[Block]:
         "In per cent, with 95% intervals. The predicted class is the most probable one. These "
         "rates change with the mix of rows even for a well-calibrated model, and are not tested.",
     )
-    return [*[plot for plot in plots if plot][:_MOST_PLOTS], *filter(None, (calibration, rates))]
+    tables = filter(None, (ratios, calibration, rates))
+    return [*[plot for plot in plots if plot][:_MOST_PLOTS], *tables]
 
 
 def _table(methods: list[Assessment], names: list[str], title: str, caption: str) -> Block | None:
@@ -51,7 +75,7 @@ def _table(methods: list[Assessment], names: list[str], title: str, caption: str
         caption += f" These are the {_MOST_TABLE_ROWS} largest of {len(lines)} groups."
         sizes = np.array([len(each.scored.rows) for _, each in lines])
         lines = [lines[at] for at in np.sort(np.argsort(-sizes, kind="stable")[:_MOST_TABLE_ROWS])]
-    headings = (format_label(name.replace("calibration_gap", "gap")) for name in names)
+    headings = (_HEADINGS.get(name, format_label(name)) for name in names)
     return TableBlock(
         title=title,
         caption=caption,
@@ -72,10 +96,12 @@ def _cell(name: str, stratum: Stratum) -> str:
     return f"{100 * rate.value:.1f} ({math.floor(100 * rate.low)}–{math.ceil(100 * rate.high)})"
 
 
-def _plot(assessed: Assessment, confounder: str | None, data: Dataset) -> XYChart | None:
-    strata = [each for each in assessed.strata if each.confounder == confounder]
-    if confounder is None:
-        strata = strata[:1] + [each for each in strata if each.environment is not None]
+def _plot(assessed: Assessment, column: str | None, data: Dataset) -> XYChart | None:
+    strata = [each for each in assessed.strata if each.column == column]
+    if column is None:
+        # The curve of a score over all rows lies on the diagonal by construction.
+        whole = strata[:1] if assessed.scale == "mean" else []
+        strata = whole + [each for each in strata if each.environment is not None]
     strata = [each for each in strata if each.scored.units >= 2 * _FEWEST_UNITS]
     # New environments are what the plot is for, so they are the last to be left out.
     ranked = sorted(strata, key=lambda each: (each.split != "ood", -len(each.scored.rows)))
@@ -90,12 +116,14 @@ def _plot(assessed: Assessment, confounder: str | None, data: Dataset) -> XYChar
         x_axis, y_axis = "Probability given to the predicted class", "Share of right predictions"
     elif data.classes:
         x_axis, y_axis = "Predicted probability", f'Share with outcome "{data.classes[1]}"'
+    diagonal, below = "Perfect calibration", "predictions that are too high"
     if assessed.scale == "score":
-        x_axis = "Share among all rows with a like score"
-    by = "" if confounder is None else f' by "{confounder}"'
+        x_axis, diagonal = "Share among all rows with a like score", "All rows"
+        below = "a group with fewer such outcomes than all rows have at the same score"
+    by = "" if column is None else f' by "{column}"'
     caption = (
         "Each point is a group of rows with like predictions, and bands are 95% intervals. A "
-        "curve below the diagonal marks predictions that are too high."
+        f"curve below the diagonal marks {below}."
     )
     if len(series) < len(strata):
         caption += f" {len(series)} of {len(strata)} groups are shown."
@@ -104,7 +132,7 @@ def _plot(assessed: Assessment, confounder: str | None, data: Dataset) -> XYChar
         caption=caption,
         x_axis=x_axis,
         y_axis=y_axis,
-        series=(*series, Series(name="Perfect calibration", x=ends, y=ends, style="reference")),
+        series=(*series, Series(name=diagonal, x=ends, y=ends, style="reference")),
     )
 
 

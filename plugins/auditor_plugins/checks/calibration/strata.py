@@ -6,14 +6,13 @@ model that learned from few rows is worse than one that learned from many, where
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from auditor.api import (
     Dataset,
     Estimate,
-    Floats,
     Ints,
     Mask,
     Predictions,
@@ -21,8 +20,9 @@ from auditor.api import (
     SplitKind,
     count_distinct,
 )
-from auditor.api.predicted_rows import PredictedRows
+from auditor.api.predicted_rows import PredictedRows, judged_split, training_doubt
 from auditor.api.stats import FEWEST_UNITS, Bins, curves, orthonormal
+from auditor_plugins.checks.calibration.agreement import Agreement, Pair, exponential, log_odds_gap
 from auditor_plugins.checks.calibration.error_curve import ErrorCurve, average, spline_size
 
 _FEWEST_SHOWN = 5
@@ -32,31 +32,49 @@ _MOST_LEVELS = 10
 _MOST_CLASSES = 6
 # Predictions this close count as the same, as a share of the target's typical deviation.
 _SAME_PREDICTION = 0.1
-
-_Pair = tuple[PredictedRows, PredictedRows]
+# A score with fewer values is a count of points, and no percentage.
+_FEWEST_PERCENTAGES = 20
+_NO_GAP = Estimate(0.0)
 
 
 @dataclass(frozen=True, eq=False)
 class Stratum:
-    """With no environment and no confounder, it is every row of its `split`."""
+    """With no environment and no `column`, it is every row of its `split`."""
 
     scored: PredictedRows
     split: SplitKind | None = None
     environment: str | None = None
-    confounder: str | None = None
-    level: str = ""
-    pairs: tuple[_Pair, ...] = ()
+    column: str | None = None
+    """A confounder, or a column of subgroups."""
+    level: str | None = None
+    pairs: tuple[Pair, ...] = ()
     """Its own rows and those to compare with, for each set of models. Empty if there are few."""
     against: str = ""
     rates: dict[str, Estimate] = field(default_factory=dict)
     """By the names of their measures. Only a stratum that had `pairs` has a `calibration_gap`."""
     error_elsewhere: float = math.nan
     """For an environment, the most that the calibration error can be in those other rows."""
+    agreements: tuple[Agreement, ...] = ()
+    """One, or one for each of several classes. None unless the predictions are means."""
+    odds_gaps: tuple[Estimate, ...] = ()
+    """Likewise, the log odds ratio against those other rows. None for a numeric target."""
+    level_gap: Estimate = _NO_GAP
+    """How much higher its mean outcome is than in those other rows, at the same prediction."""
+
+    @property
+    def can_be_judged(self) -> bool:
+        """Whether its predictions can be set against its own outcomes."""
+        return bool(self.agreements) and self.scored.units >= FEWEST_UNITS
+
+    @property
+    def was_compared(self) -> bool:
+        gap = self.rates.get("calibration_gap")
+        return gap is not None and not gap.undefined_because
 
     @property
     def label(self) -> str:
-        if self.confounder is not None:
-            return f"{self.confounder}: {self.level}"
+        if self.column is not None:
+            return f"{self.column}: {self.level}"
         if self.environment is not None:
             return f"{self.environment} (new)" if self.split == "ood" else self.environment
         return "All new environments" if self.split == "ood" else "All rows in distribution"
@@ -64,8 +82,8 @@ class Stratum:
     @property
     def place(self) -> str:
         """For a sentence."""
-        if self.confounder is not None:
-            return f'where "{self.confounder}" is {self.level}'
+        if self.column is not None:
+            return f'where "{self.column}" is {self.level}'
         return f'in "{self.environment}"'
 
 
@@ -76,71 +94,138 @@ class Assessment:
     method: str
     scale: Scale
     strata: list[Stratum]
+    classes: tuple[str, ...]
+    """Those that `agreements` and `odds_gaps` are about."""
+    whole: Stratum | None
+    """The rows that show whether it works here, unless they are too few."""
+    places: list[Stratum]
+    """Each environment's part of those rows."""
+    doubt: tuple[str, str] | None
+    """As from `training_doubt`."""
+    marginalised: bool
+    """Whether it averages over confounders."""
+    as_percent: Agreement | None
+    """If its scores could be percentages, how they would then agree with the outcomes."""
 
     @classmethod
     def of(cls, predictions: Predictions, data: Dataset) -> Self:
         scale = predictions.scale if data.classes else "mean"
-        # A marginalised prediction is off within each stratum on purpose, and advice to
-        # recalibrate it there would put the confounder back.
-        outputs = [fit.outputs["prediction"] for fit in predictions.fits]
+        kind, as_percent = judged_split(data, predictions), None
         if scale == "score":
-            outputs = _as_probabilities(outputs, predictions, data)
-        parts = zip(predictions.fits, outputs, strict=True)
-        fits = tuple(replace(fit, outputs={"prediction": output}) for fit, output in parts)
-        predictions = replace(predictions, fits=fits)
+            as_percent = _as_percent(predictions, data, kind)
+            predictions = _as_probabilities(predictions, data)
+        sides = _by_split(data, predictions)
+        strata = [Stratum(scored, split) for split, scored in sides.items()]
+        strata += _environment_strata(data, predictions)
+        strata += _column_strata(
+            sides[kind] if kind == "ood" else PredictedRows.of(data, predictions)
+        )
 
-        everything = PredictedRows.of(data, predictions)
-        strata = [Stratum(scored, kind) for kind, scored in _by_split(data, predictions).items()]
-        strata += _environment_strata(data, predictions) + _confounder_strata(everything)
-        classes = np.arange(0)
-        if everything.prediction.ndim > 1:
-            classes = np.argsort(-np.bincount(everything.rows.y))[:_MOST_CLASSES]
+        classes = np.array([1])
+        if sides[kind].prediction.ndim > 1:
+            classes = np.argsort(-np.bincount(data.y))[:_MOST_CLASSES]
         step = _SAME_PREDICTION * data.task.typical_deviation(data.y) or 1.0
-        shown = (each for each in strata if each.scored.units >= _FEWEST_SHOWN)
-        measured = [_measured(each, scale, classes, step) for each in shown]
-        return cls(predictions.request.method, scale, measured)
+
+        def measured(groups: list[Stratum]) -> list[Stratum]:
+            shown = (each for each in groups if each.scored.units >= _FEWEST_SHOWN)
+            return [_measured(each, scale, classes, step) for each in shown]
+
+        strata = measured(strata)
+        judged = [each for each in strata if each.split == kind]
+        whole, places = next(iter(judged), None), judged[1:]
+        if whole and not places and scale == "mean":
+            places = measured(_by_environment(whole, data))
+        return cls(
+            predictions.request.method,
+            scale,
+            strata,
+            tuple(data.classes[each] for each in classes) if data.classes else (),
+            whole,
+            places,
+            training_doubt(data, predictions),
+            predictions.marginalised and not data.z.columns.empty,
+            as_percent,
+        )
 
 
-def _as_probabilities(
-    scores: list[Floats], predictions: Predictions, data: Dataset
-) -> list[Floats]:
-    """Each fit's scores that only rank, as the share of positives among all that score alike."""
+def _as_percent(predictions: Predictions, data: Dataset, kind: SplitKind) -> Agreement | None:
+    scored = PredictedRows.of(data, predictions, kind)
+    values, stated = np.unique(scored.prediction), data.roles.scale_of(predictions.request.method)
+    if stated or len(values) < _FEWEST_PERCENTAGES or values[0] < 0 or values[-1] > 100:
+        return None
+    return Agreement.of(replace(scored, prediction=scored.prediction / 100), 1)
+
+
+def _as_probabilities(predictions: Predictions, data: Dataset) -> Predictions:
+    """Scores that only rank, as the share of positives among all rows that score alike."""
     rows = np.concatenate([fit.split.test for fit in predictions.fits])
+    scores = [fit.outputs["prediction"] for fit in predictions.fits]
     size = spline_size(count_distinct(data.unit[rows]))
     basis = orthonormal(curves(np.concatenate(scores), size))
     chances = (basis @ (basis.T @ data.y[rows])).clip(0, 1)
-    return np.split(chances, np.cumsum([len(each) for each in scores])[:-1])
+    parts = np.split(chances, np.cumsum([len(each) for each in scores])[:-1])
+    fits = zip(predictions.fits, parts, strict=True)
+    return replace(predictions, fits=tuple(replace(f, outputs={"prediction": p}) for f, p in fits))
 
 
 def _measured(stratum: Stratum, scale: Scale, classes: Ints, step: float) -> Stratum:
     """With its rates, and without the rows that it was compared with."""
-    rates, elsewhere = {}, math.nan
+    scored, rates, elsewhere = stratum.scored, {}, math.nan
+    agreements: list[Agreement] = []
+    odds_gaps, level_gap = [], _NO_GAP
     if scale == "mean":
-        rates["calibration_error"] = ErrorCurve.of(stratum.scored, classes).length()
+        rates["calibration_error"] = ErrorCurve.of(scored, classes).length()
+        agreements = [Agreement.of(scored, position) for position in classes]
         if stratum.pairs and stratum.environment is not None:
             others = [ErrorCurve.of(other, classes).length() for _, other in stratum.pairs]
             elsewhere = max(each.high for each in others)
     if scale != "label" and stratum.pairs:
         gap = average([ErrorCurve.between(*pair, classes, step) for pair in stratum.pairs])
-        rates["calibration_gap"] = replace(gap.length(), n=len(stratum.scored.rows))
-    rates |= _error_rates(stratum.scored, scale)
-    return replace(stratum, pairs=(), rates=rates, error_elsewhere=elsewhere)
+        rates["calibration_gap"] = replace(gap.length(), n=len(scored.rows))
+        level_gap = gap.level(0) if scored.prediction.ndim == 1 else _NO_GAP
+        for number, position in enumerate(classes if scored.rows.classes else ()):
+            # The curve's test holds with few events, where one of an odds ratio does not.
+            p_value = gap.level(number).p_value
+            odds_gaps.append(replace(log_odds_gap(stratum.pairs, position), p_value=p_value))
+    if scored.prediction.ndim == 1:
+        rates |= _plain_measures(agreements, odds_gaps, stratum, scale)
+    return replace(
+        stratum,
+        pairs=(),
+        rates=rates | _error_rates(scored, scale),
+        error_elsewhere=elsewhere,
+        agreements=tuple(agreements),
+        odds_gaps=tuple(odds_gaps),
+        level_gap=level_gap,
+    )
+
+
+def _plain_measures(
+    agreements: list[Agreement], odds_gaps: list[Estimate], stratum: Stratum, scale: Scale
+) -> dict[str, Estimate]:
+    """Of a number, or of two classes. Bias is the mean prediction less the mean outcome."""
+    rows, rates = stratum.scored.rows, {}
+    # Scores were turned into the shares of these very rows, so over all of them they have no bias.
+    if scale == "mean" or (scale == "score" and (stratum.environment or stratum.column)):
+        rates["bias"] = Estimate.mean(stratum.scored.prediction - rows.y, rows.unit)
+    for each in agreements:
+        if rows.classes:
+            rates["observed_expected"] = each.observed_expected
+        rates["calibration_slope"] = each.slope
+    if odds_gaps:
+        rates["gap_odds_ratio"] = exponential(odds_gaps[0])
+    return rates
 
 
 def _error_rates(scored: PredictedRows, scale: Scale) -> dict[str, Estimate]:
-    """Bias is the mean prediction less the mean outcome."""
     rows, prediction = scored.rows, scored.prediction
-    rates = {}
-    if prediction.ndim == 1 and scale != "label":
-        rates["bias"] = Estimate.mean(prediction - rows.y, rows.unit)
     if not rows.classes:
-        error = Estimate.mean(np.abs(prediction - rows.y), rows.unit)
-        return {**rates, "mean_absolute_error": error}
+        return {"mean_absolute_error": Estimate.mean(np.abs(prediction - rows.y), rows.unit)}
     if scale == "score":
-        return rates
+        return {}
     called = rows.task.decide(prediction)
     right = called == rows.y
-    rates["error_rate"] = Estimate.share(~right, rows.unit)
+    rates = {"error_rate": Estimate.share(~right, rows.unit)}
     if rows.task == "binary":
         among = {
             "sensitivity": rows.y == 1,
@@ -175,31 +260,56 @@ def _environment_strata(data: Dataset, predictions: Predictions) -> list[Stratum
             if away and code in left_out:
                 own = away.take(away.rows.environment == code)
                 pairs = _testable([(own, home)] if home else [])
-                strata.append(Stratum(own, "ood", name, pairs=pairs, against="the training ones"))
+                strata.append(
+                    Stratum(own, "ood", name, pairs=pairs, against="the training environments")
+                )
             elif home and (data.held_out or predictions.supplied):
                 inside = home.rows.environment == code
                 own, pairs = home.take(inside), _against_the_rest(home, inside)
-                strata.append(Stratum(own, "id", name, pairs=pairs, against="the other ones"))
+                strata.append(
+                    Stratum(own, "id", name, pairs=pairs, against="the other environments")
+                )
     return strata
 
 
-def _confounder_strata(scored: PredictedRows) -> list[Stratum]:
+def _by_environment(whole: Stratum, data: Dataset) -> list[Stratum]:
+    parts = {code: whole.scored.rows.environment == code for code in shown_environments(data)}
+    return [
+        Stratum(whole.scored.take(own), whole.split, data.environments[code])
+        for code, own in parts.items()
+        if own.any()
+    ]
+
+
+def grouping_columns(data: Dataset) -> list[str]:
+    """The columns of subgroups and the confounders, each once."""
+    return [str(name) for name in dict.fromkeys([*data.subgroups.columns, *data.z.columns])]
+
+
+def column_keys(column: str | None, data: Dataset) -> dict[str, Any]:
+    """The keys that name this column in a finding or a measure."""
+    tagged = {"confounder": data.z, "subgroup": data.subgroups}
+    return {key: column for key, frame in tagged.items() if column in frame}
+
+
+def _column_strata(scored: PredictedRows) -> list[Stratum]:
     """Each common level of a category, or each third of a number's range, against the rest."""
-    strata = []
-    for name, values in scored.rows.z.items():
+    strata, rows = [], scored.rows
+    for name in grouping_columns(rows):
+        values = rows.z[name] if name in rows.z else rows.subgroups[name]
         bins = Bins.of(values, 5 if values.nunique() <= 5 else 3, _MOST_LEVELS)
-        for level, inside in bins.masks(scored.rows.unit, _FEWEST_SHOWN):
+        for level, inside in bins.masks(rows.unit, _FEWEST_SHOWN):
             own, pairs = scored.take(inside), _against_the_rest(scored, inside)
-            strata.append(Stratum(own, None, None, str(name), level, pairs, "the other rows"))
+            strata.append(Stratum(own, None, None, name, level, pairs, "the other rows"))
     return strata
 
 
-def _against_the_rest(scored: PredictedRows, inside: Mask) -> tuple[_Pair, ...]:
+def _against_the_rest(scored: PredictedRows, inside: Mask) -> tuple[Pair, ...]:
     models = (scored.model == model for model in np.unique(scored.model))
     return _testable([(scored.take(own & inside), scored.take(own & ~inside)) for own in models])
 
 
-def _testable(pairs: list[_Pair]) -> tuple[_Pair, ...]:
+def _testable(pairs: list[Pair]) -> tuple[Pair, ...]:
     sizes = [min(a.units, b.units) for a, b in pairs]
     kept = [(p, size) for p, size in zip(pairs, sizes, strict=True) if size >= _FEWEST_IN_A_PAIR]
     return tuple(pair for pair, _ in kept) if sum(s for _, s in kept) >= FEWEST_UNITS else ()

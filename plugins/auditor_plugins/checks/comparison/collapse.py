@@ -1,157 +1,203 @@
 """Whether a method learned anything: a constant prediction satisfies every invariance penalty."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Self
-
-import numpy as np
+from dataclasses import dataclass
 
 from auditor.api import (
     Dataset,
-    Estimate,
     Finding,
     Outcome,
-    Predictions,
-    SplitKind,
-    count_distinct,
     format_estimate,
+    format_in_full,
     format_names,
+    format_number,
     holm,
 )
-from auditor.api.scorecard import constant_predictions, paired_gain, score_predictions, scored_kinds
+from auditor.api.formats import capitalised
+from auditor.api.predicted_rows import training_doubt
 from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
+from auditor_plugins.checks.comparison.scoring import controls, where_unrelated
+from auditor_plugins.checks.comparison.skill import Skill
 
-# Trained on fewer independent rows, a sound method may well miss a signal of the least size that
-# matters. Having learned nothing is then no fault of its own.
-_ENOUGH_TO_LEARN = 750
-# Probabilities that vary this much, and rank this well, are of use once they are recalibrated.
-_LIVELY_SPREAD = 0.02
-_USEFUL_AUC = 0.55
-_SHARE_OF = {"mse": "of the target's variance", "log_loss": "of the constant's log loss"}
+_CONSTANT = "always predicting the same"
+_RECALIBRATE = "Recalibrate it before its predictions are used as they stand."
+
+
+def skill_findings(skills: list[Skill], data: Dataset, alpha: float) -> list[Finding]:
+    """One for each method: `beats-constant`, or else `collapsed`."""
+    rejections = holm([skill.p_of_no_skill() for skill in skills], alpha)
+    # A supplied model may know the answers, or have had other inputs and far more rows.
+    trained = [skill for skill in skills if not skill.predictions.supplied]
+    learnable = any(
+        each.learned and not (each.is_slight or each.loses_all(each.within)) for each in trained
+    )
+    ordinary = [each for each in skills if not controls(each.predictions, data)]
+    nothing_left = bool(ordinary) and all(each.loses_all(each.balanced) for each in ordinary)
+    found = []
+    for skill, rejected in zip(skills, rejections, strict=True):
+        verdict = _Verdict(skill, data)
+        if math.isnan(skill.overall.ranking.unless_few_units().high):
+            found.append(verdict.untold())
+        elif controls(skill.predictions, data):
+            found.append(verdict.of_controlling(nothing_left))
+        elif skill.learned:
+            found.append(verdict.with_skill(rejected))
+        else:
+            found.append(verdict.without_skill(rejected, learnable))
+    return found
 
 
 @dataclass(frozen=True)
-class Skill:
-    """How much better than the constant predictor a method is, where it was trained."""
+class _Verdict:
+    skill: Skill
+    data: Dataset
 
-    method: str
-    split: SplitKind
-    gain: Estimate
-    gain_in: str
-    """The unit of `gain`, for a sentence."""
-    classifies: bool
-    """Whether its accuracy is clearly higher, whatever its probabilities are worth."""
-    ranks: bool
-    had_enough_rows: bool
-    reversed_class: str | None
-    """The negative class, if the user's own model clearly predicts that one."""
+    def untold(self) -> Finding:
+        reason = self.skill.overall.ranking.undefined_because
+        reason = reason or f"fewer than {FEWEST_UNITS} independent rows were scored"
+        clause = f"whether it is better than {_CONSTANT} cannot be told: {reason}"
+        return self._finding("inconclusive", clause).model_copy(update={"figures": None})
 
-    @classmethod
-    def of(cls, predictions: Predictions, data: Dataset, minimum: float) -> Self:
-        task, split = data.task, scored_kinds(predictions)[0]
-        # The user's own model has no training rows here, so the constant learns from its test rows.
-        splits = [
-            replace(fit.split, train=fit.split.test) if predictions.supplied else fit.split
-            for fit in predictions.fits
-            if fit.split.kind == split
-        ]
-        constant = constant_predictions(data, splits)
-        # The best that the model's output allows of the scores that need no calibration.
-        allowed = task.score_names(predictions.scale)
-        name = "auc" if "auc" in allowed else "balanced_accuracy"
-        scores = score_predictions(predictions, data, split, [name]) if name in allowed else {}
-        discrimination = scores.get(name)
+    def of_controlling(self, nothing_left: bool) -> Finding:
+        """It gives up the confounders' signal on purpose, so little skill is not its fault."""
+        skill, view = self.skill, self.skill.balanced or self.skill.overall
+        if skill.ranks(view):
+            return self.with_skill(rejected=False)
+        names = format_names(self.data.z.columns)
+        clause = f"with {names} controlled for, it shows no skill: {self._figures}"
+        detail = "It gives up on purpose what the confounders predict."
+        if skill.balanced:
+            there = f"its {self._name} is {format_in_full(view.score)} {where_unrelated(self.data)}"
+            clause = f"with {names} controlled for, it shows no skill: {there}"
+        if nothing_left:
+            detail = (
+                "Nor does any ordinary model there, so these rows show nothing left to learn once "
+                "the confounding is removed. That is no fault of the method."
+            )
+        return self._finding("inconclusive", clause, detail)
 
-        classifies = ranks = False
-        if discrimination and task.proper_loss not in allowed:
-            chance = 0.5 if name == "auc" else 1 / count_distinct(data.y[predictions.rows(split)])
-            gain, gain_in = discrimination.unpaired() - chance, f"in {SCORE_NAMES[name]}"
-        else:
-            gain = paired_gain(predictions, constant, data, split, task.proper_loss)
-            gain = (gain / task.size_of(task.proper_loss, data.y)).tested("either")
-            gain_in = _SHARE_OF[task.proper_loss]
-        if discrimination and task.proper_loss in allowed:
-            accuracy = paired_gain(predictions, constant, data, split, "accuracy")
-            classifies = accuracy.low > 0 and accuracy.value > minimum
-            lively = predictions.scored(split).std(axis=0).max() > _LIVELY_SPREAD
-            ranks = bool(lively) and discrimination.low > _USEFUL_AUC
+    def with_skill(self, rejected: bool) -> Finding:
+        skill, data = self.skill, self.data
+        if skill.loses_all(skill.within):
+            advice = "Find inputs that tell cases apart within one environment."
+            if rejected and skill.had_enough_rows:
+                clause = f"it only tells environments apart: {self._figures}"
+                return self._finding("concern", clause, advice=advice)
+            clause = f"it may only tell environments apart: {self._figures}"
+            return self._finding("inconclusive", clause, advice=advice)
+        if skill.loses_all(skill.balanced):
+            clause = f"no skill is shown beyond what confounding gives it: {self._figures}"
+            return self._finding("inconclusive", clause)
+        if not data.classes and not skill.overall.score.value > 0:
+            ranking = f"rank correlation {format_number(skill.overall.ranking.value)}"
+            how = "worse" if skill.is_worse else "no better"
+            clause = f"it ranks cases ({ranking}), but predicts {how} than a constant"
+            return self._finding("inconclusive", f"{clause}: {self._score}", advice=_RECALIBRATE)
+        if not data.classes and skill.within and skill.within.score.high < 0:
+            clause = f"it does worse than each environment's own mean: {self._figures}"
+            return self._finding("inconclusive", clause)
+        if skill.worst and skill.worst[1].high < self._least_score:
+            place, there = skill.worst
+            name = SCORE_NAMES[data.task.ranking]
+            clause = f'{self._score}, but in "{place}" it has next to no skill'
+            return self._finding("inconclusive", f"{clause} ({name} {format_number(there.value)})")
+        if doubt := training_doubt(data, skill.predictions):
+            clause = f"{self._figures}; that may be too good, since {doubt[0]}"
+            return self._finding("inconclusive", clause, advice=doubt[1])
+        if skill.is_worse:
+            detail = "As they stand, its probabilities are further off than the constant's."
+            clause = f"it ranks cases better than chance: {self._figures}"
+            return self._finding("clear", clause, detail)
+        better = "only a little better" if skill.is_slight else "better"
+        return self._finding("clear", f"it does {better} than {_CONSTANT}: {self._figures}")
 
-        trained_on = np.average(
-            [count_distinct(data.unit[each.train]) for each in splits],
-            weights=[len(each.test) for each in splits],
+    def without_skill(self, rejected: bool, learnable: bool) -> Finding:
+        skill = self.skill
+        backwards = skill.overall.ranking.high < -skill.least
+        if backwards and skill.predictions.supplied and self.data.task == "binary":
+            other = self.data.classes[0]
+            return self._finding(
+                "concern",
+                f"it does far worse than chance: {self._figures}",
+                f'It probably predicts the other class, "{other}". If so, its scores in this '
+                "report are all reversed.",
+                f'Make "{other}" the positive class (--positive), and audit again.',
+            )
+        clause = f"it does no better than {_CONSTANT}: {self._figures}"
+        if skill.is_worse or backwards:
+            clause = f"it does worse than {_CONSTANT}: {self._figures}"
+        elif skill.is_flat:
+            clause = f"its predictions barely vary, so it does no better than {_CONSTANT}"
+        elif not rejected:
+            clause = f"it is not shown to do better than {_CONSTANT}: {self._figures}"
+        elif skill.overall.ranking.low > 0:
+            clause = f"it does barely better than {_CONSTANT}: {self._figures}"
+        detail = ""
+        if skill.has_loss and not math.isnan(skill.gain.value):
+            loss = SCORE_NAMES[self.data.task.proper_loss]
+            detail = f"Its {loss} is {format_estimate(1 - skill.gain)} times the constant's. "
+        if not rejected:
+            return self._finding("inconclusive", clause, detail)
+        if not (skill.had_enough_rows or learnable):
+            detail += "It had too few rows to tell whether there is anything to learn."
+            return self._finding("inconclusive", clause, detail)
+        advice = "Check the target, and find inputs that say more about it."
+        if learnable and not skill.predictions.supplied:
+            advice = "There is something to learn, so check its settings, such as a penalty."
+        detail += "Such a model looks stable in every environment, since it has nothing to lose."
+        return self._finding("concern", clause, detail, f'Do not use "{skill.method}". {advice}')
+
+    @property
+    def _least_score(self) -> float:
+        """`Skill.least` on the scale of `Task.ranking`."""
+        return (1 + self.skill.least) / 2 if self.data.classes else self.skill.least
+
+    @property
+    def _name(self) -> str:
+        of_two = "sensitivity" in self.skill.of_classes
+        return SCORE_NAMES["balanced_accuracy" if of_two else self.data.task.skill]
+
+    @property
+    def _score(self) -> str:
+        skill, scores = self.skill, self.skill.of_classes
+        where = " on the held-out rows" if skill.split == "ood" else ""
+        if "sensitivity" in scores:
+            rates = (format_estimate(scores[name]) for name in ("sensitivity", "specificity"))
+            both = " and its specificity ".join(rates)
+            return f"its sensitivity{where} is {both}, where a constant's two add up to 1"
+        name, score, chance = self._name, skill.overall.score, 0.5 if self.data.classes else 0
+        if scores:
+            name, score = "balanced accuracy", scores["balanced_accuracy"]
+            chance = round(score.value - skill.gain.value, 3)
+        return f"its {name}{where} is {format_in_full(score)} against a constant's {chance:g}"
+
+    @property
+    def _figures(self) -> str:
+        """With each other view that is lower."""
+        skill, lower = self.skill, []
+        if skill.within and math.isnan(skill.within.score.value):
+            return f"{self._score}, but the outcome hardly varies within an environment"
+        if skill.within:
+            lower.append(f"{format_number(skill.within.score.value)} within environments")
+        # Of a confounder that is the environment, the two say the same.
+        said = lower and list(self.data.z.columns) == [self.data.roles.environment]
+        if skill.balanced and skill.balanced.is_below(skill.overall) and not said:
+            score = format_number(skill.balanced.score.value)
+            lower.append(f"{score} {where_unrelated(self.data)}")
+        name = f"its {self._name} is " if skill.of_classes else ""
+        return f"{self._score}, but {name}{' and '.join(lower)}" if lower else self._score
+
+    def _finding(
+        self, outcome: Outcome, clause: str, detail: str = "", advice: str | None = None
+    ) -> Finding:
+        finding = Finding(
+            code="collapsed",
+            question="performance",
+            outcome=outcome,
+            method=self.skill.method,
+            brief=f"{capitalised(clause)}.",
+            figures=f"{capitalised(self._figures)}.",
+            message=f'For "{self.skill.method}": {clause}. {detail}'.strip(),
+            advice=advice,
         )
-        enough = predictions.supplied or bool(trained_on >= _ENOUGH_TO_LEARN)
-        backwards = discrimination and discrimination.high < 1 - _USEFUL_AUC
-        other = task.classes[0] if backwards and predictions.supplied and task == "binary" else None
-        method = predictions.request.method
-        return cls(method, split, gain, gain_in, classifies, ranks, enough, other)
-
-    def learned(self, minimum: float) -> bool:
-        return self.classifies or (self.gain.low > 0 and self.gain.value > minimum)
-
-
-def collapse_findings(skills: list[Skill], minimum: float, alpha: float) -> list[Finding]:
-    """One for each method that is not shown to have learned, and one for all the others."""
-    too_small = [skill.gain.unless_few_units().tested("below", minimum) for skill in skills]
-    rejections = holm([gain.p_value for gain in too_small], alpha)
-    learnable = any(skill.gain.low > minimum for skill in skills)
-    findings = [
-        _doubt(skill, rejected, learnable)
-        for skill, rejected in zip(skills, rejections, strict=True)
-        if not skill.learned(minimum)
-    ]
-    if sound := [skill.method for skill in skills if skill.learned(minimum)]:
-        verb = "is" if len(sound) == 1 else "are"
-        message = (
-            f"{format_names(sound)} {verb} clearly better than always predicting the same, in "
-            "distribution."
-        )
-        findings.append(Finding(code="beats-constant", outcome="clear", message=message))
-    return findings
-
-
-def _doubt(skill: Skill, rejected: bool, learnable: bool) -> Finding:
-    def finding(outcome: Outcome, message: str, advice: str | None = None) -> Finding:
-        return Finding(
-            code="collapsed", outcome=outcome, message=message, advice=advice, method=skill.method
-        )
-
-    method, gain = skill.method, skill.gain
-    question = f"Whether {method} is better than always predicting the same"
-    if math.isnan(gain.high):
-        reason = gain.undefined_because or f"fewer than {FEWEST_UNITS} independent rows were scored"
-        return finding("inconclusive", f"{question} cannot be told: {reason}.")
-    size = f"It gains {format_estimate(gain)} {skill.gain_in}."
-    if skill.reversed_class:
-        return finding(
-            "concern",
-            f"{method} is far worse than chance, so it probably predicts the other class, "
-            f'"{skill.reversed_class}". If so, its scores in this report are all reversed.',
-            f'Make "{skill.reversed_class}" the positive class (--positive), and audit again.',
-        )
-    if skill.ranks:
-        return finding(
-            "inconclusive",
-            f"{method} ranks cases better than chance, but its probabilities and predicted classes "
-            f"are not clearly better than always predicting the same. {size}",
-            "Recalibrate it before use.",
-        )
-    if not rejected:
-        return finding("inconclusive", f"{question} is neither shown nor ruled out. {size}")
-    if not (skill.had_enough_rows or learnable):
-        return finding(
-            "inconclusive",
-            f"{method} did no better than always predicting the same, but it had too few rows to "
-            f"tell whether there is anything to learn. {size}",
-        )
-    return finding(
-        "concern",
-        f"{method} has collapsed: it is no better than always predicting the same. {size} Such a "
-        "model looks stable in every environment because it has learned nothing.",
-        f"Do not use {method}. "
-        + (
-            "There is something to learn, so check its settings, such as too large a penalty."
-            if learnable
-            else "Lower any penalty, or find inputs that say more about the outcome."
-        ),
-    )
+        return finding.model_copy(update={"code": "beats-constant"} if outcome == "clear" else {})

@@ -9,17 +9,18 @@ from typing import Self
 import numpy as np
 
 from auditor.api import (
-    Dataset,
     Estimate,
     Finding,
+    Predictions,
     SplitKind,
     format_estimate,
     format_names,
     format_number,
     holm,
 )
-from auditor.api.scorecard import CONSTANT, SPLIT_PLACES, Scorecard, paired_gain, score_direction
+from auditor.api.scorecard import CONSTANT
 from auditor.api.stats import SCORE_NAMES
+from auditor_plugins.checks.comparison.scoring import Scoring
 
 # A recommendation raises no alarm, so it takes nothing from the audit's share.
 _ALPHA = 0.05
@@ -27,75 +28,82 @@ _ALPHA = 0.05
 
 @dataclass(frozen=True)
 class Ranking:
-    """The best method on one kind of split, and its leads in units of the score."""
+    """The methods in order under one `Scoring`, and the best one's leads in units of the score."""
 
     split: SplitKind
     score: str
     minimum: float
     """The smallest lead that matters."""
-    best: Scorecard
+    scores: dict[str, Estimate]
+    """Of the methods that compete, the best first."""
     leads: dict[str, Estimate]
-    """Over every other method, the closest first, and over the constant predictor."""
+    """Over each of the others, the closest first, and then over those that do not compete."""
     beaten: set[str]
-    """The methods over which its lead is clear, and matters."""
+    """Those over which its lead is clear, and matters."""
 
     @classmethod
     def of(
         cls,
-        cards: list[Scorecard],
-        constant: Scorecard,
-        split: SplitKind,
+        entrants: list[Predictions],
+        others: list[Predictions],
+        scoring: Scoring,
         score: str,
         minimum: float,
-        data: Dataset,
-    ) -> Self:
-        def shortfall(card: Scorecard) -> np.float32:
-            # In single precision, so that rounding breaks no tie: the earlier method leads.
-            return np.float32(-score_direction(score) * card.overall[split][score].value)
-
-        entrants = sorted(cards, key=shortfall)
-        if split in constant.overall:
-            entrants.append(constant)
-        gains = [
-            paired_gain(first.predictions, second.predictions, data, split, score).tested("either")
-            for first, second in combinations(entrants, 2)
-        ]
-        # Any pair could have come first, so all count as tests. The best one's are at the front.
+    ) -> Self | None:
+        """`others`, such as the constant, are only compared with. None if nothing has the score."""
+        values = {each.request.method: scoring.score(each, score).value for each in entrants}
+        entrants = [each for each in entrants if not math.isnan(values[each.request.method])]
+        if not entrants:
+            return None
+        # In single precision, so that rounding breaks no tie: the earlier method leads.
+        entrants.sort(key=lambda each: np.float32(-values[each.request.method]))
+        best, *rest = entrants
+        rest += [each for each in others if len(each.rows(scoring.split))]
+        # Any two entrants could have come first, so all count as tests.
+        pairs = [*((best, other) for other in rest), *combinations(entrants[1:], 2)]
+        gains = [scoring.gain(*pair, score).tested("either") for pair in pairs]
         rejections = holm([gain.p_value for gain in gains], _ALPHA)
-        least = minimum * data.task.size_of(score, data.y)
         leads, beaten = {}, set()
-        for other, gain, rejected in zip(entrants[1:], gains, rejections, strict=False):
-            leads[other.method] = gain.allowing_for_choice(max(1, len(cards) - 1), "below")
-            if rejected and gain.value > least:
-                beaten.add(other.method)
-        return cls(split, score, least, entrants[0], leads, beaten)
+        for other, gain, rejected in zip(rest, gains, rejections, strict=False):
+            name = other.request.method
+            leads[name] = gain.allowing_for_choice(max(1, len(entrants) - 1), "below")
+            if rejected and gain.value > minimum:
+                beaten.add(name)
+        scores = {each.request.method: scoring.score(each, score).unpaired() for each in entrants}
+        return cls(scoring.split, score, minimum, scores, leads, beaten)
 
-    def finding(self) -> Finding:
-        best, where, score = self.best.method, SPLIT_PLACES[self.split], SCORE_NAMES[self.score]
-        value = format_estimate(self.best.overall[self.split][self.score])
-        rivals = [name for name in self.leads if name != CONSTANT]
+    @property
+    def best(self) -> str:
+        return next(iter(self.scores))
+
+    def finding(self, where: str) -> Finding:
+        """`where` names the rows, for a sentence."""
+        best, score = f'"{self.best}"', SCORE_NAMES[self.score]
+        value, rivals = format_estimate(self.scores[self.best]), list(self.scores)[1:]
         level = [name for name in rivals if name not in self.beaten]
         finding = partial(Finding, code="recommendation", outcome="inconclusive", split=self.split)
+        constant = self.leads.get(CONSTANT)
 
-        if any(math.isnan(lead.high) for lead in self.leads.values()):
-            message = f"There is no clear difference {where}: too few rows were scored to compare."
-            return finding(message=message)
-        if CONSTANT in self.leads and CONSTANT not in self.beaten:
+        if any(math.isnan(self.leads[name].high) for name in rivals):
+            return finding(message=f"Too few rows were scored {where} to compare the methods.")
+        if constant and CONSTANT not in self.beaten and not math.isnan(constant.high):
+            how = "does worse" if constant.high < 0 else "is not shown to do better"
             return finding(
-                message=f"No method can be recommended {where}: there is no clear difference in "
-                f"favour of {best}, the leader, over always predicting the same. Its {score} is "
-                f"{value}, a difference of {format_estimate(self.leads[CONSTANT])}."
+                message=f"No method can be recommended {where}: {'even ' if rivals else ''}{best} "
+                f"{how} than always predicting the same. Its {score} is {value}, a difference of "
+                f"{format_estimate(constant)}."
             )
         if not rivals:
-            message = f"{best} is the only method to choose from. Its {score} {where} is {value}."
-            return finding(outcome="not_applicable", message=message, method=best)
+            message = f"The only ordinary model to rank is {best}. Its {score} {where} is {value}."
+            return finding(outcome="not_applicable", message=message, method=self.best)
         closest = (level or rivals)[0]
-        lead = f"a lead of {format_estimate(self.leads[closest])} over {closest}"
+        lead = f'a lead of {format_estimate(self.leads[closest])} over "{closest}"'
         if not level:
-            message = f"{best} does best {where}: its {score} is {value}, {lead}."
+            message = f"The best method {where} is {best}: its {score} is {value}, {lead}."
             message += " The best of these may still be too poor to use."
-            return finding(outcome="clear", message=message, method=best)
-        message = f"There is no clear difference {where} between {format_names([best, *level])}."
+            return finding(outcome="clear", message=message, method=self.best)
+        names = format_names([self.best, *level])
+        message = f"There is no clear difference {where} between {names}."
         message += f" The {score} of {best} is {value}, {lead}."
         if all(self.leads[name].high < self.minimum for name in level):
             message += f" Any lead is below {format_number(self.minimum)}, so choose the simplest."

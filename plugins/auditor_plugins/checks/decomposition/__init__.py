@@ -23,14 +23,16 @@ from auditor.api import (
     Settings,
     SplitKind,
     TableBlock,
+    count_distinct,
     format_estimate,
+    format_names,
     format_number,
     hookimpl,
 )
-from auditor.api.decomposition import TERM_WEIGHTS, decompose
+from auditor.api.decomposition import TERM_WEIGHTS, cuts_at_mean, decompose
 from auditor.api.formats import capitalised, format_label
 from auditor.api.scorecard import SPLIT_LABELS, score_predictions, scored_kinds
-from auditor.api.stats import SCORE_NAMES
+from auditor.api.stats import SCORE_NAMES, entropy
 from auditor_plugins.shared.references import HIDDEN_CONFOUNDING
 
 _PREDICTIVE = "predictive_information"
@@ -108,8 +110,13 @@ class Decomposing(Check):
             return Section.only("decomposition", "not_applicable", message)
         by_split = [[r for r in results if r.split == kind and r.defined] for kind in SPLIT_LABELS]
         shown = [group for group in by_split if group]
+        sentences = [_summary(group) for group in reversed(shown)]
+        if shown:
+            sentences.append("These are lower bounds.")
+        if cut := [each.method for group in shown for each in group if each.cut_at_mean]:
+            sentences.append(_about_the_cut(format_names(dict.fromkeys(cut)), data))
         return Section(
-            summary=" ".join(_summary(group) for group in reversed(shown)),
+            summary=" ".join(sentences),
             findings=tuple(_findings(results)),
             measures=tuple(
                 Measure.of(name, estimate, "bits", method=each.method, split=each.split)
@@ -130,19 +137,26 @@ class MethodTerms:
     score_name: str
     score: Estimate
     backwards: bool
-    """Whether its predicted classes are clearly worse than chance."""
+    """Whether it ranks clearly worse than chance."""
+    cut_at_mean: bool
 
     @classmethod
     def of(
         cls, predictions: Predictions, split: SplitKind, terms: dict[str, Estimate], data: Dataset
     ) -> Self:
-        headline, unknown = data.task.headline, Estimate(math.nan)
-        scores = score_predictions(predictions, data, split, [headline, "balanced_accuracy"])
-        classes = len(set(data.y[predictions.rows(split)].tolist()))
-        backwards = scores.get("balanced_accuracy", unknown).high < 1 / classes
-        score = scores.get(headline, unknown).unpaired()
+        name, ranking, chance = data.task.skill, data.task.ranking, 0.5 if data.classes else 0.0
+        if predictions.scale == "label":
+            name = ranking = "balanced_accuracy"
+            chance = 1 / count_distinct(data.y[predictions.rows(split)])
+        scores = score_predictions(predictions, data, split, [name, ranking])
         return cls(
-            predictions.request.method, split, terms, SCORE_NAMES[headline], score, backwards
+            predictions.request.method,
+            split,
+            terms,
+            SCORE_NAMES[name],
+            scores[name].unpaired(),
+            scores[ranking].high < chance,
+            cuts_at_mean(predictions, data, split),
         )
 
     @property
@@ -191,10 +205,9 @@ def _summary(results: list[MethodTerms]) -> str:
     told = best.terms[_PREDICTIVE]
     score = f"{best.score_name} {format_number(best.score.value)}"
     sentences = [
-        f"{SPLIT_LABELS[best.split]}, {best.method} "
+        f'{SPLIT_LABELS[best.split]}, "{best.method}" '
         + (f"scores highest ({score})" if others else f"has {score}")
         + f", and its predictions carry {format_estimate(told)} bits about the outcome."
-        + " The measure is a lower bound."
     ]
     if others:
         sentences.append(_against(best, others[0]))
@@ -205,21 +218,32 @@ def _summary(results: list[MethodTerms]) -> str:
             "environments apart, which may not carry over to a new one."
         )
     sentences += [
-        f"{each.method} does worse than chance here, so its information points the wrong way."
+        f'Here "{each.method}" does worse than chance, so its information points the wrong way.'
         for each in results
         if each.backwards
     ]
     return " ".join(sentences)
 
 
+def _about_the_cut(methods: str, data: Dataset) -> str:
+    cut = "a row counts as the class that is most probable relative to its mean"
+    if data.task == "binary":
+        cut = "a row counts as positive above the mean prediction, not above 0.5"
+    total = format_number(entropy(data.y))
+    return (
+        f"For {methods}, {cut}, since one class is seldom the most probable. The outcome holds "
+        f"{total} bits in all."
+    )
+
+
 def _against(best: MethodTerms, second: MethodTerms) -> str:
     ahead, behind = best.terms[_PREDICTIVE], second.terms[_PREDICTIVE]
     if not ahead.low > behind.high:
-        return f"That is no clear lead over {second.method} ({format_number(behind.value)})."
+        return f'That is no clear lead over "{second.method}" ({format_number(behind.value)}).'
     gains = {why: sign * (best.bits(name) - second.bits(name)) for name, sign, why in _SOURCES}
     why = max(gains, key=gains.__getitem__)
     return (
-        f"That is more than the {format_number(behind.value)} of {second.method}, mainly because "
+        f'That is more than the {format_number(behind.value)} of "{second.method}", mainly because '
         f"{why} (by {format_number(gains[why])} bits)."
     )
 

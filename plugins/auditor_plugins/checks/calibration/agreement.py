@@ -1,0 +1,159 @@
+"""Calibration on the reader's scale: observed against expected, the slope, and an odds ratio."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from auditor.api import Estimate, Floats, Ints, count_distinct
+from auditor.api.predicted_rows import PredictedRows
+from auditor.api.stats import Link, apply_link, centre_within, gapless, inverse_link, link_slope
+
+Pair = tuple[PredictedRows, PredictedRows]
+"""A group's rows and those that it is compared with, scored by models with the same training."""
+
+_NEWTON_STEPS = 25
+# In log-odds. Rows whose predictions fall in one band this wide are compared with each other.
+_BAND = 0.25
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How the predictions of a number, or of one class, agree with the outcomes of some rows."""
+
+    label: str | None
+    """The class, if there are more than two."""
+    expected: float
+    """The mean prediction."""
+    observed: Estimate
+    """The mean outcome, given the predictions, with a test that it equals `expected`."""
+    slope: Estimate
+    """Of the outcome on the prediction, in log-odds for a class, with a test that it is 1."""
+    spread: float
+    """The standard deviation of the predictions on the slope's scale, by their information."""
+    correction: float
+    """The root mean square change in the predictions if their level and slope were put right."""
+
+    @classmethod
+    def of(cls, scored: PredictedRows, position: int) -> Self:
+        """`position` is that of the class. It counts only if there are more than two."""
+        rows, (y, prediction) = scored.rows, _one_outcome(scored, position)
+        expected, error = float(prediction.mean()), Estimate.mean(y - prediction, rows.unit)
+        # A few rows that happen to agree show less spread than their probabilities promise.
+        promised = link_slope(prediction, "logit").mean() / len(y) if rows.classes else 0.0
+        p_value = error.tested("either", least_error=math.sqrt(max(promised, 0))).p_value
+        observed = replace(error + expected, value=float(y.mean()))
+        if rows.classes:
+            observed = observed.as_share(scored.units)
+        label = rows.classes[position] if scored.prediction.ndim > 1 else None
+        observed = replace(observed, p_value=p_value).unpaired()
+        return cls(label, expected, observed, *_recalibrated(y, prediction, scored))
+
+    @property
+    def excess(self) -> Estimate:
+        """Observed less expected."""
+        return replace(self.observed - self.expected, p_value=self.observed.p_value)
+
+    @property
+    def observed_expected(self) -> Estimate:
+        return self.observed / self.expected
+
+    @property
+    def log_odds_ratio(self) -> Estimate:
+        """Of a class, observed against expected. For a rare one, it is the log of their ratio."""
+        shares = np.array([self.observed.value, self.observed.low, self.observed.high])
+        odds = apply_link(np.append(shares, self.expected), "logit")
+        value, low, high = (odds[:3] - odds[3]).tolist()
+        return Estimate(value, low, high, self.observed.p_value)
+
+
+def _one_outcome(scored: PredictedRows, position: int) -> tuple[Floats, Floats]:
+    """The outcomes and predictions, each (rows,), of a number or of one class against the rest."""
+    if scored.prediction.ndim == 1:
+        return scored.rows.y.astype(float), scored.prediction
+    return (scored.rows.y == position).astype(float), scored.prediction[:, position]
+
+
+def _log_odds(chances: Floats) -> Floats:
+    """A probability of 0 or 1 has been rounded, so it is moved halfway to the nearest other."""
+    ends = [side[side > 0].min(initial=0.01) / 2 for side in (chances, 1 - chances)]
+    return apply_link(chances.clip(ends[0], 1 - ends[1]), "logit")
+
+
+def _recalibrated(
+    y: Floats, prediction: Floats, scored: PredictedRows
+) -> tuple[Estimate, float, float]:
+    """The slope, the spread and the correction, from a logistic or linear regression."""
+    link: Link = "logit" if scored.rows.classes else "identity"
+    margin = _log_odds(prediction) if link == "logit" else prediction
+    # A fold's outcomes are high when those that trained its model were low, which is no slope.
+    centred = centre_within(margin, scored.fold)
+    size = float(centred.std())
+    if size <= 1e-9 * np.abs(margin).max():
+        return Estimate.undefined("the prediction does not vary", len(y)), 0.0, 0.0
+    design, change, fitted = np.column_stack([np.ones(len(y)), centred / size]), np.zeros(2), margin
+    for _ in range(_NEWTON_STEPS):
+        fitted = inverse_link(margin + design @ change, link)
+        inverse = np.linalg.pinv((design.T * link_slope(fitted, link)) @ design, hermitian=True)
+        step = inverse @ design.T @ (y - fitted)
+        if np.abs(step).max() < 1e-6 * (1 + np.abs(change).max()):
+            break
+        change += step / max(1, np.abs(step).max()) if link == "logit" else step
+    correction = float(np.sqrt(np.mean((fitted - prediction) ** 2)))
+
+    value, influence = 1 + change[1] / size, design @ inverse[1] * (y - fitted) / size
+    slope = Estimate.of(float(value), influence, scored.rows.unit)
+    if link == "logit":
+        # Where the classes barely overlap, the rows show far less error than the model implies.
+        error = max(slope.standard_error, math.sqrt(max(inverse[1, 1], 0)) / size)
+        slope = Estimate.normal(slope.value, error, slope.n, slope.units)
+    information = link_slope(inverse_link(margin, link), link)
+    spread = math.sqrt(np.cov(centred, aweights=information, ddof=0))
+    # Folds that train on each other's rows can double the variance, as for the error curve's tilt.
+    least_error = slope.standard_error * 2**0.5 if np.ptp(scored.fold) else 0.0
+    return slope.tested("either", 1.0, least_error).unpaired(), spread, correction
+
+
+def log_odds_gap(pairs: tuple[Pair, ...], position: int) -> Estimate:
+    """The log of a class's odds ratio between the two sides, at the same prediction.
+
+    It is Mantel and Haenszel's, over narrow bands of the prediction.
+    """
+    sides = [side for pair in pairs for side in pair]
+    outcomes = zip(*(_one_outcome(side, position) for side in sides), strict=True)
+    y, prediction = (np.concatenate(parts) for parts in outcomes)
+    number = np.repeat(np.arange(len(sides)), [len(side.rows) for side in sides])
+    unit, inside = np.concatenate([side.rows.unit for side in sides]), 1.0 - number % 2
+    margin = _log_odds(prediction)
+    band = np.round((margin - np.median(margin)) / _BAND).astype(int)
+    band = gapless((band - band.min()) * len(pairs) + number // 2)
+
+    cells = inside * y, inside * (1 - y), (1 - inside) * y, (1 - inside) * (1 - y)
+    a, b, c, d = (_band_mean(each, band) for each in cells)
+    # Half an event on each side keeps the ratio finite.
+    higher, lower = float(a @ d) + 0.5, float(b @ c) + 0.5
+    for_higher, for_lower = cells[0] * d + cells[3] * a - a * d, cells[1] * c + cells[2] * b - b * c
+    influence = for_higher / higher - for_lower / lower
+    seen = Estimate.of(math.log(higher / lower), centre_within(influence, band), unit)
+
+    # Within a band one side's predictions may still be the higher, which is no gap.
+    side = centre_within(inside, band)
+    weights = side * _band_mean(y, band) * _band_mean(1 - y, band)
+    information = float(weights @ side)
+    if information <= 0:
+        return Estimate.undefined("no rows with like predictions differ in outcome", len(y))
+    # A side with no events shows no spread at all.
+    error = max(seen.standard_error, math.sqrt((1 / higher + 1 / lower) / 2))
+    value = seen.value - float(weights @ margin) / information
+    return Estimate.normal(value, error, int(inside.sum()), count_distinct(unit))
+
+
+def exponential(logs: Estimate) -> Estimate:
+    """A ratio, from its logarithm."""
+    value, low, high = np.exp([logs.value, logs.low, logs.high]).tolist()
+    return replace(logs, value=value, low=low, high=high, standard_error=math.nan)
+
+
+def _band_mean(values: Floats, band: Ints) -> Floats:
+    return np.asarray((np.bincount(band, values) / np.bincount(band))[band])
