@@ -94,6 +94,9 @@ class Dataset(Rows):
     """A code for each row, from the identifier of the kind "subject" if there is one."""
     ungrouped: Ints | None = None
     """Where `unit` joins dependent rows, such as a day's, what it was before. Otherwise None."""
+    variance_seen: float = 1.0
+    """The share of a mean's variance that `unit` shows: under 1 for blocks of a series, since
+    neighbouring blocks are still alike. `CheckContext.alpha` allows for it already."""
     grades: tuple[str, ...] = ()
     """The labels of an ordinal target that is written in words. `y` holds their positions."""
     copies: int = 0

@@ -10,6 +10,7 @@ from auditor.api import Check, CheckContext, Dataset, Outline, Predictions, Role
 from auditor.engine.audit.jobs import analysis_by, requests_of, section_of
 from auditor.engine.audit.plan import ALPHA
 from auditor.engine.data.binding import bind
+from auditor.engine.data.dependence import alpha_for
 from auditor.engine.data.loading import from_frame
 from auditor.engine.data.splits import make_splits
 from auditor.engine.models.fitting import fit_split
@@ -32,7 +33,7 @@ def make_context(**study: Any) -> CheckContext:
 
 def run_check(check: Check, data: Dataset, methods: tuple[str, ...] = (), **study: Any) -> Section:
     """The check's section, after the fits that it asks for. It has all of the audit's 5%."""
-    context = JobContext(Study(**study), installed_plugins(), alpha=ALPHA)
+    context = JobContext(Study(**study), installed_plugins(), alpha=alpha_for(data, ALPHA))
     fit_requests(check, data, methods, context)
     return section_of(check, data, context)
 

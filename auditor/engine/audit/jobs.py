@@ -25,6 +25,7 @@ from auditor.api import (
     format_names,
 )
 from auditor.engine.data.binding import Binding, bind, personal_columns
+from auditor.engine.data.dependence import alpha_for
 from auditor.engine.data.disclosure import Gate, rows_for_checks
 from auditor.engine.data.splits import Splits, make_splits
 from auditor.engine.models.fitting import fit_split
@@ -93,7 +94,7 @@ class _ForCheck(StoredJob):
     def start(self, context: JobContext) -> tuple[Check, Dataset]:
         """Gives the context what the check may use, and returns the check and all the rows."""
         data, context.splits = stored(self.store)
-        context.alpha, context.analyses = self.alpha, self.analyses
+        context.alpha, context.analyses = alpha_for(data, self.alpha), self.analyses
         return context.create(Check, self.check), data
 
 

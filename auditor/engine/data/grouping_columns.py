@@ -102,7 +102,8 @@ class GroupingColumn:
 
     @property
     def named_like_place(self) -> bool:
-        return self._named(_CLUSTER) or self._named(_AREA)
+        # A "group" may as well be the arm of a trial.
+        return (self._named(_CLUSTER) or self._named(_AREA)) and name_words(self.name) != "group"
 
     @property
     def named_like_trait(self) -> bool:

@@ -35,8 +35,8 @@ _FEWEST_GRADES = 5
 _SCORE_NAME = re.compile(r"\b(?:grade|stage|score|severity|rating|scale|level|stars)\b")
 _CLASS_NAME = re.compile(r"\b(?:class|label|digit|(?:sub)?type|kind|category|cluster|diagnosis)\b")
 _OTHER_READINGS = {
-    "ordinal": " Its values are taken as grades in order (--task multiclass changes this).",
-    "multiclass": " Its values are taken as classes with no order (--task ordinal changes this).",
+    "ordinal": " They count as grades. If they have no order, choose multiclass (--task).",
+    "multiclass": " They count as unordered classes. If they are grades, choose ordinal (--task).",
 }
 # The square of a larger number overflows the single precision that the learners use.
 _LARGEST = 1e18

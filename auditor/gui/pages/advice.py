@@ -7,6 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QBoxLayout, QFrame, QWidget
 
 from auditor.api import Check, Finding, format_count, topics
+from auditor.engine.audit.faults import RETAGS
 from auditor.gui.incremental import IncrementalBuilder
 from auditor.gui.lookahead import Answer, Lookahead
 from auditor.gui.session import Session
@@ -119,7 +120,7 @@ class FirstLook(QFrame):
         self.status.setText(", ".join(tally) or quiet)
         declared = {check.id: check.retags for check in self._session.registry.all(Check)}
         for topic in open_ones or found:
-            retags = declared.get(answer.value[topic.section].check, {})
+            retags = {**RETAGS, **declared.get(answer.value[topic.section].check, {})}
             line = partial(self._line, retags.get(topic.lead.code, ("ignore",)))
             makers: list[Callable[[], QWidget]] = [partial(line, f) for f in topic.findings]
             if topic.is_long:

@@ -29,6 +29,8 @@ from auditor.gui.widgets.pickers import LevelList, Picker, TextField
 from auditor.gui.widgets.question import QuestionForm
 from auditor.gui.widgets.text import Label, button, tooltip
 
+_UNITS = [("Units: automatic", None), ("Units: every row", "rows")]
+_UNITS_HELP = "Rows of one day, ward or series count as one unit, if they are found to be alike."
 _FEW_VALUES = 5
 _ARROWS = "Solid: what you have claimed. Dashed: what the audit looks for."
 _HINT = "Choose the target and the environment. Click a role, type or tier to change it."
@@ -72,6 +74,8 @@ class RolesPage(QWidget):
         self.holdout = LevelList("Held out", lambda levels: session.update_roles(holdout=levels))
         self.bins = TextField("Bins", "Bins: year, month, 4 or 40,60", self._type_bins)
         self.bins.setToolTip(tooltip("Group dates by year or month, or numbers by count or edges."))
+        self.units = Picker("Independent units", lambda units: session.update_roles(units=units))
+        self.units.setToolTip(tooltip(_UNITS_HELP))
         self._positive_hint, self._holdout_hint = Label(look="muted"), Label(look="muted")
         # Hints change their height, so they stand below the lists, which must not move on a click.
         target = card(
@@ -81,6 +85,7 @@ class RolesPage(QWidget):
             Label("Environment", "heading"),
             self.environment,
             self.bins,
+            self.units,
             self.holdout,
             self._holdout_hint,
         )
@@ -174,6 +179,8 @@ class RolesPage(QWidget):
             bool(bins or (column and column.kind == "numeric" and column.distinct > _FEW_VALUES))
         )
         self.bins.offer(bins or "")
+        self.units.offer(_UNITS, self._session.study.roles.units)
+        self.units.setVisible(tagging is not None and not tagging.roles.subject)
         self.holdout.offer(column.levels if column else {}, held)
         self.holdout.setVisible(bool(self.holdout.rowCount()))
         if not column:

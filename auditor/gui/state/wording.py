@@ -19,6 +19,8 @@ _PLACES = {
     "--prediction": "tag it as Prediction",
     "--image-column": "under Data",
     "--bin": "under Environment",
+    "--units": "under Environment",
+    "--task": "under Target",
 }
 _WORDS = {
     "--categorical": "as categorical",

@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
+from scipy.stats import norm
 
 from auditor.api import Estimate, Roles, Section, Source, count_distinct, count_units
 from auditor.engine.audit.faults import led_by
 from auditor.engine.data.binding import bind
+from auditor.engine.data.dependence import alpha_for
 from auditor.engine.data.disclosure import rows_for_checks
 from auditor.engine.data.loading import from_frame
 from auditor.engine.data.splits import make_splits, training_rows
@@ -63,6 +65,14 @@ def test_a_series_gets_blocks_whose_errors_are_near_the_truth():
     # Blocks of 60 rows hold this share of the variance. Each error has 39 degrees of freedom.
     held = 1 - 2 * 0.93 / (1 - 0.93**2) / 60
     assert np.mean(errors) == pytest.approx(truth * held**0.5, rel=4 / (2 * 39 * 8) ** 0.5)
+
+
+def test_tests_allow_for_what_the_blocks_miss():
+    data = bound(drifting()).data
+    assert 0.5 < data.variance_seen < 0.9
+    needed = norm.isf(alpha_for(data, 0.02) / 2) * data.variance_seen**0.5
+    assert needed == pytest.approx(norm.isf(0.01))
+    assert alpha_for(bound(patients()).data, 0.02) == 0.02
 
 
 def test_a_column_of_dates_restores_the_order_of_shuffled_rows():

@@ -94,3 +94,16 @@ def test_a_model_with_unnamed_inputs_still_gets_a_nested_column():
     inputs = frame[["x", "ward"]].to_numpy()
     model = LinearRegression().fit(inputs, frame.y)
     assert predicted(frame, model, environment="site") == pytest.approx(model.predict(inputs))
+
+
+@pytest.mark.parametrize(("measure", "task"), [("ordinal", "ordinal"), ("nominal", "multiclass")])
+def test_value_labels_are_grades_only_if_the_file_says_so(tmp_path, measure, task):
+    import pyreadstat
+
+    path, labels = tmp_path / "pain.sav", {"y": dict(enumerate(WORDS))}
+    pyreadstat.write_sav(
+        graded(range(3)), path, variable_value_labels=labels, variable_measure={"y": measure}
+    )
+    source, roles = Source(files=(path,)), Roles(target="y")
+    table = make_context(data=source, roles=roles).load_table()
+    assert bind(table, roles, source).data.task == task

@@ -50,8 +50,24 @@ def with_dependent_rows_joined(
     if found is None:
         return data, notes, []
     unlabelled = data.unlabelled and _joined_alike(data.unlabelled, found, table)
-    data = replace(data, unit=found.unit[subject], ungrouped=data.unit, unlabelled=unlabelled)
+    data = replace(
+        data,
+        unit=found.unit[subject],
+        ungrouped=data.unit,
+        variance_seen=found.variance_seen,
+        unlabelled=unlabelled,
+    )
     return data, notes, [dependence_finding(found, data)]
+
+
+def alpha_for(data: Dataset, alpha: float) -> float:
+    """The level at which to test, for a false alarm to have the chance `alpha` with these units."""
+    if data.variance_seen == 1 or not alpha:
+        return alpha
+    from scipy import special
+
+    # A z score that rests on too small a variance is too large by its square root.
+    return float(2 * special.ndtr(special.ndtri(alpha / 2) / data.variance_seen**0.5))
 
 
 def _by_column(

@@ -64,26 +64,44 @@ def along_order(
     usual, wanted = float(np.median(lengths)), _LENGTHS_IN_A_BLOCK * float(lengths.max())
     unit = blocks(place, environment, wanted, usual)
     found = measure(variables, flagged, unit, rows, strata, environment)
-    too_short = bool(np.bincount(unit)[unit].mean() < usual)
-    return found and replace(found, block_rows=wanted, too_short=too_short)
+    seen = _variance_seen(
+        _block_lengths(place, environment, wanted, usual)[1].mean(), lengths.max()
+    )
+    return found and replace(found, block_rows=wanted, variance_seen=seen)
 
 
 def blocks(place: Ints, environment: Ints, wanted: float, shortest: float = 1) -> Ints:
-    """Blocks of `wanted` consecutive rows, or less where an environment would have too few.
+    """Blocks of about `wanted` consecutive rows, which end where a run of one environment does."""
+    run, length = _block_lengths(place, environment, wanted, shortest)
+    run_rows = np.bincount(run)[run]
+    count = np.ceil((run_rows / length).round(6))
+    along = np.arange(len(run)) - np.searchsorted(run, run)
+    starts = (along == 0) | (np.diff(along * count // run_rows, prepend=0) != 0)
+    return np.asarray(np.cumsum(starts)[place] - 1)
 
-    Fewer than `FEWEST_UNITS` are better than blocks under `shortest`, whose errors would be false.
+
+def _block_lengths(
+    place: Ints, environment: Ints, wanted: float, shortest: float
+) -> tuple[Ints, Floats]:
+    """For each place in the order, its run of one environment, and how long a block is there.
+
+    That is less than `wanted` where an environment would have too few. But fewer than
+    `FEWEST_UNITS` are better than blocks under `shortest`, whose errors would be false.
     """
     where = environment[np.argsort(place)]
     run = np.append(0, np.cumsum(np.diff(where) != 0))
     if np.bincount(run)[run].mean() < _SHORTEST_RUN:
         # The environments take turns, so they share their blocks, and are compared within them.
         where, run = np.zeros_like(where), np.zeros_like(run)
-    rows, run_rows = np.bincount(where)[where], np.bincount(run)[run]
+    rows = np.bincount(where)[where]
     fewest = (rows // shortest).clip(_FEWEST_BLOCKS, FEWEST_UNITS)
-    count = np.ceil(np.maximum(rows // wanted, fewest) * run_rows / rows)
-    along = np.arange(len(run)) - np.searchsorted(run, run)
-    starts = (along == 0) | (np.diff(along * count // run_rows, prepend=0) != 0)
-    return np.asarray(np.cumsum(starts)[place] - 1)
+    return run, rows / np.maximum(rows // wanted, fewest)
+
+
+def _variance_seen(block_rows: float, correlation_length: float) -> float:
+    """The share of a mean's variance that lies within blocks, if ρ(lag) = exp(−2 lag / length)."""
+    decays = 2 * block_rows / correlation_length
+    return float(1 + np.expm1(-decays) / decays)
 
 
 def _steps(numbers: Floats) -> Ints:

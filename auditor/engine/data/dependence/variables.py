@@ -44,8 +44,8 @@ class Dependence:
     """Whose groups the units are, or else in whose order they are blocks. None for the file's."""
     block_rows: float | None = None
     """For blocks, the length that was aimed at."""
-    too_short: bool = False
-    """Whether the correlation outlasts the blocks."""
+    variance_seen: float = 1.0
+    """As `Dataset.variance_seen`."""
 
 
 def read_variables(

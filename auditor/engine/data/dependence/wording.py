@@ -6,6 +6,8 @@ from auditor.api import Dataset, Finding, count_distinct, count_units
 from auditor.api.stats import FEWEST_UNITS
 from auditor.engine.data.dependence.variables import Dependence
 
+_NARROW = 0.08
+
 
 def dependence_finding(found: Dependence, data: Dataset) -> Finding:
     """`data` has the units of `found`."""
@@ -32,8 +34,11 @@ def dependence_finding(found: Dependence, data: Dataset) -> Finding:
         f"ones (design effect {found.design_effect:,.1f}). This audit keeps each of them on one "
         "side of its cross-validation, and counts it once in every interval and test."
     )
-    if found.too_short:
-        message += " The likeness outlasts a block, so intervals may still be too narrow."
+    if (narrow := 1 - found.variance_seen**0.5) > _NARROW:
+        message += (
+            f" Neighbouring blocks are still alike, so intervals may be about {narrow:.0%} too "
+            "narrow. Tests allow for that."
+        )
     few = np.count_nonzero(count_units(data.unit, data.environment) < FEWEST_UNITS)
     if few and len(data.environments) > 1:
         message += (
