@@ -31,7 +31,6 @@ _MOST_SPREAD_OF_ENVIRONMENTS = 0.05
 _SCREENED_ROWS = 20_000
 _MOST_RANGES = 30
 _MOST_FINDINGS = 5
-_PERIODS = ("year", "month")
 _TIME = re.compile(r"(?:^|[\W_])(?:date|day|week|mo?nth|quarter|year|yr|period|wave)(?:$|[\W_])")
 _OF_THE_OUTCOME = re.compile(r"death|died|end|last|exit|discharg|event|outcome|follow|censor")
 
@@ -116,11 +115,14 @@ def _axes(data: Dataset) -> Iterator[_Axis]:
     personal = {each.column for each in data.identifiers if each.is_personal}
     for name, values in columns.items():
         if name not in personal and (name not in data.dates or is_category(values)):
-            words = re.sub(r"([a-z])([A-Z])", r"\1 \2", str(name)).lower()
             values = values.astype("category") if name in data.nested else values
-            yield _Axis("period" if _TIME.search(words) else "column", str(name), values)
+            yield _Axis("period" if _is_named_like_time(str(name)) else "column", str(name), values)
     if not _is_sorted_by_target(data):
         yield _Axis("row", "", pd.Series(data.row + 1.0))
+
+
+def _is_named_like_time(name: str) -> bool:
+    return bool(_TIME.search(re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
 
 
 def _is_sorted_by_target(data: Dataset) -> bool:
@@ -189,9 +191,7 @@ def _describe_range(axis: _Axis, distinct: Floats, start: int, end: int, data: D
     low, high = text(distinct[start]), text(distinct[end - 1])
     if axis.kind == "row":
         return f"from row {low} to row {high} of the table"
-    below, above = ("earlier", "later") if axis.kind == "date" else ("less", "more")
-    if axis.kind == "environment" and data.roles.bins in _PERIODS:
-        below, above = "earlier", "later"
+    below, above = ("earlier", "later") if axis.name in data.dates else ("less", "more")
     # An open end gives no one's own extreme value away.
     if end - start == 1:
         span = low
@@ -257,9 +257,8 @@ def _concern(stretch: _Stretch, data: Dataset) -> Finding:
     places = np.unique(data.environment[rows])
     alone = len(places) == 1 and axis.kind == "environment"
     finding = partial(Finding, code="constant-outcome")
-    if axis.kind in ("date", "period", "row") or (
-        axis.kind == "environment" and data.roles.bins in _PERIODS
-    ):
+    by_time = axis.name in data.dates or _is_named_like_time(axis.name)
+    if axis.kind == "row" or by_time:
         finding = partial(Finding, code="stuck-outcome")
     return finding(
         outcome="concern",

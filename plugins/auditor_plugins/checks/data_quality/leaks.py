@@ -28,8 +28,10 @@ _ROWS_OF_A_PART = (100, 1500)
 _COLUMNS_IN_PARTS, _ENVIRONMENTS = 600, (8, 40)
 # The chance that an honest predictor, with an AUC of 0.9 or r = 0.85, is called a leak.
 _LEVEL = 0.001
+# A column whose error may be this large is not known to be even a strong predictor.
+_VAGUE = 0.25
 _ASK = "a leak, unless it is a very strong predictor that is known at the time of prediction"
-_DERIVED = "very likely derived from the outcome or recorded after it"
+_DERIVED = "very likely a part of the outcome, or derived from it"
 
 
 @dataclass(frozen=True)
@@ -68,8 +70,12 @@ def leak_findings(data: Dataset, settings: DataSettings, seed: int) -> list[Find
     misses = dict(sorted(misses.items(), key=lambda pair: pair[1].error.value))
 
     found: dict[str, Finding] = {}
+    vague = []
     for name, miss in misses.items():
-        if (outcome := limits.judge(miss.error, max(1, len(strong)))) != "clear":
+        outcome = limits.judge(miss.error, max(1, len(strong)))
+        if outcome == "inconclusive" and miss.error.high > _VAGUE:
+            vague.append(_too_few_rows(name, miss, data))
+        elif outcome != "clear":
             exact = miss.error.value <= limits.exact and _enough_rows(miss.error.value, recovery)
             found[name] = _alone(name, miss, "concern" if exact else outcome, exact, data)
     close = [name for name, miss in misses.items() if miss.error.value <= 3 * limits.exact]
@@ -84,7 +90,7 @@ def leak_findings(data: Dataset, settings: DataSettings, seed: int) -> list[Find
     parts = list(_parts(data, explained.drop(settled, errors="ignore").index.tolist()))
     found |= _in_parts(parts, data, limits, seed)
     searched = sum(part.environment is not None for part in parts)
-    return list(found.values()) or [_clear(misses, searched, data)]
+    return list(found.values()) or vague[:1] or [_clear(misses, searched, data)]
 
 
 def _sample(data: Dataset, rows: Ints, columns: list[str], most: int, seed: int) -> Dataset:
@@ -233,6 +239,11 @@ def _finding(name: str, outcome: Outcome, fact: str, exact: bool) -> Finding:
     return Finding(
         code="leak", outcome=outcome, feature=name, message=message, brief=brief, advice=advice
     )
+
+
+def _too_few_rows(name: str, miss: Miss, data: Dataset) -> Finding:
+    brief = f'There are too few cases to rule out a leak: "{name}" alone {_how(miss, data)}.'
+    return Finding(code="leak", outcome="inconclusive", message=brief, brief=brief)
 
 
 def _clear(misses: dict[str, Miss], environments: int, data: Dataset) -> Finding:

@@ -45,7 +45,7 @@ def overlap(
         finding = Finding(code=_CODE, outcome="inconclusive", message=message, brief=message)
         return Section(findings=(finding,))
 
-    group = pd.Index(codes).get_indexer(data.environment) % (len(codes) + 1)
+    group = pd.Index(codes).get_indexer(pd.Index(data.environment)) % (len(codes) + 1)
     usable = np.flatnonzero((group < len(codes)) | ~data.is_held_out)
     rows = sample_rows(usable, _MOST_ROWS, context.seed, group[usable])
     if len(rows) < len(usable):

@@ -50,7 +50,10 @@ class Recovery:
             sizes = pd.Series(unit).groupby(y).nunique()
             # A class of a few rows cannot be learned, and must not hide a leak of the others.
             sizes = sizes[sizes >= min(_FEWEST_IN_A_CLASS, sizes.nlargest(2).min())]
-            self._classes, self.balanced_units = sizes.index.to_numpy(), _balanced(sizes.to_numpy())
+            self._classes, self.balanced_units = (
+                sizes.index.to_numpy(),
+                _balanced(sizes.to_numpy(dtype=float)),
+            )
             self.outputs = (y[:, None] == self._classes).astype(float)
 
     def alone(self, values: pd.Series) -> Miss:

@@ -168,7 +168,7 @@ def fixed_levels(
     choices = np.log(np.count_nonzero(rows))
     pure = np.flatnonzero(~np.isnan(fixed))
     targets, position = np.unique(fixed[pure], return_inverse=True)
-    found = []
+    found: list[tuple[Ints, float, float]] = []
     for target in targets[np.bincount(position, rows[pure]) >= fewest]:
         same = y == target
         levels = np.flatnonzero((fixed == target) & (-rows * np.log(same.mean()) > choices + 1))
