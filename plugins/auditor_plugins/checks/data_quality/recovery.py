@@ -50,10 +50,8 @@ class Recovery:
             sizes = pd.Series(unit).groupby(y).nunique()
             # A class of a few rows cannot be learned, and must not hide a leak of the others.
             sizes = sizes[sizes >= min(_FEWEST_IN_A_CLASS, sizes.nlargest(2).min())]
-            self._classes, self.balanced_units = (
-                sizes.index.to_numpy(),
-                _balanced(sizes.to_numpy(dtype=float)),
-            )
+            self._classes = sizes.index.to_numpy()
+            self.balanced_units = _balanced(sizes.to_numpy())
             self.outputs = (y[:, None] == self._classes).astype(float)
 
     def alone(self, values: pd.Series) -> Miss:
@@ -180,7 +178,7 @@ class Recovery:
         return _error_rate(error, min(max(size, self.balanced_units), most))
 
 
-def _balanced(sizes: Floats) -> float:
+def _balanced(sizes: Floats | Ints) -> float:
     """How many rows in classes of equal size give as sure a balanced error rate as these."""
     return float(len(sizes) ** 2 / (1 / sizes).sum())
 
