@@ -27,20 +27,27 @@ def share_between_environments(data: Dataset) -> float:
     return float(1 - within / total) if total else 0.0
 
 
-def environment_groups(data: Dataset, most: int = 12) -> tuple[Ints, list[str], bool]:
+def environment_groups(
+    data: Dataset, most: int = 12, fewest: int = FEWEST_UNITS
+) -> tuple[Ints, list[str], bool]:
     """Each environment's group, the groups' names, and whether none had to be merged.
 
-    Up to `most` with `FEWEST_UNITS` units stand alone, held-out ones first. The rest are merged.
+    Up to `most` with `fewest` units stand alone, held-out ones first. The rest are merged.
     """
     units = count_units(data.unit, data.environment)
     present = np.flatnonzero(units)
     ranked = sorted(present, key=lambda code: (code not in data.held_out, -units[code]))
-    own = sorted([code for code in ranked if units[code] >= FEWEST_UNITS][:most])
+    own = sorted([code for code in ranked if units[code] >= fewest][:most])
     group = np.full(len(units), len(own))
     group[own] = np.arange(len(own))
     rest = [data.environments[code] for code in present if code not in own]
     names = [data.environments[code] for code in own]
     return group, [*names, rest[0] if len(rest) == 1 else "(other environments)"], len(rest) < 2
+
+
+def without_nested(data: Dataset) -> Dataset:
+    """Without the inputs that are only finer names for the environment."""
+    return replace(data, x=data.x.drop(columns=list(data.nested), errors="ignore"))
 
 
 def with_unlabelled(data: Dataset) -> Dataset:
@@ -62,11 +69,13 @@ def with_unlabelled(data: Dataset) -> Dataset:
         arrays=arrays,
         environment=np.concatenate([data.environment, new.environment + count]),
         environments=data.environments + new.environments,
-        unit=np.concatenate([data.subjects, new.unit + data.subjects.max() + 1]),
+        unit=np.concatenate([data.clusters, new.unit + data.clusters.max() + 1]),
         row=np.concatenate([data.row, new.row]),
         y=np.concatenate([data.y, np.zeros(len(new), dtype=data.y.dtype)]),
         held_out=data.held_out + added if data.held_out else (),
         suspected_subject=None,
+        ungrouped=None,
+        dates=pd.DataFrame(),
         subgroups=pd.DataFrame(),
         unlabelled=None,
     )

@@ -29,7 +29,7 @@ def main() -> None:
         for seed in range(options.seeds):
             data = make_dataset(scenario.draw(options.rows, seed), target="y", environment="site")
             section = run_check(Shift(), data, seed=seed)
-            for measure in section.measures:
+            for measure in (each for each in section.measures if each.unit == "bits"):
                 true = truth[measure.name]
                 errors.append(measure.value - true)
                 covered.append(measure.low - 1e-6 <= true <= measure.high + 1e-6)

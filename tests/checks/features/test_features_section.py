@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -123,3 +124,36 @@ def test_five_hundred_features_give_a_small_section():
 def test_choosing_the_stable_set_loads_no_xgboost_beside_torch():
     code = "import sys, auditor_plugins.checks.features.effects; sys.exit('xgboost' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def simpson(rows=3000):
+    """Within sites y rises with x, but the site with more x has a far lower level."""
+    rng, site = np.random.default_rng(0), np.arange(rows) % 2
+    x = rng.normal(1.5 * site)
+    return pd.DataFrame({"site": site, "x": x, "y": rng.normal(0.5 * x - 4 * site)}), rng
+
+
+def test_a_reversal_that_would_mislead_no_model_is_no_concern():
+    frame, rng = simpson()
+    assert outcomes(section(frame), "reversal") == {"x": "concern"}
+    with_proxy = section(frame.assign(proxy=rng.normal(frame["site"], 0.1)))
+    assert outcomes(with_proxy, "reversal") == {None: "inconclusive"}
+    assert "once the other inputs are allowed for" in with_proxy.findings[-1].message
+    assert outcomes(section(frame, holdout=("1",)), "reversal") == {None: "inconclusive"}
+
+
+def test_a_nested_column_is_neither_reversed_nor_unstable():
+    frame, rng = simpson()
+    frame = frame.assign(y=frame["y"] + frame["x"] * frame["site"], other=rng.normal(size=3000))
+    data = replace(make_dataset(frame, target="y", environment="site"), nested=("x",))
+    result = run_check(Features(), data)
+    assert "x" not in {finding.feature for finding in result.findings}
+    assert "finer name for the environment" in result.findings[0].message
+
+
+def test_a_changed_effect_on_a_class_is_given_as_an_odds_ratio():
+    result = section(SCENARIOS["binary, interaction"].draw(3000, seed=0, columns=2))
+    ratio = np.exp(measure(result, "effect_change", "x1").value * np.pi / 3**0.5)
+    assert (
+        f'between "0" and "1", by a factor of {ratio:.2f} in the odds' in result.findings[0].brief
+    )

@@ -58,7 +58,8 @@ def test_a_site_identifier_in_any_form_earns_nothing(task):
         section(frame.assign(y=classes.get(task, frame["y"])), task=task), "proxy_gain"
     )
     assert gains["good"].low > 0.1
-    assert {gains[name].value for name in ("code", "noisy_code", "ward", "blank_at_one")} == {0}
+    assert {gains[name].value for name in ("code", "noisy_code", "blank_at_one")} == {0}
+    assert "ward" not in gains
 
 
 def test_a_useful_column_gets_no_credit_for_naming_the_site_by_its_blanks():

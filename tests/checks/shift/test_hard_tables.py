@@ -11,6 +11,10 @@ def shift(frame, **roles):
     return run_check(Shift(), make_dataset(frame, target="sick", environment="site", **roles))
 
 
+def bits(section):
+    return [each for each in section.measures if each.unit == "bits"]
+
+
 def test_missingness_alone_is_covariate_shift():
     frame = clinic(1000)
     frame.loc[(frame.site == "B") & (np.arange(1000) % 5 < 3), "x"] = np.nan
@@ -20,10 +24,10 @@ def test_missingness_alone_is_covariate_shift():
 def test_disjoint_codes_are_total_shift_whatever_their_numbers():
     frame = clinic(3000)
     code = 2 * np.random.default_rng(1).integers(1, 50, 3000) + (frame.site == "B")
-    section = shift(frame.assign(code=code), categorical=("code",))
+    section = shift(frame.assign(diagnosis=code), categorical=("diagnosis",))
     assert measure(section, "covariate_shift").value > 0.95
-    renumbered = shift(frame.assign(code=code * 37 % 101), categorical=("code",))
-    assert renumbered.measures == section.measures
+    renumbered = shift(frame.assign(diagnosis=code * 37 % 101), categorical=("diagnosis",))
+    assert bits(renumbered) == bits(section)
 
     concept = next(finding for finding in section.findings if finding.code == "concept-shift")
     assert concept.outcome == "inconclusive" and "overlaps" in concept.message
@@ -31,7 +35,7 @@ def test_disjoint_codes_are_total_shift_whatever_their_numbers():
 
 def test_a_small_table_is_neither_negative_nor_clear():
     section = shift(clinic(200))
-    assert all(0 <= each.low <= each.value <= each.high for each in section.measures)
+    assert all(0 <= each.low <= each.value <= each.high for each in bits(section))
     assert set(outcomes(section).values()) == {"inconclusive"}
     assert "not distinguishable from zero" in section.findings[0].message
 
@@ -40,7 +44,7 @@ def test_a_rare_target_with_a_constant_input():
     sick = np.arange(200_000) < 100
     frame = pd.DataFrame({"x": 1, "sick": sick, "site": np.resize(["A", "B"], 200_000)})
     section = shift(frame)
-    assert max(each.value for each in section.measures) < 1e-4
+    assert max(each.value for each in bits(section)) < 1e-4
     assert "concern" not in outcomes(section).values()
 
 
@@ -60,7 +64,7 @@ def test_sorting_the_rows_changes_no_conclusion():
     frame = clinic(6000)
     frame.loc[frame.site == "B", "x"] *= -1
     ordered, shuffled = shift(frame.sort_values(["sick", "site"])), shift(frame)
-    for one, other in zip(ordered.measures, shuffled.measures, strict=True):
+    for one, other in zip(bits(ordered), bits(shuffled), strict=True):
         assert one.low <= other.high and other.low <= one.high
     assert outcomes(ordered)["concept-shift"] == "concern"
 

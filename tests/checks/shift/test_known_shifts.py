@@ -21,7 +21,8 @@ def test_measures_and_findings_match_the_truth(name):
     scenario = SCENARIOS[name]
     data = make_dataset(scenario.draw(20_000, seed=1), target="y", environment="site")
     section = run_check(Shift(), data)
-    values = {measure.name: measure.value for measure in section.measures}
+    bits = [measure for measure in section.measures if measure.unit == "bits"]
+    values = {measure.name: measure.value for measure in bits}
     # A row's gain has a standard deviation of about one bit at the most.
     assert values == pytest.approx(scenario.truth(), abs=4 / np.sqrt(len(data)))
     assert values["dataset_shift"] == pytest.approx(
@@ -34,8 +35,12 @@ def test_measures_and_findings_match_the_truth(name):
     assert {code for code in found if found[code] == "concern"} == set(scenario.present)
     if not scenario.present:
         # At this size an upper end lies near the minimum of 0.005 bits, and may just exceed it.
-        assert all(measure.high < 2 * 0.005 for measure in section.measures)
+        assert all(measure.high < 2 * 0.005 for measure in bits)
+        hidden = found.pop("hidden-confounding")
         assert list(found.values()).count("clear") >= len(found) - 1
+        assert (hidden == "clear") == (set(found.values()) == {"clear"})
+    else:
+        assert found["hidden-confounding"] != "clear"
 
 
 def test_a_held_out_environment_is_compared_with_all_the_others():

@@ -28,7 +28,7 @@ class FeaturesSettings(Settings):
         gt=0,
         description=(
             "The smallest change of effect that is a concern, in standard deviations of the "
-            "target. For a class, 0.1 is 0.18 in log-odds."
+            "target. For a class, 0.1 is an odds ratio of 1.2."
         ),
     )
     reversal: float = Field(
@@ -55,6 +55,8 @@ class Features(Check):
             gravity=28,
             question="transfer",
             remedy="Review the tiers, and look for an unrecorded cause that differs between sites.",
+            decides=False,
+            restates=("concept-shift",),
         ),
         Concern(
             code="unstable-feature",
@@ -63,6 +65,8 @@ class Features(Check):
             question="transfer",
             remedy="Check that each unstable feature is measured and coded alike everywhere. If "
             "it is, compare models with and without it in new environments before relying on it.",
+            decides=False,
+            restates=("concept-shift", "tier-conflict"),
         ),
         Concern(
             code="reversal",
@@ -71,13 +75,15 @@ class Features(Check):
             question="confounding",
             remedy="Do not read a reversed feature's pooled slope as its effect. Give the model "
             "the environment, or covariates that stand in for what differs between environments.",
+            decides=False,
         ),
     )
     how = (
         "One flexible model, with an intercept for each environment, is fitted to all rows. A "
         "feature is unstable if the model's residuals show that its effect differs by environment, "
         "given the changes already found in other features. A reversal is a least-squares slope "
-        "whose sign within environments is clearly opposite to its sign in the pooled rows."
+        "whose sign within environments is clearly opposite to its sign in the pooled rows, "
+        "and which still reverses once the other inputs are allowed for."
     )
     assumes = (
         "A feature's values must overlap between environments. A change in the noise, or in how "

@@ -1,6 +1,5 @@
 """Whose effect on the target changes between environments."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,21 +7,31 @@ import pandas as pd
 
 from auditor.api import Dataset, Estimate, FeatureEffect, FeatureEffects, Floats, Ints, Mask
 from auditor.api.coded_columns import CodedColumn
-from auditor.api.environments import environment_groups
+from auditor.api.environments import environment_groups, without_nested
 from auditor.api.stats import FEWEST_UNITS, Link, centre_within, count_units, gapless, judge_all
 from auditor_plugins.checks.features.contrasts import Contrasts, choose_changes, contrast_all
+from auditor_plugins.checks.features.findings import LOGISTIC_SD
 from auditor_plugins.checks.features.pooled_fit import EffectsProblem, fit_pooled, group_chances
 
 _MOST_ROWS = 20_000
 _MOST_GROUPS = 12
 _MOST_CLASSES = 6
 _MOST_REFITS = 3
-# The standard deviation of the logistic distribution, which puts log-odds on the target's scale.
-_LOGISTIC_SD = math.pi / math.sqrt(3)
 
 
 def find_effects(data: Dataset, minimum: float, alpha: float, seed: int) -> FeatureEffects:
     """With a chance of at most `alpha` that any steady effect is called a concern."""
+    found = _find_effects(without_nested(data), minimum, alpha, seed)
+    by_name = {effect.feature: effect for effect in found.effects}
+    nested = Estimate.undefined("it is a finer name for the environment")
+    effects = [
+        by_name.get(name) or FeatureEffect(name, nested, outcome="not_applicable")
+        for name in map(str, data.x.columns)
+    ]
+    return replace(found, effects=effects)
+
+
+def _find_effects(data: Dataset, minimum: float, alpha: float, seed: int) -> FeatureEffects:
     if data.x.columns.empty:
         return FeatureEffects([])
     notes = []
@@ -49,7 +58,8 @@ def find_effects(data: Dataset, minimum: float, alpha: float, seed: int) -> Feat
         [replace(effect, of_class=c) for effect in _compare(target, group, names, alpha, seed)]
         for c, target in targets.items()
     ]
-    effects = [_strongest(list(each), complete) for each in zip(*found, strict=True)]
+    each_alpha = alpha / data.x.shape[1]
+    effects = [_strongest(list(each), complete, each_alpha) for each in zip(*found, strict=True)]
     changes = {at: effect.change for at, effect in enumerate(effects)}
     for at, outcome in judge_all(changes, minimum, alpha).items():
         if outcome == "concern" or effects[at].complete:
@@ -84,7 +94,7 @@ def _compare(
     # For each link: the target, and the number of its standard deviations in one unit of margin.
     scales: dict[Link, tuple[Floats, float]] = {"identity": ((y - y.mean()) / spread, 1.0)}
     if data.task.link == "logit":
-        scales = {"logit": (y, 1 / _LOGISTIC_SD)}
+        scales = {"logit": (y, 1 / LOGISTIC_SD)}
     elif data.task.link == "log":
         scales["log"] = y / y.mean(), y.mean() / spread
     # Environments may add to a count or multiply it. The scale that needs fewer changes is kept.
@@ -181,12 +191,14 @@ def _sets_apart(column: CodedColumn, group: Ints) -> Mask:
     return np.asarray(left < 0.1 * share * (1 - share))
 
 
-def _strongest(found: list[FeatureEffect], complete: bool) -> FeatureEffect:
-    """One feature's effect, from its effects on several classes."""
+def _strongest(found: list[FeatureEffect], complete: bool, alpha: float) -> FeatureEffect:
+    """One feature's effect, from those on each class: the largest sure one, or the likeliest."""
     tested = [effect for effect in found if not effect.change.undefined_because]
     if not tested:
         return found[0]
-    best = min(tested, key=lambda effect: (effect.change.p_value, -effect.change.low))
+    best = min(tested, key=lambda effect: (-effect.change.low, effect.change.p_value))
+    if best.change.p_value * len(found) >= alpha:
+        best = min(tested, key=lambda effect: effect.change.p_value)
     change = replace(
         best.change,
         high=max(effect.change.high for effect in tested),

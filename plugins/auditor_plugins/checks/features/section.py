@@ -68,6 +68,8 @@ def features_section(
     slopes = find_slopes(pooled, reversal, reversal_alpha)
 
     def interest(effect: FeatureEffect) -> tuple[float, float]:
+        if effect.outcome == "not_applicable":
+            return math.inf, math.inf
         change = effect.change.low if effect.outcome == "concern" else -math.inf
         return -change, -shifts[effect.feature].shift.value
 
@@ -76,7 +78,8 @@ def features_section(
     blocks += [reversal_chart(each, pooled) for each in findings.reversals(slopes)[:detail]]
     usual = next(iter(target_columns(data, most=1)))
     for effect in ranked[:detail]:
-        if effect.outcome == "concern" or shifts[effect.feature].shift.low > _NOTABLE_SHIFT:
+        moves = shifts[effect.feature].shift.low > _NOTABLE_SHIFT
+        if effect.outcome == "concern" or (moves and effect.outcome != "not_applicable"):
             of_class = usual if effect.of_class is None else effect.of_class
             blocks += feature_plots(columns[effect.feature], sample, of_class, effect.environment)
 
@@ -100,7 +103,7 @@ def features_section(
     return Section(
         summary=summary,
         findings=(
-            *findings.effect_findings(found, minimum),
+            *findings.effect_findings(found, data, minimum),
             *findings.tier_findings(found, data, minimum),
             *findings.reversal_findings(slopes, data),
         ),

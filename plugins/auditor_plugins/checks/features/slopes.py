@@ -6,16 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from auditor.api import Dataset, Estimate, Floats, Ints, Outcome
+from auditor.api import Dataset, Encoder, Estimate, Floats, Ints, Outcome
 from auditor.api.coded_columns import target_columns
+from auditor.api.environments import without_nested
 from auditor.api.stats import (
     FEWEST_UNITS,
     Influence,
     centre_within,
+    fit_ridge,
     gapless,
     is_category,
     judge_all,
 )
+
+_MOST_LEVELS = 20
 
 
 @dataclass(frozen=True)
@@ -29,10 +33,13 @@ class Slopes:
     reversal: Estimate
     """The smaller of the two slopes, standardised: positive if their signs are opposite."""
     outcome: Outcome = "inconclusive"
+    harmless_because: str | None = None
+    """Why it would not mislead a model, although it is real and large."""
 
 
 def find_slopes(data: Dataset, minimum: float, alpha: float) -> list[Slopes]:
     """For each number and two-level category that varies within environments."""
+    data = without_nested(data)
     targets = target_columns(data)
     found = []
     for name, values in data.x.items():
@@ -50,7 +57,36 @@ def find_slopes(data: Dataset, minimum: float, alpha: float) -> list[Slopes]:
             )
             found.append(replace(best, reversal=reversal))
     outcomes = judge_all({each.feature: each.reversal for each in found}, minimum, alpha)
-    return [replace(each, outcome=outcomes[each.feature]) for each in found]
+    found = [replace(each, outcome=outcomes[each.feature]) for each in found]
+    return [_if_it_misleads(each, data) if each.outcome == "concern" else each for each in found]
+
+
+def _if_it_misleads(slopes: Slopes, data: Dataset) -> Slopes:
+    """A reversal is a concern only if a model that has every input would learn the wrong sign."""
+    if len(data.environments) - len(data.held_out) < 2:
+        reason = "models are trained on one environment, so none pools them"
+    elif not _reverses_given_the_rest(slopes, data):
+        reason = "it does not reverse once the other inputs are allowed for"
+    else:
+        return slopes
+    return replace(slopes, outcome="inconclusive", harmless_because=reason)
+
+
+def _reverses_given_the_rest(slopes: Slopes, data: Dataset) -> bool:
+    x = as_number(data.x[slopes.feature])
+    assert x is not None
+    known = ~np.isnan(x)
+    others, environment = data.x.drop(columns=slopes.feature)[known], data.environment[known]
+    design = Encoder.fit(others, _MOST_LEVELS).transform(others).astype(float)
+    every = np.column_stack([x[known], target_columns(data)[slopes.of_class][known], design])
+
+    def adjusted_slope(columns: Floats) -> float:
+        # The slope of one residual on the other is that of the whole regression (Frisch–Waugh).
+        rest = columns[:, 2:].astype(np.float32)
+        own, y = (each - fit_ridge(rest, each, 0).margin(rest)[:, 0] for each in columns.T[:2])
+        return float(own @ y)
+
+    return adjusted_slope(every) * adjusted_slope(centre_within(every, environment)) < 0
 
 
 def as_number(values: pd.Series) -> Floats | None:

@@ -7,6 +7,7 @@ from auditor.api import (
     CheckContext,
     Dataset,
     Estimate,
+    Finding,
     Measure,
     Section,
     Series,
@@ -16,7 +17,7 @@ from auditor.api import (
     format_names,
     format_number,
 )
-from auditor.api.environments import environment_groups
+from auditor.api.environments import environment_groups, without_nested
 from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES, count_units, gapless
 from auditor_plugins.checks.proxies.selection import Selection, select_proxies
 
@@ -24,8 +25,9 @@ _MOST_ROWS = 20_000
 
 
 def proxies_section(data: Dataset, most: int, minimum: float, context: CheckContext) -> Section:
+    data = without_nested(data)
     if set(data.x.columns) <= set(data.roles.causal):
-        message = "Every covariate is tagged causal, so none can be a proxy."
+        message = "Every covariate is tagged causal or names a place, so none can be a proxy."
         return Section.only("proxies", "not_applicable", message)
     sample = data.sample(_MOST_ROWS, context.seed)
     if len(sample) < len(data):
@@ -36,7 +38,8 @@ def proxies_section(data: Dataset, most: int, minimum: float, context: CheckCont
     group = gapless(groups[sample.environment])
     if (count_units(sample.unit, group) >= FEWEST_UNITS).sum() < 2:
         message = f"Ranking proxies takes two environments of {FEWEST_UNITS} independent rows."
-        return Section.only("proxies", "inconclusive", message)
+        finding = Finding(code="proxies", outcome="inconclusive", message=message, brief=message)
+        return Section(findings=(finding,))
     if not whole:
         context.note("In ranking proxies, the smallest environments were taken together.")
 

@@ -244,11 +244,12 @@ def _new_environment_error(
     x: NDArray[np.float32], data: Dataset, scored: Mask, context: CheckContext
 ) -> Estimate:
     """Log loss or squared error of a pooled linear model, on `scored` rows of left-out places."""
-    classes, copies = len(data.classes), len(data) / count_distinct(data.unit)
+    classes, copies = len(data.classes), data.rows_per_subject
     rows, predictions = [], []
     for left_out in _left_out(data, context):
         inside = np.isin(data.environment, left_out)
-        train, test = ~np.isin(data.unit, data.unit[inside]), np.flatnonzero(inside & scored)
+        train = ~np.isin(data.subjects, data.subjects[inside])
+        test = np.flatnonzero(inside & scored)
         if train.any() and len(test):
             model = fit_ridge(x[train], data.y[train], classes, rows_per_unit=copies)
             rows.append(test)

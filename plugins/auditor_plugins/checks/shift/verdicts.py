@@ -1,15 +1,16 @@
-"""The four kinds of shift: the outcome for each, and what their pattern means for a model."""
+"""The four kinds of shift, and the outcome for each from its bits and its sizes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from auditor.api import Estimate, Finding, Information, Outcome, Sample, format_number, holm, judge
-from auditor.api.stats import entropy
+from auditor.api import Estimate, Information, Outcome
+from auditor_plugins.checks.shift.differences import Difference, Differences, least_size
+from auditor_plugins.checks.shift.groups import Groups
+from auditor_plugins.checks.shift.score_tests import any_of
+from auditor_plugins.checks.shift.sizes import Sizes
 
-# The entropy of a 4% share. Below it, even a gross shift comes to few bits.
-_ROOMY_BITS = 0.25
-_LEAST_OVERLAP = 0.1
+LEAST_OVERLAP = 0.1
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,10 @@ class ShiftKind:
     formula: str
     subject: str
     """What differs, as the subject of a sentence."""
-    meaning: str
+    share: float
+    """Of the check's chance of a false alarm."""
+    weights: tuple[float, ...]
+    """Of the estimator's test, and then of the test of each of its sizes."""
 
     @property
     def measure(self) -> str:
@@ -34,29 +38,18 @@ class ShiftKind:
         return self.measure.replace("_", " ")
 
 
-LABEL = ShiftKind(
-    "label",
-    "I(Y;E)",
-    "the distribution of the outcome",
-    "Predicted risks and decision thresholds may be off in a new environment.",
-)
-COVARIATE = ShiftKind(
-    "covariate",
-    "I(X;E)",
-    "the distribution of the inputs",
-    "A model will meet cases unlike most of those it learned from.",
-)
+# Concept shift has most, since it does the most harm and takes the most rows to see.
+LABEL = ShiftKind("label", "I(Y;E)", "the distribution of the outcome", 0.09, (0.2, 0.7, 0.1))
+COVARIATE = ShiftKind("covariate", "I(X;E)", "the distribution of the inputs", 0.05, (0.4, 0.6))
 CONDITIONAL_COVARIATE = ShiftKind(
     "conditional_covariate",
     "I(X;E|Y)",
     "the distribution of the inputs among cases with the same outcome",
-    "Adjusting for the outcome's rate alone will not correct this.",
+    0.02,
+    (0.5, 0.5),
 )
 CONCEPT = ShiftKind(
-    "concept",
-    "I(Y;E|X)",
-    "the relation between inputs and outcome",
-    "Reweighting by the inputs alone will not correct this.",
+    "concept", "I(Y;E|X)", "the relation between inputs and outcome", 0.84, (0.05, 0.6, 0.35)
 )
 KINDS = (LABEL, COVARIATE, CONDITIONAL_COVARIATE, CONCEPT)
 
@@ -65,148 +58,90 @@ KINDS = (LABEL, COVARIATE, CONDITIONAL_COVARIATE, CONCEPT)
 class ShiftVerdict:
     kind: ShiftKind
     estimate: Estimate
+    """In bits, with the p-value of all its tests together."""
     rejected: bool
     outcome: Outcome
-    obstacle: str | None = None
-    """Why a small estimate is no all-clear here."""
-
-    def finding(self, between: str, minimum: float) -> Finding:
-        message = self._message(between, format_number(minimum))
-        return Finding(code=self.kind.code, outcome=self.outcome, message=message)
-
-    def _message(self, between: str, minimum: str) -> str:
-        kind, estimate = self.kind, self.estimate
-        if estimate.undefined_because:
-            return f"{kind.name.capitalize()} could not be estimated: {estimate.undefined_because}."
-        low, high = format_number(estimate.low), format_number(estimate.high)
-        size = f"{kind.name} {format_number(estimate.value)} bits, 95% interval {low} to {high}"
-        if estimate.value == 0 and self.outcome != "clear":
-            size = f"{kind.name} of at most {high} bits"
-        differs = f"{kind.subject.capitalize()} differs between {between} ({size})"
-        if self.outcome == "concern":
-            return f"{differs}. {kind.meaning}"
-        if self.outcome == "clear":
-            return (
-                f"No difference that matters was found between {between} in {kind.subject} "
-                f"({size}, below the minimum of {minimum})."
-            )
-        if self.rejected:
-            return f"{differs}, but the data cannot tell whether by enough to matter. " + (
-                self.obstacle or f"The minimum for a concern is {minimum} bits."
-            )
-        return (
-            f"Whether {kind.subject} differs between {between} is not settled: {kind.name} is not "
-            f"distinguishable from zero. "
-            + (self.obstacle or f"It could be as large as {high} bits.")
-        )
+    shown: tuple[Difference, ...]
+    """The worst of each of its sizes that is real and matters, the largest first."""
+    bounds: tuple[Difference, ...]
+    """Of each of its sizes, the one that could be largest."""
+    unbounded: tuple[Difference, ...]
+    """Those of `bounds` that could be above the minimum."""
+    complete: bool
+    """Whether no class of the outcome was left out."""
 
 
 def judge_shifts(
-    information: Information, sample: Sample, minimum: float, alpha: float
+    information: Information,
+    sizes: Sizes,
+    groups: Groups,
+    minimum: float,
+    alpha: float,
+    kinds: tuple[ShiftKind, ...] = KINDS,
 ) -> dict[ShiftKind, ShiftVerdict]:
-    estimates: list[Estimate] = [getattr(information, kind.term) for kind in KINDS]
-    rejections = holm([estimate.p_value for estimate in estimates], alpha)
+    """With a chance of at most `alpha` that any absent one of `kinds` is a concern."""
+    estimates = []
+    for kind in kinds:
+        bits: Estimate = getattr(information, kind.term)
+        p_values = [bits.p_value, *(each.p_value for each in sizes.get(kind.term, []))]
+        estimates.append(replace(bits, p_value=any_of(*zip(p_values, kind.weights, strict=False))))
+    rejections = _weighted_holm([e.p_value for e in estimates], [k.share for k in kinds], alpha)
     verdicts = {}
-    for kind, estimate, rejected in zip(KINDS, estimates, rejections, strict=True):
-        outcome = judge(estimate, rejected, minimum)
-        room, obstacle = _room(kind, sample, information.overlap)
-        unsized = outcome == "concern" and estimate.low <= 0
-        if unsized or (outcome == "clear" and estimate.high >= minimum * room):
-            outcome = "inconclusive"
-        verdicts[kind] = ShiftVerdict(kind, estimate, rejected, outcome, obstacle)
+    for kind, estimate, rejected in zip(kinds, estimates, rejections, strict=True):
+        own = sizes.get(kind.term, [])
+        shown = _shown(own, minimum, alpha) if rejected else ()
+        bounds = tuple(filter(None, (each.loosest() for each in own)))
+        unbounded = tuple(b for b in bounds if not b.bound < least_size(minimum, b.scale))
+        complete = all(each.complete for each in own)
+        visible = groups.can_be_clear and complete
+        if kind is CONCEPT and information.overlap < LEAST_OVERLAP:
+            visible = False
+        outcome: Outcome = "inconclusive"
+        if shown or (rejected and estimate.value > minimum):
+            outcome = "concern"
+        elif visible and estimate.high < minimum and not unbounded:
+            outcome = "clear"
+        verdicts[kind] = ShiftVerdict(
+            kind, estimate, rejected, outcome, shown, bounds, unbounded, complete
+        )
     return verdicts
 
 
-def _room(kind: ShiftKind, sample: Sample, overlap: float) -> tuple[float, str | None]:
-    """The share of the minimum that an all-clear must stay under, and why it is less than 1.
+def _shown(sizes: list[Differences], minimum: float, alpha: float) -> tuple[Difference, ...]:
+    """A large shift of one sort upsets the tests of the others, so those must stand alone."""
+    found = [(each, worst) for each in sizes if (worst := each.worst(minimum, alpha))]
+    found.sort(key=lambda pair: -pair[1].least)
+    others = (each.worst(minimum, alpha, alone=True) for each, _ in found[1:])
+    return (found[0][1], *filter(None, others)) if found else ()
 
-    Information is an average over all rows, so a shift in a rare outcome or a small environment
-    is small in bits however gross it is.
+
+def _weighted_holm(p_values: list[float], weights: list[float], alpha: float) -> list[bool]:
+    """Which tests reject. Each that does passes its weight on to the others."""
+    rejected, left = [False] * len(weights), sum(weights)
+    for test in np.argsort(np.divide(p_values, weights)):
+        if not p_values[test] <= alpha * weights[test] / left:
+            break
+        rejected[test], left = True, left - weights[test]
+    return rejected
+
+
+def is_label_shift_alone(verdicts: dict[ShiftKind, ShiftVerdict]) -> bool:
+    """Whether the outcome's distribution moves, while cases with one outcome look alike."""
+    given_outcome, concept = verdicts[CONDITIONAL_COVARIATE], verdicts[CONCEPT]
+    if verdicts[LABEL].outcome != "concern":
+        return False
+    steady = all(each.subject != "slope" for each in concept.shown)
+    return given_outcome.outcome == "clear" or (steady and given_outcome.estimate.p_value > 0.01)
+
+
+def confounding_outcome(verdicts: dict[ShiftKind, ShiftVerdict]) -> Outcome:
+    """A hidden confounder moves the inputs, and changes both conditional distributions.
+
+    Each simple shift leaves one of those three alone. Label shift is not needed: sampling equal
+    numbers of cases and controls removes it, whatever the confounding.
     """
-    if kind is CONCEPT and overlap < _LEAST_OVERLAP:
-        return 0.0, (
-            "At least one environment barely overlaps the others in its inputs, so concept shift "
-            "cannot be estimated there."
-        )
-    codes = {"The smallest environment": sample.environment}
-    # These two can never exceed the target's entropy.
-    if kind in (LABEL, CONCEPT) and sample.discrete:
-        codes["The rarest class"] = sample.y
-    fewest = {name: np.unique(each, return_counts=True)[1].min() for name, each in codes.items()}
-    cause = min(fewest, key=fewest.__getitem__)
-    room = entropy(1 * (np.arange(len(sample.y)) < fewest[cause])) / _ROOMY_BITS
-    if room >= 1:
-        return 1.0, None
-    return room, (
-        f"{cause} is too small a share of the data, at {fewest[cause]:,} rows, for a difference "
-        "there to show."
-    )
-
-
-def hidden_confounding(verdicts: dict[ShiftKind, ShiftVerdict]) -> Finding:
-    """The signature is that all four tests reject. It matters if both conditional shifts do."""
-    outcome: Outcome = "inconclusive"
-    absent = [v.kind.name for v in verdicts.values() if v.outcome == "clear" and not v.rejected]
-    if not all(verdict.rejected for verdict in verdicts.values()):
-        unseen = [v.kind.name for v in verdicts.values() if not v.rejected]
-        outcome = "clear" if absent else outcome
-        message = "A hidden confounder that varies between environments causes all four shifts. "
-        if absent:
-            message += (
-                f"That pattern is absent, since no {' or '.join(absent)} was found. A confounder "
-                "that is alike in every environment would not show here."
-            )
-        else:
-            message += (
-                f"That pattern is neither shown nor ruled out: {', '.join(unseen)} could not be "
-                "told from zero."
-            )
-    elif verdicts[CONCEPT].outcome == verdicts[CONDITIONAL_COVARIATE].outcome == "concern":
-        outcome = "concern"
-        message = (
-            "All four kinds of shift are present at once. This is consistent with a hidden "
-            "confounder: something unrecorded that differs between environments and affects both "
-            "inputs and outcome. Two unrelated shifts would look the same."
-        )
-    else:
-        message = (
-            "All four kinds of shift are detectable, which is consistent with a hidden confounder, "
-            "but they are not all large enough to show that it matters."
-        )
-    return Finding(code="hidden-confounding", outcome=outcome, message=message)
-
-
-def deployment_summary(verdicts: dict[ShiftKind, ShiftVerdict]) -> str:
-    present = {kind for kind, verdict in verdicts.items() if verdict.outcome == "concern"}
-    absent = {kind for kind, verdict in verdicts.items() if verdict.outcome == "clear"}
-    if len(absent) == len(KINDS):
-        return (
-            "No shift that matters was found between these environments. A model should carry "
-            "over among them, which says nothing of an environment unlike any here."
-        )
-    if not present:
-        return (
-            "No shift large enough to matter was shown, but the data is too thin to rule one out. "
-            "This is not an all-clear."
-        )
-    if CONDITIONAL_COVARIATE in absent and LABEL in present:
-        return (
-            "The environments differ in how the outcome is distributed, while cases with the same "
-            "outcome look alike. A model should carry over once it is adjusted to the local "
-            "distribution of the outcome."
-        )
-    if CONCEPT in present:
-        return (
-            "The same inputs mean different outcomes in different environments. Do not assume that "
-            "a model carries over: it needs checking, and probably adjusting, on labelled cases "
-            "from each new place."
-        )
-    if CONCEPT in absent and COVARIATE in present:
-        return (
-            "The environments see different cases, but the same inputs mean the same outcome. A "
-            "model should carry over to the cases that its training data covers."
-        )
-    return (
-        "The environments differ, and the data cannot rule out that the same inputs mean different "
-        "outcomes in them. Check a model on labelled cases from each new place before use."
-    )
+    if all(verdict.outcome == "clear" for verdict in verdicts.values()):
+        return "clear"
+    both = verdicts[CONCEPT].outcome == verdicts[CONDITIONAL_COVARIATE].outcome == "concern"
+    moved = verdicts[COVARIATE].rejected and verdicts[COVARIATE].outcome != "clear"
+    return "concern" if both and moved else "inconclusive"

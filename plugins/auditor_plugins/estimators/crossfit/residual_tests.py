@@ -6,19 +6,14 @@ two residuals has mean zero if either model is right, and its bias is the produc
 
 import math
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from scipy import stats
 
-from auditor.api import Encoder, Floats, Ints, Sample
+from auditor.api import Floats, Ints, Sample
 from auditor.api.stats import centre_within, sum_by
 from auditor_plugins.estimators.crossfit.fold import bounded_log_ratio
 from auditor_plugins.estimators.crossfit.held_out import CrossFitted
-
-_MOST_ENVIRONMENTS = 6
-_MOST_RESIDUALS = 3
-_MOST_LEVELS = 5
 
 
 def shift_p_values(sample: Sample, held: CrossFitted) -> dict[str, float]:
@@ -42,14 +37,7 @@ def shift_p_values(sample: Sample, held: CrossFitted) -> dict[str, float]:
     if not sample.discrete or of_y.shape[1] * sample.environment.max() > 1:
         label = _any_of(label, plain.along(learned(held.given_y, held.fold)))
     covariate = plain.along(learned(held.given_x, held.fold))
-    x = Encoder.fit(sample.x, most_levels=_MOST_LEVELS, least_rows=10).transform(sample.x)
-    # Bounded, since both models are at their worst in the tails.
-    x = (x - x.mean(axis=0)).clip(-2, 2)
-    concept = _any_of(
-        with_x.by_cell(residuals),
-        with_x.by_slope(residuals, x),
-        with_x.along(held.concept_direction),
-    )
+    concept = _any_of(with_x.by_cell(residuals), with_x.along(held.concept_direction))
     return {
         "label": label,
         "covariate": covariate,
@@ -108,21 +96,6 @@ class ResidualTests:
                 for column in (residuals - residuals.mean(axis=0)).T
             )
         )
-
-    def by_slope(self, residuals: Floats, x: Floats) -> float:
-        """The same, weighted by each column of `x`, for the largest environments.
-
-        It finds one changed slope in fewer rows than it takes to learn a direction.
-        """
-        most = 1 if self.chances.shape[1] == 2 else _MOST_ENVIRONMENTS
-        largest = np.argsort(-np.bincount(self.environment), kind="stable")[:most]
-        residuals = residuals[:, np.argsort(-residuals.var(axis=0))[:_MOST_RESIDUALS]]
-        unexplained, squares, p_values = self._unexplained, x**2, []
-        for column, code in product((residuals - residuals.mean(axis=0)).T, largest):
-            totals = sum_by(x, self.unit, column * unexplained[:, code])
-            spread = self.chances[:, code] * (1 - self.chances[:, code])
-            p_values.append(_largest_sum(totals, (column**2 * spread) @ squares))
-        return _any_of(*p_values)
 
 
 def _largest_sum(totals: Floats, implied: Floats) -> float:

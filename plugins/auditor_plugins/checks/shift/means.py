@@ -1,0 +1,206 @@
+"""How the outcome, and each input, differs on average between the groups."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from auditor.api import Dataset, Encoder, Floats, Ints, LevelCoding, Mask, count_distinct
+from auditor.api.coded_columns import target_columns
+from auditor.api.stats import (
+    centre_within,
+    curves,
+    fit_ridge,
+    gapless,
+    log_probabilities,
+    near_normal,
+    orthonormal,
+    sum_by,
+)
+from auditor_plugins.checks.shift.differences import Differences, Subject, Term
+from auditor_plugins.checks.shift.groups import Groups
+from auditor_plugins.checks.shift.score_tests import Cells, ScoreTests, plain_chances
+
+MOST_CLASSES = 10
+_MOST_LEVELS = 8
+# A level that fewer units have may be somebody's identifier, so it is never named.
+_FEWEST_UNITS_AT_A_LEVEL = 10
+_OUTCOME_CURVES = 6
+
+
+@dataclass(frozen=True)
+class InputTerms:
+    """Each standardised number, common level and flag for blanks, as (rows, terms)."""
+
+    terms: tuple[Term, ...]
+    values: Floats
+    """NaN where a number is missing."""
+
+    @classmethod
+    def of(cls, x: pd.DataFrame, unit: Ints) -> Self:
+        encoder = Encoder.fit(x, _MOST_LEVELS, _FEWEST_UNITS_AT_A_LEVEL)
+        values, terms, kept = encoder.transform(x).astype(float), [], []
+        for coding in encoder.codings:
+            name, start = coding.column, len(terms)
+            if isinstance(coding, LevelCoding):
+                terms += [Term(name, level) for level in coding.levels]
+            elif coding.scale > 0:
+                terms.append(Term(name))
+                values[x[name].isna().to_numpy(), start] = np.nan
+            if coding.flag_missing:
+                terms.append(Term(name, blank=True))
+            # Where there are just two levels, the second says everything.
+            if len(terms) - start == 2 and (values[:, start : start + 2].sum(axis=1) == 1).all():
+                start += 1
+            kept += [
+                at
+                for at in range(start, len(terms))
+                if not terms[at].is_share or _is_common(values[:, at] > 0, unit)
+            ]
+        return cls(tuple(terms[at] for at in kept), values[:, kept])
+
+    @property
+    def is_share(self) -> Mask:
+        return np.array([term.is_share for term in self.terms], dtype=bool)
+
+    def standardised(self) -> Floats:
+        """With a mean of 0 and a standard deviation of 1, and with 0 for a missing number."""
+        centred = np.nan_to_num(self.values - np.nanmean(self.values, axis=0))
+        return np.asarray(centred / centred.std(axis=0).clip(1e-9))
+
+
+def _is_common(marked: Mask, unit: Ints) -> bool:
+    return count_distinct(unit[marked]) >= _FEWEST_UNITS_AT_A_LEVEL and not marked.all()
+
+
+@dataclass(frozen=True)
+class _Means:
+    """Of each compared group and of what it is set against: (2, compared groups, terms)."""
+
+    mean: Floats
+    variance: Floats
+    """Of the mean, with units independent."""
+    rows: Floats
+    deviation: Floats
+    """The standard deviation within groups: (terms,), or one for each group as well."""
+
+    @classmethod
+    def of(cls, values: Floats, code: Ints, groups: Groups, unit: Ints) -> Self:
+        """`values` is (rows, terms), with NaN where missing, and `code` is each row's group."""
+        known = ~np.isnan(values)
+        rows = sum_by(known.astype(float), code)
+        sums = sum_by(np.nan_to_num(values), code)
+        errors = np.nan_to_num(values - (sums / rows.clip(1))[code])
+        within = (errors**2).sum(axis=0) / (rows - 1).clip(0).sum(axis=0).clip(1)
+        cells = Cells(code, plain_chances(code), unit)
+        by_cell, units = cells.totals(errors) ** 2, np.bincount(cells.group)[:, None]
+        squares = sum_by(by_cell, cells.group) * units / (units - 1).clip(1)
+        # A small group may happen to show no spread. It is given at least that of the others.
+        squares = np.maximum(squares, rows * by_cell.sum(axis=0) / rows.sum(axis=0).clip(1))
+        stands_for = groups.stands_for(code)[:, None]
+        rows, sums, squares = rows * stands_for, sums * stands_for, squares * stands_for**2
+
+        def sides(totals: Floats) -> Floats:
+            return np.stack([totals, groups.reference @ totals])[:, groups.compared]
+
+        counted = np.where(sides(rows) > 0, sides(rows), np.nan)
+        return cls(sides(sums) / counted, sides(squares) / counted**2, counted, np.sqrt(within))
+
+    def standardised(self) -> tuple[Floats, Floats]:
+        """The differences in standard deviations, and their errors."""
+        # A column that is constant within groups has only its differences to be measured by.
+        gap = self.mean[0] - self.mean[1]
+        deviation = np.maximum(self.deviation, np.nan_to_num(np.abs(gap)) / 100).clip(1e-9)
+        return gap / deviation, np.sqrt(self.variance.sum(axis=0)) / deviation
+
+    def log_odds_ratios(self) -> tuple[Floats, Floats]:
+        """Of shares, and their errors. Half a row is added to each count (Haldane)."""
+        share = (self.mean * self.rows + 0.5) / (self.rows + 1)
+        spread = share * (1 - share)
+        # The errors rest on each side's own share, and on how far units repeat themselves.
+        overall = self.deviation.clip(1e-9) ** 2
+        repeats = (self.variance * self.rows / np.maximum(spread, overall)).clip(1)
+        odds = np.log(share / (1 - share))
+        return odds[0] - odds[1], np.sqrt((repeats / (self.rows * spread)).sum(axis=0))
+
+    def log_ratios(self) -> tuple[Floats, Floats]:
+        """Of means that are not negative, and their errors."""
+        mean = self.mean.clip(0.01 * float(self.mean.max()) + 1e-12)
+        return np.log(mean[0] / mean[1]), np.sqrt((self.variance / mean**2).sum(axis=0))
+
+
+def _plain_tests(code: Ints, unit: Ints) -> ScoreTests:
+    return ScoreTests(code, plain_chances(code), unit)
+
+
+def outcome_differences(data: Dataset, code: Ints, groups: Groups) -> list[Differences]:
+    """The odds ratio of each class, or else a number's standardised difference and its spread."""
+    tests, targets = _plain_tests(code, data.unit), target_columns(data, MOST_CLASSES)
+    values = np.column_stack(list(targets.values()))
+    means = _Means.of(values, code, groups, data.unit)
+    terms = tuple(Term(outcome=None if at is None else data.classes[at]) for at in targets)
+    if data.classes:
+        p_value = tests.levels(values - values.mean(axis=0))
+        rates = Differences("label", "odds_ratio", groups, terms, *means.log_odds_ratios(), p_value)
+        complete = count_distinct(data.y) <= MOST_CLASSES
+        return [replace(rates, here=means.mean[0], there=means.mean[1], complete=complete)]
+    # A few extreme values of a skewed number would otherwise set its standard deviation.
+    scores = near_normal(data.y)[:, None]
+    terms = (Term(ranked=not np.allclose(scores * values.std(), values - values.mean())),)
+    apart = _Means.of(scores, code, groups, data.unit).standardised()
+    level = Differences("label", "difference", groups, terms, *apart, tests.levels(scores))
+    # Rows lie nearer to the mean of a small group, which they helped to make.
+    units = groups.units[code, None]
+    distances = np.abs(centre_within(scores, code)) * np.sqrt(units / (units - 1).clip(1))
+    ratios = _Means.of(distances, code, groups, data.unit).log_ratios()
+    p_value = tests.levels(distances - distances.mean())
+    return [
+        replace(level, here=means.mean[0], there=means.mean[1]),
+        Differences("label", "spread_ratio", groups, terms, *ratios, p_value),
+    ]
+
+
+def input_differences(inputs: InputTerms, code: Ints, groups: Groups, unit: Ints) -> Differences:
+    means = _Means.of(inputs.values, code, groups, unit)
+    p_value = _plain_tests(code, unit).columns(inputs.standardised())
+    return _of_inputs("covariate", inputs, groups, means, p_value)
+
+
+def input_differences_given_outcome(
+    inputs: InputTerms, data: Dataset, code: Ints, groups: Groups
+) -> Differences:
+    """An analysis of covariance, with the classes or with curves of a numeric outcome."""
+    x, member = inputs.standardised(), np.eye(len(groups))[code]
+    if data.classes:
+        y = gapless(data.y)
+        shapes = np.eye(y.max() + 1)[y]
+        chances = member - centre_within(member, y)
+    else:
+        shapes = np.column_stack([curves(data.y, _OUTCOME_CURVES), near_normal(data.y)])
+        design, copies = shapes.astype(np.float32), len(data) / count_distinct(data.unit)
+        ridge = fit_ridge(design, code, len(groups), rows_per_unit=copies)
+        chances = np.exp(log_probabilities(ridge.margin(design)))
+    pooled = orthonormal(shapes)
+    p_value = ScoreTests(code, chances, data.unit).columns(x - pooled @ (pooled.T @ x))
+
+    shapes = (pooled - pooled.mean(axis=0)) * np.sqrt(len(x))
+    within = centre_within(shapes, code)
+    known = np.nan_to_num(inputs.values - np.nanmean(inputs.values, axis=0))
+    slopes = np.linalg.pinv(within.T @ within, rcond=1e-8) @ (within.T @ known)
+    means = _Means.of(inputs.values - shapes @ slopes, code, groups, data.unit)
+    # The adjustment has an error too, which grows as the outcome gives the group away.
+    left = ((member - chances) ** 2).mean(axis=0) / member.var(axis=0)
+    means = replace(means, variance=means.variance / left[groups.compared, None].clip(1e-3, 1))
+    return _of_inputs("conditional_covariate", inputs, groups, means, p_value)
+
+
+def _of_inputs(
+    subject: Subject, inputs: InputTerms, groups: Groups, means: _Means, p_value: float
+) -> Differences:
+    # A level that only a small group has would vary next to nothing over all the rows.
+    shares = means.mean.clip(0, 1)
+    on_both_sides = np.sqrt((shares * (1 - shares)).mean(axis=0)) * inputs.is_share
+    sizes = replace(means, deviation=np.fmax(means.deviation, on_both_sides)).standardised()
+    here, there = means.mean
+    return Differences(subject, "difference", groups, inputs.terms, *sizes, p_value, here, there)

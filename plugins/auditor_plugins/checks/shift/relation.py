@@ -1,0 +1,195 @@
+"""How the outcome differs between groups at the same inputs: in its level, and in each slope.
+
+One model predicts the outcome from the inputs, and another the group. A test is biased only by the
+product of their errors, so a curve under covariate shift is not taken for a change. Where a linear
+model is right, the tests are its score tests.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from auditor.api import Context, Dataset, Floats, Ints, count_distinct
+from auditor.api.coded_columns import target_columns
+from auditor.api.stats import (
+    Link,
+    apply_link,
+    fit_ridge,
+    gapless,
+    inverse_link,
+    link_slope,
+    log_probabilities,
+    near_normal,
+    sum_by,
+)
+from auditor_plugins.checks.shift.differences import Differences, Scale, Term
+from auditor_plugins.checks.shift.groups import Groups
+from auditor_plugins.checks.shift.means import MOST_CLASSES, InputTerms
+from auditor_plugins.checks.shift.score_tests import ScoreTests
+from auditor_plugins.shared.learner import Inputs, Learner
+
+_UNITS_PER_COLUMN = 5
+# Under a penalty of 1, a column this large has a prior standard deviation of 3 in its effect. That
+# only keeps the odds finite in a group with no events.
+_UNPENALISED = 3.0
+# In standard deviations. Both models are at their worst in the tails.
+_FURTHEST = 3.0
+_Z_TO_REFIT = 3.0
+
+
+def relation_differences(
+    x: pd.DataFrame, inputs: InputTerms, data: Dataset, code: Ints, groups: Groups, context: Context
+) -> list[Differences]:
+    """The levels, and then the slopes if any input varies. `code` is each row's group."""
+    unit, link = gapless(data.unit), data.task.link if data.classes else "identity"
+    y = data.y if data.classes else near_normal(data.y)
+    targets = target_columns(replace(data, y=y), MOST_CLASSES)
+    encoded = Inputs.encode(x, np.ones(len(x), dtype=bool))
+    learner = Learner.of(unit, data.task.strata(y), context.seed, context.threads)
+    margins = learner.fit(encoded, y, len(data.classes)).margin(encoded)
+    if len(data.classes) > 2:
+        margins = apply_link(np.exp(log_probabilities(margins))[:, list(targets)], "logit")
+    # Trees for every group would take most of the time, and one flexible model is enough.
+    of_group = replace(learner, fewest_for_trees=len(x) + 1).fit(encoded, code, len(groups))
+    chances = np.exp(log_probabilities(of_group.margin(encoded)))
+
+    linear = inputs.standardised()
+    bounded = np.where(inputs.is_share, linear, linear.clip(-_FURTHEST, _FURTHEST))
+    rows = _Rows(linear, bounded, code, chances, unit, groups, link)
+    each = [rows.compare(y, margin) for y, margin in zip(targets.values(), margins.T, strict=True)]
+    residuals, levels, slopes = (np.concatenate(part, axis=-1) for part in zip(*each, strict=True))
+
+    tests = ScoreTests(code, chances, unit)
+    scale: Scale = "odds_ratio" if data.classes else "difference"
+    outcomes = [None if at is None else data.classes[at] for at in targets]
+    terms = tuple(Term(outcome=outcome) for outcome in outcomes)
+    level = Differences("concept", scale, groups, terms, *levels, tests.levels(residuals))
+    complete = not data.classes or count_distinct(data.y) <= MOST_CLASSES
+    if not inputs.terms:
+        return [replace(level, complete=complete)]
+    p_values = [
+        tests.columns(residual[:, None] * _centred(bounded, residual**2))
+        for residual in residuals.T
+    ]
+    terms = tuple(replace(term, outcome=outcome) for outcome in outcomes for term in inputs.terms)
+    slope = Differences("slope", scale, groups, terms, *slopes, min(1, len(each) * min(p_values)))
+    return [replace(level, complete=complete), slope]
+
+
+def _centred(values: Floats, weights: Floats) -> Floats:
+    return np.asarray(values - weights @ values / max(weights.sum(), 1e-12))
+
+
+@dataclass(frozen=True)
+class _Regression:
+    """A linear or logistic regression on top of a margin, with next to no penalty."""
+
+    design: Floats
+    coefficients: Floats
+    margin: Floats
+    residual: Floats
+    weight: Floats
+
+    @classmethod
+    def fit(cls, design: Floats, y: Floats, link: Link, offset: Floats) -> Self:
+        single = design.astype(np.float32)
+        ridge = fit_ridge(single, y, 0, link=link, offset=offset[:, None], penalty=1.0)
+        margin = offset + ridge.margin(single)[:, 0]
+        mean = inverse_link(margin, link)
+        return cls(design, ridge.coefficients[:, 0], margin, y - mean, link_slope(mean, link))
+
+    def contrasts(self, of_last: Floats, unit: Ints, noise: float) -> Floats:
+        """(2, contrasts): values and errors, for weights (contrasts, k) on the last k columns.
+
+        An error is the larger of the model's, for a variance of `noise`, and the units' own.
+        """
+        rooted = _centred(self.design, self.weight) * np.sqrt(self.weight)[:, None]
+        information = rooted.T @ rooted + np.eye(rooted.shape[1])
+        contrasts = np.pad(of_last, ((0, 0), (len(information) - of_last.shape[1], 0)))
+        solved = np.linalg.solve(information, contrasts.T)
+        totals = sum_by(_centred(self.design @ solved, self.weight), unit, self.residual)
+        # Each residual is smaller for the fit's having seen it, most so in a group of few units.
+        squares = totals**2
+        units = squares.sum(axis=0) ** 2 / (squares**2).sum(axis=0).clip(1e-300)
+        observed = squares.sum(axis=0) * (1 + 1 / (3 * units).clip(1))
+        variance = np.maximum(noise * (contrasts * solved.T).sum(axis=1), observed)
+        return np.stack([contrasts @ self.coefficients, np.sqrt(variance)])
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """All but the outcome. `linear` and `bounded` are (rows, terms), and `chances` is p(g|x)."""
+
+    linear: Floats
+    bounded: Floats
+    code: Ints
+    chances: Floats
+    unit: Ints
+    groups: Groups
+    link: Link
+
+    def compare(self, y: Floats, margin: Floats) -> tuple[Floats, Floats, Floats]:
+        """For a number or one class: its residuals (rows, 1) if no group differs, and the values
+        and errors of its levels (2, compared groups, 1) and slopes (2, compared groups, terms).
+
+        A number's are in standard deviations of its residual.
+        """
+        groups, units = self.groups, float(self.unit.max() + 1)
+        if self.link == "logit":
+            units *= min(1.0, 4 * y.mean(), 4 - 4 * y.mean())
+        # The learner shrinks its effects, and what it leaves must not be put down to the groups.
+        affordable = self.linear.shape[1] * _UNITS_PER_COLUMN <= units
+        adjusting = np.hstack([self.linear, self.chances]) if affordable else self.chances
+        pooled = _Regression.fit(adjusting, y, self.link, margin)
+
+        member = np.eye(len(groups))[self.code]
+        design = np.hstack([adjusting, _UNPENALISED * self.chances, _UNPENALISED * member])
+        apart = _Regression.fit(design, y, self.link, pooled.margin)
+        noise = 1.0
+        if self.link == "identity":
+            free = len(y) - affordable * self.linear.shape[1] - len(groups)
+            noise = max(float(apart.residual @ apart.residual) / max(1, free), 1e-6)
+        # The others count by what they say of the outcome where they overlap with the rest.
+        said = apart.weight @ (member * (1 - self.chances)) / (1 - member.mean(axis=0))
+        others = groups.reference * said.clip(1e-9) * groups.stands_for(self.code)
+        contrasts = (np.eye(len(groups)) - others / others.sum(axis=1)[:, None])[groups.compared]
+        levels = apart.contrasts(_UNPENALISED * contrasts, self.unit, noise)
+        slopes = np.stack([self._slopes(y, apart, noise, each) for each in groups.compared], axis=1)
+        return pooled.residual[:, None], levels[:, :, None] / noise**0.5, slopes / noise**0.5
+
+    def _slopes(self, y: Floats, fit: _Regression, noise: float, group: int) -> Floats:
+        """(2, terms): how far each slope differs in this group, and the error of that.
+
+        A slope is per standard deviation of the term among the rows where the two sides overlap.
+        """
+        others = self.groups.reference[group]
+        intercepts = _UNPENALISED * fit.coefficients[-len(others) :]
+        own = self.code == group
+        # p(group|x) among the two sides, with each weighted by what it would say of the outcome.
+        here, there = self.chances[:, group], self.chances @ others
+        common = fit.margin - intercepts[self.code]
+        elsewhere = np.average(intercepts, weights=others * self.groups.units)
+        here, there = (
+            chance * link_slope(inverse_link(common + level, self.link), self.link) + 1e-12
+            for chance, level in ((here, intercepts[group]), (there, elsewhere))
+        )
+        unexplained = (own + others[self.code]) * (own - here / (here + there))
+        weight = fit.weight * unexplained**2
+        information = max(float(weight.sum()), 1e-9)
+        x = _centred(self.bounded, weight)
+        x /= np.sqrt(weight @ (x * x) / information).clip(0.05)
+        totals = sum_by(x, self.unit, unexplained * fit.residual)
+        value = totals.sum(axis=0) / information
+        observed = ((totals - totals.mean(axis=0)) ** 2).sum(axis=0) / information**2
+        found = np.stack([value, np.sqrt(np.maximum(noise / information, observed))])
+        z = np.abs(value) / found[1]
+        if self.link == "logit" and z.max(initial=0) > _Z_TO_REFIT:
+            # One Newton step falls short of a large change in the log-odds.
+            column = x[:, z.argmax()]
+            design = np.column_stack([self.bounded[:, z.argmax()], common, unexplained])
+            design = _UNPENALISED * np.column_stack([design, unexplained * column])
+            refit = _Regression.fit(design, y, self.link, fit.margin)
+            found[:, [z.argmax()]] = refit.contrasts(np.array([[_UNPENALISED]]), self.unit, noise)
+        return found

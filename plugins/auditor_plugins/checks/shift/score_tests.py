@@ -1,0 +1,176 @@
+"""Score tests of whether some values differ between groups: jointly, and at their largest.
+
+The score of a group g is Σ (1[g] − p(g|…)) × value. Its variance is that which it would have if
+each unit's group were drawn anew from p(g|…). That variance pools every group's rows, so it is as
+steady as a likelihood ratio's, yet it assumes nothing about how the values are distributed.
+"""
+
+import numpy as np
+from scipy import special
+
+from auditor.api import Floats, Ints
+from auditor.api.stats import gapless, principal_axes, sum_by
+
+# Among this many, the joint test sees one odd group nearly as well as a test of each would.
+_FEW_GROUPS = 10
+_MOST_JOINT_SCORES = 200
+_UNITS_PER_JOINT_SCORE = 3
+_FEWEST_ROWS_FOR_BETA = 200
+# Scores have next to no variance along a weaker axis, and one odd row there would decide the test.
+_LEAST_EIGENVALUE = 0.02
+
+
+def any_of(*tests: tuple[float, float]) -> float:
+    """The weighted Bonferroni p-value of (p-value, weight) pairs. An undefined one cannot win."""
+    p_values, weights = np.array(tests).T
+    return float(np.minimum(1, np.fmin.reduce(p_values * weights.sum() / weights)))
+
+
+class Cells:
+    """The rows of one unit in one group. `chances` is p(group|…), of shape (rows, groups)."""
+
+    def __init__(self, group: Ints, chances: Floats, unit: Ints) -> None:
+        groups = chances.shape[1]
+        codes, self._cell = np.unique(gapless(unit) * groups + group, return_inverse=True)
+        self._unit, self.group = np.divmod(codes, groups)
+        self._rows = np.bincount(self._cell)[:, None]
+        self.chances = sum_by(chances, self._cell) / self._rows
+        self._siblings = np.bincount(self._unit)[self._unit, None]
+        # How unevenly a unit is spread over the groups, next to cells that fell at random.
+        uneven = sum_by(self._rows * (np.eye(groups)[self.group] - self.chances), self._unit) ** 2
+        at_random = sum_by(self._rows**2 * self.chances * (1 - self.chances), self._unit)
+        ratio = uneven.sum(axis=1) / at_random.sum(axis=1).clip(1e-12)
+        self._uneven = np.where(self._siblings > 1, np.sqrt(ratio)[self._unit, None], 1)
+
+    def totals(self, values: Floats) -> Floats:
+        """(cells, terms), to be taken as independent.
+
+        What a unit has in common, as a day does at every site, cancels in a comparison as far as
+        the unit is evenly spread. Only the rest of it is kept.
+        """
+        totals = sum_by(values, self._cell)
+        if self._siblings.max() == 1:
+            return totals
+        means = sum_by(totals, self._unit) / sum_by(self._rows, self._unit)
+        common = self._rows * means[self._unit]
+        bessel = np.sqrt(self._siblings / (self._siblings - 1).clip(1))
+        return np.asarray((totals - common) * bessel + common * self._uneven)
+
+
+def plain_chances(group: Ints) -> Floats:
+    """(rows, groups): each group's share of the rows."""
+    return np.tile(np.bincount(group) / len(group), (len(group), 1))
+
+
+class ScoreTests:
+    """`chances` is p(group|…) under the null hypothesis, of shape (rows, groups).
+
+    The values to test, (rows, terms), have a mean of about zero given the same things.
+    """
+
+    def __init__(self, group: Ints, chances: Floats, unit: Ints) -> None:
+        self._groups = chances.shape[1]
+        self._unexplained = np.eye(self._groups)[group] - chances
+        self._unit = gapless(unit)
+        clustered = self._unit.max() + 1 < len(unit)
+        self._cells = Cells(group, chances, unit) if clustered else None
+        self._chances = self._cells.chances if self._cells else chances
+
+    def levels(self, values: Floats) -> float:
+        """The p-value for a few terms, such as residuals, that may differ in every group."""
+        largest, by_term = self._term_by_term(values)
+        return by_term if self._groups <= _FEW_GROUPS else any_of((by_term, 0.8), (largest, 0.2))
+
+    def columns(self, values: Floats) -> float:
+        """The p-value for many terms, of which one may differ much or all a little."""
+        if not values.shape[1]:
+            return 1.0
+        largest, by_term = self._term_by_term(values)
+        joint = self._all_at_once(values)
+        if self._groups == 2:
+            return any_of((largest, 0.8), (joint, 0.2))
+        return any_of((largest, 0.35), (by_term, 0.45), (joint, 0.2))
+
+    def _term_by_term(self, values: Floats) -> tuple[float, float]:
+        """Bonferroni's p-values for the largest single score, and for one term in all groups."""
+        totals = self._totals(values)
+        plain, cautious = self._scores(values, totals)
+        terms = values.shape[1]
+        largest = self._p_value(cautious.max(), 1)
+        if self._groups == 2:
+            return (min(1.0, terms * largest),) * 2
+        # Only the few terms with the largest scores can have the least p-value.
+        likely = np.argsort(-cautious.sum(axis=0))[:5, None]
+        by_term = min(self._joint(totals[:, at], plain[:, at], cautious[:, at]) for at in likely)
+        return min(1.0, cautious.size * largest), min(1.0, terms * by_term)
+
+    def _all_at_once(self, values: Floats) -> float:
+        """Of all terms in all groups, or of as many principal components as the rows allow."""
+        room = min(_MOST_JOINT_SCORES, len(self._chances) // _UNITS_PER_JOINT_SCORE)
+        axes = principal_axes(values, floor=1e-9, relative=1e-6)[1]
+        if not axes.size:
+            return 1.0
+        values = values @ axes[:, -max(1, room // self._groups) :]
+        totals = self._totals(values)
+        return self._joint(totals, *self._scores(values, totals))
+
+    def _totals(self, values: Floats) -> Floats:
+        return self._cells.totals(values) if self._cells else values
+
+    def _scores(self, values: Floats, totals: Floats) -> tuple[Floats, Floats]:
+        """(groups, terms) of z, and of z² made safe against wrong chances and heavy tails."""
+        chances, squares = self._chances, totals * totals
+        spread = chances * (1 - chances)
+        score = self._unexplained.T @ values
+        implied = (spread.T @ squares).clip(1e-12)
+        fourth = squares * squares
+        if self._cells:
+            by_unit = (sum_by(values, self._unit, own) for own in self._unexplained.T)
+            observed = np.array([(each * each).sum(axis=0) for each in by_unit])
+        else:
+            # It is noisy in a small group, so it counts only beyond two of its standard errors.
+            noise = np.sqrt((spread * (1 - 4 * spread)).clip(0).T @ fourth)
+            observed = (self._unexplained**2).T @ squares - 2 * noise
+        z = score / np.sqrt(implied)
+        skew = (spread * (1 - 2 * chances)).T @ (squares * totals) / implied**1.5
+        kurtosis = (spread * (1 - 6 * spread)).T @ fourth / implied**2
+        tamed = z**2 * _tail_factor(z, skew, kurtosis)
+        by_units = np.minimum(tamed, score**2 / np.maximum(implied, observed))
+        return z, np.where(observed > implied, by_units, tamed)
+
+    def _joint(self, totals: Floats, plain: Floats, cautious: Floats) -> float:
+        """The χ² test of these scores, scaled as their safe forms are."""
+        terms = totals.shape[1]
+        weighted = (self._chances[:, :, None] * totals[:, None, :]).reshape(len(totals), -1)
+        covariance = -weighted.T @ weighted
+        for start in range(0, len(covariance), terms):
+            own = slice(start, start + terms)
+            covariance[own, own] += weighted[:, own].T @ totals
+        scale = np.sqrt(covariance.diagonal().clip(1e-12))
+        eigenvalues, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
+        kept = eigenvalues > _LEAST_EIGENVALUE
+        if not kept.any() or not plain.any():
+            return 1.0
+        statistic = ((plain.ravel() @ axes[:, kept]) ** 2 / eigenvalues[kept]).sum()
+        return self._p_value(statistic * cautious.sum() / (plain**2).sum(), int(kept.sum()))
+
+    def _p_value(self, statistic: float, free: int) -> float:
+        """Over independent rows the statistic is n R², whose tail is a little lighter than χ²'s."""
+        rows = len(self._unit)
+        if self._cells or rows < _FEWEST_ROWS_FOR_BETA:
+            return float(special.chdtrc(free, statistic))
+        return float(special.betaincc(free / 2, (rows - 1 - free) / 2, min(1, statistic / rows)))
+
+
+def _tail_factor(z: Floats, skew: Floats, kurtosis: Floats) -> Floats:
+    """What turns z² into a deviance, for a sum with these cumulants.
+
+    A few events in a small group give a large z far more often than a normal variable would. The
+    skew is matched by a Poisson count, and what is left of the kurtosis by a difference of two.
+    """
+    u = np.where(np.abs(skew * z) < 1e-3, 1e-3, skew * z).clip(-0.999)
+    poisson = 2 * ((1 + u) * np.log1p(u) - u) / u**2
+    # On the light side a whole deviance would average more than 1, which adds up over groups.
+    poisson = np.minimum(poisson, np.sqrt(poisson))
+    u = (np.sqrt((kurtosis - skew**2).clip(0)) * np.abs(z)).clip(1e-3)
+    return np.asarray(poisson * 2 * (u * np.arcsinh(u) - np.hypot(1, u) + 1) / u**2)
