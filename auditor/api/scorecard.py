@@ -101,14 +101,14 @@ def within_score(
     return found.get(score, Estimate.undefined("the model's output does not allow it", len(rows)))
 
 
-def assumed_threshold(data: Dataset, split: Split) -> float:
-    """The probability above which a row is called positive, where none is given.
+def assumed_threshold(data: Dataset, split: Split, position: int = 1) -> float:
+    """The probability above which the class at this position is called, where none is given.
 
-    It is the outcome's rate in the training rows, or for a supplied model in those not held out.
+    It is the class's rate in the training rows, or for a supplied model in those not held out.
     """
     rows = split.train if len(split.train) else np.flatnonzero(~data.is_held_out)
     weights = None if data.weight is None else data.weight[rows]
-    return float(np.average(data.y[rows], weights=weights))
+    return float(np.average(data.y[rows] == position, weights=weights))
 
 
 def paired_gain(

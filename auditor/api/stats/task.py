@@ -45,8 +45,6 @@ class Task(str):
     """The score that least depends on how the target is distributed."""
     ranking: ClassVar[str] = "rank_correlation"
     """The score that depends only on the order of the predictions."""
-    drop_scores: ClassVar[tuple[str, ...]] = ("mse",)
-    """Those in which a worse value elsewhere counts as a drop."""
     error_name: ClassVar[str] = "mean squared error"
     """Of the mean of `errors`, for a sentence."""
 
@@ -159,7 +157,7 @@ class _Count(Task):
 class _Multiclass(Task):
     link, link_unit = "logit", "log-odds"
     proper_loss, plain_score, headline, skill = "log_loss", "accuracy", "accuracy", "auc"
-    ranking, drop_scores, error_name = "auc", ("accuracy", "auc"), "error rate"
+    ranking, error_name = "auc", "error rate"
 
     def shape(self, rows: int) -> tuple[int, ...]:
         return rows, len(self.classes)

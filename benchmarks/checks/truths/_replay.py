@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from auditor.api import (
     Check,
@@ -28,7 +29,7 @@ Supplied = dict[str, Callable[[pd.DataFrame], Floats]]
 class Replay:
     section: Section
     rows: pd.DataFrame
-    """The new ones, with the `ood`, `left_out` and `constant` of the fit that scored each."""
+    """The new ones, with the number, `ood`, `left_out` and `constant` of the `fit` of each."""
     outputs: dict[FitRequest, dict[str, Floats]]
 
     def scored(self, method: str, covariates: tuple[str, ...] | None = None) -> pd.DataFrame:
@@ -59,11 +60,12 @@ def replay(
     site = frame.site.to_numpy()
     parts = [
         world.at(np.repeat(site[split.test], times), rng).assign(
+            fit=0 if supplied else number,
             ood=split.kind == "ood",
             left_out=split.left_out[0] if split.left_out else -1,
             constant=data.y[split.train if len(split.train) else splits[-1].test].mean(),
         )
-        for split in splits
+        for number, split in enumerate(splits)
     ]
     outputs = {}
     for request in check.plan(data, tuple(models), context):
@@ -126,6 +128,8 @@ def score(name: str, rows: pd.DataFrame, weights: Floats | None = None) -> float
             below = np.empty(len(y))
             below[order] = np.cumsum((weights * (1 - y))[order]) / (weights @ (1 - y))
             return mean(below, y)
+        case "rank_correlation":
+            return float(stats.spearmanr(y, prediction).statistic) if np.ptp(prediction) else 0.0
         case "log_loss":
             return -mean(np.log(np.where(y == 1, prediction, 1 - prediction)))
         case "brier" | "mse":
@@ -133,6 +137,18 @@ def score(name: str, rows: pd.DataFrame, weights: Floats | None = None) -> float
         case "r2":
             return 1 - mean((y - prediction) ** 2) / mean((y - mean(y)) ** 2)
     raise KeyError(name)
+
+
+def score_within(name: str, rows: pd.DataFrame, sites: bool = True) -> float:
+    """Within each site, if `sites`, and for a score of ranks within each fit."""
+    if name == "r2" and sites:
+        spread = rows.y - rows.groupby("site").y.transform("mean")
+        return float(1 - ((rows.y - rows.prediction) ** 2).sum() / (spread**2).sum())
+    if name not in ("auc", "rank_correlation"):
+        return score(name, rows)
+    cells = [cell for _, cell in rows.groupby(["fit", "site"] if sites else "fit")]
+    sizes = [len(cell) * (cell.y.var() if name == "auc" else 1) for cell in cells]
+    return float(np.average([score(name, cell) for cell in cells], weights=sizes))
 
 
 def reading(measure: Measure, truth: float, detail: str = "") -> Reading:

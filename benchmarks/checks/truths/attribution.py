@@ -1,4 +1,4 @@
-"""The parts of a drop are those of the fitted models on new rows, weighted by the exact densities.
+"""The parts of a rise in error are those of the fitted models on new rows, by the exact densities.
 
 A feature's part is the inputs' part, were that feature the only input. Only x1 moves, so for x1 it
 is the same number and for the others it is 0.
@@ -60,7 +60,6 @@ def readings(world, models, seed):
             "drop_total": total,
             "drop_concept": concept,
             "drop_covariate": total - concept,
-            "concept_share": concept / (total or np.nan),
         }
         if each.name in truths:
             yield reading(each, truths[each.name])

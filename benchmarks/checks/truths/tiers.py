@@ -8,7 +8,7 @@ from functools import partial
 from auditor_plugins.checks.tiers import Tiers, TiersSettings
 from auditor_plugins.checks.tiers.trials import requests_for
 from benchmarks.checks.truths._cases import WORLDS
-from benchmarks.checks.truths._replay import about, reading, replay, score
+from benchmarks.checks.truths._replay import about, reading, replay, score_within
 
 _SETS = {"causal": ("x1",), "arguably_causal": ("x1", "x2")}
 
@@ -25,8 +25,9 @@ def readings(world, seed):
     run = replay(check, world, seed, ("linear",), causal=("x1",), arguably_causal=("x2",))
     for each in run.section.measures:
         if each.name.endswith("_gain"):
+            name, within, _ = each.name.removesuffix("_gain").partition("_within")
             smaller, whole = (
-                score(each.name.removesuffix("_gain"), about(rows, each.split, None))
+                score_within(name, about(rows, each.split, None), bool(within))
                 for rows in (run.scored("linear", _SETS[each.covariates]), run.scored("linear"))
             )
             dropped = "x2 dropped" if each.covariates == "causal" else "noise dropped"

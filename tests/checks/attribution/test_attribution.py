@@ -10,6 +10,8 @@ from auditor_plugins.checks.attribution import Attribution, parts
 from checks.reliance.own_model import audit, is_near, most_alarms
 from sample_tables import measure, outcomes
 
+CAUSES = "base_rate", "harder_cases", "unfamiliar_cases", "changed_relation"
+
 
 def sites(rows=3000, move=0.0, seed=0):
     """Only `a` moves, at site B."""
@@ -47,14 +49,58 @@ def test_a_flipped_relation_is_put_down_to_the_relation(binary):
 
 
 @pytest.mark.parametrize("binary", [True, False])
-def test_pure_covariate_shift_is_put_down_to_the_inputs(binary):
-    frame, _, rng = sites(move=1.5)
-    mean = 3 * frame.b * np.where(frame.a > 1.2, -1, 1)
+@pytest.mark.parametrize("cause", ["harder_cases", "unfamiliar_cases", "base_rate"])
+def test_each_planted_cause_is_found_and_only_unfamiliar_cases_call_for_rows(cause, binary):
+    frame, away, rng = sites(8000)
+    if cause == "harder_cases":
+        frame["b"] *= np.where(away, 0.5, 1)
+    if cause == "unfamiliar_cases":
+        frame["a"] += 7 * (away & (frame.c > 0))
+    mean = 2 * frame.b * np.where(frame.a > 4, -1, 1) - 2 + 2.5 * away * (cause == "base_rate")
     frame["y"] = rng.binomial(1, expit(mean)) if binary else rng.normal(mean)
-    section = attribution(frame, expit(3 * frame.b) if binary else 3 * frame.b)
+    score = 2 * frame.b - 2
+    section = attribution(frame, score > -1, "label") if binary else attribution(frame, score)
+    about = {"method": "own", "environment": "B"}
+    total = sum(measure(section, f"drop_{each}", **about).value for each in CAUSES)
+    # Of cases twice as common as at home, about a sixth count as unfamiliar.
+    assert is_near(measure(section, f"drop_{cause}", **about), total, bias=total / 6)
+    finding = section.findings[0]
+    assert finding.outcome == "concern" and "relation" not in finding.brief
+    assert ("training rows" in finding.advice) == (cause == "unfamiliar_cases")
+
+
+def test_a_steep_error_in_moved_inputs_names_the_input():
+    frame, _, rng = sites(move=1.5)
+    frame["y"] = rng.normal(3 * frame.b * np.where(frame.a > 1.2, -1, 1))
+    section = attribution(frame, 3 * frame.b)
     assert is_near(measure(section, "covariate_share", method="own"), 1)
     assert features(section, "feature_covariate_part") == ["a"]
-    assert "reweight" in section.findings[0].advice
+
+
+def test_a_base_rate_that_costs_only_accuracy_has_no_drop_to_explain():
+    frame, away, rng = sites(6000)
+    frame["y"] = rng.binomial(1, np.where(away, 0.4, 0.1))
+    frame["a"] += frame.y
+    section = attribution(frame, expit(frame.a - 2.7))
+    assert measure(section, "drop_total", method="own").low > 0.1
+    assert outcomes(section) == {"drop-attribution": "not_applicable"}
+
+
+def test_it_explains_the_drop_that_performance_finds_at_its_minimum():
+    frame, away, rng = sites(900)
+    frame["y"] = rng.normal(frame.a + away)
+    data = make_dataset(frame, target="y", environment="site", holdout=("B",))
+    for minimum, outcome in ((0.02, "concern"), (1, "not_applicable")):
+        settings = {"performance": {"minimum": minimum}}
+        section = run_check(Attribution(), data, ("linear",), settings=settings)
+        assert section.findings[0].outcome == outcome
+
+
+def test_predictions_that_follow_the_site_are_not_called_a_changed_relation():
+    frame, away, rng = sites(4000)
+    frame["y"] = rng.binomial(1, expit(2 * frame.a - 2))
+    section = audit(Attribution(), frame, expit(2 * frame.a - 2 - 3 * away), environment="site")
+    assert "not a tagged input" in section.findings[0].brief
 
 
 def test_mixed_shift_matches_the_integral():
@@ -86,10 +132,8 @@ def test_sides_with_nothing_in_common_are_not_split():
     section = attribution(frame.assign(y=rng.normal(frame.b + 2 * away)), frame.b)
     assert value(section, "drop_total") > 3
     assert value(section, "drop_concept") is value(section, "drop_covariate") is None
-    assert outcomes(section) == {"drop-attribution": "inconclusive"}
-    assert (
-        'overlap with those of the training environments (see "a")' in section.findings[0].message
-    )
+    assert section.findings[0].outcome == "inconclusive"
+    assert 'like those at home (see "a")' in section.findings[0].message
 
 
 def test_overfitting_is_not_called_a_changed_relation():
@@ -99,11 +143,11 @@ def test_overfitting_is_not_called_a_changed_relation():
     assert outcomes(section) == {"drop-attribution": "inconclusive"}
 
 
-def test_labels_and_several_classes_work_and_scores_do_not():
+def test_labels_scores_and_several_classes_work():
     frame, away, _ = sites(800)
     frame["y"] = ((frame.a > 0) ^ away).astype(int)
     assert value(attribution(frame, frame.a > 0, "label"), "drop_concept") == pytest.approx(1)
-    assert outcomes(attribution(frame, frame.a, "score")) == {"drop-attribution": "not_applicable"}
+    assert value(attribution(frame, frame.a, "score"), "concept_share") > 0.85
     logits = frame[["a", "b", "c"]].to_numpy()
     frame["y"] = (logits.argmax(axis=1) + away) % 3
     assert value(attribution(frame, softmax(logits, axis=1)), "concept_share") > 0.85
@@ -113,7 +157,7 @@ def test_a_tiny_site_is_not_attributed():
     frame, _, rng = sites(300)
     frame = frame.assign(y=rng.normal(frame.b), site=np.where(frame.index < 6, "B", "A"))
     section = attribution(frame, frame.b)
-    assert outcomes(section) == {"drop-attribution": "inconclusive"}
+    assert outcomes(section) == {"drop-attribution": "not_applicable"}
     assert not section.measures
 
 

@@ -1,8 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import expit, softmax
+from sklearn import metrics
 
 from auditor.testing import make_dataset, run_check
 from auditor_plugins.checks.performance import Performance
+from checks.reliance.own_model import audit, most_alarms
 from sample_tables import clinic, measure, outcomes
 
 
@@ -36,7 +40,7 @@ def test_a_small_training_set_is_not_mistaken_for_a_shift():
     frame = clinic(2100).assign(site=["A"] * 2000 + ["B"] * 100)
     section = performance(frame, "xgboost", environment="site")
     drops = [each for each in section.measures if each.name.endswith("_drop")]
-    assert len(drops) == 4 and min(drop.p_value for drop in drops) > 1e-4
+    assert len(drops) == 9 and min(drop.p_value for drop in drops) > 1e-4
 
 
 def test_a_tiny_site_gets_counts_and_intervals_but_no_gap():
@@ -68,3 +72,124 @@ def test_near_copies_cannot_be_memorised_once_subjects_are_tagged():
     assert measure(performance(frame, "xgboost", ignore=("id",)), "auc", **about).value > 0.9
     auc = measure(performance(frame, "xgboost", subject="id"), "auc", **about)
     assert auc.value - 0.5 < auc.high - auc.low < 0.4, "an interval is four standard errors wide"
+
+
+def own(frame, scores, scale="mean", holdout=("B",), trained_on="none"):
+    roles = {"environment": "site", "holdout": holdout, "trained_on": trained_on}
+    return audit(Performance(), frame, scores, scale, **roles)
+
+
+def sites(rows, names="AB", seed=0):
+    """One input, `x`. Also returns the marks of site B, and the generator."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"x": rng.normal(size=rows), "site": np.resize(list(names), rows)})
+    return frame, (frame.site == "B").to_numpy(), rng
+
+
+@pytest.mark.parametrize("scale", ["label", "mean"])
+def test_fewer_cases_found_is_a_drop_though_accuracy_rises(scale):
+    frame, away, rng = sites(12_000)
+    frame["y"] = rng.binomial(1, expit(2 * frame.x - 4))
+    risk = expit(2 * frame.x - 4 - 2.5 * away)
+    section = own(frame, risk > 0.06 if scale == "label" else risk, scale)
+    finding = section.findings[0]
+    assert finding.outcome == "concern" and '"B": its sensitivity' in finding.brief
+    called = risk > (0.06 if scale == "label" else frame.y[~away].mean())
+    home, there = (metrics.recall_score(frame.y[side], called[side]) for side in (~away, away))
+    drop = measure(section, "sensitivity_drop", method="own", environment="B")
+    assert drop.value == pytest.approx(home - there)
+    assert ("No threshold was given" in finding.message) == (scale == "mean")
+
+
+@pytest.mark.parametrize("holdout", [("A",), ("B",), ()])
+def test_lower_risks_that_are_rightly_predicted_are_no_drop(holdout):
+    frame, _, rng = sites(90_000, "ABC")
+    risk = expit(frame.x + frame.site.map({"A": 0, "B": -1.2, "C": 1.2}))
+    frame["y"] = rng.binomial(1, risk)
+    section = own(frame, risk, holdout=holdout)
+    finding = section.findings[0]
+    assert finding.outcome == "clear"
+    assert "only as the cases there differ in risk" in finding.brief or holdout == ("A",)
+    rest = ~frame.site.isin(holdout)
+    pooled = measure(section, "auc", method="own", split="id").value
+    assert pooled == pytest.approx(metrics.roc_auc_score(frame.y[rest], risk[rest]))
+    assert measure(section, "auc_within", method="own", split="id").value < pooled
+
+
+def test_a_base_rate_that_it_does_not_foresee_is_neither_a_drop_nor_clear():
+    frame, away, rng = sites(40_000)
+    frame["y"] = rng.binomial(1, expit(frame.x + 1.8 * away))
+    finding = own(frame, expit(frame.x)).findings[0]
+    assert finding.outcome == "inconclusive" and "base rate" in finding.brief
+
+
+def test_other_shares_of_several_classes_are_no_drop_but_a_lost_class_is():
+    frame, away, rng = sites(60_000)
+    frame["y"] = np.where(away, rng.choice(3, len(frame), p=[0.2, 0.7, 0.1]), frame.index % 3)
+    logits = np.eye(3)[frame.y] * [3, 0.7, 0.7] + rng.normal(size=(len(frame), 3))
+    assert own(frame, softmax(logits, axis=1)).findings[0].outcome == "clear"
+    called = (logits - 2 * np.outer(away, [0, 0, 1])).argmax(axis=1)
+    assert 'recall of "2"' in own(frame, np.eye(3)[called], "label").findings[0].brief
+
+
+def test_a_narrower_outcome_is_a_drop_though_squared_error_falls():
+    frame, away, rng = sites(3000)
+    frame["y"] = rng.normal(frame.x) * np.where(away, 0.5, 1)
+    section = own(frame, frame.x)
+    assert section.findings[0].outcome == "concern"
+    assert measure(section, "mse_drop", method="own", environment="B").value < 0
+    home, there = (metrics.r2_score(frame.y[side], frame.x[side]) for side in (~away, away))
+    drop = measure(section, "r2_drop", method="own", environment="B")
+    assert drop.value == pytest.approx(home - there)
+
+
+def test_a_skewed_outcome_drops_by_its_ranks_or_level_and_not_by_a_few_extremes():
+    def finding(seed, slope=1, level=0):
+        frame, away, rng = sites(3000, seed=seed)
+        logs = rng.normal(np.where(away, slope * frame.x + level, frame.x), 1.4)
+        return own(frame.assign(y=np.exp(logs)), np.exp(frame.x + 1)).findings[0]
+
+    assert "rank correlation" in finding(0, slope=0.5).brief
+    assert finding(0, level=-2).outcome == "concern"
+    assert sum(finding(seed).outcome == "concern" for seed in range(20)) <= most_alarms(20)
+
+
+@pytest.mark.parametrize("trained_on", [None, "all", "training"])
+def test_a_model_that_may_have_seen_the_rows_is_never_clear(trained_on):
+    frame, _, rng = sites(4000)
+    frame["y"] = rng.binomial(1, 0.3, len(frame))
+    finding = own(frame, 0.01 + 0.98 * frame.y, holdout=(), trained_on=trained_on).findings[0]
+    assert finding.outcome == "inconclusive" and "rows that it has seen" in finding.brief
+    assert ("--trained-on none" in finding.message) == (trained_on is None)
+
+
+def test_a_clear_names_the_tiny_sites_that_it_leaves_out_and_needs_the_others():
+    frame, _, rng = sites(6000)
+    frame["y"] = rng.normal(frame.x, 0.2)
+
+    def finding(tiny):
+        site = frame.site.where(frame.index >= 15 * tiny, "tiny " + (frame.index // 15).astype(str))
+        return own(frame.assign(site=site), frame.x, holdout=tuple({*site} - {"A"})).findings[0]
+
+    one, many = finding(1), finding(20)
+    assert one.outcome == "clear" and '"tiny 0" had too few rows' in one.brief
+    assert many.outcome == "inconclusive"
+
+
+def test_many_modest_differences_are_found_together():
+    frame, _, rng = sites(12_000, [f"site {number}" for number in range(60)])
+    frame["y"] = rng.binomial(1, expit(frame.x * np.resize([0.7, 1.3], len(frame))))
+    section = own(frame, expit(frame.x), holdout=())
+    assert section.findings[0].outcome == "concern"
+    # The true AUCs are 0.68 and 0.79, and the estimate's standard error is about 0.006.
+    spread = measure(section, "auc_spread", method="own")
+    assert spread.value == pytest.approx(0.055, abs=4 * 0.006) and spread.p_value < 1e-6
+
+
+def test_a_small_drop_in_every_held_out_site_is_found_in_their_mean():
+    frame, _, rng = sites(6000, [f"site {number}" for number in range(60)])
+    away = frame.index % 60 < 30
+    frame["y"] = rng.normal(frame.x, np.where(away, 1.15, 1))
+    section = own(frame, frame.x, holdout=tuple(frame.site[away].unique()))
+    assert section.findings[0].outcome == "concern"
+    assert measure(section, "r2_drop", method="own").p_value < 0.005

@@ -61,6 +61,7 @@ def test_the_causal_set_wins_only_where_the_other_effects_reverse():
         assert found == pytest.approx(truth, rel=4 * math.sqrt(2 / 1000))
     (finding,) = section.findings
     assert (finding.outcome, finding.covariates) == ("concern", "causal")
+    assert 'though in "unchanged" it falls' in finding.brief and finding.method == "linear"
     r2 = [value(section, "r2", split="ood", covariates=key) for key in ("causal", None)]
     gain = value(section, "r2_gain", split="ood", covariates="causal")
     assert gain == pytest.approx(r2[0] - r2[1])
@@ -90,6 +91,7 @@ def test_dropping_noise_is_no_concern_about_environments():
 def test_the_stable_set_comes_from_the_training_environments_alone():
     section = run_check(Tiers(), spurious([2, 1, -1]), ("linear",), settings=ONLY_LARGE_CHANGES)
     assert (section.findings[0].outcome, section.findings[0].covariates) == ("concern", "stable")
+    assert section.findings[0].remedy == "stable-features"
     assert section.blocks[-1].rows == (("Stable", 'All but "r" (6 of 6 fits)'),)
     assert planned(spurious([1, 1, -1]), settings=ONLY_LARGE_CHANGES) == []
 
@@ -157,3 +159,14 @@ def test_sign_consistency_counts_the_pairs_of_sets():
     shares = sign_consistency([terms(1, 2), terms(2, math.nan), terms(3, 1)])
     assert (shares["feature_shift"].value, shares["feature_shift"].n) == (0.75, 4)
     assert shares["concept_shift"].value == shares["residual"].value == 0.25
+
+
+def test_a_rare_outcome_is_judged_by_its_auc():
+    rng = np.random.default_rng(0)
+    site, (x, r) = np.arange(12_000) % 2, rng.normal(size=(2, 12_000))
+    y = rng.random(12_000) < 0.01 * np.exp(x + r * np.where(site, -1, 1))
+    frame = pd.DataFrame({"site": site, "x": x, "r": r, "y": y.astype(int)})
+    data = make_dataset(frame, target="y", environment="site", holdout=("1",), causal=("x",))
+    section = run_check(SCORES_ONLY, data, ("linear",))
+    assert section.findings[0].outcome == "concern" and "AUC" in section.findings[0].brief
+    assert abs(value(section, "accuracy_gain", split="ood", covariates="causal")) < 0.01

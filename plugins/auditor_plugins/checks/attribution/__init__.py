@@ -21,15 +21,13 @@ class AttributionSettings(Settings):
         default=0.01,
         gt=0,
         le=1,
-        description=(
-            "The smallest drop that is shared out: in accuracy, or in squared error as a share of "
-            "the target's variance."
-        ),
+        description="Of the drops that the check performance finds, the smallest to explain.",
     )
 
 
 class Attribution(Check):
-    """How much of a drop in a new environment is due to its inputs, and how much to Y|X."""
+    """Whether a drop comes from the base rate, harder or unfamiliar cases, or a changed
+    relation."""
 
     id = "attribution"
     title = "Cause of the drop"
@@ -37,24 +35,29 @@ class Attribution(Check):
     order = 28
     alpha_weight = 0.25
     uses_predictions = True
+    uses = ("performance",)
     concerns = (
         Concern(
             code="drop-attribution",
             headline="What lies behind the drop",
             gravity=68,
             question="transfer",
+            decides=False,
+            restates=("performance-drop",),
         ),
     )
     how = (
-        "The training environments and the new one are both reweighted to the inputs that they "
-        "share, by a cross-fitted model of the environment given the inputs. The rise in error "
-        "that remains is put down to a changed relation between inputs and outcome, and the rest "
-        "to different inputs. Only a clear drop is shared out."
+        "It takes each model's worst drop, as the check performance finds it, and goes from the "
+        "rows at home to the new ones in four steps. Home is reweighted to the new cases that it "
+        "has too (harder cases), and its outcome is moved to their rate or level (the base rate). "
+        "The new rows with those inputs then take its place (a changed relation), and at last all "
+        "the new rows do (unfamiliar cases). The weights come from a cross-fitted model of the "
+        "environment given the inputs."
     )
     assumes = (
-        "The inputs must overlap, and the weights must be about right. An input that the model "
-        "uses but that is not tagged counts as a changed relation. Features are taken one at a "
-        "time, so their parts do not add up."
+        "The inputs must overlap, and the weights must be about right. A noisier outcome counts as "
+        "a changed relation, and so does an input that the model uses but that is not tagged. "
+        "Features are taken one at a time, so their parts do not add up."
     )
     references = (DROP_ATTRIBUTION,)
     settings: AttributionSettings

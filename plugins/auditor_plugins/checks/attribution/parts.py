@@ -2,13 +2,14 @@
 
 This is the decomposition of "Diagnosing Model Performance Under Distribution Shift". With p the
 inputs' density at home and q that away, both sides are reweighted to s ∝ pq / (p + q). The rise in
-loss that remains there is due to Y|X, and the rest of the rise to X.
+loss that remains there is due to Y|X, and the rest of the rise to X. Y|X includes the base rate
+here, so these are measures only. The verdict rests on `causes`.
 """
 
 import math
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Final, Self
+from typing import Final, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,13 +23,12 @@ from auditor.api import (
     Mask,
     Predictions,
     count_distinct,
-    standard_error,
 )
 from auditor.api.stats import FEWEST_UNITS, apply_link, curves, orthonormal, sample_rows
 from auditor_plugins.shared.densities import chance_of, fit_densities, input_overlap
-from auditor_plugins.shared.measured_inputs import measured_inputs
+from auditor_plugins.shared.drops.sides import Contrast
 
-_LEAST_OVERLAP = 0.05
+LEAST_OVERLAP = 0.05
 _MOST_ROWS = 150_000
 _MOST_TRAINING_ROWS = 6_000
 _MOST_MOVED = 3
@@ -68,13 +68,6 @@ class Comparison:
         away, home = (Estimate.mean(self.loss[s], self.unit[s]) for s in (self.away, ~self.away))
         return away - home
 
-    @cached_property
-    def error_if_alike(self) -> float:
-        """The standard error of `total`, were the loss as variable on one side as on the other."""
-        error = standard_error(self.deviations / len(self.loss), self.unit)
-        away, home = (count_distinct(self.unit[side]) for side in (self.away, ~self.away))
-        return error * (away + home) / math.sqrt(away * home)
-
     @property
     def deviations(self) -> Floats:
         """Each row's loss less the mean of its side."""
@@ -92,7 +85,7 @@ class Comparison:
         away, unit, weights, prediction = self.away, self.unit, self.weights, self.prediction
         # Kish's effective number of units.
         effective = min(1 / (np.bincount(unit[s], weights[s]) ** 2).sum() for s in (away, ~away))
-        if not (self.overlap >= _LEAST_OVERLAP and effective >= FEWEST_UNITS):
+        if not (self.overlap >= LEAST_OVERLAP and effective >= FEWEST_UNITS):
             return Estimate(math.nan)
         size = int(np.clip(effective // 40, 2, 12))
         confidence = prediction if prediction.ndim == 1 else prediction.max(axis=1)
@@ -109,49 +102,30 @@ class Comparison:
         return Estimate.of(rise, contrast * (loss - rise * side) / (1 - leverage), unit)
 
 
-@dataclass(frozen=True, eq=False)
-class Parts:
+class Parts(NamedTuple):
     """Rises in loss. The two parts add up to the total, or are undefined together."""
 
-    comparisons: tuple[Comparison, ...]
     total: Estimate
     covariate: Estimate
     concept: Estimate
-    concept_share: Estimate
-    overlap: float
-    """The least among the comparisons."""
 
     @classmethod
-    def of(cls, comparisons: list[Comparison]) -> Self:
+    def of(cls, comparisons: list[Comparison]) -> "Parts":
         """The average over comparisons, each weighted by its rows away."""
         sizes = [int(each.away.sum()) for each in comparisons]
         total = Estimate.average([each.total for each in comparisons], sizes)
         concept = Estimate.average([each.concept for each in comparisons], sizes)
 
-        def reported(estimate: Estimate, least_error: float = 0.0) -> Estimate:
+        def reported(estimate: Estimate) -> Estimate:
             """With no more degrees of freedom than the smallest side has."""
             value, error = estimate.value, estimate.standard_error
-            cautious = Estimate.normal(value, error, sum(sizes), total.units)
-            return cautious.tested("above", least_error=least_error)
+            return Estimate.normal(value, error, sum(sizes), total.units).tested("above")
 
-        # A small side that was lucky also looks steady, so the test also takes the sides as alike.
-        errors = np.array([each.error_if_alike for each in comparisons])
-        return cls(
-            tuple(comparisons),
-            total=reported(total, math.hypot(*(errors * sizes)) / sum(sizes)),
-            covariate=reported(total - concept),
-            concept=reported(concept),
-            concept_share=reported(concept / total if total.value > 0 else Estimate(math.nan)),
-            overlap=min(each.overlap for each in comparisons),
-        )
-
-    @property
-    def is_split(self) -> bool:
-        return not math.isnan(self.concept.value)
+        return cls(reported(total), reported(total - concept), reported(concept))
 
 
 def find_comparisons(
-    data: Dataset, results: list[Predictions], context: CheckContext
+    data: Dataset, x: pd.DataFrame, results: list[Predictions], context: CheckContext
 ) -> dict[str, list[Comparison]]:
     """By method, leaving out groups with too few rows on a side. p(group|x) is fitted once."""
     groups = sorted({fit.split.left_out for each in results for fit in each.fits})
@@ -179,7 +153,7 @@ def find_comparisons(
             f"{_MOST_TRAINING_ROWS:,} rows in each fold."
         )
     present, codes, sizes = np.unique(group[used], return_inverse=True, return_counts=True)
-    x = measured_inputs(data, context).iloc[used]
+    x = x.iloc[used]
     densities = fit_densities(x, codes, data.unit[used], _MOST_TRAINING_ROWS, context)
     sampled = sample_rows(np.arange(len(x)), _MOST_TRAINING_ROWS, context.seed)
 
@@ -201,6 +175,24 @@ def find_comparisons(
         return Comparison(names, rows, data.unit[rows], away, prediction, loss, chance, moved)
 
     return {method: [compare(fits) for fits in own] for method, own in compared.items()}
+
+
+def comparison_of(
+    contrast: Contrast, data: Dataset, x: pd.DataFrame, context: CheckContext
+) -> Comparison:
+    """For environments that no fit left out on their own, with a model of p(away|x) for them."""
+    sides = contrast.home, contrast.away
+    away = np.repeat([False, True], [len(side.rows) for side in sides])
+    kept = sample_rows(np.arange(len(away)), _MOST_ROWS, context.seed, away.astype(int))
+    rows, away = np.concatenate([side.rows for side in sides])[kept], away[kept]
+    prediction = np.concatenate([side.prediction for side in sides])[kept]
+    x, unit = x.iloc[rows], data.unit[rows]
+    densities = fit_densities(x, away.astype(int), unit, _MOST_TRAINING_ROWS, context)
+    chance = chance_of(1, densities, np.ones(2))
+    sampled = sample_rows(np.arange(len(x)), _MOST_TRAINING_ROWS, context.seed, away.astype(int))
+    names = tuple(data.environments[code] for code in contrast.environments)
+    loss, moved = data.task.errors(data.y[rows], prediction), _most_moved(x, chance, sampled)
+    return Comparison(names, rows, unit, away, prediction, loss, chance, moved)
 
 
 def _most_moved(x: pd.DataFrame, chance: Floats, rows: Ints) -> Floats:

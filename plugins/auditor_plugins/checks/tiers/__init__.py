@@ -20,6 +20,7 @@ from auditor.api import (
     IntervalChart,
     Measure,
     Needs,
+    Predictions,
     Section,
     Settings,
     SplitKind,
@@ -27,6 +28,7 @@ from auditor.api import (
     format_estimate,
     format_names,
     hookimpl,
+    paired_gain,
 )
 from auditor.api.covariate_sets import SET_LABELS
 from auditor.api.decomposition import TERM_WEIGHTS, decompose
@@ -36,11 +38,11 @@ from auditor.api.scorecard import (
     SPLIT_PLACES,
     score_label,
     undefined_score_findings,
-    which_is_better,
 )
 from auditor.api.stats import SCORE_NAMES
 from auditor_plugins.checks.tiers.trials import (
     Trial,
+    deciding_score,
     has_stable_set,
     nothing_to_compare,
     requests_for,
@@ -61,8 +63,8 @@ class TiersSettings(Settings):
         gt=0,
         le=1,
         description=(
-            "The smallest gain from dropping covariates that is a concern: in accuracy, or in "
-            "R² for a numeric target."
+            "The smallest gain from dropping covariates that is a concern: in AUC, R² or rank "
+            "correlation."
         ),
     )
     terms: bool = Field(
@@ -87,15 +89,16 @@ class Tiers(Check):
             headline="Fewer inputs carry over better",
             gravity=36,
             question="remedy",
-            remedy="Prefer the smaller covariate set for new environments. Cross-validation alone "
-            "would not have shown its advantage.",
+            decides=False,
+            remedy="Prefer the smaller covariate set for environments like these new ones.",
         ),
     )
     how = (
         "Each method is trained again on the causal, the arguably causal and the stable "
         "covariates, and compared on the same rows with its fit on all of them. Each fit chooses "
         "its stable set from its own training rows, by the test of the check features. A smaller "
-        "set wins if it gains in new environments, and by more than it does in the training ones."
+        "set wins if it gains in new environments, and by more than it does in the training ones: "
+        "in the AUC or R² within an environment, or the rank correlation for a skewed target."
     )
     assumes = (
         "Causal tiers are the user's claims. A set that wins in these environments need not win in "
@@ -116,13 +119,10 @@ class Tiers(Check):
         trials = run_trials(data, context)
         if not trials:
             return nothing_to_compare(data)
-        measures, name = [], f"{data.task.headline}_gain"
+        measures = []
         for trial in trials:
             measures += trial.card.measures(data, covariates=trial.key)
-            measures += [
-                Measure.of(name, gain, method=trial.method, split=kind, covariates=trial.key)
-                for kind, gain in trial.gains.items()
-            ]
+            measures += _gain_measures(trial, context.predictions[FitRequest(trial.method)], data)
         blocks: list[Block] = [_chart(trials, data), _gain_table(trials, data)]
         blocks.append(_set_table(trials, data))
         consistency = {}
@@ -142,6 +142,17 @@ class Tiers(Check):
             measures=tuple(measures),
             blocks=tuple(blocks),
         )
+
+
+def _gain_measures(trial: Trial, whole: Predictions, data: Dataset) -> list[Measure]:
+    """The gain that is judged, and that in accuracy or R² over all environments together."""
+    found, pooled = [], data.task.headline
+    for kind, gain in trial.gains.items():
+        about = {"method": trial.method, "split": kind, "covariates": trial.key}
+        plain = paired_gain(trial.card.predictions, whole, data, kind, pooled).tested("above")
+        found.append(Measure.of(f"{deciding_score(data)}_within_gain", gain, None, **about))
+        found.append(Measure.of(f"{pooled}_gain", plain, None, **about))
+    return found
 
 
 def _signs(
@@ -193,35 +204,37 @@ def sign_consistency(nested: list[dict[SplitKind, dict[str, Estimate]]]) -> dict
 
 def _summary(trials: list[Trial], data: Dataset) -> str:
     """For the method that does best with any set."""
-    score = data.task.headline
-    kind = list(trials[0].card.overall)[-1]
-    best = max(trials, key=lambda trial: trial.card.overall[kind][score].value)
+    score, kind = deciding_score(data), list(trials[0].scores)[-1]
+    best = max(trials, key=lambda trial: trial.scores[kind].value)
     values = ", ".join(
-        f"{format_estimate(trial.card.overall[kind][score])} with "
+        f"{format_estimate(trial.scores[kind])} with "
         f"{f'the {trial.name} ones' if trial.key else 'all covariates'}"
         for trial in reversed(trials)
         if trial.method == best.method
     )
     where = capitalised(SPLIT_PLACES[kind])
-    return f"{where} the {SCORE_NAMES[score]} of {best.method} is {values}."
+    return f'{where} the {SCORE_NAMES[score]} of "{best.method}" is {values}.'
 
 
 def _chart(trials: list[Trial], data: Dataset) -> IntervalChart:
-    score, intervals = data.task.plain_score, []
+    score, intervals = deciding_score(data), []
     new = [code for kind, code in trials[0].card.by_environment if kind == "ood"]
     for trial in trials:
-        places = {SPLIT_LABELS[kind].lower(): scores for kind, scores in trial.card.overall.items()}
+        places = {SPLIT_LABELS[kind].lower(): own for kind, own in trial.scores.items()}
         for code in new if 1 < len(new) <= _MOST_PLACES else ():
-            places[f'in "{data.environments[code]}"'] = trial.card.by_environment["ood", code]
+            places[f'in "{data.environments[code]}"'] = trial.card.by_environment["ood", code][
+                score
+            ]
         intervals += [
-            Interval.of(f"{trial.method}, {place}", SET_LABELS[trial.key], scores[score])
-            for place, scores in places.items()
+            Interval.of(f"{trial.method}, {place}", SET_LABELS[trial.key], estimate)
+            for place, estimate in places.items()
         ]
     return IntervalChart(
         title="Each covariate set, in and out of distribution",
         caption=(
             "Every method was trained again on each set. A named environment was left out of "
-            f"training. {which_is_better(score)} Bars are 95% intervals."
+            "training. Scores are within environments, and higher is better. Bars are 95% "
+            "intervals."
         ),
         axis=score_label(score),
         intervals=tuple(intervals),
@@ -232,7 +245,7 @@ def _gain_table(trials: list[Trial], data: Dataset) -> TableBlock:
     return TableBlock(
         title="Difference from using all covariates",
         caption=(
-            f"The change in {SCORE_NAMES[data.task.headline]} on the same rows, with its 95% "
+            f"The change in {SCORE_NAMES[deciding_score(data)]} on the same rows, with its 95% "
             "interval. Positive favours the smaller set. The intervals take the fitted models as "
             "given."
         ),

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +16,16 @@ from auditor.api import (
     Section,
     SplitKind,
     format_estimate,
+    format_in_full,
+    format_names,
     format_number,
     judge_all,
+    within_score,
 )
 from auditor.api.covariate_sets import SET_LABELS, CovariateSet, tagged_sets
-from auditor.api.scorecard import Scorecard, paired_gain
+from auditor.api.scorecard import Scorecard, scored_kinds
 from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
+from auditor_plugins.shared.drops.sides import has_skewed_target
 
 _CODE = "smaller-set-wins"
 
@@ -52,14 +56,24 @@ def has_stable_set(data: Dataset, context: CheckContext) -> bool:
     return bool(found) and 0 < len(found.unstable_covariates) < data.x.shape[1]
 
 
+def deciding_score(data: Dataset) -> str:
+    """The one by which sets are compared, within environments."""
+    return data.task.ranking if has_skewed_target(data) else data.task.skill
+
+
 @dataclass(frozen=True)
 class Trial:
     """One method with one covariate set."""
 
     key: CovariateSet
     card: Scorecard
+    scores: dict[SplitKind, Estimate]
+    """In the `deciding_score`."""
     gains: dict[SplitKind, Estimate]
-    """Over all covariates on the same rows, in the task's headline score. Empty for all of them."""
+    """In that score, over all covariates on the same rows. Empty for all of them."""
+    evidence: Estimate
+    """The gain in new environments, with a p-value for its exceeding both 0 and the gain at home.
+    Dropping useless columns helps everywhere, and says nothing about environments."""
 
     @property
     def method(self) -> str:
@@ -70,37 +84,34 @@ class Trial:
         """Of its set, for a sentence."""
         return SET_LABELS[self.key].lower()
 
-    @property
-    def evidence(self) -> Estimate:
-        """The gain in new environments, with a p-value for its exceeding both 0 and the gain at
-        home. Dropping useless columns helps everywhere, and says nothing about environments."""
-        if set(self.gains) != {"id", "ood"}:
-            return Estimate(math.nan)
-        away = self.gains["ood"]
-        beyond = (away - self.gains["id"]).tested("above")
-        return replace(away, p_value=float(np.max([away.p_value, beyond.p_value])))
-
 
 def run_trials(data: Dataset, context: CheckContext) -> list[Trial]:
     """Only for methods that have both all covariates and a smaller set to compare."""
-    trials = []
+    trials, score = [], deciding_score(data)
     for method in dict.fromkeys(request.method for request in context.predictions):
         requests = requests_for(method, data, stable=True)
         found = {k: context.predictions[r] for k, r in requests.items() if r in context.predictions}
         whole = found.get(None)
         if whole is None or all(predictions is whole for predictions in found.values()):
             continue
+        with_all = {kind: within_score(whole, data, kind, score) for kind in scored_kinds(whole)}
         for key, predictions in found.items():
-            card = Scorecard.of(predictions, data)
-            gains = {
-                kind: paired_gain(predictions, whole, data, kind, data.task.headline).tested(
-                    "above"
-                )
-                for kind in card.overall
-                if predictions is not whole
-            }
-            trials.append(Trial(key, card, gains))
+            scores, gains, evidence = with_all, {}, Estimate(math.nan)
+            if predictions is not whole:
+                scores = {kind: within_score(predictions, data, kind, score) for kind in with_all}
+                paired = {kind: scores[kind] - with_all[kind] for kind in with_all}
+                gains = {kind: _tested(gain) for kind, gain in paired.items()}
+            if set(gains) == {"id", "ood"}:
+                # With nothing held out, each row is in both gains.
+                p_values = gains["ood"].p_value, _tested(paired["ood"] - paired["id"]).p_value
+                evidence = replace(gains["ood"], p_value=float(np.max(p_values)))
+            scores = {kind: estimate.unpaired() for kind, estimate in scores.items()}
+            trials.append(Trial(key, Scorecard.of(predictions, data), scores, gains, evidence))
     return trials
+
+
+def _tested(gain: Estimate) -> Estimate:
+    return gain.unpaired().unless_few_units().tested("above")
 
 
 def nothing_to_compare(data: Dataset) -> Section:
@@ -133,40 +144,64 @@ def verdicts(trials: list[Trial], data: Dataset, minimum: float, alpha: float) -
 def _verdict(
     whole: Trial, judged: list[tuple[Trial, Outcome]], data: Dataset, minimum: float
 ) -> Finding:
-    method, score = whole.method, SCORE_NAMES[data.task.headline]
-    own = [(trial, outcome) for trial, outcome in judged if trial.method == method]
-    finding = partial(Finding, code=_CODE, method=method)
+    score = SCORE_NAMES[deciding_score(data)]
+    own = [(trial, outcome) for trial, outcome in judged if trial.method == whole.method]
+
+    def finding(outcome: Outcome, brief: str, more: str = "", **about: Any) -> Finding:
+        message = f'For the model "{whole.method}": {brief[0].lower()}{brief[1:]} {more}'.strip()
+        return Finding(
+            code=_CODE, outcome=outcome, method=whole.method, message=message, brief=brief, **about
+        )
+
     if winners := [trial for trial, outcome in own if outcome == "concern"]:
         best = max(winners, key=lambda trial: trial.evidence.value)
-        message = (
-            f"In new environments {method} does better with only the {best.name} covariates than "
-            f"with all: its {score} is higher by {format_estimate(best.evidence)}, while where it "
-            f"was trained the difference is {format_estimate(best.gains['id'])}."
+        before, after = (format_number(trial.scores["ood"].value) for trial in (whole, best))
+        brief = (
+            f"Trained on only the {best.name} covariates, its {score} in new environments rises "
+            f"from {before} to {after}{_drawback(best, whole, data, minimum)}."
         )
-        return finding(outcome="concern", message=message, covariates=best.key)
+        more = (
+            f"That is a gain of {format_in_full(best.evidence)}. Where it was trained, the "
+            f"difference is {format_estimate(best.gains['id'])}."
+        )
+        remedy = "stable-features" if best.key == "stable" else None
+        return finding("concern", brief, more, covariates=best.key, remedy=remedy)
     widest = max((trial for trial, _ in own), key=lambda trial: trial.evidence.high)
-    outcome: Outcome = "inconclusive"
     if math.isnan(widest.evidence.high):
-        message = (
-            f"The covariate sets could not be compared for {method}: that takes at least "
-            f"{FEWEST_UNITS} independent rows in new environments, and a target that varies."
+        return finding(
+            "inconclusive",
+            f"Fewer covariates could not be judged: that takes at least {FEWEST_UNITS} independent "
+            "rows in new environments, and a target that varies.",
         )
-    elif not all(each == "clear" for _, each in own):
-        message = (
-            f"Whether {method} travels better with fewer covariates is not settled. With the "
-            f"{widest.name} ones its {score} in new environments changes by "
-            f"{format_estimate(widest.evidence)}, against {format_estimate(widest.gains['id'])} "
-            "where it was trained."
+    if all(outcome == "clear" for _, outcome in own):
+        sets = " or the ".join(trial.name for trial, _ in own)
+        return finding(
+            "clear",
+            f"Training on only the {sets} covariates was tried, and does not raise its mean "
+            f"{score} in new environments by as much as {minimum:g}.",
         )
-    elif not whole.card.beats_guessing(data):
-        message = (
-            f"Fewer covariates do not help {method}, but it is not clearly better than guessing "
-            "with all of them either."
-        )
-    else:
-        outcome = "clear"
-        message = (
-            f"In these new environments no smaller covariate set raises the {score} of {method} "
-            f"by as much as {format_number(minimum)}."
-        )
-    return finding(outcome=outcome, message=message)
+    return finding(
+        "inconclusive",
+        f"Training on only the {widest.name} covariates was tried: its {score} in new environments "
+        f"changes by {format_estimate(widest.evidence)}, against "
+        f"{format_number(widest.gains['id'].value)} where it was trained.",
+        "That neither shows nor rules out that fewer covariates carry over better.",
+    )
+
+
+def _drawback(best: Trial, whole: Trial, data: Dataset, minimum: float) -> str:
+    """A clause on what the mean gain hides, if anything."""
+    score = deciding_score(data)
+    if not best.scores["ood"].low > (0.5 if score == "auc" else 0):
+        return ", which is still not clearly better than guessing"
+    pair = best.card.predictions, whole.card.predictions
+    losses = {}
+    for code in (code for kind, code in whole.card.by_environment if kind == "ood"):
+        own, other = (within_score(p, data, "ood", score, data.environment == code) for p in pair)
+        loss = (other - own).unless_few_units()
+        if loss.low > 0 and loss.value > minimum:
+            losses[data.environments[code]] = loss.value
+    if not losses:
+        return ""
+    name = max(losses, key=losses.__getitem__)
+    return f", though in {format_names([name])} it falls by {format_number(losses[name])}"

@@ -127,7 +127,7 @@ class WhatIf(Check):
         )
         no_crossover = Finding(code="crossover", outcome="not_applicable", message=message)
         return Section(
-            summary=_summary(scaled, curves[rest].crossover),
+            summary=_summary(scaled, curves[rest].crossover, data),
             findings=(no_crossover,) if never else (),
             measures=measures,
             blocks=(_chart(lines, scaled, why, data),),
@@ -148,18 +148,22 @@ def _features_to_scale(
     return data.roles.anti_causal, "they are tagged anti-causal"
 
 
-def _summary(scaled: tuple[str, ...], crossover: Estimate) -> str:
-    names = format_names(scaled, 4)
+def _summary(scaled: tuple[str, ...], crossover: Estimate, data: Dataset) -> str:
+    names, loss = format_names(scaled, 4), SCORE_NAMES[data.task.proper_loss]
+    opening = "In a scenario, not an observation:"
     if math.isnan(crossover.value):
-        return f"A linear model would keep its lead from using {names} even if the effect reversed."
+        return (
+            f"{opening} a linear model would have a lower {loss} with {names} than without, even "
+            "if the effect reversed."
+        )
     if crossover.high >= 1:
         return (
-            f"A linear model gains nothing clear from {names} even as trained, so it has little "
-            "to lose by going without."
+            f"A linear model gains nothing clear in {loss} from {names} even as trained, so these "
+            "rows cannot say how much weaker the effect could get before it does harm."
         )
     return (
-        f"A linear model would do better without {names} in an environment where the effect is "
-        f"below {format_estimate(crossover)} times its strength in training."
+        f"{opening} a linear model would have a lower {loss} without {names} in an environment "
+        f"where the effect is below {format_estimate(crossover)} times its strength in training."
     )
 
 

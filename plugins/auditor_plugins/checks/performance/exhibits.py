@@ -1,0 +1,197 @@
+"""The summary, charts and tables of the check `performance`."""
+
+import numpy as np
+
+from auditor.api import (
+    OUTCOME_LABELS,
+    Block,
+    Dataset,
+    Estimate,
+    Interval,
+    IntervalChart,
+    Scorecard,
+    SplitKind,
+    TableBlock,
+    format_estimate,
+    format_number,
+)
+from auditor.api.formats import capitalised
+from auditor.api.scorecard import CONSTANT, SPLIT_LABELS, SPLIT_PLACES, score_label
+from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
+from auditor_plugins.shared.drops.sides import has_skewed_target
+from auditor_plugins.shared.drops.verdicts import ModelDrops
+
+Within = dict[tuple[str, SplitKind, str], Estimate]
+"""Scores within environments, by method, kind of split and name."""
+_MOST_ENVIRONMENTS = 40
+_MOST_DROPS = 40
+_WORTH_A_MENTION = 0.01
+_GUESSING = {"auc": 0.5, "r2": 0.0, "rank_correlation": 0.0}
+
+
+def leading_scores(card: Scorecard, data: Dataset) -> tuple[str, ...]:
+    """The scores to quote, of those that this model's output allows."""
+    if not data.classes:
+        return ("r2", "rank_correlation") if has_skewed_target(data) else ("r2",)
+    if card.predictions.scale != "label":
+        return ("auc",)
+    return ("sensitivity", "specificity") if len(data.classes) == 2 else ("balanced_accuracy",)
+
+
+def summary(cards: list[Scorecard], within: Within, data: Dataset) -> str:
+    places = dict(SPLIT_PLACES)
+    if data.supplied:
+        places["id"] = "on the rows that are not held out" if data.held_out else "on these rows"
+        places["ood"] = "on the held-out rows" if data.held_out else places["ood"]
+    elif data.roles.environment:
+        places["id"] += " of the training environments"
+    sentences = []
+    for score, own in _by_leading_score(cards, data).items():
+        for kind, place in places.items():
+            pooled = {c.method: c.overall[kind][score] for c in own if kind in c.overall}
+            if not pooled:
+                continue
+            values = ", ".join(f'{format_estimate(e)} for "{name}"' for name, e in pooled.items())
+            sentences.append(f"{score_label(score)} {place} is {values}.")
+            inside = {name: within.get((name, kind, score), e) for name, e in pooled.items()}
+            if any(abs(inside[n].value - pooled[n].value) > _WORTH_A_MENTION for n in pooled):
+                values = ", ".join(format_number(each.value) for each in inside.values())
+                sentences.append(f"Within an environment it is {values}.")
+        if score == "auc":
+            sentences.append("Guessing gives 0.5.")
+    if data.supplied:
+        sentences.append(data.roles.training_statement)
+    if data.roles.confounders and any(card.predictions.marginalised for card in cards):
+        sentences.append(
+            "The refit is scored without what the confounders predict, which it omits on purpose."
+        )
+    return " ".join(sentences)
+
+
+def exhibits(
+    cards: list[Scorecard], constant: Scorecard, drops: list[ModelDrops], data: Dataset
+) -> list[Block]:
+    scores, everyone = list(_by_leading_score(cards, data)), [*cards, constant]
+    blocks: list[Block] = [_overall_chart(cards, score) for score in scores]
+    blocks.append(_overall_table(everyone, scores))
+    if data.roles.environment:
+        blocks += [_environment_chart(cards, score, data) for score in scores]
+    if any(model.each for model in drops):
+        blocks.append(_drop_table(drops, data))
+    return blocks
+
+
+def _by_leading_score(cards: list[Scorecard], data: Dataset) -> dict[str, list[Scorecard]]:
+    found: dict[str, list[Scorecard]] = {}
+    for card in cards:
+        for score in leading_scores(card, data):
+            found.setdefault(score, []).append(card)
+    return found
+
+
+def _overall_chart(cards: list[Scorecard], score: str) -> IntervalChart:
+    return IntervalChart(
+        title=f"{score_label(score)} of each method",
+        caption=(
+            "In distribution: unseen rows of the environments that a model was trained on. Out of "
+            "distribution: environments that it never saw. Higher is better, and bars are 95% "
+            "intervals."
+        ),
+        axis=score_label(score),
+        intervals=tuple(
+            Interval.of(card.method, SPLIT_LABELS[kind], scores[score])
+            for card in cards
+            for kind, scores in card.overall.items()
+            if score in scores
+        ),
+        reference=_GUESSING.get(score),
+    )
+
+
+def _overall_table(cards: list[Scorecard], leading: list[str]) -> TableBlock:
+    kinds = [kind for kind in SPLIT_LABELS if any(kind in card.overall for card in cards)]
+    rows = []
+    for score in dict.fromkeys([*leading, *SCORE_NAMES]):
+        for card in cards:
+            found = [card.overall.get(kind, {}).get(score) for kind in kinds]
+            if any(found):
+                cells = [format_estimate(estimate) if estimate else "" for estimate in found]
+                rows.append((score_label(score), card.method, *cells))
+    return TableBlock(
+        title="All scores",
+        caption=(
+            "With 95% intervals. Lower is better for log loss, Brier score and squared error. "
+            f'"{CONSTANT}" always predicts the average of the training rows.'
+        ),
+        columns=("Score", "Method", *(SPLIT_LABELS[kind] for kind in kinds)),
+        rows=tuple(rows),
+    )
+
+
+def _environment_chart(cards: list[Scorecard], score: str, data: Dataset) -> IntervalChart:
+    sizes = np.bincount(data.environment)
+    largest = np.argsort(-sizes, kind="stable")[:_MOST_ENVIRONMENTS]
+    # The R² of a few rows can be so far below zero that it hides all the others.
+    if score == "r2" and (sizes >= FEWEST_UNITS).any():
+        largest = largest[sizes[largest] >= FEWEST_UNITS]
+    intervals = []
+    for code in np.sort(largest).tolist():
+        held = ", held out" if code in data.held_out else ""
+        label = f"{data.environments[code]} ({sizes[code]:,} rows{held})"
+        for card in cards:
+            scores = card.by_environment.get(("ood", code)) or card.by_environment.get(("id", code))
+            if scores and score in scores:
+                intervals.append(Interval.of(label, card.method, scores[score]))
+    title = f"{score_label(score)} in each environment"
+    if not data.held_out and not data.supplied:
+        title += ", when left out of training"
+    caption = "Higher is better. Bars are 95% intervals."
+    if score == "r2":
+        caption += " Each environment's own mean would score 0."
+    if len(largest) < len(sizes):
+        caption += f" These are the {len(largest)} largest of {len(sizes)}."
+    return IntervalChart(
+        title=title, caption=caption, axis=score_label(score), intervals=tuple(intervals)
+    )
+
+
+def _drop_table(models: list[ModelDrops], data: Dataset) -> TableBlock:
+    drops = [(model.method, drop) for model in models for drop in (*model.means, *model.each)]
+
+    def importance(position: int) -> tuple[int, int]:
+        drop = drops[position][1]
+        return list(OUTCOME_LABELS).index(drop.outcome), -drop.size.n
+
+    shown = [drops[at] for at in sorted(sorted(range(len(drops)), key=importance)[:_MOST_DROPS])]
+    caption = (
+        '"Home" is the mean score within the environments that were trained on while this one was '
+        "left out, on unseen rows. A positive drop is worse."
+    )
+    if data.supplied:
+        caption += " For your own model, home is the other rows."
+    if any(drop.threshold for _, drop in shown):
+        caption += (
+            " The threshold is the outcome's rate in the training rows. A drop at it counts only "
+            "as far as recalibrating in that environment would undo it."
+        )
+    if len(shown) < len(drops):
+        caption += f" These are the {len(shown)} most important of {len(drops)} comparisons."
+    return TableBlock(
+        title="Drop in each new environment",
+        caption=caption,
+        columns=("Method", "Left out", "Score", "Home", "There", "Drop (95% interval)", "Outcome"),
+        rows=tuple(
+            (
+                method,
+                f"Mean of {len(drop.environments)}"
+                if len(drop.environments) > 1
+                else data.environments[drop.environments[0]],
+                capitalised(drop.score.words),
+                format_number(drop.home.value),
+                format_number(drop.away.value),
+                format_estimate(drop.size),
+                OUTCOME_LABELS[drop.outcome],
+            )
+            for method, drop in shown
+        ),
+    )

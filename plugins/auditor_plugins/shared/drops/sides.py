@@ -1,0 +1,229 @@
+"""One model's scored rows at home and in other environments, and the scores that are compared."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from auditor.api import (
+    Dataset,
+    Estimate,
+    Floats,
+    Ints,
+    Mask,
+    Predictions,
+    Scale,
+    SplitKind,
+    Task,
+    count_distinct,
+    count_units,
+    format_number,
+)
+from auditor.api.scorecard import assumed_threshold
+from auditor.api.stats import RANK_SCORES, SCORE_NAMES, ScoredRows, apply_link
+
+FEWEST_OF_A_CLASS = 5
+"""With fewer independent units of a class on either side, its scores are not compared."""
+
+
+@dataclass(frozen=True)
+class Score:
+    """One of `SCORE_NAMES`, or the recall of one of several classes."""
+
+    name: str
+    position: int | None = None
+    """Of the class, for a recall, a sensitivity or a specificity."""
+    of_class: str | None = None
+    """The name of that class, where there are more than two."""
+
+    @property
+    def words(self) -> str:
+        return f'recall of "{self.of_class}"' if self.of_class else SCORE_NAMES[self.name]
+
+    @property
+    def is_recall(self) -> bool:
+        return self.position is not None
+
+    def measure(self, suffix: str = "") -> str:
+        return f"{self.name}{suffix}" + (f"[{self.of_class}]" if self.of_class else "")
+
+    def format(self, value: float) -> str:
+        return f"{value:.0%}" if self.is_recall and np.isfinite(value) else format_number(value)
+
+
+def deciding_scores(task: Task, scale: Scale) -> list[Score]:
+    """Those in which a loss is a drop, the one to quote first at the front."""
+    if not task.classes:
+        return [Score("r2"), Score("rank_correlation")]
+    recalls = [Score("sensitivity", 1), Score("specificity", 0)]
+    if len(task.classes) > 2:
+        recalls = [Score("recall", at, name) for at, name in enumerate(task.classes)]
+    return {"mean": [Score("auc"), *recalls], "score": [Score("auc")], "label": recalls}[scale]
+
+
+def has_skewed_target(data: Dataset) -> bool:
+    """Whether a few extreme rows decide its R², so that ranks say more."""
+    from scipy import stats
+
+    return not data.classes and bool(np.ptp(data.y) > 0 and abs(stats.skew(data.y)) > 2)
+
+
+@dataclass(frozen=True)
+class Side:
+    """Scored rows. Each array but `thresholds` has a value for each of them."""
+
+    task: Task
+    scale: Scale
+    rows: Ints
+    """Positions in the dataset."""
+    y: NDArray[Any]
+    prediction: Floats
+    unit: Ints
+    weights: Floats
+    environment: Ints
+    fit: Ints
+    thresholds: Floats
+    """(fits, classes): the probability above which each fit is taken to call each class."""
+    _scores: dict[Score, Estimate] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of(cls, predictions: Predictions, data: Dataset, kind: SplitKind) -> Self:
+        splits = [fit.split for fit in predictions.fits if fit.split.kind == kind]
+        rows, classes = predictions.rows(kind), range(len(data.classes))
+        return cls(
+            data.task,
+            predictions.scale,
+            rows,
+            data.y[rows],
+            predictions.scored(kind).astype(float),
+            data.unit[rows],
+            np.ones(len(rows)) if data.weight is None else data.weight[rows],
+            data.environment[rows].astype(int),
+            np.repeat(np.arange(len(splits)), [len(split.test) for split in splits]),
+            np.array([[assumed_threshold(data, split, at) for at in classes] for split in splits]),
+        )
+
+    def take(self, kept: Mask) -> Self:
+        names = "rows", "y", "prediction", "unit", "weights", "environment", "fit"
+        return replace(self, **{name: getattr(self, name)[kept] for name in names})
+
+    @cached_property
+    def units(self) -> int:
+        return count_distinct(self.unit)
+
+    @cached_property
+    def class_units(self) -> Ints:
+        return count_units(self.unit, self.y, len(self.task.classes))
+
+    @cached_property
+    def scored_rows(self) -> ScoredRows:
+        return ScoredRows(self.unit, self.weights)
+
+    def log_odds(self, position: int) -> Floats:
+        """That the model gives to this class."""
+        if self.prediction.ndim > 1:
+            return apply_link(self.prediction[:, position], "logit")
+        return apply_link(self.prediction, "logit") * (1 if position else -1)
+
+    def margin(self, position: int) -> Floats:
+        """How far those log-odds lie above the threshold's."""
+        margin = (
+            self.log_odds(position) - apply_link(self.thresholds[:, position], "logit")[self.fit]
+        )
+        # A probability at the threshold itself is a negative, whatever the rounding.
+        return np.asarray(margin + (1e-9 if position == 0 and self.prediction.ndim == 1 else -1e-9))
+
+    def recall(self, position: int, called: Mask) -> Estimate:
+        """The share of this class's rows that are `called` by its name."""
+        return self.task.recall(self.y, np.where(called, position, -1), position, self.scored_rows)
+
+    def score(self, score: Score) -> Estimate:
+        """Within each environment, and for ranks within each fit too."""
+        if score not in self._scores:
+            self._scores[score] = self._score(score)
+        return self._scores[score]
+
+    def _score(self, score: Score) -> Estimate:
+        if score.position is not None and self.scale == "label":
+            return self.recall(score.position, self.task.decide(self.prediction) == score.position)
+        if score.position is not None:
+            return self.recall(score.position, self.margin(score.position) > 0)
+        within = self.environment
+        if score.name in RANK_SCORES:
+            within = within * len(self.thresholds) + self.fit
+        scored = self.y, self.prediction, self.unit, self.weights, self.scale
+        return self.task.scores(*scored, [score.name], within)[score.name]
+
+    def with_equal_classes(self, kept: Mask) -> Self:
+        """Weighted so that the `kept` classes are equally common, and the others absent."""
+        totals = np.bincount(self.y, self.weights, len(kept))
+        return replace(self, weights=self.weights * kept[self.y] / totals[self.y])
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """Some environments, and the rows that they are compared with."""
+
+    environments: tuple[int, ...]
+    home: Side
+    away: Side
+
+    @cached_property
+    def common_classes(self) -> Mask:
+        return np.minimum(self.home.class_units, self.away.class_units) >= FEWEST_OF_A_CLASS
+
+    @cached_property
+    def shares_units(self) -> bool:
+        return bool(np.isin(self.away.unit, self.home.unit).any())
+
+    def score(self, side: Side, score: Score) -> Estimate:
+        """Of either side, or of a reweighted copy of one."""
+        # One class's AUC against the rest depends on what the rest are, and so on the base rates.
+        if score.name == "auc" and len(side.task.classes) > 2 and self.common_classes.sum() > 1:
+            side = side.with_equal_classes(self.common_classes)
+        return side.score(score)
+
+
+class Contrasts:
+    """Each environment that is new to one model, against the rows at home.
+
+    Home is the unseen rows of the environments that were trained on without it. Where a user's
+    model was trained is unknown unless something is held out, so home is then all the others.
+    """
+
+    def __init__(self, predictions: Predictions, data: Dataset) -> None:
+        self.against_others = predictions.supplied and not data.held_out
+        self.kind: SplitKind = "id" if self.against_others else "ood"
+        """Of the split that scores the rows away."""
+        self._predictions, self._data = predictions, data
+
+    def by_group(self) -> Iterator[tuple[Contrast | None, Iterator[Contrast]]]:
+        """For each set of environments that one fit left out: all together, and each alone."""
+        data = self._data
+        for left_out in dict.fromkeys(fit.split.left_out for fit in self._predictions.fits):
+            fits = self._predictions.leaving_out(left_out)
+            if not (len(fits.rows("id")) and len(fits.rows(self.kind))):
+                continue
+            home = Side.of(fits, data, "id")
+            away = home if self.against_others else Side.of(fits, data, "ood")
+            together = None if self.against_others else Contrast(left_out, home, away)
+            yield together, self._each(home, away)
+
+    def of(self, environments: tuple[int, ...]) -> list[Contrast]:
+        """That of one environment, or for several those of the groups that hold them."""
+        if len(environments) > 1:
+            groups = (together for together, _ in self.by_group() if together)
+            return [each for each in groups if set(each.environments) <= set(environments)]
+        alone = (each for _, own in self.by_group() for each in own)
+        return [next(each for each in alone if each.environments == environments)]
+
+    def _each(self, home: Side, away: Side) -> Iterator[Contrast]:
+        for code in np.unique(away.environment).tolist():
+            inside = away.environment == code
+            if not self.against_others:
+                yield Contrast((code,), home, away.take(inside))
+            elif not inside.all():
+                yield Contrast((code,), home.take(~inside), away.take(inside))

@@ -1,0 +1,79 @@
+"""How much of a loss of sensitivity or specificity, at an assumed threshold, is the model's fault.
+
+A site of lower-risk cases has a lower sensitivity at any fixed threshold, however right the
+probabilities are. So the recall there is also compared with what it would be after mending them.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from auditor.api import Estimate, Mask
+from auditor.api.stats import inverse_link
+from auditor_plugins.shared.drops.sides import Contrast, Side
+
+_LARGEST_SHIFT = 50.0
+
+
+def calibration_intercept(side: Side, position: int) -> Estimate:
+    """What must be added to the log-odds of a class for its mean probability to be its rate."""
+    from scipy import optimize
+
+    odds, truth, weights = side.log_odds(position), side.y == position, side.weights
+    cases = weights @ truth
+    if not 0 < cases < weights.sum() * (1 - 1e-12):
+        return Estimate.undefined("every row has the same outcome", len(odds))
+
+    def excess(shift: float) -> float:
+        return float(weights @ inverse_link(odds + shift, "logit") - cases)
+
+    shift = float(optimize.brentq(excess, -_LARGEST_SHIFT, _LARGEST_SHIFT, xtol=1e-4))
+    chance = inverse_link(odds + shift, "logit")
+    information = max(float(weights @ (chance * (1 - chance))), 1e-12)
+    return Estimate.of(shift, weights * (truth - chance) / information, side.unit)
+
+
+def gains_from_mending(contrast: Contrast, position: int) -> list[Estimate]:
+    """The recall that the model would gain away if it were calibrated there, and if it were only as
+    well calibrated as at home."""
+    there, at_home = (calibration_intercept(s, position) for s in (contrast.away, contrast.home))
+    margin = contrast.away.margin(position)
+    return [
+        _gain(contrast.away, position, shift, lambda value: margin + value > 0)
+        for shift in (there, there - at_home.unpaired())
+    ]
+
+
+def gain_from_equal_calls(contrast: Contrast, position: int) -> Estimate:
+    """The recall that it would gain away if it called the class as often as at home.
+
+    That is nothing where its predictions are as at home, and only the outcome's rate has moved.
+    """
+    home, away = contrast.home, contrast.away
+    margin = away.margin(position)
+    wanted = Estimate.mean((home.margin(position) > 0).astype(float), home.unit, home.weights)
+
+    def called(share: float) -> Mask:
+        cut = np.quantile(
+            margin, np.clip(1 - share, 0, 1), weights=away.weights, method="inverted_cdf"
+        )
+        return np.asarray(margin >= cut)
+
+    reached = Estimate.mean(called(wanted.value).astype(float), away.unit, away.weights)
+    return _gain(away, position, wanted.unpaired() - (reached - reached.value), called)
+
+
+def _gain(
+    side: Side, position: int, setting: Estimate, called: Callable[[float], Mask]
+) -> Estimate:
+    """In recall, from making the calls of an estimated `setting` in place of the model's own."""
+    if not np.isfinite(setting.standard_error):
+        return Estimate(np.nan)
+    own = side.y == position
+    weights, step = side.weights[own], max(2 * setting.standard_error, 1e-6)
+    above, below = (called(setting.value + sign * step)[own] for sign in (1, -1))
+    slope = np.average(above.astype(float) - below, weights=weights) / (2 * step)
+    change = called(setting.value)[own].astype(float) - (side.margin(position)[own] > 0)
+    # Calls that agree on all these rows could still differ on one more.
+    gain = Estimate.mean(change, side.unit[own], weights, unseen=1 / side.class_units[position])
+    return (gain + (setting - setting.value) * float(slope)).unpaired()
