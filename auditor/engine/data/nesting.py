@@ -8,10 +8,12 @@ import pandas as pd
 from auditor.api import Dataset, Ints, Roles, count_distinct
 from auditor.api.stats import is_category
 from auditor.engine.data.grouping_columns import GroupingColumn
+from auditor.engine.data.identifiers import named_like_people
 
 # Of the rows outside the largest environment, the share that may lie away from their value's own.
 _MOST_STRAYS = 0.05
 _FEWEST_ROWS = 10
+_FEWEST_SUBJECTS_IN_A_PLACE = 2.5
 # Fewer levels than this, under a name that is no place's, may be one scale spelled in two ways.
 _FEWEST_UNNAMED = 7
 
@@ -50,7 +52,10 @@ def without_nested(
     """
     ids = {each.column for each in data.identifiers if each.kind != "people"}
     inputs = [each for each in columns if each.is_input and each.name not in ids]
-    nested = [each.name for each in inputs if _names_places(each, data.environment)]
+    # Whatever names or describes one person is nested too, if people stay at one site.
+    most = count_distinct(data.subjects) / _FEWEST_SUBJECTS_IN_A_PLACE
+    places = [each for each in inputs if _names_places(each, data.environment)]
+    nested = [each.name for each in places if each.codes.max() < most]
     asked = {*given.covariates, *given.tiered, *given.subgroups, *data.roles.confounders}
     left_out = [name for name in nested if name not in asked]
     if len(left_out) == data.x.shape[1]:
@@ -89,8 +94,8 @@ def _names_places(column: GroupingColumn, environment: Ints) -> bool:
         return False
     if column.named_like_trait or not is_nested(column, environment):
         return False
-    if column.named_like_place:
-        return True
+    if column.named_like_place or named_like_people(column.name):
+        return column.named_like_place
     groups = column.codes.max() + 1
     if groups < max(_FEWEST_UNNAMED, 2 * count_distinct(environment)):
         return False

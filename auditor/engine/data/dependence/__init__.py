@@ -101,7 +101,7 @@ def _by_order(
         if not each.is_time and (each.is_input or each.codes.max() < 0.9 * len(data))
     ]
     stretch = series.sorted_stretches(keys)
-    place = np.arange(len(heads))
+    place: Ints = np.arange(len(heads))
     if found := series.along_order(variables, place, rows, stretch, environment, 1):
         return found
     clocks = [each for each in columns if each.is_time and not is_category(each.values)]
@@ -134,7 +134,7 @@ def _choose(grouped: Dependence | None, serial: Dependence | None) -> Dependence
 
 def _joined_alike(new: Rows, found: Dependence, table: Table) -> Rows:
     """The rows that have no outcomes, in units of the same kind."""
-    place = np.arange(len(new))
+    place: Ints = np.arange(len(new))
     if found.column is not None:
         column = read_untyped(table, found.column.name, new.row)
         if found.block_rows is None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from auditor.api import Dataset, Floats, Ints, count_units
+from auditor.api import Dataset, Floats, Ints, Mask, count_units
 from auditor.api.stats import FEWEST_UNITS, centre_within, is_category, sum_by
 from auditor.engine.data.dependence.variables import LEAST_Z, Dependence, Variables, measure
 from auditor.engine.data.grouping_columns import GroupingColumn
@@ -81,7 +81,7 @@ def are_enough(unit: Ints, environment: Ints, held_out: tuple[int, ...], fewest:
     )
 
 
-def _likeness(values: Floats, unit: Ints, strata: Ints) -> tuple[Floats, Floats]:
+def _likeness(values: Floats, unit: Ints, strata: Ints) -> tuple[Floats, Mask]:
     """For each variable, a z score of how alike a group's rows are, and whether they are equal."""
     centred = centre_within(values, strata)
     cell = pd.factorize(unit * (strata.max() + 1) + strata)[0]

@@ -36,7 +36,7 @@ def sorted_stretches(keys: list[tuple[Floats, bool]]) -> Ints:
     for _ in range(_MOST_KEYS):
         changes = np.array([np.count_nonzero(step[tied]) for step in steps])
         candidates = (at for at in np.argsort(changes, kind="stable") if changes[at])
-        key = next((at for at in candidates if _sorts(*keys[at], steps[at][tied], stretch)), None)
+        key = next((at for at in candidates if _sorts(keys[at], steps[at][tied], stretch)), None)
         if key is None:
             break
         tied &= steps[key] == 0
@@ -112,8 +112,9 @@ def _steps(numbers: Floats) -> Ints:
     return steps
 
 
-def _sorts(numbers: Floats, are_codes: bool, steps: Ints, stretch: Ints) -> bool:
+def _sorts(key: tuple[Floats, bool], steps: Ints, stretch: Ints) -> bool:
     """Whether, within each stretch, its values only rise, only fall, or come in one run each."""
+    numbers, are_codes = key
     changes, stretches = np.count_nonzero(steps), stretch[-1] + 1
     slack = _MOST_OUT_OF_ORDER * changes
     rises, falls, blanks = (np.count_nonzero(steps == kind) for kind in (1, -1, 2))
