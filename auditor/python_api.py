@@ -124,7 +124,7 @@ def audit(
     in_memory = ["a data frame"] if isinstance(data, pd.DataFrame) else []
     in_memory += [f'the model "{name}"' for name in live]
     provenance = result.report.provenance.model_copy(update={"in_memory": tuple(in_memory)})
-    report = AuditReport(provenance=provenance, sections=result.report.sections)
+    report = AuditReport(**dict(result.report) | {"provenance": provenance})
     report._study, report._audit = study, result
     return report
 

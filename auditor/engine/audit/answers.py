@@ -171,19 +171,16 @@ class _Evidence:
         ]
         advised = [topic for topic in concerns if topic.lead.advice]
         usual = [f"{advised[0].lead.advice}"] if advised else []
-        tried = [topic for topic in found if topic.outcome in ("clear", "inconclusive")]
-        if tried and (concerns or tried[0].outcome == "clear"):
-            best = min(tried, key=lambda topic: topic.outcome != "clear")
-            advice = [best.lead.advice] if best.lead.advice else usual
-            return best.outcome, [_brief(best), *advice]
+        # Where a code does not decide, Clear means that its remedy was tried and gained nothing.
+        tried = [each for each in found if _decides(each) or each.outcome != "not_applicable"]
+        if helped := [each for each in tried if each.outcome == "clear" and _decides(each)]:
+            return "clear", [_brief(helped[0]), *filter(None, [helped[0].lead.advice])]
+        attempt = [_brief(topic) for topic in sorted(tried, key=_decides, reverse=True)[:1]]
         if not concerns:
-            return "not_applicable", [
-                "No fault was shown, so no remedy is proposed.",
-                *(_brief(topic) for topic in found[:1]),
-            ]
-        if found:
-            return "not_applicable", ["No remedy was measured to work.", _brief(found[0]), *usual]
-        return "not_applicable", ["No remedy was tried in this audit.", *usual]
+            return "not_applicable", ["No fault was shown, so no remedy is proposed.", *attempt]
+        if not tried:
+            return "not_applicable", ["No remedy was tried in this audit.", *usual]
+        return "inconclusive", ["No remedy was shown to help.", *attempt, *usual]
 
     def _sections_on(self, question: Question | None) -> list[Section]:
         """With only their findings about this model or the data, and on `question` if given."""

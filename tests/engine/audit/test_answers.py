@@ -161,8 +161,10 @@ def test_only_a_remedy_that_was_measured_has_an_outcome():
     drop = finding("drop", "concern", "m")
     untried = answer("remedy", drop)
     assert untried.outcome == "not_applicable" and untried.message.endswith("Mend drop.")
-    tried = answer("remedy", drop, finding("wins", "clear", "m", advice="Use it."))
-    assert (tried.outcome, tried.message) == ("clear", "<wins clear m>. Use it.")
+    helped = answer("remedy", drop, finding("gain", "clear", "m", advice="Go.", question="remedy"))
+    assert (helped.outcome, helped.message) == ("clear", "<gain clear m>. Go.")
+    in_vain = answer("remedy", drop, finding("wins", "clear", "m"))
+    assert in_vain.message == "No remedy was shown to help. <wins clear m>. Mend drop."
 
 
 def test_answers_are_for_the_users_models_or_else_for_the_leader():
