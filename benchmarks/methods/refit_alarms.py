@@ -1,4 +1,4 @@
-"""How often `control` reports omitted-variable bias, when there is none and when there is.
+"""How often `control` finds the refit's stand-in biased, when it is not and when it is.
 
 The check is given all of the audit's 5%. "p < 0.05" is the rate of the test of a direct effect
 alone, and "Covered" that of the interval for its size holding the truth.
@@ -92,7 +92,8 @@ def run(draw: Draw, seed: int, path: Path, backbone: str) -> dict[str, float]:
     start = time.process_time()
     data, truth = draw(seed, path)
     section = run_check(Control(), data, seed=seed, settings={"refit": {"backbone": backbone}})
-    outcome = next(f.outcome for f in section.findings if f.code == "omitted-variable-bias")
+    biases = (f for f in section.findings if f.code == "omitted-variable-bias")
+    outcome = next(f.outcome for f in biases if f.method != "refit")
     effect = next(m for m in section.measures if m.name == "confounder_effect")
     defined = effect.value is not None
     return {

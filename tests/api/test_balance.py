@@ -75,3 +75,13 @@ def test_rows_that_do_not_overlap_are_refused(task):
 def test_a_handful_of_rows_is_refused():
     data, _ = confounded("binary")
     assert balancing_weights(data.take(np.arange(10))).obstacle == "there are too few rows"
+
+
+def test_the_extremes_of_a_numeric_target_are_freed_too():
+    random = np.random.default_rng(0)
+    z = random.normal(size=10_000)
+    table = pd.DataFrame({"x": 0.0, "z": z, "y": random.normal(0.6 * z)})
+    data = make_dataset(table, target="y", confounders=("z",))
+    weights = balancing_weights(data).weights
+    far = Estimate.mean(np.where(z > 1.5, data.y - data.y.mean(), 0), data.unit, weights)
+    assert abs(far.value) < 2 * far.standard_error

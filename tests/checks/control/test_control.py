@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,10 +5,8 @@ from scipy import stats
 from scipy.special import expit
 
 from auditor.api import Section
-from auditor.api.confounder_terms import ConfounderTerms
-from auditor.testing import make_dataset, run_check
+from auditor.testing import run_check
 from auditor_plugins.checks.control import Control
-from auditor_plugins.checks.control.scores import balancing_weights
 from benchmarks.methods.simulation import Discs
 from methods.refit.discs import as_scans, as_table
 
@@ -22,7 +18,9 @@ def check(data, backbone="identity"):
 
 
 def outcomes(section, code=BIAS):
-    return {f.confounder: f.outcome for f in section.findings if f.code == code}
+    """For the bias, those of the stand-in."""
+    findings = (f for f in section.findings if f.code == code)
+    return {f.confounder: f.outcome for f in findings if (code, f.method) != (BIAS, "refit")}
 
 
 def measure(section, name, **about):
@@ -54,6 +52,8 @@ def confounded(tmp_path_factory):
 def test_fires_with_every_measure_near_its_truth(confounded):
     assert outcomes(confounded) == {"z": "concern"}
     assert outcomes(confounded, "concurvity") == {"z": "clear"}
+    concerns = [each for each in confounded.findings if each.outcome == "concern"]
+    assert all(f.method == "uncontrolled" and "stand-in" in f.message for f in concerns)
     # Var f_X = 1/8, of which 1/48 is mediated; Var y = 1 + 1/8 + 1/3 + 1/6.
     f2 = 1 / 8 - 1 / 48
     truths = {
@@ -112,17 +112,6 @@ def test_mediation_alone_keeps_the_false_alarm_rate():
     ) <= most_false_alarms(30)
 
 
-def test_mediation_that_cannot_be_learned_is_seldom_a_finding():
-    random, found = np.random.default_rng(0), []
-    for _ in range(12):
-        z = random.normal(size=200)
-        x = random.normal(size=(200, 200)) + z[:, None] / 200**0.5
-        frame = pd.DataFrame(x).assign(z=z, y=random.normal(x.sum(axis=1) / 200**0.5))
-        found.append(outcomes(check(make_dataset(frame, target="y", confounders=("z",))))["z"])
-    # With as many features as rows, the rate is above the nominal one: 6 in 40 were measured.
-    assert found.count("concern") <= most_false_alarms(len(found), rate=0.15)
-
-
 def test_names_the_one_confounder_that_biases():
     truth = Discs(effect=3, task="binary").draw(6000, seed=0)
     random = np.random.default_rng(1)
@@ -137,13 +126,18 @@ def test_names_the_one_confounder_that_biases():
 
 
 @pytest.mark.parametrize("effect", [0, 2])
-@pytest.mark.parametrize("twice", [False, True], ids=["encoded", "tagged twice"])
-def test_high_concurvity_gives_neither_a_finding_nor_an_all_clear(effect, twice):
-    truth = Discs(effect, encoding=0.5 if twice else 1).draw(3000, seed=0)
-    names = ("z", "months") if twice else ("z",)
-    section = check(as_table(truth.assign(months=12 * truth["z"]), confounders=names))
-    assert outcomes(section) == dict.fromkeys(names, "inconclusive")
-    assert outcomes(section, "concurvity") == dict.fromkeys(names, "concern")
+def test_high_concurvity_gives_no_bias_and_no_all_clear(effect):
+    section = check(as_table(Discs(effect, encoding=1).draw(3000, seed=0)))
+    assert outcomes(section) == {"z": "inconclusive"}
+    assert outcomes(section, "concurvity") == {"z": "concern" if effect else "inconclusive"}
+    assert all(each.outcome != "concern" for each in section.findings if each.method == "refit")
+    assert measure(section, "confounder_effect", confounder="z").value is None
+
+
+def test_a_confounder_that_is_tagged_twice_has_no_effect_of_its_own():
+    truth = Discs(effect=2).draw(3000, seed=0)
+    section = check(as_table(truth.assign(months=12 * truth["z"]), confounders=("z", "months")))
+    assert outcomes(section) == {"z": "concern", "months": "concern"}
     assert measure(section, "confounder_effect", confounder="z").value is None
 
 
@@ -188,31 +182,10 @@ def test_awkward_columns(change, outcome):
     assert outcomes(section) == {"z": outcome}
 
 
-@pytest.mark.parametrize(("sites", "outcome"), [(2, "inconclusive"), (4, "concern")])
-def test_the_environment_as_a_confounder(sites, outcome):
+@pytest.mark.parametrize("sites", [2, 4])
+def test_the_environment_as_a_confounder(sites):
     truth = Discs(effect=4).draw(1200, seed=0)
     truth["site"] = (truth["z"] * sites).astype(int).map("site {}".format)
     section = check(as_table(truth, confounders=("site",), environment="site"))
-    assert outcomes(section) == {"site": outcome}
+    assert outcomes(section) == {"site": "concern"}
     assert measure(section, "r2", method="refit", split="ood").n == 1200
-
-
-def test_weights_for_two_binary_columns_are_the_exact_ones():
-    cells = np.repeat([0, 1, 2, 3], [400, 100, 150, 350])
-    data = make_dataset(
-        pd.DataFrame({"y": cells // 2, "z": cells % 2, "x": cells}), target="y", confounders=("z",)
-    )
-    terms = ConfounderTerms.fit(data.z, 1)
-    exact = np.array([275, 225, 275, 225]) / np.bincount(cells)
-    assert balancing_weights(data, terms) == pytest.approx(exact[cells], rel=0.01)
-    assert balancing_weights(replace(data, y=cells % 2), terms) is None
-
-
-def test_balancing_frees_the_extremes_of_a_numeric_target_too():
-    rng = np.random.default_rng(0)
-    z = rng.normal(size=20_000)
-    frame = pd.DataFrame({"x": 0.0, "z": z, "y": rng.normal(0.6 * z)})
-    data = make_dataset(frame, target="y", confounders=("z",))
-    weights = balancing_weights(data, ConfounderTerms.fit(data.z, 1))
-    apart = np.average((data.y - z) ** 2, weights=weights)
-    assert apart == pytest.approx(data.y.var() + z.var(), rel=0.02)

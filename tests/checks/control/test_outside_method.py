@@ -82,6 +82,10 @@ def data():
     return as_table(Discs(effect=2).draw(3000, seed=0))
 
 
+def biases(section):
+    return {f.method: f.outcome for f in section.findings if f.code == BIAS}
+
+
 def change_records(monkeypatch, change):
     record = LeastSquares.control_record
     monkeypatch.setattr(LeastSquares, "control_record", lambda *given: change(record(*given)))
@@ -90,8 +94,9 @@ def change_records(monkeypatch, change):
 def test_it_gets_findings_and_measures_with_no_refit(fitted, data):
     context = fitted(data, ("linear", "ancova"))
     section = Control().run(data, context)
-    assert list(context.predictions) == [FitRequest("ancova")]
-    assert {f.code: f.outcome for f in section.findings} == {BIAS: "concern", "concurvity": "clear"}
+    assert list(context.predictions) == [FitRequest("linear"), FitRequest("ancova")]
+    assert biases(section) == {"linear": "concern", "ancova": "clear"}
+    assert [f.outcome for f in section.findings if f.code == "concurvity"] == ["clear"]
     assert "refit" not in section.model_dump_json()
     found = {(m.name, m.method): m for m in section.measures}
     for name, truth in {"confounder_effect": (1 / 3) ** 0.5, "concurvity": 2 / 3}.items():
@@ -108,19 +113,19 @@ def test_it_is_quiet_without_a_direct_effect(fitted):
 
 def test_beside_the_refit_each_result_names_its_method(fitted, data):
     section = Control().run(data, fitted(data, ("refit", "uncontrolled", "ancova")))
-    biased = [(f.method, f.outcome) for f in section.findings if f.code == BIAS]
-    assert biased == [("refit", "concern"), ("ancova", "concern")]
+    assert biases(section) == {"refit": "clear", "uncontrolled": "concern", "ancova": "clear"}
     keys = [(m.name, m.method, m.split, m.confounder) for m in section.measures]
     assert len(set(keys)) == len(keys)
     refit, ancova = (m for m in section.measures if m.name == "uncontrolled_bias")
     assert refit.low < ancova.value < refit.high
 
 
-def test_the_least_record_gives_scores_and_claims_nothing(fitted, data, monkeypatch):
+def test_the_least_record_gives_verdicts_and_scores_but_no_effects(fitted, data, monkeypatch):
     change_records(monkeypatch, lambda record: ControlRecord(uncontrolled=record.uncontrolled))
     section = Control().run(data, fitted(data, ("ancova",)))
-    assert [(f.code, f.outcome) for f in section.findings] == [(BIAS, "inconclusive")]
-    assert {m.name for m in section.measures} == {"mse", "r2", "reweighted_mse", "reweighted_r2"}
+    assert biases(section) == {"ancova": "clear", "ancova, uncontrolled": "concern"}
+    names = {m.name for m in section.measures}
+    assert {"r2", "reweighted_r2"} <= names and "confounder_effect" not in names
 
 
 @pytest.mark.parametrize(
@@ -139,7 +144,8 @@ def test_a_record_that_does_not_fit_the_rows_fails_its_method(
 
 
 def test_the_fallback_is_fitted_only_if_no_method_controls(fitted, data):
-    assert list(fitted(data, ("linear",), fallback="ancova").predictions) == [FitRequest("ancova")]
+    asked = fitted(data, ("linear",), fallback="ancova").predictions
+    assert list(asked) == [FitRequest("linear"), FitRequest("ancova")]
     with pytest.raises(InputError) as error:
         fitted(data, ("linear",), fallback="linear")
     assert error.value.option == Option("control.fallback")

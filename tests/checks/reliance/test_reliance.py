@@ -7,6 +7,7 @@ from scipy.special import expit, softmax
 
 from auditor.testing import make_dataset, run_check
 from auditor_plugins.checks.reliance import Reliance
+from benchmarks.checks.leaning_rates import marked
 from checks.reliance.own_model import audit, concerns, is_near, most_alarms
 from sample_tables import clinic, measure
 
@@ -40,8 +41,8 @@ def test_finds_reliance_of_any_shape(shape, binary):
         score = score + {"linear": 0.3 * z, "U": 0.2 * z**2, "spread": spread}[shape]
     section = reliance(frame, score)
     assert concerns(section, "confounder") == ["z"]
-    assert "refit" in section.findings[0].advice
-    assert "does not show that the model is biased" in section.findings[0].message
+    assert "only if the confounder comes before" in section.findings[0].advice
+    assert "cannot show whether that is bias" in section.findings[0].message
     assert section.blocks[1].kind == ("intervals" if shape == "categories" else "xy")
 
 
@@ -65,6 +66,14 @@ def test_p_values_hold_when_only_the_target_links_them(link):
 def test_is_clear_with_no_reliance():
     frame, score, _ = cohort(10_000)
     assert [each.outcome for each in reliance(frame, score).findings] == ["clear"]
+
+
+def test_a_model_that_is_unrelated_to_a_second_cause_is_no_concern():
+    case = marked(0, through=0)
+    section = case.section(Reliance())
+    assert measure(section, "confounder_reliance", method="sound", confounder="z").p_value < 1e-6
+    assert all("leaning" in method for method in concerns(section, "method"))
+    assert "leaning, by z itself" in concerns(section, "method")
 
 
 def test_names_the_right_one_of_two_correlated_confounders():

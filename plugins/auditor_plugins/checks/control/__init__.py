@@ -1,8 +1,11 @@
-"""The check `control`: what a method that controls for the confounders shows about each."""
+"""The check `control`: whether each model leans on a confounder, and what control changes."""
+
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from auditor.api import (
+    BASIC_TASKS,
     Check,
     CheckContext,
     Concern,
@@ -11,18 +14,30 @@ from auditor.api import (
     InputError,
     Needs,
     Option,
+    Outline,
     Section,
     Settings,
     hookimpl,
 )
+from auditor_plugins.shared.advice import IF_IT_PRECEDES
 from auditor_plugins.shared.references import CONTROL_VARIABLES, ROBUSTNESS_VALUE
+
+if TYPE_CHECKING:
+    from auditor_plugins.shared.leaning import Leanings
 
 
 class ControlSettings(Settings):
     minimum: float = Field(
         default=0.08,
         gt=0,
-        description="The smallest bias that matters, in standard deviations of the target.",
+        description="The smallest bias that matters, in standard deviations of the target. For "
+        "classes it is twice this in log-odds.",
+    )
+    minimum_drop: float = Field(
+        default=0.02,
+        gt=0,
+        description="The smallest loss of AUC or squared correlation, among rows alike in a "
+        "confounder, that matters.",
     )
     concurvity: float = Field(
         default=0.9,
@@ -32,25 +47,35 @@ class ControlSettings(Settings):
     )
     fallback: str = Field(
         default="refit",
-        description="The method to fit if none of the study's controls for confounders.",
+        description="The method to fit if none of the study's controls for confounders, and "
+        "you bring no model of your own.",
     )
 
 
 class Control(Check):
-    """Whether an ordinary model takes credit for a confounder's effect, how much, and what
-    controlling for it changes."""
+    """Whether each model takes credit for a confounder's effect or uses the confounder itself, how
+    much of its skill is the confounder's, and what controlling for it changes."""
 
     id = "control"
     title = "Control for confounders"
     order = 30
-    needs = Needs(tasks=("binary", "ordinal", "count", "continuous"), confounders=1)
+    needs = Needs(BASIC_TASKS, confounders=1)
+    uses_predictions = True
     concerns = (
         Concern(
             code="omitted-variable-bias",
-            headline="A confounder biases an ordinary model",
+            headline="A model leans on a confounder",
             gravity=20,
             question="confounding",
-            remedy="Use the refit where the confounder may relate differently to the target.",
+            remedy=IF_IT_PRECEDES,
+        ),
+        Concern(
+            code="confounded-skill",
+            headline="A model's skill falls among rows alike in a confounder",
+            gravity=21,
+            question="confounding",
+            remedy=IF_IT_PRECEDES,
+            restates=("omitted-variable-bias",),
         ),
         Concern(
             code="concurvity",
@@ -58,45 +83,59 @@ class Control(Check):
             gravity=66,
             question="confounding",
             remedy="Collect cases in which the confounder and the inputs vary apart.",
+            decides=False,
+            restates=("omitted-variable-bias", "confounded-skill"),
         ),
     )
     how = (
-        "Held-out residuals of the target are related to the part of each confounder that the "
-        "model's features cannot account for, which gives the confounder's direct effect. The bias "
-        "is the part of that effect that the features reveal, and so that an ordinary model "
-        "absorbs. Concurvity is the held-out R² of the confounder from the features. The "
-        "robustness value says how much of the score, and of the target, a hidden cause would "
-        "have to explain (as a partial R²) to account for their link."
+        "A cross-fitted ridge learns the inputs' own effect on the target, and what they reveal of "
+        "each confounder. A model's bias is the weight that its score gives to those signs beyond "
+        "their own effect, or to the confounder itself among rows with the same inputs. The "
+        "confounded share is the part of its skill that is lost among rows alike in the "
+        "confounder. A method that controls for confounders adds their direct effects, the bias "
+        "of an uncontrolled stand-in, the concurvity (the held-out R² of a confounder from the "
+        "features) and the robustness value (the partial R² with both score and target that a "
+        "hidden cause would need to account for their link)."
     )
     assumes = (
-        "Effects add on the link scale. Signal that the features miss counts as a direct effect. "
-        "When concurvity is high, the effects of inputs and confounder cannot be told apart. "
-        "Untagged confounders are not covered."
+        "A confounder comes before both the inputs and the outcome, which data cannot show. "
+        "Effects add on the link scale. When the inputs all but determine a confounder, or there "
+        "are none, only the confounded share can be had. Untagged confounders are not covered, "
+        "nor is the part of one that was not recorded."
     )
     references = (CONTROL_VARIABLES, ROBUSTNESS_VALUE)
     settings: ControlSettings
 
+    def analyse(self, data: Dataset, context: CheckContext) -> "Leanings":
+        from auditor_plugins.shared.leaning import Leanings
+        from auditor_plugins.shared.leaning.features import scan_components
+
+        own, inputs = self.settings, tuple(str(name) for name in data.z if name in data.x)
+        return Leanings(
+            scan_components(data, context), inputs, context.seed, own.minimum, own.concurvity
+        )
+
     def plan(
         self, data: Dataset, methods: tuple[str, ...], context: CheckContext
     ) -> list[FitRequest]:
-        # Each record holds its own uncontrolled model, so no baseline is asked for.
-        for ids in ([id for id in methods if id not in data.supplied], [self.settings.fallback]):
-            if controlling := [id for id in ids if context.method(id).controls_confounders]:
-                return [FitRequest(id) for id in controlling]
-        raise InputError(
-            f'The method "{self.settings.fallback}" does not control for confounders.',
-            Option("control.fallback"),
-        )
+        requests = self.fits(data, methods)
+        if data.supplied or any(context.method(id).controls_confounders for id in methods):
+            return requests
+        fallback = context.method(self.settings.fallback)
+        if not fallback.controls_confounders:
+            raise InputError(
+                f'The method "{self.settings.fallback}" does not control for confounders.',
+                Option("control.fallback"),
+            )
+        if not fallback.needs.unmet(Outline.of(data)):
+            requests.append(FitRequest(self.settings.fallback))
+        return requests
 
     def run(self, data: Dataset, context: CheckContext) -> Section:
-        from auditor_plugins.checks.control.section import joined, method_section
+        from auditor_plugins.checks.control.section import control_section
 
-        own, alpha = self.settings, context.alpha / len(context.predictions)
-        sections = {
-            request.method: method_section(data, predictions, own.minimum, own.concurvity, alpha)
-            for request, predictions in context.predictions.items()
-        }
-        return joined(sections)
+        leanings = context.analysis(self.id) or self.analyse(data, context)
+        return control_section(data, leanings, self.settings.minimum_drop, context)
 
 
 @hookimpl

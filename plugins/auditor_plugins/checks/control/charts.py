@@ -83,12 +83,12 @@ def sensitivity_maps(data: Dataset, predictions: Predictions) -> VolumeSlices | 
     uncontrolled, controlled = np.mean(gradients, axis=0) * grid.deviation(data.arrays, mean)
     affine = np.eye(4) if data.arrays.affine is None else data.arrays.affine
     return VolumeSlices(
-        title="Where the model looks",
+        title="Where the models look",
         caption=(
-            "The change in the model's score when one voxel rises by its standard deviation, "
-            "averaged over scans and fits, on the cohort's mean scan. Regions that fade under "
-            "control were read as signs of a confounder. The maps describe the models, and are no "
-            "test of any region."
+            "The change in the score when one voxel rises by its standard deviation, averaged over "
+            "scans and fits, on the cohort's mean scan. A region that fades under control may have "
+            "been read as a sign of a confounder. The maps describe the controlled model and its "
+            "uncontrolled stand-in, and are no test of any region."
         ),
         background=Volume.pack("Mean scan", mean),
         overlays=(

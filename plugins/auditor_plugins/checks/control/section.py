@@ -1,260 +1,161 @@
-"""What a method shows about each confounder: the estimates, their outcomes and their words."""
+"""The section of `control`: a verdict on each model, then each controlling method's exhibits."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
-
-import numpy as np
+from collections.abc import Mapping, Sequence
 
 from auditor.api import (
     Block,
+    CheckContext,
     Dataset,
     Estimate,
     Finding,
     Measure,
-    Outcome,
-    Predictions,
     Section,
     TableBlock,
     TextBlock,
-    count_distinct,
     format_estimate,
     format_names,
     format_number,
-    holm,
-    judge,
-    judge_all,
 )
-from auditor_plugins.checks.control.charts import effect_chart, sensitivity_maps
-from auditor_plugins.checks.control.direct_effect import DirectEffect
-from auditor_plugins.checks.control.held_out import HeldOut
-from auditor_plugins.checks.control.scores import compare_scores
-
-_BIAS = "omitted-variable-bias"
-_FEWEST_UNITS = 30
-_UNITS_PER_COLUMN = 3
-# Concurvity is seldom near its threshold, so it needs little of the chance of a false alarm.
-_ALPHA_FOR_CONCURVITY = 0.1
-_HEADINGS = {
-    "confounder_effect": "Direct effect",
-    "uncontrolled_bias": "Bias without control",
-    "mediated_share": "Mediated share",
-    "residual_share": "Residual share",
-    "concurvity": "Concurvity",
-}
+from auditor_plugins.checks.control.exhibits import exhibits
+from auditor_plugins.checks.control.findings import BIAS, bias_finding, skill_finding
+from auditor_plugins.checks.control.scores import uncontrolled
+from auditor_plugins.checks.control.verdicts import Verdict, verdicts
+from auditor_plugins.shared.leaning import Judged, Leanings
+from auditor_plugins.shared.leaning.comparison import LOG_ODDS
 
 
-def method_section(
-    data: Dataset, predictions: Predictions, minimum: float, threshold: float, alpha: float
+def control_section(
+    data: Dataset, leanings: Leanings, least_drop: float, context: CheckContext
 ) -> Section:
-    """What one method shows. A bias above `minimum` or a concurvity above `threshold` matters."""
-    method, sample, found = predictions.request.method, HeldOut.pool(data, predictions), Section()
-    obstacles = {name: _obstacle(data, sample, name) for name in data.z.columns}
-    blocks: list[Block] = []
-    if sample and (names := [name for name, obstacle in obstacles.items() if obstacle is None]):
-        found = _assess(sample, names, method, minimum, threshold, alpha)
-        if left_out := len(predictions.rows("id")) - len(sample.rows):
-            text = (
-                f"{left_out:,} of {left_out + len(sample.rows):,} scored rows have a missing "
-                "confounder or a rare level, and are left out of the estimates above."
-            )
-            blocks.append(TextBlock(text=text))
-    findings = (*found.findings, *filter(None, obstacles.values()))
-    scores, chart = compare_scores(data, predictions)
-    maps = sensitivity_maps(data, predictions)
-    return Section(
-        summary=_summary(findings, method),
-        findings=findings,
-        measures=(*found.measures, *scores),
-        blocks=(*found.blocks, *blocks, chart, *filter(None, [maps])),
-    )
+    fitted = {request.method: each for request, each in context.predictions.items() if each.fits}
+    if not fitted:
+        return Section.only(BIAS, "not_applicable", "There are no predictions to judge.")
+    controlling = {name: each for name, each in fitted.items() if each.fits[0].control}
+    stand_ins = {each.request.method: each for each in map(uncontrolled, controlling.values())}
+    if len(controlling) == len(fitted):
+        fitted |= stand_ins
+    models = {name: Judged.of(data, each) for name, each in fitted.items()}
+    subjects = {name: "the stand-in " * (name in stand_ins) + f'"{name}"' for name in models}
+    found = verdicts(data, models, leanings, least_drop, context.alpha)
 
-
-def joined(sections: dict[str, Section]) -> Section:
-    """One section from those of each method. With several, every part says whose it is."""
-    if len(sections) == 1:
-        return next(iter(sections.values()))
-    findings, measures, blocks = [], [], []
-    for method, section in sections.items():
-        findings += [
-            each.model_copy(update={"method": method, "message": f'By "{method}": {each.message}'})
-            for each in section.findings
-        ]
-        measures += [m.model_copy(update={"method": m.method or method}) for m in section.measures]
-        blocks += [TextBlock(title=f'By "{method}"', text=section.summary), *section.blocks]
+    findings = [bias_finding(each, subjects[each.model], data) for each in found]
+    findings += [skill_finding(each, subjects[each.model]) for each in found]
+    findings += _unvarying(data)
+    measures = [measure for each in found for measure in _measures(each, data)]
+    blocks = [_table(found, stand_ins, data)] if found else []
+    # Concurvity is a concern only beside one of these, so it adds no false alarm of its own.
+    leaning = {v.confounder: v.model for v in reversed(found) if v.confounded == "concern"}
+    for method, predictions in controlling.items():
+        own = exhibits(data, predictions, leanings.concurvity, context.alpha, leaning)
+        findings += own.findings
+        if len(controlling) > 1:
+            measures += [m.model_copy(update={"method": m.method or method}) for m in own.measures]
+            blocks.append(TextBlock(title=f'By "{method}"', text="What that method shows follows."))
+        else:
+            measures += own.measures
+        blocks += own.blocks
     return Section(
-        summary=" ".join(f'By "{method}": {each.summary}' for method, each in sections.items()),
+        summary=_summary(found, subjects),
         findings=tuple(findings),
         measures=tuple(measures),
         blocks=tuple(blocks),
     )
 
 
-def _obstacle(data: Dataset, sample: HeldOut | None, name: str) -> Finding | None:
-    """Why this confounder's effect cannot be estimated, if it cannot."""
-    outcome: Outcome = "inconclusive"
-    units = count_distinct(sample.rows.unit) if sample else 0
-    if data.z[name].nunique() == 1:
-        outcome, reason = "not_applicable", "it has only one value"
-    elif sample is None:
-        reason = "the method does not report the effects of the inputs and the confounders"
-    elif name not in sample.columns:
-        reason = "too few rows have a value for it, or a level shared with other rows"
-    elif units < max(_FEWEST_UNITS, _UNITS_PER_COLUMN * sample.basis.shape[1]):
-        reason = f"only {units} independent rows or subjects have every confounder"
-    elif not sample.basis[:, sample.columns[name]].size:
-        reason = "it hardly varies among the rows that any one model was trained on"
-    elif np.ptp(sample.rows.y) == 0:
-        reason = "the target does not vary among the rows that have every confounder"
-    else:
-        return None
-    message = f'The effect of "{name}" was not estimated, because {reason}.'
-    return Finding(code=_BIAS, outcome=outcome, message=message, confounder=name)
+def _unvarying(data: Dataset) -> list[Finding]:
+    findings = []
+    for name in (str(name) for name in data.z if data.z[name].nunique(dropna=False) == 1):
+        blank = bool(data.z[name].isna().all())
+        reason = "is blank in every row" if blank else "has only one value"
+        message = f'Whether a model leans on "{name}" cannot be seen, because it {reason}.'
+        findings.append(
+            Finding(
+                code=BIAS,
+                outcome="inconclusive" if blank else "not_applicable",
+                message=message,
+                brief=message,
+                confounder=name,
+            )
+        )
+    return findings
 
 
-def _assess(
-    sample: HeldOut, names: list[str], method: str, minimum: float, threshold: float, alpha: float
-) -> Section:
-    """The findings, measures and charts of the confounders `names`."""
-    effect, scale = DirectEffect.estimate(sample), sample.rows.task.link_unit
-    estimates = {name: _estimates(effect, name, threshold) for name in names}
-    concurvities = {name: found["concurvity"] for name, found in estimates.items()}
-    entangled = judge_all(concurvities, threshold, alpha * _ALPHA_FOR_CONCURVITY)
-    biased = holm(
-        [found["uncontrolled_bias"].p_value for found in estimates.values()],
-        alpha * (1 - _ALPHA_FOR_CONCURVITY),
-    )
-    units = {"confounder_effect": scale, "uncontrolled_bias": "standard deviations of the target"}
-    findings, measures, blocks = [], [], [_table(estimates, scale, method)]
-    for (name, found), is_biased in zip(estimates.items(), biased, strict=True):
-        share, bias, outcome = found["concurvity"], found["uncontrolled_bias"], entangled[name]
-        if outcome == "clear":
-            verdict = judge(bias, is_biased, minimum)
-            findings.append(_bias_finding(name, verdict, bias, is_biased, method))
-            blocks.append(effect_chart(effect, name))
-        else:
-            findings.append(_entangled_finding(name))
-        findings.append(_concurvity_finding(name, outcome, share, len(names) == 1, method))
-        # A measure's p-value is against no effect, and this one is against the threshold.
-        found["concurvity"] = replace(share, p_value=math.nan)
-        measures += [
-            Measure.of(measure, estimate, units.get(measure), confounder=name)
-            for measure, estimate in found.items()
-        ]
-    robustness = sample.robustness_value()
-    measures.append(Measure.of("robustness_value", robustness, method=method))
-    text = (
-        f"To explain away the link between the {method}'s score and the target, an unmeasured "
-        f"confounder would have to account for a share of {format_estimate(robustness)} of the "
-        "remaining variance of both."
-    )
-    blocks.append(TextBlock(title="Robustness value", text=text))
-    return Section(findings=tuple(findings), measures=tuple(measures), blocks=tuple(blocks))
+def _bias(verdict: Verdict, data: Dataset) -> tuple[Estimate, str]:
+    """With its unit."""
+    if data.classes:
+        return verdict.bias / LOG_ODDS, "log-odds"
+    return verdict.bias, "standard deviations of the target"
 
 
-def _estimates(effect: DirectEffect, name: str, threshold: float) -> dict[str, Estimate]:
-    """By measure. All but the concurvity are undefined unless that is below `threshold`."""
-    concurvity = effect.sample.concurvity(name, threshold)
-    if not concurvity.high < threshold:
-        undefined = dict.fromkeys(_HEADINGS, Estimate(math.nan, n=concurvity.n))
-        return undefined | {"concurvity": concurvity}
-    mediated = effect.sample.mediated_share(name)
-    return {
-        "confounder_effect": effect.size(name),
-        "uncontrolled_bias": effect.bias(name),
-        "mediated_share": mediated,
-        "residual_share": 1 - mediated,
-        "concurvity": concurvity,
-    }
+def _measures(verdict: Verdict, data: Dataset) -> list[Measure]:
+    about = {"method": verdict.model, "confounder": verdict.confounder}
+    size, unit = _bias(verdict, data)
+    bias = Measure.of("model_bias", size, unit, **about)
+    return [
+        bias.model_copy(
+            update={"p_value": None if verdict.route is None else verdict.bias.p_value}
+        ),
+        Measure.of("confounded_share", verdict.skill.share, None, **about),
+    ]
 
 
-def _table(estimates: dict[str, dict[str, Estimate]], scale: str, method: str) -> Block:
+def _table(found: Sequence[Verdict], stand_ins: Mapping[str, object], data: Dataset) -> Block:
+    def row(verdict: Verdict) -> tuple[str, ...]:
+        bias, skill = _bias(verdict, data)[0], verdict.skill
+        label = " (stand-in)" * (verdict.by_stand_in or verdict.model in stand_ins)
+        return (
+            verdict.model + label,
+            verdict.confounder,
+            "not estimated" if math.isnan(bias.value) else format_estimate(bias),
+            *(format_number(each.value) for each in (skill.overall, skill.within)),
+            format_estimate(skill.share) if skill.has_skill else "no skill shown",
+        )
+
+    scores = " or ".join(dict.fromkeys(each.skill.score for each in found))
     return TableBlock(
-        title="What each confounder does",
+        title="How each model leans on each confounder",
         caption=(
-            f"The direct effect is the standard deviation of a confounder's own effect ({scale}). "
-            "The bias is the part of it that an uncontrolled model reads from the inputs, in "
-            f"standard deviations of the target. The mediated share of the {method}'s score goes "
-            "with the confounder, and the residual share does not. Intervals are 95%."
+            "The bias is how far a typical prediction is moved by leaning on the confounder, in "
+            f"{_bias(found[0], data)[1]}. The skill is the {scores}, over all scored rows and "
+            "among rows alike in the confounder. The share is the part of the skill above chance "
+            "that is lost there. A correct model loses some too, if the confounder goes with "
+            "inputs that matter. Intervals are 95%."
         ),
-        columns=("Confounder", *_HEADINGS.values()),
-        rows=tuple(
-            (name, *(format_estimate(found[measure]) for measure in _HEADINGS))
-            for name, found in estimates.items()
-        ),
+        columns=("Model", "Confounder", "Bias", "Skill", "Among alike rows", "Confounded share"),
+        rows=tuple(map(row, found)),
     )
 
 
-def _bias_finding(
-    name: str, outcome: Outcome, bias: Estimate, rejected: bool, method: str
-) -> Finding:
-    size = f"{format_estimate(bias)} standard deviations of the target"
-    bound = f"{format_number(bias.high)} standard deviations of the target"
-    advice = None
-    if outcome == "concern":
-        message = (
-            f'The uncontrolled model leans on "{name}": it predicts the target beyond what the '
-            f"inputs do, and the inputs reveal it. This biases the model's score by {size}."
-        )
-        advice = (
-            f'Wherever "{name}" may relate differently to the target, use the {method}\'s '
-            "marginalised prediction in place of the uncontrolled one."
-        )
-    elif outcome == "clear":
-        message = f'Leaving out "{name}" biases the model\'s score by no more than {bound}.'
-    else:
-        seen = "A small bias" if rejected else "No bias"
-        message = (
-            f'{seen} from leaving out "{name}" was shown, but one as large as {bound} cannot be '
-            "ruled out."
-        )
-        advice = f"More rows would narrow this. Until then the {method} is the safer model."
-    return Finding(code=_BIAS, outcome=outcome, message=message, advice=advice, confounder=name)
-
-
-def _entangled_finding(name: str) -> Finding:
-    message = (
-        f'Whether the model leans on "{name}" cannot be judged: with concurvity this high, its '
-        "effect cannot be told from that of the inputs."
-    )
-    return Finding(code=_BIAS, outcome="inconclusive", message=message, confounder=name)
-
-
-def _concurvity_finding(
-    name: str, outcome: Outcome, share: Estimate, alone: bool, method: str
-) -> Finding:
-    source = "The inputs" if alone else "The inputs and the other confounders"
-    size = f"(held-out R² {format_number(share.value)}, 95% interval {format_number(share.low)} to "
-    size += f"{format_number(share.high)})"
-    advice = None
-    if outcome == "clear":
-        message = f'{source} leave enough of "{name}" unexplained to estimate its effect {size}.'
-    else:
-        verb = "all but determine" if outcome == "concern" else "may all but determine"
-        message = (
-            f'{source} {verb} "{name}", or some part of it {size}. Their effects cannot be told '
-            f"apart, so the {method} may remove too much or too little."
-        )
-        advice = (
-            f'If "{name}" is also a covariate, or repeats another confounder, tag it only once. '
-            "Otherwise rely on the residual effect, which leaves out all that it explains."
-        )
-    return Finding(
-        code="concurvity", outcome=outcome, message=message, advice=advice, confounder=name
+def _summary(found: Sequence[Verdict], subjects: Mapping[str, str]) -> str:
+    """Each model appears once, under its gravest outcome."""
+    sentences = (
+        "A bias from {names} was found in {models}.",
+        "Among rows alike in {names}, the skill of {models} falls.",
+        "These rows cannot settle whether {names} biases {models}.",
+        "A bias that matters from {names}, as recorded, is ruled out for {models}.",
     )
 
+    def rank(verdict: Verdict) -> int:
+        outcomes = verdict.biased, verdict.confounded
+        if "concern" in outcomes:
+            return outcomes.index("concern")
+        return 2 if "inconclusive" in outcomes else 3
 
-def _summary(findings: Sequence[Finding], method: str) -> str:
-    sentences = {
-        "concern": "An ordinary model of these data leans on {}, and can be expected to do worse "
-        "in a population where that relates differently to the target. The {} controls for it.",
-        "inconclusive": "These data cannot settle whether an ordinary model leans on {}.",
-        "clear": "Leaving out {} does not bias an ordinary model to a degree that matters.",
-        "not_applicable": "There is nothing to control for in {}.",
-    }
-    parts = []
-    for outcome, sentence in sentences.items():
-        names = [str(f.confounder) for f in findings if (f.code, f.outcome) == (_BIAS, outcome)]
-        if names:
-            parts.append(sentence.format(format_names(names), method))
+    alike: dict[tuple[int, str], list[str]] = {}
+    for model, subject in subjects.items():
+        if own := [each for each in found if each.model == model]:
+            gravest = min(map(rank, own))
+            about = [each for each in own if rank(each) == gravest]
+            key = gravest, format_names(each.confounder for each in about)
+            stood_in = all(each.by_stand_in for each in about)
+            alike.setdefault(key, []).append("a stand-in for all rows" if stood_in else subject)
+    parts = [
+        sentences[at].format(names=names, models=_listed(list(dict.fromkeys(models))))
+        for (at, names), models in sorted(alike.items())
+    ]
     return " ".join([*parts, "Confounders that were not tagged are not covered."])
+
+
+def _listed(phrases: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))

@@ -13,6 +13,7 @@ from auditor.api import (
     Settings,
     hookimpl,
 )
+from auditor_plugins.shared.advice import IF_IT_PRECEDES
 from auditor_plugins.shared.references import RESIDUAL_COVARIANCE
 
 
@@ -37,27 +38,30 @@ class Reliance(Check):
     order = 35
     alpha_weight = 0.3
     uses_predictions = True
+    uses = ("control",)
     concerns = (
         Concern(
             code="confounder-reliance",
             headline="Predictions depend on a confounder",
             gravity=34,
             question="confounding",
-            remedy="Expect other scores where a confounder is tied to the outcome differently. To "
-            "learn whether it biases a model, read the control check, which needs the refit "
-            "(--method refit).",
+            remedy=IF_IT_PRECEDES,
+            decides=False,
+            restates=("omitted-variable-bias", "confounded-skill"),
         ),
     )
     how = (
         "The prediction and the confounder are each regressed on the target, and the covariance of "
         "their residuals is tested. Splines let it see curved dependence, and each confounder is "
         "tested given the others. The size is a partial R²: the share of the prediction's "
-        "remaining variation that the confounder explains."
+        "remaining variation that the confounder explains. It is a concern only if the prediction "
+        "also depends on the confounder over all rows, and the inputs' own effects do not account "
+        "for that."
     )
     assumes = (
-        "Dependence also arises when a confounder acts only through the inputs, so it does not "
-        "show bias. Only tagged confounders are tested. The size is a lower bound, since the "
-        "splines miss sharper dependence."
+        "A sound model can fail this test and a biased one can pass it, so it does not measure "
+        "bias. Only tagged confounders are tested. The size is a lower bound, since the splines "
+        "miss sharper dependence."
     )
     references = (RESIDUAL_COVARIANCE,)
     settings: RelianceSettings

@@ -42,11 +42,11 @@ class Dependence:
 
 
 class Conditioning:
-    """Removes what the target and the confounders in `given` explain, in each class and model."""
+    """Removes what the confounders in `given` explain, and the target if `on_target`, by model."""
 
-    def __init__(self, scored: PredictedRows, given: list[str]) -> None:
-        rows = scored.rows
-        strata = rows.task.strata(rows.y)
+    def __init__(self, scored: PredictedRows, given: list[str], on_target: bool) -> None:
+        rows, self.on_target = scored.rows, on_target
+        strata = rows.task.strata(rows.y) if on_target else None
         cell = scored.model if strata is None else scored.model * len(rows.classes) + strata
         self._cells: list[tuple[Ints, Floats]] = []
         for code in np.unique(cell):
@@ -58,7 +58,7 @@ class Conditioning:
                 for name in given
             ]
             design = [np.ones((len(own), 1)), *others]
-            if strata is None:
+            if on_target and strata is None:
                 size = min(60, max(2, round(units**0.45)))
                 rank = percentiles(rows.y[own])[:, None]
                 design += [curves(rank[:, 0], size), _steps(rank, scored.prediction[own], size)]
@@ -81,13 +81,15 @@ def _steps(rank: Floats, prediction: Floats, size: int) -> Floats:
     return np.asarray(rank > splits.threshold[splits.feature >= 0], dtype=float)
 
 
-def dependence(scored: PredictedRows, confounder: str, given: list[str]) -> Dependence:
+def dependence(
+    scored: PredictedRows, confounder: str, given: list[str], on_target: bool = True
+) -> Dependence:
     rows, units = scored.rows, scored.units
 
     def undefined(reason: str) -> Dependence:
         return Dependence(Estimate.undefined(reason, len(rows)))
 
-    conditioning = Conditioning(scored, given)
+    conditioning = Conditioning(scored, given, on_target)
     free = units - conditioning.spent
     if units < FEWEST_UNITS or free < units / 3:
         return undefined("there are too few independent rows")
@@ -96,8 +98,8 @@ def dependence(scored: PredictedRows, confounder: str, given: list[str]) -> Depe
     design = expansion(values, 6 if free > 300 else 4 if free > 40 else 3, levels)
     basis = orthonormal(conditioning.residuals(design), floor=1e-6)
     if not basis.shape[1]:
-        others = " and the other confounders" if given else ""
-        return undefined(f"it does not vary among rows that share a model, the target{others}")
+        alike = ", the target and the other confounders" if given else " and the target"
+        return undefined(f"it does not vary among rows that share a model{alike}")
 
     prediction = scored.prediction.reshape(len(rows), -1)
     columns = np.argsort(-prediction.mean(axis=0), kind="stable")[:_MOST_CLASSES]
@@ -127,6 +129,6 @@ def _aspects(prediction: Floats, scored: PredictedRows, conditioning: Conditioni
     """Unit-length residuals: the prediction's level, its spread, and its slope on the target."""
     level = conditioning.residuals(percentiles(prediction))
     aspects = [level, conditioning.residuals(np.abs(level))]
-    if scored.prediction.ndim == 1:
+    if conditioning.on_target and scored.prediction.ndim == 1:
         aspects.append(conditioning.residuals(level * (percentiles(scored.rows.y) - 0.5)))
     return [each / np.linalg.norm(each) for each in aspects if each.std() > _ROUNDING]

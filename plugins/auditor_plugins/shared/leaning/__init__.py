@@ -1,0 +1,223 @@
+"""Whether a model leans on a confounder, from its predictions and the inputs alone.
+
+The refit here is a cross-fitted ridge in NumPy, so it needs neither torch nor a trained method.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from auditor.api import (
+    Dataset,
+    Floats,
+    Ints,
+    PredictedRows,
+    Predictions,
+    Scale,
+    assign_folds,
+    count_distinct,
+)
+from auditor.api.stats import (
+    centre_within,
+    expansion,
+    gapless,
+    is_category,
+    sample_units,
+    whitening,
+)
+from auditor_plugins.shared.leaning.bias import Leaning as Leaning
+from auditor_plugins.shared.leaning.bias import Revealed, Score
+from auditor_plugins.shared.leaning.comparison import MOST_CLASSES, Comparison
+from auditor_plugins.shared.leaning.features import (
+    Columns,
+    held_out_fit,
+    input_columns,
+    with_curves,
+)
+
+NO_INPUTS = "no input was tagged that varies"
+_FOLDS = 5
+_MOST_ROWS = 20_000
+_FEWEST_UNITS = 50
+_FEWEST_OF_A_CLASS = 10
+_MOST_LEVELS = 50
+_UNITS_PER_LEVEL = 20
+_MOST_UNSEEN = 0.1
+_MOST_BLANK = 0.02
+# Shares of a confounder's remaining variance that a better reader of the inputs might yet explain.
+_UNREAD_IN_TABLES, _UNREAD_IN_SCANS = 0.04, 0.3
+
+
+@dataclass(frozen=True)
+class Judged:
+    """One model's predictions."""
+
+    scored: PredictedRows
+    scale: Scale
+    supplied: bool = False
+    controlled: bool = False
+    """Whether the confounders were controlled for in fitting it."""
+
+    @classmethod
+    def of(cls, data: Dataset, predictions: Predictions) -> Self:
+        scored = PredictedRows.of(data, predictions)
+        return cls(scored, predictions.scale, predictions.supplied, predictions.marginalised)
+
+    def where_known(self, confounder: str) -> Self:
+        """Many blanks would water down whatever the confounder does. A few are one more level."""
+        known = self.scored.rows.z[confounder].notna().to_numpy()
+        whole = known.mean() >= 1 - _MOST_BLANK or not known.any()
+        return self if whole else replace(self, scored=self.scored.take(known))
+
+
+@dataclass(frozen=True)
+class Leanings:
+    """Estimates how models lean on each confounder. It is the analysis of the check `control`."""
+
+    scans: Columns | None
+    """From `scan_components`."""
+    inputs: tuple[str, ...]
+    """The confounders that are tagged as inputs too."""
+    seed: int
+    minimum: float
+    concurvity: float
+
+    def of(self, data: Dataset, models: Mapping[str, Judged]) -> dict[tuple[str, str], Leaning]:
+        """By model and confounder. Models that scored the same rows share one refit."""
+        x = input_columns(data, self.scans)
+        alike: dict[bytes, dict[tuple[str, str], Judged]] = {}
+        for model, name in product(models, map(str, data.z)):
+            known = models[model].where_known(name)
+            key = known.scored.rows.row.tobytes() + known.scored.model.tobytes()
+            alike.setdefault(key, {})[model, name] = known
+        found: dict[tuple[str, str], Leaning] = {}
+        for own in alike.values():
+            estimated = self._alike(data, x, {model: each for (model, _), each in own.items()})
+            found |= {pair: estimated[pair] for pair in own}
+        return found
+
+    def stand_in(self, data: Dataset) -> Judged | None:
+        """An ordinary model of all the rows, cross-fitted. None if there are no inputs."""
+        x = input_columns(data, self.scans)
+        if not x.shape[1]:
+            return None
+        y = np.eye(len(data.classes))[data.y] if data.classes else data.y[:, None] / data.y.std()
+        y, units = y - y.mean(axis=0), count_distinct(data.unit)
+        fold = assign_folds(data.unit, _FOLDS, self.seed, data.task.strata(data.y))
+        score = held_out_fit(with_curves(x, [y], units, self.seed), y, fold, units)
+        same, score = np.zeros(len(data), dtype=int), score if y.shape[1] > 2 else score[:, -1]
+        return Judged(PredictedRows(replace(data, x=data.x[[]]), score, same, same), "score")
+
+    def _alike(
+        self, data: Dataset, x: Columns, models: dict[str, Judged]
+    ) -> dict[tuple[str, str], Leaning]:
+        scored = next(iter(models.values())).scored
+        rows, pairs = scored.rows, [(m, str(name)) for m in models for name in data.z]
+        if not x.shape[1]:
+            return dict.fromkeys(pairs, Leaning({}, NO_INPUTS))
+        kept = np.flatnonzero(
+            sample_units(rows.unit, _MOST_ROWS, self.seed, rows.task.strata(rows.y))
+        )
+        sample, group = rows.take(kept), scored.model[kept]
+        positions = pd.Index(data.row).get_indexer(pd.Index(sample.row))
+        given = {name: (each.scored.prediction[kept], each.scale) for name, each in models.items()}
+        parts, covered = [], np.zeros(len(sample), dtype=bool)
+        for target in Comparison.all_of(sample, given):
+            own = target.positions
+            if _is_enough(target, sample.unit[own]):
+                covered[own] = True
+                found = self._compared(
+                    x[positions[own]], sample.take(own), group[own], target, models
+                )
+                parts.append(found)
+        if not parts:
+            return dict.fromkeys(pairs, Leaning({}, "there are too few independent rows or cases"))
+        whole = len(rows.classes) <= MOST_CLASSES or covered.mean() >= 1 - _MOST_UNSEEN
+        return {pair: self._worst([each[pair] for each in parts], whole) for pair in pairs}
+
+    def _compared(
+        self,
+        x: Columns,
+        rows: Dataset,
+        group: Ints,
+        target: Comparison,
+        models: Mapping[str, Judged],
+    ) -> dict[tuple[str, str], Leaning]:
+        group, units = gapless(group), count_distinct(rows.unit)
+        levels = min(_MOST_LEVELS, max(2, units // (_UNITS_PER_LEVEL * rows.z.shape[1])))
+        every = {str(name): _basis(rows.z[name], group, units, levels) for name in rows.z}
+        basis = {name: columns for name, columns in every.items() if columns.size}
+        flat = Leaning({}, "it does not vary among the rows that one model scored")
+        found = {(model, name): flat for model in target.scores for name in every}
+        if not basis:
+            return found
+
+        outcomes = centre_within(np.column_stack([target.y, *target.scores.values()]), group)
+        outcomes /= outcomes.std(axis=0) + 1e-9
+        terms = np.hstack(list(basis.values()))
+        fold = assign_folds(rows.unit, _FOLDS, self.seed, rows.task.strata(rows.y))
+        features = with_curves(x, [outcomes, terms], units, self.seed)
+        learned = held_out_fit(features, np.hstack([outcomes, terms]), fold, units)
+        ends = np.cumsum([outcomes.shape[1], *(each.shape[1] for each in basis.values())])
+        of_outcomes, *signs, _ = np.split(centre_within(learned, group), ends, axis=1)
+        unread = _UNREAD_IN_TABLES if self.scans is None else _UNREAD_IN_SCANS
+        seen = Revealed(
+            target=target,
+            unit=rows.unit,
+            fold=fold,
+            groups=np.eye(group.max() + 1)[group],
+            basis=basis,
+            signs=dict(zip(basis, signs, strict=True)),
+            ordinary=of_outcomes[:, 0],
+            unlearned=math.sqrt(unread + x.shape[1] / units),
+        )
+        for model, own in zip(target.scores, of_outcomes.T[1:], strict=True):
+            score, supplied = Score(seen, model, own), models[model].supplied
+            ordinary = not (supplied or models[model].controlled)
+            for name in basis:
+                leaning = score.leaning(
+                    name, self.concurvity, supplied or name in self.inputs, ordinary
+                )
+                # Differences among pooled levels go unseen, so nothing bounds them.
+                unseen = _pooled_share(rows.z[name], levels) > _MOST_UNSEEN
+                found[model, name] = replace(leaning, bound=math.inf) if unseen else leaning
+        return found
+
+    def _worst(self, parts: list[Leaning], whole: bool) -> Leaning:
+        """Over pairs of classes. Unless those cover the `whole` target, nothing is bounded."""
+
+        def gravity(part: Leaning) -> tuple[bool, float]:
+            bias = part.bias(self.minimum)[1]
+            return (True, -bias.p_value) if bias.value > self.minimum else (False, part.bound)
+
+        worst = max(parts, key=gravity)
+        routes = {
+            route: replace(each, p_value=min(1.0, len(parts) * each.p_value))
+            for route, each in worst.routes.items()
+        }
+        bound = max(part.bound for part in parts) if whole else math.inf
+        return Leaning(routes, worst.obstacle, bound, any(part.justified for part in parts))
+
+
+def _is_enough(target: Comparison, unit: Ints) -> bool:
+    if not len(unit) or count_distinct(unit) < _FEWEST_UNITS or np.ptp(target.y) == 0:
+        return False
+    usual = target.y == np.median(target.y)
+    return count_distinct(unit[~usual]) >= _FEWEST_OF_A_CLASS
+
+
+def _basis(values: pd.Series, group: Ints, units: int, levels: int) -> Floats:
+    size = 7 if units >= 2000 else 5 if units >= 400 else 4
+    columns = centre_within(expansion(values, size, levels), group)
+    return np.asarray(columns @ whitening(columns))
+
+
+def _pooled_share(values: pd.Series, levels: int) -> float:
+    if not is_category(values):
+        return 0.0
+    return float(values.value_counts().iloc[levels + 1 :].sum() / len(values))

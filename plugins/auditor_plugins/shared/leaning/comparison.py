@@ -1,0 +1,91 @@
+"""A target and models' scores on one additive scale: a number, or one class against another."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import stats
+
+from auditor.api import Dataset, Floats, Ints, Scale
+from auditor.api.stats import Link, apply_link, normal_scores
+
+MOST_CLASSES = 6
+_MOST_SKEW = 3.0
+_WIDEST_MARGIN = 8.0
+_TAILS = (0.002, 0.998)
+# At even odds, one log-odds is half of a standard deviation of the target. The factor is kept for
+# a rare class, where a bias that doubles the odds would otherwise look like nothing.
+LOG_ODDS = 0.5
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The rows at `positions`, with a target `y` whose mean is additive under `link`."""
+
+    positions: Ints
+    y: Floats
+    link: Link
+    size: float
+    """One unit of the link scale, in standard deviations of the target."""
+    scores: dict[str, Floats]
+    """By model."""
+    on_link: dict[str, bool]
+    """Whether a model's score is on the link scale, and not just in the right order."""
+
+    @classmethod
+    def all_of(
+        cls, rows: Dataset, models: Mapping[str, tuple[Floats, Scale]]
+    ) -> Iterator["Comparison"]:
+        """With several classes, the commonest is set against each of the next few."""
+        if not rows.classes:
+            yield cls._of_numbers(rows, models)
+            return
+        counts = np.bincount(rows.y, minlength=len(rows.classes))
+        base, *others = np.argsort(-counts, kind="stable")[:MOST_CLASSES]
+        for other in (each for each in others if counts[each] or each == others[0]):
+            own = np.flatnonzero(np.isin(rows.y, (base, other)))
+            scores = {name: _contrast(p[own], s, base, other) for name, (p, s) in models.items()}
+            on_link = {name: scale == "mean" for name, (_, scale) in models.items()}
+            yield cls(own, (rows.y[own] == other) * 1.0, "logit", LOG_ODDS, scores, on_link)
+
+    @classmethod
+    def _of_numbers(cls, rows: Dataset, models: Mapping[str, tuple[Floats, Scale]]) -> Self:
+        every, y, link = np.arange(len(rows)), rows.y.astype(float), rows.task.link
+        if link == "identity" and is_skewed(y):
+            ranked = {name: normal_scores(prediction) for name, (prediction, _) in models.items()}
+            return cls(every, normal_scores(y), link, 1.0, ranked, dict.fromkeys(models, False))
+        on_link = {name: scale == "mean" for name, (_, scale) in models.items()}
+        spread = float(y.std()) or 1.0
+        if link == "log":
+            scores = {n: _margin(p, link) if on_link[n] else p for n, (p, _) in models.items()}
+            return cls(every, y, link, float(y.mean()) / spread, scores, on_link)
+        scores = {name: tamed(prediction) / spread for name, (prediction, _) in models.items()}
+        return cls(every, (y - y.mean()) / spread, link, 1.0, scores, on_link)
+
+
+def is_skewed(y: Floats) -> bool:
+    """Whether a few rows would decide a correlation, so that ranks must serve."""
+    return bool(np.ptp(y) > 0 and abs(stats.skew(y)) > _MOST_SKEW)
+
+
+def tamed(values: Floats) -> Floats:
+    """With the few wildest values pulled in, unless those are all that varies."""
+    low, high = np.quantile(values, _TAILS)
+    return values.clip(low, high) if low < high else values
+
+
+def _contrast(prediction: Floats, scale: Scale, base: int, other: int) -> Floats:
+    if prediction.ndim == 1:
+        score = _margin(prediction, "logit") if scale == "mean" else tamed(prediction)
+        return score if other else -score
+    if scale != "mean":
+        return tamed(prediction[:, other] - prediction[:, base])
+    pair = prediction[:, [other, base]] + 1e-12
+    return _margin(pair[:, 0] / pair.sum(axis=1), "logit")
+
+
+def _margin(mean: Floats, link: Link) -> Floats:
+    """A model may predict exactly 0 or 1, which is infinitely far on the link scale."""
+    margin, centre = apply_link(mean, link), apply_link(mean.mean(keepdims=True), link)
+    return tamed(margin.clip(centre - _WIDEST_MARGIN, centre + _WIDEST_MARGIN))
