@@ -23,7 +23,8 @@ def test_probabilities_scores_and_labels_side_by_side(audited):
     report = audited(frame, predictions=("chance", "score", "label"), environment="site")
     auc = metrics.roc_auc_score(frame.sick, frame.x)
     accuracy = ((frame.x > 0) == (frame.sick == "yes")).mean()
-    assert scores_of(report, "score") == {"auc": pytest.approx(auc)}
+    assert scores_of(report, "score").keys() == {"auc", "auc_within"}
+    assert scores_of(report, "score")["auc"] == pytest.approx(auc)
     assert scores_of(report, "label").keys() == {"accuracy", "balanced_accuracy"}
     assert scores_of(report, "label")["accuracy"] == pytest.approx(accuracy)
     assert scores_of(report, "chance")["accuracy"] == pytest.approx(accuracy)
