@@ -25,7 +25,8 @@ def test_probabilities_scores_and_labels_side_by_side(audited):
     accuracy = ((frame.x > 0) == (frame.sick == "yes")).mean()
     assert scores_of(report, "score").keys() == {"auc", "auc_within"}
     assert scores_of(report, "score")["auc"] == pytest.approx(auc)
-    assert scores_of(report, "label").keys() == {"accuracy", "balanced_accuracy"}
+    of_labels = {"accuracy", "balanced_accuracy", "sensitivity", "specificity"}
+    assert scores_of(report, "label").keys() == of_labels
     assert scores_of(report, "label")["accuracy"] == pytest.approx(accuracy)
     assert scores_of(report, "chance")["accuracy"] == pytest.approx(accuracy)
     assert report.provenance.methods == ("chance", "score", "label")
