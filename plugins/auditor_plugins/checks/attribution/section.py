@@ -153,7 +153,7 @@ def _error_measures(method: str, comparisons: list[Comparison], data: Dataset) -
     """The rise in error, in two parts, overall and in each environment that was left out alone."""
     places: dict[str | None, list[Comparison]] = {None: comparisons} if comparisons else {}
     if len(comparisons) > 1:
-        places |= {each.left_out[0]: [each] for each in comparisons if len(each.left_out) == 1}
+        places.update((each.left_out[0], [each]) for each in comparisons if not each.left_out[1:])
     return [
         Measure.of(f"drop_{name}", part, data.task.error_name, method=method, environment=place)
         for place, own in places.items()
@@ -173,7 +173,7 @@ def _exhibits(explanations: list[Explanation], data: Dataset) -> list[Block]:
             )
             for each, causes in split
             if each.drop.score == score
-            for name, part in {"total": causes.total, **causes.parts}.items()
+            for name, part in [("total", causes.total), *causes.parts.items()]
         ]
         blocks.append(
             IntervalChart(

@@ -1,5 +1,6 @@
 """Puts the drops of one model into its one finding."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -55,9 +56,10 @@ class _Wording:
         if worst := self.drops.worst:
             return self._concern(worst)
         if not self._tested:
-            need = f"{FEWEST_UNITS} independent rows on each side"
-            if self.data.classes:
-                need += f", with {FEWEST_OF_A_CLASS} of each class"
+            varied = (
+                f"{FEWEST_OF_A_CLASS} of each class" if self.data.classes else "varied outcomes"
+            )
+            need = f"{FEWEST_UNITS} independent rows on each side, with {varied}"
             brief = f"Whether it does worse elsewhere could not be tested: that takes {need}."
             return self._say("inconclusive", brief)
         if not self._has_skill():
@@ -119,7 +121,7 @@ class _Wording:
         unsettled = self._unsettled - self._too_small
         open_ = [d for d in self._tested if d.outcome != "clear" and d.environments[0] in unsettled]
         untested = sorted(unsettled - {drop.environments[0] for drop in open_})
-        too_few = f"there were too few rows to judge {self._names(untested)}"
+        too_few = f"the outcomes were too few or too alike to judge {self._names(untested)}"
         if not open_:
             return self._say("inconclusive", f"No drop was found, but {too_few}.")
 
@@ -198,12 +200,12 @@ class _Wording:
         if small := sorted(self._too_small):
             who = self._names(small) if len(small) < 3 else format_count(len(small), "other")
             brief += f"; {who} had too few rows to judge"
+        if any(not d.is_tested and d.environments[0] in judged for d in self.drops.each):
+            brief += f"; this leaves out any class with under {FEWEST_OF_A_CLASS} rows there"
         brief += "."
         more = [self._figures() or "", self._threshold_note(covered)]
         if self._too_small:
             more.append(f"This does not cover {self._names(sorted(self._too_small), most=12)}.")
-        if any(not d.is_tested and d.environments[0] in judged for d in self.drops.each):
-            more.append(f"It covers a class only where that has {FEWEST_OF_A_CLASS} rows or more.")
         if self.data.classes and self.drops.predictions.scale == "score":
             more.append("Its scores only rank, so no threshold was tried.")
         return self._say("clear", brief, *more)
@@ -222,7 +224,9 @@ class _Wording:
     def _unsettled(self) -> set[int]:
         # One of several classes may be all but absent from an environment.
         needed = [d for d in self.drops.each if d.is_tested or not d.score.of_class]
-        cleared = {drop.environments[0] for drop in self._tested}
+        tested = Counter(drop.environments[0] for drop in self._tested)
+        only_ranks = self.drops.predictions.scale == "score"
+        cleared = {code for code, scores in tested.items() if scores > 1 or only_ranks}
         cleared -= {drop.environments[0] for drop in needed if drop.outcome != "clear"}
         return self._new.keys() - cleared
 

@@ -48,7 +48,7 @@ class Drop:
     @property
     def counted(self) -> Estimate:
         """What is judged: the least of the drop and its limits, each of which must be real."""
-        capped = self.capped and self.capped.size
+        capped = self.capped.size if self.capped else None
         limits = [self.size, *self.mending, *filter(None, [self.equal_calls, capped])]
         high = min(each.high for each in (self.size, *self.mending))
         return Estimate(
