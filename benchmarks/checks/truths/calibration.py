@@ -8,7 +8,9 @@ that the sides share there.
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy import special
+from sklearn.linear_model import LogisticRegression
 
 from auditor_plugins.checks.calibration import Calibration
 from benchmarks.checks.truths._cases import WORLDS
@@ -43,8 +45,29 @@ def gap(rows, inside):
     return max(0, np.average((own - other) ** 2 - noise - more, weights=shared)) ** 0.5
 
 
+def odds_ratio(rows, inside):
+    """Mantel and Haenszel's, over percentiles of the prediction."""
+    band = pd.qcut(rows.prediction, 100, labels=False, duplicates="drop").fillna(0).to_numpy(int)
+    cells = (side * y for side in (inside, ~inside) for y in (rows["mean"], 1 - rows["mean"]))
+    a, b, c, d = (np.bincount(band, cell) for cell in cells)
+    size = (a + b + c + d).clip(1)
+    return (a * d / size).sum() / (b * c / size).sum()
+
+
+def slope(y, prediction):
+    if len(np.unique(y)) > 2:
+        return np.polyfit(prediction, y, 1)[0]
+    margin = special.logit(prediction.clip(1e-9, 1 - 1e-9))
+    scaled = (margin - margin.mean())[:, None] / margin.std()
+    return LogisticRegression(C=1e6).fit(scaled, y).coef_[0, 0] / margin.std()
+
+
 def rate(name, rows):
     y, prediction = rows.y.to_numpy(), rows.prediction.to_numpy(dtype=float)
+    if name == "observed_expected":
+        return y.mean() / prediction.mean()
+    if name == "calibration_slope":
+        return slope(y, prediction)
     if name in ("bias", "mean_absolute_error"):
         return np.mean(prediction - y if name == "bias" else np.abs(prediction - y))
     called = prediction > 0.5
@@ -64,15 +87,16 @@ def readings(world, models, seed):
         name, _, level = each.name.removesuffix("]").partition("[")
         inside = _stratum(rows.z.to_numpy(), level) if level else None
         own = rows[inside] if level else about(rows, each.split, each.environment)
+        between = {"calibration_gap": gap, "gap_odds_ratio": odds_ratio}.get(name)
         if name == "calibration_error":
             yield reading(each, error(own), "by group" if level or each.environment else each.split)
-        elif name != "calibration_gap":
+        elif between is None:
             yield reading(each, rate(name, own))
         elif level:
-            yield reading(each, gap(rows, inside), "strata")
+            yield reading(each, between(rows, inside), "strata")
         elif each.split == "ood":
             pair = rows[rows.left_out == int(each.environment)]
-            yield reading(each, gap(pair, pair.ood.to_numpy()), "environments")
+            yield reading(each, between(pair, pair.ood.to_numpy()), "environments")
 
 
 def _stratum(z, level):

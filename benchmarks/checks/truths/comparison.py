@@ -6,8 +6,10 @@ make many of each exactly alike.
 
 from functools import cache, partial
 
+import numpy as np
 from scipy import special, stats
 
+from auditor.api.stats import LOSSES
 from auditor_plugins.checks.comparison import Comparison
 from benchmarks.checks.truths._cases import WORLDS
 from benchmarks.checks.truths._replay import about, reading, replay, score
@@ -31,9 +33,18 @@ def readings(world, models, seed):
             behind = {m.method for m in measures if (m.name, m.split) == (each.name, each.split)}
             [best] = set(models) - behind
             name = each.name.removesuffix("_behind_best")
-            lead = score(name, among(best, each.split, None)) - score(name, own)
+            lead = _ranked(name, among(best, each.split, None)) - _ranked(name, own)
             rival = "constant" if each.method == "constant" else ""
-            yield reading(each, lead if name == "accuracy" else -lead, rival)
+            yield reading(each, -lead if name in LOSSES else lead, rival)
+
+
+def _ranked(name, rows):
+    """AUC and R² leave out the differences between sites."""
+    parts = [part for _, part in rows.groupby("site")]
+    if name not in ("auc", "r2"):
+        return score(name, rows)
+    weights = [len(part) * part.y.var() for part in parts]
+    return np.average([score(name, part) for part in parts], weights=weights)
 
 
 def _alike(binary):

@@ -141,8 +141,8 @@ def test_subgroups_are_compared():
     section = calibration(frame, expit(frame.x), subgroups=("band", "half"))
     found = {f.subgroup: (f.outcome, f.level) for f in section.findings if f.question == "groups"}
     assert found == {"band": ("concern", "old"), "half": ("clear", None)}
-    about = {"method": "own", "subgroup": "band", "level": "old"}
-    assert is_near(measure(section, "gap_odds_ratio", **about), np.e)
+    ratios = {(m.subgroup, m.level): m for m in section.measures if m.name == "gap_odds_ratio"}
+    assert is_near(ratios["band", "old"], np.e)
 
 
 @pytest.mark.parametrize("scale", ["mean", "score"])
@@ -244,7 +244,9 @@ def test_the_marginalised_prediction_is_judged_but_not_for_omitting_the_confound
     fit = Fit(split, {"prediction": x + 2 * z, "marginalised": x + bias}, {})
     context.predictions = {FitRequest("refit"): Predictions(FitRequest("refit"), (fit,))}
     section = Calibration().run(data, context)
-    assert measure(section, "bias", method="refit", split="id").value == pytest.approx((x + bias - frame.y).mean())
+    assert measure(section, "bias", method="refit", split="id").value == pytest.approx(
+        (x + bias - frame.y).mean()
+    )
     assert concerns(section, "code") == (["miscalibration"] if bias else [])
 
 

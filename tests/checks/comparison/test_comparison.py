@@ -71,7 +71,10 @@ def test_equally_good_methods_show_no_clear_difference():
     frame = pd.concat(
         [table(1500), table(1500).assign(noise=lambda t: -t.noise)], ignore_index=True
     )
-    one, other = (special.expit(2 * frame.x + sign * 2 * frame.noise) for sign in (1, -1))
+    one, other = (special.expit(2 * frame.x + sign * frame.noise) for sign in (1, -1))
+    # Otherwise each row and its image would be found to be one unit.
+    frame = frame.drop(columns="x").sample(frac=1, random_state=0)
+    one, other = one[frame.index].to_numpy(), other[frame.index].to_numpy()
     unsettled = recommendation(compare(frame, one=one, other=other))
     same = recommendation(compare(frame, one=one, twin=one))
     assert "no clear difference" in unsettled.message and "no clear difference" in same.message

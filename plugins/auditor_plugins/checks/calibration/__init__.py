@@ -134,9 +134,9 @@ def _findings(
     alone = {
         place: limits.errors(place) for m in methods for place in m.places if place.can_be_judged
     }
-    for each in strata:
-        if each not in alone and each.can_be_judged and not math.isnan(each.error_elsewhere):
-            alone[each] = [limits.curve(each, "calibration_error")]
+    for place in strata:
+        if place not in alone and place.can_be_judged and not math.isnan(place.error_elsewhere):
+            alone[place] = [limits.curve(place, "calibration_error")]
     errors = verdicts({each: limits.errors(each) for each in wholes}, 0.35 * alpha)
     errors |= verdicts(alone, 0.1 * alpha)
     gaps = verdicts({each: limits.gaps(each) for each in strata if each.was_compared}, 0.55 * alpha)
@@ -157,8 +157,8 @@ def _findings(
     if any(math.isnan(rate.value) for each in strata for rate in each.rates.values()):
         message = (
             "Some figures are undefined: a rate where a group has no row of the class, or of the "
-            "predicted class, that it is about, a slope where the prediction does not vary, and a "
-            "calibration error or gap where there are too few rows."
+            "predicted class, that it is about, a slope where the prediction does not vary or "
+            "separates the classes, and a calibration error or gap where there are too few rows."
         )
         found.append(Finding(code="undefined-rate", outcome="not_applicable", message=message))
     return found

@@ -13,7 +13,7 @@ from auditor.api.stats import Link, apply_link, centre_within, gapless, inverse_
 Pair = tuple[PredictedRows, PredictedRows]
 """A group's rows and those that it is compared with, scored by models with the same training."""
 
-_NEWTON_STEPS = 25
+_NEWTON_STEPS = 40
 # In log-odds. Rows whose predictions fall in one band this wide are compared with each other.
 _BAND = 0.25
 
@@ -31,7 +31,8 @@ class Agreement:
     slope: Estimate
     """Of the outcome on the prediction, in log-odds for a class, with a test that it is 1."""
     spread: float
-    """The standard deviation of the predictions on the slope's scale, by their information."""
+    """The standard deviation of the predictions on the slope's scale, by their information.
+    It is 0 if there is no slope."""
     correction: float
     """The root mean square change in the predictions if their level and slope were put right."""
 
@@ -100,6 +101,8 @@ def _recalibrated(
         if np.abs(step).max() < 1e-6 * (1 + np.abs(change).max()):
             break
         change += step / max(1, np.abs(step).max()) if link == "logit" else step
+    else:
+        return Estimate.undefined("the prediction separates the classes", len(y)), 0.0, 0.0
     correction = float(np.sqrt(np.mean((fitted - prediction) ** 2)))
 
     value, influence = 1 + change[1] / size, design @ inverse[1] * (y - fitted) / size

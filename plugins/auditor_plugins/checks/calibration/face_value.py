@@ -43,7 +43,8 @@ def face_value_finding(
         brief, detail = f"{where}{fault(whole, data)}", _detail(whole, data)
         worst = max(places, key=lambda each: each.least, default=whole)
         if len(places) > 1 and worst.outcome == "concern" and worst.least > whole.most:
-            detail += f" It is worst {worst.stratum.place}, where {fault(worst, data)}."
+            brief += f"; it is furthest off {worst.stratum.place}"
+            detail += f" {capitalised(worst.stratum.place)}, {fault(worst, data)}."
         if assessed.marginalised and _is_only_flat(whole, data, limits):
             means = wording.means(_main(whole), data)
             brief = f"with the confounders averaged out, its predictions barely vary: {means}"

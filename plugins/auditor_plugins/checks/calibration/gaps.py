@@ -188,6 +188,6 @@ class GapFindings:
 def _odds_ratio(verdict: Verdict) -> Estimate | None:
     """If the level of a class is what decided the verdict."""
     first, gaps = verdict.departures[0], verdict.stratum.odds_gaps
-    if first.kind != "level" or not gaps or gaps[first.position].undefined_because:
+    if first.kind != "level" or not gaps:
         return None
     return exponential(gaps[first.position])

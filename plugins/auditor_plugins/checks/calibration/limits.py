@@ -84,7 +84,8 @@ class Limits:
         gaps, limit = stratum.odds_gaps, math.log(self.odds)
         if not stratum.scored.rows.classes:
             gaps, limit = (stratum.level_gap,), self.distance
-        levels = (Departure("level", _relative(g, limit, limit), at) for at, g in enumerate(gaps))
+        known = ((at, gap) for at, gap in enumerate(gaps) if not gap.undefined_because)
+        levels = (Departure("level", _relative(gap, limit, limit), at) for at, gap in known)
         return [*levels, self.curve(stratum, "calibration_gap")]
 
     def curve(self, stratum: Stratum, measure: str) -> Departure:

@@ -144,7 +144,8 @@ class _Verdict:
         advice = "Check the target, and find inputs that say more about it."
         if learnable and not skill.predictions.supplied:
             advice = "There is something to learn, so check its settings, such as a penalty."
-        detail += "Such a model looks stable in every environment, since it has nothing to lose."
+        if skill.is_flat:
+            detail += "Such a model looks stable in every environment, having learned nothing."
         return self._finding("concern", clause, detail, f'Do not use "{skill.method}". {advice}')
 
     @property

@@ -114,7 +114,7 @@ class Skill:
             gain = of_classes["balanced_accuracy"].unpaired() - 1 / count_distinct(data.y[rows])
 
         trained_on = np.average(
-            [count_distinct(data.unit[each.train]) for each in splits],
+            [count_distinct(data.subjects[each.train]) for each in splits],
             weights=[len(each.test) for each in splits],
         )
         counts = np.sort(np.bincount(data.y[rows], minlength=2)) if data.classes else None
