@@ -82,15 +82,22 @@ def test_the_slope_finds_a_strong_model_that_is_overconfident():
     assert not concerns(calibration(frame, expit(4 * frame.x)), "code")
 
 
-def test_a_score_that_may_be_a_percentage_is_not_shown_as_calibrated():
-    frame = cohort(odds=lambda frame: 0.5 * frame.x - 3)
-    points = 300 * expit(0.5 * frame.x.clip(upper=3) - 3)
+@pytest.mark.parametrize(("decimals", "outcome"), [(1, "concern"), (0, "inconclusive")])
+def test_a_score_that_may_be_a_percentage_is_not_shown_as_calibrated(decimals, outcome):
+    frame = cohort(20_000, odds=lambda frame: 0.5 * frame.x - 3)
+    points = (300 * expit(0.5 * frame.x.clip(upper=3) - 3)).round(decimals)
     section = calibration(frame, points, "score")
     found = finding(section, "performance")
-    assert found.outcome == "inconclusive" and "percentages" in found.brief
+    assert found.outcome == outcome and "percentages" in found.brief
     assert f"{points.mean() / 100 / frame.y.mean():.1f} times too high" in found.brief
     assert not [m for m in section.measures if m.name == "bias" and m.environment is None]
     assert "Perfect calibration" not in [each.name for each in section.blocks[0].series]
+
+
+def test_a_score_from_0_to_100_that_is_no_risk_is_no_concern():
+    frame = cohort(odds=lambda frame: frame.x - 2)
+    for score in (100 * frame.x.rank(pct=True), (5 + frame.x).clip(0), 100 * expit(frame.x - 2)):
+        assert finding(calibration(frame, score, "score"), "performance").outcome == "inconclusive"
 
 
 @pytest.mark.parametrize("trained_on", [None, "all", "training"])

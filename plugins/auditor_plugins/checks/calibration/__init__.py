@@ -176,7 +176,11 @@ def _summary(found: list[Finding], methods: list[Assessment]) -> str:
         if uneven := concerns(question):
             sentences.append(f"A prediction of {uneven} does not mean the same in every {groups}.")
     unsure = {each.method for each in methods if each.as_percent}
-    sentences += [f.message for f in found if f.code == "miscalibration" and f.method in unsure]
+    sentences += [
+        f.message
+        for f in found
+        if f.code == "miscalibration" and f.method in unsure and f.outcome != "concern"
+    ]
     judged = {each.outcome for each in found} - {"not_applicable"}
     if sentences or not judged:
         return " ".join(sentences) or "Calibration could not be judged."

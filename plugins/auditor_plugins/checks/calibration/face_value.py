@@ -10,6 +10,7 @@ from auditor_plugins.checks.calibration.agreement import Agreement
 from auditor_plugins.checks.calibration.limits import Limits, Verdict
 from auditor_plugins.checks.calibration.strata import Assessment, Stratum
 
+_PERCENT_SLOPES = (0.5, 1.5)
 _AVERAGED = (
     " These are its predictions averaged over the confounders, which are meant for rows where the "
     "confounders are unrelated to the inputs."
@@ -30,7 +31,7 @@ def face_value_finding(
     """`has_gap` is whether a gap between environments is a concern already."""
     finding = partial(_finding, assessed)
     if assessed.as_percent:
-        return _perhaps_percent(assessed, assessed.as_percent, data)
+        return _perhaps_percent(assessed, assessed.as_percent, data, limits)
     if assessed.scale != "mean":
         what = "classes" if assessed.scale == "label" else "scores that only rank"
         return finding("not_applicable", f"it gives {what}, and calibration needs probabilities")
@@ -94,9 +95,25 @@ def _finding(
     )
 
 
-def _perhaps_percent(assessed: Assessment, agreement: Agreement, data: Dataset) -> Finding:
-    """Numbers from 0 to 100 may as well be points, so only the user can settle it."""
-    observed, name = agreement.observed, assessed.method
+def _perhaps_percent(
+    assessed: Assessment, agreement: Agreement, data: Dataset, limits: Limits
+) -> Finding:
+    """Numbers from 0 to 100 may be points, so they are a concern only if they act like risks.
+
+    Risks have decimals, and rise in step with the log-odds. A percentile, or a score that was
+    scaled to this range, may do both by chance, but then lies about its middle.
+    """
+    observed, expected, name = agreement.observed, agreement.expected, assessed.method
+    in_step = _PERCENT_SLOPES[0] < agreement.slope.value < _PERCENT_SLOPES[1]
+    like_risks = in_step and not assessed.in_whole_numbers and abs(expected - 0.5) > 0.1
+    if like_risks and not observed.low / limits.ratio < expected < observed.high * limits.ratio:
+        fault = wording.level_fault(agreement, data)
+        clause = f"its values look like percentages, and as such {fault}"
+        advice = (
+            "Recalibrate it before its values are read as risks. If they are points that only "
+            f"rank, state that with --scale {name}=score."
+        )
+        return _finding(assessed, "concern", clause, advice=advice)
     clause = f"if its values are percentages, {wording.level_fault(agreement, data)}"
     if observed.low <= agreement.expected <= observed.high:
         clause = f"its values may be percentages ({wording.means(agreement, data)}), or only rank"

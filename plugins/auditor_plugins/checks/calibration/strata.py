@@ -106,11 +106,14 @@ class Assessment:
     """Whether it averages over confounders."""
     as_percent: Agreement | None
     """If its scores could be percentages, how they would then agree with the outcomes."""
+    in_whole_numbers: bool
+    """Whether it gave only those, as a count of points does."""
 
     @classmethod
     def of(cls, predictions: Predictions, data: Dataset) -> Self:
         scale = predictions.scale if data.classes else "mean"
         kind, as_percent = judged_split(data, predictions), None
+        in_whole_numbers = not (predictions.scored(kind) % 1).any()
         if scale == "score":
             as_percent = _as_percent(predictions, data, kind)
             predictions = _as_probabilities(predictions, data)
@@ -145,6 +148,7 @@ class Assessment:
             training_doubt(data, predictions),
             predictions.marginalised and not data.z.columns.empty,
             as_percent,
+            in_whole_numbers,
         )
 
 
