@@ -1,8 +1,8 @@
 """z ~ N(0, 1) moves x1, and the target follows x1 + x2 + effect × z, with the backbone `identity`.
 
 The direct effect, the bias and the concurvity are exact. The shares, the robustness value and the
-scores are those of the fitted models on new rows. Reweighted scores are for new rows weighted by
-p(y) / p(y|z), the population in which z says nothing about the target.
+scores are those of the fitted models on new rows. Reweighted scores are for new rows under their
+own balancing weights.
 """
 
 from dataclasses import dataclass
@@ -10,8 +10,9 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
+from auditor.api import balancing_weights
 from auditor.testing import make_dataset
 from auditor_plugins.checks.control import Control
 from benchmarks.checks.truths._replay import reading, replay, score
@@ -46,14 +47,8 @@ class Confounded:
         return make_dataset(frame.drop(columns="site"), **roles)
 
     def balancing(self, rows):
-        y, z = rows.y.to_numpy(), rows.z.to_numpy()
-        slope, rest = self.revealed + self.effect, 2 - self.revealed**2
-        if not self.binary:
-            whole = stats.norm.pdf(y, 0, (slope**2 + rest + 4) ** 0.5)
-            return whole / stats.norm.pdf(y, slope * z, (rest + 4) ** 0.5)
-        nodes, weights = np.polynomial.hermite_e.hermegauss(15)
-        chance = special.expit(slope * z[:, None] + rest**0.5 * nodes) @ weights / weights.sum()
-        return 1 / np.where(y == 1, chance, 1 - chance)
+        data = make_dataset(rows[["x1", "z", "y"]], target="y", confounders=("z",))
+        return balancing_weights(data).weights
 
 
 def robustness(rows):

@@ -101,17 +101,20 @@ class Score:
         self._given = [seen.groups, *seen.basis.values()]
         self._margin, self._target, self._weights = self._working_target()
         self._score = self._scaled(given)
-        self._calibration = float(
-            self._plain(self._score, seen.groups).coefficients(self._margin)[0]
+        self._calibration, within = (
+            float(self._plain(self._score, *blocks).coefficients(self._margin)[0])
+            for blocks in ([seen.groups], self._given)
         )
+        # A timid model ranks its rows as a bold one does, so its bias is bounded as if it were
+        # calibrated. Confounding alone can make a sound model look half as bold as it should be.
+        self._boldness = max(1.0, within, self._calibration / 2)
 
     def leaning(self, name: str, concurvity: float, may_read: bool, ordinary: bool) -> Leaning:
         """`may_read` is whether the model could have been given the confounder, and `ordinary`
         whether it was fitted to these data with no control."""
         seen, basis, signs = self._seen, self._seen.basis[name], self._seen.signs[name]
         width, others = basis.shape[1], seen.apart_from(name)
-        # A timid model ranks its rows as a bold one does, so it is bounded as if calibrated.
-        score, size, boldness = self._score, seen.target.size, max(1.0, self._calibration)
+        score, size, boldness = self._score, seen.target.size, self._boldness
         marginal = self._plain(basis, seen.groups, *others)
         movement, along = marginal.spread(score, width), marginal.coefficients(score)[:width]
         effects = self._refit[1][name]
