@@ -40,7 +40,7 @@ from auditor_plugins.shared.leaning.features import (
     with_curves,
 )
 
-NO_INPUTS = "no input was tagged that varies"
+NO_INPUTS = "there are no inputs beside the confounders"
 _FOLDS = 5
 _MOST_ROWS = 20_000
 _FEWEST_UNITS = 50
