@@ -9,6 +9,9 @@ from scipy.special import expit
 
 from auditor.testing import make_context, make_dataset
 from auditor_plugins.checks.shift import Shift
+from auditor_plugins.checks.shift.differences import Term
+from auditor_plugins.checks.shift.groups import Groups
+from auditor_plugins.checks.shift.means import InputTerms, input_differences
 from sample_tables import measure, outcomes
 
 
@@ -123,7 +126,9 @@ def test_clear_names_the_sites_that_were_too_small_and_never_covers_a_held_out_o
 def test_a_trifle_at_a_large_site_is_not_blamed_on_the_noise_of_small_ones():
     frame, rng = table(16_000)
     frame.loc[:299, "site"] = np.resize(list("CDEFGHIJKL"), 300)
-    frame["y"] = rng.normal(0.11 * (frame.site == "B"))
+    noise = pd.Series(rng.normal(size=len(frame)))
+    noise -= noise.groupby(frame.site).transform("mean") * frame.site.isin(["A", "B"])
+    frame["y"] = noise + 0.11 * (frame.site == "B")
     section = run(dataset(frame[["site", "y", "a"]]))
     assert measure(section, "label_shift").p_value < 0.001
     assert outcomes(section)["label-shift"] == "inconclusive"
@@ -134,3 +139,15 @@ def test_a_column_nested_in_the_environment_is_left_out():
     frame = frame.assign(y=rng.normal(frame.a), b=frame.b + 50 * (frame.site == "B"))
     section = run(replace(dataset(frame), nested=("b",)))
     assert "concern" not in outcomes(section).values() and '"b"' in section.summary
+
+
+def test_a_number_that_one_person_has_at_a_site_is_not_disclosed():
+    frame, rng = table(400)
+    frame = frame.assign(y=rng.normal(size=400), b=frame.b.where(frame.site == "A"))
+    frame.loc[1, "b"] = 7.0
+    data = dataset(frame)
+    inputs = InputTerms.of(data.x, data.unit)
+    found = input_differences(inputs, data.environment, Groups.of(data), data.unit)
+    assert [
+        term for term, size in zip(inputs.terms, found.value[0], strict=True) if np.isnan(size)
+    ] == [Term("b")]

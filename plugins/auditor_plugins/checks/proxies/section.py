@@ -73,7 +73,7 @@ def _summary(found: Selection, data: Dataset) -> str:
             "covariate can be named as a proxy."
         )
     text = f"{given}, the outcome differs between environments by {format_estimate(start)} bits."
-    if data.held_out:
+    if data.held_out and len(data.environments) > 2:
         text += " That compares every environment, and not only training with held out."
     if not found.total.low > 0:
         return f"{text} No covariate was shown to account for any of that."

@@ -149,7 +149,7 @@ class Differences:
 
     @cached_property
     def _z(self) -> Floats:
-        return np.nan_to_num(np.abs(self.value) / self.error.clip(1e-12))
+        return np.asarray(np.nan_to_num(np.abs(self.value) / self.error.clip(1e-12)))
 
     @cached_property
     def _p_values(self) -> Floats:

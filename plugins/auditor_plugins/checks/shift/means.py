@@ -6,7 +6,16 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from auditor.api import Dataset, Encoder, Floats, Ints, LevelCoding, Mask, count_distinct
+from auditor.api import (
+    FEWEST_SUBJECTS,
+    Dataset,
+    Encoder,
+    Floats,
+    Ints,
+    LevelCoding,
+    Mask,
+    count_distinct,
+)
 from auditor.api.coded_columns import target_columns
 from auditor.api.stats import (
     centre_within,
@@ -40,7 +49,8 @@ class InputTerms:
     @classmethod
     def of(cls, x: pd.DataFrame, unit: Ints) -> Self:
         encoder = Encoder.fit(x, _MOST_LEVELS, _FEWEST_UNITS_AT_A_LEVEL)
-        values, terms, kept = encoder.transform(x).astype(float), [], []
+        values, kept = encoder.transform(x).astype(float), []
+        terms: list[Term] = []
         for coding in encoder.codings:
             name, start = coding.column, len(terms)
             if isinstance(coding, LevelCoding):
@@ -104,7 +114,8 @@ class _Means:
         def sides(totals: Floats) -> Floats:
             return np.stack([totals, groups.reference @ totals])[:, groups.compared]
 
-        counted = np.where(sides(rows) > 0, sides(rows), np.nan)
+        # The mean of a number that few have would disclose their values.
+        counted = np.where(sides(cells.units_with(known)) >= FEWEST_SUBJECTS, sides(rows), np.nan)
         return cls(sides(sums) / counted, sides(squares) / counted**2, counted, np.sqrt(within))
 
     def standardised(self) -> tuple[Floats, Floats]:

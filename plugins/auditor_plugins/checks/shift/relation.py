@@ -30,7 +30,7 @@ from auditor_plugins.checks.shift.means import MOST_CLASSES, InputTerms
 from auditor_plugins.checks.shift.score_tests import ScoreTests
 from auditor_plugins.shared.learner import Inputs, Learner
 
-_UNITS_PER_COLUMN = 5
+_SUBJECTS_PER_COLUMN = 5
 # Under a penalty of 1, a column this large has a prior standard deviation of 3 in its effect. That
 # only keeps the odds finite in a group with no events.
 _UNPENALISED = 3.0
@@ -48,16 +48,18 @@ def relation_differences(
     targets = target_columns(replace(data, y=y), MOST_CLASSES)
     encoded = Inputs.encode(x, np.ones(len(x), dtype=bool))
     learner = Learner.of(unit, data.task.strata(y), context.seed, context.threads)
-    margins = learner.fit(encoded, y, len(data.classes)).margin(encoded)
+    # What this model overfits costs no validity, so a day's rows need not count as one.
+    of_outcome = replace(learner, rows_per_unit=data.rows_per_subject)
+    margins = of_outcome.fit(encoded, y, len(data.classes)).margin(encoded)
     if len(data.classes) > 2:
-        margins = apply_link(np.exp(log_probabilities(margins))[:, list(targets)], "logit")
+        margins = apply_link(np.exp(log_probabilities(margins))[:, np.array([*targets])], "logit")
     # Trees for every group would take most of the time, and one flexible model is enough.
     of_group = replace(learner, fewest_for_trees=len(x) + 1).fit(encoded, code, len(groups))
     chances = np.exp(log_probabilities(of_group.margin(encoded)))
 
     linear = inputs.standardised()
     bounded = np.where(inputs.is_share, linear, linear.clip(-_FURTHEST, _FURTHEST))
-    rows = _Rows(linear, bounded, code, chances, unit, groups, link)
+    rows = _Rows(linear, bounded, code, chances, unit, len(y) / data.rows_per_subject, groups, link)
     each = [rows.compare(y, margin) for y, margin in zip(targets.values(), margins.T, strict=True)]
     residuals, levels, slopes = (np.concatenate(part, axis=-1) for part in zip(*each, strict=True))
 
@@ -65,7 +67,9 @@ def relation_differences(
     scale: Scale = "odds_ratio" if data.classes else "difference"
     outcomes = [None if at is None else data.classes[at] for at in targets]
     terms = tuple(Term(outcome=outcome) for outcome in outcomes)
-    level = Differences("concept", scale, groups, terms, *levels, tests.levels(residuals))
+    level = Differences(
+        "concept", scale, groups, terms, levels[0], levels[1], tests.levels(residuals)
+    )
     complete = not data.classes or count_distinct(data.y) <= MOST_CLASSES
     if not inputs.terms:
         return [replace(level, complete=complete)]
@@ -74,7 +78,8 @@ def relation_differences(
         for residual in residuals.T
     ]
     terms = tuple(replace(term, outcome=outcome) for outcome in outcomes for term in inputs.terms)
-    slope = Differences("slope", scale, groups, terms, *slopes, min(1, len(each) * min(p_values)))
+    p_value = min(1, len(each) * min(p_values))
+    slope = Differences("slope", scale, groups, terms, slopes[0], slopes[1], p_value)
     return [replace(level, complete=complete), slope]
 
 
@@ -127,6 +132,7 @@ class _Rows:
     code: Ints
     chances: Floats
     unit: Ints
+    subjects: float
     groups: Groups
     link: Link
 
@@ -136,11 +142,11 @@ class _Rows:
 
         A number's are in standard deviations of its residual.
         """
-        groups, units = self.groups, float(self.unit.max() + 1)
+        groups, subjects = self.groups, self.subjects
         if self.link == "logit":
-            units *= min(1.0, 4 * y.mean(), 4 - 4 * y.mean())
+            subjects *= min(1.0, 4 * y.mean(), 4 - 4 * y.mean())
         # The learner shrinks its effects, and what it leaves must not be put down to the groups.
-        affordable = self.linear.shape[1] * _UNITS_PER_COLUMN <= units
+        affordable = self.linear.shape[1] * _SUBJECTS_PER_COLUMN <= subjects
         adjusting = np.hstack([self.linear, self.chances]) if affordable else self.chances
         pooled = _Regression.fit(adjusting, y, self.link, margin)
 

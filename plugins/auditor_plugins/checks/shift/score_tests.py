@@ -8,7 +8,7 @@ steady as a likelihood ratio's, yet it assumes nothing about how the values are 
 import numpy as np
 from scipy import special
 
-from auditor.api import Floats, Ints
+from auditor.api import Floats, Ints, Mask
 from auditor.api.stats import gapless, principal_axes, sum_by
 
 # Among this many, the joint test sees one odd group nearly as well as a test of each would.
@@ -33,7 +33,7 @@ class Cells:
         groups = chances.shape[1]
         codes, self._cell = np.unique(gapless(unit) * groups + group, return_inverse=True)
         self._unit, self.group = np.divmod(codes, groups)
-        self._rows = np.bincount(self._cell)[:, None]
+        self._rows = np.bincount(self._cell)[:, None].astype(float)
         self.chances = sum_by(chances, self._cell) / self._rows
         self._siblings = np.bincount(self._unit)[self._unit, None]
         # How unevenly a unit is spread over the groups, next to cells that fell at random.
@@ -41,6 +41,10 @@ class Cells:
         at_random = sum_by(self._rows**2 * self.chances * (1 - self.chances), self._unit)
         ratio = uneven.sum(axis=1) / at_random.sum(axis=1).clip(1e-12)
         self._uneven = np.where(self._siblings > 1, np.sqrt(ratio)[self._unit, None], 1)
+
+    def units_with(self, marked: Mask) -> Floats:
+        """(groups, terms): how many units have a row that is `marked`, (rows, terms)."""
+        return sum_by(1.0 * (sum_by(1.0 * marked, self._cell) > 0), self.group)
 
     def totals(self, values: Floats) -> Floats:
         """(cells, terms), to be taken as independent.

@@ -1,8 +1,9 @@
 """Measures each kind of shift on the reader's scale, on as many rows as is quick."""
 
+import numpy as np
 import pandas as pd
 
-from auditor.api import Context, Dataset, Ints, Mask
+from auditor.api import Context, Dataset, Ints, Mask, count_distinct
 from auditor.api.stats import FEWEST_UNITS, sample_units
 from auditor_plugins.checks.shift.differences import Differences
 from auditor_plugins.checks.shift.groups import Groups
@@ -18,6 +19,7 @@ from auditor_plugins.checks.shift.relation import relation_differences
 _MOST_OUTCOME_CELLS = 5_000_000
 _MOST_INPUT_CELLS = 1_000_000
 _FEWEST_ROWS, _MOST_ROWS = 5000, 60_000
+_LARGE_UNIT = 10
 
 Sizes = dict[str, list[Differences]]
 """By field of `Information`."""
@@ -30,8 +32,7 @@ def measure_sizes(
     if not len(groups.compared):
         return {}
     data = data.without_inputs()
-    most = _MOST_OUTCOME_CELLS // len(groups)
-    kept = sample_units(data.unit, most, context.seed, groups.code, FEWEST_UNITS)
+    kept = _at_most(_MOST_OUTCOME_CELLS // len(groups), groups, data.unit, context.seed)
     sizes = {"label": outcome_differences(data.take(kept), groups.code[kept], groups)}
     if wanted == ["label"]:
         return sizes
@@ -59,10 +60,18 @@ def measure_input_sizes(x: pd.DataFrame, groups: Groups, unit: Ints, context: Co
 
 def _sample(x: pd.DataFrame, groups: Groups, unit: Ints, context: Context) -> Mask:
     most = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_INPUT_CELLS // (len(groups) + x.shape[1])))
-    kept = sample_units(unit, most, context.seed, groups.code, FEWEST_UNITS)
+    kept = _at_most(most, groups, unit, context.seed)
     if not kept.all():
         context.note(
             f"Each environment's inputs and relation were compared on a random sample of "
             f"{kept.sum():,} of {len(kept):,} rows, which keeps small environments whole."
         )
     return kept
+
+
+def _at_most(rows: int, groups: Groups, unit: Ints, seed: int) -> Mask:
+    """Whole units, unless they are so large that it is better to thin all of them."""
+    thin = len(unit) > _LARGE_UNIT * count_distinct(unit)
+    return sample_units(
+        np.arange(len(unit)) if thin else unit, rows, seed, groups.code, FEWEST_UNITS
+    )

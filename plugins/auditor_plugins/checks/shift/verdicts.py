@@ -51,7 +51,7 @@ CONDITIONAL_COVARIATE = ShiftKind(
 CONCEPT = ShiftKind(
     "concept", "I(Y;E|X)", "the relation between inputs and outcome", 0.84, (0.05, 0.6, 0.35)
 )
-KINDS = (LABEL, COVARIATE, CONDITIONAL_COVARIATE, CONCEPT)
+KINDS: tuple[ShiftKind, ...] = (LABEL, COVARIATE, CONDITIONAL_COVARIATE, CONCEPT)
 
 
 @dataclass(frozen=True)
