@@ -22,6 +22,15 @@ Scores = dict[str, Estimate]
 """By their names in `SCORE_NAMES`."""
 
 
+def split_places(data: Dataset) -> dict[SplitKind, str]:
+    """As `SPLIT_PLACES`, but no row is called unseen that the user's own model may have seen."""
+    if not data.supplied:
+        return dict(SPLIT_PLACES)
+    if data.held_out:
+        return {"id": "on the rows that are not held out", "ood": "on the held-out rows"}
+    return SPLIT_PLACES | {"id": "on these rows"}
+
+
 def score_label(score: str) -> str:
     """Its name with a capital, for a title or an axis."""
     return capitalised(SCORE_NAMES[score])

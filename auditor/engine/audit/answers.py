@@ -24,6 +24,7 @@ from auditor.api.report import VOIDS_ANY_MODEL, VOIDS_TRAINED_MODELS
 from auditor.api.topics import distinct_topics
 
 _MOST_SENTENCES = 3
+_IN_PART = "This was examined only in part."
 
 
 @dataclass(frozen=True)
@@ -119,18 +120,23 @@ class _Evidence:
         """It quotes no clear finding, since that would reassure beside a concern."""
         facts = distinct_topics(self._sections_on(question))
         lead, *others = (topic for topic in facts if topic.outcome == "concern")
-        # A restatement about the model itself says more of the same fact, such as its cause.
-        details = [each for each in lead.restatements if each.lead.method][:1]
-        sentences = [_brief(topic) for topic in (lead, *details)]
+        sentences = [_brief(topic) for topic in _about_the_model(lead)]
         if len(lead.findings) > 1 and lead.other_names:
             others.append(lead)
         if len(sentences) + len(others) > _MOST_SENTENCES and len(sentences) == 1:
-            sentences.append(_brief(others.pop(0)))
+            sentences.append(_brief(_about_the_model(others.pop(0))[0]))
         if len(sentences) + len(others) > _MOST_SENTENCES:
             sentences.append(_in_short(others, lead))
         else:
-            sentences += [_in_short([t], lead) if t is lead else _brief(t) for t in others]
+            sentences += [
+                _in_short([topic], lead) if topic is lead else _brief(_about_the_model(topic)[0])
+                for topic in others
+            ]
         sentences += _figures([topic for topic in found if topic.outcome != "concern"])
+        if question == "confounding" and not self.roles.confounders:
+            sentences.append(
+                "No confounder was tagged, so the model itself was not tested for one."
+            )
         if len(sentences) == 1 and lead.headline:
             sentences.insert(0, f"{lead.headline}.")
         return "concern", sentences
@@ -138,27 +144,29 @@ class _Evidence:
     def _no_concern(self, question: Question, found: list[Topic]) -> tuple[Outcome, list[str]]:
         owners = {each.check for each in self.examiners if each.question == question}
         deciding = [topic for topic in found if _decides(topic)]
+        # The model's scores come first, since they are what the reader looks for.
+        deciding.sort(key=lambda topic: not topic.lead.figures)
         clear = [topic for topic in deciding if topic.outcome == "clear"]
         unsettled = [topic for topic in deciding if topic.outcome in ("inconclusive", "failed")]
         if failed := self._failed(question):
             return "failed", [f"{_checks(failed)} failed, so this has no answer.", *_figures(clear)]
         if not any(self.sections[topic.section].check in owners for topic in clear + unsettled):
             if in_part := unsettled + clear:
-                opening = "No check in this audit examines the whole of this question."
-                return "not_applicable", [opening, _brief(in_part[0])]
+                reason = self._why_not(question, [])
+                return "not_applicable", [_IN_PART, reason, _brief(in_part[0])]
             return "not_applicable", ["This was not examined.", self._why_not(question, deciding)]
 
         obstacles = []
         if question != "data" and (fault := self._voiding_fault()):
             obstacles.append(f"This cannot be told until the data are mended: {_clause(fault)}.")
         if left_out := self._left_out(question):
-            obstacles.append(f"This was examined only in part. {self._not_run(left_out)}")
+            obstacles += [_IN_PART, self._not_run(left_out)]
         if obstacles or unsettled:
-            sentences = obstacles + [_brief(topic) for topic in unsettled[:2]] + _figures(clear)
-            if len(sentences) == 1 and not left_out:
+            sentences = obstacles + _figures(clear) + [_brief(topic) for topic in unsettled[:2]]
+            if len(sentences) == 1:
                 sentences.append("That is no all-clear.")
             return "inconclusive", sentences
-        scope = self._scope(question)
+        scope = self._scope(question) or self._other_concerns(clear)
         return "clear", [_brief(topic) for topic in clear][: _MOST_SENTENCES - len(scope)] + scope
 
     def _remedy(self, found: list[Topic]) -> tuple[Outcome, list[str]]:
@@ -166,11 +174,10 @@ class _Evidence:
         if fault := self._voiding_fault():
             opening = f"Mend the data and audit again: {_clause(fault)}."
             return "not_applicable", [opening, *filter(None, [fault.lead.advice])]
-        concerns = [
-            topic for topic in topics(self._sections_on(None)) if topic.outcome == "concern"
-        ]
-        advised = [topic for topic in concerns if topic.lead.advice]
-        usual = [f"{advised[0].lead.advice}"] if advised else []
+        concerns = [t for t in distinct_topics(self._sections_on(None)) if t.outcome == "concern"]
+        # The advice on a fault's cause is more exact than that on the fault.
+        advised = (each.lead.advice for topic in concerns for each in _about_the_model(topic)[::-1])
+        usual = list(filter(None, advised))[:1]
         # Where a code does not decide, Clear means that its remedy was tried and gained nothing.
         tried = [each for each in found if _decides(each) or each.outcome != "not_applicable"]
         if helped := [each for each in tried if each.outcome == "clear" and _decides(each)]:
@@ -237,7 +244,7 @@ class _Evidence:
             if section.check in owners and section.findings:
                 reason = section.findings[0].message.removeprefix("This check was not run. ")
                 return f'The check "{section.title}" did not apply. {reason}'
-        return "No check in this audit could examine it."
+        return "No check in this audit is made for it."
 
     def _scope(self, question: Question) -> list[str]:
         """What a Clear does not cover."""
@@ -248,6 +255,25 @@ class _Evidence:
         if question == "groups" and self.roles.subgroups:
             return [f"This covers only the groups of {format_names(self.roles.subgroups)}."]
         return []
+
+    def _other_concerns(self, clear: list[Topic]) -> list[str]:
+        """A check may clear one question and still raise a concern on another."""
+        own = {topic.section for topic in clear}
+        found = topics(self._sections_on(None))
+        return [
+            f'A concern under "{self.sections[topic.section].title}" bears on another question: '
+            f"{_clause(topic)}."
+            for topic in found
+            if topic.outcome == "concern" and topic.section in own
+        ][:1]
+
+
+def _about_the_model(topic: Topic) -> list[Topic]:
+    """The two measures of its fact that are about the model itself, such as a drop and its cause.
+
+    If all are about the data, the gravest alone.
+    """
+    return [each for each in (topic, *topic.restatements) if each.lead.method][:2] or [topic]
 
 
 def _decides(topic: Topic) -> bool:

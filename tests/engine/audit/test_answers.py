@@ -177,3 +177,9 @@ def test_answers_are_for_the_users_models_or_else_for_the_leader():
     assert models((), ("a", "b")) == {"b"}
     assert models((), ("a", "c")) == {"a"}
     assert models((), ()) == {None}
+
+
+def test_a_clear_points_to_its_checks_concern_on_another_question():
+    blanks = finding("named", "concern", question="transfer")
+    found = answer("data", finding("leaky", "clear"), blanks)
+    assert found.outcome == "clear" and "bears on another question" in found.message

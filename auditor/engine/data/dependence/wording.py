@@ -51,7 +51,7 @@ def dependence_finding(found: Dependence, data: Dataset) -> Finding:
         feature=name,
         message=message,
         brief=(
-            f"{alike} are not independent (design effect {found.design_effect:,.1f}), so this "
+            f"{alike} are alike (design effect {found.design_effect:,.1f}), so this "
             f"audit's splits and intervals rest on {units}."
         ),
         advice=f"{advice} To take the rows as independent, say so (--units rows).",

@@ -20,7 +20,7 @@ from auditor.api import (
 )
 from auditor.api.formats import capitalised
 from auditor.api.predicted_rows import training_doubt
-from auditor.api.scorecard import SPLIT_LABELS, SPLIT_PLACES, assumed_threshold
+from auditor.api.scorecard import SPLIT_LABELS, assumed_threshold, split_places
 from auditor.api.stats import SCORE_NAMES
 from auditor_plugins.checks.comparison import exhibits
 from auditor_plugins.checks.comparison.ranking import Ranking
@@ -96,7 +96,7 @@ class Contest:
         if not self.rankings:
             return _unranked("No method can be recommended.")
         ranking, data = self.rankings[-1], self.data
-        found, best = ranking.finding(SPLIT_PLACES[ranking.split]), skills[ranking.best]
+        found, best = ranking.finding(split_places(data)[ranking.split]), skills[ranking.best]
         name, score = f'"{best.method}"', SCORE_NAMES[data.task.skill]
         rival = self._better_without_confounding(best, balances[best.split])
         if best.balanced and best.learned and best.loses_all(best.balanced):

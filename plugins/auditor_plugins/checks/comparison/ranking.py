@@ -94,7 +94,7 @@ class Ranking:
                 f"{format_estimate(constant)}."
             )
         if not rivals:
-            message = f"The only ordinary model to rank is {best}. Its {score} {where} is {value}."
+            message = f"{best} has no ordinary rival here. Its {score} {where} is {value}."
             return finding(outcome="not_applicable", message=message, method=self.best)
         closest = (level or rivals)[0]
         lead = f'a lead of {format_estimate(self.leads[closest])} over "{closest}"'

@@ -51,6 +51,8 @@ def data_section(data: Dataset, settings: DataSettings, context: CheckContext) -
         findings.append(_nothing_to_leak(data))
     else:
         findings += leaks.leak_findings(data, settings, context.seed) + _identifiers(data)
+        if data.arrays is not None:
+            findings = [_table_only(each) for each in findings]
         if len(data) > leaks.MOST_ROWS:
             context.note(f"Leaks were looked for in {leaks.MOST_ROWS:,} sampled rows.")
     explained |= {str(f.feature) for f in findings if (f.code, f.outcome) == ("leak", "concern")}
@@ -84,11 +86,23 @@ def data_section(data: Dataset, settings: DataSettings, context: CheckContext) -
 
 def _nothing_to_leak(data: Dataset) -> Finding:
     brief = "The table has no covariate that could give the outcome away."
-    if data.roles.embedding or data.arrays is not None:
-        brief = f"{brief[:-1]}; scans and embeddings are not searched for leaks."
+    if data.arrays is not None:
+        brief = "The scans are the only inputs, and they are not searched for leaks or bad images."
+        return Finding(code="leak", outcome="not_applicable", message=brief, brief=brief)
+    if data.roles.embedding:
+        brief = f"{brief[:-1]}; an embedding is not searched for leaks."
     elif data.supplied or data.roles.predictions:
         brief = f"{brief[:-1]}; the inputs behind the predictions could not be checked."
     return Finding(code="leak", outcome="clear", message=brief, brief=brief)
+
+
+def _table_only(finding: Finding) -> Finding:
+    """Beside scans, a clear finding on leaks says that it does not cover them."""
+    if (finding.code, finding.outcome) != ("leak", "clear"):
+        return finding
+    limit = "; the scans are not searched for leaks or bad images."
+    texts = {"message": finding.message, "brief": finding.brief or finding.message}
+    return finding.model_copy(update={key: text[:-1] + limit for key, text in texts.items()})
 
 
 def _site_determines_target(data: Dataset) -> list[Finding]:

@@ -16,7 +16,7 @@ from auditor.api import (
     format_number,
 )
 from auditor.api.formats import capitalised
-from auditor.api.scorecard import CONSTANT, SPLIT_LABELS, SPLIT_PLACES, score_label
+from auditor.api.scorecard import CONSTANT, SPLIT_LABELS, score_label, split_places
 from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
 from auditor_plugins.shared.drops.sides import has_skewed_target
 from auditor_plugins.shared.drops.verdicts import ModelDrops
@@ -39,11 +39,8 @@ def leading_scores(card: Scorecard, data: Dataset) -> tuple[str, ...]:
 
 
 def summary(cards: list[Scorecard], within: Within, data: Dataset) -> str:
-    places = dict(SPLIT_PLACES)
-    if data.supplied:
-        places["id"] = "on the rows that are not held out" if data.held_out else "on these rows"
-        places["ood"] = "on the held-out rows" if data.held_out else places["ood"]
-    elif data.roles.environment:
+    places = split_places(data)
+    if data.roles.environment and not data.supplied:
         places["id"] += " of the training environments"
     sentences = []
     for score, own in _by_leading_score(cards, data).items():
@@ -72,7 +69,7 @@ def exhibits(
     cards: list[Scorecard], constant: Scorecard, drops: list[ModelDrops], data: Dataset
 ) -> list[Block]:
     scores, everyone = list(_by_leading_score(cards, data)), [*cards, constant]
-    blocks: list[Block] = [_overall_chart(cards, score) for score in scores]
+    blocks: list[Block] = [_overall_chart(cards, score, data) for score in scores]
     blocks.append(_overall_table(everyone, scores))
     if data.roles.environment:
         blocks += [_environment_chart(cards, score, data) for score in scores]
@@ -89,14 +86,16 @@ def _by_leading_score(cards: list[Scorecard], data: Dataset) -> dict[str, list[S
     return found
 
 
-def _overall_chart(cards: list[Scorecard], score: str) -> IntervalChart:
+def _overall_chart(cards: list[Scorecard], score: str, data: Dataset) -> IntervalChart:
+    splits = (
+        "In distribution: unseen rows of the environments that a model was trained on. Out of "
+        "distribution: environments that it never saw."
+    )
+    if data.supplied:
+        splits = "For your own model, out of distribution is the held-out rows, and in is the rest."
     return IntervalChart(
         title=f"{score_label(score)} of each method",
-        caption=(
-            "In distribution: unseen rows of the environments that a model was trained on. Out of "
-            "distribution: environments that it never saw. Higher is better, and bars are 95% "
-            "intervals."
-        ),
+        caption=f"{splits} Higher is better, and bars are 95% intervals.",
         axis=score_label(score),
         intervals=tuple(
             Interval.of(card.method, SPLIT_LABELS[kind], scores[score])

@@ -132,8 +132,8 @@ def _lay_out_methods(report: Report, page: Page) -> Content:
     units = (
         f'Subjects, as named by "{subject}", are taken to be independent of one another.'
         if subject
-        else "Rows are taken to be independent. If one subject has several, intervals are too "
-        "narrow and scores may be too good."
+        else "Rows are taken to be independent, unless the section on the data says otherwise. If "
+        "a subject has several and that goes unseen, intervals are too narrow and scores too good."
     )
     design = [provenance.splits, units]
     if provenance.supplied:

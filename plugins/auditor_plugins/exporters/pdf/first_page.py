@@ -140,8 +140,10 @@ def _adds_to(answered: str, topic: Topic) -> bool:
     """Whether a reader of these answers still needs it. With no answers, every topic counts."""
     if not answered or topic.lead.note:
         return True
-    quoted = any((each.brief or each.message) in answered for each in topic.findings)
-    return _is_grave(topic) and not quoted
+    alike = (topic, *topic.restatements)
+    quoted = any((f.brief or f.message) in answered for each in alike for f in each.findings)
+    named = topic.headline and topic.headline.lower() in answered.lower()
+    return _is_grave(topic) and not (quoted or named)
 
 
 def _answers(answers: Sequence[Answer], ran: list[Section], page: Page) -> Content:
