@@ -175,6 +175,7 @@ class _Evidence:
             opening = f"Mend the data and audit again: {_clause(fault)}."
             return "not_applicable", [opening, *filter(None, [fault.lead.advice])]
         concerns = [t for t in distinct_topics(self._sections_on(None)) if t.outcome == "concern"]
+        concerns.sort(key=lambda topic: topic.lead.question == "data")
         # The advice on a fault's cause is more exact than that on the fault.
         advised = (each.lead.advice for topic in concerns for each in _about_the_model(topic)[::-1])
         usual = list(filter(None, advised))[:1]

@@ -10,12 +10,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditor.api import Dataset, Ints, Mask, Split, assign_folds, count_distinct, format_names
+from auditor.api import (
+    Dataset,
+    Estimate,
+    Ints,
+    Mask,
+    Split,
+    assign_folds,
+    count_distinct,
+    format_names,
+)
+from auditor.api.coded_columns import target_columns
+from auditor.api.stats import FEWEST_UNITS
 
 _FOLDS = 5
 _MOST_GROUPS = 5
 _FEWEST_UNITS = 10
 _MOST_SHARED = 0.2
+# In standard deviations of the outcome.
+_LEAST_BIAS, _LEVEL_OF_BIAS = 0.03, 0.001
 _SHARED_UNITS = (
     "The environments share their groups of dependent rows. A model that is scored on one "
     "environment has learned from the same groups in the others, so its scores there may be better "
@@ -52,7 +65,15 @@ def make_splits(data: Dataset, seed: int) -> Splits:
         pool = _apart_from(data, inside)
         names = format_names(data.environments[code] for code in group)
         shared = int((~pool & ~inside).sum())
-        if shared and not data.roles.subject:
+        in_parts = bool(data.roles.subject) and _would_bias(data, pool, ~pool & ~inside)
+        if in_parts:
+            pool = ~inside
+            notes.append(
+                f"{shared:,} other rows belong to subjects who also have rows in {names}. Their "
+                "outcomes differ from the rest's, so to drop them would bias every model. Each "
+                "subject there was instead scored by a model that saw none of that subject's rows."
+            )
+        elif shared and not data.roles.subject:
             notes.append(f"{shared:,} training rows were dropped as copies of rows of {names}.")
         elif shared:
             notes.append(
@@ -69,7 +90,11 @@ def make_splits(data: Dataset, seed: int) -> Splits:
                 "rows or subjects to train on."
             )
             continue
-        if group:
+        if in_parts:
+            for own in (slot == part for part in np.unique(slot[inside])):
+                train, test = np.flatnonzero(pool & ~own), np.flatnonzero(inside & own)
+                splits.append(Split("ood", group, train, test))
+        elif group:
             splits.append(Split("ood", group, np.flatnonzero(pool), np.flatnonzero(inside)))
         for fold in range(folds):
             test = pool & (scorer == number) & (slot % folds == fold)
@@ -80,8 +105,13 @@ def make_splits(data: Dataset, seed: int) -> Splits:
 
 
 def training_rows(data: Dataset) -> Ints:
-    """Rows that a final model may learn from: all but held-out environments and their subjects."""
-    return np.flatnonzero(_apart_from(data, data.is_held_out))
+    """Rows that a final model may learn from: all but held-out environments and their subjects.
+
+    Those subjects' other rows stay if to drop them would bias it, as in the splits.
+    """
+    kept, held = _apart_from(data, data.is_held_out), data.is_held_out
+    biased = data.roles.subject and _would_bias(data, kept, ~kept & ~held)
+    return np.flatnonzero(~held if biased else kept)
 
 
 def describe_without_training(data: Dataset) -> str:
@@ -95,6 +125,22 @@ def _apart_from(data: Dataset, rows: Mask) -> Mask:
     """All but these rows, their subjects and their copies. A day may have rows at every site."""
     own = data.unit if data.ungrouped is None else data.ungrouped
     return ~np.isin(own, own[rows])
+
+
+def _would_bias(data: Dataset, kept: Mask, dropped: Mask) -> bool:
+    """Whether the rows that are kept have other outcomes than they have with those dropped.
+
+    Patients who come back, and so reach a second site, are the ones who were readmitted.
+    """
+    if min(count_distinct(data.unit[rows]) for rows in (kept, dropped)) < FEWEST_UNITS:
+        return False
+    share = dropped.sum() / (kept | dropped).sum()
+    for outcome in target_columns(data, len(data.classes)).values():
+        those, rest = (Estimate.mean(outcome[rows], data.unit[rows]) for rows in (dropped, kept))
+        gap = (those - rest).tested("either")
+        if gap.p_value < _LEVEL_OF_BIAS and share * abs(gap.value) > _LEAST_BIAS * outcome.std():
+            return True
+    return False
 
 
 def _groups(data: Dataset) -> list[tuple[int, ...]]:

@@ -29,9 +29,12 @@
 
 A tested finding is a concern only if its test rejects and its size is above a minimum. It is clear
 only if the upper end of its 95% interval is below that minimum, and otherwise it is inconclusive.
-The minimums are among the settings in the provenance. The checks share a 5% chance of a false
-alarm, and each applies Holm's correction to its own tests. Printed p-values and intervals are not
-corrected, so an interval may exclude zero where no concern is raised.
+The minimums are among the settings in the provenance. A 5% chance of a false alarm is divided among
+the questions, and each check corrects for the number of its own tests. Printed p-values and
+intervals are not corrected, so an interval may exclude zero where no concern is raised.
+
+An answer is a concern if any finding on its question is one. It is clear only if every finding that
+measures the harm itself is clear, and no fault in the data voids the scores.
 
 #for part in data.methods.parts {
   heading(level: 2, part.title)

@@ -100,6 +100,7 @@ def test_a_number_too_large_to_compute_with_is_refused(column):
 def test_a_site_with_no_outcomes_is_named_and_its_inputs_are_compared(audited, sites, holdout):
     frame = table(sites)
     frame.loc[frame.site == "C", "y"] = np.nan
+    frame.loc[frame.site == "C", "x"] = frame.x[frame.site == "A"].to_numpy()
     alike = audited(frame, holdout=holdout)
     assert outcomes(alike, "no-outcomes", environment="C") == ["inconclusive"]
     assert "concern" not in {finding.outcome for finding in alike.findings}

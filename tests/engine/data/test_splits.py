@@ -1,7 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from auditor.engine.data.splits import make_splits
+from auditor.engine.data.splits import make_splits, training_rows
 from auditor.testing import make_dataset
 from sample_tables import clinic
 
@@ -46,3 +47,21 @@ def test_no_model_is_trained_when_every_subject_is_everywhere():
     frame = clinic().assign(id=np.arange(300) // 2, site=["A", "B"] * 150)
     result = make_splits(make_dataset(frame, target="sick", environment="site", subject="id"), 0)
     assert not result.splits and "No model was trained" in result.notes[-1]
+
+
+@pytest.mark.parametrize("holdout", [("B",), ()])
+def test_subjects_who_reach_another_site_by_their_outcome_stay_in_training(holdout):
+    first = clinic(1000, sites="A").assign(id=np.arange(1000))
+    again = clinic(1000, sites="B", seed=1).assign(id=np.arange(1000))
+    came_back = (first.sick == first.sick.max()) & (first.id % 3 > 0)
+    frame = pd.concat([first, again[came_back]], ignore_index=True)
+    data = make_dataset(frame, target="sick", environment="site", holdout=holdout, subject="id")
+    splits, at_a = make_splits(data, 0).splits, data.environment == 0
+    assert scored(splits, "ood") == list(np.flatnonzero(~at_a))
+    for split in splits:
+        assert not set(data.unit[split.train]) & set(data.unit[split.test])
+        if split.left_out == (1,):
+            assert at_a[split.train].all()
+            # Folds are stratified, so only rounding moves the rate.
+            assert data.y[split.train].mean() == pytest.approx(data.y[at_a].mean(), abs=0.01)
+    assert at_a[training_rows(data)].sum() == 1000

@@ -263,7 +263,7 @@ def _new_environment_error(
 def _left_out(data: Dataset, context: CheckContext) -> list[Sequence[int]]:
     """The environments to leave out in turn. After a transform there are no splits to follow."""
     if context.splits:
-        return [split.left_out for split in context.splits if split.kind == "ood"]
+        return list(dict.fromkeys(s.left_out for s in context.splits if s.kind == "ood"))
     if data.held_out:
         return [data.held_out]
     return [range(first, len(data.environments), _MOST_LEFT_OUT) for first in range(_MOST_LEFT_OUT)]

@@ -191,6 +191,8 @@ class ShiftFindings:
         elif verdict.bounds:
             bounded = _given(kind) + self.phrases.bounds(verdict.bounds[:1])
             brief = f"{bounded}, but a more intricate difference is not ruled out"
+            if kind is LABEL and verdict.bounds[0].scale == "odds_ratio":
+                brief = f"{bounded}, which is on the edge of what matters"
         else:
             brief = f"{whether} is not settled"
         seen = f"{kind.name.capitalize()} is not distinguishable from zero."
