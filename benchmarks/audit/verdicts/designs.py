@@ -10,7 +10,7 @@ from benchmarks.audit.verdicts.covariates import SOURCES
 Level = TypeVar("Level")
 
 AUDITS = 1140
-# Few of the crossed designs can rule out every harm to transfer. The audits after these all can.
+# Few of the crossed designs can rule out every harm to transfer. Later audits are favourable.
 _CROSSED = 1020
 _NOTHING_PLANTED = 1 / 3
 # Each level has its weight in the draw. Large tables are common, since only they can give a Clear.
