@@ -1,7 +1,7 @@
 """The scores of stored predictions: overall, by environment, and against another model's."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -185,10 +185,24 @@ class Scorecard:
         return "id" in self.overall and data.task.beats_guessing(self.overall["id"])
 
     def measures(self, data: Dataset, **about: Any) -> list[Measure]:
-        """One for each score. `about` is what else they are about, such as `covariates`."""
+        """One for each score. `about` is what else they are about, such as `covariates`.
+
+        A score of ranks is given over all fits' rows together, as anyone would compute it from the
+        predictions. The mean over the fits, which the report quotes, is then `NAME_by_fit`.
+        """
+        cells, about = self._cells(data), about | {"method": self.method}
+        ranks = {name for *_, scores in cells for name in scores if name in RANK_SCORES}
+        if ranks and not self.predictions.supplied:
+            as_one_fit = Scorecard.of(replace(self.predictions, supplied=True), data, ranks)
+            cells = [
+                (kind, place, own | pooled | {f"{name}_by_fit": own[name] for name in pooled})
+                for (kind, place, own), (*_, pooled) in zip(
+                    cells, as_one_fit._cells(data), strict=True
+                )
+            ]
         return [
-            Measure.of(name, estimate, method=self.method, split=kind, environment=place, **about)
-            for kind, place, scores in self._cells(data)
+            Measure.of(name, estimate, split=kind, environment=place, **about)
+            for kind, place, scores in cells
             for name, estimate in scores.items()
         ]
 

@@ -81,7 +81,7 @@ def test_each_of_several_files_is_an_environment(auditor):
         ("t.csv --target sick --method forest", 'no method "forest"'),
         ("t.csv --target sick --set depth=3", "ID.OPTION=VALUE"),
         ("t.csv --target sick --set xgboost.depth=deep", "xgboost.depth cannot be 'deep'"),
-        ("t.csv --target sick --task ordinal", "task"),
+        ("t.csv --target sick --task nominal", "task"),
         ("t.csv --target sick --out report.doc", ".pdf"),
         ("t.csv --target sick --out absent/r.pdf", "does not exist"),
         ("t.csv --target sick --predictions t.csv", "is an input"),

@@ -27,8 +27,8 @@ def predict(plugin, train, rows, **study):
 
 def test_tasks_follow_the_estimators_that_are_defined():
     assert method(classifier=None).needs.tasks == ("binary", "multiclass")
-    assert method(regressor=None).needs == Needs(tasks=("count", "continuous"), covariates=1)
-    assert len(method(classifier=None, regressor=None).needs.tasks) == 4
+    assert method(regressor=None).needs == Needs(("ordinal", "count", "continuous"), covariates=1)
+    assert len(method(classifier=None, regressor=None).needs.tasks) == 5
 
 
 def test_it_predicts_what_the_estimator_does():

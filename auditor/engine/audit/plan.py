@@ -30,7 +30,7 @@ _QUESTION_WEIGHTS: dict[Question | None, float] = {
     "confounding": 3,
     "groups": 1,
     "remedy": 0.5,
-    None: 1,
+    None: 2,
 }
 
 

@@ -95,15 +95,15 @@ CASES = {
     "near-copy": Case(
         tables.near_copy, _SITES, ("data",), [reported("leak", feature="triage"), *_DATA_NOT_PASSED]
     ),
-    # The mean risk is 0.08, so the bias is 0.16. With no stated scale, it may go unmeasured.
+    # The mean risk is 0.08, so the bias is 0.16.
     "tripled-percent": Case(
         tables.tripled_percent,
         _SITES | _MODEL,
         _SKILL,
         [
-            measure("bias", 0.12, 0.2, required=False),
-            never("clear", "miscalibration"),
-            answer("performance", "concern", "inconclusive"),
+            measure("bias", 0.12, 0.2),
+            concern("miscalibration"),
+            answer("performance", "concern", saying="too high"),
         ],
     ),
     "tripled-percent-stated": Case(

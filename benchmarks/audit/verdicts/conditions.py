@@ -57,13 +57,13 @@ def reported(code: str, **about: str) -> Condition:
     return lambda report, _: None if _findings(report, (code,), None, about) else f"no {code}"
 
 
-def measure(name: str, low: float, high: float, required: bool = True, **about: str) -> Condition:
+def measure(name: str, low: float, high: float, **about: str) -> Condition:
     """The first such measure, which is the overall one, lies in this range."""
 
     def fault(report: Report, _: pd.DataFrame) -> str | None:
         own = [m for s in report.sections for m in s.measures if m.name == name and _is(m, about)]
         if not own or own[0].value is None:
-            return f"no measure {name}" if required else None
+            return f"no measure {name}"
         return None if low <= own[0].value <= high else f"{name} is outside {low} to {high}"
 
     return fault

@@ -17,7 +17,7 @@ def case_line(case: Case, seed: int, whole: bool, show: bool = False) -> running
     """`faults` is empty if the verdict is right. With `whole`, every check of note runs."""
     start, table = time.process_time(), case.table(np.random.default_rng(seed))
     try:
-        report = running.audit(table, case.choices, seed, () if whole else case.checks)
+        report = running.audit(table, case.choices, seed, case.checks, whole)
     except InputError as error:
         line = {"faults": [f"refused: {error.message}"], "answers": [], "findings": []}
     else:

@@ -42,18 +42,21 @@ class InProcess(Workers):
 
 
 def audit(
-    table: pd.DataFrame, choices: dict[str, Any], seed: int, checks: Collection[str] = ()
+    table: pd.DataFrame,
+    choices: dict[str, Any],
+    seed: int,
+    checks: Collection[str] = (),
+    whole: bool = False,
 ) -> Report:
     """The default audit, less the checks that can raise no concern, or with only these `checks`.
 
-    Each check has the chance of a false alarm that it has in the whole audit.
+    With `whole`, it has both. Each has the chance of a false alarm that it has by default.
     """
     choose_all = plan.choose_checks
 
     def is_wanted(check: plan.PlannedCheck) -> bool:
-        if checks:
-            return check.plugin.id in checks
-        return check.plugin.makes_tests or bool(check.plugin.concerns)
+        can_alarm = check.plugin.makes_tests or bool(check.plugin.concerns)
+        return check.plugin.id in checks or (can_alarm and (whole or not checks))
 
     def choose(*arguments: Any) -> list[plan.PlannedCheck]:
         return list(filter(is_wanted, choose_all(*arguments)))

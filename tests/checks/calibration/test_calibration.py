@@ -90,8 +90,10 @@ def test_a_score_that_may_be_a_percentage_is_not_shown_as_calibrated(decimals, o
     found = finding(section, "performance")
     assert found.outcome == outcome and "percentages" in found.brief
     assert f"{points.mean() / 100 / frame.y.mean():.1f} times too high" in found.brief
-    assert not [m for m in section.measures if m.name == "bias" and m.environment is None]
-    assert "Perfect calibration" not in [each.name for each in section.blocks[0].series]
+    biases = [m.value for m in section.measures if m.name == "bias" and m.environment is None]
+    assert biases == pytest.approx([points.mean() / 100 - frame.y.mean()] if decimals else [])
+    drawn = [each.name for each in section.blocks[0].series]
+    assert ("Perfect calibration" in drawn) == bool(decimals)
 
 
 def test_a_score_from_0_to_100_that_is_no_risk_is_no_concern():

@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from auditor.api import OUTCOME_LABELS, Concern, Finding, Roles, Section
+from auditor.api import OUTCOME_LABELS, Concern, Finding, Outline, Roles, Section
 from auditor.api.answers import QUESTIONS
 from auditor.engine.audit.answers import Examiner, make_answers, qualified
+from auditor.engine.audit.plan import choose_checks
+from auditor.engine.study import Study
 
 ROLES = Roles(target="y", environment="site", confounders=("age",))
 # The check, its code, and that code's question, gravity and whether it decides.
@@ -183,3 +185,14 @@ def test_a_clear_points_to_its_checks_concern_on_another_question():
     blanks = finding("named", "concern", question="transfer")
     found = answer("data", finding("leaky", "clear"), blanks)
     assert found.outcome == "clear" and "bears on another question" in found.message
+
+
+def test_a_further_check_takes_only_from_those_of_its_own_question(registry):
+    def shares(*ids):
+        planned = choose_checks(Study(checks=ids), Outline("binary", 2, 3, 1), registry)
+        return {each.plugin.id: each.alpha for each in planned}
+
+    few, more = shares("data", "shift", "control"), shares("data", "shift", "control", "features")
+    assert sum(few.values()) == pytest.approx(0.05) == sum(more.values())
+    assert (few["data"], few["control"]) == pytest.approx((more["data"], more["control"]))
+    assert few["shift"] == pytest.approx(more["shift"] + more["features"])

@@ -41,7 +41,8 @@ def test_plugins_that_raise_or_die_cost_only_their_own_sections(install):
     failed = {check: f.message for check, f in sections.items() if f.outcome == "failed"}
     assert set(failed) == {"dies", "raises", "nan"}
     assert "exit code 9" in failed["dies"] and "no luck" in failed["raises"]
-    assert float(sections["alpha"].message) == pytest.approx(0.05 / 3)
+    # Two checks that name no question share 2 parts, beside the 12 of transfer.
+    assert float(sections["alpha"].message) == pytest.approx(0.05 / 14)
     scores = report.measures.query("name == 'auc' and environment.isna()")
     assert set(scores.method) == {"vandal", "linear"}
     assert scores.query("method == 'linear'").value.min() > 0.75

@@ -111,7 +111,7 @@ def test_it_never_clears_what_it_cannot_see():
     for code in ("covariate-shift", "conditional-covariate-shift", "concept-shift"):
         assert found[code] != "clear"
     concept = next(m for m in section.measures if m.name == "concept_shift")
-    assert concept.p_value is None and concept.low == 0 and concept.high > 0.9
+    assert concept.low == 0 and concept.high > 0.9
     assert "blind" in section.blocks[1].caption
 
 

@@ -10,7 +10,6 @@ from auditor_plugins.checks.calibration.agreement import Agreement
 from auditor_plugins.checks.calibration.limits import Limits, Verdict
 from auditor_plugins.checks.calibration.strata import Assessment, Stratum
 
-_PERCENT_SLOPES = (0.5, 1.5)
 _AVERAGED = (
     " These are its predictions averaged over the confounders, which are meant for rows where the "
     "confounders are unrelated to the inputs."
@@ -98,15 +97,10 @@ def _finding(
 def _perhaps_percent(
     assessed: Assessment, agreement: Agreement, data: Dataset, limits: Limits
 ) -> Finding:
-    """Numbers from 0 to 100 may be points, so they are a concern only if they act like risks.
-
-    Risks have decimals, and rise in step with the log-odds. A percentile, or a score that was
-    scaled to this range, may do both by chance, but then lies about its middle.
-    """
+    """Numbers from 0 to 100 may be points, so they are a concern only if they act like risks."""
     observed, expected, name = agreement.observed, agreement.expected, assessed.method
-    in_step = _PERCENT_SLOPES[0] < agreement.slope.value < _PERCENT_SLOPES[1]
-    like_risks = in_step and not assessed.in_whole_numbers and abs(expected - 0.5) > 0.1
-    if like_risks and not observed.low / limits.ratio < expected < observed.high * limits.ratio:
+    is_off = not observed.low / limits.ratio < expected < observed.high * limits.ratio
+    if assessed.scale == "mean" and is_off:
         fault = wording.level_fault(agreement, data)
         clause = f"its values look like percentages, and as such {fault}"
         advice = (
@@ -117,7 +111,7 @@ def _perhaps_percent(
     clause = f"if its values are percentages, {wording.level_fault(agreement, data)}"
     if observed.low <= agreement.expected <= observed.high:
         clause = f"its values may be percentages ({wording.means(agreement, data)}), or only rank"
-    detail = "They were read as scores that only rank, so their calibration was not judged."
+    detail = "Their calibration gets no verdict until that is known."
     advice = f"State which they are: --scale {name}=percent, or --scale {name}=score."
     return _finding(assessed, "inconclusive", clause, detail, advice)
 

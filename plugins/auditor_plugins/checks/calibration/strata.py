@@ -13,6 +13,7 @@ import numpy as np
 from auditor.api import (
     Dataset,
     Estimate,
+    Floats,
     Ints,
     Mask,
     Predictions,
@@ -34,6 +35,7 @@ _MOST_CLASSES = 6
 _SAME_PREDICTION = 0.1
 # A score with fewer values is a count of points, and no percentage.
 _FEWEST_PERCENTAGES = 20
+_PERCENT_SLOPES = (0.5, 1.5)
 _NO_GAP = Estimate(0.0)
 
 
@@ -105,18 +107,20 @@ class Assessment:
     marginalised: bool
     """Whether it averages over confounders."""
     as_percent: Agreement | None
-    """If its scores could be percentages, how they would then agree with the outcomes."""
-    in_whole_numbers: bool
-    """Whether it gave only those, as a count of points does."""
+    """If its scores could be percentages, how they would then agree with the outcomes. If
+    they also act like risks, they are assessed as such, and `scale` is "mean"."""
 
     @classmethod
     def of(cls, predictions: Predictions, data: Dataset) -> Self:
         scale = predictions.scale if data.classes else "mean"
         kind, as_percent = judged_split(data, predictions), None
-        in_whole_numbers = not (predictions.scored(kind) % 1).any()
         if scale == "score":
             as_percent = _as_percent(predictions, data, kind)
-            predictions = _as_probabilities(predictions, data)
+            if as_percent and _acts_like_risks(predictions.scored(kind), as_percent):
+                parts = [fit.outputs["prediction"] / 100 for fit in predictions.fits]
+                scale, predictions = "mean", _with_outputs(predictions, parts)
+            else:
+                predictions = _as_probabilities(predictions, data)
         sides = _by_split(data, predictions)
         strata = [Stratum(scored, split) for split, scored in sides.items()]
         strata += _environment_strata(data, predictions)
@@ -148,7 +152,6 @@ class Assessment:
             training_doubt(data, predictions),
             predictions.marginalised and not data.z.columns.empty,
             as_percent,
-            in_whole_numbers,
         )
 
 
@@ -160,6 +163,15 @@ def _as_percent(predictions: Predictions, data: Dataset, kind: SplitKind) -> Agr
     return Agreement.of(replace(scored, prediction=scored.prediction / 100), 1)
 
 
+def _acts_like_risks(values: Floats, as_percent: Agreement) -> bool:
+    """Risks have decimals, which points lack, and rise in step with the log-odds.
+
+    A percentile, or a score scaled to this range, may do both, but then lies about its middle.
+    """
+    in_step = _PERCENT_SLOPES[0] < as_percent.slope.value < _PERCENT_SLOPES[1]
+    return in_step and bool((values % 1).any()) and abs(as_percent.expected - 0.5) > 0.1
+
+
 def _as_probabilities(predictions: Predictions, data: Dataset) -> Predictions:
     """Scores that only rank, as the share of positives among all rows that score alike."""
     rows = np.concatenate([fit.split.test for fit in predictions.fits])
@@ -167,7 +179,11 @@ def _as_probabilities(predictions: Predictions, data: Dataset) -> Predictions:
     size = spline_size(count_distinct(data.unit[rows]))
     basis = orthonormal(curves(np.concatenate(scores), size))
     chances = (basis @ (basis.T @ data.y[rows])).clip(0, 1)
-    parts = np.split(chances, np.cumsum([len(each) for each in scores])[:-1])
+    ends = np.cumsum([len(each) for each in scores])
+    return _with_outputs(predictions, np.split(chances, ends[:-1]))
+
+
+def _with_outputs(predictions: Predictions, parts: list[Floats]) -> Predictions:
     fits = zip(predictions.fits, parts, strict=True)
     return replace(predictions, fits=tuple(replace(f, outputs={"prediction": p}) for f, p in fits))
 

@@ -140,6 +140,9 @@ def _measure(predictions: Predictions, data: Dataset, rule: DropRule) -> ModelDr
 
 def _drops_in(contrast: Contrast, scores: list[Score], rule: DropRule) -> list[Drop]:
     drops = [measure_drop(contrast, score) for score in scores]
+    # Predictions with no skill all lie about the assumed threshold, so luck alone makes its calls.
+    if drops[0].score.name == "auc" and not drops[0].home.low > 0.5:
+        return drops[:1]
     could_be_clear = drops[0].size.high < rule.minimum
 
     def could_matter(drop: Drop) -> bool:
