@@ -15,15 +15,23 @@ from auditor.api import (
     Roles,
     Section,
     Topic,
-    format_count,
     format_names,
     topics,
 )
 from auditor.api.answers import QUESTIONS
 from auditor.api.report import VOIDS_ANY_MODEL, VOIDS_TRAINED_MODELS
 from auditor.api.topics import distinct_topics
+from auditor.engine.audit.sentences import (
+    MOST_SENTENCES,
+    about_the_model,
+    as_clause,
+    brief_of,
+    figures_of,
+    first_sentences,
+    in_short,
+    uncapitalised,
+)
 
-_MOST_SENTENCES = 3
 _IN_PART = "This was examined only in part."
 
 
@@ -112,7 +120,7 @@ class _Evidence:
             question=question,
             method=self.model,
             outcome=outcome,
-            message=" ".join(list(dict.fromkeys(sentences))[:_MOST_SENTENCES]),
+            message=first_sentences(" ".join(dict.fromkeys(sentences))),
             evidence=tuple(dict.fromkeys(checks)),
         )
 
@@ -120,19 +128,19 @@ class _Evidence:
         """It quotes no clear finding, since that would reassure beside a concern."""
         facts = distinct_topics(self._sections_on(question))
         lead, *others = (topic for topic in facts if topic.outcome == "concern")
-        sentences = [_brief(topic) for topic in _about_the_model(lead)]
+        sentences = [brief_of(topic) for topic in about_the_model(lead)]
         if len(lead.findings) > 1 and lead.other_names:
             others.append(lead)
-        if len(sentences) + len(others) > _MOST_SENTENCES and len(sentences) == 1:
-            sentences.append(_brief(_about_the_model(others.pop(0))[0]))
-        if len(sentences) + len(others) > _MOST_SENTENCES:
-            sentences.append(_in_short(others, lead))
+        if len(sentences) + len(others) > MOST_SENTENCES and len(sentences) == 1:
+            sentences.append(brief_of(about_the_model(others.pop(0))[0]))
+        if len(sentences) + len(others) > MOST_SENTENCES:
+            sentences.append(in_short(others, lead))
         else:
             sentences += [
-                _in_short([topic], lead) if topic is lead else _brief(_about_the_model(topic)[0])
+                in_short([topic], lead) if topic is lead else brief_of(about_the_model(topic)[0])
                 for topic in others
             ]
-        sentences += _figures([topic for topic in found if topic.outcome != "concern"])
+        sentences += figures_of([topic for topic in found if topic.outcome != "concern"])
         if question == "confounding" and not self.roles.confounders:
             sentences.append(
                 "No confounder was tagged, so the model itself was not tested for one."
@@ -149,46 +157,53 @@ class _Evidence:
         clear = [topic for topic in deciding if topic.outcome == "clear"]
         unsettled = [topic for topic in deciding if topic.outcome in ("inconclusive", "failed")]
         if failed := self._failed(question):
-            return "failed", [f"{_checks(failed)} failed, so this has no answer.", *_figures(clear)]
+            return "failed", [
+                f"{_checks(failed)} failed, so this has no answer.",
+                *figures_of(clear),
+            ]
         if not any(self.sections[topic.section].check in owners for topic in clear + unsettled):
             if in_part := unsettled + clear:
                 reason = self._why_not(question, [])
-                return "not_applicable", [_IN_PART, reason, _brief(in_part[0])]
+                return "not_applicable", [_IN_PART, reason, brief_of(in_part[0])]
             return "not_applicable", ["This was not examined.", self._why_not(question, deciding)]
 
         obstacles = []
         if question != "data" and (fault := self._voiding_fault()):
-            obstacles.append(f"This cannot be told until the data are mended: {_clause(fault)}.")
+            obstacles.append(f"This cannot be told until the data are mended: {as_clause(fault)}.")
         if left_out := self._left_out(question):
             obstacles += [_IN_PART, self._not_run(left_out)]
         if obstacles or unsettled:
-            sentences = obstacles + _figures(clear) + [_brief(topic) for topic in unsettled[:2]]
+            sentences = obstacles + figures_of(clear) + [brief_of(topic) for topic in unsettled[:2]]
             if len(sentences) == 1:
                 sentences.append("That is no all-clear.")
             return "inconclusive", sentences
-        scope = self._scope(question) or self._other_concerns(clear)
-        return "clear", [_brief(topic) for topic in clear][: _MOST_SENTENCES - len(scope)] + scope
+        scope = self._other_concerns(clear) if question == "data" else self._scope(question)
+        return "clear", [brief_of(topic) for topic in clear][: MOST_SENTENCES - len(scope)] + scope
 
     def _remedy(self, found: list[Topic]) -> tuple[Outcome, list[str]]:
         """Only a remedy that was tried has an outcome. Any other advice is said to be untried."""
         if fault := self._voiding_fault():
-            opening = f"Mend the data and audit again: {_clause(fault)}."
+            opening = f"Mend the data and audit again: {as_clause(fault)}."
             return "not_applicable", [opening, *filter(None, [fault.lead.advice])]
         concerns = [t for t in distinct_topics(self._sections_on(None)) if t.outcome == "concern"]
         concerns.sort(key=lambda topic: topic.lead.question == "data")
         # The advice on a fault's cause is more exact than that on the fault.
-        advised = (each.lead.advice for topic in concerns for each in _about_the_model(topic)[::-1])
-        usual = list(filter(None, advised))[:1]
+        usual = [
+            f"On the concern that {as_clause(topic)}: {uncapitalised(each.lead.advice)}"
+            for topic in concerns
+            for each in about_the_model(topic)[::-1]
+            if each.lead.advice
+        ][:1]
         # Where a code does not decide, Clear means that its remedy was tried and gained nothing.
         tried = [each for each in found if _decides(each) or each.outcome != "not_applicable"]
         if helped := [each for each in tried if each.outcome == "clear" and _decides(each)]:
-            return "clear", [_brief(helped[0]), *filter(None, [helped[0].lead.advice])]
-        attempt = [_brief(topic) for topic in sorted(tried, key=_decides, reverse=True)[:1]]
+            return "clear", [brief_of(helped[0]), *filter(None, [helped[0].lead.advice])]
+        attempt = [brief_of(topic) for topic in sorted(tried, key=_decides, reverse=True)[:1]]
         if not concerns:
             return "not_applicable", ["No fault was shown, so no remedy is proposed.", *attempt]
         if not tried:
             return "not_applicable", ["No remedy was tried in this audit.", *usual]
-        return "inconclusive", ["No remedy was shown to help.", *attempt, *usual]
+        return "inconclusive", [*attempt, *usual]
 
     def _sections_on(self, question: Question | None) -> list[Section]:
         """With only their findings about this model or the data, and on `question` if given."""
@@ -237,7 +252,7 @@ class _Evidence:
         if left_out := self._left_out(question):
             return self._not_run(left_out)
         if deciding:
-            return _brief(deciding[0])
+            return brief_of(deciding[0])
         owners = {
             each.check for each in self.examiners if each.question == question and each.decides
         }
@@ -249,6 +264,9 @@ class _Evidence:
 
     def _scope(self, question: Question) -> list[str]:
         """What a Clear does not cover."""
+        judged_there = self.is_supplied and self.roles.trained_on == "training"
+        if question == "performance" and self.roles.holdout and not judged_there:
+            return [f"This does not cover the held-out {format_names(self.roles.holdout, most=4)}."]
         if question == "transfer":
             return ["This says nothing of an environment unlike those in the data."]
         if question == "confounding" and self.roles.confounders:
@@ -258,52 +276,19 @@ class _Evidence:
         return []
 
     def _other_concerns(self, clear: list[Topic]) -> list[str]:
-        """A check may clear one question and still raise a concern on another."""
+        """A fault in the table, such as uneven blanks, may bear on transfer and not on trust."""
         own = {topic.section for topic in clear}
         found = topics(self._sections_on(None))
         return [
             f'A concern under "{self.sections[topic.section].title}" bears on another question: '
-            f"{_clause(topic)}."
+            f"{as_clause(topic)}."
             for topic in found
             if topic.outcome == "concern" and topic.section in own
         ][:1]
 
 
-def _about_the_model(topic: Topic) -> list[Topic]:
-    """The two measures of its fact that are about the model itself, such as a drop and its cause.
-
-    If all are about the data, the gravest alone.
-    """
-    return [each for each in (topic, *topic.restatements) if each.lead.method][:2] or [topic]
-
-
 def _decides(topic: Topic) -> bool:
     return topic.concern is None or topic.concern.decides
-
-
-def _brief(topic: Topic) -> str:
-    return topic.lead.brief or topic.lead.message
-
-
-def _figures(found: list[Topic]) -> list[str]:
-    return [topic.lead.figures for topic in found if topic.lead.figures][:1]
-
-
-def _clause(topic: Topic) -> str:
-    """Its headline, to stand within a sentence."""
-    headline = topic.headline or topic.lead.code
-    return headline if headline[1:2].isupper() else headline[0].lower() + headline[1:]
-
-
-def _in_short(others: list[Topic], lead: Topic) -> str:
-    """One sentence for the concerns that there is no room to quote."""
-    clauses = [f"the like for {t.other_names}" if t is lead else _clause(t) for t in others]
-    if others == [lead]:
-        return f"There is a like concern about {lead.other_names}."
-    if len(clauses) > _MOST_SENTENCES:
-        rest = len(clauses) - _MOST_SENTENCES
-        clauses[_MOST_SENTENCES:] = [f"and {format_count(rest, 'further concern')}"]
-    return f"Also: {'; '.join(clauses)}."
 
 
 def _checks(examiners: list[Examiner]) -> str:

@@ -136,7 +136,7 @@ def test_a_fault_that_voids_the_scores_leaves_no_clear(fault, supplied, outcome)
     found = answer("performance", *findings, **models)
     assert found.outcome == outcome
     assert (f"headline of {fault}" in found.message) == (outcome != "clear")
-    assert f"Mend {fault}." in answer("remedy", *findings, **models).message
+    assert f"mend {fault}." in answer("remedy", *findings, **models).message.lower()
 
 
 def test_a_question_that_was_not_examined_says_why():
@@ -162,11 +162,11 @@ def test_a_check_that_failed_or_was_left_out_leaves_no_clear():
 def test_only_a_remedy_that_was_measured_has_an_outcome():
     drop = finding("drop", "concern", "m")
     untried = answer("remedy", drop)
-    assert untried.outcome == "not_applicable" and untried.message.endswith("Mend drop.")
+    assert untried.outcome == "not_applicable" and untried.message.endswith("drop: mend drop.")
     helped = answer("remedy", drop, finding("gain", "clear", "m", advice="Go.", question="remedy"))
     assert (helped.outcome, helped.message) == ("clear", "<gain clear m>. Go.")
     in_vain = answer("remedy", drop, finding("wins", "clear", "m"))
-    assert in_vain.message == "No remedy was shown to help. <wins clear m>. Mend drop."
+    assert in_vain.message == "<wins clear m>. On the concern that headline of drop: mend drop."
 
 
 def test_answers_are_for_the_users_models_or_else_for_the_leader():
@@ -196,3 +196,11 @@ def test_a_further_check_takes_only_from_those_of_its_own_question(registry):
     assert sum(few.values()) == pytest.approx(0.05) == sum(more.values())
     assert (few["data"], few["control"]) == pytest.approx((more["data"], more["control"]))
     assert few["shift"] == pytest.approx(more["shift"] + more["features"])
+
+
+def test_an_answer_has_three_sentences_at_most_and_no_name_is_cut():
+    text = 'In "St. Mary. East" it is 0.5. Two. Three! Four.'
+    long = Finding(code="drop", outcome="concern", message=text, figures="Five.")
+    assert (
+        answer("transfer", long).message == 'Headline of drop. In "St. Mary. East" it is 0.5. Two.'
+    )

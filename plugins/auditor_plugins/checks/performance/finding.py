@@ -266,10 +266,10 @@ class _Wording:
             return None
         # By the interval, so that the luck of a tiny environment does not make it the worst.
         drop = max(own, key=lambda drop: drop.size.low)
-        among = f", the clearest fall among {len(own)} environments" if len(own) > 1 else ""
-        if drop.size.value <= 0:
-            among = ""
-        return f"In {self._place(drop)} {self._scores(drop)}{among}."
+        among = f", the least favourable of {len(own)} environments," if len(own) > 1 else ""
+        by_luck = drop.outcome != "concern" and drop.size.value > self.drops.rule.minimum
+        chance = ", which is not shown to be more than chance" if by_luck else ""
+        return f"In {self._place(drop)}{among} {self._scores(drop)}{chance}."
 
     def _scores(self, drop: Drop) -> str:
         at = f" at a threshold of {100 * drop.threshold:.2g}%" if drop.threshold else ""

@@ -120,7 +120,7 @@ def _digest(
     used = (term for term in terms if re.search(rf"(?i)(?<!\w){re.escape(term)}s?(?!\w)", text))
     advised = [topic for topic in ranked if _is_grave(topic) or not answers]
     all_steps = advice(finding for topic in advised for finding in topic.findings)
-    new_steps = [step for step in all_steps if step not in answered]
+    new_steps = [s for s in all_steps if s.partition(". ")[0].lower() not in answered.lower()]
     return {
         "answers": _answers(answers, ran, page),
         "findings": [_finding(topic, ran, page) for topic in shown],
