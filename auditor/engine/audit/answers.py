@@ -157,10 +157,8 @@ class _Evidence:
         clear = [topic for topic in deciding if topic.outcome == "clear"]
         unsettled = [topic for topic in deciding if topic.outcome in ("inconclusive", "failed")]
         if failed := self._failed(question):
-            return "failed", [
-                f"{_checks(failed)} failed, so this has no answer.",
-                *figures_of(clear),
-            ]
+            opening = f"{_checks(failed)} failed, so this has no answer."
+            return "failed", [opening, *figures_of(clear)]
         if not any(self.sections[topic.section].check in owners for topic in clear + unsettled):
             if in_part := unsettled + clear:
                 reason = self._why_not(question, [])
