@@ -129,6 +129,7 @@ class _Evidence:
         facts = distinct_topics(self._sections_on(question))
         lead, *others = (topic for topic in facts if topic.outcome == "concern")
         sentences = [brief_of(topic) for topic in about_the_model(lead)]
+        sentences += figures_of([topic for topic in found if topic.outcome != "concern"])
         if len(lead.findings) > 1 and lead.other_names:
             others.append(lead)
         if len(sentences) + len(others) > MOST_SENTENCES and len(sentences) == 1:
@@ -140,7 +141,6 @@ class _Evidence:
                 in_short([topic], lead) if topic is lead else brief_of(about_the_model(topic)[0])
                 for topic in others
             ]
-        sentences += figures_of([topic for topic in found if topic.outcome != "concern"])
         if question == "confounding" and not self.roles.confounders:
             sentences.append(
                 "No confounder was tagged, so the model itself was not tested for one."

@@ -37,6 +37,7 @@ _CURVATURE_P = 0.001
 # Indicators this large all but escape the ridge's penalty.
 _INTERCEPT_SCALE = 3.0
 _MOST_LEFT_OUT = 5
+_MOST_DROPPED = 0.02
 
 
 @dataclass(frozen=True)
@@ -248,8 +249,11 @@ def _new_environment_error(
     rows, predictions = [], []
     for left_out in _left_out(data, context):
         inside = np.isin(data.environment, left_out)
-        train = ~np.isin(data.subjects, data.subjects[inside])
         test = np.flatnonzero(inside & scored)
+        train = ~np.isin(data.subjects, data.subjects[inside])
+        if (~train & ~inside).mean() > _MOST_DROPPED:
+            # Who reaches a second site may depend on the outcome, and who is scored does not.
+            train = ~inside & ~np.isin(data.subjects, data.subjects[scored])
         if train.any() and len(test):
             model = fit_ridge(x[train], data.y[train], classes, rows_per_unit=copies)
             rows.append(test)
