@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from auditor.api.display import OUTCOME_LABELS
 from auditor.api.formats import format_names
 from auditor.api.report import Answer, Question
-from auditor.api.stats import Outcome
 
 QUESTIONS: dict[Question, str] = {
     "data": "Can these data be trusted?",
@@ -16,7 +15,12 @@ QUESTIONS: dict[Question, str] = {
     "groups": "Does it fail some group?",
     "remedy": "What would help?",
 }
-ANSWER_LABELS: dict[Outcome, str] = OUTCOME_LABELS | {"not_applicable": "Not examined"}
+
+
+def answer_label(answer: Answer) -> str:
+    if answer.outcome != "not_applicable":
+        return OUTCOME_LABELS[answer.outcome]
+    return "None shown" if answer.question == "remedy" else "Not examined"
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from auditor.api import (
     format_names,
     topics,
 )
-from auditor.api.answers import ANSWER_LABELS, answers_title, listed_answers
+from auditor.api.answers import answer_label, answers_title, listed_answers
 from auditor.engine.running.runner import Progress
 from auditor.tools.differences import Differences
 
@@ -107,7 +107,7 @@ def _show_answers(report: Report) -> None:
     for each in listed_answers(report.answers):
         outcome = each.answer.outcome
         text = literal(each.heading, "bold") + literal(f"\n{each.answer.message}", "not bold")
-        lines.add_row(literal(ANSWER_LABELS[outcome], OUTCOME_COLOURS[outcome]), text)
+        lines.add_row(literal(answer_label(each.answer), OUTCOME_COLOURS[outcome]), text)
     console().print(lines)
 
 

@@ -20,7 +20,7 @@ from auditor.api import (
     Section,
     Volume,
 )
-from auditor.api.answers import ANSWER_LABELS
+from auditor.api.answers import answer_label
 from auditor.api.report import About
 
 # Relative. Sums in another order, as on another processor, differ by far less.
@@ -74,7 +74,7 @@ def _compare_answers(saved: Report, again: Report, found: Differences) -> None:
         if old and new and old.outcome == new.outcome:
             _compare_part(name, old.message, new.message, found)
         else:
-            was, now = (ANSWER_LABELS[side.outcome] if side else "absent" for side in (old, new))
+            was, now = (answer_label(side) if side else "absent" for side in (old, new))
             found.outcomes.append(f"{name}: was {was}, now {now}")
 
 

@@ -26,7 +26,7 @@ from auditor.api import (
     provenance_tables,
     topics,
 )
-from auditor.api.answers import ANSWER_LABELS, ListedAnswer, answers_title, listed_answers
+from auditor.api.answers import ListedAnswer, answer_label, answers_title, listed_answers
 from auditor.api.provenance_tables import measures_table
 from auditor.api.topics import distinct_topics
 from auditor.gui.blocks.chart import Chart
@@ -123,7 +123,7 @@ class ReportViews:
 
     def _answer(self, listed: ListedAnswer) -> QWidget:
         answer = listed.answer
-        label, mark = ANSWER_LABELS[answer.outcome], outcome_mark(answer.outcome)
+        label, mark = answer_label(answer), outcome_mark(answer.outcome)
         mark.setToolTip(label)
         heading = Label(f"{listed.heading} · {label}", "heading")
         text = column(heading, Label(self.reword(answer.message)), spacing=3)

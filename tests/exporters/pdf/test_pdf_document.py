@@ -176,7 +176,7 @@ def test_page_one_gives_the_answers_and_only_what_they_leave_out():
         "It gets worse. That is the gravest finding.",
         'Answers for "m0" Clear Can these data be trusted? No leak was found.',
         "Concern Will it hold up elsewhere? Section 1 It drops.",
-        "Not examined What would help?",
+        "None shown What would help?",
         "Other findings Concern Off Section 1 The rival is off.",
         "Drop the rival.",
     ):

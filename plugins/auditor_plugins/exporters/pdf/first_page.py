@@ -15,7 +15,7 @@ from auditor.api import (
     format_count,
     format_names,
 )
-from auditor.api.answers import ANSWER_LABELS, answered_models, answers_title, listed_answers
+from auditor.api.answers import answer_label, answered_models, answers_title, listed_answers
 from auditor.api.topics import distinct_topics, section_outcome
 from auditor_plugins.exporters.pdf.page import Content, Page
 from auditor_plugins.exporters.pdf.sections import (
@@ -151,7 +151,7 @@ def _answers(answers: Sequence[Answer], ran: list[Section], page: Page) -> Conte
     entries = [
         {
             "outcome": each.answer.outcome,
-            "label": ANSWER_LABELS[each.answer.outcome],
+            "label": answer_label(each.answer),
             "heading": page.prose(_shorten(each.heading, 120)),
             "message": page.prose(_shorten(each.answer.message, 2 * _LONGEST_TEXT)),
             "sections": [positions[id] for id in each.answer.evidence if id in positions],
