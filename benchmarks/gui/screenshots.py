@@ -1,4 +1,4 @@
-"""Audits the heart example in the window, and saves pictures of its roles and of one section.
+"""Audits the heart example in the window, and saves pictures of its roles and of its results.
 
 Needs no display: python -m benchmarks.gui.screenshots
 """
@@ -19,7 +19,7 @@ def main() -> None:
     default = Path(__file__).parents[2] / "docs" / "images"
     parser.add_argument("--folder", type=Path, default=default)
     parser.add_argument("--theme", choices=["Light", "Dark"], default="Light")
-    parser.add_argument("--check", default="shift", help="whose section to show")
+    parser.add_argument("--check", help="whose section to show, in place of the answers")
     options = parser.parse_args()
 
     QApplication([])
@@ -38,7 +38,8 @@ def main() -> None:
         window.start.open_example.emit("heart")
         settle(window)
         results = window.bench.results
-        results.open_section([section.check for section in results.sections].index(options.check))
+        if options.check:
+            results.open_section([each.check for each in results.sections].index(options.check))
         save("window.png")
         window.go("roles")
         save("window-roles.png")

@@ -48,6 +48,7 @@ def test_the_command_its_saved_study_and_python_give_the_same_numbers(auditor):
     report.save("c.json")
     first, *others = (load_report(Path(f"{name}.json")) for name in "abc")
     assert all(other.sections == first.sections for other in others)
+    assert len(first.answers) == 6 and all(other.answers == first.answers for other in others)
     assert first.provenance.settings["xgboost"]["depth"] == 2
     assert len(report.measures) == sum(len(section.measures) for section in first.sections)
 

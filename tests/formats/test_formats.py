@@ -37,6 +37,10 @@ def test_a_report(folder):
     assert holds(load_report(folder / "report.json").model_dump(mode="json"), saved | {"format": 2})
 
 
+def test_only_format_2_has_answers():
+    assert [len(load_report(each / "report.json").answers) for each in (FIRST, SECOND)] == [0, 6]
+
+
 def holds(opened, saved):
     """Whether all that was saved is there. A record may have gained keys."""
     if isinstance(saved, dict):

@@ -1,7 +1,16 @@
 import numpy as np
 import pytest
 
-from auditor.api import FileDigest, Measure, Series, TableBlock, Volume, VolumeSlices, XYChart
+from auditor.api import (
+    Answer,
+    FileDigest,
+    Measure,
+    Series,
+    TableBlock,
+    Volume,
+    VolumeSlices,
+    XYChart,
+)
 from auditor.tools.differences import compare
 from exporters.pdf.sample_reports import finding, report, section
 
@@ -78,3 +87,16 @@ def test_another_release_may_reword_but_is_named():
     assert found.match
     assert "confound-auditor: was absent, now 2" in found.setup
     assert found.wording
+
+
+def test_an_answer_that_was_altered_is_named():
+    def answered(outcome, message="It drops by 0.100."):
+        answer = Answer(question="transfer", method="m", outcome=outcome, message=message)
+        return sample().model_copy(update={"answers": (answer,)})
+
+    again, name = answered("concern"), 'The answer on transfer for "m"'
+    assert compare(answered("clear"), again).outcomes == [f"{name}: was Clear, now Concern"]
+    assert compare(answered("concern", "It drops by 0.010."), again).numbers
+    assert compare(again, again).match
+    # A report of format 1 has none.
+    assert compare(sample(), again).match

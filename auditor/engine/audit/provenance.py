@@ -56,8 +56,6 @@ def make_provenance(
     notes = [*prepared.models.notes, *binding.notes]
     notes += [*(prepared.splits.notes if methods else ()), *sorted(runner.notes)]
     notes += [f'The plugin "{name}" failed to load and took no part.' for name in registry.failures]
-    if data.roles.subgroups and not any(check.needs.subgroups for check in ran):
-        notes.append("Subgroups were tagged, but no check in this audit compares them.")
     if registry.disabled:
         notes.append(
             f"Disabled on this machine, and so not run: {format_names(registry.disabled)}."

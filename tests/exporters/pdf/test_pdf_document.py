@@ -173,7 +173,7 @@ def answered(models, text="It is so."):
 def test_page_one_gives_the_answers_and_only_what_they_leave_out():
     pdf = answered(["m0"])
     for words in (
-        "It gets worse. That is the gravest finding.",
+        'It gets worse. That is the gravest finding for "m0".',
         'Answers for "m0" Clear Can these data be trusted? No leak was found.',
         "Concern Will it hold up elsewhere? Section 1 It drops.",
         "None shown What would help?",

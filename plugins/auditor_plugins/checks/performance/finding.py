@@ -267,8 +267,10 @@ class _Wording:
         # By the interval, so that the luck of a tiny environment does not make it the worst.
         drop = max(own, key=lambda drop: drop.size.low)
         among = f", the least favourable of {len(own)} environments," if len(own) > 1 else ""
-        by_luck = drop.outcome != "concern" and drop.size.value > self.drops.rule.minimum
-        chance = ", which is not shown to be more than chance" if by_luck else ""
+        chance = ""
+        if drop.outcome != "concern" and drop.size.value > self.drops.rule.minimum:
+            suspect = ", which suggests a drop but falls short of showing one"
+            chance = suspect if drop.size.low > 0 else ", which could be chance"
         return f"In {self._place(drop)}{among} {self._scores(drop)}{chance}."
 
     def _scores(self, drop: Drop) -> str:

@@ -50,13 +50,15 @@ def lay_out_first_page(report: Report, page: Page) -> Content:
     ranked.sort(key=lambda topic: (topic.outcome != "concern", not _bears_on(topic, models)))
     outcome, verdict = _verdict(ran, report.answers)
     headline = ranked[0].headline if ranked else None
+    graver = any(t.outcome == "concern" and t.gravity < ranked[0].gravity for t in ranked)
+    whose = page.prose(f" for {_names(models)}") if graver else ""
     terms = ChainMap(*(each.glossary for each in report.provenance.statements), _TERMS)
     # Answers for several models may not fit. The first model's then stand alone on the page.
     of_first = [each for each in report.answers if each.method in models[:1]]
     return {
         "outcome": outcome,
         "verdict": f"{headline}." if headline else verdict,
-        "tally": f"That is the gravest finding. {verdict}" if headline else "",
+        "tally": f"That is the gravest finding{whose}. {verdict}" if headline else "",
         "checks": _checks_by_outcome(report, page),
         "audited": page.prose(_what_was_audited(report.provenance)),
         "digests": [
@@ -178,7 +180,11 @@ def _finding(topic: Topic, ran: list[Section], page: Page) -> Content:
 def _left_out(rest: list[Topic], ran: list[Section]) -> str:
     """The first few concerns by name, and a count of all else."""
     named = [topic for topic in rest if topic.outcome == "concern"][:_MOST_NAMED_CONCERNS]
-    names = (t.headline or _shorten(section_title(ran[t.section]), _LONGEST_NAME) for t in named)
+    names = (
+        (topic.headline or _shorten(section_title(ran[topic.section]), _LONGEST_NAME))
+        + (f" ({_names([topic.lead.method])})" if topic.lead.method else "")
+        for topic in named
+    )
     counts = Counter(finding.outcome for topic in rest[len(named) :] for finding in topic.findings)
     parts = [
         format_count(count, "concern") if key == "concern" else f"{count:,} {key}"
