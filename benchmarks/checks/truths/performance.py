@@ -5,9 +5,10 @@ The truth is what those very models score on 30 times as many new rows.
 
 from functools import cache, partial
 
+from auditor.api.stats import RANK_SCORES
 from auditor_plugins.checks.performance import Performance
 from benchmarks.checks.truths._cases import WORLDS
-from benchmarks.checks.truths._replay import about, reading, replay, score_within
+from benchmarks.checks.truths._replay import about, reading, replay, score, score_within
 
 
 def readings(world, seed):
@@ -25,7 +26,10 @@ def readings(world, seed):
             continue
         rows = among(each.method, each.split, each.environment)
         where = "by environment" if each.environment else each.split
-        truth = _score(name, rows, sites=each.name.endswith("_within"))
+        if each.name in RANK_SCORES:
+            truth = score(name, rows)
+        else:
+            truth = _score(name.removesuffix("_by_fit"), rows, sites=each.name.endswith("_within"))
         yield reading(each, truth, "constant" if each.method == "constant" else where)
 
 
