@@ -29,7 +29,9 @@ def print_summary(lines: Sequence[Line]) -> None:
         for each in line["findings"]
         if each["decides"] and each["outcome"] in _OUTCOMES and each["question"] in line["truths"]
     )
-    unsettled = answers.outcome == "inconclusive"
+    # No check settles the question on groups, so to count its answers would flatter the share.
+    examined = answers[answers.question != "groups"]
+    unsettled = examined.outcome == "inconclusive"
     # A false Clear on transfer can show only where a true one is within reach.
     large = answers.query("question == 'transfer' and rows == 20_000 and sites == 2")
     cleared = large.outcome == "clear"
@@ -41,7 +43,7 @@ def print_summary(lines: Sequence[Line]) -> None:
         "The same, less a trained method's `miscalibration`": null.surely_false,
         "Answers that are a Concern, of those with a harm": harmed.outcome == "concern",
         "Answers that are Inconclusive": unsettled,
-        "The same, with nothing planted": unsettled[answers.nothing_planted],
+        "The same, with nothing planted": unsettled[examined.nothing_planted],
         "Deciding findings that are Inconclusive": deciding.open,
         "The same, with nothing planted in the audit": deciding.open[deciding.nothing_planted],
     }

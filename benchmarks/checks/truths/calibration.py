@@ -55,6 +55,8 @@ def odds_ratio(rows, inside):
 
 
 def slope(y, prediction):
+    if np.ptp(prediction) < 1e-9:
+        return np.nan
     if len(np.unique(y)) > 2:
         return np.polyfit(prediction, y, 1)[0]
     margin = special.logit(prediction.clip(1e-9, 1 - 1e-9))
