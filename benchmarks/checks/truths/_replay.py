@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from auditor.api import (
     Check,
@@ -129,7 +128,10 @@ def score(name: str, rows: pd.DataFrame, weights: Floats | None = None) -> float
             below[order] = np.cumsum((weights * (1 - y))[order]) / (weights @ (1 - y))
             return mean(below, y)
         case "rank_correlation":
-            return float(stats.spearmanr(y, prediction).statistic) if np.ptp(prediction) else 0.0
+            if not np.ptp(prediction):
+                return 0.0
+            a, b = (_share_below(values, weights) - 0.5 for values in (y, prediction))
+            return mean(a * b) / (mean(a**2) * mean(b**2)) ** 0.5
         case "log_loss":
             return -mean(np.log(np.where(y == 1, prediction, 1 - prediction)))
         case "brier" | "mse":
@@ -137,6 +139,13 @@ def score(name: str, rows: pd.DataFrame, weights: Floats | None = None) -> float
         case "r2":
             return 1 - mean((y - prediction) ** 2) / mean((y - mean(y)) ** 2)
     raise KeyError(name)
+
+
+def _share_below(values: Floats, weights: Floats) -> Floats:
+    """A tie counts as half."""
+    rank = np.unique(values, return_inverse=True)[1]
+    mass = np.bincount(rank, weights) / weights.sum()
+    return (mass.cumsum() - mass / 2)[rank]
 
 
 def score_within(name: str, rows: pd.DataFrame, sites: bool = True) -> float:
