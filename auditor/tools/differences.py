@@ -130,9 +130,8 @@ def _compare_section(saved: Section, again: Section, found: Differences) -> None
     for name, old, new in _paired(saved.findings, again.findings):
         if old and new and old.outcome == new.outcome:
             if old.outcome != "failed":
-                parts.append(
-                    (name, *((f.message, f"{f.advice}", f"{f.brief}") for f in (old, new)))
-                )
+                texts = [(f.message, f"{f.advice}", f"{f.brief}") for f in (old, new)]
+                parts.append((name, texts[0], texts[1]))
         else:
             was, now = (OUTCOME_LABELS[side.outcome] if side else "absent" for side in (old, new))
             cause = f" ({new.message})" if new and new.outcome == "failed" else ""

@@ -29,7 +29,6 @@ from auditor.engine.audit.sentences import (
     figures_of,
     first_sentences,
     in_short,
-    uncapitalised,
 )
 
 _IN_PART = "This was examined only in part."
@@ -187,7 +186,7 @@ class _Evidence:
         concerns.sort(key=lambda topic: topic.lead.question == "data")
         # The advice on a fault's cause is more exact than that on the fault.
         usual = [
-            f"On the concern that {as_clause(topic)}: {uncapitalised(each.lead.advice)}"
+            f"On the concern that {as_clause(topic)}: {each.lead.advice}"
             for topic in concerns
             for each in about_the_model(topic)[::-1]
             if each.lead.advice

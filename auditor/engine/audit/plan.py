@@ -139,7 +139,7 @@ def _alpha_shares(checks: list[type[Check]]) -> dict[type[Check], float]:
     for check in checks:
         asking.setdefault(_question_of(check), []).append(check)
     total = sum(_QUESTION_WEIGHTS[question] for question in asking)
-    shares = {}
+    shares: dict[type[Check], float] = {}
     for question, own in asking.items():
         part = ALPHA * _QUESTION_WEIGHTS[question] / total / sum(c.alpha_weight for c in own)
         shares |= {check: part * check.alpha_weight for check in own}

@@ -27,11 +27,8 @@ def figures_of(found: list[Topic]) -> list[str]:
 
 def as_clause(topic: Topic) -> str:
     """Its headline, to stand within a sentence."""
-    return uncapitalised(topic.headline or topic.lead.code)
-
-
-def uncapitalised(text: str) -> str:
-    """An abbreviation keeps its capitals."""
+    text = topic.headline or topic.lead.code
+    # An abbreviation keeps its capitals.
     return text if text[1:2].isupper() else text[:1].lower() + text[1:]
 
 

@@ -81,7 +81,8 @@ def make_splits(data: Dataset, seed: int) -> Splits:
                 "their subjects also have rows there. That leaves fewer subjects with many rows, "
                 "which can itself lower the held-out scores."
             )
-        if np.isin(data.unit[inside], data.unit[pool]).sum() > _MOST_SHARED * inside.sum():
+        also_trained_on = np.isin(data.unit[inside], data.unit[pool]).sum()
+        if not in_parts and also_trained_on > _MOST_SHARED * inside.sum():
             notes.append(_SHARED_UNITS)
         if count_distinct(data.unit[pool]) < _FEWEST_UNITS:
             without = f" without {names}" if group else ""
@@ -91,9 +92,9 @@ def make_splits(data: Dataset, seed: int) -> Splits:
             )
             continue
         if in_parts:
-            for own in (slot == part for part in np.unique(slot[inside])):
-                train, test = np.flatnonzero(pool & ~own), np.flatnonzero(inside & own)
-                splits.append(Split("ood", group, train, test))
+            for part in np.unique(slot[inside]):
+                train, test = pool & (slot != part), inside & (slot == part)
+                splits.append(Split("ood", group, np.flatnonzero(train), np.flatnonzero(test)))
         elif group:
             splits.append(Split("ood", group, np.flatnonzero(pool), np.flatnonzero(inside)))
         for fold in range(folds):

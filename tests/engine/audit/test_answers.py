@@ -162,11 +162,11 @@ def test_a_check_that_failed_or_was_left_out_leaves_no_clear():
 def test_only_a_remedy_that_was_measured_has_an_outcome():
     drop = finding("drop", "concern", "m")
     untried = answer("remedy", drop)
-    assert untried.outcome == "not_applicable" and untried.message.endswith("drop: mend drop.")
+    assert untried.outcome == "not_applicable" and untried.message.endswith("drop: Mend drop.")
     helped = answer("remedy", drop, finding("gain", "clear", "m", advice="Go.", question="remedy"))
     assert (helped.outcome, helped.message) == ("clear", "<gain clear m>. Go.")
     in_vain = answer("remedy", drop, finding("wins", "clear", "m"))
-    assert in_vain.message == "<wins clear m>. On the concern that headline of drop: mend drop."
+    assert in_vain.message == "<wins clear m>. On the concern that headline of drop: Mend drop."
 
 
 def test_answers_are_for_the_users_models_or_else_for_the_leader():

@@ -5,6 +5,7 @@ model that learned from few rows is worse than one that learned from many, where
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -183,7 +184,7 @@ def _as_probabilities(predictions: Predictions, data: Dataset) -> Predictions:
     return _with_outputs(predictions, np.split(chances, ends[:-1]))
 
 
-def _with_outputs(predictions: Predictions, parts: list[Floats]) -> Predictions:
+def _with_outputs(predictions: Predictions, parts: Sequence[Floats]) -> Predictions:
     fits = zip(predictions.fits, parts, strict=True)
     return replace(predictions, fits=tuple(replace(f, outputs={"prediction": p}) for f, p in fits))
 
