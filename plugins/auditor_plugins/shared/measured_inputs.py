@@ -14,7 +14,9 @@ def measured_inputs(data: Dataset, context: Context) -> pd.DataFrame:
 
     A column nested in the environment is left out: it would differ entirely, and hide all else.
     """
-    x = without_nested(data).x
+    # Row numbers run on from one environment to the next, and would pass for a shift.
+    ids = [each.column for each in data.identifiers if each.kind in ("counter", "row")]
+    x = without_nested(data).x.drop(columns=ids, errors="ignore")
     if data.arrays is None:
         return x
     components = context.backbone("voxels").fit(data, context).transform(data)

@@ -141,6 +141,13 @@ def test_a_column_nested_in_the_environment_is_left_out():
     assert "concern" not in outcomes(section).values() and '"b"' in section.summary
 
 
+def test_an_id_of_rows_is_no_shift():
+    frame, rng = table(600)
+    frame = frame.assign(y=rng.normal(frame.a)).sort_values("site").assign(id=np.arange(600))
+    data = dataset(frame)
+    assert "id" in data.x and outcomes(run(data))["covariate-shift"] != "concern"
+
+
 def test_a_number_that_one_person_has_at_a_site_is_not_disclosed():
     frame, rng = table(400)
     frame = frame.assign(y=rng.normal(size=400), b=frame.b.where(frame.site == "A"))
