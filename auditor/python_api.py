@@ -54,6 +54,8 @@ def audit(
     environment: str | None = None,
     bins: str | int | None = None,
     holdout: Names = None,
+    time: str | None = None,
+    where: Names = None,
     subject: str | None = None,
     units: Literal["rows"] | None = None,
     confounders: Names = None,
@@ -69,17 +71,22 @@ def audit(
     embedding: Names = None,
     model: Any = None,
     trained_on: Literal["none", "training", "all"] | None = None,
+    threshold: Names = None,
+    require: Names = None,
     ignore: Names = None,
     categorical: Names = None,
     numeric: Names = None,
     images: PathLike | None = None,
     image_column: str | None = None,
+    atlas: PathLike | None = None,
+    join: PathLike | Iterable[PathLike] | None = None,
     encoding: str | None = None,
     preset: Preset | None = None,
     transforms: Names = None,
     methods: Names = None,
     checks: Names = None,
     estimator: str | None = None,
+    remedy: str | None = None,
     settings: Mapping[str, Mapping[str, Any]] | None = None,
     seed: int | None = None,
     device: Device | None = None,
@@ -140,8 +147,10 @@ def _as_field(name: str, value: Any) -> Any:
     """Names and levels may be given as numbers, and one may be given without a list."""
     if name == "settings" and not _is_by_plugin(value):
         raise InputError('Settings go by plugin, as in settings={"xgboost": {"depth": 3}}.')
-    if name in ("target", "environment", "subject", "bins"):
+    if name in ("target", "environment", "subject", "bins", "time"):
         return str(value)
+    if name == "join":
+        return _listed(value)
     if name in ("task", "units", "trained_on", "scale"):
         return value
     if name in ("transforms", "methods", "checks", *Roles.model_fields):

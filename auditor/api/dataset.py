@@ -112,6 +112,8 @@ class Dataset(Rows):
     """The columns whose groups are to be compared, typed as those of `x`. Some are inputs too."""
     dates: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The table's columns of dates, whatever their role, in days since 1970. None is of birth."""
+    time: Floats | None = None
+    """Each row's value of `roles.time`, never missing. A date is in days since 1970."""
     weight: Floats | None = None
     """How much each row counts, with a mean of 1. Only a fit that asked for weights has them."""
 
@@ -149,6 +151,7 @@ class Dataset(Rows):
             ungrouped=None if self.ungrouped is None else self.ungrouped[rows],
             subgroups=groups if groups.empty else groups.iloc[rows].reset_index(drop=True),
             dates=dates if dates.empty else dates.iloc[rows].reset_index(drop=True),
+            time=None if self.time is None else self.time[rows],
             weight=None if self.weight is None else self.weight[rows],
         )
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, cast, get_args
 
-from pydantic import field_validator
+from pydantic import FiniteFloat, field_validator
 
 from auditor.api.record import Record
 from auditor.api.stats import TaskName
@@ -29,6 +29,10 @@ class Roles(Record):
     bins: str | None = None
     """How to bin the environment column: "year", "month", a count, or edges such as "40,60"."""
     holdout: tuple[str, ...] = ()
+    time: str | None = None
+    """A column of dates or numbers that orders the rows. Models then learn only from the past."""
+    where: tuple[str, ...] = ()
+    """Conditions such as "age >= 18". A row is kept if it meets them all."""
     subject: str | None = None
     units: Literal["rows"] | None = None
     """With "rows", no days, wards or blocks are looked for to serve as the independent units."""
@@ -52,6 +56,10 @@ class Roles(Record):
     """Numeric covariates that are a model's learned features. A name may be a pattern: "emb_*"."""
     trained_on: Literal["none", "training", "all"] | None = None
     """Which of these rows the user's own models were trained on."""
+    threshold: tuple[FiniteFloat, ...] = ()
+    """Where the user acts: probabilities, or values of a plain score."""
+    require: tuple[str, ...] = ()
+    """What a model must achieve at a site, each such as "auc>=0.7"."""
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()

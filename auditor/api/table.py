@@ -19,6 +19,10 @@ class Source(Record):
     encoding: str | None = None
     images: Path | None = None
     image_column: str | None = None
+    join: tuple[Path, ...] = ()
+    """Tables or arrays with more columns, matched to the rows by the subject."""
+    atlas: Path | None = None
+    """A label image, whose regions summarise the scans."""
 
     @property
     def has_images(self) -> bool:

@@ -42,6 +42,12 @@ def run(
         Many,
         option("--holdout", "LEVEL", "Never train on this environment. Default: each in turn. +"),
     ] = None,
+    time: Annotated[
+        One, option("--time", "COL", "Orders the rows. Models then learn only from the past.")
+    ] = None,
+    where: Annotated[
+        Many, option("--where", "'COL OP VALUE'", "Keep only rows such as 'age >= 18'. +")
+    ] = None,
     subject: Annotated[
         One, option("--subject", "COL", "Keep each subject's rows on one side of every split.")
     ] = None,
@@ -55,7 +61,7 @@ def run(
         Many, option("--orthogonalise", "COL", "A confounder whose mediated effect goes too. +")
     ] = None,
     subgroups: Annotated[
-        Many, option("--subgroup", "COL", "Groups for a check to compare. It stays an input. +")
+        Many, option("--subgroup", "COL", "Groups to compare. It stays an input. +")
     ] = None,
     covariates: Annotated[
         Many, option("--covariate", "COL", "An input. Default: a table's untagged columns. +")
@@ -74,6 +80,13 @@ def run(
     numeric: Annotated[Many, option("--numeric", "COL", "Read it as numbers. +")] = None,
     images: Images = None,
     image_column: ImageColumn = None,
+    atlas: Annotated[
+        Path | None, option("--atlas", "FILE", "A label image, whose regions summarise the scans.")
+    ] = None,
+    join: Annotated[
+        list[Path] | None,
+        option("--join", "FILE", "More columns or embeddings, matched by the subject. +"),
+    ] = None,
     predictions: Annotated[
         Many, option("--prediction", "COL", "The output of a model that you already have. +")
     ] = None,
@@ -92,6 +105,12 @@ def run(
     ] = None,
     trained_on: Annotated[
         One, option("--trained-on", "none|training|all", "Which of these rows it was trained on.")
+    ] = None,
+    threshold: Annotated[
+        Many, option("--threshold", "T", "Where you act: a probability, or a score's value. +")
+    ] = None,
+    require: Annotated[
+        Many, option("--require", "'auc>=0.7'", "What the model must achieve at a site. +")
     ] = None,
     preset: Annotated[
         One, option("--preset", "quick|standard|thorough", "How much runs by default.")
@@ -117,6 +136,9 @@ def run(
     save_model: Annotated[
         Path | None,
         option("--save-model", "FILE.safetensors", "Keep the refit, for `auditor predict`."),
+    ] = None,
+    remedy: Annotated[
+        One, option("--remedy", "ID", "The one that --save-model keeps. Default: the best.")
     ] = None,
     scheduler: Annotated[
         One, option("--scheduler", "ADDRESS", "Run the fits and checks on this Dask cluster.")

@@ -25,6 +25,8 @@ class Study(Record):
     """Files of models that the user already has."""
     checks: tuple[str, ...] = ()
     estimator: str = "crossfit"
+    remedy: str | None = None
+    """The one that a saved model keeps. By default, the best that the audit found."""
     seed: int = Field(default=0, ge=0, lt=2**31)
     device: Device = "auto"
     data: Source = Source()
@@ -62,7 +64,8 @@ def setting_files(study: Study) -> list[Path]:
 
 def input_files(study: Study) -> list[Path]:
     """The files that the study names."""
-    return [*study.data.files, *study.models, *setting_files(study)]
+    others = *study.data.join, *filter(None, [study.data.atlas])
+    return [*study.data.files, *others, *study.models, *setting_files(study)]
 
 
 def input_parts(study: Study, registry: Registry) -> list[Path]:
@@ -89,6 +92,8 @@ def with_paths(study: Study, change: Callable[[Path], Path]) -> Study:
     paths = {
         "files": tuple(map(change, source.files)),
         "images": source.images and change(source.images),
+        "join": tuple(map(change, source.join)),
+        "atlas": source.atlas and change(source.atlas),
     }
     settings = {
         id: {
