@@ -24,6 +24,7 @@ from auditor.api.stats.estimate import covariance as covariance
 from auditor.api.stats.estimate import critical_value as critical_value
 from auditor.api.stats.estimate import standard_error as standard_error
 from auditor.api.stats.estimate import wilson as wilson
+from auditor.api.stats.glm import Glm as Glm
 from auditor.api.stats.links import Link as Link
 from auditor.api.stats.links import apply_link as apply_link
 from auditor.api.stats.links import inverse_link as inverse_link
