@@ -68,6 +68,7 @@ from auditor.api.needs import BASIC_TASKS as BASIC_TASKS
 from auditor.api.needs import Needs as Needs
 from auditor.api.needs import Outline as Outline
 from auditor.api.needs import Preset as Preset
+from auditor.api.pipeline import Pipeline as Pipeline
 from auditor.api.plugins import Backbone as Backbone
 from auditor.api.plugins import Context as Context
 from auditor.api.plugins import Device as Device
@@ -85,6 +86,11 @@ from auditor.api.plugins import Transform as Transform
 from auditor.api.predicted_rows import PredictedRows as PredictedRows
 from auditor.api.provenance_tables import provenance_tables as provenance_tables
 from auditor.api.record import Record as Record
+from auditor.api.remedies import FittedRemedy as FittedRemedy
+from auditor.api.remedies import Remedy as Remedy
+from auditor.api.remedies import Site as Site
+from auditor.api.remedies import SiteNeed as SiteNeed
+from auditor.api.remedies import Training as Training
 from auditor.api.report import Answer as Answer
 from auditor.api.report import Concern as Concern
 from auditor.api.report import Finding as Finding

@@ -21,6 +21,18 @@ class ModelState:
     """JSON values."""
     tensors: dict[str, NDArray[Any]]
 
+    @classmethod
+    def joined(cls, description: dict[str, Any], parts: dict[str, "ModelState"]) -> Self:
+        """One state that holds others, which `part` gives back. Their names have no slash."""
+        tensors = {f"{n}/{k}": a for n, part in parts.items() for k, a in part.tensors.items()}
+        inner = {name: part.description for name, part in parts.items()}
+        return cls(description | {"parts": inner}, tensors)
+
+    def part(self, name: str) -> "ModelState":
+        start = f"{name}/"
+        own = {k.removeprefix(start): a for k, a in self.tensors.items() if k.startswith(start)}
+        return ModelState(self.description["parts"][name], own)
+
 
 @dataclass(frozen=True)
 class RowArrays:

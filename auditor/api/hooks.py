@@ -1,4 +1,4 @@
-"""The seven pluggy hooks. Each only returns classes."""
+"""The eight pluggy hooks. Each only returns classes."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,7 @@ from auditor.api.plugins import (
     ModelReader,
     Transform,
 )
+from auditor.api.remedies import Remedy
 
 hookspec = pluggy.HookspecMarker("auditor")
 hookimpl = pluggy.HookimplMarker("auditor")
@@ -52,6 +53,12 @@ def auditor_estimators() -> Sequence[type[Estimator]]:
 @hookspec
 def auditor_checks() -> Sequence[type[Check]]:
     """Sections of the report."""
+    return ()
+
+
+@hookspec
+def auditor_remedies() -> Sequence[type[Remedy]]:
+    """Ways to mend a model."""
     return ()
 
 

@@ -1,4 +1,4 @@
-"""What all plugins share, and each kind but the check.
+"""What all plugins share, and each kind but the check and the remedy.
 
 Importing a plugin's module must be quick: import torch, xgboost and the like inside the methods
 that use them.
@@ -58,6 +58,9 @@ class Context(Protocol):
 
     def backbone(self, id: str) -> "Backbone":
         """That backbone, with the study's settings."""
+
+    def transform(self, id: str) -> "Transform":
+        """That transform, with the study's settings."""
 
     def method(self, id: str, **changes: Any) -> "Method":
         """That method, with the study's settings and then these."""

@@ -14,7 +14,7 @@ import typer
 from auditor.cli.options import PluginFiles
 
 _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
-_KINDS = "method, loader, transform, backbone, estimator, check or exporter."
+_KINDS = "method, loader, transform, backbone, estimator, check, remedy or exporter."
 
 
 def cache(
@@ -35,12 +35,12 @@ def cache(
 def plugins(plugin_files: PluginFiles = None) -> None:
     """List the plugins with their settings, and why any failed to load."""
     from auditor.cli.terminal import say
-    from auditor.engine.plugins.declarations import shown_settings
-    from auditor.engine.plugins.registry import KINDS, Registry
+    from auditor.engine.plugins.declarations import PLURALS, shown_settings
+    from auditor.engine.plugins.registry import Registry
 
     registry = Registry()
-    for kind in KINDS:
-        say(f"{kind.capitalize()}s", "bold")
+    for kind, plural in PLURALS.items():
+        say(plural.capitalize(), "bold")
         for entry in (entry for entry in registry.entries if entry.kind == kind):
             plugin = entry.plugin
             say(f"  {plugin.id}: {plugin.title} ({entry.package} {entry.package_version})", "cyan")

@@ -33,7 +33,8 @@ def test_the_public_names_of_version_1():
 
 
 def test_the_hooks_and_what_each_kind_must_implement():
-    kinds = ["backbones", "checks", "estimators", "exporters", "loaders", "methods", "transforms"]
+    kinds = ["backbones", "checks", "estimators", "exporters", "loaders", "methods"]
+    kinds += ["remedies", "transforms"]
     assert [name for name in dir(hooks) if name.startswith("auditor_")] == [
         f"auditor_{kind}" for kind in kinds
     ]
@@ -48,11 +49,13 @@ def test_the_hooks_and_what_each_kind_must_implement():
         "Estimator": {"estimate"},
         "Exporter": {"render"},
         "FeatureMap": {"transform"},
+        "FittedRemedy": {"predict"},
         "FittedTransform": {"apply"},
         "Loader": {"load"},
         "Method": {"fit"},
         "Model": {"predict"},
         "ModelReader": {"predict"},
+        "Remedy": {"fit"},
         "Transform": {"fit"},
     }
 

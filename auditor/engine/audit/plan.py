@@ -12,6 +12,7 @@ from auditor.api import (
     Plugin,
     Preset,
     Question,
+    Remedy,
     Transform,
 )
 from auditor.engine.audit.answers import Examiner
@@ -51,6 +52,8 @@ def check_choices(study: Study, registry: Registry) -> None:
         registry.get(Transform, id)
     for id in study.checks:
         registry.get(Check, id)
+    if study.remedy:
+        registry.get(Remedy, study.remedy)
     for path in study.models:
         reader_for(path, registry)
     registry.get(Estimator, study.estimator)

@@ -1,38 +1,14 @@
-"""Fits a chain of transforms on training rows, and applies it to any rows."""
+"""The rows that a check of the inputs sees, when the study has transforms."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
-from auditor.api import Dataset, FittedTransform, Rows, Transform, assign_folds, format_names
+from auditor.api import Dataset, Transform, assign_folds, format_names
+from auditor.api.pipeline import fit_transforms as fit_transforms
+from auditor.api.pipeline import transformed as transformed
 from auditor.engine.data.splits import training_rows
 from auditor.engine.running.context import JobContext
-
-AnyRows = TypeVar("AnyRows", bound=Rows)
-
-
-def fit_transforms(
-    ids: Sequence[str], train: Dataset, context: JobContext
-) -> tuple[list[FittedTransform], Dataset]:
-    """Each is fitted on the output of the one before. Also returns the last one's output."""
-    steps = []
-    for id in ids:
-        steps.append(context.create(Transform, id).fit(train, context))
-        train = transformed(train, steps[-1:])
-    return steps, train
-
-
-def transformed(rows: AnyRows, steps: Sequence[FittedTransform]) -> AnyRows:
-    """No step sees these rows' target, and only the covariates and arrays can change."""
-    for step in steps:
-        new = step.apply(rows.without_target() if isinstance(rows, Dataset) else rows)
-        if len(new.x) != len(rows) or not np.array_equal(new.row, rows.row):
-            raise ValueError(f"{type(step).__name__} must return its rows, in their order.")
-        x = new.x.reset_index(drop=True).rename(columns=str)
-        rows = replace(rows, x=x, arrays=new.arrays)
-    return rows
 
 
 def as_methods_see(data: Dataset, context: JobContext) -> Dataset:

@@ -19,6 +19,7 @@ from auditor.api import (
     Method,
     ModelReader,
     Plugin,
+    Remedy,
     Settings,
     Transform,
     format_names,
@@ -33,9 +34,11 @@ KINDS: dict[str, type[Plugin]] = {
     "backbone": Backbone,
     "estimator": Estimator,
     "check": Check,
+    "remedy": Remedy,
     "exporter": Exporter,
 }
-_HOOKS = {f"auditor_{kind}s": kind for kind in KINDS}
+PLURALS = {kind: "remedies" if kind == "remedy" else f"{kind}s" for kind in KINDS}
+_HOOKS = {f"auditor_{plural}": kind for kind, plural in PLURALS.items()}
 
 
 class DeclarationError(Exception):

@@ -27,6 +27,7 @@ from auditor.api import (
     Source,
     Split,
     Table,
+    Transform,
     count_distinct,
 )
 from auditor.engine.data import loading
@@ -123,6 +124,9 @@ class JobContext:
 
     def backbone(self, id: str) -> Backbone:
         return self.create(Backbone, id)
+
+    def transform(self, id: str) -> Transform:
+        return self.create(Transform, id)
 
     def method(self, id: str, **changes: Any) -> Method:
         return self.create(Method, id, **changes)

@@ -1,0 +1,79 @@
+"""Transforms and a method as one model, which can be fitted, saved and restored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
+
+import numpy as np
+
+from auditor.api.arrays import ModelState
+from auditor.api.dataset import Dataset, Rows
+from auditor.api.errors import InputError
+from auditor.api.fits import Arrays
+from auditor.api.formats import format_names
+from auditor.api.plugins import Context, FittedTransform, Method, Model, Transform
+
+AnyRows = TypeVar("AnyRows", bound=Rows)
+
+
+def fit_transforms(
+    ids: Sequence[str], train: Dataset, context: Context
+) -> tuple[list[FittedTransform], Dataset]:
+    """Each is fitted on the output of the one before. Also returns the last one's output."""
+    steps = []
+    for id in ids:
+        steps.append(context.transform(id).fit(train, context))
+        train = transformed(train, steps[-1:])
+    return steps, train
+
+
+def transformed(rows: AnyRows, steps: Sequence[FittedTransform]) -> AnyRows:
+    """No step sees these rows' target, and only the covariates and arrays can change."""
+    for step in steps:
+        new = step.apply(rows.without_target() if isinstance(rows, Dataset) else rows)
+        if len(new.x) != len(rows) or not np.array_equal(new.row, rows.row):
+            raise ValueError(f"{type(step).__name__} must return its rows, in their order.")
+        x = new.x.reset_index(drop=True).rename(columns=str)
+        rows = replace(rows, x=x, arrays=new.arrays)
+    return rows
+
+
+@dataclass(frozen=True)
+class Pipeline(Model):
+    """Fitted transforms, then a fitted method."""
+
+    transforms: Sequence[Transform]
+    steps: Sequence[FittedTransform]
+    method: Method
+    model: Model
+
+    @classmethod
+    def fit(cls, method: Method, ids: Sequence[str], train: Dataset, context: Context) -> Self:
+        """`ids` are those of the transforms, in their order."""
+        steps, train = fit_transforms(ids, train, context)
+        return cls([context.transform(id) for id in ids], steps, method, method.fit(train, context))
+
+    def predict(self, rows: Rows) -> Arrays:
+        return self.model.predict(transformed(rows, self.steps))
+
+    def state(self) -> ModelState:
+        """Raises `InputError` if a part cannot be saved."""
+        plugins: list[Transform | Method] = [*self.transforms, self.method]
+        if unsaved := [each.id for each in plugins if not each.can_save]:
+            raise InputError(f"A model that uses {format_names(unsaved)} cannot be saved.")
+        states = [*(step.state() for step in self.steps), self.model.state()]
+        parts = {str(position): state for position, state in enumerate(states)}
+        return ModelState.joined({"plugins": [[p.id, p.version] for p in plugins]}, parts)
+
+    @classmethod
+    def restore(cls, state: ModelState, context: Context) -> Self:
+        *first, last = saved = state.description["plugins"]
+        transforms, method = [context.transform(id) for id, _ in first], context.method(last[0])
+        for plugin, (_, version) in zip([*transforms, method], saved, strict=True):
+            if plugin.version != version:
+                raise InputError(
+                    f'The model was saved by version {version} of "{plugin.id}", and version '
+                    f"{plugin.version} is installed."
+                )
+        steps = [each.restore(state.part(str(at)), context) for at, each in enumerate(transforms)]
+        return cls(transforms, steps, method, method.restore(state.part(str(len(first))), context))
