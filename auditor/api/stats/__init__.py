@@ -41,6 +41,11 @@ from auditor.api.stats.outcomes import Outcome as Outcome
 from auditor.api.stats.outcomes import holm as holm
 from auditor.api.stats.outcomes import judge as judge
 from auditor.api.stats.outcomes import judge_all as judge_all
+from auditor.api.stats.pooling import FEWEST_SITES as FEWEST_SITES
+from auditor.api.stats.pooling import Pooled as Pooled
+from auditor.api.stats.recalibration import CalibrationLine as CalibrationLine
+from auditor.api.stats.recalibration import calibration_intercept as calibration_intercept
+from auditor.api.stats.recalibration import log_odds as log_odds
 from auditor.api.stats.ridge import Ridge as Ridge
 from auditor.api.stats.ridge import fit_ridge as fit_ridge
 from auditor.api.stats.scores import LOSSES as LOSSES

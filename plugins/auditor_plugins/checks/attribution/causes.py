@@ -30,7 +30,6 @@ from auditor.api.stats import (
 from auditor_plugins.checks.attribution.parts import LEAST_OVERLAP, Comparison
 from auditor_plugins.shared.drops.sides import Contrast, Side
 from auditor_plugins.shared.drops.sizes import FEWEST_LARGE_UNITS, Drop
-from auditor_plugins.shared.drops.thresholds import calibration_intercept
 
 Cause = Literal["base_rate", "harder_cases", "unfamiliar_cases", "changed_relation"]
 _STEPS: tuple[Cause, ...] = "harder_cases", "base_rate", "changed_relation", "unfamiliar_cases"
@@ -79,7 +78,7 @@ def find_causes(
 
     def score(side: Side) -> Estimate:
         if drop.mending and drop.score.position is not None:
-            return -calibration_intercept(side, drop.score.position)
+            return -side.intercept(drop.score.position)
         return contrast.score(side, drop.score)
 
     first, second, fourth, last = map(score, (home, shared_home, shared_away, away))

@@ -8,12 +8,20 @@ import numpy as np
 
 from auditor.api import Estimate, Floats, Ints, count_distinct
 from auditor.api.predicted_rows import PredictedRows
-from auditor.api.stats import Link, apply_link, centre_within, gapless, inverse_link, link_slope
+from auditor.api.stats import (
+    CalibrationLine,
+    Link,
+    apply_link,
+    centre_within,
+    gapless,
+    inverse_link,
+    link_slope,
+    log_odds,
+)
 
 Pair = tuple[PredictedRows, PredictedRows]
 """A group's rows and those that it is compared with, scored by models with the same training."""
 
-_NEWTON_STEPS = 40
 # In log-odds. Rows whose predictions fall in one band this wide are compared with each other.
 _BAND = 0.25
 
@@ -76,46 +84,22 @@ def _one_outcome(scored: PredictedRows, position: int) -> tuple[Floats, Floats]:
     return (scored.rows.y == position).astype(float), scored.prediction[:, position]
 
 
-def _log_odds(chances: Floats) -> Floats:
-    """A probability of 0 or 1 has been rounded, so it is moved halfway to the nearest other."""
-    ends = [side[side > 0].min(initial=0.01) / 2 for side in (chances, 1 - chances)]
-    return apply_link(chances.clip(ends[0], 1 - ends[1]), "logit")
-
-
 def _recalibrated(
     y: Floats, prediction: Floats, scored: PredictedRows
 ) -> tuple[Estimate, float, float]:
     """The slope, the spread and the correction, from a logistic or linear regression."""
     link: Link = "logit" if scored.rows.classes else "identity"
-    margin = _log_odds(prediction) if link == "logit" else prediction
+    margin = log_odds(prediction) if link == "logit" else prediction
     # A fold's outcomes are high when those that trained its model were low, which is no slope.
-    centred = centre_within(margin, scored.fold)
-    size = float(centred.std())
-    if size <= 1e-9 * np.abs(margin).max():
-        return Estimate.undefined("the prediction does not vary", len(y)), 0.0, 0.0
-    design, change, fitted = np.column_stack([np.ones(len(y)), centred / size]), np.zeros(2), margin
-    for _ in range(_NEWTON_STEPS):
-        fitted = inverse_link(margin + design @ change, link)
-        inverse = np.linalg.pinv((design.T * link_slope(fitted, link)) @ design, hermitian=True)
-        step = inverse @ design.T @ (y - fitted)
-        if np.abs(step).max() < 1e-6 * (1 + np.abs(change).max()):
-            break
-        change += step / max(1, np.abs(step).max()) if link == "logit" else step
-    else:
-        return Estimate.undefined("the prediction separates the classes", len(y)), 0.0, 0.0
-    correction = float(np.sqrt(np.mean((fitted - prediction) ** 2)))
-
-    value, influence = 1 + change[1] / size, design @ inverse[1] * (y - fitted) / size
-    slope = Estimate.of(float(value), influence, scored.rows.unit)
-    if link == "logit":
-        # Where the classes barely overlap, the rows show far less error than the model implies.
-        error = max(slope.standard_error, math.sqrt(max(inverse[1, 1], 0)) / size)
-        slope = Estimate.normal(slope.value, error, slope.n, slope.units)
+    line = CalibrationLine.of(y, margin, scored.rows.unit, link, within=scored.fold)
+    if line.fitted is None:
+        return line.slope, 0.0, 0.0
+    correction = float(np.sqrt(np.mean((line.fitted - prediction) ** 2)))
     information = link_slope(inverse_link(margin, link), link)
-    spread = math.sqrt(np.cov(centred, aweights=information, ddof=0))
+    spread = math.sqrt(np.cov(centre_within(margin, scored.fold), aweights=information, ddof=0))
     # Folds that train on each other's rows can double the variance, as for the error curve's tilt.
-    least_error = slope.standard_error * 2**0.5 if np.ptp(scored.fold) else 0.0
-    return slope.tested("either", 1.0, least_error).unpaired(), spread, correction
+    least_error = line.slope.standard_error * 2**0.5 if np.ptp(scored.fold) else 0.0
+    return line.slope.tested("either", 1.0, least_error).unpaired(), spread, correction
 
 
 def log_odds_gap(pairs: tuple[Pair, ...], position: int) -> Estimate:
@@ -128,7 +112,7 @@ def log_odds_gap(pairs: tuple[Pair, ...], position: int) -> Estimate:
     y, prediction = (np.concatenate(parts) for parts in outcomes)
     number = np.repeat(np.arange(len(sides)), [len(side.rows) for side in sides])
     unit, inside = np.concatenate([side.rows.unit for side in sides]), 1.0 - number % 2
-    margin = _log_odds(prediction)
+    margin = log_odds(prediction)
     band = np.round((margin - np.median(margin)) / _BAND).astype(int)
     band = gapless((band - band.min()) * len(pairs) + number // 2)
 

@@ -23,7 +23,13 @@ from auditor.api import (
     format_number,
 )
 from auditor.api.scorecard import assumed_threshold
-from auditor.api.stats import RANK_SCORES, SCORE_NAMES, ScoredRows, apply_link
+from auditor.api.stats import (
+    RANK_SCORES,
+    SCORE_NAMES,
+    ScoredRows,
+    apply_link,
+    calibration_intercept,
+)
 
 FEWEST_OF_A_CLASS = 5
 """With fewer independent units of a class on either side, its scores are not compared."""
@@ -127,6 +133,13 @@ class Side:
         if self.prediction.ndim > 1:
             return apply_link(self.prediction[:, position], "logit")
         return apply_link(self.prediction, "logit") * (1 if position else -1)
+
+    def intercept(self, position: int) -> Estimate:
+        """What must be added to those log-odds for the class's mean probability to be its rate."""
+        truth = (self.y == position).astype(float)
+        return calibration_intercept(
+            truth, self.log_odds(position), self.unit, weights=self.weights
+        )
 
     def margin(self, position: int) -> Floats:
         """How far those log-odds lie above the threshold's."""

@@ -9,34 +9,13 @@ from collections.abc import Callable
 import numpy as np
 
 from auditor.api import Estimate, Mask
-from auditor.api.stats import inverse_link
 from auditor_plugins.shared.drops.sides import Contrast, Side
-
-_LARGEST_SHIFT = 50.0
-
-
-def calibration_intercept(side: Side, position: int) -> Estimate:
-    """What must be added to the log-odds of a class for its mean probability to be its rate."""
-    from scipy import optimize
-
-    odds, truth, weights = side.log_odds(position), side.y == position, side.weights
-    cases = weights @ truth
-    if not 0 < cases < weights.sum() * (1 - 1e-12):
-        return Estimate.undefined("every row has the same outcome", len(odds))
-
-    def excess(shift: float) -> float:
-        return float(weights @ inverse_link(odds + shift, "logit") - cases)
-
-    shift = float(optimize.brentq(excess, -_LARGEST_SHIFT, _LARGEST_SHIFT, xtol=1e-4))
-    chance = inverse_link(odds + shift, "logit")
-    information = max(float(weights @ (chance * (1 - chance))), 1e-12)
-    return Estimate.of(shift, weights * (truth - chance) / information, side.unit)
 
 
 def gains_from_mending(contrast: Contrast, position: int) -> list[Estimate]:
     """The recall that the model would gain away if it were calibrated there, and if it were only as
     well calibrated as at home."""
-    there, at_home = (calibration_intercept(s, position) for s in (contrast.away, contrast.home))
+    there, at_home = (s.intercept(position) for s in (contrast.away, contrast.home))
     margin = contrast.away.margin(position)
     return [
         _gain(contrast.away, position, shift, lambda value: margin + value > 0)

@@ -1,0 +1,79 @@
+"""Cox's calibration intercept and slope: how to move predictions so that they fit the outcomes.
+
+`y` is (n,) numbers, or 0 and 1 for a class. `margin` is the predictions on the link scale.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from auditor.api.arrays import Floats, Ints
+from auditor.api.stats.estimate import Estimate
+from auditor.api.stats.glm import Glm
+from auditor.api.stats.links import Link, apply_link, inverse_link
+from auditor.api.stats.units import centre_within
+
+_LARGEST_SHIFT = 50.0
+_ONE_OUTCOME = "every row has the same outcome"
+
+
+def log_odds(chances: Floats) -> Floats:
+    """A probability of 0 or 1 has been rounded, so it is moved halfway to the nearest other."""
+    ends = [side[side > 0].min(initial=0.01) / 2 for side in (chances, 1 - chances)]
+    return apply_link(chances.clip(ends[0], 1 - ends[1]), "logit")
+
+
+def calibration_intercept(
+    y: Floats, margin: Floats, unit: Ints, link: Link = "logit", weights: Floats | None = None
+) -> Estimate:
+    """What must be added to the margin for the mean prediction to be the mean outcome."""
+    from scipy import optimize
+
+    if link == "identity":
+        return Estimate.mean(y - margin, unit, weights)
+    weights = np.ones(len(y)) if weights is None else weights
+    cases = weights @ y
+    if not 0 < cases < weights.sum() * (1 - 1e-12):
+        return Estimate.undefined(_ONE_OUTCOME, len(y))
+
+    def excess(shift: float) -> float:
+        return float(weights @ inverse_link(margin + shift, "logit") - cases)
+
+    shift = float(optimize.brentq(excess, -_LARGEST_SHIFT, _LARGEST_SHIFT, xtol=1e-7))
+    chance = inverse_link(margin + shift, "logit")
+    information = max(float(weights @ (chance * (1 - chance))), 1e-12)
+    return Estimate.of(shift, weights * (y - chance) / information, unit)
+
+
+@dataclass(frozen=True)
+class CalibrationLine:
+    """The logistic or linear regression of the outcome on the margin."""
+
+    slope: Estimate
+    """1 for a calibrated model, and less if its predictions are too extreme."""
+    fitted: Floats | None = None
+    """(n,) predictions with their level and slope put right. None if there is no slope."""
+
+    @classmethod
+    def of(
+        cls,
+        y: Floats,
+        margin: Floats,
+        unit: Ints,
+        link: Link = "logit",
+        weights: Floats | None = None,
+        within: Ints | None = None,
+    ) -> Self:
+        """With `within`, codes of groups, the differences between those are left out of it."""
+        centred = margin - margin.mean() if within is None else centre_within(margin, within)
+        size = float(centred.std())
+        if size <= 1e-9 * np.abs(margin).max():
+            return cls(Estimate.undefined("the prediction does not vary", len(y)))
+        if link == "logit" and not np.ptp(y):
+            return cls(Estimate.undefined(_ONE_OUTCOME, len(y)))
+        design = np.column_stack([np.ones(len(y)), centred / size])
+        line = Glm.fit(design, y, link, margin, weights)
+        if not line.converged:
+            return cls(Estimate.undefined("the prediction separates the classes", len(y)))
+        return cls(line.coefficient(1, unit) / size + 1, line.fitted)
