@@ -50,6 +50,7 @@ from auditor.api.fits import FitRequest as FitRequest
 from auditor.api.fits import Predictions as Predictions
 from auditor.api.fits import Split as Split
 from auditor.api.fits import SplitKind as SplitKind
+from auditor.api.fits import UnlabelledOutputs as UnlabelledOutputs
 from auditor.api.formats import format_count as format_count
 from auditor.api.formats import format_interval as format_interval
 from auditor.api.formats import format_names as format_names

@@ -107,7 +107,7 @@ class Dataset(Rows):
     Such a column is a finer name for the place, so comparisons of environments leave it out.
     """
     unlabelled: Rows | None = None
-    """The rows of environments that have no outcomes at all, with a list of those environments."""
+    """The rows of environments with no outcomes, or a mere handful, and a list of those."""
     subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The columns whose groups are to be compared, typed as those of `x`. Some are inputs too."""
     dates: pd.DataFrame = field(default_factory=pd.DataFrame)

@@ -58,6 +58,9 @@ class FitRequest:
     """Gives each training row a weight, from the training rows and the rows to be predicted."""
     alterations: tuple[Alteration, ...] = ()
     """They cost no further fit. `Predictions.altered` holds the results."""
+    unlabelled: bool = False
+    """Whether to predict `Dataset.unlabelled` too, at the cost of one more fit. A plain request
+    always does."""
 
     @property
     def uses_all_covariates(self) -> bool:
@@ -67,6 +70,18 @@ class FitRequest:
     def is_plain(self) -> bool:
         """Whether this is the method just as the study has it."""
         return self == FitRequest(self.method)
+
+
+@dataclass(frozen=True)
+class UnlabelledOutputs:
+    """A model's outputs for the rows of `Dataset.unlabelled`, in their order.
+
+    A trained method's come from a model of all the rows that are not held out.
+    """
+
+    row: Ints
+    """As `Rows.row`."""
+    outputs: Arrays
 
 
 @dataclass(frozen=True)
@@ -82,6 +97,8 @@ class Fit:
     """The output that is judged, for the test rows after each alteration, by its name."""
     control: ControlRecord | None = None
     """For the test rows, from a method that `controls_confounders`, if the study has any."""
+    unlabelled: UnlabelledOutputs | None = None
+    """Only a request's first fit carries them. Read them through `Predictions.unlabelled`."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +128,16 @@ class Predictions:
     def scored(self, kind: SplitKind) -> Floats:
         """The output that is judged: `marginalised` if the method gives it, else `prediction`."""
         return self.output(kind, "marginalised" if self.marginalised else "prediction")
+
+    @property
+    def unlabelled(self) -> Floats | None:
+        """As `scored`, for each row of `Dataset.unlabelled`, with NaN for a blank prediction.
+
+        None if there are no such rows, or the model failed on them. A note then says why.
+        """
+        if not self.fits or (found := self.fits[0].unlabelled) is None:
+            return None
+        return found.outputs["marginalised" if self.marginalised else "prediction"]
 
     def altered(self, kind: SplitKind, name: str) -> Floats:
         """As `scored`, for the same rows after the request's alteration of this name."""

@@ -53,6 +53,8 @@ class Needs:
     outcomes_everywhere: bool = True
     """If false, environments with no outcomes count towards `environments`."""
     subgroups: int = 0
+    unlabelled: bool = False
+    """Whether it needs an environment that has no outcomes."""
 
     def unmet(self, study: Outline) -> str | None:
         """A sentence saying what the study lacks, or None."""
@@ -69,6 +71,8 @@ class Needs:
             return f"It needs {self.confounders} or more columns tagged as confounders."
         if study.subgroups < self.subgroups:
             return f"It needs {self.subgroups} or more columns tagged as subgroups."
+        if self.unlabelled and not study.unlabelled:
+            return "It needs an environment that has no outcomes yet."
         if self.images and not study.images:
             return "It needs images."
         return None

@@ -51,5 +51,8 @@ def fit_requests(
             alpha = context.alpha if used is check else USUAL_ALPHA
             context.analyses[id] = analysis_by(used, data, replace(context, alpha=alpha))
     for request in requests_of(check, data, methods, context):
-        fits = tuple(fit_split(data, request, split, context) for split in context.splits)
+        fits = tuple(
+            fit_split(data, request, split, context, first=at == 0)
+            for at, split in enumerate(context.splits)
+        )
         context.predictions[request] = Predictions(request, fits)

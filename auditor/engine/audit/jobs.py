@@ -134,7 +134,8 @@ class FitJob(StoredJob):
     def work(self, context: JobContext) -> Fit:
         data, splits = stored(self.store)
         # A copy, since a view would keep the store mapped, and Windows could not then delete it.
-        return fit_split(data, self.request, deepcopy(splits[self.split]), context)
+        split = deepcopy(splits[self.split])
+        return fit_split(data, self.request, split, context, first=self.split == 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -231,6 +232,7 @@ def _rows_seen_by(check: Check, data: Dataset, context: JobContext) -> Dataset:
 
 
 def _name(request: FitRequest) -> str:
-    functions = pickle.dumps((request.select, request.weights, request.alterations)).hex()
+    parts = request.select, request.weights, request.alterations, request.unlabelled
+    functions = pickle.dumps(parts).hex()
     settings = sorted(request.settings.items())
     return f"{request.method} {request.covariates} {request.transforms} {settings} {functions}"

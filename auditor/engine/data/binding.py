@@ -24,6 +24,7 @@ from auditor.api import (
     count_units,
     format_names,
 )
+from auditor.api.stats import FEWEST_UNITS
 from auditor.engine.data.columns import Column, table_column
 from auditor.engine.data.dependence import with_dependent_rows_joined
 from auditor.engine.data.environments import environment_column, read_environments
@@ -35,6 +36,8 @@ from auditor.engine.data.role_rules import column_kind, complete_roles
 from auditor.engine.data.target import check_magnitude, read_target
 
 _FEWEST_ROWS = 20
+# The most that a handful of outcomes may be, of its environment's rows and of all the outcomes.
+_HANDFUL = 0.1
 _MOST_LEVELS = 500_000
 # Learners hold their inputs in single precision.
 _LARGEST_INPUT = 1e36
@@ -77,6 +80,9 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
     sites = keys["environment"].values if "environment" in keys else None
     unit = _subject_codes(keys["subject"].values) if roles.subject else np.arange(len(cells))
     unscored = np.zeros_like(keep) if sites is None else _without_outcomes(sites, unit, keep)
+    set_aside = keep & unscored
+    dropped["environment with hardly any outcomes"] = int(set_aside.sum())
+    keep &= ~unscored
 
     used = dict.fromkeys(roles.inputs + roles.subgroups)
     columns = {name: _read_input(table, name, roles) for name in used}
@@ -163,7 +169,7 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
         {reason: count for reason, count in dropped.items() if count},
         tuple(notes),
         readings,
-        (*target.findings, *unread, *dependent, *_unlabelled_findings(data)),
+        (*target.findings, *unread, *dependent, *_unlabelled_findings(data, set_aside[unscored])),
     )
 
 
@@ -219,10 +225,21 @@ def _renumbered(data: Dataset) -> Dataset:
 
 
 def _without_outcomes(sites: pd.Series, unit: Ints, labelled: Mask) -> Mask:
-    """The rows of environments that have no labelled row, and subjects enough to be described."""
+    """The rows of environments that have no outcomes, and subjects enough to be described.
+
+    A handful of outcomes among many blanks counts as none. They are too few to give a score, and
+    those that come in first are seldom typical.
+    """
     codes = sites.cat.codes.to_numpy().astype(int) + 1
-    unscored = (count_units(unit, codes) >= FEWEST_SUBJECTS)[codes] & (codes > 0)
-    return np.asarray(unscored & ~np.isin(codes, np.unique(codes[labelled])))
+    rows, outcomes = np.bincount(codes), np.bincount(codes, labelled)
+    handful = count_units(unit[labelled], codes[labelled], len(rows)) < FEWEST_UNITS
+    handful &= outcomes <= _HANDFUL * rows
+    # Where outcomes are scarce everywhere, the handfuls are all that there is to audit.
+    if outcomes[handful].sum() > min(_HANDFUL * outcomes.sum(), outcomes.sum() - _FEWEST_ROWS):
+        handful = outcomes == 0
+    return np.asarray(
+        (handful & (count_units(unit, codes) >= FEWEST_SUBJECTS))[codes] & (codes > 0)
+    )
 
 
 def _identify(
@@ -300,24 +317,29 @@ def _describe_blank_columns(data: Dataset) -> list[str]:
     ]
 
 
-def _unlabelled_findings(data: Dataset) -> list[Finding]:
-    if data.unlabelled is None:
+def _unlabelled_findings(data: Dataset, has_outcome: Mask) -> list[Finding]:
+    """`has_outcome` marks the rows of `data.unlabelled` whose outcome was set aside."""
+    if (new := data.unlabelled) is None:
         return []
-    sizes = np.bincount(data.unlabelled.environment)
-    return [
-        Finding(
-            code="no-outcomes",
-            outcome="inconclusive",
-            environment=name,
-            message=(
-                f'"{name}" has no usable outcome in its {size:,} rows. Its inputs can be compared '
-                "with the others', but nothing in this report shows how a model does there."
-            ),
-            brief=f'"{name}" has no outcomes, so no model could be scored there.',
-            advice="Collect outcomes in an environment before relying on a model there.",
+    sizes, outcomes = (np.bincount(new.environment, each) for each in (None, has_outcome))
+    findings = []
+    for name, size, some in zip(new.environments, sizes, outcomes, strict=True):
+        fact = f'"{name}" has no usable outcome in its {size:,} rows'
+        if some:
+            fact = f'"{name}" has too few outcomes to use among its {size:,} rows'
+        findings.append(
+            Finding(
+                code="no-outcomes",
+                outcome="inconclusive",
+                environment=name,
+                message=f"{fact}, so no model was scored there. Any score given for it is a "
+                "forecast from its inputs and predictions, and cannot show whether they mean the "
+                "same there as elsewhere.",
+                brief=f"{fact}, so no model was scored there.",
+                advice="Collect outcomes for a random sample of its cases, and audit again.",
+            )
         )
-        for name, size in zip(data.unlabelled.environments, sizes, strict=True)
-    ]
+    return findings
 
 
 def _check_enough(keep: Mask, dropped: dict[str, int]) -> None:

@@ -1,38 +1,78 @@
 """Fits one method on one split, and checks what it predicts."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from auditor.api import Arrays, Dataset, Fit, FitRequest, Floats, Method, Rows, Split
+from auditor.api import (
+    Arrays,
+    Dataset,
+    Fit,
+    FitRequest,
+    FittedTransform,
+    Floats,
+    Ints,
+    Method,
+    Model,
+    Rows,
+    Split,
+    UnlabelledOutputs,
+)
 from auditor.api.control import ControlRecord
-from auditor.engine.models.transforms import fit_transforms, transformed
+from auditor.api.pipeline import adapted, fit_transforms, transformed
+from auditor.engine.data.splits import training_rows
 from auditor.engine.running.context import JobContext
 
 
-def fit_split(data: Dataset, request: FitRequest, split: Split, context: JobContext) -> Fit:
-    data = replace(data, unlabelled=None)
+@dataclass(frozen=True)
+class _Trained:
+    columns: list[str]
+    """The covariates that were chosen, before any transform."""
+    steps: list[FittedTransform]
+    method: Method
+    model: Model
+    train: Dataset
+    """After the transforms."""
+
+
+def _train(
+    data: Dataset, request: FitRequest, rows: Ints, new: Rows, context: JobContext
+) -> _Trained:
+    """On these `rows` of `data`, for predicting those that are `new`."""
+    train = replace(data, unlabelled=None).take(rows)
     if request.covariates is not None:
-        data = replace(data, x=data.x[list(request.covariates)])
+        train = replace(train, x=train.x[list(request.covariates)])
     if request.select is not None:
-        data = replace(data, x=data.x[list(request.select(data.take(split.train)))])
-    train, test = data.take(split.train), data.take(split.test)
+        train = replace(train, x=train.x[list(request.select(train))])
+    columns = list(train.x.columns)
     method = context.create(Method, request.method, **request.settings)
     if request.weights is not None:
         if not method.takes_weights:
             raise ValueError(f'The method "{method.id}" takes no weights.')
-        train = replace(
-            train, weight=_weights(request.weights(train, test.without_target()), train)
-        )
+        weights = request.weights(train, replace(new, x=new.x[columns]))
+        train = replace(train, weight=_weights(weights, train))
     steps, train = fit_transforms(context.study.transforms + request.transforms, train, context)
-    model = method.fit(train, context)
+    return _Trained(columns, steps, method, method.fit(train, context), train)
+
+
+def fit_split(
+    data: Dataset, request: FitRequest, split: Split, context: JobContext, *, first: bool = False
+) -> Fit:
+    """The `first` of a request's fits also predicts the environments that have no outcomes."""
+    test = replace(data, unlabelled=None).take(split.test)
+    trained = _train(data, request, split.train, test.without_target(), context)
+    steps, method, model, train = trained.steps, trained.method, trained.model, trained.train
+    test = replace(test, x=test.x[trained.columns])
 
     def predict(rows: Rows) -> Arrays:
         outputs = {k: np.asarray(a) for k, a in model.predict(rows).items()}
         check_outputs(outputs, test)
         return outputs
 
-    rows = transformed(test.without_target(), steps)
+    # Adapted once, or a transform would take an alteration for a trait of the site and undo it.
+    steps, rows, untreated = adapted(test.without_target(), steps)
+    for reason in untreated:
+        context.note(f"Some scored rows have {reason}.")
     outputs, control = predict(rows), None
     if method.controls_confounders and len(train.z.columns):
         control = model.control_record(rows, outputs)
@@ -41,14 +81,47 @@ def fit_split(data: Dataset, request: FitRequest, split: Split, context: JobCont
     for alteration in request.alterations:
         try:
             # A fresh copy, so that a change made in place reaches no other alteration.
-            changed = alteration.change(data.take(split.test).without_target())
+            changed = alteration.change(test.take(np.arange(len(test))).without_target())
             other = predict(transformed(changed, steps))
             altered[alteration.name] = other.get("marginalised", other["prediction"])
         except Exception as error:
             # Other checks share this fit, so only the one that reads this result may fail.
             cause = f'The alteration "{alteration.name}" failed. {type(error).__name__}: {error}'
             altered[alteration.name] = RuntimeError(cause)
-    return Fit(split, outputs, model.describe(), tuple(train.x.columns), altered, control)
+    fit = Fit(split, outputs, model.describe(), tuple(train.x.columns), altered, control)
+    if first and (request.unlabelled or replace(request, alterations=()).is_plain):
+        return replace(fit, unlabelled=_predict_unlabelled(data, request, split, trained, context))
+    return fit
+
+
+def _predict_unlabelled(
+    data: Dataset, request: FitRequest, split: Split, trained: _Trained, context: JobContext
+) -> UnlabelledOutputs | None:
+    """By a model of all the rows that are not held out, which the one of `split` may be already."""
+    if (new := data.unlabelled) is None:
+        return None
+    # Numbered after the others, so that no method takes one for an environment that it has seen.
+    new = replace(
+        new,
+        environment=new.environment + len(data.environments),
+        environments=data.environments + new.environments,
+    )
+    rows = training_rows(data)
+    try:
+        if request.weights is not None or not np.array_equal(rows, split.train):
+            trained = _train(data, request, rows, new, context)
+        inputs = transformed(replace(new, x=new.x[trained.columns]), trained.steps)
+        found = trained.model.predict(inputs)
+        outputs = {name: np.asarray(each) for name, each in found.items() if name != "features"}
+        check_outputs(outputs, data, len(new))
+    except Exception as error:
+        # The scores where there are outcomes do not rest on these rows, and must not be lost.
+        context.note(
+            f'"{request.method}" gave no usable predictions where there are no outcomes. '
+            f"{type(error).__name__}: {error}"
+        )
+        return None
+    return UnlabelledOutputs(np.array(new.row), outputs)
 
 
 def _weights(given: Floats, train: Dataset) -> Floats:
@@ -73,14 +146,17 @@ def check_control_record(record: ControlRecord, test: Dataset) -> None:
                 raise ValueError(f"`AdditiveEffects.{name}` must be finite, with shape {shape}.")
 
 
-def check_outputs(outputs: Arrays, test: Dataset) -> None:
-    """A prediction that makes no sense must fail its method, and never become a score."""
+def check_outputs(outputs: Arrays, test: Dataset, rows: int | None = None) -> None:
+    """A prediction that makes no sense must fail its method, and never become a score.
+
+    `rows` is how many were predicted, if those were not `test` itself.
+    """
     if "prediction" not in outputs:
         raise ValueError('The model returned no array named "prediction".')
-    shape = test.task.shape(len(test))
+    shape = test.task.shape(rows or len(test))
     for name, values in outputs.items():
         if values.shape[:1] != shape[:1]:
-            raise ValueError(f'"{name}" has shape {values.shape} for {len(test)} rows.')
+            raise ValueError(f'"{name}" has shape {values.shape} for {shape[0]} rows.')
         if name not in ("prediction", "marginalised"):
             continue
         if values.shape != shape:

@@ -30,6 +30,7 @@ from auditor.api import (
 )
 from auditor.engine.data.binding import bind
 from auditor.engine.models.grades import grade_names
+from auditor.engine.models.unlabelled import run_on_unlabelled
 from auditor.engine.models.user_models import model_inputs, rows_used, run_file, run_model
 from auditor.engine.running.context import JobContext
 
@@ -43,15 +44,16 @@ def run_live_models(
     """Each model's output for the rows that the audit will use."""
     study = context.study
     data = bind(table, study.roles, study.data).data
-    table = rows_used(table, data)
-    return {
-        name: run_model(name, partial(_predict, name, model, data, context), table, data, study)
-        for name, model in models.items()
-    }
+    outputs = {}
+    for name, model in models.items():
+        predict = partial(_predict, name, model, context)
+        output = run_model(name, partial(predict, data), rows_used(table, data), data, study)
+        outputs[name] = run_on_unlabelled(name, output, predict, table, data)
+    return outputs
 
 
 def _predict(
-    name: str, model: Any, data: Dataset, context: JobContext, table: Table
+    name: str, model: Any, context: JobContext, data: Dataset, table: Table
 ) -> ModelOutput:
     if _is_a(model, "xgboost", "Booster") or type(model).__module__ == "xgboost.sklearn":
         return _run_xgboost(name, model, table, data, context)

@@ -38,29 +38,41 @@ _TOPS: dict[OutputKind, float] = {"probability": 1.0, "percent": 100.0}
 
 
 class OutputReader:
-    """Reads outputs for the rows of `data`, whose cells are in `table`. `notes` say how."""
+    """Reads outputs for the rows of `data`, whose cells are in `table`. `notes` say how.
+
+    The table may go on with further rows, which have no outcome.
+    """
 
     def __init__(self, data: Dataset, table: Table) -> None:
         self.data, self.table = data, table
         self.notes: list[str] = []
         self.findings: list[Finding] = []
-        self.order = ClassOrder(data, table, self.notes) if data.classes else None
+        labelled = replace(table, cells=table.cells.iloc[: len(data)])
+        self.order = ClassOrder(data, labelled, self.notes) if data.classes else None
 
     def read(self, name: str, output: ModelOutput, *, column: bool = False) -> Predictions | None:
         """None for a model that must not be scored. A finding then says why."""
-        data = self.data
+        values, scale = self.interpret(name, output, column=column)
+        known = np.asarray(~np.isnan(values.reshape(len(values), -1)).any(axis=1))
+        if not self._is_sound(name, values, known, column):
+            return None
+        return self._predictions(name, values, known, scale)
+
+    def interpret(self, name: str, output: ModelOutput, *, column: bool) -> tuple[Floats, Scale]:
+        """A prediction for each row of the table, with NaN for a blank."""
+        data, rows = self.data, len(self.table.cells)
         values = output.values[:, 0] if output.values.shape[1:] == (1,) else output.values
-        if data.task == "ordinal" and len(values) == len(data):
+        if data.task == "ordinal" and len(values) == rows:
             output = self._as_grades(name, replace(output, values=values))
             values = output.values
-        if len(values) != len(data) or values.ndim > (2 if data.classes else 1):
+        if len(values) != rows or values.ndim > (2 if data.classes else 1):
             raise InputError(
-                f'The model "{name}" gives values of shape {values.shape} for {len(data):,} rows, '
+                f'The model "{name}" gives values of shape {values.shape} for {rows:,} rows, '
                 f"and this {data.task} target needs one for each row"
                 + (" and class." if data.classes else ".")
             )
-        if pd.isna(values).reshape(len(data), -1).any(axis=1).all():
-            raise InputError(f'The prediction "{name}" is blank in all {len(data):,} usable rows.')
+        if pd.isna(values).reshape(rows, -1).any(axis=1).all():
+            raise InputError(f'The prediction "{name}" is blank in all {rows:,} usable rows.')
         kind = data.roles.scale_of(name) or output.scale
         scale: Scale = "mean"
         if data.task == "ordinal":
@@ -71,10 +83,7 @@ class OutputReader:
             values, scale = labels, "label"
         else:
             values, scale = self._by_class(name, _numbers(name, values), output.classes, kind)
-        known = np.asarray(~np.isnan(values.reshape(len(data), -1)).any(axis=1))
-        if not self._is_sound(name, values, known, column):
-            return None
-        return self._predictions(name, values, known, scale)
+        return values, scale
 
     def _as_grades(self, name: str, output: ModelOutput) -> ModelOutput:
         """Probabilities of grades become the expected grade, and labels their grades."""
@@ -120,7 +129,7 @@ class OutputReader:
                 f"the columns {name}_LEVEL. If the target is a quantity, read it as continuous.",
                 Option("task", ("continuous",)),
             )
-        codes = self.order.find(name, names, table)
+        codes = self.order.find(name, names, table[: len(data)])
         if kind == "class" or (kind == "score" and (table.shape[1] > 2 or len(data.classes) > 2)):
             chosen = np.where(np.isnan(table).any(axis=1), -1, table.argmax(axis=1))
             return self._chosen(name, chosen, codes), "label"
@@ -165,7 +174,8 @@ class OutputReader:
         if set(names) <= set(numbered):
             chosen = np.array([*(numbered[each] for each in names), -1])[chosen]
             flags = column and width == 2
-            codes = [0, 1] if flags else self.order.find(name, (), _one_hot(chosen, width))
+            outputs = _one_hot(chosen[: len(data)], width)
+            codes = [0, 1] if flags else self.order.find(name, (), outputs)
             return self._chosen(name, chosen, codes)
         if numeric and kind is None:
             return None
@@ -180,7 +190,9 @@ class OutputReader:
         self.notes.append(f'"{name}" was read as predicted classes.')
         classes = np.array([*(-2 if code is None else code for code in codes), -1])[chosen]
         if (absent := classes == -2).any():
-            classes[absent] = (data.y[absent] + 1) % len(data.classes)
+            wrong = np.full(len(classes), -1)
+            wrong[: len(data)] = (data.y + 1) % len(data.classes)
+            classes[absent] = wrong[absent]
             self.notes.append(
                 f'In {absent.sum():,} rows "{name}" predicts a class that no row has. They count '
                 "as errors, with another wrong class in its place."

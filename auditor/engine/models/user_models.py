@@ -29,6 +29,7 @@ from auditor.engine.data.columns import table_column
 from auditor.engine.models.output_fit import association, gain_of
 from auditor.engine.models.prediction_cells import PredictionCells
 from auditor.engine.models.supplied import OutputReader
+from auditor.engine.models.unlabelled import read_unlabelled, run_on_unlabelled
 from auditor.engine.plugins.registry import Registry, configure, with_parts
 from auditor.engine.running.context import JobContext
 from auditor.engine.study import Study
@@ -134,6 +135,10 @@ def run_file(path: Path, data: Dataset, context: JobContext, table: Table) -> Mo
     return replace(output, notes=(*output.notes, *own.notes))
 
 
+def _run_file_on(path: Path, context: JobContext, data: Dataset, table: Table) -> ModelOutput:
+    return run_file(path, data, context, table)
+
+
 def run_model(
     name: str, predict: Predictor, table: Table, data: Dataset, study: Study
 ) -> ModelOutput:
@@ -209,21 +214,35 @@ def gather(
     _check_names(names, study)
     if not names:
         return UserModels()
-    table = rows_used(table, data)
+    whole, table = table, rows_used(table, data)
     reader = OutputReader(data, table)
-    found = []
-    for name in study.roles.predictions:
-        output = PredictionCells(name, reader).output(ordered=not (study.models or live))
-        found.append(reader.read(name, output, column=True))
-    outputs, files = {}, []
+
+    def output_of(name: str, reader: OutputReader) -> ModelOutput:
+        if name in study.roles.predictions:
+            return PredictionCells(name, reader).output(ordered=not (study.models or live))
+        output = (outputs | live)[name]
+        # Values for the rows that have no outcome follow those of the others.
+        extra = data.unlabelled and len(output.values) == len(data) + len(data.unlabelled)
+        return replace(output, values=output.values[: len(reader.table.cells)]) if extra else output
+
+    def read(name: str) -> Predictions | None:
+        column, source = name in study.roles.predictions, partial(output_of, name)
+        own = reader.read(name, source(reader), column=column)
+        return own and read_unlabelled(own, source, whole, reader, column=column)
+
+    found = [read(name) for name in study.roles.predictions]
+    outputs: dict[str, ModelOutput] = {}
+    files = []
     for path in study.models:
         predict = partial(run_file, path, data, context)
-        outputs[path.stem] = run_model(path.name, predict, table, data, study)
+        output = run_model(path.name, predict, table, data, study)
+        on_rows = partial(_run_file_on, path, context)
+        outputs[path.stem] = run_on_unlabelled(path.stem, output, on_rows, whole, data)
         for part in with_parts(path, context.registry):
             files.append(FileDigest.of(part, part.relative_to(path.parent).as_posix()))
     for name, output in (outputs | live).items():
         reader.notes += output.notes
-        found.append(reader.read(name, output))
+        found.append(read(name))
     return UserModels(
         tuple(filter(None, found)),
         tuple(files),

@@ -1,4 +1,4 @@
-"""The predictions file: one line per scored row, method and split."""
+"""The predictions file: one line per predicted row, method and split."""
 
 from pathlib import Path
 from typing import Any, get_args
@@ -36,6 +36,10 @@ def predictions_frame(audit: Audit) -> pd.DataFrame:
             keys = {"row": audit.row[rows], "method": request.method, "split": kind}
             frame = pd.DataFrame(keys | output_columns(outputs, audit.classes))
             frames.append(frame.sort_values("row"))
+        if request.is_plain and predictions.fits and (new := predictions.fits[0].unlabelled):
+            keys = {"row": new.row, "method": request.method, "split": "unlabelled"}
+            frame = pd.DataFrame(keys | output_columns(new.outputs, audit.classes))
+            frames.append(frame.dropna())
     if not frames:
         return pd.DataFrame(columns=["row", "method", "split", "prediction"])
     return pd.concat(frames, ignore_index=True)

@@ -128,7 +128,7 @@ class Tagging:
 
     @property
     def outline(self) -> Outline:
-        environment = self.column("environment")
+        environment, target = self.column("environment"), self.column("target")
         return Outline(
             self.task,
             environment.distinct if environment else 1,
@@ -136,6 +136,8 @@ class Tagging:
             len(self.members["confounder"]),
             self.images,
             bool(self.roles.predictions),
+            # Whether the blanks fill a whole environment is known only once the rows are bound.
+            unlabelled=int(bool(environment and target and target.missing)),
             subgroups=len(self.subgroups),
         )
 
