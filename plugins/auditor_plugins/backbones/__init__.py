@@ -71,7 +71,7 @@ class NetworkBackbone(Backbone):
     def trained(
         self, train: Dataset, hidden: tuple[int, ...], most_voxels: int | None, context: Context
     ) -> FeatureMap:
-        from auditor_plugins.backbones.learned import LearnedFeatures
+        from auditor_plugins.shared.neural.features import LearnedFeatures
         from auditor_plugins.shared.neural.training import Schedule
 
         own = self.settings
@@ -79,7 +79,7 @@ class NetworkBackbone(Backbone):
         return LearnedFeatures.fit(train, hidden, most_voxels, schedule, context)
 
     def restore(self, state: ModelState, context: Context) -> FeatureMap:
-        from auditor_plugins.backbones.learned import LearnedFeatures
+        from auditor_plugins.shared.neural.features import LearnedFeatures
 
         return LearnedFeatures.restore(state, context)
 

@@ -68,12 +68,12 @@ class LearnedFeatures(FeatureMap):
         )
         device = choose_device(context, len(train) * architecture.numbers_in_a_row)
         fitted = cls(encoder, scaling, Network(architecture, context.seed).to(device))
-        read = fitted._reader(train)
+        read = fitted.reader(train)
         train_network(fitted.network, read, train, Objective(train.task), schedule, context)
         return fitted
 
     def transform(self, rows: Rows) -> Floats:
-        read, device = self._reader(rows), self.network.head.weight.device
+        read, device = self.reader(rows), self.network.head.weight.device
         everything = np.arange(len(rows))
         features = in_batches(self.network.features, read, everything, self._batch(), device)
         return features.cpu().numpy()
@@ -90,11 +90,11 @@ class LearnedFeatures(FeatureMap):
                 return torch.autograd.grad(score.sum(), scans)[0]
 
         sample = np.arange(len(rows))[:: math.ceil(len(rows) / _SCANS_IN_A_GRADIENT)]
-        each = in_batches(of_each, self._reader(rows), sample, self._batch(), device)
+        each = in_batches(of_each, self.reader(rows), sample, self._batch(), device)
         mean = each.mean(dim=0).cpu().numpy() / scaling.scale
         return scaling.grid.spread(mean)
 
-    def _reader(self, rows: Rows) -> Reader:
+    def reader(self, rows: Rows) -> Reader:
         """From positions in `rows` to covariates and, if the network takes them, scans."""
         table, scaling = self.encoder.transform(rows.x), self.scaling
         if scaling is None:
