@@ -1,6 +1,6 @@
 """Array types, and a handle on one large array per row."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+ArrayChange = Callable[[Floats, Ints], Floats]
+"""Changes a batch of arrays, in place or not. It is also given their rows' positions."""
 
 
 @dataclass(frozen=True)
@@ -48,18 +50,43 @@ class RowArrays:
     affine: Floats | None = None
     limits: tuple[Floats, Floats] | None = None
     """The least and the most that each entry is read as, where one subject must not stand out."""
+    changes: tuple[tuple[ArrayChange, Ints], ...] = ()
+    """What is done to each batch as it is read, with the position that each row had when the change
+    was added, or -1 for a row that it is not for."""
 
     def __len__(self) -> int:
         return len(self.index)
 
     def take(self, rows: Ints | Mask | slice) -> Self:
-        return replace(self, index=self.index[rows])
+        changes = tuple((change, at[rows]) for change, at in self.changes)
+        return replace(self, index=self.index[rows], changes=changes)
+
+    def changed(self, change: ArrayChange) -> Self:
+        """The same rows, with this done to each batch as it is read. Nothing is copied now."""
+        return replace(self, changes=(*self.changes, (change, np.arange(len(self)))))
+
+    def followed_by(self, other: Self) -> Self:
+        """These rows and then the other's, which are in the same file."""
+        sides = (self, (0, len(other))), (other, (len(self), 0))
+        changes = tuple(
+            (change, np.pad(at, padding, constant_values=-1))
+            for side, padding in sides
+            for change, at in side.changes
+        )
+        return replace(self, index=np.concatenate([self.index, other.index]), changes=changes)
 
     def read(self, rows: Ints | slice = slice(None)) -> NDArray[np.float32]:
         """Copy these rows into memory, as (rows, *shape)."""
         stored = np.load(self.path, mmap_mode="r")
         arrays = np.asarray(stored[self.index[rows]], dtype=np.float32)
-        return arrays if self.limits is None else arrays.clip(*self.limits)
+        if self.limits is not None:
+            arrays = arrays.clip(*self.limits)
+        for change, at in self.changes:
+            if (own := at[rows] >= 0).all():
+                arrays = np.asarray(change(arrays, at[rows]), dtype=np.float32)
+            elif own.any():
+                arrays[own] = change(arrays[own], at[rows][own])
+        return arrays
 
     def batches(self, megabytes: int = 64) -> Iterator[NDArray[np.float32]]:
         """All rows in order, a bounded amount of memory at a time."""

@@ -59,7 +59,7 @@ def with_unlabelled(data: Dataset) -> Dataset:
         return data
     arrays = None
     if data.arrays is not None and new.arrays is not None:
-        arrays = replace(data.arrays, index=np.concatenate([data.arrays.index, new.arrays.index]))
+        arrays = data.arrays.followed_by(new.arrays)
     count = len(data.environments)
     added = tuple(range(count, count + len(new.environments)))
     return replace(

@@ -6,7 +6,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from auditor.api.arrays import ModelState
+from auditor.api.arrays import Mask, ModelState
 from auditor.api.dataset import Dataset, Rows
 from auditor.api.errors import InputError
 from auditor.api.fits import Arrays
@@ -36,6 +36,21 @@ def transformed(rows: AnyRows, steps: Sequence[FittedTransform]) -> AnyRows:
         x = new.x.reset_index(drop=True).rename(columns=str)
         rows = replace(rows, x=x, arrays=new.arrays)
     return rows
+
+
+def adapted(
+    rows: Rows, steps: Sequence[FittedTransform]
+) -> tuple[list[FittedTransform], Rows, dict[str, Mask]]:
+    """The steps once they know these rows' environments, and their output for these rows.
+
+    Last come the rows that some step could not treat in full, by reason.
+    """
+    known, untreated = [], {}
+    for step in steps:
+        known.append(step.adapted_to(rows))
+        untreated |= known[-1].untreated(rows)
+        rows = transformed(rows, known[-1:])
+    return known, rows, untreated
 
 
 @dataclass(frozen=True)

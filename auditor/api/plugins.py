@@ -12,8 +12,8 @@ from typing import Any, ClassVar, Literal, Protocol, get_type_hints
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api.arrays import Floats, ModelState
-from auditor.api.control import ControlRecord
+from auditor.api.arrays import Floats, Mask, ModelState
+from auditor.api.control import ControlRecord, Gradients
 from auditor.api.dataset import Dataset, Rows
 from auditor.api.fits import Arrays
 from auditor.api.information import Decomposition, Information, Sample, decompose_by_exchange
@@ -156,7 +156,28 @@ class FittedTransform(ABC):
 
     @abstractmethod
     def apply(self, rows: Rows) -> Rows:
-        """The same rows in the same order, with other `x` or `arrays`. Nothing else is taken."""
+        """The same rows in the same order, with other `x` or `arrays`. Nothing else is taken.
+
+        Each row is treated on its own, unless its transform is `by_environment`.
+        """
+
+    def adapted_to(self, rows: Rows) -> "FittedTransform":
+        """Having also learned what it needs of these rows' new environments, from their rows.
+
+        The result treats each row of those environments on its own.
+        """
+        return self
+
+    def untreated(self, rows: Rows) -> dict[str, Mask]:
+        """The rows that `apply` cannot treat in full, by a reason that follows "rows with"."""
+        return {}
+
+    def columns_needed(self, kept: frozenset[str]) -> frozenset[str] | None:
+        """The columns of `x` and `z` that `apply` needs, if later steps use only those `kept`.
+
+        A saved model asks new rows for no others. None stands for every covariate.
+        """
+        return None
 
     def state(self) -> ModelState:
         """Needed only if its transform has `can_save`."""
@@ -168,6 +189,9 @@ class Transform(Plugin, ABC):
 
     learns_from_target: ClassVar[bool] = True
     """Whether `fit` reads `train.y`. If so, checks of the inputs see only other rows."""
+    by_environment: ClassVar[bool] = False
+    """Whether `apply` reads each row's environment, and may learn one that is new to it from all
+    of its rows. A saved model then asks new rows for their environment."""
     can_save: ClassVar[bool] = False
     """Whether it implements `FittedTransform.state` and `restore`."""
 
@@ -196,6 +220,10 @@ class Model(ABC):
     def control_record(self, rows: Rows, outputs: Arrays) -> ControlRecord:
         """Needed only if its method has `controls_confounders`. `outputs` is `predict(rows)`."""
         raise NotImplementedError
+
+    def gradients(self, train: Rows) -> Gradients | None:
+        """Over the rows that it was trained on, which have scans. None draws no maps."""
+        return None
 
     def state(self) -> ModelState:
         """Needed only if its method has `can_save`."""

@@ -29,6 +29,8 @@ class Ridge:
 
     coefficients: Floats
     intercept: Floats
+    penalty: float = 1.0
+    """The one that it was fitted with, given or chosen. Of no meaning if no column varied."""
 
     def margin(self, x: NDArray[np.float32]) -> Floats:
         """(rows, margin width), on the link scale and without any offset."""
@@ -93,7 +95,7 @@ def fit_ridge(
             chosen = better
             rotated, intercept = likelihood.solve(*problem, chosen, rotated, intercept)
     coefficients = axes @ rotated
-    return Ridge(coefficients, intercept - _product(centre, coefficients))
+    return Ridge(coefficients, intercept - _product(centre, coefficients), chosen)
 
 
 def _product(x: NDArray[np.float32], values: Floats) -> Floats:

@@ -23,6 +23,9 @@ class KeptColumns(FittedTransform):
     def apply(self, rows: Rows) -> Rows:
         return replace(rows, x=rows.x[list(self.names)])
 
+    def columns_needed(self, kept: frozenset[str]) -> frozenset[str]:
+        return kept.union(self.names)
+
     def state(self) -> ModelState:
         return ModelState({"kept": list(self.names)}, {})
 
