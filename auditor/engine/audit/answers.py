@@ -159,7 +159,9 @@ class _Evidence:
             opening = f"{_checks(failed)} failed, so this has no answer."
             return "failed", [opening, *figures_of(clear)]
         if not any(self.sections[topic.section].check in owners for topic in clear + unsettled):
-            if in_part := unsettled + clear:
+            own = (topic for topic in found if self.sections[topic.section].check in owners)
+            examined = [topic for topic in own if topic.outcome in ("clear", "inconclusive")]
+            if in_part := unsettled + clear + examined:
                 reason = self._why_not(question, [])
                 return "not_applicable", [_IN_PART, reason, brief_of(in_part[0])]
             return "not_applicable", ["This was not examined.", self._why_not(question, deciding)]

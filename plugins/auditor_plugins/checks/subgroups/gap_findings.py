@@ -1,0 +1,225 @@
+"""The finding `subgroup-gap`: one for each tagged column, and for each pair that adds to them."""
+
+import math
+from dataclasses import dataclass
+
+from auditor.api import Dataset, Finding, Outcome, format_count, format_names
+from auditor.api.formats import capitalised
+from auditor.api.stats import SCORE_NAMES
+from auditor_plugins.checks.subgroups.gaps import RATE_NAMES, Gap, Kind, Limits
+from auditor_plugins.checks.subgroups.groups import Group
+from auditor_plugins.checks.subgroups.wording import format_mean, format_share, outcome_clause
+
+_MEASURED: dict[Kind, str] = {
+    "misses": "the share of cases missed",
+    "false_alarms": "the rate of false alarms",
+    "errors": "the error rate",
+    "level": "calibration",
+    "slope": "calibration",
+    "spread": "the size of its errors",
+}
+_OF_CALIBRATION: tuple[Kind, ...] = "level", "slope"
+_MOST_CLAUSES = 4
+
+
+@dataclass(frozen=True)
+class GapFindings:
+    """Words one model's gaps."""
+
+    method: str
+    data: Dataset
+    limits: Limits
+    outcomes: dict[Gap, Outcome]
+    is_assumed: bool
+    """Whether the threshold is not the user's. A group of lower risk has more of its cases missed
+    at any threshold, however right the model is, so such a gap alone is then no concern."""
+    doubt: tuple[str, str] | None
+    """As from `training_doubt`."""
+
+    def of(self, groupings: list[list[Group]]) -> list[Finding]:
+        """The largest harm first."""
+        found: list[tuple[float, Finding]] = []
+        for groups in filter(None, groupings):
+            gaps = [gap for gap in self.outcomes if gap.group in groups]
+            concerns = [g for g in gaps if self.outcomes[g] == "concern" and self._is_own(g)]
+            if faults := [gap for gap in concerns if not self._is_assumed(gap)]:
+                worst = max(faults, key=self._priority)
+                found.append((worst.harm.value, self._concern(worst, concerns, gaps)))
+            elif len(groups[0].columns) == 1:
+                found.append((0.0, self._no_concern(groups, gaps, concerns)))
+        return [finding for _, finding in sorted(found, key=lambda each: -each[0])]
+
+    def _is_assumed(self, gap: Gap) -> bool:
+        return self.is_assumed and gap.threshold is not None
+
+    def _is_own(self, gap: Gap) -> bool:
+        """Whether a pair's gap is more than that of a group to which its rows belong."""
+        group = gap.group
+        parents = {((c,), (level,)) for c, level in zip(group.columns, group.levels, strict=True)}
+        alike = (
+            other
+            for other, outcome in self.outcomes.items()
+            if outcome == "concern"
+            and (other.kind, other.threshold) == (gap.kind, gap.threshold)
+            and len(other.group.columns) == 1
+            and other.group.columns[0] in group.columns
+        )
+        # The two sides of a gap in level mirror each other, so either stands for the column.
+        inherited = [
+            other
+            for other in alike
+            if gap.kind == "level" or (other.group.columns, other.group.levels) in parents
+        ]
+        return len(group.columns) == 1 or all(gap.harm.low > each.harm.high for each in inherited)
+
+    def _priority(self, gap: Gap) -> tuple[bool, float]:
+        """A false alarm counts half as much as a missed case."""
+        return not gap.is_mirror, gap.harm.low if gap.kind != "false_alarms" else gap.harm.low / 2
+
+    def _concern(self, worst: Gap, concerns: list[Gap], gaps: list[Gap]) -> Finding:
+        group = worst.group
+        own = sorted(
+            (g for g in concerns if g.group is group), key=lambda g: (g is not worst, -g.harm.low)
+        )
+        clauses = [self._clause(gap) for gap in own[:_MOST_CLAUSES]]
+        message = (
+            f'For "{self.method}": {group.place}, {"; ".join(clauses)}. {self._interval(worst)}'
+        )
+        failed = {gap.group for gap in concerns if not (gap.is_mirror or self._is_assumed(gap))}
+        if others := len(failed - {group}):
+            message += f" A gap also stands in {format_count(others, 'other group')}."
+        advice = None
+        levels = [self.outcomes[g] for g in gaps if g.group is group and g.kind == "level"]
+        if any(gap.kind in _OF_CALIBRATION for gap in own):
+            advice = "Recalibrate the model for this group, on rows that it was not trained on."
+        elif all(gap.kind in RATE_NAMES for gap in own) and levels == ["clear"]:
+            message += " A prediction means the same there, so this comes from the group's risks."
+            advice = (
+                "Decide whether this gap is acceptable. To close it takes a threshold for each "
+                "group, or inputs that tell more about this one."
+            )
+        brief = f"{capitalised(group.place)}, {clauses[0]}."
+        return self._finding(
+            "concern", brief, message, group, threshold=worst.threshold, advice=advice
+        )
+
+    def _no_concern(self, groups: list[Group], gaps: list[Gap], assumed: list[Gap]) -> Finding:
+        column = format_names(groups[0].columns)
+        judged = [g for g in gaps if not (math.isnan(g.harm.high) or self._is_assumed(g))]
+        unknown = {g.group for g in gaps if math.isnan(g.harm.high) and not self._is_assumed(g)}
+        open_gaps = [gap for gap in judged if self.outcomes[gap] != "clear"]
+        group, advice = None, None
+        if not judged:
+            clause = f"the groups of {column} have too few rows to be compared"
+        elif open_gaps:
+            widest = max(open_gaps, key=lambda gap: (gap.harm.low > 0, gap.harm.high))
+            group = widest.group
+            clause = f"a gap is not ruled out: {group.place}, {self._at_worst(widest)}"
+        elif assumed:
+            widest = max(assumed, key=self._priority)
+            group = widest.group
+            clause = (
+                f"{group.place}, it ranks and is calibrated as well as elsewhere, yet "
+                f"{self._clause(widest)}"
+            )
+            advice = "State the threshold at which you act, so that the error rates can be judged."
+        elif unknown:
+            few = format_names(each.levels[0] for each in groups if each in unknown)
+            clause = f"{few} could not be compared, though it serves the rest of {column} alike"
+        elif self.doubt:
+            clause, advice = (
+                f"it serves the groups of {column} alike, but {self.doubt[0]}",
+                self.doubt[1],
+            )
+        else:
+            clause = f"no group of {column} falls short of the others by {self._bounds(judged)}"
+            return self._worded("clear", clause, groups[0].columns[0], None, None)
+        return self._worded("inconclusive", clause, groups[0].columns[0], group, advice)
+
+    def _clause(self, gap: Gap) -> str:
+        if gap.kind == "ranking":
+            return (
+                f"its {self._name(gap)} is {gap.own:.2f}, against {gap.other:.2f} in other groups"
+            )
+        if gap.kind == "level":
+            return outcome_clause(gap.own, gap.other, self.data, "in other groups")
+        if gap.kind == "slope":
+            return "the outcome rises less steeply with its predictions than in other groups"
+        if gap.kind == "spread":
+            return f"its errors are {gap.own:.1f} times as large as in other groups"
+        own, other = format_share(gap.own), format_share(gap.other)
+        does = {"misses": f"misses {own} of cases", "false_alarms": f"flags {own} of non-cases"}
+        text = f"it {does.get(gap.kind, f'is wrong in {own} of rows')}"
+        if gap.threshold is not None:
+            text += (
+                f" at {'an assumed' if self.is_assumed else 'a'} threshold of {gap.threshold:.3g}"
+            )
+        return f"{text}, against {other} in other groups"
+
+    def _name(self, gap: Gap) -> str:
+        return _MEASURED.get(gap.kind) or SCORE_NAMES[self.data.task.ranking]
+
+    def _size(self, kind: Kind, multiple: float) -> str:
+        """A gap of this many limits, on the reader's scale."""
+        if kind == "ranking":
+            return f"{multiple * self.limits.score:.2f}"
+        if kind in RATE_NAMES:
+            return f"{100 * multiple * self.limits.score:.0f} points"
+        if kind != "spread" and not self.data.classes:
+            return format_mean(multiple * self.limits.margin, self.data)
+        logs = multiple * (self.limits.log_ratio if kind == "spread" else self.limits.margin)
+        return f"a factor of {math.exp(min(logs, 9)):,.1f}"
+
+    def _what(self, gap: Gap) -> str:
+        if gap.kind in _OF_CALIBRATION:
+            return f"the {'odds' if self.data.classes else 'mean outcome'} at the same prediction"
+        return self._name(gap)
+
+    def _interval(self, gap: Gap) -> str:
+        ends = gap.harm.value, gap.harm.low, gap.harm.high
+        value, low, high = (self._size(gap.kind, end) for end in ends)
+        low, high = (
+            end.removeprefix("a factor of ").removesuffix(" points") for end in (low, high)
+        )
+        return f"The gap in {self._what(gap)} is {value} (95% interval {low} to {high})."
+
+    def _at_worst(self, gap: Gap) -> str:
+        how = "differ" if gap.kind in _OF_CALIBRATION else "be worse"
+        return f"{self._what(gap)} could {how} by {self._size(gap.kind, gap.harm.high)}"
+
+    def _bounds(self, gaps: list[Gap]) -> str:
+        parts = {
+            "an error rate" if gap.kind in RATE_NAMES else self._what(gap): self._size(gap.kind, 1)
+            for gap in gaps
+        }
+        *first, last = (f"{size} in {what}" for what, size in parts.items())
+        return " or ".join(filter(None, [", ".join(first), last]))
+
+    def _worded(
+        self, outcome: Outcome, clause: str, column: str, group: Group | None, advice: str | None
+    ) -> Finding:
+        message = f'For "{self.method}": {clause}.'
+        found = self._finding(outcome, f"{capitalised(clause)}.", message, group, advice=advice)
+        return found.model_copy(update={"subgroup": column})
+
+    def _finding(
+        self,
+        outcome: Outcome,
+        brief: str,
+        message: str,
+        group: Group | None,
+        threshold: float | None = None,
+        advice: str | None = None,
+    ) -> Finding:
+        keys = group.keys if group else {}
+        return Finding(
+            code="subgroup-gap",
+            outcome=outcome,
+            method=self.method,
+            subgroup=keys.get("subgroup"),
+            level=keys.get("level"),
+            threshold=threshold,
+            brief=brief,
+            message=message,
+            advice=advice,
+        )

@@ -1,0 +1,67 @@
+"""The groups of each tagged column, and of each pair of them."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from auditor.api import FEWEST_SUBJECTS, Dataset, Mask
+from auditor.api.stats import FEWEST_UNITS, Bins
+
+_MOST_LEVELS, _MOST_PAIRED_LEVELS = 20, 6
+_MOST_PAIRS = 15
+# A number with no more values than this is a code, as of sex or race.
+_MOST_CODES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    columns: tuple[str, ...]
+    levels: tuple[str, ...]
+    inside: Mask
+
+    @property
+    def keys(self) -> dict[str, str]:
+        """For a finding or a measure."""
+        return {"subgroup": " × ".join(self.columns), "level": " × ".join(self.levels)}
+
+    @property
+    def label(self) -> str:
+        return ", ".join(
+            f"{c}: {level}" for c, level in zip(self.columns, self.levels, strict=True)
+        )
+
+    @property
+    def place(self) -> str:
+        """For a sentence."""
+        parts = zip(self.columns, self.levels, strict=True)
+        return "where " + " and ".join(f'"{column}" is {level}' for column, level in parts)
+
+
+def groupings(rows: Dataset) -> list[list[Group]]:
+    """The groups of each column, and then of each pair, less any too small to show."""
+    columns = {str(name): values for name, values in rows.subgroups.items()}
+    found = [
+        [
+            Group((name,), (level,), own)
+            for level, own in _bins(values, _MOST_LEVELS).masks(rows.unit, FEWEST_SUBJECTS)
+        ]
+        for name, values in columns.items()
+    ]
+    for pair in list(combinations(columns, 2))[:_MOST_PAIRS]:
+        first, second = (_bins(columns[name], _MOST_PAIRED_LEVELS) for name in pair)
+        width = len(second.labels)
+        levels = [(a, b) for a in first.labels for b in second.labels]
+        cells = Bins(first.codes * width + second.codes, tuple(map(str, range(len(levels)))))
+        own = [
+            Group(pair, levels[int(at)], mask) for at, mask in cells.masks(rows.unit, FEWEST_UNITS)
+        ]
+        # Where one column is a finer form of the other, their pairs are its groups over again.
+        if len(own) > max(len(np.unique(first.codes)), len(np.unique(second.codes))):
+            found.append(own)
+    return found
+
+
+def _bins(values: pd.Series, levels: int) -> Bins:
+    return Bins.of(values, _MOST_CODES if values.nunique() <= _MOST_CODES else 3, levels)

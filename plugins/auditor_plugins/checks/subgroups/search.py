@@ -1,0 +1,175 @@
+"""Searches short rules for the rows in which outcomes depart most from the predictions.
+
+A rule scores the χ² of two corrections within its rows: one to the predictions' level, and one that
+flattens their slope. Rows that are merely hard to predict need neither, and score nothing.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from auditor.api import Floats, Ints, Mask
+from auditor.api.stats import Bins, is_category, quantile_edges
+
+_RANGES = 20
+_LEVELS = 30
+_BEAM = 10
+_MOST_CONDITIONS = 3
+
+Rule = tuple[int, ...]
+"""Positions in `Conditions.every`."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    column: str
+    relation: str
+    value: str = ""
+
+    def __str__(self) -> str:
+        return f'"{self.column}" {self.relation} {self.value}'.strip()
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """Every condition that a rule may use. Each is a run of neighbouring bins of one column."""
+
+    every: list[Condition]
+    bins: Ints
+    """(rows, columns), numbered on from one column to the next."""
+    column: Ints
+    first: Ints
+    last: Ints
+    """For each condition: its column's position, and the first and the last of its bins."""
+
+    @classmethod
+    def of(cls, x: pd.DataFrame) -> Self:
+        every, runs, bins, start = [], [], [], 0
+        for position, (name, values) in enumerate(x.items()):
+            codes, own = _levels(str(name), values) if is_category(values) else _cuts(values)
+            blank = int(codes.max()) + 1
+            own.append((Condition(str(name), "is blank"), blank, blank))
+            every += [condition for condition, *_ in own]
+            runs += [(position, start + first, start + last) for _, first, last in own]
+            bins.append(start + np.where(values.isna(), blank, codes))
+            start += blank + 1
+        return cls(every, np.column_stack(bins), *np.array(runs).T)
+
+    @cached_property
+    def family(self) -> Ints:
+        """Equal for cuts of one column that keep the same side. Each level has its own."""
+        keys = (each if each.relation == "is" else replace(each, value="") for each in self.every)
+        return pd.factorize(pd.Series(list(keys)))[0]
+
+    def meets(self, rule: Rule) -> Mask:
+        """Which rows meet all of the conditions at these positions."""
+        own, at = self.bins[:, self.column[list(rule)]], list(rule)
+        return np.asarray(((self.first[at] <= own) & (own <= self.last[at])).all(axis=1))
+
+    def sums(self, rows: Ints, values: Floats) -> Floats:
+        """(conditions, k) sums of `values` (n, k), over those of these rows that meet each."""
+        from scipy import sparse
+
+        own, width = self.bins[rows], self.bins.shape[1]
+        starts = np.arange(0, own.size + 1, width)
+        shape = self.last.max() + 1, len(rows)
+        by_bin = sparse.csc_array((np.ones(own.size), own.ravel(), starts), shape) @ values[rows]
+        running = np.vstack([np.zeros(values.shape[1]), by_bin.cumsum(axis=0)])
+        return np.asarray(running[self.last + 1] - running[self.first])
+
+    def describe(self, rule: Rule) -> str:
+        """Such as '"age" is over 70 and "ward" is B'."""
+        ordered = sorted(
+            rule, key=lambda at: (self.column[at], self.every[at].relation != "is over")
+        )
+        return " and ".join(str(self.every[at]) for at in ordered)
+
+
+def _levels(name: str, values: pd.Series) -> tuple[Ints, list[tuple[Condition, int, int]]]:
+    bins = Bins.of(values, 0, _LEVELS)
+    named = enumerate(bins.labels[:-2])
+    rest = len(bins.labels) - 2
+    return bins.codes.clip(max=rest), [(Condition(name, "is", text), k, k) for k, text in named]
+
+
+def _cuts(values: pd.Series) -> tuple[Ints, list[tuple[Condition, int, int]]]:
+    name, numbers = str(values.name), values.to_numpy(dtype=float)
+    edges = quantile_edges(numbers, _RANGES)
+    distinct = np.unique(numbers[~np.isnan(numbers)])
+    if len(distinct) > _RANGES and len(edges) > 1:
+        # Round cuts are easier to read, and are no subject's own value.
+        digits = 1 - math.floor(math.log10(edges[-1] - edges[0]) - 0.5)
+        edges = np.unique(edges.round(digits)) + 0.0
+    codes = np.searchsorted(edges, np.nan_to_num(numbers, nan=-np.inf))
+    top, own = int(codes.max()), []
+    for k, edge in enumerate(edges[:top]):
+        lone = len(distinct) <= _RANGES
+        below = ("is", distinct[0]) if lone and k == 0 else ("is up to", edge)
+        above = ("is", distinct[-1]) if lone and k == top - 1 else ("is over", edge)
+        own.append((Condition(name, below[0], f"{below[1]:.10g}"), 0, k))
+        own.append((Condition(name, above[0], f"{above[1]:.10g}"), k + 1, top))
+    return codes, own
+
+
+@dataclass(frozen=True)
+class Search:
+    conditions: Conditions
+    rows: Ints
+    """The positions of the rows that may be looked at."""
+    moments: Floats
+    """(n, 6), from `moments`."""
+    fewest: int
+    """Rows that a rule must hold."""
+
+    def best_rule(self) -> Rule:
+        """By a beam search. It is empty if no rule holds enough rows."""
+        found: dict[Rule, float] = {}
+        beam: list[Rule] = [()]
+        for _ in range(_MOST_CONDITIONS):
+            longer = {rule: score for each in beam for rule, score in self._extended(each).items()}
+            beam = sorted(longer, key=longer.__getitem__, reverse=True)[:_BEAM]
+            found |= {rule: longer[rule] for rule in beam}
+        best = max(found, key=found.__getitem__, default=())
+        # A cut that was chosen before the other conditions were known may not be the best.
+        for _ in range(2 * len(best)):
+            for rest in (best[:at] + best[at + 1 :] for at in range(len(best))):
+                found |= self._extended(rest)
+            if best == (best := max(found, key=found.__getitem__)):
+                break
+        return best
+
+    def _extended(self, rule: Rule) -> dict[Rule, float]:
+        """The rule with one more condition: the best of each of the most promising families."""
+        conditions = self.conditions
+        rows = self.rows[conditions.meets(rule)[self.rows]]
+        if len(rows) < self.fewest:
+            return {}
+        sums = conditions.sums(rows, self.moments)
+        allowed = (sums[:, 0] >= self.fewest) & (sums[:, 0] < len(rows))
+        # A segment is a minority. What most rows share is the model's overall calibration.
+        allowed &= sums[:, 0] <= len(self.rows) * (0.5 if rule else 0.8)
+        # The best of c conditions gains about 2 ln c by chance, so each must earn that.
+        price = 2 * math.log(len(conditions.every) + 1) * (len(rule) + 1)
+        scores = pd.Series(chi_square(sums) - price)[allowed]
+        best = scores.groupby(conditions.family[allowed]).idxmax()
+        return {tuple(sorted((*rule, at))): s for at, s in scores[best].nlargest(_BEAM).items()}
+
+
+def moments(residual: Floats, variance: Floats, position: Floats) -> Floats:
+    """(n, 6) whose sums give `chi_square`: 1, r, r·p, v, v·p and v·p², for the position p."""
+    powers = np.vander(position, 3, increasing=True)
+    return np.column_stack(
+        [np.ones(len(residual)), residual[:, None] * powers[:, :2], variance[:, None] * powers]
+    )
+
+
+def chi_square(sums: Floats) -> Floats:
+    _, level, moment, variance, first, second = sums.T
+    variance = variance.clip(1e-12)
+    tilt, spread = moment - level * first / variance, second - first**2 / variance
+    # A steeper slope means that the model ranks better there, which is no weakness.
+    return np.asarray(level**2 / variance + tilt.clip(max=0) ** 2 / (spread + 1e-3 * variance))
