@@ -1,6 +1,6 @@
-"""What a method that controls for confounders hands to the check `control`.
+"""What a method hands to checks beyond its predictions: its control, and its gradients in scans.
 
-Arrays have one entry for each of the n rows that the model has just predicted.
+n is the number of rows that the model has just predicted.
 """
 
 from dataclasses import dataclass
@@ -18,9 +18,9 @@ class AdditiveEffects:
 
     terms: ConfounderTerms
     input_effect: Floats
-    """(n,) f_X."""
+    """(n,) f_X. With more than two classes g is the softmax, and this is (n, classes)."""
     confounder_effect: Floats
-    """(n,) f_Z, a linear function of b(z)."""
+    """f_Z, a linear function of b(z), in the shape of f_X."""
     revealed: Floats
     """(n, p), the best prediction of b(z) from the features that f_X is made of."""
     absorbed: Floats | None = None
@@ -30,6 +30,10 @@ class AdditiveEffects:
     """The degrees of freedom of f_X per training subject. Leave it 0 only with few features."""
     term_freedom: Floats | None = None
     """(p,), the same for each column of `revealed`. Without it, `input_freedom` is used."""
+    slope: Floats | None = None
+    """(n,) dμ/dη, for a numeric target whose g is not `task.link`."""
+    scale: str | None = None
+    """The unit of the effects under such a g, for a sentence."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +46,16 @@ class ControlRecord:
     """The id of the method that gives those predictions when it runs alone, if there is one."""
     effects: AdditiveEffects | None = None
     """Needed to estimate each confounder's effect, and the bias that it causes."""
-    gradients: Floats | None = None
-    """(2, x, y, z), for maps of scans: the mean gradient of the uncontrolled and of the controlled
-    f_X with respect to each block of `CoarseGrid.for_maps`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gradients:
+    """Mean gradients in each voxel, for maps. Each is (outputs, *shape of a scan), with an output
+    for each of more than two classes, and otherwise one."""
+
+    score: Floats
+    """Of the model's score, f_X."""
+    removed: Floats | None = None
+    """Of what the confounders' effect adds to the score of the same model without control."""
+    scale: str | None = None
+    """The unit of the score, if it is not `task.link_unit`."""

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats, Ints
-from auditor.api.control import ControlRecord
+from auditor.api.control import ControlRecord, Gradients
 from auditor.api.dataset import Dataset, Rows
+from auditor.api.roles import OutputKind
 from auditor.api.stats import Scale
 
 SplitKind = Literal["id", "ood"]
@@ -97,6 +98,8 @@ class Fit:
     """The output that is judged, for the test rows after each alteration, by its name."""
     control: ControlRecord | None = None
     """For the test rows, from a method that `controls_confounders`, if the study has any."""
+    gradients: Gradients | None = None
+    """From a model of scans that gives them, in an in-distribution fit of a method as it is."""
     unlabelled: UnlabelledOutputs | None = None
     """Only a request's first fit carries them. Read them through `Predictions.unlabelled`."""
 
@@ -111,6 +114,10 @@ class Predictions:
     """Whether they come from a model that the user already has. Then no split has training rows,
     rows with a blank prediction are not scored, and only held-out environments are `ood`."""
     scale: Scale = "mean"
+    written_as: OutputKind | None = None
+    """What a supplied model's own numbers were, such as percentages, before they were converted."""
+    negated: bool = False
+    """Whether a supplied score changed its sign, so as to rise with the positive class."""
 
     def rows(self, kind: SplitKind) -> Ints:
         """Dataset positions of the scored rows, in the order that `output` uses."""

@@ -9,14 +9,13 @@ import argparse
 import tempfile
 import time
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 
-from auditor.api import Arrays, Dataset, FitRequest, Split
+from auditor.api import FitRequest, Split
 from auditor.engine.data.splits import make_splits
 from auditor.engine.models.fitting import fit_split
 from auditor.testing import make_context, make_dataset
@@ -44,18 +43,6 @@ ERRORS = {
 }
 
 
-def additive_network(data: Dataset, split: Split, seed: int) -> Arrays:
-    """The `cnn` backbone and a linear term in z, trained together."""
-    train, test = data.take(split.train), data.take(split.test)
-    # A covariate reaches the head of the network directly, which makes it an additive model.
-    train, test = replace(train, x=train.z), replace(test, x=test.z)
-    context = make_context(seed=seed)
-    learned = context.backbone("cnn").fit(train, context)
-    weights = learned.network.head.weight.detach().cpu().numpy()[0, :-1] * train.y.std()
-    centre = learned.transform(train)[:, :-1].mean(axis=0)
-    return {"input_effect": (learned.transform(test)[:, :-1] - centre) @ weights}
-
-
 def errors_of(case: Discs, rows: int, seed: int, options: argparse.Namespace) -> dict[str, float]:
     truth = case.draw(rows + 800 * options.fresh, seed)
     data = make_dataset(truth, target="y", task=case.task, confounders=("z",), covariates=DISCS)
@@ -64,7 +51,7 @@ def errors_of(case: Discs, rows: int, seed: int, options: argparse.Namespace) ->
         splits = (Split("id", (), np.arange(rows), np.arange(rows, len(data))),)
     backbone = {"backbone": options.backbone}
     settings = {"refit": backbone | {"shape": options.shape}}
-    settings |= {"uncontrolled": backbone, "posthoc": backbone}
+    settings |= {"uncontrolled": backbone, "posthoc": backbone, "nam": {"shape": options.shape}}
     context, errors = make_context(seed=seed, settings=settings), {}
     scored = truth.iloc[np.concatenate([split.test for split in splits])]
     with tempfile.TemporaryDirectory() as folder:
@@ -72,10 +59,7 @@ def errors_of(case: Discs, rows: int, seed: int, options: argparse.Namespace) ->
             data = with_scans(data, render(truth), Path(folder, "scans.npy"))
         for method in options.methods:
             outputs = [
-                additive_network(data, split, seed)
-                if method == "nam"
-                else fit_split(data, FitRequest(method), split, context).outputs
-                for split in splits
+                fit_split(data, FitRequest(method), split, context).outputs for split in splits
             ]
             for heading, name in ERRORS[method].items():
                 estimate = np.concatenate([output[name] for output in outputs])

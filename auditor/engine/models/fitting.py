@@ -89,6 +89,8 @@ def fit_split(
             cause = f'The alteration "{alteration.name}" failed. {type(error).__name__}: {error}'
             altered[alteration.name] = RuntimeError(cause)
     fit = Fit(split, outputs, model.describe(), tuple(train.x.columns), altered, control)
+    if train.arrays and split.kind == "id" and replace(request, alterations=()).is_plain:
+        fit = replace(fit, gradients=model.gradients(train))
     if first and (request.unlabelled or replace(request, alterations=()).is_plain):
         return replace(fit, unlabelled=_predict_unlabelled(data, request, split, trained, context))
     return fit
@@ -139,7 +141,8 @@ def check_control_record(record: ControlRecord, test: Dataset) -> None:
         raise ValueError(f"In `ControlRecord.uncontrolled`: {error}") from None
     if effects := record.effects:
         n, p = effects.terms.basis(test.z).shape
-        shapes = {"input_effect": (n,), "confounder_effect": (n,), "term_freedom": (p,)}
+        shapes = dict.fromkeys(("input_effect", "confounder_effect"), test.task.shape(n))
+        shapes |= {"slope": (n,), "term_freedom": (p,)}
         for name, shape in (shapes | {"revealed": (n, p), "absorbed": (n, p)}).items():
             values = getattr(effects, name)
             if values is not None and not (values.shape == shape and np.isfinite(values).all()):

@@ -83,12 +83,28 @@ def test_control_costs_as_sampled_and_pays_when_reweighted(confounded):
     assert gain("r2") < -0.05 and gain("reweighted_r2") > 0.05
 
 
-def test_the_first_disc_fades_from_the_map(confounded):
-    without, with_control, _ = (
-        v.unpack()[5, 5::10, 0] for v in block(confounded, "volume_slices").overlays
-    )
-    assert without[0] > 0.5 * without[2] > 0
-    assert abs(with_control[0]) < 0.25 * with_control[2]
+@pytest.mark.parametrize("effect", [0, 3])
+def test_several_classes_have_an_effect_against_the_commonest(effect):
+    truth = Discs(effect, signal=2, task="multiclass").draw(3000, seed=0)
+    section = check(as_table(truth, task="multiclass"))
+    assert (outcomes(section) == {"z": "concern"}) == bool(effect)
+    base = truth["y"].mode()[0]
+    for level in {0, 1, 2} - {base}:
+        found = measure(section, "confounder_effect", level=str(level))
+        assert is_near(found, abs(level - base) * effect / 12**0.5)
+        assert (found.p_value < 1e-3) == bool(effect)
+    assert is_near(measure(section, "concurvity"), 2 / 3)
+    assert len(block(section, "xy").series) == 2
+
+
+@pytest.mark.parametrize("effect", [0, 3])
+def test_ordered_grades_have_an_effect_in_log_odds(effect):
+    truth = Discs(effect, signal=3, task="ordinal").draw(3000, seed=0)
+    section = check(as_table(truth, task="ordinal"))
+    assert (outcomes(section) == {"z": "concern"}) == bool(effect)
+    found = measure(section, "confounder_effect")
+    assert is_near(found, effect / 12**0.5) and found.unit == "log-odds of a higher grade"
+    assert (found.p_value < 1e-3) == bool(effect)
 
 
 def test_the_band_follows_a_curved_effect():

@@ -1,8 +1,11 @@
 """The paper's simulation as datasets, for the tests of the refit, its backbones and its check."""
 
-import numpy as np
+import json
 
-from auditor.api import Method
+import numpy as np
+import safetensors.numpy
+
+from auditor.api import Method, ModelState
 from auditor.testing import make_context, make_dataset
 from benchmarks.methods.simulation import DISCS, render, with_scans
 
@@ -21,6 +24,14 @@ def fit(data, method="refit", context=None, **settings):
     context = context or make_context()
     plugin = context.registry.create(Method, method, {method: settings})
     return plugin.fit(data, context)
+
+
+def restored(model, method, **settings):
+    state, context = model.state(), make_context()
+    description = json.loads(json.dumps(state.description, allow_nan=False))
+    tensors = safetensors.numpy.load(safetensors.numpy.save(state.tensors))
+    plugin = context.registry.create(Method, method, {method: settings})
+    return plugin.restore(ModelState(description, tensors), context)
 
 
 def error(estimate, truth):

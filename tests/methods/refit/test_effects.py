@@ -192,7 +192,7 @@ def test_a_seed_repeats_exactly():
     ("outline", "expected"),
     [
         (Outline("binary", images=True), ["refit", "uncontrolled"]),
-        (Outline("multiclass", images=True), ["uncontrolled"]),
+        (Outline("multiclass", images=True), ["refit", "uncontrolled"]),
         (Outline("count", covariates=2, confounders=1), ["refit", "uncontrolled"]),
         (Outline("binary", covariates=2), []),
     ],

@@ -1,24 +1,14 @@
-import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
-import safetensors.numpy
 
-from auditor.api import InputError, Method, ModelState
+from auditor.api import InputError
 from auditor.testing import make_context
 from benchmarks.methods.simulation import Discs
-from methods.refit.discs import as_scans, as_table, fit
+from methods.refit.discs import as_scans, as_table, fit, restored
 
 QUICK = {"mlp": {"steps": 10}, "cnn": {"steps": 10}}
-
-
-def restored(model, method, **settings):
-    state, context = model.state(), make_context()
-    description = json.loads(json.dumps(state.description, allow_nan=False))
-    tensors = safetensors.numpy.load(safetensors.numpy.save(state.tensors))
-    plugin = context.registry.create(Method, method, {method: settings})
-    return plugin.restore(ModelState(description, tensors), context)
 
 
 def draw(rows, seed, folder, backbone):

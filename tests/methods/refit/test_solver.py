@@ -6,7 +6,8 @@ import sys
 import numpy as np
 import pytest
 import torch
-from scipy.special import expit
+from scipy.special import expit, softmax
+from sklearn.linear_model import LogisticRegression
 
 from auditor_plugins.methods import refit
 from auditor_plugins.methods.refit import newton
@@ -108,6 +109,94 @@ def test_a_long_path_on_many_axes_agrees_with_irls(link, monkeypatch):
         reference = irls(features, terms, y, link, float(penalties[column]))
         expected = np.column_stack([np.ones(len(y)), terms, features]) @ reference
         assert np.abs(eta[:, column] - expected).max() < 1e-6
+
+
+def draw_classes(rows, columns, shares):
+    features, terms, _ = draw("identity", rows, columns)
+    random = np.random.default_rng(1)
+    signal = np.column_stack([features[:, 4] - 3, terms[:, 1]])
+    margins = np.log(shares) + signal @ random.normal(0, 0.6, (2, len(shares)))
+    y = (margins + random.gumbel(size=margins.shape)).argmax(axis=1)
+    return features, terms, np.eye(len(shares))[y]
+
+
+def softmax_by_newton(features, terms, y, penalty):
+    """With the whole Hessian."""
+    design, classes = np.column_stack([np.ones(len(y)), terms, features]), y.shape[1]
+    ridge = np.repeat([0] * (1 + terms.shape[1]) + [penalty] * features.shape[1], classes)
+    theta = np.zeros(len(ridge))
+    for _ in range(100):
+        p = softmax(design @ theta.reshape(-1, classes), axis=1)
+        rows = (design[:, :, None] * p[:, None]).reshape(len(y), -1)
+        hessian = np.diag(ridge) - rows.T @ rows
+        for k in range(classes):
+            hessian[k::classes, k::classes] += design.T * p[:, k] @ design
+        gradient = (design.T @ (y - p)).ravel() - ridge * theta
+        step = np.linalg.lstsq(hessian, gradient, rcond=1e-12)[0]
+        theta += step / max(1, np.abs(design @ step.reshape(-1, classes)).max() / 4)
+        if np.abs(gradient).max() < 1e-9:
+            return design @ theta.reshape(-1, classes)
+    raise AssertionError("The reference did not converge.")
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "shares"),
+    [
+        (300, 12, [0.5, 0.3, 0.2]),
+        (50, 60, [0.4, 0.3, 0.3]),
+        (900, 10, [0.9, 0.04, 0.03, 0.02, 0.01]),
+    ],
+    ids=["tall", "wide", "rare"],
+)
+@pytest.mark.parametrize("most_axes", [0, 256])
+def test_the_softmax_agrees_with_newton(rows, columns, shares, most_axes, monkeypatch):
+    monkeypatch.setattr(newton, "_MOST_AXES_TO_SCORE", most_axes)
+    features, terms, y = draw_classes(rows, columns, shares)
+    _, eta = solve(features, terms, y, "softmax")
+    for column, penalty in enumerate(PENALTIES):
+        expected = softmax_by_newton(features, terms, y, penalty)
+        expected -= expected.mean(axis=1, keepdims=True)
+        assert np.abs(eta[..., column] - expected).max() < 1e-6
+
+
+def test_the_softmax_agrees_with_scikit_learn():
+    features, terms, y = draw_classes(300, 12, [0.4, 0.3, 0.2, 0.1])
+    path, _ = solve(features, terms[:, :0], y, "softmax")
+    for column, penalty in enumerate(PENALTIES):
+        theirs = LogisticRegression(C=1 / penalty, solver="newton-cholesky", tol=1e-12)
+        theirs.fit(features, y.argmax(axis=1))
+        assert np.abs(path.beta[..., column].numpy() - theirs.coef_.T).max() < 1e-6
+
+
+def test_an_absent_class_gets_no_probability_and_changes_little():
+    features, terms, y = draw_classes(200, 8, [0.5, 0.3, 0.2])
+    _, eta = solve(features, terms, np.column_stack([y, 0 * y[:, 0]]), "softmax", term_penalty=0.01)
+    three = solve(features, terms, y, "softmax", term_penalty=0.01)[1]
+    assert softmax(eta, axis=1)[:, :3] == pytest.approx(softmax(three, axis=1), abs=1e-5)
+
+
+def test_cumulative_logits_agree_with_irls_on_a_row_for_each_cut():
+    features, terms, latent = draw("identity", 300, 12)
+    above = (latent[:, None] > [-1, 0, 0.5, 2]).astype(float)
+    _, eta = solve(features, terms, above, "cumulative")
+    stacked = np.repeat(features, 4, axis=0)
+    free = np.column_stack([np.repeat(terms, 4, axis=0), np.tile(np.eye(4)[:, 1:], (300, 1))])
+    for column, penalty in enumerate(PENALTIES):
+        reference = irls(stacked, free, above.ravel(), "logit", penalty)
+        expected = np.column_stack([np.ones(1200), free, stacked]) @ reference
+        assert np.abs(eta[..., column].ravel() - expected).max() < 1e-6
+    assert (np.diff(eta, axis=1) < 0).all()
+
+
+@pytest.mark.parametrize("link", ["softmax", "cumulative"])
+def test_several_outputs_make_no_tensor_off_the_working_device(link):
+    features, terms, y = draw_classes(100, 8, [0.5, 0.3, 0.2])
+    y = y if link == "softmax" else 1 - y.cumsum(axis=1)[:, :2]
+    tensors = [torch.tensor(array) for array in (features, terms, y)]
+    with torch.device("meta"):
+        problem = Problem(*tensors, link)
+        path = problem.solve(problem.penalties(40))
+    assert path.beta.is_cpu and path.beta.isfinite().all()
 
 
 def test_imports_nothing_but_torch_and_numpy():

@@ -19,7 +19,6 @@ from auditor.api.stats import (
     Z_95,
     covariance,
     is_category,
-    link_slope,
     percentiles,
     principal_axes,
     whitening,
@@ -47,7 +46,7 @@ class DirectEffect:
             for matrix in (sample.instrument, sample.basis)
         )
         weighted = slope[:, None] * basis
-        working = slope * sample.confounder_effect + sample.rows.y - sample.prediction
+        working = slope * sample.confounder_effect + sample.y - sample.prediction
         working -= slope * working.sum() / slope.sum()
         inverse = _inverse(instrument.T @ weighted, slope)
         theta = inverse @ (instrument.T @ working)
@@ -89,7 +88,7 @@ class DirectEffect:
         size = self.size(name)
         # Features that reveal nothing give no spread, yet could hide an R² of a few parts in n.
         gain = Estimate.mean(gains, rows.unit, unseen=2 * size.high**2 / len(rows)).tested("above")
-        scale = float(link_slope(rows.y.mean(), rows.task.link) / rows.y.std())
+        scale = self.sample.size
         root = scale * vectors * np.sqrt(values.clip(0))
         return self._norm(
             name, root, max(size.p_value, gain.p_value), scale**2 * gain.standard_error

@@ -1,4 +1,4 @@
-"""What a method that controls for the confounders shows about each: effects, scores and maps."""
+"""What a method that controls for the confounders shows about each: effects and scores."""
 
 import math
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ from auditor.api import (
     format_estimate,
     judge_all,
 )
-from auditor_plugins.checks.control.charts import effect_chart, sensitivity_maps
+from auditor_plugins.checks.control.charts import effect_chart
 from auditor_plugins.checks.control.direct_effect import DirectEffect
 from auditor_plugins.checks.control.held_out import HeldOut
 from auditor_plugins.checks.control.scores import compare_scores
@@ -33,7 +33,6 @@ _HEADINGS = {
     "uncontrolled_bias": "Bias of the stand-in",
     "mediated_share": "Mediated share",
     "residual_share": "Residual share",
-    "concurvity": "Concurvity",
 }
 
 
@@ -64,10 +63,7 @@ def exhibits(
     return Section(
         findings=found.findings,
         measures=(*found.measures, *scores),
-        blocks=(
-            *found.blocks,
-            *filter(None, [remarks, chart, sensitivity_maps(data, predictions)]),
-        ),
+        blocks=(*found.blocks, *filter(None, [remarks, chart])),
     )
 
 
@@ -86,6 +82,8 @@ def _obstacle(data: Dataset, sample: HeldOut | None, name: str) -> str | None:
         return "it hardly varies among the rows that any one model was trained on"
     if np.ptp(sample.rows.y) == 0:
         return "the target does not vary among the rows that have every confounder"
+    if not sample.by_class():
+        return "no two classes have enough rows with every confounder"
     return None
 
 
@@ -98,51 +96,67 @@ def _assess(
     leaning: Mapping[str, str],
 ) -> Section:
     """The findings, measures and charts of the confounders `names`."""
-    effect, scale = DirectEffect.estimate(sample), sample.rows.task.link_unit
-    estimates = {name: _estimates(effect, name, threshold) for name in names}
-    concurvities = {name: found["concurvity"] for name, found in estimates.items()}
+    effects = [DirectEffect.estimate(each) for each in sample.by_class()]
+    concurvities = {name: sample.concurvity(name, threshold) for name in names}
     entangled = judge_all(concurvities, threshold, alpha)
-    units = {"confounder_effect": scale, "uncontrolled_bias": "standard deviations of the target"}
-    findings, measures, blocks = [], [], [_table(estimates, scale, method)]
-    for name, found in estimates.items():
-        share, outcome = found["concurvity"], entangled[name]
+    estimates = {
+        (name, effect.sample.level): _estimates(effect, name, concurvities[name].high < threshold)
+        for name in names
+        for effect in effects
+    }
+    units = {
+        "confounder_effect": sample.scale,
+        "uncontrolled_bias": "standard deviations of the target",
+    }
+    measures = [
+        Measure.of(measure, estimate, units.get(measure), confounder=name, level=level)
+        for (name, level), found in estimates.items()
+        for measure, estimate in found.items()
+    ]
+    findings, blocks = [], [_table(estimates, concurvities, effects[0].sample, method)]
+    for name, share in concurvities.items():
+        outcome = entangled[name]
         if outcome == "clear":
-            blocks.append(effect_chart(effect, name))
+            blocks.append(effect_chart(effects, name))
         findings.append(_concurvity(name, outcome, share, len(names), method, leaning.get(name)))
         # A measure's p-value is against no effect, and this one is against the threshold.
-        found["concurvity"] = replace(share, p_value=math.nan)
-        measures += [
-            Measure.of(measure, estimate, units.get(measure), confounder=name)
-            for measure, estimate in found.items()
-        ]
-    robustness = sample.robustness_value()
-    measures.append(Measure.of("robustness_value", robustness, method=method))
+        measures.append(Measure.of("concurvity", replace(share, p_value=math.nan), confounder=name))
+    shares = []
+    for own in (effect.sample for effect in effects):
+        robustness = own.robustness_value()
+        measures.append(Measure.of("robustness_value", robustness, method=method, level=own.level))
+        pair = f' for "{own.level}" against "{own.against}"' if own.level else ""
+        shares.append(format_estimate(robustness) + pair)
     text = (
         f"To explain away the link between the {method}'s score and the target, an unmeasured "
-        f"confounder would have to account for a share of {format_estimate(robustness)} of the "
-        "remaining variance of both."
+        "confounder would have to account for this share of the remaining variance of both: "
+        f"{'; '.join(shares)}."
     )
     blocks.append(TextBlock(title="Robustness value", text=text))
     return Section(findings=tuple(findings), measures=tuple(measures), blocks=tuple(blocks))
 
 
-def _estimates(effect: DirectEffect, name: str, threshold: float) -> dict[str, Estimate]:
-    """By measure. All but the concurvity are undefined unless that is below `threshold`."""
-    concurvity = effect.sample.concurvity(name, threshold)
-    if not concurvity.high < threshold:
-        undefined = dict.fromkeys(_HEADINGS, Estimate(math.nan, n=concurvity.n))
-        return undefined | {"concurvity": concurvity}
+def _estimates(effect: DirectEffect, name: str, separable: bool) -> dict[str, Estimate]:
+    """By measure. They are undefined unless the confounder is `separable` from the inputs."""
+    if not separable:
+        return dict.fromkeys(_HEADINGS, Estimate(math.nan, n=len(effect.sample.rows)))
     mediated = effect.sample.mediated_share(name)
     return {
         "confounder_effect": effect.size(name),
         "uncontrolled_bias": effect.bias(name),
         "mediated_share": mediated,
         "residual_share": 1 - mediated,
-        "concurvity": concurvity,
     }
 
 
-def _table(estimates: dict[str, dict[str, Estimate]], scale: str, method: str) -> Block:
+def _table(
+    estimates: Mapping[tuple[str, str | None], Mapping[str, Estimate]],
+    concurvities: Mapping[str, Estimate],
+    sample: HeldOut,
+    method: str,
+) -> Block:
+    """`estimates` are by confounder and class."""
+    scale = sample.scale + (f' of each class against "{sample.against}"' if sample.against else "")
     return TableBlock(
         title="What each confounder does",
         caption=(
@@ -151,10 +165,14 @@ def _table(estimates: dict[str, dict[str, Estimate]], scale: str, method: str) -
             f"standard deviations of the target. The mediated share of the {method}'s score goes "
             "with the confounder, and the residual share does not. Intervals are 95%."
         ),
-        columns=("Confounder", *_HEADINGS.values()),
+        columns=("Confounder", *_HEADINGS.values(), "Concurvity"),
         rows=tuple(
-            (name, *(format_estimate(found[measure]) for measure in _HEADINGS))
-            for name, found in estimates.items()
+            (
+                f'{name}, for "{level}"' if level else name,
+                *(format_estimate(found[measure]) for measure in _HEADINGS),
+                format_estimate(concurvities[name]),
+            )
+            for (name, level), found in estimates.items()
         ),
     )
 

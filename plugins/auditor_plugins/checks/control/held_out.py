@@ -1,17 +1,18 @@
 """A method's in-distribution outputs on one confounder basis, and their shares of variance."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from auditor.api import Dataset, Estimate, Floats, Ints, Predictions, Split, count_distinct
+from auditor.api import Dataset, Estimate, Floats, Ints, Mask, Predictions, Split, count_distinct
 from auditor.api.confounder_terms import ConfounderTerms
 from auditor.api.control import AdditiveEffects
 from auditor.api.stats import link_slope, whitening
+from auditor_plugins.shared.leaning.comparison import FEWEST_OF_A_CLASS, pairs_of_classes
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,21 @@ class HeldOut:
     input_effect: Floats
     confounder_effect: Floats
     prediction: Floats
-    """(n,), given each row's own confounders. The two effects are (n,) too."""
+    """Given each row's own confounders. Like the effects, it is (n,) once taken `by_class`."""
+    y: Floats
+    compared: Mask
+    """The rows whose target counts: with several classes, those of the two that are compared."""
+    slope: Floats
+    """(n,) dμ/dη, never quite 0."""
+    scale: str
+    """The unit of an effect, for a sentence."""
+    size: float
+    """One such unit, in standard deviations of the target."""
     unlearned: dict[str, float]
     """The correlation with the target that a confounder can keep by mediation alone."""
+    level: str | None = None
+    """With several classes, the one that is set `against` the commonest."""
+    against: str | None = None
 
     @classmethod
     def pool(cls, data: Dataset, predictions: Predictions) -> Self | None:
@@ -61,8 +74,15 @@ class HeldOut:
         }
         white = block_diag(np.empty((0, 0)), *blocks.values())
         basis, hidden, instrument = matrices[:, complete] @ white
+        rows, prediction = data.take(scored[complete]), predictions.output("id", "prediction")
+        if slopes := [each.slope for each in effects if each.slope is not None]:
+            slope = np.concatenate(slopes)
+            typical = float(slope.mean())
+        else:
+            slope = link_slope(prediction, data.task.link)
+            typical = float(link_slope(data.y[scored].mean(), data.task.link))
         return cls(
-            data.take(scored[complete]),
+            rows,
             terms,
             columns,
             white,
@@ -71,14 +91,44 @@ class HeldOut:
             instrument,
             np.concatenate([each.input_effect for each in effects])[complete],
             np.concatenate([each.confounder_effect for each in effects])[complete],
-            predictions.output("id", "prediction")[complete],
+            prediction[complete],
+            rows.y.astype(float),
+            np.ones(len(rows), dtype=bool),
+            slope[complete] + 1e-12,
+            effects[0].scale or data.task.link_unit,
+            typical / (float(data.y[scored].std()) or 1.0),
             {name: float(np.mean([_unlearned(e, name) for e in effects])) for name in columns},
         )
 
-    @property
-    def slope(self) -> Floats:
-        """(n,) dμ/dη, never quite 0."""
-        return link_slope(self.prediction, self.rows.task.link) + 1e-12
+    def by_class(self) -> list[Self]:
+        """Itself, or with several classes one for each pair that has rows enough.
+
+        Among the rows of two classes, the softmax is a logistic model of their difference.
+        """
+        if self.prediction.ndim == 1:
+            return [self]
+        rows, found = self.rows, []
+        for base, other in pairs_of_classes(rows):
+            if len(np.unique(rows.unit[rows.y == other])) < FEWEST_OF_A_CLASS:
+                continue
+            compared, y = np.isin(rows.y, (base, other)), (rows.y == other) * 1.0
+            pair = self.prediction[:, [other, base]] + 1e-12
+            chance = compared * pair[:, 0] / pair.sum(axis=1)
+            contrast = np.eye(len(rows.classes))[other] - np.eye(len(rows.classes))[base]
+            own = replace(
+                self,
+                input_effect=self.input_effect @ contrast,
+                confounder_effect=self.confounder_effect @ contrast,
+                prediction=chance,
+                y=y,
+                compared=compared,
+                slope=link_slope(chance, "logit") + 1e-12,
+                size=float(y[compared].std()),
+                level=rows.classes[other],
+                against=rows.classes[base],
+            )
+            found.append(own)
+        return found
 
     def basis_at(self, name: str, values: pd.Series) -> Floats:
         """(m, p) at these values of one confounder, less the mean over the rows; 0 elsewhere."""
@@ -110,8 +160,8 @@ class HeldOut:
 
         A hidden cause could account for that link only by explaining this share of each of the two.
         """
-        rows = self.rows
-        score, target = (_residual(values, self.basis) for values in (self.input_effect, rows.y))
+        own, rows = self.compared, self.rows.take(self.compared)
+        score, target = (_residual(v[own], self.basis[own]) for v in (self.input_effect, self.y))
         sizes = score.std(), target.std()
         if min(sizes) < 1e-12:
             return Estimate(0.0, 0.0, 0.0, n=len(rows))

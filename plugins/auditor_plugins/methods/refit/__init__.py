@@ -1,4 +1,4 @@
-"""The method `refit`, and its baselines `uncontrolled` and `posthoc`.
+"""The method `refit`, and its baselines `uncontrolled`, `posthoc` and `nam`.
 
 After Pfeuffer, Rane, Ritter and Greven, "Controlling for Omitted Variable Bias in Deep Neural
 Networks". The modules that fit them import torch, so they are imported only once a job runs.
@@ -27,6 +27,7 @@ from auditor.api import (
     hookimpl,
 )
 from auditor.api.confounder_terms import FEWEST_ROWS_OF_A_LEVEL, ConfounderTerms, LevelTerm
+from auditor.api.formats import capitalised
 from auditor_plugins.shared.backbone_choice import AUTOMATIC
 from auditor_plugins.shared.references import CONTROL_VARIABLES
 
@@ -34,14 +35,17 @@ if TYPE_CHECKING:
     from auditor_plugins.methods.refit.ensemble import CrossFit
     from auditor_plugins.methods.refit.model import RefitModel
 
-ONE_OUTPUT = Needs(tasks=("binary", "ordinal", "count", "continuous"))
-
 
 class LayerSettings(Settings):
     backbone: str = Field(
         default=AUTOMATIC,
         description="Where the features come from: identity, mlp, voxels, cnn or another "
         "backbone's id. With auto, it is chosen from the data and the device.",
+    )
+    scheme: Literal["cross-fit", "split", "same-sample"] = Field(
+        default="cross-fit",
+        description="Which rows the last layer is fitted on, if the backbone learns from the "
+        "target: each fold in turn, one fold only, or the backbone's own rows, which leaves bias.",
     )
     folds: int = Field(
         default=2,
@@ -53,12 +57,12 @@ class LayerSettings(Settings):
         from auditor_plugins.methods.refit.ensemble import CrossFit
 
         # A baseline follows the refit unless told otherwise, so that the two are alike.
-        refit = context.method("refit").settings.model_dump(include={"backbone", "folds"})
+        refit = context.method("refit").settings.model_dump(include=set(LayerSettings.model_fields))
         chosen = refit | self.model_dump(exclude_unset=True)
-        return CrossFit.of(train, chosen["backbone"], chosen["folds"], context)
+        return CrossFit.of(train, chosen["backbone"], chosen["scheme"], chosen["folds"], context)
 
 
-class TermSettings(LayerSettings):
+class TermSettings(Settings):
     shape: Literal["spline", "linear"] = Field(
         default="spline", description="The form of a numeric confounder's effect."
     )
@@ -70,7 +74,11 @@ class TermSettings(LayerSettings):
         return ConfounderTerms.fit(train.z, self.knots if self.shape == "spline" else None)
 
 
-class RefitSettings(TermSettings):
+class PosthocSettings(TermSettings, LayerSettings):
+    pass
+
+
+class RefitSettings(TermSettings, LayerSettings):
     population: Literal["training", "predicted"] = Field(
         default="training",
         description="Whose confounders a marginalised prediction averages over: the training rows, "
@@ -88,7 +96,7 @@ class Refit(Method):
 
     id = "refit"
     title = "Last-layer refit"
-    needs = ONE_OUTPUT
+    needs = Needs(BASIC_TASKS)
     uses_torch = True
     brings = ("uncontrolled",)
     controls_confounders = True
@@ -97,12 +105,14 @@ class Refit(Method):
         "A backbone learns features without seeing the confounders. A ridge-penalised last layer "
         "is then fitted together with a spline or level effect for each confounder, on other rows "
         "if the backbone learned from the target. What is scored is the marginalised prediction: "
-        "the average over a population's confounders, which does not use the row's own."
+        "the average over a population's confounders, which does not use the row's own. Several "
+        "classes have a softmax layer, and ordered grades have cumulative logits."
     )
     assumes = (
-        "The effects of inputs and confounders add on the link scale, and confounders are measured "
-        "without error. The prediction gives up the confounders' own signal, so it can score below "
-        "an uncontrolled model where they relate to the target as in training."
+        "The effects of inputs and confounders add on the link scale, alike at every cut between "
+        "ordered grades, and confounders are measured without error. The prediction gives up the "
+        "confounders' own signal, so it can score below an uncontrolled model where they relate to "
+        "the target as in training."
     )
     references = (CONTROL_VARIABLES,)
     settings: RefitSettings
@@ -115,7 +125,7 @@ class Refit(Method):
         from auditor_plugins.methods.refit.model import RefitModel
 
         terms = self.settings.terms(train)
-        _note_unknown(train, terms, context)
+        _note_unknown(train, terms, context, "the refit", "last layer")
         model = RefitModel.fit(self.settings.crossfit(train, context), train, terms)
         return self._with_population(model, context)
 
@@ -152,11 +162,6 @@ class Uncontrolled(Method):
     references = (CONTROL_VARIABLES,)
     settings: LayerSettings
 
-    @classmethod
-    def by_default(cls, study: Outline) -> bool:
-        # Otherwise the refit brings it.
-        return study.images and ONE_OUTPUT.unmet(study) is not None
-
     def fit(self, train: Dataset, context: Context) -> Model:
         from auditor_plugins.methods.refit.model import UncontrolledModel
 
@@ -174,7 +179,7 @@ class Posthoc(Method):
 
     id = "posthoc"
     title = "Post-hoc orthogonalisation"
-    needs = replace(ONE_OUTPUT, confounders=1)
+    needs = Needs(BASIC_TASKS, confounders=1)
     uses_torch = True
     how = (
         "The uncontrolled model's score, less its projection on the confounders. Nothing is fitted "
@@ -185,7 +190,7 @@ class Posthoc(Method):
         "biased. It serves only for comparison."
     )
     references = (CONTROL_VARIABLES,)
-    settings: TermSettings
+    settings: PosthocSettings
 
     def fit(self, train: Dataset, context: Context) -> Model:
         from auditor_plugins.methods.refit.model import PosthocModel
@@ -194,11 +199,63 @@ class Posthoc(Method):
         return PosthocModel.fit(crossfit, train, self.settings.terms(train))
 
 
-def _note_unknown(train: Dataset, terms: ConfounderTerms, context: Context) -> None:
+class AdditiveNetworkSettings(TermSettings):
+    features: int = Field(default=32, ge=1, description="Width of the last hidden layer.")
+    steps: int = Field(default=3000, ge=1, description="The most training steps.")
+    learning_rate: float | None = Field(
+        default=None, gt=0, description="AdamW's step size: 0.003 for tables, 0.001 for scans."
+    )
+    most_voxels: int = Field(
+        default=300_000,
+        ge=1,
+        description="A grid with more voxels than this is first averaged in blocks.",
+    )
+
+
+class AdditiveNetwork(Method):
+    """A network of the inputs and a term for each confounder, trained together. It needs more rows
+    than the refit to tell their effects apart: use it for comparison."""
+
+    id = "nam"
+    title = "Neural additive model"
+    needs = Needs(BASIC_TASKS, confounders=1)
+    uses_torch = True
+    can_save = True
+    how = (
+        "A perceptron, or for scans a convolutional network, is trained end to end beside a spline "
+        "or level effect for each confounder. As for the refit, what is scored is the prediction "
+        "averaged over the training rows' confounders."
+    )
+    assumes = (
+        "The effects of inputs and confounders add on the link scale. A network that can read a "
+        "confounder from the inputs may take up its effect before the confounder's own term does."
+    )
+    references = (CONTROL_VARIABLES,)
+    settings: AdditiveNetworkSettings
+
+    def fit(self, train: Dataset, context: Context) -> Model:
+        from auditor_plugins.methods.refit.nam import fit_additive_network
+
+        own, terms = self.settings, self.settings.terms(train)
+        _note_unknown(train, terms, context, "the additive network", "training")
+        return fit_additive_network(
+            train, terms, own.features, own.steps, own.learning_rate, own.most_voxels, context
+        )
+
+    def restore(self, state: ModelState, context: Context) -> Model:
+        from auditor_plugins.methods.refit.model import RefitModel
+
+        return RefitModel.restore(state, context)
+
+
+def _note_unknown(
+    train: Dataset, terms: ConfounderTerms, context: Context, method: str, stage: str
+) -> None:
     if lost := [name for name in train.z.columns if name not in terms.columns]:
         context.note(
-            f"The refit could not control for {format_names(lost)}: too few training rows have a "
-            f"value, or a level that is shared by at least {FEWEST_ROWS_OF_A_LEVEL} rows."
+            f"{capitalised(method)} could not control for {format_names(lost)}: too few training "
+            f"rows have a value, or a level that is shared by at least {FEWEST_ROWS_OF_A_LEVEL} "
+            "rows."
         )
     for term in terms.terms:
         if not term.known(train.z[term.column]).all():
@@ -206,7 +263,7 @@ def _note_unknown(train: Dataset, terms: ConfounderTerms, context: Context) -> N
             if isinstance(term, LevelTerm):
                 fault += f" or has a level with under {FEWEST_ROWS_OF_A_LEVEL} training rows"
             context.note(
-                f'Rows in which "{term.column}" {fault} were left out of the refit\'s last layer. '
+                f'Rows in which "{term.column}" {fault} were left out of {method}\'s {stage}. '
                 "Their prediction is the marginalised one."
             )
 
@@ -252,4 +309,4 @@ def _read_population(path: Path, terms: ConfounderTerms, context: Context) -> pd
 
 @hookimpl
 def auditor_methods() -> list[type[Method]]:
-    return [Refit, Uncontrolled, Posthoc]
+    return [Refit, Uncontrolled, Posthoc, AdditiveNetwork]

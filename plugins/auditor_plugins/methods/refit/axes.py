@@ -18,6 +18,9 @@ _SMALLEST_EIGENVALUE = 1e-12
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
+    """(a, b) times (b, ...) gives (a, ...)."""
+    if right.ndim > 2:
+        return product(left, right.flatten(1)).reshape(len(left), *right.shape[1:])
     if left.is_cpu:
         return torch.from_numpy(left.numpy() @ right.numpy())
     return left @ right

@@ -4,10 +4,9 @@ The members' features stand side by side, so that the average of their linear pr
 readout of them all.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 
@@ -22,10 +21,11 @@ from auditor.api import (
     Rows,
     assign_folds,
 )
-from auditor.api.voxel_grid import CoarseGrid
 from auditor_plugins.methods.refit.layer import LayerRows, Readout
 from auditor_plugins.shared.backbone_choice import choose_backbone
 from auditor_plugins.shared.neural.devices import choose_device
+
+Scheme = Literal["cross-fit", "split", "same-sample"]
 
 
 @dataclass(frozen=True)
@@ -37,19 +37,13 @@ class Ensemble:
     def transform(self, rows: Rows) -> Floats:
         return np.hstack([member.transform(rows) for member in self.members])
 
-    def gradients(self, rows: Rows, *readouts: Readout) -> Floats | None:
-        """Of each readout, on the grid of the maps. None unless the members give them for scans."""
-        if rows.arrays is None or len(rows.arrays.shape) != 3:
-            return None
+    def gradient(self, rows: Rows, readout: Readout) -> Floats | None:
+        """(outputs, *shape of a scan). None unless the members give gradients."""
         parts = [
-            [member.gradient(rows, weights[:, 0]) for member, weights in self._with_weights(each)]
-            for each in readouts
+            [member.gradient(rows, column) for column in weights.T]
+            for member, weights in self._with_weights(readout)
         ]
-        if parts[0][0] is None:
-            return None
-        grid = CoarseGrid.for_maps(rows.arrays.shape)
-        block = math.prod(min(side, grid.factor) for side in grid.shape)
-        return block * grid.coarsen(np.asarray(parts).sum(axis=1).astype(np.float32))
+        return None if parts[0][0] is None else np.sum(parts, axis=0, dtype=np.float32)
 
     def state(self, readout: Readout) -> ModelState:
         """What is needed to compute this one readout."""
@@ -84,7 +78,7 @@ class Ensemble:
 class CrossFit:
     """An ensemble with its `features` (n, Σq) of the training rows.
 
-    Member k's last layer is fitted where `fold` is k.
+    Member k's last layer is fitted where `fold` is k. With a split, the other fold has no member.
     """
 
     ensemble: Ensemble
@@ -94,11 +88,18 @@ class CrossFit:
     context: Context
 
     @classmethod
-    def of(cls, train: Dataset, backbone_id: str, folds: int, context: Context) -> Self:
+    def of(
+        cls, train: Dataset, backbone_id: str, scheme: Scheme, folds: int, context: Context
+    ) -> Self:
         backbone = choose_backbone(backbone_id, train, context)
-        if backbone.learns_from_target:
+        if scheme != "cross-fit" and not backbone.learns_from_target:
+            context.note(
+                f'The scheme "{scheme}" changes nothing here: the backbone "{backbone.id}" does '
+                "not learn from the target, so all rows serve it and the last layer."
+            )
+        if backbone.learns_from_target and scheme != "same-sample":
             fold = assign_folds(train.unit, folds, context.seed, train.task.strata(train.y))
-            count = fold.max() + 1
+            count = 1 if scheme == "split" else fold.max() + 1
             members = tuple(
                 backbone.fit(train.take(fold != k), cast(Context, _Stage(context, k, count)))
                 for k in range(count)

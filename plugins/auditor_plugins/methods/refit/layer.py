@@ -55,8 +55,12 @@ class Layer:
     """`readout` gives the intercept plus Φβ. `freedom` is β's degrees of freedom per subject."""
 
     readout: Readout
+    """Its offset has an entry for each class or cut, and its weights a column for each class."""
     gamma: Floats
+    """(p,), or (p, classes)."""
     freedom: float
+    penalty: float
+    rank: int
 
 
 def _with_cpu_fallback(
@@ -88,15 +92,16 @@ class LayerRows:
     @_with_cpu_fallback
     @torch.inference_mode()
     def fit(self, basis: Floats, y: Floats, link: Link) -> Layer:
+        """`y` is a target as `Problem` takes it."""
         features, terms, target = map(self._tensor, (self.features, basis, y))
         problem = Problem(features, terms, target, link)
         penalties, ranks = problem.penalties(_PENALTIES), _ranks(problem.spectrum)
         folds = [
             (
                 Problem(features[train], terms[train], target[train], link),
-                (features[test], terms[test], target[test, None]),
+                (features[test], terms[test], target[test][..., None]),
             )
-            for train, test in self._folds(y.astype(int) if link == "logit" else None)
+            for train, test in self._folds(_strata(y, link))
         ]
         losses = penalties.new_full((len(ranks), len(penalties), 1), torch.inf)
         for loss, rank in zip(losses[:, :, 0], ranks, strict=True):
@@ -107,18 +112,28 @@ class LayerRows:
                 stage.zero_()
                 for fold, (*inputs, truth) in folds:
                     paths[fold] = fold.solve(part, _TERM_PENALTY, rank, TOLERANCE, paths.get(fold))
-                    stage += loss_of(paths[fold].linear_predictor(*inputs), truth, link).sum(dim=0)
+                    stage += loss_of(paths[fold].linear_predictor(*inputs), truth, link)
                 if len(stage) < 2 or stage[-1] > _OVERFITTED * loss.min():
                     break
         row, column = divmod(int(self._best(losses)), len(penalties))
         best = problem.solve(penalties[column, None], _TERM_PENALTY, ranks[row])
-        weight = weight_of(mean_of(best.linear_predictor(features, terms), link), link).mean()
-        spectrum = weight * problem.spectrum[: ranks[row]]
+        weight = weight_of(mean_of(best.linear_predictor(features, terms), link), link)
+        spectrum = problem.curvature(weight) * problem.spectrum[: ranks[row]]
         return Layer(
-            Readout(best.beta.cpu().numpy(), best.intercept.cpu().numpy()),
-            best.gamma[:, 0].cpu().numpy(),
+            _readout(best),
+            best.gamma[..., 0].cpu().numpy(),
             float((spectrum / (spectrum + penalties[column])).sum()) / self.units,
+            float(penalties[column]),
+            ranks[row],
         )
+
+    @_with_cpu_fallback
+    @torch.inference_mode()
+    def fit_like(self, layer: Layer, y: Floats, link: Link) -> Readout:
+        """With the axes and the penalty of a `layer` of these rows that has no confounder."""
+        features = self._tensor(self.features)
+        problem = Problem(features, features[:, :0], self._tensor(y), link)
+        return _readout(problem.solve(features.new_full((1,), layer.penalty), rank=layer.rank))
 
     @_with_cpu_fallback
     @torch.inference_mode()
@@ -186,7 +201,9 @@ class LayerRows:
         With masks, the host would wait for a GPU to count them at each use.
         """
         fold = assign_folds(self.unit, _FOLDS, self.context.seed, strata)
-        counted = np.ones(len(fold)) if strata is None else 2 * (strata == (strata.mean() < 0.5))
+        counted = np.ones(len(fold))
+        if strata is not None:
+            counted = 2.0 * (strata != np.bincount(strata).argmax())
         for number in range(fold.max() + 1 if fold.any() else 0):
             if counted[fold < number].sum() < _ENOUGH_VALIDATION_ROWS:
                 train, test = (
@@ -197,6 +214,17 @@ class LayerRows:
 
     def _tensor(self, values: Floats) -> Tensor:
         return torch.tensor(values, dtype=torch.float64, device=self.device)
+
+
+def _strata(y: Floats, link: Link) -> Ints | None:
+    if link in ("identity", "log"):
+        return None
+    return y.argmax(axis=1) if link == "softmax" else y.reshape(len(y), -1).sum(axis=1).astype(int)
+
+
+def _readout(path: Path) -> Readout:
+    """Of a path with one penalty."""
+    return Readout(path.beta.flatten(1).cpu().numpy(), path.intercept.flatten().cpu().numpy())
 
 
 def _ranks(spectrum: Tensor) -> list[int]:

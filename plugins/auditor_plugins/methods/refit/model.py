@@ -6,115 +6,76 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from auditor.api import FEWEST_SUBJECTS, Arrays, Context, Dataset, Floats, Model, ModelState, Rows
+from auditor.api import Arrays, Context, Dataset, Floats, Model, ModelState, Rows
 from auditor.api.confounder_terms import ConfounderTerms
-from auditor.api.control import AdditiveEffects, ControlRecord
-from auditor.api.stats import Link, inverse_link, link_slope
+from auditor.api.control import AdditiveEffects, ControlRecord, Gradients
+from auditor_plugins.methods.refit.confounders import ConfounderEffect, Population
 from auditor_plugins.methods.refit.ensemble import CrossFit, Ensemble, average
-from auditor_plugins.methods.refit.layer import Readout
+from auditor_plugins.methods.refit.family import Family
+from auditor_plugins.methods.refit.layer import Layer, Readout
 
 _INTERCEPT_STEPS = 30
-_POPULATION_BINS = 128
 
 
-@dataclass(frozen=True)
-class ConfounderEffect:
-    """(b(z) − `centre`) @ `coefficients`, both (p,). An unknown value has the mean effect, 0."""
-
-    terms: ConfounderTerms
-    centre: Floats
-    coefficients: Floats
-
-    def __call__(self, z: pd.DataFrame) -> Floats:
-        return np.asarray(np.nan_to_num(self.terms.basis(z) - self.centre) @ self.coefficients)
-
-    @classmethod
-    def explaining(cls, values: Floats, terms: ConfounderTerms, train: Dataset) -> Self:
-        """The projection of `values` (n,) on the confounders to orthogonalise, or else on all."""
-        complete = terms.complete(train.z)
-        basis = terms.basis(train.z)[complete]
-        centre = basis.mean(axis=0)
-        names = train.roles.orthogonalise or train.z.columns
-        chosen = np.array([t.column in names for t in terms.terms for _ in range(t.width)])
-        coefficients = np.linalg.lstsq((basis - centre) * chosen, values[complete], rcond=1e-6)[0]
-        return cls(terms, centre, coefficients)
-
-
-@dataclass(frozen=True)
-class Population:
-    """The distribution of f_Z, as a histogram: each bin's mean effect and its share of the rows."""
-
-    effects: Floats
-    shares: Floats
-
-    @classmethod
-    def of(cls, effects: Floats) -> Self:
-        # Averaged a few at a time, so that no bin gives away one subject's confounders.
-        group = np.arange(len(effects)) * max(1, len(effects) // FEWEST_SUBJECTS) // len(effects)
-        effects = (np.bincount(group, np.sort(effects)) / np.bincount(group))[group]
-        edges = np.linspace(effects.min(), effects.max(), _POPULATION_BINS + 1)[1:-1]
-        _, bins, counts = np.unique(
-            np.searchsorted(edges, effects), return_inverse=True, return_counts=True
-        )
-        return cls(np.bincount(bins, effects) / counts, counts / len(effects))
-
-    def marginalise(self, eta: Floats, link: Link) -> Floats:
-        """meanⱼ g⁻¹(η + f_Z(zⱼ)) for each η (n,)."""
-        total = np.zeros(len(eta))
-        for effect, share in zip(self.effects, self.shares, strict=True):
-            total += share * inverse_link(eta + effect, link)
-        # The shares may sum to a rounding error above 1.
-        return total.clip(max=1) if link == "logit" else total
+def _effect(readout: Readout, features: Floats) -> Floats:
+    """(n,), or (n, classes)."""
+    values = readout(features)
+    return values[:, 0] if values.shape[1] == 1 else values
 
 
 @dataclass(frozen=True)
 class UncontrolledModel(Model):
-    """g(E[y|x]) = `intercept` + f_X. Each of more than two classes is set against the rest."""
+    """g(E[y|x]) = `intercept` + f_X."""
 
     ensemble: Ensemble
-    link: Link
+    family: Family
     intercept: Floats
     input_effect: Readout
+    layers: tuple[Layer, ...] = ()
+    """Of the members. They are not saved."""
 
     @classmethod
     def fit(cls, crossfit: CrossFit, train: Dataset) -> Self:
-        link, readouts = train.task.link, []
-        # Each column is the target itself, or the indicator of one class.
-        targets = train.task.residuals(train.y, np.zeros(train.task.shape(len(train))))
-        for y in targets.reshape(len(train), -1).T:
-            layers = [
-                layer.fit(np.empty((len(rows), 0)), y[rows], link)
-                for rows, layer in crossfit.layers()
-            ]
-            readouts.append(average([layer.readout for layer in layers]))
-        whole = Readout(
-            np.hstack([readout.weights for readout in readouts]),
-            np.hstack([readout.offset for readout in readouts]),
+        family = Family.of(train)
+        targets = family.targets(train)
+        layers = tuple(
+            each.fit(np.empty((len(rows), 0)), targets[rows], family.link)
+            for rows, each in crossfit.layers()
         )
+        whole = average([layer.readout for layer in layers])
         effect = crossfit.centred(whole)
-        return cls(crossfit.ensemble, link, whole.offset - effect.offset, effect)
+        return cls(crossfit.ensemble, family, whole.offset - effect.offset, effect, layers)
 
     def predict(self, rows: Rows) -> Arrays:
-        return self.outputs(self.input_effect(self.ensemble.transform(rows)))
+        return self.outputs(_effect(self.input_effect, self.ensemble.transform(rows)))
 
     def outputs(self, effect: Floats) -> Arrays:
-        """From f_X, (n, 1) or (n, classes)."""
-        mean = inverse_link(self.intercept + effect, self.link)
-        if effect.shape[1] == 1:
-            return {"prediction": mean[:, 0], "input_effect": effect[:, 0]}
-        mean = mean.clip(min=1e-300)
-        return {"prediction": mean / mean.sum(axis=1, keepdims=True), "input_effect": effect}
+        prediction = self.family.prediction(self.family.means(self.intercept, effect))
+        return {"prediction": prediction, "input_effect": effect}
+
+    def gradients(self, train: Rows) -> Gradients | None:
+        score = self.ensemble.gradient(train, self.input_effect)
+        return None if score is None else Gradients(score=score, scale=self.family.scale)
+
+    def difference(self, crossfit: CrossFit, first: Floats, second: Floats) -> Readout:
+        """Between its fits to two sets of expected targets, both with its own axes and penalty."""
+        fits = [
+            [each.fit_like(layer, y[rows], self.family.link) for y in (first, second)]
+            for layer, (rows, each) in zip(self.layers, crossfit.layers(), strict=True)
+        ]
+        return average([Readout(a.weights - b.weights, a.offset - b.offset) for a, b in fits])
 
     def state(self) -> ModelState:
         state = self.ensemble.state(self.input_effect)
         return ModelState(
-            state.description | {"link": self.link}, state.tensors | {"intercept": self.intercept}
+            state.description | self.family.description,
+            state.tensors | {"intercept": self.intercept},
         )
 
     @classmethod
     def restore(cls, state: ModelState, context: Context) -> Self:
         ensemble, effect = Ensemble.restore(state, context)
-        return cls(ensemble, state.description["link"], state.tensors["intercept"], effect)
+        return cls(ensemble, Family.restore(state.description), state.tensors["intercept"], effect)
 
 
 @dataclass(frozen=True)
@@ -127,19 +88,19 @@ class PosthocModel(Model):
     @classmethod
     def fit(cls, crossfit: CrossFit, train: Dataset, terms: ConfounderTerms) -> Self:
         model = UncontrolledModel.fit(crossfit, train)
-        effect = model.input_effect(crossfit.features)[:, 0]
+        effect = _effect(model.input_effect, crossfit.features)
         return cls(model, ConfounderEffect.explaining(effect, terms, train))
 
     def predict(self, rows: Rows) -> Arrays:
         effect = self.uncontrolled.predict(rows)["input_effect"] - self.explained(rows.z)
-        return self.uncontrolled.outputs(effect[:, None]) | {"residual_effect": effect}
+        return self.uncontrolled.outputs(effect) | {"residual_effect": effect}
 
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """What a `ControlRecord` needs beyond the refit itself. None of it is saved.
+    """What a `ControlRecord` and `Gradients` need beyond the refit itself. None of it is saved.
 
-    `uncontrolled` has the very same features. The record's own fields describe the rest.
+    `uncontrolled` has the very same features. The records' own fields describe the rest.
     """
 
     uncontrolled: UncontrolledModel
@@ -147,7 +108,7 @@ class Diagnostics:
     absorbed: Readout
     input_freedom: float
     term_freedom: Floats
-    gradients: Floats | None
+    removed: Readout | None
 
 
 @dataclass(frozen=True)
@@ -155,8 +116,9 @@ class RefitModel(Model):
     """f_X and f_Z have a mean of 0 over the training rows, and are on the link scale."""
 
     ensemble: Ensemble
-    link: Link
-    intercept: float
+    family: Family
+    intercept: Floats
+    """One for each class or cut, or else one."""
     input_effect: Readout
     confounder_effect: ConfounderEffect
     mediated_effect: ConfounderEffect
@@ -169,36 +131,22 @@ class RefitModel(Model):
     def fit(cls, crossfit: CrossFit, train: Dataset, terms: ConfounderTerms) -> Self:
         """Only rows with every confounder known enter the layer: any other would teach f_X the
         effect of its unknown confounder."""
-        link, basis, complete = train.task.link, terms.basis(train.z), terms.complete(train.z)
-        members = list(crossfit.layers(complete))
-        layers = [
-            each.fit(basis[rows], train.y[rows].astype(float), link) for rows, each in members
-        ]
-        whole = average([layer.readout for layer in layers])
+        family, basis, complete = Family.of(train), terms.basis(train.z), terms.complete(train.z)
+        members, targets = list(crossfit.layers(complete)), family.targets(train)
+        layers = [each.fit(basis[rows], targets[rows], family.link) for rows, each in members]
         gamma = np.mean([layer.gamma for layer in layers], axis=0)
-        input_effect = crossfit.centred(whole)
-        effect = input_effect(crossfit.features)[:, 0]
-        confounder_effect = ConfounderEffect(terms, basis[complete].mean(axis=0), gamma)
-        model = cls(
-            crossfit.ensemble,
-            link,
-            float((whole.offset - input_effect.offset)[0] + confounder_effect.centre @ gamma),
-            input_effect,
-            confounder_effect,
-            ConfounderEffect.explaining(effect, terms, train),
-            Population.of(confounder_effect(train.z)[complete]),
-        )
-        # Averaging members and leaving rows out both move the mean prediction off the mean target.
-        for _ in range(_INTERCEPT_STEPS):
-            fitted = model._outputs(effect, train.z)["prediction"]
-            step = np.mean(train.y - fitted) / (link_slope(fitted, link).mean() + 1e-12)
-            if abs(step) < 1e-8:
-                break
-            step = step if link == "identity" else np.clip(step, -1, 1)
-            model = replace(model, intercept=model.intercept + float(step))
+        whole = average([layer.readout for layer in layers])
+        model = cls.of(crossfit, family, whole, terms, gamma, train)
         if train.z.columns.empty:
             return model
-        uncontrolled, slope = UncontrolledModel.fit(crossfit, train), link_slope(fitted, link)
+        effect = _effect(model.input_effect, crossfit.features)
+        fitted = model._means(effect, train.z)
+        uncontrolled, slope = UncontrolledModel.fit(crossfit, train), family.slope(fitted)
+        removed = None
+        if train.arrays is not None:
+            # The two models choose different penalties even for a coin flip, so their difference
+            # is mostly noise. These two sets of targets differ by f_Z alone.
+            removed = uncontrolled.difference(crossfit, fitted, model._marginalised(effect))
         revealed, freedom = zip(*(each.reveal(basis[rows]) for rows, each in members), strict=True)
         diagnostics = Diagnostics(
             uncontrolled,
@@ -206,9 +154,41 @@ class RefitModel(Model):
             average([each.absorb(basis[rows], slope[rows]) for rows, each in members]),
             float(np.mean([layer.freedom for layer in layers])),
             np.mean(freedom, axis=0),
-            crossfit.ensemble.gradients(train, uncontrolled.input_effect, whole),
+            removed,
         )
         return replace(model, diagnostics=diagnostics)
+
+    @classmethod
+    def of(
+        cls,
+        crossfit: CrossFit,
+        family: Family,
+        readout: Readout,
+        terms: ConfounderTerms,
+        gamma: Floats,
+        train: Dataset,
+    ) -> Self:
+        """From the margin `readout`(features) + b(z) @ `gamma`, however it was fitted."""
+        complete, input_effect = terms.complete(train.z), crossfit.centred(readout)
+        effect = _effect(input_effect, crossfit.features)
+        own = ConfounderEffect(terms, terms.basis(train.z)[complete].mean(axis=0), gamma)
+        model = cls(
+            crossfit.ensemble,
+            family,
+            readout.offset - input_effect.offset + own.centre @ gamma,
+            input_effect,
+            own,
+            ConfounderEffect.explaining(effect, terms, train),
+            Population.of(own(train.z)[complete]),
+        )
+        # Averaging members and leaving rows out both move the mean prediction off the mean target.
+        targets = family.targets(train)
+        for _ in range(_INTERCEPT_STEPS):
+            step = family.intercept_step(targets, model._means(effect, train.z))
+            if np.abs(step).max() < 1e-8:
+                break
+            model = replace(model, intercept=model.intercept + step)
+        return model
 
     def over(self, z: pd.DataFrame) -> Self:
         """Marginalising over these rows, unless none of them has a known confounder.
@@ -223,12 +203,22 @@ class RefitModel(Model):
         return replace(self, population=Population.of(effects))
 
     def predict(self, rows: Rows) -> Arrays:
-        features = self.ensemble.transform(rows)
-        model = self.over(rows.z) if self.follows_rows else self
-        outputs = model._outputs(self.input_effect(features)[:, 0], rows.z)
+        features, z = self.ensemble.transform(rows), rows.z
+        model = self.over(z) if self.follows_rows else self
+        effect, own = _effect(self.input_effect, features), self.confounder_effect(z)
+        own[~self.confounder_effect.terms.complete(z)] = 0
+        outputs = {
+            "prediction": self.family.prediction(model._means(effect, z)),
+            "input_effect": effect,
+            "confounder_effect": own,
+            "residual_effect": effect - self.mediated_effect(z),
+            "marginalised": self.family.prediction(model._marginalised(effect)),
+        }
+        unknown = ~self.confounder_effect.terms.complete(z)
+        outputs["prediction"][unknown] = outputs["marginalised"][unknown]
         if extra := self.diagnostics:
             # For `control_record`, which would otherwise have to read every scan again.
-            plain = extra.uncontrolled.outputs(extra.uncontrolled.input_effect(features))
+            plain = extra.uncontrolled.outputs(_effect(extra.uncontrolled.input_effect, features))
             outputs |= {
                 "uncontrolled_prediction": plain["prediction"],
                 "uncontrolled_effect": plain["input_effect"],
@@ -237,21 +227,24 @@ class RefitModel(Model):
             }
         return outputs
 
-    def _outputs(self, effect: Floats, z: pd.DataFrame) -> Arrays:
-        complete = self.confounder_effect.terms.complete(z)
-        own = np.where(complete, self.confounder_effect(z), 0)
-        marginalised = self.population.marginalise(self.intercept + effect, self.link)
-        conditional = inverse_link(self.intercept + effect + own, self.link)
-        return {
-            "prediction": np.where(complete, conditional, marginalised),
-            "input_effect": effect,
-            "confounder_effect": own,
-            "residual_effect": effect - self.mediated_effect(z),
-            "marginalised": marginalised,
-        }
+    def _means(self, effect: Floats, z: pd.DataFrame) -> Floats:
+        """Given each row's own confounders, or marginalised where one of them is unknown."""
+        means = self.family.means(self.intercept, effect + self.confounder_effect(z))
+        unknown = ~self.confounder_effect.terms.complete(z)
+        means[unknown] = self._marginalised(effect[unknown])
+        return means
+
+    def _marginalised(self, effect: Floats) -> Floats:
+        """meanⱼ g⁻¹(intercept + f_X + f_Z(zⱼ))."""
+        groups = zip(self.population.effects, self.population.shares, strict=True)
+        parts = (share * self.family.means(self.intercept, effect + own) for own, share in groups)
+        return np.asarray(sum(parts))
 
     def control_record(self, rows: Rows, outputs: Arrays) -> ControlRecord:
         assert self.diagnostics is not None
+        slope = None
+        if self.family.scale:
+            slope = self.family.slope(self._means(outputs["input_effect"], rows.z))
         effects = AdditiveEffects(
             terms=self.confounder_effect.terms,
             input_effect=outputs["input_effect"],
@@ -260,19 +253,26 @@ class RefitModel(Model):
             absorbed=outputs["absorbed_terms"],
             input_freedom=self.diagnostics.input_freedom,
             term_freedom=self.diagnostics.term_freedom,
+            slope=slope,
+            scale=self.family.scale,
         )
         return ControlRecord(
             uncontrolled=outputs["uncontrolled_prediction"],
             baseline="uncontrolled",
             effects=effects,
-            gradients=self.diagnostics.gradients,
         )
+
+    def gradients(self, train: Rows) -> Gradients | None:
+        if (score := self.ensemble.gradient(train, self.input_effect)) is None:
+            return None
+        readout = self.diagnostics.removed if self.diagnostics else None
+        removed = self.ensemble.gradient(train, readout) if readout else None
+        return Gradients(score=score, removed=removed, scale=self.family.scale)
 
     def state(self) -> ModelState:
         state = self.ensemble.state(self.input_effect)
-        description = {
-            "link": self.link,
-            "intercept": self.intercept,
+        description = self.family.description | {
+            "intercept": self.intercept.squeeze().tolist(),
             "terms": self.confounder_effect.terms.model_dump(mode="json"),
             # A saved model predicts each row alike, whichever others are in the file.
             "follows_rows": False,
@@ -284,6 +284,7 @@ class RefitModel(Model):
             "population.effects": self.population.effects,
             "population.shares": self.population.shares,
         }
+        tensors = {name: np.ascontiguousarray(values) for name, values in tensors.items()}
         return ModelState(state.description | description, state.tensors | tensors)
 
     @classmethod
@@ -293,8 +294,8 @@ class RefitModel(Model):
         terms = ConfounderTerms(**saved["terms"])
         return cls(
             ensemble,
-            saved["link"],
-            saved["intercept"],
+            Family.restore(saved),
+            np.atleast_1d(saved["intercept"]),
             input_effect,
             ConfounderEffect(terms, tensors["centre"], tensors["confounder_effect"]),
             ConfounderEffect(terms, tensors["centre"], tensors["mediated_effect"]),

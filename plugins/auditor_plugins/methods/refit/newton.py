@@ -4,6 +4,9 @@ The design's columns are orthogonal, so their sums of squares make a good precon
 one for the identity link), and the steps are found together by conjugate gradients. A step need
 only be rough, so its products are taken in float32. Gradients and losses are float64, and they
 alone decide the answer. The link functions g are here in torch, so that they run on the device.
+
+The last axis of every array runs over the L penalties. For the softmax, coefficients and margins
+have an axis of classes before it. Cumulative logits have one of cuts, in their margins only.
 """
 
 from dataclasses import dataclass
@@ -15,7 +18,7 @@ from torch import Tensor
 
 from auditor_plugins.methods.refit.axes import Axes, product
 
-Link = Literal["identity", "logit", "log"]
+Link = Literal["identity", "logit", "log", "softmax", "cumulative"]
 
 _MOST_AXES_TO_SCORE = 256
 _MOST_NEWTON_STEPS = 100
@@ -26,38 +29,52 @@ _LARGEST_LOG_MEAN = 50.0
 
 
 def link_of(mean: Tensor, link: Link) -> Tensor:
-    """g, kept finite at the ends of its range."""
+    """g of one row's mean, kept finite at the ends of its range."""
     if link == "identity":
         return mean
-    return mean.logit(eps=1e-9) if link == "logit" else mean.clamp(min=1e-9).log()
+    if link in ("logit", "cumulative"):
+        return mean.logit(eps=1e-9)
+    logs = mean.clamp(min=1e-9).log()
+    return logs - logs.mean() if link == "softmax" else logs
 
 
 def mean_of(eta: Tensor, link: Link) -> Tensor:
     """The inverse link."""
     if link == "identity":
         return eta
-    return eta.sigmoid() if link == "logit" else eta.clamp(max=_LARGEST_LOG_MEAN).exp()
+    if link == "softmax":
+        return eta.softmax(dim=1)
+    return eta.clamp(max=_LARGEST_LOG_MEAN).exp() if link == "log" else eta.sigmoid()
 
 
 def weight_of(mean: Tensor, link: Link) -> Tensor:
     """dμ/dη, which for these links is also the variance function."""
     if link == "identity":
         return torch.ones_like(mean)
-    return mean.addcmul(mean, mean, value=-1) if link == "logit" else mean
+    return mean if link == "log" else mean.addcmul(mean, mean, value=-1)
 
 
 def loss_of(eta: Tensor, y: Tensor, link: Link) -> Tensor:
-    """Half of each row's deviance."""
+    """(L,), half of the deviance. That of cumulative logits is the sum over their cuts."""
     if link == "identity":
-        return (y - eta) ** 2 / 2
-    if link == "logit":
-        return torch.nn.functional.softplus(eta, threshold=40).addcmul_(y, eta, value=-1)
-    return eta.exp() - y * eta + (torch.xlogy(y, y) - y)
+        losses = (y - eta) ** 2 / 2
+    elif link == "softmax":
+        losses = eta.log_softmax(dim=1).mul_(-y)
+    elif link == "log":
+        losses = eta.exp() - y * eta + (torch.xlogy(y, y) - y)
+    else:
+        losses = torch.nn.functional.softplus(eta, threshold=40).addcmul_(y, eta, value=-1)
+    return _totals(losses)
+
+
+def _totals(values: Tensor) -> Tensor:
+    """(L,), the sum for each penalty."""
+    return values.flatten(0, -2).sum(dim=0)
 
 
 @dataclass(frozen=True)
 class Design:
-    """D (n, d), whose orthogonal columns have the sums of squares `sizes` (d, 1).
+    """D (n, d), whose orthogonal columns have the sums of squares `sizes` (d,).
 
     It is `columns` and, if there are any `features`, then those times `rotation`.
     """
@@ -70,7 +87,7 @@ class Design:
     @classmethod
     def of(cls, fixed: Tensor, axes: Axes, rank: int) -> "Design":
         """The orthogonal columns `fixed`, and then the scores on `rank` leading axes."""
-        sizes = torch.cat([fixed.square().sum(dim=0), axes.eigenvalues[:rank]])[:, None]
+        sizes = torch.cat([fixed.square().sum(dim=0), axes.eigenvalues[:rank]])
         rotation = axes.rotation[:, :rank]
         # With many axes, rotating the features once costs more than rotating θ at every step.
         if rank > max(_MOST_AXES_TO_SCORE, 0.75 * len(rotation)):
@@ -86,33 +103,66 @@ class Design:
         if self.features is None or self.rotation is None:
             return product(self.columns, theta)
         fixed, rotated = theta.tensor_split([self.columns.shape[1]])
-        return product(self.features, product(self.rotation, rotated)).addmm_(self.columns, fixed)
+        margins = product(self.features, product(self.rotation, rotated))
+        return margins.flatten(1).addmm_(self.columns, fixed.flatten(1)).view_as(margins)
 
     def transposed_times(self, values: Tensor) -> Tensor:
         first = product(self.columns.T, values)
         if self.features is None or self.rotation is None:
             return first
-        return torch.cat([first, product(self.rotation.T, product(values.T, self.features).T)])
+        rest = product(self.rotation.T, product(values.flatten(1).T, self.features).T)
+        return torch.cat([first, rest.reshape(len(rest), *values.shape[1:])])
+
+    def diagonal(self, weight: Tensor) -> Tensor:
+        """Of DᵀWD, if every row had this `weight` (..., L)."""
+        return self.sizes.view(-1, *[1] * weight.ndim) * weight
+
+
+@dataclass(frozen=True)
+class CumulativeDesign:
+    """θ holds an intercept for each of the `cuts`, and then the slopes that they share.
+
+    The columns of `slopes` are centred, so they are orthogonal to every intercept.
+    """
+
+    slopes: Design
+    cuts: int
+
+    @cached_property
+    def rough(self) -> "CumulativeDesign":
+        return CumulativeDesign(self.slopes.rough, self.cuts)
+
+    def times(self, theta: Tensor) -> Tensor:
+        return theta[: self.cuts] + self.slopes.times(theta[self.cuts :])[:, None]
+
+    def transposed_times(self, values: Tensor) -> Tensor:
+        return torch.cat([values.sum(dim=0), self.slopes.transposed_times(values.sum(dim=1))])
+
+    def diagonal(self, weight: Tensor) -> Tensor:
+        rows = len(self.slopes.columns)
+        return torch.cat([rows * weight, self.slopes.diagonal(weight.sum(dim=0))])
+
+
+AnyDesign = Design | CumulativeDesign
 
 
 def minimise(
-    design: Design, y: Tensor, link: Link, penalty: Tensor, theta: Tensor, tolerance: float
+    design: AnyDesign, y: Tensor, link: Link, penalty: Tensor, theta: Tensor, tolerance: float
 ) -> Tensor:
-    """`y` is (n, 1). `penalty` and the start `theta` are (d, L). Finished columns drop out."""
+    """`y` is (n, …, 1); `penalty` and the start `theta` (d, …, L). Finished columns drop out."""
 
     def objective(eta: Tensor, theta: Tensor, penalty: Tensor) -> Tensor:
-        return loss_of(eta, y, link).sum(dim=0) + (penalty * theta.square()).sum(dim=0) / 2
+        return loss_of(eta, y, link) + _totals(penalty * theta.square()) / 2
 
     scale = y.sum().clamp(min=1)
-    solution, active = theta.clone(), torch.arange(theta.shape[1], device=theta.device)
+    solution, active = theta.clone(), torch.arange(theta.shape[-1], device=theta.device)
     eta = design.times(theta)
     value = objective(eta, theta, penalty)
     for _ in range(_MOST_NEWTON_STEPS):
         mean = mean_of(eta, link)
-        weight = weight_of(mean, link).float().clamp_(min=1e-14)
         descent = design.transposed_times(y - mean) - penalty * theta
-        step = _conjugate_gradients(design.rough, weight, penalty, descent)
-        gain, move = (step * descent).sum(dim=0), design.times(step)
+        step = _conjugate_gradients(design.rough, mean, link, penalty, descent)
+        gain, move = _totals(step * descent), design.times(step)
         going = torch.nonzero(gain > tolerance * scale)[:, 0]
         for _ in range(_MOST_HALVINGS):
             further = eta + move, theta + step
@@ -125,39 +175,56 @@ def minimise(
             move, step, gain = move * length, step * length, gain * length
         (eta, theta), value = further, trial
         if len(going) < len(active):
-            solution[:, active] = theta
+            solution[..., active] = theta
             if not len(going):
                 return solution
             active, value = active[going], value[going]
-            theta, eta, penalty = theta[:, going], eta[:, going], penalty[:, going]
+            theta, eta, penalty = theta[..., going], eta[..., going], penalty[..., going]
     raise FloatingPointError("The last layer did not converge.")
 
 
-def _conjugate_gradients(design: Design, weight: Tensor, penalty: Tensor, right: Tensor) -> Tensor:
-    """Roughly solves (DᵀWD + penalty) x = `right`, for each column with its own weights."""
-    diagonal = design.sizes * weight.mean(dim=0) + penalty
-    solution, active = torch.zeros_like(right), torch.arange(right.shape[1], device=right.device)
-    found, residual, direction = solution.clone(), right, right / diagonal
-    size = (residual * direction).sum(dim=0)
+def _conjugate_gradients(
+    design: AnyDesign, mean: Tensor, link: Link, penalty: Tensor, right: Tensor
+) -> Tensor:
+    """Roughly solves (DᵀWD + penalty) x = `right`, for each column with the W of its own `mean`."""
+    weight = weight_of(mean, link).float().clamp_(min=1e-14)
+    diagonal = design.diagonal(weight.mean(dim=0)) + penalty
+    if link == "softmax":
+        weight = mean.float()
+
+    def weighted(move: Tensor) -> Tensor:
+        if link == "softmax":
+            # W = diag(p) − ppᵀ
+            move -= (weight * move).sum(dim=1, keepdim=True)
+        return move.mul_(weight)
+
+    def preconditioned(residual: Tensor) -> Tensor:
+        scaled = residual / diagonal
+        # What is added to every class changes no probability, so each step sums to 0 over them.
+        return scaled - scaled.mean(dim=1, keepdim=True) if link == "softmax" else scaled
+
+    solution, active = torch.zeros_like(right), torch.arange(right.shape[-1], device=right.device)
+    found, residual, direction = solution.clone(), right, preconditioned(right)
+    size = _totals(residual * direction)
     goal, tiny = _RESIDUAL_OF_A_STEP * size, torch.finfo(torch.float64).tiny
     for _ in range(_MOST_GRADIENT_STEPS):
-        curved = design.transposed_times(design.times(direction.float()).mul_(weight))
+        curved = design.transposed_times(weighted(design.times(direction.float())))
         curved = curved.addcmul(penalty, direction)
-        curvature = (direction * curved).sum(dim=0)
+        curvature = _totals(direction * curved)
         length = torch.where(curvature > 0, size / curvature, 0)
         found, residual = found.addcmul_(length, direction), residual - length * curved
-        scaled = residual / diagonal
-        size, before = (residual * scaled).sum(dim=0), size
+        scaled = preconditioned(residual)
+        size, before = _totals(residual * scaled), size
         direction = scaled.addcmul_(size / before.clamp(min=tiny), direction)
         going = torch.nonzero(size > goal)[:, 0]
         if not len(going):
             break
         # Dropping columns copies the rest, so it waits until a quarter are done.
         if len(going) <= 0.75 * len(active):
-            solution[:, active] = found
+            solution[..., active] = found
             active, size, goal = active[going], size[going], goal[going]
             found, residual, direction, diagonal, penalty, weight = (
-                each[:, going] for each in (found, residual, direction, diagonal, penalty, weight)
+                each[..., going] for each in (found, residual, direction, diagonal, penalty, weight)
             )
-    solution[:, active] = found
+    solution[..., active] = found
     return solution

@@ -2,6 +2,9 @@
 
     g(E[y]) = intercept + Φβ + Bγ,    minimising  deviance / 2 + λ|β|² / 2
 
+For the softmax, each class has its own intercept, β and γ, which sum to 0 over the classes. For
+cumulative logits, each cut between grades has its own intercept, and they share β and γ.
+
 Φ is residualised on B and rotated to its principal axes, which makes the design's columns
 orthogonal. It is all matrix products, on the device of the inputs. With `axes` and `newton`,
 this module needs nothing but torch and numpy.
@@ -20,7 +23,16 @@ from auditor_plugins.methods.refit.axes import (
     sum_of_squares,
     threads_left_to_numpy,
 )
-from auditor_plugins.methods.refit.newton import Design, Link, link_of, mean_of, minimise, weight_of
+from auditor_plugins.methods.refit.newton import (
+    AnyDesign,
+    CumulativeDesign,
+    Design,
+    Link,
+    link_of,
+    mean_of,
+    minimise,
+    weight_of,
+)
 
 # A longer path starts from a rough one of this many penalties, and then needs a step or two.
 _SKETCH_PENALTIES = 16
@@ -31,6 +43,7 @@ _SKETCH_TOLERANCE = 1e-2
 class Path:
     """One column per penalty: `intercept` (L,), `beta` (q, L) and `gamma` (p, L).
 
+    Classes add an axis before the last to each of them, and cuts to the intercept alone.
     `unshrunk` (d, L) is the coefficient of each axis, times its curvature plus its penalty. That
     changes little with the penalty (not at all for the identity link), so it starts another path.
     """
@@ -42,8 +55,9 @@ class Path:
     unshrunk: Tensor
 
     def linear_predictor(self, features: Tensor, terms: Tensor) -> Tensor:
-        """(n, L)."""
-        return self.intercept + product(features, self.beta) + terms @ self.gamma
+        """(n, L), or (n, classes or cuts, L)."""
+        effect = product(features, self.beta) + product(terms, self.gamma)
+        return self.intercept + (effect[:, None] if self.intercept.ndim == effect.ndim else effect)
 
     def unshrunk_near(self, penalties: Tensor) -> Tensor:
         """Interpolated in log λ along this falling path, and held level beyond its ends."""
@@ -51,13 +65,15 @@ class Path:
         after = torch.searchsorted(known, wanted).clamp(max=len(known) - 1)
         before = (after - 1).clamp(min=0)
         share = ((wanted - known[before]) / (known[after] - known[before])).nan_to_num().clamp(0, 1)
-        return self.unshrunk[:, before].lerp(self.unshrunk[:, after], share)
+        return self.unshrunk[..., before].lerp(self.unshrunk[..., after], share)
 
 
 class Problem:
     """Features Φ (n, q), confounder terms B (n, p) and a target (n,), ready to be solved.
 
-    Neither matrix needs to be centred or of full rank, and either may have no columns.
+    Neither matrix needs to be centred or of full rank, and either may have no columns. The target
+    of the softmax is (n, classes) indicators, and that of cumulative logits (n, cuts) indicators
+    of lying above each cut.
     """
 
     def __init__(self, features: Tensor, terms: Tensor, y: Tensor, link: Link) -> None:
@@ -68,9 +84,12 @@ class Problem:
         self._projection = product(scores.T, centred) / self._terms.eigenvalues[:, None]
         size = sum_of_squares(centred)
         self._features = Axes.of(centred.addmm_(scores, self._projection, alpha=-1), size)
-        self._null_intercept = link_of(self._y.mean(), link)
-        self._null_weight = weight_of(mean_of(self._null_intercept, link), link)
-        self._designs: dict[int, Design] = {}
+        self._null_intercept = link_of(self._y.mean(dim=0), link)[..., None]
+        self._null_weight = weight_of(mean_of(self._null_intercept[None], link), link)[0]
+        if link == "softmax":
+            # With one weight for all classes, a start that is made from it still sums to 0.
+            self._null_weight = self._null_weight.mean(dim=0).expand_as(self._null_weight)
+        self._designs: dict[int, AnyDesign] = {}
 
     @property
     def spectrum(self) -> Tensor:
@@ -82,11 +101,17 @@ class Problem:
         spectrum = self.spectrum
         if not len(spectrum):
             return self._y.new_ones(1)
-        largest = self._null_weight * spectrum[0] * 100
-        smallest = self._null_weight * spectrum[-1].clamp(min=1e-6 * spectrum[0]) / 1000
+        weight = self.curvature(self._null_weight[None])
+        largest = weight * spectrum[0] * 100
+        smallest = weight * spectrum[-1].clamp(min=1e-6 * spectrum[0]) / 1000
         steps = torch.linspace(0, 1, count, dtype=torch.float64, device=spectrum.device)
         penalties: Tensor = largest * (smallest / largest) ** steps
         return penalties
+
+    def curvature(self, weight: Tensor) -> Tensor:
+        """Of the loss in one slope, for each unit of its axis's sum of squares. `weight` is dμ/dη
+        for some rows and one penalty."""
+        return weight.sum() / len(weight) if self._link == "cumulative" else weight.mean()
 
     @threads_left_to_numpy()
     def solve(
@@ -103,27 +128,36 @@ class Problem:
         finite when a confounder separates the classes. With a `rank`, β is confined to that many
         leading axes. `near` is an earlier path of this problem and rank, to start from.
         """
-        split, rotation = 1 + len(self._terms.eigenvalues), self._features.rotation[:, :rank]
+        rotation = self._features.rotation[:, :rank]
         design, penalties = self._design(rotation.shape[1]), penalties.double()
-        penalty = penalties.expand(len(design.sizes), -1).clone()
-        penalty[0], penalty[1:split] = 0, term_penalty
-        y, theta = self._y[:, None], torch.zeros_like(penalty)
-        theta[0], curvature = self._null_intercept, self._null_weight * design.sizes + penalty
+        first = design.cuts if isinstance(design, CumulativeDesign) else 1
+        split, diagonal = first + len(self._terms.eigenvalues), design.diagonal(self._null_weight)
+        penalty = penalties.expand(*diagonal.shape[:-1], -1).clone()
+        penalty[:first], penalty[first:split] = 0, term_penalty
+        y, theta = self._y[..., None], torch.zeros_like(penalty)
+        theta[:first], curvature = self._null_intercept, diagonal + penalty
         if self._link == "identity":
             theta += design.transposed_times(y - y.mean()) / curvature
         else:
             if near is None and len(penalties) > 2 * _SKETCH_PENALTIES:
                 few = np.linspace(0, len(penalties) - 1, _SKETCH_PENALTIES, dtype=int).tolist()
-                near = self.solve(penalties[few], penalty[split - 1, few], rank, _SKETCH_TOLERANCE)
+                of_terms = penalty[split - 1][..., few]
+                near = self.solve(penalties[few], of_terms, rank, _SKETCH_TOLERANCE)
             start = near.unshrunk_near(penalties) / curvature if near else theta
             theta = minimise(design, y, self._link, penalty, start, tolerance)
         beta = product(rotation, theta[split:])
-        gamma = self._terms.rotation @ (theta[1:split] - self._projection @ beta)
-        intercept = theta[0] - self._means[0] @ beta - self._means[1] @ gamma
+        gamma = product(self._terms.rotation, theta[first:split] - product(self._projection, beta))
+        at_means = product(self._means[0][None], beta) + product(self._means[1][None], gamma)
+        intercept = (theta[:first] - at_means).view(*self._y.shape[1:], -1)
         return Path(intercept, beta, gamma, penalties, theta * curvature)
 
-    def _design(self, rank: int) -> Design:
+    def _design(self, rank: int) -> AnyDesign:
         if rank not in self._designs:
-            fixed = torch.cat([torch.ones_like(self._y)[:, None], self._terms.scores], dim=1)
-            self._designs[rank] = Design.of(fixed, self._features, rank)
+            fixed = self._terms.scores
+            if self._link == "cumulative":
+                slopes = Design.of(fixed, self._features, rank)
+                self._designs[rank] = CumulativeDesign(slopes, self._y.shape[1])
+            else:
+                fixed = torch.cat([fixed.new_ones(len(fixed), 1), fixed], dim=1)
+                self._designs[rank] = Design.of(fixed, self._features, rank)
         return self._designs[rank]

@@ -32,7 +32,7 @@ from auditor.api.stats import (
 )
 from auditor_plugins.shared.leaning.bias import Leaning as Leaning
 from auditor_plugins.shared.leaning.bias import Revealed, Score
-from auditor_plugins.shared.leaning.comparison import MOST_CLASSES, Comparison
+from auditor_plugins.shared.leaning.comparison import FEWEST_OF_A_CLASS, MOST_CLASSES, Comparison
 from auditor_plugins.shared.leaning.features import (
     Columns,
     held_out_fit,
@@ -44,7 +44,6 @@ NO_INPUTS = "there are no inputs beside the confounders"
 _FOLDS = 5
 _MOST_ROWS = 20_000
 _FEWEST_UNITS = 50
-_FEWEST_OF_A_CLASS = 10
 _MOST_LEVELS = 50
 _UNITS_PER_LEVEL = 20
 _MOST_UNSEEN = 0.1
@@ -208,7 +207,7 @@ def _is_enough(target: Comparison, unit: Ints) -> bool:
     if not len(unit) or count_distinct(unit) < _FEWEST_UNITS or np.ptp(target.y) == 0:
         return False
     usual = target.y == np.median(target.y)
-    return count_distinct(unit[~usual]) >= _FEWEST_OF_A_CLASS
+    return count_distinct(unit[~usual]) >= FEWEST_OF_A_CLASS
 
 
 def _basis(values: pd.Series, group: Ints, units: int, levels: int) -> Floats:

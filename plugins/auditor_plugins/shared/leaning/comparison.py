@@ -11,6 +11,7 @@ from auditor.api import Dataset, Floats, Ints, Scale
 from auditor.api.stats import Link, apply_link, normal_scores
 
 MOST_CLASSES = 6
+FEWEST_OF_A_CLASS = 10
 _MOST_SKEW = 3.0
 _WIDEST_MARGIN = 8.0
 _TAILS = (0.002, 0.998)
@@ -37,13 +38,11 @@ class Comparison:
     def all_of(
         cls, rows: Dataset, models: Mapping[str, tuple[Floats, Scale]]
     ) -> Iterator["Comparison"]:
-        """With several classes, the commonest is set against each of the next few."""
+        """One for a numeric target, and otherwise one for each of `pairs_of_classes`."""
         if not rows.classes:
             yield cls._of_numbers(rows, models)
             return
-        counts = np.bincount(rows.y, minlength=len(rows.classes))
-        base, *others = np.argsort(-counts, kind="stable")[:MOST_CLASSES]
-        for other in (each for each in others if counts[each] or each == others[0]):
+        for base, other in pairs_of_classes(rows):
             own = np.flatnonzero(np.isin(rows.y, (base, other)))
             scores = {name: _contrast(p[own], s, base, other) for name, (p, s) in models.items()}
             on_link = {name: scale == "mean" for name, (_, scale) in models.items()}
@@ -62,6 +61,13 @@ class Comparison:
             return cls(every, y, link, float(y.mean()) / spread, scores, on_link)
         scores = {name: tamed(prediction) / spread for name, (prediction, _) in models.items()}
         return cls(every, (y - y.mean()) / spread, link, 1.0, scores, on_link)
+
+
+def pairs_of_classes(rows: Dataset) -> list[tuple[int, int]]:
+    """The commonest class, with each of the next few."""
+    counts = np.bincount(rows.y, minlength=len(rows.classes))
+    base, *others = np.argsort(-counts, kind="stable")[:MOST_CLASSES].tolist()
+    return [(base, other) for other in others if counts[other] or other == others[0]]
 
 
 def is_skewed(y: Floats) -> bool:
