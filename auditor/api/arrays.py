@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from auditor.api.scans import Regions, ScanReview
+
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
@@ -22,13 +24,16 @@ class ModelState:
     description: dict[str, Any]
     """JSON values."""
     tensors: dict[str, NDArray[Any]]
+    notes: tuple[str, ...] = ()
+    """For whoever saves it, such as what was kept out of it. They are not in the file."""
 
     @classmethod
     def joined(cls, description: dict[str, Any], parts: dict[str, "ModelState"]) -> Self:
         """One state that holds others, which `part` gives back. Their names have no slash."""
         tensors = {f"{n}/{k}": a for n, part in parts.items() for k, a in part.tensors.items()}
         inner = {name: part.description for name, part in parts.items()}
-        return cls(description | {"parts": inner}, tensors)
+        notes = tuple(note for part in parts.values() for note in part.notes)
+        return cls(description | {"parts": inner}, tensors, notes)
 
     def part(self, name: str) -> "ModelState":
         start = f"{name}/"
@@ -53,6 +58,14 @@ class RowArrays:
     changes: tuple[tuple[ArrayChange, Ints], ...] = ()
     """What is done to each batch as it is read, with the position that each row had when the change
     was added, or -1 for a row that it is not for."""
+    channels: tuple[str, ...] = ()
+    """The names of several modalities. `shape` is then (x, y, z, channels)."""
+    registered: bool = False
+    """Whether the scans were moved onto a template, which is where `affine` then puts them."""
+    regions: Regions | None = None
+    """The study's atlas."""
+    review: ScanReview | None = None
+    """None if the scans were not checked for faults."""
 
     def __len__(self) -> int:
         return len(self.index)
@@ -87,6 +100,10 @@ class RowArrays:
             elif own.any():
                 arrays[own] = change(arrays[own], at[rows][own])
         return arrays
+
+    def channels_first(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
+        """A batch as networks take it, (rows, channels, x, y, z), also if there is one channel."""
+        return np.ascontiguousarray(np.moveaxis(batch, -1, 1)) if self.channels else batch[:, None]
 
     def batches(self, megabytes: int = 64) -> Iterator[NDArray[np.float32]]:
         """All rows in order, a bounded amount of memory at a time."""

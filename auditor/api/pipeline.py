@@ -53,6 +53,16 @@ def adapted(
     return known, rows, untreated
 
 
+def columns_needed(train: Rows, steps: Sequence[FittedTransform]) -> tuple[str, ...]:
+    """The covariates of `train` that new rows must have, for these steps and then a method."""
+    needed = frozenset(transformed(train.take(np.arange(1)), steps).x.columns)
+    for step in reversed(steps):
+        if (earlier := step.columns_needed(needed)) is None:
+            return tuple(train.x.columns)
+        needed = earlier
+    return tuple(name for name in train.x.columns if name in needed)
+
+
 @dataclass(frozen=True)
 class Pipeline(Model):
     """Fitted transforms, then a fitted method."""
@@ -70,6 +80,10 @@ class Pipeline(Model):
 
     def predict(self, rows: Rows) -> Arrays:
         return self.model.predict(transformed(rows, self.steps))
+
+    def columns_needed(self, train: Rows) -> tuple[str, ...]:
+        """The covariates of the rows that it was fitted on which new rows must have."""
+        return columns_needed(train, self.steps)
 
     def state(self) -> ModelState:
         """Raises `InputError` if a part cannot be saved."""

@@ -8,6 +8,7 @@ from auditor.api import (
     Dataset,
     Method,
     Model,
+    ModelState,
     Needs,
     Outline,
     Settings,
@@ -45,6 +46,7 @@ class Boosting(Method):
     title = "XGBoost"
     needs = Needs(BASIC_TASKS, covariates=1)
     takes_weights = True
+    can_save = True
     how = (
         "Gradient-boosted trees. The number of rounds is chosen by early stopping on a fifth of "
         "the training rows, with each subject on one side."
@@ -67,7 +69,12 @@ class Boosting(Method):
             "seed": context.seed,
             "nthread": context.threads,
         }
-        return BoostedModel(train, parameters, self.settings.rounds)
+        return BoostedModel.fit(train, parameters, self.settings.rounds)
+
+    def restore(self, state: ModelState, context: Context) -> Model:
+        from auditor_plugins.methods.boosting.model import BoostedModel
+
+        return BoostedModel.restore(state)
 
 
 @hookimpl

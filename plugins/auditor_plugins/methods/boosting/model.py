@@ -1,19 +1,30 @@
 """A fitted XGBoost model."""
 
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import xgboost
 from numpy.typing import NDArray
 
-from auditor.api import Arrays, Dataset, Encoder, Floats, Model, Rows, assign_folds
+from auditor.api import (
+    FEWEST_SUBJECTS,
+    Arrays,
+    Dataset,
+    Encoder,
+    Floats,
+    Model,
+    ModelState,
+    Rows,
+    assign_folds,
+)
 from auditor.api.stats import log_shares, margin_from_logs, prediction_from_margin
+from auditor_plugins.methods.boosting.saved_trees import SavedTrees, inner_range
 from auditor_plugins.shared.trees import TreeInputs, Trees, fit_trees
 
 _REGULARISATION = {
     "subsample": 0.8,
     "colsample_bynode": 0.7,
-    "min_child_weight": 2,
     "lambda": 5,
     # One level against the rest. A free split of hundreds of levels would memorise them.
     "max_cat_to_onehot": 1000,
@@ -24,38 +35,84 @@ _MOST_ATTRIBUTIONS = 16
 _CELLS_AT_ONCE = 2**23
 
 
+@dataclass(frozen=True)
 class BoostedModel(Model):
-    def __init__(self, train: Dataset, parameters: dict[str, Any], rounds: int) -> None:
-        self._classes = len(train.classes)
-        self._encoder = Encoder.fit(train.x, most_levels=250, least_rows=5)
-        self._centre, self._scale = 0.0, 1.0
-        if train.classes:
-            shares = log_shares(train.y, self._classes, train.weight)
-            self._start, y = margin_from_logs(shares[None]), train.y
-        else:
-            self._centre = float(np.average(train.y, weights=train.weight))
-            self._scale = train.y.std() or 1.0
-            self._start, y = np.zeros((1, 1)), (train.y - self._centre) / self._scale
+    encoder: Encoder
+    limits: NDArray[np.float32]
+    """(2, columns): each encoded number is held between these."""
+    classes: int
+    centre: float
+    scale: float
+    """Of a numeric target, which the trees learn standardised."""
+    start: Floats
+    """(1, margin width): what the trees add to."""
+    trees: Trees | SavedTrees
+    train: Dataset | None = None
+    """None once it has been restored."""
 
-        x = TreeInputs.encode(train.x, self._encoder)
-        problem = x, y, self._classes, self._offset(train), parameters | _REGULARISATION
+    @classmethod
+    def fit(cls, train: Dataset, parameters: dict[str, Any], rounds: int) -> Self:
+        classes, encoder = len(train.classes), Encoder.fit(train.x, most_levels=250, least_rows=5)
+        centre, scale = 0.0, 1.0
+        if classes:
+            start, y = margin_from_logs(log_shares(train.y, classes, train.weight)[None]), train.y
+        else:
+            centre = float(np.average(train.y, weights=train.weight))
+            scale = float(train.y.std()) or 1.0
+            start, y = np.zeros((1, 1)), (train.y - centre) / scale
+
+        x = TreeInputs.encode(train.x, encoder)
+        # No leaf could hold only the rows beyond, and a split there would give an extreme away.
+        limits = inner_range(x)
+        x = _within(x, limits)
+        parameters = parameters | _REGULARISATION | {"min_child_weight": _least_curvature(train)}
+        problem = x, y, classes, np.repeat(start, len(train), axis=0), parameters
         folds = assign_folds(train.unit, 5, parameters["seed"], train.task.strata(train.y))
-        self._trees = fit_trees(*problem, rounds, folds == 0, weights=train.weight)
+        trees = fit_trees(*problem, rounds, folds == 0, weights=train.weight)
         if len(train) < _RETRAIN_BELOW:
-            self._trees = fit_trees(*problem, self._trees.rounds, weights=train.weight)
+            trees = fit_trees(*problem, trees.rounds, weights=train.weight)
+        return cls(encoder, limits, classes, centre, scale, start, trees, train)
 
     def predict(self, rows: Rows) -> Arrays:
-        x = TreeInputs.encode(rows.x, self._encoder)
-        margin = self._trees.added_to(self._offset(rows), x)
-        return {
-            "prediction": prediction_from_margin(
-                self._centre + self._scale * margin, self._classes
-            ),
-            "features": _features(margin, self._trees, x),
-        }
+        x = _within(TreeInputs.encode(rows.x, self.encoder), self.limits)
+        margin = self.trees.added_to(np.repeat(self.start, len(rows), axis=0), x)
+        prediction = prediction_from_margin(self.centre + self.scale * margin, self.classes)
+        if isinstance(self.trees, SavedTrees):
+            return {"prediction": prediction}
+        return {"prediction": prediction, "features": _features(margin, self.trees, x)}
 
-    def _offset(self, rows: Rows) -> Floats:
-        return np.repeat(self._start, len(rows), axis=0)
+    def state(self) -> ModelState:
+        trees, limits, removed = self.trees, self.limits, 0
+        if isinstance(trees, Trees):
+            assert self.train is not None
+            x = _within(TreeInputs.encode(self.train.x, self.encoder), self.limits)
+            trees, removed = SavedTrees.of(trees, x, self.train.subjects)
+            limits = inner_range(x, self.train.subjects)
+        numbers = {"classes": self.classes, "centre": self.centre, "scale": self.scale}
+        description = {"encoder": self.encoder.model_dump(mode="json"), "numbers": numbers}
+        tensors = vars(trees) | {"limits": limits, "start": self.start}
+        note = (
+            f"The saved trees lack the splits that single out fewer than {FEWEST_SUBJECTS} "
+            f"subjects ({removed:,}), so their predictions differ a little from the audit's."
+        )
+        return ModelState(description, tensors, (note,) if removed else ())
+
+    @classmethod
+    def restore(cls, state: ModelState) -> Self:
+        saved, tensors = state.description, dict(state.tensors)
+        encoder, limits, start = Encoder(**saved["encoder"]), *map(tensors.pop, ("limits", "start"))
+        return cls(encoder, limits, **saved["numbers"], start=start, trees=SavedTrees(**tensors))
+
+
+def _within(x: TreeInputs, limits: NDArray[np.float32]) -> TreeInputs:
+    return replace(x, values=x.values.clip(*limits))
+
+
+def _least_curvature(train: Dataset) -> float:
+    """For a leaf: more than any four rows have, so that it describes no fewer than five."""
+    weights = np.ones(len(train)) if train.weight is None else train.weight
+    of_one_row = {0: 1.0, 2: 0.25}.get(len(train.classes), 0.5)
+    return max(2.0, 1.001 * of_one_row * float(np.sort(weights)[1 - FEWEST_SUBJECTS :].sum()))
 
 
 def _features(margin: Floats, trees: Trees, x: TreeInputs) -> NDArray[np.float32]:

@@ -1,5 +1,7 @@
 """The method `linear`."""
 
+from dataclasses import dataclass
+
 from pydantic import Field
 
 from auditor.api import (
@@ -10,13 +12,14 @@ from auditor.api import (
     Encoder,
     Method,
     Model,
+    ModelState,
     Needs,
     Outline,
     Rows,
     Settings,
     hookimpl,
 )
-from auditor.api.stats import fit_ridge, prediction_from_margin
+from auditor.api.stats import Ridge, fit_ridge, prediction_from_margin
 
 
 class LinearSettings(Settings):
@@ -28,22 +31,20 @@ class LinearSettings(Settings):
     )
 
 
+@dataclass(frozen=True)
 class LinearModel(Model):
-    def __init__(self, train: Dataset, penalty: float | None) -> None:
-        self._classes = len(train.classes)
-        self._encoder = Encoder.fit(train.x)
-        self._ridge = fit_ridge(
-            self._encoder.transform(train.x),
-            train.y,
-            self._classes,
-            weights=train.weight,
-            rows_per_unit=train.rows_per_subject,
-            penalty=penalty,
-        )
+    encoder: Encoder
+    ridge: Ridge
+    classes: int
 
     def predict(self, rows: Rows) -> Arrays:
-        margin = self._ridge.margin(self._encoder.transform(rows.x))
-        return {"prediction": prediction_from_margin(margin, self._classes)}
+        margin = self.ridge.margin(self.encoder.transform(rows.x))
+        return {"prediction": prediction_from_margin(margin, self.classes)}
+
+    def state(self) -> ModelState:
+        description = {"encoder": self.encoder.model_dump(mode="json"), "classes": self.classes}
+        tensors = {"coefficients": self.ridge.coefficients, "intercept": self.ridge.intercept}
+        return ModelState(description, tensors)
 
 
 class Linear(Method):
@@ -53,6 +54,7 @@ class Linear(Method):
     title = "Linear model"
     needs = Needs(BASIC_TASKS, covariates=1)
     takes_weights = True
+    can_save = True
     how = (
         "Logistic or linear regression on the standardised covariates, with indicators for "
         "categories and blanks. Unless it is set, the ridge penalty is chosen by the marginal "
@@ -66,7 +68,21 @@ class Linear(Method):
         return not study.images
 
     def fit(self, train: Dataset, context: Context) -> Model:
-        return LinearModel(train, self.settings.penalty)
+        encoder, classes = Encoder.fit(train.x), len(train.classes)
+        ridge = fit_ridge(
+            encoder.transform(train.x),
+            train.y,
+            classes,
+            weights=train.weight,
+            rows_per_unit=train.rows_per_subject,
+            penalty=self.settings.penalty,
+        )
+        return LinearModel(encoder, ridge, classes)
+
+    def restore(self, state: ModelState, context: Context) -> Model:
+        saved, tensors = state.description, state.tensors
+        ridge = Ridge(tensors["coefficients"], tensors["intercept"])
+        return LinearModel(Encoder(**saved["encoder"]), ridge, saved["classes"])
 
 
 @hookimpl
