@@ -92,7 +92,7 @@ def _value(value: Any) -> str:
     if value is None:
         return "not set"
     if isinstance(value, tuple):
-        names, rest = ", ".join(value[:_MOST_NAMES]), len(value) - _MOST_NAMES
+        names, rest = ", ".join(map(str, value[:_MOST_NAMES])), len(value) - _MOST_NAMES
         return f"{names} and {rest:,} more, in the JSON report" if rest > 0 else names
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 

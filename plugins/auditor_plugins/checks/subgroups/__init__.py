@@ -28,6 +28,7 @@ from auditor.api import (
     paired_gain,
 )
 from auditor.api.predicted_rows import judged_split, training_doubt
+from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.checks.subgroups import exhibits
 from auditor_plugins.checks.subgroups.gap_findings import GapFindings
 from auditor_plugins.checks.subgroups.gaps import Comparison, Gap, Limits, Scores
@@ -125,7 +126,7 @@ class Subgroups(Check):
         if not findings:
             message = (
                 "No column was tagged as a subgroup. A search for weak segments needs columns of "
-                f"inputs, {FEWEST_TO_SEARCH} independent rows, and a model that gives scores."
+                f"inputs, {FEWEST_TO_SEARCH} rows, and a model that gives scores."
             )
             return Section.only("weak-segment", "not_applicable", message)
         return Section(
@@ -171,8 +172,9 @@ class Subgroups(Check):
         segments: dict[str, list[Segment]] = {}
         for each in models:
             method, scored = each.request.method, _judged_rows(data, _with_own_confounders(each))
-            enough = scored.units >= FEWEST_TO_SEARCH and len(x.columns) and np.ptp(scored.rows.y)
-            if enough and can_be_calibrated(each.scale, data):
+            enough = len(scored.rows) >= FEWEST_TO_SEARCH and scored.units >= 2 * FEWEST_UNITS
+            varies = len(x.columns) and np.ptp(scored.rows.y)
+            if enough and varies and can_be_calibrated(each.scale, data):
                 own = x.iloc[pd.Index(data.row).get_indexer(pd.Index(scored.rows.row))]
                 searched = search_segments(
                     scored, own, each.scale, minimum, alpha / len(models), seed

@@ -53,24 +53,16 @@ class GapFindings:
         return self.is_assumed and gap.threshold is not None
 
     def _is_own(self, gap: Gap) -> bool:
-        """Whether a pair's gap is more than that of a group to which its rows belong."""
-        group = gap.group
-        parents = {((c,), (level,)) for c, level in zip(group.columns, group.levels, strict=True)}
-        alike = (
+        """Whether a pair's gap is larger than any that one of its two columns shows alone."""
+        columns = gap.group.columns
+        singles = (
             other
             for other, outcome in self.outcomes.items()
-            if outcome == "concern"
-            and (other.kind, other.threshold) == (gap.kind, gap.threshold)
-            and len(other.group.columns) == 1
-            and other.group.columns[0] in group.columns
+            if outcome == "concern" and other.group.columns in (columns[:1], columns[1:])
         )
-        # The two sides of a gap in level mirror each other, so either stands for the column.
-        inherited = [
-            other
-            for other in alike
-            if gap.kind == "level" or (other.group.columns, other.group.levels) in parents
-        ]
-        return len(group.columns) == 1 or all(gap.harm.low > each.harm.high for each in inherited)
+        return len(columns) == 1 or all(
+            gap.harm.low > each.harm.high for each in singles if not self._is_assumed(each)
+        )
 
     def _priority(self, gap: Gap) -> tuple[bool, float]:
         """A false alarm counts half as much as a missed case."""
@@ -88,19 +80,19 @@ class GapFindings:
         failed = {gap.group for gap in concerns if not (gap.is_mirror or self._is_assumed(gap))}
         if others := len(failed - {group}):
             message += f" A gap also stands in {format_count(others, 'other group')}."
-        advice = None
+        advice, brief = None, f"{capitalised(group.place)}, {clauses[0]}"
         levels = [self.outcomes[g] for g in gaps if g.group is group and g.kind == "level"]
         if any(gap.kind in _OF_CALIBRATION for gap in own):
             advice = "Recalibrate the model for this group, on rows that it was not trained on."
         elif all(gap.kind in RATE_NAMES for gap in own) and levels == ["clear"]:
             message += " A prediction means the same there, so this comes from the group's risks."
+            brief += ", though a prediction means the same there"
             advice = (
                 "Decide whether this gap is acceptable. To close it takes a threshold for each "
                 "group, or inputs that tell more about this one."
             )
-        brief = f"{capitalised(group.place)}, {clauses[0]}."
         return self._finding(
-            "concern", brief, message, group, threshold=worst.threshold, advice=advice
+            "concern", f"{brief}.", message, group, threshold=worst.threshold, advice=advice
         )
 
     def _no_concern(self, groups: list[Group], gaps: list[Gap], assumed: list[Gap]) -> Finding:

@@ -22,7 +22,8 @@ from auditor_plugins.checks.subgroups.risks import Risks, ranking
 from auditor_plugins.checks.subgroups.search import Conditions, Search, moments
 from auditor_plugins.checks.subgroups.wording import format_mean, outcome_clause
 
-FEWEST_TO_SEARCH = 10 * FEWEST_UNITS
+FEWEST_TO_SEARCH = 200
+"""Rows. Half of them must also hold `FEWEST_UNITS` units."""
 _MOST_SEARCHED = 30_000
 _MOST_SEGMENTS = 3
 _SMALLEST_SHARE = 0.01
