@@ -51,7 +51,7 @@ def audit(
     target: str | None = None,
     task: TaskName | None = None,
     positive: Names = None,
-    environment: str | None = None,
+    environment: Names = None,
     bins: str | int | None = None,
     holdout: Names = None,
     time: str | None = None,
@@ -70,6 +70,7 @@ def audit(
     classes: Names = None,
     embedding: Names = None,
     model: Any = None,
+    layer: str | None = None,
     trained_on: Literal["none", "training", "all"] | None = None,
     threshold: Names = None,
     require: Names = None,
@@ -124,6 +125,7 @@ def audit(
     outputs = {}
     if live:
         context = JobContext(study, registry, usable_cores())
+        context.supplied_model = True
         table = table or context.load_table()
         outputs = run_live_models(live, table, context)
     with open_workers(scheduler) as workers:
@@ -147,7 +149,7 @@ def _as_field(name: str, value: Any) -> Any:
     """Names and levels may be given as numbers, and one may be given without a list."""
     if name == "settings" and not _is_by_plugin(value):
         raise InputError('Settings go by plugin, as in settings={"xgboost": {"depth": 3}}.')
-    if name in ("target", "environment", "subject", "bins", "time"):
+    if name in ("target", "subject", "bins", "time", "layer"):
         return str(value)
     if name == "join":
         return _listed(value)

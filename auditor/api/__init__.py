@@ -25,6 +25,7 @@ from auditor.api.checks import CheckContext as CheckContext
 from auditor.api.confounder_terms import ConfounderTerms as ConfounderTerms
 from auditor.api.control import AdditiveEffects as AdditiveEffects
 from auditor.api.control import ControlRecord as ControlRecord
+from auditor.api.control import Gradients as Gradients
 from auditor.api.dataset import FEWEST_SUBJECTS as FEWEST_SUBJECTS
 from auditor.api.dataset import Dataset as Dataset
 from auditor.api.dataset import Identifier as Identifier
@@ -69,6 +70,8 @@ from auditor.api.needs import BASIC_TASKS as BASIC_TASKS
 from auditor.api.needs import Needs as Needs
 from auditor.api.needs import Outline as Outline
 from auditor.api.needs import Preset as Preset
+from auditor.api.networks import HiddenLayer as HiddenLayer
+from auditor.api.networks import ScanPreparation as ScanPreparation
 from auditor.api.pipeline import Pipeline as Pipeline
 from auditor.api.plugins import Backbone as Backbone
 from auditor.api.plugins import Context as Context
@@ -105,6 +108,13 @@ from auditor.api.report import Statement as Statement
 from auditor.api.roles import OutputKind as OutputKind
 from auditor.api.roles import Roles as Roles
 from auditor.api.scan_files import ScanFile as ScanFile
+from auditor.api.scan_maps import ScanMap as ScanMap
+from auditor.api.scans import SCAN_FAULTS as SCAN_FAULTS
+from auditor.api.scans import Regions as Regions
+from auditor.api.scans import ReviewedScan as ReviewedScan
+from auditor.api.scans import ScanFault as ScanFault
+from auditor.api.scans import ScanReview as ScanReview
+from auditor.api.scans import ScanVerdict as ScanVerdict
 from auditor.api.scikit_learn import SklearnMethod as SklearnMethod
 from auditor.api.scorecard import Scorecard as Scorecard
 from auditor.api.scorecard import constant_predictions as constant_predictions
@@ -129,6 +139,8 @@ from auditor.api.table import Notation as Notation
 from auditor.api.table import Source as Source
 from auditor.api.table import Table as Table
 from auditor.api.table import column_key as column_key
+from auditor.api.thresholds import Threshold as Threshold
+from auditor.api.thresholds import model_thresholds as model_thresholds
 from auditor.api.topics import Topic as Topic
 from auditor.api.topics import topics as topics
 from auditor.api.voxel_grid import CoarseGrid as CoarseGrid

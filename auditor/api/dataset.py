@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats, Ints, Mask, RowArrays
+from auditor.api.networks import HiddenLayer
 from auditor.api.roles import Roles
 from auditor.api.stats import Task, count_distinct, sample_units
 
@@ -88,6 +89,8 @@ class Dataset(Rows):
     """With every default filled in."""
     supplied: tuple[str, ...] = ()
     """The method ids of the user's own models, which cannot be fitted again."""
+    networks: tuple[HiddenLayer, ...] = ()
+    """A layer of each of those that is a network. It finds any of these rows by `row`."""
     identifiers: tuple[Identifier, ...] = ()
     """Columns that look like ids or names, apart from the tagged subject. Some are no input."""
     suspected_subject: Ints | None = None
@@ -114,6 +117,11 @@ class Dataset(Rows):
     """The table's columns of dates, whatever their role, in days since 1970. None is of birth."""
     time: Floats | None = None
     """Each row's value of `roles.time`, never missing. A date is in days since 1970."""
+    time_is_date: bool = False
+    external: bool = False
+    """Whether the user held out every environment, as new to their own model. None is then a home
+    to compare the others with, so `held_out` is empty, `roles.trained_on` is "none", and checks get
+    all rows as one `id` split. The report calls that split `ood`."""
     weight: Floats | None = None
     """How much each row counts, with a mean of 1. Only a fit that asked for weights has them."""
 
@@ -157,8 +165,8 @@ class Dataset(Rows):
 
     def without_inputs(self) -> Self:
         """Enough to score predictions, and far quicker to `take` from."""
-        x, z = self.x[[]], self.z[[]]
-        return replace(self, x=x, z=z, arrays=None, unlabelled=None, dates=pd.DataFrame())
+        bare = replace(self, x=self.x[[]], z=self.z[[]], networks=())
+        return replace(bare, arrays=None, unlabelled=None, dates=pd.DataFrame())
 
     def without_target(self) -> Rows:
         return Rows(**{each.name: getattr(self, each.name) for each in fields(Rows)})

@@ -30,6 +30,12 @@ class InputMatcher:
         """The column for each input that is one."""
         self.indicators: dict[str, Mask] = {}
         """The inputs that one-hot coding made of a column, such as "sex_F"."""
+        self._coded: list[str] = []
+
+    @property
+    def used(self) -> tuple[str, ...]:
+        """Every column that the model reads."""
+        return tuple(dict.fromkeys([*self.columns.values(), *self._coded]))
 
     def find(self, names: Sequence[str] | None, count: int | None) -> list[str]:
         """The model's inputs in its order: its own `names`, or else `count` covariates."""
@@ -136,6 +142,7 @@ class InputMatcher:
             in_words = pd.to_numeric(others.drop_duplicates(), errors="coerce").isna().all()
             if (codes < 0).all() or not (in_words or len(others) < len(text) / 2):
                 return
+        self._coded.append(column)
         self.indicators |= {name: codes == code for code, name in enumerate(own)}
         if unseen := len(own) - len(np.unique(codes[codes >= 0])):
             self._note(

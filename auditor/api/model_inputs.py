@@ -1,7 +1,7 @@
 """The data as it is offered to a model that the user already has, and what that model gives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats, RowArrays
+from auditor.api.networks import HiddenLayer, ScanPreparation
 from auditor.api.roles import OutputKind
 
 
@@ -25,6 +26,10 @@ class ModelInputs:
     text: Callable[[str], pd.Series]
     """A column's cells as they were written."""
     arrays: RowArrays | None = None
+    preparation: ScanPreparation = field(default_factory=ScanPreparation)
+    """What the user says a network needs done to `arrays`."""
+    layer: str | None = None
+    """The layer whose features the user asks for. By default, a network's last hidden one."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class ModelOutput:
     """Whether the model names no inputs, and was given `ModelInputs.order`."""
     notes: tuple[str, ...] = ()
     """What was assumed, for the report."""
+    layer: HiddenLayer | None = None
+    """Of a network, for the same rows."""
 
     @staticmethod
     def of(output: "NDArray[Any] | ModelOutput") -> "ModelOutput":

@@ -25,6 +25,10 @@ class Outline:
     unlabelled: int = 0
     """How many environments have no outcomes. They are not among `environments`."""
     subgroups: int = 0
+    networks: int = 0
+    """How many of the user's own models are networks whose last layer can be refitted."""
+    time: bool = False
+    """Whether a column orders the rows."""
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -37,6 +41,8 @@ class Outline:
             bool(data.supplied),
             len(data.unlabelled.environments) if data.unlabelled else 0,
             data.subgroups.shape[1],
+            time=data.time is not None,
+            networks=sum(layer.obstacle is None for layer in data.networks),
         )
 
 
@@ -55,6 +61,7 @@ class Needs:
     subgroups: int = 0
     unlabelled: bool = False
     """Whether it needs an environment that has no outcomes."""
+    time: bool = False
 
     def unmet(self, study: Outline) -> str | None:
         """A sentence saying what the study lacks, or None."""
@@ -73,6 +80,8 @@ class Needs:
             return f"It needs {self.subgroups} or more columns tagged as subgroups."
         if self.unlabelled and not study.unlabelled:
             return "It needs an environment that has no outcomes yet."
+        if self.time and not study.time:
+            return "It needs a column that orders the rows in time (--time)."
         if self.images and not study.images:
             return "It needs images."
         return None

@@ -36,6 +36,8 @@ class Context(Protocol):
     """As the user asked for it."""
     threads: int
     """This job's share of the cores."""
+    supplied_model: bool
+    """Whether a model of the user's own is given the inputs. A loader then alters none unasked."""
 
     def progress(self, fraction: float) -> None:
         """Say how much of this job is done, from 0 to 1."""
@@ -140,6 +142,11 @@ class ModelReader(Plugin, ABC):
     """Reads a file of a model that the user already has. The loaders' hook registers it."""
 
     suffixes: ClassVar[tuple[str, ...]]
+
+    @classmethod
+    def layers(cls, path: Path) -> tuple[str, ...]:
+        """Of a network, the hidden layers that `ModelInputs.layer` may name, the last first."""
+        return ()
 
     @abstractmethod
     def predict(

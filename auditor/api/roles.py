@@ -6,6 +6,7 @@ from typing import Literal, cast, get_args
 from pydantic import FiniteFloat, field_validator
 
 from auditor.api.record import Record
+from auditor.api.requirements import parse_requirements
 from auditor.api.stats import TaskName
 
 OutputKind = Literal["probability", "percent", "logit", "score", "class"]
@@ -25,7 +26,8 @@ class Roles(Record):
     target: str | None = None
     task: TaskName | None = None
     positive: tuple[str, ...] = ()
-    environment: str | None = None
+    environment: str | tuple[str, ...] | None = None
+    """One column, or several whose values together name an environment, as site and year do."""
     bins: str | None = None
     """How to bin the environment column: "year", "month", a count, or edges such as "40,60"."""
     holdout: tuple[str, ...] = ()
@@ -54,6 +56,9 @@ class Roles(Record):
     For an ordinal target in words, they are its grades from the lowest to the highest."""
     embedding: tuple[str, ...] = ()
     """Numeric covariates that are a model's learned features. A name may be a pattern: "emb_*"."""
+    layer: str | None = None
+    """The layer of the user's network whose features are checked and refitted, if not the last
+    hidden one."""
     trained_on: Literal["none", "training", "all"] | None = None
     """Which of these rows the user's own models were trained on."""
     threshold: tuple[FiniteFloat, ...] = ()
@@ -63,6 +68,17 @@ class Roles(Record):
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
+
+    @field_validator("environment")
+    @classmethod
+    def _one_name_as_text(cls, given: str | tuple[str, ...] | None) -> object:
+        names = tuple(dict.fromkeys(given)) if isinstance(given, tuple) else (given,)
+        return names if len(names) > 1 else next(iter(names), None)
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _filters_as_list(cls, given: object) -> object:
+        return [given] if isinstance(given, str) else given
 
     @field_validator("scale", mode="before")
     @classmethod
@@ -84,10 +100,27 @@ class Roles(Record):
             raise ValueError(f'"{twice[0]}" is given two scales. Give one')
         return given
 
+    @field_validator("require")
+    @classmethod
+    def _known_requirements(cls, given: tuple[str, ...]) -> tuple[str, ...]:
+        parse_requirements(given)
+        return given
+
     def scale_of(self, name: str) -> OutputKind | None:
         """What the user said that this prediction or model gives, if anything."""
         stated = dict(each.rsplit("=", 1) for each in self.scale)
         return cast(OutputKind | None, stated.get(name))
+
+    @property
+    def environment_columns(self) -> tuple[str, ...]:
+        """None, one or several."""
+        given = self.environment
+        return given if isinstance(given, tuple) else (given,) if given else ()
+
+    @property
+    def environment_name(self) -> str:
+        """For a sentence: the column's name, or such as "site / year"."""
+        return " / ".join(self.environment_columns)
 
     @property
     def inputs(self) -> tuple[str, ...]:

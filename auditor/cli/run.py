@@ -32,7 +32,7 @@ def run(
         Many, option("--positive", "LEVEL", "A positive level; makes the target binary. +")
     ] = None,
     environment: Annotated[
-        One, option("--environment", "COL", "The hospital, scanner or population of each row.")
+        Many, option("--environment", "COL", "Each row's hospital or scanner. Two are crossed. +")
     ] = None,
     bins: Annotated[
         One,
@@ -103,6 +103,9 @@ def run(
     models: Annotated[
         list[Path] | None, option("--model", "FILE", "An XGBoost .json or .ubj, or an .onnx. +")
     ] = None,
+    layer: Annotated[
+        One, option("--layer", "NAME", "The network's layer to refit. Default: the last hidden.")
+    ] = None,
     trained_on: Annotated[
         One, option("--trained-on", "none|training|all", "Which of these rows it was trained on.")
     ] = None,
@@ -129,6 +132,9 @@ def run(
     out: Out = None,
     predictions_file: Annotated[
         Path | None, option("--predictions", "FILE.csv", "Write every out-of-sample prediction.")
+    ] = None,
+    maps: Annotated[
+        Path | None, option("--maps", "DIR", "Write the maps of scans there, as NIfTI files.")
     ] = None,
     save_study: Annotated[
         Path | None, option("--save-study", "FILE.toml", "Write these choices, to repeat them.")
@@ -180,6 +186,9 @@ def verify(
     ] = None,
     assignments: Assignments = None,
     plugin_files: PluginFiles = None,
+    where: Annotated[
+        Many, option("--where", "'COL OP VALUE'", "All the filters, if the report withheld ids. +")
+    ] = None,
     device: Device = None,
     out: Out = None,
 ) -> None:
@@ -190,6 +199,7 @@ def verify(
     from auditor.cli.auditing import verify_report
 
     moved = {"files": data, "images": images, "models": models, "device": device}
+    moved["where"] = where
     raise typer.Exit(0 if verify_report(file, moved, assignments or [], tuple(out or ())) else 4)
 
 

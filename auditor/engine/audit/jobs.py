@@ -28,6 +28,7 @@ from auditor.engine.data.binding import Binding, bind, personal_columns
 from auditor.engine.data.dependence import alpha_for
 from auditor.engine.data.disclosure import Gate, rows_for_checks
 from auditor.engine.data.splits import Splits, make_splits
+from auditor.engine.models.decisions import check_decisions
 from auditor.engine.models.fitting import fit_split
 from auditor.engine.models.transforms import as_methods_see
 from auditor.engine.models.user_models import UserModels, gather
@@ -68,15 +69,19 @@ class PrepareJob(Job):
         binding = bind(table, self.study.roles, self.study.data)
         models = gather(table, binding.data, self.live, context)
         data = replace(binding.data, supplied=tuple(p.request.method for p in models.predictions))
+        data = replace(data, networks=models.networks)
         if data.x.columns.empty and data.arrays is None and not (data.supplied or models.findings):
             raise InputError("No column is left to predict from. Tag at least one covariate.")
+        trains = bool(self.study.methods) or not (data.supplied or models.findings)
+        notes = check_decisions(data, models.predictions, trains)
+        models = replace(models, notes=(*models.notes, *notes))
         splits = make_splits(data, self.study.seed)
         write_mapped(self.store, (data, splits.splits))
         return Prepared(
             replace(table, cells=pd.DataFrame(columns=table.cells.columns)),
             replace(binding, data=data.without_inputs()),
             splits,
-            models,
+            replace(models, networks=()),
             replace(Outline.of(data), supplied=bool(data.supplied or models.findings)),
             content_digest([data, table.files, models.files]),
             input_bytes(data),

@@ -63,8 +63,12 @@ def check_choices(study: Study, registry: Registry) -> None:
 def default_methods(
     outline: Outline, registry: Registry, preset: Preset = "standard"
 ) -> tuple[str, ...]:
-    """With a model of the user's own, none. A quick audit takes one of the usual ones."""
-    able = [m for m in registry.all(Method) if not (outline.supplied or m.needs.unmet(outline))]
+    """With a model of the user's own, none, unless it is a network and there are confounders to
+    control for. A quick audit takes one of the usual ones."""
+    able = [m for m in registry.all(Method) if not m.needs.unmet(outline)]
+    if outline.supplied:
+        refits = outline.networks == 1 and outline.confounders > 0
+        able = [m for m in able if refits and m.controls_confounders and m.by_default(outline)]
     usual = [method.id for method in able if method.by_default(outline)]
     if preset == "quick":
         return tuple(usual[:1])
@@ -122,6 +126,10 @@ def choose_checks(study: Study, outline: Outline, registry: Registry) -> list[Pl
     """In the report's order."""
     estimator = registry.get(Estimator, study.estimator)
     ids = dict.fromkeys(study.checks or default_checks(registry, study.preset))
+    ids |= {
+        c.id: None for c in registry.all(Check) if c.judges_requirements and study.roles.require
+    }
+    ids |= {c.id: None for c in registry.all(Check) if c.makes_maps and study.maps}
     checks = sorted((registry.get(Check, id) for id in ids), key=lambda c: (c.order, c.id))
     unmet = {check: unmet_need(check, study, outline, registry) for check in checks}
     shares = _alpha_shares([check for check in checks if check.makes_tests and not unmet[check]])

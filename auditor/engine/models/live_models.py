@@ -9,7 +9,7 @@ import json
 import re
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,18 +23,16 @@ from auditor.api import (
     Dataset,
     InputError,
     InputMatcher,
-    ModelInputs,
     ModelOutput,
     Table,
     format_names,
 )
 from auditor.engine.data.binding import bind
-from auditor.engine.models.grades import grade_names
+from auditor.engine.models.torch_modules import run_module, with_graph
 from auditor.engine.models.unlabelled import run_on_unlabelled
 from auditor.engine.models.user_models import model_inputs, rows_used, run_file, run_model
 from auditor.engine.running.context import JobContext
 
-_BATCH_ROWS = 4096
 _TYPED_FILES = (".parquet", ".pq", ".sav", ".dta", ".sas7bdat", ".xpt")
 
 
@@ -43,11 +41,14 @@ def run_live_models(
 ) -> dict[str, ModelOutput]:
     """Each model's output for the rows that the audit will use."""
     study = context.study
+    context.registry.check_settings(study.settings)
     data = bind(table, study.roles, study.data).data
     outputs = {}
     for name, model in models.items():
         predict = partial(_predict, name, model, context)
         output = run_model(name, partial(predict, data), rows_used(table, data), data, study)
+        if study.methods or study.roles.confounders or study.roles.orthogonalise:
+            output = with_graph(name, model, output, table, data, context)
         outputs[name] = run_on_unlabelled(name, output, predict, table, data)
     return outputs
 
@@ -68,7 +69,8 @@ def _predict(
     matcher = InputMatcher(name, inputs, notes.append)
     try:
         if is_module:
-            output = _run_module(name, model, inputs, matcher, data)
+            output = run_module(name, model, inputs, matcher, data)
+            notes += [inputs.preparation.describe(name)] if inputs.arrays else []
         elif _is_a(model, "lightgbm", "Booster") or _is_a(model, "lightgbm", "LGBMModel"):
             output = _run_lightgbm(name, model, table.cells, matcher)
         else:
@@ -205,41 +207,3 @@ def _holds_words(matcher: InputMatcher, name: str) -> bool:
     except InputError:
         return True
     return False
-
-
-def _run_module(
-    name: str, module: Any, inputs: ModelInputs, matcher: InputMatcher, data: Dataset
-) -> ModelOutput:
-    """A table goes in as (rows, covariates), and scans as (rows, 1, x, y, z)."""
-    torch = sys.modules["torch"]
-    batches: Any
-    if inputs.arrays is not None:
-        batches = (scans[:, None] for scans in inputs.arrays.batches(megabytes=8))
-    else:
-        table = np.column_stack([matcher.numbers(each) for each in matcher.unnamed(None)])
-        batches = np.array_split(table, -(-len(table) // _BATCH_ROWS))
-    like = next(module.parameters(), torch.empty(0))
-
-    def predict(batch: Any) -> Any:
-        output = module(torch.tensor(batch).to(like))
-        if not torch.is_tensor(output):
-            parts = output.values() if isinstance(output, Mapping) else output
-            levels = grade_names(data) if data.task == "ordinal" else data.classes
-            sizes = (len(batch), len(batch) * len(levels))
-            fitting = [part for part in parts if torch.is_tensor(part) and part.numel() in sizes]
-            if len(fitting) != 1:
-                raise InputError(
-                    f'The module "{name}" returns several things, of which {len(fitting)} have the '
-                    "shape of a prediction. Wrap it in a module that returns only the prediction."
-                )
-            [output] = fitting
-        return output.cpu().double().reshape(len(batch), -1).numpy()
-
-    modes = [(part, part.training) for part in module.modules()]
-    module.eval()
-    try:
-        with torch.no_grad():
-            return ModelOutput(np.concatenate([predict(batch) for batch in batches]))
-    finally:
-        for part, training in modes:
-            part.training = training

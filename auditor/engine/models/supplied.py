@@ -13,6 +13,7 @@ from auditor.api import (
     Fit,
     FitRequest,
     Floats,
+    HiddenLayer,
     InputError,
     Mask,
     ModelOutput,
@@ -32,6 +33,7 @@ from auditor.engine.models.grades import grades_of_labels, grades_of_outputs
 from auditor.engine.models.output_fit import far_outside, ranks_backwards
 
 _MOST_LABELS = 60
+_MOST_COMPONENTS = 64
 _FLAGS = {"0": 0, "1": 1, "False": 0, "True": 1}
 _SCALES = ("probability", "percent", "logit", "score")
 _TOPS: dict[OutputKind, float] = {"probability": 1.0, "percent": 100.0}
@@ -47,6 +49,7 @@ class OutputReader:
         self.data, self.table = data, table
         self.notes: list[str] = []
         self.findings: list[Finding] = []
+        self._written: dict[str, tuple[OutputKind, bool]] = {}
         labelled = replace(table, cells=table.cells.iloc[: len(data)])
         self.order = ClassOrder(data, labelled, self.notes) if data.classes else None
 
@@ -56,7 +59,7 @@ class OutputReader:
         known = np.asarray(~np.isnan(values.reshape(len(values), -1)).any(axis=1))
         if not self._is_sound(name, values, known, column):
             return None
-        return self._predictions(name, values, known, scale)
+        return self._predictions(name, values, known, scale, output.layer)
 
     def interpret(self, name: str, output: ModelOutput, *, column: bool) -> tuple[Floats, Scale]:
         """A prediction for each row of the table, with NaN for a blank."""
@@ -130,6 +133,7 @@ class OutputReader:
                 Option("task", ("continuous",)),
             )
         codes = self.order.find(name, names, table[: len(data)])
+        self._written[name] = kind, kind == "score" and codes[-1] != 1
         if kind == "class" or (kind == "score" and (table.shape[1] > 2 or len(data.classes) > 2)):
             chosen = np.where(np.isnan(table).any(axis=1), -1, table.argmax(axis=1))
             return self._chosen(name, chosen, codes), "label"
@@ -215,14 +219,18 @@ class OutputReader:
         self.findings.append(_reversal(name, order, rows, column, stated))
         return stated
 
-    def _predictions(self, name: str, values: Floats, known: Mask, scale: Scale) -> Predictions:
+    def _predictions(
+        self, name: str, values: Floats, known: Mask, scale: Scale, layer: HiddenLayer | None
+    ) -> Predictions:
         data = self.data
         if not known.all():
             self.notes.append(
                 f'{(~known).sum():,} rows with no "{name}" prediction are not scored.'
             )
         outputs = {"prediction": values}
-        if data.roles.embedding:
+        if layer and layer.name:
+            outputs["features"] = layer.components(data, _MOST_COMPONENTS)
+        elif data.roles.embedding:
             outputs["features"] = data.x[list(data.roles.embedding)].fillna(0).to_numpy(np.float32)
         held = data.is_held_out
         sides: dict[SplitKind, Any] = {"ood": known & held, "id": known & ~held}
@@ -235,7 +243,8 @@ class OutputReader:
             for kind, rows in sides.items()
             if rows.any()
         )
-        return Predictions(FitRequest(name), fits, supplied=True, scale=scale)
+        kind, negated = self._written.get(name, (None, False))
+        return Predictions(FitRequest(name), fits, True, scale, written_as=kind, negated=negated)
 
 
 def _numbers(name: str, values: NDArray[Any]) -> Floats:

@@ -15,6 +15,7 @@ from auditor.api import (
     FileDigest,
     Finding,
     Floats,
+    HiddenLayer,
     InputError,
     ModelInputs,
     ModelOutput,
@@ -26,6 +27,11 @@ from auditor.api import (
 )
 from auditor.api.stats.units import sample_rows
 from auditor.engine.data.columns import table_column
+from auditor.engine.models.hidden_layers import (
+    audited_layers,
+    scan_preparation,
+    with_layer_completed,
+)
 from auditor.engine.models.output_fit import association, gain_of
 from auditor.engine.models.prediction_cells import PredictionCells
 from auditor.engine.models.supplied import OutputReader
@@ -75,6 +81,7 @@ class UserModels:
     notes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     """Faults in the outputs themselves. A model that has one may be left out of `predictions`."""
+    networks: tuple[HiddenLayer, ...] = ()
 
 
 def reader_for(path: Path, registry: Registry) -> type[ModelReader]:
@@ -108,6 +115,8 @@ def model_inputs(table: Table, data: Dataset, study: Study) -> ModelInputs:
         numbers=partial(_numbers, table),
         text=lambda name: table.cells[name].astype("string"),
         arrays=data.arrays,
+        preparation=scan_preparation(study),
+        layer=study.roles.layer,
     )
 
 
@@ -143,14 +152,15 @@ def run_model(
     name: str, predict: Predictor, table: Table, data: Dataset, study: Study
 ) -> ModelOutput:
     """The model's output on `table`, unless its inputs seem to be in another order than theirs."""
-    output = predict(table)
+    order = _input_order(table, data, study)
+    output = with_layer_completed(predict(table), predict, table, data, order)
     if not output.by_position or study.roles.covariates or data.arrays is not None:
         return output
     if doubt := _disordered_indicators(data.x) or _better_order(predict, table, data, study):
         raise InputError(
             f'The model "{name}" does not name its inputs, and the table\'s order does not seem to '
             f"be its own: {doubt}.",
-            Option("covariate", _input_order(table, data, study), ordered=True),
+            Option("covariate", order, ordered=True),
         )
     return output
 
@@ -212,7 +222,7 @@ def gather(
     study = context.study
     names = [*study.roles.predictions, *(path.stem for path in study.models), *live]
     _check_names(names, study)
-    if not names:
+    if not (names or study.roles.layer):
         return UserModels()
     whole, table = table, rows_used(table, data)
     reader = OutputReader(data, table)
@@ -243,11 +253,16 @@ def gather(
     for name, output in (outputs | live).items():
         reader.notes += output.notes
         found.append(read(name))
+    scored = tuple(filter(None, found))
+    networks = audited_layers(
+        outputs | live, [p.request.method for p in scored], data, reader.notes
+    )
     return UserModels(
-        tuple(filter(None, found)),
+        scored,
         tuple(files),
         (data.roles.training_statement, *reader.notes),
         tuple(reader.findings),
+        networks,
     )
 
 

@@ -11,6 +11,7 @@ from auditor.api import (
     Context,
     Dataset,
     FeatureMap,
+    HiddenLayer,
     InputError,
     ModelInputs,
     ModelOutput,
@@ -18,11 +19,18 @@ from auditor.api import (
     ModelState,
     Needs,
     Option,
+    ScanPreparation,
     Settings,
+    format_names,
     hookimpl,
 )
+from auditor_plugins.loaders.user_models.onnx_features import (
+    FrozenFeatures,
+    NetworkFeatures,
+    predict_with_layer,
+)
 from auditor_plugins.loaders.user_models.onnx_graph import Graph
-from auditor_plugins.loaders.user_models.onnx_network import FrozenFeatures, Network
+from auditor_plugins.loaders.user_models.onnx_network import Network
 
 
 class XgboostSettings(Settings):
@@ -84,14 +92,90 @@ class OnnxFile(ModelReader):
             return ()
         return Graph(path).weight_files
 
+    @classmethod
+    def layers(cls, path: Path) -> tuple[str, ...]:
+        return Graph(path).layers().choices()
+
     def predict(self, path: Path, inputs: ModelInputs, context: Context) -> ModelOutput:
-        return Network(path, self.settings.output, context).predict(inputs)
+        return predict_with_layer(Network(path, self.settings.output, context), inputs, context)
+
+
+class NetworkSettings(ScanPreparation, Settings):
+    model: str | None = Field(default=None, description="Which to refit, of several networks.")
+
+
+class OwnNetwork(Backbone):
+    """The last hidden layer of the network that is audited, or the layer that you choose. The
+    network is not trained further. These settings also say how it is to be given scans."""
+
+    id = "network"
+    title = "Your own network"
+    needs = Needs(BASIC_TASKS)
+    learns_from_target = False
+    settings: NetworkSettings
+
+    def fit(self, train: Dataset, context: Context) -> FeatureMap:
+        layer = self._chosen(train)
+        if layer.obstacle:
+            raise _refusal(layer)
+        if absent := [name for name in layer.covariates if name not in train.x]:
+            raise ValueError(f'"{layer.model}" takes {format_names(absent)}, which this fit lacks.')
+        context.note(
+            f'The refit keeps "{layer.model}" as it is up to "{layer.name}", and learns a new last '
+            "layer."
+        )
+        if unread := [name for name in train.x if name not in (*layer.columns, *train.z)]:
+            context.note(f'As "{layer.model}" does, its refit leaves out {format_names(unread)}.')
+        if train.roles.trained_on is None:
+            context.note(
+                f'If "{layer.model}" was trained on these rows, its features already carry their '
+                "outcomes: a refit then removes little of its bias, and scores too well."
+            )
+        how = ScanPreparation(**self.settings.model_dump(exclude={"model"}))
+        return NetworkFeatures.fit(layer, how, train, context)
+
+    def restore(self, state: ModelState, context: Context) -> FeatureMap:
+        return NetworkFeatures.restore(state, context)
+
+    def _chosen(self, train: Dataset) -> HiddenLayer:
+        layers, name = {layer.model: layer for layer in train.networks}, self.settings.model
+        if not layers:
+            raise InputError(
+                'The backbone "network" needs your own network, as an ONNX file or a torch module '
+                "with hidden layers.",
+                Option("model"),
+            )
+        if name in layers:
+            return layers[name]
+        usable = [layer for layer in train.networks if not layer.obstacle] or train.networks[:1]
+        if name is None and len(usable) == 1:
+            return usable[0]
+        problem = f'No network is named "{name}"' if name else "Only one network can be refitted"
+        raise InputError(
+            f"{problem}. This audit has {format_names(layers)}.",
+            Option("network.model", tuple(layers)),
+        )
+
+
+def _refusal(layer: HiddenLayer) -> InputError:
+    problem = f'"{layer.model}" cannot be refitted, because {layer.obstacle}.'
+    if layer.name:
+        return InputError(
+            f"{problem} Its features carry those rows' outcomes, bias and all. Audit rows that it "
+            "never saw: leave its training rows out (--where) and say so (--trained-on none)."
+        )
+    if layer.choices:
+        return InputError(f"{problem} Choose a layer.", Option("layer", layer.choices[:8]))
+    return InputError(
+        f"{problem} To train a new model in its place, name a backbone.", Option("refit.backbone")
+    )
 
 
 class FrozenSettings(Settings):
     network_file: Path | None = Field(default=None, description="The ONNX network.")
     features: str | None = Field(
-        default=None, description="The output that holds the features. By default, the widest."
+        default=None,
+        description="The output or the inner layer that holds the features. By default, the widest output.",
     )
 
 
@@ -112,15 +196,18 @@ class OnnxBackbone(Backbone):
             raise InputError(
                 f'The backbone "onnx" needs an ONNX file{absent}.', Option("onnx.network_file")
             )
+        stated = context.backbone(OwnNetwork.id).settings.model_dump(exclude={"model"})
+        frozen = FrozenFeatures(path, self.settings.features, ScanPreparation(**stated), context)
         context.note(
-            f'The features come from "{path.name}". If it was trained on these rows, the refit '
-            "cannot undo what it memorised, and its scores are too good."
+            f'The features are "{frozen.output}" of "{path.name}". If it was trained on these rows, '
+            "the refit cannot undo what it memorised, and its scores are too good."
         )
-        return FrozenFeatures(path, self.settings.features, context)
+        return frozen
 
     def restore(self, state: ModelState, context: Context) -> FeatureMap:
-        network = state.tensors["network"].tobytes()
-        return FrozenFeatures(network, state.description["output"], context)
+        network, saved = state.tensors["network"].tobytes(), state.description
+        how = ScanPreparation(**saved.get("preparation", {}))
+        return FrozenFeatures(network, saved["output"], how, context)
 
 
 @hookimpl
@@ -130,4 +217,4 @@ def auditor_loaders() -> list[type[ModelReader]]:
 
 @hookimpl
 def auditor_backbones() -> list[type[Backbone]]:
-    return [OnnxBackbone]
+    return [OwnNetwork, OnnxBackbone]

@@ -2,13 +2,15 @@
 
 import importlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 
 from auditor.api import Floats, InputError
+from auditor_plugins.loaders.user_models.onnx_layers import Layers
 
 
 def onnx_library(name: str) -> Any:
@@ -25,9 +27,9 @@ def onnx_library(name: str) -> Any:
 class Graph:
     """Of a file, or of the bytes that a saved model keeps."""
 
-    def __init__(self, model: Path | bytes) -> None:
+    def __init__(self, model: Path | bytes, name: str = "the saved network") -> None:
         self._onnx = onnx_library("onnx")
-        self.name = model.name if isinstance(model, Path) else "the saved network"
+        self.name = model.name if isinstance(model, Path) else name
         try:
             content = model.read_bytes() if isinstance(model, Path) else model
             self._model = self._onnx.load_from_string(content)
@@ -61,9 +63,58 @@ class Graph:
 
     def with_weights(self) -> bytes:
         """The model as one file."""
+        return self._serialised(self._model)
+
+    def layers(self) -> Layers:
+        return Layers(self._flat.graph)
+
+    def cut(self, tensors: Sequence[str]) -> bytes:
+        """As one file, the part of the model that computes these tensors, which are its outputs."""
+        whole, helper = self._flat.graph, self._onnx.helper
+        nodes, read = self.layers().needed_for(tensors)
+        ends = {each.name: each for each in whole.output}
+        constants = {each.name for each in whole.initializer}
+        graph = helper.make_graph(
+            nodes,
+            whole.name,
+            # An input that is no longer read stays, so that the others are matched as before.
+            [each for each in whole.input if each.name in read or each.name not in constants],
+            [
+                ends.get(name, self._onnx.ValueInfoProto(name=name))
+                for name in dict.fromkeys(tensors)
+            ],
+            [each for each in whole.initializer if each.name in read],
+        )
+        part = helper.make_model(
+            graph, opset_imports=self._flat.opset_import, ir_version=self._flat.ir_version
+        )
+        names = [each for each in self._model.metadata_props if each.key == "feature_names"]
+        part.metadata_props.extend(names)
+        # An exporter's remarks quote the user's source code and its paths, and a saved model is
+        # shared.
+        for each in (
+            *part.graph.node,
+            *part.graph.input,
+            *part.graph.output,
+            *part.graph.initializer,
+        ):
+            each.ClearField("doc_string")
+            each.ClearField("metadata_props")
+        return self._serialised(part)
+
+    @cached_property
+    def _flat(self) -> Any:
+        """With the bodies of its functions in the place of their calls."""
+        if not self._model.functions:
+            return self._model
+        return onnx_library("onnx.inliner").inline_local_functions(self._model)
+
+    def _serialised(self, model: Any) -> bytes:
+        if sum(file.stat().st_size for file in self.weight_files) >= 2**31:
+            raise InputError(f'"{self.name}" has over 2 GB of weights, more than one file holds.')
         if self.weight_files:
-            self._onnx.load_external_data_for_model(self._model, str(self._folder))
-        return bytes(self._model.SerializeToString())
+            self._onnx.load_external_data_for_model(model, str(self._folder))
+        return bytes(model.SerializeToString())
 
     def class_lists(self) -> list[tuple[str, ...]]:
         """Each list that may name a classifier's outputs, the one nearest to them first."""

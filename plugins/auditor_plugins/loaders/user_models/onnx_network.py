@@ -1,10 +1,11 @@
-"""Runs an ONNX network on a table or on volumes, as a model or as a backbone."""
+"""Runs an ONNX network on a table or on volumes."""
 
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +15,17 @@ from numpy.typing import NDArray
 
 from auditor.api import (
     Context,
-    FeatureMap,
     Floats,
     InputError,
     InputMatcher,
+    Ints,
     ModelInputs,
     ModelOutput,
-    ModelState,
     Option,
-    Rows,
+    format_count,
     format_names,
 )
+from auditor.api.networks import as_features
 from auditor_plugins.loaders.user_models.onnx_graph import Graph, onnx_library
 
 _BATCH_ROWS = 8192
@@ -33,14 +34,21 @@ _TYPES = {"float": np.float32, "double": np.float64, "float16": np.float16, "str
 
 
 class Network:
-    def __init__(self, model: Path | bytes, output: str | None, context: Context) -> None:
-        self.graph = Graph(model)
-        self._name, self._context = self.graph.name, context
-        self._session = _open(model, self._name, context.threads)
+    def __init__(
+        self,
+        model: Path | bytes,
+        output: str | None,
+        context: Context,
+        name: str = "the saved network",
+    ) -> None:
+        """A file has its own name."""
+        self.graph = Graph(model, name)
+        self.name, self.note = self.graph.name, context.note
+        self._session = _open(model, self.name, context.threads)
         self.outputs = {each.name: each for each in self._session.get_outputs()}
         if output is not None and output not in self.outputs:
             raise InputError(
-                f'"{self._name}" has no output "{output}": it has {format_names(self.outputs)}.'
+                f'"{self.name}" has no output "{output}": it has {format_names(self.outputs)}.'
             )
         numeric = [
             key for key, slot in self.outputs.items() if re.search("float|double", slot.type)
@@ -48,15 +56,32 @@ class Network:
         likely = [key for key in numeric if "prob" in key.lower()]
         self.output = output or [*likely, *numeric, *self.outputs][0]
 
-    def predict(self, inputs: ModelInputs) -> ModelOutput:
-        """The chosen output, with the classes that a classifier names."""
-        matcher = InputMatcher(self._name, inputs, self._context.note)
-        label = [key for key in self.outputs if "label" in key.lower() and key != self.output][:1]
-        values, *others = self.run(inputs, [self.output, *label], matcher)
+    @property
+    def reads_scans(self) -> bool:
+        return any(len(slot.shape) > 2 for slot in self._session.get_inputs())
+
+    def predict(
+        self, inputs: ModelInputs, tensors: Sequence[str] = ()
+    ) -> tuple[ModelOutput, Floats, tuple[str, ...]]:
+        """The chosen output, the `features` of these outputs, and the columns that were read."""
+        matcher = InputMatcher(self.name, inputs, self.note)
+        others = [key for key in self.outputs if key not in (self.output, *tensors)]
+        label = [key for key in others if "label" in key.lower()][:1]
+        values, *labels, features = self.run(inputs, [self.output, *label], tensors, matcher)
+        return self._with_classes(values, labels, matcher.by_position), features, matcher.used
+
+    def features(self, inputs: ModelInputs, tensors: Sequence[str]) -> Floats:
+        """(rows, q) of these outputs, side by side."""
+        return self.run(inputs, [], tensors, InputMatcher(self.name, inputs, self.note))[0]
+
+    def _with_classes(
+        self, values: NDArray[Any], others: list[NDArray[Any]], by_position: bool
+    ) -> ModelOutput:
+        """With those that a classifier names. `others` holds its predicted labels, if any."""
         labels = others[0][:, 0].astype(str) if others else np.empty(0, dtype=str)
         lists = (each for each in self.graph.class_lists() if len(each) == max(2, values.shape[1]))
         classes = next((names for names in lists if set(labels) <= set(names)), ())
-        output = ModelOutput(values, classes, by_position=matcher.by_position)
+        output = ModelOutput(values, classes, by_position=by_position)
         if not classes or not others or values.dtype.kind != "f":
             return output
         if values.shape[1] > 1 and not (np.abs(values.sum(axis=1) - 1) > 1e-3).any():
@@ -72,19 +97,21 @@ class Network:
         return replace(output, values=margin if agrees else -margin, scale="score")
 
     def run(
-        self, inputs: ModelInputs, outputs: list[str], matcher: InputMatcher
+        self, inputs: ModelInputs, outputs: list[str], tensors: Sequence[str], matcher: InputMatcher
     ) -> list[NDArray[Any]]:
-        """Each of these outputs as (rows, values)."""
-        parts = []
+        """Each of the `outputs` as (rows, values), and last the features of all the `tensors`."""
+        parts, names = [], list(dict.fromkeys([*outputs, *tensors]))
         for feed, rows in self._batches(inputs, matcher):
             try:
-                results = self._session.run(outputs, feed)
+                results = dict(zip(names, self._session.run(names, feed), strict=True))
             except Exception as error:
                 raise InputError(
-                    f'The model "{self._name}" cannot take these rows: {error}'
+                    f'The model "{self.name}" cannot take these rows: {error}'
                 ) from None
             size = len(next(iter(feed.values())))
-            parts.append([self._as_table(each).reshape(size, -1)[:rows] for each in results])
+            tables = [self._as_table(results[name]).reshape(size, -1) for name in outputs]
+            features = [np.empty((size, 0)), *(as_features(results[n], size) for n in tensors)]
+            parts.append([each[:rows] for each in (*tables, np.hstack(features, dtype="f4"))])
         return [np.concatenate(each) for each in zip(*parts, strict=True)]
 
     def _as_table(self, result: Any) -> Any:
@@ -108,11 +135,7 @@ class Network:
             # A network exported with a fixed batch size gets its last row repeated to fill it.
             rows = np.arange(start, start + (fixed or count)).clip(max=inputs.rows - 1)
             feed = {name: table[rows] for name, table in tables.items()}
-            for slot in volumes:
-                shape = self._volume_shape(slot, inputs)
-                assert inputs.arrays is not None
-                feed[slot.name] = inputs.arrays.read(rows).reshape(-1, *shape).astype(_type(slot))
-            yield feed, count
+            yield feed | {slot.name: self._volumes(slot, inputs, rows) for slot in volumes}, count
 
     def _tables(self, slots: list[Any], matcher: InputMatcher) -> dict[str, NDArray[Any]]:
         if len(slots) == 1 and len(slots[0].shape) == 2 and not _is_column(slots[0], matcher):
@@ -136,7 +159,7 @@ class Network:
             present = set(table[:, at].tolist())
             if not present.issuperset(codes) and 0 not in present:
                 raise InputError(
-                    f'The model "{self._name}" takes "{names[at]}" as the codes of a category, and '
+                    f'The model "{self.name}" takes "{names[at]}" as the codes of a category, and '
                     "keeps none of its levels. The column must hold the codes from training "
                     "(cat.codes)."
                 )
@@ -154,63 +177,60 @@ class Network:
     def _cast(self, numbers: NDArray[Any], slot: Any) -> NDArray[Any]:
         if np.dtype(_type(slot)).kind != "f" and not (numbers % 1 == 0).all():
             raise InputError(
-                f'The model "{self._name}" takes "{slot.name}" as whole numbers, and the table has '
+                f'The model "{self.name}" takes "{slot.name}" as whole numbers, and the table has '
                 "missing or fractional values there."
             )
         return numbers.astype(_type(slot))
 
-    def _volume_shape(self, slot: Any, inputs: ModelInputs) -> list[int]:
-        """The grid's shape, with the axes of length 1 that the network has around it."""
+    def _volumes(self, slot: Any, inputs: ModelInputs, rows: Ints) -> NDArray[Any]:
+        """These rows' scans, prepared as the user states, with the axes that the network has."""
         if inputs.arrays is None:
             raise InputError(
-                f'The model "{self._name}" takes images. Name their folder.', Option("images")
+                f'The model "{self.name}" takes images. Name their folder.', Option("images")
             )
-        wanted, grid = slot.shape[1:], list(inputs.arrays.shape)
+        wanted, how = slot.shape[1:], inputs.preparation
+        if how.fit and not how.shape:
+            how = how.model_copy(update={"shape": self._sides(wanted)})
+        scans = how.apply(inputs.arrays.read(rows))
+        channels, *grid = scans.shape[1:]
         flat = [side for side in grid if side > 1]
-        for shape in ([1, *grid], [*grid, 1], grid, [1, *flat], flat):
-            if len(shape) == len(wanted) and all(
-                side == size or not isinstance(size, int)
-                for side, size in zip(shape, wanted, strict=True)
-            ):
-                self._context.note(
-                    f'"{self._name}" was given the scans on the working grid, in RAS order. Its '
-                    "scores hold only if it was trained on scans prepared in the same way."
-                )
-                return shape
+        layouts = [([channels, *grid], 1), ([*grid, channels], -1), (grid, 1)]
+        for shape, place in (*layouts, ([channels, *flat], 1), (flat, 1)):
+            if math.prod(shape) == scans[0].size and _fits(shape, wanted):
+                self.note(how.describe(self.name))
+                return np.moveaxis(scans, 1, place).reshape(-1, *shape).astype(_type(slot))
+        mismatch = (
+            f'The model "{self.name}" takes arrays of shape {tuple(wanted)}, and the scans have '
+            f"{format_count(channels, 'channel')} on a grid of {tuple(grid)}, in {how.axes} order."
+        )
+        if any(_fits(list(each), wanted[-3:]) for each in permutations(grid) if list(each) != grid):
+            raise InputError(
+                f"{mismatch} Give the order of the axes that it was trained on, such as LAS.",
+                Option("network.axes"),
+            )
         raise InputError(
-            f'The model "{self._name}" takes arrays of shape {tuple(wanted)}, and the working grid '
-            f"is {tuple(grid)}. Give the voxel size that it was trained on.",
+            f"{mismatch} State how its training scans were prepared: as the files store them, "
+            "whatever their place in the scanner (nifti.space), cropped or resized (network.fit), "
+            "or at another voxel size.",
             Option("nifti.resolution"),
         )
 
+    def _sides(self, wanted: list[Any]) -> tuple[int, ...]:
+        channels_last = len(wanted) == 4 and wanted[3] == 1 != wanted[0]
+        sides = wanted[:3] if channels_last else wanted[-3:]
+        if len(sides) < 3 or not all(isinstance(side, int) for side in sides):
+            raise InputError(
+                f'"{self.name}" does not say which three sides it takes, so the scans cannot be '
+                "fitted to it. Give them.",
+                Option("network.shape"),
+            )
+        return tuple(sides)
 
-class FrozenFeatures(FeatureMap):
-    def __init__(self, model: Path | bytes, output: str | None, context: Context) -> None:
-        self._network, self._context = Network(model, output, context), context
-        if output is None:
-            widths = {
-                name: math.prod(size for size in each.shape[1:] if isinstance(size, int))
-                for name, each in self._network.outputs.items()
-            }
-            self._network.output = max(widths, key=widths.__getitem__)
 
-    def transform(self, rows: Rows) -> Floats:
-        def numbers(name: str) -> Floats:
-            if rows.x[name].dtype == "category":
-                raise InputError(f'"{name}" is a category.')
-            return rows.x[name].to_numpy(dtype=float)
-
-        columns = tuple(rows.x.columns)
-        inputs = ModelInputs(
-            len(rows), columns, columns, numbers, lambda n: rows.x[n].astype("string"), rows.arrays
-        )
-        matcher = InputMatcher(self._network.graph.name, inputs, self._context.note)
-        [features] = self._network.run(inputs, [self._network.output], matcher)
-        return features.astype(np.float32)
-
-    def state(self) -> ModelState:
-        network = np.frombuffer(self._network.graph.with_weights(), dtype=np.uint8)
-        return ModelState({"output": self._network.output}, {"network": network})
+def _fits(shape: list[int], wanted: list[Any]) -> bool:
+    return len(shape) == len(wanted) and all(
+        side == size or not isinstance(size, int) for side, size in zip(shape, wanted, strict=True)
+    )
 
 
 def _is_column(slot: Any, matcher: InputMatcher) -> bool:

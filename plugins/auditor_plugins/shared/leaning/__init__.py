@@ -37,6 +37,7 @@ from auditor_plugins.shared.leaning.features import (
     Columns,
     held_out_fit,
     input_columns,
+    layer_components,
     with_curves,
 )
 
@@ -87,8 +88,20 @@ class Leanings:
     concurvity: float
 
     def of(self, data: Dataset, models: Mapping[str, Judged]) -> dict[tuple[str, str], Leaning]:
-        """By model and confounder. Models that scored the same rows share one refit."""
-        x = input_columns(data, self.scans)
+        """By model and confounder. A user's network is judged on its own hidden layer."""
+        found = self._from(input_columns(data, self.scans), data, models)
+        for name, features in layer_components(data).items():
+            judged = {name: models[name]} if name in models else {}
+            for pair, own in self._from(input_columns(data, features), data, judged).items():
+                # Features that had memorised these rows' outcomes would justify any score.
+                bound = found[pair].bound if data.roles.trained_on is None else 0.0
+                found[pair] = replace(own, bound=max(own.bound, bound))
+        return found
+
+    def _from(
+        self, x: Columns, data: Dataset, models: Mapping[str, Judged]
+    ) -> dict[tuple[str, str], Leaning]:
+        """Models that scored the same rows share one refit."""
         alike: dict[bytes, dict[tuple[str, str], Judged]] = {}
         for model, name in product(models, map(str, data.z)):
             known = models[model].where_known(name)
@@ -148,8 +161,7 @@ class Leanings:
         models: Mapping[str, Judged],
     ) -> dict[tuple[str, str], Leaning]:
         group, units = gapless(group), count_distinct(rows.unit)
-        levels = min(_MOST_LEVELS, max(2, units // (_UNITS_PER_LEVEL * rows.z.shape[1])))
-        every = {str(name): _basis(rows.z[name], group, units, levels) for name in rows.z}
+        levels, every = _most_levels(rows), confounder_bases(rows, group)
         basis = {name: columns for name, columns in every.items() if columns.size}
         flat = Leaning({}, "it does not vary among the rows that one model scored")
         found = {(model, name): flat for model in target.scores for name in every}
@@ -210,10 +222,19 @@ def _is_enough(target: Comparison, unit: Ints) -> bool:
     return count_distinct(unit[~usual]) >= FEWEST_OF_A_CLASS
 
 
-def _basis(values: pd.Series, group: Ints, units: int, levels: int) -> Floats:
+def confounder_bases(rows: Dataset, group: Ints) -> dict[str, Floats]:
+    """b(z) of each confounder: white, centred within each `group`, and as fine as rows allow."""
+    units, levels, bases = count_distinct(rows.unit), _most_levels(rows), {}
     size = 7 if units >= 2000 else 5 if units >= 400 else 4
-    columns = centre_within(expansion(values, size, levels), group)
-    return np.asarray(columns @ whitening(columns))
+    for name in rows.z:
+        columns = centre_within(expansion(rows.z[name], size, levels), group)
+        bases[str(name)] = columns @ whitening(columns)
+    return bases
+
+
+def _most_levels(rows: Dataset) -> int:
+    room = count_distinct(rows.unit) // (_UNITS_PER_LEVEL * rows.z.shape[1])
+    return min(_MOST_LEVELS, max(2, room))
 
 
 def _pooled_share(values: pd.Series, levels: int) -> float:

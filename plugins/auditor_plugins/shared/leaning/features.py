@@ -12,6 +12,7 @@ from auditor.api.stats import StrongTerms, curves, orthonormal, principal_axes
 Columns = NDArray[np.float32]
 
 _MOST_COLUMNS = 400
+_MOST_OF_A_LAYER = 128
 _MOST_BENT = 20
 _CURVE_SIZE = 9
 _UNITS_PER_BEND = 15
@@ -26,6 +27,15 @@ def scan_components(data: Dataset, context: Context) -> Columns | None:
         return None
     scans = replace(data, x=data.x[[]])
     return np.asarray(context.backbone("voxels").fit(scans, context).transform(scans), np.float32)
+
+
+def layer_components(data: Dataset) -> dict[str, Columns]:
+    """(n, components) of each network's hidden layer, unless it is judged on its training rows."""
+    stated = data.roles.trained_on
+    if stated == "all" or (stated == "training" and not data.held_out):
+        return {}
+    read = (layer for layer in data.networks if layer.name)
+    return {layer.model: layer.components(data, _MOST_OF_A_LAYER) for layer in read}
 
 
 def input_columns(data: Dataset, scans: Columns | None) -> Columns:
