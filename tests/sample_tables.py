@@ -28,5 +28,6 @@ def measure(section, name, **about):
         each
         for each in section.measures
         if each.name == name and all(getattr(each, key) == about.get(key) for key in keys)
+        and about.get("threshold", each.threshold) == each.threshold
     ]
     return found

@@ -22,6 +22,7 @@ from auditor.api.blocks import VolumeSlices as VolumeSlices
 from auditor.api.blocks import XYChart as XYChart
 from auditor.api.checks import Check as Check
 from auditor.api.checks import CheckContext as CheckContext
+from auditor.api.checks import Step as Step
 from auditor.api.confounder_terms import ConfounderTerms as ConfounderTerms
 from auditor.api.control import AdditiveEffects as AdditiveEffects
 from auditor.api.control import ControlRecord as ControlRecord
@@ -95,6 +96,7 @@ from auditor.api.remedies import Remedy as Remedy
 from auditor.api.remedies import Site as Site
 from auditor.api.remedies import SiteNeed as SiteNeed
 from auditor.api.remedies import Training as Training
+from auditor.api.report import Advice as Advice
 from auditor.api.report import Answer as Answer
 from auditor.api.report import Concern as Concern
 from auditor.api.report import Finding as Finding

@@ -8,6 +8,7 @@ from auditor.api.arrays import Floats
 from auditor.api.dataset import Dataset
 from auditor.api.fits import FitRequest, Predictions, Split
 from auditor.api.plugins import Context, Plugin
+from auditor.api.remedies import Remedy
 from auditor.api.report import Concern, Question, Section
 from auditor.api.stats import Estimate, Scale
 
@@ -20,6 +21,17 @@ class CheckContext(Context, Protocol):
     splits: tuple[Split, ...]
     predictions: dict[FitRequest, Predictions]
     """The fits that the check asked for, less any that failed: the engine reports those."""
+    transforms: tuple[str, ...]
+    """The ids of the study's."""
+    sections: tuple[Section, ...]
+    """For a check that `follows_findings`, those of all the checks that do not."""
+    steps: "dict[Step, Any]"
+    """What each of `Check.steps` returned. One that failed has a `RuntimeError` with the cause."""
+    chosen_remedy: str | None
+    """The id of the one that the user means to save."""
+
+    def remedies(self) -> list[Remedy]:
+        """All that are installed, with the study's settings."""
 
     def analysis(self, check: str) -> Any:
         """The analysis of the audit's rows by a check in `Check.uses`, which runs once for all.
@@ -38,6 +50,23 @@ class CheckContext(Context, Protocol):
         """Every score that the task and scale allow, with subjects as the independent units."""
 
 
+class Step(ABC):
+    """A part of a check's work that runs as a job of its own, beside the others.
+
+    It is pickled and compared, so it is a frozen dataclass.
+    """
+
+    label: str = "Checking"
+    """What the progress display says."""
+    uses_torch: bool = False
+    trains: str | None = None
+    """The id of a method that it may fit, which decides the process that it runs in."""
+
+    @abstractmethod
+    def run(self, data: Dataset, context: CheckContext) -> Any:
+        """Given what `Check.run` is, but for `sections` and `steps`. The result is pickled."""
+
+
 class Check(Plugin, ABC):
     """Turns data and stored predictions into a section of the report."""
 
@@ -54,6 +83,10 @@ class Check(Plugin, ABC):
     """Whether it asks for each of the study's methods as it is. For other fits, write `fits`."""
     quick: ClassVar[bool] = False
     """Whether the quick preset runs it. The others run every check."""
+    judges_requirements: ClassVar[bool] = False
+    """Whether it judges `roles.require`. It then runs in any study that states a criterion."""
+    makes_maps: ClassVar[bool] = False
+    """Whether it gives `Section.maps`. It then runs in any study that names a folder for maps."""
     while_tagging: ClassVar[bool] = False
     """Whether the window also runs it as roles change. It must be quick and ask for no fit."""
     retags: ClassVar[Mapping[str, tuple[Literal["subject", "ignore"], ...]]] = {}
@@ -66,6 +99,8 @@ class Check(Plugin, ABC):
     sees_transforms: ClassVar[bool] = False
     """Whether it is about the inputs as methods get them, after the study's transforms. It is then
     given no splits, and should ask for no fit."""
+    follows_findings: ClassVar[bool] = False
+    """Whether it waits for the other checks, reads `context.sections` and may take `steps`."""
 
     def analyse(self, data: Dataset, context: CheckContext) -> Any:
         """The part of its work that other checks may use. It must be picklable."""
@@ -80,6 +115,10 @@ class Check(Plugin, ABC):
     ) -> list[FitRequest]:
         """Override this in place of `fits` where they depend on an analysis."""
         return self.fits(data, methods)
+
+    def steps(self, data: Dataset, context: CheckContext) -> list[Step]:
+        """For a check that `follows_findings`: the work that those call for, done before `run`."""
+        return []
 
     @abstractmethod
     def run(self, data: Dataset, context: CheckContext) -> Section: ...

@@ -29,6 +29,12 @@ class Split:
     left_out: tuple[int, ...]
     train: Ints
     test: Ints
+    window: int = 0
+    """With a time column, which stretch of time it scores, from 0. Every training row is earlier.
+    Splits with the same `left_out` and `window` learn from the same past, so compare only those."""
+    later: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
+    """For the first window, rows of the later ones. Its model predicts them too, to show how it
+    would have aged. They count in no score."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,8 @@ class Fit:
     """For the test rows, from a method that `controls_confounders`, if the study has any."""
     gradients: Gradients | None = None
     """From a model of scans that gives them, in an in-distribution fit of a method as it is."""
+    later: Floats | None = None
+    """The output that is judged for `split.later`, from a method as the study has it."""
     unlabelled: UnlabelledOutputs | None = None
     """Only a request's first fit carries them. Read them through `Predictions.unlabelled`."""
 
@@ -154,6 +162,18 @@ class Predictions:
                 raise output
             outputs.append(output)
         return np.concatenate(outputs)
+
+    def by_window(self) -> dict[int, "Predictions"]:
+        """The fits of each `Split.window`. Without a time column there is one."""
+        windows = sorted({fit.split.window for fit in self.fits})
+        own = ([fit for fit in self.fits if fit.split.window == window] for window in windows)
+        return {at: replace(self, fits=tuple(fits)) for at, fits in zip(windows, own, strict=True)}
+
+    def in_shared_windows(self) -> "Predictions":
+        """Only the fits of windows in which rows were scored both in and out of distribution."""
+        kinds = {(fit.split.window, fit.split.kind) for fit in self.fits}
+        shared = {window for window, kind in kinds if kind == "id" and (window, "ood") in kinds}
+        return replace(self, fits=tuple(fit for fit in self.fits if fit.split.window in shared))
 
     def leaving_out(self, environments: tuple[int, ...]) -> "Predictions":
         """Only the fits that were trained without exactly these environments."""

@@ -10,6 +10,7 @@ from auditor.api.blocks import Block
 from auditor.api.fits import SplitKind
 from auditor.api.record import Number, Record
 from auditor.api.roles import Roles
+from auditor.api.scan_maps import ScanMap
 from auditor.api.stats import Estimate, Outcome
 from auditor.api.table import FileDigest
 
@@ -31,7 +32,7 @@ class About(Record):
     confounder: str | None = None
     covariates: Literal["causal", "arguably_causal", "stable"] | None = None
     threshold: float | None = None
-    """The prediction above which a row is called positive."""
+    """From which a row is called positive: as the user gave it, or else a probability."""
     subgroup: str | None = None
     """A column whose groups are compared."""
     level: str | None = None
@@ -99,6 +100,17 @@ class Concern(Record):
     model, column and confounder, this one takes no place of its own in a list of findings."""
 
 
+class Advice(Record):
+    """What was measured, to take the place of the untried advice on a concern of any check."""
+
+    code: str
+    method: str
+    """The model that it was measured for."""
+    text: str
+    environments: tuple[str, ...] = ()
+    """If given, a concern about any other environment keeps its own advice."""
+
+
 class Section(Record):
     """What one check found. The engine fills in `check`, `title` and `concerns`."""
 
@@ -109,6 +121,8 @@ class Section(Record):
     findings: tuple[Finding, ...] = ()
     measures: tuple[Measure, ...] = ()
     blocks: tuple[Block, ...] = ()
+    maps: tuple[ScanMap, ...] = Field(default=(), exclude=True)
+    """For files of their own, from a check that `makes_maps`. No report holds them."""
     concerns: tuple[Concern, ...] = ()
     """Those that its check declared for the codes in `findings`."""
     is_check: bool = True
@@ -116,6 +130,8 @@ class Section(Record):
     leader: str | None = None
     """The trained method that this check finds best. The report's answers are then about it,
     unless the user brought a model."""
+    advice: tuple[Advice, ...] = Field(default=(), exclude=True)
+    """The engine moves these into the findings that they are for."""
 
     @classmethod
     def only(cls, code: str, outcome: Outcome, message: str) -> Self:

@@ -11,13 +11,15 @@ from auditor.api.dataset import Dataset
 from auditor.api.fits import Fit, FitRequest, Predictions, Split, SplitKind
 from auditor.api.formats import capitalised, format_names
 from auditor.api.report import Finding, Measure
-from auditor.api.stats import LOSSES, RANK_SCORES, SCORE_NAMES, Estimate, Scale, gapless
+from auditor.api.stats import LOSSES, RANK_SCORES, SCORE_NAMES, Estimate, gapless
+from auditor.api.thresholds import given_cut, given_thresholds
 
 CONSTANT = "constant"
 """The method id of the prediction that ignores the inputs."""
 SPLIT_LABELS: dict[SplitKind, str] = {"id": "In distribution", "ood": "Out of distribution"}
-SPLIT_PLACES: dict[SplitKind, str] = {"id": "on unseen rows", "ood": "in new environments"}
+SPLIT_PLACES: dict[SplitKind, str] = {"id": "on unseen rows", "ood": "in the left-out environments"}
 """For a sentence."""
+_OF_CALLS = "accuracy", "balanced_accuracy", "sensitivity", "specificity"
 Scores = dict[str, Estimate]
 """By their names in `SCORE_NAMES`."""
 
@@ -77,7 +79,7 @@ def score_predictions(
     if not len(rows[kept]):
         return {}
     prediction, fit = predictions.scored(kind)[kept], _fit_numbers(predictions, kind)[kept]
-    return _scores(data, rows[kept], prediction, fit, predictions.scale, only)
+    return _scores(data, rows[kept], prediction, fit, predictions, only)
 
 
 def within_score(
@@ -106,15 +108,22 @@ def within_score(
     weights = data.weight if weights is None else weights
     scored = data.y[rows], predictions.scored(kind)[kept], data.unit[rows]
     own = None if weights is None else weights[rows]
-    found = data.task.scores(*scored, own, predictions.scale, [score], within)
+    cut = given_cut(data, predictions)
+    found = data.task.scores(*scored, own, predictions.scale, [score], within, cut)
     return found.get(score, Estimate.undefined("the model's output does not allow it", len(rows)))
 
 
-def assumed_threshold(data: Dataset, split: Split, position: int = 1) -> float:
-    """The probability above which the class at this position is called, where none is given.
+def assumed_threshold(
+    data: Dataset, split: Split, position: int = 1, predictions: Predictions | None = None
+) -> float:
+    """The probability above which the class at this position is called.
 
-    It is the class's rate in the training rows, or for a supplied model in those not held out.
+    It is the user's first threshold, on the scale of any `predictions`. Without one it is the
+    class's rate in the training rows, or for a supplied model in those not held out.
     """
+    cut = given_cut(data, predictions or Predictions(FitRequest(CONSTANT), ()))
+    if cut is not None:
+        return cut if position else 1 - cut
     rows = split.train if len(split.train) else np.flatnonzero(~data.is_held_out)
     weights = None if data.weight is None else data.weight[rows]
     return float(np.average(data.y[rows] == position, weights=weights))
@@ -162,7 +171,7 @@ class Scorecard:
         cls, predictions: Predictions, data: Dataset, only: Collection[str] | None = None
     ) -> Self:
         def scores(rows: Ints, prediction: Floats, fit: Ints) -> Scores:
-            found = _scores(data, rows, prediction, fit, predictions.scale, only)
+            found = _scores(data, rows, prediction, fit, predictions, only)
             return {name: estimate.unpaired() for name, estimate in found.items()}
 
         overall, by_environment = {}, {}
@@ -200,8 +209,12 @@ class Scorecard:
                     cells, as_one_fit._cells(data), strict=True
                 )
             ]
+        given = given_thresholds(data, self.predictions)
+        at = dict.fromkeys(_OF_CALLS, given[0].value) if given else {}
         return [
-            Measure.of(name, estimate, split=kind, environment=place, **about)
+            Measure.of(
+                name, estimate, split=kind, environment=place, threshold=at.get(name), **about
+            )
             for kind, place, scores in cells
             for name, estimate in scores.items()
         ]
@@ -244,12 +257,12 @@ def _scores(
     rows: Ints,
     prediction: Floats,
     fit: Ints,
-    scale: Scale,
+    model: Predictions,
     only: Collection[str] | None,
 ) -> Scores:
     weights = None if data.weight is None else data.weight[rows]
-    scored = data.y[rows], prediction, data.unit[rows], weights, scale
+    scored = data.y[rows], prediction, data.unit[rows], weights, model.scale
     names = set(SCORE_NAMES if only is None else only)
-    found = data.task.scores(*scored, names - set(RANK_SCORES))
+    found = data.task.scores(*scored, names - set(RANK_SCORES), threshold=given_cut(data, model))
     found |= data.task.scores(*scored, names & set(RANK_SCORES), within=fit)
     return {name: found[name] for name in SCORE_NAMES if name in found}

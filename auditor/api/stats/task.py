@@ -81,7 +81,7 @@ class Task(str):
         """Each row's `proper_loss`: squared error, or log loss in nats."""
         return np.asarray((y - prediction.astype(float)) ** 2)
 
-    def errors(self, y: NDArray[Any], prediction: Floats) -> Floats:
+    def errors(self, y: NDArray[Any], prediction: Floats, threshold: float = THRESHOLD) -> Floats:
         """Each row's squared error, or 1 if its class is called wrongly."""
         return self.loss(y, prediction)
 
@@ -111,13 +111,16 @@ class Task(str):
         Two models' scores on the same rows subtract, which gives their paired difference.
         With `within`, codes of groups, AUC, rank correlation and R² leave out the differences
         between the groups. Two classes have a sensitivity and a specificity if the predictions
-        are classes, or if there is a `threshold` above which a row is called positive.
+        are classes, or if there is a `threshold` above which a row is called positive. Both
+        accuracies are then at that threshold too.
         """
         rows = ScoredRows(unit, weights, within)
         names = [name for name in self.score_names(scale) if only is None or name in only]
         found = {name: self._score(name, y, prediction, rows) for name in names}
         if len(self.classes) == 2 and (scale == "label" or threshold is not None):
             called = self.decide(prediction, THRESHOLD if threshold is None else threshold)
+            for name in found.keys() & {"accuracy", "balanced_accuracy"}:
+                found[name] = self._score(name, y, called.astype(float), rows)
             for name, position in (("sensitivity", 1), ("specificity", 0)):
                 if only is None or name in only:
                     found[name] = self.recall(y, called, position, rows)
@@ -180,8 +183,8 @@ class _Multiclass(Task):
         own = self._by_class(prediction)[np.arange(len(y)), y]
         return np.asarray(-np.log(own.clip(_SMALLEST_PROBABILITY)))
 
-    def errors(self, y: NDArray[Any], prediction: Floats) -> Floats:
-        return np.asarray(self.decide(prediction) != y, dtype=float)
+    def errors(self, y: NDArray[Any], prediction: Floats, threshold: float = THRESHOLD) -> Floats:
+        return np.asarray(self.decide(prediction, threshold) != y, dtype=float)
 
     def typical_deviation(self, y: NDArray[Any]) -> float:
         shares = np.sort(np.bincount(y))[-6:] / len(y)

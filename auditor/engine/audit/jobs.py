@@ -20,6 +20,7 @@ from auditor.api import (
     Outline,
     Predictions,
     Section,
+    Step,
     Table,
     Transform,
     format_names,
@@ -73,6 +74,11 @@ class PrepareJob(Job):
         if data.x.columns.empty and data.arrays is None and not (data.supplied or models.findings):
             raise InputError("No column is left to predict from. Tag at least one covariate.")
         trains = bool(self.study.methods) or not (data.supplied or models.findings)
+        if trains and data.external:
+            raise InputError(
+                "Every environment is held out, so no method can be trained. Leave at least one to "
+                "train on, or audit only a model of your own (--prediction)."
+            )
         notes = check_decisions(data, models.predictions, trains)
         models = replace(models, notes=(*models.notes, *notes))
         splits = make_splits(data, self.study.seed)
@@ -144,21 +150,58 @@ class FitJob(StoredJob):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckJob(_ForCheck):
+class _AfterFits(_ForCheck):
     predictions: dict[FitRequest, Predictions]
+    sections: tuple[Section, ...] = ()
+    steps: dict[Step, Any] = field(default_factory=dict)
 
-    @property
-    def key(self) -> str:
-        inputs: list[Any] = [pickle.dumps(self.analyses)]
+    def start(self, context: JobContext) -> tuple[Check, Dataset]:
+        context.predictions = self.predictions
+        context.sections, context.steps = self.sections, self.steps
+        return super().start(context)
+
+    def digest(self) -> str:
+        """Of all that it is given beside the data."""
+        findings = [(section.leader, section.findings) for section in self.sections]
+        inputs: list[Any] = [pickle.dumps(self.analyses), repr(findings)]
         for request, each in self.predictions.items():
             # The training rows are many, and follow from the data and the seed.
             fits = [vars(fit) | {"split": fit.split.test} for fit in each.fits]
             inputs.append((_name(request), each.scale, fits))
-        return f"check {self.check} {self.alpha} {content_digest(inputs)}"
+        return content_digest(inputs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepsJob(_AfterFits):
+    """Asks a check that follows the findings which steps those call for."""
+
+    def work(self, context: JobContext) -> tuple[Step, ...]:
+        check, data = self.start(context)
+        return tuple(dict.fromkeys(check.steps(data, context)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepJob(_AfterFits):
+    step: Step
+
+    @property
+    def key(self) -> str:
+        return f"step {self.check} {self.alpha} {self.step!r} {self.digest()}"
+
+    def work(self, context: JobContext) -> Any:
+        _, data = self.start(context)
+        return self.step.run(rows_for_checks(data, self.gate.voxel_limits), context)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckJob(_AfterFits):
+    @property
+    def key(self) -> str | None:
+        # What steps return need not print in full. They are kept, and are most of the work.
+        return None if self.steps else f"check {self.check} {self.alpha} {self.digest()}"
 
     def work(self, context: JobContext) -> Section:
         check, data = self.start(context)
-        context.predictions = self.predictions
         rows = rows_for_checks(data, self.gate.voxel_limits)
         # The gate judges by a copy of its own, which the check cannot have changed.
         return section_of(

@@ -31,12 +31,19 @@ from auditor.engine.data.columns import type_column
 from auditor.engine.models.class_order import ClassOrder, Codes
 from auditor.engine.models.grades import grades_of_labels, grades_of_outputs
 from auditor.engine.models.output_fit import far_outside, ranks_backwards
+from auditor.engine.models.output_reading import (
+    SCALES,
+    TOPS,
+    OutputReading,
+    as_numbers,
+    one_hot,
+    outputs_by_class,
+    within,
+)
 
 _MOST_LABELS = 60
 _MOST_COMPONENTS = 64
 _FLAGS = {"0": 0, "1": 1, "False": 0, "True": 1}
-_SCALES = ("probability", "percent", "logit", "score")
-_TOPS: dict[OutputKind, float] = {"probability": 1.0, "percent": 100.0}
 
 
 class OutputReader:
@@ -49,6 +56,8 @@ class OutputReader:
         self.data, self.table = data, table
         self.notes: list[str] = []
         self.findings: list[Finding] = []
+        self.readings: dict[str, OutputReading] = {}
+        """By model, for those whose outputs are numbers and not labels."""
         self._written: dict[str, tuple[OutputKind, bool]] = {}
         labelled = replace(table, cells=table.cells.iloc[: len(data)])
         self.order = ClassOrder(data, labelled, self.notes) if data.classes else None
@@ -79,29 +88,29 @@ class OutputReader:
         kind = data.roles.scale_of(name) or output.scale
         scale: Scale = "mean"
         if data.task == "ordinal":
-            values = _numbers(name, values)
+            values = as_numbers(name, values)
         elif self.order is None:
-            values = _converted(name, _numbers(name, values), kind)
+            self.readings[name] = OutputReading(kind=kind)
+            values = self.readings[name].apply(name, values)
         elif values.ndim == 1 and (labels := self._labels(name, values, kind, column)) is not None:
             values, scale = labels, "label"
         else:
-            values, scale = self._by_class(name, _numbers(name, values), output.classes, kind)
+            values, scale = self._by_class(name, as_numbers(name, values), output.classes, kind)
         return values, scale
 
     def _as_grades(self, name: str, output: ModelOutput) -> ModelOutput:
         """Probabilities of grades become the expected grade, and labels their grades."""
         values, kind = output.values, self.data.roles.scale_of(name) or output.scale
         if values.ndim == 2:
-            table = _numbers(name, values)
-            chances = _converted(name, table, kind or _kind_of_table(name, table))
+            table = as_numbers(name, values)
+            kind = kind or _kind_of_table(name, table)
             grades = grades_of_outputs(name, output.classes, table.shape[1], self.data, self.notes)
-            if kind in ("score", "class"):
-                blank = np.isnan(table).any(axis=1)
-                chances = _one_hot(np.where(blank, -1, table.argmax(axis=1)), len(grades))
+            if largest := kind in ("score", "class"):
                 self.notes.append(f'"{name}" was read as predicting its highest-scoring grade.')
             else:
                 self.notes.append(f'"{name}" gives each grade a probability. Its mean is scored.')
-            return ModelOutput(chances @ grades)
+            self.readings[name] = OutputReading.of(kind, grades, takes_largest=largest)
+            return ModelOutput(self.readings[name].apply(name, table))
         if values.ndim == 1 and (kind == "class" or values.dtype.kind not in "fiub"):
             return ModelOutput(grades_of_labels(name, values, self.data, self.notes))
         if kind in ("probability", "percent", "logit"):
@@ -111,6 +120,7 @@ class OutputReader:
                 "name those as positive.",
                 Option("positive"),
             )
+        self.readings[name] = OutputReading()
         return output
 
     def _by_class(
@@ -120,11 +130,8 @@ class OutputReader:
         assert self.order is not None
         if values.ndim == 2:
             kind = kind or _kind_of_table(name, values)
-            table = _converted(name, values, kind)
         elif data.task == "binary":
-            kind = kind or ("probability" if _within(values, 1.0) else "score")
-            values = _converted(name, values, kind)
-            table = np.column_stack([-values if kind == "score" else 1 - values, values])
+            kind = kind or ("probability" if within(values, 1.0) else "score")
         else:
             raise InputError(
                 f'"{name}" gives one number for each row, which is not one of the target\'s levels '
@@ -132,17 +139,22 @@ class OutputReader:
                 f"the columns {name}_LEVEL. If the target is a quantity, read it as continuous.",
                 Option("task", ("continuous",)),
             )
+        table = outputs_by_class(name, values, kind)
         codes = self.order.find(name, names, table[: len(data)])
+        members = np.array([[code == each for each in range(len(data.classes))] for code in codes])
+        meanings = members[:, 1] if data.task == "binary" else members
         self._written[name] = kind, kind == "score" and codes[-1] != 1
         if kind == "class" or (kind == "score" and (table.shape[1] > 2 or len(data.classes) > 2)):
             chosen = np.where(np.isnan(table).any(axis=1), -1, table.argmax(axis=1))
+            self.readings[name] = OutputReading.of(kind, meanings, takes_largest=True)
             return self._chosen(name, chosen, codes), "label"
         if kind == "score":
             self.notes.append(
                 f'"{name}" was read as a score that rises with the class '
                 f'"{data.classes[codes[1] or 0]}" (--scale changes this).'
             )
-            return table @ np.where(np.equal(np.array(codes), 1), 0.5, -0.5), "score"
+            self.readings[name] = OutputReading.of(kind, meanings - 0.5)
+            return self.readings[name].apply(name, values), "score"
         what = {"logit": "logit", "percent": "probability in per cent"}.get(kind, "probability")
         of = f'the class "{data.classes[codes[1] or 0]}"' if values.ndim == 1 else "each class"
         self.notes.append(f'"{name}" was read as the {what} of {of}.')
@@ -151,9 +163,8 @@ class OutputReader:
                 f'"{name}" also gives probability to a class that no row has. That share was not '
                 "handed to the other classes."
             )
-        members = [[code == each for each in range(len(data.classes))] for code in codes]
-        chances: Floats = table @ np.array(members, dtype=float)
-        return (chances[:, 1].clip(0, 1) if data.task == "binary" else chances), "mean"
+        self.readings[name] = OutputReading.of(kind, meanings)
+        return self.readings[name].apply(name, values).clip(0, 1), "mean"
 
     def _labels(
         self, name: str, values: NDArray[Any], kind: OutputKind | None, column: bool
@@ -178,7 +189,7 @@ class OutputReader:
         if set(names) <= set(numbered):
             chosen = np.array([*(numbered[each] for each in names), -1])[chosen]
             flags = column and width == 2
-            outputs = _one_hot(chosen[: len(data)], width)
+            outputs = one_hot(chosen[: len(data)], width)
             codes = [0, 1] if flags else self.order.find(name, (), outputs)
             return self._chosen(name, chosen, codes)
         if numeric and kind is None:
@@ -201,7 +212,7 @@ class OutputReader:
                 f'In {absent.sum():,} rows "{name}" predicts a class that no row has. They count '
                 "as errors, with another wrong class in its place."
             )
-        chances = _one_hot(classes, len(data.classes))
+        chances = one_hot(classes, len(data.classes))
         return chances[:, 1] if data.task == "binary" else chances
 
     def _is_sound(self, name: str, values: Floats, known: Mask, column: bool) -> bool:
@@ -247,60 +258,19 @@ class OutputReader:
         return Predictions(FitRequest(name), fits, True, scale, written_as=kind, negated=negated)
 
 
-def _numbers(name: str, values: NDArray[Any]) -> Floats:
-    try:
-        numbers = values.astype(float)
-    except (TypeError, ValueError):
-        raise InputError(
-            f'The model "{name}" gives text, and numbers are needed. Check the target and --task.'
-        ) from None
-    return np.where(np.isfinite(numbers), numbers, np.nan)
-
-
-def _one_hot(codes: NDArray[Any], width: int) -> Floats:
-    """A code of -1 gives a blank row."""
-    return np.asarray(np.vstack([np.eye(width), np.full(width, np.nan)])[codes])
-
-
-def _within(values: Floats, top: float) -> bool:
-    """From 0 to `top`, but for the rounding of single precision."""
-    return not (np.abs(values / top - 0.5) > 0.5 + 1e-6).any()
-
-
 def _kind_of_table(name: str, table: Floats) -> OutputKind:
     # Saved probabilities are often rounded to two decimals.
     slack = 0.01 * table.shape[1]
-    for kind, top in _TOPS.items():
-        if _within(table, top) and not (np.abs(table.sum(axis=1) / top - 1) > slack).any():
+    for kind, top in TOPS.items():
+        if within(table, top) and not (np.abs(table.sum(axis=1) / top - 1) > slack).any():
             return kind
     if (table < 0).any():
         return "logit"
     raise InputError(
         f'The values of "{name}" are never negative, but do not add up to 1 or to 100 over the '
         "classes, so it is not clear what they are.",
-        Option("scale", _SCALES, about=name),
+        Option("scale", SCALES, about=name),
     )
-
-
-def _converted(name: str, values: Floats, kind: OutputKind | None) -> Floats:
-    """Logits and percentages as probabilities, and anything else as it is."""
-    from scipy.special import expit, softmax
-
-    if kind == "logit":
-        return np.asarray(softmax(values, axis=1) if values.ndim == 2 else expit(values))
-    if kind is None or kind not in _TOPS:
-        return values
-    if not _within(values, _TOPS[kind]):
-        raise InputError(
-            f'"{name}" is said to hold the scale {kind}, but has values outside 0 to '
-            f"{_TOPS[kind]:.0f}.",
-            Option("scale", _SCALES, about=name),
-        )
-    chances = (values / _TOPS[kind]).clip(0, 1)
-    if values.ndim == 1:
-        return chances
-    total = chances.sum(axis=1, keepdims=True)
-    return np.asarray(chances / np.where(total > 0, total, np.nan))
 
 
 def _out_of_range(name: str, values: Floats, data: Dataset) -> InputError:

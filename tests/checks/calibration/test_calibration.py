@@ -144,14 +144,12 @@ def test_the_odds_ratio_is_that_of_a_logistic_regression_when_the_inputs_differ_
     assert np.log(found.high / found.low) / (2 * 1.96) == pytest.approx(error, rel=0.1)
 
 
-def test_subgroups_are_compared():
-    frame = cohort(CALM, lambda frame: frame.x + (frame.age > 70))
-    frame = frame.assign(band=np.where(frame.age > 70, "old", "young"), half=frame.index % 2)
-    section = calibration(frame, expit(frame.x), subgroups=("band", "half"))
-    found = {f.subgroup: (f.outcome, f.level) for f in section.findings if f.question == "groups"}
-    assert found == {"band": ("concern", "old"), "half": ("clear", None)}
-    ratios = {(m.subgroup, m.level): m for m in section.measures if m.name == "gap_odds_ratio"}
-    assert is_near(ratios["band", "old"], np.e)
+def test_error_rates_are_at_the_users_threshold():
+    frame = cohort()
+    section = calibration(frame, expit(frame.x), threshold=(0.2,))
+    rate = next(each for each in section.measures if each.name == "sensitivity")
+    assert rate.threshold == 0.2
+    assert rate.value == pytest.approx((expit(frame.x)[frame.y == 1] >= 0.2).mean())
 
 
 @pytest.mark.parametrize("scale", ["mean", "score"])

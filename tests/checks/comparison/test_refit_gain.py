@@ -91,4 +91,4 @@ def test_it_is_not_recommended_if_it_controls_for_the_site_and_fails_at_a_new_on
     roles = {"environment": "site", "confounders": ("site",)}
     section = compare(frame, 1.5 + 0.7 * (x - 1.5), 1.5 + 0.4 * (x - 1.5), **roles)
     gain = found(section, "refit-gain")
-    assert gain.outcome == "not_applicable" and "worse in new environments" in gain.brief
+    assert gain.outcome == "not_applicable" and "worse in the left-out environments" in gain.brief

@@ -74,8 +74,8 @@ def test_near_copies_cannot_be_memorised_once_subjects_are_tagged():
     assert auc.value - 0.5 < auc.high - auc.low < 0.4, "an interval is four standard errors wide"
 
 
-def own(frame, scores, scale="mean", holdout=("B",), trained_on="none"):
-    roles = {"environment": "site", "holdout": holdout, "trained_on": trained_on}
+def own(frame, scores, scale="mean", holdout=("B",), trained_on="none", **roles):
+    roles |= {"environment": "site", "holdout": holdout, "trained_on": trained_on}
     return audit(Performance(), frame, scores, scale, **roles)
 
 
@@ -193,3 +193,22 @@ def test_a_small_drop_in_every_held_out_site_is_found_in_their_mean():
     section = own(frame, frame.x, holdout=tuple(frame.site[away].unique()))
     assert section.findings[0].outcome == "concern"
     assert measure(section, "r2_drop", method="own").p_value < 0.005
+
+
+@pytest.mark.parametrize(("scale", "thresholds"), [("mean", (0.02, 0.1)), ("score", (-4, -2))])
+def test_drops_are_judged_at_each_of_the_users_thresholds(scale, thresholds):
+    frame, away, rng = sites(12_000)
+    frame["y"] = rng.binomial(1, expit(2 * frame.x - 4))
+    values = 2 * frame.x - 4 - 2.5 * away
+    values = expit(values) if scale == "mean" else values
+    section = own(frame, values, scale, threshold=thresholds)
+    assert section.findings[0].outcome == "concern"
+    assert "at your threshold of" in section.findings[0].brief
+    for at in thresholds:
+        home, there = (metrics.recall_score(frame.y[s], values[s] >= at) for s in (~away, away))
+        about = {"method": "own", "environment": "B", "threshold": at}
+        assert measure(section, "sensitivity_drop", **about).value == pytest.approx(home - there)
+        assert measure(section, "sensitivity", split="ood", **about).value == pytest.approx(there)
+    if scale == "mean":
+        found = measure(section, "accuracy", method="own", split="ood", threshold=thresholds[0])
+        assert found.value == pytest.approx((frame.y == (values >= thresholds[0]))[away].mean())

@@ -24,7 +24,8 @@ from auditor.api import (
     Predictions,
     count_distinct,
 )
-from auditor.api.stats import FEWEST_UNITS, apply_link, curves, orthonormal, sample_rows
+from auditor.api.stats import FEWEST_UNITS, THRESHOLD, apply_link, curves, orthonormal, sample_rows
+from auditor.api.thresholds import given_cut
 from auditor_plugins.shared.densities import chance_of, fit_densities, input_overlap
 from auditor_plugins.shared.drops.sides import Contrast
 
@@ -142,7 +143,9 @@ def find_comparisons(
         return min(count_distinct(data.unit[side]) for side in sides) >= FEWEST_UNITS
 
     compared = {
-        each.request.method: list(filter(large_enough, map(each.leaving_out, groups)))
+        each.request.method: list(
+            filter(large_enough, (each.leaving_out(own).in_shared_windows() for own in groups))
+        )
         for each in results
     }
     if not any(compared.values()):
@@ -169,7 +172,8 @@ def find_comparisons(
         kept = np.isin(rows, used)
         rows, prediction = rows[kept], prediction[kept]
         away = np.isin(data.environment[rows], left_out)
-        loss = data.task.errors(data.y[rows], prediction)
+        cut = given_cut(data, fits)
+        loss = data.task.errors(data.y[rows], prediction, THRESHOLD if cut is None else cut)
         chance, moved = (values[used.searchsorted(rows)] for values in for_group(left_out))
         names = tuple(data.environments[code] for code in left_out)
         return Comparison(names, rows, data.unit[rows], away, prediction, loss, chance, moved)
@@ -191,7 +195,8 @@ def comparison_of(
     chance = chance_of(1, densities, np.ones(2))
     sampled = sample_rows(np.arange(len(x)), _MOST_TRAINING_ROWS, context.seed, away.astype(int))
     names = tuple(data.environments[code] for code in contrast.environments)
-    loss, moved = data.task.errors(data.y[rows], prediction), _most_moved(x, chance, sampled)
+    cut = THRESHOLD if contrast.away.cut is None else contrast.away.cut
+    loss, moved = data.task.errors(data.y[rows], prediction, cut), _most_moved(x, chance, sampled)
     return Comparison(names, rows, unit, away, prediction, loss, chance, moved)
 
 

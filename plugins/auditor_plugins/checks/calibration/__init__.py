@@ -19,16 +19,17 @@ from auditor.api import (
     format_names,
     hookimpl,
 )
+from auditor.api.requirements import AT_A_THRESHOLD
 from auditor_plugins.checks.calibration.exhibits import exhibits
 from auditor_plugins.checks.calibration.face_value import face_value_finding
 from auditor_plugins.checks.calibration.gaps import GapFindings
 from auditor_plugins.checks.calibration.limits import Limits, verdicts
 from auditor_plugins.checks.calibration.strata import (
     Assessment,
-    column_keys,
-    grouping_columns,
     shown_environments,
 )
+
+_OF_CALLS = "error_rate", *AT_A_THRESHOLD
 
 
 class CalibrationSettings(Settings):
@@ -111,7 +112,8 @@ class Calibration(Check):
                 split=stratum.split,
                 environment=stratum.environment,
                 level=stratum.level,
-                **column_keys(stratum.column, data),
+                confounder=stratum.column,
+                threshold=each.threshold.value if each.threshold and name in _OF_CALLS else None,
             )
             for each in methods
             for stratum in each.strata
@@ -142,9 +144,7 @@ def _findings(
     gaps = verdicts({each: limits.gaps(each) for each in strata if each.was_compared}, 0.55 * alpha)
 
     # The strata of a confounder that is the environment are the environments over again.
-    columns = [
-        c for c in grouping_columns(data) if c in data.subgroups or c != data.roles.environment
-    ]
+    columns = [name for name in data.z.columns if (name,) != data.roles.environment_columns]
     found = []
     for each in methods:
         between, findings = [], GapFindings(each, gaps, data, limits)

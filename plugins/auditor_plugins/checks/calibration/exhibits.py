@@ -8,7 +8,7 @@ import pandas as pd
 from auditor.api import Block, Dataset, Estimate, Series, TableBlock, XYChart, format_estimate
 from auditor.api.formats import format_label
 from auditor.api.stats import Bins
-from auditor_plugins.checks.calibration.strata import Assessment, Stratum, grouping_columns
+from auditor_plugins.checks.calibration.strata import Assessment, Stratum
 
 _MOST_PLOTS = 8
 _MOST_CURVES = 6
@@ -34,7 +34,7 @@ _SCORES = (
 
 
 def exhibits(methods: list[Assessment], data: Dataset) -> list[Block]:
-    kinds = [None, *grouping_columns(data)]
+    kinds = [None, *data.z.columns]
     plots = [_plot(m, kind, data) for kind in kinds for m in methods if m.scale != "label"]
     unit = "probability" if data.classes else "the target's unit"
     measured = dict.fromkeys(name for m in methods for each in m.strata for name in each.rates)
@@ -56,12 +56,16 @@ def exhibits(methods: list[Assessment], data: Dataset) -> list[Block]:
         "the same prediction by models with the same training. Both are lower bounds: they follow "
         f"a level, a tilt and one bend, and miss finer departures.{scores}",
     )
+    given = dict.fromkeys(each.threshold.words for each in methods if each.threshold)
+    calls = "The predicted class is the most probable one"
+    if given:
+        calls = f"Rows are called positive at your threshold of {' or '.join(given)}"
     rates = _table(
         methods,
         [name for name in measured if name not in _CALIBRATION],
         "Error rates in each group",
-        "In per cent, with 95% intervals. The predicted class is the most probable one. These "
-        "rates change with the mix of rows even for a well-calibrated model, and are not tested.",
+        f"In per cent, with 95% intervals. {calls}. These rates change with the mix of rows even "
+        "for a well-calibrated model, and are not tested.",
     )
     tables = filter(None, (ratios, calibration, rates))
     return [*[plot for plot in plots if plot][:_MOST_PLOTS], *tables]

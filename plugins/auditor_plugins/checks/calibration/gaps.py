@@ -9,7 +9,7 @@ from auditor_plugins.checks.calibration import wording
 from auditor_plugins.checks.calibration.agreement import exponential
 from auditor_plugins.checks.calibration.face_value import fault
 from auditor_plugins.checks.calibration.limits import Limits, Verdict
-from auditor_plugins.checks.calibration.strata import Assessment, Stratum, column_keys
+from auditor_plugins.checks.calibration.strata import Assessment, Stratum
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,11 @@ class GapFindings:
     def between_strata(self, column: str) -> Finding:
         strata = [each for each in self.assessed.strata if each.column == column]
         found = self._judged(strata, column, len(strata))
-        if found.outcome != "concern" or column not in self.data.z:
+        if found.outcome != "concern":
             return found
         name = f'"{column}"'
         brief = f"{(found.brief or '')[:-1]}, which need not mean that it leans on {name}."
-        if self.assessed.marginalised and column not in self.data.subgroups:
+        if self.assessed.marginalised:
             message = f"{found.message} This is by design, since it averages over {name}."
             changes = {"outcome": "not_applicable", "message": message, "brief": brief}
             return found.model_copy(update=changes)
@@ -181,7 +181,7 @@ class GapFindings:
             level=stratum.level if stratum else None,
             brief=f"{capitalised(clause)}.",
             message=f'For "{self.assessed.method}": {clause}. {detail}'.strip(),
-            **column_keys(column, self.data),
+            confounder=column,
         )
 
 

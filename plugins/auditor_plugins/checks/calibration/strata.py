@@ -7,7 +7,7 @@ model that learned from few rows is worse than one that learned from many, where
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -20,10 +20,12 @@ from auditor.api import (
     Predictions,
     Scale,
     SplitKind,
+    Threshold,
     count_distinct,
 )
 from auditor.api.predicted_rows import PredictedRows, judged_split, training_doubt
-from auditor.api.stats import FEWEST_UNITS, Bins, curves, orthonormal
+from auditor.api.stats import FEWEST_UNITS, THRESHOLD, Bins, curves, orthonormal
+from auditor.api.thresholds import given_thresholds
 from auditor_plugins.checks.calibration.agreement import Agreement, Pair, exponential, log_odds_gap
 from auditor_plugins.checks.calibration.error_curve import ErrorCurve, average, spline_size
 
@@ -48,7 +50,7 @@ class Stratum:
     split: SplitKind | None = None
     environment: str | None = None
     column: str | None = None
-    """A confounder, or a column of subgroups."""
+    """A confounder."""
     level: str | None = None
     pairs: tuple[Pair, ...] = ()
     """Its own rows and those to compare with, for each set of models. Empty if there are few."""
@@ -80,7 +82,7 @@ class Stratum:
             return f"{self.column}: {self.level}"
         if self.environment is not None:
             return f"{self.environment} (new)" if self.split == "ood" else self.environment
-        return "All new environments" if self.split == "ood" else "All rows in distribution"
+        return "All left-out environments" if self.split == "ood" else "All rows in distribution"
 
     @property
     def place(self) -> str:
@@ -110,16 +112,20 @@ class Assessment:
     as_percent: Agreement | None
     """If its scores could be percentages, how they would then agree with the outcomes. If
     they also act like risks, they are assessed as such, and `scale` is "mean"."""
+    threshold: Threshold | None
+    """The user's first, at which the error rates are taken."""
 
     @classmethod
     def of(cls, predictions: Predictions, data: Dataset) -> Self:
         scale = predictions.scale if data.classes else "mean"
         kind, as_percent = judged_split(data, predictions), None
+        threshold = next(iter(given_thresholds(data, predictions)), None)
         if scale == "score":
             as_percent = _as_percent(predictions, data, kind)
             if as_percent and _acts_like_risks(predictions.scored(kind), as_percent):
                 parts = [fit.outputs["prediction"] / 100 for fit in predictions.fits]
                 scale, predictions = "mean", _with_outputs(predictions, parts)
+                threshold = threshold and replace(threshold, cut=threshold.cut / 100)
             else:
                 predictions = _as_probabilities(predictions, data)
         sides = _by_split(data, predictions)
@@ -136,7 +142,8 @@ class Assessment:
 
         def measured(groups: list[Stratum]) -> list[Stratum]:
             shown = (each for each in groups if each.scored.units >= _FEWEST_SHOWN)
-            return [_measured(each, scale, classes, step) for each in shown]
+            cut = threshold.cut if threshold else THRESHOLD
+            return [_measured(each, scale, classes, step, cut) for each in shown]
 
         strata = measured(strata)
         judged = [each for each in strata if each.split == kind]
@@ -153,6 +160,7 @@ class Assessment:
             training_doubt(data, predictions),
             predictions.marginalised and not data.z.columns.empty,
             as_percent,
+            threshold,
         )
 
 
@@ -189,7 +197,7 @@ def _with_outputs(predictions: Predictions, parts: Sequence[Floats]) -> Predicti
     return replace(predictions, fits=tuple(replace(f, outputs={"prediction": p}) for f, p in fits))
 
 
-def _measured(stratum: Stratum, scale: Scale, classes: Ints, step: float) -> Stratum:
+def _measured(stratum: Stratum, scale: Scale, classes: Ints, step: float, cut: float) -> Stratum:
     """With its rates, and without the rows that it was compared with."""
     scored, rates, elsewhere = stratum.scored, {}, math.nan
     agreements: list[Agreement] = []
@@ -213,7 +221,7 @@ def _measured(stratum: Stratum, scale: Scale, classes: Ints, step: float) -> Str
     return replace(
         stratum,
         pairs=(),
-        rates=rates | _error_rates(scored, scale),
+        rates=rates | _error_rates(scored, scale, cut),
         error_elsewhere=elsewhere,
         agreements=tuple(agreements),
         odds_gaps=tuple(odds_gaps),
@@ -238,13 +246,13 @@ def _plain_measures(
     return rates
 
 
-def _error_rates(scored: PredictedRows, scale: Scale) -> dict[str, Estimate]:
+def _error_rates(scored: PredictedRows, scale: Scale, cut: float) -> dict[str, Estimate]:
     rows, prediction = scored.rows, scored.prediction
     if not rows.classes:
         return {"mean_absolute_error": Estimate.mean(np.abs(prediction - rows.y), rows.unit)}
     if scale == "score":
         return {}
-    called = rows.task.decide(prediction)
+    called = rows.task.decide(prediction, cut)
     right = called == rows.y
     rates = {"error_rate": Estimate.share(~right, rows.unit)}
     if rows.task == "binary":
@@ -276,11 +284,14 @@ def _environment_strata(data: Dataset, predictions: Predictions) -> list[Stratum
     for left_out in dict.fromkeys(fit.split.left_out for fit in predictions.fits):
         sides = _by_split(data, predictions.leaving_out(left_out))
         home, away = sides.get("id"), sides.get("ood")
+        shared = predictions.leaving_out(left_out).in_shared_windows().by_window()
+        windows = [_by_split(data, fits) for fits in shared.values()]
         for code in shown:
             name = data.environments[code]
             if away and code in left_out:
                 own = away.take(away.rows.environment == code)
-                pairs = _testable([(own, home)] if home else [])
+                both = ((each["ood"], each["id"]) for each in windows)
+                pairs = _testable([(a.take(a.rows.environment == code), b) for a, b in both])
                 strata.append(
                     Stratum(own, "ood", name, pairs=pairs, against="the training environments")
                 )
@@ -302,26 +313,14 @@ def _by_environment(whole: Stratum, data: Dataset) -> list[Stratum]:
     ]
 
 
-def grouping_columns(data: Dataset) -> list[str]:
-    """The columns of subgroups and the confounders, each once."""
-    return [str(name) for name in dict.fromkeys([*data.subgroups.columns, *data.z.columns])]
-
-
-def column_keys(column: str | None, data: Dataset) -> dict[str, Any]:
-    """The keys that name this column in a finding or a measure."""
-    tagged = {"confounder": data.z, "subgroup": data.subgroups}
-    return {key: column for key, frame in tagged.items() if column in frame}
-
-
 def _column_strata(scored: PredictedRows) -> list[Stratum]:
     """Each common level of a category, or each third of a number's range, against the rest."""
     strata, rows = [], scored.rows
-    for name in grouping_columns(rows):
-        values = rows.z[name] if name in rows.z else rows.subgroups[name]
+    for name, values in rows.z.items():
         bins = Bins.of(values, 5 if values.nunique() <= 5 else 3, _MOST_LEVELS)
         for level, inside in bins.masks(rows.unit, _FEWEST_SHOWN):
             own, pairs = scored.take(inside), _against_the_rest(scored, inside)
-            strata.append(Stratum(own, None, None, name, level, pairs, "the other rows"))
+            strata.append(Stratum(own, None, None, str(name), level, pairs, "the other rows"))
     return strata
 
 

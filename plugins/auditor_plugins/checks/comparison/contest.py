@@ -175,13 +175,13 @@ class Contest:
 
 
 def _as_classes(predictions: Predictions, data: Dataset) -> Predictions:
-    """Two classes' probabilities, cut at the outcome's rate, which suits balanced accuracy."""
+    """Two classes' probabilities, cut at the user's threshold or else at the outcome's rate."""
     if predictions.scale != "mean" or data.task != "binary":
         return predictions
 
     def cut(fit: Fit) -> Fit:
         own = replace(predictions, fits=(fit,)).scored(fit.split.kind)
-        outputs = {"prediction": 1.0 * (own > assumed_threshold(data, fit.split))}
+        outputs = {"prediction": 1.0 * (own > assumed_threshold(data, fit.split, 1, predictions))}
         return replace(fit, outputs=outputs)
 
     return replace(predictions, fits=tuple(map(cut, predictions.fits)), scale="label")

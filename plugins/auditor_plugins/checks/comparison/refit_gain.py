@@ -81,7 +81,7 @@ class RefitGain:
             balanced = Change.of(model, refit, weighted, where_unrelated(data))
         if split == "id" and len(model.rows("ood")) and len(refit.rows("ood")):
             new = Scoring.within_environments(data, "ood")
-            elsewhere = Change.of(model, refit, new, "in new environments")
+            elsewhere = Change.of(model, refit, new, "in the left-out environments")
         rows = "rows" if split == "id" else "held-out rows"
         plain = Change.of(model, refit, scoring, f"on the {rows} as they are")
         balanced, elsewhere = (
@@ -139,7 +139,7 @@ class RefitGain:
         # If the confounder is the environment, a new one is the very case that control is for.
         fails = self.elsewhere and self.elsewhere.is_loss(minimum)
         if fails and data.roles.environment in data.z:
-            return "not_applicable", "was tried, and does worse in new environments"
+            return "not_applicable", "was tried, and does worse in the left-out environments"
         if self.nothing_left:
             return "inconclusive", "was tried, and finds no skill left without the confounding"
         if any(each.from_control for each in gains):

@@ -23,6 +23,7 @@ from auditor.api import (
 )
 from auditor.api.scorecard import undefined_score_findings
 from auditor.api.stats import RANK_SCORES, SCORE_NAMES, is_category
+from auditor.api.thresholds import given_thresholds
 from auditor_plugins.checks.performance.exhibits import Within, exhibits, summary
 from auditor_plugins.checks.performance.finding import drop_finding
 from auditor_plugins.shared.drops.sizes import Drop
@@ -69,9 +70,9 @@ class Performance(Check):
     how = (
         "A trained method is scored only on rows that it was not trained on. A drop compares each "
         "left-out environment with the mean score within the training environments: in AUC, "
-        "sensitivity and specificity, or in R² and rank correlation. For probabilities the "
-        "threshold is the outcome's rate in the training rows, and a loss at it counts only as far "
-        "as recalibrating there would undo it. All environments are also tested together."
+        "sensitivity and specificity, or in R² and rank correlation. The threshold is yours, or "
+        "else the outcome's rate in the training rows. For probabilities, a loss at it counts only "
+        "as far as recalibrating there would undo it. All environments are also tested together."
     )
     assumes = (
         "Intervals take the fitted models and these environments as given. They leave out the "
@@ -143,7 +144,10 @@ def _drop_measures(model: ModelDrops, data: Dataset) -> list[Measure]:
             size = replace(size / data.task.size_of("mse", data.y), p_value=size.p_value)
         found.append(Measure.of(drop.score.measure("_drop"), size, None, **about(drop)))
     # The scorecard has the others already.
-    for drop in (drop for drop in model.each if drop.threshold or drop.score.of_class):
+    first = given_thresholds(data, model.predictions)[:1]
+    for drop in (d for d in model.each if d.threshold is not None or d.score.of_class):
+        if drop.score.threshold in first:
+            continue
         name = drop.score.measure()
         found.append(Measure.of(name, drop.away, None, split=model.kind, **about(drop)))
     if model.spread:

@@ -18,6 +18,7 @@ from auditor.api import (
 from auditor.api.formats import capitalised
 from auditor.api.scorecard import CONSTANT, SPLIT_LABELS, score_label, split_places
 from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
+from auditor.api.thresholds import given_thresholds
 from auditor_plugins.shared.drops.sides import has_skewed_target
 from auditor_plugins.shared.drops.verdicts import ModelDrops
 
@@ -56,6 +57,8 @@ def summary(cards: list[Scorecard], within: Within, data: Dataset) -> str:
                 sentences.append(f"Within an environment it is {values}.")
         if score == "auc":
             sentences.append("Guessing gives 0.5.")
+    if len(data.environments) > 1:
+        sentences.append("These intervals are for these environments, and no range for a new one.")
     if data.supplied:
         sentences.append(data.roles.training_statement)
     if data.roles.confounders and any(card.predictions.marginalised for card in cards):
@@ -70,7 +73,7 @@ def exhibits(
 ) -> list[Block]:
     scores, everyone = list(_by_leading_score(cards, data)), [*cards, constant]
     blocks: list[Block] = [_overall_chart(cards, score, data) for score in scores]
-    blocks.append(_overall_table(everyone, scores))
+    blocks.append(_overall_table(everyone, scores, data))
     if data.roles.environment:
         blocks += [_environment_chart(cards, score, data) for score in scores]
     if any(model.each for model in drops):
@@ -107,7 +110,9 @@ def _overall_chart(cards: list[Scorecard], score: str, data: Dataset) -> Interva
     )
 
 
-def _overall_table(cards: list[Scorecard], leading: list[str]) -> TableBlock:
+def _overall_table(cards: list[Scorecard], leading: list[str], data: Dataset) -> TableBlock:
+    given = given_thresholds(data, cards[0].predictions)
+    calls = f" Rows are called positive at your threshold of {given[0].words}." if given else ""
     kinds = [kind for kind in SPLIT_LABELS if any(kind in card.overall for card in cards)]
     rows = []
     for score in dict.fromkeys([*leading, *SCORE_NAMES]):
@@ -120,7 +125,7 @@ def _overall_table(cards: list[Scorecard], leading: list[str]) -> TableBlock:
         title="All scores",
         caption=(
             "With 95% intervals. Lower is better for log loss, Brier score and squared error. "
-            f'"{CONSTANT}" always predicts the average of the training rows.'
+            f'"{CONSTANT}" always predicts the average of the training rows.{calls}'
         ),
         columns=("Score", "Method", *(SPLIT_LABELS[kind] for kind in kinds)),
         rows=tuple(rows),
@@ -168,10 +173,12 @@ def _drop_table(models: list[ModelDrops], data: Dataset) -> TableBlock:
     )
     if data.supplied:
         caption += " For your own model, home is the other rows."
-    if any(drop.threshold for _, drop in shown):
+    if any(drop.threshold and not drop.score.threshold for _, drop in shown):
+        caption += " The threshold is the outcome's rate in the training rows."
+    if any(m.predictions.scale == "mean" and d.score.is_recall for m in models for d in m.each):
         caption += (
-            " The threshold is the outcome's rate in the training rows. A drop at it counts only "
-            "as far as recalibrating in that environment would undo it."
+            " A drop at a threshold of probabilities counts only as far as recalibrating in that "
+            "environment would undo it."
         )
     if len(shown) < len(drops):
         caption += f" These are the {len(shown)} most important of {len(drops)} comparisons."
@@ -185,7 +192,8 @@ def _drop_table(models: list[ModelDrops], data: Dataset) -> TableBlock:
                 f"Mean of {len(drop.environments)}"
                 if len(drop.environments) > 1
                 else data.environments[drop.environments[0]],
-                capitalised(drop.score.words),
+                capitalised(drop.score.words)
+                + (f" at {drop.score.threshold.words}" if drop.score.threshold else ""),
                 format_number(drop.home.value),
                 format_number(drop.away.value),
                 format_estimate(drop.size),

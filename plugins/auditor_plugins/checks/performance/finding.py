@@ -131,7 +131,7 @@ class _Wording:
             bound = drop.size.low if suspect else counted.high
             return (
                 suspect,
-                not (suspect or drop.threshold),
+                not (suspect or drop.threshold is not None),
                 bound / self.drops.rule.minimum_for(drop.score),
             )
 
@@ -145,9 +145,10 @@ class _Wording:
         )
         more = [f"The drop there is {format_in_full(drop.size)}."]
         if self._is_suspect(drop) and self._follows_base_rate(drop):
+            harm = "" if drop.score.threshold else ", and the harm depends on your threshold"
             brief = (
                 f"In {place} {scores}. That goes with a different base rate, which it does not "
-                "foresee, and the harm depends on your threshold."
+                f"foresee{harm}."
             )
         elif drop.counted.low > 0 and drop.counted.value > self.drops.rule.minimum_for(drop.score):
             more.append("Among this audit's many tests, that could still be chance.")
@@ -206,7 +207,7 @@ class _Wording:
         more = [self._figures() or "", self._threshold_note(covered)]
         if self._too_small:
             more.append(f"This does not cover {self._names(sorted(self._too_small), most=12)}.")
-        if self.data.classes and self.drops.predictions.scale == "score":
+        if self.drops.predictions.scale == "score" and all(d.threshold is None for d in covered):
             more.append("Its scores only rank, so no threshold was tried.")
         return self._say("clear", brief, *more)
 
@@ -260,7 +261,7 @@ class _Wording:
         return within_score(predictions, self.data, "id", task.ranking).low > chance
 
     def _figures(self) -> str | None:
-        first = deciding_scores(self.data.task, self.drops.predictions.scale)[0]
+        first = deciding_scores(self.data, self.drops.predictions)[0]
         own = [drop for drop in self._tested if drop.score == first]
         if not own:
             return None
@@ -275,6 +276,8 @@ class _Wording:
 
     def _scores(self, drop: Drop) -> str:
         at = f" at a threshold of {100 * drop.threshold:.2g}%" if drop.threshold else ""
+        if drop.score.threshold:
+            at = f" at your threshold of {drop.score.threshold.words}"
         return f"its {drop.score.words}{at} is {self._against(drop)}"
 
     def _against(self, drop: Drop) -> str:
@@ -303,6 +306,6 @@ class _Wording:
 
     @staticmethod
     def _threshold_note(drops: list[Drop]) -> str:
-        if not any(drop.threshold for drop in drops):
+        if not any(drop.threshold and not drop.score.threshold for drop in drops):
             return ""
         return "No threshold was given, so the outcome's rate in the training rows was used."

@@ -84,7 +84,7 @@ def _summary(found: Selection, data: Dataset) -> str:
     first, last = found.errors[0], found.errors[-1]
     if not math.isnan(first.value):
         text += (
-            f" Adding them takes a linear model's {loss} in new environments from "
+            f" Adding them takes a linear model's {loss} in left-out environments from "
             f"{format_number(first.value)} to {format_number(last.value)}."
         )
     return text
@@ -109,7 +109,7 @@ def _exhibits(found: Selection, data: Dataset) -> list[Block]:
             "come from the other half. The models are additive: they measure differences in the "
             "outcome's level, not in effects. A proxy need not be a cause."
         ),
-        columns=("Added", "Bits removed", "Bits left", f"{loss} in new environments"),
+        columns=("Added", "Bits removed", "Bits left", f"{loss} in left-out environments"),
         rows=tuple(steps),
     )
     if not found.chosen:
@@ -117,7 +117,7 @@ def _exhibits(found: Selection, data: Dataset) -> list[Block]:
     blocks: list[Block] = [table, _curve("Concept shift", "Concept shift (bits)", found.remaining)]
     if not math.isnan(found.errors[0].value):
         blocks.append(
-            _curve("Error in new environments", f"{loss} of a linear model", found.errors)
+            _curve("Error in left-out environments", f"{loss} of a linear model", found.errors)
         )
     return blocks
 

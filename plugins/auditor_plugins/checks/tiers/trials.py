@@ -157,8 +157,8 @@ def _verdict(
         best = max(winners, key=lambda trial: trial.evidence.value)
         before, after = (format_number(trial.scores["ood"].value) for trial in (whole, best))
         brief = (
-            f"Trained on only the {best.name} covariates, its {score} in new environments rises "
-            f"from {before} to {after}{_drawback(best, whole, data, minimum)}."
+            f"Trained on only the {best.name} covariates, its {score} in left-out environments "
+            f"rises from {before} to {after}{_drawback(best, whole, data, minimum)}."
         )
         more = (
             f"That is a gain of {format_in_full(best.evidence)}. Where it was trained, the "
@@ -171,19 +171,19 @@ def _verdict(
         return finding(
             "inconclusive",
             f"Fewer covariates could not be judged: that takes at least {FEWEST_UNITS} independent "
-            "rows in new environments, and a target that varies.",
+            "rows in left-out environments, and a target that varies.",
         )
     if all(outcome == "clear" for _, outcome in own):
         sets = " or the ".join(trial.name for trial, _ in own)
         return finding(
             "clear",
             f"Training on only the {sets} covariates was tried, and does not raise its mean "
-            f"{score} in new environments by as much as {minimum:g}.",
+            f"{score} in left-out environments by as much as {minimum:g}.",
         )
     return finding(
         "inconclusive",
-        f"Training on only the {widest.name} covariates was tried: its {score} in new environments "
-        f"changes by {format_estimate(widest.evidence)}, against "
+        f"Training on only the {widest.name} covariates was tried: its {score} in left-out "
+        f"environments changes by {format_estimate(widest.evidence)}, against "
         f"{format_number(widest.gains['id'].value)} where it was trained.",
         "That neither shows nor rules out that fewer covariates carry over better.",
     )

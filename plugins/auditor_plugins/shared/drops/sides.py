@@ -18,6 +18,7 @@ from auditor.api import (
     Scale,
     SplitKind,
     Task,
+    Threshold,
     count_distinct,
     count_units,
     format_number,
@@ -26,10 +27,12 @@ from auditor.api.scorecard import assumed_threshold
 from auditor.api.stats import (
     RANK_SCORES,
     SCORE_NAMES,
+    Link,
     ScoredRows,
     apply_link,
     calibration_intercept,
 )
+from auditor.api.thresholds import given_cut, given_thresholds
 
 FEWEST_OF_A_CLASS = 5
 """With fewer independent units of a class on either side, its scores are not compared."""
@@ -44,6 +47,8 @@ class Score:
     """Of the class, for a recall, a sensitivity or a specificity."""
     of_class: str | None = None
     """The name of that class, where there are more than two."""
+    threshold: Threshold | None = None
+    """The user's, at which the class is called. Without one, `Side.thresholds` is."""
 
     @property
     def words(self) -> str:
@@ -60,11 +65,14 @@ class Score:
         return f"{value:.0%}" if self.is_recall and np.isfinite(value) else format_number(value)
 
 
-def deciding_scores(task: Task, scale: Scale) -> list[Score]:
+def deciding_scores(data: Dataset, predictions: Predictions) -> list[Score]:
     """Those in which a loss is a drop, the one to quote first at the front."""
+    task, scale = data.task, predictions.scale
     if not task.classes:
         return [Score("r2"), Score("rank_correlation")]
     recalls = [Score("sensitivity", 1), Score("specificity", 0)]
+    if scale != "label" and (given := given_thresholds(data, predictions)):
+        return [Score("auc"), *(replace(each, threshold=at) for at in given for each in recalls)]
     if len(task.classes) > 2:
         recalls = [Score("recall", at, name) for at, name in enumerate(task.classes)]
     return {"mean": [Score("auc"), *recalls], "score": [Score("auc")], "label": recalls}[scale]
@@ -79,7 +87,7 @@ def has_skewed_target(data: Dataset) -> bool:
 
 @dataclass(frozen=True)
 class Side:
-    """Scored rows. Each array but `thresholds` has a value for each of them."""
+    """Scored rows. Each array but the last two has a value for each of them."""
 
     task: Task
     scale: Scale
@@ -93,12 +101,17 @@ class Side:
     fit: Ints
     thresholds: Floats
     """(fits, classes): the probability above which each fit is taken to call each class."""
+    windows: Ints
+    """(fits,): each fit's `Split.window`."""
+    cut: float | None = None
+    """That of the user's first threshold, at which accuracy is scored."""
     _scores: dict[Score, Estimate] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, predictions: Predictions, data: Dataset, kind: SplitKind) -> Self:
         splits = [fit.split for fit in predictions.fits if fit.split.kind == kind]
         rows, classes = predictions.rows(kind), range(len(data.classes))
+        cuts = [[assumed_threshold(data, s, at, predictions) for at in classes] for s in splits]
         return cls(
             data.task,
             predictions.scale,
@@ -109,7 +122,9 @@ class Side:
             np.ones(len(rows)) if data.weight is None else data.weight[rows],
             data.environment[rows].astype(int),
             np.repeat(np.arange(len(splits)), [len(split.test) for split in splits]),
-            np.array([[assumed_threshold(data, split, at) for at in classes] for split in splits]),
+            np.array(cuts),
+            np.array([split.window for split in splits]),
+            given_cut(data, predictions),
         )
 
     def take(self, kept: Mask) -> Self:
@@ -141,8 +156,14 @@ class Side:
             truth, self.log_odds(position), self.unit, weights=self.weights
         )
 
-    def margin(self, position: int) -> Floats:
-        """How far those log-odds lie above the threshold's."""
+    def margin(self, score: Score) -> Floats:
+        """For a recall: how far those log-odds, or a plain score, lie above the threshold's."""
+        position = score.position
+        assert position is not None
+        if score.threshold:
+            link: Link = "logit" if self.scale == "mean" else "identity"
+            cut = apply_link(np.asarray(score.threshold.cut), link)
+            return np.asarray((apply_link(self.prediction, link) - cut) * (1 if position else -1))
         margin = (
             self.log_odds(position) - apply_link(self.thresholds[:, position], "logit")[self.fit]
         )
@@ -163,12 +184,24 @@ class Side:
         if score.position is not None and self.scale == "label":
             return self.recall(score.position, self.task.decide(self.prediction) == score.position)
         if score.position is not None:
-            return self.recall(score.position, self.margin(score.position) > 0)
+            return self.recall(score.position, self.margin(score) > 0)
         within = self.environment
         if score.name in RANK_SCORES:
             within = within * len(self.thresholds) + self.fit
         scored = self.y, self.prediction, self.unit, self.weights, self.scale
-        return self.task.scores(*scored, [score.name], within)[score.name]
+        return self.task.scores(*scored, [score.name], within, self.cut)[score.name]
+
+    def in_step_with(self, other: "Side") -> Self:
+        """Weighted so that each window of time counts as it does on the `other` side.
+
+        Early models have learned less, and an environment of early rows would seem to drop.
+        """
+        if not (self.windows.any() or other.windows.any()):
+            return self
+        own, its = self.windows[self.fit], other.windows[other.fit]
+        wanted = np.bincount(its, other.weights, own.max() + 1)[own]
+        weights = self.weights * wanted / np.bincount(own, self.weights)[own]
+        return replace(self, weights=weights).take(wanted > 0)
 
     def with_equal_classes(self, kept: Mask) -> Self:
         """Weighted so that the `kept` classes are equally common, and the others absent."""
@@ -218,11 +251,14 @@ class Contrasts:
         data = self._data
         for left_out in dict.fromkeys(fit.split.left_out for fit in self._predictions.fits):
             fits = self._predictions.leaving_out(left_out)
+            fits = fits if self.against_others else fits.in_shared_windows()
             if not (len(fits.rows("id")) and len(fits.rows(self.kind))):
                 continue
             home = Side.of(fits, data, "id")
             away = home if self.against_others else Side.of(fits, data, "ood")
-            together = None if self.against_others else Contrast(left_out, home, away)
+            together = None
+            if not self.against_others:
+                together = Contrast(left_out, home.in_step_with(away), away)
             yield together, self._each(home, away)
 
     def of(self, environments: tuple[int, ...]) -> list[Contrast]:
@@ -237,6 +273,7 @@ class Contrasts:
         for code in np.unique(away.environment).tolist():
             inside = away.environment == code
             if not self.against_others:
-                yield Contrast((code,), home, away.take(inside))
+                there = away.take(inside)
+                yield Contrast((code,), home.in_step_with(there), there)
             elif not inside.all():
                 yield Contrast((code,), home.take(~inside), away.take(inside))

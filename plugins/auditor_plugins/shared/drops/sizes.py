@@ -32,7 +32,7 @@ class Drop:
     away_error: float = math.nan
     """The cautious error of `away` alone."""
     threshold: float | None = None
-    """The assumed one, for a recall of a model that gives probabilities."""
+    """For a recall: the user's, or the one assumed for a model that gives probabilities."""
     mending: tuple[Estimate, ...] = ()
     """The gains in that recall from mending the calibration. The drop counts no further."""
     equal_calls: Estimate | None = None
@@ -85,7 +85,9 @@ def _measure(contrast: Contrast, score: Score) -> Drop:
         home, away = home.unpaired(), away.unpaired()
     size = replace((home - away).unpaired() * score_direction(score.name), n=len(sides[1].y))
     threshold = None
-    if score.position is not None and contrast.away.scale == "mean":
+    if score.threshold:
+        threshold = score.threshold.value
+    elif score.position is not None and contrast.away.scale == "mean":
         position = score.position if score.of_class else 1
         threshold = float(contrast.away.thresholds[0, position])
     unknown = Estimate(size.value, n=size.n)
@@ -124,10 +126,9 @@ def _measure(contrast: Contrast, score: Score) -> Drop:
 
 
 def with_limits(drop: Drop, contrast: Contrast) -> Drop:
-    """For a recall at an assumed threshold: with how much of the drop the model is to blame for."""
-    assert drop.score.position is not None
-    mending = [gain.tested("above") for gain in gains_from_mending(contrast, drop.score.position)]
-    equal_calls = gain_from_equal_calls(contrast, drop.score.position).tested("above")
+    """For a recall of probabilities: with how much of the drop the model is to blame for."""
+    mending = [gain.tested("above") for gain in gains_from_mending(contrast, drop.score)]
+    equal_calls = gain_from_equal_calls(contrast, drop.score).tested("above")
     return replace(drop, mending=tuple(mending), equal_calls=equal_calls)
 
 

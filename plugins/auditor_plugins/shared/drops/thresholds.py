@@ -1,4 +1,4 @@
-"""How much of a loss of sensitivity or specificity, at an assumed threshold, is the model's fault.
+"""How much of a loss of sensitivity or specificity, at a threshold, is the model's fault.
 
 A site of lower-risk cases has a lower sensitivity at any fixed threshold, however right the
 probabilities are. So the recall there is also compared with what it would be after mending them.
@@ -8,29 +8,30 @@ from collections.abc import Callable
 
 import numpy as np
 
-from auditor.api import Estimate, Mask
-from auditor_plugins.shared.drops.sides import Contrast, Side
+from auditor.api import Estimate, Mask, count_distinct
+from auditor_plugins.shared.drops.sides import Contrast, Score, Side
 
 
-def gains_from_mending(contrast: Contrast, position: int) -> list[Estimate]:
+def gains_from_mending(contrast: Contrast, score: Score) -> list[Estimate]:
     """The recall that the model would gain away if it were calibrated there, and if it were only as
     well calibrated as at home."""
-    there, at_home = (s.intercept(position) for s in (contrast.away, contrast.home))
-    margin = contrast.away.margin(position)
+    assert score.position is not None
+    there, at_home = (s.intercept(score.position) for s in (contrast.away, contrast.home))
+    margin = contrast.away.margin(score)
     return [
-        _gain(contrast.away, position, shift, lambda value: margin + value > 0)
+        _gain(contrast.away, score, shift, lambda value: margin + value > 0)
         for shift in (there, there - at_home.unpaired())
     ]
 
 
-def gain_from_equal_calls(contrast: Contrast, position: int) -> Estimate:
+def gain_from_equal_calls(contrast: Contrast, score: Score) -> Estimate:
     """The recall that it would gain away if it called the class as often as at home.
 
     That is nothing where its predictions are as at home, and only the outcome's rate has moved.
     """
     home, away = contrast.home, contrast.away
-    margin = away.margin(position)
-    wanted = Estimate.mean((home.margin(position) > 0).astype(float), home.unit, home.weights)
+    margin = away.margin(score)
+    wanted = Estimate.mean((home.margin(score) > 0).astype(float), home.unit, home.weights)
 
     def called(share: float) -> Mask:
         cut = np.quantile(
@@ -39,20 +40,18 @@ def gain_from_equal_calls(contrast: Contrast, position: int) -> Estimate:
         return np.asarray(margin >= cut)
 
     reached = Estimate.mean(called(wanted.value).astype(float), away.unit, away.weights)
-    return _gain(away, position, wanted.unpaired() - (reached - reached.value), called)
+    return _gain(away, score, wanted.unpaired() - (reached - reached.value), called)
 
 
-def _gain(
-    side: Side, position: int, setting: Estimate, called: Callable[[float], Mask]
-) -> Estimate:
+def _gain(side: Side, score: Score, setting: Estimate, called: Callable[[float], Mask]) -> Estimate:
     """In recall, from making the calls of an estimated `setting` in place of the model's own."""
     if not np.isfinite(setting.standard_error):
         return Estimate(np.nan)
-    own = side.y == position
+    own = side.y == score.position
     weights, step = side.weights[own], max(2 * setting.standard_error, 1e-6)
     above, below = (called(setting.value + sign * step)[own] for sign in (1, -1))
     slope = np.average(above.astype(float) - below, weights=weights) / (2 * step)
-    change = called(setting.value)[own].astype(float) - (side.margin(position)[own] > 0)
+    change = called(setting.value)[own].astype(float) - (side.margin(score)[own] > 0)
     # Calls that agree on all these rows could still differ on one more.
-    gain = Estimate.mean(change, side.unit[own], weights, unseen=1 / side.class_units[position])
+    gain = Estimate.mean(change, side.unit[own], weights, unseen=1 / count_distinct(side.unit[own]))
     return (gain + (setting - setting.value) * float(slope)).unpaired()

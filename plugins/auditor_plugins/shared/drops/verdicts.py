@@ -75,7 +75,7 @@ class ModelDrops:
 def place_name(environments: tuple[int, ...], data: Dataset) -> str:
     """For a sentence, after "in"."""
     if len(environments) > 3:
-        return f"the {len(environments)} new environments"
+        return f"the {len(environments)} left-out environments"
     return format_names(data.environments[code] for code in environments)
 
 
@@ -108,9 +108,9 @@ def find_drops(results: Sequence[Predictions], data: Dataset, rule: DropRule) ->
 
 def _measure(predictions: Predictions, data: Dataset, rule: DropRule) -> ModelDrops:
     task, scale = data.task, predictions.scale
-    scores, contrasts = deciding_scores(task, scale), Contrasts(predictions, data)
-    # At an assumed threshold a drop has limits, which belong to one environment.
-    averaged = [score for score in scores if scale == "label" or not score.is_recall]
+    scores, contrasts = deciding_scores(data, predictions), Contrasts(predictions, data)
+    # At a threshold of probabilities a drop has limits, which belong to one environment.
+    averaged = [score for score in scores if scale != "mean" or not score.is_recall]
     plain_scores = [Score(task.plain_score)] if task.plain_score in task.score_names(scale) else []
     groups: list[list[Drop]] = []
     together: list[Drop] = []
@@ -127,13 +127,15 @@ def _measure(predictions: Predictions, data: Dataset, rule: DropRule) -> ModelDr
             plain += [measure_drop(whole, score) for score in plain_scores if data.held_out]
     tested = ([d for d in together if d.score == score and d.is_tested] for score in averaged)
     means = [mean_drop(drops) for drops in tested if drops]
+    # Environments of different times were then scored by models that had learned more or less.
+    in_windows = len(predictions.by_window()) > 1
     return ModelDrops(
         predictions,
         rule,
         contrasts.kind,
         each=tuple(sorted((d for group in groups for d in group), key=lambda d: d.environments)),
         means=tuple(drop for drop in means if len(drop.environments) > 1),
-        spread=None if data.held_out else _spread(groups, Score(task.ranking)),
+        spread=None if data.held_out or in_windows else _spread(groups, Score(task.ranking)),
         plain=tuple(plain),
     )
 
@@ -147,7 +149,8 @@ def _drops_in(contrast: Contrast, scores: list[Score], rule: DropRule) -> list[D
 
     def could_matter(drop: Drop) -> bool:
         """Limits take time, so they are found only where they could change the verdict."""
-        if drop.threshold is None or not drop.size.high >= rule.recall_minimum:
+        has_limits = drop.score.is_recall and contrast.away.scale == "mean"
+        if not (has_limits and drop.size.high >= rule.recall_minimum):
             return False
         return could_be_clear or drop.size.low > 0 or drop.size.p_value <= rule.alpha
 
