@@ -76,6 +76,15 @@ class Encoder(Record):
     def width(self) -> int:
         return sum(coding.width for coding in self.codings)
 
+    def slopes(self, weights: NDArray[np.floating]) -> dict[str, float]:
+        """How much `transform(x) @ weights` rises with each numeric column, in its own units."""
+        starts = np.cumsum([0, *(coding.width for coding in self.codings)])
+        return {
+            coding.column: float(weights[start] / coding.scale)
+            for coding, start in zip(self.codings, starts, strict=False)
+            if isinstance(coding, NumericCoding) and coding.scale > 0
+        }
+
     def transform(self, x: pd.DataFrame) -> NDArray[np.float32]:
         """(n, width), with no NaN."""
         matrix = np.zeros((len(x), self.width), dtype=np.float32)

@@ -29,6 +29,7 @@ _FEWEST_VERTICES = 2000
 
 _NIFTI_UNITS = {1: "m", 3: "um"}
 _NIFTI_LABEL_INTENTS = (1002, 1003)
+_NIFTI_STANDARD_SPACES = (3, 4, 5)
 _MILLIMETRES = {"m": 1000.0, "cm": 10.0, "um": 0.001, "micron": 0.001, "microns": 0.001}
 # The signs that turn each of NRRD's anatomical spaces into RAS.
 _NRRD_SPACES = {
@@ -60,6 +61,8 @@ class ScanFile:
     declares_labels: bool = False
     wrong_unit: bool = False
     """Whether the header's unit made it too large for any scanner, so that it was read as mm."""
+    standard_space: bool = False
+    """Whether the header says that it lies in MNI space, or in another standard one."""
 
     @staticmethod
     def ending(name: str) -> str | None:
@@ -173,6 +176,8 @@ def _open_with_nibabel(path: Path) -> ScanFile:
         partial(_nibabel_series, data_file, storage),
         oriented=is_mgh or bool(header["sform_code"] or header["qform_code"]),
         mirrored_qform=None if qform is None else to_mm @ qform,
+        standard_space=is_nifti
+        and int(header["sform_code"] or header["qform_code"]) in _NIFTI_STANDARD_SPACES,
         declares_labels=is_nifti and int(header["intent_code"]) in _NIFTI_LABEL_INTENTS,
         wrong_unit=wrong_unit,
     )

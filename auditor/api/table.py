@@ -10,6 +10,7 @@ import pandas as pd
 
 from auditor.api.arrays import ModelState, RowArrays
 from auditor.api.record import Record
+from auditor.api.scans import ReviewedScan
 
 
 class Source(Record):
@@ -82,6 +83,15 @@ class Matching:
     matched: tuple[tuple[str, Path], ...]
     rows_without_file: tuple[str, ...] = ()
     files_without_row: tuple[Path, ...] = ()
+    reviewed: tuple[ReviewedScan, ...] = ()
+    """Every scan that was checked, the worst first. A preview has none."""
+    overrule_with: tuple[str, str] | None = None
+    """The settings, each as ID.OPTION, that list the codes of scans to keep and to leave out."""
+
+    @property
+    def flagged(self) -> tuple[ReviewedScan, ...]:
+        """The scans that have a fault, or that the user left out."""
+        return tuple(s for s in self.reviewed if s.verdict.fault or s.verdict.unusable)
 
 
 @dataclass(frozen=True)
@@ -112,8 +122,14 @@ class Table:
     none, and has no `preparation`, is simply run on new rows with all of its training settings."""
     index_columns: tuple[str, ...] = ()
     """Columns that were a data frame's index. They are covariates only if they are named so."""
+    embedding: tuple[str, ...] = ()
+    """Columns that came as a matrix. They are the embedding, unless the roles say otherwise."""
     unranked: tuple[str, ...] = ()
     """Ordered categories whose order is only that of their codes, and so makes no ordinal scale."""
+    filters: dict[str, str] = field(default_factory=dict)
+    """Those of `Roles.where` that the engine has applied, each with its text for the report."""
+    few_dropped: tuple[str, ...] = ()
+    """The reasons in `dropped` whose counts describe too few subjects to be shown alone."""
 
     def notation(self, column: str) -> Notation:
         """How that column's cells are written."""

@@ -147,3 +147,10 @@ def show_unmatched(matching: Matching | None) -> None:
     if matching and matching.files_without_row:
         names = (path.name for path in matching.files_without_row)
         say(f"Images with no row: {format_names(names, most=20)}.")
+    if matching and matching.flagged:
+        say("Flagged scans, the worst first. No report names them.", "bold")
+        for scan in matching.flagged:
+            say(f"  {scan.code}  {scan.path}: {scan.summary}")
+        if matching.overrule_with:
+            keep, leave_out = (f"--set {key}=CODE,CODE" for key in matching.overrule_with)
+            say(f"To overrule that, give their codes: {keep} or {leave_out}.")

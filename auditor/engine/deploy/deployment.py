@@ -116,6 +116,12 @@ class _Apply(Job):
         predictions = pd.DataFrame({"row": rows.row} | output_columns(outputs, card.classes))
         if card.grades:
             context.note(f"Each prediction is an expected grade: {describe_grades(card.grades)}.")
+        if (scans := table.arrays) and scans.review:
+            marks |= scans.review.marks(scans.index)
+            if (unusable := scans.review.unusable(scans.index)).any():
+                predictions = predictions[~unusable].reindex(range(count)).assign(row=rows.row)
+                lost = format_count(unusable.sum(), "row")
+                context.note(f"No prediction was made for {lost} whose scan cannot be used.")
         reasons = np.full(count, "", object)
         for reason, which in marks.items():
             reasons[which] += f" | {reason}"

@@ -60,7 +60,13 @@ class VoxelComponents(FeatureMap):
 
     def gradient(self, rows: Rows, weights: Floats) -> Floats:
         coarse = self.axes @ weights[: self.axes.shape[1]].astype(np.float32)
-        return self.grid.spread(coarse.reshape(self.grid.blocks))
+        gradient = self.grid.spread(coarse.reshape(self.grid.blocks))
+        if rows.arrays and (regions := rows.arrays.regions):
+            # The regions' means are covariates, and through them the model reads the voxels too.
+            slopes = self.encoder.slopes(weights[self.axes.shape[1] :])
+            own = np.reshape([slopes.get(c, 0) for c in regions.columns], (len(regions.names), -1))
+            gradient = gradient + (regions.averaging.T @ own).reshape(gradient.shape)
+        return gradient
 
     def narrowed(self, weights: Floats) -> tuple[Self, Floats]:
         """A map and weights with the same product, keeping only the m axes that `weights` (q, m)

@@ -119,6 +119,12 @@ class Data(Check):
             restates=("leak",),
         ),
         Concern(
+            code="bad-scan",
+            headline="Some scans are faulty or repeated",
+            gravity=37,
+            question="data",
+        ),
+        Concern(
             code="subject-overlap",
             headline="The same subjects appear in more than one environment",
             gravity=38,
@@ -167,7 +173,8 @@ class Data(Check):
         "the other rows. Identifiers are recognised by their names and by how their values are "
         "spread. Each environment is tested against the rest for its share of blanks, and for "
         "codes such as 0 or -9999 that may stand for one. Overlap runs from 0 to 1, and comes from "
-        "a cross-fitted classifier that tells an environment from the others."
+        "a cross-fitted classifier that tells an environment from the others. Each scan is "
+        "compared with the cohort's average and with the other scans."
     )
     assumes = (
         "The rows cannot tell a near leak from a very strong predictor, nor an outcome that was "

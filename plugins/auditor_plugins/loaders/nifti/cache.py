@@ -10,28 +10,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+from zipfile import BadZipFile
 
 import numpy as np
 
-from auditor.api import FileDigest, InputError, Record, ScanFile
+from auditor.api import InputError, ScanFile
+from auditor_plugins.loaders.nifti.records import Stack, Tensors
 
 _ABANDONED_SECONDS = 600
 
 
-class Stack(Record):
-    """What is known of a cohort's volumes without reading them."""
-
-    shape: tuple[int, ...]
-    """(images, x, y, z)."""
-    affine: tuple[tuple[float, ...], ...]
-    labels: bool
-    """Whether the images were taken as label maps."""
-    digest: FileDigest
-    notes: tuple[str, ...]
-
-
 class Entry:
-    """One cohort: a `.npy` file, which counts only once its `.json` is there."""
+    """One cohort: a `.npy` and a `.npz` file, which count only once its `.json` is there."""
 
     def __init__(self, folder: Path, paths: Iterable[Path], settings: str) -> None:
         key = hashlib.sha256(settings.encode())
@@ -46,14 +36,16 @@ class Entry:
             key.update(repr(facts).encode())
         self.volumes = folder / f"{key.hexdigest()[:32]}.npy"
 
-    def read(self) -> Stack | None:
+    def read(self) -> tuple[Stack, Tensors] | None:
         try:
             stack = Stack.model_validate_json(self.volumes.with_suffix(".json").read_bytes())
             whole = np.load(self.volumes, mmap_mode="r").shape == stack.shape
+            with np.load(self.volumes.with_suffix(".npz")) as archive:
+                tensors = dict(archive)
             os.utime(self.volumes)
-        except (OSError, ValueError, EOFError):
+        except (OSError, ValueError, EOFError, BadZipFile):
             return None
-        return stack if whole else None
+        return (stack, tensors) if whole else None
 
     @contextmanager
     def writing(self, shape: tuple[int, ...], limit: float) -> Iterator[IO[bytes]]:
@@ -70,7 +62,9 @@ class Entry:
             np.lib.format.write_array_header_1_0(file, header)
             yield file
 
-    def finish(self, stack: Stack) -> None:
+    def finish(self, stack: Stack, tensors: Tensors) -> None:
+        with _atomically(self.volumes.with_suffix(".npz")) as file:
+            np.savez(file, allow_pickle=False, **tensors)
         with _atomically(self.volumes.with_suffix(".json")) as file:
             file.write(stack.model_dump_json().encode())
 
@@ -102,4 +96,5 @@ def _evict(folder: Path, room: float) -> None:
             room -= volumes.stat().st_size
             if room < 0:
                 volumes.with_suffix(".json").unlink(missing_ok=True)
+                volumes.with_suffix(".npz").unlink(missing_ok=True)
                 volumes.unlink()

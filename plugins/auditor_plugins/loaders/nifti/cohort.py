@@ -19,48 +19,82 @@ _ABOUT_VISITS = re.compile("ses|vis|time|wave|event|follow|month|year|week", re.
 _NIFTI = re.compile(r"\.(nii|hdr|img)(\.gz)?$", re.IGNORECASE)
 
 
+def channel_names(source: Source, settings: NiftiSettings) -> tuple[str, ...]:
+    """The columns of paths, or else the patterns, that give each row its files."""
+    return tuple(dict.fromkeys(filter(None, (source.image_column, *settings.channels))))
+
+
 def find_images(
     table: Table, source: Source, subject: str | None, settings: NiftiSettings, notes: list[str]
-) -> tuple[list[Path | None], Matching]:
-    """A file or None for each row, and the same pairing as the window shows it."""
-    spare: list[Path] = []
-    if source.image_column is not None:
-        labels = _texts(table, source.image_column)
-        paths = _listed_paths(labels, table, source)
-        if not any(paths):
-            raise InputError(
-                f'No path in column "{source.image_column}" leads to a file. They are read from '
-                f'"{source.images or source.files[0].parent}", and one is "{max(labels)}".'
-            )
-        if subject in table.cells:
-            labels = _texts(table, str(subject))
-    elif subject is None or source.images is None:
+) -> tuple[list[tuple[Path, ...] | None], Matching]:
+    """Each row's file for each channel, or None, and the same pairing as the window shows it."""
+    names = channel_names(source, settings) or (None,)
+    found = [_find_channel(table, source, subject, name, settings, notes) for name in names]
+    by_row = list(zip(*(paths for _, paths, _ in found), strict=True))
+    files = [tuple(filter(None, paths)) if all(paths) else None for paths in by_row]
+    if twice := next((paths for paths in files if paths and len(set(paths)) < len(paths)), None):
         raise InputError(
-            "Images are matched to rows by subject id. Name a column of paths (--image-column), "
-            "or else the column of ids.",
-            Option("subject"),
+            f"The channels {format_names(map(str, names))} give a row the same file more than once "
+            f"({format_names(path.name for path in twice)}). Each must pick one modality.",
+            Option("nifti.channels"),
         )
-    else:
-        labels, paths, spare = _from_folder(table, source.images, subject, settings, notes)
-    if shared := int((pd.Series(paths).dropna().duplicated(keep=False)).sum()):
+    if partial := sum(any(paths) and not all(paths) for paths in by_row):
+        notes.append(f"Rows that lack one of the channels, and so have no image: {partial:,}.")
+    if spare := sorted(path for _, _, unused in found for path in unused):
+        notes.append(f"Image files that match no row, and were not used: {len(spare):,}.")
+    if shared := int((pd.Series(files).dropna().duplicated(keep=False)).sum()):
         advice = "" if subject else " Tag the subject, so that no split parts them."
         notes.append(f"Rows that share an image with another row: {shared:,}.{advice}")
-    pairs = list(zip(labels, paths, table.cells.index, strict=True))
-    return paths, Matching(
-        matched=tuple((label, path) for label, path, _ in pairs if path),
+    pairs = list(zip(found[0][0], files, table.cells.index, strict=True))
+    return files, Matching(
+        matched=tuple((label, path) for label, paths, _ in pairs for path in paths or ()),
         rows_without_file=tuple(
-            label or f"row {row + 1}" for label, path, row in pairs if not path
+            label or f"row {row + 1}" for label, paths, row in pairs if not paths
         ),
         files_without_row=tuple(spare),
     )
 
 
-def _from_folder(
-    table: Table, folder: Path, subject: str, settings: NiftiSettings, notes: list[str]
+def _find_channel(
+    table: Table,
+    source: Source,
+    subject: str | None,
+    channel: str | None,
+    settings: NiftiSettings,
+    notes: list[str],
 ) -> tuple[list[str], list[Path | None], list[Path]]:
     """Each row's label and file, and the files that are no row's."""
-    labels, everything = _texts(table, subject), list_images(folder, settings.pattern)
-    files = fitting(settings.pattern, everything, folder) if settings.pattern else everything
+    if source.image_column is not None:
+        labels = column_texts(table, str(channel))
+        paths = _listed_paths(labels, table, source)
+        if not any(paths):
+            raise InputError(
+                f'No path in column "{channel}" leads to a file. They are read from '
+                f'"{source.images or source.files[0].parent}", and one is "{max(labels)}".'
+            )
+        return column_texts(table, str(subject)) if subject in table.cells else labels, paths, []
+    if subject is None or source.images is None:
+        raise InputError(
+            "Images are matched to rows by subject id. Name a column of paths (--image-column), "
+            "or else the column of ids.",
+            Option("subject"),
+        )
+    return _from_folder(table, source.images, subject, channel, settings, notes)
+
+
+def _from_folder(
+    table: Table,
+    folder: Path,
+    subject: str,
+    channel: str | None,
+    settings: NiftiSettings,
+    notes: list[str],
+) -> tuple[list[str], list[Path | None], list[Path]]:
+    patterns = list(filter(None, (settings.pattern, channel)))
+    labels = column_texts(table, subject)
+    files = everything = list_images(folder, " ".join(patterns))
+    for pattern in patterns:
+        files = fitting(pattern, files, folder)
     matched = match_subjects(sorted(set(labels) - {""}), files, folder, notes)
     if not matched:
         raise InputError(
@@ -72,13 +106,15 @@ def _from_folder(
     on_disk = {session_of(path.relative_to(folder)) or "" for path in everything} - {""}
     column = None if settings.session == NO_SESSIONS else settings.session
     if on_disk and settings.session is None:
-        others = {name: _texts(table, name) for name in table.cells.columns if name != subject}
+        others = {
+            name: column_texts(table, name) for name in table.cells.columns if name != subject
+        }
         column = _session_column(others)
         # An id such as sub-1_ses-2 has settled the session already.
         has_choice = len(on_disk) > 1 and not session_of(Path(max(labels)))
         if column is None and (has_choice or len(set(labels)) < len(labels)):
             _ask_for_session(labels, others, on_disk)
-    sessions = _texts(table, column) if column and on_disk else None
+    sessions = column_texts(table, column) if column and on_disk else None
     paths = _choose_images(labels, sessions, matched, folder)
     if sessions is not None:
         if not any(paths):
@@ -90,12 +126,10 @@ def _from_folder(
             )
         notes.append(f'Rows were matched to images by subject and by session ("{column}").')
         labels = [f"{id} {at}".strip() for id, at in zip(labels, sessions, strict=True)]
-    if spare := sorted(set(files).difference(paths)):
-        notes.append(f"Image files that match no row, and were not used: {len(spare):,}.")
-    return labels, paths, spare
+    return labels, paths, list(set(files).difference(paths))
 
 
-def _texts(table: Table, column: str) -> list[str]:
+def column_texts(table: Table, column: str) -> list[str]:
     if column not in table.cells:
         raise InputError(
             f'There is no column "{column}". The columns are '

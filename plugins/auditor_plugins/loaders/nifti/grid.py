@@ -91,23 +91,30 @@ def fixed_grid(numbers: tuple[float, ...]) -> Grid:
 
 def choose_grid(grids: list[Grid], resolution: float | None, notes: list[str]) -> Grid:
     """The working grid, in RAS order, for images on `grids`."""
-    counts = Counter(grids)
-    turned = {grid: grid.in_ras() for grid in counts}
-    grids = [turned[grid] for grid in grids]
-    base = _commonest(grids)
-    others = sum(number for grid, number in counts.items() if not turned[grid].same_as(base))
-    if others >= len(grids) / 2:
-        base = _common_view(grids)
+    if (base := shared_grid(grids)) is None:
+        base = common_view(grids)
         notes.append(
             "The images are on different grids, so they were resampled in world space to one "
             "field of view. They were not registered: a voxel is the same anatomy in every image "
             "only if they were aligned beforehand."
         )
-    elif others:
+    elif others := sum(n for grid, n in Counter(grids).items() if not grid.in_ras().same_as(base)):
         notes.append(
             f"{others:,} of the {len(grids):,} images are on another grid than the rest, and were "
             "resampled to it in world space."
         )
+    return working_grid(base, resolution, notes)
+
+
+def shared_grid(grids: list[Grid]) -> Grid | None:
+    """The one, in RAS order, that most of these are."""
+    turned = {grid: grid.in_ras() for grid in set(grids)}
+    base = _commonest([turned[grid] for grid in grids])
+    return base if 2 * sum(turned[grid].same_as(base) for grid in grids) > len(grids) else None
+
+
+def working_grid(base: Grid, resolution: float | None, notes: list[str]) -> Grid:
+    """The field of view of `base`, at the `resolution` in mm or at one that suits its size."""
     factors = _factors(base, resolution)
     if resolution and (base.voxel > resolution * 1.01).any():
         notes.append(f"Voxels that were already larger than {resolution:g} mm kept their size.")
@@ -124,8 +131,9 @@ def _commonest(grids: list[Grid]) -> Grid:
     return alike[int(np.abs(affines - np.median(affines, axis=0)).sum(axis=(1, 2)).argmin())]
 
 
-def _common_view(grids: list[Grid]) -> Grid:
+def common_view(grids: list[Grid]) -> Grid:
     """An upright box, each side of which lies beyond nine in ten of the images."""
+    grids = [grid.in_ras() for grid in grids]
     voxel = np.median([grid.voxel for grid in grids], axis=0)
     centres = np.array([grid.centre for grid in grids])
     reach = np.array([grid.voxel * grid.shape / 2 for grid in grids])

@@ -21,10 +21,24 @@ _MODALITIES = {"t1": "T1w", "t2": "T2w"} | {
         "swi pet CT mask dseg probseg seg brain brainmask orig norm aseg aparc+aseg wmparc",
     )
 }
+_WEIGHTED = {"T1w", "T2w", "PDw", "T2starw", "FLAIR", "T1ce", "T1c", "orig"}
+_QUANTITATIVE = {"T1map", "T2map", "adc", "FA", "cbf", "pet", "CT", "probseg"}
+_OWN_SPACES = {"native", "orig", "anat", "t1w", "t2w", "individual", "scanner", "fsnative"}
 
 
 def stem(name: str) -> str:
     return name.removesuffix(ScanFile.ending(name) or "")
+
+
+def sidecars(path: Path) -> list[Path]:
+    """The tables beside an atlas that may name its regions, the likeliest first."""
+    if not ScanFile.ending(path.name):
+        return []
+    stems = (stem(path.name), path.name.removesuffix(".gz"), f"{stem(path.name)}_labels")
+    names = [start + ending for start in stems for ending in (".tsv", ".csv", ".txt", ".lut")]
+    # In BIDS, one table serves an atlas in every space and at every resolution.
+    names.append(re.sub("_(space|res)-[^_]+", "", stem(path.name)) + ".tsv")
+    return [file for name in dict.fromkeys(names) if (file := path.with_name(name)).is_file()]
 
 
 def session_of(relative: Path) -> str | None:
@@ -57,6 +71,20 @@ def common_kind(paths: Iterable[Path], trained_on: Kind) -> Kind:
 
 def is_segmentation(path: Path) -> bool:
     return _kind(path).get("modality") in ("dseg", "aseg", "aparc+aseg", "wmparc")
+
+
+def is_weighted_mri(path: Path) -> bool:
+    """Whether its name gives a contrast whose units are arbitrary."""
+    return _kind(path).get("modality") in _WEIGHTED
+
+
+def is_quantitative(path: Path) -> bool:
+    return _kind(path).get("modality") in _QUANTITATIVE
+
+
+def names_standard_space(path: Path) -> bool:
+    space = _kind(path).get("space", "native")
+    return space.lower() not in _OWN_SPACES or "mni" in re.findall("[a-z]+", path.name.lower())
 
 
 def _kind(path: Path) -> Kind:

@@ -1,15 +1,24 @@
 """The options of the loader `nifti`."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt
 
 from auditor.api import Settings
 
+CODE_LENGTH = 8
+# A report repeats its settings, so a file's name would give a subject away.
+ScanCode = Annotated[str, Field(pattern=f"^[0-9a-f]{{{CODE_LENGTH}}}$")]
+
 
 class NiftiSettings(Settings):
     pattern: str | None = Field(
         None, description="Use only the files whose path fits this, such as *_T1w.nii.gz."
+    )
+    channels: tuple[str, ...] = Field(
+        (),
+        description="Several modalities for each row: a pattern for each, such as *_T1w* and "
+        "*_FLAIR*, or else further columns of paths. The first is the one that is registered.",
     )
     session: str | None = Field(
         None,
@@ -26,16 +35,42 @@ class NiftiSettings(Settings):
         description="The working voxel size in mm. By default small images keep theirs, and a "
         "1 mm head is averaged to about 4 mm.",
     )
-    volume: NonNegativeInt | Literal["mean"] | None = Field(
-        None, description="Which volume of a series to use, counting from 0, or mean for them all."
+    space: Literal["world", "voxels"] = Field(
+        "world",
+        description="With voxels, the headers' positions and tilts are ignored, as by a network "
+        "that was trained on the files' arrays.",
+    )
+    volume: NonNegativeInt | Literal["mean", "all"] | None = Field(
+        None,
+        description="Which volume of a series to use, counting from 0; mean for their average; or "
+        "all to make each a channel.",
     )
     mask: str | None = Field(
         None, description="An image file, relative to the table. Voxels outside it are set to 0."
     )
-    normalise: Literal["none", "mean", "z-score"] = Field(
-        "none",
+    registration: Literal["auto", "none", "rigid", "affine"] = Field(
+        "auto",
+        description="Move each scan onto the cohort's average. With auto, raw scans are registered "
+        "(affine), and no others are.",
+    )
+    template_file: str | None = Field(
+        None,
+        description="A scan of the same contrast and coverage in the space to register to, such as "
+        "that of the atlas. By default the scans stay at their own average position.",
+    )
+    normalise: Literal["auto", "none", "mean", "z-score"] = Field(
+        "auto",
         description="Rescale each image by its own foreground. This suits raw MRI, whose units "
-        "are arbitrary, and not quantitative maps. Binary masks are never rescaled.",
+        "are arbitrary, and auto does it (mean) for those alone. Masks are never rescaled.",
+    )
+    bad_scans: Literal["leave-out", "keep"] = Field(
+        "leave-out", description="What to do with scans that cannot be used, such as empty ones."
+    )
+    keep: tuple[ScanCode, ...] = Field(
+        (), description="Scans to use whatever the checks say, by the codes that those give them."
+    )
+    leave_out: tuple[ScanCode, ...] = Field(
+        (), description="Scans to leave out whatever the checks say, by their codes."
     )
     values: Literal["auto", "intensities", "labels"] = Field(
         "auto",

@@ -1,0 +1,175 @@
+"""Judges each scan against the others, or against those that a saved model was trained on."""
+
+import math
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+
+from auditor.api import FEWEST_SUBJECTS, SCAN_FAULTS, Floats, Ints, Mask, ScanFault, ScanVerdict
+from auditor_plugins.loaders.nifti.records import FEWEST_TO_COMPARE, Channel, Measures, Stack
+
+Usual = dict[str, tuple[float, float]]
+"""The median of each number in a channel's scans, and how far from it one may lie."""
+
+_DEVIATIONS = 5.5
+_MIRROR_ALARMS = 0.02
+_FEWEST_FOR_MIRRORS = 20
+_FILLED_BY_NO_MASK = 0.2
+
+
+@dataclass(frozen=True)
+class _Rule:
+    fault: ScanFault
+    least: float
+    """The least distance from the median that is a fault, however alike the other scans are."""
+    sides: tuple[int, ...] = (1, -1)
+    spoils: float = math.inf
+    """At this many times the limit, the scan cannot be used."""
+
+
+_RULES = {
+    "saturation": _Rule("saturated", 0.04, (1,), spoils=2),
+    "misfit": _Rule("modality", 0.2, (1,), spoils=1.5),
+    "turn": _Rule("misaligned", 12),
+    "position": _Rule("misaligned", 0.1),
+    "framing": _Rule("misaligned", 0.07),
+    "size": _Rule("misaligned", math.log(1.25)),
+    # Two scanners of one study may well differ threefold.
+    "gain": _Rule("intensity", math.log(3.5)),
+    "background": _Rule("intensity", 0.25),
+    "peak": _Rule("intensity", math.log(10), (1,), spoils=2),
+    "grain": _Rule("intensity", math.log(2)),
+    "handedness": _Rule("flipped", 0, (-1,)),
+}
+
+
+def is_crowd(count: int, among: int) -> bool:
+    """Whether so many scans are a part of the cohort, such as a site, and not strays in it."""
+    return count >= min(max(0.15 * among, FEWEST_TO_COMPARE), 25)
+
+
+def judge(
+    stack: Stack, site: Ints, trained: list[Usual] | None
+) -> tuple[list[ScanVerdict], list[Usual]]:
+    """A verdict on each entry by itself, and what is usual in each channel.
+
+    `site` is a code for each entry. With `trained`, scans are compared with a model's own.
+    """
+    unseen = np.array([not entry.in_template for entry in stack.entries])
+    verdicts, usuals = [], []
+    for at, channel in enumerate(stack.plan.channels):
+        measures = [entry.channels[at] for entry in stack.entries]
+        evident = _evident(measures, channel, new=trained is not None)
+        sound = np.array([each is None for each in evident])
+        numbers = pd.DataFrame([each.numbers for each in measures])[sound]
+        usual = trained[at] if trained else _usual(numbers, site[sound], unseen[sound], channel)
+        compared = iter(_compared(numbers, site[sound], usual, channel, new=trained is not None))
+        verdicts.append([each or next(compared) for each in evident])
+        usuals.append(usual)
+    return [_worst(list(each)) for each in zip(*verdicts, strict=True)], usuals
+
+
+def _worst(verdicts: list[ScanVerdict]) -> ScanVerdict:
+    faults = [fault for fault in SCAN_FAULTS if any(each.fault == fault for each in verdicts)]
+    return ScanVerdict(
+        fault=faults[0] if faults else None,
+        unusable=any(each.unusable for each in verdicts),
+        oddness=max(each.oddness for each in verdicts),
+        shifted=not faults and any(each.shifted for each in verdicts),
+    )
+
+
+def _evident(measures: list[Measures], channel: Channel, new: bool) -> list[ScanVerdict | None]:
+    """The faults that need no comparison of numbers."""
+    are_masks = channel.labels or channel.content != "intensities"
+    common = is_crowd(sum(each.evident == "blank" for each in measures), len(measures))
+
+    def verdict(each: Measures) -> ScanVerdict | None:
+        fault: ScanFault | None = None
+        if each.evident == "blank":
+            # A mask is empty where there is no lesion, so it is only pointed out, and only if rare.
+            if channel.anatomy is None and (are_masks or common):
+                return None if common or (new and are_masks) else ScanVerdict("empty", oddness=1)
+            fault = "empty"
+        elif each.evident == "empty":
+            fault = "empty"
+        elif channel.anatomy and each.content != "intensities":
+            # Few values make a mask, unless it fits as well as the real scans do.
+            fits = (
+                each.content == "labels" and each.numbers.get("misfit", 1) < channel.anatomy.misfit
+            )
+            fault = None if fits else "modality"
+        elif are_masks and each.content == "intensities":
+            fault = "modality" if each.numbers.get("filled", 0) > _FILLED_BY_NO_MASK else None
+        else:
+            fault = each.evident
+        return ScanVerdict(fault, unusable=True, oddness=math.inf) if fault else None
+
+    return list(map(verdict, measures))
+
+
+def _site_medians(values: Floats, site: Ints) -> Floats:
+    """For each scan, or NaN where its site is too small to have one."""
+    groups = pd.Series(values).groupby(site)
+    medians = groups.transform("median").where(groups.transform("count") >= FEWEST_SUBJECTS)
+    return medians.where(site >= 0).to_numpy()
+
+
+def _usual(numbers: pd.DataFrame, site: Ints, unseen: Mask, channel: Channel) -> Usual:
+    usual: Usual = {}
+    if channel.labels or channel.content != "intensities":
+        return usual
+    for name in numbers.columns:
+        rule, values = _RULES.get(name.split()[0]), numbers[name].to_numpy()
+        if name == "handedness":
+            # A scan that is part of the template leans to its own side.
+            values = np.where(unseen, values, np.nan)
+        fewest = _FEWEST_FOR_MIRRORS if name == "handedness" else FEWEST_TO_COMPARE / 2
+        if rule is None or np.isfinite(values).sum() < fewest:
+            continue
+        median = float(np.nanmedian(values))
+        centre = np.nan_to_num(_site_medians(values, site), nan=median)
+        spread = 1.48 * float(np.nanmedian(np.abs(values - centre)))
+        limit = max(rule.least, _DEVIATIONS * spread)
+        if name == "handedness":
+            # Mirroring changes its sign, so it can be told if 95% of mirrored scans pass the limit.
+            limit = max(median, -NormalDist().inv_cdf(_MIRROR_ALARMS / len(values)) * spread)
+            if median <= 0.05 or 2 * median - limit < 1.64 * spread:
+                continue
+        elif name == "gain" and channel.anatomy is None:
+            limit = max(limit, math.log(10))
+        usual[name] = (
+            float(f"{median:.3g}" if name != "gain" else f"{median:.2f}"),
+            round(limit, 3),
+        )
+    return usual
+
+
+def _compared(
+    numbers: pd.DataFrame, site: Ints, usual: Usual, channel: Channel, new: bool
+) -> list[ScanVerdict]:
+    """A scan is odd if it is unlike both the cohort and its site, and no crowd is like it."""
+    found = [[ScanVerdict()] for _ in range(len(numbers))]
+    for name in filter(numbers.__contains__, usual):
+        rule, (median, limit) = _RULES[name.split()[0]], usual[name]
+        if name == "gain" and channel.normalise == "none":
+            rule = replace(rule, spoils=1)
+        values = numbers[name].to_numpy()
+        from_cohort, from_site = (
+            np.max([side * (values - centre) / limit for side in rule.sides], axis=0)
+            for centre in (median, _site_medians(values, site))
+        )
+        oddness = np.nan_to_num(np.fmin(from_cohort, from_site))
+        for at in np.flatnonzero(oddness > 1):
+            peers = (np.abs(values - values[at]) < limit) & (from_cohort > 0.5)
+            if is_crowd(int(peers.sum()), len(values)):
+                oddness[at] = 0
+        for at in np.flatnonzero(np.fmax(oddness, from_cohort) > 0):
+            odd = float(oddness[at])
+            # Whether a new scan gets a prediction must not depend on the scans beside it.
+            spoilt = odd > rule.spoils and not new
+            shifted = bool(from_cohort[at] > 1 and rule.fault != "misaligned")
+            found[at].append(ScanVerdict(rule.fault if odd > 1 else None, spoilt, odd, shifted))
+    return list(map(_worst, found))
