@@ -15,7 +15,6 @@ from auditor.api import (
     Concern,
     Dataset,
     Finding,
-    Mask,
     Measure,
     Needs,
     PredictedRows,
@@ -25,6 +24,7 @@ from auditor.api import (
     format_names,
     hookimpl,
     judge_all,
+    model_thresholds,
     paired_gain,
 )
 from auditor.api.predicted_rows import judged_split, training_doubt
@@ -143,7 +143,8 @@ class Subgroups(Check):
         for each in models:
             method, scored = each.request.method, _judged_rows(data, each)
             scale = each.scale if data.classes else "mean"
-            comparison = Comparison.of(scored, scale, _calls(data, each, scored), limits)
+            thresholds = model_thresholds(data, each)
+            comparison = Comparison.of(scored, scale, thresholds, limits)
             every, own, gaps = groupings(scored.rows), list[Scores](), list[Gap]()
             for groups in every:
                 # Averaging over a confounder leaves its groups at other levels, by design.
@@ -151,7 +152,8 @@ class Subgroups(Check):
                 measured = comparison.measure(groups, calibration=not averaged)
                 own, gaps = own + measured[0], gaps + measured[1]
             outcomes = judge_all({gap: gap.harm for gap in gaps}, 1.0, alpha / len(models))
-            is_assumed, doubt = not data.roles.threshold, training_doubt(data, each)
+            is_assumed = not any(threshold.is_given for threshold in thresholds)
+            doubt = training_doubt(data, each)
             part.findings.extend(
                 GapFindings(method, data, limits, outcomes, is_assumed, doubt).of(every)
             )
@@ -195,20 +197,6 @@ def _judged_rows(data: Dataset, predictions: Predictions) -> PredictedRows:
     return PredictedRows.of(data, predictions, "ood" if is_new else None)
 
 
-def _calls(
-    data: Dataset, predictions: Predictions, scored: PredictedRows
-) -> dict[float | None, Mask]:
-    if data.task != "binary":
-        return {}
-    if predictions.scale == "label":
-        return {None: scored.prediction > 0.5}
-    rate = float(np.mean(data.y[~data.is_held_out]))
-    assumed = (
-        rate if predictions.scale == "mean" else float(np.quantile(scored.prediction, 1 - rate))
-    )
-    return {t: scored.prediction > t for t in data.roles.threshold or [assumed]}
-
-
 def _contenders(models: list[Predictions], data: Dataset) -> list[Predictions]:
     """The user's models, and the trained ones that no other clearly beats.
 
@@ -241,8 +229,8 @@ def _searched_columns(data: Dataset) -> pd.DataFrame:
 def _worst_first(scores: list[Scores], gaps: list[Gap]) -> list[Scores]:
     harm = dict.fromkeys((each.group for each in scores), -math.inf)
     for gap in gaps:
-        if not gap.is_mirror and gap.harm.low > harm[gap.group]:
-            harm[gap.group] = gap.harm.low
+        if not gap.is_mirror and gap.least_harm > harm[gap.group]:
+            harm[gap.group] = gap.least_harm
     return sorted(scores, key=lambda each: -harm[each.group])
 
 

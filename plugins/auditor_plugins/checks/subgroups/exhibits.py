@@ -61,7 +61,7 @@ def group_table(method: str, scores: list[Scores], data: Dataset, is_assumed: bo
         whose = (
             "the outcome's rate, since no threshold was given" if is_assumed else "your threshold"
         )
-        caption += f" A row is called positive above {first:.3g}, which is {whose}."
+        caption += f" A row is called positive from {first:.3g}, which is {whose}."
     if ("bias", None) in keys:
         caption += " Bias is the mean prediction less the mean outcome."
     if len(scores) > len(shown):

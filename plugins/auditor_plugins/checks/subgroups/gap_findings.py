@@ -44,9 +44,9 @@ class GapFindings:
             concerns = [g for g in gaps if self.outcomes[g] == "concern" and self._is_own(g)]
             if faults := [gap for gap in concerns if not self._is_assumed(gap)]:
                 worst = max(faults, key=self._priority)
-                found.append((worst.harm.value, self._concern(worst, concerns, gaps)))
+                found.append((worst.least_harm, self._concern(worst, concerns, gaps)))
             elif len(groups[0].columns) == 1:
-                found.append((0.0, self._no_concern(groups, gaps, concerns)))
+                found.append((-math.inf, self._no_concern(groups, gaps, concerns)))
         return [finding for _, finding in sorted(found, key=lambda each: -each[0])]
 
     def _is_assumed(self, gap: Gap) -> bool:
@@ -65,8 +65,7 @@ class GapFindings:
         )
 
     def _priority(self, gap: Gap) -> tuple[bool, float]:
-        """A false alarm counts half as much as a missed case."""
-        return not gap.is_mirror, gap.harm.low if gap.kind != "false_alarms" else gap.harm.low / 2
+        return not gap.is_mirror, gap.least_harm
 
     def _concern(self, worst: Gap, concerns: list[Gap], gaps: list[Gap]) -> Finding:
         group = worst.group

@@ -8,6 +8,7 @@ import numpy as np
 
 from auditor.api import Estimate, Floats, Mask, PredictedRows, Scale, count_distinct
 from auditor.api.stats import FEWEST_UNITS, Glm, inverse_link, link_slope, sample_units
+from auditor.api.thresholds import Threshold
 from auditor_plugins.checks.subgroups.groups import Group
 from auditor_plugins.checks.subgroups.risks import Risks, can_be_calibrated, ranking
 
@@ -48,6 +49,11 @@ class Gap:
     is_mirror: bool = False
     """Whether its level differs from the other rows' because theirs is off."""
 
+    @property
+    def least_harm(self) -> float:
+        """For putting gaps in order. A false alarm counts half as much as a missed case."""
+        return self.harm.low / (2 if self.kind == "false_alarms" else 1)
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -63,8 +69,7 @@ class Comparison:
 
     scored: PredictedRows
     scale: Scale
-    thresholds: dict[float | None, Mask]
-    """For two classes, the rows that are called positive at each. Labels have the key None."""
+    thresholds: tuple[Threshold, ...]
     limits: Limits
     risks: Risks | None
     margin: Floats | None
@@ -74,7 +79,7 @@ class Comparison:
         cls,
         scored: PredictedRows,
         scale: Scale,
-        thresholds: dict[float | None, Mask],
+        thresholds: tuple[Threshold, ...],
         limits: Limits,
     ) -> Self:
         if not can_be_calibrated(scale, scored.rows):
@@ -126,7 +131,10 @@ class Comparison:
     def _rate_gaps(self, scores: Scores) -> list[Gap]:
         rows, everyone = self.scored.rows, np.ones(len(self.scored.rows), dtype=bool)
         rates: list[tuple[Kind, float | None, Mask, Mask]] = []
-        for threshold, called in self.thresholds.items():
+        # A label is the same call at any threshold.
+        for each in self.thresholds[: 1 if self.scale == "label" else None]:
+            threshold = None if self.scale == "label" else each.value
+            called = self.scored.prediction > each.cut
             rates.append(("misses", threshold, ~called, rows.y == 1))
             rates.append(("false_alarms", threshold, called, rows.y == 0))
         if len(rows.classes) > 2 and self.scale != "score":
