@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Never
@@ -9,12 +10,22 @@ from typing import Any, Literal, Never
 import pandas as pd
 from pydantic import PrivateAttr
 
-from auditor.api import Device, InputError, OutputKind, Preset, Report, Roles, TaskName
+from auditor.api import (
+    Device,
+    InputError,
+    OutputKind,
+    Preset,
+    Report,
+    ReviewedScan,
+    Roles,
+    TaskName,
+)
 from auditor.engine.audit.run import Audit, run_audit
 from auditor.engine.data import loading
 from auditor.engine.files import check_writable
 from auditor.engine.models.live_models import run_live_models
 from auditor.engine.plugins.registry import Registry
+from auditor.engine.reports.map_files import check_maps_folder, save_maps
 from auditor.engine.reports.predictions_file import predictions_frame
 from auditor.engine.reports.report_file import save_report
 from auditor.engine.running.context import JobContext
@@ -38,11 +49,20 @@ class AuditReport(Report):
         """One row per scored row, method and split."""
         return predictions_frame(self._audit)
 
+    @property
+    def flagged_scans(self) -> tuple[ReviewedScan, ...]:
+        """Each scan with a fault, the worst first. A saved report only counts them."""
+        return self._audit.matching.flagged if self._audit.matching else ()
+
     def save(self, path: PathLike) -> None:
         """The suffix chooses the format: `.pdf`, `.json`, or `.csv` for the measures."""
         registry = Registry()
         check_writable(Path(path), input_parts(self._study, registry))
         save_report(self, Path(path), registry, self._study.settings, self._study)
+
+    def save_maps(self, folder: PathLike) -> list[Path]:
+        """Write the maps of scans there as NIfTI files, and return those."""
+        return save_maps(self._audit, Path(folder), input_parts(self._study, Registry()))
 
 
 def audit(
@@ -88,6 +108,7 @@ def audit(
     checks: Names = None,
     estimator: str | None = None,
     remedy: str | None = None,
+    maps: PathLike | None = None,
     settings: Mapping[str, Mapping[str, Any]] | None = None,
     seed: int | None = None,
     device: Device | None = None,
@@ -121,7 +142,10 @@ def audit(
     else:
         study = starting_study(_paths(data))
     study = revise(study, choices)
+    check_maps_folder(study)
     registry = Registry()
+    if table and study.data.join:
+        table = loading.with_joins(table, study, registry, JobContext(study, registry))
     outputs = {}
     if live:
         context = JobContext(study, registry, usable_cores())
@@ -135,6 +159,12 @@ def audit(
     provenance = result.report.provenance.model_copy(update={"in_memory": tuple(in_memory)})
     report = AuditReport(**dict(result.report) | {"provenance": provenance})
     report._study, report._audit = study, result
+    if study.maps:
+        try:
+            report.save_maps(study.maps)
+        except InputError as error:
+            # To raise it would lose the finished report.
+            warnings.warn(str(error), stacklevel=2)
     return report
 
 
@@ -152,6 +182,8 @@ def _as_field(name: str, value: Any) -> Any:
     if name in ("target", "subject", "bins", "time", "layer"):
         return str(value)
     if name == "join":
+        if hasattr(value, "shape"):
+            raise InputError("join takes the paths of files. Merge a frame or an array yourself.")
         return _listed(value)
     if name in ("task", "units", "trained_on", "scale"):
         return value

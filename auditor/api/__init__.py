@@ -14,6 +14,8 @@ from auditor.api.blocks import Block as Block
 from auditor.api.blocks import HeatMap as HeatMap
 from auditor.api.blocks import Interval as Interval
 from auditor.api.blocks import IntervalChart as IntervalChart
+from auditor.api.blocks import Panel as Panel
+from auditor.api.blocks import PanelChart as PanelChart
 from auditor.api.blocks import Series as Series
 from auditor.api.blocks import TableBlock as TableBlock
 from auditor.api.blocks import TextBlock as TextBlock

@@ -123,6 +123,42 @@ class XYChart(Exhibit):
         return self
 
 
+class Panel(Record):
+    """One small plot. Beneath it is a histogram, if `edges` along x and `heights` are given."""
+
+    title: str
+    series: tuple[Series, ...]
+    edges: tuple[FiniteFloat, ...] = ()
+    heights: tuple[Annotated[FiniteFloat, Field(ge=0)], ...] = ()
+    """On any scale, since the tallest bar always has the same height."""
+
+    @model_validator(mode="after")
+    def _bars_fit(self) -> Self:
+        _expect(max(0, len(self.edges) - 1), len(self.heights), "heights", "bars")
+        return self
+
+
+class PanelChart(Exhibit):
+    """Small plots side by side, on common axes. It has no key: the caption names the series."""
+
+    kind: Literal["panels"] = "panels"
+    x_axis: str
+    y_axis: str
+    panels: tuple[Panel, ...]
+
+    def ranges(self) -> tuple[tuple[float, float], tuple[float, float]]:
+        """The least and the most of x, and of y. They always differ."""
+        series = [each for panel in self.panels for each in panel.series]
+        across = [*(x for s in series for x in s.x), *(x for p in self.panels for x in p.edges)]
+        return _range(across), _range([y for s in series for y in (*s.y, *s.low, *s.high)])
+
+
+def _range(values: Sequence[float | None]) -> tuple[float, float]:
+    known = [value for value in values if value is not None] or [0.0]
+    low, high = min(known), max(known)
+    return low, high if high > low else low + max(1.0, abs(low))
+
+
 class HeatMap(Exhibit):
     """`values[row][column]`; `scale` names what the colour shows."""
 
@@ -186,6 +222,10 @@ class VolumeSlices(Exhibit):
     background: Volume
     overlays: tuple[Volume, ...] = ()
     voxel_size: tuple[float, float, float] = (1.0, 1.0, 1.0)
+    origin: tuple[FiniteFloat, FiniteFloat, FiniteFloat] | None = None
+    """The centre of the first voxel in mm, if the grid lies along the world's axes."""
+    threshold: Annotated[FiniteFloat, Field(ge=0)] = 0.0
+    """Values that are smaller in size are drawn without colour."""
     scale: str = ""
 
     @model_validator(mode="after")
@@ -196,8 +236,29 @@ class VolumeSlices(Exhibit):
             raise ValueError("Voxel sizes must be positive")
         return self
 
+    def peaks(self) -> list[tuple[int, ...]]:
+        """The voxels to cut every overlay through: the peaks of the first, and of any other whose
+        peak lies elsewhere. With no overlay to show, the centre."""
+        found: list[tuple[int, ...]] = []
+        for values in (overlay.unpack() for overlay in self.overlays):
+            if np.abs(values).max() > self.threshold:
+                at = _peak(np.abs(values))
+                if all(np.abs(np.subtract(at, other)).max() > 2 for other in found):
+                    found.append(at)
+        return found or [tuple(side // 2 for side in self.background.shape)]
+
+
+def _peak(size: Floats) -> tuple[int, ...]:
+    """The largest voxel of the 3×3×3 region that is largest on average."""
+    from scipy.ndimage import uniform_filter
+
+    centre = np.unravel_index(uniform_filter(size, 3, mode="constant").argmax(), size.shape)
+    region = tuple(slice(max(0, at - 1), at + 2) for at in centre)
+    within = np.unravel_index(size[region].argmax(), size[region].shape)
+    return tuple(int(part.start + at) for part, at in zip(region, within, strict=True))
+
 
 Block = Annotated[
-    TextBlock | TableBlock | IntervalChart | XYChart | HeatMap | VolumeSlices,
+    TextBlock | TableBlock | IntervalChart | XYChart | PanelChart | HeatMap | VolumeSlices,
     Field(discriminator="kind"),
 ]

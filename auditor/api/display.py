@@ -35,6 +35,11 @@ def colour_range(*maps: Floats) -> tuple[float, float]:
     return -high if any((values < 0).any() for values in maps) else 0.0, high
 
 
+def format_coordinate(axis: int, millimetres: float) -> str:
+    """Such as "x = −12 mm"."""
+    return f"{'xyz'[axis]} = {round(millimetres, 1):zg} mm".replace("-", "−")
+
+
 def marked_points(known: NDArray[np.bool_], *, regular: bool = True) -> NDArray[np.bool_]:
     """Which of a line's defined points, (n,), get a marker: any that lies between two gaps, which
     would otherwise show as nothing, and with `regular` about ten more."""

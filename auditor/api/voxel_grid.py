@@ -15,7 +15,7 @@ _LARGEST_SIDE_OF_A_MAP = 64
 
 @dataclass(frozen=True)
 class CoarseGrid:
-    """The working grid `shape`, in blocks of `factor` voxels a side."""
+    """The working grid `shape`, in blocks of `factor` voxels a side. Channels stay apart."""
 
     shape: tuple[int, ...]
     factor: int
@@ -24,17 +24,24 @@ class CoarseGrid:
     def within(cls, shape: tuple[int, ...], most: int) -> Self:
         """The finest one that has at `most` this many blocks."""
         grids = (cls(shape, factor) for factor in count(1))
-        return next(grid for grid in grids if math.prod(grid.blocks) <= most)
+        return next(grid for grid in grids if math.prod(grid.blocks[:3]) <= most)
 
     @classmethod
     def for_maps(cls, shape: tuple[int, ...]) -> Self:
         """The one on which a report's maps are drawn."""
-        return cls(shape, math.ceil(max(shape) / _LARGEST_SIDE_OF_A_MAP))
+        return cls(shape, math.ceil(max(shape[:3]) / _LARGEST_SIDE_OF_A_MAP))
 
     @property
     def blocks(self) -> tuple[int, ...]:
         """The shape of a coarse volume."""
-        return tuple(math.ceil(side / self.factor) for side in self.shape)
+        return (*(math.ceil(side / self.factor) for side in self.shape[:3]), *self.shape[3:])
+
+    def affine(self, working: Floats) -> Floats:
+        """(4, 4), from a block's centre to millimetres, given that of the working grid."""
+        sides = np.minimum(self.shape[:3], self.factor)
+        step = np.diag([*sides, 1.0])
+        step[:3, 3] = (sides - 1) / 2
+        return np.asarray(working @ step)
 
     def check(self, scans: RowArrays | None) -> RowArrays:
         """The scans, if a model that was fitted on this working grid can read them."""
@@ -51,7 +58,7 @@ class CoarseGrid:
         """(n, *shape) to (n, *blocks). A block cut short by an edge averages what it has."""
         if (factor := self.factor) == 1:
             return volumes
-        for axis in range(1, volumes.ndim):
+        for axis in range(1, min(volumes.ndim, 4)):
             lines = np.moveaxis(volumes, axis, 0)
             total = lines[::factor].copy(order="K")
             for offset in range(1, factor):
@@ -64,7 +71,7 @@ class CoarseGrid:
 
     def spread(self, gradient: Floats) -> Floats:
         """A gradient with respect to each block, as one with respect to each voxel."""
-        for axis, side in enumerate(self.shape):
+        for axis, side in enumerate(self.shape[:3]):
             block = np.arange(side) // self.factor
             sizes = np.bincount(block)[block].reshape(-1, *[1] * (len(self.shape) - axis - 1))
             gradient = gradient.take(block, axis) / sizes

@@ -13,11 +13,13 @@ from pydantic import TypeAdapter, ValidationError
 from auditor.api import InputError, Report, Roles, Source, format_names
 from auditor.cli import terminal
 from auditor.engine.audit.run import count_work, run_audit
+from auditor.engine.deploy.choice import check_saving
 from auditor.engine.deploy.deployment import apply_model
 from auditor.engine.deploy.final_model import fit_final_model
 from auditor.engine.deploy.saved_models import load_model
 from auditor.engine.files import check_distinct, check_writable, write_atomically
 from auditor.engine.plugins.registry import Registry
+from auditor.engine.reports.map_files import check_maps_folder, save_maps
 from auditor.engine.reports.predictions_file import save_predictions
 from auditor.engine.reports.report_file import (
     ExportFailed,
@@ -129,21 +131,31 @@ def audit_to_files(
 ) -> int:
     """2 if a file could not be written, 1 if a plugin failed, 3 for a concern, and otherwise 0."""
     outputs.check(study, registry)
+    check_maps_folder(study)
+    if outputs.model:
+        check_saving(study, registry)
     reads_twice = outputs.model is not None
     with open_workers(scheduler, reads_twice) as workers, terminal.progress_bar() as progress:
-        if outputs.model:
-            model = fit_final_model(study, registry, workers, progress)
         fit_all = outputs.predictions is not None
         audit = run_audit(study, registry, workers, fit_all=fit_all, fresh=fresh, progress=progress)
+        model, refusal = None, None
+        try:
+            if outputs.model:
+                model = fit_final_model(study, registry, workers, progress, audit=audit)
+        except InputError as error:
+            # Which remedy is saved rests on the audit, whose results must not be lost for it.
+            refusal = error
     report = audit.report
-    writers: dict[Path, Callable[[Path], None]] = {
+    writers: dict[Path, Callable[[Path], object]] = {
         path: partial(save_report, report, registry=registry, settings=study.settings, study=study)
         for path in outputs.reports
     }
     if outputs.predictions:
         writers[outputs.predictions] = partial(save_predictions, audit)
-    if outputs.model:
+    if outputs.model and model:
         writers[outputs.model] = partial(write_atomically, content=model.to_bytes())
+    if study.maps:
+        writers[study.maps] = partial(save_maps, audit, inputs=input_parts(study, registry))
     if outputs.study:
         writers[outputs.study] = partial(save_study, study, registry=registry)
 
@@ -165,14 +177,15 @@ def audit_to_files(
             terminal.complain(str(problems[path]))
         else:
             terminal.say(f"Wrote {path}")
-    if outputs.model:
-        for note in model.notes:
-            terminal.say(note, "bold")
+    for note in model.notes if model else ():
+        terminal.say(note, "bold")
+    if refusal:
+        terminal.complain(f"{outputs.model} was not written. {refusal}")
     if rescued:
         terminal.say(rescued)
 
     outcomes = {finding.outcome for finding in report.findings}
-    if any(isinstance(problem, InputError) for problem in problems.values()):
+    if refusal or any(isinstance(problem, InputError) for problem in problems.values()):
         return 2
     if problems or "failed" in outcomes:
         return 1
@@ -180,7 +193,7 @@ def audit_to_files(
 
 
 def _rescue(
-    report: Report, study: Study, registry: Registry, unwritten: dict[str, Callable[[Path], None]]
+    report: Report, study: Study, registry: Registry, unwritten: dict[str, Callable[[Path], Any]]
 ) -> str:
     """Put the results somewhere else, and return what to tell the user."""
     try:
@@ -244,4 +257,6 @@ def predict_to_file(model: Path, data: list[Path], options: dict[str, Any], out:
     for note in applied.notes:
         terminal.say(note, "dim")
     terminal.show_unmatched(applied.matching)
+    for warning in applied.warnings:
+        terminal.say(f"Warning: {warning}", "bold yellow")
     terminal.say(f"Wrote {len(applied.predictions):,} predictions to {out}")

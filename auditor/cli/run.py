@@ -11,6 +11,7 @@ from auditor.cli.options import (
     Encoding,
     ImageColumn,
     Images,
+    Join,
     Many,
     One,
     Out,
@@ -83,10 +84,7 @@ def run(
     atlas: Annotated[
         Path | None, option("--atlas", "FILE", "A label image, whose regions summarise the scans.")
     ] = None,
-    join: Annotated[
-        list[Path] | None,
-        option("--join", "FILE", "More columns or embeddings, matched by the subject. +"),
-    ] = None,
+    join: Join = None,
     predictions: Annotated[
         Many, option("--prediction", "COL", "The output of a model that you already have. +")
     ] = None,
@@ -141,10 +139,10 @@ def run(
     ] = None,
     save_model: Annotated[
         Path | None,
-        option("--save-model", "FILE.safetensors", "Keep the refit, for `auditor predict`."),
+        option("--save-model", "FILE.safetensors", "Keep the mended model, for `predict`."),
     ] = None,
     remedy: Annotated[
-        One, option("--remedy", "ID", "The one that --save-model keeps. Default: the best.")
+        One, option("--remedy", "ID", "For --save-model, or none. Default: the best.")
     ] = None,
     scheduler: Annotated[
         One, option("--scheduler", "ADDRESS", "Run the fits and checks on this Dask cluster.")
@@ -181,6 +179,9 @@ def verify(
         list[Path] | None, option("--data", "FILE", "Where each table is now, in order. +")
     ] = None,
     images: Annotated[Path | None, option("--images", "DIR", "Where the scans are now.")] = None,
+    join: Annotated[
+        list[Path] | None, option("--join", "FILE", "Where each joined file is now, in order. +")
+    ] = None,
     models: Annotated[
         list[Path] | None, option("--model", "FILE", "Where each model file is now, in order. +")
     ] = None,
@@ -199,7 +200,7 @@ def verify(
     from auditor.cli.auditing import verify_report
 
     moved = {"files": data, "images": images, "models": models, "device": device}
-    moved["where"] = where
+    moved |= {"where": where, "join": join}
     raise typer.Exit(0 if verify_report(file, moved, assignments or [], tuple(out or ())) else 4)
 
 
@@ -211,9 +212,16 @@ def predict(
     out: Annotated[Path, option("--out", "FILE.csv", "Where to write the predictions.")],
     images: Images = None,
     image_column: ImageColumn = None,
+    join: Join = None,
     subject: Annotated[
         One,
         option("--subject", "COL", "An id to write beside each prediction. It also finds images."),
+    ] = None,
+    environment: Annotated[
+        Many, option("--environment", "COL", "Each row's site, if needed. Default: as in training.")
+    ] = None,
+    target: Annotated[
+        One, option("--target", "COL", "A few outcomes, if needed. Default: as in training.")
     ] = None,
     assignments: Assignments = None,
     device: Device = None,

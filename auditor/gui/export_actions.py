@@ -1,4 +1,4 @@
-"""Exports the audit on show: its report, its predictions or its fitted model."""
+"""Exports the audit on show: its report, its predictions, its maps or its fitted model."""
 
 import contextlib
 import logging
@@ -9,7 +9,7 @@ from pathlib import Path
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
 
-from auditor.api import Exporter, InputError, Method, format_count
+from auditor.api import Exporter, InputError, Method, format_count, format_names
 from auditor.engine.deploy.final_model import fit_final_model
 from auditor.engine.deploy.saved_models import SUFFIX
 from auditor.engine.files import write_atomically
@@ -21,7 +21,7 @@ from auditor.gui.frame import Frame
 from auditor.gui.operations import Operation
 from auditor.gui.session import Session
 from auditor.gui.state.document import AuditResult
-from auditor.gui.state.exports import PredictionsJob, ReportJob
+from auditor.gui.state.exports import MapsJob, PredictionsJob, ReportJob
 from auditor.gui.state.study_files import (
     Fingerprints,
     changed,
@@ -46,6 +46,11 @@ class ExportActions:
     def has_predictions(self) -> bool:
         shown = self._session.document.shown
         return self.has_report and bool(shown and shown.audit and shown.audit.predictions)
+
+    @property
+    def has_maps(self) -> bool:
+        shown = self._session.document.shown
+        return self.has_report and bool(shown and shown.audit and shown.audit.maps)
 
     @property
     def has_model(self) -> bool:
@@ -77,6 +82,22 @@ class ExportActions:
         if result and audit and (path := self._destination("Predictions", ".csv", "-predictions")):
             job = PredictionsJob(study=study, label=EXPORTING, audit=audit, path=path)
             self._start(job, path, result)
+
+    def maps(self) -> None:
+        study, document = self._session.study, self._session.document
+        if not ((result := document.shown) and (audit := result.audit)):
+            return
+        near = study.maps or document.suggested_path("-maps").parent
+        if not (folder := dialogs.ask_folder(self._window, "A folder for the maps", near)):
+            return
+        names = [f"{each.name}.nii.gz" for each in audit.maps]
+        if taken := format_names(name for name in names if (folder / name).exists()):
+            text = f"That folder already has {taken}."
+            if not dialogs.ask(self._window, "Maps", text, [], "Replace"):
+                return
+        self._start(
+            MapsJob(study=study, label=EXPORTING, audit=audit, folder=folder), folder, result
+        )
 
     def model(self) -> None:
         """Of the study and the files as they were audited, and not as they have become since."""

@@ -54,6 +54,7 @@ class Menus(QObject):
             self.exports.append(add(file, text, write, keys, lambda: exports.has_report))
         for text, do, applies in (
             ("Export predictions…", exports.predictions, lambda: exports.has_predictions),
+            ("Export maps…", exports.maps, lambda: exports.has_maps),
             ("Export fitted model…", exports.model, lambda: exports.has_model),
         ):
             self.exports.append(add(file, text, do, "", applies))

@@ -7,7 +7,7 @@ import pyqtgraph as pg
 import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QImage, QTextDocument, QTextLayout
-from PySide6.QtWidgets import QApplication, QLabel, QPushButton
+from PySide6.QtWidgets import QApplication, QLabel, QPushButton, QSlider
 
 from auditor.api import (
     PALETTE,
@@ -15,6 +15,8 @@ from auditor.api import (
     HeatMap,
     Interval,
     IntervalChart,
+    Panel,
+    PanelChart,
     Series,
     TableBlock,
     TextBlock,
@@ -57,6 +59,15 @@ BLOCKS = {
                 name=ODD, x=(0, 1, 2), y=(5e4, None, 7e4), low=(4e4, None, 6e4), high=(6e4,) * 3
             ),
             Series(name="p", x=(1,), y=(5e4,), low=(4e4,), high=(6e4,), style="points"),
+        ),
+    ),
+    "panels": PanelChart(
+        title=ODD,
+        x_axis=ODD,
+        y_axis="y",
+        panels=(
+            Panel(title=ODD + "A" * 200, series=(Series(name=ODD, x=(0, 1), y=(None, 1)),)),
+            *[Panel(title="B", series=(), edges=(0, 1, 2), heights=(3, 0))] * 4,
         ),
     ),
     "heat_map": HeatMap(
@@ -166,6 +177,17 @@ def test_overlays_share_a_scale_and_open_on_the_peak(draw):
     viewer = card.findChild(Viewer)
     card.findChild(Picker).activated.emit(1)
     assert (viewer.point, viewer.limit, viewer.overlay[1, 2, 4]) == ((1, 2, 4), 2, -0.5)
+
+
+def test_maps_are_read_off_in_millimetres_and_have_a_threshold(draw):
+    placed = {"origin": (-10.0, 0.0, 5.0), "voxel_size": (2.0, 2.0, 3.0), "threshold": 0.2}
+    card = draw(BLOCKS["volume_slices"].model_copy(update=placed))
+    viewer = card.findChild(Viewer)
+    card.findChild(Picker).activated.emit(1)
+    assert viewer.readout.text().startswith("x = −8 mm, y = 4 mm, z = 17 mm: -0.5")
+    assert viewer.visible.any()
+    card.findChild(QSlider).setValue(30)
+    assert viewer.threshold == 0.6 and not viewer.visible.any()
 
 
 def test_the_slider_reads_off_each_series_and_names_the_lowest(draw):

@@ -18,7 +18,7 @@ from auditor.api import (
     format_names,
     topics,
 )
-from auditor.api.answers import QUESTIONS
+from auditor.api.answers import QUESTIONS, models_in_question
 from auditor.api.report import VOIDS_ANY_MODEL, VOIDS_TRAINED_MODELS
 from auditor.api.topics import distinct_topics
 from auditor.engine.audit.sentences import (
@@ -55,8 +55,7 @@ def make_answers(
     trained: Sequence[str],
 ) -> tuple[Answer, ...]:
     """Six for each model in `supplied`, or else for the leader of those `trained`."""
-    leaders = [section.leader for section in sections if section.leader in trained]
-    models: Sequence[str | None] = supplied or [*leaders, *trained, None][:1]
+    models: Sequence[str | None] = models_in_question(sections, supplied, trained) or [None]
     evidence = (_Evidence(sections, examiners, roles, each, each in supplied) for each in models)
     return tuple(each.answer(question) for each in evidence for question in QUESTIONS)
 
@@ -106,10 +105,10 @@ class _Evidence:
 
     def answer(self, question: Question) -> Answer:
         found = topics(self._sections_on(question))
-        if any(topic.outcome == "concern" for topic in found):
-            outcome, sentences = self._concern(question, found)
-        elif question == "remedy":
+        if question == "remedy":
             outcome, sentences = self._remedy(found)
+        elif any(topic.outcome == "concern" for topic in found):
+            outcome, sentences = self._concern(question, found)
         else:
             outcome, sentences = self._no_concern(question, found)
         grounds = [topic for topic in found if topic.outcome == "concern" or _decides(topic)]
@@ -140,7 +139,7 @@ class _Evidence:
                 in_short([topic], lead) if topic is lead else brief_of(about_the_model(topic)[0])
                 for topic in others
             ]
-        if question == "confounding" and not self.roles.confounders:
+        if question == "confounding" and not (self.roles.confounders or lead.lead.confounder):
             sentences.append(
                 "No confounder was tagged, so the model itself was not tested for one."
             )
@@ -181,6 +180,17 @@ class _Evidence:
 
     def _remedy(self, found: list[Topic]) -> tuple[Outcome, list[str]]:
         """Only a remedy that was tried has an outcome. Any other advice is said to be untried."""
+        # Where a code does not decide, Clear means that its remedy was tried and gained nothing.
+        tried = [each for each in found if _decides(each) or each.outcome != "not_applicable"]
+        helped = [each for each in tried if each.outcome == "clear" and _decides(each)]
+        if raised := [each for each in found if each.outcome == "concern"]:
+            if not helped:
+                return self._concern("remedy", found)
+            return "concern", [
+                brief_of(helped[0]),
+                brief_of(raised[0]),
+                helped[0].lead.advice or "",
+            ]
         if fault := self._voiding_fault():
             opening = f"Mend the data and audit again: {as_clause(fault)}."
             return "not_applicable", [opening, *filter(None, [fault.lead.advice])]
@@ -193,16 +203,20 @@ class _Evidence:
             for each in about_the_model(topic)[::-1]
             if each.lead.advice
         ][:1]
-        # Where a code does not decide, Clear means that its remedy was tried and gained nothing.
-        tried = [each for each in found if _decides(each) or each.outcome != "not_applicable"]
-        if helped := [each for each in tried if each.outcome == "clear" and _decides(each)]:
+        if helped:
             return "clear", [brief_of(helped[0]), *filter(None, [helped[0].lead.advice])]
-        attempt = [brief_of(topic) for topic in sorted(tried, key=_decides, reverse=True)[:1]]
-        if not concerns:
-            return "not_applicable", ["No fault was shown, so no remedy is proposed.", *attempt]
+        if failed := self._failed("remedy"):
+            return "failed", [f"{_checks(failed)} failed, at least in part.", *usual]
+        attempts = sorted(tried, key=_decides, reverse=True)[:1]
+        said = [brief_of(topic) for topic in attempts]
+        if not concerns and not any(topic.lead.remedy for topic in attempts):
+            return "not_applicable", ["No fault was shown, so no remedy is proposed.", *said]
         if not tried:
             return "not_applicable", ["No remedy was tried in this audit.", *usual]
-        return "inconclusive", [*attempt, *usual]
+        outcome: Outcome = (
+            "not_applicable" if attempts[0].outcome == "not_applicable" else "inconclusive"
+        )
+        return outcome, [*said, *([attempts[0].lead.advice] if attempts[0].lead.advice else usual)]
 
     def _sections_on(self, question: Question | None) -> list[Section]:
         """With only their findings about this model or the data, and on `question` if given."""

@@ -19,7 +19,7 @@ from auditor.engine.audit.answers import Examiner
 from auditor.engine.models.user_models import reader_for
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.context import USUAL_ALPHA
-from auditor.engine.study import Study
+from auditor.engine.study import NO_REMEDY, Study
 
 ALPHA = 0.05
 # The questions that are examined divide ALPHA in these proportions. Transfer has the most ways to
@@ -52,7 +52,7 @@ def check_choices(study: Study, registry: Registry) -> None:
         registry.get(Transform, id)
     for id in study.checks:
         registry.get(Check, id)
-    if study.remedy:
+    if study.remedy and study.remedy != NO_REMEDY:
         registry.get(Remedy, study.remedy)
     for path in study.models:
         reader_for(path, registry)

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from auditor.api import FitRequest, Ints, Matching, ModelOutput, Predictions, Report, Table
+from auditor.api import FitRequest, Ints, Matching, ModelOutput, Predictions, Report, ScanMap, Table
 from auditor.engine.audit import plan
+from auditor.engine.audit.advice import deferring
 from auditor.engine.audit.answers import make_answers, qualified
 from auditor.engine.audit.jobs import Prepared, PrepareJob
 from auditor.engine.audit.provenance import make_provenance
@@ -29,6 +30,7 @@ class Audit:
     classes: tuple[str, ...]
     predictions: dict[FitRequest, Predictions]
     matching: Matching | None
+    maps: tuple[ScanMap, ...] = ()
 
 
 def run_audit(
@@ -57,12 +59,16 @@ def run_audit(
         runner.cache = ResultsCache(study, registry, prepared.digest, software, reuse=not fresh)
         schedule.plan_fits(fit_all)
         sections = schedule.run()
+    maps = tuple(each for section in sections for each in section.maps)
+    sections = tuple(section.model_copy(update={"maps": ()}) for section in sections)
     provenance = make_provenance(study, registry, prepared, methods, checks, runner)
     data, examiners = prepared.binding.data, plan.examiners(study, prepared.outline, registry)
     trained = [method for method in methods if FitRequest(method) in schedule.predictions]
+    sections = deferring(sections, data.supplied)
     answers = make_answers(sections, examiners, data.roles, data.supplied, trained)
     report = Report(provenance=provenance, answers=answers, sections=qualified(sections, examiners))
-    return Audit(report, data.row, data.classes, schedule.predictions, prepared.table.matching)
+    matching = prepared.table.matching
+    return Audit(report, data.row, data.classes, schedule.predictions, matching, maps)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,9 @@ from auditor.api import Device, InputError, Preset, Record, Roles, Source
 from auditor.engine.files import first_problem
 from auditor.engine.plugins.registry import Registry, with_parts
 
+NO_REMEDY = "none"
+"""As `Study.remedy`, it saves a model as it is."""
+
 
 class Study(Record):
     """No `methods` or `checks` means the defaults for the data."""
@@ -27,6 +30,8 @@ class Study(Record):
     estimator: str = "crossfit"
     remedy: str | None = None
     """The one that a saved model keeps. By default, the best that the audit found."""
+    maps: Path | None = None
+    """A folder to write the maps of scans to."""
     seed: int = Field(default=0, ge=0, lt=2**31)
     device: Device = "auto"
     data: Source = Source()
@@ -104,4 +109,4 @@ def with_paths(study: Study, change: Callable[[Path], Path]) -> Study:
     }
     models = tuple(map(change, study.models))
     changes = {"data": source.model_copy(update=paths), "models": models, "settings": settings}
-    return study.model_copy(update=changes)
+    return study.model_copy(update=changes | {"maps": study.maps and change(study.maps)})

@@ -58,7 +58,9 @@ def _recipe(report: Report, study: Study, folder: Path, registry: Registry) -> R
         id: {k: v if is_path_setting(k) else bare_if_path(v) for k, v in values.items()}
         for id, values in study.settings.items()
     }
-    study = study.model_copy(update={"settings": settings})
+    # A filter may list people, whose ids the report has withheld.
+    roles = study.roles.model_copy(update={"where": report.provenance.roles.where})
+    study = study.model_copy(update={"settings": settings, "roles": roles})
     # These are the hashes as audited. The files may have changed since.
     names = Counter(file.name for file in report.provenance.data)
     audited = {file.name: file.sha256 for file in report.provenance.data if names[file.name] == 1}

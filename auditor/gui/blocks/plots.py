@@ -1,5 +1,7 @@
 """Draws the blocks that are pictures: charts, heat maps and slices of volumes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
@@ -95,10 +97,13 @@ def _shade_rows(chart: Chart, middles: Floats, heights: Floats, shown: Floats) -
         chart.addItem(stripes, ignoreBounds=True)
 
 
-def draw_xy(block: XYChart) -> QWidget:
+def xy_chart(
+    title: str, shown: tuple[Series, ...], x_axis: str, y_axis: str, named_axes: bool = True
+) -> Chart:
+    """These series, with each point's values on hovering. The caller sizes and frames it."""
     points = [
         (x, y, series, at)
-        for series in block.series
+        for series in shown
         for at, (x, y) in enumerate(zip(series.x, series.y, strict=True))
         if x is not None and y is not None
     ]
@@ -110,22 +115,24 @@ def draw_xy(block: XYChart) -> QWidget:
         pixels = (places - (x, y)) / chart.getViewBox().viewPixelSize()
         x, y, series, at = points[int(np.hypot(*pixels.T).argmin())]
         band = (series.low[at], series.high[at]) if series.low and series.high else (None, None)
-        return (
-            f"{series.name}\n{block.x_axis}: {format_number(x)}\n"
-            f"{block.y_axis}: {format_interval(y, *band)}"
-        )
+        return f"{series.name}\n{x_axis}: {format_number(x)}\n{y_axis}: {format_interval(y, *band)}"
 
-    chart = Chart(block.title, {"bottom": block.x_axis, "left": block.y_axis}, describe)
-    chart.setFixedHeight(280 if block.slider else 340)
+    chart = Chart(title, {"bottom": x_axis, "left": y_axis} if named_axes else {}, describe)
     chart.showGrid(x=True, y=True)
+    for series in (series for series in shown if series.style == "reference"):
+        chart.addItem(pg.PlotCurveItem(*_numbers(series), connect="finite", pen=reference_pen()))
+    for number, series in enumerate(series for series in shown if series.style != "reference"):
+        _plot(chart, series, number)
+    return chart
+
+
+def draw_xy(block: XYChart) -> QWidget:
+    chart = xy_chart(block.title, block.series, block.x_axis, block.y_axis)
+    chart.setFixedHeight(280 if block.slider else 340)
+    chart.frame()
     measured = [series for series in block.series if series.style != "reference"]
     references = [series for series in block.series if series.style == "reference"]
-    for series in references:
-        chart.addItem(pg.PlotCurveItem(*_numbers(series), connect="finite", pen=reference_pen()))
-    for number, series in enumerate(measured):
-        _plot(chart, series, number)
-    chart.frame()
-    if block.slider and measured and points:
+    if block.slider and any(np.isfinite(_numbers(series).sum(axis=0)).any() for series in measured):
         return panel(column(chart, Slider(measured, block.x_axis, chart)))
     names = ([series.name for series in each] for each in (measured, references))
     return panel(column(key(*names), chart))
@@ -227,10 +234,11 @@ def draw_heat_map(block: HeatMap) -> QWidget:
 
 
 def draw_volume_slices(block: VolumeSlices) -> QWidget:
-    """In the three-plane viewer, with a choice of overlay."""
+    """In the three-plane viewer, with a choice of overlay and of threshold."""
     viewer = Viewer()
     note = f"Grey: {block.background.name}."
-    viewer.show_scan(Scan.of(block.background.unpack(), block.voxel_size, note))
+    scan = Scan.of(block.background.unpack(), block.voxel_size, note)
+    viewer.show_scan(replace(scan, origin=block.origin))
     for plane in viewer.planes:
         plane.setFixedHeight(280)
     if not block.overlays:
@@ -241,10 +249,23 @@ def draw_volume_slices(block: VolumeSlices) -> QWidget:
     picker = Picker("Overlay", lambda at: viewer.show_overlay(at if at is None else maps[at], high))
     picker.offer([*((o.name, at) for at, o in enumerate(block.overlays)), ("None", None)], 0)
     viewer.show_overlay(maps[0], high)
-    if maps[0].any():
-        viewer.move_to(np.array(np.unravel_index(np.abs(maps[0]).argmax(), maps[0].shape)))
+    viewer.move_to(np.array(block.peaks()[0]))
+    handle, level = _Handle(Qt.Orientation.Horizontal), Label(look="muted", wrap=False)
+
+    def hide_below(threshold: float) -> None:
+        viewer.set_threshold(threshold)
+        level.setText(format_number(threshold))
+
+    handle.setAccessibleName("Threshold")
+    handle.setMaximum(100)
+    handle.setValue(round(100 * min(1, block.threshold / high)))
+    handle.valueChanged.connect(lambda percent: hide_below(high * percent / 100))
+    hide_below(block.threshold)
+    choices = row(
+        Label("Overlay", wrap=False), picker, Label("Threshold", wrap=False), handle, level
+    )
     bar = _colour_bar(block.scale, low, high, np.zeros(3))
-    return panel(column(row(Label("Overlay", wrap=False), picker, grow=picker), viewer, bar))
+    return panel(column(choices, viewer, bar))
 
 
 def _colour_bar(

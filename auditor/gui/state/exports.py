@@ -5,11 +5,12 @@ from pathlib import Path
 
 from auditor.api import Report
 from auditor.engine.audit.run import Audit
+from auditor.engine.reports.map_files import save_maps
 from auditor.engine.reports.predictions_file import save_predictions
 from auditor.engine.reports.report_file import save_report
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import Job
-from auditor.engine.study import Study
+from auditor.engine.study import Study, input_parts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,3 +31,12 @@ class PredictionsJob(Job):
 
     def work(self, context: JobContext) -> None:
         save_predictions(self.audit, self.path)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MapsJob(Job):
+    audit: Audit
+    folder: Path
+
+    def work(self, context: JobContext) -> None:
+        save_maps(self.audit, self.folder, input_parts(self.study, context.registry))

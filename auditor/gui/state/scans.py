@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import PALETTE, Floats, ScanFile
+from auditor.api.display import format_coordinate
 
 Pixels = NDArray[np.uint8]
 
@@ -47,6 +48,8 @@ class Scan:
     low: float
     high: float
     note: str = ""
+    origin: tuple[float, ...] | None = None
+    """The centre of the first voxel in mm, if the grid lies along the world's axes."""
 
     @classmethod
     def of(cls, values: Floats, voxel_size: tuple[float, ...], note: str = "") -> Self:
@@ -56,6 +59,12 @@ class Scan:
         lit = known[known > low]
         high = float(np.percentile(lit, 99.5)) if lit.size else low + 1
         return cls(values, voxel_size, low, high, note)
+
+    def coordinate(self, axis: int, at: int) -> str | None:
+        """Where a slice lies in the world, if that is known."""
+        if self.origin is None:
+            return None
+        return format_coordinate(axis, self.origin[axis] + at * self.voxel_size[axis])
 
     def pixels(self, plane: Plane, at: int, overlay: Floats | None, limit: float) -> Pixels:
         """(rows, columns, 3). The overlay is opaque at ±`limit` and invisible at zero."""

@@ -29,6 +29,9 @@ class Viewer(QWidget):
         self.scan: Scan | None = None
         self.overlay: Floats | None = None
         self.limit = 1.0
+        self.threshold = 0.0
+        self.visible: Floats | None = None
+        """The overlay, with zeros where it is smaller than the threshold."""
         self.point = (0, 0, 0)
         self.planes = [PlaneView(self, plane) for plane in PLANES]
         self.readout = Label(look="muted")
@@ -36,11 +39,16 @@ class Viewer(QWidget):
         self.setLayout(column(views, self.readout, grow=views))
 
     def show_scan(self, scan: Scan | None) -> None:
-        self.scan, self.overlay = scan, None
+        self.scan, self.overlay, self.visible = scan, None, None
         self.move_to(np.array(scan.values.shape if scan else self.point) // 2)
 
     def show_overlay(self, overlay: Floats | None, limit: float = 1.0) -> None:
         self.overlay, self.limit = overlay, limit
+        self.set_threshold(self.threshold)
+
+    def set_threshold(self, threshold: float) -> None:
+        overlay, self.threshold = self.overlay, threshold
+        self.visible = None if overlay is None else overlay * (np.abs(overlay) >= threshold)
         self.move_to(np.array(self.point))
 
     def move_to(self, point: Floats) -> None:
@@ -50,7 +58,9 @@ class Viewer(QWidget):
             self.point = (int(x), int(y), int(z))
             shown = self.scan.values if self.overlay is None else self.overlay
             value = format_number(float(shown[self.point]))
-            text = f"Voxel {self.point}: {value}. Click to move the crosshair. {self.scan.note}"
+            world = [self.scan.coordinate(axis, at) for axis, at in enumerate(self.point)]
+            where = ", ".join(filter(None, world)) or f"Voxel {self.point}"
+            text = f"{where}: {value}. Click to move the crosshair. {self.scan.note}"
         self.readout.setText(text)
         for view in self.planes:
             view.update()
@@ -80,7 +90,7 @@ class PlaneView(QWidget):
             painter.fillRect(self.rect(), Qt.GlobalColor.black)
             if (scan := viewer.scan) is None:
                 return
-            pixels = scan.pixels(plane, viewer.point[plane.through], viewer.overlay, viewer.limit)
+            pixels = scan.pixels(plane, viewer.point[plane.through], viewer.visible, viewer.limit)
             rows, columns, _ = pixels.shape
             frame = self.frame(scan)
             rgb = QImage.Format.Format_RGB888
@@ -100,6 +110,8 @@ class PlaneView(QWidget):
                 painter.drawText(inner, side, letter)
             painter.setPen(Qt.GlobalColor.gray)
             painter.drawText(inner, align.AlignLeft | align.AlignTop, plane.name)
+            if where := scan.coordinate(plane.through, viewer.point[plane.through]):
+                painter.drawText(inner, align.AlignRight | align.AlignTop, where)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if (scan := self._viewer.scan) is None:

@@ -38,6 +38,7 @@ def test_a_shell_passes_every_choice_back_unchanged(tmp_path, monkeypatch):
         models=(tmp_path / "my model.onnx",),
         checks=("shift",),
         estimator="knn",
+        maps=tmp_path / "my maps",
         seed=7,
         device="cpu",
         data=Source(

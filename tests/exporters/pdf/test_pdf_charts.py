@@ -5,7 +5,6 @@ import pytest
 from scipy import ndimage
 
 from auditor.api import HeatMap, Interval, IntervalChart, Series, Volume, VolumeSlices, XYChart
-from auditor_plugins.exporters.pdf.colour_maps import peak
 from exporters.pdf.reading import Pdf
 from exporters.pdf.sample_reports import blob, report, section
 
@@ -91,7 +90,7 @@ def test_a_heat_map_colours_the_cell_that_its_labels_name():
 def test_the_peak_is_in_a_region_and_not_a_stray_voxel():
     values = -blob(SHAPE, (4, 16, 6))
     values[18, 2, 1] = 1.5
-    assert peak(values) == (4, 16, 6)
+    assert slices(values).peaks() == [(4, 16, 6)]
 
 
 def test_slices_have_true_aspect_and_orientation():
@@ -110,6 +109,17 @@ def test_slices_have_true_aspect_and_orientation():
     assert [down / across for down, across in extents] == pytest.approx([2, 2, 1], rel=0.1)
     for (left, _), (right, _) in zip(middles(words, "L")[1:], middles(words, "R")[1:], strict=True):
         assert left < right
+
+
+def test_overlays_are_cut_at_the_same_millimetres_and_thresholded():
+    first, second = blob(SHAPE, (5, 16, 6), width=1), 0.4 * blob(SHAPE, (15, 4, 2), width=1)
+    block = slices(first, second).model_copy(update={"origin": (-20, -30, 8), "threshold": 0.3})
+    pdf, _, words = drawn(block)
+    assert len(middles(words, "−10")) == len(middles(words, "−22")) == 2
+    assert pdf.says("Values under 0.300 in size have no colour")
+    _, pixels, _ = drawn(slices(second, first).model_copy(update={"threshold": 0.5}))
+    # One peak is left, and the weaker map shows nothing there or anywhere.
+    assert sum(plane[2:-2, 2:-2].max() > 40 for plane in planes(pixels)) == 3
 
 
 def test_overlays_share_one_colour_scale():

@@ -17,6 +17,7 @@ from auditor.api import (
     HeatMap,
     IntervalChart,
     ModelState,
+    PanelChart,
     Record,
     Section,
     Series,
@@ -124,6 +125,7 @@ class Gate:
                 if not 0 < (measure.n or 0) < FEWEST_SUBJECTS and self._passes(measure)
             ),
             "blocks": tuple(self._block(block, data) for block in section.blocks),
+            "maps": tuple(each for each in section.maps if self._passes((each.name, each.volumes))),
             "summary": self.prose(section.summary),
         }
         if all(value == getattr(section, name) for name, value in changes.items()):
@@ -144,6 +146,13 @@ class Gate:
         elif isinstance(block, XYChart):
             series = self._passing(block.series)
             parts = {"series": tuple(each for each in series if not _plots_rows(each, data))}
+        elif isinstance(block, PanelChart):
+            panels = self._passing(block.panels)
+            parts = {
+                "panels": tuple(
+                    p for p in panels if not any(_plots_rows(s, data) for s in p.series)
+                )
+            }
         elif isinstance(block, HeatMap):
             kept = [self._passes(name) for name in block.columns]
             cells = [tuple(compress(row, kept)) for row in block.values]

@@ -3,6 +3,7 @@
 import math
 
 from auditor.api import Dataset, Finding, Outcome, format_estimate, format_number
+from auditor.api.formats import capitalised
 from auditor_plugins.checks.control.verdicts import Verdict
 from auditor_plugins.shared.leaning import NO_INPUTS
 from auditor_plugins.shared.leaning.comparison import LOG_ODDS
@@ -49,11 +50,14 @@ def skill_finding(verdict: Verdict, subject: str) -> Finding:
         detail = "It was not shown to have any skill to lose."
     elif drop.value <= 0:
         detail = ""
-    if math.isnan(drop.high):
+    if skill.is_all_between and outcome == "concern":
+        brief = f"{capitalised(skill.sentence(verdict.confounder))}."
+        detail = f"It may be real signal that goes with {name}, which these rows cannot show."
+    elif math.isnan(drop.high):
         reason = "too few of those differ in the target"
         brief, detail = f"Its skill {alike} cannot be measured, because {reason}.", ""
     elif outcome == "concern":
-        brief = f"{falls}."
+        brief = f"{capitalised(skill.sentence(verdict.confounder))}."
         if verdict.biased != "concern":
             detail += (
                 f" That part cannot be told from the effect of {name}, though it may be real "
@@ -119,8 +123,9 @@ def _finding(
         detail += f' The {blanks:,} rows in which "{verdict.confounder}" is blank were left out.'
     clause = brief[0].lower() + brief[1:]
     if verdict.by_stand_in:
-        clause = f'no fit saw "{verdict.confounder}" vary, so a stand-in was judged: {clause}'
-        brief = f"N{clause[1:]}"
+        clause = f"with a stand-in trained on all rows, {clause}"
+        brief = capitalised(clause)
+        detail += f' None of its own fits saw "{verdict.confounder}" vary.'
     return Finding(
         code=code,
         outcome=outcome,

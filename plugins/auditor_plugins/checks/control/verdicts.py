@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from auditor.api import Dataset, Estimate, Outcome, judge_all
-from auditor_plugins.checks.control.lost_skill import LostSkill
 from auditor_plugins.shared.leaning import Judged, Leaning, Leanings
 from auditor_plugins.shared.leaning.bias import Route
+from auditor_plugins.shared.leaning.lost_skill import LostSkill
 
 _MOST_OF_THE_SKILL = 0.5
 
@@ -34,7 +34,7 @@ def verdicts(
     names = [str(name) for name in data.z if data.z[name].nunique(dropna=False) > 1]
     judged = {(model, name): each for model, each in models.items() for name in names}
     found = leanings.of(data, models) if names else {}
-    unseen = [key for key, each in judged.items() if _never_varied(each, key[1])]
+    unseen = [key for key, each in judged.items() if each.never_saw_vary(key[1])]
     if unseen and (stand_in := leanings.stand_in(data)):
         theirs = leanings.of(data, {"": stand_in})
         judged |= dict.fromkeys(unseen, stand_in)
@@ -72,18 +72,14 @@ def verdicts(
     return results
 
 
-def _never_varied(model: Judged, name: str) -> bool:
-    """As when the confounder is the site, and each fit was trained on one of two sites."""
-    values = model.scored.rows.z[name].groupby(model.scored.model)
-    return not model.supplied and bool(values.nunique(dropna=False).max() == 1)
-
-
 def _confounded(
     fell: Outcome, biased: Outcome, leaning: Leaning, skill: LostSkill, model: Judged
 ) -> Outcome:
     """A correct model loses skill too, if the confounder moves inputs that matter in themselves."""
     if skill.is_reversed:
         return "clear" if biased == "clear" else "inconclusive"
+    if skill.is_all_between and not model.controlled:
+        return "concern"
     if fell != "concern":
         return "clear" if "clear" in (fell, biased) else "inconclusive"
     if biased == "concern":
@@ -92,5 +88,5 @@ def _confounded(
         return biased
     if model.controlled:
         return "inconclusive"
-    beyond_doubt = leaning.obstacle or skill.share.low > _MOST_OF_THE_SKILL
+    beyond_doubt = leaning.obstacle or skill.share.low > _MOST_OF_THE_SKILL or skill.is_gone
     return "concern" if beyond_doubt else "inconclusive"

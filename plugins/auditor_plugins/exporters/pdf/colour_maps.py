@@ -7,10 +7,9 @@ from matplotlib import colormaps
 from matplotlib.colors import Colormap
 from matplotlib.patches import PathPatch, Rectangle
 from matplotlib.path import Path
-from scipy.ndimage import uniform_filter
 
 from auditor.api import Floats, HeatMap, VolumeSlices, format_number
-from auditor.api.display import colour_range
+from auditor.api.display import colour_range, format_coordinate
 from auditor_plugins.exporters.pdf.canvas import (
     LINE_HEIGHT,
     SIZE,
@@ -27,7 +26,7 @@ _SHADES = 65
 _CORNERS = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
 # By the RAS axis that a plane cuts: its name, and the directions to its left and right.
 _PLANES = (("Sagittal", "P", "A"), ("Coronal", "L", "R"), ("Axial", "L", "R"))
-_TALLEST_SLICE, _SIDE = 150.0, 12.0
+_TALLEST_SLICE, _SIDE = 150.0, 9.0
 _NOTE = "L and R are the subject's left and right; A is anterior and P posterior."
 
 
@@ -117,62 +116,63 @@ def _fill_cells(canvas: Canvas, x: Floats, y: Floats, shares: Floats, colours: C
         )
 
 
-def peak(values: Floats) -> tuple[int, ...]:
-    """The largest voxel of the 3×3×3 region that is largest on average, by absolute value."""
-    size = np.abs(values)
-    centre = np.unravel_index(uniform_filter(size, 3, mode="constant").argmax(), size.shape)
-    region = tuple(slice(max(0, at - 1), at + 2) for at in centre)
-    within = np.unravel_index(size[region].argmax(), size[region].shape)
-    return tuple(int(part.start + at) for part, at in zip(region, within, strict=True))
-
-
 def draw_volume_slices(block: VolumeSlices, page: Page) -> Content:
-    """Three planes through each overlay's peak region, on one colour scale."""
-    background = block.background.unpack()
+    """A row for each overlay, all at the same slices and on one colour scale."""
+    cuts = _cuts(block)
     if not block.overlays:
-        panel = _slice_panel(block.background.name, background, None, block.voxel_size, page)
+        panel = _slice_panel(block.background.name, block, cuts, None, page)
         return {"panels": [panel], "note": _NOTE}
     maps = [overlay.unpack() for overlay in block.overlays]
     low, high = colour_range(*maps)
     colours = colormaps["RdBu_r" if low else "YlOrRd"]
     panels = [
-        _slice_panel(overlay.name, background, (values, colours, low, high), block.voxel_size, page)
+        _slice_panel(overlay.name, block, cuts, (values, colours, low, high), page)
         for overlay, values in zip(block.overlays, maps, strict=True)
     ]
-    note = f"Grey: {block.background.name}. Colour fades out near zero. {_NOTE}"
+    fading = "Colour fades out near zero."
+    if block.threshold:
+        fading = f"Values under {format_number(block.threshold)} in size have no colour."
+    note = f"Grey: {block.background.name}. {fading} {_NOTE}"
     bar = colour_bar(block.scale, colours, low, high, page)
     return {"panels": panels, "colour_bar": bar, "note": page.prose(note)}
 
 
+def _cuts(block: VolumeSlices) -> list[tuple[int, int]]:
+    """The axis and position of each slice: three planes through the first and the last peak."""
+    shape, peaks = block.background.shape, block.peaks()
+    # A single slice has one plane worth drawing.
+    axes = [axis for axis in range(3) if np.delete(shape, axis).min() > 1]
+    axes = axes or [int(np.argmin(shape))]
+    return list(dict.fromkeys((axis, at[axis]) for axis in axes for at in (peaks[0], peaks[-1])))
+
+
 def _slice_panel(
     name: str,
-    background: Floats,
+    block: VolumeSlices,
+    cuts: list[tuple[int, int]],
     overlay: tuple[Floats, Colormap, float, float] | None,
-    voxel_size: tuple[float, float, float],
     page: Page,
 ) -> Content:
-    shape = background.shape
-    through = peak(overlay[0]) if overlay and overlay[0].any() else [size // 2 for size in shape]
-    # A single slice has one plane worth drawing.
-    cuts = [cut for cut in range(3) if np.delete(shape, cut).min() > 1] or [int(np.argmin(shape))]
-    millimetres = np.array([np.delete(np.multiply(shape, voxel_size), cut) for cut in cuts])
+    background, shape = block.background.unpack(), block.background.shape
+    extent = np.multiply(shape, block.voxel_size)
+    millimetres = np.array([np.delete(extent, axis) for axis, _ in cuts])
     room = page.width - 2 * _SIDE * len(cuts)
     zoom = min(room / millimetres[:, 0].sum(), _TALLEST_SLICE / millimetres[:, 1].max())
     sizes = millimetres * zoom
     title = page.lettering.lines(name, SIZE, page.width)
     top = len(title) * LINE_HEIGHT + 4
     bottom = top + float(sizes[:, 1].max())
-    canvas = Canvas(page.width, bottom + 14)
+    canvas = Canvas(page.width, bottom + 4 + 2 * LINE_HEIGHT)
     canvas.write(title, 0, top / 2 - 2, "left")
     gap = (page.width - float(sizes[:, 0].sum())) / len(cuts)
     left, middle = gap / 2, (top + bottom) / 2
     grey = 0.8 * (background - background.min()) / (np.ptp(background) or 1.0)
-    for cut, (width, height) in zip(cuts, sizes.tolist(), strict=True):
-        pixels = grey.take(through[cut], cut)[..., None].repeat(3, axis=-1)
+    for (axis, at), (width, height) in zip(cuts, sizes.tolist(), strict=True):
+        pixels = grey.take(at, axis)[..., None].repeat(3, axis=-1)
         if overlay:
             values, colours, low, high = overlay
-            plane = values.take(through[cut], cut)
-            opacity = np.clip(np.abs(plane) / high * 3, 0, 1)[..., None]
+            size = np.abs(plane := values.take(at, axis))
+            opacity = (np.clip(size / high * 3, 0, 1) * (size >= block.threshold))[..., None]
             tint = np.asarray(colours((plane - low) / (high - low)))[..., :3]
             pixels += opacity * (tint - pixels)
         canvas.axes.add_artist(Rectangle((left, top), width, bottom - top, color="k", zorder=-1))
@@ -183,10 +183,15 @@ def _slice_panel(
             aspect="auto",
             interpolation="nearest",
         )
-        plane_name, to_left, to_right = _PLANES[cut]
-        canvas.write([to_left], left - 3, middle, "right")
-        canvas.write([to_right], left + width + 3, middle, "left")
-        where = f"{plane_name}, slice {through[cut] + 1} of {shape[cut]}"
-        canvas.write([where], left + width / 2, bottom + 8, colour=MUTED)
+        plane_name, to_left, to_right = _PLANES[axis]
+        canvas.write([to_left], left - 2, middle, "right")
+        canvas.write([to_right], left + width + 2, middle, "left")
+        where = f"slice {at + 1} of {shape[axis]}"
+        if block.origin:
+            where = format_coordinate(axis, block.origin[axis] + at * block.voxel_size[axis])
+        lines = page.lettering.lines(f"{plane_name}, {where}", SIZE, width + gap - 2)
+        canvas.write(
+            lines, left + width / 2, bottom + 3 + len(lines) * LINE_HEIGHT / 2, colour=MUTED
+        )
         left += width + gap
     return canvas.finish()

@@ -68,6 +68,11 @@ class Judged:
         scored = PredictedRows.of(data, predictions)
         return cls(scored, predictions.scale, predictions.supplied, predictions.marginalised)
 
+    def never_saw_vary(self, confounder: str) -> bool:
+        """As when the confounder is the site, and each fit was trained on one of two sites."""
+        values = self.scored.rows.z[confounder].groupby(self.scored.model)
+        return not self.supplied and bool(values.nunique(dropna=False).max() == 1)
+
     def where_known(self, confounder: str) -> Self:
         """Many blanks would water down whatever the confounder does. A few are one more level."""
         known = self.scored.rows.z[confounder].notna().to_numpy()

@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 
 from auditor.api import Estimate, Floats, Ints, PredictedRows
-from auditor.api.stats import Bins, centre_within, gapless, normal_scores
+from auditor.api.stats import FEWEST_UNITS, Bins, centre_within, gapless, is_category, normal_scores
 from auditor_plugins.shared.leaning import Judged
 from auditor_plugins.shared.leaning.comparison import is_skewed, tamed
 
+_MOST, _NEARLY_ALL = 2 / 3, 0.8
 _UNITS_PER_RANGE = 25
 _FEWEST_RANGES, _MOST_RANGES = 4, 50
 
@@ -24,6 +25,8 @@ class LostSkill:
     """The score of a model with no skill."""
     blanks: int
     """How many rows were left out because the confounder is blank."""
+    determined: bool
+    """Whether the confounder is a category within whose levels the target does not vary."""
 
     @classmethod
     def of(cls, model: Judged, confounder: str) -> Self:
@@ -33,16 +36,20 @@ class LostSkill:
         ranges = min(_MOST_RANGES, max(_FEWEST_RANGES, scored.units // _UNITS_PER_RANGE))
         bins = Bins.of(rows.z[confounder], ranges, len(rows))
         groups = scored.model, gapless(scored.model * len(bins.labels) + bins.codes)
+        # With a level for every few units, as an id has, the target is constant by chance.
+        roomy = scored.units >= FEWEST_UNITS / 2 * (groups[1].max() + 1)
+        determined = roomy and is_category(rows.z[confounder])
+        determined &= bool(np.allclose(centre_within(rows.y / (rows.y.std() or 1), groups[1]), 0))
         if rows.classes:
             labels = model.scale == "label" and len(rows.classes) == 2
             overall, within = (_auc(scored, each) for each in groups)
-            return cls("balanced accuracy" if labels else "AUC", overall, within, 0.5, blanks)
+            name = "balanced accuracy" if labels else "AUC"
+            return cls(name, overall, within, 0.5, blanks, determined)
         ranked = is_skewed(rows.y)
         score, y = map(normal_scores if ranked else tamed, (scored.prediction, rows.y))
         overall, within = (_squared_correlation(score, y, rows.unit, each) for each in groups)
-        return cls(
-            f"squared {'rank ' * ranked}correlation with the target", overall, within, 0.0, blanks
-        )
+        name = f"squared {'rank ' if ranked else ''}correlation with the target"
+        return cls(name, overall, within, 0.0, blanks, determined)
 
     @property
     def has_skill(self) -> bool:
@@ -51,6 +58,35 @@ class LostSkill:
     @property
     def is_reversed(self) -> bool:
         return self.overall.high < self.chance
+
+    @property
+    def is_all_between(self) -> bool:
+        """Whether it has skill, and any skill must lie in telling the levels apart."""
+        return self.determined and self.has_skill
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether it has skill, and shows none among alike rows."""
+        return self.share.value > _NEARLY_ALL and self.within.low <= self.chance
+
+    @property
+    def is_mostly_lost(self) -> bool:
+        unshown = self.share.value > _MOST and self.within.low <= self.chance
+        return unshown or self.share.low > _MOST
+
+    def sentence(self, confounder: str) -> str:
+        """What the fall shows, as a clause with no capital."""
+        name = f'"{confounder}"'
+        before, after = (f"{round(e.value, 2) + 0:.2f}" for e in (self.overall, self.within))
+        if self.is_all_between:
+            return (
+                f"its skill is that of {name}: its {self.score} is {before}, but {name} alone "
+                "determines the outcome"
+            )
+        falls = f"its {self.score} falls from {before} to {after} among rows alike in {name}"
+        if not self.is_mostly_lost:
+            return falls
+        return f"{'' if self.is_gone else 'most of '}its skill is that of {name}: {falls}"
 
     @property
     def drop(self) -> Estimate:
