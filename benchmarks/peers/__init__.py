@@ -6,12 +6,13 @@ import sys
 from pathlib import Path
 
 _HERE = Path(__file__).parent
-# Evidently's switches, then Deepchecks'. Neither may report on its use, or ask for its version.
+# Evidently's switches, Deepchecks' and NannyML's. None may report its use, or look for updates.
 _QUIET = {
     "DO_NOT_TRACK": "1",
     "ITERATIVE_DO_NOT_TRACK": "1",
     "DISABLE_DEEPCHECKS_ANONYMOUS_TELEMETRY": "1",
     "DISABLE_LATEST_VERSION_CHECK": "1",
+    "NML_DISABLE_USAGE_LOGGING": "1",
 }
 
 

@@ -139,7 +139,14 @@ class Learner:
         trees = self.boost(x.trees.beside(*linear.T[:indices]), y, classes, base + linear)
         return Learned(terms, on_terms, bends, on_bends, on_all, indices, trees)
 
-    def boost(self, x: TreeInputs, y: NDArray[Any], classes: int, offset: Floats) -> Trees:
+    def boost(
+        self,
+        x: TreeInputs,
+        y: NDArray[Any],
+        classes: int,
+        offset: Floats,
+        weights: Floats | None = None,
+    ) -> Trees:
         checked = int(self.validation.sum())
         if len(y) < self.fewest_for_trees or len(y) - checked < 50 or checked < 10:
             return Trees()
@@ -155,7 +162,8 @@ class Learner:
         }
         rounds = min(_MOST_ROUNDS, _MOST_TREES // margin_width(classes))
         least_gain = _LEAST_GAIN * self.rows_per_unit
-        return fit_trees(x, y, classes, offset, parameters, rounds, self.validation, least_gain)
+        stopping = self.validation, least_gain
+        return fit_trees(x, y, classes, offset, parameters, rounds, *stopping, weights)
 
 
 def _to_bend(x: Inputs, terms: StrongTerms, margin: Floats) -> Floats:
