@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from auditor.api import Context, Estimate, Floats, Ints, Mask, assign_folds, count_distinct
-from auditor.api.stats import Bins, log_probabilities, sample_rows, sample_units
+from auditor.api import Context, Dataset, Estimate, Floats, Ints, Mask, assign_folds, count_distinct
+from auditor.api.stats import Bins, count_units, log_probabilities, sample_rows, sample_units
 from auditor_plugins.shared.learner import Inputs, Learner
 
 _FOLDS = 3
+_SCREENED_ROWS = 10_000
+_SCREENED_COLUMNS = 300
 
 
 def fit_densities(x: pd.DataFrame, group: Ints, unit: Ints, most: int, context: Context) -> Floats:
@@ -51,6 +53,29 @@ def input_overlap(
     unseen = 1 / count_distinct(unit[inside])
     own = Estimate.mean(errors[inside], unit[inside], weights[inside], unseen)
     return own + Estimate.mean(errors[~inside], unit[~inside], weights[~inside])
+
+
+def least_alike(
+    x: pd.DataFrame, data: Dataset, codes: Ints, reference: Mask, most: int, seed: int
+) -> list[int]:
+    """The `most` of these environments whose single columns are least like the `reference` ones."""
+    if len(codes) <= most:
+        return sorted(codes.tolist())
+    rows = sample_rows(np.arange(len(x)), _SCREENED_ROWS, seed, data.environment)
+    environment, count = data.environment[rows], len(data.environments)
+    units = count_units(data.clusters[rows], environment, count).clip(1)
+    distance = np.zeros(count)
+    for _, values in x.iloc[rows, :_SCREENED_COLUMNS].items():
+        bins = Bins.of(values, 8, 12)
+        width = len(bins.labels)
+        table = np.bincount(environment * width + bins.codes, minlength=count * width)
+        own = table.reshape(count, width)
+        rest = reference @ own - own * reference[:, None]
+        q, p = (side / side.sum(axis=1, keepdims=True).clip(1) for side in (own, rest))
+        # Bhattacharyya distances add over independent columns. Chance gives (bins − 1) / 8n.
+        chance = (np.count_nonzero(own.sum(axis=0)) - 1) / (8 * units)
+        distance -= np.log(np.sqrt(p * q).sum(axis=1).clip(0.01)) + chance
+    return sorted(codes[np.argsort(-distance[codes], kind="stable")[:most]].tolist())
 
 
 def separating_columns(x: pd.DataFrame, inside: Mask) -> list[str]:

@@ -19,7 +19,9 @@ from auditor.engine.models.live_models import run_live_models
 from auditor.engine.models.user_models import gather
 from auditor.engine.reports.predictions_file import predictions_frame
 from auditor.engine.study import Study
-from auditor.testing import make_context, make_dataset
+from auditor.testing import make_context, make_dataset, run_check
+from auditor_plugins.checks.data_quality import Data
+from auditor_plugins.checks.shift import Shift
 
 ROLES = {"target": "y", "environment": "site"}
 
@@ -103,3 +105,21 @@ def test_a_handful_of_outcomes_among_blanks_counts_as_none():
     # Unless every environment has only a handful.
     frame["y"] = (frame.x > 0).astype(float).where(frame.groupby("site").cumcount() < 15)
     assert make_dataset(frame, **ROLES).unlabelled is None
+
+
+def test_many_such_environments_are_each_compared_with_the_labelled_rows():
+    rng = np.random.default_rng(0)
+    site = np.repeat(np.arange(11), 100)
+    frame = pd.DataFrame({"site": site, "x": rng.normal(size=len(site))})
+    frame["y"] = pd.Series(rng.normal(size=len(site))).where(site == 0)
+
+    def concerns(check, code, moved):
+        data = make_dataset(frame.assign(x=frame.x + 6 * moved), **ROLES)
+        found = run_check(check, data).findings
+        return {
+            each.environment for each in found if (each.code, each.outcome) == (code, "concern")
+        }
+
+    # All have moved alike, so each overlaps the other unlabelled ones well.
+    assert len(concerns(Data(), "poor-overlap", site > 0) - {"0"}) == 8
+    assert concerns(Shift(), "covariate-shift", site == 10) >= {"10"}

@@ -12,48 +12,51 @@ from auditor.api import (
     Finding,
     Interval,
     IntervalChart,
-    Ints,
     Measure,
     Outcome,
     Section,
     format_count,
     format_names,
 )
-from auditor.api.stats import FEWEST_UNITS, Bins, count_units, judge_all, sample_rows
+from auditor.api.stats import FEWEST_UNITS, judge_all, sample_rows
 from auditor_plugins.shared import densities
 
 _CODE = "poor-overlap"
 _MOST_ROWS = 2400
 _MOST_ENVIRONMENTS = 8
-_SCREENED_ROWS = 10_000
-_SCREENED_COLUMNS = 300
 
 
 def overlap(
-    x: pd.DataFrame, data: Dataset, least: float, alpha: float, context: CheckContext
+    x: pd.DataFrame, data: Dataset, labelled: int, least: float, alpha: float, context: CheckContext
 ) -> Section:
-    """Each large environment against all others, or each held-out one against the training ones."""
+    """Each large environment against all others, or each held-out one against the training ones.
+
+    Only the first `labelled` have outcomes. No model learns from the rest, so none is a reference.
+    """
     units = pd.Series(data.clusters).groupby(data.environment).nunique()
     count = len(data.environments)
-    # Each of two environments overlaps the other equally.
-    wanted = list(data.held_out or range(count == 2, count))
-    others_have = units.drop(wanted).sum() if data.held_out else units.sum() - units[wanted]
+    reference = np.isin(np.arange(count), data.held_out, invert=True)
+    reference[labelled:] = False
+    # Each of two environments overlaps the other equally, and one alone has no other.
+    wanted = list(data.held_out or range(labelled <= 2, count))
+    others_have = units[reference].sum() - units[wanted] * reference[wanted]
     large = units[wanted][(units[wanted] >= FEWEST_UNITS) & (others_have >= FEWEST_UNITS)]
-    codes = _least_alike(x, data, large.index.to_numpy(), context.seed)
+    codes = densities.least_alike(
+        x, data, large.index.to_numpy(), reference, _MOST_ENVIRONMENTS, context.seed
+    )
     if not codes:
         message = f"Overlap cannot be measured with under {FEWEST_UNITS} independent rows a side."
         finding = Finding(code=_CODE, outcome="inconclusive", message=message, brief=message)
         return Section(findings=(finding,))
 
     group = pd.Index(codes).get_indexer(pd.Index(data.environment)) % (len(codes) + 1)
-    usable = np.flatnonzero((group < len(codes)) | ~data.is_held_out)
+    usable = np.flatnonzero((group < len(codes)) | reference[data.environment])
     rows = sample_rows(usable, _MOST_ROWS, context.seed, group[usable])
     if len(rows) < len(usable):
         context.note(f"Overlap between environments was measured on {len(rows):,} sampled rows.")
     sizes = np.bincount(group[usable]).astype(float)
     weights = (sizes / np.bincount(group[rows]))[group[rows]]
-    if data.held_out:
-        sizes[: len(codes)] = 0
+    sizes[: len(codes)] *= reference[codes]
     x, group, unit = x.iloc[rows], group[rows], data.clusters[rows]
     fitted = densities.fit_densities(x, group, unit, _MOST_ROWS, context)
 
@@ -68,8 +71,10 @@ def overlap(
     outcomes = judge_all(apart, 1 - least, alpha)
 
     others = "the training environments" if data.held_out else "the other environments"
-    if count == 2:
-        others = f'"{data.environments[1 - codes[0]]}"'
+    if labelled < count and not data.held_out:
+        others += " with outcomes"
+    if count == 2 or labelled == 1:
+        others = f'"{data.environments[0 if codes[0] else 1]}"'
     findings = [
         _concern(name, overlaps[name], others, densities.separating_columns(x[kept], inside))
         for name, (kept, inside) in sorted(sides.items(), key=lambda side: overlaps[side[0]].value)
@@ -92,28 +97,6 @@ def overlap(
         measures=tuple(Measure.of("overlap", e, environment=name) for name, e in overlaps.items()),
         blocks=(chart,),
     )
-
-
-def _least_alike(x: pd.DataFrame, data: Dataset, codes: Ints, seed: int) -> list[int]:
-    """As many of these environments as can be measured: those whose single columns differ most."""
-    if len(codes) <= _MOST_ENVIRONMENTS:
-        return sorted(codes.tolist())
-    rows = sample_rows(np.arange(len(x)), _SCREENED_ROWS, seed, data.environment)
-    environment, count = data.environment[rows], len(data.environments)
-    units = count_units(data.clusters[rows], environment, count).clip(1)
-    reference = np.isin(np.arange(count), data.held_out, invert=True)
-    distance = np.zeros(count)
-    for _, values in x.iloc[rows, :_SCREENED_COLUMNS].items():
-        bins = Bins.of(values, 8, 12)
-        width = len(bins.labels)
-        table = np.bincount(environment * width + bins.codes, minlength=count * width)
-        own = table.reshape(count, width)
-        rest = reference @ own - own * reference[:, None]
-        q, p = (side / side.sum(axis=1, keepdims=True).clip(1) for side in (own, rest))
-        # Bhattacharyya distances add over independent columns. Chance gives (bins − 1) / 8n.
-        chance = (np.count_nonzero(own.sum(axis=0)) - 1) / (8 * units)
-        distance -= np.log(np.sqrt(p * q).sum(axis=1).clip(0.01)) + chance
-    return sorted(codes[np.argsort(-distance[codes], kind="stable")[:_MOST_ENVIRONMENTS]].tolist())
 
 
 def _overlap_in_words(name: str, size: Estimate, others: str) -> str:

@@ -19,6 +19,7 @@ from auditor.api import (
     with_unlabelled,
 )
 from auditor_plugins.checks.data_quality import DataSettings, leaks
+from auditor_plugins.checks.data_quality.bad_scans import bad_scan_findings
 from auditor_plugins.checks.data_quality.constant_outcome import constant_outcome_findings
 from auditor_plugins.checks.data_quality.missingness import Sites, missingness
 from auditor_plugins.checks.data_quality.overlap import overlap
@@ -32,6 +33,7 @@ _FAULTS = {
     "stuck-outcome": "periods with only one outcome",
     "identifier": "ids among the inputs",
     "duplicate-rows": "rows that are copies of others",
+    "bad-scan": "faulty or repeated scans",
     "subject-overlap": "subjects in more than one environment",
     "constant-outcome": "large groups with only one outcome",
     "placeholder": "numbers that seem to stand for blanks",
@@ -43,10 +45,13 @@ _FAULTS = {
 def data_section(data: Dataset, settings: DataSettings, context: CheckContext) -> Section:
     # A model's learned features are meant to predict, and are often 0: only their overlap counts.
     everything, alpha = data.x, context.alpha / 4
-    data = replace(data, x=everything.drop(columns=list(data.roles.embedding)))
+    regions = data.arrays.regions.columns if data.arrays and data.arrays.regions else ()
+    features = [*data.roles.embedding, *regions]
+    data = replace(data, x=everything.drop(columns=features, errors="ignore"))
 
     findings = _site_determines_target(data)
-    explained = {str(data.roles.environment)} if findings else set()
+    explained = set(data.roles.environment_columns) if findings else set()
+    findings += bad_scan_findings(data.arrays, data.roles.subject)
     if data.x.columns.empty:
         findings.append(_nothing_to_leak(data))
     else:
@@ -64,16 +69,15 @@ def data_section(data: Dataset, settings: DataSettings, context: CheckContext) -
     ids = [each.column for each in data.identifiers if each.kind != "people"]
     inputs = rows.x.drop(columns=[*ids, *data.nested], errors="ignore")
     confounders = rows.z.drop(columns=[*rows.x.columns, *data.nested], errors="ignore")
-    columns = pd.concat(
-        [inputs.drop(columns=list(data.roles.embedding), errors="ignore"), confounders], axis=1
-    )
+    columns = pd.concat([inputs.drop(columns=features, errors="ignore"), confounders], axis=1)
     sites = Sites.of(rows.environment, rows.clusters)
     if not columns.columns.empty:
         odd = placeholder_findings(columns, data, sites, alpha) + _constant_columns(columns)
         parts.append(Section(findings=tuple(odd)))
         parts.append(missingness(columns, rows, sites, settings.missingness_minimum, alpha))
     if len(rows.environments) > 1 and not inputs.columns.empty:
-        parts.append(overlap(inputs, rows, settings.least_overlap, alpha, context))
+        labelled = len(data.environments)
+        parts.append(overlap(inputs, rows, labelled, settings.least_overlap, alpha, context))
 
     findings = [finding for part in parts for finding in part.findings]
     return Section(
@@ -87,7 +91,7 @@ def data_section(data: Dataset, settings: DataSettings, context: CheckContext) -
 def _nothing_to_leak(data: Dataset) -> Finding:
     brief = "The table has no covariate that could give the outcome away."
     if data.arrays is not None:
-        brief = "The scans are the only inputs, and they are not searched for leaks or bad images."
+        brief = "The scans are the only inputs, and they are not searched for leaks."
         return Finding(code="leak", outcome="not_applicable", message=brief, brief=brief)
     if data.roles.embedding:
         brief = f"{brief[:-1]}; an embedding is not searched for leaks."
@@ -100,7 +104,7 @@ def _table_only(finding: Finding) -> Finding:
     """Beside scans, a clear finding on leaks says that it does not cover them."""
     if (finding.code, finding.outcome) != ("leak", "clear"):
         return finding
-    limit = "; the scans are not searched for leaks or bad images."
+    limit = "; the scans are not searched for leaks."
     texts = {"message": finding.message, "brief": finding.brief or finding.message}
     return finding.model_copy(update={key: text[:-1] + limit for key, text in texts.items()})
 
@@ -109,7 +113,7 @@ def _site_determines_target(data: Dataset) -> list[Finding]:
     if (share := share_between_environments(data)) < DETERMINED:
         return []
     brief = (
-        f'"{data.roles.environment}" alone accounts for {share:.0%} of the variation in '
+        f'"{data.roles.environment_name}" alone accounts for {share:.0%} of the variation in '
         f'"{data.roles.target}", so a model that only recognises the environment would score well.'
     )
     return [

@@ -21,6 +21,7 @@ from auditor_plugins.checks.shift.groups import Groups
 from auditor_plugins.checks.shift.phrases import Phrases
 from auditor_plugins.checks.shift.sizes import measure_input_sizes, measure_sizes
 from auditor_plugins.checks.shift.verdicts import CONCEPT, COVARIATE, KINDS, LABEL, judge_shifts
+from auditor_plugins.shared.densities import least_alike
 from auditor_plugins.shared.measured_inputs import measured_inputs
 
 _MOST_UNLABELLED = 5
@@ -95,15 +96,16 @@ def _not_applicable(code: str, why: str) -> Finding:
 def _without_outcomes(
     data: Dataset, minimum: float, alpha: float, context: CheckContext
 ) -> Section:
-    """The largest environments that have no outcomes, each against the training rows."""
+    """The least familiar environments that have no outcomes, each against the training rows."""
     every = with_unlabelled(data)
     summary = "Where there are no outcomes, only a shift in the inputs can be seen."
     if (x := measured_inputs(every, context)).columns.empty:
         return Section(summary=summary)
     first = len(data.environments)
-    training = (every.environment < first) & ~np.isin(every.environment, data.held_out)
-    counts = np.bincount(every.environment)[first:]
-    codes = np.sort(np.argsort(-counts, kind="stable")[:_MOST_UNLABELLED]) + first
+    new = np.arange(first, len(every.environments))
+    reference = np.isin(np.arange(len(every.environments)), [*data.held_out, *new], invert=True)
+    training = reference[every.environment]
+    codes = least_alike(x, every, new, reference, _MOST_UNLABELLED, context.seed)
     # An estimator needs a target. What the inputs say of the environment does not depend on it.
     coins = np.random.default_rng(context.seed).integers(2, size=len(every))
     findings, measures = [], []
@@ -115,9 +117,7 @@ def _without_outcomes(
         sample = Sample(inputs, coins[rows], True, groups.code, unit)
         information = context.estimator().estimate(sample, context)
         sizes = measure_input_sizes(inputs, groups, unit, context)
-        verdicts = judge_shifts(
-            information, sizes, groups, minimum, alpha / len(codes), (COVARIATE,)
-        )
+        verdicts = judge_shifts(information, sizes, groups, minimum, alpha / len(new), (COVARIATE,))
         phrases = Phrases(groups, str(data.roles.target))
         finding = ShiftFindings(verdicts, phrases, information.overlap, False).of(COVARIATE)
         findings.append(finding.model_copy(update={"environment": name}))
@@ -126,6 +126,9 @@ def _without_outcomes(
         measures += [
             measure for each in sizes.get(COVARIATE.term, []) for measure in each.measures()
         ]
-    if len(codes) < len(counts):
-        summary += f" The {len(codes)} largest of {len(counts)} such environments were measured."
+    if len(codes) < len(new):
+        summary += (
+            f" Of {len(new)} such environments, the {len(codes)} whose single columns differ most "
+            "were measured."
+        )
     return Section(summary=summary, findings=tuple(findings), measures=tuple(measures))
