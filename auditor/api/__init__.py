@@ -60,6 +60,7 @@ from auditor.api.formats import format_interval as format_interval
 from auditor.api.formats import format_names as format_names
 from auditor.api.formats import format_number as format_number
 from auditor.api.formats import format_p as format_p
+from auditor.api.formats import format_time as format_time
 from auditor.api.formats import inert as inert
 from auditor.api.hooks import hookimpl as hookimpl
 from auditor.api.information import Decomposition as Decomposition

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from auditor.api.display import OUTCOME_LABELS
 from auditor.api.formats import format_names
-from auditor.api.report import Answer, Question
+from auditor.api.report import Answer, Question, Section
 
 QUESTIONS: dict[Question, str] = {
     "data": "Can these data be trusted?",
@@ -30,6 +30,14 @@ class ListedAnswer:
     answer: Answer
     heading: str
     """The question, with those models' names unless they are all the models."""
+
+
+def models_in_question(
+    sections: Sequence[Section], supplied: Sequence[str], trained: Sequence[str]
+) -> list[str]:
+    """Those that a report's answers are about: the user's own, or else the leading method."""
+    leaders = [s.leader for s in sections if s.leader is not None and s.leader in trained]
+    return list(supplied) or [*leaders, *trained][:1]
 
 
 def answered_models(answers: Sequence[Answer]) -> list[str]:

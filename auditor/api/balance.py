@@ -13,6 +13,7 @@ import numpy as np
 
 from auditor.api.arrays import Floats, Ints
 from auditor.api.dataset import Dataset
+from auditor.api.formats import format_names
 from auditor.api.stats import FEWEST_UNITS, count_distinct, expansion, normal_scores, whitening
 
 _LARGEST_CORRELATION_LEFT = 0.1
@@ -62,6 +63,13 @@ def balancing_weights(rows: Dataset, confounders: Sequence[str] | None = None) -
         which = "confounder" if len(names) == 1 else "confounders"
         obstacle = f"too few rows that are alike in the {which} differ in the target"
     return Balance(weights, worth, before, left, obstacle)
+
+
+def where_unrelated(data: Dataset) -> str:
+    """For a sentence about the balanced rows."""
+    names = [str(name) for name in data.z.columns]
+    which = "the confounders" if len(names) > 2 else format_names(names)
+    return f"where {which} {'is' if len(names) == 1 else 'are'} unrelated to the outcome"
 
 
 def _target_terms(rows: Dataset) -> Floats:

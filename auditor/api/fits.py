@@ -154,6 +154,18 @@ class Predictions:
             return None
         return found.outputs["marginalised" if self.marginalised else "prediction"]
 
+    def by_row(
+        self, data: Dataset, kind: SplitKind, left_out: tuple[int, ...] | None = None
+    ) -> Floats:
+        """As `scored`, for every row of `data`, with NaN where there is none. With `left_out`, only
+        from the fits that left out those. A supplied model is the same one in every fit."""
+        values = np.full(data.task.shape(len(data)), np.nan)
+        name = "marginalised" if self.marginalised else "prediction"
+        for fit in self.fits:
+            if self.supplied or (fit.split.kind == kind and left_out in (None, fit.split.left_out)):
+                values[fit.split.test] = fit.outputs[name]
+        return values
+
     def altered(self, kind: SplitKind, name: str) -> Floats:
         """As `scored`, for the same rows after the request's alteration of this name."""
         outputs = []

@@ -78,16 +78,10 @@ class Training:
         A trained method's predictions are its cross-validated ones. With `left_out`, they come only
         from fits that never saw those environments: any other would let their outcomes in.
         """
-        prediction = np.full(data.task.shape(len(data)), np.nan)
-        name = "marginalised" if predictions.marginalised else "prediction"
-        for fit in predictions.fits:
-            unseen = fit.split.kind == "id" and left_out in (None, fit.split.left_out)
-            if predictions.supplied or unseen:
-                prediction[fit.split.test] = fit.outputs[name]
         return cls(
             rows=replace(data, unlabelled=None).take(train),
             model=predictions.request.method,
-            prediction=prediction[train],
+            prediction=predictions.by_row(data, "id", left_out)[train],
             scale=predictions.scale,
             supplied=predictions.supplied,
             transforms=() if predictions.supplied else transforms,
@@ -115,6 +109,16 @@ class FittedRemedy(ABC):
     """The columns of `rows.z` that they read."""
     reads_scans: bool = False
 
+    def reads(self, site: Site) -> Site:
+        """The site with only what is declared above, which is all that a saved model is given."""
+        rows = replace(
+            site.rows,
+            x=site.rows.x[list(self.covariates)],
+            z=site.rows.z[list(self.confounders)],
+            arrays=site.rows.arrays if self.reads_scans else None,
+        )
+        return replace(site, rows=rows, prediction=None if self.replaces_model else site.prediction)
+
     def adapt(self, site: Site) -> "FittedRemedy":
         """For use at this one site. It must change nothing in place.
 
@@ -128,6 +132,14 @@ class FittedRemedy(ABC):
 
         `prediction` is that of the model as it is, on the scale that it had in training.
         """
+
+    def can_lack(self) -> tuple[str, ...]:
+        """Those of `confounders` that new rows need not have. They are then blank."""
+        return ()
+
+    def untreated(self, site: Site) -> dict[str, Mask]:
+        """The rows that `predict` cannot mend in full, by a reason that follows "rows with"."""
+        return {}
 
     def formula(self) -> str | None:
         """What `predict` computes, as text to type into another system, where that is possible."""
@@ -146,7 +158,11 @@ class Remedy(Plugin, ABC):
     """Whether `fit` needs `training.site`. What is fitted then serves that site alone. With the
     need "retraining", `training.rows` hold that site's labelled rows too."""
     treats: ClassVar[tuple[str, ...]] = ()
-    """The codes of the concerns that call for it. With none, it is always tried: be quick."""
+    """The codes of the concerns that call for it."""
+    advised_by: ClassVar[tuple[str, ...]] = ()
+    """The codes whose usual advice is to use it. Once it is tried, the result replaces that."""
+    always_tried: ClassVar[bool] = False
+    """Whether it is tried with no concern too. It must then be quick, and train no model."""
     removes_confounding: ClassVar[bool] = False
     """Whether it gives up on purpose what the confounders predict. It is then also judged on rows
     weighted so that they are unrelated to the target."""
@@ -160,21 +176,25 @@ class Remedy(Plugin, ABC):
     def is_called_for(self, findings: Sequence[Finding]) -> bool:
         """From all findings about the model or the data. If none rules on a code that it `treats`,
         as when that check was not chosen, it is tried."""
-        ruled = [each for each in findings if each.code in self.treats]
-        return not ruled or any(each.outcome == "concern" for each in ruled)
+        ruled = [f for f in findings if f.code in self.treats and f.question != "groups"]
+        return self.always_tried or not ruled or any(f.outcome == "concern" for f in ruled)
 
     def obstacle(self, training: Training, context: Context) -> str | None:
         """Why it cannot mend this model, as a sentence. Its `needs` are known to be met."""
         return None
 
-    def amounts_to(self, model: str) -> FitRequest | None:
-        """A fit that predicts just as it would for this trained method. If the audit has made that
-        fit already, it is not made again."""
+    def amounts_to(self, training: Training) -> FitRequest | None:
+        """A fit that predicts just as it would. If the audit has that fit, it is not made again."""
         return None
 
     @abstractmethod
     def fit(self, training: Training, context: Context) -> FittedRemedy | None:
         """None if these rows show nothing for it to change."""
+
+    def fit_twin(self, training: Training, context: Context) -> FittedRemedy | None:
+        """For a remedy that brings another learner: that learner without the remedy, so that a
+        gain from a mere change of learner can be told apart."""
+        return None
 
     def restore(self, state: ModelState, context: Context) -> FittedRemedy:
         raise NotImplementedError

@@ -38,6 +38,8 @@ class About(Record):
     level: str | None = None
     """One group of that column."""
     remedy: str | None = None
+    period: str | None = None
+    """A stretch of time, such as "2021 Q3"."""
 
 
 class Finding(About):

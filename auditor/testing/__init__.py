@@ -12,12 +12,14 @@ from auditor.api import (
     Method,
     ModelReader,
     Plugin,
+    Remedy,
     Transform,
 )
 from auditor.testing.file_suites import ExporterSuite, LoaderSuite, ModelReaderSuite
 from auditor.testing.fitting_suites import BackboneSuite, MethodSuite, TransformSuite
 from auditor.testing.in_process import make_context, make_dataset, run_check
 from auditor.testing.measuring_suites import CheckSuite, EstimatorSuite
+from auditor.testing.remedy_suite import RemedySuite
 from auditor.testing.shifts import SCENARIOS, Scenario
 from auditor.testing.suite import ExampleFile, Suite
 
@@ -38,6 +40,7 @@ _SUITES: dict[type[Plugin], type[Suite]] = {
     Backbone: BackboneSuite,
     Estimator: EstimatorSuite,
     Check: CheckSuite,
+    Remedy: RemedySuite,
     Exporter: ExporterSuite,
 }
 

@@ -35,6 +35,12 @@ def run_check(check: Check, data: Dataset, methods: tuple[str, ...] = (), **stud
     """The check's section, after the fits that it asks for. It has all of the audit's 5%."""
     context = JobContext(Study(**study), installed_plugins(), alpha=alpha_for(data, ALPHA))
     fit_requests(check, data, methods, context)
+    return section_after_steps(check, data, context)
+
+
+def section_after_steps(check: Check, data: Dataset, context: JobContext) -> Section:
+    """The context has the fits. A step's exception is raised."""
+    context.steps = {step: step.run(data, context) for step in check.steps(data, context)}
     return section_of(check, data, context)
 
 

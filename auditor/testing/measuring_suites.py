@@ -20,9 +20,9 @@ from auditor.api import (
     Split,
     TaskName,
 )
-from auditor.engine.audit.jobs import analysis_by, section_of
+from auditor.engine.audit.jobs import analysis_by
 from auditor.engine.running.context import JobContext
-from auditor.testing.in_process import fit_requests, make_dataset
+from auditor.testing.in_process import fit_requests, make_dataset, section_after_steps
 from auditor.testing.samples import sample_dataset
 from auditor.testing.shifts import SCENARIOS
 from auditor.testing.suite import Suite
@@ -99,7 +99,7 @@ class CheckSuite(Suite):
     def run(self, inputs: CheckInputs, context: JobContext) -> Section:
         context.splits, context.predictions = inputs.splits, inputs.predictions
         context.analyses = inputs.analyses
-        return section_of(self.instance(), inputs.data, context)
+        return section_after_steps(self.instance(), inputs.data, context)
 
     def verify(self, inputs: CheckInputs, outputs: Section) -> None:
         Section.model_validate_json(outputs.model_dump_json())

@@ -17,6 +17,8 @@ from auditor.api import (
     Measure,
     Needs,
     Outcome,
+    Panel,
+    PanelChart,
     Provenance,
     Report,
     Roles,
@@ -72,12 +74,15 @@ def sample_frame(task: TaskName, needs: Needs, awkward: bool) -> pd.DataFrame:
 def sample_dataset(task: TaskName, needs: Needs, awkward: bool, folder: Path) -> Dataset:
     """With a volume for each row, kept in `folder`, if the plugin needs images."""
     frame = sample_frame(task, needs, awkward)
+    if needs.time:
+        frame["day"] = np.arange(len(frame)) % _ROWS_IN_A_SITE // 2
     data = make_dataset(
         frame,
         target="y",
         task=task,
         environment="site",
         subject="subject",
+        time="day" if needs.time else None,
         confounders=tuple(frame.filter(regex="^z")),
         causal=("x1",),
     )
@@ -94,6 +99,7 @@ def sample_report(awkward: bool) -> Report:
     """Every outcome and kind of block. An awkward one has odd names and undefined values."""
     name, value = ("=âge <b>[年] $x_1\\", None) if awkward else ("age", 0.25)
     intervals = (Interval(label=name, value=value), Interval(label="x", value=1, low=0, high=2))
+    line = Series(name=name, x=(0, 1, 2), y=(1, value, 2))
     blocks = (
         TextBlock(text=name),
         TableBlock(title="Table", columns=("Name", "Rows"), rows=((name, "60"),)),
@@ -102,7 +108,13 @@ def sample_report(awkward: bool) -> Report:
             title="Line",
             x_axis=name,
             y_axis="y",
-            series=(Series(name=name, x=(0, 1, 2), y=(1, value, 2)),),
+            series=(line,),
+        ),
+        PanelChart(
+            title="Panels",
+            x_axis=name,
+            y_axis="y",
+            panels=(Panel(title=name, series=(line,), edges=(0, 1, 2), heights=(1, 3)),),
         ),
         HeatMap(title="Map", rows=(name,), columns=("a", "b"), values=((value, 1),)),
         VolumeSlices(title="Slices", background=Volume.pack(name, np.indices((4, 4, 4))[0] / 3)),

@@ -20,6 +20,7 @@ _USAGE = {
     "backbone": "auditor run visits.csv --target COL --method refit --set refit.backbone=$id",
     "estimator": "auditor run visits.csv --target COL --environment COL --estimator $id",
     "check": "auditor run visits.csv --target COL --environment COL --check $id",
+    "remedy": "auditor run visits.csv --target COL --prediction COL --remedy $id",
     "exporter": "auditor example --out report.txt",
 }
 

@@ -56,6 +56,7 @@ def test_the_hooks_and_what_each_kind_must_implement():
         "Model": {"predict"},
         "ModelReader": {"predict"},
         "Remedy": {"fit"},
+        "Step": {"run"},
         "Transform": {"fit"},
     }
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from auditor.api import FitRequest, Ints, Matching, ModelOutput, Predictions, Report, ScanMap, Table
-from auditor.engine.audit import plan
+from auditor.engine.audit import external, plan
 from auditor.engine.audit.advice import deferring
 from auditor.engine.audit.answers import make_answers, qualified
 from auditor.engine.audit.jobs import Prepared, PrepareJob
@@ -65,10 +65,15 @@ def run_audit(
     data, examiners = prepared.binding.data, plan.examiners(study, prepared.outline, registry)
     trained = [method for method in methods if FitRequest(method) in schedule.predictions]
     sections = deferring(sections, data.supplied)
-    answers = make_answers(sections, examiners, data.roles, data.supplied, trained)
+    roles, predictions = data.roles, schedule.predictions
+    if data.external:
+        roles = roles.model_copy(update={"holdout": ()})
+        sections = tuple(map(external.section_as_ood, sections))
+        predictions = {key: external.fits_as_ood(each) for key, each in predictions.items()}
+    answers = make_answers(sections, examiners, roles, data.supplied, trained)
     report = Report(provenance=provenance, answers=answers, sections=qualified(sections, examiners))
     matching = prepared.table.matching
-    return Audit(report, data.row, data.classes, schedule.predictions, matching, maps)
+    return Audit(report, data.row, data.classes, predictions, matching, maps)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from auditor.api import Finding, Fit, FitRequest, Method, Outcome, Predictions, Section, Transform
+from auditor.api import (
+    Finding,
+    Fit,
+    FitRequest,
+    Method,
+    Outcome,
+    Predictions,
+    Section,
+    Step,
+    Transform,
+)
 from auditor.engine.audit import plan
 from auditor.engine.audit.faults import DATA_SECTION, led_by
 from auditor.engine.audit.jobs import (
@@ -15,6 +25,8 @@ from auditor.engine.audit.jobs import (
     IdleDeviceJob,
     Prepared,
     RequestJob,
+    StepJob,
+    StepsJob,
 )
 from auditor.engine.audit.plan import PlannedCheck
 from auditor.engine.plugins.registry import Registry
@@ -23,6 +35,8 @@ from auditor.engine.running.runner import Runner
 from auditor.engine.study import Study
 
 _SET_ASIDE = "This check was not run. Your model's predictions cannot be used as they are."
+_USUAL_STEPS = 4
+"""For the progress display, before a check has said how many it takes."""
 
 
 class Schedule:
@@ -39,6 +53,8 @@ class Schedule:
         self._faults = (*prepared.models.findings, *prepared.binding.findings)
         self._analyses: dict[str, Any] = {}
         self._sections: dict[str, Section] = {}
+        self._finished: set[str] = set()
+        self._running = False
         self._blocked: dict[PlannedCheck, tuple[FitRequest, ...]] = {}
         self._fit_for: dict[FitRequest, FitRequest] = {}
         """Requests that differ only in their alterations share one fit."""
@@ -66,6 +82,8 @@ class Schedule:
         if self._study.device in ("cuda", "mps") and not self._uses_torch():
             self._runner.run_one(IdleDeviceJob(study=self._study, store=self._store))
         total = len(self._blocked) + len(self._fits) * len(self._splits.splits)
+        total += _USUAL_STEPS * sum(check.plugin.follows_findings for check in self._blocked)
+        self._running = True
         self._release_checks()
         for request in self._fits:
             self._queue_fits(request)
@@ -167,6 +185,8 @@ class Schedule:
 
     def _release_checks(self) -> None:
         for check, requests in list(self._blocked.items()):
+            if check not in self._blocked or self._awaits_findings(check):
+                continue
             begun = (self._fits[self._fit_for[r]] for r in requests if r not in self.predictions)
             if any(len(fits) < len(self._splits.splits) for fits in begun):
                 continue
@@ -175,19 +195,67 @@ class Schedule:
             if requests and not predictions:
                 self._check_done(check, Failure("Every method that it needs failed."))
                 continue
-            label = f"Checking {check.plugin.id}"
-            job = CheckJob(label=label, predictions=predictions, **self._job_fields(check))
-            self._runner.add(job, partial(self._check_done, check))
+            fields = self._job_fields(check) | {"predictions": predictions}
+            if check.plugin.follows_findings:
+                first = {c.plugin.id for c in self.checks if not c.plugin.follows_findings}
+                sections = tuple(s for s in self._runner.sections if s.check in first)
+                job = StepsJob(label="Planning", sections=sections, **fields)
+                self._runner.add(job, partial(self._queue_steps, check, fields, sections))
+            else:
+                self._queue_check(check, fields)
+
+    def _awaits_findings(self, check: PlannedCheck) -> bool:
+        first = (each.plugin for each in self.checks if not each.plugin.follows_findings)
+        return check.plugin.follows_findings and any(
+            each.id not in self._finished for each in first
+        )
+
+    def _queue_steps(
+        self,
+        check: PlannedCheck,
+        fields: dict[str, Any],
+        sections: tuple[Section, ...],
+        steps: tuple[Step, ...] | Failure,
+    ) -> None:
+        if isinstance(steps, Failure):
+            self._check_done(check, steps)
+            return
+        results: dict[Step, Any] = {}
+
+        def finish_if_complete() -> None:
+            if len(results) == len(steps):
+                ordered = {step: results[step] for step in steps}
+                self._queue_check(check, fields | {"sections": sections, "steps": ordered})
+
+        def step_done(step: Step, value: Any) -> None:
+            failed = isinstance(value, Failure)
+            results[step] = RuntimeError(self._gate.note(value.cause)) if failed else value
+            finish_if_complete()
+
+        for step in steps:
+            torch = step.uses_torch or fields["uses_torch"]
+            torch = torch or bool(step.trains and self._fit_uses_torch(FitRequest(step.trains)))
+            job = StepJob(label=step.label, step=step, **fields | {"uses_torch": torch})
+            self._runner.add(job, partial(step_done, step))
+        finish_if_complete()
+
+    def _queue_check(self, check: PlannedCheck, fields: dict[str, Any]) -> None:
+        job = CheckJob(label=f"Checking {check.plugin.id}", **fields)
+        self._runner.add(job, partial(self._check_done, check))
 
     def _check_done(self, check: PlannedCheck, value: Section | Failure) -> None:
         if isinstance(value, Failure):
             cause = self._gate.note(value.cause)
             self._close(check, "failed", f"This check failed, so it shows nothing. {cause}")
         else:
+            self._finished.add(check.plugin.id)
             self._publish(value)
+        if self._running:
+            self._release_checks()
 
     def _close(self, check: PlannedCheck, outcome: Outcome, message: str) -> None:
         id = check.plugin.id
+        self._finished.add(id)
         finding = Finding(code=id, outcome=outcome, message=message)
         self._publish(Section(check=id, title=check.plugin.title, findings=(finding,)))
 

@@ -19,24 +19,29 @@ from auditor.api import (
     Floats,
     Loader,
     Method,
+    ModelReader,
     Notation,
     Outline,
     Predictions,
+    Remedy,
     Roles,
     Scale,
+    Section,
     Source,
     Split,
+    Step,
     Table,
     Transform,
     count_distinct,
 )
 from auditor.engine.data import loading
 from auditor.engine.data.columns import type_column
+from auditor.engine.data.filters import filtered
 from auditor.engine.data.levels import find_level
 from auditor.engine.plugins.registry import P, Registry
 from auditor.engine.running import caches
 from auditor.engine.running.kept_tables import KeptTables, LoadedTable
-from auditor.engine.study import Study
+from auditor.engine.study import Study, setting_files
 
 USUAL_ALPHA = 0.005
 """For an analysis outside its own check: about one check's share of the audit's 5%."""
@@ -55,10 +60,17 @@ class JobContext:
     splits: tuple[Split, ...] = ()
     predictions: dict[FitRequest, Predictions] = field(default_factory=dict)
     analyses: dict[str, Any] = field(default_factory=dict)
+    sections: tuple[Section, ...] = ()
+    steps: dict[Step, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.seed: int = self.study.seed
         self.device: Device = self.study.device
+        suffixes = {end for reader in self.registry.all(ModelReader) for end in reader.suffixes}
+        named = {file.suffix.lower() for file in setting_files(self.study)}
+        self.supplied_model = bool(self.study.models or suffixes & named)
+        self.transforms: tuple[str, ...] = self.study.transforms
+        self.chosen_remedy: str | None = self.study.remedy
         self.notes: list[str] = []
         self.devices: list[str] = []
         self.consulted: set[str] = set()
@@ -87,8 +99,9 @@ class JobContext:
 
     def read_table(self, source: Source) -> Table:
         self.consulted.update(loader.id for loader in self.registry.all(Loader))
-        plain = source.model_copy(update={"images": None, "image_column": None})
-        table = self.load_table(plain)
+        plain = source.model_copy(update={"images": None, "image_column": None, "atlas": None})
+        # Before any scan is opened, so that no mask or template is learned from the other rows.
+        table = filtered(self.load_table(plain), self.study.roles, skip_absent=True)
         self._notations |= table.notations
         return table
 
@@ -130,6 +143,9 @@ class JobContext:
 
     def method(self, id: str, **changes: Any) -> Method:
         return self.create(Method, id, **changes)
+
+    def remedies(self) -> list[Remedy]:
+        return [self.create(Remedy, each.id) for each in self.registry.all(Remedy)]
 
     def estimator(self) -> Estimator:
         return self.create(Estimator, self.study.estimator)

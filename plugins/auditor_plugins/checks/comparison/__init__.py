@@ -1,6 +1,4 @@
-"""The check `comparison`: whether each method has skill, which is best, and what control gains."""
-
-from itertools import permutations
+"""The check `comparison`: whether each method has skill, and which is best."""
 
 from pydantic import Field
 
@@ -24,8 +22,7 @@ from auditor.api.predicted_rows import judged_split
 from auditor_plugins.checks.comparison.collapse import skill_findings
 from auditor_plugins.checks.comparison.contest import Contest, plain_score
 from auditor_plugins.checks.comparison.exhibits import confounding_table
-from auditor_plugins.checks.comparison.refit_gain import RefitGain
-from auditor_plugins.checks.comparison.scoring import Balanced, controls
+from auditor_plugins.checks.comparison.scoring import Balanced
 from auditor_plugins.checks.comparison.skill import Skill
 
 
@@ -95,28 +92,18 @@ class Comparison(Check):
         constant = constant_predictions(data, context.splits)
         contest = Contest.of(results, constant, collapsed, data, minimum)
         recommendation = contest.recommendation(skills, balances)
-        gains = [
-            RefitGain.of(model, refit, data, balances[model.split])
-            for refit, model in permutations(skills.values(), 2)
-            if controls(refit.predictions, data) and not controls(model.predictions, data)
-        ]
-        remedies = [each.finding(data, minimum) for each in gains]
 
         measures = [each for skill in skills.values() for each in _measures(skill, data)]
         measures += contest.measures(cards, constant, plain)
-        measures += [measure for each in gains for measure in each.measures(data)]
         blocks = contest.blocks(cards)
         if any(skill.balanced for skill in skills.values()):
             blocks.append(confounding_table(list(skills.values()), data))
-        leader = contest.leader(results, collapsed)
-        own = [each for each in remedies if each.method in (data.supplied or [leader])]
-        remedy = min(own, key=lambda each: each.outcome != "clear", default=None)
         return Section(
-            summary=_summary(recommendation, verdicts, remedy),
-            findings=(recommendation, *verdicts, *remedies, *contest.unranked_findings()),
+            summary=_summary(recommendation, verdicts),
+            findings=(recommendation, *verdicts, *contest.unranked_findings()),
             measures=tuple(measures),
             blocks=tuple(blocks),
-            leader=leader,
+            leader=contest.leader(results, collapsed),
         )
 
 
@@ -129,7 +116,7 @@ def _measures(skill: Skill, data: Dataset) -> list[Measure]:
     ]
 
 
-def _summary(recommendation: Finding, verdicts: list[Finding], remedy: Finding | None) -> str:
+def _summary(recommendation: Finding, verdicts: list[Finding]) -> str:
     sentences = [recommendation.message]
     if len(verdicts) == 1:
         sentences = [verdicts[0].message]
@@ -137,10 +124,7 @@ def _summary(recommendation: Finding, verdicts: list[Finding], remedy: Finding |
             sentences.append(recommendation.message)
     elif collapsed := [each.method or "" for each in verdicts if each.outcome == "concern"]:
         sentences.insert(0, f"Next to no skill is found in {format_names(collapsed)}.")
-    if remedy and (brief := remedy.brief):
-        sentences.append(f'In place of "{remedy.method}", {brief[0].lower()}{brief[1:]}')
-        sentences.append(remedy.advice or "")
-    return " ".join(filter(None, sentences))
+    return " ".join(sentences)
 
 
 @hookimpl

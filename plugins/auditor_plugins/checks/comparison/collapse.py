@@ -13,10 +13,11 @@ from auditor.api import (
     format_number,
     holm,
 )
+from auditor.api.balance import where_unrelated
 from auditor.api.formats import capitalised
 from auditor.api.predicted_rows import training_doubt
 from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
-from auditor_plugins.checks.comparison.scoring import controls, where_unrelated
+from auditor_plugins.checks.comparison.scoring import controls
 from auditor_plugins.checks.comparison.skill import Skill
 
 _CONSTANT = "always predicting the same"
@@ -181,7 +182,7 @@ class _Verdict:
         if skill.within:
             lower.append(f"{format_number(skill.within.score.value)} within environments")
         # Of a confounder that is the environment, the two say the same.
-        said = lower and list(self.data.z.columns) == [self.data.roles.environment]
+        said = lower and tuple(self.data.z.columns) == self.data.roles.environment_columns
         if skill.balanced and skill.balanced.is_below(skill.overall) and not said:
             score = format_number(skill.balanced.score.value)
             lower.append(f"{score} {where_unrelated(self.data)}")

@@ -18,13 +18,14 @@ from auditor.api import (
     format_estimate,
     paired_gain,
 )
+from auditor.api.balance import where_unrelated
 from auditor.api.formats import capitalised
 from auditor.api.predicted_rows import training_doubt
 from auditor.api.scorecard import SPLIT_LABELS, assumed_threshold, split_places
 from auditor.api.stats import SCORE_NAMES
 from auditor_plugins.checks.comparison import exhibits
 from auditor_plugins.checks.comparison.ranking import Ranking
-from auditor_plugins.checks.comparison.scoring import Balanced, Scoring, controls, where_unrelated
+from auditor_plugins.checks.comparison.scoring import Balanced, Scoring, controls
 from auditor_plugins.checks.comparison.skill import Skill, worst_environment
 
 # With a class this common, every method's accuracy is about that of always guessing it.
@@ -44,7 +45,7 @@ class Contest:
     data: Dataset
     score: str
     entrants: list[Predictions]
-    """The sound, ordinary methods. A controlling one is judged by `RefitGain`."""
+    """The sound, ordinary methods. A controlling one is judged as a remedy."""
     unranked: list[str]
     scores: exhibits.Scores
     rankings: list[Ranking]

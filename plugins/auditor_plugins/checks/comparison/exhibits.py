@@ -13,11 +13,11 @@ from auditor.api import (
     XYChart,
     format_estimate,
 )
+from auditor.api.balance import where_unrelated
 from auditor.api.formats import capitalised
 from auditor.api.scorecard import CONSTANT, SPLIT_LABELS, Scorecard, score_label
 from auditor.api.stats import SCORE_NAMES
 from auditor_plugins.checks.comparison.ranking import Ranking
-from auditor_plugins.checks.comparison.scoring import where_unrelated
 from auditor_plugins.checks.comparison.skill import Skill, worst_environment
 
 Scores = dict[str, dict[SplitKind, Estimate]]

@@ -15,7 +15,6 @@ from auditor.api import (
     Predictions,
     SplitKind,
     balancing_weights,
-    format_names,
 )
 from auditor.api.scorecard import within_score
 
@@ -100,10 +99,3 @@ def controls(predictions: Predictions, data: Dataset) -> bool:
     """Whether it gives up on purpose what the confounders predict."""
     recorded = any(fit.control for fit in predictions.fits)
     return (recorded or predictions.marginalised) and not data.z.columns.empty
-
-
-def where_unrelated(data: Dataset) -> str:
-    """For a sentence about the balanced rows."""
-    names = [str(name) for name in data.z.columns]
-    which = "the confounders" if len(names) > 2 else format_names(names)
-    return f"where {which} {'is' if len(names) == 1 else 'are'} unrelated to the outcome"

@@ -1,0 +1,236 @@
+"""The rows that a remedy learns from and is scored on, and its loss in each of them."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from auditor.api import (
+    CheckContext,
+    Dataset,
+    FittedRemedy,
+    Floats,
+    Ints,
+    Mask,
+    Predictions,
+    Remedy,
+    Site,
+    Split,
+    SplitKind,
+    Training,
+    assign_folds,
+    count_distinct,
+)
+from auditor.api.stats import FEWEST_UNITS
+from auditor_plugins.shared.recalibration import Recalibration
+
+Fitter = Callable[[Training], FittedRemedy | None]
+
+# Where environments are scored in parts, a further part takes a further fit of every remedy.
+_ENOUGH_ROWS_OF_A_GROUP = 10_000
+_ENOUGH_ROWS_AT_HOME, _MOST_FITS_AT_HOME = 2000, 3
+_PAIRS_OF_DRAWS, _MOST_PAIRS_AT_A_SITE = 60, 15
+
+
+@dataclass(frozen=True)
+class Losses:
+    """With an entry for each row of the data, which is NaN where the row was not scored."""
+
+    loss: Floats
+    prediction: Floats
+    """Also NaN where it depends on which outcomes were drawn."""
+    unseen: Floats
+    """(environments,): the standard error that the draws of outcomes add to each one's mean."""
+
+    @classmethod
+    def blank(cls, data: Dataset) -> "Losses":
+        prediction = np.full(data.task.shape(len(data)), np.nan)
+        return cls(np.full(len(data), np.nan), prediction, np.zeros(len(data.environments)))
+
+    def joined(self, other: "Losses") -> "Losses":
+        """With those of other rows."""
+        loss, prediction = (
+            np.fmax(self.loss, other.loss),
+            np.fmax(self.prediction, other.prediction),
+        )
+        return Losses(loss, prediction, np.maximum(self.unseen, other.unseen))
+
+    def record(self, data: Dataset, rows: Ints, prediction: Floats) -> None:
+        if prediction.shape != data.task.shape(len(rows)) or not np.isfinite(prediction).all():
+            raise ValueError(f"It must give finite values of shape {data.task.shape(len(rows))}.")
+        if data.classes and not (prediction.min() >= 0 and prediction.max() <= 1 + 1e-6):
+            raise ValueError("It must give probabilities.")
+        self.prediction[rows], self.loss[rows] = (
+            prediction,
+            data.task.loss(data.y[rows], prediction),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """The audit's splits of one kind, for one model."""
+
+    data: Dataset
+    model: Predictions
+    kind: SplitKind
+    splits: tuple[Split, ...]
+    transforms: tuple[str, ...]
+    seed: int
+
+    @classmethod
+    def judging(cls, data: Dataset, model: Predictions, context: CheckContext) -> "Folds":
+        """Those that leave out environments, or with no environment those of cross-validation."""
+        left_out: list[Split] = []
+        for split in (each for each in context.splits if each.kind == "ood"):
+            scored = sum(len(s.test) for s in left_out if s.left_out == split.left_out)
+            left_out += [split] if scored < _ENOUGH_ROWS_OF_A_GROUP else []
+        if left_out:
+            return cls._of(data, model, "ood", left_out, context)
+        return cls._of(data, model, "id", context.splits, context)
+
+    @classmethod
+    def at_home(cls, data: Dataset, model: Predictions, context: CheckContext) -> "Folds":
+        """A few that score the training environments, from as many different models as can be."""
+        inside = [each for each in context.splits if each.kind == "id"]
+        turns = [
+            sum(s.left_out == one.left_out for s in inside[:k]) for k, one in enumerate(inside)
+        ]
+        chosen: list[Split] = []
+        for at in np.argsort(turns, kind="stable")[:_MOST_FITS_AT_HOME]:
+            if sum(len(each.test) for each in chosen) < _ENOUGH_ROWS_AT_HOME:
+                chosen.append(inside[at])
+        return cls._of(data, model, "id", chosen, context)
+
+    @classmethod
+    def _of(
+        cls,
+        data: Dataset,
+        model: Predictions,
+        kind: SplitKind,
+        splits: Sequence[Split],
+        context: CheckContext,
+    ) -> "Folds":
+        """Without the rows that have no prediction, and the splits that are then too small."""
+        every = cls(data, model, kind, (), context.transforms, context.seed)
+        predicted, usable = _has_values(every.own), []
+        for split in splits:
+            taught = split.train[_has_values(model.by_row(data, "id", _unseen(split))[split.train])]
+            if predicted[split.test].any() and count_distinct(data.unit[taught]) >= FEWEST_UNITS:
+                usable.append(replace(split, test=split.test[predicted[split.test]]))
+        return replace(every, splits=tuple(usable))
+
+    @cached_property
+    def own(self) -> Floats:
+        """The model's predictions as they are."""
+        return self.model.by_row(self.data, self.kind)
+
+    def training(self, split: Split, more: Ints | None = None) -> Training:
+        rows = split.train if more is None else np.union1d(split.train, more)
+        return Training.of(self.data, self.model, rows, self.transforms, _unseen(split))
+
+    @cached_property
+    def baseline(self) -> Losses:
+        """A plain score or a class has no loss, so it is first read through one logistic curve."""
+        found = Losses.blank(self.data)
+        for split in self.splits:
+            own = self.own[split.test]
+            if self.model.scale != "mean":
+                own = Recalibration.fit(self.training(split)).predict(self.data, own)
+            found.record(self.data, split.test, own)
+        return found
+
+    def of_predictions(self, prediction: Floats) -> Losses:
+        """For a prediction in each row of the data."""
+        found = Losses.blank(self.data)
+        for split in self.splits:
+            found.record(self.data, split.test, prediction[split.test])
+        return found
+
+    def fit(self, remedy: Remedy, fitter: Fitter) -> list[tuple[FittedRemedy | None, Ints]]:
+        """Each fit, with the rows that it is scored on."""
+        fits = []
+        for split in self.splits:
+            site = self.data.take(split.test).without_target() if remedy.fits_to_site else None
+            if remedy.site_needs != "retraining":
+                fits.append((fitter(replace(self.training(split), site=site)), split.test))
+                continue
+            test = split.test
+            half = assign_folds(self.data.unit[test], 2, self.seed, self.data.environment[test])
+            for number in np.unique(half):
+                training = self.training(split, test[half != number])
+                fits.append((fitter(replace(training, site=site)), test[half == number]))
+        return fits
+
+    def score(
+        self, remedy: Remedy, fits: list[tuple[FittedRemedy | None, Ints]], outcomes: Sequence[int]
+    ) -> list[Losses]:
+        """For each number of `outcomes` that a site supplies, if the remedy needs any."""
+        found = [Losses.blank(self.data) for _ in outcomes]
+        sites = count_distinct(self.data.environment[_has_values(self.baseline.loss)])
+        pairs = min(_MOST_PAIRS_AT_A_SITE, math.ceil(_PAIRS_OF_DRAWS / sites))
+        for fitted, rows in fits:
+            if fitted is None:
+                for each in found:
+                    each.record(self.data, rows, self.baseline.prediction[rows])
+            elif remedy.site_needs == "outcomes":
+                for at, site in self.sites(fitted, rows):
+                    self._draw_outcomes(
+                        fitted, site, at, dict(zip(outcomes, found, strict=True)), pairs
+                    )
+            else:
+                for at, site in self.sites(fitted, rows):
+                    prediction = fitted.adapt(site).predict(site.rows, site.prediction)
+                    found[0].record(self.data, at, np.asarray(prediction, dtype=float))
+        return found
+
+    def sites(self, fitted: FittedRemedy, rows: Ints) -> Iterator[tuple[Ints, Site]]:
+        """Each environment's rows, with only what a saved model would be given."""
+        data = self.data
+        whole = fitted.reads(Site(data.without_target(), self.own))
+        for own in pd.Series(rows).groupby(data.environment[rows]).indices.values():
+            at = rows[own]
+            weight = None if data.weight is None else data.weight[at]
+            prediction = None if whole.prediction is None else whole.prediction[at]
+            yield at, Site(whole.rows.take(at), prediction, weight=weight)
+
+    def _draw_outcomes(
+        self, fitted: FittedRemedy, site: Site, at: Ints, found: dict[int, Losses], pairs: int
+    ) -> None:
+        """Each row's mean loss over the draws in which its outcome is not among those supplied.
+
+        A site gives whole units, and at most half of them. Two draws come from the opposite ends of
+        one order, so every row is scored.
+        """
+        y, code = self.data.y[at], self.data.environment[at[0]]
+        _, unit, sizes = np.unique(site.rows.unit, return_inverse=True, return_counts=True)
+        rng = np.random.default_rng([self.seed, code])
+        forwards = [rng.permutation(len(sizes)) for _ in range(pairs)]
+        orders = [order[::way] for order in forwards for way in (1, -1)]
+        done: dict[int, Losses] = {}
+        for wanted, into in found.items():
+            count = min(round(wanted / sizes.mean()) or min(wanted, 1), len(sizes) // 2)
+            if count in done:
+                into.loss[at], into.unseen[code] = done[count].loss[at], done[count].unseen[code]
+                continue
+            known = np.array([np.isin(unit, o[:count]) for o in orders[: None if count else 1]])
+            losses = np.empty(known.shape)
+            for number, given in enumerate(known):
+                adapted = fitted.adapt(replace(site, y=np.where(given, y, np.nan)))
+                losses[number] = self.data.task.loss(y, adapted.predict(site.rows, site.prediction))
+            into.loss[at] = (losses * ~known).sum(axis=0) / (~known).sum(axis=0)
+            # The draws are few, and all come from these rows (Hoeffding's bound for the latter).
+            share = 1 / len(known) + count / len(sizes)
+            into.unseen[code] = losses.mean(axis=1).std() * math.sqrt(share)
+            done[count] = into
+
+
+def _unseen(split: Split) -> tuple[int, ...] | None:
+    """Only models that never saw the scored environments may make the predictions to learn from."""
+    return split.left_out if split.kind == "ood" else None
+
+
+def _has_values(values: Floats) -> Mask:
+    return np.asarray(~np.isnan(values if values.ndim == 1 else values[:, 0]))

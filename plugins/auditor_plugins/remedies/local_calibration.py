@@ -1,0 +1,153 @@
+"""The remedy `recalibrate-locally`: a site's own line, with the other sites' as the prior.
+
+The prior is a mixture. Most of it is what random effects predict for a new site. The rest is wide,
+so that a site unlike all the others is not held back by them.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from auditor.api import (
+    BASIC_TASKS,
+    FEWEST_SUBJECTS,
+    Context,
+    Dataset,
+    Estimate,
+    Floats,
+    Ints,
+    ModelState,
+    Needs,
+    Remedy,
+    Site,
+    Training,
+    count_units,
+)
+from auditor.api.stats import Pooled, centre_within, gapless, log_softmax, sum_by
+from auditor_plugins.shared.recalibration import Outcomes, Recalibration
+
+# The chance that a new site's intercepts are unlike the others', and likewise its slope.
+_UNLIKE = 0.1
+_WEIGHTS = np.outer([1 - _UNLIKE, _UNLIKE], [1 - _UNLIKE, _UNLIKE]).ravel()
+# Standard deviations between sites, usual and wide. A slope's are in proportion to its size.
+_INTERCEPT_SDS, _SLOPE_SDS = (0.5, 1.0), (0.25, 0.7)
+_ONE_SITES_SD = 2.5
+_MOST_SITES = 40
+_NEWTON_STEPS = 12
+
+
+@dataclass(frozen=True)
+class SitePrior(Recalibration):
+    """`line` is the prior's mean, which serves a site with no outcomes."""
+
+    variances: Floats
+    """(parts of the mixture, coefficients)."""
+    noise: Floats
+    """A number's variance about a site's line, and the correlation between one unit's rows."""
+
+    def adapt(self, site: Site) -> Recalibration:
+        known = site.known
+        if site.y is None or site.prediction is None or not known.any():
+            return Recalibration(self.scaling, self.line)
+        sampling = None if site.weight is None else site.weight[known]
+        outcomes = Outcomes(
+            self.scaling,
+            self.scaling.margins(site.prediction[known]),
+            self.scaling.targets(site.y[known]),
+            _worth(site.rows.unit[known], sampling, self.noise),
+        )
+        line = self.line.copy()
+        precisions = np.eye(len(line)) / self.variances[:, None]
+        logs = np.log(_WEIGHTS) - np.log(self.variances).sum(axis=1) / 2
+        for _ in range(_NEWTON_STEPS):
+            # With the log-likelihood taken as quadratic about `line`, each part's posterior and
+            # evidence are those of a normal model.
+            gradient, curvature = outcomes.derivatives(line)
+            pull, posterior = gradient + curvature @ (line - self.line), curvature + precisions
+            moves = np.linalg.inv(posterior) @ pull
+            evidence = logs + (moves @ pull - np.linalg.slogdet(posterior)[1]) / 2
+            step = self.line + np.exp(log_softmax(evidence)) @ moves - line
+            line += outcomes.damped(step)
+            if np.abs(step).max() < 0.01:
+                break
+        return Recalibration(self.scaling, line)
+
+    def state(self) -> ModelState:
+        state, own = super().state(), {"variances": self.variances, "noise": self.noise}
+        return replace(state, tensors=state.tensors | own)
+
+
+class RecalibrateLocally(Remedy):
+    """A new site's own intercept and slope, from a few of its outcomes, with the other sites'
+    as the prior."""
+
+    id = "recalibrate-locally"
+    title = "Recalibrating at each site"
+    needs = Needs(BASIC_TASKS, environments=2)
+    site_needs = "outcomes"
+    always_tried = True
+    advised_by = ("calibration-gap", "label-shift", "concept-shift", "drop-attribution")
+    treats = (*advised_by, "miscalibration", "performance-drop")
+    order = 20
+    can_save = True
+
+    def fit(self, training: Training, context: Context) -> SitePrior:
+        pooled, rows = Recalibration.fit(training), training.scored.rows
+        scaling = pooled.scaling
+        margins, targets = scaling.margins(training.scored.prediction), scaling.targets(rows.y)
+        residuals = centre_within(targets - scaling.means(pooled.line, margins), rows.environment)
+        noise = _noise(residuals, rows)
+
+        sizes = count_units(rows.unit, rows.environment)
+        largest = np.argsort(-sizes, kind="stable")[:_MOST_SITES]
+        sites = [rows.environment == code for code in largest if sizes[code] >= FEWEST_SUBJECTS]
+        lines, errors = [], []
+        for own in sites or [np.ones(len(rows), dtype=bool)]:
+            worth = _worth(rows.unit[own], None if rows.weight is None else rows.weight[own], noise)
+            outcomes = Outcomes(scaling, margins[own], targets[own], worth)
+            line, covariance = outcomes.best_line(pooled.line, _ONE_SITES_SD)
+            lines.append(line)
+            errors.append(_errors(covariance))
+
+        # Rows: each coefficient's usual and wide SD. Even a flat line may be steep somewhere.
+        steepness = max(abs(pooled.line[-1]), 0.2)
+        sds = np.array([*[_INTERCEPT_SDS] * margins.shape[1], np.multiply(_SLOPE_SDS, steepness)])
+        priors = [
+            Pooled.of(list(map(Estimate.normal, values, own)), prior_scale=usual).prior
+            for values, own, (usual, _) in zip(
+                np.transpose(lines), np.transpose(errors), sds, strict=True
+            )
+        ]
+        mean, variance = np.transpose(priors)
+        is_wide = [[*[a] * margins.shape[1], b] for a in (0, 1) for b in (0, 1)]
+        return SitePrior(scaling, mean.copy(), variance + is_wide * sds[:, 1] ** 2, noise)
+
+    def restore(self, state: ModelState, context: Context) -> SitePrior:
+        fitted, saved = Recalibration.restore(state), state.tensors
+        return SitePrior(fitted.scaling, fitted.line, saved["variances"], saved["noise"])
+
+
+def _errors(covariance: Floats) -> Floats:
+    """Standard errors. What several classes' intercepts have in common changes no prediction."""
+    variances, intercepts = np.diag(covariance).copy(), covariance[:-1, :-1]
+    if len(intercepts) > 1:
+        variances[:-1] += intercepts.mean() - 2 * intercepts.mean(axis=0)
+    return np.sqrt(variances)
+
+
+def _noise(residuals: Floats, rows: Dataset) -> Floats:
+    unit, squares = gapless(rows.unit), max(float((residuals**2).sum()), 1e-9 * len(rows))
+    sizes = np.bincount(unit)
+    pairs, products = sizes @ (sizes - 1), (sum_by(residuals, unit) ** 2).sum() - squares
+    correlation = np.clip(products / max(1, pairs) / (squares / len(rows)), 0, 1)
+    return np.array([1.0 if rows.classes else squares / len(rows), correlation])
+
+
+def _worth(unit: Ints, sampling: Floats | None, noise: Floats) -> Floats:
+    """Each row's weight in the likelihood, after the design effects of units and of sampling."""
+    variance, correlation = noise
+    _, position, sizes = np.unique(unit, return_inverse=True, return_counts=True)
+    worth = 1 / (variance * (1 + correlation * (sizes[position] - 1)))
+    if sampling is None or not sampling.any():
+        return np.asarray(worth)
+    return np.asarray(worth * sampling * sampling.sum() / (sampling @ sampling))
