@@ -3,15 +3,15 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from auditor.python_api import audit
+    from auditor.python_api import audit, predict
 
-__all__ = ["audit"]
+__all__ = ["audit", "predict"]
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `auditor --help` does not wait for pandas.
-    if name == "audit":
-        from auditor.python_api import audit
+    if name in __all__:
+        from auditor import python_api
 
-        return audit
+        return getattr(python_api, name)
     raise AttributeError(f"module 'auditor' has no attribute {name!r}")

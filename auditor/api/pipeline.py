@@ -1,6 +1,6 @@
 """Transforms and a method as one model, which can be fitted, saved and restored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
@@ -61,6 +61,12 @@ def columns_needed(train: Rows, steps: Sequence[FittedTransform]) -> tuple[str, 
             return tuple(train.x.columns)
         needed = earlier
     return tuple(name for name in train.x.columns if name in needed)
+
+
+def confounders_needed(names: Iterable[str], steps: Sequence[FittedTransform]) -> tuple[str, ...]:
+    """Those of these confounders that some step cannot do without."""
+    needed = {name for step in steps for name in step.columns_needed(frozenset()) or ()}
+    return tuple(name for name in names if name in needed)
 
 
 @dataclass(frozen=True)

@@ -1,32 +1,34 @@
 """Applies a saved model to new rows or scans."""
 
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from auditor.api import (
+    Floats,
     InputError,
     Matching,
     Method,
-    NewRows,
     Plugin,
+    Remedy,
     Rows,
     Table,
     Transform,
-    column_key,
     format_count,
     format_names,
     inert,
 )
-from auditor.engine.data import loading
-from auditor.engine.data.reading import OTHER_LEVELS
+from auditor.api.pipeline import adapted
 from auditor.engine.data.spellings import as_text
 from auditor.engine.data.target import describe_grades
-from auditor.engine.deploy.saved_columns import UNKNOWN, Marks, SavedColumn
+from auditor.engine.deploy.mending import Mending
+from auditor.engine.deploy.new_rows import load_new_rows, new_outcomes, new_rows
+from auditor.engine.deploy.saved_columns import Marks
 from auditor.engine.deploy.saved_models import SavedModel
-from auditor.engine.models.transforms import transformed
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.reports.predictions_file import output_columns
 from auditor.engine.running.context import JobContext
@@ -35,6 +37,8 @@ from auditor.engine.running.runner import Progress, Runner
 from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study, revise
 
+BEFORE = "before_remedy"
+"""The column with the prediction that a remedy has mended."""
 UNLIKE = "unlike_training"
 """The column that says why a row is unlike those that the model learned from."""
 
@@ -44,6 +48,8 @@ class Applied:
     predictions: pd.DataFrame
     notes: tuple[str, ...]
     matching: Matching | None
+    warnings: tuple[str, ...] = ()
+    """Where the new rows lack something that the model needs. They must be shown."""
 
 
 def apply_model(
@@ -52,16 +58,23 @@ def apply_model(
     registry: Registry,
     workers: Workers,
     progress: Callable[[Progress], None] | None = None,
+    cancel: threading.Event | None = None,
+    *,
+    table: Table | None = None,
 ) -> Applied:
     """`study` names the new data. Its settings go on top of those that the model was saved with.
 
-    If it names a subject, the predictions carry that column.
+    If it names a subject, the predictions carry that column. An environment or a target that it
+    names is read in place of the saved one. `table` stands in for its files.
     """
     card = model.card
-    used: list[tuple[type[Plugin], str]] = [
-        (registry.get(Method, card.method), card.method_version)
+    used: list[tuple[type[Plugin], str | None]] = [
+        (registry.get(Transform, each.id), each.version) for each in card.transforms
     ]
-    used += [(registry.get(Transform, each.id), each.version) for each in card.transforms]
+    if card.method:
+        used.append((registry.get(Method, card.method), card.method_version))
+    if card.remedy:
+        used.append((registry.get(Remedy, card.remedy.id), card.remedy.version))
     for plugin, version in used:
         if plugin.version != version:
             raise InputError(
@@ -77,52 +90,83 @@ def apply_model(
     asked = study.settings
     study = revise(revise(study, {"settings": card.settings}), {"settings": asked})
     registry.check_settings(study.settings)
-    with Runner(workers, progress) as runner:
-        uses_torch = any(plugin.uses_torch for plugin, _ in used)
-        job = _Apply(study=study, label="Predicting", uses_torch=uses_torch, model=model)
-        predictions, matching = runner.run_one(job)
-    return Applied(predictions, tuple(dict.fromkeys(runner.notes)), matching)
+    with Runner(workers, progress, cancel) as runner:
+        own = None
+        if card.score and card.score.file:
+            # In a job of its own, since XGBoost must not run beside torch.
+            own = runner.run_one(_RunScore(study=study, model=model, table=table))
+        uses_torch = card.uses_torch or any(plugin.uses_torch for plugin, _ in used)
+        job = _Apply(study=study, uses_torch=uses_torch, model=model, table=table, own=own)
+        applied: Applied = runner.run_one(job)
+    return replace(applied, notes=tuple(dict.fromkeys(runner.notes)))
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """What the user's own model says of the new rows."""
+
+    values: Floats
+    marks: Marks
+    warnings: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Apply(Job):
+class _OnNewRows(Job):
+    label: str = "Predicting"
     model: SavedModel
+    table: Table | None
 
-    def work(self, context: JobContext) -> tuple[pd.DataFrame, Matching | None]:
+    def score(self, table: Table, context: JobContext) -> _Scored:
+        assert self.model.card.score is not None
+        marks = Marks()
+        values, warnings = self.model.card.score.predict(table, self.model.files, marks, context)
+        return _Scored(values, marks, warnings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _RunScore(_OnNewRows):
+    def work(self, context: JobContext) -> _Scored:
+        return self.score(load_new_rows(self.model, self.table, context), context)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Apply(_OnNewRows):
+    own: _Scored | None
+
+    def work(self, context: JobContext) -> Applied:
         card, subject = self.model.card, self.study.roles.subject
-        table = self._load(context)
-        needed = [*card.covariates, *filter(None, [subject])]
-        if absent := [name for name in needed if name not in table.cells]:
-            whose = "--subject names" if absent == [subject] else "The model needs"
-            raise InputError(f"{whose} the column {format_names(absent)}, which the data lacks.")
-        if absent := [name for name in card.confounders if name not in table.cells]:
-            context.note(f"With no column {format_names(absent)}, each prediction is marginalised.")
-        count, marks = len(table.cells), Marks()
-        rows = Rows(
-            x=self._frame(table, card.covariates, marks, pool=True),
-            z=self._frame(table, card.confounders, marks, pool=False),
-            arrays=table.arrays,
-            environment=np.zeros(count, dtype=int),
-            environments=("all rows",),
-            unit=np.arange(count),
-            row=table.cells.index.to_numpy(),
-        )
-        method = context.create(Method, card.method)
-        steps = [
-            context.create(Transform, saved.id).restore(state, context)
-            for saved, state in zip(card.transforms, self.model.transforms, strict=True)
-        ]
-        outputs = method.restore(self.model.state, context).predict(transformed(rows, steps))
-        predictions = pd.DataFrame({"row": rows.row} | output_columns(outputs, card.classes))
-        if card.grades:
-            context.note(f"Each prediction is an expected grade: {describe_grades(card.grades)}.")
+        table = load_new_rows(self.model, self.table, context)
+        own = self.own or (self.score(table, context) if card.score else None)
+        marks, warnings = (dict(own.marks), list(own.warnings)) if own else (Marks(), [])
+        rows = new_rows(card, table, self.study, marks, warnings)
+        y = new_outcomes(card, table, self.study, warnings)
+        usable = np.ones(len(rows), dtype=bool)
         if (scans := table.arrays) and scans.review:
             marks |= scans.review.marks(scans.index)
             if (unusable := scans.review.unusable(scans.index)).any():
-                predictions = predictions[~unusable].reindex(range(count)).assign(row=rows.row)
+                usable = ~unusable
                 lost = format_count(unusable.sum(), "row")
                 context.note(f"No prediction was made for {lost} whose scan cannot be used.")
-        reasons = np.full(count, "", object)
+        # A scan that cannot be used must not enter what is learned of its environment.
+        at, found = np.flatnonzero(usable if usable.any() else ~usable), Marks()
+        before, y = (
+            None if each is None else each[at] for each in (own.values if own else None, y)
+        )
+        columns = self._predict(rows.take(at), before, y, found, warnings, context)
+        marks |= {
+            reason: np.isin(np.arange(len(rows)), at[which]) for reason, which in found.items()
+        }
+        predictions = pd.DataFrame(columns, index=at)[usable[at]].reindex(range(len(rows)))
+        predictions.insert(0, "row", rows.row)
+
+        if absent := [name for name in card.confounders if name not in table.cells]:
+            result = "each prediction is marginalised"
+            if not any(name.startswith("marginalised") for name in columns):
+                result = "it was taken to be blank"
+            context.note(f"With no column {format_names(absent)}, {result}.")
+        if card.grades:
+            context.note(f"Each prediction is an expected grade: {describe_grades(card.grades)}.")
+        reasons = np.full(len(rows), "", object)
         for reason, which in marks.items():
             reasons[which] += f" | {reason}"
             context.note(
@@ -138,45 +182,49 @@ class _Apply(Job):
         if subject:
             ids = [text and inert(text) for text in as_text(table.cells[subject]).to_pylist()]
             predictions.insert(1, "subject" if subject in predictions else inert(subject), ids)
-        return predictions, table.matching
+        return Applied(predictions, (), table.matching, tuple(warnings))
 
-    def _load(self, context: JobContext) -> Table:
-        """The new rows, with the model's columns under the model's names."""
-        card, source = self.model.card, self.study.data
-        columns = card.covariates | card.confounders
-        numeric = [name for name, column in columns.items() if column.kind == "numeric"]
-        roles = {
-            "subject": self.study.roles.subject or card.subject,
-            "numeric": numeric,
-            "categorical": [name for name in columns if name not in numeric],
-        }
-        study = revise(self.study, roles)
-        if card.knows_readings:
-            notations = {
-                column_key(name): column.notation if column.has_numbers else None
-                for name, column in columns.items()
-            }
-            new = NewRows(**dict(source), notations=notations, settings=card.table_settings)
-            study = study.model_copy(update={"data": new})
-        table = loading.load(study, context.registry, context, preparation=self.model.preparation)
-        table = loading.with_spellings(table, list(columns))
-        context.notes += table.notes
-        return table
-
-    def _frame(
-        self, table: Table, columns: dict[str, SavedColumn], marks: Marks, *, pool: bool
-    ) -> pd.DataFrame:
-        """With `pool`, unknown levels join the rare ones, where the model has those."""
-        frame = {}
-        for name, column in columns.items():
-            cells = table.cells.get(name, pd.Series(np.nan, table.cells.index, name=name))
-            if not self.model.card.knows_readings:
-                column = column.completed_from(cells, table.notation(name))
-            values, found = column.read(cells, table.notation(name))
-            if pool and isinstance(values, pd.Categorical) and OTHER_LEVELS in column.levels:
-                values = values.set_categories(list(column.levels))
-                values[found[UNKNOWN]] = OTHER_LEVELS
-            if name in table.cells:
-                marks |= {f'{why} "{name}"': rows for why, rows in found.items() if rows.any()}
-            frame[name] = values
-        return pd.DataFrame(frame, index=pd.RangeIndex(len(table.cells)))
+    def _predict(
+        self,
+        rows: Rows,
+        before: Floats | None,
+        y: Floats | None,
+        marks: Marks,
+        warnings: list[str],
+        context: JobContext,
+    ) -> dict[str, Any]:
+        """The columns of predictions. `before` is from the user's own model."""
+        model, card = self.model, self.model.card
+        if card.method:
+            steps = [
+                context.create(Transform, saved.id).restore(state, context)
+                for saved, state in zip(card.transforms, model.transforms, strict=True)
+            ]
+            _, inputs, untreated = adapted(rows, steps)
+            for reason, which in untreated.items():
+                marks[reason] = which
+                warnings.append(
+                    f"There are rows with {reason}: their inputs were used as they are."
+                )
+            outputs = (
+                context.create(Method, card.method).restore(model.state, context).predict(inputs)
+            )
+            if not card.remedy:
+                return output_columns(outputs, card.classes)
+            before = outputs.get("marginalised", outputs["prediction"])
+        assert card.remedy is not None and model.remedy is not None
+        remedy = context.create(Remedy, card.remedy.id)
+        context.note(
+            f'Each prediction is that of "{card.remedy.model}" after the remedy "{remedy.id}".'
+        )
+        if card.remedy.formula:
+            context.note(card.worded(card.remedy.formula))
+        fitted = remedy.restore(model.remedy, context)
+        mended = Mending(card, remedy, fitted, marks, warnings, context.notes).predict(
+            rows, before, y
+        )
+        columns = output_columns({"prediction": mended}, card.classes)
+        if before is not None:
+            unmended = output_columns({"prediction": before}, card.classes)
+            columns |= {name.replace("prediction", BEFORE, 1): v for name, v in unmended.items()}
+        return columns

@@ -3,17 +3,25 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from auditor.api import Floats, InputError, Mask, Notation
-from auditor.engine.data.columns import plain_numbers, refuse_unsettled_comma, type_column
+from auditor.api import Dataset, Floats, InputError, Mask, Notation, Table
+from auditor.engine.data.columns import (
+    plain_numbers,
+    refuse_unsettled_comma,
+    table_column,
+    type_column,
+)
 from auditor.engine.data.dates import DATE, MONTH, as_iso, days_since_1970, read_dates
+from auditor.engine.data.disclosure import with_pooled_ends
 from auditor.engine.data.levels import as_categorical, is_genotype, match_levels
 from auditor.engine.data.quantities import Quantities
-from auditor.engine.data.reading import OTHER_LEVELS, ColumnReading, DateReading
+from auditor.engine.data.reading import OTHER_LEVELS, ColumnReading, DateReading, Kind
 from auditor.engine.data.spellings import LIST_AS_MISSING, NUMBER, Spellings
 
 Marks = dict[str, Mask]
@@ -47,6 +55,13 @@ class SavedColumn(ColumnReading):
             has_blanks=has_blanks,
         )
 
+    def with_codes(self, codes: Iterable[float]) -> Self:
+        """With these numbers standing for a blank too."""
+        spelled = (f"{code:.12g}" for code in sorted({c for c in codes if not math.isnan(c)}))
+        missing = tuple(dict.fromkeys([*self.notation.missing, *spelled]))
+        notation = self.notation.model_copy(update={"missing": missing})
+        return self.model_copy(update={"notation": notation})
+
     def completed_from(self, cells: pd.Series, given: Notation) -> Self:
         """For a model of format 1, with the rest of the reading taken from the new cells.
 
@@ -60,6 +75,12 @@ class SavedColumn(ColumnReading):
     def has_numbers(self) -> bool:
         """Whether its cells are numbers, if only as levels, whose signs a file writes its way."""
         return self.kind == "numeric" or bool(self.notation.decimal or self.notation.thousands)
+
+    def read_from(self, table: Table, name: str, marks: Marks) -> Floats | pd.Categorical:
+        """That column of new rows. Those that are unlike the training rows are added to `marks`."""
+        values, found = self.read(table.cells[name], table.notation(name))
+        marks |= {f'{why} "{name}"': rows for why, rows in found.items() if rows.any()}
+        return values
 
     def read(self, cells: pd.Series, given: Notation) -> tuple[Floats | pd.Categorical, Marks]:
         """`given` is the new file's notation. An unknown level stays as it is spelled."""
@@ -149,6 +170,23 @@ class SavedColumn(ColumnReading):
         marks[UNKNOWN] = spellings.in_rows(np.array([level is None for level in found], bool))
         names = [level or text for level, text in zip(found, texts, strict=True)]
         return as_categorical(names, spellings.codes)
+
+
+def shareable_column(
+    table: Table, name: str, data: Dataset, kind: Kind, codes: Iterable[float] = ()
+) -> SavedColumn:
+    """Of a column that need not be among the inputs of `data`. It keeps no level and no extreme.
+
+    `codes` are numbers in it that stand for a blank.
+    """
+    column, codes = table_column(table, name, kind), list(codes)
+    values = column.values.loc[data.row].reset_index(drop=True)
+    values = values.mask(values.isin(codes)) if codes else values
+    shared = values[:0]
+    if kind == "numeric":
+        alone = replace(data.without_inputs(), subgroups=values.to_frame(name))
+        shared = with_pooled_ends(alone).subgroups[name]
+    return SavedColumn.of(column.reading, shared, values.hasnans).with_codes(codes)
 
 
 def _limits(known: pd.Series) -> tuple[float, float]:

@@ -31,6 +31,8 @@ class PredictionCells:
     def __init__(self, name: str, reader: OutputReader) -> None:
         self._name, self._reader, self._order = name, reader, reader.order
         self._data, self._table, self._cells = reader.data, reader.table, reader.table.cells
+        self.has_bands = False
+        """Whether `output` gave the ranks of words."""
 
     def output(self, *, ordered: bool) -> ModelOutput:
         """With `ordered`, the user's order of classes is meant for columns, and for no model."""
@@ -106,6 +108,7 @@ class PredictionCells:
                 Option("scale", ("score",), about=name),
             )
         self._reader.notes.append(f'The bands of "{name}" were ranked in the order given.')
+        self.has_bands = True
         ranks = column.values.astype(object).map({band: at for at, band in enumerate(bands)})
         return ModelOutput(ranks.to_numpy(dtype=float), sides, "score")
 

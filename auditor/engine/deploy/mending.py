@@ -1,0 +1,99 @@
+"""Applies a saved remedy to new rows, one environment at a time."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from auditor.api import (
+    FittedRemedy,
+    Floats,
+    Ints,
+    Remedy,
+    Rows,
+    Site,
+    Task,
+    count_distinct,
+    format_count,
+    format_names,
+)
+from auditor.engine.deploy.saved_columns import Marks
+from auditor.engine.deploy.saved_models import ModelCard
+
+# A mean over fewer subjects than this is off by about a fifth of a standard deviation, or more.
+_FEWEST_FOR_A_MEAN = 30
+_MOST_FORMULAS = 12
+
+
+@dataclass
+class Mending:
+    """Whatever falls short of what the remedy needs ends up in `warnings` and `marks`."""
+
+    card: ModelCard
+    remedy: Remedy
+    fitted: FittedRemedy
+    marks: Marks
+    warnings: list[str]
+    notes: list[str]
+    _lacking: dict[str, list[str]] = field(default_factory=dict)
+
+    def predict(self, rows: Rows, before: Floats | None, y: Floats | None) -> Floats:
+        """`before` is the prediction of the model as it is. Where that is blank, so is this."""
+        mended = np.full(Task(self.card.task, self.card.classes).shape(len(rows)), np.nan)
+        usable = np.ones(len(rows), dtype=bool)
+        if before is not None:
+            usable = ~np.isnan(before.reshape(len(rows), -1)).any(axis=1)
+            self._mark("no prediction to mend", np.flatnonzero(~usable), len(rows))
+        if not usable.all():
+            blank = format_count(int((~usable).sum()), "row")
+            self.warnings.append(f"The model has no prediction to mend in {blank}: they are blank.")
+        formulas = []
+        for code in np.unique(rows.environment[usable]):
+            own, name = np.flatnonzero(usable & (rows.environment == code)), rows.environments[code]
+            outcomes = None if y is None or np.isnan(y[own]).all() else y[own]
+            site = Site(rows.take(own), None if before is None else before[own], outcomes)
+            adapted = self.fitted.adapt(site)
+            mended[own] = adapted.predict(site.rows, site.prediction)
+            for reason, which in (self._shortfalls(site, name) | adapted.untreated(site)).items():
+                self._mark(reason, own[which], len(rows))
+                self._lacking.setdefault(reason, []).append(name)
+            if self.remedy.site_needs in ("rows", "outcomes") and (formula := adapted.formula()):
+                source = format_count(len(own), "row")
+                if self.remedy.site_needs == "outcomes":
+                    source = format_count(int(site.known.sum()), "outcome")
+                formulas.append(f'In "{name}", from {source}. {self.card.worded(formula)}')
+        self._report(formulas, y)
+        return mended
+
+    def _shortfalls(self, site: Site, name: str) -> Marks:
+        assert self.card.remedy is not None
+        needs, serves, reason = self.remedy.site_needs, self.card.remedy.serves, None
+        if serves:
+            if name not in serves:
+                reason = "an environment that the remedy was not fitted for"
+        elif needs == "outcomes" and site.y is None:
+            reason = "no outcome in their environment, so only the other sites' average is used"
+        elif needs == "rows" and count_distinct(site.rows.unit) < _FEWEST_FOR_A_MEAN:
+            reason = (
+                f"under {_FEWEST_FOR_A_MEAN} subjects in their environment to adapt the remedy to"
+            )
+        return {reason: np.ones(len(site.rows), dtype=bool)} if reason else {}
+
+    def _mark(self, reason: str, rows: Ints, count: int) -> None:
+        if len(rows):
+            self.marks.setdefault(reason, np.zeros(count, dtype=bool))[rows] = True
+
+    def _report(self, formulas: list[str], y: Floats | None) -> None:
+        for reason, names in self._lacking.items():
+            self.warnings.append(
+                f'The remedy "{self.remedy.id}" may not do as the audit measured in '
+                f"{format_names(names)}: there are rows with {reason}."
+            )
+        self.notes += formulas[:_MOST_FORMULAS]
+        if formulas[_MOST_FORMULAS:]:
+            more = format_count(len(formulas) - _MOST_FORMULAS, "more environment")
+            self.notes.append(f"For the formulas of {more}, predict their rows on their own.")
+        if y is not None and (known := int((~np.isnan(y)).sum())):
+            self.notes.append(
+                f"The remedy learned from the outcomes of {format_count(known, 'row')}. Judge its "
+                "predictions on other rows."
+            )
