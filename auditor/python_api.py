@@ -1,4 +1,4 @@
-"""`auditor.audit`: an audit from a notebook or a script."""
+"""`auditor.audit` and `auditor.predict`, for use from a notebook or a script."""
 
 import difflib
 import os
@@ -13,16 +13,21 @@ from pydantic import PrivateAttr
 from auditor.api import (
     Device,
     InputError,
+    ModelOutput,
     OutputKind,
     Preset,
     Report,
     ReviewedScan,
     Roles,
+    Table,
     TaskName,
 )
 from auditor.engine.audit.run import Audit, run_audit
 from auditor.engine.data import loading
-from auditor.engine.files import check_writable
+from auditor.engine.deploy.deployment import apply_model
+from auditor.engine.deploy.final_model import fit_final_model
+from auditor.engine.deploy.saved_models import SUFFIX, load_model
+from auditor.engine.files import check_writable, write_atomically
 from auditor.engine.models.live_models import run_live_models
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.reports.map_files import check_maps_folder, save_maps
@@ -43,6 +48,8 @@ class AuditReport(Report):
 
     _study: Study = PrivateAttr()
     _audit: Audit = PrivateAttr()
+    _table: Table | None = PrivateAttr(default=None)
+    _live: dict[str, ModelOutput] = PrivateAttr(default_factory=dict)
 
     @property
     def predictions(self) -> pd.DataFrame:
@@ -59,6 +66,24 @@ class AuditReport(Report):
         registry = Registry()
         check_writable(Path(path), input_parts(self._study, registry))
         save_report(self, Path(path), registry, self._study.settings, self._study)
+
+    def save_model(self, path: PathLike, remedy: str | None = None) -> tuple[str, ...]:
+        """Save the model for `auditor.predict`, as `--save-model` does.
+
+        `remedy` replaces the study's choice, and "none" saves a model as it is. What is returned
+        says what was saved, what it needs, and any formula.
+        """
+        registry, path = Registry(), Path(path)
+        if path.suffix.lower() != SUFFIX:
+            raise InputError(f'The file name "{path.name}" should end with {SUFFIX}.')
+        check_writable(path, input_parts(self._study, registry))
+        study = revise(self._study, {"remedy": remedy or self._study.remedy})
+        with open_workers(keep_tables=True) as workers:
+            model = fit_final_model(
+                study, registry, workers, audit=self._audit, table=self._table, live=self._live
+            )
+        write_atomically(path, model.to_bytes())
+        return model.notes
 
     def save_maps(self, folder: PathLike) -> list[Path]:
         """Write the maps of scans there as NIfTI files, and return those."""
@@ -134,18 +159,9 @@ def audit(
     }
     live = _sort_models(choices)
 
-    table = None
-    if isinstance(data, pd.DataFrame):
-        if images or image_column:
-            raise InputError("An imaging cohort needs its table as a file. Pass the file's path.")
-        study, table = Study(), loading.from_frame(data)
-    else:
-        study = starting_study(_paths(data))
-    study = revise(study, choices)
-    check_maps_folder(study)
     registry = Registry()
-    if table and study.data.join:
-        table = loading.with_joins(table, study, registry, JobContext(study, registry))
+    study, table = _study_and_table(data, choices, registry)
+    check_maps_folder(study)
     outputs = {}
     if live:
         context = JobContext(study, registry, usable_cores())
@@ -158,7 +174,7 @@ def audit(
     in_memory += [f'the model "{name}"' for name in live]
     provenance = result.report.provenance.model_copy(update={"in_memory": tuple(in_memory)})
     report = AuditReport(**dict(result.report) | {"provenance": provenance})
-    report._study, report._audit = study, result
+    report._study, report._audit, report._table, report._live = study, result, table, outputs
     if study.maps:
         try:
             report.save_maps(study.maps)
@@ -166,6 +182,55 @@ def audit(
             # To raise it would lose the finished report.
             warnings.warn(str(error), stacklevel=2)
     return report
+
+
+def predict(
+    model: PathLike,
+    data: pd.DataFrame | PathLike | Iterable[PathLike],
+    *,
+    environment: Names = None,
+    target: str | None = None,
+    subject: str | None = None,
+    images: PathLike | None = None,
+    image_column: str | None = None,
+    join: PathLike | Iterable[PathLike] | None = None,
+    encoding: str | None = None,
+    settings: Mapping[str, Mapping[str, Any]] | None = None,
+    device: Device | None = None,
+) -> pd.DataFrame:
+    """Apply a saved model to a data frame or to table files, as `auditor predict` does.
+
+    For a data frame, the result has the same index. What the new rows lack is raised as a warning,
+    and the notes, with any formulas, are in the result's `attrs["notes"]`.
+    """
+    given = dict(locals())
+    del given["model"], given["data"]
+    choices = {name: _as_field(name, value) for name, value in given.items() if value is not None}
+    saved, registry = load_model(Path(model)), Registry()
+    study, table = _study_and_table(data, choices, registry)
+    with open_workers() as workers:
+        applied = apply_model(saved, study, registry, workers, table=table)
+    for text in applied.warnings:
+        warnings.warn(text, stacklevel=2)
+    predictions = applied.predictions
+    if isinstance(data, pd.DataFrame):
+        predictions = predictions.set_axis(data.index[predictions["row"]])
+    predictions.attrs["notes"] = applied.notes
+    return predictions
+
+
+def _study_and_table(
+    data: Any, choices: dict[str, Any], registry: Registry
+) -> tuple[Study, Table | None]:
+    """The table is that of a data frame. Files are read later, by a worker."""
+    if not isinstance(data, pd.DataFrame):
+        return revise(starting_study(_paths(data)), choices), None
+    study, table = revise(Study(), choices), loading.from_frame(data)
+    if study.data.has_images:
+        raise InputError("An imaging cohort needs its table as a file. Pass the file's path.")
+    if study.data.join:
+        table = loading.with_joins(table, study, registry, JobContext(study, registry))
+    return study, table
 
 
 def _hint(name: str, keywords: Iterable[str]) -> str:

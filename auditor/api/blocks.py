@@ -115,6 +115,12 @@ class XYChart(Exhibit):
     slider: bool = False
     """Whether the window adds a slider along x, which reads off every series and names the lowest.
     The series then share their x values, and the slider starts at the last."""
+    x_names: tuple[str, ...] = ()
+    """What x = 0, 1, 2 and so on stand for, such as periods. The axis then shows these."""
+
+    def x_ticks(self, most: int) -> list[tuple[int, str]]:
+        """Evenly spaced ones of `x_names`, each with its x."""
+        return list(enumerate(self.x_names))[:: math.ceil(len(self.x_names) / max(1, most)) or 1]
 
     @model_validator(mode="after")
     def _slider_has_one_axis(self) -> Self:

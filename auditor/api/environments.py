@@ -76,6 +76,7 @@ def with_unlabelled(data: Dataset) -> Dataset:
         suspected_subject=None,
         ungrouped=None,
         dates=pd.DataFrame(),
+        time=None,
         subgroups=pd.DataFrame(),
         unlabelled=None,
     )

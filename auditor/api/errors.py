@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from auditor.api.formats import format_names
 
 # The options whose value is the name of a column.
-_OF_COLUMNS = {"target", "environment", "subject", "covariate", "prediction", "image_column"}
+_OF_COLUMNS = {
+    "target",
+    "environment",
+    "time",
+    "subject",
+    "covariate",
+    "prediction",
+    "image_column",
+}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """One way to write numbers, counts and names, for every renderer and every message."""
 
+import datetime
 import math
 import re
 from collections.abc import Iterable
@@ -41,6 +42,14 @@ def format_p(p_value: float | None) -> str:
     if p_value is None or not math.isfinite(p_value):
         return "undefined"
     return "< 0.0001" if p_value < 1e-4 else f"{p_value:.2g}"
+
+
+def format_time(time: float, is_date: bool) -> str:
+    """A value of `Dataset.time`: a number, or a date with its time of day if it has one."""
+    if not is_date:
+        return f"{time:.12g}"
+    instant = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=round(time * 86400))
+    return instant.isoformat(" ", "minutes").removesuffix(" 00:00")
 
 
 def capitalised(text: str) -> str:

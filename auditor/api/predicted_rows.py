@@ -20,8 +20,8 @@ class PredictedRows:
     """Without covariates, which makes taking rows cheap."""
     prediction: Floats
     model: Ints
-    """Equal for rows whose models were trained on the same environments. Models trained on other
-    environments differ in level and in quality, which says nothing about the rows."""
+    """Equal for rows whose models were trained on the same environments and the same past. Other
+    models differ in level and in quality, which says nothing about the rows."""
     fold: Ints
     """Equal for rows that the very same model scored."""
 
@@ -33,7 +33,7 @@ class PredictedRows:
         if kind is None and (data.held_out or not fits):
             fits = list(predictions.fits)
         parts = [replace(predictions, fits=(fit,)).scored(fit.split.kind) for fit in fits]
-        groups = [fit.split.left_out for fit in fits]
+        groups = [(fit.split.left_out, fit.split.window) for fit in fits]
         # A model that the user supplied is the same one in every fit.
         fold = np.repeat(np.arange(len(fits)), [len(part) for part in parts])
         fold = np.zeros_like(fold) if predictions.supplied else fold

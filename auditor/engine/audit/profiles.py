@@ -64,8 +64,8 @@ class ProfileJob(Job):
 
 def profile_table(table: Table, roles: Roles) -> Profiles:
     """Columns that cannot be typed are left out, and so are rows with no environment."""
-    if column_of_sites := roles.environment or table.file_column:
-        sites = environment_column(table, column_of_sites, roles.bins).values
+    if names := roles.environment_columns or tuple(filter(None, [table.file_column])):
+        sites = environment_column(table, names, roles.bins).values
     else:
         sites = pd.Series("All", table.cells.index, "category")
     sizes = sites.value_counts(sort=False)

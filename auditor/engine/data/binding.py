@@ -27,13 +27,16 @@ from auditor.api import (
 from auditor.api.stats import FEWEST_UNITS
 from auditor.engine.data.columns import Column, table_column
 from auditor.engine.data.dependence import with_dependent_rows_joined
+from auditor.engine.data.disclosure import shared_flow
 from auditor.engine.data.environments import environment_column, read_environments
+from auditor.engine.data.filters import filtered
 from auditor.engine.data.grouping_columns import date_columns, grouping_columns
 from auditor.engine.data.identifiers import find_identifiers, named_like_people, named_like_subjects
 from auditor.engine.data.nesting import without_nested
 from auditor.engine.data.reading import ColumnReading
-from auditor.engine.data.role_rules import column_kind, complete_roles
+from auditor.engine.data.role_rules import column_kind, complete_roles, with_embedding
 from auditor.engine.data.target import check_magnitude, read_target
+from auditor.engine.data.times import check_times_differ, time_column
 
 _FEWEST_ROWS = 20
 # The most that a handful of outcomes may be, of its environment's rows and of all the outcomes.
@@ -56,6 +59,7 @@ class Binding:
     data: Dataset
     rows_read: int
     dropped: dict[str, int]
+    """The flow from the rows read to the rows used, in order, as a report may show it."""
     notes: tuple[str, ...]
     readings: dict[str, ColumnReading]
     """How each covariate and confounder was read."""
@@ -64,13 +68,18 @@ class Binding:
 
 
 def bind(table: Table, roles: Roles, source: Source) -> Binding:
+    table = filtered(table, roles)
     cells, given = table.cells, roles
+    scans = table.arrays
+    regions = scans.regions.columns if scans and scans.regions else ()
+    roles = with_embedding(roles, table.embedding)
     roles = complete_roles(
-        roles, list(cells.columns), table.file_column, source, table.index_columns
+        roles, list(cells.columns), table.file_column, source, table.index_columns, regions
     )
     target, keys = read_target(table, roles), _read_keys(table, roles)
 
     keep = ~np.isnan(target.values)
+    labelled = keep.copy()
     dropped = {**table.dropped, "missing target": int((~keep).sum())}
     for role, column in keys.items():
         known = column.values.notna().to_numpy()
@@ -79,7 +88,9 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
     _check_enough(keep, dropped)
     sites = keys["environment"].values if "environment" in keys else None
     unit = _subject_codes(keys["subject"].values) if roles.subject else np.arange(len(cells))
-    unscored = np.zeros_like(keep) if sites is None else _without_outcomes(sites, unit, keep)
+    if scans and scans.review and scans.review.person is not None:
+        unit = scans.review.person[scans.index]
+    unscored = np.zeros_like(keep) if sites is None else _without_outcomes(sites, unit, labelled)
     set_aside = keep & unscored
     dropped["environment with hardly any outcomes"] = int(set_aside.sum())
     keep &= ~unscored
@@ -127,6 +138,10 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
         unit_of_kept if suspected is None else suspected,
         list(unlabelled.environments) if unlabelled else [],
     )
+    settled = {"task": target.task, "where": tuple(table.filters.values())}
+    if environments.external:
+        settled["trained_on"] = _trained_on_none(roles)
+    time = keys.get("time")
     data = Dataset(
         x=_frame(inputs, roles.covariates, len(y)),
         z=_frame(inputs, roles.confounders, len(y)),
@@ -139,18 +154,23 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
         task=Task(target.task),
         classes=(),
         held_out=environments.held_out,
-        roles=roles.model_copy(update={"task": target.task}),
+        roles=roles.model_copy(update=settled),
         identifiers=identifiers,
         suspected_subject=suspected,
         copies=copies,
         unlabelled=unlabelled,
         subgroups=_frame(inputs, tuple(dict.fromkeys(roles.subgroups)), len(y)),
+        time=time and time.values.to_numpy()[keep],
+        time_is_date=bool(time and time.reading.dates is not None),
+        external=environments.external,
     )
     if not (shown := environments.codes >= 0).all():
         dropped[f"environment of under {FEWEST_SUBJECTS} subjects"] = int((~shown).sum())
         keep[keep] = shown
         _check_enough(keep, dropped)
         data = _renumbered(data.take(shown))
+    if roles.time and data.time is not None:
+        check_times_differ(roles.time, data.time)
     target = target.restricted_to(keep)
     y = target.values.astype(int) if target.classes else target.values
     data = replace(data, y=y, classes=target.classes, grades=target.grades)
@@ -166,7 +186,7 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
     return Binding(
         data,
         len(cells) + sum(table.dropped.values()),
-        {reason: count for reason, count in dropped.items() if count},
+        shared_flow(dropped, table),
         tuple(notes),
         readings,
         (*target.findings, *unread, *dependent, *_unlabelled_findings(data, set_aside[unscored])),
@@ -182,13 +202,26 @@ def personal_columns(table: Table, data: Dataset) -> list[pd.Series]:
 def _read_keys(table: Table, roles: Roles) -> dict[str, Column]:
     keys = {}
     if roles.environment:
-        keys["environment"] = environment_column(table, roles.environment, roles.bins)
+        keys["environment"] = environment_column(table, roles.environment_columns, roles.bins)
     elif roles.bins or roles.holdout:
         what = "Binning" if roles.bins else "Holding out"
         raise InputError(f"{what} needs an environment column.", Option("environment"))
     if roles.subject:
         keys["subject"] = table_column(table, roles.subject, ids=True)
+    if roles.time:
+        keys["time"] = time_column(table, roles.time)
     return keys
+
+
+def _trained_on_none(roles: Roles) -> str:
+    """What it means for the user's model that every environment is held out."""
+    if roles.trained_on == "all":
+        raise InputError(
+            "Every environment is held out, yet your model is stated to have been trained on all "
+            "of these rows. Hold out only those that it never saw, or change that statement.",
+            Option("trained_on", ("none",)),
+        )
+    return "none"
 
 
 def _read_input(table: Table, name: str, roles: Roles) -> Column:
@@ -255,7 +288,7 @@ def _identify(
     def as_ids(name: str) -> pd.Series:
         return _taken(table_column(table, name, ids=True).values, keep)
 
-    tagged = {roles.target, roles.environment, roles.subject, *inputs}
+    tagged = {roles.target, *roles.environment_columns, roles.time, roles.subject, *inputs}
     untagged = [n for n in table.cells.columns if n not in tagged and named_like_people(n)]
     columns = inputs | {name: as_ids(name) for name in untagged}
     site = np.zeros(len(y), int) if sites is None else sites.cat.codes.to_numpy().astype(int)
@@ -336,7 +369,7 @@ def _unlabelled_findings(data: Dataset, has_outcome: Mask) -> list[Finding]:
                 "forecast from its inputs and predictions, and cannot show whether they mean the "
                 "same there as elsewhere.",
                 brief=f"{fact}, so no model was scored there.",
-                advice="Collect outcomes for a random sample of its cases, and audit again.",
+                advice="Collect outcomes for a random sample of cases there, and audit again.",
             )
         )
     return findings

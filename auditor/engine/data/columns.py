@@ -59,6 +59,25 @@ def table_column(table: Table, name: str, kind: Kind | None = None, *, ids: bool
     return type_column(table.cells[name], kind, table.notation(name), identifier=ids)
 
 
+def local_dates(table: Table, column: Column) -> tuple[Spellings, pd.DatetimeIndex]:
+    """A column of dates as the clock on the wall showed them: a time for each of its spellings.
+
+    New Year comes when that clock says so, and not in UTC.
+    """
+    name, known = str(column.values.name), column.reading.dates or DateReading()
+    spellings, _ = Spellings.of(table.cells[name], table.notation(name)).without_missing()
+    dated = spellings.matching(f"{DATE}|{MONTH}")
+    return spellings, read_dates(spellings, dated, known, local=True)[0]
+
+
+def local_days(table: Table, column: Column) -> Floats:
+    """A numeric column's values. Dates are `local_dates`, in days since 1970."""
+    if column.reading.dates is None:
+        return column.values.to_numpy()
+    spellings, dates = local_dates(table, column)
+    return spellings.spread(days_since_1970(dates))
+
+
 def type_column(
     cells: pd.Series,
     kind: Kind | None = None,

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from auditor.api import Floats, InputError, Ints, Mask, Option
+from auditor.api import Floats, InputError, Ints, Mask, Notation, Option
 from auditor.engine.data.reading import DateReading
 from auditor.engine.data.spellings import LIST_AS_MISSING, Spellings
 
@@ -90,6 +90,28 @@ def days_since_1970(dates: pd.DatetimeIndex) -> Floats:
     return np.asarray(
         (dates.tz_localize(None).to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "D")
     )
+
+
+def date_span(text: str, notation: Notation, known: DateReading) -> tuple[float, float] | None:
+    """The first and last instants of a typed year, month, day or time, in days since 1970.
+
+    It is read as its column is, by the clock on the wall. None if it is no date.
+    """
+    if re.fullmatch(r"\d{4}", text):
+        text, length = f"{text}-01", pd.DateOffset(years=1)
+    elif re.fullmatch(MONTH, text):
+        length = pd.DateOffset(months=1)
+    elif re.fullmatch(DATE, text):
+        length = pd.DateOffset(seconds=1) if ":" in text else pd.DateOffset(days=1)
+    else:
+        return None
+    spellings = Spellings.of(pd.Series([text]), notation)
+    try:
+        start, _ = read_dates(spellings, np.ones(1, dtype=bool), known, local=True)
+    except InputError:
+        return None
+    first, after = (float(days_since_1970(each)[0]) for each in (start, start + length))
+    return first, float(np.nextafter(after, first))
 
 
 def as_iso(spellings: Spellings, dates: pd.DatetimeIndex) -> Spellings:

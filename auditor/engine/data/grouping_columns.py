@@ -60,6 +60,7 @@ class GroupingColumn:
     """Float64 or categorical."""
     is_input: bool
     is_date: bool = False
+    is_tagged_time: bool = False
 
     @cached_property
     def codes(self) -> Ints:
@@ -83,8 +84,8 @@ class GroupingColumn:
     def is_time(self) -> bool:
         """Whether it says when a row was gathered, as a date or a running number does."""
         if self.is_date:
-            return not _BIRTH.search(name_words(self.name))
-        if self._named(_TIME):
+            return self.is_tagged_time or not _BIRTH.search(name_words(self.name))
+        if self.is_tagged_time or self._named(_TIME):
             return bool(self.codes.max() >= _LONGEST_CYCLE)
         if is_category(self.values):
             return False
@@ -117,14 +118,21 @@ class GroupingColumn:
 def grouping_columns(
     table: Table, data: Dataset, readings: dict[str, ColumnReading]
 ) -> list[GroupingColumn]:
-    """The table's columns, but for the target, environment, subject and predictions."""
+    """The table's columns, but for the target, environment, subject and predictions.
+
+    The one that is tagged as the time comes first, so that dependence is sought along it first.
+    """
     roles, names = data.roles, list(table.cells.columns)
     outputs = {column for name in roles.predictions for column in prediction_columns(name, names)}
-    skipped = {roles.target, roles.environment, roles.subject, *outputs, *roles.embedding}
+    skipped = {roles.target, roles.time, roles.subject, *outputs, *roles.embedding}
+    skipped.update(roles.environment_columns)
     names = [name for name in names if name not in skipped]
     telling = re.compile("|".join(f"(?:{each.pattern})" for each in (_CLUSTER, _AREA, _TIME)))
     later = [name for name in names[_MOST_COLUMNS:] if telling.fullmatch(name_words(name))]
     columns = []
+    if roles.time and data.time is not None:
+        times = pd.Series(data.time)
+        columns.append(GroupingColumn(roles.time, times, False, data.time_is_date, True))
     for name in names[:_MOST_COLUMNS] + later[:_MOST_COLUMNS]:
         if name in data.x or name in data.z:
             values = (data.x if name in data.x else data.z)[name]
@@ -136,8 +144,9 @@ def grouping_columns(
 
 def date_columns(table: Table, data: Dataset, columns: list[GroupingColumn]) -> pd.DataFrame:
     """For `Dataset.dates`. `columns` are the table's `grouping_columns`."""
-    if data.roles.bins and (name := data.roles.environment):
-        columns = [read_untyped(table, name, data.row), *columns]
+    if data.roles.bins:
+        binned = [read_untyped(table, name, data.row) for name in data.roles.environment_columns]
+        columns = binned + columns
     dates = [each for each in columns if each.is_date and each.is_time]
     return pd.DataFrame({each.name: each.numbers for each in dates if not is_category(each.values)})
 

@@ -63,8 +63,8 @@ def without_nested(
     notes = []
     for name in nested:
         fact = (
-            f'Each value of "{name}" belongs to one "{data.roles.environment}", so it was taken '
-            "for a finer name for the place"
+            f'Each value of "{name}" belongs to one "{data.roles.environment_name}", so it was '
+            "taken for a finer name for the place"
         )
         notes.append(
             f"{fact} and left out of the inputs: no model could use it at a new one. To keep it, "

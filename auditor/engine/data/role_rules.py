@@ -13,8 +13,12 @@ def complete_roles(
     file_column: str | None,
     source: Source,
     index_columns: tuple[str, ...] = (),
+    regions: tuple[str, ...] = (),
 ) -> Roles:
-    """Check the roles against the columns, and fill in the environment and the covariates."""
+    """Check the roles against the columns, and fill in the environment and the covariates.
+
+    `regions` are the columns that an atlas added. Those with no other role are covariates.
+    """
     embedding = [
         column
         for name in roles.embedding
@@ -23,19 +27,28 @@ def complete_roles(
     roles = roles.model_copy(update={"embedding": tuple(dict.fromkeys(embedding))})
     outputs = [c for name in roles.predictions for c in prediction_columns(name, columns)]
     _check_names(roles, columns, outputs)
-    environment = roles.environment or file_column
+    roles = roles.model_copy(update={"environment": roles.environment or file_column})
     confounders = tuple(dict.fromkeys(roles.confounders + roles.orthogonalise))
     inputs = roles.covariates + roles.tiered + roles.embedding
     if not roles.covariates and not source.has_images:
-        tagged = {roles.target, environment, roles.subject, file_column, *confounders, *outputs}
-        tagged.update(roles.ignore, index_columns)
+        tagged = {roles.target, roles.time, roles.subject, file_column, *confounders, *outputs}
+        tagged.update(roles.environment_columns, roles.ignore, index_columns)
         inputs += tuple(name for name in columns if name not in tagged)
+    taken = {roles.target, *confounders, *roles.ignore, *roles.environment_columns}
+    inputs += tuple(name for name in regions if name not in taken)
     covariates = tuple(filter(set(inputs).__contains__, columns))
-    roles = roles.model_copy(
-        update={"environment": environment, "confounders": confounders, "covariates": covariates}
-    )
+    roles = roles.model_copy(update={"confounders": confounders, "covariates": covariates})
     _check_conflicts(roles)
     return roles
+
+
+def with_embedding(roles: Roles, joined: tuple[str, ...]) -> Roles:
+    """Unless the user tags an embedding, it is the `joined` matrices' columns with no other role."""
+    if not joined or roles.embedding:
+        return roles
+    outputs = (c for name in roles.predictions for c in prediction_columns(name, list(joined)))
+    tagged = {roles.target, *roles.confounders, *roles.orthogonalise, *roles.ignore, *outputs}
+    return roles.model_copy(update={"embedding": tuple(n for n in joined if n not in tagged)})
 
 
 def prediction_columns(name: str, columns: list[str]) -> list[str]:
@@ -51,27 +64,30 @@ def column_kind(roles: Roles, name: str) -> Kind | None:
     return "numeric" if name in roles.numeric + roles.embedding else None
 
 
+def no_such_column(name: str, columns: list[str]) -> str:
+    """Two sentences for an error, with the nearest name if one is near."""
+    by_case = {column.casefold(): column for column in columns}
+    if close := difflib.get_close_matches(name.casefold(), by_case, n=1):
+        return f'There is no column "{name}". Did you mean "{by_case[close[0]]}"?'
+    return f'There is no column "{name}". The columns are {format_names(columns, most=20)}.'
+
+
 def _check_names(roles: Roles, columns: list[str], outputs: list[str]) -> None:
-    single = [name for name in (roles.target, roles.environment, roles.subject) if name is not None]
+    keys = roles.target, *roles.environment_columns, roles.time, roles.subject
+    single = [name for name in keys if name is not None]
     several = roles.confounders + roles.orthogonalise + roles.covariates + roles.tiered
     several += (*roles.subgroups, *roles.embedding, *outputs)
     present = set(columns)
     for name in (*single, *several, *roles.ignore, *roles.categorical, *roles.numeric):
         if name not in present:
-            by_case = {column.casefold(): column for column in columns}
-            close = difflib.get_close_matches(name.casefold(), by_case, n=1)
-            hint = (
-                f'Did you mean "{by_case[close[0]]}"?'
-                if close
-                else f"The columns are {format_names(columns, most=20)}."
-            )
-            raise InputError(f'There is no column "{name}". {hint}')
+            raise InputError(no_such_column(name, columns))
 
 
 def _check_conflicts(roles: Roles) -> None:
     tags: dict[str, set[str | None]] = {
         "the target": {roles.target},
-        "the environment": {roles.environment},
+        "the environment": set(roles.environment_columns),
+        "the time": {roles.time},
         "the subject": {roles.subject},
         "a confounder": set(roles.confounders),
         "a covariate": set(roles.covariates),
@@ -87,6 +103,7 @@ def _check_conflicts(roles: Roles) -> None:
     exclusive = {
         "the target": ["the environment", "the subject", "a confounder", "a covariate", "ignored"],
         "the environment": ["the subject", "a covariate", "ignored"],
+        "the time": ["the target", "the subject", "a covariate", "a prediction"],
         "the subject": ["a confounder", "a covariate"],
         "a prediction": ["the target", "the environment", "the subject", "a confounder"],
         "ignored": ["a confounder", "a covariate"],

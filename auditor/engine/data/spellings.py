@@ -59,13 +59,15 @@ class Spellings:
     codes: Ints
     counts: Ints
     notation: Notation
+    rows_read: pd.Index | None = None
+    """Each row's position among the input's data rows, which filters leave gaps in."""
 
     @classmethod
     def of(cls, cells: pd.Series, notation: Notation) -> Self:
         encoded = pc.utf8_trim_whitespace(as_text(cells)).dictionary_encode()
         texts, codes = encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
         counts = np.bincount(codes[codes >= 0], minlength=len(texts))
-        return cls(str(cells.name), texts, codes, counts, notation)
+        return cls(str(cells.name), texts, codes, counts, notation, cells.index)
 
     @property
     def literal(self) -> Mask:
@@ -95,9 +97,10 @@ class Spellings:
     def locate(self, which: Mask) -> str:
         """The first of these and its place. For error messages: it must not enter a report."""
         first = int(which.argmax())
-        return (
-            f'"{self.texts[first].as_py()[:60]}" in data row {(self.codes == first).argmax() + 1}'
-        )
+        row = int((self.codes == first).argmax())
+        if self.rows_read is not None and self.rows_read.dtype.kind == "i":
+            row = self.rows_read[row]
+        return f'"{self.texts[first].as_py()[:60]}" in data row {row + 1}'
 
     def numbers(self) -> Floats:
         """The value of each spelling; NaN if it is not a number."""

@@ -2,7 +2,8 @@
 
 Each set of left-out environments gets one model for its own rows (`ood`) and some cross-validated
 ones for unseen rows of its training environments (`id`). A drop is then always a comparison of
-models with the same training environments and nearly the same number of rows.
+models with the same training environments and nearly the same number of rows. With a time column,
+`time_splits` makes them instead.
 """
 
 import math
@@ -22,6 +23,7 @@ from auditor.api import (
 )
 from auditor.api.coded_columns import target_columns
 from auditor.api.stats import FEWEST_UNITS
+from auditor.engine.data.time_splits import Timeline
 
 _FOLDS = 5
 _MOST_GROUPS = 5
@@ -34,6 +36,7 @@ _SHARED_UNITS = (
     "environment has learned from the same groups in the others, so its scores there may be better "
     "than they would be on new groups."
 )
+_NONE_TO_TRAIN_ON = "No model was trained, since every environment is held out."
 
 
 @dataclass(frozen=True)
@@ -44,19 +47,18 @@ class Splits:
 
 
 def make_splits(data: Dataset, seed: int) -> Splits:
+    if data.external:
+        return Splits((), describe_without_training(data), (_NONE_TO_TRAIN_ON,))
     groups = _groups(data)
+    if data.time is not None:
+        timeline = Timeline.of(data, groups)
+        _, scorer, slot = _share_rows(data, groups, timeline.folds, seed)
+        made = tuple(timeline.splits(scorer, slot % timeline.folds))
+        return Splits(made, timeline.describe(made), tuple(timeline.notes(made)))
     # Every row is scored in distribution once. With several groups, it falls to the folds of one
     # of the other groups, so that more groups need fewer folds each.
-    others = max(1, len(groups) - 1)
-    folds = _FOLDS if len(groups) == 1 else math.ceil((_FOLDS - 1) / others)
-    classes = data.task.strata(data.y)
-    strata = data.environment if classes is None else data.environment * len(data.classes) + classes
-    slot = assign_folds(data.unit, others * folds, seed, strata)
-    own_group = np.full(len(data), len(groups))
-    for number, group in enumerate(groups):
-        own_group[np.isin(data.environment, group)] = number
-    scorer = slot // folds
-    scorer += scorer >= own_group
+    folds = _FOLDS if len(groups) == 1 else math.ceil((_FOLDS - 1) / (len(groups) - 1))
+    own_group, scorer, slot = _share_rows(data, groups, folds, seed)
 
     splits: list[Split] = []
     notes = []
@@ -116,10 +118,33 @@ def training_rows(data: Dataset) -> Ints:
 
 
 def describe_without_training(data: Dataset) -> str:
+    if data.external:
+        return (
+            "No method was trained. Every environment is held out, so every score is out of "
+            "distribution, and each environment is compared with the others."
+        )
     if not data.held_out:
         return "No method was trained. With nothing held out, every score is in distribution."
     names = format_names(data.environments[code] for code in data.held_out)
     return f"No method was trained. Scores on {names} are out of distribution, and the rest are in."
+
+
+def _share_rows(
+    data: Dataset, groups: list[tuple[int, ...]], folds: int, seed: int
+) -> tuple[Ints, Ints, Ints]:
+    """Each row's own group, the group that scores it in distribution, and its slot.
+
+    A slot is one fold of one of the groups that may score the row.
+    """
+    slots = max(1, len(groups) - 1) * folds
+    classes = data.task.strata(data.y)
+    strata = data.environment if classes is None else data.environment * len(data.classes) + classes
+    slot = assign_folds(data.unit, slots, seed, strata) if slots > 1 else np.zeros_like(data.unit)
+    own_group = np.full(len(data), len(groups))
+    for number, group in enumerate(groups):
+        own_group[np.isin(data.environment, group)] = number
+    scorer = slot // folds
+    return own_group, scorer + (scorer >= own_group), slot
 
 
 def _apart_from(data: Dataset, rows: Mask) -> Mask:

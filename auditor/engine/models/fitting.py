@@ -91,6 +91,11 @@ def fit_split(
     fit = Fit(split, outputs, model.describe(), tuple(train.x.columns), altered, control)
     if train.arrays and split.kind == "id" and replace(request, alterations=()).is_plain:
         fit = replace(fit, gradients=model.gradients(train))
+    if len(split.later) and replace(request, alterations=()).is_plain:
+        later = replace(data, x=data.x[trained.columns]).take(split.later).without_target()
+        aged = {k: np.asarray(a) for k, a in model.predict(transformed(later, steps)).items()}
+        check_outputs(aged, data, len(later))
+        fit = replace(fit, later=aged.get("marginalised", aged["prediction"]))
     if first and (request.unlabelled or replace(request, alterations=()).is_plain):
         return replace(fit, unlabelled=_predict_unlabelled(data, request, split, trained, context))
     return fit

@@ -109,9 +109,11 @@ def _axes(data: Dataset) -> Iterator[_Axis]:
         later = _OF_THE_OUTCOME.search(str(name).lower()) or values.isna().mean() > 0.2
         if name in columns or not later:
             yield _Axis("date", str(name), values)
+    if data.time is not None and not data.time_is_date:
+        yield _Axis("period", str(data.roles.time), pd.Series(data.time))
     if len(data.environments) > 1:
         places = pd.Categorical.from_codes(data.environment, pd.Index(data.environments))
-        yield _Axis("environment", str(data.roles.environment), pd.Series(places))
+        yield _Axis("environment", data.roles.environment_name, pd.Series(places))
     personal = {each.column for each in data.identifiers if each.is_personal}
     for name, values in columns.items():
         if name not in personal and (name not in data.dates or is_category(values)):
