@@ -7,7 +7,7 @@ sites say little of τ, and a range from one estimate of it would be too narrow.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -22,6 +22,7 @@ FEWEST_SITES = 3
 _GRID = np.geomspace(0.003, 100, 70)
 """Values of τ, in multiples of its prior's scale."""
 _LINEARISATIONS = 4
+_DOUBTED_SHARE = 0.15
 _TRUSTED_EVENTS = 20
 """A site with this many events has its own variance and the sites' common one count equally."""
 
@@ -40,6 +41,8 @@ class Pooled:
     _between: Floats
     _means: Floats
     _mean_variances: Floats
+    _hidden: float = 0.0
+    """What τ² may lack because the sites' own variances were judged too large."""
 
     @classmethod
     def of(
@@ -66,7 +69,7 @@ class Pooled:
         size = np.asarray(sizes, dtype=float)
         dispersion = _dispersions(values, errors, size, link)
         if link == "identity":
-            return cls._fit(link, rows, values, dispersion / size, prior_scale)
+            return cls._fit(link, rows, values, dispersion / size, prior_scale)._wary()
         # Half an event among all the sites keeps their common value inside its range.
         values = (values * size.sum() + 0.5) / (size.sum() + 1)
         common = np.average(values, weights=size)
@@ -79,7 +82,7 @@ class Pooled:
             working = centres + (values - means) / slopes
             pooled = cls._fit(link, rows, working, dispersion / size / slopes, prior_scale)
             centres = centres + (pooled._shrunk() - centres).clip(-1, 1)
-        return pooled
+        return pooled._wary()
 
     @classmethod
     def _fit(
@@ -89,12 +92,12 @@ class Pooled:
         if len(values) > 1:
             # The prior follows the sites where they are far more alike, or less, than it supposes.
             statistic, per_variance = _cochran(values, variances)
-            excess = math.sqrt(max(0.0, statistic - len(values) + 1) / per_variance)
+            excess = math.sqrt(max(0.0, statistic - 2 * (len(values) - 1)) / per_variance)
             total = math.sqrt(max(statistic, len(values) - 1) / per_variance)
-            prior_scale = max(2 * excess, min(prior_scale, 3 * total))
+            prior_scale = max(3 * excess, min(prior_scale, 4 * total))
         between = _GRID * prior_scale
         if len(values) > 30:  # The posterior is then too narrow for the grid alone to resolve.
-            near = max(excess, total / 10) * np.geomspace(0.5, 2, 60)
+            near = total * np.geomspace(0.05, 2, 150)
             between = np.unique(np.r_[between, near])
         precisions = 1 / (variances + between[:, None] ** 2)
         mean_variances = 1 / precisions.sum(axis=1)
@@ -146,7 +149,12 @@ class Pooled:
 
     @property
     def _next_variances(self) -> Floats:
-        return self._between**2 + self._mean_variances
+        return self._between**2 + self._mean_variances + self._hidden
+
+    def _wary(self) -> Self:
+        """Variances that rest on few events are approximate, which many sites do not mend."""
+        typical = np.average(self.variances, weights=1 / (self.variances + self.between**2) ** 2)
+        return replace(self, _hidden=_DOUBTED_SHARE * float(typical))
 
     def _shrunk(self) -> Floats:
         """Each site's likely true value."""

@@ -129,6 +129,8 @@ def xy_chart(
 def draw_xy(block: XYChart) -> QWidget:
     chart = xy_chart(block.title, block.series, block.x_axis, block.y_axis)
     chart.setFixedHeight(280 if block.slider else 340)
+    if block.x_names:
+        chart.getAxis("bottom").setTicks([block.x_ticks(8)])
     chart.frame()
     measured = [series for series in block.series if series.style != "reference"]
     references = [series for series in block.series if series.style == "reference"]

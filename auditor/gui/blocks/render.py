@@ -13,6 +13,7 @@ from auditor.api import Block, InputError, TableBlock, TextBlock
 from auditor.engine.files import write_atomically
 from auditor.gui import theme
 from auditor.gui.blocks.chart import Chart
+from auditor.gui.blocks.panels import draw_panels
 from auditor.gui.blocks.plots import draw_heat_map, draw_intervals, draw_volume_slices, draw_xy
 from auditor.gui.blocks.table import Cells, CellsView
 from auditor.gui.state.study_files import check_destination
@@ -27,6 +28,7 @@ RENDERERS: dict[str, Callable[[Any], QWidget]] = {
     "table": lambda block: CellsView(Cells(block.columns, block.rows), block.title),
     "intervals": draw_intervals,
     "xy": draw_xy,
+    "panels": draw_panels,
     "heat_map": draw_heat_map,
     "volume_slices": draw_volume_slices,
 }

@@ -8,6 +8,8 @@ from auditor.api import (
     HeatMap,
     Interval,
     IntervalChart,
+    Panel,
+    PanelChart,
     Provenance,
     Report,
     Roles,
@@ -127,6 +129,20 @@ def blocks(names, groups):
             ),
             voxel_size=(2, 2, 4),
             scale="Effect",
+        ),
+        PanelChart(
+            title="Panels",
+            x_axis=names[-1],
+            y_axis=names[0],
+            panels=tuple(
+                Panel(
+                    title=name,
+                    series=(Series(name="", x=range(len(row)), y=row),),
+                    edges=(0, 1, 2),
+                    heights=(at % 2, 0),
+                )
+                for at, (name, row) in enumerate(zip(names[:13], cells, strict=False))
+            ),
         ),
     )
 

@@ -3,18 +3,19 @@
 import math
 
 import numpy as np
-import pandas as pd
 
-from auditor.api import Block, Dataset, Estimate, Series, TableBlock, XYChart, format_estimate
+from auditor.api import Block, Dataset, Series, TableBlock, XYChart, format_estimate
 from auditor.api.formats import format_label
-from auditor.api.stats import Bins
 from auditor_plugins.checks.calibration.strata import Assessment, Stratum
+from auditor_plugins.shared.reliability import (
+    FEWEST_IN_A_POINT,
+    reliability_axes,
+    reliability_curve,
+)
 
 _MOST_PLOTS = 8
 _MOST_CURVES = 6
 _MOST_TABLE_ROWS = 60
-_UNITS_PER_POINT = 25
-_FEWEST_UNITS = 10
 _LEVEL_AND_SLOPE = {
     "observed_expected": "Observed / expected",
     "calibration_slope": "Slope",
@@ -106,7 +107,7 @@ def _plot(assessed: Assessment, column: str | None, data: Dataset) -> XYChart | 
         # The curve of a score over all rows lies on the diagonal by construction.
         whole = strata[:1] if assessed.scale == "mean" else []
         strata = whole + [each for each in strata if each.environment is not None]
-    strata = [each for each in strata if each.scored.units >= 2 * _FEWEST_UNITS]
+    strata = [each for each in strata if each.scored.units >= 2 * FEWEST_IN_A_POINT]
     # New environments are what the plot is for, so they are the last to be left out.
     ranked = sorted(strata, key=lambda each: (each.split != "ood", -len(each.scored.rows)))
     shown = {*strata[:1], *ranked[: _MOST_CURVES - 1]}
@@ -115,11 +116,7 @@ def _plot(assessed: Assessment, column: str | None, data: Dataset) -> XYChart | 
         return None
     places = [x for curve in series for x in curve.x if x is not None]
     ends = (min(places), max(places))
-    x_axis, y_axis = "Mean prediction", "Mean outcome"
-    if data.task == "multiclass":
-        x_axis, y_axis = "Probability given to the predicted class", "Share of right predictions"
-    elif data.classes:
-        x_axis, y_axis = "Predicted probability", f'Share with outcome "{data.classes[1]}"'
+    x_axis, y_axis = reliability_axes(data.classes)
     diagonal, below = "Perfect calibration", "predictions that are too high"
     if assessed.scale == "score":
         x_axis, diagonal = "Share among all rows with a like score", "All rows"
@@ -141,12 +138,5 @@ def _plot(assessed: Assessment, column: str | None, data: Dataset) -> XYChart | 
 
 
 def _curve(stratum: Stratum) -> Series:
-    rows = stratum.scored.rows
-    prediction, outcome = stratum.scored.prediction, rows.y
-    if prediction.ndim > 1:
-        prediction, outcome = prediction.max(axis=1), prediction.argmax(axis=1) == rows.y
-    count = int(np.clip(stratum.scored.units // _UNITS_PER_POINT, 2, 10))
-    masks = Bins.of(pd.Series(prediction), count, 0).masks(rows.unit, _FEWEST_UNITS)
-    mean = Estimate.share if rows.classes else Estimate.mean
-    x = [float(prediction[own].mean()) for _, own in masks]
-    return Series.of(stratum.label, x, [mean(outcome[own], rows.unit[own]) for _, own in masks])
+    rows, prediction = stratum.scored.rows, stratum.scored.prediction
+    return reliability_curve(stratum.label, rows.y, prediction, rows.unit, bool(rows.classes))

@@ -1,16 +1,17 @@
-"""Draws the blocks that have axes: `IntervalChart` and `XYChart`."""
+"""Draws the blocks that have axes: `IntervalChart`, `XYChart` and `PanelChart`."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from auditor.api import Interval, IntervalChart, Series, XYChart, format_interval
+from auditor.api import Interval, IntervalChart, Panel, PanelChart, Series, XYChart, format_interval
 from auditor.api.display import marked_points
 from auditor_plugins.exporters.pdf.canvas import (
     LINE_HEIGHT,
     SIZE,
     Axis,
     Canvas,
+    Point,
     Style,
     legend,
     panel_rows,
@@ -21,6 +22,9 @@ from auditor_plugins.exporters.pdf.page import MUTED, RULE, STRIPE, Content, Pag
 _SLOT, _PADDING, _AXIS = 10.0, 6.0, 14.0
 _MOST_IN_A_ROW = 25
 _TOP, _BOTTOM, _RIGHT = 5.0, 190.0, 20.0
+_ACROSS, _DOWN = 4, 3
+"""Small plots in one drawing."""
+_PANEL, _TITLE, _BARS, _PANEL_GAP = 135.0, 13.0, 18.0, 10.0
 _REFERENCE = Style(MUTED, marker="", symbol="- -")
 
 
@@ -107,6 +111,10 @@ def draw_xy(chart: XYChart, page: Page) -> Content:
     left = max(_RIGHT, *(page.lettering.width(name, SIZE) + 8 for _, name in y_scale.ticks))
     right = page.width - _RIGHT
     x_scale = Axis([x for series in chart.series for x in series.x], left, right)
+    if chart.x_names:
+        widest = max(page.lettering.width(name, SIZE) for name in chart.x_names)
+        ticks = chart.x_ticks(int(0.9 * (right - left) / (widest + 10)))
+        x_scale.ticks = [(float(x_scale([x])[0]), name) for x, name in ticks]
     canvas = Canvas(page.width, _BOTTOM + _AXIS)
     canvas.rule([((left, y), (right, y)) for y, _ in y_scale.ticks], RULE, 0.5)
     canvas.rule([((x, _TOP), (x, _BOTTOM + 2)) for x, _ in x_scale.ticks], RULE, 0.5)
@@ -122,7 +130,10 @@ def draw_xy(chart: XYChart, page: Page) -> Content:
         styled = [
             (s, replace(style, symbol="━") if s.style == "line" else style) for s, style in styled
         ]
-    drawn = [_plot(canvas, chart, series, style, x_scale, y_scale) for series, style in styled]
+    drawn = [
+        _plot(canvas, series, style, x_scale, y_scale, len(styled), marked=not chart.slider)
+        for series, style in styled
+    ]
     return {
         "legend": legend([(series.name, style) for series, style in styled], page),
         "panels": [canvas.finish()] if any(drawn) else [],
@@ -131,10 +142,58 @@ def draw_xy(chart: XYChart, page: Page) -> Content:
     }
 
 
+def draw_panels(chart: PanelChart, page: Page) -> Content:
+    drawings, width = [], page.width / _ACROSS
+    for start in range(0, len(chart.panels), _ACROSS * _DOWN):
+        panels = chart.panels[start : start + _ACROSS * _DOWN]
+        canvas = Canvas(page.width, -(-len(panels) // _ACROSS) * _PANEL)
+        for number, panel in enumerate(panels):
+            down, across = divmod(number, _ACROSS)
+            _small_plot(canvas, panel, chart, (across * width, down * _PANEL), page)
+        drawings.append(canvas.finish())
+    return {
+        "panels": drawings,
+        "x_axis": {"name": page.prose(chart.x_axis), "left": 0, "right": 0},
+        "y_axis": page.prose(chart.y_axis),
+    }
+
+
+def _small_plot(canvas: Canvas, panel: Panel, chart: PanelChart, corner: Point, page: Page) -> None:
+    across, up = chart.ranges()
+    top, floor = corner[1] + _TITLE, corner[1] + _PANEL - _AXIS - _PANEL_GAP / 2
+    y_scale = Axis(up, floor - _BARS, top)
+    left = corner[0] + max((page.lettering.width(n, SIZE) for _, n in y_scale.ticks), default=0) + 5
+    right = corner[0] + page.width / _ACROSS - _PANEL_GAP
+    x_scale = Axis(across, left, right)
+    title = page.lettering.lines(panel.title, SIZE, right - left, most=1)
+    canvas.write(title, left, corner[1] + _TITLE / 2, "left")
+    canvas.rule([((left, y), (right, y)) for y, _ in y_scale.ticks], RULE, 0.5)
+    canvas.rule([((x, top), (x, floor + 2)) for x, _ in x_scale.ticks], RULE, 0.5)
+    canvas.rule([((left, floor), (right, floor))], MUTED, 0.5)
+    for y, name in y_scale.ticks:
+        canvas.write([name], left - 3, y, "right", MUTED)
+    for x, name in x_scale.ticks:
+        canvas.write([name], x, floor + 8, colour=MUTED)
+    if any(panel.heights):
+        tops = floor - np.array(panel.heights) / max(panel.heights) * _BARS
+        bars = {"baseline": floor, "fill": True, "color": MUTED, "alpha": 0.45, "linewidth": 0}
+        canvas.axes.stairs(tops, x_scale(panel.edges), **bars)
+    usual = styles()
+    for series in panel.series:
+        style = _REFERENCE if series.style == "reference" else next(usual)
+        _plot(canvas, series, style, x_scale, y_scale, len(panel.series))
+
+
 def _plot(
-    canvas: Canvas, chart: XYChart, series: Series, style: Style, x_scale: Axis, y_scale: Axis
+    canvas: Canvas,
+    series: Series,
+    style: Style,
+    x_scale: Axis,
+    y_scale: Axis,
+    among: int,
+    marked: bool = True,
 ) -> bool:
-    """Whether the series has any point to draw."""
+    """Whether the series, one `among` several, has any point to draw."""
     x, y = x_scale(series.x), y_scale(series.y)
     known = np.isfinite(x + y)
     if series.style == "reference":
@@ -145,11 +204,11 @@ def _plot(
         low, high = y_scale(series.low), y_scale(series.high)
         if is_line:
             # Many bands on top of one another would hide the lines.
-            alpha = min(0.15, 0.45 / len(chart.series))
+            alpha = min(0.15, 0.45 / among)
             canvas.axes.fill_between(x, low, high, color=style.colour, alpha=alpha, linewidth=0)
         else:
             canvas.axes.vlines(x, low, high, color=style.colour, linewidth=0.8)
-    marked = marked_points(known, regular=not chart.slider) if is_line else known
+    marks = marked_points(known, regular=marked) if is_line else known
     canvas.axes.plot(
         x,
         y,
@@ -158,7 +217,7 @@ def _plot(
         linewidth=1.2,
         marker=style.marker,
         markersize=3,
-        markevery=np.flatnonzero(marked).tolist(),
+        markevery=np.flatnonzero(marks).tolist(),
         zorder=3,
     )
     return bool(known.any())

@@ -8,7 +8,7 @@ from auditor.api.provenance_tables import measures_table
 from auditor.api.topics import section_outcome
 from auditor_plugins.exporters.pdf.colour_maps import draw_heat_map, draw_volume_slices
 from auditor_plugins.exporters.pdf.page import Content, Page
-from auditor_plugins.exporters.pdf.plots import draw_intervals, draw_xy
+from auditor_plugins.exporters.pdf.plots import draw_intervals, draw_panels, draw_xy
 from auditor_plugins.exporters.pdf.table_layout import lay_out_table
 
 # By block kind: the part of the template that shows it, and what prepares it.
@@ -17,6 +17,7 @@ RENDERERS: dict[str, tuple[str, Callable[[Any, Page], Content]]] = {
     "table": ("table", lay_out_table),
     "intervals": ("chart", draw_intervals),
     "xy": ("chart", draw_xy),
+    "panels": ("chart", draw_panels),
     "heat_map": ("chart", draw_heat_map),
     "volume_slices": ("chart", draw_volume_slices),
 }

@@ -1,0 +1,149 @@
+"""The check `validation`: whether a model is fit for use at each site, and at the next."""
+
+import math
+from typing import Any, ClassVar
+
+from auditor.api import (
+    BASIC_TASKS,
+    Check,
+    CheckContext,
+    Concern,
+    Dataset,
+    Estimate,
+    Measure,
+    Needs,
+    Section,
+    hookimpl,
+)
+from auditor.api.stats import RANK_SCORES
+from auditor_plugins.checks.validation.correlates import (
+    FEWEST_SITES_TO_CORRELATE,
+    column_averages,
+    find_correlates,
+)
+from auditor_plugins.checks.validation.criteria import criteria_for, judge_sites
+from auditor_plugins.checks.validation.exhibits import events_at, exhibits
+from auditor_plugins.checks.validation.findings import Assessment
+from auditor_plugins.checks.validation.kinds import Key
+from auditor_plugins.checks.validation.next_site import chance_of_meeting
+from auditor_plugins.checks.validation.sites import ModelAtSites, Site
+from auditor_plugins.checks.validation.wording import events_needed
+
+_WITHIN_SITES = (*RANK_SCORES, "r2", "calibration_slope")
+"""Over several sites, these leave out the differences between them."""
+_MOST_CORRELATES = 10
+_DEFAULTS_ALPHA = 0.05
+"""Over all sites. The default criteria give no finding, so this is none of the audit's 5%."""
+
+
+class Validation(Check):
+    """Whether a model is fit for use at each site, and what to expect at the next one."""
+
+    id = "validation"
+    title = "Validation at each site"
+    needs = Needs(BASIC_TASKS)
+    order = 22
+    question = "transfer"
+    alpha_weight = 0.3
+    uses_predictions = True
+    judges_requirements = True
+    concerns = (
+        # Its findings about sites that are new to the model name `transfer` themselves.
+        Concern(
+            code="requirement",
+            headline="The model fails your criteria",
+            gravity=21,
+            question="performance",
+            remedy="Do not use the model where it fails your criteria. Recalibrating would not be "
+            "enough: it needs another threshold, other inputs or new training rows.",
+        ),
+    )
+    how = (
+        "Each environment is a site. A trained method is scored there by a model that never saw "
+        "it. The calibration intercept and slope are Cox's, and net benefit is that of decision "
+        "curve analysis. A failure of a criterion is tested with Holm's correction over all sites "
+        "and criteria. The sites are pooled by random effects, on the logit scale for shares and "
+        "the log scale for ratios. The range for the next site integrates over the standard "
+        "deviation between sites, which has a half-t prior."
+    )
+    assumes = (
+        "The next site is drawn from the same population of sites as these, whose true values are "
+        "about normal on the scale of pooling, and whose errors are independent. The range says "
+        "nothing of a later time or another kind of site."
+    )
+    glossary: ClassVar = {
+        "observed over expected": "Observed over expected is the number of outcomes divided by the "
+        "number predicted: below 1, the predictions are too high.",
+        "net benefit": "Net benefit is the true positives, less the false ones at the threshold's "
+        "odds, per row.",
+    }
+
+    def run(self, data: Dataset, context: CheckContext) -> Section:
+        models = [ModelAtSites.of(each, data) for each in context.predictions.values() if each.fits]
+        if not models:
+            message = "There are no predictions to validate."
+            return Section.only("requirement", "not_applicable", message)
+        criteria = {model: criteria_for(model, data) for model in models}
+        verdicts = judge_sites(criteria, context.alpha if data.roles.require else _DEFAULTS_ALPHA)
+        many = any(len(model.sites) >= FEWEST_SITES_TO_CORRELATE for model in models)
+        averages = column_averages(data) if many else {}
+        found = [
+            Assessment(
+                model,
+                criteria[model],
+                verdicts[model],
+                chance_of_meeting(criteria[model].limits, model.ranges, context.seed),
+                find_correlates(model, averages, context.seed) if many else [],
+                data,
+            )
+            for model in models
+        ]
+        return Section(
+            summary=" ".join(each.summary() for each in found),
+            findings=tuple(finding for each in found for finding in each.findings()),
+            measures=tuple(measure for each in found for measure in _measures(each)),
+            blocks=tuple(exhibits(found)),
+        )
+
+
+def _measures(found: Assessment) -> list[Measure]:
+    model, measures = found.model, []
+
+    def add(name: str, estimate: Estimate, at: Site | None = None, **about: Any) -> None:
+        if at:
+            about |= {"environment": at.name, "split": at.split}
+        measures.append(Measure.of(name, estimate, method=model.method, **about))
+
+    def threshold(key: Key) -> float | None:
+        return key.threshold.value if key.threshold else None
+
+    for site in dict.fromkeys([*model.sites, *model.seen, model.together]):
+        is_whole = site not in model.sites + model.seen
+        for key, reading in site.readings.items():
+            name = f"{key.name}_within" if is_whole and key.name in _WITHIN_SITES else key.measure
+            add(name, reading.estimate, site, threshold=threshold(key))
+        if found.data.task == "binary" and (events := events_at(site)) is not None:
+            add("events", Estimate(events, n=site.rows), site)
+    for verdict in found.at_sites:
+        met = {"fit": 1.0, "unsettled": math.nan}.get(verdict.status, 0.0)
+        add("meets_criteria", Estimate(met, n=verdict.site.rows), verdict.site)
+        if verdict.status == "unsettled":
+            add(
+                "events_needed", Estimate(events_needed(verdict), n=verdict.site.rows), verdict.site
+            )
+    for key, own in model.ranges.items():
+        add(f"pooled_{key.measure}", own.mean, threshold=threshold(key))
+        if own.has_next:
+            add(f"next_{key.measure}", own.next, threshold=threshold(key))
+    if not math.isnan(found.chance) and not found.criteria.unmeasured:
+        add("next_meets_criteria", Estimate(found.chance, n=model.together.rows))
+    for each in found.correlates[:_MOST_CORRELATES]:
+        correlation = Estimate(each.correlation, p_value=each.p_value, n=model.together.rows)
+        name = f"site_correlation[{each.key.name}]"
+        add(name, correlation, feature=each.column, level=each.level if each.column else each.words)
+    return measures
+
+
+@hookimpl
+def auditor_checks() -> list[type[Check]]:
+    return [Validation]

@@ -1,0 +1,174 @@
+"""Decision curves, the rates at every threshold, and each site's calibration plot."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from auditor.api import (
+    FEWEST_SUBJECTS,
+    Floats,
+    Panel,
+    PanelChart,
+    Series,
+    XYChart,
+    count_distinct,
+    count_units,
+)
+from auditor.api.requirements import AT_A_THRESHOLD
+from auditor_plugins.checks.validation.kinds import KINDS
+from auditor_plugins.checks.validation.readings import Sample, net_benefit, rate_parts
+from auditor_plugins.checks.validation.sites import ModelAtSites, Site
+from auditor_plugins.shared.reliability import (
+    FEWEST_IN_A_POINT,
+    reliability_axes,
+    reliability_curve,
+)
+
+_POINTS, _BARS = 40, 20
+_BELOW_ZERO = 0.1
+"""How far a decision curve is drawn below zero, as a share of the outcome's rate."""
+
+
+def decision_curves(models: Sequence[ModelAtSites]) -> XYChart | None:
+    models = [each for each in models if each.named("net_benefit")]
+    if not models:
+        return None
+    first = models[0].together.sample
+    rate = first.mean(first.y)
+    tops = [
+        np.quantile(each.together.sample.prediction, 0.99)
+        for each in models
+        if each.together.sample.scale == "mean"
+    ]
+    wanted = [1.2 * (at.probability or 0) for each in models for at in each.thresholds]
+    grid = _round_steps(0, min(0.96, max(*tops, *wanted, 2 * rate)))
+    series = []
+    for model in models:
+        sample = model.together.sample
+        if sample.scale == "label":
+            calls = dict.fromkeys(grid, sample.prediction > 0.5)
+        else:
+            calls = {at: sample.prediction >= at for at in _apart(grid, sample)}
+        gains = {at: net_benefit(sample, flagged, at) for at, flagged in calls.items()}
+        gains = {at: gain for at, gain in gains.items() if gain.value > -_BELOW_ZERO * rate}
+        series.append(Series.of(model.method, list(gains), list(gains.values())))
+    if not any(each.x for each in series):
+        return None
+    # Acting on everyone gains rate − (1 − rate) t / (1 − t), which reaches the chart's floor here.
+    last = min(grid[-1], rate * (1 + _BELOW_ZERO) / (1 + _BELOW_ZERO * rate))
+    across = np.linspace(0, last, _POINTS // 2)
+    everyone = rate - (1 - rate) * across / (1 - across)
+    where = "all the judged sites' rows" if len(models[0].sites) > 1 else "the judged rows"
+    return XYChart(
+        title="Decision curve",
+        caption=f"Over {where}, with 95% bands. Net benefit is the true positives, less the false "
+        "ones at the threshold's odds, per row. A model is worth using at a threshold only if it "
+        "lies above both dashed lines.",
+        x_axis="Threshold: the risk at which you would act",
+        y_axis="Net benefit",
+        series=(
+            *series,
+            Series(name="Act on everyone (falling)", x=across, y=everyone, style="reference"),
+            Series(name="Act on no one (level)", x=(0, grid[-1]), y=(0, 0), style="reference"),
+        ),
+    )
+
+
+def rate_curves(model: ModelAtSites) -> XYChart | None:
+    """The series share their x, so that any threshold can be read off with no new fit."""
+    sample = model.together.sample
+    if sample.task != "binary" or sample.scale == "label":
+        return None
+    low, high = np.quantile(sample.prediction, [0.01, 0.99])
+    grid = _apart(_round_steps(low, high), sample) if high > low else []
+    if len(grid) < 2:
+        return None
+
+    def rate(name: str, at: float) -> float:
+        counted, among = rate_parts(name, sample.y, sample.prediction >= at)
+        if count_distinct(sample.subject[among]) < FEWEST_SUBJECTS:
+            return math.nan
+        return float(sample.weights @ (counted & among) / (sample.weights @ among))
+
+    sign = -1 if model.is_negated else 1
+    return XYChart(
+        title=f"Rates of {model.method} at each threshold",
+        caption="Over all the judged rows. The predictive values change with the outcome's rate.",
+        x_axis="Threshold" if sample.scale == "mean" else "Threshold: a value of the score",
+        y_axis="Share",
+        series=tuple(
+            Series(
+                name=KINDS[name].heading,
+                x=[sign * at for at in grid],
+                y=[rate(name, at) for at in grid],
+            )
+            for name in AT_A_THRESHOLD
+            if KINDS[name].is_percent
+        ),
+    )
+
+
+def calibration_plots(model: ModelAtSites, sites: Sequence[Site]) -> PanelChart | None:
+    sites = [site for site in sites if site.sample.units >= 2 * FEWEST_IN_A_POINT]
+    if model.home.sample.scale != "mean" or not sites:
+        return None
+    every = np.concatenate([_plotted(site.sample) for site in sites])
+    low, high = np.quantile(every, [0.005, 0.995])
+    if not high > low:
+        return None
+    steps = _round_steps(low, high, _BARS)
+    step = steps[1] - steps[0]
+    edges = np.r_[steps[0] - step, steps, steps[-1] + step]
+    diagonal = Series(name="Calibrated", x=edges[[0, -1]], y=edges[[0, -1]], style="reference")
+    panels = []
+    for site in sites:
+        sample, classes = site.sample, site.sample.task.classes
+        scored = sample.y, sample.prediction, sample.unit, bool(classes), sample.weights
+        bar = np.searchsorted(edges[1:-1], _plotted(sample), side="right")
+        heights = np.bincount(bar, sample.weights, len(edges) - 1) / sample.weights.sum()
+        heights[count_units(sample.subject, bar, len(heights)) < FEWEST_SUBJECTS] = 0
+        panels.append(
+            Panel(
+                title=site.name or "All rows",
+                series=(reliability_curve(model.method, *scored), diagonal),
+                edges=edges,
+                heights=heights.round(3),
+            )
+        )
+    x_axis, y_axis = reliability_axes(classes)
+    caption = (
+        "Each point is a group of rows with like predictions, with a 95% band. Below the diagonal "
+        "the predictions are too high. The grey bars are their histogram, less any bar of under "
+        f"{FEWEST_SUBJECTS} subjects."
+    )
+    if len(sites) < (count := len(model.sites) + len(model.seen)):
+        caption += f" These are {len(sites)} of {count} sites, failing and large ones first."
+    title = f"Calibration of {model.method}{' at each site' if sites[0].name else ''}"
+    return PanelChart(title=title, caption=caption, x_axis=x_axis, y_axis=y_axis, panels=panels)
+
+
+def _plotted(sample: Sample) -> Floats:
+    return sample.prediction if sample.prediction.ndim == 1 else sample.prediction.max(axis=1)
+
+
+def _round_steps(low: float, high: float, most: int = _POINTS) -> list[float]:
+    """Up to `most` round numbers, evenly spaced, that lie strictly between these two."""
+    least = (high - low) / most
+    power = 10.0 ** math.floor(math.log10(least))
+    step = next(size * power for size in (1, 2, 2.5, 5, 10) if size * power >= least)
+    multiples = range(math.floor(low / step) + 1, math.ceil(high / step))
+    return [float(f"{step * each:.12g}") for each in multiples]
+
+
+def _apart(grid: list[float], sample: Sample) -> list[float]:
+    """The thresholds with subjects enough between them that no step shows a few outcomes."""
+    bins = np.searchsorted(grid, sample.prediction, side="right")
+    subjects = count_units(sample.subject, bins, len(grid) + 1)
+    kept, since = [], 0
+    for number, at in enumerate(grid):
+        since += subjects[number]
+        if since >= FEWEST_SUBJECTS and subjects[number + 1 :].sum() >= FEWEST_SUBJECTS:
+            kept.append(at)
+            since = 0
+    return kept

@@ -1,0 +1,243 @@
+"""The tables and forest plots of the check `validation`."""
+
+import math
+from collections.abc import Sequence
+
+from auditor.api import (
+    FEWEST_SUBJECTS,
+    Block,
+    Interval,
+    IntervalChart,
+    TableBlock,
+    count_distinct,
+    format_number,
+    format_p,
+)
+from auditor.api.formats import capitalised
+from auditor.api.requirements import AT_A_THRESHOLD
+from auditor_plugins.checks.validation import wording
+from auditor_plugins.checks.validation.criteria import STATUSES
+from auditor_plugins.checks.validation.curves import calibration_plots, decision_curves, rate_curves
+from auditor_plugins.checks.validation.findings import Assessment
+from auditor_plugins.checks.validation.kinds import Key
+from auditor_plugins.checks.validation.sites import Site
+
+_MOST_ROWS, _MOST_IN_A_FOREST, _MOST_RATE_ROWS, _MOST_CORRELATES = 40, 24, 24, 5
+_MOST_MODELS = 2
+"""That have exhibits of their own. The measures hold every model's."""
+_MOST_PANELS = 12
+
+
+def exhibits(found: Sequence[Assessment]) -> list[Block]:
+    shown = found[:_MOST_MODELS]
+    blocks = [
+        *(_site_table(each, _MOST_ROWS // len(shown)) for each in shown),
+        _next_table(found),
+        *(_forest(shown, key) for key in _forest_keys(shown[0])),
+        decision_curves([each.model for each in found]),
+        *(_rate_table(each, _MOST_RATE_ROWS // len(shown)) for each in shown),
+        rate_curves(shown[0].model),
+        *(calibration_plots(e.model, _notable(e, _MOST_PANELS // len(shown))) for e in shown),
+        _correlate_table(shown),
+    ]
+    return [block for block in blocks if block]
+
+
+def events_at(site: Site) -> int | None:
+    """The rows with the outcome, unless they or the others are of too few subjects to be told."""
+    sample = site.sample
+    subjects = (count_distinct(sample.subject[sample.y == at]) for at in (0, 1))
+    if any(0 < count < FEWEST_SUBJECTS for count in subjects):
+        return None
+    return int((sample.y == 1).sum())
+
+
+def _notable(found: Assessment, most: int) -> list[Site]:
+    """Those that fail, the worst first, and then the largest."""
+
+    def rank(site: Site) -> tuple[int, int]:
+        return min(STATUSES.index(found.verdicts[site].status), 2), -site.rows
+
+    return [*sorted(found.model.sites, key=rank), *found.model.seen][:most]
+
+
+def _cut_short(shown: int, every: int) -> str:
+    if shown >= every:
+        return ""
+    return (
+        f" These are {shown} of {every} sites, failing and large ones first. The measures hold all."
+    )
+
+
+def _cell(key: Key, site: Site) -> str:
+    found = site.readings[key].estimate
+    in_units = key.name == "calibration_intercept" and not site.sample.task.classes
+    if math.isnan(found.value) or found.n < FEWEST_SUBJECTS:
+        return ""
+    if key.kind.is_percent:
+        return f"{found.value:.1%} ({math.floor(100 * found.low)}–{math.ceil(100 * found.high)})"
+    numbers = found.value, found.low, found.high
+    is_plain = key.name not in ("net_benefit", "mean_absolute_error") and not in_units
+    value, low, high = (f"{each:z.2f}" if is_plain else format_number(each) for each in numbers)
+    return f"{value} ({low} to {high})" if math.isfinite(found.low + found.high) else value
+
+
+def _site_table(found: Assessment, most: int) -> TableBlock:
+    model, is_binary = found.model, found.data.task == "binary"
+    keys = [key for key in model.keys if not (key.threshold or key.of_class or key.of_means)]
+    sites = _notable(found, most)
+    rows = []
+    for site in sites:
+        events = [_count(events_at(site))] if is_binary else []
+        cells = [_cell(key, site) if site.readings[key].working else "" for key in keys]
+        state = "Trained on" if site in model.seen else wording.status(found.verdicts[site])
+        rows.append((site.name or "All rows", state, f"{site.rows:,}", *events, *cells))
+    whose = "Your criteria" if found.criteria.are_stated else "Default criteria"
+    caption = (
+        f"{whose}: {wording.criteria(found.criteria)}. A site is fit for use if each 95% interval "
+        "meets them. It needs recalibration, or is unfit, if a failure is beyond chance over all "
+        "the sites. A number needed supposes that the estimates stay as they are. A blank has too "
+        "few outcomes behind it."
+    )
+    if model.sites_are_new and model.method not in found.data.supplied:
+        caption += " Each site that is judged was scored by a model that never saw it."
+    headings = ["Site", "Status", "Rows", *(["Events"] if is_binary else [])]
+    return TableBlock(
+        title=f"{model.method} at each site",
+        caption=caption + _cut_short(len(sites), len(model.sites) + len(model.seen)),
+        columns=(*headings, *(key.kind.heading for key in keys)),
+        rows=tuple(rows),
+    )
+
+
+def _count(events: int | None) -> str:
+    return "–" if events is None else f"{events:,}"
+
+
+def _next_table(found: Sequence[Assessment]) -> TableBlock | None:
+    rows = [
+        (
+            capitalised(key.words),
+            each.model.method,
+            f"{len(own.sites)}",
+            f"{key.kind.format(own.mean.value)} ({wording.ends(key, own.mean)})",
+            wording.ends(key, own.next),
+        )
+        for number, each in enumerate(found)
+        for key, own in each.model.ranges.items()
+        if own.has_next and (number < _MOST_MODELS or key == each.model.keys[0])
+    ]
+    if not rows:
+        return None
+    return TableBlock(
+        title="The next site",
+        caption="The range is a 95% prediction interval for the true value at a new site that is "
+        "like these. It allows for how few the sites are. A sample from there adds its own error.",
+        columns=(
+            "Measure",
+            "Method",
+            "Sites",
+            "Typical site (95% interval)",
+            "Range at a new site",
+        ),
+        rows=tuple(rows),
+    )
+
+
+def _forest_keys(found: Assessment) -> list[Key]:
+    model = found.model
+    second = model.named(
+        "observed_expected" if found.data.task == "binary" else "calibration_slope"
+    )
+    return [key for key in (model.keys[0], *second) if key in model.ranges]
+
+
+def _forest(found: Sequence[Assessment], key: Key) -> IntervalChart:
+    """A small site's interval would take up the whole axis, so the largest are drawn."""
+    first, models = found[0].model, [each.model for each in found if key in each.model.ranges]
+    usable = [first.sites[at] for at in first.ranges[key].sites]
+    sites = sorted(usable, key=lambda site: -site.rows)[: _MOST_IN_A_FOREST // len(models)]
+    sites.sort(key=lambda site: -site.readings[key].estimate.value)
+    intervals = [
+        Interval.of(f"{site.name}", model.method, own.readings[key].estimate)
+        for site in sites
+        for model in models
+        for own in model.sites
+        if own.code == site.code
+    ]
+    for model in models:
+        own, pooled = model.ranges[key], "All sites" if len(models) == 1 else model.method
+        intervals.append(Interval.of("Typical site (pooled)", pooled, own.mean))
+        if own.has_next:
+            intervals.append(Interval.of("Next site (95% range)", pooled, own.next))
+    caption = (
+        "Bars are 95% intervals. The pooled value takes the sites, not the rows, as its units."
+    )
+    if len(sites) < len(usable):
+        caption += f" It is of {len(usable)} sites, of which these are the largest."
+    return IntervalChart(
+        title=f"{capitalised(key.words)} at each site, and at the next",
+        caption=caption,
+        axis=capitalised(key.words),
+        intervals=tuple(intervals),
+        reference=None if key == first.keys[0] else 1.0,
+    )
+
+
+def _rate_table(found: Assessment, most: int) -> TableBlock | None:
+    model = found.model
+    if not model.thresholds:
+        return None
+    names = [name for name in AT_A_THRESHOLD if model.named(name)]
+    notable = _notable(found, max(2, most // len(model.thresholds)))
+    sites = [site for site in notable if events_at(site) is not None]
+    sites = [model.together, *sites] if len(model.sites) > 1 else sites
+    rows = [
+        (
+            site.name or "All rows",
+            at.words,
+            *(_cell(Key(name, at), site) for name in names),
+        )
+        for at in model.thresholds
+        for site in sites
+    ]
+    caption = "With 95% intervals. PPV and NPV are the positive and negative predictive values."
+    if not model.thresholds[0].is_given:
+        caption = f"No threshold was given, so this is at the outcome's rate. {caption}"
+    if model.home.sample.scale == "label":
+        caption += " The model gives classes, so the threshold only weighs its net benefit."
+    if not rows:
+        return None
+    return TableBlock(
+        title=f"Acting on {model.method}",
+        caption=caption + _cut_short(len(notable), len(model.sites) + len(model.seen)),
+        columns=("Site", "Threshold", *(Key(name).kind.heading for name in names)),
+        rows=tuple(rows),
+    )
+
+
+def _correlate_table(found: Sequence[Assessment]) -> TableBlock | None:
+    rows = [
+        (
+            capitalised(own.words),
+            each.model.method,
+            capitalised(own.key.words),
+            f"{own.correlation:.2f}",
+            format_p(own.p_value),
+        )
+        for each in found
+        for own in each.correlates[: _MOST_CORRELATES // len(found)]
+    ]
+    if not rows:
+        return None
+    tried, sites = len(found[0].correlates), max(c.sites for e in found for c in e.correlates)
+    verdict = "Only one with a p-value under 0.05 is more than luck, and even that is no cause."
+    if all(own.p_value > 0.05 for each in found for own in each.correlates):
+        verdict = "None is stronger than luck would give, though so few sites can hide a real one."
+    return TableBlock(
+        title="What goes with doing badly",
+        caption=f"The strongest of {tried} correlations over {sites} sites. The p-values "
+        f"allow for trying them all. {verdict}",
+        columns=("A site's average", "Method", "Measure", "Correlation", "p-value"),
+        rows=tuple(rows),
+    )

@@ -1,0 +1,247 @@
+"""Every measure of one model on one set of rows, ready to be printed, tested and pooled."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from auditor.api import Estimate, Floats, Ints, Mask, Scale, Task, Threshold
+from auditor.api.requirements import site_measures
+from auditor.api.stats import (
+    FEWEST_UNITS,
+    CalibrationLine,
+    Link,
+    ScoredRows,
+    calibration_intercept,
+    gapless,
+    link_slope,
+    log_odds,
+)
+from auditor_plugins.checks.validation.kinds import Key
+from auditor_plugins.shared.drops.sides import FEWEST_OF_A_CLASS
+
+_MOST_CLASSES = 6
+_LEAST_INFORMATION = 1.5
+"""About the events expected. With fewer, an intercept says more of the half event added to it."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    estimate: Estimate
+    size: float
+    """To which its precision is about proportional, whatever its luck: see `Pooled.of`."""
+    working: Estimate | None
+    """What is pooled and tested, after its kind's `stretch`. None if the rows are too few."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Scored rows. Every array has an entry for each."""
+
+    task: Task
+    scale: Scale
+    y: NDArray[Any]
+    prediction: Floats
+    unit: Ints
+    """Codes from 0 with no gaps, as are those of `subject`."""
+    subject: Ints
+    weights: Floats
+    site: Ints
+    fit: Ints
+
+    def take(self, rows: Ints | Mask) -> Self:
+        names = "y", "prediction", "unit", "subject", "weights", "site", "fit"
+        parts = {name: getattr(self, name)[rows] for name in names}
+        return replace(self, **parts | {name: gapless(parts[name]) for name in ("unit", "subject")})
+
+    def effective_units(self, among: Mask | None = None) -> float:
+        """Kish's effective number."""
+        totals = np.bincount(self.unit, self.weights if among is None else self.weights * among)
+        return float(totals.sum() ** 2 / (totals @ totals)) if totals.any() else 0.0
+
+    @cached_property
+    def units(self) -> float:
+        return self.effective_units()
+
+    @cached_property
+    def class_units(self) -> Floats:
+        return np.array(
+            [self.effective_units(self.y == at) for at in range(len(self.task.classes))]
+        )
+
+    @cached_property
+    def scarce(self) -> float:
+        """The units of the rarer of the two commonest classes, or a quarter of a number's rows."""
+        if self.task.classes:
+            return float(np.sort(self.class_units)[-2])
+        return self.units * FEWEST_OF_A_CLASS / FEWEST_UNITS
+
+    def mean(self, values: Floats) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    @property
+    def link(self) -> Link:
+        return "logit" if self.task.classes else "identity"
+
+    @cached_property
+    def margin(self) -> Floats:
+        return log_odds(self.prediction) if self.task.classes else self.prediction
+
+    @cached_property
+    def line(self) -> CalibrationLine:
+        """Within each site and fit: a fold's outcomes are high when its training rows' were low."""
+        cells = gapless(self.site * (self.fit.max() + 1) + self.fit)
+        y = self.y.astype(float)
+        return CalibrationLine.of(y, self.margin, self.unit, self.link, self.weights, cells)
+
+
+def keys_for(sample: Sample, thresholds: tuple[Threshold, ...]) -> list[Key]:
+    """What will be measured at each site, the score to quote first at the front."""
+    task, keys = sample.task, []
+    for name in site_measures(task, sample.scale):
+        if name in _RATES or name == "net_benefit":
+            keys += [Key(name, each) for each in thresholds]
+        elif name == "observed_expected" and len(task.classes) > 2:
+            common = np.argsort(-sample.class_units, kind="stable")[:_MOST_CLASSES]
+            keys += [Key(name, of_class=task.classes[at]) for at in np.sort(common)]
+        elif name != "observed_expected" or sample.y.min() >= 0:
+            keys.append(Key(name, of_means=name == "observed_expected" and not task.classes))
+    return sorted(keys, key=lambda key: key.name not in ("auc", "r2", "balanced_accuracy"))
+
+
+def read(sample: Sample, keys: list[Key]) -> dict[Key, Reading]:
+    """Over several sites, ranks and R² leave out the differences between them."""
+    within = gapless(sample.site) if np.ptp(sample.site) else None
+    scored = sample.y, sample.prediction, sample.unit, sample.weights, sample.scale
+    scores = sample.task.scores(*scored, [key.name for key in keys if not key.threshold], within)
+    rows, found = ScoredRows(sample.unit, sample.weights), {}
+    for key in keys:
+        if key.name in scores:
+            found[key] = _reading(key, scores[key.name], _size_of_score(key, sample), sample)
+        elif key.name in _RATES:
+            found[key] = _rate(key, sample, rows)
+        elif key.name == "mean_absolute_error":
+            errors = rows.loss(np.abs(sample.y - sample.prediction))
+            found[key] = _reading(key, errors, sample.units, sample)
+        else:
+            found[key] = _OTHERS[key.name](key, sample)
+    return found
+
+
+def _reading(
+    key: Key, estimate: Estimate, size: float, sample: Sample, is_count: bool = False
+) -> Reading:
+    """A count of events can be judged however few they are. Anything else needs some."""
+    stretch, working = key.kind.stretch, None
+    enough = is_count or sample.scarce >= FEWEST_OF_A_CLASS
+    if enough and size > 0 and math.isfinite(estimate.value + estimate.standard_error):
+        try:
+            value, slope = stretch.forward(estimate.value), stretch.slope(estimate.value)
+            working = Estimate(value, n=estimate.n, standard_error=estimate.standard_error * slope)
+        except (ValueError, ZeroDivisionError):
+            pass  # A perfect score has no place on the stretched scale.
+    return Reading(estimate.unpaired(), size, working)
+
+
+def _size_of_score(key: Key, sample: Sample) -> float:
+    """For a share, the number of rows that would give it as precisely."""
+    present = sample.class_units[sample.class_units > 0]
+    if key.name == "auc":  # At one half, its variance is (1/events + 1/others) / 12.
+        return float(1.5 * len(present) / (1 / present).sum())
+    if key.name == "balanced_accuracy":
+        return float(len(present) ** 2 / (1 / present).sum())
+    return sample.units
+
+
+_RATES = {
+    "sensitivity": "no row has the outcome",
+    "specificity": "every row has the outcome",
+    "positive_predictive_value": "no row is flagged",
+    "negative_predictive_value": "every row is flagged",
+    "flagged_share": "",
+}
+"""With the reason why each may be undefined."""
+
+
+def rate_parts(name: str, y: Ints, flagged: Mask) -> tuple[Mask, Mask]:
+    """The rows that a rate counts, and the rows that it is a share of."""
+    if name == "flagged_share":
+        return flagged, np.ones(len(y), dtype=bool)
+    among = y == 1 if name in ("sensitivity", "specificity") else flagged
+    is_positive = name in ("sensitivity", "positive_predictive_value")
+    return flagged == y, among if is_positive else ~among
+
+
+def _rate(key: Key, sample: Sample, rows: ScoredRows) -> Reading:
+    assert key.threshold is not None
+    counted, among = rate_parts(key.name, sample.y, sample.prediction > key.threshold.cut)
+    if not (size := sample.effective_units(among)):
+        return Reading(Estimate.undefined(_RATES[key.name]), 0, None)
+    return _reading(key, rows.recall(counted.astype(float), among), size, sample, is_count=True)
+
+
+def net_benefit(sample: Sample, flagged: Mask, probability: float) -> Estimate:
+    """True positives, less false ones at the threshold's odds, as a share of all the rows."""
+    gains = flagged * np.where(sample.y == 1, 1.0, -probability / (1 - probability))
+    # Rows with no true positive among them could still be followed by one.
+    return Estimate.mean(gains, sample.unit, sample.weights, unseen=1 / sample.units)
+
+
+def _net_benefit(key: Key, sample: Sample) -> Reading:
+    assert key.threshold is not None and key.threshold.probability is not None
+    risk = key.threshold.probability
+    found = net_benefit(sample, sample.prediction > key.threshold.cut, risk)
+    # The threshold stands for the site's rate of events, and has none of its luck.
+    return _reading(key, found, sample.units * risk * (1 - risk), sample, is_count=True)
+
+
+def _observed_expected(key: Key, sample: Sample) -> Reading:
+    y, prediction = sample.y.astype(float), sample.prediction
+    if key.of_class is not None:
+        at = sample.task.classes.index(key.of_class)
+        y, prediction = (sample.y == at).astype(float), prediction[:, at]
+    observed, expected = sample.mean(y), sample.mean(prediction)
+    if not expected > 0:
+        return Reading(Estimate.undefined("no outcome is expected", len(y)), 0, None)
+    # A ratio of two means errs as the mean of y − ratio × prediction does.
+    error = Estimate.mean(y - observed / expected * prediction, sample.unit, sample.weights)
+    mean = error - error.value + observed
+    if key.of_means:
+        return _reading(key, mean / expected, sample.units, sample)
+    ratio = mean.as_share(sample.units) / expected
+    return _reading(key, ratio, sample.units * expected, sample, is_count=True)
+
+
+def _intercept(key: Key, sample: Sample) -> Reading:
+    y, units = sample.y.astype(float), sample.units
+    scored = sample.margin, sample.unit, sample.link, sample.weights
+    found = calibration_intercept(y, *scored)
+    if not sample.task.classes:
+        return _reading(key, found, units, sample)
+    size = units * sample.mean(link_slope(sample.prediction, "logit"))
+    if size < _LEAST_INFORMATION and sample.scarce < FEWEST_OF_A_CLASS:
+        return Reading(found.unpaired(), size, None)
+    # Half an event and half a non-event remove most of its bias, and keep a site with no events.
+    steady = calibration_intercept((y * units + 0.5) / (units + 1), *scored)
+    error = found.standard_error if sample.scarce else math.sqrt(2)
+    return Reading(found.unpaired(), size, Estimate(steady.value, n=len(y), standard_error=error))
+
+
+def _slope(key: Key, sample: Sample) -> Reading:
+    size = sample.units
+    if sample.task.classes:
+        information = sample.weights * link_slope(sample.prediction.clip(1e-9, 1 - 1e-9), "logit")
+        spread = np.cov(sample.margin, aweights=information, ddof=0)
+        size *= float(information.sum() / sample.weights.sum() * spread)
+    return _reading(key, sample.line.slope, size, sample)
+
+
+_OTHERS = {
+    "net_benefit": _net_benefit,
+    "observed_expected": _observed_expected,
+    "calibration_intercept": _intercept,
+    "calibration_slope": _slope,
+}

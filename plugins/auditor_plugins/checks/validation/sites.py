@@ -1,0 +1,128 @@
+"""One model's rows at each site, its measures there, and their ranges over the sites."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from auditor.api import Dataset, Predictions, SplitKind, Threshold, model_thresholds
+from auditor.api.predicted_rows import PredictedRows, judged_split, training_doubt
+from auditor.api.stats import gapless
+from auditor_plugins.checks.validation.kinds import Key
+from auditor_plugins.checks.validation.next_site import Range
+from auditor_plugins.checks.validation.readings import Reading, Sample, keys_for, read
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    name: str | None
+    """None for the rows of all the sites together, or of a study with no environment."""
+    split: SplitKind | None
+    sample: Sample
+    readings: dict[Key, Reading]
+
+    @property
+    def code(self) -> int:
+        return int(self.sample.site[0])
+
+    @property
+    def rows(self) -> int:
+        return len(self.sample.y)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelAtSites:
+    method: str
+    keys: list[Key]
+    thresholds: tuple[Threshold, ...]
+    sites: list[Site]
+    """Those that are judged: new to the model, unless none is."""
+    seen: list[Site]
+    """Those that it was trained on, if there are others. They are shown and not judged."""
+    unscored: list[str]
+    """Those that should be judged, and have no prediction."""
+    together: Site
+    """The rows of all of `sites`."""
+    home: Site
+    """The rows that show whether it works here. For a supplied model they are `together`."""
+    sites_are_new: bool
+    """Whether there are several environments, and `sites` were kept out of training."""
+    doubt: tuple[str, str] | None
+    """As from `training_doubt`."""
+    is_negated: bool
+    """Whether its scores have the opposite sign to the user's own."""
+
+    @classmethod
+    def of(cls, predictions: Predictions, data: Dataset) -> Self:
+        kinds = sorted({fit.split.kind for fit in predictions.fits})
+        samples = {kind: _sample(data, predictions, kind) for kind in kinds}
+        thresholds = model_thresholds(data, predictions)
+        keys = keys_for(samples[kinds[0]], thresholds)
+
+        def measured(name: str | None, kind: SplitKind | None, sample: Sample) -> Site:
+            return Site(name, kind, sample, read(sample, keys))
+
+        found: dict[int, Site] = {}
+        for kind in reversed(kinds):
+            for code in set(np.unique(samples[kind].site).tolist()) - found.keys():
+                name = data.environments[code] if data.roles.environment else None
+                found[code] = measured(name, kind, samples[kind].take(samples[kind].site == code))
+        only_new = "ood" in kinds and (
+            not predictions.supplied or data.roles.trained_on == "training"
+        )
+        every = [found[code] for code in sorted(found)]
+        sites = [site for site in every if site.split == "ood" or not only_new]
+        wanted = data.held_out if only_new and data.held_out else range(len(data.environments))
+
+        together = sites[0]
+        if len(sites) > 1 and (only_new or len(kinds) == 1):
+            together = measured(None, kinds[-1], samples[kinds[-1]])
+        elif len(sites) > 1:
+            together = measured(None, None, _sample(data, predictions, None))
+        home = together
+        if only_new and judged_split(data, predictions) == "id":
+            home = measured(None, "id", samples["id"])
+        return cls(
+            predictions.request.method,
+            keys,
+            thresholds,
+            sites,
+            [site for site in every if site not in sites],
+            [data.environments[c] for c in wanted if c not in {site.code for site in sites}],
+            together,
+            home,
+            len(data.environments) > 1 and (only_new or predictions.supplied),
+            training_doubt(data, predictions),
+            predictions.negated,
+        )
+
+    @cached_property
+    def ranges(self) -> dict[Key, Range]:
+        """Of each measure that two or more new sites have."""
+        sites = self.sites if self.sites_are_new else []
+        found = (
+            Range.of(key, [site.readings[key] for site in sites], self.together.sample)
+            for key in self.keys
+        )
+        return {each.key: each for each in found if each}
+
+    def named(self, *names: str) -> list[Key]:
+        """Its keys with these names, in the order of the names."""
+        return [key for name in names for key in self.keys if key.name == name]
+
+
+def _sample(data: Dataset, predictions: Predictions, kind: SplitKind | None) -> Sample:
+    scored = PredictedRows.of(data.without_inputs(), predictions, kind)
+    rows = scored.rows
+    return Sample(
+        data.task,
+        predictions.scale if data.classes else "mean",
+        rows.y,
+        scored.prediction,
+        gapless(rows.unit),
+        gapless(rows.subjects),
+        np.ones(len(rows)) if rows.weight is None else rows.weight,
+        rows.environment.astype(int),
+        scored.fold,
+    )

@@ -1,0 +1,43 @@
+"""The points of a calibration plot."""
+
+import numpy as np
+import pandas as pd
+
+from auditor.api import Estimate, Floats, Ints, Series, count_distinct
+from auditor.api.stats import Bins
+
+FEWEST_IN_A_POINT = 10
+_UNITS_PER_POINT = 25
+
+
+def reliability_curve(
+    name: str,
+    y: Floats,
+    prediction: Floats,
+    unit: Ints,
+    has_classes: bool,
+    weights: Floats | None = None,
+) -> Series:
+    """The mean outcome of up to ten groups of rows with like predictions.
+
+    For several classes it is the share of right predictions, by the probability that they have.
+    """
+    if prediction.ndim > 1:
+        prediction, y = prediction.max(axis=1), prediction.argmax(axis=1) == y
+    count = int(np.clip(count_distinct(unit) // _UNITS_PER_POINT, 2, 10))
+    mean = Estimate.share if has_classes else Estimate.mean
+    across, up = [], []
+    for _, own in Bins.of(pd.Series(prediction), count, 0).masks(unit, FEWEST_IN_A_POINT):
+        own_weights = None if weights is None else weights[own]
+        across.append(float(np.average(prediction[own], weights=own_weights)))
+        up.append(mean(y[own], unit[own], own_weights))  # type: ignore[arg-type]
+    return Series.of(name, across, up)
+
+
+def reliability_axes(classes: tuple[str, ...]) -> tuple[str, str]:
+    """The names of x and y."""
+    if len(classes) > 2:
+        return "Probability given to the predicted class", "Share of right predictions"
+    if classes:
+        return "Predicted probability", f'Share with outcome "{classes[1]}"'
+    return "Mean prediction", "Mean outcome"
