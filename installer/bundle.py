@@ -108,7 +108,7 @@ def _gather(checkout: Path, tools: VirtualEnvironment, torch: str, wheels: Path)
         if pins or torch != "auto":
             download_torch(tools, torch_pin(checkout), torch, wheels)
         print("Fetching the other libraries. This takes some minutes.", flush=True)
-        wanted = [*wheels.iterdir(), ".[onnx]", "pip"]
+        wanted = [*wheels.iterdir(), ".[onnx,hub]", "pip"]
         options = ["--quiet", "--prefer-binary", "--wheel-dir", str(wheels), *pins]
         tools.pip("wheel", *options, *map(str, wanted), cwd=checkout)
 

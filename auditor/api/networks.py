@@ -64,15 +64,8 @@ class ScanPreparation(Record):
             raise ValueError("give one of R and L, one of A and P, and one of S and I")
         return axes
 
-    def shape_from(self, grid: tuple[int, ...]) -> tuple[int, ...]:
-        """Of the prepared scans, on a working grid of this shape."""
-        if self.fit and self.shape:
-            return self.shape
-        return tuple(grid[axis] for axis in self._order) if len(grid) == 3 else grid
-
     def apply(self, scans: Floats) -> Floats:
-        """As `RowArrays.read` gives them, to (n, channels, *shape_from(grid))."""
-        scans = np.moveaxis(scans, -1, 1) if scans.ndim == 5 else scans[:, None]
+        """From (n, channels, x, y, z) in RAS order. Each channel is rescaled on its own."""
         if self == ScanPreparation():
             return scans
         backwards = [at + 2 for at, pair in enumerate(_DIRECTIONS) if pair[1] in self.axes]

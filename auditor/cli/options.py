@@ -25,6 +25,10 @@ Images = Annotated[
 ImageColumn = Annotated[
     One, option("--image-column", "COL", "Column of paths to scans, relative to the table.")
 ]
+Join = Annotated[
+    list[Path] | None,
+    option("--join", "FILE", "A table, .npy or .npz of more columns, matched by the subject. +"),
+]
 Encoding = Annotated[One, option("--encoding", "NAME", "The tables' encoding. Default: UTF-8.")]
 Device = Annotated[One, option("--device", "auto|cpu|cuda|mps", "Where networks are run.")]
 Assignments = Annotated[

@@ -99,7 +99,7 @@ def examine_versions() -> list[Diagnosis]:
         Diagnosis("Versions", "System", "ok", platform.platform()),
     ]
     wanted: dict[str, tuple[Requirement, str]] = {}
-    for extra in ("", "onnx", "cluster"):
+    for extra in ("", "onnx", "hub", "cluster"):
         for needed in map(Requirement, metadata.requires(_OURS) or []):
             if needed.marker is None or needed.marker.evaluate({"extra": extra}):
                 wanted.setdefault(needed.name, (needed, extra))

@@ -32,6 +32,7 @@ def study_to_repeat(report: Report, path: Path, moved: dict[str, Any]) -> Study:
     study = _with_example_data(attached_study(report, path))
     for name, option, files in (
         ("files", "--data", study.data.files),
+        ("join", "--join", study.data.join),
         ("models", "--model", study.models),
     ):
         if name in moved and len(moved[name]) != len(files):
@@ -42,6 +43,7 @@ def study_to_repeat(report: Report, path: Path, moved: dict[str, Any]) -> Study:
     for remedy, files in (
         ("--data FILE", study.data.files),
         ("--images DIR", tuple(filter(None, [study.data.images]))),
+        ("--join FILE", study.data.join),
         ("--model FILE", study.models),
         ("--set ID.OPTION=FILE", tuple(setting_files(study))),
     ):

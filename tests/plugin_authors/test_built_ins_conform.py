@@ -10,12 +10,15 @@ import nibabel
 import numpy as np
 import onnx
 import pytest
+import safetensors.torch
 import xgboost
 from onnx import TensorProto, helper, numpy_helper
 
-from auditor.api import Source
+from auditor.api import HiddenLayer, ScanPreparation, Source
 from auditor.engine.plugins.registry import KINDS, Registry
 from auditor.testing import conformance_cases
+from auditor.testing.samples import sample_dataset
+from sample_resnets import PlainResNet
 
 BUILT_INS = [entry for entry in Registry().entries if entry.package == "confound-auditor"]
 # Whatever makes a fit long is cut short, in each plugin that has such a setting.
@@ -55,6 +58,18 @@ def write_onnx(frame, folder, shape=(3,)):
     return folder / "model.onnx"
 
 
+def with_network(graph):
+    """The usual samples, as audited with a network whose one feature is the column x1."""
+
+    def sample(*arguments, **keywords):
+        data, inputs = sample_dataset(*arguments, **keywords), ("x1",)
+        layer = HiddenLayer(name="out", values=data.x[["x1"]].to_numpy("f4"), columns=inputs)
+        layer = replace(layer, graph=np.frombuffer(graph, np.uint8), row=data.row, order=inputs)
+        return replace(data, networks=(replace(layer, digests=layer.digests_of(data)),))
+
+    return sample
+
+
 def needing(plugin, **needs):
     changes = {"needs": replace(plugin.needs, **needs), "__doc__": plugin.__doc__}
     return type(plugin.__name__, (plugin,), changes)
@@ -73,7 +88,7 @@ def test_every_kind_has_a_built_in_to_try():
 
 
 @pytest.mark.parametrize("entry", BUILT_INS, ids=lambda entry: f"{entry.kind} {entry.plugin.id}")
-def test_a_built_in_conforms(entry, tmp_path, subtests):
+def test_a_built_in_conforms(entry, tmp_path, subtests, monkeypatch):
     plugin = entry.plugin
     fields = plugin.settings_model().model_fields
     settings = {name: value for name, value in BRIEF.items() if name in fields}
@@ -81,6 +96,12 @@ def test_a_built_in_conforms(entry, tmp_path, subtests):
         settings["network_file"] = str(write_onnx(None, tmp_path, (1, 8, 8, 8)))
         # What it takes is up to the user's network, and this one takes volumes.
         plugin = needing(plugin, images=True)
+    if issubclass(plugin.settings_model(), ScanPreparation):
+        graph = write_onnx(None, tmp_path, (1,)).read_bytes()
+        monkeypatch.setattr("auditor.testing.fitting_suites.sample_dataset", with_network(graph))
+    if "weights_file" in fields:
+        settings |= {"weights_file": str(tmp_path / "w.safetensors"), "size": 8, "slices": 1}
+        safetensors.torch.save_model(PlainResNet(), settings["weights_file"])
     slow = plugin.uses_torch or entry.kind in ("check", "estimator")
     if slow and not os.environ.get("AUDITOR_ALL_TASKS"):
         plugin = needing(plugin, tasks=plugin.needs.tasks[:1])

@@ -52,6 +52,8 @@ class Preview:
     file_column: str | None
     notes: tuple[str, ...]
     matching: Matching | None
+    embedding: tuple[str, ...] = ()
+    """`Table.embedding`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +63,18 @@ class PreviewJob(Job):
     def work(self, context: JobContext) -> Preview:
         table = context.load_table(preview=True)
         columns = summarise(table, self.study.roles)
-        return Preview(len(table.cells), columns, table.file_column, table.notes, table.matching)
+        about = table.file_column, table.notes, table.matching, table.embedding
+        return Preview(len(table.cells), columns, *about)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanReviewJob(Job):
+    """Prepares a cohort's scans, as an audit would, for the verdicts on them."""
+
+    label: str = "Checking the scans"
+
+    def work(self, context: JobContext) -> Matching | None:
+        return context.load_table().matching
 
 
 def summarise(table: Table, roles: Roles) -> tuple[ColumnSummary, ...]:
@@ -134,7 +147,7 @@ def _summarise(table: Table, name: str, roles: Roles, most_numbers: int) -> Colu
 
 def _binned(summary: ColumnSummary, table: Table, rule: str) -> ColumnSummary:
     try:
-        levels = _levels(environment_column(table, summary.name, rule))
+        levels = _levels(environment_column(table, (summary.name,), rule))
     except InputError as error:
         return replace(summary, levels={}, problem=error.message, option=error.option)
     listed = levels if len(levels) <= _MOST_LEVELS else {}

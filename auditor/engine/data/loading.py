@@ -1,4 +1,4 @@
-"""Chooses a loader for each input, and joins several files into one table."""
+"""Chooses a loader for each input, and makes one table of several files."""
 
 import hashlib
 from collections import Counter
@@ -19,6 +19,7 @@ from auditor.api import (
     column_key,
     format_names,
 )
+from auditor.engine.data.joining import joined
 from auditor.engine.data.spellings import as_text
 from auditor.engine.plugins.registry import Registry, configure
 from auditor.engine.study import Study
@@ -33,13 +34,12 @@ def load(
     preparation: ModelState | None = None,
 ) -> Table:
     """`preparation` is that of the training rows, where the rows are new to a saved model."""
-    source = study.data
+    source = study.data.model_copy(update={"join": ()})
     if not source.files:
         raise InputError("The study names no data file.")
-    for path in source.files:
-        if not path.is_file():
-            problem = "is a folder: name a table" if path.is_dir() else "does not exist"
-            raise InputError(f'"{path}" {problem}.')
+    _check_files(study.data)
+    if source.atlas and not source.has_images:
+        raise InputError("An atlas summarises scans. Name them with --images or --image-column.")
 
     def read(part: Source) -> Table:
         loader = configure(loader_for(part, registry), study.settings)
@@ -48,9 +48,34 @@ def load(
         return (loader.preview if preview else loader.load)(part, study.roles, context)
 
     if source.has_images or len(source.files) == 1:
-        return read(source)
-    parts = [source.model_copy(update={"files": (path,)}) for path in source.files]
-    return _join(source.files, [read(part) for part in parts])
+        table = read(source)
+    else:
+        parts = [source.model_copy(update={"files": (path,)}) for path in source.files]
+        table = _stacked(source.files, [read(part) for part in parts])
+    return with_joins(table, study, registry, context, preview=preview)
+
+
+def with_joins(
+    table: Table, study: Study, registry: Registry, context: Context, *, preview: bool = False
+) -> Table:
+    """With the columns of the files that the study joins to its rows."""
+
+    def read(path: Path) -> Table:
+        plain = {"files": (path,), "join": (), "images": None, "image_column": None, "atlas": None}
+        part = study.data.model_copy(update=plain)
+        return configure(loader_for(part, registry), study.settings).load(
+            part, study.roles, context
+        )
+
+    _check_files(study.data)
+    return joined(table, study.data, study.roles, read, preview)
+
+
+def _check_files(source: Source) -> None:
+    for path in (*source.files, *source.join):
+        if not path.is_file():
+            problem = "is a folder: name a table" if path.is_dir() else "does not exist"
+            raise InputError(f'"{path}" {problem}.')
 
 
 def from_frame(frame: pd.DataFrame) -> Table:
@@ -94,8 +119,8 @@ def loader_for(source: Source, registry: Registry) -> type[Loader]:
     raise InputError(f'No loader reads "{source.files[0].name}". Known endings: {suffixes}.')
 
 
-def _join(paths: tuple[Path, ...], tables: list[Table]) -> Table:
-    names = _environment_names(paths)
+def _stacked(paths: tuple[Path, ...], tables: list[Table]) -> Table:
+    names = environment_names(paths)
     columns: list[str] = []
     for at, table in enumerate(tables):
         tables[at] = with_spellings(table, columns)
@@ -160,7 +185,7 @@ def _shared_notation(notations: list[Notation]) -> Notation:
     return notations[0].model_copy(update=signs) if notations else Notation()
 
 
-def _environment_names(paths: tuple[Path, ...]) -> list[str]:
+def environment_names(paths: tuple[Path, ...]) -> list[str]:
     """Each file's stem, with its folder in front if the stems alone repeat."""
     stems = [Path(path.name.removesuffix(".gz")).stem for path in paths]
     in_folders = [f"{p.absolute().parent.name}/{s}" for p, s in zip(paths, stems, strict=True)]

@@ -43,7 +43,7 @@ def complete_roles(
 
 
 def with_embedding(roles: Roles, joined: tuple[str, ...]) -> Roles:
-    """Unless the user tags an embedding, it is the `joined` matrices' columns with no other role."""
+    """Unless the user tags an embedding, it is those `joined` columns that have no other role."""
     if not joined or roles.embedding:
         return roles
     outputs = (c for name in roles.predictions for c in prediction_columns(name, list(joined)))

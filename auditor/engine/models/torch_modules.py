@@ -99,11 +99,12 @@ def _batches(inputs: ModelInputs, matcher: InputMatcher) -> Iterator[Floats]:
         return iter(np.array_split(table, -(-len(table) // _BATCH_ROWS)))
     if inputs.preparation.fit and not inputs.preparation.shape:
         raise InputError(
-            "A torch module does not say which shape it takes, so the scans cannot be fitted to it. "
-            "Give its three sides.",
+            "A torch module does not say which shape it takes, so the scans cannot be fitted to "
+            "it. Give its three sides.",
             Option("network.shape"),
         )
-    return map(inputs.preparation.apply, inputs.arrays.batches(megabytes=8))
+    scans = map(inputs.arrays.channels_first, inputs.arrays.batches(megabytes=8))
+    return map(inputs.preparation.apply, scans)
 
 
 @contextmanager

@@ -112,7 +112,7 @@ def model_inputs(table: Table, data: Dataset, study: Study) -> ModelInputs:
         rows=len(table.cells),
         columns=tuple(table.cells.columns),
         order=_input_order(table, data, study),
-        numbers=partial(_numbers, table),
+        numbers=partial(column_numbers, table),
         text=lambda name: table.cells[name].astype("string"),
         arrays=data.arrays,
         preparation=scan_preparation(study),
@@ -126,7 +126,7 @@ def _input_order(table: Table, data: Dataset, study: Study) -> tuple[str, ...]:
     return study.roles.covariates or tuple(name for name in table.cells.columns if name in inputs)
 
 
-def _numbers(table: Table, name: str) -> Floats:
+def column_numbers(table: Table, name: str) -> Floats:
     column = table_column(table, name)
     if column.kind == "categorical" and set(column.values.cat.categories) <= set(_FLAGS):
         return column.values.astype(object).map(_FLAGS).to_numpy(dtype=float)
@@ -200,7 +200,7 @@ def _better_order(predict: Predictor, table: Table, data: Dataset, study: Study)
     orders = list(np.unique(orders, axis=0))
     sample = data.without_inputs().take(rows)
     try:
-        inputs = np.column_stack([_numbers(table, column)[rows] for column in columns])
+        inputs = np.column_stack([column_numbers(table, column)[rows] for column in columns])
         trial = pd.DataFrame(np.concatenate([inputs[:, each] for each in orders]), columns=columns)
         outputs = np.split(predict(Table(trial)).values, len(orders))
     except InputError:

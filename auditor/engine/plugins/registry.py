@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from auditor.api import InputError, Plugin, format_names
+from auditor.api import Backbone, InputError, Plugin, format_names
 from auditor.engine.plugins.declarations import KINDS, DeclarationError, declared_plugins
 from auditor.engine.plugins.origins import Origin, disabled_keys, find_origins
 
@@ -137,7 +137,13 @@ def configure(plugin: type[P], settings: AllSettings) -> P:
 
 
 def with_parts(path: Path, registry: Registry) -> list[Path]:
-    """The file, then every other that it consists of. They lie in or below its folder."""
+    """The file, then every other that it consists of. They lie in or below its folder.
+
+    A folder of a model's weights stands for the files in it that a backbone reads.
+    """
+    if path.is_dir():
+        inside = (part for backbone in registry.all(Backbone) for part in backbone.parts(path))
+        return list(dict.fromkeys(inside)) or [path]
     if not path.is_file():
         return [path]
     parts = (part for entry in registry.entries for part in entry.plugin.parts(path))

@@ -69,6 +69,8 @@ def _identify(study: Study, registry: Registry, preview: bool) -> tuple[str, set
         loader.preview is not Loader.preview and any(map(loader.accepts, sources))
         for loader in loaders
     )
+    # A preview goes without a join that it cannot make yet.
+    abridged |= preview and bool(study.data.join)
     facts = (contents, study.data, settings, study.seed, abridged)
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:40], {file.name for file in files}
 

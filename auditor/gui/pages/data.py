@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QComboBox, QFrame, QPlainTextEdit, QTableView, QWi
 
 from auditor.api import Loader, format_count
 from auditor.engine.audit.preview import ColumnSummary, Preview
+from auditor.engine.data.array_files import SUFFIXES as ARRAY_SUFFIXES
 from auditor.gui import theme
 from auditor.gui.blocks.table import Cells, Data, Index
 from auditor.gui.pages.cohort import CohortCard
@@ -35,6 +36,7 @@ from auditor.gui.widgets.text import Label, button, tooltip
 
 _ENCODINGS = ("cp1252", "latin-1", "utf-16", "cp1250", "cp1251", "mac-roman", "gb18030", "cp932")
 _ENCODING_HELP = "Excel on Windows in western Europe and the Americas saves text as cp1252."
+_JOIN_HELP = "More columns or embeddings can be joined to these rows, by the tagged subject."
 _MOST_NOTES = 200
 _MOST_FITTED, _WIDEST = 60, 220
 
@@ -52,7 +54,13 @@ class DataPage(QWidget):
             button("Read again", session.read_again),
         )
         self.summary, self.preview = Label(look="muted"), ImportPreview()
-        files = card(header("Files", self.summary), self.files)
+        self.joined = FileList(
+            "files to join",
+            [*table_suffixes(session.registry), *ARRAY_SUFFIXES],
+            lambda files: session.update_source(join=files),
+        )
+        join = Label(_JOIN_HELP, "muted"), self.joined
+        files = card(header("Files", self.summary), self.files, *join)
         self.cohort = CohortCard(session)
 
         self.encoding = Picker("Encoding", lambda name: session.update_source(encoding=name))
@@ -81,6 +89,7 @@ class DataPage(QWidget):
         if self._cards.indexOf(ahead) != 1:
             self._cards.insertWidget(1, ahead)
         self.files.offer(source.files)
+        self.joined.offer(source.join)
         if session.is_reading or problem or preview is None:
             self.summary.say("Reading…" if session.is_reading else None)
             self.preview.offer(preview if session.is_reading and not problem else None)

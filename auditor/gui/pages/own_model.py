@@ -5,16 +5,19 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from auditor.api import ModelReader, OutputKind
+from auditor.api import Backbone, ModelReader, OutputKind, ScanPreparation
 from auditor.gui.session import Session
+from auditor.gui.state.study_files import model_layers
 from auditor.gui.state.tagging import with_scale
 from auditor.gui.widgets.layout import card, column, form_row, panel
 from auditor.gui.widgets.pickers import FileList, OrderList, Picker
+from auditor.gui.widgets.settings_form import SettingsForm
 from auditor.gui.widgets.text import Label
 
 _HINT = "Add its file here, or tag the column of its output as Prediction on the Roles page."
 _TRAINED_ON_HELP = "Scores on training rows are too good."
 _ORDER_HELP = "For a model that does not name the classes of its outputs."
+_LAYER_HELP = "The features on which the network is checked for bias, and refitted."
 _TRAINED_ON = [
     ("Not stated", None),
     ("None of these rows", "none"),
@@ -46,10 +49,18 @@ class OwnModelCard(QWidget):
         self.classes = OrderList("Classes", lambda levels: session.update_roles(classes=levels))
         self._order = panel(form_row("Order of classes", self.ordered, _ORDER_HELP, self.classes))
         trained_on = form_row("Trained on", self.trained_on, _TRAINED_ON_HELP)
-        self._fields = column(trained_on, self._order)
+        self.layer = Picker("Layer", lambda name: session.update_roles(layer=name))
+        self._layer = panel(form_row("Layer", self.layer, _LAYER_HELP))
+        forms = [
+            SettingsForm(session, each)
+            for each in session.registry.all(Backbone)
+            if issubclass(each.settings_model(), ScanPreparation)
+        ]
+        self.preparation = panel(column(Label("How it takes scans", "heading"), *forms))
+        self._fields = column(trained_on, self._layer, self._order)
         self._statement = panel(self._fields)
         about = Label("Your own model", "title"), Label(_HINT, "muted")
-        self.setLayout(column(card(*about, self.files, self._statement)))
+        self.setLayout(column(card(*about, self.files, self._statement, self.preparation)))
         session.changed.connect(self._refresh)
 
     def _refresh(self) -> None:
@@ -58,6 +69,11 @@ class OwnModelCard(QWidget):
         self.files.offer(study.models)
         self.trained_on.offer(_TRAINED_ON, roles.trained_on)
         self._statement.setVisible(bool(names))
+        found = (model_layers(path, self._session.registry) for path in study.models)
+        layers = dict.fromkeys(name for each in found for name in each)
+        self.layer.offer([("The last hidden layer", None), *((n, n) for n in layers)], roles.layer)
+        self._layer.setVisible(bool(layers or roles.layer))
+        self.preparation.setVisible(bool(study.models) and study.data.has_images)
         for name in names:
             if name not in self.scales:
                 self.scales[name] = Picker(f"Scale of {name}", partial(self._pick_scale, name))
@@ -84,7 +100,7 @@ class OwnModelCard(QWidget):
             roles = with_scale(roles, gone.stem, None)
         if study.models and not paths:
             # The order was that of this model's outputs, and must not be taken for the next one's.
-            roles = roles.model_copy(update={"classes": ()})
+            roles = roles.model_copy(update={"classes": (), "layer": None})
         self._session.update(models=paths, roles=roles)
 
     def _pick_scale(self, name: str, kind: OutputKind | None) -> None:

@@ -13,7 +13,7 @@ from auditor.gui.state.choices import Choices
 from auditor.gui.state.fields import form_fields, own_values
 from auditor.gui.state.notes import Note, Position, annotated, notes_in, places, with_notes
 from auditor.gui.state.places import Place
-from auditor.gui.state.study_files import Fingerprints, changed
+from auditor.gui.state.study_files import Fingerprints, changed, model_layers
 from auditor.gui.state.tagging import Tagging
 
 
@@ -96,7 +96,10 @@ class Document:
         An untagged column would be an input. They are ignored in the history too, so that undoing
         something else cannot let them in.
         """
-        tables = set(changed(self.previewed, read)) & set(self.study.data.files)
+        tables = set(changed(self.previewed, read)) & {
+            *self.study.data.files,
+            *self.study.data.join,
+        }
         names = [column.name for column in preview.columns]
         awaited = self.tagging.absent if self.tagging else []
         new = [name for name in names if name not in self.seen_columns and name not in awaited]
@@ -108,7 +111,7 @@ class Document:
 
         def ignoring(study: Study) -> Study:
             # With no target, the user has yet to go through the columns.
-            if study.roles.target is None or tables.isdisjoint(study.data.files):
+            if study.roles.target is None or tables.isdisjoint(study.data.files + study.data.join):
                 return study
             roles = Tagging(study.roles, preview, study.data.has_images).with_role(new, ())
             return study.model_copy(update={"roles": roles})
@@ -164,8 +167,14 @@ class Document:
     def choices(self) -> Choices:
         tagging = self.tagging
         outline = tagging.outline if tagging else Outline(None)
+        if self.study.data.atlas:
+            # Its regions are covariates, and there are at least two.
+            outline = replace(outline, covariates=outline.covariates + 2)
         if self.study.models:
-            outline = replace(outline, supplied=True)
+            # Whether the refit can take a network is known for sure only once it has been run.
+            unseen = self.study.roles.trained_on in (None, "none")
+            networks = sum(bool(model_layers(path, self.registry)) for path in self.study.models)
+            outline = replace(outline, supplied=True, networks=networks if unseen else 0)
         return Choices(self.study, outline, self.registry)
 
     @property
@@ -173,7 +182,10 @@ class Document:
         """All that the preview depends on: when this changes, the data is read again."""
         data, roles = self.study.data, self.study.roles
         settings = [own_values(self.study, loader) for loader in self.registry.all(Loader)]
-        subject, bins = data.has_images and roles.subject, roles.bins and roles.environment
+        subject, bins = (
+            (data.has_images or data.join) and roles.subject,
+            roles.bins and roles.environment,
+        )
         return data, settings, roles.categorical, roles.numeric, subject, bins, roles.bins
 
     @property

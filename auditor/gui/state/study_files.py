@@ -9,6 +9,7 @@ from pathlib import Path
 from auditor.api import Exporter, InputError, Matching, format_names
 from auditor.engine.deploy.saved_models import SUFFIX
 from auditor.engine.files import check_writable, sha256
+from auditor.engine.models.user_models import reader_for
 from auditor.engine.plugins.registry import Registry, with_parts
 from auditor.engine.study import Study, input_files, with_paths
 
@@ -48,6 +49,13 @@ def fingerprints(study: Study, registry: Registry, matching: Matching | None) ->
     return found
 
 
+def model_layers(path: Path, registry: Registry) -> tuple[str, ...]:
+    """The hidden layers of a network's file. None if it is no network, or cannot be read."""
+    with contextlib.suppress(OSError):
+        return _layers(path, _stamp(path), registry)
+    return ()
+
+
 def changed(before: Mapping[Path, str], now: Mapping[Path, str]) -> list[Path]:
     return [path for path, value in now.items() if before.get(path, value) != value]
 
@@ -71,6 +79,13 @@ def _digest(path: Path, stamp: tuple[int, ...]) -> str:
 @lru_cache(maxsize=1024)
 def _parts(path: Path, stamp: tuple[int, ...], registry: Registry) -> list[Path]:
     return with_parts(path, registry)
+
+
+@lru_cache(maxsize=64)
+def _layers(path: Path, stamp: tuple[int, ...], registry: Registry) -> tuple[str, ...]:
+    with contextlib.suppress(InputError):
+        return reader_for(path, registry).layers(path)
+    return ()
 
 
 def _listing(paths: Iterable[Path]) -> str:

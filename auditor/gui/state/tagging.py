@@ -9,7 +9,7 @@ from typing import Any, Literal
 from auditor.api import Outline, OutputKind, Roles, TaskName, format_names
 from auditor.engine.audit.preview import ColumnSummary, Preview
 from auditor.engine.data.reading import Kind
-from auditor.engine.data.role_rules import prediction_columns
+from auditor.engine.data.role_rules import prediction_columns, with_embedding
 
 Part = Literal[
     "target", "environment", "subject", "confounder", "covariate", "embedding", "prediction"
@@ -83,7 +83,7 @@ class Tagging:
         outputs = {c for name in roles.predictions for c in prediction_columns(name, names)}
         embedding = {
             column
-            for name in roles.embedding
+            for name in with_embedding(roles, self.preview.embedding).embedding
             for column in (
                 [name] if name in self.columns else fnmatch.filter(names, name) or [name]
             )
@@ -273,7 +273,8 @@ class Tagging:
         # that is what the user has tagged.
         tagged = {self.preview.file_column}.union(*members.values())
         unused = tuple(name for name in self.columns if name not in tagged)
-        ignored = tuple(name for name in old.ignore if name not in tagged)
+        unwanted = dict.fromkeys([*old.ignore, *self.preview.embedding])
+        ignored = tuple(name for name in unwanted if name not in tagged)
         implicit = old.model_copy(
             update=update | {"covariates": (), "ignore": ignored if self.images else unused}
         )

@@ -1,4 +1,4 @@
-"""The backbones `identity`, `mlp` and `cnn`. `voxels` has a module of its own."""
+"""The backbones `identity`, `mlp` and `cnn`. The others have modules of their own."""
 
 from dataclasses import dataclass
 
@@ -18,6 +18,7 @@ from auditor.api import (
     Settings,
     hookimpl,
 )
+from auditor_plugins.backbones.pretrained import Finetuned, Pretrained
 from auditor_plugins.backbones.voxels import Voxels
 
 
@@ -127,4 +128,4 @@ class Convolutional(NetworkBackbone):
 
 @hookimpl
 def auditor_backbones() -> list[type[Backbone]]:
-    return [Identity, Perceptron, Voxels, Convolutional]
+    return [Identity, Perceptron, Voxels, Convolutional, Pretrained, Finetuned]

@@ -17,12 +17,12 @@ def choose_backbone(id: str, train: Dataset, context: Context) -> Backbone:
         context.note(f'The backbone "{id}" was chosen, as {reason}.')
         if train.networks:
             context.note(
-                f'Your network needs all of its inputs, so a fit on fewer is a new model, on "{id}".'
+                f'Your network needs all its inputs, so a fit on fewer is a new model, on "{id}".'
             )
         elif train.supplied and not train.roles.embedding:
             context.note(
-                f'What is fitted on "{id}" is a new model, and no refit of {format_names(train.supplied)}: '
-                "that needs a network with hidden layers, or its embedding."
+                f'What is fitted on "{id}" is a new model, and no refit of '
+                f"{format_names(train.supplied)}: that needs a network's hidden layer or embedding."
             )
         return context.backbone(id)
     backbone = context.backbone(id)

@@ -74,7 +74,7 @@ def prepared(registry):
         )
         context, table = JobContext(study, registry, alpha=0.01), from_frame(frame)
         table = replace(table, arrays=arrays)
-        live = {"net": each for each in models if each not in files}
+        live = {} if files else {"net": models[0]}
         data = bind(table, study.roles, study.data).data
         found = gather(table, data, run_live_models(live, table, context), context)
         supplied = tuple(each.request.method for each in found.predictions)
@@ -272,7 +272,7 @@ def test_scans_are_prepared_as_stated_and_so_in_a_saved_model(prepared, scans, t
 
 def test_cropping_and_padding_keep_the_centre():
     volume = np.arange(60, dtype=np.float32).reshape(1, 5, 4, 3)
-    fitted = ScanPreparation(fit="crop", shape=(2, 4, 6)).apply(volume)[:, 0]
+    fitted = ScanPreparation(fit="crop", shape=(2, 4, 6)).apply(volume[None])[0]
     assert (fitted[..., 1:4] == volume[:, 1:3]).all() and fitted.sum() == volume[:, 1:3].sum()
 
 

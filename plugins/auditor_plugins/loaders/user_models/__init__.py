@@ -175,7 +175,8 @@ class FrozenSettings(Settings):
     network_file: Path | None = Field(default=None, description="The ONNX network.")
     features: str | None = Field(
         default=None,
-        description="The output or the inner layer that holds the features. By default, the widest output.",
+        description="The output or the inner layer that holds the features. By default, the "
+        "widest output.",
     )
 
 
@@ -199,8 +200,8 @@ class OnnxBackbone(Backbone):
         stated = context.backbone(OwnNetwork.id).settings.model_dump(exclude={"model"})
         frozen = FrozenFeatures(path, self.settings.features, ScanPreparation(**stated), context)
         context.note(
-            f'The features are "{frozen.output}" of "{path.name}". If it was trained on these rows, '
-            "the refit cannot undo what it memorised, and its scores are too good."
+            f'The features are "{frozen.output}" of "{path.name}". If it was trained on these '
+            "rows, the refit cannot undo what it memorised, and its scores are too good."
         )
         return frozen
 

@@ -191,7 +191,7 @@ class Network:
         wanted, how = slot.shape[1:], inputs.preparation
         if how.fit and not how.shape:
             how = how.model_copy(update={"shape": self._sides(wanted)})
-        scans = how.apply(inputs.arrays.read(rows))
+        scans = how.apply(inputs.arrays.channels_first(inputs.arrays.read(rows)))
         channels, *grid = scans.shape[1:]
         flat = [side for side in grid if side > 1]
         layouts = [([channels, *grid], 1), ([*grid, channels], -1), (grid, 1)]

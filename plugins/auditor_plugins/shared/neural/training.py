@@ -13,7 +13,6 @@ from torch.nn import functional
 
 from auditor.api import Context, Dataset, Floats, Ints, Task, assign_folds
 from auditor_plugins.shared.neural.devices import BatchSize, training_precision
-from auditor_plugins.shared.neural.networks import Network
 
 Reader = Callable[[Ints], tuple[Floats, ...]]
 """Row positions to a network's float32 inputs, so that scans can stay on disk."""
@@ -115,7 +114,7 @@ def _joined(tensors: Sequence[Tensor]) -> Tensor:
 
 
 def train_network(
-    network: Network,
+    network: nn.Module,
     read: Reader,
     train: Dataset,
     objective: Objective,
@@ -123,7 +122,7 @@ def train_network(
     context: Context,
 ) -> None:
     """Train `network` on its device, and leave it with the weights that validated best."""
-    device = network.head.weight.device
+    device = next(network.parameters()).device
     y = torch.as_tensor(scaled_target(train), device=device)
     environment = torch.tensor(train.environment, device=device)
     random = np.random.default_rng(context.seed)
