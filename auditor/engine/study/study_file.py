@@ -67,6 +67,8 @@ def portable_text(portable: Study, hashes: dict[str, str]) -> str:
         content["data"]["images"] = portable.data.images.as_posix()
     if portable.maps:
         content["maps"] = portable.maps.as_posix()
+    if portable.data.atlas:
+        content["data"]["atlas"] = portable.data.atlas.as_posix()
     if portable.models:
         content["models"] = [file.as_posix() for file in portable.models]
     if "settings" in content:

@@ -7,7 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.api import PALETTE, Floats, ScanFile
+from auditor.api import PALETTE, Floats, Loader, ScanFile
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.study import Study
 from auditor.api.display import format_coordinate
 
 Pixels = NDArray[np.uint8]
@@ -104,3 +106,38 @@ def read_scan(path: Path) -> Scan:
     if file.mirrored_qform is not None:
         note += " This is by the header's sform. By its qform, left and right are swapped."
     return Scan.of(np.asarray(image_ras.dataobj), size, note)
+
+
+def thumbnail(path: Path, side: int) -> Pixels:
+    """(side, 3 × side, 3): the three middle planes of a file, in true proportion."""
+    scan = read_scan(path)
+    shape, step = np.array(scan.values.shape), np.array(scan.voxel_size)
+    offsets = ((np.arange(side) + 0.5) / side - 0.5) * (shape * step).max()
+    tiles = []
+    for plane in PLANES:
+        pixels = scan.pixels(plane, shape[plane.through] // 2, None, 1)
+        rows, columns = (
+            np.floor(offsets / step[axis] + shape[axis] / 2).clip(-1, shape[axis]).astype(int) + 1
+            for axis in (plane.up, plane.across)
+        )
+        tiles.append(np.pad(pixels, ((1, 1), (1, 1), (0, 0)))[np.ix_(rows, columns)])
+    return np.ascontiguousarray(np.hstack(tiles))
+
+
+def review_key(study: Study, registry: Registry) -> object:
+    """All of a study that the verdicts on its scans depend on."""
+    settings = [study.settings.get(loader.id) for loader in registry.all(Loader)]
+    roles = study.roles
+    return study.data, study.models, roles.subject, roles.environment, roles.where, settings
+
+
+def overruled(study: Study, keys: tuple[str, str], codes: list[str], keep: bool | None) -> Study:
+    """With these scans kept, left out or, for None, left to the checks. `keys` are the settings."""
+    settings = {id: dict(table) for id, table in study.settings.items()}
+    for key, wanted in zip(keys, (True, False), strict=True):
+        id, name = key.split(".")
+        table = settings.setdefault(id, {})
+        listed = [code for code in table.pop(name, ()) if code not in codes]
+        if listed := listed + (codes if keep is wanted else []):
+            table[name] = listed
+    return study.model_copy(update={"settings": {id: t for id, t in settings.items() if t}})

@@ -15,6 +15,7 @@ class Cohort:
     def __init__(self, root, registry):
         self.root, self.registry, self.folder = root, registry, root / "images"
         self.folder.mkdir()
+        self.atlas, self.environment, self.models = None, None, ()
 
     def add(self, name, voxels=None, affine=None, kind=nibabel.Nifti1Image):
         voxels = np.ones((3, 3, 3), np.float32) if voxels is None else voxels
@@ -38,8 +39,9 @@ class Cohort:
         pd.DataFrame({"id": ids, "age": 50} | (columns or {})).to_csv(table, index=False)
         where = {"image_column": "id"} if by_path else {"images": self.folder}
         study = Study(
-            data=Source(files=(table,), **where),
-            roles=Roles(subject=subject),
+            data=Source(files=(table,), atlas=self.atlas, **where),
+            models=self.models,
+            roles=Roles(subject=subject, environment=self.environment),
             settings={"nifti": settings},
         )
         context = JobContext(study, self.registry, threads=2)

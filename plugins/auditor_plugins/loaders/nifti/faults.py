@@ -162,14 +162,15 @@ def _compared(
             for centre in (median, _site_medians(values, site))
         )
         oddness = np.nan_to_num(np.fmin(from_cohort, from_site))
+        apart = from_cohort > 1
         for at in np.flatnonzero(oddness > 1):
             peers = (np.abs(values - values[at]) < limit) & (from_cohort > 0.5)
             if is_crowd(int(peers.sum()), len(values)):
-                oddness[at] = 0
+                oddness[at], apart = 0, apart | peers
         for at in np.flatnonzero(np.fmax(oddness, from_cohort) > 0):
             odd = float(oddness[at])
             # Whether a new scan gets a prediction must not depend on the scans beside it.
             spoilt = odd > rule.spoils and not new
-            shifted = bool(from_cohort[at] > 1 and rule.fault != "misaligned")
+            shifted = bool(apart[at] and rule.fault != "misaligned")
             found[at].append(ScanVerdict(rule.fault if odd > 1 else None, spoilt, odd, shifted))
     return list(map(_worst, found))

@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 from nibabel.affines import from_matvec
-from scipy.stats import median_abs_deviation
 
 from auditor.api import Floats, InputError, Option
 from auditor_plugins.loaders.nifti import names
@@ -81,7 +80,7 @@ class _Sample:
     @property
     def gain_varies(self) -> bool:
         gains = np.log([each.gain for each in self.small.values() if each.gain] or [1])
-        return bool(median_abs_deviation(gains, scale="normal") > _STEADY_GAIN)
+        return bool(1.48 * np.median(np.abs(gains - np.median(gains))) > _STEADY_GAIN)
 
     @property
     def why_not_raw(self) -> str | None:
@@ -258,7 +257,7 @@ def _in_space_of(
             "It needs their contrast, and a skull only if they have one.",
             Option("nifti.template_file"),
         )
-    affine = (placed.pose @ first.mean.grid.affine).tolist()
+    affine = tuple(map(tuple, (placed.pose @ first.mean.grid.affine).tolist()))
     moved = [
         t and replace(t, anatomy=t.anatomy.model_copy(update={"affine": affine})) for t in templates
     ]

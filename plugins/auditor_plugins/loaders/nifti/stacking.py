@@ -130,10 +130,12 @@ def _prepare_all(cases: list[Case], prepare: Preparer, context: Context) -> Iter
 def _examined(case: Case, prepared: Prepared, in_template: bool) -> Examined:
     # The name tells copies of one file apart, and the content keeps it from being guessed.
     code = hashlib.sha256(prepared.sha256 + os.fsencode(case[0].path.name)).hexdigest()
-    telling = np.count_nonzero(prepared.volume) >= _FEWEST_TELLING_VOXELS
+    filled = np.flatnonzero(prepared.volume != 0)
+    content = prepared.volume.ravel()[filled].tobytes() + filled.sum().tobytes()
+    telling = len(filled) >= _FEWEST_TELLING_VOXELS
     return Examined(
         code=code[:CODE_LENGTH],
-        voxels=hashlib.sha256(prepared.volume.tobytes()).hexdigest()[:24] if telling else "",
+        voxels=hashlib.sha256(content).hexdigest()[:24] if telling else "",
         channels=prepared.measures,
         in_template=in_template,
     )

@@ -96,7 +96,7 @@ class Template:
             misfit = registrar.misfit(scan, pose)
         else:
             pose, misfit = registrar.register(scan, [registrar.centred(scan)])
-        if misfit < 1.5 * usual + 0.02:
+        if misfit < 2 * usual + 0.02:
             return Placement(pose, misfit)
         if scan.blurred(scan.grid.voxel.max()).values.var() < _LEAST_STRUCTURE * scan.values.var():
             return Placement(pose, misfit, "empty")
@@ -116,15 +116,10 @@ class Template:
 
     def numbers(self, scan: Miniature, placed: Placement) -> dict[str, float]:
         """How the scan lies and fits, for comparing it with others."""
-        registrar, grid, pose = self.registrar, self.mean.grid, placed.pose
-        if self.anatomy.in_place:
-            mirrored = registrar.misfit(scan, pose @ self._mirror)
-        else:
-            mirrored = registrar.register(scan, [pose @ self._mirror])[1]
-        numbers = {
-            "misfit": placed.misfit,
-            "handedness": float(np.log((mirrored + 1e-3) / (placed.misfit + 1e-3))),
-        }
+        grid, pose = self.mean.grid, placed.pose
+        own, usual = self._asymmetry(scan, pose), self._usual_asymmetry
+        cosine = own @ usual / (np.linalg.norm(own) * np.linalg.norm(usual) + 1e-9)
+        numbers = {"misfit": placed.misfit, "handedness": float(cosine)}
         if self.anatomy.in_place:
             return numbers
         centre = apply_affine(pose, self.mean.centre)
@@ -154,6 +149,25 @@ class Template:
     def _mirror(self) -> Floats:
         """The pose that swaps the template's left and right."""
         return self.registrar.register(self.mean, [self.registrar.centred(self.mean, _MIRROR)])[0]
+
+    def _asymmetry(self, scan: Miniature, pose: Floats) -> Floats:
+        """The scan less its mirror image, without what an uneven gain of the scanner explains."""
+        points, weights, lighting = self._for_asymmetry
+        (here, seen), (there, also) = scan.at(points, pose), scan.at(points, pose @ self._mirror)
+        difference = (here - there) * weights * (seen & also)
+        return np.asarray(difference - lighting @ (difference @ lighting))
+
+    @cached_property
+    def _usual_asymmetry(self) -> Floats:
+        return self._asymmetry(self.mean, np.eye(4))
+
+    @cached_property
+    def _for_asymmetry(self) -> tuple[Floats, Floats, Floats]:
+        """Points, their weights, and an orthonormal basis of gains that rise from left to right."""
+        chosen = self.mean.foreground & (self.trust > 0)
+        points, weights = points_of(self.mean.grid, chosen), np.sqrt(self.trust[chosen])
+        sideways = (points - self._mirror @ points)[0] * self.mean.values[chosen] * weights
+        return points, weights, np.linalg.qr((sideways * points[1:]).T)[0]
 
     def _far_apart(self, first: Floats, second: Floats) -> bool:
         distances = np.linalg.norm((first - second) @ self._detail_points, axis=0)
