@@ -67,7 +67,10 @@ def load_new_rows(model: SavedModel, table: Table | None, context: JobContext) -
     }
     for whose, names in needed.items():
         if absent := [name for name in dict.fromkeys(names) if name and name not in table.cells]:
-            raise InputError(f"{whose} the column {format_names(absent)}, which the data lacks.")
+            raise InputError(
+                f"{whose} the column {format_names(absent)}, which the data lacks. Columns and "
+                "embeddings in another file are added with --join."
+            )
     for what, given, used in (
         ("environment", roles.environment, card.environment),
         ("outcomes", roles.target, card.target),

@@ -28,7 +28,7 @@ class StableFeatures(Retraining):
     title = "Dropping unstable columns"
     needs = Needs(BASIC_TASKS, environments=2, covariates=2)
     advised_by = ("unstable-feature",)
-    treats = (*advised_by, "tier-conflict", "smaller-set-wins", "concept-shift")
+    treats = (*advised_by, "tier-conflict", "smaller-set-wins")
     condition = "First check that those columns are measured and coded alike everywhere."
     references = (CAUSAL_FEATURES,)
     order = 40
@@ -122,6 +122,11 @@ class Refit(Retraining):
     def obstacle(self, training: Training, context: Context) -> str | None:
         if not training.supplied and context.method(training.model).controls_confounders:
             return "The model controls for the confounders already."
+        # A layer on voxels or columns would be another model, and no refit of this network.
+        own = [layer for layer in training.rows.networks if layer.model == training.model]
+        if own and not _has_own_layer(training):
+            why = own[0].obstacle or "the audit has another network too"
+            return f"Its last layer was not refitted, because {why}."
         if _has_only_a_score(training) and (why := balancing_weights(training.rows).obstacle):
             return f"A score alone cannot be refitted here, because {why}."
         return None

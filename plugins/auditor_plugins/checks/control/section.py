@@ -23,6 +23,7 @@ from auditor_plugins.checks.control.scores import uncontrolled
 from auditor_plugins.checks.control.verdicts import Verdict, verdicts
 from auditor_plugins.shared.leaning import Judged, Leanings
 from auditor_plugins.shared.leaning.comparison import LOG_ODDS
+from auditor_plugins.shared.leaning.features import judged_layers
 
 
 def control_section(
@@ -56,7 +57,7 @@ def control_section(
             measures += own.measures
         blocks += own.blocks
     return Section(
-        summary=_summary(found, subjects),
+        summary=" ".join([_summary(found, subjects), *_layers_used(data)]),
         findings=tuple(findings),
         measures=tuple(measures),
         blocks=tuple(blocks),
@@ -125,6 +126,14 @@ def _table(found: Sequence[Verdict], stand_ins: Mapping[str, object], data: Data
         columns=("Model", "Confounder", "Bias", "Skill", "Among alike rows", "Confounded share"),
         rows=tuple(map(row, found)),
     )
+
+
+def _layers_used(data: Dataset) -> list[str]:
+    return [
+        f'"{layer.model}" was judged on the {layer.values.shape[1]:,} features of its layer '
+        f'"{layer.name}".'
+        for layer in judged_layers(data)
+    ]
 
 
 def _summary(found: Sequence[Verdict], subjects: Mapping[str, str]) -> str:

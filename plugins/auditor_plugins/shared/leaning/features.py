@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.api import Context, Dataset, Encoder, Floats, Ints
+from auditor.api import Context, Dataset, Encoder, Floats, HiddenLayer, Ints
 from auditor.api.stats import StrongTerms, curves, orthonormal, principal_axes
 
 Columns = NDArray[np.float32]
@@ -29,13 +29,17 @@ def scan_components(data: Dataset, context: Context) -> Columns | None:
     return np.asarray(context.backbone("voxels").fit(scans, context).transform(scans), np.float32)
 
 
-def layer_components(data: Dataset) -> dict[str, Columns]:
-    """(n, components) of each network's hidden layer, unless it is judged on its training rows."""
+def judged_layers(data: Dataset) -> list[HiddenLayer]:
+    """Each network's hidden layer, unless it is judged on its own training rows."""
     stated = data.roles.trained_on
     if stated == "all" or (stated == "training" and not data.held_out):
-        return {}
-    read = (layer for layer in data.networks if layer.name)
-    return {layer.model: layer.components(data, _MOST_OF_A_LAYER) for layer in read}
+        return []
+    return [layer for layer in data.networks if layer.name]
+
+
+def layer_components(data: Dataset) -> dict[str, Columns]:
+    """(n, components) of each of those, by its network."""
+    return {each.model: each.components(data, _MOST_OF_A_LAYER) for each in judged_layers(data)}
 
 
 def input_columns(data: Dataset, scans: Columns | None) -> Columns:
