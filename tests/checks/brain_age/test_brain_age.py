@@ -6,7 +6,8 @@ import pytest
 
 from auditor.api import Fit, FitRequest, Predictions, Split
 from auditor.testing import make_context, make_dataset
-from auditor_plugins.checks.brain_age import BrainAge, names_age
+from auditor_plugins.checks.brain_age import BrainAge
+from auditor_plugins.shared.ages import names_age
 
 
 def section_of(frame, weight=None, target="age", **roles):

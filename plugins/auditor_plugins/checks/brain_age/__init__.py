@@ -1,7 +1,5 @@
 """The check `brain_age`: the gap between predicted and true age, and its slope on age."""
 
-import re
-
 from pydantic import Field
 
 from auditor.api import (
@@ -14,12 +12,7 @@ from auditor.api import (
     Settings,
     hookimpl,
 )
-
-# What may stand beside "age" in the name of a present age. "Age at onset" is something else.
-_QUALIFIER = re.compile(
-    r"\d*|at|in|of|y|yrs?|years?|m|mos?|months?|wks?|weeks?|days?|scan|mri?|imaging|visit|session|"
-    r"baseline|interview|chronological|chron|true|actual|real|subject|participant|patient"
-)
+from auditor_plugins.shared.ages import names_age
 
 
 class BrainAgeSettings(Settings):
@@ -56,17 +49,11 @@ class BrainAge(Check):
 
     def _obstacle(self, data: Dataset) -> str | None:
         stated = self.settings.target_is_age
-        if not (names_age(data.roles.target or "") if stated is None else stated):
+        if not (names_age(data.roles.target) if stated is None else stated):
             return "It needs age as the target."
         if data.arrays is None and not (data.supplied or stated):
             return "It needs scans, or a model of your own."
         return None
-
-
-def names_age(column: str) -> bool:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z\d])", " ", column).casefold()
-    words = [word for word in re.split(r"[\W_]+", spaced) if not _QUALIFIER.fullmatch(word)]
-    return words == ["age"]
 
 
 @hookimpl

@@ -20,14 +20,23 @@ from auditor.api import (
     Model,
     ModelState,
     Needs,
+    Option,
     Outline,
     Settings,
     Source,
+    count_distinct,
     format_names,
     hookimpl,
 )
 from auditor.api.confounder_terms import FEWEST_ROWS_OF_A_LEVEL, ConfounderTerms, LevelTerm
 from auditor.api.formats import capitalised
+from auditor_plugins.methods.refit.settings import (
+    AdditiveNetworkSettings,
+    LayerSettings,
+    PosthocSettings,
+    RefitSettings,
+)
+from auditor_plugins.shared.ages import names_age
 from auditor_plugins.shared.backbone_choice import AUTOMATIC
 from auditor_plugins.shared.references import CONTROL_VARIABLES
 
@@ -35,59 +44,7 @@ if TYPE_CHECKING:
     from auditor_plugins.methods.refit.ensemble import CrossFit
     from auditor_plugins.methods.refit.model import RefitModel
 
-
-class LayerSettings(Settings):
-    backbone: str = Field(
-        default=AUTOMATIC,
-        description="Where the features come from: identity, mlp, voxels, cnn or another "
-        "backbone's id. With auto, it is chosen from the data and the device.",
-    )
-    scheme: Literal["cross-fit", "split", "same-sample"] = Field(
-        default="cross-fit",
-        description="Which rows the last layer is fitted on, if the backbone learns from the "
-        "target: each fold in turn, one fold only, or the backbone's own rows, which leaves bias.",
-    )
-    folds: int = Field(
-        default=2,
-        ge=2,
-        description="Cross-fitting folds. A backbone that ignores the target needs none.",
-    )
-
-    def crossfit(self, train: Dataset, context: Context) -> "CrossFit":
-        from auditor_plugins.methods.refit.ensemble import CrossFit
-
-        # A baseline follows the refit unless told otherwise, so that the two are alike.
-        refit = context.method("refit").settings.model_dump(include=set(LayerSettings.model_fields))
-        chosen = refit | self.model_dump(exclude_unset=True)
-        return CrossFit.of(train, chosen["backbone"], chosen["scheme"], chosen["folds"], context)
-
-
-class TermSettings(Settings):
-    shape: Literal["spline", "linear"] = Field(
-        default="spline", description="The form of a numeric confounder's effect."
-    )
-    knots: int = Field(
-        default=5, ge=0, le=50, description="The most inner knots of a spline. Few rows get fewer."
-    )
-
-    def terms(self, train: Dataset) -> ConfounderTerms:
-        return ConfounderTerms.fit(train.z, self.knots if self.shape == "spline" else None)
-
-
-class PosthocSettings(TermSettings, LayerSettings):
-    pass
-
-
-class RefitSettings(TermSettings, LayerSettings):
-    population: Literal["training", "predicted"] = Field(
-        default="training",
-        description="Whose confounders a marginalised prediction averages over: the training rows, "
-        "or the rows being predicted, such as a held-out environment.",
-    )
-    population_file: Path | None = Field(
-        default=None,
-        description="A table with a column for each confounder, to average over instead.",
-    )
+_FEWEST_TO_BALANCE = 30
 
 
 class Refit(Method):
@@ -126,16 +83,48 @@ class Refit(Method):
 
         terms = self.settings.terms(train)
         _note_unknown(train, terms, context, "the refit", "last layer")
-        model = RefitModel.fit(self.settings.crossfit(train, context), train, terms)
+        crossfit = self.settings.crossfit(train, context)
+        model = RefitModel.fit(crossfit, train, terms, self._balances(train, context))
         return self._with_population(model, context)
 
     def restore(self, state: ModelState, context: Context) -> Model:
         """The saved population stands, unless the settings name another."""
         from auditor_plugins.methods.refit.model import RefitModel
 
-        return self._with_population(RefitModel.restore(state, context), context)
+        model = RefitModel.restore(state, context)
+        if self.settings.population == "balanced" and model.balanced is None:
+            raise InputError("A balanced population must be chosen when the model is fitted.")
+        return self._with_population(model, context)
+
+    def _balances(self, train: Dataset, context: Context) -> bool:
+        """Classes need no such step: sampling by the outcome changes no odds ratio."""
+        own, roles = self.settings, train.roles
+        if own.population == "balanced" and train.classes:
+            raise InputError(
+                "A balanced population is for a numeric target. Classes need none.",
+                Option("refit.population", ("auto",)),
+            )
+        if own.population_file or train.z.columns.empty or train.classes:
+            return False
+        if own.population == "balanced":
+            reason = "as was asked"
+        elif own.population != "auto" or count_distinct(train.unit) < _FEWEST_TO_BALANCE:
+            return False
+        elif train.arrays is not None and names_age(roles.target):
+            reason = "since age causes the scans"
+        elif train.arrays is None and set() < set(train.x.columns) <= set(roles.anti_causal):
+            reason = "since every input is tagged as caused by the target"
+        else:
+            return False
+        context.note(
+            "The refit's marginalised prediction is for a population in which the confounders are "
+            f"unrelated to the target, {reason}. refit.population=training gives the plain average."
+        )
+        return True
 
     def _with_population(self, model: "RefitModel", context: Context) -> "RefitModel":
+        if self.settings.population_file or self.settings.population in ("training", "predicted"):
+            model = replace(model, balanced=None)
         if path := self.settings.population_file:
             context.note(f'The refit averages over the confounders in "{path.name}".')
             z = _read_population(path, model.confounder_effect.terms, context)
@@ -197,19 +186,6 @@ class Posthoc(Method):
 
         crossfit = self.settings.crossfit(train, context)
         return PosthocModel.fit(crossfit, train, self.settings.terms(train))
-
-
-class AdditiveNetworkSettings(TermSettings):
-    features: int = Field(default=32, ge=1, description="Width of the last hidden layer.")
-    steps: int = Field(default=3000, ge=1, description="The most training steps.")
-    learning_rate: float | None = Field(
-        default=None, gt=0, description="AdamW's step size: 0.003 for tables, 0.001 for scans."
-    )
-    most_voxels: int = Field(
-        default=300_000,
-        ge=1,
-        description="A grid with more voxels than this is first averaged in blocks.",
-    )
 
 
 class AdditiveNetwork(Method):

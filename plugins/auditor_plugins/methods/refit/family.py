@@ -75,6 +75,12 @@ class Family:
         # An average of probabilities may be a rounding error above 1.
         return means.clip(max=1) if self.link == "logit" else means
 
+    def bounded(self, values: Floats) -> Floats:
+        """Predictions of a number, kept within what is possible."""
+        if self.link == "cumulative":
+            return values.clip(self.grades[0], self.grades[-1])
+        return values.clip(min=1e-6) if self.link == "log" else values
+
     def slope(self, means: Floats) -> Floats:
         """(n,) slope of the prediction in the effect. For classes, the sum of their own slopes."""
         slopes = self._slopes(means)

@@ -4,7 +4,7 @@ A ridge penalty alone cannot spare a few strong axes and ignore hundreds of nois
 components need. So keeping only the leading axes is tried as well.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Concatenate, ParamSpec, TypeVar
@@ -48,6 +48,15 @@ class Readout:
 
     def __call__(self, features: Floats) -> Floats:
         return features @ self.weights + self.offset
+
+    @classmethod
+    def beside(cls, readouts: Sequence["Readout"]) -> "Readout":
+        """With the outputs of them all."""
+        weights = np.hstack([each.weights for each in readouts])
+        return cls(weights, np.hstack([each.offset for each in readouts]))
+
+    def column(self, at: int) -> "Readout":
+        return Readout(self.weights[:, [at]], self.offset[[at]])
 
 
 @dataclass(frozen=True)
@@ -134,6 +143,21 @@ class LayerRows:
         features = self._tensor(self.features)
         problem = Problem(features, features[:, :0], self._tensor(y), link)
         return _readout(problem.solve(features.new_full((1,), layer.penalty), rank=layer.rank))
+
+    @_with_cpu_fallback
+    @torch.inference_mode()
+    def held_out(self, layer: Layer, basis: Floats, y: Floats, link: Link) -> Floats:
+        """(n,) f_X of each row from the other folds, with the rank and penalty of `layer`.
+
+        With many rows, some are left NaN.
+        """
+        features, terms, target = map(self._tensor, (self.features, basis, y))
+        scores, penalty = features.new_full((len(y),), torch.nan), self._tensor(np.ones(1))
+        for train, test in self._folds():
+            problem = Problem(features[train], terms[train], target[train], link)
+            path = problem.solve(penalty * layer.penalty, _TERM_PENALTY, layer.rank, TOLERANCE)
+            scores[test] = (features[test] - features[train].mean(dim=0)) @ path.beta[:, 0]
+        return scores.cpu().numpy()
 
     @_with_cpu_fallback
     @torch.inference_mode()

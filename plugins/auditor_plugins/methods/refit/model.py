@@ -9,6 +9,7 @@ import pandas as pd
 from auditor.api import Arrays, Context, Dataset, Floats, Model, ModelState, Rows
 from auditor.api.confounder_terms import ConfounderTerms
 from auditor.api.control import AdditiveEffects, ControlRecord, Gradients
+from auditor_plugins.methods.refit.balanced import balanced_readout
 from auditor_plugins.methods.refit.confounders import ConfounderEffect, Population
 from auditor_plugins.methods.refit.ensemble import CrossFit, Ensemble, average
 from auditor_plugins.methods.refit.family import Family
@@ -126,9 +127,13 @@ class RefitModel(Model):
     follows_rows: bool = False
     """Whether the rows being predicted stand in for `population`."""
     diagnostics: Diagnostics | None = None
+    balanced: Readout | None = None
+    """If there is one, it gives the marginalised prediction: see the module `balanced`."""
 
     @classmethod
-    def fit(cls, crossfit: CrossFit, train: Dataset, terms: ConfounderTerms) -> Self:
+    def fit(
+        cls, crossfit: CrossFit, train: Dataset, terms: ConfounderTerms, balance: bool = False
+    ) -> Self:
         """Only rows with every confounder known enter the layer: any other would teach f_X the
         effect of its unknown confounder."""
         family, basis, complete = Family.of(train), terms.basis(train.z), terms.complete(train.z)
@@ -156,7 +161,12 @@ class RefitModel(Model):
             np.mean(freedom, axis=0),
             removed,
         )
-        return replace(model, diagnostics=diagnostics)
+        balanced = None
+        if balance and basis.shape[1]:
+            readouts = model.input_effect, uncontrolled.input_effect
+            pairs = list(zip(layers, uncontrolled.layers, strict=True))
+            balanced = balanced_readout(readouts, pairs, members, train, basis, family)
+        return replace(model, diagnostics=diagnostics, balanced=balanced)
 
     @classmethod
     def of(
@@ -214,6 +224,8 @@ class RefitModel(Model):
             "residual_effect": effect - self.mediated_effect(z),
             "marginalised": self.family.prediction(model._marginalised(effect)),
         }
+        if self.balanced:
+            outputs["marginalised"] = self.family.bounded(self.balanced(features)[:, 0])
         unknown = ~self.confounder_effect.terms.complete(z)
         outputs["prediction"][unknown] = outputs["marginalised"][unknown]
         if extra := self.diagnostics:
@@ -270,8 +282,10 @@ class RefitModel(Model):
         return Gradients(score=score, removed=removed, scale=self.family.scale)
 
     def state(self) -> ModelState:
-        state = self.ensemble.state(self.input_effect)
+        readouts = self.input_effect, *filter(None, [self.balanced])
+        state = self.ensemble.state(Readout.beside(readouts))
         description = self.family.description | {
+            "balanced": self.balanced is not None,
             "intercept": self.intercept.squeeze().tolist(),
             "terms": self.confounder_effect.terms.model_dump(mode="json"),
             # A saved model predicts each row alike, whichever others are in the file.
@@ -291,7 +305,9 @@ class RefitModel(Model):
     def restore(cls, state: ModelState, context: Context) -> Self:
         saved, tensors = state.description, state.tensors
         ensemble, input_effect = Ensemble.restore(state, context)
-        terms = ConfounderTerms(**saved["terms"])
+        terms, balanced = ConfounderTerms(**saved["terms"]), None
+        if saved.get("balanced"):
+            input_effect, balanced = input_effect.column(0), input_effect.column(1)
         return cls(
             ensemble,
             Family.restore(saved),
@@ -301,4 +317,5 @@ class RefitModel(Model):
             ConfounderEffect(terms, tensors["centre"], tensors["mediated_effect"]),
             Population(tensors["population.effects"], tensors["population.shares"]),
             saved["follows_rows"],
+            balanced=balanced,
         )

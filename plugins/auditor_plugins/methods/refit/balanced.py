@@ -1,0 +1,53 @@
+"""The prediction for a population in which the confounders are unrelated to the target.
+
+Where the target causes the inputs, as age shapes a scan, f_Z is no effect. It is what the
+confounders foretell of the target in this sample, and f_X is shrunk towards that. Averaging f_Z
+away then leaves predictions that spread too little. What holds in any population is the reverse
+regression, of held-out scores s on the target and the confounders:
+
+    s = a y + Cᵀ b(z) + e
+
+With y unrelated to z, Var s = a aᵀ Var y + Cᵀ Var b C + Var e, and the best linear predictor of y
+has the weights (Var s)⁻¹ a Var y. s holds the refit's score and the uncontrolled one. Their
+difference is mostly a sign of the confounders, so it can cancel what the refit still shows of them.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from auditor.api import Dataset, Floats, Ints
+from auditor_plugins.methods.refit.family import Family
+from auditor_plugins.methods.refit.layer import Layer, LayerRows, Readout
+
+
+def balanced_readout(
+    readouts: Sequence[Readout],
+    layers: Sequence[tuple[Layer, Layer]],
+    members: Sequence[tuple[Ints, LayerRows]],
+    train: Dataset,
+    basis: Floats,
+    family: Family,
+) -> Readout:
+    """`readouts` give f_X with and without control, as each member's pair of `layers` does."""
+    targets, scores = family.targets(train), np.full((len(train), 2), np.nan)
+    for (rows, each), pair in zip(members, layers, strict=True):
+        for column, terms in enumerate((basis[rows], basis[rows, :0])):
+            scores[rows, column] = each.held_out(pair[column], terms, targets[rows], family.link)
+    known = np.isfinite(scores).all(axis=1)
+    weights = _weights(scores[known], train.y[known], basis[known])[:, None]
+    both = Readout.beside(readouts)
+    return Readout(both.weights @ weights, both.offset @ weights + train.y.mean())
+
+
+def _weights(scores: Floats, y: Floats, basis: Floats) -> Floats:
+    """(k,), for held-out `scores` (n, k) of rows with the target `y` and b(z) `basis` (n, p)."""
+    scores, y, basis = (each - each.mean(axis=0) for each in (scores, y, basis))
+    y_scale = float(y.std()) or 1.0
+    design = np.column_stack([y / y_scale, basis])
+    coefficients, _, rank, _ = np.linalg.lstsq(design, scores, rcond=1e-6)
+    slopes, of_confounders = coefficients[0], basis @ coefficients[1:]
+    errors = scores - design @ coefficients
+    variance = np.outer(slopes, slopes) + of_confounders.T @ of_confounders / len(y)
+    variance += errors.T @ errors / max(1, len(y) - 1 - rank)
+    return np.asarray(np.linalg.lstsq(variance, slopes * y_scale, rcond=1e-6)[0])
