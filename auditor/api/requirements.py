@@ -75,7 +75,9 @@ def parse_requirements(texts: Iterable[str]) -> tuple[Requirement, ...]:
 def site_measures(task: Task, scale: Scale) -> tuple[str, ...]:
     """What can be measured at a site, and so be required, of predictions on this scale."""
     if not task.classes:
-        return "r2", "rank_correlation", "mean_absolute_error", *_CALIBRATION
+        # Grades have no ratio.
+        calibration = _CALIBRATION[1:] if task == "ordinal" else _CALIBRATION
+        return "r2", "rank_correlation", "mean_absolute_error", *calibration
     calls = "accuracy", "balanced_accuracy"
     if task != "binary":
         return ("auc", *calls, "observed_expected") if scale == "mean" else calls

@@ -69,7 +69,7 @@ class Pooled:
         size = np.asarray(sizes, dtype=float)
         dispersion = _dispersions(values, errors, size, link)
         if link == "identity":
-            return cls._fit(link, rows, values, dispersion / size, prior_scale)._wary()
+            return cls._fit(link, rows, values, dispersion / size, prior_scale)._wary(prior_scale)
         # Half an event among all the sites keeps their common value inside its range.
         values = (values * size.sum() + 0.5) / (size.sum() + 1)
         common = np.average(values, weights=size)
@@ -82,7 +82,7 @@ class Pooled:
             working = centres + (values - means) / slopes
             pooled = cls._fit(link, rows, working, dispersion / size / slopes, prior_scale)
             centres = centres + (pooled._shrunk() - centres).clip(-1, 1)
-        return pooled._wary()
+        return pooled._wary(prior_scale)
 
     @classmethod
     def _fit(
@@ -151,10 +151,10 @@ class Pooled:
     def _next_variances(self) -> Floats:
         return self._between**2 + self._mean_variances + self._hidden
 
-    def _wary(self) -> Self:
+    def _wary(self, prior_scale: float) -> Self:
         """Variances that rest on few events are approximate, which many sites do not mend."""
         typical = np.average(self.variances, weights=1 / (self.variances + self.between**2) ** 2)
-        return replace(self, _hidden=_DOUBTED_SHARE * float(typical))
+        return replace(self, _hidden=min(_DOUBTED_SHARE * float(typical), prior_scale**2 / 2))
 
     def _shrunk(self) -> Floats:
         """Each site's likely true value."""
@@ -182,7 +182,7 @@ class Pooled:
 def _dispersions(values: Floats, errors: Floats, size: Floats, link: Link) -> Floats:
     """Each site's φ in variance = φ × V(value) / size. A small site borrows the others'."""
     events, squares = size * link_slope(values, link), (errors * size) ** 2
-    squares[events <= 0] = 0
+    squares[events < 1e-6 * size] = 0  # A share of 0 or 1 shows nothing of its spread.
     common = squares.sum() / events.sum() if squares.any() else 1.0
     return np.asarray((squares + _TRUSTED_EVENTS * common) / (events + _TRUSTED_EVENTS))
 

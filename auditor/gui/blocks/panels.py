@@ -10,7 +10,7 @@ from auditor.gui.blocks.plots import xy_chart
 from auditor.gui.widgets.layout import column, panel
 from auditor.gui.widgets.text import Label, elided
 
-_COLUMNS, _HEIGHT, _WIDEST_TITLE = 3, 200, 200
+_COLUMNS, _HEIGHT, _WIDEST_TITLE = 3, 220, 200
 _TALLEST_BAR = 0.2
 """As a share of the range of y."""
 
@@ -21,12 +21,12 @@ def draw_panels(block: PanelChart) -> QWidget:
         grid.addWidget(_draw(each, block), *divmod(number, _COLUMNS))
     for at in range(_COLUMNS):
         grid.setColumnStretch(at, 1)
-    axes = Label(f"Across: {block.x_axis}. Up: {block.y_axis}.", "muted")
+    axes = Label(block.y_axis, "muted")
     return panel(column(axes, grid))
 
 
 def _draw(shown: Panel, block: PanelChart) -> QWidget:
-    chart = xy_chart(shown.title, shown.series, block.x_axis, block.y_axis, named_axes=False)
+    chart = xy_chart(shown.title, shown.series, block.x_axis, block.y_axis, names_y=False)
     chart.setFixedHeight(_HEIGHT)
     chart.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
     (left, right), (low, high) = block.ranges()

@@ -98,7 +98,7 @@ def _shade_rows(chart: Chart, middles: Floats, heights: Floats, shown: Floats) -
 
 
 def xy_chart(
-    title: str, shown: tuple[Series, ...], x_axis: str, y_axis: str, named_axes: bool = True
+    title: str, shown: tuple[Series, ...], x_axis: str, y_axis: str, names_y: bool = True
 ) -> Chart:
     """These series, with each point's values on hovering. The caller sizes and frames it."""
     points = [
@@ -117,7 +117,7 @@ def xy_chart(
         band = (series.low[at], series.high[at]) if series.low and series.high else (None, None)
         return f"{series.name}\n{x_axis}: {format_number(x)}\n{y_axis}: {format_interval(y, *band)}"
 
-    chart = Chart(title, {"bottom": x_axis, "left": y_axis} if named_axes else {}, describe)
+    chart = Chart(title, {"bottom": x_axis} | ({"left": y_axis} if names_y else {}), describe)
     chart.showGrid(x=True, y=True)
     for series in (series for series in shown if series.style == "reference"):
         chart.addItem(pg.PlotCurveItem(*_numbers(series), connect="finite", pen=reference_pen()))

@@ -82,6 +82,8 @@ class Stratum:
             return f"{self.column}: {self.level}"
         if self.environment is not None:
             return f"{self.environment} (new)" if self.split == "ood" else self.environment
+        if self.scored.rows.external:
+            return "All rows"
         return "All left-out environments" if self.split == "ood" else "All rows in distribution"
 
     @property

@@ -54,8 +54,8 @@ class Validation(Check):
             headline="The model fails your criteria",
             gravity=21,
             question="performance",
-            remedy="Do not use the model where it fails your criteria. Recalibrating would not be "
-            "enough: it needs another threshold, other inputs or new training rows.",
+            remedy="Do not use the model where it fails your criteria. It needs another "
+            "threshold, other inputs or new training rows.",
         ),
     )
     how = (
@@ -99,7 +99,10 @@ class Validation(Check):
             for model in models
         ]
         return Section(
-            summary=" ".join(each.summary() for each in found),
+            summary=" ".join(
+                each.summary(found[0].criteria if number else None)
+                for number, each in enumerate(found)
+            ),
             findings=tuple(finding for each in found for finding in each.findings()),
             measures=tuple(measure for each in found for measure in _measures(each)),
             blocks=tuple(exhibits(found)),
@@ -115,7 +118,8 @@ def _measures(found: Assessment) -> list[Measure]:
         measures.append(Measure.of(name, estimate, method=model.method, **about))
 
     def threshold(key: Key) -> float | None:
-        return key.threshold.value if key.threshold else None
+        at = key.threshold
+        return at.value if at and (at.is_given or not key.of_labels) else None
 
     for site in dict.fromkeys([*model.sites, *model.seen, model.together]):
         is_whole = site not in model.sites + model.seen

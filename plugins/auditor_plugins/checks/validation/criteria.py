@@ -12,7 +12,7 @@ from auditor.api.stats import Z_95
 from auditor_plugins.checks.validation.kinds import Key
 from auditor_plugins.checks.validation.readings import read
 from auditor_plugins.checks.validation.sites import ModelAtSites, Site
-from auditor_plugins.checks.validation.trials import FEWEST_FOR_NORMAL, Trial
+from auditor_plugins.checks.validation.trials import Trial
 
 Status = Literal["unfit", "recalibrate", "unsettled", "fit"]
 STATUSES: tuple[Status, ...] = "unfit", "recalibrate", "unsettled", "fit"
@@ -98,7 +98,7 @@ class Verdict:
         It is NaN if they are too few to say, and infinite if an estimate lies almost on its limit.
         """
         open_ = [each for each in self.trials if not each.is_met]
-        if not open_ or self.site.sample.scarce < FEWEST_FOR_NORMAL:
+        if not open_ or not self.site.sample.is_near_normal:
             return math.nan
         if any(math.isnan(each.p_value) for each in open_):
             return math.nan
@@ -152,10 +152,15 @@ def _judged(sites: Sequence[tuple[Site, Criteria]], alpha: float) -> list[Verdic
     tested = [each.p_value for own in trials for each in own if not math.isnan(each.p_value)]
     failures = iter(holm(tested, alpha))
     critical = -float(special.ndtri(max(alpha, 1e-9) / max(1, len(tested))))
+
+    def judged(trial: Trial) -> Trial:
+        is_real = not math.isnan(trial.p_value) and next(failures)
+        return replace(trial, is_failed=is_real and trial.is_suspect)
+
     return [
         Verdict(
             site,
-            tuple(replace(t, is_failed=not math.isnan(t.p_value) and next(failures)) for t in own),
+            tuple(map(judged, own)),
             not criteria.unmeasured,
             critical,
         )

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from auditor.api import (
     FEWEST_SUBJECTS,
     Block,
@@ -22,10 +24,10 @@ from auditor_plugins.checks.validation.findings import Assessment
 from auditor_plugins.checks.validation.kinds import Key
 from auditor_plugins.checks.validation.sites import Site
 
-_MOST_ROWS, _MOST_IN_A_FOREST, _MOST_RATE_ROWS, _MOST_CORRELATES = 40, 24, 24, 5
+_MOST_ROWS, _MOST_IN_A_FOREST, _MOST_RATE_ROWS, _MOST_CORRELATES = 40, 13, 12, 5
 _MOST_MODELS = 2
 """That have exhibits of their own. The measures hold every model's."""
-_MOST_PANELS = 12
+_MOST_PANELS, _MOST_UNUSUAL = 12, 4
 
 
 def exhibits(found: Sequence[Assessment]) -> list[Block]:
@@ -53,10 +55,12 @@ def events_at(site: Site) -> int | None:
 
 
 def _notable(found: Assessment, most: int) -> list[Site]:
-    """Those that fail, the worst first, and then the largest."""
+    """Those that fail, those that seem to, and then the largest."""
 
-    def rank(site: Site) -> tuple[int, int]:
-        return min(STATUSES.index(found.verdicts[site].status), 2), -site.rows
+    def rank(site: Site) -> tuple[int, bool, int]:
+        verdict = found.verdicts[site]
+        is_suspect = any(each.is_suspect for each in verdict.trials)
+        return min(STATUSES.index(verdict.status), 2), not is_suspect, -site.rows
 
     return [*sorted(found.model.sites, key=rank), *found.model.seen][:most]
 
@@ -75,7 +79,8 @@ def _cell(key: Key, site: Site) -> str:
     if math.isnan(found.value) or found.n < FEWEST_SUBJECTS:
         return ""
     if key.kind.is_percent:
-        return f"{found.value:.1%} ({math.floor(100 * found.low)}–{math.ceil(100 * found.high)})"
+        ends = wording.ends(key, found).replace("%", "")
+        return f"{key.kind.format(found.value)} ({ends})"
     numbers = found.value, found.low, found.high
     is_plain = key.name not in ("net_benefit", "mean_absolute_error") and not in_units
     value, low, high = (f"{each:z.2f}" if is_plain else format_number(each) for each in numbers)
@@ -153,10 +158,13 @@ def _forest_keys(found: Assessment) -> list[Key]:
 
 
 def _forest(found: Sequence[Assessment], key: Key) -> IntervalChart:
-    """A small site's interval would take up the whole axis, so the largest are drawn."""
+    """A small site's interval would take up the whole axis, so few are drawn."""
     first, models = found[0].model, [each.model for each in found if key in each.model.ranges]
     usable = [first.sites[at] for at in first.ranges[key].sites]
-    sites = sorted(usable, key=lambda site: -site.rows)[: _MOST_IN_A_FOREST // len(models)]
+    # The sites that stand out most, for their size, are the ones that the range has to hold.
+    unusual = np.argsort(-np.abs(first.ranges[key].residuals), kind="stable")[:_MOST_UNUSUAL]
+    ranked = [*(usable[at] for at in unusual), *sorted(usable, key=lambda site: -site.rows)]
+    sites = list(dict.fromkeys(ranked))[: _MOST_IN_A_FOREST // len(models)]
     sites.sort(key=lambda site: -site.readings[key].estimate.value)
     intervals = [
         Interval.of(f"{site.name}", model.method, own.readings[key].estimate)
@@ -174,7 +182,7 @@ def _forest(found: Sequence[Assessment], key: Key) -> IntervalChart:
         "Bars are 95% intervals. The pooled value takes the sites, not the rows, as its units."
     )
     if len(sites) < len(usable):
-        caption += f" It is of {len(usable)} sites, of which these are the largest."
+        caption += f" It is of {len(usable)} sites. These are the largest and the most unusual."
     return IntervalChart(
         title=f"{capitalised(key.words)} at each site, and at the next",
         caption=caption,

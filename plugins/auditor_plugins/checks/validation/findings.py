@@ -23,7 +23,7 @@ from auditor_plugins.checks.validation.trials import Trial
 
 # How far below the typical site the range may reach while the model is still said to hold up.
 _TOLERATED = {"auc": 0.05, "r2": 0.1, "rank_correlation": 0.1}
-_TOLERATED_RECALL, _TOLERATED_RATIO = 0.125, 1.5
+_TOLERATED_RECALL, _TOLERATED_RATIO = 0.125, 1.4
 _SITES_DIFFER = 0.05
 """A p-value of Cochran's test. It can only withhold a Clear, so it is no chance of an alarm."""
 _RECALIBRATE = "Recalibrate the model on outcomes from there, and check it again on other rows."
@@ -56,20 +56,24 @@ class Assessment:
         found = self._requirements() if self.criteria.are_stated else []
         return [*found, self._next_site()] if len(self.data.environments) > 1 else found
 
-    def summary(self) -> str:
+    def summary(self, said: Criteria | None) -> str:
+        """`said` are the criteria that the summary has spelled out already."""
         model, counts = self.model, Counter(each.status for each in self.at_sites)
         against = "your criteria" if self.criteria.are_stated else "the default criteria"
         order = [status for status in STATUSES[::-1] if counts[status]]
         order.sort(key=lambda status: status == "unsettled")
         states = [f"{_COUNTED[status]} at {counts[status]}" for status in order]
-        told = f"{wording.listed(states)} of {len(model.sites)} sites"
+        told = f"{wording.listed(states)} of the {len(model.sites)} sites"
         if len(model.sites) == 1:
             told = f"{_COUNTED[order[0]]} {wording.place(model.sites[0])}"
             if counts["unsettled"]:
                 told += f": it {wording.needs(self.at_sites[0])}"
-        sentences = [
-            f'Against {against} ({wording.criteria(self.criteria)}), "{model.method}" {told}.'
-        ]
+        if not said or said.limits != self.criteria.limits:
+            against += f" ({wording.criteria(self.criteria)})"
+        sentences = [f'Against {against}, "{model.method}" {told}.']
+        together = self.verdicts[model.together].failed
+        if together and not any(each.failed for each in self.at_sites):
+            sentences.append(f"Over the sites together it fails them in {together[0].key.words}.")
         if self._has_range:
             sentences += [self._figures(), self._chance()]
         if self.correlates and self.correlates[0].p_value <= 0.05:
@@ -91,7 +95,7 @@ class Assessment:
         if question == "performance":
             return found
         home = self.verdicts[model.home]
-        if home.failed and not (failing and failing[0] is home):
+        if home.failed:
             return [*found, self._failure(home, "performance")]
         if model.home is not model.together and self.data.held_out:
             return [*found, self._no_failure([home], [], "performance")]
@@ -99,6 +103,9 @@ class Assessment:
         if found[0].outcome == "clear" and not unproven:
             return found
         brief = "It is not shown to meet your criteria at every site."
+        if failing:
+            where = self._place(failing[0].site)
+            brief = f"No failure of your criteria is shown here as a whole, but one is {where}."
         return [*found, self._say("inconclusive", "performance", brief)]
 
     def _failure(self, verdict: Verdict, question: Question) -> Finding:
@@ -107,7 +114,7 @@ class Assessment:
         more = [wording.interval(first), *(f"Also, {wording.against(t)}." for t in others[:3])]
         advice = None
         if verdict.status == "recalibrate":
-            more.append("Recalibrating it there would mend that.")
+            more.append("On these rows, recalibrating it would mend that.")
             advice = _RECALIBRATE
         return self._say("concern", question, brief, *more, site=verdict.site.name, advice=advice)
 
@@ -160,9 +167,8 @@ class Assessment:
         site: str | None = None,
         advice: str | None = None,
     ) -> Finding:
-        assumed = [
-            k.threshold for k in self.criteria.limits if k.threshold and not k.threshold.is_given
-        ]
+        moved = [key.threshold for key in self.criteria.limits if not key.of_labels]
+        assumed = any(each and not each.is_given for each in moved)
         note = "No threshold was given, so the outcome's rate was used." if assumed else ""
         return Finding(
             code="requirement",
@@ -185,17 +191,18 @@ class Assessment:
         if figures is None:
             outcome = "not_applicable"
             brief = (
-                f"A range for the next site takes {FEWEST_SITES} sites that are new to it and have "
-                f"outcomes enough, and there {'is' if self._count == 1 else 'are'} {self._count}."
+                f"A range for the next site takes its {model.keys[0].words} at {FEWEST_SITES} "
+                f"sites that are new to it, and these data give that for {self._count or 'none'}."
             )
         elif short := self._falling_short():
             brief = f"A new site may not meet your criteria: {wording.could_be(short)}."
-        elif wide := [each for each in self._watched if not self._holds_up(each)]:
-            brief = (
-                f"A new site could do much worse than a typical one: {wording.could_be(wide[0])}."
-            )
-            if not wide[0].pooled.p_value < _SITES_DIFFER:
-                brief = f"These sites leave much open about a new one: {wording.could_be(wide[0])}."
+        elif wide := next((each for each in self._watched if not self._holds_up(each)), None):
+            opening = "These sites leave much open about a new one"
+            if wide.key == model.keys[0] and wide.next.low <= self._guessing:
+                opening = "At a new site it may do no better than guessing"
+            elif wide.pooled.p_value < _SITES_DIFFER:
+                opening = "These sites differ, and so may a new one"
+            brief = f"{opening}: {wording.could_be(wide)}."
         elif model.doubt:
             brief = f"{capitalised(wording.expect(self._watched[:1]))}, but {model.doubt[0]}."
         else:
@@ -216,6 +223,10 @@ class Assessment:
         model = self.model
         usable = [site for site in model.sites if site.readings[model.keys[0]].working]
         return len(usable) if model.sites_are_new else 0
+
+    @property
+    def _guessing(self) -> float:
+        return guessing_level(self.model.keys[0].name, self.data)
 
     @property
     def _has_range(self) -> bool:
@@ -264,7 +275,7 @@ class Assessment:
         if key.name == "observed_expected":
             least, most = typical / _TOLERATED_RATIO, typical * _TOLERATED_RATIO
         elif key == self.model.keys[0]:
-            least = max(least, guessing_level(key.name, self.data))
+            least = max(least, self._guessing)
         if least < own.next.low and own.next.high < most:
             return True
         sites = [self.model.sites[at].readings[key].estimate for at in own.sites]

@@ -32,10 +32,12 @@ class Kind:
     stretch: Stretch = field(default_factory=Stretch)
     is_percent: bool = False
 
-    def format(self, value: float) -> str:
+    def format(self, value: float, beside: float | None = None) -> str:
+        """A share near 0 or 1 has a decimal, and so have the ends of its interval `beside` it."""
         if not (self.is_percent and math.isfinite(value)):
             return format_number(value)
-        return f"{value:.1%}" if 0.1 > min(value, 1 - value) > 0 else f"{value:.0%}"
+        centre = value if beside is None else beside
+        return f"{value:.0%}" if 0.05 < centre < 0.95 else f"{value:.1%}"
 
 
 def _share(words: str, heading: str) -> Kind:
@@ -60,7 +62,6 @@ KINDS = {
     "net_benefit": Kind("net benefit", "Net benefit"),
 }
 _RATIO_OF_MEANS = Kind("observed over expected", "Observed / expected", stretch=_LOG)
-"""Of a numeric target, which has no events to count."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,9 @@ class Key:
     threshold: Threshold | None = None
     of_class: str | None = None
     of_means: bool = field(default=False, compare=False)
+    """Whether it is a ratio of a numeric target's means."""
+    of_labels: bool = field(default=False, compare=False)
+    """Whether it is a rate of predicted classes, which the threshold does not move."""
 
     @property
     def kind(self) -> Kind:
@@ -83,8 +87,12 @@ class Key:
     @property
     def words(self) -> str:
         """For a sentence, after "its"."""
+        return self.kind.words + self.qualifier
+
+    @property
+    def qualifier(self) -> str:
         if self.of_class is not None:
-            return f'{self.kind.words} for "{self.of_class}"'
-        if self.threshold is None:
-            return self.kind.words
-        return f"{self.kind.words} at a threshold of {self.threshold.words}"
+            return f' for "{self.of_class}"'
+        if self.threshold is None or self.of_labels:
+            return ""
+        return f" at a threshold of {self.threshold.words}"

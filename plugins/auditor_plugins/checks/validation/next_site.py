@@ -67,7 +67,10 @@ class Range:
         if found.undefined_because:
             return found
         value, low, high = map(self.key.kind.stretch.back, (found.value, found.low, found.high))
-        return Estimate(value, low, high, n=found.n)
+        back, at = Estimate(value, low, high, n=found.n), self.key.threshold
+        if self.key.name == "net_benefit" and at and at.probability:
+            return back.clipped(-at.probability / (1 - at.probability), 1.0)
+        return back
 
 
 def _prior_scale(key: Key, rows: Sample) -> float:

@@ -22,6 +22,7 @@ from auditor.api.stats import (
 )
 from auditor_plugins.checks.validation.kinds import Key
 from auditor_plugins.shared.drops.sides import FEWEST_OF_A_CLASS
+from auditor_plugins.shared.drops.sizes import FEWEST_LARGE_UNITS
 
 _MOST_CLASSES = 6
 _LEAST_INFORMATION = 1.5
@@ -74,10 +75,22 @@ class Sample:
 
     @cached_property
     def scarce(self) -> float:
-        """The units of the rarer of the two commonest classes, or a quarter of a number's rows."""
+        """The units of the rarer of the two commonest classes. For a number, a quarter of all."""
         if self.task.classes:
             return float(np.sort(self.class_units)[-2])
-        return self.units * FEWEST_OF_A_CLASS / FEWEST_UNITS
+        return self.units / 4
+
+    @property
+    def has_some(self) -> bool:
+        """Whether the outcomes are enough for a score to be printed and pooled."""
+        if self.task.classes:
+            return round(self.scarce) >= FEWEST_OF_A_CLASS
+        return len(self.y) >= FEWEST_UNITS and self.units >= FEWEST_LARGE_UNITS
+
+    @property
+    def is_near_normal(self) -> bool:
+        """Whether they are enough for a test that takes an estimate to be normal."""
+        return self.has_some and (not self.task.classes or self.scarce >= 2 * FEWEST_OF_A_CLASS)
 
     def mean(self, values: Floats) -> float:
         return float(np.average(values, weights=self.weights))
@@ -103,7 +116,8 @@ def keys_for(sample: Sample, thresholds: tuple[Threshold, ...]) -> list[Key]:
     task, keys = sample.task, []
     for name in site_measures(task, sample.scale):
         if name in _RATES or name == "net_benefit":
-            keys += [Key(name, each) for each in thresholds]
+            of_labels = sample.scale == "label" and name in _RATES
+            keys += [Key(name, each, of_labels=of_labels) for each in thresholds]
         elif name == "observed_expected" and len(task.classes) > 2:
             common = np.argsort(-sample.class_units, kind="stable")[:_MOST_CLASSES]
             keys += [Key(name, of_class=task.classes[at]) for at in np.sort(common)]
@@ -136,7 +150,7 @@ def _reading(
 ) -> Reading:
     """A count of events can be judged however few they are. Anything else needs some."""
     stretch, working = key.kind.stretch, None
-    enough = is_count or sample.scarce >= FEWEST_OF_A_CLASS
+    enough = is_count or sample.has_some
     if enough and size > 0 and math.isfinite(estimate.value + estimate.standard_error):
         try:
             value, slope = stretch.forward(estimate.value), stretch.slope(estimate.value)
@@ -222,7 +236,7 @@ def _intercept(key: Key, sample: Sample) -> Reading:
     if not sample.task.classes:
         return _reading(key, found, units, sample)
     size = units * sample.mean(link_slope(sample.prediction, "logit"))
-    if size < _LEAST_INFORMATION and sample.scarce < FEWEST_OF_A_CLASS:
+    if not size or (size < _LEAST_INFORMATION and not sample.has_some):
         return Reading(found.unpaired(), size, None)
     # Half an event and half a non-event remove most of its bias, and keep a site with no events.
     steady = calibration_intercept((y * units + 0.5) / (units + 1), *scored)

@@ -13,7 +13,7 @@ from auditor_plugins.checks.validation.kinds import Key
 from auditor_plugins.checks.validation.readings import Reading, Sample
 from auditor_plugins.checks.validation.sites import Site
 
-FEWEST_FOR_NORMAL, _FEWEST_FOR_OWN_ERROR = 10, 30
+_FEWEST_FOR_OWN_ERROR = 30
 """Units of the rarer class."""
 
 
@@ -77,18 +77,20 @@ def _tail(key: Key, reading: Reading, sample: Sample, limit: float, sign: int) -
 
     link, found = key.kind.link, reading.working
     if found is None:
-        is_perfect = sample.scarce >= FEWEST_FOR_NORMAL and reading.estimate.standard_error < 1e-9
+        is_perfect = sample.is_near_normal and reading.estimate.standard_error < 1e-9
         return float(sign * (reading.estimate.value - limit) <= 0) if is_perfect else math.nan
     if link == "identity":
-        if sample.scarce < (FEWEST_FOR_NORMAL if sample.task.classes else 0):
+        if not sample.is_near_normal:
             return math.nan
         gap, error = sign * (found.value - key.kind.stretch.forward(limit)), found.standard_error
         if key.name == "net_benefit":  # The true positives that it lacks would add to its variance.
             error = math.sqrt(error**2 + abs(gap) / sample.units)
-        return float(special.stdtr(max(1, sample.scarce - 1), -gap / max(error, 1e-12)))
+        return float(special.stdtr(max(4, sample.scarce - 1), -gap / max(error, 1e-12)))
 
     # Exact binomial or Poisson tails, at the size that would give this standard error.
     variance, size = float(link_slope(np.asarray(found.value), link)), reading.size
+    if link == "log":  # The count of a common outcome is binomial, and steadier than Poisson's.
+        size /= max(0.1, 1 - limit * size / sample.units)
     if variance > 0 and found.standard_error > 0:
         own = variance / found.standard_error**2
         size = own if sample.scarce >= _FEWEST_FOR_OWN_ERROR and link == "log" else min(own, size)

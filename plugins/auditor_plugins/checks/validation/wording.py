@@ -37,7 +37,7 @@ def criteria(given: Criteria) -> str:
     """A criterion on each of several classes is said once."""
     said = []
     for key, each in given.limits.items():
-        where = " for each common class" if key.of_class else key.words.removeprefix(key.kind.words)
+        where = " for each common class" if key.of_class else key.qualifier
         said.append(f"{key.kind.words} {limits(key, each)}{where}")
     return ", ".join(dict.fromkeys(said)) or "none can be measured"
 
@@ -47,11 +47,12 @@ def against(trial: Trial) -> str:
     if math.isnan(trial.p_value):
         return f"there are too few outcomes to judge its {key.words}"
     wanted = limits(key, trial.requirement)
-    return f"its {key.words} is {key.kind.format(found.value)}, and you require {wanted}"
+    value = f"{found.value:.1%}" if key.kind.is_percent else key.kind.format(found.value)
+    return f"its {key.words} is {value}, and you require {wanted}"
 
 
 def ends(key: Key, found: Estimate) -> str:
-    return f"{key.kind.format(found.low)} to {key.kind.format(found.high)}"
+    return " to ".join(key.kind.format(end, found.value) for end in (found.low, found.high))
 
 
 def interval(trial: Trial) -> str:
@@ -81,7 +82,9 @@ def needs(verdict: Verdict) -> str:
         return f"needs about {events_needed(verdict):,.0f} more {noun} to tell"
     if verdict.site.sample.scarce >= USUAL_EVENTS:
         return "has a criterion that is undefined there"
-    return f"needs about {USUAL_EVENTS} rows{' of each class' if task.classes else ''} to tell"
+    sample = verdict.site.sample
+    noun = "independent subjects or groups" if sample.units < len(sample.y) / 2 else "rows"
+    return f"needs about {USUAL_EVENTS} {noun}{' of each class' if task.classes else ''} to tell"
 
 
 def status(verdict: Verdict) -> str:
@@ -89,7 +92,9 @@ def status(verdict: Verdict) -> str:
     failed = listed(list(dict.fromkeys(each.key.kind.words for each in verdict.failed)))
     if verdict.status == "unsettled":
         is_suspect = any(each.is_suspect for each in verdict.trials)
-        return capitalised(f"{'doubtful: ' if is_suspect else ''}{needs(verdict)}")
+        return capitalised(
+            f"{'doubtful: ' if is_suspect else ''}{needs(verdict).removeprefix('is ')}"
+        )
     return {
         "fit": "Fit for use",
         "recalibrate": "Needs recalibration",
@@ -102,7 +107,8 @@ def expect(ranges: Sequence[Range]) -> str:
     parts = []
     for each in ranges:
         name, value = "95% range " if not parts else "", each.key.kind.format(each.next.value)
-        parts.append(f"{each.key.words} {value} ({name}{ends(each.key, each.next)})")
+        key = each.key
+        parts.append(f"{key.kind.words} {value} ({name}{ends(key, each.next)}){key.qualifier}")
     return f"at a new site like these, expect {listed(parts)}"
 
 
