@@ -128,8 +128,9 @@ class FittedRemedy(ABC):
 
     @abstractmethod
     def predict(self, rows: Rows, prediction: Floats | None) -> Floats:
-        """Means or probabilities, in the shape of `Task.shape`, for all the rows of one site.
+        """Means or probabilities, in the shape of `Task.shape`, for all the rows of a site.
 
+        Unless `adapt` is overridden, several sites may come at once, in `rows.environment`.
         `prediction` is that of the model as it is, on the scale that it had in training.
         """
 

@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from auditor.api import Estimator, Method, Plugin, Provenance, Statement, Transform, format_names
+from auditor.api import (
+    Estimator,
+    Method,
+    Plugin,
+    Provenance,
+    Remedy,
+    Statement,
+    Transform,
+    format_names,
+)
 from auditor.engine.audit.jobs import Prepared
 from auditor.engine.audit.plan import PlannedCheck, method_chain
 from auditor.engine.data.splits import describe_without_training
@@ -36,6 +45,8 @@ def make_provenance(
     statements += [_statement("method", registry.get(Method, id)) for id in dict.fromkeys(trained)]
     if any(check.uses_estimator for check in ran):
         statements.append(_statement("estimator", registry.get(Estimator, study.estimator)))
+    tried = {measure.remedy for section in runner.sections for measure in section.measures}
+    statements += [_statement("remedy", each) for each in registry.all(Remedy) if each.id in tried]
     used = {(statement.kind, statement.id) for statement in statements}
     used.add(("estimator", study.estimator))
     settings: dict[str, dict[str, Any]] = {}

@@ -26,10 +26,12 @@ from auditor.api import (
     ModelReader,
     Plugin,
     Preset,
+    Remedy,
     Transform,
     format_count,
 )
 from auditor.gui.lookahead import Lookahead
+from auditor.gui.pages.decision import DecisionCard
 from auditor.gui.pages.own_model import OwnModelCard
 from auditor.gui.session import Session
 from auditor.gui.state.choices import Choices
@@ -55,6 +57,7 @@ _GROUPS: dict[type[Plugin], tuple[str, str]] = {
     Method: ("Methods", "The models that are trained and then audited."),
     Transform: ("Transforms", "They change the inputs before each fit, in the order ticked."),
     Check: ("Checks", "Each one becomes a section of the report."),
+    Remedy: ("Remedies", "Each is tried when a finding calls for it."),
     Estimator: ("Estimator", "How shifts are measured."),
     Backbone: ("Backbones", "Features for the methods that build on one."),
     Exporter: ("Report formats", "Changing these needs no new audit."),
@@ -84,9 +87,9 @@ class PluginsPage(QWidget):
         device = form_row("Device", self.device, "Where networks are trained.")
         run = card(Label("Run", "title"), preset, seed, device, spacing=10)
 
-        self.own_model = OwnModelCard(session)
+        self.own_model, self.decision = OwnModelCard(session), DecisionCard(session)
         self._left = left = column(spacing=12)
-        self._right = right = column(run, spacing=12)
+        self._right = right = column(run, self.decision, spacing=12)
         if failures := session.registry.failures:
             causes = (Label(f"{name}: {cause}", "problem") for name, cause in failures.items())
             right.insertWidget(0, card(Label("Plugins that failed to load", "heading"), *causes))
@@ -100,7 +103,7 @@ class PluginsPage(QWidget):
         yield from self._groups(self._left, Method, Transform)
         self._left.addWidget(self.own_model)
         yield from self._groups(self._left, Backbone, Loader, ModelReader)
-        yield from self._groups(self._right, Check, Estimator, Exporter)
+        yield from self._groups(self._right, Check, Remedy, Estimator, Exporter)
         self._left.addStretch(1)
         self._right.addStretch(1)
         self._session.changed.connect(self._refresh)

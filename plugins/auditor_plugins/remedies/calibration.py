@@ -22,10 +22,10 @@ _SCORING_STEPS = 30
 
 
 class Recalibrate(Remedy):
-    """One intercept and one slope for the prediction, learned from all the training rows."""
+    """One intercept and one slope for the prediction, learned from all the training sites."""
 
     id = "recalibrate"
-    title = "Recalibrating over all rows"
+    title = "Recalibrating overall"
     needs = Needs(BASIC_TASKS)
     always_tried = True
     treats = advised_by = ("miscalibration",)
@@ -33,7 +33,7 @@ class Recalibrate(Remedy):
     can_save = True
 
     def fit(self, training: Training, context: Context) -> Recalibration:
-        return Recalibration.fit(training)
+        return Recalibration.over_sites(training)
 
     def restore(self, state: ModelState, context: Context) -> Recalibration:
         return Recalibration.restore(state)

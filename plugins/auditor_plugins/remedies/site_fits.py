@@ -119,15 +119,17 @@ class SiteModels(FittedRemedy):
         codes = [c for c in np.flatnonzero(sizes >= FEWEST_UNITS) if rows.environments[c] in names]
         encoder = Encoder.fit(pooled.inputs(rows, training.prediction).x, _MOST_LEVELS, 5)
         classes, corrections = len(rows.classes), []
-        for code in codes:
-            own = training.take(rows.environment == code)
+        local = training.take(np.isin(rows.environment, codes) if codes else np.arange(1))
+        x = encoder.transform(pooled.inputs(local.rows, local.prediction).x)
+        margin = _margin(pooled.predict(local.rows.without_target(), local.prediction), classes)
+        for own in (local.rows.environment == code for code in codes):
             ridge = fit_ridge(
-                encoder.transform(pooled.inputs(own.rows, own.prediction).x),
-                own.rows.y,
+                x[own],
+                local.rows.y[own],
                 classes,
-                weights=own.rows.weight,
-                offset=_margin(pooled.predict(own.rows.without_target(), own.prediction), classes),
-                rows_per_unit=own.rows.rows_per_subject,
+                weights=None if local.rows.weight is None else local.rows.weight[own],
+                offset=margin[own],
+                rows_per_unit=local.rows.rows_per_subject,
             )
             corrections.append(np.vstack([ridge.coefficients, ridge.intercept]))
         sites = tuple(rows.environments[code] for code in codes)

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from auditor.api import FittedRemedy, Floats, ModelState, Record, Rows, Scale, TaskName, Training
-from auditor.api.stats import prediction_from_margin
+from auditor.api.stats import gapless, prediction_from_margin, sum_by
 
 _LEAST_CHANCE = 1e-6
 _VAGUE_SD = 5.0
@@ -126,6 +126,27 @@ class Recalibration(FittedRemedy):
         # Rows are counted as if a number had little noise, so that the prior shrinks no slope.
         sd = _VAGUE_SD if rows.classes else 1e3
         return Recalibration(scaling, outcomes.best_line(np.zeros(margins.shape[1] + 1), sd)[0])
+
+    @classmethod
+    def over_sites(cls, training: Training) -> "Recalibration":
+        """The line for a new site. The more the sites differ, the less a large one dominates it.
+
+        A site of n rows has the weight of n / (1 + nρ), where ρ is the variance of the sites' mean
+        residuals over that of one row's.
+        """
+        pooled, rows = cls.fit(training), training.scored.rows
+        site = gapless(rows.environment)
+        sizes = np.bincount(site)
+        if not np.ptp(sizes):
+            return pooled
+        scaling = pooled.scaling
+        fitted = scaling.means(pooled.line, scaling.margins(training.scored.prediction))
+        residuals = scaling.targets(rows.y) - fitted
+        squares = ((sum_by(residuals, site) / sizes[:, None]) ** 2).sum(axis=1)
+        excess = squares / max((residuals**2).sum() / len(rows), 1e-12) - 1 / sizes
+        between = max(0.0, np.average(excess, weights=sizes))
+        sampling = 1 if rows.weight is None else rows.weight
+        return cls.fit(training, sampling / (1 + sizes[site] * between))
 
     def predict(self, rows: Rows, prediction: Floats | None) -> Floats:
         assert prediction is not None

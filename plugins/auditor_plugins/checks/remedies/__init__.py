@@ -62,7 +62,7 @@ class Remedies(Check):
         "there only what it is said to need. Its gain is the fall in log loss or squared error on "
         "the same rows. The intervals hold for all the remedies at once. Of those that clearly "
         "gain and tie with the best, the one that needs and changes least is named. Retraining "
-        "with half of each site's rows is the ceiling. A remedy for confounding is also judged on "
+        "with up to half of each site's rows is the ceiling. A remedy for confounding is also judged on "
         "rows weighted so that the confounders are unrelated to the outcome."
     )
     assumes = (

@@ -53,6 +53,13 @@ class Tried:
         return None if name is None else (name, jointly(gains[name], self.among * len(gains)))
 
     @property
+    def harmed(self) -> str | None:
+        """An environment in which it clearly does harm."""
+        gains = self.judged.by_environment
+        highs = {name: jointly(each, self.among * len(gains)).high for name, each in gains.items()}
+        return min((name for name in highs if highs[name] < 0), key=highs.__getitem__, default=None)
+
+    @property
     def burden(self) -> tuple[bool, int, bool, int]:
         need = get_args(SiteNeed).index(self.remedy.site_needs)
         return not self.judged.beats_twin, need, self.result.replaces_model, self.remedy.order

@@ -18,6 +18,7 @@ from auditor.api import (
 )
 from auditor.api.balance import where_unrelated
 from auditor_plugins.checks.remedies.choice import Tried, jointly
+from auditor_plugins.checks.remedies.folds import WHOLE_ENVIRONMENT
 from auditor_plugins.checks.remedies.wording import Verdict, curve_reading
 
 
@@ -79,6 +80,8 @@ def _table(verdict: Verdict) -> TableBlock:
         f"A gain is a fall in {verdict.loss} {verdict.where}, where the model's own is {before}. "
         "The gains' 95% intervals all hold at once, so they allow for choosing the best."
     )
+    if _has_several_environments(verdict):
+        caption += f" Environments count alike in the average, unless they have under {WHOLE_ENVIRONMENT} rows."
     if verdict.left_out:
         caption += " A cost is a rise, so a negative one is a gain there too."
     for each in tried:

@@ -29,6 +29,8 @@ from auditor_plugins.shared.recalibration import Recalibration
 
 Fitter = Callable[[Training], FittedRemedy | None]
 
+WHOLE_ENVIRONMENT = 100
+"""From this many rows on, all environments count alike."""
 # Where environments are scored in parts, a further part takes a further fit of every remedy.
 _ENOUGH_ROWS_OF_A_GROUP = 10_000
 _ENOUGH_ROWS_AT_HOME, _MOST_FITS_AT_HOME = 2000, 3
@@ -132,13 +134,27 @@ class Folds:
         return Training.of(self.data, self.model, rows, self.transforms, _unseen(split))
 
     @cached_property
+    def weights(self) -> Floats:
+        """For a mean over environments, so that the largest does not speak for a new site.
+
+        Only a small one counts less, in proportion to its rows.
+        """
+        data, scored = self.data, np.concatenate([split.test for split in self.splits])
+        own = np.ones(len(data)) if data.weight is None else data.weight
+        rows, totals = (
+            np.bincount(data.environment[scored], each, len(data.environments))
+            for each in (None, own[scored])
+        )
+        return own * (rows.clip(max=WHOLE_ENVIRONMENT) / totals.clip(1e-300))[data.environment]
+
+    @cached_property
     def baseline(self) -> Losses:
         """A plain score or a class has no loss, so it is first read through one logistic curve."""
         found = Losses.blank(self.data)
         for split in self.splits:
             own = self.own[split.test]
             if self.model.scale != "mean":
-                own = Recalibration.fit(self.training(split)).predict(self.data, own)
+                own = Recalibration.over_sites(self.training(split)).predict(self.data, own)
             found.record(self.data, split.test, own)
         return found
 
@@ -159,7 +175,8 @@ class Folds:
                 continue
             test = split.test
             half = assign_folds(self.data.unit[test], 2, self.seed, self.data.environment[test])
-            for number in np.unique(half):
+            # Each half takes a fit of its own, and one large half is enough.
+            for number in np.unique(half)[: 1 if len(test) >= _ENOUGH_ROWS_OF_A_GROUP else 2]:
                 training = self.training(split, test[half != number])
                 fits.append((fitter(replace(training, site=site)), test[half == number]))
         return fits
@@ -181,16 +198,19 @@ class Folds:
                         fitted, site, at, dict(zip(outcomes, found, strict=True)), pairs
                     )
             else:
-                for at, site in self.sites(fitted, rows):
+                adapts = type(fitted).adapt is not FittedRemedy.adapt
+                for at, site in self.sites(fitted, rows, apart=adapts):
                     prediction = fitted.adapt(site).predict(site.rows, site.prediction)
                     found[0].record(self.data, at, np.asarray(prediction, dtype=float))
         return found
 
-    def sites(self, fitted: FittedRemedy, rows: Ints) -> Iterator[tuple[Ints, Site]]:
-        """Each environment's rows, with only what a saved model would be given."""
+    def sites(
+        self, fitted: FittedRemedy, rows: Ints, apart: bool = True
+    ) -> Iterator[tuple[Ints, Site]]:
+        """Each environment's rows, or all at once, with only what a saved model would be given."""
         data = self.data
         whole = fitted.reads(Site(data.without_target(), self.own))
-        for own in pd.Series(rows).groupby(data.environment[rows]).indices.values():
+        for own in pd.Series(rows).groupby(apart * data.environment[rows]).indices.values():
             at = rows[own]
             weight = None if data.weight is None else data.weight[at]
             prediction = None if whole.prediction is None else whole.prediction[at]

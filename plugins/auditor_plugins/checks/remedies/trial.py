@@ -27,11 +27,13 @@ from auditor_plugins.checks.remedies.folds import Folds, Losses
 
 _CURVE = (0, 10, 25, 50, 100, 200, 400)
 _MOST_FORMULAS = 40
+# With more, a remedy that gains nothing is not fitted again just to learn what it would cost.
+_MOST_ROWS_TO_REFIT_IN_VAIN = 20_000
 
 
 @dataclass(frozen=True)
 class Gain:
-    """How much less a remedy loses than the model as it is, in the mean over rows."""
+    """How much less a remedy loses than the model as it is."""
 
     before: float
     """The model's own loss."""
@@ -88,11 +90,13 @@ class _Attempt:
     def __init__(self, remedy: Remedy, folds: Folds, context: CheckContext, outcomes: int) -> None:
         self._remedy, self._folds, self._context = remedy, folds, context
         self._data, self._obstacles = folds.data, list[str]()
-        scored = self._data.environment[np.concatenate([split.test for split in folds.splits])]
+        rows = np.concatenate([split.test for split in folds.splits])
+        scored = self._data.environment[rows]
         halves = np.bincount(scored)[scored] // 2
         self._outcomes = min(outcomes, int(halves.max()))
-        # Beyond this, most rows are at sites that cannot supply so many.
-        self._most_outcomes = max(self._outcomes, int(np.median(halves)))
+        # The curve ends where most sites cannot supply more.
+        usual = np.quantile(halves, 0.5, weights=folds.weights[rows], method="inverted_cdf")
+        self._most_outcomes = max(int(usual), min(2 * outcomes, int(halves.max())))
         self._first = folds.training(folds.splits[0])
         request = remedy.amounts_to(self._first)
         self._made = context.predictions.get(request) if request else None
@@ -107,21 +111,25 @@ class _Attempt:
         if not (self._made or fitted):
             return next(iter(self._obstacles), "The training rows showed nothing for it to change.")
         result = Result(
-            self._gain([folds], data.weight),
+            self._gain([folds], folds.weights),
             replaces_model=not fitted or fitted[0].replaces_model,
             outcomes=self._outcomes,
         )
         parts = [folds]
-        if folds.kind == "ood" and not remedy.fits_to_site:
+        gains = result.sampled.saved.value > 0
+        is_slow = (
+            not (remedy.always_tried or self._made) and len(data) > _MOST_ROWS_TO_REFIT_IN_VAIN
+        )
+        in_vain = is_slow and not (gains or remedy.removes_confounding)
+        if folds.kind == "ood" and not (remedy.fits_to_site or in_vain):
             home = Folds.at_home(data, folds.model, self._context)
             if home.splits:
-                saved = _saved(data, home.baseline, self._losses(home), data.weight)
+                saved = _saved(data, home.baseline, self._losses(home), home.weights)
                 result = replace(result, cost=(saved * -1).unpaired())
                 # Balanced rows stand for another population, wherever they were recorded.
                 parts += [home] if data.held_out else []
         if remedy.removes_confounding and data.roles.environment not in data.z:
             result = self._with_balanced(result, parts)
-        gains = result.sampled.saved.value > 0
         if remedy.site_needs == "outcomes" and gains:
             result = replace(result, curve=self._curve())
         if remedy.always_tried and (gains or folds.model.scale != "mean"):
@@ -150,12 +158,12 @@ class _Attempt:
             return None
         return folds.score(remedy, fits, [self._outcomes])[0]
 
-    def _gain(self, parts: list[Folds], weights: Floats | None) -> Gain:
+    def _gain(self, parts: list[Folds], weights: Floats) -> Gain:
         data = self._data
         baseline = reduce(Losses.joined, (each.baseline for each in parts))
         losses = reduce(Losses.joined, map(self._losses, parts))
         rows = np.flatnonzero(~np.isnan(losses.loss))
-        own, environment = None if weights is None else weights[rows], data.environment[rows]
+        own, environment = weights[rows], data.environment[rows]
         by_environment = {}
         for code in np.flatnonzero(count_units(data.unit[rows], environment) >= FEWEST_UNITS):
             there = _saved(data, baseline, losses, weights, rows[environment == code])
@@ -192,7 +200,7 @@ class _Attempt:
         folds, data = self._folds, self._data
         sizes = sorted({self._outcomes, *(n for n in _CURVE if n <= self._most_outcomes)})
         found = folds.score(self._remedy, self._fits(folds), sizes)
-        gains = (_saved(data, folds.baseline, each, data.weight).unpaired() for each in found)
+        gains = (_saved(data, folds.baseline, each, folds.weights).unpaired() for each in found)
         return dict(zip(sizes, gains, strict=True))
 
     def _formulas(self) -> dict[str | None, str]:
@@ -204,15 +212,14 @@ class _Attempt:
             return {}
         if remedy.site_needs == "nothing":
             return {None: common}
-        # A saved model has seen every environment that is not held out.
-        seen = folds if data.held_out or folds.model.supplied else replace(folds, kind="id")
+        if not (data.held_out or folds.model.supplied):
+            return {}  # Each environment's predictions came from another model.
         rows = np.concatenate([split.test for split in folds.splits])
-        rows = rows[~np.isnan(seen.own[rows].reshape(len(rows), -1)[:, 0])]
         sizes = count_units(data.unit[rows], data.environment[rows])
         largest = np.argsort(-sizes, kind="stable")[:_MOST_FORMULAS]
         rows = rows[np.isin(data.environment[rows], largest[sizes[largest] >= FEWEST_UNITS])]
         found: dict[str | None, str] = {}
-        for at, site in seen.sites(fitted, rows):
+        for at, site in folds.sites(fitted, rows):
             y = data.y[at].astype(float) if remedy.site_needs == "outcomes" else None
             if formula := fitted.adapt(replace(site, y=y)).formula():
                 found[data.environments[data.environment[at[0]]]] = formula
@@ -223,11 +230,11 @@ def _saved(
     data: Dataset,
     baseline: Losses,
     losses: Losses,
-    weights: Floats | None,
+    weights: Floats,
     rows: Ints | None = None,
 ) -> Estimate:
     rows = np.flatnonzero(~np.isnan(losses.loss)) if rows is None else rows
-    own = np.ones(len(rows)) if weights is None else weights[rows]
+    own = weights[rows]
     shares = np.bincount(data.environment[rows], own, len(losses.unseen)) / own.sum()
     saved, unit = (baseline.loss - losses.loss)[rows], data.unit[rows]
     unseen = float(np.linalg.norm(shares * losses.unseen))

@@ -155,7 +155,7 @@ class Verdict:
         if len(gain.by_environment) > 1 and best.worst:
             name, least = best.worst
             details.append(f'It is least in "{name}": {format_estimate(least)}.')
-            brief += f', but raised it in "{name}"' if least.high < 0 else ""
+            brief += f', but raised it in "{best.harmed}"' if best.harmed else ""
         if best.is_balanced:
             plain = jointly(result.sampled.saved, best.among)
             details.append(f"On the rows as they are, it is {format_estimate(plain)}.")
