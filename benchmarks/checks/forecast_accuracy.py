@@ -2,6 +2,7 @@
 
 acs     The census of 2015 as the reference, and 42 later chunks of 5,000 rows
 region  Generated tables whose model is miscalibrated in a region that the new rows favour
+trained Methods that are trained on two sites of 600 rows, with a harmless shift at a third
 stroke  The stroke trial's countries: each hidden in turn, and then all but the largest
 alarms  How often a drop is forecast where there is none, and where there is one
 
@@ -20,11 +21,12 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
-from auditor.api import Roles
+from auditor.api import FitRequest, Roles
 from auditor.engine.audit.jobs import section_of
 from auditor.engine.data.loading import from_frame
 from auditor.engine.models.user_models import gather
 from auditor.testing import make_context, make_dataset
+from auditor.testing.in_process import fit_requests
 from auditor_plugins.checks.forecast import Forecast
 from benchmarks import peers
 from benchmarks.races.timing import run
@@ -70,7 +72,7 @@ def summarise(title, lines):
 
 
 def peer_error(tables):
-    """CBPE's mean absolute error of AUC over (frame, hidden) pairs, with sites of equal size."""
+    """CBPE's mean absolute error of AUC over (frame, hidden) pairs."""
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, f"{number}.csv") for number in range(len(tables))]
         for file, (frame, hidden) in zip(files, tables, strict=True):
@@ -133,6 +135,22 @@ def region(options):
             print(f"{title}, CBPE: mean absolute error {peer_error(tables):.4f}")
 
 
+def trained(options):
+    for method in ("linear", "xgboost"):
+        lines, concerns = [], 0
+        for seed in options.seed_range:
+            frame, hidden = generated(seed, 0.5, lambda x, m: 0.6 * m, (600, 2000), 2)
+            table = frame.drop(columns="risk").assign(y=frame.y.mask(hidden))
+            data, context = make_dataset(table, target="y", environment="site"), make_context()
+            fit_requests(Forecast(), data, (method,), context)
+            section = section_of(Forecast(), data, context)
+            frame.loc[hidden, "risk"] = context.predictions[FitRequest(method)].unlabelled
+            lines.append(compared(frame, section))
+            concerns += any(each.outcome == "concern" for each in section.findings)
+        summarise(f"Trained {method}", pd.concat(lines))
+        print(f"Trained {method}: {concerns} drops forecast")
+
+
 def stroke(options):
     rows = pd.read_csv(Path(os.environ["AUDITOR_DATA"], "ist", "ist.csv.gz"))
     names = {"dead_or_dependent": "y", "EXPDD": "risk", "COUNTRY": "site"}
@@ -164,7 +182,7 @@ def alarms(options):
 
 
 def main():
-    studies = {each.__name__: each for each in (acs, region, stroke, alarms)}
+    studies = {each.__name__: each for each in (acs, region, trained, stroke, alarms)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -1,6 +1,7 @@
 """NannyML's CBPE on each CSV file named. Prints the estimated AUC of each site with no outcomes.
 
-A file has the columns site, risk and y. Its rows with an outcome are the reference.
+A file has the columns site, risk and y. Its rows with an outcome are the reference. The others
+are in order of their site, and only the last site may be smaller than the first.
 """
 
 import json
@@ -21,7 +22,7 @@ def estimates(file):
         y_pred="called",
         y_true="y",
         problem_type="classification_binary",
-        chunk_size=len(new) // len(sites),
+        chunk_size=int((new.site == sites[0]).sum()),
     )
     result = estimator.fit(reference).estimate(new).filter(period="analysis").to_df()
     return dict(zip(sites, result["roc_auc", "value"], strict=True))

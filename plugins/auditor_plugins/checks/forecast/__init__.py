@@ -68,8 +68,8 @@ class Forecast(Check):
         "size of such a change is an assumption."
     )
     glossary: ClassVar = {
-        "forecast": "A score that is expected from the inputs and predictions alone, where there "
-        "are no outcomes to measure it."
+        "forecast": "A forecast is the score to expect from the inputs and predictions alone, "
+        "where there are no outcomes to measure it."
     }
     settings: ForecastSettings
 

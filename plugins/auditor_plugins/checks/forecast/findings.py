@@ -11,7 +11,7 @@ from auditor.api import (
     format_names,
     format_number,
 )
-from auditor.api.stats import SCORE_NAMES
+from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
 from auditor_plugins.checks.forecast.forecasts import ModelForecast, SiteForecast
 
 _MOST_CONCERNS = 10
@@ -62,7 +62,7 @@ def _concern(model: ModelForecast, site: SiteForecast) -> Finding:
         "concern",
         message=f'In "{site.name}", the {score} of "{model.method}" is forecast at '
         f"{format_in_full(forecast)}, against {format_number(model.home.value)} where there are "
-        "outcomes. Its cases are of kinds that the model predicts less well in the labelled rows. "
+        "outcomes. This follows from its mix of cases, which are harder for the model or more alike. "
         f"{_allowance(model)}",
         brief=f'In "{site.name}", which has no outcomes yet, its {score} is forecast at '
         f"{_short(forecast)}, against {model.home.value:.2f} where there are outcomes.",
@@ -71,9 +71,11 @@ def _concern(model: ModelForecast, site: SiteForecast) -> Finding:
 
 def _unconfirmed(model: ModelForecast, sites: list[SiteForecast]) -> Finding:
     names, score = [site.name for site in sites], SCORE_NAMES[model.score]
-    forecast, lowest = sites[0].scores[model.score], ""
+    # A tiny site is often the lowest by luck alone.
+    lead = next((site for site in sites if site.drop.units >= FEWEST_UNITS), sites[0])
+    forecast, lowest = lead.scores[model.score], ""
     if len(sites) > 1:
-        lowest = f' at the lowest, in "{names[0]}"'
+        lowest = f' at the lowest, in "{lead.name}"' if lead is sites[0] else f' in "{lead.name}"'
     return _finding(
         model.method,
         names,
