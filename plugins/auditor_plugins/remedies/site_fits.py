@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from auditor.api import (
     BASIC_TASKS,
+    FEWEST_SUBJECTS,
     Context,
     Dataset,
     Encoder,
@@ -23,7 +24,6 @@ from auditor.api import (
     count_units,
 )
 from auditor.api.stats import (
-    FEWEST_UNITS,
     fit_ridge,
     inverse_link,
     margin_from_logs,
@@ -116,7 +116,9 @@ class SiteModels(FittedRemedy):
         rows, new = training.rows, training.site or training.rows
         names = {new.environments[code] for code in np.unique(new.environment)}
         sizes = count_units(rows.unit, rows.environment)
-        codes = [c for c in np.flatnonzero(sizes >= FEWEST_UNITS) if rows.environments[c] in names]
+        codes = [
+            c for c in np.flatnonzero(sizes >= FEWEST_SUBJECTS) if rows.environments[c] in names
+        ]
         encoder = Encoder.fit(pooled.inputs(rows, training.prediction).x, _MOST_LEVELS, 5)
         classes, corrections = len(rows.classes), []
         local = training.take(np.isin(rows.environment, codes) if codes else np.arange(1))

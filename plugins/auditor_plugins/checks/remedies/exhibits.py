@@ -54,8 +54,8 @@ def blocks(verdict: Verdict, named: bool) -> list[Block]:
         reasons: dict[str, list[str]] = {}
         for remedy, why in verdict.untried.items():
             reasons.setdefault(why, []).append(remedy.id)
-        text = " ".join(f"{format_names(ids, most=20)}: {why}" for why, ids in reasons.items())
-        found.append(TextBlock(title="Not tried", text=text))
+        rows = tuple((", ".join(ids), why) for why, ids in reasons.items())
+        found.append(TableBlock(title="Not tried", columns=("Remedy", "Why not"), rows=rows))
     if not named:
         return found
     return [b.model_copy(update={"title": f'{b.title} for "{verdict.method}"'}) for b in found]
@@ -180,7 +180,7 @@ def _formulas(verdict: Verdict) -> list[Block]:
         found.append(
             TableBlock(
                 title=f"Formulas: {each.remedy.title.lower()}",
-                caption=f"Each is from all of that environment's rows. {_legend(verdict)}",
+                caption=f"For the largest environments, each from all its rows. {_legend(verdict)}",
                 columns=("Environment", "Formula"),
                 rows=tuple((str(name), text) for name, text in each.result.formulas.items()),
             )

@@ -96,7 +96,8 @@ class Folds:
     @classmethod
     def at_home(cls, data: Dataset, model: Predictions, context: CheckContext) -> "Folds":
         """A few that score the training environments, from as many different models as can be."""
-        inside = [each for each in context.splits if each.kind == "id"]
+        every = cls._of(data, model, "id", [s for s in context.splits if s.kind == "id"], context)
+        inside = every.splits
         turns = [
             sum(s.left_out == one.left_out for s in inside[:k]) for k, one in enumerate(inside)
         ]
@@ -104,7 +105,7 @@ class Folds:
         for at in np.argsort(turns, kind="stable")[:_MOST_FITS_AT_HOME]:
             if sum(len(each.test) for each in chosen) < _ENOUGH_ROWS_AT_HOME:
                 chosen.append(inside[at])
-        return cls._of(data, model, "id", chosen, context)
+        return replace(every, splits=tuple(chosen))
 
     @classmethod
     def _of(
@@ -174,6 +175,12 @@ class Folds:
                 fits.append((fitter(replace(self.training(split), site=site)), split.test))
                 continue
             test = split.test
+            if (time := self.data.time) is not None and np.ptp(time[test]):
+                late = time[test] > min(np.median(time[test]), np.unique(time[test])[-2])
+                early = ~np.isin(self.data.unit[test], self.data.unit[test[late]])
+                training = self.training(split, test[early])
+                fits.append((fitter(replace(training, site=site)), test[late]))
+                continue
             half = assign_folds(self.data.unit[test], 2, self.seed, self.data.environment[test])
             # Each half takes a fit of its own, and one large half is enough.
             for number in np.unique(half)[: 1 if len(test) >= _ENOUGH_ROWS_OF_A_GROUP else 2]:
@@ -222,13 +229,18 @@ class Folds:
         """Each row's mean loss over the draws in which its outcome is not among those supplied.
 
         A site gives whole units, and at most half of them. Two draws come from the opposite ends of
-        one order, so every row is scored.
+        one order, so every row is scored. With a time column it gives its earliest, and no row
+        that is earlier than one of those is scored.
         """
         y, code = self.data.y[at], self.data.environment[at[0]]
         _, unit, sizes = np.unique(site.rows.unit, return_inverse=True, return_counts=True)
         rng = np.random.default_rng([self.seed, code])
         forwards = [rng.permutation(len(sizes)) for _ in range(pairs)]
         orders = [order[::way] for order in forwards for way in (1, -1)]
+        time = None if self.data.time is None else self.data.time[at]
+        if time is not None:
+            last = pd.Series(time).groupby(unit).max().to_numpy()
+            orders = [order[np.argsort(last[order], kind="stable")] for order in orders]
         done: dict[int, Losses] = {}
         for wanted, into in found.items():
             count = min(round(wanted / sizes.mean()) or min(wanted, 1), len(sizes) // 2)
@@ -236,11 +248,14 @@ class Folds:
                 into.loss[at], into.unseen[code] = done[count].loss[at], done[count].unseen[code]
                 continue
             known = np.array([np.isin(unit, o[:count]) for o in orders[: None if count else 1]])
+            scored = ~known
+            if time is not None:
+                scored &= time >= np.where(known, time, -np.inf).max(axis=1, keepdims=True)
             losses = np.empty(known.shape)
             for number, given in enumerate(known):
                 adapted = fitted.adapt(replace(site, y=np.where(given, y, np.nan)))
                 losses[number] = self.data.task.loss(y, adapted.predict(site.rows, site.prediction))
-            into.loss[at] = (losses * ~known).sum(axis=0) / (~known).sum(axis=0)
+            into.loss[at] = np.ma.array(losses, mask=~scored).mean(axis=0).filled(np.nan)
             # The draws are few, and all come from these rows (Hoeffding's bound for the latter).
             share = 1 / len(known) + count / len(sizes)
             into.unseen[code] = losses.mean(axis=1).std() * math.sqrt(share)

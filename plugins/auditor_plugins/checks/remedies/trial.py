@@ -53,6 +53,8 @@ class Result:
     unbalanced_because: str | None = None
     cost: Estimate | None = None
     replaces_model: bool = False
+    columns: tuple[str, ...] = ()
+    """The covariates and confounders that it must be given."""
     outcomes: int = 0
     """The most that one site supplied."""
     curve: dict[int, Estimate] = field(default_factory=dict)
@@ -113,6 +115,7 @@ class _Attempt:
         result = Result(
             self._gain([folds], folds.weights),
             replaces_model=not fitted or fitted[0].replaces_model,
+            columns=tuple(dict.fromkeys(name for each in fitted for name in _columns(each))),
             outcomes=self._outcomes,
         )
         parts = [folds]
@@ -128,7 +131,9 @@ class _Attempt:
                 result = replace(result, cost=(saved * -1).unpaired())
                 # Balanced rows stand for another population, wherever they were recorded.
                 parts += [home] if data.held_out else []
-        if remedy.removes_confounding and data.roles.environment not in data.z:
+        # If the confounder is the environment, a new one is the very case that control is for.
+        is_the_site = any(name in data.z for name in data.roles.environment_columns)
+        if remedy.removes_confounding and not is_the_site:
             result = self._with_balanced(result, parts)
         if remedy.site_needs == "outcomes" and gains:
             result = replace(result, curve=self._curve())
@@ -165,7 +170,8 @@ class _Attempt:
         rows = np.flatnonzero(~np.isnan(losses.loss))
         own, environment = weights[rows], data.environment[rows]
         by_environment = {}
-        for code in np.flatnonzero(count_units(data.unit[rows], environment) >= FEWEST_UNITS):
+        large = np.flatnonzero(count_units(data.unit[rows], environment) >= FEWEST_UNITS)
+        for code in np.intersect1d(large, data.held_out) if data.held_out else large:
             there = _saved(data, baseline, losses, weights, rows[environment == code])
             by_environment[data.environments[code]] = there.unpaired()
         before = float(np.average(baseline.loss[rows], weights=own))
@@ -224,6 +230,10 @@ class _Attempt:
             if formula := fitted.adapt(replace(site, y=y)).formula():
                 found[data.environments[data.environment[at[0]]]] = formula
         return found
+
+
+def _columns(fitted: FittedRemedy) -> list[str]:
+    return [*fitted.covariates, *(n for n in fitted.confounders if n not in fitted.can_lack())]
 
 
 def _saved(

@@ -169,7 +169,9 @@ class Verdict:
                 f"The {SCORE_NAMES[self.data.task.ranking]} goes from {' to '.join(ends)}."
             )
         if not gain.beats_twin:
-            details.append("The same kind of model does about as well without this remedy.")
+            brief += ", though a plain model of its kind does about as well"
+        if self.model.supplied and result.columns and not result.replaces_model:
+            details.append(f"Beside the score, it reads {format_names(result.columns, most=4)}.")
         if result.cost and result.cost.low > 0:
             details.append(f"It costs {format_estimate(result.cost)} in the training environments.")
         return "clear", f"{brief}.", details + self._beside(best)
@@ -182,7 +184,7 @@ class Verdict:
         if others:
             sentences.append(f"Also helped: {'; '.join(map(self._in_short, others))}.")
         if choice.ceiling and choice.ceiling is not best:
-            more = "" if leads(choice.ceiling, best) else ", which is no clear lead"
+            more = "" if leads(choice.ceiling, best) else ", which is not clearly more"
             sentences.append(f"The ceiling is {self._in_short(choice.ceiling)}{more}.")
         return sentences
 
@@ -199,7 +201,7 @@ class Verdict:
             )
         details = [
             f"{each.remedy.title} cut its {self.loss} by {self._share(each)}, but "
-            f"{choice.objection(each) or 'more rows help even a sound model'}."
+            f"{choice.objection(each) or 'no fault was shown that calls for it'}."
             for each in tried
             if choice.gains(each)
         ]
