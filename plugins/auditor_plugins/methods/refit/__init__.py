@@ -6,10 +6,9 @@ Networks". The modules that fit them import torch, so they are imported only onc
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import pandas as pd
-from pydantic import Field
 
 from auditor.api import (
     BASIC_TASKS,
@@ -22,7 +21,6 @@ from auditor.api import (
     Needs,
     Option,
     Outline,
-    Settings,
     Source,
     count_distinct,
     format_names,
@@ -37,11 +35,9 @@ from auditor_plugins.methods.refit.settings import (
     RefitSettings,
 )
 from auditor_plugins.shared.ages import names_age
-from auditor_plugins.shared.backbone_choice import AUTOMATIC
 from auditor_plugins.shared.references import CONTROL_VARIABLES
 
 if TYPE_CHECKING:
-    from auditor_plugins.methods.refit.ensemble import CrossFit
     from auditor_plugins.methods.refit.model import RefitModel
 
 _FEWEST_TO_BALANCE = 30

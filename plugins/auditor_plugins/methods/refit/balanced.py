@@ -8,32 +8,34 @@ regression, of held-out scores s on the target and the confounders:
     s = a y + Cᵀ b(z) + e
 
 With y unrelated to z, Var s = a aᵀ Var y + Cᵀ Var b C + Var e, and the best linear predictor of y
-has the weights (Var s)⁻¹ a Var y. s holds the refit's score and the uncontrolled one. Their
-difference is mostly a sign of the confounders, so it can cancel what the refit still shows of them.
+has the weights (Var s)⁻¹ a Var y. s holds two ridge layers with one penalty, with and without
+control. They differ by a sign of the confounders alone, which cancels what the first still shows.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from auditor.api import Dataset, Floats, Ints
+from auditor.api import ConfounderTerms, Dataset, Floats
+from auditor_plugins.methods.refit.ensemble import CrossFit, average
 from auditor_plugins.methods.refit.family import Family
-from auditor_plugins.methods.refit.layer import Layer, LayerRows, Readout
+from auditor_plugins.methods.refit.layer import Layer, Readout
 
 
 def balanced_readout(
-    readouts: Sequence[Readout],
-    layers: Sequence[tuple[Layer, Layer]],
-    members: Sequence[tuple[Ints, LayerRows]],
-    train: Dataset,
-    basis: Floats,
-    family: Family,
+    crossfit: CrossFit, layers: Sequence[Layer], terms: ConfounderTerms, train: Dataset
 ) -> Readout:
-    """`readouts` give f_X with and without control, as each member's pair of `layers` does."""
-    targets, scores = family.targets(train), np.full((len(train), 2), np.nan)
-    for (rows, each), pair in zip(members, layers, strict=True):
-        for column, terms in enumerate((basis[rows], basis[rows, :0])):
-            scores[rows, column] = each.held_out(pair[column], terms, targets[rows], family.link)
+    """`layers` are the refit's, one for each member."""
+    family, basis, complete = Family.of(train), terms.basis(train.z), terms.complete(train.z)
+    targets, scores, readouts = family.targets(train), np.full((len(train), 2), np.nan), []
+    for column, own in enumerate((basis, basis[:, :0])):
+        members = []
+        for layer, (rows, each) in zip(layers, crossfit.layers(complete), strict=True):
+            readout, scores[rows, column] = each.ridge(
+                layer.ridge_penalty, own[rows], targets[rows], family.link
+            )
+            members.append(readout)
+        readouts.append(crossfit.centred(average(members)))
     known = np.isfinite(scores).all(axis=1)
     weights = _weights(scores[known], train.y[known], basis[known])[:, None]
     both = Readout.beside(readouts)

@@ -70,6 +70,8 @@ class Layer:
     freedom: float
     penalty: float
     rank: int
+    ridge_penalty: float
+    """The best penalty if every axis is kept."""
 
 
 def _with_cpu_fallback(
@@ -134,6 +136,7 @@ class LayerRows:
             float((spectrum / (spectrum + penalties[column])).sum()) / self.units,
             float(penalties[column]),
             ranks[row],
+            float(penalties[losses[-1].argmin()]),
         )
 
     @_with_cpu_fallback
@@ -146,18 +149,19 @@ class LayerRows:
 
     @_with_cpu_fallback
     @torch.inference_mode()
-    def held_out(self, layer: Layer, basis: Floats, y: Floats, link: Link) -> Floats:
-        """(n,) f_X of each row from the other folds, with the rank and penalty of `layer`.
-
-        With many rows, some are left NaN.
-        """
+    def ridge(self, penalty: float, basis: Floats, y: Floats, link: Link) -> tuple[Readout, Floats]:
+        """A layer that keeps every axis, and each row's f_X (n,) from such a layer of the other
+        folds. With many rows, some of those are left NaN."""
         features, terms, target = map(self._tensor, (self.features, basis, y))
-        scores, penalty = features.new_full((len(y),), torch.nan), self._tensor(np.ones(1))
+
+        def fitted(rows: Tensor | slice) -> Path:
+            problem = Problem(features[rows], terms[rows], target[rows], link)
+            return problem.solve(features.new_full((1,), penalty), _TERM_PENALTY, None, TOLERANCE)
+
+        scores = features.new_full((len(y),), torch.nan)
         for train, test in self._folds():
-            problem = Problem(features[train], terms[train], target[train], link)
-            path = problem.solve(penalty * layer.penalty, _TERM_PENALTY, layer.rank, TOLERANCE)
-            scores[test] = (features[test] - features[train].mean(dim=0)) @ path.beta[:, 0]
-        return scores.cpu().numpy()
+            scores[test] = (features[test] - features[train].mean(dim=0)) @ fitted(train).beta[:, 0]
+        return _readout(fitted(slice(None))), scores.cpu().numpy()
 
     @_with_cpu_fallback
     @torch.inference_mode()

@@ -163,9 +163,7 @@ class RefitModel(Model):
         )
         balanced = None
         if balance and basis.shape[1]:
-            readouts = model.input_effect, uncontrolled.input_effect
-            pairs = list(zip(layers, uncontrolled.layers, strict=True))
-            balanced = balanced_readout(readouts, pairs, members, train, basis, family)
+            balanced = balanced_readout(crossfit, layers, terms, train)
         return replace(model, diagnostics=diagnostics, balanced=balanced)
 
     @classmethod
