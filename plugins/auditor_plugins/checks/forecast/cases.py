@@ -123,4 +123,4 @@ def new_cases(data: Dataset, prediction: Floats, inputs: AllInputs) -> Cases:
     rows = inputs.position[at] - len(data)
     environment, unit = data.unlabelled.environment[rows], data.unlabelled.unit[rows]
     cases = Cases(at, prediction[rows].astype(float), environment, unit, np.ones(len(rows)))
-    return cases.take(~np.isnan(cases.prediction.reshape(len(rows), -1)).any(axis=1))
+    return cases.take(np.asarray(~np.isnan(cases.prediction.reshape(len(rows), -1)).any(axis=1)))

@@ -62,8 +62,8 @@ def _concern(model: ModelForecast, site: SiteForecast) -> Finding:
         "concern",
         message=f'In "{site.name}", the {score} of "{model.method}" is forecast at '
         f"{format_in_full(forecast)}, against {format_number(model.home.value)} where there are "
-        "outcomes. This follows from its mix of cases, which are harder for the model or more alike. "
-        f"{_allowance(model)}",
+        "outcomes. This follows from its mix of cases, which are harder for the model or more "
+        f"alike. {_allowance(model)}",
         brief=f'In "{site.name}", which has no outcomes yet, its {score} is forecast at '
         f"{_short(forecast)}, against {model.home.value:.2f} where there are outcomes.",
     )

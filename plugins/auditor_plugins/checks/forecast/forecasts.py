@@ -95,9 +95,9 @@ def forecast_model(
     scoring = Scoring(task, scale, given_cut(data, predictions))
     names = scoring.names
     observed = {
-        code: scoring.observed(own)
+        code: scoring.observed(site)
         for code, rows in known.by_environment().items()
-        if _can_be_scored(own := known.take(rows), task)
+        if _can_be_scored(site := known.take(rows), task)
     }
     at_home = [each[names[0]] for each in observed.values() or [scoring.observed(known)]]
     home = Estimate.average(at_home, [each.n for each in at_home])

@@ -114,7 +114,7 @@ def _cells(old: Floats, new: Floats) -> tuple[Ints, Ints]:
 
     def cell(values: Floats) -> Ints:
         steps = np.rint((values - low) / width).clip(-count, 2 * count)
-        return np.nan_to_num(steps + count + 1).astype(int)
+        return np.asarray(np.nan_to_num(steps + count + 1), dtype=int)
 
     return cell(old), cell(new)
 
@@ -127,7 +127,7 @@ def _compare(old: Ints, new: Ints, site: Ints, units: Ints) -> Floats:
     outside = np.bincount(site, is_outside) / rows
     # Each labelled row, were it left out, would be outside this often (Good and Turing).
     chance = counts[counts <= _FEWEST_IN_CELL].sum() / len(old)
-    excess = ((wilson(outside, units)[0] - chance) / max(1 - chance, 1e-9)).clip(0)
+    excess = ((wilson(outside, units.astype(float))[0] - chance) / max(1 - chance, 1e-9)).clip(0)
 
     # Pairs of an environment's rows that share a cell estimate q² without bias.
     pairs, together = np.unique((site * len(counts) + new)[~is_outside], return_counts=True)
