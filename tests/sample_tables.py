@@ -17,6 +17,12 @@ def clinic(rows=300, seed=0, sites="AB"):
     return pd.DataFrame({"x": x, "kind": kind, "site": site, "sick": sick.astype(int)})
 
 
+def overconfident(slope=7):
+    """The clinic with a column `risk`, which is right if the slope is 2."""
+    frame = clinic(rows=900, sites="ABC")
+    return frame.assign(risk=1 / (1 + np.exp(-slope * (frame["x"] + (frame["kind"] == "p") / 2))))
+
+
 def outcomes(section):
     return {finding.code: finding.outcome for finding in section.findings}
 
@@ -27,7 +33,8 @@ def measure(section, name, **about):
     [found] = [
         each
         for each in section.measures
-        if each.name == name and all(getattr(each, key) == about.get(key) for key in keys)
+        if each.name == name
+        and all(getattr(each, key) == about.get(key) for key in keys)
         and about.get("threshold", each.threshold) == each.threshold
     ]
     return found

@@ -45,7 +45,7 @@ def adapted(
 
     Last come the rows that some step could not treat in full, by reason.
     """
-    known, untreated = [], {}
+    known, untreated = [], dict[str, Mask]()
     for step in steps:
         known.append(step.adapted_to(rows))
         untreated |= known[-1].untreated(rows)

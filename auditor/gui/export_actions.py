@@ -9,7 +9,8 @@ from pathlib import Path
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
 
-from auditor.api import Exporter, InputError, Method, format_count, format_names
+from auditor.api import Exporter, InputError, format_count, format_names
+from auditor.engine.deploy.choice import best_remedies
 from auditor.engine.deploy.final_model import fit_final_model
 from auditor.engine.deploy.saved_models import SUFFIX
 from auditor.engine.files import write_atomically
@@ -17,11 +18,12 @@ from auditor.engine.reports.predictions_file import save_predictions
 from auditor.engine.reports.report_file import rescue
 from auditor.engine.running.jobs import Job
 from auditor.engine.running.runner import run_job
+from auditor.engine.study import NO_REMEDY, Study, revise
 from auditor.gui.frame import Frame
 from auditor.gui.operations import Operation
 from auditor.gui.session import Session
 from auditor.gui.state.document import AuditResult
-from auditor.gui.state.exports import MapsJob, PredictionsJob, ReportJob
+from auditor.gui.state.exports import MapsJob, PredictionsJob, ReportJob, remedy_choices
 from auditor.gui.state.study_files import (
     Fingerprints,
     changed,
@@ -57,8 +59,7 @@ class ExportActions:
         shown = self._session.document.shown
         if not (self.has_report and shown and shown.study):
             return False
-        used = shown.report.provenance.methods
-        return any(m.can_save and m.id in used for m in self._session.registry.all(Method))
+        return bool(remedy_choices(shown.study, shown.report, self._session.registry))
 
     def report(self, exporter: type[Exporter]) -> None:
         dialogs.commit_typing()
@@ -102,7 +103,7 @@ class ExportActions:
     def model(self) -> None:
         """Of the study and the files as they were audited, and not as they have become since."""
         session, result, say = self._session, self._session.document.shown, self._window.banner.say
-        study = result and result.study
+        study = result and self._with_chosen_remedy(result)
         if not (result and study and (path := self._destination("Fitted model", SUFFIX, "-model"))):
             return
         now: Fingerprints = {}
@@ -118,7 +119,7 @@ class ExportActions:
         def work(operation: Operation) -> tuple[str, ...]:
             check_unchanged()
             engine = session.registry, session.workers, operation.report, operation.cancel
-            model = fit_final_model(study, *engine)
+            model = fit_final_model(study, *engine, audit=result.audit)
             check_unchanged()
             write_atomically(path, model.to_bytes())
             return model.notes
@@ -135,6 +136,21 @@ class ExportActions:
                 say(message)
 
         operation = session.queue.start(EXPORTING, work, done, failed)
+
+    def _with_chosen_remedy(self, result: AuditResult) -> Study | None:
+        """The audited study with the remedy that the user picks, or None to go back."""
+        if result.study is None:
+            return None
+        # A remedy may have been chosen since, as by acting on a finding.
+        study = revise(result.study, {"remedy": self._session.study.remedy or result.study.remedy})
+        choices = remedy_choices(study, result.report, self._session.registry)
+        if list(choices) == [NO_REMEDY]:
+            return study
+        question = "Which remedy should the saved model keep?"
+        if (best := best_remedies(result.report)) and not any(best.values()):
+            question += " The audit showed none to help."
+        at = dialogs.ask_choice(self._window, "Fitted model", question, list(choices.values()))
+        return None if at is None else revise(study, {"remedy": list(choices)[at]})
 
     def _fingerprints(self, result: AuditResult) -> Fingerprints:
         """Of the audit's files as they now are."""

@@ -82,8 +82,8 @@ def recovery():
             scores.append([unseen_r2(d, transforms=t) for t in ((), ("combat",)) for d in both])
         clean, spoilt, needless, mended = np.mean(scores, axis=0)
         print(
-            f"{rows:4}  {planted:8}  {older:5}  {bool(preserved)!s:9}  {clean:5.3f}  {spoilt:7.3f}  "
-            f"{mended:6.3f}  {(mended - spoilt) / (clean - spoilt):8.1%}  {needless:8.3f}"
+            f"{rows:4}  {planted:8}  {older:5}  {bool(preserved)!s:9}  {clean:5.3f}  {spoilt:7.3f}"
+            f"  {mended:6.3f}  {(mended - spoilt) / (clean - spoilt):8.1%}  {needless:8.3f}"
         )
 
 

@@ -27,7 +27,8 @@ def test_a_study():
 
 def test_a_study_of_format_2():
     study = load_study(SECOND / "study.toml")
-    assert (study.transforms, study.roles.subgroups) == (("stable-features",), ("kind",))
+    assert (study.transforms, study.roles.subgroups) == (("combat", "stable-features"), ("kind",))
+    assert study.remedy == "recalibrate-locally"
     assert data_problems(SECOND / "study.toml") == []
 
 
@@ -67,11 +68,15 @@ def test_a_report_of_format_1_gets_its_headlines_and_their_order(tmp_path):
     assert "bits" in load_report(FIRST / "report.json").provenance.statements[0].glossary
 
 
-@each_format
-def test_a_model(folder, registry, workers):
-    study = starting_study([folder / "clinic.csv"])
-    applied = apply_model(load_model(folder / "model.safetensors"), study, registry, workers)
-    saved = pd.read_csv(folder / "predictions.csv", keep_default_na=False)
+# Format 2 has trees after two transforms and before a remedy; a refit; and a user's mended file.
+MODELS = [(FIRST, ""), (SECOND, ""), (SECOND, "refit-"), (SECOND, "own-")]
+
+
+@pytest.mark.parametrize(("folder", "which"), MODELS, ids=[f"{f.name} {w}" for f, w in MODELS])
+def test_a_model(folder, which, registry, workers):
+    model = load_model(folder / f"{which}model.safetensors")
+    applied = apply_model(model, starting_study([folder / "clinic.csv"]), registry, workers)
+    saved = pd.read_csv(folder / f"{which}predictions.csv", keep_default_na=False)
     pd.testing.assert_frame_equal(applied.predictions, saved, check_dtype=False, atol=1e-5)
 
 

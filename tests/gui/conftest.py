@@ -10,6 +10,7 @@ from PySide6.QtCore import QEvent, QSettings, Qt, QTimer
 from PySide6.QtWidgets import (
     QApplication,
     QFileDialog,
+    QInputDialog,
     QLabel,
     QLineEdit,
     QListView,
@@ -119,7 +120,7 @@ class User:
         self.qtbot.keyClicks(line, text)
         self.qtbot.keyClick(line, Qt.Key.Key_Return)
 
-    def will_answer(self, answer):
+    def will_answer(self, answer, choice=""):
         """The next dialog gets this path or this button. Returns a list for a question's text."""
         asked = []
 
@@ -132,6 +133,12 @@ class User:
                 if answer.is_file() and dialog.acceptMode() == dialog.AcceptMode.AcceptSave:
                     self.will_answer("&Yes")
                 dialog.accept()
+            elif isinstance(dialog, QInputDialog):
+                # A list that comes before the file's name. Its first entry is taken by default.
+                self.offered = dialog.comboBoxItems()
+                dialog.setTextValue(next(each for each in self.offered if choice in each))
+                QTimer.singleShot(5, self.window, reply)
+                dialog.accept()
             elif isinstance(dialog, QMessageBox):
                 asked.append(dialog.text())
                 next(b for b in dialog.buttons() if b.text() == answer).click()
@@ -141,9 +148,9 @@ class User:
         QTimer.singleShot(0, self.window, reply)
         return asked
 
-    def export(self, text, path):
+    def export(self, text, path, choice=""):
         assert self.action(text).isEnabled()
-        self.will_answer(path)
+        self.will_answer(path, choice)
         self.action(text).trigger()
         self.wait()
 

@@ -58,7 +58,7 @@ def test_a_table_goes_from_file_to_pdf(user, table, tmp_path, qtbot):
     user.wait()
     text = "".join(page.extract_text() for page in PdfReader(tmp_path / "audit.pdf").pages)
     assert "visits.csv" in text and "Ask the north site" in text
-    assert not user.action("Export fitted model").isEnabled()
+    assert user.action("Export fitted model").isEnabled()
     user.export("Export predictions", tmp_path / "scores.csv")
     assert set(pd.read_csv(tmp_path / "scores.csv").row) == set(range(120))
     before = table.read_bytes()

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from auditor.api import (
     FitRequest,
@@ -25,7 +26,7 @@ from auditor.engine.deploy.saved_sites import SavedEnvironment, SavedTarget
 from auditor.engine.deploy.score_saving import keep_score
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.context import JobContext
-from auditor.engine.running.jobs import StoredJob
+from auditor.engine.running.jobs import Job
 from auditor.engine.running.runner import Progress, Runner
 from auditor.engine.running.store import stored
 from auditor.engine.running.workers import Workers
@@ -52,7 +53,8 @@ def fit_final_model(
         store = runner.folder / "dataset"
         job = PrepareJob(study=study, store=store, table=table, live=dict(live or {}))
         prepared: Prepared = runner.run_one(job)
-        report, read = audit and audit.report, (*prepared.table.files, *prepared.models.files)
+        report = audit.report if audit else None
+        read = (*prepared.table.files, *prepared.models.files)
         if report and (changed := [f.name for f in read if f not in report.provenance.data]):
             raise InputError(
                 f"No model was saved, as {format_names(changed)} has changed since this audit ran. "
@@ -102,13 +104,14 @@ def fit_final_model(
 
 
 @dataclass(frozen=True, kw_only=True)
-class _OtherColumns(StoredJob):
+class _OtherColumns(Job):
     """Adds how the user's own model, the environment and the target are read, where needed.
 
     It is a job of its own, since a user's XGBoost file must not be run beside torch.
     """
 
     label: str = "Saving how new rows are read"
+    store: Path
     table: Table | None
     model: SavedModel
     score: Predictions | None

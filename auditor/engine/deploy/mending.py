@@ -41,7 +41,7 @@ class Mending:
         mended = np.full(Task(self.card.task, self.card.classes).shape(len(rows)), np.nan)
         usable = np.ones(len(rows), dtype=bool)
         if before is not None:
-            usable = ~np.isnan(before.reshape(len(rows), -1)).any(axis=1)
+            usable &= ~np.isnan(before.reshape(len(rows), -1)).any(axis=1)
             self._mark("no prediction to mend", np.flatnonzero(~usable), len(rows))
         if not usable.all():
             blank = format_count(int((~usable).sum()), "row")
@@ -71,7 +71,7 @@ class Mending:
             if name not in serves:
                 reason = "an environment that the remedy was not fitted for"
         elif needs == "outcomes" and site.y is None:
-            reason = "no outcome in their environment, so only the other sites' average is used"
+            reason = "no outcome in their environment to adapt the remedy to"
         elif needs == "rows" and count_distinct(site.rows.unit) < _FEWEST_FOR_A_MEAN:
             reason = (
                 f"under {_FEWEST_FOR_A_MEAN} subjects in their environment to adapt the remedy to"

@@ -180,7 +180,7 @@ def shareable_column(
     `codes` are numbers in it that stand for a blank.
     """
     column, codes = table_column(table, name, kind), list(codes)
-    values = column.values.loc[data.row].reset_index(drop=True)
+    values = column.values.reindex(data.row).reset_index(drop=True)
     values = values.mask(values.isin(codes)) if codes else values
     shared = values[:0]
     if kind == "numeric":

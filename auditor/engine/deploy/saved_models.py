@@ -162,7 +162,8 @@ def load_model(path: Path) -> SavedModel:
 
     preparation = None if card.preparation is None else part(_PREPARATION, card.preparation)
     steps = [part(_TRANSFORM.format(at), t.description) for at, t in enumerate(card.transforms)]
-    remedy, files = card.remedy and part(_REMEDY, card.remedy.description), part(_FILE, {}).tensors
+    remedy = part(_REMEDY, card.remedy.description) if card.remedy else None
+    files = part(_FILE, {}).tensors
     if card.score and card.score.file and set(card.score.file.names) != set(files):
         raise InputError(
             f'The model "{path}" is damaged: it lacks the file of "{card.score.name}".'

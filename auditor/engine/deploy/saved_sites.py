@@ -105,7 +105,7 @@ class SavedTarget(Record):
         if not (data.classes or data.grades):
             return cls(column=name, reading=shareable_column(table, name, data, "numeric", blanks))
         column = table_column(table, name, "categorical")
-        codes = pd.Series(data.y).groupby(column.values.loc[data.row].to_numpy()).first()
+        codes = pd.Series(data.y).groupby(column.values.reindex(data.row).to_numpy()).first()
         codes = pd.Series({grade: at for at, grade in enumerate(data.grades)} | codes.to_dict())
         reading = SavedColumn.of(column.reading, codes.index.to_series(), True).with_codes(blanks)
         return cls(column=name, reading=reading, codes=tuple(codes[list(reading.levels)]))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox, QWidget
+from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QMessageBox, QWidget
 
 
 def commit_typing() -> None:
@@ -52,6 +52,20 @@ def ask(
     box.exec()
     box.deleteLater()
     return next((answer for each, answer in answers if each is box.clickedButton()), None)
+
+
+def ask_choice(parent: QWidget, title: str, text: str, choices: Sequence[str]) -> int | None:
+    """The position of one of `choices`, of which the first is offered, or None to go back."""
+    dialog = QInputDialog(parent)
+    dialog.setWindowTitle(title)
+    dialog.setLabelText(text)
+    dialog.setOption(QInputDialog.InputDialogOption.UseListViewForComboBoxItems)
+    dialog.setComboBoxItems(list(choices))
+    dialog.setTextValue(choices[0])
+    dialog.resize(620, 320)
+    chosen = list(choices).index(dialog.textValue()) if dialog.exec() else None
+    dialog.deleteLater()
+    return chosen
 
 
 def _answer(dialog: QFileDialog) -> list[Path]:

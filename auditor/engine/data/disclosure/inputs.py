@@ -63,7 +63,7 @@ def rows_for_saving(train: Dataset) -> tuple[Dataset, list[str]]:
     if personal:
         notes.append(f"The saved model leaves out {format_names(personal)}: it may name people.")
         train = replace(train, x=train.x.drop(columns=personal))
-        if train.x.columns.empty and train.arrays is None:
+        if train.x.columns.empty and train.arrays is None and not train.supplied:
             raise InputError(f"{notes[0]} No input is then left.")
     changed, pooled = {}, []
     for name, values in input_columns(train).items():

@@ -245,8 +245,8 @@ def _columns(rows: Rows, names: tuple[str, ...]) -> pd.DataFrame:
 
 
 def _rows_by_site(rows: Rows) -> dict[str, Ints]:
-    groups = pd.Series(rows.environment).groupby(rows.environment).indices
-    return {rows.environments[code]: np.asarray(own) for code, own in groups.items()}
+    codes = np.unique(rows.environment)
+    return {rows.environments[code]: np.flatnonzero(rows.environment == code) for code in codes}
 
 
 @hookimpl

@@ -192,7 +192,7 @@ def _patterns_of_blanks(features: Features, rows: Ints) -> Iterator[tuple[Mask, 
         return
     known = ~np.isnan(features.read(rows))
     alike: dict[bytes, list[int]] = {}
-    for column in np.flatnonzero(known.any(axis=0)):
+    for column in np.flatnonzero(known.any(axis=0)).tolist():
         alike.setdefault(known[:, column].tobytes(), []).append(column)
     for columns in alike.values():
         yield known[:, columns[0]], np.array(columns)
