@@ -42,7 +42,7 @@ class Outline:
             len(data.unlabelled.environments) if data.unlabelled else 0,
             data.subgroups.shape[1],
             time=data.time is not None,
-            networks=sum(layer.obstacle is None for layer in data.networks),
+            networks=sum(layer.obstacle is None for layer in data.networks if not data.external),
         )
 
 

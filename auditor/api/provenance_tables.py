@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from auditor.api.blocks import TableBlock
-from auditor.api.formats import format_count, format_interval, format_label, format_p
+from auditor.api.formats import capitalised, format_count, format_interval, format_label, format_p
 from auditor.api.report import About, Measure, Provenance
 
 _MOST_NAMES = 100
+_FLOW = "In order. A row that fails several steps counts under the first."
 
 
 def provenance_tables(provenance: Provenance) -> list[TableBlock]:
@@ -30,9 +31,6 @@ def provenance_tables(provenance: Provenance) -> list[TableBlock]:
     data = [
         *(files or [("Source", "A table in memory")]),
         *([("Credit", p.credit)] if p.credit else []),
-        ("Rows read", f"{p.rows_read:,}"),
-        *(("Rows dropped", f"{count:,}: {reason}") for reason, count in p.rows_dropped.items()),
-        ("Rows used", f"{p.rows_used:,}"),
     ]
     procedure = [
         ("Methods", ", ".join(p.methods) or "none"),
@@ -58,6 +56,7 @@ def provenance_tables(provenance: Provenance) -> list[TableBlock]:
     alarms = [(", ".join(ids), f"{s:.2%}" if s else "no test") for s, ids in alike.items()]
     tables = [
         _table("Data", ("Item", "Value"), data),
+        _table("Flow of rows", ("Step", "Left out", "Rows"), _flow(p), _FLOW),
         _table("Roles", ("Role", "Value"), roles),
         _table("Classes of the target", ("Class", "Rows", "Share"), _counts(p.classes)),
         _table("Environments", ("Environment", "Rows", "Share"), _counts(p.environments)),
@@ -95,6 +94,15 @@ def _value(value: Any) -> str:
         names, rest = ", ".join(map(str, value[:_MOST_NAMES])), len(value) - _MOST_NAMES
         return f"{names} and {rest:,} more, in the JSON report" if rest > 0 else names
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _flow(provenance: Provenance) -> list[tuple[str, str, str]]:
+    left = provenance.rows_read
+    steps = [("Rows read", "", f"{left:,}")]
+    for reason, count in provenance.rows_dropped.items():
+        left -= count
+        steps.append((capitalised(reason), f"{count:,}", f"{left:,}"))
+    return [*steps, ("Rows used", "", f"{provenance.rows_used:,}")]
 
 
 def _counts(counts: dict[str, int]) -> list[tuple[str, str, str]]:

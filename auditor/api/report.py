@@ -6,8 +6,10 @@ from typing import Any, Literal, Self
 import pandas as pd
 from pydantic import Field
 
+from auditor.api.actions import Action
 from auditor.api.blocks import Block
 from auditor.api.fits import SplitKind
+from auditor.api.grouped_scores import GroupedScores
 from auditor.api.record import Number, Record
 from auditor.api.roles import Roles
 from auditor.api.scan_maps import ScanMap
@@ -55,6 +57,8 @@ class Finding(About):
     """The one that it bears on. The engine fills in that of its code's `Concern`."""
     advice: str | None = None
     """What to do about it."""
+    actions: tuple[Action, ...] = ()
+    """The changes to the study that would follow that advice."""
     note: str | None = None
     """The auditor's own remark. No plugin sets it."""
 
@@ -111,6 +115,7 @@ class Advice(Record):
     text: str
     environments: tuple[str, ...] = ()
     """If given, a concern about any other environment keeps its own advice."""
+    actions: tuple[Action, ...] = ()
 
 
 class Section(Record):
@@ -197,6 +202,7 @@ class Provenance(Record):
     rows_read: int
     rows_used: int
     rows_dropped: dict[str, int]
+    """By reason, in the order of the steps from `rows_read` to `rows_used`."""
     notes: tuple[str, ...]
     """What was guessed, assumed, pooled or sampled."""
     splits: str
@@ -213,6 +219,10 @@ class Provenance(Record):
     """Of the checks, transforms, methods and estimator that ran."""
     supplied: tuple[str, ...] = ()
     """Those of `methods` that are the user's own models."""
+    remedy: str | None = None
+    """The one that the study chose."""
+    mended: dict[str, str] = Field(default_factory=dict)
+    """For each model that was audited after that remedy, the one of `methods` that it mends."""
     in_memory: tuple[str, ...] = ()
     """Inputs that only the calling program held, such as "a data frame". No study repeats those."""
     builds: dict[str, str] = Field(default_factory=dict)
@@ -230,12 +240,26 @@ class Recipe(Record):
     """The same as a command: the program, each file, then each option, quoted for a shell."""
 
 
+class Comparison(Record):
+    """Two reports side by side. Its sections have no findings."""
+
+    before: str
+    """What the reader knows the older report by, such as its file's name."""
+    after: str
+    created: str
+    """When the later of the two audits ran, as in `Provenance`."""
+    summary: str
+    sections: tuple[Section, ...]
+
+
 class Report(Record):
     format: Literal[2] = 2
     provenance: Provenance
     answers: tuple[Answer, ...] = ()
     """Six for each of the user's models, or else for the leading method. Format 1 had none."""
     sections: tuple[Section, ...]
+    scores: tuple[GroupedScores, ...] = ()
+    """What a comparison with another report needs to pair the models' scores."""
     recipe: Recipe | None = None
     """Added when the report is saved, since it depends on the folder."""
 

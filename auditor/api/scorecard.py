@@ -24,6 +24,11 @@ Scores = dict[str, Estimate]
 """By their names in `SCORE_NAMES`."""
 
 
+def split_labels(data: Dataset) -> dict[SplitKind, str]:
+    """As `SPLIT_LABELS`, but where every environment is held out, no row is in distribution."""
+    return SPLIT_LABELS | ({"id": SPLIT_LABELS["ood"]} if data.external else {})
+
+
 def split_places(data: Dataset) -> dict[SplitKind, str]:
     """As `SPLIT_PLACES`, but no row is called unseen that the user's own model may have seen."""
     if not data.supplied:

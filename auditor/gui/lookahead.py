@@ -112,6 +112,10 @@ class Lookahead(QObject):
         checks = tuple(check.id for check in registry.all(Check) if check.while_tagging)
         bare = {"checks": checks, "methods": (), "transforms": (), "models": (), "device": "cpu"}
         early = study.model_copy(update=bare)
+        sites = tagging.column("environment")
+        if study.models and sites and set(roles.holdout) >= set(sites.levels):
+            # Without the user's model, holding out every environment would be refused.
+            early = early.model_copy(update={"roles": roles.model_copy(update={"holdout": ()})})
 
         def faults(operation: Operation) -> tuple[Section, ...]:
             return run_audit(early, registry, workers, cancel=operation.cancel).report.sections

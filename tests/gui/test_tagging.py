@@ -30,15 +30,20 @@ def test_any_edits_give_roles_that_the_engine_reads_as_shown(images, file_column
             before.with_tier([name], chance.choice([None, *TIERS])),
             before.with_orthogonalised([name], chance.random() < 0.5),
             before.with_subgroups_toggled([name]),
+            before.with_second_environment(chance.choice([name, None])),
+            before.with_column(chance.choice(["environment", "time"]), chance.choice([name, None])),
         ]
-        roles = chance.choices(edits, [4, 1, 1, 1])[0]
+        roles = chance.choices(edits, [4, 1, 1, 1, 1, 1])[0]
         after = Tagging(roles, before.preview, images)
         used = complete_roles(roles, NAMES, file_column, source)
         assert after.members["covariate"] == set(used.covariates)
         assert after.members["confounder"] == set(used.confounders)
-        assert after.members["environment"] == {used.environment} - {None}
+        assert after.members["environment"] == set(used.environment_columns)
         assert after.members["embedding"] == set(used.embedding)
         assert after.members["prediction"] == set(used.predictions)
+        assert after.members["time"] == {used.time} - {None}
+        if roles is edits[4] or roles is edits[5]:
+            continue
         assert after.subgroups - {name} == before.subgroups - {name}
         if roles is edits[3]:
             assert after.members == before.members

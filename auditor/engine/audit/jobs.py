@@ -67,7 +67,8 @@ class PrepareJob(Job):
 
     def work(self, context: JobContext) -> Prepared:
         table = self.table or context.load_table()
-        binding = bind(table, self.study.roles, self.study.data)
+        has_model = bool(self.study.models or self.live)
+        binding = bind(table, self.study.roles, self.study.data, has_model=has_model)
         models = gather(table, binding.data, self.live, context)
         data = replace(binding.data, supplied=tuple(p.request.method for p in models.predictions))
         data = replace(data, networks=models.networks)
@@ -77,7 +78,7 @@ class PrepareJob(Job):
         if trains and data.external:
             raise InputError(
                 "Every environment is held out, so no method can be trained. Leave at least one to "
-                "train on, or audit only a model of your own (--prediction)."
+                "train on, or name no method."
             )
         notes = check_decisions(data, models.predictions, trains)
         models = replace(models, notes=(*models.notes, *notes))
@@ -150,7 +151,7 @@ class FitJob(StoredJob):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _AfterFits(_ForCheck):
+class AfterFits(_ForCheck):
     predictions: dict[FitRequest, Predictions]
     sections: tuple[Section, ...] = ()
     steps: dict[Step, Any] = field(default_factory=dict)
@@ -158,7 +159,10 @@ class _AfterFits(_ForCheck):
     def start(self, context: JobContext) -> tuple[Check, Dataset]:
         context.predictions = self.predictions
         context.sections, context.steps = self.sections, self.steps
-        return super().start(context)
+        check, data = super().start(context)
+        # The user's own model is still theirs after a remedy.
+        own = [request.method for request, each in self.predictions.items() if each.supplied]
+        return check, replace(data, supplied=tuple(dict.fromkeys([*data.supplied, *own])))
 
     def digest(self) -> str:
         """Of all that it is given beside the data."""
@@ -172,7 +176,7 @@ class _AfterFits(_ForCheck):
 
 
 @dataclass(frozen=True, kw_only=True)
-class StepsJob(_AfterFits):
+class StepsJob(AfterFits):
     """Asks a check that follows the findings which steps those call for."""
 
     def work(self, context: JobContext) -> tuple[Step, ...]:
@@ -181,7 +185,7 @@ class StepsJob(_AfterFits):
 
 
 @dataclass(frozen=True, kw_only=True)
-class StepJob(_AfterFits):
+class StepJob(AfterFits):
     step: Step
 
     @property
@@ -194,7 +198,7 @@ class StepJob(_AfterFits):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckJob(_AfterFits):
+class CheckJob(AfterFits):
     @property
     def key(self) -> str | None:
         # What steps return need not print in full. They are kept, and are most of the work.

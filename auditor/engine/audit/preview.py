@@ -1,13 +1,15 @@
 """A light summary of the data, for tagging columns before an audit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow.compute as pc
 
 from auditor.api import InputError, Matching, Option, Roles, Table, TaskName
 from auditor.engine.data.columns import Column, table_column
+from auditor.engine.data.disclosure.flow import filter_reason
 from auditor.engine.data.environments import environment_column
+from auditor.engine.data.filters import filtered
 from auditor.engine.data.reading import Kind
 from auditor.engine.data.role_rules import column_kind
 from auditor.engine.data.spellings import as_text
@@ -43,6 +45,7 @@ class ColumnSummary:
     """Its first cells as the loader gave them. Those that count as missing are empty."""
     option: Option | None = None
     """The choice that would mend `problem`."""
+    is_date: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,12 @@ class Preview:
     matching: Matching | None
     embedding: tuple[str, ...] = ()
     """`Table.embedding`."""
+    crossed: ColumnSummary | None = None
+    """The environment, where several columns make it."""
+    left_out: dict[str, int] = field(default_factory=dict)
+    """Rows, by the filter that left them out. All else describes the rows that remain."""
+    filter_problem: str | None = None
+    """Why the filters cannot be applied. None of them then is."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,10 +70,13 @@ class PreviewJob(Job):
     label: str = "Reading the data"
 
     def work(self, context: JobContext) -> Preview:
-        table = context.load_table(preview=True)
-        columns = summarise(table, self.study.roles)
+        table, problem = previewed_table(context)
+        roles = self.study.roles
+        columns = summarise(table, roles)
+        left_out = {text: table.dropped[filter_reason(s)] for text, s in table.filters.items()}
         about = table.file_column, table.notes, table.matching, table.embedding
-        return Preview(len(table.cells), columns, *about)
+        crossed = _crossed(columns, table, roles)
+        return Preview(len(table.cells), columns, *about, crossed, left_out, problem)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +89,17 @@ class ScanReviewJob(Job):
         return context.load_table().matching
 
 
+def previewed_table(context: JobContext) -> tuple[Table, str | None]:
+    """The filtered table, or else all of it and what is wrong, so that a filter can be mended."""
+    study = context.study
+    unfiltered = study.model_copy(update={"roles": study.roles.model_copy(update={"where": ()})})
+    table = replace(context, study=unfiltered).load_table(preview=True)
+    try:
+        return filtered(table, study.roles), None
+    except InputError as error:
+        return table, error.message
+
+
 def summarise(table: Table, roles: Roles) -> tuple[ColumnSummary, ...]:
     names = list(table.cells.columns)
     most = int(np.clip(_MOST_NUMBERS_LISTED // max(1, len(names)), _FEW_NUMBERS, _MOST_LEVELS))
@@ -84,7 +107,7 @@ def summarise(table: Table, roles: Roles) -> tuple[ColumnSummary, ...]:
     for name in names:
         summary = _summarise(table, name, roles, most)
         if roles.bins and name == roles.environment:
-            summary = _binned(summary, table, roles.bins)
+            summary = _as_environment(summary, table, roles)
         summaries.append(summary)
     return tuple(summaries)
 
@@ -108,7 +131,7 @@ def _summarise(table: Table, name: str, roles: Roles, most_numbers: int) -> Colu
         known = ~np.isnan(values)
         numbers, counts = np.unique(values[known], return_counts=True)
         distinct = len(numbers)
-        if name in (roles.target, roles.environment):
+        if name in (roles.target, *roles.environment_columns):
             most_numbers = _MOST_LEVELS
         elif (numbers % 1).any():
             most_numbers = _FEW_NUMBERS
@@ -142,12 +165,24 @@ def _summarise(table: Table, name: str, roles: Roles, most_numbers: int) -> Colu
         notes=column.notes,
         first=tuple(cell[:_LONGEST_CELL] if present else "" for cell, present in first),
         option=option,
+        is_date=column.reading.dates is not None,
     )
 
 
-def _binned(summary: ColumnSummary, table: Table, rule: str) -> ColumnSummary:
+def _crossed(
+    columns: tuple[ColumnSummary, ...], table: Table, roles: Roles
+) -> ColumnSummary | None:
+    parts = [each for each in columns if each.name in roles.environment_columns]
+    if not 1 < len(parts) == len(roles.environment_columns):
+        return None
+    # Bins are offered if either column could take them.
+    finest = max(parts, key=lambda each: (each.kind == "numeric", each.distinct))
+    return _as_environment(replace(finest, name=roles.environment_name), table, roles)
+
+
+def _as_environment(summary: ColumnSummary, table: Table, roles: Roles) -> ColumnSummary:
     try:
-        levels = _levels(environment_column(table, (summary.name,), rule))
+        levels = _levels(environment_column(table, roles.environment_columns, roles.bins))
     except InputError as error:
         return replace(summary, levels={}, problem=error.message, option=error.option)
     listed = levels if len(levels) <= _MOST_LEVELS else {}

@@ -11,6 +11,7 @@ import pandas as pd
 
 from auditor.api import Floats, InputError, Ints, Roles, Table
 from auditor.api.stats import quantile_edges
+from auditor.engine.audit.preview import previewed_table
 from auditor.engine.data.columns import Column, table_column
 from auditor.engine.data.environments import environment_column
 from auditor.engine.data.role_rules import column_kind
@@ -59,13 +60,13 @@ class ProfileJob(Job):
     label: str = "Counting the values"
 
     def work(self, context: JobContext) -> Profiles:
-        return profile_table(context.load_table(preview=True), self.study.roles)
+        return profile_table(previewed_table(context)[0], self.study.roles)
 
 
 def profile_table(table: Table, roles: Roles) -> Profiles:
     """Columns that cannot be typed are left out, and so are rows with no environment."""
-    if names := roles.environment_columns or tuple(filter(None, [table.file_column])):
-        sites = environment_column(table, names, roles.bins).values
+    if column_of_sites := roles.environment or table.file_column:
+        sites = environment_column(table, column_of_sites, roles.bins).values
     else:
         sites = pd.Series("All", table.cells.index, "category")
     sizes = sites.value_counts(sort=False)

@@ -67,7 +67,8 @@ class Binding:
     """Faults that every audit reports, whichever checks it runs."""
 
 
-def bind(table: Table, roles: Roles, source: Source) -> Binding:
+def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False) -> Binding:
+    """`has_model` is whether the user brings one as a file or an object, and not as a column."""
     table = filtered(table, roles)
     cells, given = table.cells, roles
     scans = table.arrays
@@ -140,7 +141,7 @@ def bind(table: Table, roles: Roles, source: Source) -> Binding:
     )
     settled = {"task": target.task, "where": tuple(table.filters.values())}
     if environments.external:
-        settled["trained_on"] = _trained_on_none(roles)
+        settled["trained_on"] = _trained_on_none(roles, has_model)
     time = keys.get("time")
     data = Dataset(
         x=_frame(inputs, roles.covariates, len(y)),
@@ -213,8 +214,13 @@ def _read_keys(table: Table, roles: Roles) -> dict[str, Column]:
     return keys
 
 
-def _trained_on_none(roles: Roles) -> str:
+def _trained_on_none(roles: Roles, has_model: bool) -> str:
     """What it means for the user's model that every environment is held out."""
+    if not (has_model or roles.predictions):
+        raise InputError(
+            "Every environment is held out. Leave at least one to train on, or audit a model of "
+            "your own (--prediction)."
+        )
     if roles.trained_on == "all":
         raise InputError(
             "Every environment is held out, yet your model is stated to have been trained on all "

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.api import (
+    Action,
     Finding,
     Floats,
     InputError,
@@ -328,6 +329,7 @@ def _unread_measurements(spellings: Spellings) -> tuple[Finding, ...]:
             f"{len(spellings.texts):,} categories, so no model can use their order."
         ),
         advice="Write it as plain numbers in one unit, or tag it categorical if it holds codes.",
+        actions=(Action.ignore(spellings.name),),
     )
     return (finding,)
 

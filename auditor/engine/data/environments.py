@@ -42,8 +42,9 @@ class Environments:
     """As `Dataset.external`."""
 
 
-def environment_column(table: Table, names: tuple[str, ...], rule: str | None) -> Column:
+def environment_column(table: Table, columns: str | tuple[str, ...], rule: str | None) -> Column:
     """Each row's environment. That of several columns is such as "North / 2021", or else blank."""
+    names = (columns,) if isinstance(columns, str) else columns
     binned = binned_column(table, names, rule)
     parts = [categories(table, name, rule if name == binned else None) for name in names]
     if len(parts) == 1:
@@ -75,7 +76,7 @@ def binned_column(table: Table, names: tuple[str, ...], rule: str | None) -> str
     return max(names, key=fitness.__getitem__)
 
 
-def held_out_levels(levels: list[str], roles: Roles) -> list[str]:
+def _held_out_levels(levels: list[str], roles: Roles) -> list[str]:
     """Those that `roles.holdout` names. A value of one of several columns names all with it."""
     complaint = f'Column "{roles.environment_name}" has no environment'
     count = len(roles.environment_columns)
@@ -160,7 +161,7 @@ def read_environments(
     values = values.cat.remove_unused_categories()
     levels = list(values.cat.categories)
     # One with no outcomes may be named too, though nothing is trained on it anyway.
-    held = set(held_out_levels(levels + unlabelled, roles)).intersection(levels)
+    held = set(_held_out_levels(levels + unlabelled, roles)).intersection(levels)
     if len(levels) == 1 and not (unlabelled or held):
         raise InputError(
             f'Column "{column}" has one value ("{levels[0]}") in all {rows:,} rows. '

@@ -13,6 +13,7 @@ from auditor.api import FEWEST_SUBJECTS, InputError, Mask, Roles, Table, format_
 from auditor.engine.data.columns import Column, local_days, table_column
 from auditor.engine.data.conditions import BLANK, Condition, parse_condition
 from auditor.engine.data.dates import date_span
+from auditor.engine.data.disclosure.flow import filter_reason
 from auditor.engine.data.disclosure.inputs import WITHHELD
 from auditor.engine.data.identifiers import (
     find_identifiers,
@@ -66,7 +67,7 @@ def filtered(table: Table, roles: Roles, *, skip_absent: bool = False) -> Table:
             raise _leaves_nothing(text, int(keep.sum()), bool(meets.any()))
         lost, keep = keep & ~meets, keep & meets
         shown[text] = _without_values(condition) if match.private else text.strip()
-        reason = f'fails "{shown[text]}"'
+        reason = filter_reason(shown[text])
         dropped[reason] = dropped.get(reason, 0) + int(lost.sum())
         if 0 < _count_subjects(table, roles, lost) < FEWEST_SUBJECTS:
             few.append(reason)

@@ -36,7 +36,6 @@ _SHARED_UNITS = (
     "environment has learned from the same groups in the others, so its scores there may be better "
     "than they would be on new groups."
 )
-_NONE_TO_TRAIN_ON = "No model was trained, since every environment is held out."
 
 
 @dataclass(frozen=True)
@@ -47,8 +46,6 @@ class Splits:
 
 
 def make_splits(data: Dataset, seed: int) -> Splits:
-    if data.external:
-        return Splits((), describe_without_training(data), (_NONE_TO_TRAIN_ON,))
     groups = _groups(data)
     if data.time is not None:
         timeline = Timeline.of(data, groups)

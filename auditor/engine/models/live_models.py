@@ -42,7 +42,7 @@ def run_live_models(
     """Each model's output for the rows that the audit will use."""
     study = context.study
     context.registry.check_settings(study.settings)
-    data = bind(table, study.roles, study.data).data
+    data = bind(table, study.roles, study.data, has_model=True).data
     outputs = {}
     for name, model in models.items():
         predict = partial(_predict, name, model, context)

@@ -98,7 +98,12 @@ def _shade_rows(chart: Chart, middles: Floats, heights: Floats, shown: Floats) -
 
 
 def xy_chart(
-    title: str, shown: tuple[Series, ...], x_axis: str, y_axis: str, names_y: bool = True
+    title: str,
+    shown: tuple[Series, ...],
+    x_axis: str,
+    y_axis: str,
+    names_y: bool = True,
+    x_names: tuple[str, ...] = (),
 ) -> Chart:
     """These series, with each point's values on hovering. The caller sizes and frames it."""
     points = [
@@ -115,7 +120,8 @@ def xy_chart(
         pixels = (places - (x, y)) / chart.getViewBox().viewPixelSize()
         x, y, series, at = points[int(np.hypot(*pixels.T).argmin())]
         band = (series.low[at], series.high[at]) if series.low and series.high else (None, None)
-        return f"{series.name}\n{x_axis}: {format_number(x)}\n{y_axis}: {format_interval(y, *band)}"
+        place = dict(enumerate(x_names)).get(round(x), format_number(x))
+        return f"{series.name}\n{x_axis}: {place}\n{y_axis}: {format_interval(y, *band)}"
 
     chart = Chart(title, {"bottom": x_axis} | ({"left": y_axis} if names_y else {}), describe)
     chart.showGrid(x=True, y=True)
@@ -127,7 +133,7 @@ def xy_chart(
 
 
 def draw_xy(block: XYChart) -> QWidget:
-    chart = xy_chart(block.title, block.series, block.x_axis, block.y_axis)
+    chart = xy_chart(block.title, block.series, block.x_axis, block.y_axis, x_names=block.x_names)
     chart.setFixedHeight(280 if block.slider else 340)
     if block.x_names:
         chart.getAxis("bottom").setTicks([block.x_ticks(8)])

@@ -188,7 +188,8 @@ class PluginEntry(QWidget):
     def refresh(self, choices: Choices) -> None:
         plugin = self.plugin
         unmet, parent = choices.unmet(plugin), choices.brought_by(plugin)
-        baseline = f'It runs as a baseline beside "{parent.title}".' if parent else None
+        role = "" if issubclass(plugin, Check) else "as a baseline "
+        baseline = f'It runs {role}beside "{parent.title}".' if parent else None
         self.needs.say(f"Cannot run. {unmet}" if unmet else baseline or _turn(plugin, choices))
         if self.tick:
             picked = plugin.id in choices.picked(plugin)

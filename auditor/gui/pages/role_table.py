@@ -46,6 +46,7 @@ MOST_HISTOGRAMS = 6
 PART_COLOURS: dict[Part, str] = {
     "target": PALETTE[4],
     "environment": PALETTE[2],
+    "time": PALETTE[1],
     "confounder": PALETTE[3],
     "subject": PALETTE[5],
     "prediction": PALETTE[7],
@@ -137,6 +138,8 @@ def _text(tagging: Tagging, column: ColumnSummary, at: int) -> str:
         chosen = tagging.kind(name)
         usual = "numeric" if name in tagging.members["embedding"] else column.kind
         keyed = {"environment", "subject"}.intersection(tagging.role(name))
+        if name in tagging.members["time"]:
+            return "Dates" if column.is_date else usual.capitalize()
         kind = ("categorical" if keyed else chosen or usual).capitalize()
         return f"{kind}*" if chosen else kind
     if at == TIER:

@@ -20,6 +20,7 @@ from auditor.gui.pages.role_table import (
     SUBGROUP_KEY,
     RoleTable,
 )
+from auditor.gui.pages.row_filters import RowFilters
 from auditor.gui.session import Session
 from auditor.gui.state.tagging import ROLES, SUBGROUP, Tagging, role_name
 from auditor.gui.widgets.banner import Banner
@@ -31,6 +32,7 @@ from auditor.gui.widgets.text import Label, button, tooltip
 
 _UNITS = [("Units: automatic", None), ("Units: every row", "rows")]
 _UNITS_HELP = "Rows of one day, ward or series count as one unit, if they are found to be alike."
+_SECOND_HELP = "Each pair of values is then an environment, such as one site in one year."
 _FEW_VALUES = 5
 _ARROWS = "Solid: what you have claimed. Dashed: what the audit looks for."
 _HINT = "Choose the target and the environment. Click a role, type or tier to change it."
@@ -63,7 +65,7 @@ class RolesPage(QWidget):
         self.subgroup = button("Subgroup", self.table.toggle_subgroup)
         self.subgroup.setToolTip(tooltip(f"{SUBGROUP} Select rows, or press {SUBGROUP_KEY}."))
         tools.addWidget(self.subgroup)
-        self.tally = Label(look="muted")
+        self.tally, self.filters = Label(look="muted"), RowFilters(session)
 
         self.target = Picker("Target", partial(session.retag, Tagging.with_column, "target"))
         self.task = Picker("Task", self._pick_task)
@@ -71,6 +73,12 @@ class RolesPage(QWidget):
         self.environment = Picker(
             "Environment", partial(session.retag, Tagging.with_column, "environment")
         )
+        self.second = Picker(
+            "Second environment column", partial(session.retag, Tagging.with_second_environment)
+        )
+        self.second.setToolTip(tooltip(_SECOND_HELP))
+        self.time = Picker("Time", partial(session.retag, Tagging.with_column, "time"))
+        self.time.setToolTip(tooltip(ROLES["time",]))
         self.holdout = LevelList("Held out", lambda levels: session.update_roles(holdout=levels))
         self.bins = TextField("Bins", "Bins: year, month, 4 or 40,60", self._type_bins)
         self.bins.setToolTip(tooltip("Group dates by year or month, or numbers by count or edges."))
@@ -82,9 +90,11 @@ class RolesPage(QWidget):
             Label("Target", "heading"), self.target, self.task, self.positive, self._positive_hint
         )
         environment = card(
-            Label("Environment", "heading"),
+            Label("Environment and time", "heading"),
             self.environment,
+            self.second,
             self.bins,
+            self.time,
             self.units,
             self.holdout,
             self._holdout_hint,
@@ -93,7 +103,8 @@ class RolesPage(QWidget):
         self._story = card(Label("As tagged", "heading"), self.diagram, Label(_ARROWS, "muted"))
         side = scrolling(panel(column(target, environment, self._story, None, spacing=10)))
         side.setFixedWidth(284)
-        columns = panel(column(tools, self.table, self.tally, spacing=6, grow=self.table))
+        below = row(self.tally, self.filters.opener, grow=self.tally), self.filters
+        columns = panel(column(tools, self.table, *below, spacing=6, grow=self.table))
         main = split("roles", Qt.Orientation.Vertical, columns, self.faults, (380, 150))
         main.setStretchFactor(0, 1)
         left = column(self.banner, self.assumed, self.suggestions, main, spacing=6, grow=main)
@@ -115,9 +126,14 @@ class RolesPage(QWidget):
         self._enable_buttons()
         self._warn(tagging)
         names = [(name, name) for name in tagging.columns] if tagging else []
-        roles, file_column = session.study.roles, tagging and tagging.preview.file_column
+        roles = session.study.roles
         self.target.offer([("Choose a column", None), *names], roles.target)
-        self.environment.offer([("None", None), *names], roles.environment or file_column)
+        first, second, *_ = *(tagging.environments if tagging else ()), None, None
+        self.environment.offer([("None", None), *names], first)
+        others = [(f"Crossed with: {name}", name) for name, _ in names if name != first]
+        self.second.offer([("Crossed with: nothing", None), *others], second)
+        self.second.setVisible(first is not None)
+        self._show_time(tagging)
         self._story.setVisible(tagging is not None)
         self._show_target(tagging)
         self._show_environment(tagging)
@@ -172,6 +188,16 @@ class RolesPage(QWidget):
             hint = "To make it binary, tick the positive levels." if offered else ""
         self._positive_hint.say(hint)
 
+    def _show_time(self, tagging: Tagging | None) -> None:
+        """Dates first, and then numbers."""
+        columns = tagging.columns.values() if tagging else []
+        able = [each for each in columns if each.is_date or each.kind == "numeric" or each.problem]
+        names = [each.name for each in sorted(able, key=lambda each: not each.is_date)]
+        chosen = self._session.study.roles.time
+        options = [(f"Time: {name}", name) for name in dict.fromkeys([*names, chosen]) if name]
+        self.time.offer([("Time: none", None), *options], chosen)
+        self.time.setVisible(tagging is not None)
+
     def _show_environment(self, tagging: Tagging | None) -> None:
         held, column = self._session.study.roles.holdout, tagging and tagging.column("environment")
         bins = self._session.study.roles.bins
@@ -183,12 +209,16 @@ class RolesPage(QWidget):
         self.units.setVisible(tagging is not None and not tagging.roles.subject)
         self.holdout.offer(column.levels if column else {}, held)
         self.holdout.setVisible(bool(self.holdout.rowCount()))
-        if not column:
+        if not column and self._session.study.roles.environment:
+            hint = ""
+        elif not column:
             hint = f"{ROLES['environment',]} Without one, no shift can be measured."
         elif bins and column.problem:
             hint = column.problem
         elif not column.levels:
             hint = f"It has {format_count(column.distinct, 'different value')}, too many to list."
+        elif set(held) >= set(column.levels):
+            hint = "All are held out. That suits only a model of your own, which never saw them."
         elif held:
             hint = "Ticked environments are held out: no model is trained on them."
         else:

@@ -186,7 +186,8 @@ class Document:
             (data.has_images or data.join) and roles.subject,
             roles.bins and roles.environment,
         )
-        return data, settings, roles.categorical, roles.numeric, subject, bins, roles.bins
+        rows = roles.where, roles.environment_columns[1:] and roles.environment
+        return data, settings, roles.categorical, roles.numeric, subject, bins, roles.bins, rows
 
     @property
     def obstacle(self) -> tuple[Place, str] | None:
@@ -196,6 +197,8 @@ class Document:
             return "data", self.problems.get("data", "Add a data file.")
         if tagging.absent:
             return "roles", tagging.absence
+        if tagging.preview.filter_problem:
+            return "roles", tagging.preview.filter_problem
         if self.study.roles.target is None:
             return "roles", "Choose the target: the column that a model should predict."
         problem = self.choices.problem

@@ -12,7 +12,7 @@ from auditor.engine.data.reading import Kind
 from auditor.engine.data.role_rules import prediction_columns, with_embedding
 
 Part = Literal[
-    "target", "environment", "subject", "confounder", "covariate", "embedding", "prediction"
+    "target", "environment", "time", "subject", "confounder", "covariate", "embedding", "prediction"
 ]
 Role = tuple[Part, ...]
 """The parts that one column plays, in the order of `Part`. With none, it is ignored."""
@@ -20,6 +20,7 @@ Role = tuple[Part, ...]
 ROLES: dict[Role, str] = {
     ("target",): "The outcome that a model predicts.",
     ("environment",): "The hospital, scanner or population that a row comes from.",
+    ("time",): "When a row was gathered. Models then learn only from the past.",
     ("confounder",): "Something that a model should not lean on. It is no model's input.",
     ("covariate",): "An input to the models.",
     ("subject",): "Whose row it is. A subject's rows stay on one side of every split.",
@@ -28,11 +29,13 @@ ROLES: dict[Role, str] = {
     ("covariate", "embedding"): "An input that is one of a model's learned features.",
     ("confounder", "covariate"): "A confounder that the models are also given as an input.",
     ("environment", "confounder"): "An environment that a model should not lean on.",
+    ("environment", "time"): "A period, which is an environment and also orders the rows.",
 }
 SUBGROUP = "Checks may compare its groups. The column keeps its role, so an input stays one."
 TIERS = {"causal": "Causal", "arguably_causal": "Arguably causal", "anti_causal": "Anti-causal"}
 KINDS: tuple[Kind, ...] = ("categorical", "numeric")
-ONE_COLUMN: tuple[Part, ...] = ("target", "environment", "subject")
+ONE_COLUMN: tuple[Part, ...] = ("target", "environment", "time", "subject")
+"""Tagging a column as one of these displaces the last. Only `with_second_environment` adds one."""
 _LISTS = ("confounders", "orthogonalise", "subgroups", "covariates", *TIERS, "ignore", *KINDS)
 # Choices about a column's levels, which mean nothing once another column takes its part.
 _LEVEL_CHOICES: dict[Part, dict[str, Any]] = {
@@ -48,6 +51,11 @@ def role_name(role: Sequence[str]) -> str:
 def is_shareable(role: Role) -> bool:
     """Whether several columns can have it at once."""
     return not set(role) & set(ONE_COLUMN)
+
+
+def _as_field(names: list[str]) -> str | tuple[str, ...] | None:
+    """As `Roles` holds a part's columns: one is its name alone."""
+    return tuple(names) if len(names) > 1 else next(iter(names), None)
 
 
 def with_scale(roles: Roles, model: str, kind: OutputKind | None) -> Roles:
@@ -76,8 +84,9 @@ class Tagging:
         Unlike `complete_roles`, this also answers for roles that are faulty and need editing.
         """
         roles, file_column = self.roles, self.preview.file_column
-        single = (roles.target, roles.environment or file_column, roles.subject)
+        single = (roles.target, file_column, roles.time, roles.subject)
         members = {p: {name} if name else set() for p, name in zip(ONE_COLUMN, single, strict=True)}
+        members["environment"] = set(roles.environment_columns) or members["environment"]
         members["confounder"] = {*roles.confounders, *roles.orthogonalise}
         names = list(self.columns)
         outputs = {c for name in roles.predictions for c in prediction_columns(name, names)}
@@ -110,7 +119,10 @@ class Tagging:
         return role_name((*role, "subgroup") if name in self.subgroups else role)
 
     def column(self, part: Part) -> ColumnSummary | None:
-        """The target, the environment or the subject."""
+        """The target, the environment, the time or the subject."""
+        if part == "environment" and len(self.members[part]) > 1:
+            crossed = self.preview.crossed
+            return crossed if crossed and crossed.name == self.roles.environment_name else None
         return next((self.columns[n] for n in self.members[part] if n in self.columns), None)
 
     def tier(self, name: str) -> str | None:
@@ -139,6 +151,7 @@ class Tagging:
             # Whether the blanks fill a whole environment is known only once the rows are bound.
             unlabelled=int(bool(environment and target and target.missing)),
             subgroups=len(self.subgroups),
+            time=bool(self.roles.time),
         )
 
     @property
@@ -148,7 +161,8 @@ class Tagging:
     @cached_property
     def absent(self) -> list[str]:
         """Tagged columns that the data lacks."""
-        named = [getattr(self.roles, part) for part in ONE_COLUMN]
+        roles = self.roles
+        named = [roles.target, *roles.environment_columns, roles.time, roles.subject]
         named += [name for field in _LISTS for name in getattr(self.roles, field)]
         named += sorted(self.members["embedding"] | self.members["prediction"])
         return [name for name in dict.fromkeys(named) if name and name not in self.columns]
@@ -159,9 +173,7 @@ class Tagging:
         members = {part: held - chosen for part, held in self.members.items()}
         for part in role:
             members[part] = chosen if part in ONE_COLUMN else members[part] | chosen
-        if not members["environment"] and (file_column := self.preview.file_column):
-            members = {part: held - {file_column} for part, held in members.items()}
-            members["environment"] = {file_column}
+        members = self._with_default_environment(members)
         # An ignored column takes no part, and the target and the subject cannot be subgroups.
         leaving = members["target"] | members["subject"] | (set() if role else chosen)
         subgroups = tuple(name for name in self.roles.subgroups if name not in leaving)
@@ -175,10 +187,39 @@ class Tagging:
         return self._moved(able, ["subgroups"], to)
 
     def with_column(self, part: Part, name: str | None) -> Roles:
-        """Make `name` the target, the environment or the subject, or have none."""
-        if name is None:
-            return self.with_role(self.members[part], ())
-        return self.roles if part in self.role(name) else self.with_role([name], (part,))
+        """Make `name` the target, the first environment, the time or the subject, or have none."""
+        if part == "environment":
+            return self._with_environment([name, *self.environments[1:]] if name else [])
+        if name is not None and part in self.role(name):
+            return self.roles
+        if part == "time" and (name is None or name in self.members["environment"]):
+            return self._with_members(self.members | {part: {name} if name else set()})
+        return self.with_role([name], (part,)) if name else self.with_role(self.members[part], ())
+
+    def with_second_environment(self, name: str | None) -> Roles:
+        """Cross the environment with this column, or with none."""
+        return self._with_environment([*self.environments[:1], *filter(None, [name])])
+
+    @property
+    def environments(self) -> tuple[str, ...]:
+        """The columns of the environment, in the order in which its levels are named."""
+        return self.roles.environment_columns or tuple(self.members["environment"])
+
+    def _with_environment(self, names: list[str]) -> Roles:
+        """A column that joins keeps only the part of the time. One that leaves keeps only that."""
+        names, old = list(dict.fromkeys(names)), self.members["environment"]
+        if tuple(names) == self.environments:
+            return self.roles
+        moving = old.symmetric_difference(names) - self.members["time"]
+        leaving = moving & old
+        members = {part: held - moving for part, held in self.members.items()}
+        members["environment"] = set(names)
+        update = {
+            "environment": _as_field(names),
+            "subgroups": tuple(name for name in self.roles.subgroups if name not in leaving),
+        }
+        roles = self._with_members(self._with_default_environment(members))
+        return roles.model_copy(update=update | _LEVEL_CHOICES["environment"])
 
     def with_parts(self, parts: dict[str, Part]) -> Roles:
         tagging = self
@@ -201,6 +242,13 @@ class Tagging:
         present = {part: held & set(self.columns) for part, held in self.members.items()}
         roles = self._with_members(present)
         return Tagging(roles, self.preview)._moved(self.absent, _LISTS, None)
+
+    def _with_default_environment(self, members: dict[Part, set[str]]) -> dict[Part, set[str]]:
+        """Several files are the environments, unless a column is."""
+        if members["environment"] or not (file_column := self.preview.file_column):
+            return members
+        others = {part: held - {file_column} for part, held in members.items()}
+        return others | {"environment": {file_column}}
 
     def _confounders(self, members: dict[Part, set[str]]) -> tuple[str, ...]:
         in_order = dict.fromkeys(
@@ -256,7 +304,9 @@ class Tagging:
         update: dict[str, Any] = {"confounders": self._confounders(members)}
         for part in ONE_COLUMN:
             if members[part] != self.members[part]:
-                update |= {part: next(iter(members[part]), None), **_LEVEL_CHOICES.get(part, {})}
+                in_order = dict.fromkeys([*self.environments, *members[part]])
+                names = [name for name in in_order if name in members[part]]
+                update |= {part: _as_field(names), **_LEVEL_CHOICES.get(part, {})}
         if members["embedding"] != self.members["embedding"]:
             update["embedding"] = tuple(n for n in self.columns if n in members["embedding"])
         if any(members[part] != self.members[part] for part in ("prediction", "target")):

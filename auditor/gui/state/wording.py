@@ -20,6 +20,10 @@ _PLACES = {
     "--image-column": "under Data",
     "--bin": "under Environment",
     "--units": "under Environment",
+    "--time": "under Environment and time",
+    "--where": "under Filter the rows",
+    "--threshold": "under Your decision",
+    "--require": "under Your decision",
     "--task": "under Target",
 }
 _WORDS = {

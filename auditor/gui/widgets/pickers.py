@@ -1,6 +1,7 @@
-"""Picking or typing one value, ticking or ordering a column's levels, and listing files."""
+"""Picking or typing one value, ticking or ordering levels, and listing entries or files."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,9 @@ from PySide6.QtWidgets import (
 
 from auditor.engine.data.levels import find_level
 from auditor.gui.widgets.dialogs import ask_files
-from auditor.gui.widgets.layout import IgnoresWheel, column, row, style_table
+from auditor.gui.widgets.layout import IgnoresWheel, clear, column, panel, row, style_table
 from auditor.gui.widgets.marks import dot, series_colour
-from auditor.gui.widgets.text import button, tooltip
+from auditor.gui.widgets.text import Label, button, tooltip
 
 _MOST_ROWS_SHOWN = 5
 
@@ -218,3 +219,27 @@ class FileList(QWidget):
         line = self.fontMetrics().height() + 7
         self.names.setFixedHeight(min(len(paths), _MOST_ROWS_SHOWN) * line + 4)
         self.names.setVisible(bool(paths))
+
+
+class EntryList(QWidget):
+    """Short texts, each with a link that removes it. `removed` hears that one's position."""
+
+    def __init__(self, removed: Callable[[int], object]) -> None:
+        super().__init__()
+        self._removed = removed
+        self.entries: list[str] = []
+        self._lines = column(spacing=2)
+        self.setLayout(self._lines)
+        self.hide()
+
+    def offer(self, entries: Sequence[str]) -> None:
+        if list(entries) == self.entries:
+            return
+        self.entries = list(entries)
+        clear(self._lines)
+        for at, entry in enumerate(entries):
+            text, remove = Label(entry), button("Remove", partial(self._removed, at), "link")
+            remove.setAccessibleName(f"Remove {entry}")
+            self._lines.addWidget(line := panel(row(text, remove, grow=text)))
+            line.show()
+        self.setVisible(bool(entries))

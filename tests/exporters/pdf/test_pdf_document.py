@@ -275,7 +275,7 @@ def test_shows_all_of_the_provenance(mixed):
         "environments": "South 377",
         "rows_read": "Rows read 917",
         "rows_used": "Rows used 900",
-        "rows_dropped": "17: the target is blank",
+        "rows_dropped": "The target is blank 17 900",
         "notes": "The task was guessed to be binary.",
         "splits": "Each environment is left out in turn.",
         "methods": "Methods forest",

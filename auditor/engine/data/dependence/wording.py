@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from auditor.api import Dataset, Finding, count_distinct, count_units
+from auditor.api import Action, Dataset, Finding, count_distinct, count_units
 from auditor.api.stats import FEWEST_UNITS
 from auditor.engine.data.dependence.variables import Dependence
 
@@ -12,14 +12,16 @@ _NARROW = 0.08
 def dependence_finding(found: Dependence, data: Dataset) -> Finding:
     """`data` has the units of `found`."""
     count, name = count_distinct(data.unit), found.column and found.column.name
+    actions: tuple[Action, ...] = ()
     if found.block_rows is None:
         alike, units = f'Rows with the same "{name}"', f'{count:,} groups of "{name}"'
         advice = (
             f'Split by "{name}" in any other validation: a split of rows would flatter a model.'
         )
         # A subject's rows leave the training set when any of them is held out.
-        if count_units(data.unit, data.environment).sum() < 1.1 * count:
+        if name != data.roles.time and count_units(data.unit, data.environment).sum() < 1.1 * count:
             advice = f'Tag "{name}" as the subject (--subject). {advice}'
+            actions = (Action.tag_as_subject(str(name)),)
     else:
         alike = f'Rows that are close in "{name}"' if name else "Neighbouring rows"
         units = f"{count:,} blocks of about {len(data) / count:,.0f} consecutive rows"
@@ -55,6 +57,7 @@ def dependence_finding(found: Dependence, data: Dataset) -> Finding:
             f"audit's splits and intervals rest on {units}."
         ),
         advice=f"{advice} To take the rows as independent, say so (--units rows).",
+        actions=actions,
     )
 
 

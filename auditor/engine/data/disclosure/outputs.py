@@ -172,6 +172,8 @@ class Gate:
                 changes[name] = self.prose(value)
             elif isinstance(value, Volume):
                 changes[name] = self._reworded(value)
+            elif name == "actions":
+                changes[name] = tuple(a for a in value if self._passes((a.label, a.option.choices)))
             elif name == "overlays":
                 changes[name] = tuple(map(self._reworded, value))
         return record.model_copy(update=changes)

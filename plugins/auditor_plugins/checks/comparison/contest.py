@@ -166,7 +166,9 @@ class Contest:
 
     def blocks(self, cards: list[Scorecard]) -> list[Block]:
         blocks: list[Block | None] = [
-            exhibits.lead_chart(self.rankings) if any(r.leads for r in self.rankings) else None,
+            exhibits.lead_chart(self.rankings, self.data)
+            if any(r.leads for r in self.rankings)
+            else None,
             exhibits.front_chart(self.scores, self.score),
         ]
         if any(self.scores.values()):

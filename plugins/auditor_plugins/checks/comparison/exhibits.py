@@ -15,7 +15,7 @@ from auditor.api import (
 )
 from auditor.api.balance import where_unrelated
 from auditor.api.formats import capitalised
-from auditor.api.scorecard import CONSTANT, SPLIT_LABELS, Scorecard, score_label
+from auditor.api.scorecard import CONSTANT, SPLIT_LABELS, Scorecard, score_label, split_labels
 from auditor.api.stats import SCORE_NAMES
 from auditor_plugins.checks.comparison.ranking import Ranking
 from auditor_plugins.checks.comparison.skill import Skill, worst_environment
@@ -26,7 +26,7 @@ Scores = dict[str, dict[SplitKind, Estimate]]
 
 def score_table(scores: Scores, cards: list[Scorecard], score: str, data: Dataset) -> TableBlock:
     by_method, rows = {card.method: card for card in cards}, []
-    for kind, label in SPLIT_LABELS.items():
+    for kind, label in split_labels(data).items():
         for method in (method for method in scores if kind in scores[method]):
             card = by_method.get(method)
             worst = worst_environment(card, kind, score, data) if card else None
@@ -68,7 +68,7 @@ def confounding_table(skills: list[Skill], data: Dataset) -> TableBlock:
     )
 
 
-def lead_chart(rankings: list[Ranking]) -> IntervalChart:
+def lead_chart(rankings: list[Ranking], data: Dataset) -> IntervalChart:
     return IntervalChart(
         title="The best method's lead over each other one",
         caption=(
@@ -78,7 +78,7 @@ def lead_chart(rankings: list[Ranking]) -> IntervalChart:
         ),
         axis=f"Lead in {SCORE_NAMES[rankings[0].score]}",
         intervals=tuple(
-            Interval.of(f"{ranking.best} over {other}", SPLIT_LABELS[ranking.split], lead)
+            Interval.of(f"{ranking.best} over {other}", split_labels(data)[ranking.split], lead)
             for ranking in rankings
             for other, lead in ranking.leads.items()
         ),

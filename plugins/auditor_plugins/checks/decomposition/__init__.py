@@ -31,7 +31,7 @@ from auditor.api import (
 )
 from auditor.api.decomposition import TERM_WEIGHTS, cuts_at_mean, decompose
 from auditor.api.formats import capitalised, format_label
-from auditor.api.scorecard import SPLIT_LABELS, score_predictions, scored_kinds
+from auditor.api.scorecard import SPLIT_LABELS, score_predictions, scored_kinds, split_labels
 from auditor.api.stats import SCORE_NAMES, entropy
 from auditor_plugins.shared.references import HIDDEN_CONFOUNDING
 
@@ -139,6 +139,8 @@ class MethodTerms:
     backwards: bool
     """Whether it ranks clearly worse than chance."""
     cut_at_mean: bool
+    place: str
+    """The split's name, for a heading."""
 
     @classmethod
     def of(
@@ -157,6 +159,7 @@ class MethodTerms:
             scores[name].unpaired(),
             scores[ranking].high < chance,
             cuts_at_mean(predictions, data, split),
+            split_labels(data)[split],
         )
 
     @property
@@ -174,7 +177,7 @@ def _findings(results: list[MethodTerms]) -> list[Finding]:
     # Keyed by their message, since methods share the reason why the halves do not apply.
     found: dict[str, Finding] = {}
     for each in results:
-        place, method = SPLIT_LABELS[each.split].lower(), each.method
+        place, method = each.place.lower(), each.method
         finding = partial(Finding, code="decomposition", outcome="not_applicable", split=each.split)
         if not each.defined:
             reason = each.terms[_PREDICTIVE].undefined_because
@@ -205,7 +208,7 @@ def _summary(results: list[MethodTerms]) -> str:
     told = best.terms[_PREDICTIVE]
     score = f"{best.score_name} {format_number(best.score.value)}"
     sentences = [
-        f'{SPLIT_LABELS[best.split]}, "{best.method}" '
+        f'{best.place}, "{best.method}" '
         + (f"scores highest ({score})" if others else f"has {score}")
         + f", and its predictions carry {format_estimate(told)} bits about the outcome."
     ]
@@ -256,7 +259,7 @@ def _chart(results: list[MethodTerms]) -> IntervalChart:
             if not math.isnan(each.terms[name].value):
                 series = f"{each.method} ({each.score_name} {format_number(each.score.value)})"
                 intervals.append(Interval.of(label, series, each.terms[name] * weight))
-    place = SPLIT_LABELS[results[0].split].lower()
+    place = results[0].place.lower()
     return IntervalChart(
         title=f"What adds up to each method's information, {place}",
         caption=(
@@ -301,7 +304,7 @@ def _table(groups: list[list[MethodTerms]]) -> TableBlock:
             "environments apart, and is negative if pooling environments hides information. "
             f"{_LOWER_BOUNDS} The sum of the halves is then too high."
         ),
-        columns=("Method", "Term", *(SPLIT_LABELS[group[0].split] for group in groups)),
+        columns=("Method", "Term", *(group[0].place for group in groups)),
         rows=tuple((*key, *values) for key, values in rows.items()),
     )
 

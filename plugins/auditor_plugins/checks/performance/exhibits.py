@@ -16,7 +16,7 @@ from auditor.api import (
     format_number,
 )
 from auditor.api.formats import capitalised
-from auditor.api.scorecard import CONSTANT, SPLIT_LABELS, score_label, split_places
+from auditor.api.scorecard import CONSTANT, SPLIT_LABELS, score_label, split_labels, split_places
 from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
 from auditor.api.thresholds import given_thresholds
 from auditor_plugins.shared.drops.sides import has_skewed_target
@@ -96,12 +96,14 @@ def _overall_chart(cards: list[Scorecard], score: str, data: Dataset) -> Interva
     )
     if data.supplied:
         splits = "For your own model, out of distribution is the held-out rows, and in is the rest."
+    if data.external:
+        splits = "Every environment is held out."
     return IntervalChart(
         title=f"{score_label(score)} of each method",
         caption=f"{splits} Higher is better, and bars are 95% intervals.",
         axis=score_label(score),
         intervals=tuple(
-            Interval.of(card.method, SPLIT_LABELS[kind], scores[score])
+            Interval.of(card.method, split_labels(data)[kind], scores[score])
             for card in cards
             for kind, scores in card.overall.items()
             if score in scores
@@ -127,7 +129,7 @@ def _overall_table(cards: list[Scorecard], leading: list[str], data: Dataset) ->
             "With 95% intervals. Lower is better for log loss, Brier score and squared error. "
             f'"{CONSTANT}" always predicts the average of the training rows.{calls}'
         ),
-        columns=("Score", "Method", *(SPLIT_LABELS[kind] for kind in kinds)),
+        columns=("Score", "Method", *(split_labels(data)[kind] for kind in kinds)),
         rows=tuple(rows),
     )
 
@@ -171,10 +173,15 @@ def _drop_table(models: list[ModelDrops], data: Dataset) -> TableBlock:
         '"Home" is the mean score within the environments that were trained on while this one was '
         "left out, on unseen rows. A positive drop is worse."
     )
-    if data.supplied:
+    if data.external:
+        caption = (
+            '"Home" is the mean score within the other environments. A positive drop is worse.'
+        )
+    elif data.supplied:
         caption += " For your own model, home is the other rows."
     if any(drop.threshold and not drop.score.threshold for _, drop in shown):
-        caption += " The threshold is the outcome's rate in the training rows."
+        rows = "all rows" if data.external else "the training rows"
+        caption += f" The threshold is the outcome's rate in {rows}."
     if any(m.predictions.scale == "mean" and d.score.is_recall for m in models for d in m.each):
         caption += (
             " A drop at a threshold of probabilities counts only as far as recalibrating in that "

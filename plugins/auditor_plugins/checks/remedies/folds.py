@@ -90,13 +90,13 @@ class Folds:
             scored = sum(len(s.test) for s in left_out if s.left_out == split.left_out)
             left_out += [split] if scored < _ENOUGH_ROWS_OF_A_GROUP else []
         if left_out:
-            return cls._of(data, model, "ood", left_out, context)
-        return cls._of(data, model, "id", context.splits, context)
+            return cls.of(data, model, "ood", left_out, context)
+        return cls.of(data, model, "id", context.splits, context)
 
     @classmethod
     def at_home(cls, data: Dataset, model: Predictions, context: CheckContext) -> "Folds":
         """A few that score the training environments, from as many different models as can be."""
-        every = cls._of(data, model, "id", [s for s in context.splits if s.kind == "id"], context)
+        every = cls.of(data, model, "id", [s for s in context.splits if s.kind == "id"], context)
         inside = every.splits
         turns = [
             sum(s.left_out == one.left_out for s in inside[:k]) for k, one in enumerate(inside)
@@ -108,7 +108,7 @@ class Folds:
         return replace(every, splits=tuple(chosen))
 
     @classmethod
-    def _of(
+    def of(
         cls,
         data: Dataset,
         model: Predictions,

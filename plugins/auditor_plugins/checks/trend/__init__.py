@@ -127,7 +127,7 @@ def _summary(findings: list[Finding], data: Dataset) -> str:
         )
     if all(each.outcome == "clear" for each in findings):
         return f"No model drifts {along} by enough to matter, as far as these rows reach."
-    return f"No drift for the worse was shown {along}, and none was ruled out for every model."
+    return f"No drift for the worse was shown {along}, but one is not ruled out."
 
 
 @hookimpl

@@ -7,7 +7,8 @@ The series is a level, plus a change, plus noise of known variance, plus a slow 
 `f` is a step, or a ramp that starts at some block. The wander is the serial dependence. For each
 `f`, δ is tested by generalised least squares, and its p-value is averaged over the posterior of
 (τ, ℓ), as Student's test averages over an unknown variance. The search over `f` is allowed for by
-Worsley's bound ("An improved Bonferroni inequality and applications").
+the Hunter-Worsley bound. The size that is reported is the plain one: the mean after less the mean
+before.
 """
 
 from dataclasses import dataclass, replace
@@ -22,16 +23,17 @@ FEWEST_FOR_WANDER = 6
 LASTING = 0.2
 """A change is ruled out only if this share of the rows would lie on each side of its start."""
 _SHORTEST = 0.05
-# ℓ as a share of the rows, with its prior. The longer a spell, the more it is itself a drift to
-# whoever uses the model, so long ones are believed only where the series shows several.
-_WANDER_LENGTHS = {1e-6: 0.4, 0.008: 0.3, 0.02: 0.2, 0.05: 0.08, 0.12: 0.02}
+# ℓ as a share of the rows, with its prior. A spell that lasts longer than these is itself a drift
+# to whoever uses the model.
+_WANDER_LENGTHS = {1e-6: 0.4, 0.008: 0.3, 0.02: 0.2, 0.05: 0.1}
 # τ², in units of the usual block's variance. Its prior is uniform in log τ, apart from τ = 0.
 _WANDER_SIZES = np.geomspace(2.0**-5, 2.0**14, 80)
 _CHANCE_OF_NO_WANDER = 0.5
-# Siegmund's 95% limit on twice the log likelihood ratio ("Confidence sets in change-point
-# problems").
+# Siegmund's 95% limit on twice the log likelihood ratio of two starts: −2 log(1 − √0.95).
 _PLAUSIBLE = 7.35
 _LATEST_PART = 1 / 3
+# Of a change's size at its start, the share that must be left on average for it to be lasting.
+_LEAST_KEPT_UP = 0.5
 
 
 @dataclass(frozen=True)
@@ -77,23 +79,30 @@ def find_change(series: BlockSeries, only_falls: bool = False) -> Change | None:
     shapes, kept = shapes[:, usable], kept[usable]
     starts, ramps, lasting = starts[usable], ramps[usable], lasting[usable]
 
-    sizes, precisions, log_likelihood, wanders = _regress(series, shapes)
-    # The restricted likelihood, with δ integrated out, is the one that says how large τ may be.
-    log_posterior = special.log_softmax(log_likelihood - np.log(precisions) / 2, axis=0)
-    posterior, z = np.exp(log_posterior), sizes * np.sqrt(precisions)
-    size = (posterior * sizes).sum(axis=0)
-    error = np.sqrt((posterior * (1 / precisions + (sizes - size) ** 2)).sum(axis=0)) / kept
-    direction = -1 if only_falls else np.sign(size)
-    log_tails = special.logsumexp(log_posterior + special.log_ndtr(-direction * z), axis=0)
-    size = size / kept
+    scale = 1 / np.sqrt(series.variances)
+    contrasts = scale[:, None] * (shapes - np.average(shapes, axis=0, weights=scale**2))
+    lengths = np.linalg.norm(contrasts, axis=0)
+    contrasts /= lengths
+    plain = (scale * series.values) @ contrasts
 
-    fit = special.logsumexp(log_likelihood, axis=0)
-    if only_falls and (size < 0).any():
-        fit = np.where(size < 0, fit, -np.inf)
+    fits = _Fits.of(series, contrasts)
+    # The restricted likelihood, with δ integrated out, is the one that says how large τ may be.
+    log_posterior = special.log_softmax(fits.log_likelihood - np.log(fits.precision) / 2, axis=0)
+    posterior = np.exp(log_posterior)
+    size = plain / lengths / kept
+    error = np.sqrt((posterior * fits.inflation).sum(axis=0)) / lengths / kept
+
+    # Amid wander a sharp edge counts for much, even that of a dip which soon fades.
+    direction = np.full(len(size), -1.0) if only_falls else np.sign(plain)
+    sharp = direction * (posterior * fits.size).sum(axis=0)
+    stays = (sharp > 0) & (direction * plain >= _LEAST_KEPT_UP * sharp)
+    fit = np.where(stays | ~stays.any(), special.logsumexp(fits.log_likelihood, axis=0), -np.inf)
     best = int(fit.argmax())
-    alike = (2 * (fit[best] - fit) <= _PLAUSIBLE) & (size * size[best] >= 0)
-    score = -float(special.ndtri_exp(min(log_tails[best], -1e-12)))
-    p_value = min(1.0, (1 if only_falls else 2) * _chance_of(score, shapes, series.variances))
+    alike = (2 * (fit[best] - fit) <= _PLAUSIBLE) & (direction == direction[best])
+    z = direction[best] * fits.size[:, best] * np.sqrt(fits.precision[:, best])
+    log_tail = special.logsumexp(log_posterior[:, best] + special.log_ndtr(-z))
+    score = -float(special.ndtri_exp(min(log_tail, -1e-12))) if stays.any() else 0.0
+    p_value = min(1.0, (1 if only_falls else 2) * _chance_of(score, contrasts))
 
     found = Estimate.normal(float(size[best]), float(error[best]))
     half = Z_95 * error[lasting]
@@ -108,7 +117,7 @@ def find_change(series: BlockSeries, only_falls: bool = False) -> Change | None:
         is_gradual=bool(ramps[best]),
         settled=int(np.argmax(shape >= (1 - _LATEST_PART) * shape.max())),
         bounds=bounds,
-        wander=float(posterior[:, best] @ np.sqrt(wanders)),
+        wander=float(posterior[:, best] @ fits.wander),
     )
 
 
@@ -141,37 +150,50 @@ def _share_within(shapes: Floats, mix: Floats) -> Floats:
     return np.asarray((total - between) / total.clip(1e-12))
 
 
-def _regress(series: BlockSeries, shapes: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """For each (τ, ℓ) and shape: δ, its precision, and log(prior × likelihood). Last comes τ²."""
-    scale = 1 / np.sqrt(series.variances)
-    middle = series.shares.cumsum() - series.shares / 2
-    apart = np.abs(middle[:, None] - middle)
-    wanders, prior = np.zeros(1), np.ones(1)
-    if len(scale) >= FEWEST_FOR_WANDER:
-        wanders = np.r_[0, _WANDER_SIZES * np.median(series.variances)]
-        rest = np.full(len(_WANDER_SIZES), (1 - _CHANCE_OF_NO_WANDER) / len(_WANDER_SIZES))
-        prior = np.r_[_CHANCE_OF_NO_WANDER, rest]
-    centred = series.values - np.average(series.values, weights=scale**2)
-    parts = []
-    for length, chance in _WANDER_LENGTHS.items():
-        # On these axes the covariance is diagonal for every τ: 1 + τ² × eigenvalue.
-        eigenvalues, axes = np.linalg.eigh(scale[:, None] * np.exp(-apart / length) * scale)
-        one, x, f = axes.T @ scale, axes.T @ (scale * centred), axes.T @ (scale[:, None] * shapes)
-        weights = 1 / (1 + wanders[:, None] * eigenvalues.clip(0))
-        one_one, one_x = (weights @ one**2)[:, None], (weights @ (one * x))[:, None]
-        one_f = weights @ (one[:, None] * f)
-        precision = (weights @ f**2 - one_f**2 / one_one).clip(1e-300)
-        size = (weights @ (x[:, None] * f) - one_f * one_x / one_one) / precision
-        squares = (weights @ x**2)[:, None] - one_x**2 / one_one - size**2 * precision
-        log_volume = np.log(weights).sum(axis=1, keepdims=True) - np.log(one_one)
-        log_prior = np.log(chance * prior)[:, None]
-        parts.append((size, precision, log_prior + (log_volume - squares) / 2))
-    sizes, precisions, log_likelihood = map(np.vstack, zip(*parts, strict=True))
-    return sizes, precisions, log_likelihood, np.tile(wanders, len(parts))
+@dataclass(frozen=True)
+class _Fits:
+    """Generalised least squares. Each array but the last is (pairs of τ and ℓ, shapes)."""
+
+    size: Floats
+    precision: Floats
+    log_likelihood: Floats
+    """With the log prior of the pair."""
+    inflation: Floats
+    """The variance of the plain size, over what it would be with no wander."""
+    wander: Floats
+    """Each pair's τ."""
+
+    @classmethod
+    def of(cls, series: BlockSeries, contrasts: Floats) -> "_Fits":
+        """`contrasts` are the shapes in units of each block's error, centred and of length 1."""
+        scale = 1 / np.sqrt(series.variances)
+        middle = series.shares.cumsum() - series.shares / 2
+        apart = np.abs(middle[:, None] - middle)
+        wanders, prior = np.zeros(1), np.ones(1)
+        if len(scale) >= FEWEST_FOR_WANDER:
+            wanders = np.r_[0, _WANDER_SIZES * np.median(series.variances)]
+            rest = np.full(len(_WANDER_SIZES), (1 - _CHANCE_OF_NO_WANDER) / len(_WANDER_SIZES))
+            prior = np.r_[_CHANCE_OF_NO_WANDER, rest]
+        centred = series.values - np.average(series.values, weights=scale**2)
+        parts = []
+        for length, chance in _WANDER_LENGTHS.items():
+            # On these axes the covariance is diagonal for every τ: 1 + τ² × eigenvalue.
+            eigenvalues, axes = np.linalg.eigh(scale[:, None] * np.exp(-apart / length) * scale)
+            one, x, f = axes.T @ scale, axes.T @ (scale * centred), axes.T @ contrasts
+            weights = 1 / (1 + wanders[:, None] * eigenvalues.clip(0))
+            one_one, one_x = (weights @ one**2)[:, None], (weights @ (one * x))[:, None]
+            one_f = weights @ (one[:, None] * f)
+            precision = (weights @ f**2 - one_f**2 / one_one).clip(1e-300)
+            size = (weights @ (x[:, None] * f) - one_f * one_x / one_one) / precision
+            squares = (weights @ x**2)[:, None] - one_x**2 / one_one - size**2 * precision
+            log_volume = np.log(weights).sum(axis=1, keepdims=True) - np.log(one_one)
+            log_likelihood = np.log(chance * prior)[:, None] + (log_volume - squares) / 2
+            parts.append((size, precision, log_likelihood, 1 / weights @ f**2, np.sqrt(wanders)))
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _chance_of(z: float, shapes: Floats, variances: Floats) -> float:
-    """A bound on the chance that any shape's score exceeds `z`, where nothing has changed.
+def _chance_of(z: float, contrasts: Floats) -> float:
+    """A bound on the chance that the score of any of these unit vectors exceeds `z`.
 
     It is that of the first, plus for each next one that it does and its neighbour does not.
     """
@@ -179,9 +201,6 @@ def _chance_of(z: float, shapes: Floats, variances: Floats) -> float:
 
     if z <= 1:
         return 1.0
-    centred = (shapes - np.average(shapes, axis=0, weights=1 / variances)).T / np.sqrt(variances)
-    centred /= np.linalg.norm(centred, axis=1, keepdims=True)
-    alike = (centred[1:] * centred[:-1]).sum(axis=1).clip(-0.999, 1)
-    return float(
-        special.ndtr(-z) + 2 * special.owens_t(z, np.sqrt((1 - alike) / (1 + alike))).sum()
-    )
+    alike = (contrasts[:, 1:] * contrasts[:, :-1]).sum(axis=0).clip(-0.999, 1)
+    crossings = 2 * special.owens_t(z, np.sqrt((1 - alike) / (1 + alike)))
+    return float(special.ndtr(-z) + crossings.sum())

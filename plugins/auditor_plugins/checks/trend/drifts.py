@@ -7,7 +7,7 @@ import numpy as np
 
 from auditor.api import Ints, Outcome, count_distinct, holm
 from auditor.api.stats import FEWEST_UNITS, Z_95
-from auditor_plugins.checks.trend.change_point import Change, find_change
+from auditor_plugins.checks.trend.change_point import FEWEST_FOR_WANDER, Change, find_change
 from auditor_plugins.checks.trend.histories import History
 from auditor_plugins.checks.trend.signals import Signal, block_series, signals, time_blocks
 
@@ -98,6 +98,10 @@ class Drift:
         return self.change.size.p_value < _SUSPECT and self.harm > self.least
 
     @property
+    def measures_wander(self) -> bool:
+        return len(self.edges) > FEWEST_FOR_WANDER
+
+    @property
     def wanders(self) -> bool:
         return self.change.wander > self.least
 
@@ -111,7 +115,13 @@ class Drift:
 
 def find_drifts(histories: list[History], limits: Limits, alpha: float) -> list[list[Drift]]:
     """For each model. Holm's correction runs over every model and signal."""
+    from scipy import special
+
     found = [_drifts(history, limits) for history in histories]
+    if all(drift.measures_wander for own in found for drift in own):
+        # `alpha` was lowered for the likeness of neighbouring units, which these tests measure.
+        seen = histories[0].rows.variance_seen
+        alpha = float(2 * special.ndtr(special.ndtri(alpha / 2) * seen**0.5))
     real = iter(holm([drift.change.size.p_value for own in found for drift in own], alpha))
     return [[replace(drift, is_real=next(real)) for drift in own] for own in found]
 

@@ -11,7 +11,7 @@ from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES, count_distinct
 from auditor_plugins.checks.trend.drifts import Drift
 from auditor_plugins.checks.trend.histories import History
 from auditor_plugins.checks.trend.period_scores import Stretch, ranking_words
-from auditor_plugins.checks.trend.periods import Periods
+from auditor_plugins.checks.trend.periods import Periods, rounded
 
 _HEADINGS = {"observed_expected": "Observed over expected"}
 _INTERVALS = "Bands are 95% intervals."
@@ -66,7 +66,8 @@ def drift_measures(drifts: list[Drift], lead: Drift | None) -> list[Measure]:
         found.append(measure.model_copy(update={"n": len(history)}))
     if lead:
         history = lead.history
-        start = Estimate(lead.start, *lead.plausible_start, n=len(history))
+        value, low, high = (rounded(each, history) for each in (lead.start, *lead.plausible_start))
+        start = Estimate(value, low, high, n=len(history))
         unit = "days since 1970" if history.rows.time_is_date else history.rows.roles.time
         found.append(Measure.of("drift_start", start, unit, method=history.method))
     return found
@@ -126,7 +127,7 @@ def _chart(
         x = code - 0.5 + (lead.start - edges[code]) / (edges[code + 1] - edges[code] or 1)
         ends = min(heights), max(heights)
         series = [*series, Series(name="Start of the drift", x=(x, x), y=ends, style="reference")]
-    if len(course.history.rows) and not course.history.is_supplied:
+    if not course.history.is_supplied:
         caption += " The first model learned only from rows before the first period shown."
     return XYChart(
         title=title,

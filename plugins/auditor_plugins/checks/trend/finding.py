@@ -15,7 +15,7 @@ from auditor.api import (
 )
 from auditor.api.formats import capitalised
 from auditor.api.predicted_rows import training_doubt
-from auditor_plugins.checks.trend.change_point import FEWEST_FOR_WANDER, LASTING
+from auditor_plugins.checks.trend.change_point import LASTING
 from auditor_plugins.checks.trend.drifts import Drift
 from auditor_plugins.checks.trend.histories import History
 from auditor_plugins.checks.trend.period_scores import Stretch, ranking_words
@@ -78,9 +78,13 @@ class DriftFinding:
 
     def _concern(self, lead: Drift) -> Finding:
         kept = "" if self.history.is_supplied else "if not retrained, "
-        brief = capitalised(f"{kept}it drifts {self._when(lead)}: {self._what(lead)}.")
+        what, more = self._what(lead), [f"That is {self._size(lead)}."]
+        moved = any(each.is_suspect and each.signal.kind == "level" for each in self.drifts)
+        if lead.signal.kind == "slope" and moved:
+            # Outcomes that grow in proportion show best in the slope, and read best as means.
+            what, more = self._levels(lead), [f"{capitalised(what)}.", *more]
+        brief = capitalised(f"{kept}it drifts {self._when(lead)}: {what}.")
         low, high = (moment(each, self.history) for each in lead.plausible_start)
-        more = [f"That is {self._size(lead)}."]
         if lead.plausible_start[0] <= self.history.time[0]:
             more.append(f"It may have been under way from the first rows, and had begun by {high}.")
         elif low != high:
@@ -132,10 +136,8 @@ class DriftFinding:
             said.append("This covers only the held-out rows, since it was trained on the others.")
         if history.places.any():
             said.append("Times were compared within each environment.")
-        if len(self.drifts[0].edges) <= FEWEST_FOR_WANDER:
-            said.append(
-                "With so few times, a passing difference cannot be told from a lasting one."
-            )
+        if not self.drifts[0].measures_wander:
+            said.append("With so few times, a passing change cannot be told from a lasting one.")
         return said
 
     @property
@@ -154,29 +156,33 @@ class DriftFinding:
     def _what(self, drift: Drift) -> str:
         """The figures before and after, as a clause."""
         history, kind, size = self.history, drift.signal.kind, drift.change.size.value
-        was, now = (
-            Stretch.of(history, s, drift.signal.position) for s in (drift.before, drift.after)
-        )
+        was, now = self._sides(drift)
         if kind != "level":
             first, last = ((e.ranking if kind == "ranking" else e.slope).value for e in (was, now))
             # A changing mix of environments can hide the change within them, or reverse it.
-            last = last if (last - first) / size > 0.5 else first + size
+            last = last if abs((last - first) / size - 1) < 0.25 else first + size
             name = ranking_words(history) if kind == "ranking" else "calibration slope"
             if math.isnan(last):
                 return f"its {name} changes by {size:+.2f}"
             return f"its {name} {'falls' if size < 0 else 'rises'} from {first:.2f} to {last:.2f}"
         moved = now.mean_error.value - was.mean_error.value
         if history.scale == "mean" and moved * size > 0:
-            return (
-                f"{self._level(now, drift)}, against {self._figure(was.predicted.value)} and "
-                f"{self._figure(was.observed.value)} before"
-            )
+            return self._levels(drift)
         if not history.rows.classes:
             return f"the same prediction goes with an outcome that is {self._size(drift)}"
         return (
             f"the same prediction goes with {math.exp(size):.2g} times the earlier odds of "
             f"{self._outcome(drift)}"
         )
+
+    def _sides(self, drift: Drift) -> tuple[Stretch, Stretch]:
+        before = Stretch.of(self.history, drift.before, drift.signal.position)
+        return before, Stretch.of(self.history, drift.after, drift.signal.position)
+
+    def _levels(self, drift: Drift) -> str:
+        was, now = self._sides(drift)
+        predicted, observed = (self._figure(each.value) for each in (was.predicted, was.observed))
+        return f"{self._level(now, drift)}, against {predicted} and {observed} before"
 
     def _level(self, stretch: Stretch, drift: Drift) -> str:
         predicted, observed = (self._figure(e.value) for e in (stretch.predicted, stretch.observed))

@@ -14,6 +14,7 @@ from auditor_plugins.checks.trend.histories import History
 from auditor_plugins.checks.trend.signals import scarcer_outcomes
 
 _MOST, _FEWEST = 24, 4
+_DAYS_WITH_A_CLOCK = 20
 # What the average period should hold.
 _ROWS, _EVENTS, _UNITS = 100, 10, 5
 # From the longest: pandas' name for a period, and how one is written. A week is its Monday.
@@ -42,7 +43,9 @@ class Periods:
         """Sparse ones are joined to their neighbours, so that each describes enough subjects."""
         rows, time = history.rows, history.time
         room = len(rows) / _ROWS, scarcer_outcomes(history) / _EVENTS
-        most = int(np.clip(min(*room, count_distinct(rows.unit) / _UNITS), 2, _MOST))
+        # Long blocks of dependent rows cost the periods their intervals, but not their number.
+        by_units = max(count_distinct(rows.unit) / _UNITS, 2 * _FEWEST)
+        most = int(np.clip(min(*room, by_units), 2, _MOST))
         slot, name = (_calendar if rows.time_is_date else _round_numbers)(time, most)
         step = math.ceil(len(np.unique(slot)) / most)
         edges = [*np.unique(slot, return_index=True)[1][::step].tolist(), len(time)]
@@ -58,13 +61,16 @@ class Periods:
         return (np.searchsorted(self.starts, time, "right") - 1).clip(0)
 
 
+def rounded(time: float, history: History) -> float:
+    """To no more digits than the span of the rows makes worth reading."""
+    span = float(np.ptp(history.time))
+    if history.rows.time_is_date:
+        return math.floor(time) if span > _DAYS_WITH_A_CLOCK else time
+    return round(time, max(0, 3 - math.floor(math.log10(span or 1))))
+
+
 def moment(time: float, history: History) -> str:
-    """A time, to no more digits than the span of the rows makes worth reading."""
-    span, is_date = float(np.ptp(history.time)), history.rows.time_is_date
-    if is_date:
-        return format_time(math.floor(time) if span > 20 else time, True)
-    digits = 3 - math.floor(math.log10(span)) if span else 6
-    return format_time(round(time, max(0, digits)), False)
+    return format_time(rounded(time, history), history.rows.time_is_date)
 
 
 def _calendar(time: Floats, most: int) -> tuple[Ints, Naming]:

@@ -212,9 +212,13 @@ def _what_was_audited(provenance: Provenance) -> str:
         inputs = len(roles.covariates)
         text += f", from {format_count(inputs, 'input')}." if inputs else "."
     if roles.environment:
-        count, column = len(provenance.environments), _names([roles.environment])
+        count, column = len(provenance.environments), _names([roles.environment_name])
         text += f" The column {column} divides the rows into {format_count(count, 'group')}, called"
         text += f" environments: {_names(provenance.environments)}."
+    if roles.where:
+        text += f" Only rows that meet {_names(roles.where)}."
+    if roles.time:
+        text += f" Time: {_names([roles.time])}."
     if roles.holdout:
         text += f" Kept out of training: {_names(roles.holdout)}."
     if confounders := dict.fromkeys(roles.confounders + roles.orthogonalise):

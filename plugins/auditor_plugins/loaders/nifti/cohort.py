@@ -41,7 +41,8 @@ def find_images(
     if partial := sum(any(paths) and not all(paths) for paths in by_row):
         notes.append(f"Rows that lack one of the channels, and so have no image: {partial:,}.")
     if spare := sorted(path for _, _, unused in found for path in unused):
-        notes.append(f"Image files that match no row, and were not used: {len(spare):,}.")
+        rows = "row that the filters keep" if table.filters else "row"
+        notes.append(f"Image files that match no {rows}, and were not used: {len(spare):,}.")
     if shared := int((pd.Series(files).dropna().duplicated(keep=False)).sum()):
         advice = "" if subject else " Tag the subject, so that no split parts them."
         notes.append(f"Rows that share an image with another row: {shared:,}.{advice}")

@@ -88,7 +88,7 @@ class TableLoader(Loader):
                 columns, settings.decimal, file.delimiter, source.notations
             )
         elif not file.typed:
-            as_typed = _Tagged(roles, "subject", "ignore")
+            as_typed = _Unread(roles)
             columns, signs = rewrite_numbers(
                 columns, settings.decimal, file.delimiter, as_typed, notes
             )
@@ -176,6 +176,19 @@ class _Tagged:
     def __contains__(self, name: object) -> bool:
         tags = (getattr(self._roles, field) for field in self._fields)
         return any(name in tag if isinstance(tag, tuple) else name == tag for tag in tags if tag)
+
+
+class _Unread:
+    """The subject, and the ignored columns that no filter may name and that are not the time."""
+
+    def __init__(self, roles: Roles) -> None:
+        self._roles = roles
+
+    def __contains__(self, name: object) -> bool:
+        roles = self._roles
+        if name not in roles.ignore:
+            return name == roles.subject
+        return name != roles.time and not any(str(name) in text for text in roles.where)
 
 
 def _keep_in_arrow(kind: pa.DataType) -> pd.ArrowDtype | None:
