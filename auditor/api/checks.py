@@ -1,8 +1,7 @@
 """The kind of plugin that makes a section of the report, and what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Protocol
 
 from auditor.api.arrays import Floats
 from auditor.api.dataset import Dataset
@@ -28,7 +27,7 @@ class CheckContext(Context, Protocol):
     steps: "dict[Step, Any]"
     """What each of `Check.steps` returned. One that failed has a `RuntimeError` with the cause."""
     chosen_remedy: str | None
-    """The id of the one that the user means to save."""
+    """The id of the one that the user means to use."""
 
     def remedies(self) -> list[Remedy]:
         """All that are installed, with the study's settings."""
@@ -85,13 +84,14 @@ class Check(Plugin, ABC):
     """Whether the quick preset runs it. The others run every check."""
     judges_requirements: ClassVar[bool] = False
     """Whether it judges `roles.require`. It then runs in any study that states a criterion."""
+    brings: ClassVar[tuple[str, ...]] = ()
+    """Ids of the checks that run beside it, wherever they apply."""
     makes_maps: ClassVar[bool] = False
     """Whether it gives `Section.maps`. It then runs in any study that names a folder for maps."""
     while_tagging: ClassVar[bool] = False
     """Whether the window also runs it as roles change. It must be quick and ask for no fit."""
-    retags: ClassVar[Mapping[str, tuple[Literal["subject", "ignore"], ...]]] = {}
-    """By code, the roles that the window then offers for a finding's `feature`. For any other code
-    it offers to ignore the column."""
+    mends: ClassVar[bool] = False
+    """Whether it implements `mend`."""
     concerns: ClassVar[tuple[Concern, ...]] = ()
     """One for each code that can be a concern. An undeclared code has no headline."""
     uses: ClassVar[tuple[str, ...]] = ()
@@ -119,6 +119,13 @@ class Check(Plugin, ABC):
     def steps(self, data: Dataset, context: CheckContext) -> list[Step]:
         """For a check that `follows_findings`: the work that those call for, done before `run`."""
         return []
+
+    def mend(self, model: Predictions, data: Dataset, context: CheckContext) -> Predictions | str:
+        """The model's predictions after `context.chosen_remedy`, or else why there are none.
+
+        No row's outcome may bear on its own prediction. The other checks then judge the result.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def run(self, data: Dataset, context: CheckContext) -> Section: ...

@@ -46,6 +46,8 @@ class ControlRecord:
     """The id of the method that gives those predictions when it runs alone, if there is one."""
     effects: AdditiveEffects | None = None
     """Needed to estimate each confounder's effect, and the bias that it causes."""
+    averaged: Floats | None = None
+    """Its predictions with f_Z averaged out, if the output `marginalised` is something else."""
 
 
 @dataclass(frozen=True, kw_only=True)

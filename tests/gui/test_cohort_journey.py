@@ -59,6 +59,9 @@ def test_a_cohort_goes_from_files_to_pdf(user, tmp_path):
     assert viewers
     user.export("Export PDF", tmp_path / "audit.pdf")
     assert len(PdfReader(tmp_path / "audit.pdf").pages) > 1
+    (tmp_path / "maps").mkdir()
+    user.export("Export maps", tmp_path / "maps")
+    assert nibabel.load(tmp_path / "maps/removed.nii.gz").shape == (6, 7, 5)
     user.export("Export fitted model", tmp_path / "model")
     assert load_model(tmp_path / "model.safetensors").card.method == "refit"
 

@@ -130,6 +130,10 @@ def choose_checks(study: Study, outline: Outline, registry: Registry) -> list[Pl
         c.id: None for c in registry.all(Check) if c.judges_requirements and study.roles.require
     }
     ids |= {c.id: None for c in registry.all(Check) if c.makes_maps and study.maps}
+    brought = {other for id in ids for other in registry.get(Check, id).brings}
+    ids |= {
+        c.id: None for c in registry.all(Check) if c.id in brought and not c.needs.unmet(outline)
+    }
     checks = sorted((registry.get(Check, id) for id in ids), key=lambda c: (c.order, c.id))
     unmet = {check: unmet_need(check, study, outline, registry) for check in checks}
     shares = _alpha_shares([check for check in checks if check.makes_tests and not unmet[check]])

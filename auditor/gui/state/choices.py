@@ -40,8 +40,11 @@ class Choices:
     def unmet(self, plugin: type[Plugin]) -> str | None:
         return plan.unmet_need(plugin, self.study, self.outline, self.registry)
 
-    def brought_by(self, plugin: type[Plugin]) -> type[Method] | None:
-        """The picked method beside which this one runs as a baseline."""
+    def brought_by(self, plugin: type[Plugin]) -> type[Plugin] | None:
+        """The picked method or check beside which this one runs."""
+        if issubclass(plugin, Check):
+            checks = [c for c in self.registry.all(Check) if c.id in self.picked(Check)]
+            return next((check for check in checks if plugin.id in check.brings), None)
         if not issubclass(plugin, Method):
             return None
         ids = self.picked(Method)

@@ -56,6 +56,13 @@ def test_each_model_gets_its_own_verdict_and_the_size_of_its_bias():
     )
 
 
+def test_a_model_that_was_trained_on_these_rows_is_never_cleared():
+    case = only(marked(0), "sound", "leaning")
+    section = case.section(Control(), trained_on="all")
+    assert answers(section) == {"sound": "inconclusive", "leaning": "concern"}
+    assert "trained on these rows" in finding(section, BIAS, "sound").brief
+
+
 @pytest.mark.parametrize("scale", ["mean", "score", "label"])
 def test_probabilities_scores_and_classes(scale):
     case = only(marked(0, rows=15_000, through=0, binary=True), "sound", "leaning")
@@ -181,7 +188,7 @@ def test_a_degenerate_model_is_judged_without_error(score):
     assert answers(replace(case, models={"own": own}).section(Control()))["own"] != "concern"
 
 
-def test_nothing_is_trained_for_a_supplied_model_or_for_many_classes():
+def test_the_refit_is_added_for_many_classes_but_not_for_a_supplied_model():
     data, context = (
         make_dataset(marked(0, rows=100).table, target="y", confounders=("z",)),
         make_context(),
@@ -190,7 +197,7 @@ def test_nothing_is_trained_for_a_supplied_model_or_for_many_classes():
         FitRequest("own")
     ]
     classes = make_dataset(three_classes(0, 100).table, target="y", confounders=("z",))
-    assert Control().plan(classes, ("linear",), context) == [FitRequest("linear")]
+    assert Control().plan(classes, ("linear",), context)[1:] == [FitRequest("refit")]
 
 
 def test_torch_is_not_imported():

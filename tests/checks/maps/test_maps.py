@@ -58,6 +58,16 @@ def test_nothing_is_removed_for_a_confounder_that_confounds_nothing(kind, tmp_pa
     assert np.linalg.norm(maps["removed"]) < 0.1 * np.linalg.norm(maps["uncontrolled"])
 
 
+def test_a_site_that_goes_with_age_is_removed_where_it_shows(tmp_path):
+    random = np.random.default_rng(0)
+    age, first, third = random.normal(size=(3, 300))
+    site = (age > 0) ^ (random.random(300) < 0.1)
+    discs = {"v1": site + first / 10, "v2": 0.0, "v3": age + third}
+    truth = pd.DataFrame({"age": age, "z": np.where(site, "b", "a"), **discs})
+    removed = by_disc(maps_of(cohort(truth, tmp_path, target="age"))[1]["removed"])
+    assert removed[0] > 0.3 and abs(removed[1]) < 0.01
+
+
 def test_without_a_confounder_one_map_is_drawn_and_three_are_kept(tmp_path):
     section, maps = maps_of(cohort(Discs(signal=4).draw(200, seed=0), tmp_path, confounders=()))
     assert len(section.blocks[0].overlays) == 1 and not maps["removed"].any()

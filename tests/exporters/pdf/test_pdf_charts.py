@@ -115,7 +115,7 @@ def test_overlays_are_cut_at_the_same_millimetres_and_thresholded():
     first, second = blob(SHAPE, (5, 16, 6), width=1), 0.4 * blob(SHAPE, (15, 4, 2), width=1)
     block = slices(first, second).model_copy(update={"origin": (-20, -30, 8), "threshold": 0.3})
     pdf, _, words = drawn(block)
-    assert len(middles(words, "−10")) == len(middles(words, "−22")) == 2
+    assert len(middles(words, "−10")) == len(middles(words, "−22")) == 1
     assert pdf.says("Values under 0.300 in size have no colour")
     _, pixels, _ = drawn(slices(second, first).model_copy(update={"threshold": 0.5}))
     # One peak is left, and the weaker map shows nothing there or anywhere.

@@ -25,10 +25,10 @@ from auditor.api.stats import FEWEST_UNITS, Glm, quantile_edges
 
 _MOST_RANGES = 10
 _WARNING = (
-    "Any imperfect model is drawn towards the mean age, so the young look older and the old look "
-    "younger. That is regression to the mean, and no sign of ageing. Whatever differs with age "
-    "will seem to differ in the gap: put age in every comparison of gaps, and score the model "
-    "before any such correction, which flatters it."
+    "A fitted model is drawn towards the mean age, so the young look older and the old look "
+    "younger. That is regression to the mean, and no sign of faster or slower ageing. Whatever "
+    "differs with age will then seem to differ in the gap. So adjust every comparison of gaps for "
+    "age, but score the model without that adjustment, which flatters it."
 )
 
 

@@ -61,6 +61,7 @@ class Control(Check):
     order = 30
     needs = Needs(BASIC_TASKS, confounders=1)
     uses_predictions = True
+    brings = ("maps",)
     concerns = (
         Concern(
             code="omitted-variable-bias",

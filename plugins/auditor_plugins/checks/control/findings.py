@@ -24,6 +24,9 @@ def bias_finding(verdict: Verdict, subject: str, data: Dataset) -> Finding:
         detail = f"That covers its taking up the effect of {name}, and its using {name} itself."
         if verdict.leaning.obstacle:
             detail = f"Its score hardly moves with {name}, although {verdict.leaning.obstacle}."
+    elif verdict.in_sample:
+        brief = f"No bias from {name} shows, but it was trained on these rows, which can hide one."
+        advice = "Audit it on rows that it was not trained on."
     elif verdict.leaning.obstacle:
         brief = f"Its bias from {name} cannot be estimated, because {verdict.leaning.obstacle}."
         detail = f"Only the skill that it loses among rows alike in {name} can be measured."

@@ -56,7 +56,10 @@ def control_section(
         else:
             measures += own.measures
         blocks += own.blocks
+    # Where no check has compared the methods, the answers are about one that could lean.
+    ordinary = (name for name, each in models.items() if not (each.supplied or each.controlled))
     return Section(
+        leader=next(ordinary, None),
         summary=" ".join([_summary(found, subjects), *_layers_used(data)]),
         findings=tuple(findings),
         measures=tuple(measures),

@@ -26,6 +26,8 @@ class Verdict:
     """Whether that fall is the confounder's doing."""
     by_stand_in: bool
     """No fit of the model saw the confounder vary, so a stand-in for all rows was judged."""
+    in_sample: bool
+    """It would be clear, but was trained on these rows, and a remembered outcome hides a bias."""
 
 
 def verdicts(
@@ -52,7 +54,9 @@ def verdicts(
             biased[key],
             _confounded(fell[key], biased[key], found[key], skills[key], model),
         ]
-        if key in unseen:
+        trained_here = model.supplied and data.roles.trained_on in ("training", "all")
+        in_sample = trained_here and outcomes[0] == "clear"
+        if key in unseen or trained_here:
             # That a stand-in is sound is no promise about the model.
             outcomes = ["inconclusive" if each == "clear" else each for each in outcomes]
         results.append(
@@ -66,6 +70,7 @@ def verdicts(
                 skill=skills[key],
                 fell=fell[key],
                 confounded=outcomes[1],
+                in_sample=in_sample,
                 by_stand_in=model is not models[key[0]],
             )
         )

@@ -4,13 +4,23 @@ Control can remove something from a voxel only if a confounder affects the targe
 shows that confounder. Both are tested, with units as what is independent.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import special, stats
 
-from auditor.api import Dataset, Floats, Ints, Mask, PredictedRows, Predictions, RowArrays, holm
+from auditor.api import (
+    Dataset,
+    Fit,
+    Floats,
+    Ints,
+    Mask,
+    PredictedRows,
+    Predictions,
+    RowArrays,
+    holm,
+)
 from auditor.api.stats import FEWEST_UNITS, gapless, sum_by
 from auditor_plugins.shared.leaning import confounder_bases
 from auditor_plugins.shared.leaning.regression import Regression
@@ -28,7 +38,8 @@ class BeyondNoise:
     @classmethod
     def of(cls, data: Dataset, predictions: Predictions, mean: Floats, rate: float) -> Self:
         """`predictions` are of the controlled model, and `mean` is the cohort's mean scan."""
-        scored = PredictedRows.of(data, predictions, "id")
+        fits = tuple(map(_with_plain_average, predictions.fits))
+        scored = PredictedRows.of(data, replace(predictions, fits=fits), "id")
         rows = scored.rows
         errors = rows.task.residuals(rows.y, scored.prediction).reshape(len(rows), -1)
         voxels = np.zeros((errors.shape[1], *mean.shape), dtype=bool)
@@ -42,6 +53,13 @@ class BeyondNoise:
                 if (tested := np.isfinite(own)).any():
                     kept[tested] = stats.false_discovery_control(own[tested]) <= rate
         return cls(names, voxels)
+
+
+def _with_plain_average(fit: Fit) -> Fit:
+    """Its errors are the ones that hold the confounders' effect."""
+    if fit.control is None or fit.control.averaged is None:
+        return fit
+    return replace(fit, outputs=fit.outputs | {"marginalised": fit.control.averaged})
 
 
 def _effects(rows: Dataset, errors: Floats, group: Ints) -> tuple[Floats, tuple[str, ...]]:

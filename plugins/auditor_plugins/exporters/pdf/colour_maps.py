@@ -29,6 +29,9 @@ _PLANES = (("Sagittal", "P", "A"), ("Coronal", "L", "R"), ("Axial", "L", "R"))
 _TALLEST_SLICE, _SIDE = 150.0, 9.0
 _NOTE = "L and R are the subject's left and right; A is anterior and P posterior."
 
+_Row = tuple[str, tuple[Floats, Colormap, float, float] | None]
+"""A row's title, and its overlay with the colours and the ends of their scale."""
+
 
 def draw_heat_map(chart: HeatMap, page: Page) -> Content:
     """In several panels with one colour scale, if it is too large for a page."""
@@ -120,15 +123,16 @@ def draw_volume_slices(block: VolumeSlices, page: Page) -> Content:
     """A row for each overlay, all at the same slices and on one colour scale."""
     cuts = _cuts(block)
     if not block.overlays:
-        panel = _slice_panel(block.background.name, block, cuts, None, page)
+        panel = _slice_panel([(block.background.name, None)], block, cuts, page)
         return {"panels": [panel], "note": _NOTE}
     maps = [overlay.unpack() for overlay in block.overlays]
     low, high = colour_range(*maps)
     colours = colormaps["RdBu_r" if low else "YlOrRd"]
-    panels = [
-        _slice_panel(overlay.name, block, cuts, (values, colours, low, high), page)
+    rows: list[_Row] = [
+        (overlay.name, (values, colours, low, high))
         for overlay, values in zip(block.overlays, maps, strict=True)
     ]
+    panels = [_slice_panel(rows[own], block, cuts, page) for own in runs([1] * len(rows), 3)]
     fading = "Colour fades out near zero."
     if block.threshold:
         fading = f"Values under {format_number(block.threshold)} in size have no colour."
@@ -147,51 +151,54 @@ def _cuts(block: VolumeSlices) -> list[tuple[int, int]]:
 
 
 def _slice_panel(
-    name: str,
-    block: VolumeSlices,
-    cuts: list[tuple[int, int]],
-    overlay: tuple[Floats, Colormap, float, float] | None,
-    page: Page,
+    rows: list[_Row], block: VolumeSlices, cuts: list[tuple[int, int]], page: Page
 ) -> Content:
+    """Up to three rows in one drawing, so that they are compared on one page."""
     background, shape = block.background.unpack(), block.background.shape
     extent = np.multiply(shape, block.voxel_size)
     millimetres = np.array([np.delete(extent, axis) for axis, _ in cuts])
     room = page.width - 2 * _SIDE * len(cuts)
-    zoom = min(room / millimetres[:, 0].sum(), _TALLEST_SLICE / millimetres[:, 1].max())
-    sizes = millimetres * zoom
-    title = page.lettering.lines(name, SIZE, page.width)
-    top = len(title) * LINE_HEIGHT + 4
-    bottom = top + float(sizes[:, 1].max())
-    canvas = Canvas(page.width, bottom + 4 + 2 * LINE_HEIGHT)
-    canvas.write(title, 0, top / 2 - 2, "left")
+    tallest = min(_TALLEST_SLICE, TALLEST / len(rows) - 4 * LINE_HEIGHT)
+    sizes = millimetres * min(room / millimetres[:, 0].sum(), tallest / millimetres[:, 1].max())
+    titles = [page.lettering.lines(name, SIZE, page.width) for name, _ in rows]
+    heading, depth = max(map(len, titles)) * LINE_HEIGHT + 8, float(sizes[:, 1].max())
+    foot = len(rows) * (heading + depth)
+    canvas = Canvas(page.width, foot + 4 + 2 * LINE_HEIGHT)
     gap = (page.width - float(sizes[:, 0].sum())) / len(cuts)
-    left, middle = gap / 2, (top + bottom) / 2
     grey = 0.8 * (background - background.min()) / (np.ptp(background) or 1.0)
-    for (axis, at), (width, height) in zip(cuts, sizes.tolist(), strict=True):
-        pixels = grey.take(at, axis)[..., None].repeat(3, axis=-1)
-        if overlay:
-            values, colours, low, high = overlay
-            size = np.abs(plane := values.take(at, axis))
-            opacity = (np.clip(size / high * 3, 0, 1) * (size >= block.threshold))[..., None]
-            tint = np.asarray(colours((plane - low) / (high - low)))[..., :3]
-            pixels += opacity * (tint - pixels)
-        canvas.axes.add_artist(Rectangle((left, top), width, bottom - top, color="k", zorder=-1))
-        canvas.axes.imshow(
-            pixels.clip(0, 1).swapaxes(0, 1),
-            extent=(left, left + width, middle + height / 2, middle - height / 2),
-            origin="lower",
-            aspect="auto",
-            interpolation="nearest",
-        )
-        plane_name, to_left, to_right = _PLANES[axis]
-        canvas.write([to_left], left - 2, middle, "right")
-        canvas.write([to_right], left + width + 2, middle, "left")
-        where = f"slice {at + 1} of {shape[axis]}"
-        if block.origin:
-            where = format_coordinate(axis, block.origin[axis] + at * block.voxel_size[axis])
-        lines = page.lettering.lines(f"{plane_name}, {where}", SIZE, width + gap - 2)
-        canvas.write(
-            lines, left + width / 2, bottom + 3 + len(lines) * LINE_HEIGHT / 2, colour=MUTED
-        )
-        left += width + gap
+    for number, ((_, overlay), title) in enumerate(zip(rows, titles, strict=True)):
+        top, left = number * (heading + depth) + heading, gap / 2
+        middle = top + depth / 2
+        canvas.write(title, 0, top - heading / 2, "left")
+        for (axis, at), (width, height) in zip(cuts, sizes.tolist(), strict=True):
+            pixels = grey.take(at, axis)[..., None].repeat(3, axis=-1)
+            if overlay:
+                values, colours, low, high = overlay
+                size = np.abs(plane := values.take(at, axis))
+                opacity = (np.clip(size / high * 3, 0, 1) * (size >= block.threshold))[..., None]
+                tint = np.asarray(colours((plane - low) / (high - low)))[..., :3]
+                pixels += opacity * (tint - pixels)
+            canvas.axes.add_artist(Rectangle((left, top), width, depth, color="k", zorder=-1))
+            canvas.axes.imshow(
+                pixels.clip(0, 1).swapaxes(0, 1),
+                extent=(left, left + width, middle + height / 2, middle - height / 2),
+                origin="lower",
+                aspect="auto",
+                interpolation="nearest",
+            )
+            _, to_left, to_right = _PLANES[axis]
+            canvas.write([to_left], left - 2, middle, "right")
+            canvas.write([to_right], left + width + 2, middle, "left")
+            if number == len(rows) - 1:
+                lines = page.lettering.lines(_place(block, axis, at), SIZE, width + gap - 2)
+                level = foot + 3 + len(lines) * LINE_HEIGHT / 2
+                canvas.write(lines, left + width / 2, level, colour=MUTED)
+            left += width + gap
     return canvas.finish()
+
+
+def _place(block: VolumeSlices, axis: int, at: int) -> str:
+    where = f"slice {at + 1} of {block.background.shape[axis]}"
+    if block.origin:
+        where = format_coordinate(axis, block.origin[axis] + at * block.voxel_size[axis])
+    return f"{_PLANES[axis][0]}, {where}"

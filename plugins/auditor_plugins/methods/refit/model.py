@@ -252,7 +252,9 @@ class RefitModel(Model):
 
     def control_record(self, rows: Rows, outputs: Arrays) -> ControlRecord:
         assert self.diagnostics is not None
-        slope = None
+        slope = averaged = None
+        if self.balanced:
+            averaged = self.family.prediction(self._marginalised(outputs["input_effect"]))
         if self.family.scale:
             slope = self.family.slope(self._means(outputs["input_effect"], rows.z))
         effects = AdditiveEffects(
@@ -270,6 +272,7 @@ class RefitModel(Model):
             uncontrolled=outputs["uncontrolled_prediction"],
             baseline="uncontrolled",
             effects=effects,
+            averaged=averaged,
         )
 
     def gradients(self, train: Rows) -> Gradients | None:
