@@ -13,6 +13,7 @@ from auditor.api import (
     FitRequest,
     Needs,
     Outline,
+    Predictions,
     Remedy,
     Section,
     Settings,
@@ -23,6 +24,7 @@ from auditor.api import (
 from auditor.api.answers import models_in_question
 from auditor_plugins.checks.remedies.choice import Choice
 from auditor_plugins.checks.remedies.exhibits import blocks, measures
+from auditor_plugins.checks.remedies.mended import mended_predictions
 from auditor_plugins.checks.remedies.trial import Result, Trial
 from auditor_plugins.checks.remedies.wording import CODE, Verdict
 
@@ -57,13 +59,14 @@ class Remedies(Check):
     makes_tests = False
     uses_predictions = True
     follows_findings = True
+    mends = True
     how = (
         "Each remedy is fitted without the environment that it is scored in, and is given from "
         "there only what it is said to need. Its gain is the fall in log loss or squared error on "
         "the same rows. The intervals hold for all the remedies at once. Of those that clearly "
         "gain and tie with the best, the one that needs and changes least is named. Retraining "
-        "with up to half of each site's rows is the ceiling. A remedy for confounding is also judged on "
-        "rows weighted so that the confounders are unrelated to the outcome."
+        "with up to half of each site's rows is the ceiling. A remedy for confounding is also "
+        "judged on rows weighted so that the confounders are unrelated to the outcome."
     )
     assumes = (
         "The gains are those of new rows from these environments, and need not hold at a site "
@@ -92,6 +95,10 @@ class Remedies(Check):
             blocks=tuple(block for each in verdicts for block in blocks(each, named)),
             advice=tuple(advice for each in verdicts for advice in each.advice_on_concerns()),
         )
+
+    def mend(self, model: Predictions, data: Dataset, context: CheckContext) -> Predictions | str:
+        remedy = next(each for each in context.remedies() if each.id == context.chosen_remedy)
+        return mended_predictions(model, data, remedy, self.settings.outcomes, context)
 
     def _trial(self, model: str, remedy: Remedy, data: Dataset) -> Trial:
         trains = None if model in data.supplied or remedy.always_tried else model

@@ -81,7 +81,7 @@ def _table(verdict: Verdict) -> TableBlock:
         "The gains' 95% intervals all hold at once, so they allow for choosing the best."
     )
     if _has_several_environments(verdict):
-        caption += f" Environments count alike in the average, unless they have under {WHOLE_ENVIRONMENT} rows."
+        caption += f" Environments of {WHOLE_ENVIRONMENT} rows or more count alike in the average."
     if verdict.left_out:
         caption += " A cost is a rise, so a negative one is a gain there too."
     for each in tried:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from auditor.api import (
+    Action,
     Advice,
     Dataset,
     Finding,
@@ -78,6 +79,7 @@ class Verdict:
             brief=brief,
             message=" ".join([f'For "{self.method}": {_lowered(brief)}', *details]),
             advice=self._advice(best) if best else self._advice_without_one(),
+            actions=(Action.use_remedy(best.remedy.id),) if best else (),
             **about,
         )
         failures = (
