@@ -33,8 +33,8 @@ class Split:
     """With a time column, which stretch of time it scores, from 0. Every training row is earlier.
     Splits with the same `left_out` and `window` learn from the same past, so compare only those."""
     later: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
-    """For the first window, rows of the later ones. Its model predicts them too, to show how it
-    would have aged. They count in no score."""
+    """For the first window's `id` splits, rows of the later ones, held out or not. Its model
+    predicts them too, to show how it would have aged. They count in no score."""
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,9 @@ class Timeline:
                 for train, part in zip(trainable[end], parts, strict=True):
                     for kind, side in sides.items():
                         test = np.flatnonzero(part & side & (end < time) & (time <= stop))
-                        later = np.flatnonzero(part & side & (time > stop) & (window == 0))
+                        # Unless it is held out, a row away is followed where it is at home.
+                        followed = part & (~away | data.is_held_out) & (time > stop)
+                        later = np.flatnonzero(followed & (window == 0 and kind == "id"))
                         if len(test):
                             yield Split(kind, group, train, test, window, later)
 

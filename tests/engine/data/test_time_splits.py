@@ -38,7 +38,7 @@ def test_no_model_learns_from_a_row_as_late_as_one_that_it_scores(sites, roles, 
         assert frame.day[split.train].max() < frame.day[shown].min()
         assert not set(data.unit[split.train]) & set(data.unit[shown])
         assert not set(data.environment[split.train]) & set(split.left_out)
-        assert (np.isin(data.environment[shown], split.left_out) == (split.kind == "ood")).all()
+        assert (np.isin(data.environment[split.test], split.left_out) == (split.kind == "ood")).all()
         scored[split.kind] += list(split.test)
     assert all(len(rows) == len(set(rows)) for rows in scored.values())
     assert bool(scored["ood"]) == ("environment" in roles)
@@ -55,6 +55,7 @@ def test_a_later_environment_is_compared_with_rows_that_the_same_model_scored():
     (away,) = [split for split in splits if split.kind == "ood"]
     assert (away.window, list(away.train)) == (last.window, list(last.train))
     assert list(away.test) == list(np.flatnonzero(data.is_held_out))
+    assert set(away.test) <= set(splits[0].later)
 
 
 def test_an_environment_with_no_past_is_named():

@@ -122,6 +122,8 @@ class _Wording:
         open_ = [d for d in self._tested if d.outcome != "clear" and d.environments[0] in unsettled]
         untested = sorted(unsettled - {drop.environments[0] for drop in open_})
         too_few = f"the outcomes were too few or too alike to judge {self._names(untested)}"
+        if self.data.time is not None and not self.drops.predictions.supplied:
+            too_few = f"too few rows came after others to learn from in {self._names(untested)}"
         if not open_:
             return self._say("inconclusive", f"No drop was found, but {too_few}.")
 

@@ -33,7 +33,7 @@ _LEAST_BETWEEN = 0.02
 
 
 def site_skill_section(data: Dataset, context: CheckContext) -> Section:
-    name = data.roles.environment or "environment"
+    name = data.roles.environment_name or "environment"
     if name in data.z:
         message = f'"{name}" is tagged as a confounder, and so is examined as one.'
         return Section.only("site_skill", "not_applicable", message)

@@ -131,7 +131,7 @@ def _calibration(history: History, cell: Ints, position: int | None) -> list[Sig
     y, margin = history.outcome(position)
     link: Link = "logit" if rows.classes else "identity"
     claims = history.scale == "mean"
-    if not np.ptp(y) or not (claims or rows.classes):
+    if not np.ptp(y) or np.array_equal(y, margin) or not (claims or rows.classes):
         return []
     if not rows.classes:
         y, margin = y / y.std(), margin / y.std()

@@ -48,7 +48,8 @@ def column_averages(data: Dataset) -> Averages:
         )
         return np.divide(sums, mass, out=np.full(count, np.nan), where=mass > 0)
 
-    left_out = {*data.nested, data.roles.environment, *(each.column for each in data.identifiers)}
+    left_out = {*data.nested, *data.roles.environment_columns}
+    left_out.update(each.column for each in data.identifiers)
     columns: dict[str, pd.Series] = {
         str(name): values
         for frame in (data.x, data.z, data.subgroups)

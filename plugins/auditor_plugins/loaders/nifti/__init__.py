@@ -90,7 +90,7 @@ class NiftiLoader(Loader):
             context.note("The mask is the file beside this table. It must be that of training.")
         images = filter(None, (mask, settings.template_file, source.atlas))
         others = [part for image in images for part in ScanFile.stored_in(Path(image))]
-        others += sidecars(source.atlas)[:1] if source.atlas else []
+        others += sidecars(source.atlas) if source.atlas else []
         return replace(table, files=(*table.files, *map(FileDigest.of, others)))
 
     def load_prepared(
@@ -194,7 +194,7 @@ def _load(
         description | {"plan": plan.model_dump(mode="json"), "usual": usual}, tensors
     )
     if source.atlas or trained.regions:
-        table, atlas = _with_regions(table, source.atlas, trained.regions, plan, settings, context)
+        table, atlas = _with_regions(table, source, trained.regions, plan, settings, context)
         joined = ModelState.joined(state.description, {"atlas": atlas})
         state = ModelState(joined.description, tensors | joined.tensors)
     return replace(table, preparation=state)
@@ -242,7 +242,8 @@ def _reviewed(
         return pd.factorize(pd.Series(column_texts(table, column)).replace("", None))[0]
 
     labels = {path: label for label, path in table.matching.matched}
-    site = codes(roles.environment or table.file_column)
+    # Of two columns, the first is taken for the site.
+    site = codes(next(iter(roles.environment_columns), table.file_column))
     names = [labels[path] for path in paths]
     cohort = Cohort(table.arrays.index, codes(roles.subject), site, names, paths)
     found, scans, usual = review(stack, cohort, settings, trained)
@@ -268,20 +269,19 @@ def _reviewed(
 
 def _with_regions(
     table: Table,
-    path: Path | None,
+    source: Source,
     regions: Regions | None,
     plan: Plan,
     settings: NiftiSettings,
     context: Context,
 ) -> tuple[Table, ModelState]:
-    """With a column for each region of the atlas at `path`, or of a saved model's `regions`."""
+    """With a column for each region of the source's atlas, or of a saved model's `regions`."""
     from auditor_plugins.loaders.nifti import atlas
 
     assert table.arrays is not None
     notes = list(table.notes)
     if regions is None:
-        assert path is not None
-        regions = atlas.read_regions(path, plan, settings, context, notes)
+        regions = atlas.read_regions(source, plan, settings, context, notes)
         regions = atlas.with_columns(regions, table.arrays.channels, table.cells.columns)
     columns, index = list(regions.columns), table.cells.index
     means = pd.DataFrame(atlas.region_means(table.arrays, regions), index, columns, dtype=float)
