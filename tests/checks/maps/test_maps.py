@@ -54,7 +54,7 @@ def test_nothing_is_removed_for_a_confounder_that_confounds_nothing(kind, tmp_pa
     truth = Discs(effect=0, signal=4).draw(300, seed=0)
     truth["z"] = truth["v1"] - truth["z"] / 2 if kind == "no effect" else truth.index % 2
     truth["y"] += truth["z"] * (kind == "unseen cause")
-    section, maps = maps_of(cohort(truth, tmp_path))
+    _, maps = maps_of(cohort(truth, tmp_path))
     assert np.linalg.norm(maps["removed"]) < 0.1 * np.linalg.norm(maps["uncontrolled"])
 
 
