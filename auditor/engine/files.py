@@ -120,4 +120,6 @@ def check_format(path: Path, content: object, what: str, newest: int) -> None:
 
 def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
-    return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}."
+    message = problem["msg"].removeprefix("Value error, ")
+    stop = "" if message.endswith((".", "?")) else "."
+    return f"{'.'.join(map(str, problem['loc']))}: {message}{stop}"

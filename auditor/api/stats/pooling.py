@@ -82,7 +82,8 @@ class Pooled:
             working = centres + (values - means) / slopes
             pooled = cls._fit(link, rows, working, dispersion / size / slopes, prior_scale)
             centres = centres + (pooled._shrunk() - centres).clip(-1, 1)
-        return pooled._wary(prior_scale)
+        # It understates τ for shares of a few rows each.
+        return pooled._wary(prior_scale, 1.5 / np.median(size) if link == "logit" else 0.0)
 
     @classmethod
     def _fit(
@@ -151,10 +152,10 @@ class Pooled:
     def _next_variances(self) -> Floats:
         return self._between**2 + self._mean_variances + self._hidden
 
-    def _wary(self, prior_scale: float) -> Self:
+    def _wary(self, prior_scale: float, more: float = 0.0) -> Self:
         """Variances that rest on few events are approximate, which many sites do not mend."""
         typical = np.average(self.variances, weights=1 / (self.variances + self.between**2) ** 2)
-        return replace(self, _hidden=min(_DOUBTED_SHARE * float(typical), prior_scale**2 / 2))
+        return replace(self, _hidden=min((_DOUBTED_SHARE + more) * float(typical), prior_scale**2))
 
     def _shrunk(self) -> Floats:
         """Each site's likely true value."""

@@ -81,7 +81,8 @@ def test_sampling_weights_act_as_repeated_rows_do():
             return super().run(replace(data, weight=counts / counts.mean()), context)
 
     weighted = audit(Weighted(), frame, expit(frame.x))
-    repeated = validate(frame.loc[frame.index.repeat(counts)].reset_index(drop=True), environment=None)
+    copies = frame.loc[frame.index.repeat(counts)].reset_index(drop=True)
+    repeated = validate(copies, environment=None)
     for each in weighted.measures:
         if each.low is not None:
             assert each.value == pytest.approx(at(repeated, each.name).value, abs=1e-5)

@@ -46,7 +46,7 @@ def column_averages(data: Dataset) -> Averages:
             np.bincount(data.environment[known], each[known], count)
             for each in (weights * values, weights)
         )
-        return np.divide(sums, mass, out=np.full(count, np.nan), where=mass > 0)
+        return np.asarray(sums / np.where(mass > 0, mass, np.nan))
 
     left_out = {*data.nested, *data.roles.environment_columns}
     left_out.update(each.column for each in data.identifiers)
@@ -62,12 +62,12 @@ def column_averages(data: Dataset) -> Averages:
             bins = Bins.of(values, 0, _MOST_LEVELS)
             levels = bins.labels[:-2]
             for code, level in enumerate(levels[:1] if len(levels) == 2 else levels):
-                shares = by_site(np.where(values.isna(), np.nan, bins.codes == code))
+                shares = by_site(np.where(values.isna(), np.nan, bins.codes == code).astype(float))
                 found[f'the share with "{level}" for "{name}"', name, level] = shares
         else:
             found[f'the mean of "{name}"', name, None] = by_site(values.to_numpy(dtype=float))
         if values.isna().mean() >= _FEWEST_BLANK:
-            blanks = by_site(values.isna().to_numpy(dtype=float))
+            blanks = by_site(np.where(values.isna(), 1.0, 0.0))
             found[f'the share with "{name}" blank', name, "(blank)"] = blanks
     return found
 
@@ -97,8 +97,8 @@ def find_correlates(model: ModelAtSites, averages: Averages, seed: int) -> list[
 
     rng, found = np.random.default_rng(seed), []
     for each in ranges:
-        ranks = table.iloc[each.sites].rank()
-        ranks, roots = ranks.fillna(ranks.mean()).fillna(0).to_numpy(), np.sqrt(each.precisions)
+        known = table.iloc[each.sites].rank()
+        ranks, roots = known.fillna(known.mean()).fillna(0).to_numpy(), np.sqrt(each.precisions)
         columns = (ranks - np.average(ranks, axis=0, weights=roots**2)) * roots[:, None]
         lengths = np.linalg.norm(columns, axis=0)
         varied = np.flatnonzero(lengths > 1e-6 * np.linalg.norm(roots))

@@ -37,12 +37,12 @@ def decision_curves(models: Sequence[ModelAtSites]) -> XYChart | None:
     first = models[0].together.sample
     rate = first.mean(first.y)
     tops = [
-        np.quantile(each.together.sample.prediction, 0.99)
+        float(np.quantile(each.together.sample.prediction, 0.99))
         for each in models
         if each.together.sample.scale == "mean"
     ]
     wanted = [1.2 * (at.probability or 0) for each in models for at in each.thresholds]
-    grid = _round_steps(0, min(0.96, max(*tops, *wanted, 2 * rate)))
+    grid = _round_steps(0, min(0.96, max([*tops, *wanted, 2 * rate])))
     series = []
     for model in models:
         sample = model.together.sample

@@ -101,7 +101,8 @@ class Assessment:
             return [*found, self._no_failure([home], [], "performance")]
         unproven = [home] if home.status != "fit" and model.home is not model.together else []
         if found[0].outcome == "clear" and not unproven:
-            return found
+            # Nothing is left to hold against `transfer`, whose answer has the range to quote.
+            return [found[0].model_copy(update={"question": "performance"})]
         brief = "It is not shown to meet your criteria at every site."
         if failing:
             where = self._place(failing[0].site)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from auditor.api import Threshold, format_number
 from auditor.api.stats import Link
@@ -22,6 +22,16 @@ _FISHER = Stretch(math.atanh, lambda r: 1 / (1 - r**2), math.tanh)
 _UNEXPLAINED = Stretch(
     lambda r2: -math.log(1 - r2), lambda r2: 1 / (1 - r2), lambda log: 1 - _LOG.back(-log)
 )
+
+
+def _long_tailed(threshold: float) -> Stretch:
+    """Net benefit is skewed as a rare outcome's rate is, yet may be negative: hence asinh."""
+    scale = threshold / (1 - threshold)
+    return Stretch(
+        lambda value: math.asinh(value / scale),
+        lambda value: 1 / math.hypot(value, scale),
+        lambda stretched: scale * math.sinh(min(max(stretched, -700), 700)),
+    )
 
 
 @dataclass(frozen=True)
@@ -78,6 +88,8 @@ class Key:
 
     @property
     def kind(self) -> Kind:
+        if self.name == "net_benefit" and self.threshold and self.threshold.probability:
+            return replace(KINDS[self.name], stretch=_long_tailed(self.threshold.probability))
         return _RATIO_OF_MEANS if self.of_means else KINDS[self.name]
 
     @property

@@ -56,7 +56,7 @@ class Range:
     @property
     def residuals(self) -> Floats:
         """How many standard deviations each site lies above the mean."""
-        return (self.pooled.values - self.pooled.prior[0]) * np.sqrt(self.precisions)
+        return np.asarray((self.pooled.values - self.pooled.prior[0]) * np.sqrt(self.precisions))
 
     def chance_below(self, limit: float) -> float:
         if math.isinf(limit):
@@ -76,7 +76,7 @@ class Range:
 def _prior_scale(key: Key, rows: Sample) -> float:
     """A large but plausible standard deviation between sites, on the scale of pooling."""
     if key.name == "net_benefit":  # It is at most the outcome's rate.
-        return max(rows.mean(rows.y), 1e-4) / 2
+        return key.kind.stretch.forward(max(rows.mean(rows.y), 1e-4)) / 2
     if key.name == "calibration_intercept" and not rows.task.classes:
         return float(rows.y.std()) / 3 or 1.0
     # Fisher's z is half of a logit.

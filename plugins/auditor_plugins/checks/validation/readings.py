@@ -56,7 +56,9 @@ class Sample:
     def take(self, rows: Ints | Mask) -> Self:
         names = "y", "prediction", "unit", "subject", "weights", "site", "fit"
         parts = {name: getattr(self, name)[rows] for name in names}
-        return replace(self, **parts | {name: gapless(parts[name]) for name in ("unit", "subject")})
+        for name in ("unit", "subject"):
+            parts[name] = gapless(parts[name])
+        return replace(self, **parts)
 
     def effective_units(self, among: Mask | None = None) -> float:
         """Kish's effective number."""
@@ -199,7 +201,7 @@ def _rate(key: Key, sample: Sample, rows: ScoredRows) -> Reading:
 
 def net_benefit(sample: Sample, flagged: Mask, probability: float) -> Estimate:
     """True positives, less false ones at the threshold's odds, as a share of all the rows."""
-    gains = flagged * np.where(sample.y == 1, 1.0, -probability / (1 - probability))
+    gains = np.where(flagged, np.where(sample.y == 1, 1.0, -probability / (1 - probability)), 0.0)
     # Rows with no true positive among them could still be followed by one.
     return Estimate.mean(gains, sample.unit, sample.weights, unseen=1 / sample.units)
 

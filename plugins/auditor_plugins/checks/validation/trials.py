@@ -84,7 +84,7 @@ def _tail(key: Key, reading: Reading, sample: Sample, limit: float, sign: int) -
             return math.nan
         gap, error = sign * (found.value - key.kind.stretch.forward(limit)), found.standard_error
         if key.name == "net_benefit":  # The true positives that it lacks would add to its variance.
-            error = math.sqrt(error**2 + abs(gap) / sample.units)
+            error = math.sqrt(error**2 + abs(gap) * key.kind.stretch.slope(limit) / sample.units)
         return float(special.stdtr(max(4, sample.scarce - 1), -gap / max(error, 1e-12)))
 
     # Exact binomial or Poisson tails, at the size that would give this standard error.

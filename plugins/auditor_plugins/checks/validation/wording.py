@@ -104,7 +104,7 @@ def status(verdict: Verdict) -> str:
 
 def expect(ranges: Sequence[Range]) -> str:
     """A clause with the expected value and the range of one or two measures."""
-    parts = []
+    parts: list[str] = []
     for each in ranges:
         name, value = "95% range " if not parts else "", each.key.kind.format(each.next.value)
         key = each.key

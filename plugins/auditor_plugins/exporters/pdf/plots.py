@@ -176,8 +176,8 @@ def _small_plot(canvas: Canvas, panel: Panel, chart: PanelChart, corner: Point, 
         canvas.write([name], x, floor + 8, colour=MUTED)
     if any(panel.heights):
         tops = floor - np.array(panel.heights) / max(panel.heights) * _BARS
-        bars = {"baseline": floor, "fill": True, "color": MUTED, "alpha": 0.45, "linewidth": 0}
-        canvas.axes.stairs(tops, x_scale(panel.edges), **bars)
+        edges = x_scale(panel.edges)
+        canvas.axes.stairs(tops, edges, baseline=floor, fill=True, color=MUTED, alpha=0.45, lw=0)
     usual = styles()
     for series in panel.series:
         style = _REFERENCE if series.style == "reference" else next(usual)
