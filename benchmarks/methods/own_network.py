@@ -1,15 +1,14 @@
-"""A user's own network on the IXI scans, through the command line: judged, refitted and applied.
+"""A user's own network on the IXI scans: judged, refitted, saved and applied.
 
     python -m benchmarks.methods.own_network [SEEDS]
 
 Each scan gets a bright spot of random strength. The outcome is that strength, plus an effect of
 age, plus noise. One network learns where age has that effect, and so takes a shortcut through the
-signs of age. The other learns where age has none. Both are audited on other people.
+signs of age. The other learns where age has none. Both are judged on other people, with
+one scan each and then with three, which differ only in their spots and outcomes.
 """
 
-import json
 import os
-import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -21,11 +20,28 @@ import pandas as pd
 import torch
 from torch import nn
 
+from auditor.api import FitRequest, Predictions, Source
+from auditor.engine.audit.jobs import PrepareJob
+from auditor.engine.audit.plan import choose_checks
+from auditor.engine.deploy.deployment import apply_model
+from auditor.engine.deploy.final_model import fit_final_model
+from auditor.engine.deploy.saved_models import load_model
+from auditor.engine.models.fitting import fit_split
+from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.context import JobContext
+from auditor.engine.running.store import stored
+from auditor.engine.running.workers import Workers
+from auditor.engine.study import Study, revise
+from auditor_plugins.checks.control import Control
+
 TRAINING, AUDITED = 75, 81
 """People. The other 25 are new to the saved model."""
-AGE_EFFECT, NOISE, VISITS, STEPS = 1.5, 0.5, 3, 300
-# As the training code below reads the files.
-PREPARATION = ("nifti.space=voxels", "network.axes=PSR", "network.intensities=z-score")
+AGE_EFFECT, NOISE, VISITS, STEPS = 1.5, 0.5, 3, 200
+# As the training code below reads the files. A person's scans would be left out as duplicates.
+SETTINGS = {
+    "nifti": {"space": "voxels", "bad_scans": "keep"},
+    "network": {"axes": "PSR", "intensities": "z-score", "model": "shortcut"},
+}
 
 
 @dataclass(frozen=True)
@@ -64,9 +80,9 @@ def train(cohort, people, age_effect, seed):
     torch.manual_seed(seed)
     random = np.random.default_rng(seed)
     network = nn.Sequential(
-        *(nn.Conv3d(1, 8, 3, 2), nn.SiLU(), nn.Conv3d(8, 16, 3, 2), nn.SiLU()),
-        *(nn.Conv3d(16, 16, 3, 2), nn.SiLU(), nn.Flatten()),
-        *(nn.Linear(16 * 4 * 4 * 2, 32), nn.SiLU(), nn.Linear(32, 1)),
+        *(nn.Conv3d(1, 8, 3, 2), nn.ReLU(), nn.Conv3d(8, 16, 3, 2), nn.BatchNorm3d(16), nn.ReLU()),
+        *(nn.Conv3d(16, 16, 3, 2), nn.BatchNorm3d(16), nn.ReLU(), nn.Flatten()),
+        *(nn.Linear(16 * 4 * 4 * 2, 32), nn.ReLU(), nn.Linear(32, 1)),
     )
     optimiser = torch.optim.AdamW(network.parameters(), 3e-3)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=STEPS)
@@ -91,50 +107,67 @@ def write_rows(cohort, people, path, random):
     return table.assign(strength=strength), scans
 
 
-def auditor(folder, *arguments):
-    command = [sys.executable, "-m", "auditor", *arguments, "--image-column", "scan"]
-    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-
 def slopes(values, rows):
     """On age and on the spot's strength."""
     design = np.column_stack([rows.age, rows.strength, np.ones(len(rows))])
     return np.linalg.lstsq(design, values)[0][:2]
 
 
-def study(cohort, seed, folder):
+def biases(study, registry, store):
+    """The verdicts of `control`, with the share of false alarms that a default audit gives it."""
+    context = JobContext(study, registry)
+    prepared = PrepareJob(study=study, store=store).work(context)
+    checks = choose_checks(study, prepared.outline, registry)
+    context.alpha = next(each.alpha for each in checks if each.plugin is Control)
+    context.predictions = {each.request: each for each in prepared.models.predictions}
+    data, splits = stored(store)
+    fits = tuple(fit_split(data, FitRequest("refit"), split, context) for split in splits)
+    context.predictions[FitRequest("refit")] = Predictions(FitRequest("refit"), fits)
+    findings = Control().run(data, context).findings
+    return {each.method: each.outcome for each in findings if each.code == "omitted-variable-bias"}
+
+
+def trial(cohort, seed, folder, registry, workers):
     random = np.random.default_rng(seed)
     order = random.permutation(len(cohort.age))
     training, audited, new = np.split(order, [TRAINING, TRAINING + AUDITED])
-    write_rows(cohort, audited, folder / "audited.csv", random)
+    table, _ = write_rows(cohort, audited, folder / "audited.csv", random)
+    table[::VISITS].drop(columns="strength").to_csv(folder / "once.csv", index=False)
     rows, scans = write_rows(cohort, new, folder / "new.csv", random)
     networks = {"shortcut": AGE_EFFECT, "sound": 0}
     networks = {name: train(cohort, training, effect, seed) for name, effect in networks.items()}
     for name, network in networks.items():
         example = (standardised(scans[:2]),)
         torch.onnx.export(network, example, folder / f"{name}.onnx", verbose=False)
-    auditor(
-        folder,
-        *("run", "audited.csv", "--target", "y", "--subject", "id", "--confounder", "age"),
-        *("--model", "shortcut.onnx", "--model", "sound.onnx", "--trained-on", "none"),
-        *(part for each in (*PREPARATION, "network.model=shortcut") for part in ("--set", each)),
-        *("--method", "refit", "--save-model", "refit.safetensors", "--out", "audit.json"),
+
+    def on(file):
+        return Study(data=Source(files=(folder / file,), image_column="scan"))
+
+    choices = {"target": "y", "subject": "id", "confounders": ["age"], "trained_on": "none"}
+    choices |= {"models": [folder / f"{name}.onnx" for name in networks], "settings": SETTINGS}
+    result = {}
+    for file, visits in {"once.csv": 1, "audited.csv": VISITS}.items():
+        study = revise(on(file), choices)
+        outcomes = biases(study, registry, folder / f"store-{visits}")
+        result |= {f"{name}, {visits}": outcomes[name] for name in networks}
+    saved = fit_final_model(revise(study, {"methods": ["refit"]}), registry, workers)
+    (folder / "refit.safetensors").write_bytes(saved.to_bytes())
+    applied = apply_model(
+        load_model(folder / "refit.safetensors"), on("new.csv"), registry, workers
     )
-    auditor(folder, "predict", "refit.safetensors", "new.csv", "--out", "predicted.csv")
-    answers = json.loads((folder / "audit.json").read_text(encoding="utf-8"))["answers"]
-    result = {a["method"]: a["outcome"] for a in answers if a["question"] == "confounding"}
     before = networks["shortcut"](standardised(scans)).detach().numpy()[:, 0]
-    after = pd.read_csv(folder / "predicted.csv").marginalised
-    for name, values in {"before": before, "after": after}.items():
+    for name, values in {"before": before, "after": applied.predictions.marginalised}.items():
         result[f"age {name}"], result[f"spot {name}"] = slopes(values, rows)
     return result
 
 
 def main():
     cohort, results = Cohort.read(), {}
-    for seed in map(int, sys.argv[1:] or range(5)):
-        with tempfile.TemporaryDirectory() as folder:
-            results[seed] = study(cohort, seed, Path(folder))
+    with Workers() as workers:
+        for seed in map(int, sys.argv[1:] or range(3)):
+            with tempfile.TemporaryDirectory() as folder:
+                results[seed] = trial(cohort, seed, Path(folder), Registry(), workers)
+            print(seed, results[seed], file=sys.stderr, flush=True)
     table = pd.DataFrame(results).T.infer_objects()
     print(table.round(2).to_string(), table.mean(numeric_only=True).round(2).to_string(), sep="\n")
 
