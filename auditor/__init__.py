@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from auditor.python_api import audit, predict
+    from auditor.python_api import audit, compare, predict
 
-__all__ = ["audit", "predict"]
+__all__ = ["audit", "compare", "predict"]
 
 
 def __getattr__(name: str) -> Any:

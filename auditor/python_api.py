@@ -1,4 +1,4 @@
-"""`auditor.audit` and `auditor.predict`, for use from a notebook or a script."""
+"""`auditor.audit`, `auditor.compare` and `auditor.predict`, for use from a notebook or a script."""
 
 import difflib
 import os
@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic import PrivateAttr
 
 from auditor.api import (
+    Comparison,
     Device,
     InputError,
     ModelOutput,
@@ -32,12 +33,13 @@ from auditor.engine.models.live_models import run_live_models
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.reports.map_files import check_maps_folder, save_maps
 from auditor.engine.reports.predictions_file import predictions_frame
-from auditor.engine.reports.report_file import save_report
+from auditor.engine.reports.report_file import load_report, save_comparison, save_report
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.runner import open_workers
 from auditor.engine.running.workers import usable_cores
 from auditor.engine.study import Study, input_parts, revise
 from auditor.engine.study.study_file import starting_study
+from auditor.tools.comparison import audit_name, compare_reports, file_names
 
 PathLike = str | os.PathLike[str]
 Names = str | int | float | Iterable[str | int | float] | None
@@ -182,6 +184,42 @@ def audit(
             # To raise it would lose the finished report.
             warnings.warn(str(error), stacklevel=2)
     return report
+
+
+class AuditComparison(Comparison):
+    """A comparison that can save itself."""
+
+    _inputs: list[Path] = PrivateAttr(default_factory=list)
+
+    def save(self, path: PathLike, settings: Mapping[str, Mapping[str, Any]] | None = None) -> None:
+        """As `.pdf` or `.json`. `settings` is such as `{"pdf": {"author": "A. Name"}}`."""
+        registry, own = Registry(), {id: dict(each) for id, each in (settings or {}).items()}
+        registry.check_settings(own)
+        check_writable(Path(path), self._inputs)
+        save_comparison(self, Path(path), registry, own)
+
+
+def compare(
+    old: Report | PathLike,
+    new: Report | PathLike,
+    *,
+    old_model: str | None = None,
+    new_model: str | None = None,
+) -> AuditComparison:
+    """Set two reports side by side, as `auditor compare` does. Each is a report or its file."""
+    registry = Registry()
+    if not all(isinstance(each, Report | str | os.PathLike) for each in (old, new)):
+        raise InputError("compare() takes two reports from audit(), or the paths of saved ones.")
+    paths = [Path(each) for each in (old, new) if not isinstance(each, Report)]
+    before, after = (
+        each if isinstance(each, Report) else load_report(Path(each), registry)
+        for each in (old, new)
+    )
+    names = file_names(*paths) if len(paths) == 2 else (audit_name(before), audit_name(after))
+    found = compare_reports(before, after, registry, names, (old_model, new_model))
+    comparison = AuditComparison(**dict(found))
+    comparison._inputs = paths
+    return comparison
 
 
 def predict(

@@ -3,6 +3,7 @@
 from inspect import ismodule as _is_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from auditor.api.actions import Action as Action
 from auditor.api.arrays import Floats as Floats
 from auditor.api.arrays import Ints as Ints
 from auditor.api.arrays import Mask as Mask
@@ -101,6 +102,7 @@ from auditor.api.remedies import SiteNeed as SiteNeed
 from auditor.api.remedies import Training as Training
 from auditor.api.report import Advice as Advice
 from auditor.api.report import Answer as Answer
+from auditor.api.report import Comparison as Comparison
 from auditor.api.report import Concern as Concern
 from auditor.api.report import Finding as Finding
 from auditor.api.report import Measure as Measure

@@ -20,7 +20,7 @@ from auditor.api.information import Decomposition, Information, Sample, decompos
 from auditor.api.model_inputs import ModelInputs, ModelOutput
 from auditor.api.needs import Needs, Outline
 from auditor.api.record import Record
-from auditor.api.report import Report
+from auditor.api.report import Comparison, Report
 from auditor.api.roles import Roles
 from auditor.api.table import Source, Table
 
@@ -330,9 +330,14 @@ class Exporter(Plugin, ABC):
     suffix: ClassVar[str]
     can_read: ClassVar[bool] = False
     """Whether it implements `read`."""
+    can_compare: ClassVar[bool] = False
+    """Whether it implements `render_comparison`."""
 
     @abstractmethod
     def render(self, report: Report) -> bytes: ...
+
+    def render_comparison(self, comparison: Comparison) -> bytes:
+        raise NotImplementedError
 
     def read(self, content: bytes) -> bytes:
         """The JSON report inside a file that may be a stranger's. Raises `InputError` if none."""

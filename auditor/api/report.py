@@ -114,7 +114,7 @@ class Advice(Record):
     """The model that it was measured for."""
     text: str
     environments: tuple[str, ...] = ()
-    """If given, a concern about any other environment keeps its own advice."""
+    """If given, a concern about any other environment keeps its advice, marked as untried."""
     actions: tuple[Action, ...] = ()
 
 
@@ -249,7 +249,13 @@ class Comparison(Record):
     created: str
     """When the later of the two audits ran, as in `Provenance`."""
     summary: str
+    """Those of its sections, a line each."""
     sections: tuple[Section, ...]
+
+    @property
+    def measures(self) -> pd.DataFrame:
+        """One row per difference in a score, such as `auc_change`: after less before."""
+        return _measures(self.sections)
 
 
 class Report(Record):
@@ -270,10 +276,14 @@ class Report(Record):
     @property
     def measures(self) -> pd.DataFrame:
         """One row per measure, with the check that made it."""
-        rows = [
-            {"check": section.check, **measure.model_dump()}
-            for section in self.sections
-            for measure in section.measures
-        ]
-        own = [name for name in Measure.model_fields if name not in About.model_fields]
-        return pd.DataFrame(rows, columns=["check", *own, *About.model_fields])
+        return _measures(self.sections)
+
+
+def _measures(sections: Iterable[Section]) -> pd.DataFrame:
+    rows = [
+        {"check": section.check, **measure.model_dump()}
+        for section in sections
+        for measure in section.measures
+    ]
+    own = [name for name in Measure.model_fields if name not in About.model_fields]
+    return pd.DataFrame(rows, columns=["check", *own, *About.model_fields])

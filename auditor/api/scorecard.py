@@ -19,7 +19,7 @@ CONSTANT = "constant"
 SPLIT_LABELS: dict[SplitKind, str] = {"id": "In distribution", "ood": "Out of distribution"}
 SPLIT_PLACES: dict[SplitKind, str] = {"id": "on unseen rows", "ood": "in the left-out environments"}
 """For a sentence."""
-_OF_CALLS = "accuracy", "balanced_accuracy", "sensitivity", "specificity"
+SCORES_OF_CALLS = "accuracy", "balanced_accuracy", "sensitivity", "specificity"
 Scores = dict[str, Estimate]
 """By their names in `SCORE_NAMES`."""
 
@@ -215,7 +215,7 @@ class Scorecard:
                 )
             ]
         given = given_thresholds(data, self.predictions)
-        at = dict.fromkeys(_OF_CALLS, given[0].value) if given else {}
+        at = dict.fromkeys(SCORES_OF_CALLS, given[0].value) if given else {}
         return [
             Measure.of(
                 name, estimate, split=kind, environment=place, threshold=at.get(name), **about

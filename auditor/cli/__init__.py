@@ -48,6 +48,7 @@ app.callback(invoke_without_command=True)(window.start)
 _COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
     "verify": run.verify,
+    "compare": run.compare,
     "predict": run.predict,
     "open": window.open_file,
     "example": window.example,

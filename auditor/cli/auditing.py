@@ -23,14 +23,18 @@ from auditor.engine.reports.map_files import check_maps_folder, save_maps
 from auditor.engine.reports.predictions_file import save_predictions
 from auditor.engine.reports.report_file import (
     ExportFailed,
+    comparison_exporter,
     exporter_for,
     load_report,
     rescue,
+    save_comparison,
     save_report,
 )
 from auditor.engine.running.runner import open_workers
 from auditor.engine.study import Study, input_parts, revise
 from auditor.engine.study.study_file import data_problems, save_study, starting_study
+from auditor.tools.comparison import compare_reports, file_names
+from auditor.tools.comparison.models import Models
 from auditor.tools.differences import compare
 from auditor.tools.verification import absent_checks, absent_plugin_files, study_to_repeat
 
@@ -245,6 +249,28 @@ def verify_report(
             raise InputError(str(error)) from error
         terminal.say(f"Wrote {path}")
     return differences.match
+
+
+def compare_files(
+    old: Path, new: Path, models: Models, assignments: list[str], out: tuple[Path, ...]
+) -> None:
+    registry = load_plugins()
+    settings = _parse_assignments(assignments, registry)
+    registry.check_settings(settings)
+    check_distinct(out)
+    for path in out:
+        comparison_exporter(path, registry)
+        check_writable(path, [old, new])
+    before, after = load_report(old, registry), load_report(new, registry)
+    comparison = compare_reports(before, after, registry, file_names(old, new), models)
+    for path in out:
+        try:
+            save_comparison(comparison, path, registry, settings)
+        except ExportFailed as error:
+            raise InputError(str(error)) from error
+    terminal.show_comparison(comparison)
+    for path in out:
+        terminal.say(f"Wrote {path}")
 
 
 def predict_to_file(model: Path, data: list[Path], options: dict[str, Any], out: Path) -> None:

@@ -204,6 +204,28 @@ def verify(
     raise typer.Exit(0 if verify_report(file, moved, assignments or [], tuple(out or ())) else 4)
 
 
+def compare(
+    old: Annotated[Path, typer.Argument(metavar="OLD", help="The earlier report, PDF or JSON.")],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="The later report.")],
+    old_model: Annotated[
+        One, option("--old-model", "NAME", "The model to take from OLD. Default: by its name.")
+    ] = None,
+    new_model: Annotated[One, option("--new-model", "NAME", "The model to take from NEW.")] = None,
+    out: Annotated[
+        list[Path] | None, option("--out", "FILE", "Write the comparison, as .pdf or .json. +")
+    ] = None,
+    assignments: Assignments = None,
+    plugin_files: PluginFiles = None,
+) -> None:
+    """Set two reports side by side: their studies, answers and scores.
+
+    It reads no data and runs no audit. Options marked + may repeat.
+    """
+    from auditor.cli.auditing import compare_files
+
+    compare_files(old, new, (old_model, new_model), assignments or [], tuple(out or ()))
+
+
 def predict(
     model: Annotated[
         Path, typer.Argument(metavar="MODEL", help="A file from `auditor run --save-model`.")

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 
+from rich import box
 from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
@@ -14,9 +15,11 @@ from rich.text import Text
 from auditor.api import (
     OUTCOME_COLOURS,
     OUTCOME_LABELS,
+    Comparison,
     Matching,
     Report,
     Roles,
+    TableBlock,
     format_names,
     topics,
 )
@@ -138,6 +141,23 @@ def show_differences(differences: Differences) -> None:
             say(f"  {line}")
         if len(lines) > _MOST_LINES:
             say(f"  and {len(lines) - _MOST_LINES:,} more")
+
+
+def show_comparison(comparison: Comparison) -> None:
+    """Its tables, then its summary, where the reader's eye is when the command ends."""
+    say(f"Before: {comparison.before}\nAfter: {comparison.after}", "bold")
+    for block in (block for section in comparison.sections for block in section.blocks):
+        if isinstance(block, TableBlock):
+            say(f"\n{block.title}", "bold")
+            table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+            for name in block.columns:
+                table.add_column(literal(name), overflow="fold")
+            for row in block.rows:
+                table.add_row(*map(literal, row))
+            console().print(table)
+            if block.caption:
+                say(block.caption, "dim")
+    say(f"\n{comparison.summary}", "bold")
 
 
 def show_unmatched(matching: Matching | None) -> None:

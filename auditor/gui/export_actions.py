@@ -9,7 +9,7 @@ from pathlib import Path
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
 
-from auditor.api import Exporter, InputError, format_count, format_names
+from auditor.api import Comparison, Exporter, InputError, format_count, format_names
 from auditor.engine.deploy.choice import best_remedies
 from auditor.engine.deploy.final_model import fit_final_model
 from auditor.engine.deploy.saved_models import SUFFIX
@@ -23,7 +23,13 @@ from auditor.gui.frame import Frame
 from auditor.gui.operations import Operation
 from auditor.gui.session import Session
 from auditor.gui.state.document import AuditResult
-from auditor.gui.state.exports import MapsJob, PredictionsJob, ReportJob, remedy_choices
+from auditor.gui.state.exports import (
+    ComparisonJob,
+    MapsJob,
+    PredictionsJob,
+    ReportJob,
+    remedy_choices,
+)
 from auditor.gui.state.study_files import (
     Fingerprints,
     changed,
@@ -37,8 +43,9 @@ EXPORTING = "Exporting"
 
 
 class ExportActions:
-    def __init__(self, window: Frame, session: Session) -> None:
-        self._window, self._session = window, session
+    def __init__(self, window: Frame, session: Session, apply: Callable[[Path], None]) -> None:
+        """`apply` offers a model that has just been saved for use on new rows."""
+        self._window, self._session, self._apply = window, session, apply
 
     @property
     def has_report(self) -> bool:
@@ -76,6 +83,24 @@ class ExportActions:
         ran = result.study and document.with_export_settings(result.study)
         job = ReportJob(study=study, label=EXPORTING, report=report, path=path, ran=ran)
         self._start(job, path, result, written)
+
+    def comparison(self, comparison: Comparison) -> None:
+        session, say = self._session, self._window.banner.say
+        able = [each for each in session.registry.all(Exporter) if each.can_compare]
+        if not able:
+            say("No exporter that is installed can write a comparison.")
+            return
+        suffix = min((each.suffix for each in able), key=lambda suffix: suffix != ".pdf")
+        if not (path := self._destination("Comparison", suffix, "-before-and-after")):
+            return
+        job = ComparisonJob(study=session.study, label=EXPORTING, comparison=comparison, path=path)
+
+        def done(_: None) -> None:
+            say(f'Exported to "{path}".', "note", ("Open it", partial(_show, path)))
+
+        session.queue.start(
+            EXPORTING, lambda op: run_job(job, session.workers, op.cancel), done, say
+        )
 
     def predictions(self) -> None:
         study, result = self._session.study, self._session.document.shown
@@ -125,8 +150,9 @@ class ExportActions:
             return model.notes
 
         def done(notes: tuple[str, ...]) -> None:
-            text = f'The model is saved as "{path}". `auditor predict` applies it to new data.'
-            say("\n".join([text, *map(session.reword, notes)]), "note")
+            apply = "Apply it to new rows…", partial(self._apply, path)
+            text = f'The model is saved as "{path}".'
+            say("\n".join([text, *map(session.reword, notes)]), "note", apply)
 
         def failed(message: str) -> None:
             session.notice(now)
@@ -194,9 +220,8 @@ class ExportActions:
                 warnings.append(
                     f"The latest audit lacks {format_count(len(loose), 'earlier note')}."
                 )
-            show = partial(QDesktopServices.openUrl, QUrl.fromLocalFile(path))
             text = " ".join([f'Exported to "{path}".', *warnings])
-            say(text, "warning" if warnings else "note", ("Open it", show))
+            say(text, "warning" if warnings else "note", ("Open it", partial(_show, path)))
 
         session.queue.start(EXPORTING, work, done, say)
 
@@ -210,3 +235,7 @@ class ExportActions:
         with contextlib.suppress(InputError):
             return f'A copy is in "{rescue(result.report, study, self._session.registry, rows)}".'
         return ""
+
+
+def _show(path: Path) -> None:
+    QDesktopServices.openUrl(QUrl.fromLocalFile(path))

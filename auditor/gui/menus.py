@@ -30,13 +30,16 @@ class Menus(QObject):
         window: Frame,
         session: Session,
         file_actions: FileActions,
+        exports: ExportActions,
         manage_plugins: Callable[[], None],
+        compare: Callable[[], None],
+        apply_model: Callable[[], None],
     ) -> None:
         super().__init__(session)
         self._session, theme = session, window.theme
         self._conditions: list[tuple[QAction, Callable[[], object]]] = []
         file, edit, audit, view = window.menus
-        add, exports = self._add, ExportActions(window, session)
+        add = self._add
         add(file, "Open tables…", file_actions.ask_tables, Key.Open)
         add(file, "Open a cohort of scans…", partial(file_actions.ask_tables, "data"))
         add(file, "Open a study or report…", file_actions.ask_saved, "Ctrl+Shift+O")
@@ -58,6 +61,9 @@ class Menus(QObject):
             ("Export fitted model…", exports.model, lambda: exports.has_model),
         ):
             self.exports.append(add(file, text, do, "", applies))
+        file.addSeparator()
+        add(file, "Compare with a saved report…", compare, "", lambda: exports.has_report)
+        add(file, "Apply a saved model…", apply_model)
         file.addSeparator()
         add(file, "Plugins…", manage_plugins)
         add(file, "Caches…", partial(_show_caches, window, session))

@@ -64,6 +64,7 @@ class Session(QObject):
         self._audit: Operation | None = None
         self._run_once_read = False
         self._news = ""
+        self._acted: tuple[str, Study] | None = None
         poll = QTimer(self, interval=_POLL_MILLISECONDS)
         poll.timeout.connect(self._poll)
         poll.start()
@@ -99,6 +100,16 @@ class Session(QObject):
         if study != self.study:
             self.document.edit(study)
         self._follow()
+
+    def act(self, label: str, study: Study) -> None:
+        """An edit that a finding offered under this label."""
+        self._acted = label, study
+        self.edit(study)
+
+    @property
+    def last_action(self) -> str | None:
+        """The label of the latest edit, if a finding offered it."""
+        return self._acted[0] if self._acted and self._acted[1] is self.study else None
 
     def update(self, **fields: Any) -> None:
         self.edit(self.study.model_copy(update=fields))

@@ -40,6 +40,7 @@ class Window(Frame):
             lambda: ready(lambda bench: bench.file_actions.ask_tables("data"))
         )
         start.open_saved.connect(lambda: ready(lambda bench: bench.file_actions.ask_saved()))
+        start.apply_model.connect(lambda: ready(lambda bench: bench.apply_model()))
         start.open_recent.connect(lambda path: ready(lambda bench: bench.file_actions.open([path])))
         start.open_example.connect(
             lambda id: ready(lambda bench: bench.file_actions.open_example(id))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 
 from PySide6.QtCore import QObject, Qt, QTimer
 from PySide6.QtGui import QFontDatabase
@@ -12,11 +13,14 @@ from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.runner import Progress
 from auditor.engine.running.workers import Workers
 from auditor.gui.drafts import Drafts
+from auditor.gui.export_actions import ExportActions
 from auditor.gui.file_actions import FileActions
 from auditor.gui.frame import Frame
 from auditor.gui.lookahead import Lookahead
 from auditor.gui.menus import Menus
+from auditor.gui.pages.apply_model import ApplyDialog
 from auditor.gui.pages.column_dialog import ColumnDialog
+from auditor.gui.pages.comparison import ComparisonView
 from auditor.gui.pages.data import DataPage
 from auditor.gui.pages.plugins import PluginsPage
 from auditor.gui.pages.results import ResultsPage
@@ -43,6 +47,7 @@ class Workbench(QObject):
         self.lookahead = Lookahead(session, spare)
         self.file_actions = FileActions(window, session)
         self._widgets: list[QWidget] = []
+        self.apply_dialog: ApplyDialog | None = None
 
     def build(self, earlier: "Workbench | None" = None) -> Iterator[None]:
         """Yields between the parts, each of which is quick."""
@@ -51,7 +56,10 @@ class Workbench(QObject):
             earlier._dismantle()
         _add_fallback_font()
         yield
-        self.menus = Menus(window, session, self.file_actions, self.manage_plugins)
+        exports = ExportActions(window, session, self.apply_model)
+        self.comparison = ComparisonView(window, session, exports, lambda: self.results.compare())
+        commands = self.manage_plugins, self.comparison.ask_report, self.apply_model
+        self.menus = Menus(window, session, self.file_actions, exports, *commands)
         self.column_dialog = ColumnDialog(window, session, self.lookahead)
         self.progress = ProgressStrip(session)
         window.body.addWidget(self.progress)
@@ -67,7 +75,9 @@ class Workbench(QObject):
         self._add(self.plugins)
         yield
         yield from self.plugins.build()
-        self.results = ResultsPage(session, self.menus.exports, self.column_dialog.show_column)
+        self.results = ResultsPage(
+            session, self.menus.exports, self.column_dialog.show_column, self.comparison
+        )
         self._add(self.results)
         yield
 
@@ -97,6 +107,12 @@ class Workbench(QObject):
         dialog.changed.connect(self._reload)
         dialog.finished.connect(dialog.deleteLater)
         dialog.open()
+
+    def apply_model(self, model: Path | None = None) -> None:
+        if self.apply_dialog is None:
+            self.apply_dialog = ApplyDialog(self._window, self.session)
+            self._widgets.append(self.apply_dialog)
+        self.apply_dialog.open_on(model)
 
     def leave(self) -> None:
         """The user closes the window, having kept whatever they want."""

@@ -32,7 +32,7 @@ def test_a_leak_is_shown_while_tagging_and_run_does_not_wait(
         user.look_ahead()
         user.wait(lambda: '"copy"' in user.reads(page.faults))
         assert "--" not in user.reads(page.faults)
-        user.click("Ignore column", page.faults)
+        user.click('Ignore "copy"', page.faults)
         assert user.session.study.roles.ignore == ("copy",)
         user.look_ahead()
         assert '"copy"' not in user.reads(page.faults)

@@ -12,7 +12,7 @@ from auditor.gui.plugin_manager import PluginManagerDialog
 
 PLUGINS = """
 from auditor.api import (
-    Check, Concern, Finding, FittedTransform, Needs, Section, Settings, Transform, hookimpl
+    Action, Check, Concern, Finding, FittedTransform, Needs, Section, Settings, Transform, hookimpl
 )
 
 class Factor(Settings):
@@ -36,11 +36,12 @@ class Groups(Check):
 class Early(Check):
     id, title, while_tagging = "early", "Early", True
     concerns = (Concern(code="ward", headline="Wards", gravity=1, question="data"),)
-    retags = {"ward": ("subject",)}
     def run(self, data, context):
         return Section(findings=(
-            Finding(code="odd", outcome="concern", message="Lesser fault.", feature="x"),
-            Finding(code="ward", outcome="concern", message="Graver fault.", feature="code"),
+            Finding(code="odd", outcome="concern", message="Lesser fault.", feature="x",
+                    actions=(Action.ignore("x"),)),
+            Finding(code="ward", outcome="concern", message="Graver fault.", feature="code",
+                    actions=(Action.tag_as_subject("code"),)),
         ))
 
 @hookimpl
@@ -132,9 +133,9 @@ def test_an_outside_check_orders_its_faults_and_offers_tags(make_user, outside, 
         faults = user.bench.roles.faults
         user.wait(lambda: "Lesser fault." in user.reads(faults))
         assert user.reads(faults).index("Graver") < user.reads(faults).index("Lesser")
-        user.click("Ignore column", faults)
+        user.click('Ignore "x"', faults)
         assert user.session.study.roles.ignore == ("x",)
         user.look_ahead()
         user.wait(lambda: "Graver fault." in user.reads(faults))
-        user.click("Tag as subject", faults)
+        user.click('Tag "code" as the subject', faults)
         assert user.session.study.roles.subject == "code"

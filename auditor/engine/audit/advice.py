@@ -10,8 +10,17 @@ def deferring(sections: Sequence[Section], supplied: Sequence[str]) -> tuple[Sec
     measured = [advice for section in sections for advice in section.advice]
 
     def deferred(finding: Finding) -> Finding:
-        texts = dict.fromkeys(each.text for each in measured if _is_for(each, finding, supplied))
-        return finding.model_copy(update={"advice": " ".join(texts)}) if texts else finding
+        found = [each for each in measured if _is_for(each, finding, supplied)]
+        own = [each for each in found if _covers(each, finding.environment)]
+        if found and not own and finding.advice:
+            untried = f'{finding.advice} That was not tried in "{finding.environment}".'
+            return finding.model_copy(update={"advice": untried})
+        actions = (*finding.actions, *(action for each in own for action in each.actions))
+        changes = {
+            "advice": " ".join(dict.fromkeys(each.text for each in own)),
+            "actions": tuple(dict.fromkeys(actions)),
+        }
+        return finding.model_copy(update=changes) if own else finding
 
     def revised(section: Section) -> Section:
         findings, summary = tuple(map(deferred, section.findings)), section.summary
@@ -27,7 +36,9 @@ def _is_for(advice: Advice, finding: Finding, supplied: Sequence[str]) -> bool:
     # Remedies are scored by environment, which says nothing of a gap between groups.
     if finding.code != advice.code or finding.outcome != "concern" or finding.question == "groups":
         return False
-    if advice.environments and finding.environment not in (None, *advice.environments):
-        return False
     # Other trained methods are no one's model, so the leader's advice stands for theirs.
     return finding.method == advice.method or finding.method not in supplied
+
+
+def _covers(advice: Advice, environment: str | None) -> bool:
+    return not advice.environments or environment in (None, *advice.environments)

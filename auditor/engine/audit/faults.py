@@ -34,8 +34,6 @@ CONCERNS = (
         decides=False,
     ),
 )
-RETAGS = {"dependent-rows": ("subject",)}
-"""As `Check.retags`."""
 _SUMMARIES = {
     "reversed-prediction": "A model's predictions do not fit the outcome as they were read.",
     "dependent-rows": "The rows are not independent, so this audit counts groups of them as units.",

@@ -5,19 +5,36 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from auditor.api import FitRequest, Ints, Matching, ModelOutput, Predictions, Report, ScanMap, Table
+from auditor.api import (
+    FitRequest,
+    Ints,
+    Matching,
+    ModelOutput,
+    Predictions,
+    Remedy,
+    Report,
+    ScanMap,
+    Table,
+)
+from auditor.api.answers import answered_models
+from auditor.api.grouped_scores import GroupedScores
 from auditor.engine.audit import external, plan
 from auditor.engine.audit.advice import deferring
 from auditor.engine.audit.answers import make_answers, qualified
 from auditor.engine.audit.jobs import Prepared, PrepareJob
+from auditor.engine.audit.mended_models import of_mended_model, with_remedy_used
 from auditor.engine.audit.provenance import make_provenance
 from auditor.engine.audit.schedule import Schedule
+from auditor.engine.audit.score_groups import GroupScoresJob
 from auditor.engine.plugins.builds import software_stamp
 from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.jobs import Failure
 from auditor.engine.running.results_cache import ResultsCache
 from auditor.engine.running.runner import Progress, Runner
 from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study
+
+_STORE = "dataset"
 
 
 @dataclass(frozen=True)
@@ -59,21 +76,45 @@ def run_audit(
         runner.cache = ResultsCache(study, registry, prepared.digest, software, reuse=not fresh)
         schedule.plan_fits(fit_all)
         sections = schedule.run()
+        scores = _grouped_scores(study, schedule, runner)
     maps = tuple(each for section in sections for each in section.maps)
     sections = tuple(section.model_copy(update={"maps": ()}) for section in sections)
     provenance = make_provenance(study, registry, prepared, methods, checks, runner)
     data, examiners = prepared.binding.data, plan.examiners(study, prepared.outline, registry)
     trained = [method for method in methods if FitRequest(method) in schedule.predictions]
-    sections = deferring(sections, data.supplied)
+    mended = {each.request.method: model for model, each in schedule.mended.items()}
+    provenance = provenance.model_copy(update={"remedy": study.remedy, "mended": mended})
+    sections = deferring(sections, (*data.supplied, *mended))
+    if mended:
+        sections = with_remedy_used(sections, mended, registry.get(Remedy, str(study.remedy)))
     roles, predictions = data.roles, schedule.predictions
     if data.external:
         roles = roles.model_copy(update={"holdout": ()})
         sections = tuple(map(external.section_as_ood, sections))
         predictions = {key: external.fits_as_ood(each) for key, each in predictions.items()}
     answers = make_answers(sections, examiners, roles, data.supplied, trained)
-    report = Report(provenance=provenance, answers=answers, sections=qualified(sections, examiners))
+    for model in filter(schedule.mended.__contains__, answered_models(answers)):
+        name = [schedule.mended[model].request.method]
+        own = make_answers(sections, examiners, roles, name if data.supplied else [], name)
+        about = model, str(study.remedy), sections, schedule.given_mended
+        answers += tuple(of_mended_model(answer, *about) for answer in own)
+    sections = qualified(sections, examiners)
+    report = Report(provenance=provenance, answers=answers, sections=sections, scores=scores)
     matching = prepared.table.matching
     return Audit(report, data.row, data.classes, predictions, matching, maps)
+
+
+def _grouped_scores(study: Study, schedule: Schedule, runner: Runner) -> tuple[GroupedScores, ...]:
+    """If that fails, the report is whole without them, and is compared unpaired."""
+    models = [each for request, each in schedule.predictions.items() if request.is_plain]
+    if schedule.prepared.binding.data.external:
+        models = list(map(external.fits_as_ood, models))
+    found: list[Any] = []
+    if models:
+        job = GroupScoresJob(study=study, store=runner.folder / _STORE, models=tuple(models))
+        runner.add(job, found.append)
+        runner.run()
+    return next((each for each in found if not isinstance(each, Failure)), ())
 
 
 @dataclass(frozen=True)
@@ -97,7 +138,7 @@ def count_work(
 def _schedule(study: Study, registry: Registry, runner: Runner, **in_memory: Any) -> Schedule:
     """Reads the data. `in_memory` may give the `table` and `live` of `PrepareJob`."""
     plan.check_choices(study, registry)
-    store = runner.folder / "dataset"
+    store = runner.folder / _STORE
     runner.workers.warm_up()
     prepared: Prepared = runner.run_one(PrepareJob(study=study, store=store, **in_memory))
     runner.workers.make_room_for(prepared.input_bytes)

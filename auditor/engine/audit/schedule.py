@@ -1,5 +1,6 @@
 """Runs each shared analysis and each distinct fit once, and each check as soon as it can."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from auditor.api import (
     Method,
     Outcome,
     Predictions,
+    Remedy,
     Section,
     Step,
     Transform,
@@ -28,6 +30,7 @@ from auditor.engine.audit.jobs import (
     StepJob,
     StepsJob,
 )
+from auditor.engine.audit.mended_models import MendJob, mending_check, not_mended
 from auditor.engine.audit.plan import PlannedCheck
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.jobs import Failure
@@ -59,6 +62,13 @@ class Schedule:
         self._fit_for: dict[FitRequest, FitRequest] = {}
         """Requests that differ only in their alterations share one fit."""
         self._fits: dict[FitRequest, dict[int, Fit | Failure]] = {}
+        self._to_mend: list[str] = []
+        """The models that await the study's remedy."""
+        self._mending = False
+        self.mended: dict[str, Predictions] = {}
+        """By the model that each mends."""
+        self.given_mended: set[str] = set()
+        """The ids of the checks that were given those."""
         self.prepared = prepared
         self.methods = plan.choose_methods(study, prepared.outline, registry)
         self.checks = plan.choose_checks(study, prepared.outline, registry)
@@ -75,6 +85,9 @@ class Schedule:
         for request in wanted:
             self._fit_for[request] = _with_alterations_of(request, wanted)
         self._fits = {self._fit_for[r]: {} for r in wanted if r not in self.predictions}
+        if mending_check(self._study, self._registry):
+            models = self._supplied or [id for id in self.methods if id != self._study.remedy]
+            self._to_mend = [id for id in models if fit_all or FitRequest(id) in wanted]
         self._runner.fits = len(self._fits) * len(self._splits.splits)
         return self._runner.fits
 
@@ -83,6 +96,7 @@ class Schedule:
             self._runner.run_one(IdleDeviceJob(study=self._study, store=self._store))
         total = len(self._blocked) + len(self._fits) * len(self._splits.splits)
         total += _USUAL_STEPS * sum(check.plugin.follows_findings for check in self._blocked)
+        total += len(self._to_mend)
         self._running = True
         self._release_checks()
         for request in self._fits:
@@ -90,6 +104,7 @@ class Schedule:
         self._runner.run(total)
         order = [*map(FitRequest, self._supplied), *self._fit_for]
         self.predictions = {r: self.predictions[r] for r in order if r in self.predictions}
+        self.predictions |= {each.request: each for each in self.mended.values()}
         return (*self._runner.sections, *self._failed_methods())
 
     def _analyse(self) -> None:
@@ -183,18 +198,53 @@ class Schedule:
             self.predictions |= {each: Predictions(each, good) for each in asked}
         self._release_checks()
 
+    def _awaits_fits(self, requests: Iterable[FitRequest]) -> bool:
+        begun = (self._fits[self._fit_for[r]] for r in requests if r not in self.predictions)
+        return any(len(fits) < len(self._splits.splits) for fits in begun)
+
+    def _queue_mending(self) -> None:
+        """It waits for every plain fit, since a remedy may amount to one of them."""
+        plain = [request for request in self._fit_for if request.is_plain]
+        check = mending_check(self._study, self._registry)
+        if self._mending or not (check and self._to_mend) or self._awaits_fits(plain):
+            return
+        self._mending = True
+        self._to_mend = [id for id in self._to_mend if FitRequest(id) in self.predictions]
+        remedy = self._registry.get(Remedy, str(self._study.remedy))
+        fields = self._job_fields(PlannedCheck(check, uses_torch=remedy.uses_torch))
+        fields["predictions"] = {r: each for r, each in self.predictions.items() if r.is_plain}
+        for id in self._to_mend:
+            torch = id not in self._supplied and self._fit_uses_torch(FitRequest(id))
+            own = fields | {"uses_torch": torch or fields["uses_torch"]}
+            job = MendJob(label=f"Applying {remedy.id}", model=id, **own)
+            self._runner.add(job, partial(self._mend_done, id))
+
+    def _mend_done(self, model: str, value: Predictions | Failure | None) -> None:
+        if isinstance(value, Failure):
+            cause = self._gate.note(value.cause)
+            self._runner.notes.append(not_mended(model, self._study.remedy, f"It failed. {cause}"))
+        elif value:
+            self.mended[model] = value
+        self._to_mend.remove(model)
+        self._release_checks()
+
     def _release_checks(self) -> None:
+        self._queue_mending()
         for check, requests in list(self._blocked.items()):
             if check not in self._blocked or self._awaits_findings(check):
                 continue
-            begun = (self._fits[self._fit_for[r]] for r in requests if r not in self.predictions)
-            if any(len(fits) < len(self._splits.splits) for fits in begun):
+            # A check that acts on the findings does so for the models as they are.
+            plain = [r.method for r in requests if r.is_plain and not check.plugin.follows_findings]
+            if self._awaits_fits(requests) or set(plain) & set(self._to_mend):
                 continue
             del self._blocked[check]
             predictions = {r: self.predictions[r] for r in requests if r in self.predictions}
             if requests and not predictions:
                 self._check_done(check, Failure("Every method that it needs failed."))
                 continue
+            if mended := [self.mended[id] for id in plain if id in self.mended]:
+                predictions |= {each.request: each for each in mended}
+                self.given_mended.add(check.plugin.id)
             fields = self._job_fields(check) | {"predictions": predictions}
             if check.plugin.follows_findings:
                 first = {c.plugin.id for c in self.checks if not c.plugin.follows_findings}
@@ -262,6 +312,9 @@ class Schedule:
     def _publish(self, section: Section) -> None:
         if section.check == DATA_SECTION and self._faults:
             section = led_by(self._faults, section)
+        for model, mended in self.mended.items():
+            if section.leader == mended.request.method:
+                section = section.model_copy(update={"leader": model})
         self._sections[section.check] = section
         ids = dict.fromkeys([DATA_SECTION, *(check.plugin.id for check in self.checks)])
         self._runner.sections = tuple(self._sections[id] for id in ids if id in self._sections)

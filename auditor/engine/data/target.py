@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import (
+    Action,
     Finding,
     Floats,
     InputError,
@@ -95,6 +96,7 @@ def read_target(table: Table, roles: Roles) -> Target:
             f"{format_count(int(coded.sum()), 'row')}, which were left out as having no outcome."
         ),
         advice="List such codes in table.missing, or in table.keep if they are real values.",
+        actions=tuple(Action.blank("table.missing", name, code) for code in spelled),
     )
     return replace(_read(cells.mask(coded), notation, roles, kind, ordered), findings=(finding,))
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import (
+    Action,
     Finding,
     Floats,
     InputError,
@@ -168,6 +169,10 @@ class PredictionCells:
                     f"{format_count(int(coded.sum()), 'row')}, which were not scored.",
                     advice="Find out why the model gave no prediction there: it may fail on the "
                     "hardest cases. Then blank those cells, or list the code in table.missing.",
+                    actions=tuple(
+                        Action.blank("table.missing", name, f"{code:.10g}")
+                        for code in sorted(codes)[:5]
+                    ),
                 )
             )
         return np.where(coded, np.nan, values)

@@ -5,12 +5,13 @@ import json
 import tempfile
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from auditor.api import Exporter, InputError, Report
+from auditor.api import Comparison, Exporter, InputError, Report
 from auditor.engine.files import check_format, explaining_os_errors, first_problem, write_atomically
 from auditor.engine.plugins.registry import AllSettings, Registry, configure
 from auditor.engine.running.caches import rescue_folder
@@ -42,8 +43,28 @@ def save_report(
     """`study` must be the one that made the report. Without it, the report keeps its own recipe."""
     exporter = configure(exporter_for(path, registry), settings)
     report = shareable(report, study, path.parent, registry)
+    _export(exporter, partial(exporter.render, report), path)
+
+
+def comparison_exporter(path: Path, registry: Registry) -> type[Exporter]:
+    able = [exporter for exporter in registry.all(Exporter) if exporter.can_compare]
+    for exporter in able:
+        if path.name.lower().endswith(exporter.suffix):
+            return exporter
+    suffixes = " or ".join(exporter.suffix for exporter in able)
+    raise InputError(f'A comparison cannot be written as "{path.name}". End it with {suffixes}.')
+
+
+def save_comparison(
+    comparison: Comparison, path: Path, registry: Registry, settings: AllSettings
+) -> None:
+    exporter = configure(comparison_exporter(path, registry), settings)
+    _export(exporter, partial(exporter.render_comparison, comparison), path)
+
+
+def _export(exporter: Exporter, render: Callable[[], bytes], path: Path) -> None:
     try:
-        content = exporter.render(report)
+        content = render()
     except InputError:
         raise
     except Exception as error:

@@ -1,18 +1,19 @@
 """What the window offers while the user tags: likely roles, and faults in the data."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QBoxLayout, QFrame, QWidget
 
-from auditor.api import Check, Finding, format_count, topics
-from auditor.engine.audit.faults import RETAGS
+from auditor.api import Finding, format_count, topics
 from auditor.gui.incremental import IncrementalBuilder
 from auditor.gui.lookahead import Answer, Lookahead
 from auditor.gui.session import Session
+from auditor.gui.state.answers import offers_for_all, offers_of
 from auditor.gui.state.suggestions import suggested_roles
-from auditor.gui.state.tagging import Part, Role, Tagging
+from auditor.gui.state.tagging import Part, Tagging
+from auditor.gui.widgets.action_buttons import ActionButtons
 from auditor.gui.widgets.folded import Folded
 from auditor.gui.widgets.layout import (
     clear,
@@ -118,33 +119,24 @@ class FirstLook(QFrame):
             tally.append(f"{unsettled} unsettled")
         quiet = "No fault was found." if any(f.outcome == "clear" for f in found) else ""
         self.status.setText(", ".join(tally) or quiet)
-        declared = {check.id: check.retags for check in self._session.registry.all(Check)}
         for topic in open_ones or found:
-            retags = {**RETAGS, **declared.get(answer.value[topic.section].check, {})}
-            line = partial(self._line, retags.get(topic.lead.code, ("ignore",)))
-            makers: list[Callable[[], QWidget]] = [partial(line, f) for f in topic.findings]
+            makers: list[Callable[[], QWidget]] = [partial(self._line, f) for f in topic.findings]
             if topic.is_long:
                 makers[1:] = [partial(Folded, "The others", makers[1:], topic.others)]
+            if together := offers_for_all(topic.findings):
+                makers.append(partial(ActionButtons, self._session, together))
             for make in makers:
                 lines.addWidget(make())
                 yield
 
-    def _line(self, retags: Collection[str], finding: Finding) -> QWidget:
+    def _line(self, finding: Finding) -> QWidget:
         message, mark = Label(self._session.reword(finding.message)), outcome_mark(finding.outcome)
         parts: list[QWidget] = []
         tagging, name = self._session.document.tagging, finding.feature
         if tagging and name and name in tagging.columns:
-            remedies: dict[str, Role] = {}
-            repeats = tagging.columns[name].distinct < tagging.preview.rows
-            if "subject" in retags and repeats and not tagging.roles.subject:
-                remedies["Tag as subject"] = ("subject",)
-            if "ignore" in retags and finding.outcome != "clear":
-                remedies["Ignore column"] = ()
-            retag = partial(self._session.retag, Tagging.with_role, [name])
             parts.append(button("Show", partial(self._show_column, name), "link"))
-            parts += [button(t, partial(retag, r), "link") for t, r in remedies.items()]
-            for part in parts:
-                part.setAccessibleDescription(name)
+            parts[0].setAccessibleDescription(name)
+        parts.append(ActionButtons(self._session, offers_of(finding)))
         line = row(mark, message, *parts, spacing=10, grow=message)
         for part in (mark, *parts):
             line.setAlignment(part, Qt.AlignmentFlag.AlignTop)

@@ -32,6 +32,7 @@ from auditor.api.topics import distinct_topics
 from auditor.gui.blocks.chart import Chart
 from auditor.gui.blocks.render import render_block
 from auditor.gui.blocks.table import CellsView
+from auditor.gui.state.answers import Offers, offers_in_short, offers_of
 from auditor.gui.state.notes import Note, Position
 from auditor.gui.widgets.folded import Folded
 from auditor.gui.widgets.layout import card, column, panel, row
@@ -62,12 +63,19 @@ class ReportViews:
     show_column: Callable[[str], None]
     annotate: Callable[[Position, str], None] | None
     reword: Callable[[str], str]
+    buttons: Callable[..., QWidget] | None = None
+    """Makes those for `Offers`, where there is a study to change."""
+    compare: Callable[[], None] | None = None
 
     def findings(self) -> Iterator[QWidget]:
         title = "Findings" if self.provenance else "Findings so far"
         yield Label(answers_title(self.answers) if self.answers else title, "title")
         if self.provenance:
             yield Label(_scope(self.provenance), "muted")
+        if self.compare:
+            yield panel(
+                row(button("See what changed, before and after →", self.compare, "link"), None)
+            )
         if self.answers:
             yield from map(self._answer, listed_answers(self.answers))
             yield Label(title, "title")
@@ -127,11 +135,26 @@ class ReportViews:
         mark.setToolTip(label)
         heading = Label(f"{listed.heading} · {label}", "heading")
         text = column(heading, Label(self.reword(answer.message)), spacing=3)
+        if self.buttons and (offers := self._offers_for(answer)):
+            text.addWidget(self.buttons(offers, look=""))
         positions = {each.check: at for at, each in enumerate(self.sections) if each.is_check}
         if grounds := [positions[check] for check in answer.evidence if check in positions]:
             links = (self._section_link(at, mark, 180) for at in grounds[:_MOST_LINKS])
             text.addLayout(row(*links, None, spacing=18))
         return _marked(mark, text, answer.outcome, f"{label}: {listed.heading}")
+
+    def _offers_for(self, answer: Answer) -> Offers:
+        """Those of the gravest findings that it rests on, and of the remedy that it names."""
+        offers: Offers = {}
+        for topic in topics(self.sections):
+            own = [
+                each
+                for each in topic.findings
+                if each.question == answer.question and each.method in (None, answer.method)
+            ]
+            if own and own[0].actions and (topic.outcome == "concern" or own[0].remedy):
+                offers |= offers_in_short(own)
+        return dict(list(offers.items())[:_MOST_LINKS])
 
     def _section_link(self, at: int, beside: QWidget, width: int) -> QWidget:
         title = f"{elided(beside, self.sections[at].title, width)} →"
@@ -168,6 +191,9 @@ class ReportViews:
             text.addWidget(Label(topic.also_seen_as, "muted"))
         if finding.advice and (finding is topic.lead or finding.advice != topic.lead.advice):
             text.addWidget(Label(f"What to do: {self.reword(finding.advice)}", "muted"))
+        offers = offers_in_short(topic.findings) if overview else offers_of(finding)
+        if self.buttons and offers:
+            text.addWidget(self.buttons(offers, look=""))
         if overview:
             links.addWidget(self._section_link(at, mark, 240))
         for name in dict.fromkeys(filter(None, (finding.feature, finding.confounder))):

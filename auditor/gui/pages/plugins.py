@@ -65,6 +65,7 @@ _GROUPS: dict[type[Plugin], tuple[str, str]] = {
     ModelReader: ("Model readers", "Chosen by the kind of model file."),
 }
 _PRESET_HELP = "How many methods and checks are recommended. Fits are most of the time taken."
+_REMEDY_HELP = "The model is then also audited after this remedy, and is saved with it."
 _HINT = "Until you choose your own, the ones recommended for this study are ticked."
 
 
@@ -81,11 +82,13 @@ class PluginsPage(QWidget):
         self.seed.valueChanged.connect(lambda seed: session.update(seed=seed))
         self.device = Picker("Device", lambda device: session.update(device=device))
         self.preset = Picker("Preset", lambda preset: session.update(preset=preset))
+        self.remedy = Picker("Remedy", lambda remedy: session.update(remedy=remedy))
         self.work = Label()
         preset = form_row("Preset", self.preset, _PRESET_HELP, self.work)
         seed = form_row("Seed", self.seed, "The same study and seed give the same numbers.")
         device = form_row("Device", self.device, "Where networks are trained.")
-        run = card(Label("Run", "title"), preset, seed, device, spacing=10)
+        remedy = form_row("Remedy", self.remedy, _REMEDY_HELP)
+        run = card(Label("Run", "title"), preset, remedy, seed, device, spacing=10)
 
         self.own_model, self.decision = OwnModelCard(session), DecisionCard(session)
         self._left = left = column(spacing=12)
@@ -146,6 +149,9 @@ class PluginsPage(QWidget):
             self.banner.say(remedy and "This study names its own plugins.", "note", remedy)
         for entry in self.entries:
             entry.refresh(choices)
+        remedies = sorted(session.registry.all(Remedy), key=lambda each: each.order)
+        named = [(f"{each.title} ({each.id})", each.id) for each in remedies]
+        self.remedy.offer([("None chosen", None), *named], session.study.remedy)
         with QSignalBlocker(self.seed):
             self.seed.setValue(session.study.seed)
         self.device.offer([(name, name) for name in get_args(Device)], session.study.device)

@@ -12,11 +12,13 @@ from auditor.api import OUTCOME_LABELS, Check, Section, format_count, topics
 from auditor.api.topics import section_outcome
 from auditor.gui import theme
 from auditor.gui.incremental import IncrementalBuilder
+from auditor.gui.pages.comparison import TITLE, ComparisonView
 from auditor.gui.pages.findings import ReportViews
 from auditor.gui.session import Session
 from auditor.gui.state.document import AuditResult
 from auditor.gui.state.notes import Note, Position
 from auditor.gui.state.study_files import has_changed
+from auditor.gui.widgets.action_buttons import ActionButtons
 from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.layout import column, panel, replace_content, scrolling, split
 from auditor.gui.widgets.marks import dot, outcome_icon
@@ -24,15 +26,20 @@ from auditor.gui.widgets.pickers import Picker
 from auditor.gui.widgets.text import Label, button, tooltip
 
 _STALE = "The study has changed since this audit ran, so these results do not reflect it."
-FINDINGS, PROVENANCE = "findings", "provenance"
+FINDINGS, COMPARISON, PROVENANCE = "findings", "comparison", "provenance"
 _KEY = Qt.ItemDataRole.UserRole
 
 
 class ResultsPage(QWidget):
     def __init__(
-        self, session: Session, exports: list[QAction], show_column: Callable[[str], None]
+        self,
+        session: Session,
+        exports: list[QAction],
+        show_column: Callable[[str], None],
+        comparison: ComparisonView,
     ) -> None:
         super().__init__()
+        self._comparison = comparison
         self._session, self._show_column = session, show_column
         self._builder = IncrementalBuilder(self)
         self._shown: AuditResult | tuple[Section, ...] | None = None
@@ -72,6 +79,11 @@ class ResultsPage(QWidget):
     def open_section(self, at: int) -> None:
         self.contents.choose(section_key(self.sections[at]))
 
+    def compare(self) -> None:
+        self._list(COMPARISON)
+        self._draw()
+        self._session.attention.emit("results")
+
     def redraw(self) -> None:
         self._list(self.contents.key)
         self._draw()
@@ -79,9 +91,9 @@ class ResultsPage(QWidget):
     def _refresh(self) -> None:
         session, document = self._session, self._session.document
         auditing = session.is_auditing
-        self.banner.say(
-            None if auditing else self._warning(), "warning", ("Run again", session.run)
-        )
+        undo = ("Undo", session.undo) if session.last_action else None
+        warning = None if auditing else self._warning()
+        self.banner.say(warning, "warning", ("Run again", session.run), undo)
         shown = session.sections_so_far if auditing else document.shown
         self._report.setVisible(shown is not None)
         self._waiting.setVisible(shown is None)
@@ -107,7 +119,8 @@ class ResultsPage(QWidget):
         if document.shown and (paths := document.changed_since(document.shown)):
             notices.append(f"{has_changed(paths)} since this audit ran.")
         elif document.stale:
-            notices.append(_STALE)
+            action = self._session.last_action
+            notices.append(f"Done: {action}. Run again to see its effect." if action else _STALE)
         return " ".join(filter(None, notices))
 
     def _settle(self, note: Note, position: Position | None) -> None:
@@ -123,7 +136,7 @@ class ResultsPage(QWidget):
             awaited = [
                 check.title for check in checks if check.id in ids and not choices.unmet(check)
             ]
-        self.contents.offer(self.sections, awaited, key)
+        self.contents.offer(self.sections, awaited, key, self._comparison.applies)
 
     def _draw(self, scroll_to: int = 0) -> None:
         result = self._shown if isinstance(self._shown, AuditResult) else None
@@ -139,8 +152,13 @@ class ResultsPage(QWidget):
             self._show_column,
             partial(self._session.annotate, result) if result else None,
             self._session.reword,
+            # A report that was opened from a file has no study here to change.
+            partial(ActionButtons, self._session) if result and result.study else None,
+            self.compare if result and self._comparison.applies else None,
         )
-        if key in (FINDINGS, PROVENANCE):
+        if key == COMPARISON:
+            widgets = self._comparison.widgets()
+        elif key in (FINDINGS, PROVENANCE):
             widgets = views.findings() if key == FINDINGS else views.record()
         else:
             widgets = views.section([section_key(each) for each in self.sections].index(key))
@@ -186,19 +204,23 @@ class Contents(QListWidget):
 
     @property
     def key(self) -> str:
-        """`FINDINGS`, `PROVENANCE` or a `section_key`."""
+        """`FINDINGS`, `COMPARISON`, `PROVENANCE` or a `section_key`."""
         return str(self.currentItem().data(_KEY)) if self.currentRow() >= 0 else FINDINGS
 
     def choose(self, key: str) -> None:
         keys = [self.item(at).data(_KEY) for at in range(self.count())]
         self.setCurrentRow(keys.index(key) if key in keys else 0)
 
-    def offer(self, sections: Sequence[Section], awaited: Sequence[str] | None, key: str) -> None:
+    def offer(
+        self, sections: Sequence[Section], awaited: Sequence[str] | None, key: str, compares: bool
+    ) -> None:
         """`awaited` are the titles still to come, or None once the audit is done."""
         colours = theme.colours()
         self.blockSignals(True)
         self.clear()
         self._add("Findings", dot(None), FINDINGS)
+        if compares and awaited is None:
+            self._add(TITLE, dot(None), COMPARISON)
         idle = []
         for section in sections:
             if (outcome := section_outcome(section)) is None:

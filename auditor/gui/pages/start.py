@@ -20,6 +20,7 @@ class StartPage(QWidget):
     open_tables = Signal()
     open_cohort = Signal()
     open_saved = Signal()
+    apply_model = Signal()
     open_recent = Signal(Path)
     open_example = Signal(str)
 
@@ -36,6 +37,7 @@ class StartPage(QWidget):
             button("Open tables…", self.open_tables.emit, "primary"),
             button("Open a cohort of scans…", self.open_cohort.emit),
             button("Open a study or report…", self.open_saved.emit),
+            button("Apply a saved model…", self.apply_model.emit),
             None,
         )
         self.banner, self._examples = Banner(), QGridLayout()

@@ -1,10 +1,10 @@
-"""Puts the user's answer to an error's `Option` into the study."""
+"""Puts an `Option` into the study: the user's answer to an error, or a finding's action."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from auditor.api import InputError, Option, Plugin, Roles, Source
+from auditor.api import Action, Finding, InputError, Option, Plugin, Roles, Source
 from auditor.api.formats import format_label
 from auditor.engine.study import Study, revise
 from auditor.gui.state.document import Document
@@ -106,3 +106,38 @@ class OptionPrompt:
             entry.plugin for entry in self.document.registry.entries if entry.plugin.id == id
         ]
         return next(((p, f) for p in plugins for f in form_fields(p) if f.name == name), None)
+
+
+Offers = dict[str, tuple[Action, ...]]
+"""The actions that one click takes, by the text of its button."""
+
+
+def offers_of(finding: Finding) -> Offers:
+    return {action.label: (action,) for action in finding.actions}
+
+
+def offers_for_all(findings: Iterable[Finding]) -> Offers:
+    """For the actions that several of these findings have in the same wording."""
+    alike: dict[str, list[Action]] = {}
+    for action in dict.fromkeys(action for finding in findings for action in finding.actions):
+        if action.label_for_all:
+            alike.setdefault(action.label_for_all, []).append(action)
+    return {f"{text} ({len(own):,})": tuple(own) for text, own in alike.items() if len(own) > 1}
+
+
+def offers_in_short(findings: Sequence[Finding]) -> Offers:
+    """Where the first finding stands for them all."""
+    together = offers_for_all(findings)
+    covered = {action for actions in together.values() for action in actions}
+    own = offers_of(findings[0])
+    return {text: each for text, each in own.items() if each[0] not in covered} | together
+
+
+def after_actions(document: Document, actions: Iterable[Action]) -> Study:
+    """The study after them all. Raises `InputError` if it cannot take one."""
+    for action in actions:
+        prompt = OptionPrompt(action.option, document)
+        if not (prompt.can_be_answered and action.option.choices):
+            raise InputError(f'The study has no choice "{action.option.key}" to take that value.')
+        document = replace(document, study=prompt.answered(action.option.choices))
+    return document.study

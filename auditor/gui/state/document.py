@@ -45,6 +45,8 @@ class Document:
     results: list[AuditResult] = field(default_factory=list)
     """Every run is kept, so that running again loses nothing."""
     shown: AuditResult | None = None
+    compared: dict[Path, Report] = field(default_factory=dict)
+    """Saved reports that were opened to be set beside these results."""
     problems: dict[Place, str] = field(default_factory=dict)
     """Why the data could not be read, or why the last attempt at an audit stopped."""
     options: dict[Place, Option | None] = field(default_factory=dict)
@@ -227,7 +229,7 @@ class Document:
     @property
     def inputs(self) -> list[Path]:
         """Files that no output may replace, apart from the study's own."""
-        paths = [self.report_path] if self.report_path else []
+        paths = [*filter(None, [self.report_path]), *self.compared]
         for study in filter(None, [self.study, *(result.study for result in self.results)]):
             paths += input_parts(study, self.registry)
             for entry in self.registry.entries:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from auditor.api import Method, Remedy, Report
+from auditor.api import Comparison, Method, Remedy, Report
 from auditor.engine.audit.run import Audit
 from auditor.engine.deploy.choice import best_remedies, tried_remedies
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.reports.map_files import save_maps
 from auditor.engine.reports.predictions_file import save_predictions
-from auditor.engine.reports.report_file import save_report
+from auditor.engine.reports.report_file import save_comparison, save_report
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import Job
 from auditor.engine.study import NO_REMEDY, Study, input_parts
@@ -50,6 +50,15 @@ class ReportJob(Job):
 
     def work(self, context: JobContext) -> None:
         save_report(self.report, self.path, context.registry, self.study.settings, self.ran)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComparisonJob(Job):
+    comparison: Comparison
+    path: Path
+
+    def work(self, context: JobContext) -> None:
+        save_comparison(self.comparison, self.path, context.registry, self.study.settings)
 
 
 @dataclass(frozen=True, kw_only=True)

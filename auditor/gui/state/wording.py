@@ -36,6 +36,11 @@ _WORDS = {
     "--positive": "the choice of positive levels",
     "--scale": "the scale",
     "--classes": "the order of classes",
+    "--save-model": "“Export fitted model”",
+    "--remedy": "the remedy",
+    "--environment": "“Environment”",
+    "--target": "“Target”",
+    "--join": "a joined file",
 }
 # Text in double quotes is the user's own, and is matched first only so that it is passed over.
 _OPTION = re.compile(
@@ -43,7 +48,7 @@ _OPTION = re.compile(
     rf"|\((?P<place>{'|'.join(_PLACES)})(?: \w+)?\)"
     r"|(?:(?P<set>--set '?)|(?P<opening>The setting )?\b)"
     r"(?P<plugin>\w+)\.(?P<setting>\w+)(?:=(?:\.\.\.|(?P<value>[^\s,)']*[^\s,.)']))'?)?"
-    r"|(?P<word>--[a-z-]+)"
+    r"|(?P<word>--[a-z-]+)(?: COLUMN)?"
 )
 
 

@@ -3,38 +3,9 @@
 #import "style.typ": *
 #import "blocks.typ": show-block
 #import "first_page.typ": fitted-first-page
+#import "page.typ": on-pages
 
-#set document(title: data.title, author: if data.author == "" { () } else { data.author })
-#set text(
-  font: data.fonts,
-  fallback: false,
-  size: size.body,
-  fill: ink,
-  lang: "en",
-  region: "gb",
-  ligatures: false,
-  hyphenate: false,
-  overhang: false,
-)
-#set page(
-  width: data.paper.width * 1pt,
-  height: data.paper.height * 1pt,
-  margin: data.paper.margin * 1pt,
-  footer: context text(size: size.chart, fill: muted)[
-    #data.running_title #h(1fr) Page #counter(page).display() of #counter(page).final().first()
-  ],
-)
-#set par(leading: 0.62em, spacing: 1em)
-#set list(spacing: 0.75em, tight: false)
-#set enum(spacing: 0.75em, tight: false)
-#show title: set text(size: size.title, fill: accent)
-#show heading: set text(fill: accent)
-#show heading.where(level: 1): set heading(numbering: "1")
-#show heading.where(level: 1): set text(size: size.heading)
-#show heading.where(level: 1): set block(above: 28pt, below: 11pt)
-#show heading.where(level: 2): set heading(outlined: false, bookmarked: true)
-#show heading.where(level: 2): set text(size: 11pt)
-#show heading.where(level: 2): set block(above: 16pt, below: 8pt)
+#show: on-pages
 
 #pdf.attach(
   "report.json",

@@ -1,7 +1,5 @@
 """The check `data`."""
 
-from typing import ClassVar
-
 from pydantic import Field
 
 from auditor.api import (
@@ -70,13 +68,6 @@ class Data(Check):
     needs = Needs(BASIC_TASKS)
     order = 5
     while_tagging = True
-    retags: ClassVar = {
-        "identifier": ("subject", "ignore"),
-        "subject-overlap": ("subject",),
-        # Ignoring the column would leave the outcomes as they are.
-        "stuck-outcome": (),
-        "constant-outcome": (),
-    }
     concerns = (
         Concern(
             code="site-determines-target",
@@ -120,7 +111,7 @@ class Data(Check):
         ),
         Concern(
             code="bad-scan",
-            headline="Some scans are faulty or repeated",
+            headline="Some scans look faulty or repeated",
             gravity=37,
             question="data",
         ),

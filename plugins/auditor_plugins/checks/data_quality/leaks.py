@@ -12,7 +12,16 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from auditor.api import Dataset, Estimate, Finding, Ints, Outcome, format_count, format_names
+from auditor.api import (
+    Action,
+    Dataset,
+    Estimate,
+    Finding,
+    Ints,
+    Outcome,
+    format_count,
+    format_names,
+)
 from auditor.api.stats import Bins, is_category, sample_rows
 from auditor_plugins.checks.data_quality import DataSettings
 from auditor_plugins.checks.data_quality.formulas import find_formula, find_rule
@@ -237,7 +246,13 @@ def _finding(name: str, outcome: Outcome, fact: str, exact: bool) -> Finding:
         brief = f"{fact}, which could be a leak or a very strong predictor."
         message = f"{brief} These rows cannot tell: is it known at the time of prediction?"
     return Finding(
-        code="leak", outcome=outcome, feature=name, message=message, brief=brief, advice=advice
+        code="leak",
+        outcome=outcome,
+        feature=name,
+        message=message,
+        brief=brief,
+        advice=advice,
+        actions=(Action.ignore(name, "Ignore these leaks"),),
     )
 
 

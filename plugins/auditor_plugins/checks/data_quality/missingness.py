@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from auditor.api import (
+    Action,
     Dataset,
     Estimate,
     Finding,
@@ -206,5 +207,10 @@ def _concern(columns: dict[str, Contrast], data: Dataset) -> Finding:
             message += f" {format_names(names)} {verb} blank {often} often there than elsewhere."
     message += " What a model learns from a blank in one environment may not hold in another."
     return _finding(
-        outcome="concern", message=message, brief=brief, feature=name, environment=environment
+        outcome="concern",
+        message=message,
+        brief=brief,
+        feature=name,
+        environment=environment,
+        actions=(Action.ignore(name),),
     )

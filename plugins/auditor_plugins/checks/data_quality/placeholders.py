@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from auditor.api import Dataset, Finding, Floats, Mask, format_count, holm, missing_codes
+from auditor.api import Action, Dataset, Finding, Floats, Mask, format_count, holm, missing_codes
 from auditor.api.missing_codes import CODES
 from auditor_plugins.checks.data_quality.caps import Reading, read_top
 from auditor_plugins.checks.data_quality.missingness import Sites
@@ -113,7 +113,10 @@ def _finding(suspect: _Suspect, uneven: bool, data: Dataset, sites: Sites) -> Fi
     reading = "code" if heaped else read_top(suspect.values, suspect.value, data)
     finding = _worded(fact, _other_values(suspect), reading, sure=uneven or suspect.blatant)
     about = {"feature": suspect.column, "environment": names[code] if uneven else None}
-    return finding.model_copy(update=about)
+    blank = Action.blank("table.missing", suspect.column, f"{suspect.value:.12g}")
+    return finding.model_copy(
+        update=about | {"actions": () if finding.outcome == "clear" else (blank,)}
+    )
 
 
 def _worded(fact: str, others: str, reading: Reading, sure: bool) -> Finding:

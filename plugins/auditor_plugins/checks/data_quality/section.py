@@ -6,6 +6,7 @@ import pandas as pd
 
 from auditor.api import (
     DETERMINED,
+    Action,
     CheckContext,
     Dataset,
     Estimate,
@@ -33,7 +34,7 @@ _FAULTS = {
     "stuck-outcome": "periods with only one outcome",
     "identifier": "ids among the inputs",
     "duplicate-rows": "rows that are copies of others",
-    "bad-scan": "faulty or repeated scans",
+    "bad-scan": "scans that look faulty or repeated",
     "subject-overlap": "subjects in more than one environment",
     "constant-outcome": "large groups with only one outcome",
     "placeholder": "numbers that seem to stand for blanks",
@@ -137,7 +138,9 @@ def _identifiers(data: Dataset) -> list[Finding]:
 
 def _id_concern(found: Identifier) -> Finding:
     meaning, advice = "A model can use it only to recall rows, or their order.", None
+    actions = [Action.ignore(found.column, "Ignore these ids")]
     if found.kind == "subject":
+        actions.insert(0, Action.tag_as_subject(found.column))
         meaning = (
             "Untagged, it lets one subject's rows be both trained on and scored, which can make "
             "scores too good."
@@ -150,6 +153,7 @@ def _id_concern(found: Identifier) -> Finding:
         message=f'"{found.column}" {found.sign}. {meaning}',
         brief=f'The input "{found.column}" {found.sign}.',
         advice=advice,
+        actions=tuple(actions),
     )
 
 
@@ -192,6 +196,7 @@ def _subject_overlap(data: Dataset) -> Section:
         brief=brief,
         advice=advice,
         feature=suspected,
+        actions=(Action.tag_as_subject(column),) if advice else (),
     )
     return Section(findings=(finding,), measures=(measure,))
 

@@ -118,9 +118,9 @@ class Folds:
     ) -> "Folds":
         """Without the rows that have no prediction, and the splits that are then too small."""
         every = cls(data, model, kind, (), context.transforms, context.seed)
-        predicted, usable = _has_values(every.own), []
+        predicted, usable = has_values(every.own), []
         for split in splits:
-            taught = split.train[_has_values(model.by_row(data, "id", _unseen(split))[split.train])]
+            taught = split.train[has_values(model.by_row(data, "id", _unseen(split))[split.train])]
             if predicted[split.test].any() and count_distinct(data.unit[taught]) >= FEWEST_UNITS:
                 usable.append(replace(split, test=split.test[predicted[split.test]]))
         return replace(every, splits=tuple(usable))
@@ -193,7 +193,7 @@ class Folds:
     ) -> list[Losses]:
         """For each number of `outcomes` that a site supplies, if the remedy needs any."""
         found = [Losses.blank(self.data) for _ in outcomes]
-        sites = count_distinct(self.data.environment[_has_values(self.baseline.loss)])
+        sites = count_distinct(self.data.environment[has_values(self.baseline.loss)])
         pairs = min(_MOST_PAIRS_AT_A_SITE, math.ceil(_PAIRS_OF_DRAWS / sites))
         for fitted, rows in fits:
             if fitted is None:
@@ -267,5 +267,5 @@ def _unseen(split: Split) -> tuple[int, ...] | None:
     return split.left_out if split.kind == "ood" else None
 
 
-def _has_values(values: Floats) -> Mask:
+def has_values(values: Floats) -> Mask:
     return np.asarray(~np.isnan(values if values.ndim == 1 else values[:, 0]))

@@ -100,15 +100,17 @@ class Verdict:
         scored = tuple(data.environments[code] for code in data.held_out)
         for code in dict.fromkeys(c for each in choice.tried for c in each.remedy.advised_by):
             advised = [each for each in choice.tried if code in each.remedy.advised_by]
-            if choice.best and code in choice.best.remedy.treats:
-                text = self._advice(choice.best)
-            elif helping := [each for each in advised if each in choice.helping]:
-                text = self._advice(self._named_in_place_of(helping[0]))
-            elif choice.best:
-                text = self._advice(choice.best)
-            else:
-                text = self._advice_without_one() or self._not_shown(advised)
-            yield Advice(code=code, method=self.method, text=text, environments=scored)
+            named, helping = choice.best, [each for each in advised if each in choice.helping]
+            if helping and not (named and code in named.remedy.treats):
+                named = self._named_in_place_of(helping[0])
+            text = self._advice(named) if named else self._advice_without_one()
+            yield Advice(
+                code=code,
+                method=self.method,
+                text=text or self._not_shown(advised),
+                environments=scored,
+                actions=(Action.use_remedy(named.remedy.id),) if named else (),
+            )
 
     def needs(self, each: Tried) -> str:
         """What a new site must supply, as the object of a sentence."""
@@ -156,7 +158,8 @@ class Verdict:
         ]
         if len(gain.by_environment) > 1 and best.worst:
             name, least = best.worst
-            details.append(f'It is least in "{name}": {format_estimate(least)}.')
+            among = "Of the larger environments, it" if best.passes_over_small else "It"
+            details.append(f'{among} is least in "{name}": {format_estimate(least)}.')
             brief += f', but raised it in "{best.harmed}"' if best.harmed else ""
         if best.is_balanced:
             plain = jointly(result.sampled.saved, best.among)
@@ -271,7 +274,7 @@ def curve_reading(worth: int, most: int) -> str:
         return f"The gain is still rising at {most:,} outcomes, the most that could be tried."
     if not worth:
         return "Local outcomes add little to what the other sites show."
-    return f"{worth:,} outcomes bring nine tenths or more of what up to {most:,} do."
+    return f"{worth:,} outcomes bring at least nine tenths of the gain from {most:,}."
 
 
 def _lowered(text: str) -> str:

@@ -1,6 +1,6 @@
 """The exporter `json`."""
 
-from auditor.api import Exporter, Report, hookimpl
+from auditor.api import Comparison, Exporter, Report, hookimpl
 
 
 class JsonExporter(Exporter):
@@ -9,10 +9,13 @@ class JsonExporter(Exporter):
     id = "json"
     title = "JSON report"
     suffix = ".json"
-    can_read = True
+    can_read = can_compare = True
 
     def render(self, report: Report) -> bytes:
         return report.model_dump_json(indent=1).encode()
+
+    def render_comparison(self, comparison: Comparison) -> bytes:
+        return comparison.model_dump_json(indent=1).encode()
 
     def read(self, content: bytes) -> bytes:
         return content

@@ -1,6 +1,6 @@
 """The exporter `pdf`."""
 
-from auditor.api import Exporter, Report, hookimpl
+from auditor.api import Comparison, Exporter, Report, hookimpl
 from auditor_plugins.exporters.pdf.settings import PdfSettings
 
 
@@ -10,13 +10,18 @@ class PdfExporter(Exporter):
     id = "pdf"
     title = "PDF report"
     suffix = ".pdf"
-    can_read = True
+    can_read = can_compare = True
     settings: PdfSettings
 
     def render(self, report: Report) -> bytes:
         from auditor_plugins.exporters.pdf.document import typeset
 
         return typeset(report, self.settings)
+
+    def render_comparison(self, comparison: Comparison) -> bytes:
+        from auditor_plugins.exporters.pdf.document import typeset_comparison
+
+        return typeset_comparison(comparison, self.settings)
 
     def read(self, content: bytes) -> bytes:
         from auditor_plugins.exporters.pdf.attachment import attached_report

@@ -21,10 +21,13 @@ def attached_report(pdf: bytes) -> bytes:
     try:
         reader = PdfReader(io.BytesIO(pdf))
         found = [file.content for file in reader.attachment_list if file.name == "report.json"]
+        compares = any(file.name == "comparison.json" for file in reader.attachment_list)
     except (FileNotDecryptedError, DependencyError):
         raise InputError(f"It has been encrypted. {_ASK}") from None
     except Exception:  # A damaged file makes the parser raise errors of every kind.
         raise InputError(f"It is damaged, or is not a PDF. {_ASK}") from None
+    if compares and not found:
+        raise InputError("It compares two audits, and holds neither. Open one of their reports.")
     if not found:
         raise InputError(
             "It has no attachment report.json. Either Confound Auditor did not make it, or it was "

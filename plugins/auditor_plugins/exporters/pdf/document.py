@@ -11,6 +11,7 @@ from auditor.api import (
     OUTCOME_COLOURS,
     OUTCOME_LABELS,
     PALETTE,
+    Comparison,
     Report,
     Statement,
     provenance_tables,
@@ -37,7 +38,7 @@ from auditor_plugins.exporters.pdf.sections import (
 )
 from auditor_plugins.exporters.pdf.settings import PAPERS, PdfSettings
 
-_TEMPLATE = Path(str(files("auditor_resources") / "report" / "report.typ"))
+_TEMPLATES = Path(str(files("auditor_resources") / "report"))
 _PARTS = {
     "check": "Checks",
     "transform": "Transforms of the inputs",
@@ -53,21 +54,11 @@ _MOST_COMMAND_LINES = 12
 
 def typeset(report: Report, settings: PdfSettings) -> bytes:
     report = _recording(report, settings)
-    width, height = PAPERS[settings.paper]
-    lettering = Lettering()
-    page = Page(width - 2 * MARGIN, lettering)
     created = datetime.fromisoformat(report.provenance.created)
     title = settings.title.strip() or PdfSettings().title
-    byline = [settings.author, settings.organisation, f"{created.day} {created:%B %Y}"]
-    running_title = lettering.lines(title, SIZES["chart"], page.width * 0.8, most=1)[0]
-    content: Content = {
-        "title": page.prose(title, "title"),
-        "running_title": running_title,
-        "author": lettering.printable(settings.author),
-        "byline": page.prose("  ·  ".join(filter(None, byline))),
-        "paper": {"width": width, "height": height, "margin": MARGIN},
-        "sizes": SIZES,
-        "colours": {"ink": INK, "muted": MUTED, "rule": RULE, "stripe": STRIPE},
+    page, content = _front_matter(title, created, settings)
+    signatory = ", ".join(filter(None, [settings.author, settings.organisation]))
+    content |= {
         "outcomes": {
             outcome: {"label": label, "colour": OUTCOME_COLOURS[outcome]}
             for outcome, label in OUTCOME_LABELS.items()
@@ -78,23 +69,61 @@ def typeset(report: Report, settings: PdfSettings) -> bytes:
         "skipped": [lay_out_skipped(s, page) for s in report.sections if was_skipped(s)],
         "methods": _lay_out_methods(report, page),
         "repeating": _lay_out_repeating(report, page),
-        "created": f"{byline[2]} at {created:%H:%M:%S} UTC",
-        "signatory": page.prose(", ".join(filter(None, byline[:2])), width=page.width / 3),
+        "created": f"{_day(created)} at {created:%H:%M:%S} UTC",
+        "signatory": page.prose(signatory, width=page.width / 3),
         "provenance": {
             "notes": [page.prose(note) for note in report.provenance.notes],
             "blocks": [lay_out_block(each, page) for each in provenance_tables(report.provenance)],
         },
     }
+    study = report.recipe.study if report.recipe else ""
+    return _compiled("report", content, page, created, report=report.model_dump_json(), study=study)
+
+
+def typeset_comparison(comparison: Comparison, settings: PdfSettings) -> bytes:
+    created, own = datetime.fromisoformat(comparison.created), settings.title.strip()
+    title = "Before and after" + (f": {own}" if own not in ("", PdfSettings().title) else "")
+    page, content = _front_matter(title, created, settings)
+    sections = [lay_out_section(section, page) for section in comparison.sections]
+    content |= {
+        "before": page.prose(comparison.before),
+        "after": page.prose(comparison.after),
+        "summaries": [page.prose(text) for text in comparison.summary.splitlines()],
+        "sections": sections,
+    }
+    return _compiled("comparison", content, page, created, comparison=comparison.model_dump_json())
+
+
+def _day(time: datetime) -> str:
+    return f"{time.day} {time:%B %Y}"
+
+
+def _front_matter(title: str, created: datetime, settings: PdfSettings) -> tuple[Page, Content]:
+    """The page, and what every template needs."""
+    width, height = PAPERS[settings.paper]
+    lettering = Lettering()
+    page = Page(width - 2 * MARGIN, lettering)
+    byline = [settings.author, settings.organisation, _day(created)]
+    return page, {
+        "title": page.prose(title, "title"),
+        "running_title": lettering.lines(title, SIZES["chart"], page.width * 0.8, most=1)[0],
+        "author": lettering.printable(settings.author),
+        "byline": page.prose("  ·  ".join(filter(None, byline))),
+        "paper": {"width": width, "height": height, "margin": MARGIN},
+        "sizes": SIZES,
+        "colours": {"ink": INK, "muted": MUTED, "rule": RULE, "stripe": STRIPE},
+    }
+
+
+def _compiled(
+    template: str, content: Content, page: Page, created: datetime, **attached: str
+) -> bytes:
     # Known only once all the text has been seen.
-    content |= {"fonts": lettering.families, "used_codes": lettering.used_codes}
+    content |= {"fonts": page.lettering.families, "used_codes": page.lettering.used_codes}
     return typst.compile(
-        _TEMPLATE,
-        font_paths=lettering.fonts,
-        sys_inputs={
-            "content": json.dumps(content),
-            "report": report.model_dump_json(),
-            "study": report.recipe.study if report.recipe else "",
-        },
+        _TEMPLATES / f"{template}.typ",
+        font_paths=page.lettering.fonts,
+        sys_inputs={"content": json.dumps(content), **attached},
         # Besides tagging the file, PDF/UA makes a missing glyph an error instead of a box.
         pdf_standards=["ua-1"],
         timestamp=int(created.timestamp()),
