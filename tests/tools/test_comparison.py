@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 
 import auditor
-from auditor.api import Fit, FitRequest, InputError, Predictions, Roles, Split, paired_gain
+from auditor.api import Fit, FitRequest, InputError, Predictions, Split, paired_gain
 from auditor.engine.audit.run import run_audit
 from auditor.engine.audit.score_groups import grouped_scores
 from auditor.engine.reports.report_file import load_report
@@ -38,7 +38,7 @@ def simulated(base, seed, per_subject=1):
 
 @pytest.fixture(scope="module")
 def base():
-    return make_dataset(clinic(1500), Roles(target="sick"))
+    return make_dataset(clinic(1500), target="sick")
 
 
 @pytest.mark.parametrize("per_subject", [1, 3])

@@ -19,7 +19,7 @@ from auditor.api import (
     format_number,
 )
 from auditor.engine.audit.preview import Preview, PreviewJob
-from auditor.engine.data.array_files import ARRAY_SUFFIXES
+from auditor.engine.data.array_files import SUFFIXES as ARRAY_SUFFIXES
 from auditor.engine.deploy.deployment import Applied, apply_model
 from auditor.engine.deploy.saved_models import SUFFIX, ModelCard, SavedModel, load_model
 from auditor.engine.files import write_atomically
