@@ -69,7 +69,9 @@ class ScanPreparation(Record):
         if self == ScanPreparation():
             return scans
         backwards = [at + 2 for at, pair in enumerate(_DIRECTIONS) if pair[1] in self.axes]
-        scans = np.flip(scans, backwards).transpose(0, 1, *(axis + 2 for axis in self._order))
+        scans = np.flip(scans, tuple(backwards)).transpose(
+            0, 1, *(axis + 2 for axis in self._order)
+        )
         scans = (self._rescaled(scans) - self.subtract) / self.divide
         if self.fit and self.shape:
             scans = (_cropped if self.fit == "crop" else _resized)(scans, self.shape)
@@ -112,8 +114,8 @@ class ScanPreparation(Record):
 def _cropped(scans: Floats, shape: tuple[int, ...]) -> Floats:
     """An odd voxel is cut from the far end, or added there."""
     spare = np.subtract(scans.shape[2:], shape).tolist()
-    starts = [max(each, 0) // 2 for each in spare]
-    kept = scans[..., *(slice(at, at + size) for at, size in zip(starts, shape, strict=True))]
+    x, y, z = (max(each, 0) // 2 for each in spare)
+    kept = scans[..., x : x + shape[0], y : y + shape[1], z : z + shape[2]]
     lacking = [max(-each, 0) for each in spare]
     return np.pad(kept, [(0, 0), (0, 0), *((each // 2, each - each // 2) for each in lacking)])
 
@@ -196,7 +198,7 @@ class HiddenLayer:
 
     def digests_of(self, rows: _Rows) -> NDArray[np.uint64]:
         """(n,) of all that the network reads of each row."""
-        inputs = [np.zeros(len(rows.row), dtype=np.uint64)]
+        inputs: list[NDArray[Any]] = [np.zeros(len(rows.row), dtype=np.uint64)]
         if self.covariates:
             inputs.append(
                 pd.util.hash_pandas_object(rows.x[self.covariates], index=False).to_numpy()

@@ -43,7 +43,7 @@ def run_module(
 ) -> ModelOutput:
     """A table goes in as (rows, covariates), and scans as (rows, channels, x, y, z)."""
     torch, runner = sys.modules["torch"], _Runner(name, module, data)
-    values, features = [], []
+    values, features = list[Floats](), list[Floats]()
     with _evaluating(module):
         for batch in map(runner.tensor, _batches(inputs, matcher)):
             if not values:

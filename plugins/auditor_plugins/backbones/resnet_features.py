@@ -84,7 +84,7 @@ class Views:
             planes = grey.movedim(axis + 2, 2)[:, :, np.unique((places * sides[axis]).astype(int))]
             size = self.size, self.size
             images.append(functional.interpolate(planes.flatten(1, 2), size, mode="bilinear"))
-        mean, spread = (np.resize(np.float32(each), (channels, 1, 1)) for each in (_MEAN, _SD))
+        mean, spread = (np.resize(np.array(each, "f4"), (channels, 1, 1)) for each in (_MEAN, _SD))
         return np.asarray((torch.cat(images, dim=1)[:, :, None].numpy() - mean) / spread)
 
 

@@ -124,7 +124,7 @@ class OwnNetwork(Backbone):
             f'The refit keeps "{layer.model}" as it is up to "{layer.name}", and learns a new last '
             "layer."
         )
-        if unread := [name for name in train.x if name not in (*layer.columns, *train.z)]:
+        if unread := [str(name) for name in train.x if name not in (*layer.columns, *train.z)]:
             context.note(f'As "{layer.model}" does, its refit leaves out {format_names(unread)}.')
         if train.roles.trained_on is None:
             context.note(

@@ -116,7 +116,7 @@ class NetworkFeatures(FeatureMap):
         # The audit has said how the network's inputs were matched and prepared.
         network = Network(self._graph.tobytes(), None, self.context, self.layer.model)
         if len(self.layer.row):
-            network.note = lambda _: None
+            network.note = lambda text: None
         return network
 
     @property
