@@ -25,6 +25,11 @@ from auditor_plugins.checks.maps.noise import BeyondNoise
 
 _REMOVED = "Removed by control"
 _MOST_DRAWN = 4
+_FAINT = 1 / 3
+_ALONE = (
+    "The same map on a scale of its own, since it is faint beside the others. Small weights over "
+    "many voxels can still move a score far."
+)
 
 
 def maps_section(
@@ -32,7 +37,7 @@ def maps_section(
 ) -> Section:
     scans = data.arrays
     assert scans is not None
-    gradients = {each.request.method: mean for each in fitted if (mean := _mean_gradients(each))}
+    gradients = {each.request.method: own for each in fitted if (own := _mean_gradients(each))}
     if not gradients or len(scans.shape) - bool(scans.channels) != 3:
         message = (
             "There is no map, since no model here was trained on the voxels and gives its gradient "
@@ -136,15 +141,21 @@ def _drawn(
         caption += f" Only {_MOST_DRAWN} of {len(views)} are drawn; the exported maps hold all."
     for (output, level), (at, channel) in islice(views, _MOST_DRAWN):
         own = (..., at) if channel else (...,)
-        yield slices(
-            mean[own],
-            {each.title: each.values[output][own] for each in maps},
-            _affine(scans),
-            threshold,
-            title=": ".join(filter(None, ["Where the models look", _name(level, channel)])),
-            caption=caption,
-            scale=f"Change in the score ({maps[0].scale})",
-        )
+        shown = {each.title: each.values[output][own] for each in maps}
+        figures = [("Where the models look", shown, caption)]
+        peaks = [np.abs(values).max() for values in shown.values()]
+        if maps[-1].removed and 0 < peaks[-1] < _FAINT * max(peaks):
+            figures.append(("What control removed", {_REMOVED: shown[_REMOVED]}, _ALONE))
+        for title, overlays, text in figures:
+            yield slices(
+                mean[own],
+                overlays,
+                _affine(scans),
+                threshold,
+                title=": ".join(filter(None, [title, _name(level, channel)])),
+                caption=text,
+                scale=f"Change in the score ({maps[0].scale})",
+            )
         caption = "As in the first of these figures."
 
 

@@ -37,7 +37,7 @@ def site_skill_section(data: Dataset, context: CheckContext) -> Section:
     if name in data.z:
         message = f'"{name}" is tagged as a confounder, and so is examined as one.'
         return Section.only("site_skill", "not_applicable", message)
-    sites = pd.Categorical.from_codes(data.environment, pd.Index(data.environments))  # type: ignore[arg-type]
+    sites = pd.Categorical.from_codes(data.environment, pd.Index(data.environments))
     data = replace(data, z=pd.DataFrame({name: sites}))
     fitted = {request.method: each for request, each in context.predictions.items() if each.fits}
     models = {method: Judged.of(data, each) for method, each in fitted.items()}

@@ -43,7 +43,7 @@ class Ensemble:
             [member.gradient(rows, column) for column in weights.T]
             for member, weights in self._with_weights(readout)
         ]
-        return None if parts[0][0] is None else np.sum(parts, axis=0, dtype=np.float32)
+        return None if parts[0][0] is None else np.asarray(parts, np.float32).sum(axis=0)
 
     def state(self, readout: Readout) -> ModelState:
         """What is needed to compute this one readout."""

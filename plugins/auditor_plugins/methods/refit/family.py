@@ -86,7 +86,7 @@ class Family:
         slopes = self._slopes(means)
         if self.link == "cumulative":
             return np.asarray(slopes @ np.diff(self.grades))
-        return slopes.reshape(len(means), -1).sum(axis=1)
+        return np.asarray(slopes.reshape(len(means), -1).sum(axis=1))
 
     def intercept_step(self, targets: Floats, means: Floats) -> Floats:
         """Newton's, towards intercepts at which `means` average what `targets` do."""

@@ -247,7 +247,8 @@ class LayerRows:
 def _strata(y: Floats, link: Link) -> Ints | None:
     if link in ("identity", "log"):
         return None
-    return y.argmax(axis=1) if link == "softmax" else y.reshape(len(y), -1).sum(axis=1).astype(int)
+    codes = y.argmax(axis=1) if link == "softmax" else y.reshape(len(y), -1).sum(axis=1)
+    return np.asarray(codes, dtype=int)
 
 
 def _readout(path: Path) -> Readout:

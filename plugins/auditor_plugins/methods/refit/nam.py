@@ -72,7 +72,7 @@ def fit_additive_network(
     batch, rate = _FOR_SCANS if scaling else _FOR_TABLES
     schedule = Schedule(steps, batch, learning_rate or rate, _WEIGHT_DECAY, _PATIENCE)
     both = _Additive(learned.network, columns.shape[1])
-    train_network(both, read, known, Objective(train.task), schedule, context)  # type: ignore[arg-type]
+    train_network(both, read, known, Objective(train.task), schedule, context)
 
     weights, offset, gamma = (
         each.detach().cpu().double().numpy()

@@ -229,7 +229,8 @@ def _is_enough(target: Comparison, unit: Ints) -> bool:
 
 def confounder_bases(rows: Dataset, group: Ints) -> dict[str, Floats]:
     """b(z) of each confounder: white, centred within each `group`, and as fine as rows allow."""
-    units, levels, bases = count_distinct(rows.unit), _most_levels(rows), {}
+    units, levels = count_distinct(rows.unit), _most_levels(rows)
+    bases: dict[str, Floats] = {}
     size = 7 if units >= 2000 else 5 if units >= 400 else 4
     for name in rows.z:
         columns = centre_within(expansion(rows.z[name], size, levels), group)
