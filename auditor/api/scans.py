@@ -79,6 +79,8 @@ class ScanVerdict:
     """It differs from the cohort, but as a whole site or many others do, which is no fault."""
     overruled: bool = False
     """Whether the user, and not the checks, settled if it is used."""
+    detail: str = ""
+    """A few words on what shows the fault, such as "its gain"."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,8 @@ class ReviewedScan:
         """Such as "flipped; left out"."""
         verdict = self.verdict
         found = SCAN_FAULTS[verdict.fault] if verdict.fault else "no fault found"
+        if verdict.detail:
+            found += f" ({verdict.detail})"
         if self.twin:
             found = found.replace("another scan", self.twin.name)
         action = "left out" if verdict.unusable else "kept"

@@ -1,6 +1,6 @@
 """How often each kind of bad scan is found when planted among the IXI scans, and the false flags.
 
-Each round spoils two scans in each of the ways below, and loads the cohort as an audit would.
+Each round spoils a few scans in each of the ways below, and loads the cohort as an audit would.
 `--prepared` first registers and normalises the scans, as for a cohort in one standard space.
 `--sites` instead gives a third of the scans another gain, bias field, contrast and noise.
 `--stroke` counts the flags among the lesion masks, none of which is spoilt.
@@ -8,6 +8,7 @@ Each round spoils two scans in each of the ways below, and loads the cohort as a
 
 import argparse
 import os
+import re
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -103,11 +104,11 @@ def flags(folder, images, sites=None):
     return load(folder / "table.csv", None if sites is None else "site").arrays.review.verdicts
 
 
-def plantings(folder, sound, seeds):
+def plantings(folder, sound, seeds, kinds, each):
     found, named, lost, alarms = Counter(), Counter(), Counter(), []
     for seed in seeds:
         random, images, planted = np.random.default_rng(seed), list(sound), {}
-        for at, kind in zip(random.permutation(len(sound)), 2 * list(SPOILERS), strict=False):
+        for at, kind in zip(random.permutation(len(sound)), each * kinds, strict=False):
             voxels, affine = sound[at]
             if "header" in kind:
                 affine = from_matvec(np.eye(3), 100 * direction(random)) @ affine
@@ -121,8 +122,8 @@ def plantings(folder, sound, seeds):
             found[kind] += verdicts[at].fault is not None
             named[kind] += verdicts[at].fault == kind.split(":")[0]
             lost[kind] += verdicts[at].unusable
-    print(f"Of {2 * len(seeds)} plantings: found, named rightly, left out")
-    for kind in SPOILERS:
+    print(f"Of {each * len(seeds)} plantings: found, named rightly, left out")
+    for kind in kinds:
         print(f"  {kind:40}{found[kind]:4}{named[kind]:4}{lost[kind]:4}")
     print("Sound scans flagged in each round:", alarms)
 
@@ -144,6 +145,8 @@ def another_site(folder, sound, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=range(10))
+    parser.add_argument("--kinds", default="", help="A regular expression that picks some.")
+    parser.add_argument("--each", type=int, default=2, help="Plantings of a kind in each round.")
     for switch in ("--prepared", "--sites", "--stroke"):
         parser.add_argument(switch, action="store_true")
     options, data = parser.parse_args(), Path(os.environ["AUDITOR_DATA"])
@@ -166,7 +169,8 @@ def main():
             for seed in options.seeds:
                 another_site(folder, sound, seed)
         else:
-            plantings(folder, sound, options.seeds)
+            kinds = [kind for kind in SPOILERS if re.search(options.kinds, kind)]
+            plantings(folder, sound, options.seeds, kinds, options.each)
 
 
 if __name__ == "__main__":

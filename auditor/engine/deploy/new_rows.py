@@ -150,6 +150,11 @@ def _frame(
             values = values.set_categories(list(column.levels))
             values[found[UNKNOWN]] = OTHER_LEVELS
         if name in table.cells:
-            marks |= {f'{why} "{name}"': rows for why, rows in found.items() if rows.any()}
+            # An odd scan is odd in many of an atlas's regions at once.
+            regions = table.arrays and table.arrays.regions
+            where = "a region of the atlas" if regions and name in regions.columns else f'"{name}"'
+            for why, rows in found.items():
+                if rows.any():
+                    marks[f"{why} {where}"] = rows | marks.get(f"{why} {where}", False)
         frame[name] = values
     return pd.DataFrame(frame, index=pd.RangeIndex(len(table.cells)))

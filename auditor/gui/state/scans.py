@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import PALETTE, Floats, Loader, ScanFile
+from auditor.api.display import format_coordinate
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.study import Study
-from auditor.api.display import format_coordinate
 
 Pixels = NDArray[np.uint8]
 

@@ -95,9 +95,17 @@ class Voxels(Backbone):
         grid = CoarseGrid.within(train.arrays.shape, self.settings.most_voxels)
         if grid.factor > 1:
             context.note(f"Voxel components were taken from blocks of {grid.factor} voxels a side.")
-        mean = grid.mean(train.arrays).ravel()
-        axes = _streamed_axes(train.arrays, grid, mean, self.settings.components, context.seed)
-        return VoxelComponents(grid, mean, axes, Encoder.fit(train.x))
+        scans, mean, most = train.arrays, grid.mean(train.arrays), self.settings.components
+        if scans.channels:
+            # Modalities have their own units, so each is given the same total variance.
+            scale = np.sqrt(np.mean(grid.deviation(scans, mean) ** 2, axis=(0, 1, 2)))
+            scale = np.where(scale > 0, scale, 1).astype(np.float32)
+            scaled = scans.changed(lambda batch, _: batch / scale)
+            axes = _streamed_axes(scaled, grid, (mean / scale).ravel(), most, context.seed)
+            axes /= np.resize(scale, mean.size)[:, None]
+        else:
+            axes = _streamed_axes(scans, grid, mean.ravel(), most, context.seed)
+        return VoxelComponents(grid, mean.ravel(), axes, Encoder.fit(train.x))
 
     def restore(self, state: ModelState, context: Context) -> VoxelComponents:
         saved, tensors = state.description, state.tensors

@@ -125,3 +125,14 @@ def test_later_channels_follow_the_first_onto_the_template(cohort):
     for volume, scan in zip(volumes, scans, strict=True):
         assert np.corrcoef(volume.reshape(-1, 2).T)[0, 1] > 0.9999
         assert volume[..., 1].max() <= scan.max() / 1000 < 1.2 < volume[..., 0].max()
+
+
+def test_voxel_components_do_not_depend_on_a_channels_units(cohort):
+    scores, context = [], make_context()
+    for unit in (1, 1000):
+        for number, scan in enumerate(SCANS):
+            cohort.add(f"{number}.nii", np.stack([scan, unit * SCANS[number - 1] ** 2], -1))
+        table = cohort.load(range(24), volume="all", columns={"y": SCANS[:, 0, 0, 0]})
+        data = bind(table, Roles(target="y"), Source(images=cohort.folder)).data
+        scores.append(context.backbone("voxels").fit(data, context).transform(data)[:, :5])
+    np.testing.assert_allclose(np.abs(scores[0]), np.abs(scores[1]), atol=1e-3)

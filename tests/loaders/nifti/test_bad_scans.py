@@ -118,3 +118,12 @@ def test_a_scan_far_from_a_prepared_cohort_is_left_out_and_not_refused(cohort):
     ids = write(cohort, [head(n) for n in range(12)])
     cohort.add("03.nii", head(3), from_matvec(np.eye(3), [300, 0, 0]) @ AFFINE)
     assert found(cohort.load(ids)) == {"03": ("misaligned", True)}
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_simulated_images_whose_parts_vary_at_will_are_all_kept(cohort, noise):
+    random, (x, y, z) = np.random.default_rng(0), np.indices((12, 36, 12))
+    balls = [(x - 6) ** 2 + (y - at) ** 2 + (z - 6) ** 2 < 25 for at in (6, 18, 30)]
+    scans = np.tensordot(random.random((50, 3)), balls, 1) + random.normal(0, noise, (50, *x.shape))
+    table = cohort.load(write(cohort, scans))
+    assert not found(table) and not table.arrays.registered

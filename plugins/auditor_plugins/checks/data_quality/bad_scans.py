@@ -89,7 +89,7 @@ def _concern(
     if all(each.unusable for each in verdicts):
         why = ""
     brief = f"{_among(verdicts, total)} {fact}; {_fate(verdicts)}."
-    return _finding("concern", brief, why, advice=advice)
+    return _finding("concern", brief, why, _WHICH, advice=advice)
 
 
 def _clear(review: ScanReview) -> Finding:

@@ -14,6 +14,7 @@ from auditor.api import (
     InputError,
     Ints,
     ModelState,
+    Option,
     Regions,
     RowArrays,
     Source,
@@ -35,8 +36,10 @@ _LOOKUP_LINE = re.compile(r'^[ \t]*(\d+)(?:[ \t]+[\d.]+)*[ \t]+(?:"(.+)"|(?![\d.
 
 
 def read_regions(
-    path: Path, plan: Plan, settings: NiftiSettings, context: Context, notes: list[str]
+    source: Source, plan: Plan, settings: NiftiSettings, context: Context, notes: list[str]
 ) -> Regions:
+    path = source.atlas
+    assert path is not None
     if any(channel.labels for channel in plan.channels):
         raise InputError("The scans are label maps, which have no mean in a region of an atlas.")
     scan, grid = open_volume(path, settings), Grid(plan.shape, np.array(plan.affine))
@@ -81,7 +84,7 @@ def read_regions(
             "in the atlas's space as nifti.template_file."
         )
     return Regions(
-        names=_names(path, labels, context, notes),
+        names=_names(path, source.encoding, labels, context, notes),
         shape=grid.shape,
         region=(pairs % len(labels)).astype(np.int32),
         voxel=(pairs // len(labels)).astype(np.int32),
@@ -120,11 +123,16 @@ def restore_regions(state: ModelState) -> Regions:
     return Regions(names, shape, region, voxel, share, columns)
 
 
-def _names(atlas: Path, labels: Ints, context: Context, notes: list[str]) -> tuple[str, ...]:
+def _names(
+    atlas: Path, encoding: str | None, labels: Ints, context: Context, notes: list[str]
+) -> tuple[str, ...]:
     known: dict[int, str] = {}
     if found := sidecars(atlas):
         path = found[0]
-        known = _lookup_table(path) if path.suffix in (".txt", ".lut") else _table(path, context)
+        if path.suffix.lower() in (".txt", ".lut"):
+            known = _lookup_table(path, encoding)
+        else:
+            known = _table(path, encoding, context)
         if not (named := sum(label in known for label in labels)):
             raise InputError(
                 f'"{path}" lies beside the atlas, and names none of its labels, which run from '
@@ -143,11 +151,11 @@ def _names(atlas: Path, labels: Ints, context: Context, notes: list[str]) -> tup
     return tuple(f"{name} {label}" if counts[name] > 1 else name for name, label in pairs)
 
 
-def _lookup_table(path: Path) -> dict[int, str]:
+def _lookup_table(path: Path, encoding: str | None) -> dict[int, str]:
     try:
-        text = path.read_text("utf-8-sig")
+        text = path.read_text(encoding or "utf-8-sig")
     except (OSError, UnicodeError) as error:
-        raise InputError(f'Cannot read "{path}" as UTF-8 text: {error}.') from None
+        raise InputError(f'Cannot read "{path}" as text: {error}.', Option("encoding")) from None
     lines = _LOOKUP_LINE.findall(text + "\n")
     # Colours or another code may follow a name. A single small number is a part of it.
     numbers_after = r"(?:\s+[\d.]+){2,}\s*$|\s+\d{3,}\s*$"
@@ -157,12 +165,13 @@ def _lookup_table(path: Path) -> dict[int, str]:
     }
 
 
-def _table(path: Path, context: Context) -> dict[int, str]:
-    cells = context.read_table(Source(files=(path,))).cells.astype("string")
+def _table(path: Path, encoding: str | None, context: Context) -> dict[int, str]:
+    cells = context.read_table(Source(files=(path,), encoding=encoding)).cells.astype("string")
     cells = cells.rename(columns=column_key)
     numbers = cells.apply(pd.to_numeric, errors="coerce")
     numeric = [name for name in cells if 2 * numbers[name].count() > cells[name].count()]
-    worded = [name for name in cells if name not in numeric and cells[name].count()]
+    colours = [name for name in cells if cells[name].str.startswith("#").all()]
+    worded = [name for name in cells if name not in (*numeric, *colours)]
     if not (numeric and worded):
         return {}
     number = next((name for name in _NUMBERS if name in numeric), numeric[0])

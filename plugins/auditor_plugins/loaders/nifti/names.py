@@ -31,14 +31,15 @@ def stem(name: str) -> str:
 
 
 def sidecars(path: Path) -> list[Path]:
-    """The tables beside an atlas that may name its regions, the likeliest first."""
+    """The table beside an atlas that names its regions, or none."""
     if not ScanFile.ending(path.name):
         return []
     stems = (stem(path.name), path.name.removesuffix(".gz"), f"{stem(path.name)}_labels")
-    names = [start + ending for start in stems for ending in (".tsv", ".csv", ".txt", ".lut")]
+    endings = (".tsv", ".csv", ".txt", ".lut")
+    names = [start + end for start in stems for end in (*endings, *map(str.upper, endings))]
     # In BIDS, one table serves an atlas in every space and at every resolution.
     names.append(re.sub("_(space|res)-[^_]+", "", stem(path.name)) + ".tsv")
-    return [file for name in dict.fromkeys(names) if (file := path.with_name(name)).is_file()]
+    return [file for name in names if (file := path.with_name(name)).is_file()][:1]
 
 
 def session_of(relative: Path) -> str | None:

@@ -34,6 +34,9 @@ from auditor_plugins.loaders.nifti.template import Template, groupwise_poses
 _SAMPLE = 40
 _SHORTEST_SIDE = 12
 _LARGEST_MISFIT = 0.3
+# People differ in countless small ways, so all fit their average about equally well.
+# Images that differ in a few large ways do not, and any of those may be far from it.
+_LARGEST_SCATTER = 0.5
 _SMALLEST_HEAD_MM3 = 500_000
 # As a share of the field of view: 3 mm for a head.
 _LEAST_SCATTER = 0.0125
@@ -218,8 +221,15 @@ def _templates(
         together = average(samples[0], moved, in_place=False)
         if together and (asked or first is None or _fits_better(together, first, lead, found)):
             first, poses = together, moved
-    others = [first and average(sample, poses, in_place=True) for sample in samples[1:]]
+    first = _if_steady(first)
+    others = [first and _if_steady(average(each, poses, in_place=True)) for each in samples[1:]]
     return [first, *others]
+
+
+def _if_steady(template: Template | None) -> Template | None:
+    if template and template.anatomy.in_place and template.anatomy.scatter > _LARGEST_SCATTER:
+        return None
+    return template
 
 
 def _may_lie_apart(sample: _Sample, view: Grid) -> bool:

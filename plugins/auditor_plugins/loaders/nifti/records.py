@@ -21,6 +21,8 @@ class Anatomy(Record):
     affine: Affine
     misfit: float
     """That of a typical scan."""
+    scatter: float = 0.0
+    """The standard deviation of the logarithm of the scans' misfits, judged by the better half."""
     in_place: bool
     """Whether scans are compared with it where their headers, or the first channel, put them."""
     symmetric_axes: tuple[int, ...]

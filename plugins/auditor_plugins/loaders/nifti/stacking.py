@@ -160,7 +160,8 @@ def _are_label_maps(
 def _value_notes(
     channel: Channel, measures: tuple[Measures, ...], supplied_model: bool
 ) -> list[str]:
-    counts, labels = Counter(each.content for each in measures), channel.labels
+    counts = Counter(each.content for each in measures if each.evident not in ("blank", "empty"))
+    labels = channel.labels
     if labels:
         notes = [
             "The images were taken as label maps (nifti.values). A working voxel has the label at "

@@ -21,6 +21,7 @@ _DETAILS = 2048
 # As a share of the field of view: 6 mm for a head.
 _LEAST_DISPLACEMENT = 0.025
 _LEAST_STRUCTURE = 0.25
+_NO_MISFIT = 0.0005
 _MIRROR = np.diag([-1.0, 1, 1])
 _TILTS = [*Rotation.from_rotvec(np.vstack([np.eye(3), -np.eye(3)]) * 0.7).as_matrix(), np.eye(3)]
 
@@ -71,7 +72,7 @@ class Template:
         """The average of the scans as these poses place them."""
         mean, trust = _average(scans, poses, grid)
         registrar = Registrar(mean, trust)
-        misfit = float(np.median(list(map(registrar.misfit, scans, poses))))
+        low, misfit = np.quantile(list(map(registrar.misfit, scans, poses)), [0.25, 0.5]).tolist()
 
         def flipped(axis: int) -> float:
             turn = np.diag(np.where(np.arange(3) == axis, -1.0, 1))
@@ -80,6 +81,7 @@ class Template:
         anatomy = Anatomy(
             affine=grid.affine.tolist(),
             misfit=misfit,
+            scatter=np.log((misfit + _NO_MISFIT) / (low + _NO_MISFIT)) / 0.674,
             in_place=in_place,
             symmetric_axes=tuple(a for a in (1, 2) if flipped(a) < max(misfit, 0.02)),
         )
@@ -87,7 +89,8 @@ class Template:
 
     @cached_property
     def registrar(self) -> Registrar:
-        return Registrar(self.mean, self.trust, self.rigid)
+        # A scan in place is misaligned only if moving it helps. Stretching it would hide atrophy.
+        return Registrar(self.mean, self.trust, self.rigid or self.anatomy.in_place)
 
     def place(self, scan: Miniature, pose: Floats) -> Placement:
         """`pose` is where the scan stays if this template is `in_place`. Else it is registered."""

@@ -19,7 +19,7 @@ class Architecture(Record):
     columns: int
     """Encoded covariates."""
     volume: tuple[int, ...] = ()
-    """The shape of a scan; empty for a table."""
+    """The shape of a scan, with any channels last; empty for a table."""
     hidden: tuple[int, ...]
     """Widths of the dense layers, the last of which gives the features."""
     outputs: int
@@ -66,15 +66,26 @@ class Network(nn.Module):
         return scores
 
 
+class _ChannelsFirst(nn.Module):
+    """(b, voxels × channels), with the channels last, to (b, channels, *sides)."""
+
+    def __init__(self, sides: list[int]) -> None:
+        super().__init__()
+        self.sides = sides
+
+    def forward(self, flat: Tensor) -> Tensor:
+        return flat.unflatten(1, (*self.sides, -1)).movedim(-1, 1)
+
+
 def _convolutions(volume: tuple[int, ...]) -> tuple[list[nn.Module], int]:
     """Layers that halve each side until all are small, and the width of their flat output.
 
     Axes of length 1 are dropped, so a single slice gets 2D convolutions.
     """
-    sides = [side for side in volume if side > 1] or [1]
+    sides = [side for side in volume[:3] if side > 1] or [1]
     convolution = (nn.Conv1d, nn.Conv2d, nn.Conv3d)[len(sides) - 1]
-    layers: list[nn.Module] = [nn.Flatten(), nn.Unflatten(1, (1, *sides))]
-    channels, depth = 1, 0
+    layers: list[nn.Module] = [nn.Flatten(), _ChannelsFirst(sides)]
+    channels, depth = math.prod(volume[3:]), 0
     while max(sides) > _LARGEST_FINAL_SIDE:
         wider = _CHANNELS[min(depth, len(_CHANNELS) - 1)]
         layer = convolution(channels, wider, kernel_size=3, stride=2, padding=1)
