@@ -219,6 +219,9 @@ def _templates(
         found, typical = groupwise_poses(list(lead.values()), grid, rigid)
         moved = {at: pose for at, pose, kept in zip(lead, found, typical, strict=True) if kept}
         together = average(samples[0], moved, in_place=False)
+        # Looser than for checks, since leaving the scans of several sites apart would cost more.
+        if together and not asked and together.anatomy.scatter > 1.5 * _LARGEST_SCATTER:
+            together = None
         if together and (asked or first is None or _fits_better(together, first, lead, found)):
             first, poses = together, moved
     first = _if_steady(first)
