@@ -81,7 +81,7 @@ class Needs:
         if self.unlabelled and not study.unlabelled:
             return "It needs an environment that has no outcomes yet."
         if self.time and not study.time:
-            return "It needs a column that orders the rows in time (--time)."
+            return "It needs a column tagged as the time."
         if self.images and not study.images:
             return "It needs images."
         return None

@@ -16,6 +16,7 @@ ALPHA = 0.002
 START = 0.6
 STEADY = {
     "independent rows": {},
+    "independent rows, 20,000 of them": {"rows": 20_000},
     "3% events": {"intercept": -4.3},
     "the cases' mean moves by 1.5 SD": {"case_mix": 1.5},
     "5 rows for each subject": {"visits": 5},

@@ -139,7 +139,7 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
         unit_of_kept if suspected is None else suspected,
         list(unlabelled.environments) if unlabelled else [],
     )
-    settled = {"task": target.task, "where": tuple(table.filters.values())}
+    settled: dict[str, object] = {"task": target.task, "where": tuple(table.filters.values())}
     if environments.external:
         settled["trained_on"] = _trained_on_none(roles, has_model)
     time = keys.get("time")
@@ -161,7 +161,7 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
         copies=copies,
         unlabelled=unlabelled,
         subgroups=_frame(inputs, tuple(dict.fromkeys(roles.subgroups)), len(y)),
-        time=time and time.values.to_numpy()[keep],
+        time=time.values.to_numpy()[keep] if time else None,
         time_is_date=bool(time and time.reading.dates is not None),
         external=environments.external,
     )

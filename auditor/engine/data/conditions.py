@@ -1,7 +1,7 @@
 """Reads and writes a filter's text, such as "age >= 18". It is parsed, and never evaluated."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -72,7 +72,7 @@ def parse_condition(text: str, columns: Collection[str]) -> Condition:
     operator = _OPERATORS[word]
     rest, or_blank = _OR_BLANK.subn("", text[sign.end() :].strip())
 
-    items, bracketed = [rest], []
+    items, bracketed = [rest], list[str]()
     if word in _SETS:
         items = _items(rest)
         if rest and rest[-1] == _BRACKETS.get(rest[0]):
@@ -87,7 +87,7 @@ def parse_condition(text: str, columns: Collection[str]) -> Condition:
     return Condition(column, operator, tuple(map(_unquoted, values)), keeps_blanks, (*bracketed,))
 
 
-def _items(text: str) -> Sequence[str]:
+def _items(text: str) -> list[str]:
     return [item for match in _ITEM.finditer(text) if (item := match[1].strip())]
 
 

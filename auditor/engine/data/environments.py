@@ -58,7 +58,7 @@ def environment_column(table: Table, columns: str | tuple[str, ...], rule: str |
     ]
     # Quotes keep "a / b" with "c" apart from "a" with "b / c".
     levels = [_BETWEEN.join(f"'{v}'" if _BETWEEN in v else v for v in cell) for cell in cells]
-    by_row = np.full(len(known), -1)
+    by_row = np.full(len(codes), -1)
     by_row[known] = own.ravel()
     values = pd.Series(pd.Categorical.from_codes(by_row, pd.Index(levels)), table.cells.index)
     return Column(values, _BINS, tuple(note for part in parts for note in part.notes))

@@ -127,11 +127,11 @@ def _compare(table: Table, roles: Roles, condition: Condition) -> _Match:
     if grades or declares_order(table, name):
         values = table_column(table, name, "categorical").values.cat
         order = list(grades or values.categories)
-        limit, *own = match_levels(order, [value, *values.categories])
-        if limit is not None:
+        named, *own = match_levels(order, [value, *values.categories])
+        if named is not None:
             places = [np.nan if level is None else order.index(level) for level in own]
             numbers = np.array([*places, np.nan])[values.codes]
-            meets = _ORDERS[condition.operator](numbers, order.index(limit))
+            meets = _ORDERS[condition.operator](numbers, order.index(named))
             return _Match(meets, np.isnan(numbers))
     try:
         column = table_column(table, name, "numeric")

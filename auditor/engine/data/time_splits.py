@@ -183,7 +183,7 @@ def _ends(time: Floats, windows: int) -> list[float]:
     """The last time of each training set. Rows of the same time are never parted."""
     values, counts = np.unique(time, return_counts=True)
     if len(values) < 2:
-        return values.tolist()
+        return [float(values[0])]
     reached = counts.cumsum()[:-1] / len(time)
     first = min(0.5, max(1 / (windows + 1), _FIRST_ROWS / len(time)))
     wanted = np.linspace(first, 1, windows + 1)[:-1]

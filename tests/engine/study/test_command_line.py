@@ -30,7 +30,8 @@ NAMES = (
 @pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
 def test_a_shell_passes_every_choice_back_unchanged(tmp_path, monkeypatch):
     single = {"task": "binary", "bins": "40,60", "trained_on": "none", "scale": ("a=b=logit",)}
-    single |= dict.fromkeys(("target", "environment", "subject"), "#x ~y") | {"units": "rows"}
+    single |= dict.fromkeys(("target", "time", "subject", "layer"), "#x ~y") | {"units": "rows"}
+    single |= {"threshold": (0.2, -1.5), "require": ("auc>=0.7",)}
     study = Study(
         preset="quick",
         transforms=("stable-features", "other"),
@@ -38,6 +39,7 @@ def test_a_shell_passes_every_choice_back_unchanged(tmp_path, monkeypatch):
         models=(tmp_path / "my model.onnx",),
         checks=("shift",),
         estimator="knn",
+        remedy="recalibrate",
         maps=tmp_path / "my maps",
         seed=7,
         device="cpu",

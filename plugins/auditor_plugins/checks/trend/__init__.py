@@ -101,7 +101,7 @@ class Trend(Check):
         for at, ((history, predictions), drifts) in enumerate(zip(models, found, strict=True)):
             lead, position = leads[at], None
             if len(data.classes) > 2:
-                position = lead and lead.signal.position
+                position = lead.signal.position if lead else None
                 position = int(np.bincount(data.y).argmax()) if position is None else position
             course, again = Course.of(history, periods, position), None
             findings.append(DriftFinding(history, drifts, periods, predictions, data).finding())

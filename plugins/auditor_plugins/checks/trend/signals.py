@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from auditor.api import Floats, Ints, count_distinct, count_units
+from auditor.api import Floats, Ints
 from auditor.api.stats import (
     FEWEST_UNITS,
     CalibrationLine,
@@ -58,15 +58,16 @@ def time_blocks(history: History) -> Ints:
     """A code for each row, for up to 100 blocks of about equal size. Ties share a block."""
     shares = np.bincount(history.places) / len(history)
     # Rows are ranked within their own place and block, so each needs a few others there.
-    by_places = len(history) * (shares @ shares) / _ROWS_OF_A_PLACE
+    by_places = len(history) * float(shares @ shares) / _ROWS_OF_A_PLACE
     count = min(
         _MOST_BLOCKS,
         len(history) / FEWEST_UNITS,
         scarcer_outcomes(history) / _EVENTS_IN_A_BLOCK,
         max(by_places, _ENOUGH_BLOCKS),
     )
-    middle = sum(np.searchsorted(history.time, history.time, side) for side in ("left", "right"))
-    return gapless(middle * int(count) // (2 * len(history)))
+    time = history.time
+    twice_middle = np.searchsorted(time, time) + np.searchsorted(time, time, "right")
+    return gapless(twice_middle * int(count) // (2 * len(history)))
 
 
 def signals(history: History, block: Ints) -> list[Signal]:
@@ -98,7 +99,7 @@ def block_series(signal: Signal, history: History, block: Ints) -> BlockSeries:
     per_weight = np.maximum(np.divide(*nearby), max(squares.sum() / mass.sum(), 1e-12))
     mix = np.bincount(strata * len(mass) + block, signal.weights, (strata.max() + 1) * len(mass))
     shares = np.bincount(block) / len(block)
-    return BlockSeries(values, per_weight / mass, shares, mix.reshape(-1, len(mass)))
+    return BlockSeries(values, per_weight / mass, shares, mix.reshape(-1, len(mass)).astype(float))
 
 
 def _ranking(history: History, cell: Ints) -> Signal:
@@ -115,8 +116,8 @@ def _ranking(history: History, cell: Ints) -> Signal:
             terms += weights * y * (_percentiles(prediction, cell, weights) - 0.5) / total
             mass += weights * y**2 / total
     score = rows.task.ranking
-    scored = rows.y, history.prediction, rows.subjects, rows.weight, "score", [score], cell
-    error = rows.task.scores(*scored)[score].standard_error
+    scored = rows.y, history.prediction, rows.subjects, rows.weight
+    error = rows.task.scores(*scored, "score", [score], cell)[score].standard_error
     # That error knows only subjects. Larger units keep the one that the terms show.
     exact = np.isfinite(error) and rows.ungrouped is None
     return Signal("ranking", terms, mass, error=error if exact else None)
@@ -181,10 +182,7 @@ def _percentiles(values: Floats, cell: Ints, weights: Floats) -> Floats:
 
 def _squares(residuals: Floats, block: Ints, unit: Ints) -> Floats:
     """The variance of each block's sum, as its units show it. One unit shows none."""
-    if count_distinct(unit) == len(unit):
-        sums, own = residuals, block
-    else:
-        part, keys = pd.factorize(block * (int(unit.max()) + 1) + unit)
-        sums, own = np.bincount(part, residuals), keys // (int(unit.max()) + 1)
-    units = count_units(unit, block)
-    return np.asarray(np.bincount(own, sums**2) * units / (units - 1).clip(1))
+    span = int(unit.max()) + 1
+    part, keys = pd.factorize(block * span + unit)
+    units, sums = np.bincount(keys // span), np.bincount(part, residuals)
+    return np.asarray(np.bincount(keys // span, sums**2) * units / (units - 1).clip(1))
