@@ -38,7 +38,9 @@ def test_no_model_learns_from_a_row_as_late_as_one_that_it_scores(sites, roles, 
         assert frame.day[split.train].max() < frame.day[shown].min()
         assert not set(data.unit[split.train]) & set(data.unit[shown])
         assert not set(data.environment[split.train]) & set(split.left_out)
-        assert (np.isin(data.environment[split.test], split.left_out) == (split.kind == "ood")).all()
+        assert (
+            np.isin(data.environment[split.test], split.left_out) == (split.kind == "ood")
+        ).all()
         scored[split.kind] += list(split.test)
     assert all(len(rows) == len(set(rows)) for rows in scored.values())
     assert bool(scored["ood"]) == ("environment" in roles)
