@@ -82,7 +82,7 @@ def test_each_class_and_channel_has_a_volume(tmp_path):
     assert section.maps[0].volumes[:2] == ('class "0", T1w', 'class "0", T2w')
     third = by_disc(maps["refit"])[2]
     assert not third[::2].any() and third[1] < -0.5 < 0.5 < third[5]
-    assert len(section.blocks) == 4
+    assert sum(each.title.startswith("Where") for each in section.blocks) == 4
 
 
 def test_a_lesion_of_one_subject_leaves_no_outline(tmp_path):
