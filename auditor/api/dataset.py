@@ -56,6 +56,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.row)
 
+    def rows_by_environment(self) -> dict[str, int]:
+        counts = np.bincount(self.environment, minlength=len(self.environments))
+        return dict(zip(self.environments, counts.tolist(), strict=True))
+
     def take(self, rows: Ints | Mask) -> Self:
         """These rows, by position. Level lists are kept whole."""
         return replace(

@@ -35,6 +35,8 @@ def provenance_tables(provenance: Provenance) -> list[TableBlock]:
     procedure = [
         ("Methods", ", ".join(p.methods) or "none"),
         *([("Transforms", ", ".join(p.transforms))] if p.transforms else []),
+        *([("Chosen remedy", p.remedy)] if p.remedy else []),
+        *((f"Mended as {name}", model) for name, model in p.mended.items()),
         ("Estimator", p.estimator),
         ("Seed", str(p.seed)),
         ("Device", p.device),
@@ -60,6 +62,9 @@ def provenance_tables(provenance: Provenance) -> list[TableBlock]:
         _table("Roles", ("Role", "Value"), roles),
         _table("Classes of the target", ("Class", "Rows", "Share"), _counts(p.classes)),
         _table("Environments", ("Environment", "Rows", "Share"), _counts(p.environments)),
+        _table(
+            "Environments without outcomes", ("Environment", "Rows", "Share"), _counts(p.unlabelled)
+        ),
         _table("Procedure", ("Item", "Value"), procedure),
         _table("Chance of a false alarm", ("Checks", "Chance for each"), alarms, shares),
         _table("Settings", ("Plugin", "Settings"), settings),

@@ -199,6 +199,8 @@ class Provenance(Record):
     classes: dict[str, int]
     """Rows in each class; the later of two is the positive one."""
     environments: dict[str, int]
+    unlabelled: dict[str, int] = Field(default_factory=dict)
+    """Rows in each environment that has no outcomes. They count among `rows_dropped`."""
     rows_read: int
     rows_used: int
     rows_dropped: dict[str, int]

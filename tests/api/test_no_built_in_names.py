@@ -1,8 +1,8 @@
 """The API, the window and the exporters treat every plugin alike, so they name no built-in one.
 
 A few ids are ordinary words too. Such a word may stand as a string only where a `Literal` of the
-API or of the same package defines it, as "data" is a page of the window, or where it is one of the
-API's keys to a fit's outputs. Even then, no plugin's id or finding's code may be compared with it.
+API or of the same package defines it, as "data" is a page of the window, or where it is a role or a
+key to a fit's outputs. Even then, no plugin's id or finding's code may be compared with it.
 """
 
 import ast
@@ -13,7 +13,7 @@ import pytest
 
 import auditor.api
 import auditor_plugins
-from auditor.api import Check, Exporter
+from auditor.api import Check, Exporter, Roles
 
 API = Path(auditor.api.__file__).parent
 PLUGINS = Path(auditor_plugins.__file__).parent
@@ -71,7 +71,7 @@ def names(registry):
     "folder", [API, API.parent / "gui", PLUGINS / "exporters"], ids=["api", "window", "exporters"]
 )
 def test_no_built_in_id_code_or_measure_is_named(folder, names):
-    vocabulary = set()
+    vocabulary = set(Roles.model_fields)
     for node in nodes(ast.Subscript, API, folder):
         if ast.unparse(node.value) in ("Literal", "fit.outputs"):
             vocabulary |= strings(node)

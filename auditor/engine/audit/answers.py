@@ -45,6 +45,8 @@ class Examiner:
     """Whether a Clear on its question needs it."""
     unmet: str | None = None
     """Why it does not apply to the study."""
+    is_chosen: bool = True
+    """The engine's own findings may give a check a section though it did not run."""
 
 
 def make_answers(
@@ -245,7 +247,9 @@ class _Evidence:
         """The checks that a Clear needs and that apply, but were not chosen."""
         ran = {section.check for section in self.sections}
         needed = (each for each in self.examiners if each.question == question and each.decides)
-        return [each for each in needed if not each.unmet and each.check not in ran]
+        return [
+            each for each in needed if not (each.unmet or (each.is_chosen and each.check in ran))
+        ]
 
     def _not_run(self, left_out: list[Examiner]) -> str:
         verb = "was" if len(left_out) == 1 else "were"

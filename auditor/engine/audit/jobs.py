@@ -54,6 +54,8 @@ class Prepared:
     """Changes when the data or the user's models do."""
     input_bytes: int
     gate: Gate
+    unlabelled: dict[str, int]
+    """Rows in each environment that has no outcomes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +95,7 @@ class PrepareJob(Job):
             content_digest([data, table.files, models.files]),
             input_bytes(data),
             Gate.of(data, personal_columns(table, data)),
+            data.unlabelled.rows_by_environment() if data.unlabelled else {},
         )
 
 

@@ -168,12 +168,12 @@ def _question_of(check: type[Check]) -> Question | None:
 
 def examiners(study: Study, outline: Outline, registry: Registry) -> list[Examiner]:
     """Every installed check, since an answer must say what was left unexamined."""
-    found = []
+    found, chosen = [], {each.plugin for each in choose_checks(study, outline, registry)}
     for check in sorted(registry.all(Check), key=lambda c: (c.order, c.id)):
         question = _question_of(check)
         decides = any(each.decides and each.question == question for each in check.concerns)
         unmet = unmet_need(check, study, outline, registry)
-        found.append(Examiner(check.id, check.title, question, decides, unmet))
+        found.append(Examiner(check.id, check.title, question, decides, unmet, check in chosen))
     return found
 
 

@@ -22,7 +22,9 @@ def brief_of(topic: Topic) -> str:
 
 
 def figures_of(found: list[Topic]) -> list[str]:
-    return [topic.lead.figures for topic in found if topic.lead.figures][:1]
+    """Those of a code that only describes come first, since no other sentence gives them."""
+    ordered = sorted(found, key=lambda topic: topic.concern is not None)
+    return [topic.lead.figures for topic in ordered if topic.lead.figures][:1]
 
 
 def as_clause(topic: Topic) -> str:

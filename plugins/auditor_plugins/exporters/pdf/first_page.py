@@ -203,7 +203,8 @@ def _what_was_audited(provenance: Provenance) -> str:
     roles = provenance.roles
     files = [_shorten(file.name, _LONGEST_NAME) for file in provenance.data]
     files[3:] = [f"and {len(files) - 3:,} more"] if len(files) > 4 else files[3:]
-    dropped = provenance.rows_read - provenance.rows_used
+    unlabelled = sum(provenance.unlabelled.values())
+    dropped = provenance.rows_read - provenance.rows_used - unlabelled
     text = format_count(provenance.rows_used, "row") + (f" ({', '.join(files)})" if files else "")
     text += f", after leaving out {dropped:,}." if dropped > 0 else "."
     if roles.target:
@@ -212,9 +213,13 @@ def _what_was_audited(provenance: Provenance) -> str:
         inputs = len(roles.covariates)
         text += f", from {format_count(inputs, 'input')}." if inputs else "."
     if roles.environment:
-        count, column = len(provenance.environments), _names([roles.environment_name])
+        names = [*provenance.environments, *provenance.unlabelled]
+        count, column = len(names), _names([roles.environment_name])
         text += f" The column {column} divides the rows into {format_count(count, 'group')}, called"
-        text += f" environments: {_names(provenance.environments)}."
+        text += f" environments: {_names(names)}."
+    if unlabelled:
+        rows = format_count(unlabelled, "more row")
+        text += f" With no outcomes to score: {rows}, in {_names(provenance.unlabelled)}."
     if roles.where:
         text += f" Only rows that meet {_names(roles.where)}."
     if roles.time:
