@@ -38,6 +38,8 @@ _LARGEST_MISFIT = 0.3
 # Images that differ in a few large ways do not, and any of those may be far from it.
 _LARGEST_SCATTER = 0.5
 _SMALLEST_HEAD_MM3 = 500_000
+_RATIO_OF_HEADS = 1.4
+"""Of the quartiles of their volumes. Where parts come and go, the centre moves with them."""
 # As a share of the field of view: 3 mm for a head.
 _LEAST_SCATTER = 0.0125
 _STEADY_GAIN = 0.03
@@ -242,8 +244,10 @@ def _may_lie_apart(sample: _Sample, view: Grid) -> bool:
         return _mostly([each.foreground.mean() > 0.1 for each in small])
     centres = np.array([each.centre for each in small])
     scatter = np.quantile(np.linalg.norm(centres - np.median(centres, axis=0), axis=1), 0.75)
-    volume = np.median([each.foreground.sum() * each.grid.voxel.prod() for each in small])
-    return bool(volume > _SMALLEST_HEAD_MM3 and scatter > _LEAST_SCATTER * view.widest)
+    volumes = [each.foreground.sum() * each.grid.voxel.prod() for each in small]
+    low, middle, high = np.quantile(volumes, [0.25, 0.5, 0.75])
+    are_heads = middle > _SMALLEST_HEAD_MM3 and high < _RATIO_OF_HEADS * low
+    return bool(are_heads and scatter > _LEAST_SCATTER * view.widest)
 
 
 def _fits_better(
