@@ -90,7 +90,7 @@ class Training:
     @cached_property
     def scored(self) -> Self:
         """With only the rows that have a prediction."""
-        known = ~np.isnan(self.prediction.reshape(len(self.rows), -1)).any(axis=1)
+        known = np.asarray(~np.isnan(self.prediction.reshape(len(self.rows), -1)).any(axis=1))
         return self if known.all() else self.take(known)
 
     def take(self, rows: Ints | Mask) -> Self:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,7 @@ class RemedySuite(Suite):
         )
         readings = {"score": lambda p: 40 * p - 3, "label": lambda p: 1.0 * (p > 0.5)}
         for scale, read in ({"mean": np.asarray} | (readings if binary else {})).items():
-            changes = {"model": "own", "supplied": True, "scale": scale}
+            changes: dict[str, Any] = {"model": "own", "supplied": True, "scale": scale}
             own = replace(inputs.training, prediction=read(inputs.training.prediction), **changes)
             site = Site(inputs.site.rows, read(inputs.site.prediction))
             self.verify(inputs, _mended(self._fitted(own, self.context()), site))

@@ -215,7 +215,7 @@ class Schedule:
         fields["predictions"] = {r: each for r, each in self.predictions.items() if r.is_plain}
         for id in self._to_mend:
             torch = id not in self._supplied and self._fit_uses_torch(FitRequest(id))
-            own = fields | {"uses_torch": torch or fields["uses_torch"]}
+            own: dict[str, Any] = fields | {"uses_torch": torch or fields["uses_torch"]}
             job = MendJob(label=f"Applying {remedy.id}", model=id, **own)
             self._runner.add(job, partial(self._mend_done, id))
 
@@ -245,7 +245,7 @@ class Schedule:
             if mended := [self.mended[id] for id in plain if id in self.mended]:
                 predictions |= {each.request: each for each in mended}
                 self.given_mended.add(check.plugin.id)
-            fields = self._job_fields(check) | {"predictions": predictions}
+            fields: dict[str, Any] = self._job_fields(check) | {"predictions": predictions}
             if check.plugin.follows_findings:
                 first = {c.plugin.id for c in self.checks if not c.plugin.follows_findings}
                 sections = tuple(s for s in self._runner.sections if s.check in first)
@@ -285,7 +285,7 @@ class Schedule:
         for step in steps:
             torch = step.uses_torch or fields["uses_torch"]
             torch = torch or bool(step.trains and self._fit_uses_torch(FitRequest(step.trains)))
-            job = StepJob(label=step.label, step=step, **fields | {"uses_torch": torch})
+            job = replace(StepJob(label=step.label, step=step, **fields), uses_torch=torch)
             self._runner.add(job, partial(step_done, step))
         finish_if_complete()
 

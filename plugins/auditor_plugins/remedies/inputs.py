@@ -125,8 +125,8 @@ class Refit(Retraining):
         # A layer on voxels or columns would be another model, and no refit of this network.
         own = [layer for layer in training.rows.networks if layer.model == training.model]
         if own and not _has_own_layer(training):
-            why = own[0].obstacle or "the audit has another network too"
-            return f"Its last layer was not refitted, because {why}."
+            reason = own[0].obstacle or "the audit has another network too"
+            return f"Its last layer was not refitted, because {reason}."
         if _has_only_a_score(training) and (why := balancing_weights(training.rows).obstacle):
             return f"A score alone cannot be refitted here, because {why}."
         return None

@@ -92,7 +92,7 @@ def _density_ratios(train: Dataset, site: Rows, seed: int) -> Floats:
     ridge = fit_ridge(design(np.vstack([old, new])), side, 2, rows_per_unit=train.rows_per_subject)
     logs = ridge.margin(design(encoder.transform(train.x)))[:, 0] + np.log(len(old) / len(new))
     odds = np.log(_SITE_IN_MIXTURE / (1 - _SITE_IN_MIXTURE))
-    return inverse_link(logs + odds, "logit").clip(1e-9) / _SITE_IN_MIXTURE
+    return np.asarray(inverse_link(logs + odds, "logit").clip(1e-9) / _SITE_IN_MIXTURE)
 
 
 @dataclass

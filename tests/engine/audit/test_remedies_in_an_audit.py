@@ -52,19 +52,19 @@ def test_with_no_concern_only_the_quick_remedies_and_the_chosen_one_are_tried(au
 
 
 @pytest.mark.parametrize(
-    ("about", "defers"),
+    ("about", "advice"),
     [
-        ({"method": "a"}, True),
-        ({"environment": "new"}, True),
-        ({"method": "b"}, False),
-        ({"environment": "old"}, False),
-        ({"question": "groups"}, False),
+        ({"method": "a"}, "Measured."),
+        ({"environment": "new"}, "Measured."),
+        ({"method": "b"}, "Guess."),
+        ({"environment": "old"}, 'Guess. That was not tried in "old".'),
+        ({"question": "groups"}, "Guess."),
     ],
 )
-def test_advice_defers_only_where_the_remedy_was_measured(about, defers):
+def test_advice_defers_only_where_the_remedy_was_measured(about, advice):
     concern = Finding(code="gap", outcome="concern", message="!", advice="Guess.", **about)
     measured = Advice(code="gap", method="a", text="Measured.", environments=("new",))
     sections = [Section(summary="So. Guess.", findings=(concern,)), Section(advice=(measured,))]
     section, _ = deferring(sections, supplied=("a", "b"))
-    assert section.findings[0].advice == ("Measured." if defers else "Guess.")
+    assert section.findings[0].advice == advice
     assert section.summary == f"So. {section.findings[0].advice}"

@@ -137,6 +137,7 @@ class Remedies(Check):
             can_save=model in data.supplied or context.method(model).can_save,
             untried={remedy: each for remedy, each in found.items() if isinstance(each, str)},
             failed={r: str(each) for r, each in found.items() if isinstance(each, RuntimeError)},
+            chosen=context.chosen_remedy,
         )
 
 

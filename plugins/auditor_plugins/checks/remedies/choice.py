@@ -7,11 +7,13 @@ from typing import get_args
 
 from auditor.api import Dataset, Estimate, Remedy, SiteNeed
 from auditor.api.stats import critical_value
+from auditor_plugins.checks.remedies.folds import WHOLE_ENVIRONMENT
 from auditor_plugins.checks.remedies.trial import Gain, Result
 
 # A lead is no reason to ask more of a site unless it is this clear, and this share of the gain.
 _LEAD_IN_ERRORS, _LEAD_AS_SHARE = 1.645, 0.05
 _LEAST_SHARE_OF_CEILING = 0.2
+_SEVERAL = 5
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,21 @@ class Tried:
 
     @cached_property
     def worst(self) -> tuple[str, Estimate] | None:
-        """The environment in which it gains least. Its interval allows for that choice too."""
+        """The environment in which it gains least. Its interval allows for that choice too.
+
+        Beside several large ones, a small one would be the worst by chance, and is passed over.
+        """
         gains = self.judged.by_environment
+        if self.passes_over_small:
+            gains = {name: each for name, each in gains.items() if each.n >= WHOLE_ENVIRONMENT}
         name = min(gains, key=lambda each: gains[each].value, default=None)
         return None if name is None else (name, jointly(gains[name], self.among * len(gains)))
+
+    @property
+    def passes_over_small(self) -> bool:
+        """Whether `worst` is the worst of the large environments only."""
+        gains = self.judged.by_environment.values()
+        return _SEVERAL <= sum(each.n >= WHOLE_ENVIRONMENT for each in gains) < len(gains)
 
     @property
     def harmed(self) -> str | None:

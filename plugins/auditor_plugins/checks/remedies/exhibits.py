@@ -82,6 +82,8 @@ def _table(verdict: Verdict) -> TableBlock:
     )
     if _has_several_environments(verdict):
         caption += f" Environments of {WHOLE_ENVIRONMENT} rows or more count alike in the average."
+    if any(each.passes_over_small for each in tried):
+        caption += " The worst is the worst of those."
     if verdict.left_out:
         caption += " A cost is a rise, so a negative one is a gain there too."
     for each in tried:

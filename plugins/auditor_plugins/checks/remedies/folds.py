@@ -146,7 +146,8 @@ class Folds:
             np.bincount(data.environment[scored], each, len(data.environments))
             for each in (None, own[scored])
         )
-        return own * (rows.clip(max=WHOLE_ENVIRONMENT) / totals.clip(1e-300))[data.environment]
+        scale = rows.clip(max=WHOLE_ENVIRONMENT) / totals.clip(1e-300)
+        return np.asarray(own * scale[data.environment])
 
     @cached_property
     def baseline(self) -> Losses:

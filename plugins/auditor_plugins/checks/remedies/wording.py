@@ -34,6 +34,8 @@ class Verdict:
     can_save: bool
     untried: dict[Remedy, str]
     failed: dict[Remedy, str]
+    chosen: str | None = None
+    """The id of the remedy that the study uses already."""
 
     @property
     def data(self) -> Dataset:
@@ -243,8 +245,9 @@ class Verdict:
         kept = "--save-model keeps it, and " if self.can_save and remedy.can_save else ""
         if kept and each is not self.choice.best:
             kept = f"--save-model keeps it with --remedy {remedy.id}, and "
+        use = "The study uses" if remedy.id == self.chosen else "Use"
         return (
-            f'Use the remedy "{remedy.id}", which was measured to help "{self.method}": {kept}a '
+            f'{use} the remedy "{remedy.id}", which was measured to help "{self.method}": {kept}a '
             f"new site must supply {self.needs(each)}. {remedy.condition}"
         ).strip()
 
