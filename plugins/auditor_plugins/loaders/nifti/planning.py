@@ -38,8 +38,6 @@ _LARGEST_MISFIT = 0.3
 # Images that differ in a few large ways do not, and any of those may be far from it.
 _LARGEST_SCATTER = 0.5
 _SMALLEST_HEAD_MM3 = 500_000
-_RATIO_OF_HEADS = 1.4
-"""Of the quartiles of their volumes. Where parts come and go, the centre moves with them."""
 # As a share of the field of view: 3 mm for a head.
 _LEAST_SCATTER = 0.0125
 _STEADY_GAIN = 0.03
@@ -244,19 +242,20 @@ def _may_lie_apart(sample: _Sample, view: Grid) -> bool:
         return _mostly([each.foreground.mean() > 0.1 for each in small])
     centres = np.array([each.centre for each in small])
     scatter = np.quantile(np.linalg.norm(centres - np.median(centres, axis=0), axis=1), 0.75)
-    volumes = [each.foreground.sum() * each.grid.voxel.prod() for each in small]
-    low, middle, high = np.quantile(volumes, [0.25, 0.5, 0.75])
-    are_heads = middle > _SMALLEST_HEAD_MM3 and high < _RATIO_OF_HEADS * low
-    return bool(are_heads and scatter > _LEAST_SCATTER * view.widest)
+    volume = np.median([each.foreground.sum() * each.grid.voxel.prod() for each in small])
+    return bool(volume > _SMALLEST_HEAD_MM3 and scatter > _LEAST_SCATTER * view.widest)
 
 
 def _fits_better(
     moved: Template, still: Template, scans: dict[int, Miniature], poses: list[Floats]
 ) -> bool:
-    """Whether registration takes a third off the misfit of a quarter of the scans, or more."""
+    """Whether registration takes a third off the misfit of a quarter of the scans, net of those
+    that it harms as much. Where parts of an image come and go, it harms about as many."""
     after = np.array(list(map(moved.registrar.misfit, scans.values(), poses)))
     before = np.array([still.registrar.misfit(scan, np.eye(4)) for scan in scans.values()])
-    return bool(np.mean(after + 0.01 < before * 2 / 3) > 0.25)
+    return bool(
+        np.mean(after + 0.01 < before * 2 / 3) - np.mean(before + 0.01 < after * 2 / 3) > 0.25
+    )
 
 
 def _in_space_of(
