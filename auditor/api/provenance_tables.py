@@ -37,6 +37,7 @@ def provenance_tables(provenance: Provenance) -> list[TableBlock]:
         *([("Transforms", ", ".join(p.transforms))] if p.transforms else []),
         *([("Chosen remedy", p.remedy)] if p.remedy else []),
         *((f"Mended as {name}", model) for name, model in p.mended.items()),
+        *([("Remedy", p.remedy)] if p.remedy else []),
         ("Estimator", p.estimator),
         ("Seed", str(p.seed)),
         ("Device", p.device),

@@ -142,7 +142,7 @@ def run(
         option("--save-model", "FILE.safetensors", "Keep the mended model, for `predict`."),
     ] = None,
     remedy: Annotated[
-        One, option("--remedy", "ID", "For --save-model, or none. Default: the best.")
+        One, option("--remedy", "ID", "Also audit the model after it, and save it so.")
     ] = None,
     scheduler: Annotated[
         One, option("--scheduler", "ADDRESS", "Run the fits and checks on this Dask cluster.")

@@ -76,7 +76,7 @@ class Workbench(QObject):
         yield
         yield from self.plugins.build()
         self.results = ResultsPage(
-            session, self.menus.exports, self.column_dialog.show_column, self.comparison
+            session, self.menus.exports, exports, self.column_dialog.show_column, self.comparison
         )
         self._add(self.results)
         yield

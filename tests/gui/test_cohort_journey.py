@@ -65,6 +65,19 @@ def test_a_cohort_goes_from_files_to_pdf(user, tmp_path):
     user.export("Export fitted model", tmp_path / "model")
     assert load_model(tmp_path / "model.safetensors").card.method == "refit"
 
+    user.click("Apply it to new rows")
+    user.wait()
+    dialog = user.bench.apply_dialog
+    for text, path in (("Add tables", "people.csv"), ("Choose a folder", "scans")):
+        user.will_answer(tmp_path / path)
+        user.click(text, dialog)
+        user.wait()
+    user.pick(dialog.pickers["subject"], "id")
+    user.click("Predict", dialog)
+    user.wait()
+    assert "of 58 predictions" in user.reads(dialog)
+    assert 'Rows with no scan: "sub-0"' in user.reads(dialog)
+
 
 @pytest.mark.parametrize("flip", [1, -1])
 def test_the_left_of_the_head_is_on_the_left_in_true_proportion(qtbot, tmp_path, flip):

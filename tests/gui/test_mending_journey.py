@@ -19,15 +19,18 @@ def audited(user, frame, path, roles, **choices):
 
 
 def test_a_score_is_mended_saved_compared_and_applied(user, tmp_path):
-    roles = Roles(target="sick", environment="site", predictions=("risk",), trained_on="none")
+    roles = Roles(target="sick", environment="site", predictions=("risk",))
     checks = "performance", "calibration", "remedies"
     page = audited(user, overconfident(), tmp_path / "risks.csv", roles, checks=checks)
     user.export("Export JSON", earlier := tmp_path / "earlier.json")
     user.click('Use the remedy "recalibrate"', page)
-    assert user.session.study.remedy == "recalibrate"
+    user.click("It never saw these rows", page)
+    study = user.session.study
+    assert (study.remedy, study.roles.trained_on) == ("recalibrate", "none")
     user.click("Run again", page)
     user.wait()
     assert 'For "risk + recalibrate"' in user.reads(page)
+    assert "Use the remedy" not in user.reads(page)
 
     user.click("See what changed", page)
     user.wait()
@@ -40,7 +43,11 @@ def test_a_score_is_mended_saved_compared_and_applied(user, tmp_path):
         user.export("Compare with a saved report", path)
         assert seen in user.reads()
 
-    user.export("Export fitted model", tmp_path / "mended.safetensors")
+    page.contents.choose("findings")
+    user.wait()
+    user.will_answer(tmp_path / "mended.safetensors")
+    user.click("Save the mended model", page)
+    user.wait()
     user.click("Apply it to new rows")
     user.wait()
     dialog, new = user.bench.apply_dialog, overconfident().head(40)

@@ -59,7 +59,6 @@ def with_remedy_used(
     sections: Sequence[Section], mended: Mapping[str, str], remedy: type[Remedy]
 ) -> tuple[Section, ...]:
     """No advice asks for the remedy that is in use. `mended` is as in `Provenance`."""
-    names = {model: name for name, model in mended.items()}
 
     def revised(finding: Finding) -> Finding:
         if finding.method in mended and finding.code in remedy.advised_by and finding.advice:
@@ -67,10 +66,6 @@ def with_remedy_used(
                 f'The remedy "{remedy.id}" leaves this open. See what the other remedies gain for '
                 f'"{mended[str(finding.method)]}".'
             )
-            return finding.model_copy(update={"advice": advice})
-        offered = [each.option.choices for each in finding.actions if each.option.key == "remedy"]
-        if finding.method in names and offered == [(remedy.id,)] and finding.outcome == "concern":
-            advice = f'The study uses the remedy "{remedy.id}": see "{names[str(finding.method)]}".'
             return finding.model_copy(update={"advice": advice})
         return finding
 

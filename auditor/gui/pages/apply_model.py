@@ -40,6 +40,7 @@ from auditor.gui.widgets.pickers import FileList, Picker, TextField
 from auditor.gui.widgets.text import Label, button
 
 _FIRST_ROWS = 8
+_PREDICTING = "Predicting"
 # By key of the study: the title, what stands for no choice, and the help.
 _COLUMNS = {
     "subject": ("Subject", "None", "An id to write beside each prediction. It finds scans too."),
@@ -80,7 +81,7 @@ class ApplyDialog(QDialog):
         model = row(button("Choose a model…", self._ask_model), self.about, grow=self.about)
         scans = row(button("Choose a folder…", self._ask_folder), self._folder, grow=self._folder)
         fields = {
-            "model": form_row("Model", model, "From Export fitted model."),
+            "model": form_row("Model", model, "A file from “Export fitted model”."),
             "files": form_row("New rows", self.tables, "With the columns that the model needs."),
             "images": form_row("Scans", scans, "Matched to the rows by the subject."),
         }
@@ -98,7 +99,7 @@ class ApplyDialog(QDialog):
         self._sheet, self._status = scrolling(panel(content, margins=(4, 4))), Label(look="muted")
         self._predict = button("Predict", self.predict, "primary")
         self._save = button("Save predictions…", self.save)
-        self._cancel = button("Cancel", session.cancel)
+        self._cancel = button("Cancel", self._stop)
         buttons = self._cancel, self._predict, self._save, button("Close", self.hide)
         foot = row(self._status, *buttons, grow=self._status)
         layout = column(self.banner, self._sheet, foot, grow=self._sheet)
@@ -128,7 +129,7 @@ class ApplyDialog(QDialog):
             engine = session.registry, session.workers, operation.report, operation.cancel
             return apply_model(model, study, *engine)
 
-        self._start("Predicting", work, self._show)
+        self._start(_PREDICTING, work, self._show)
 
     def save(self) -> None:
         session, applied, study = self._session, self.applied, self._study
@@ -149,6 +150,13 @@ class ApplyDialog(QDialog):
             self._say(f'Wrote {rows} to "{path}".', "note")
 
         session.file_queue.start("Saving the predictions", work, done, self._say)
+
+    def _stop(self) -> None:
+        """Only its own work, since an audit may be ahead of that in the queue."""
+        if self._work:
+            self._work.wanted = False
+            self._work.cancel.set()
+        self._refresh()
 
     def _ask_model(self) -> None:
         for path in dialogs.ask_files(self, "A saved model", [SUFFIX])[:1]:
@@ -187,8 +195,8 @@ class ApplyDialog(QDialog):
 
     def _become(self, study: Study) -> None:
         """Predictions that came from other choices must not be saved as if they came from these."""
-        if self._work:
-            self._work.wanted &= self._work.label != "Predicting"
+        if self._work and self._work.label == _PREDICTING:
+            self._stop()
         self._study, self.applied = study, None
         clear(self._results)
         self._say(None)

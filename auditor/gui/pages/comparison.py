@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from auditor.api import Comparison, Report
+from auditor.api import Comparison, Report, TextBlock
 from auditor.engine.reports.report_file import load_report, report_suffixes
 from auditor.gui.blocks.render import render_block
 from auditor.gui.export_actions import ExportActions
@@ -86,7 +86,10 @@ class ComparisonView:
         yield card(*map(Label, comparison.summary.splitlines()))
         for section in (each for each in comparison.sections if each.blocks):
             yield Label(section.title, "title")
-            yield from map(render_block, section.blocks)
+            for block in section.blocks:
+                if isinstance(block, TextBlock):
+                    block = block.model_copy(update={"text": self._session.reword(block.text)})
+                yield render_block(block)
 
     @property
     def _sides(self) -> tuple[_Side, _Side] | None:
@@ -136,7 +139,7 @@ class ComparisonView:
         audit.offer([*audits, *((path.name, path) for path in document.compared)], side.source)
         model = Picker(f"{title}: model", lambda name: picked(replace(side, model=name)))
         names = models_of(self._report(side.source))
-        model.offer([("The model that it is about", None), *((n, n) for n in names)], side.model)
+        model.offer([("Model: automatic", None), *((n, n) for n in names)], side.model)
         for picker in (audit, model):
             picker.setMinimumContentsLength(24)
         label = Label(title, "heading")

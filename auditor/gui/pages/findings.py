@@ -3,8 +3,8 @@
 Each view is an iterator of widgets, so that the page can add them a few at a time.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 
@@ -13,9 +13,11 @@ from PySide6.QtWidgets import QBoxLayout, QPlainTextEdit, QWidget
 
 from auditor.api import (
     OUTCOME_LABELS,
+    Action,
     Answer,
     Block,
     Finding,
+    Option,
     Outcome,
     Provenance,
     Report,
@@ -29,6 +31,7 @@ from auditor.api import (
 from auditor.api.answers import ListedAnswer, answer_label, answers_title, listed_answers
 from auditor.api.provenance_tables import measures_table
 from auditor.api.topics import distinct_topics
+from auditor.engine.study import NO_REMEDY
 from auditor.gui.blocks.chart import Chart
 from auditor.gui.blocks.render import render_block
 from auditor.gui.blocks.table import CellsView
@@ -42,6 +45,10 @@ from auditor.gui.widgets.text import Label, button, elided
 _OPEN: tuple[Outcome, ...] = ("concern", "failed")
 _MOST_LINKS = 3
 _LOOSE = "A note is exported only with a finding."
+_WAS_IT_TRAINED = (
+    "Was your model trained on these rows? Until you say, good scores may be mere memory, and give "
+    "no all-clear."
+)
 _MEANINGS: dict[Outcome, str] = {
     "concern": "Deal with these before you rely on a model.",
     "failed": "These could not be computed, so they show nothing either way.",
@@ -65,17 +72,22 @@ class ReportViews:
     reword: Callable[[str], str]
     buttons: Callable[..., QWidget] | None = None
     """Makes those for `Offers`, where there is a study to change."""
-    compare: Callable[[], None] | None = None
+    next_steps: Mapping[str, Callable[[], object]] = field(default_factory=dict)
+    """Links for the head of the findings, by their text."""
 
     def findings(self) -> Iterator[QWidget]:
         title = "Findings" if self.provenance else "Findings so far"
         yield Label(answers_title(self.answers) if self.answers else title, "title")
         if self.provenance:
             yield Label(_scope(self.provenance), "muted")
-        if self.compare:
-            yield panel(
-                row(button("See what changed, before and after →", self.compare, "link"), None)
-            )
+        if self.next_steps:
+            links = (button(text, do, "link") for text, do in self.next_steps.items())
+            yield panel(row(*links, None, spacing=18))
+        if self.provenance and (text := _unused_remedy(self.provenance)):
+            yield panel(row(Label(text)), "warning", (12, 9))
+        if self.buttons and self.provenance and (offers := _training_offers(self.provenance)):
+            question = Label(_WAS_IT_TRAINED), self.buttons(offers, look="")
+            yield panel(column(*question), "note", (12, 9))
         if self.answers:
             yield from map(self._answer, listed_answers(self.answers))
             yield Label(title, "title")
@@ -217,6 +229,26 @@ class ReportViews:
         links.addStretch(1)
         name = f"{OUTCOME_LABELS[finding.outcome]}: {section.title}"
         return _marked(mark, text, finding.outcome, name)
+
+
+def _unused_remedy(provenance: Provenance) -> str | None:
+    if provenance.remedy in (None, NO_REMEDY) or provenance.mended:
+        return None
+    return f'No model was audited after the remedy "{provenance.remedy}": see Provenance.'
+
+
+def _training_offers(provenance: Provenance) -> Offers:
+    """For a model of the user's own, where the study does not say what it was trained on."""
+    roles = provenance.roles
+    if roles.trained_on or not provenance.supplied:
+        return {}
+    labels = {"none": "It never saw these rows", "all": "It was trained on them"}
+    if roles.holdout:
+        labels["training"] = "It saw all but those held out"
+    return {
+        label: (Action(label=label, option=Option("trained_on", (value,))),)
+        for value, label in labels.items()
+    }
 
 
 def _marked(mark: QWidget, text: QBoxLayout, outcome: Outcome, name: str) -> QWidget:

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QBoxLayout, QListWidget, QListWidgetItem, QMenu, Q
 from auditor.api import OUTCOME_LABELS, Check, Section, format_count, topics
 from auditor.api.topics import section_outcome
 from auditor.gui import theme
+from auditor.gui.export_actions import ExportActions
 from auditor.gui.incremental import IncrementalBuilder
 from auditor.gui.pages.comparison import TITLE, ComparisonView
 from auditor.gui.pages.findings import ReportViews
@@ -35,11 +36,12 @@ class ResultsPage(QWidget):
         self,
         session: Session,
         exports: list[QAction],
+        export_actions: ExportActions,
         show_column: Callable[[str], None],
         comparison: ComparisonView,
     ) -> None:
         super().__init__()
-        self._comparison = comparison
+        self._comparison, self._exports = comparison, export_actions
         self._session, self._show_column = session, show_column
         self._builder = IncrementalBuilder(self)
         self._shown: AuditResult | tuple[Section, ...] | None = None
@@ -154,7 +156,7 @@ class ResultsPage(QWidget):
             self._session.reword,
             # A report that was opened from a file has no study here to change.
             partial(ActionButtons, self._session) if result and result.study else None,
-            self.compare if result and self._comparison.applies else None,
+            self._next_steps(result) if result else {},
         )
         if key == COMPARISON:
             widgets = self._comparison.widgets()
@@ -167,6 +169,14 @@ class ResultsPage(QWidget):
         items = column(spacing=10)
         replace_content(self.sheet, panel(column(items, None), margins=(4, 0)))
         self._builder.run(self._fill(items, widgets, scroll_to))
+
+    def _next_steps(self, result: AuditResult) -> dict[str, Callable[[], object]]:
+        steps: dict[str, Callable[[], object]] = {}
+        if self._comparison.applies:
+            steps["See what changed, before and after →"] = self.compare
+        if result.report.provenance.mended and self._exports.has_model:
+            steps["Save the mended model…"] = self._exports.model
+        return steps
 
     def _fill(
         self, items: QBoxLayout, widgets: Iterator[QWidget], scroll_to: int

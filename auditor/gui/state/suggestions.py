@@ -15,6 +15,10 @@ _NAMES: dict[Part, tuple[str, ...]] = {
         "cohort|batch|institution|school|country|region|state",
     ),
     "subject": (f"({_PERSON})([-_. ]?(id|no|nbr|number))?|sub[-_. ]?id|eid",),
+    "prediction": (
+        "(y|model)?[-_. ]?(pred|prediction|prob|proba|probability)|y[-_. ]?hat|predicted.*",
+        "(model[-_. ]?)?risk([-_. ]?score)?|model[-_. ]?score",
+    ),
 }
 _USUAL_CONFOUNDERS = "age|sex|gender"
 _ANY = re.compile("|".join([*chain(*_NAMES.values()), _USUAL_CONFOUNDERS]), re.IGNORECASE)

@@ -2,12 +2,21 @@
 
 from typing import Any
 
-from auditor.api import Block, Exporter, Provenance, Report, Section, TableBlock, format_names
+from auditor.api import (
+    Block,
+    Exporter,
+    Provenance,
+    Report,
+    Section,
+    TableBlock,
+    TextBlock,
+    format_names,
+)
 from auditor.api.formats import format_label
 from auditor.engine.plugins.registry import Registry
 
 Row = tuple[str, str, str]
-_MOST_NAMES, _MOST_ROWS, _MOST_IN_SUMMARY = 12, 40, 3
+_MOST_NAMES, _MOST_ROWS, _MOST_NOTES, _MOST_IN_SUMMARY = 12, 40, 8, 3
 
 
 def changes_section(old: Report, new: Report, registry: Registry) -> Section:
@@ -20,6 +29,12 @@ def changes_section(old: Report, new: Report, registry: Registry) -> Section:
         for title, rows in {"The study": study, "The data": data, "The software": software}.items()
         if rows
     ]
+    for title, side, other in (("before", then, now), ("after", now, then)):
+        if notes := [note for note in side.notes if note not in other.notes]:
+            notes[_MOST_NOTES:] = (
+                [f"And {len(notes) - _MOST_NOTES:,} more."] if notes[_MOST_NOTES:] else []
+            )
+            blocks.append(TextBlock(title=f"Assumed or noted only {title}", text="\n".join(notes)))
     sentences = [_study_in_short(study), _data_in_short(then, now, bool(data))]
     if software:
         sentences.append("The software differs too, which may explain a change.")

@@ -234,6 +234,8 @@ def _what_was_audited(provenance: Provenance) -> str:
         text += f" Transforms of the inputs: {_names(provenance.transforms)}."
     if provenance.methods:
         text += f" Models: {_names(provenance.methods)}."
+    if provenance.mended:
+        text += f" Also audited after a remedy: {_names(provenance.mended)}."
     return text
 
 
