@@ -93,7 +93,7 @@ class ScanReview:
     """The faults that could be looked for in these scans."""
     limits: tuple[str, ...] = ()
     """Sentences on what could not be told."""
-    person: NDArray[np.int32] | None = None
+    person: NDArray[np.integer[Any]] | None = None
     """A code for each entry, where scans of one person are not all tagged as one subject."""
 
     def marks(self, index: NDArray[Any]) -> dict[str, NDArray[np.bool_]]:

@@ -88,8 +88,8 @@ class NiftiLoader(Loader):
         )
         if mask and settings.grid:
             context.note("The mask is the file beside this table. It must be that of training.")
-        images = filter(None, (mask, settings.template_file, source.atlas))
-        others = [part for image in images for part in ScanFile.stored_in(Path(image))]
+        images = [Path(each) for each in (mask, settings.template_file, source.atlas) if each]
+        others = [part for image in images for part in ScanFile.stored_in(image)]
         others += sidecars(source.atlas) if source.atlas else []
         return replace(table, files=(*table.files, *map(FileDigest.of, others)))
 

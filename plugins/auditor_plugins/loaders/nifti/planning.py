@@ -46,7 +46,7 @@ _FEW_NEGATIVES = 0.02
 
 def sample_of(count: int) -> list[int]:
     """The positions of the scans that the plan and the template are made from."""
-    return np.linspace(0, count - 1, min(count, _SAMPLE)).round().astype(int).tolist()
+    return [round(at) for at in np.linspace(0, count - 1, min(count, _SAMPLE))]
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ def make_plan(
         notes += _describe(first, registration, asked, spared or None, settings)
     notes.append(f"The working grid has {grid.describe()}, in RAS order.")
 
-    channels, tensors = [], {}
+    channels, tensors = [], Tensors()
     for at, template in enumerate(templates):
         normalise = settings.normalise
         if normalise == "auto":

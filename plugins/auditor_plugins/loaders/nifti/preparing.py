@@ -45,7 +45,7 @@ class Preparer:
         self._inside = tensors["mask"].astype(bool) if "mask" in tensors else None
         rigid = plan.registration == "rigid"
         self._templates = [
-            channel.anatomy and Template.restore(channel.anatomy, tensors, at, rigid)
+            Template.restore(channel.anatomy, tensors, at, rigid) if channel.anatomy else None
             for at, channel in enumerate(plan.channels)
         ]
 
@@ -114,11 +114,11 @@ def _intensity_numbers(voxels: NDArray[Any], small: Miniature) -> dict[str, floa
     if not math.isfinite(highest):
         highest = float(voxels[np.isfinite(voxels)].max())
     planes = voxels[..., :: math.ceil(voxels.size / _VOXELS_EXAMINED)]
-    lit = np.count_nonzero(planes > small.floor + small.gain / 2)
+    lit = int(np.count_nonzero(planes > small.floor + small.gain / 2))
     return {
         "gain": math.log(small.gain),
         "background": float(np.quantile(small.values, 0.05)),
         "peak": math.log(max(highest - small.floor, small.gain) / small.gain),
-        "saturation": np.count_nonzero(planes == highest) / max(lit, 1),
+        "saturation": int(np.count_nonzero(planes == highest)) / max(lit, 1),
         "filled": float(small.foreground.mean()),
     }

@@ -74,7 +74,7 @@ class _ChannelsFirst(nn.Module):
         self.sides = sides
 
     def forward(self, flat: Tensor) -> Tensor:
-        return flat.unflatten(1, (*self.sides, -1)).movedim(-1, 1)
+        return flat.reshape(len(flat), *self.sides, -1).movedim(-1, 1)
 
 
 def _convolutions(volume: tuple[int, ...]) -> tuple[list[nn.Module], int]:
