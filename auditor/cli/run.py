@@ -199,8 +199,8 @@ def verify(
     """
     from auditor.cli.auditing import verify_report
 
-    moved = {"files": data, "images": images, "models": models, "device": device}
-    moved |= {"where": where, "join": join}
+    moved: dict[str, object] = {"files": data, "images": images, "models": models, "join": join}
+    moved |= {"where": where, "device": device}
     raise typer.Exit(0 if verify_report(file, moved, assignments or [], tuple(out or ())) else 4)
 
 

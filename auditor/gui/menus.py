@@ -61,6 +61,7 @@ class Menus(QObject):
             ("Export fitted model…", exports.model, lambda: exports.has_model),
         ):
             self.exports.append(add(file, text, do, "", applies))
+        self.save_model = self.exports[-1]
         file.addSeparator()
         add(file, "Compare with a saved report…", compare, "", lambda: exports.has_report)
         add(file, "Apply a saved model…", apply_model)

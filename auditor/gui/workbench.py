@@ -57,7 +57,9 @@ class Workbench(QObject):
         _add_fallback_font()
         yield
         exports = ExportActions(window, session, self.apply_model)
-        self.comparison = ComparisonView(window, session, exports, lambda: self.results.compare())
+        self.comparison = ComparisonView(
+            window.banner, session, exports.comparison, lambda: self.results.compare()
+        )
         commands = self.manage_plugins, self.comparison.ask_report, self.apply_model
         self.menus = Menus(window, session, self.file_actions, exports, *commands)
         self.column_dialog = ColumnDialog(window, session, self.lookahead)
@@ -76,7 +78,11 @@ class Workbench(QObject):
         yield
         yield from self.plugins.build()
         self.results = ResultsPage(
-            session, self.menus.exports, exports, self.column_dialog.show_column, self.comparison
+            session,
+            self.menus.exports,
+            self.menus.save_model,
+            self.column_dialog.show_column,
+            self.comparison,
         )
         self._add(self.results)
         yield

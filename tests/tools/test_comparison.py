@@ -87,7 +87,7 @@ def test_a_remedy_is_set_against_the_model_that_it_mends(audit, registry):
     loss = next(d for d in score_differences(old, new, "risk", MENDED) if d.score == "log_loss")
     assert (loss.pairing, loss.verdict) == ("paired", "Better")
     summary = compare_reports(old, new, registry, ("a", "b")).summary
-    assert 'remedy from none to "recalibrate". The data are the same.' in summary
+    assert 'remedy from none to "recalibrate". The files are the same.' in summary
     assert "“Does the model work here?” from Concern to" in summary
 
 
@@ -95,7 +95,7 @@ def test_an_audit_does_not_differ_from_itself(audit, registry):
     report = audit()
     assert {d.verdict for d in score_differences(report, report, "risk", "risk")} == {"The same"}
     summary = compare_reports(report, report, registry, ("a", "b")).summary
-    assert summary.startswith("The study is the same. The data are the same.\nNo answer changed")
+    assert summary.startswith("The study is the same. The files are the same.\nNo answer changed")
 
 
 def test_pairing_is_claimed_only_where_it_is_known(audit):

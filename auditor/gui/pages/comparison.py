@@ -9,11 +9,10 @@ from PySide6.QtWidgets import QWidget
 from auditor.api import Comparison, Report, TextBlock
 from auditor.engine.reports.report_file import load_report, report_suffixes
 from auditor.gui.blocks.render import render_block
-from auditor.gui.export_actions import ExportActions
-from auditor.gui.frame import Frame
 from auditor.gui.session import Session
 from auditor.gui.state.document import AuditResult
 from auditor.gui.widgets import dialogs
+from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.layout import card, column, panel, row
 from auditor.gui.widgets.pickers import Picker
 from auditor.gui.widgets.text import Label, button
@@ -34,9 +33,13 @@ class ComparisonView:
     """`opened` hears that the user has asked for a comparison, or for another one."""
 
     def __init__(
-        self, window: Frame, session: Session, exports: ExportActions, opened: Callable[[], None]
+        self,
+        banner: Banner,
+        session: Session,
+        export: Callable[[Comparison], None],
+        opened: Callable[[], None],
     ) -> None:
-        self._window, self._session, self._exports, self._opened = window, session, exports, opened
+        self._banner, self._session, self._export, self._opened = banner, session, export, opened
         self._chosen: tuple[AuditResult, _Side, _Side] | None = None
         """The audit that was on show, and the sides that the user picked then."""
 
@@ -48,7 +51,7 @@ class ComparisonView:
         """The earlier of the two audits is taken to be the one before."""
         session, shown = self._session, self._session.document.shown
         suffixes = report_suffixes(session.registry)
-        paths = dialogs.ask_files(self._window, "A report to compare with", suffixes)
+        paths = dialogs.ask_files(self._banner.window(), "A report to compare with", suffixes)
         if not (paths and shown):
             return
 
@@ -57,14 +60,14 @@ class ComparisonView:
                 session.document.compared[paths[0]] = report
                 is_later = report.provenance.created > shown.report.provenance.created
                 sides = _Side(paths[0]), _Side(shown)
-                self._window.banner.hide()
+                self._banner.hide()
                 self._choose(*(sides[::-1] if is_later else sides))
 
         session.file_queue.start(
             "Opening",
             lambda _: load_report(paths[0], session.registry),
             done,
-            self._window.banner.say,
+            self._banner.say,
         )
 
     def widgets(self) -> Iterator[QWidget]:
@@ -75,7 +78,7 @@ class ComparisonView:
         title = Label(TITLE, "title")
         tools = (
             button("Open a saved report…", self.ask_report, "link"),
-            button("Export this comparison…", lambda: self._exports.comparison(comparison)),
+            button("Export this comparison…", lambda: self._export(comparison)),
         )
         yield panel(row(title, *tools, spacing=16, grow=title))
         lines = (

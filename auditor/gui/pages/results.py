@@ -11,7 +11,6 @@ from PySide6.QtWidgets import QBoxLayout, QListWidget, QListWidgetItem, QMenu, Q
 from auditor.api import OUTCOME_LABELS, Check, Section, format_count, topics
 from auditor.api.topics import section_outcome
 from auditor.gui import theme
-from auditor.gui.export_actions import ExportActions
 from auditor.gui.incremental import IncrementalBuilder
 from auditor.gui.pages.comparison import TITLE, ComparisonView
 from auditor.gui.pages.findings import ReportViews
@@ -36,12 +35,12 @@ class ResultsPage(QWidget):
         self,
         session: Session,
         exports: list[QAction],
-        export_actions: ExportActions,
+        save_model: QAction,
         show_column: Callable[[str], None],
         comparison: ComparisonView,
     ) -> None:
         super().__init__()
-        self._comparison, self._exports = comparison, export_actions
+        self._comparison, self._save_model = comparison, save_model
         self._session, self._show_column = session, show_column
         self._builder = IncrementalBuilder(self)
         self._shown: AuditResult | tuple[Section, ...] | None = None
@@ -174,8 +173,8 @@ class ResultsPage(QWidget):
         steps: dict[str, Callable[[], object]] = {}
         if self._comparison.applies:
             steps["See what changed, before and after →"] = self.compare
-        if result.report.provenance.mended and self._exports.has_model:
-            steps["Save the mended model…"] = self._exports.model
+        if result.report.provenance.mended and self._save_model.isEnabled():
+            steps["Save the mended model…"] = self._save_model.trigger
         return steps
 
     def _fill(

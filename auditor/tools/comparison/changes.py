@@ -35,7 +35,7 @@ def changes_section(old: Report, new: Report, registry: Registry) -> Section:
                 [f"And {len(notes) - _MOST_NOTES:,} more."] if notes[_MOST_NOTES:] else []
             )
             blocks.append(TextBlock(title=f"Assumed or noted only {title}", text="\n".join(notes)))
-    sentences = [_study_in_short(study), _data_in_short(then, now, bool(data))]
+    sentences = [_study_in_short(study), _data_in_short(then, now)]
     if software:
         sentences.append("The software differs too, which may explain a change.")
     return Section(
@@ -60,7 +60,7 @@ def _study_in_short(rows: list[Row]) -> str:
     return f"The study changed in {len(rows):,} choices."
 
 
-def _data_in_short(then: Provenance, now: Provenance, differs: bool) -> str:
+def _data_in_short(then: Provenance, now: Provenance) -> str:
     rows = f"{then.rows_used:,} rows were used before, and {now.rows_used:,} after"
     if not (then.data and now.data):
         return f"A table was in memory, so it is not known whether it is the same: {rows}."
@@ -68,7 +68,7 @@ def _data_in_short(then: Provenance, now: Provenance, differs: bool) -> str:
         return f"The files differ: {rows}."
     if then.rows_used != now.rows_used:
         return f"The files are the same, but {rows}."
-    return "The files are the same." if differs else "The data are the same."
+    return "The files are the same."
 
 
 def _choices(report: Report) -> dict[str, Any]:

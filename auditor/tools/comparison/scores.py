@@ -13,7 +13,7 @@ from auditor.api import (
     format_interval,
     format_number,
 )
-from auditor.api.formats import capitalised, format_label
+from auditor.api.formats import capitalised
 from auditor.api.scorecard import SCORES_OF_CALLS, SPLIT_LABELS, score_label, which_is_better
 from auditor.api.stats import SCORE_NAMES
 from auditor.tools.comparison.differences import (
@@ -178,7 +178,7 @@ def _other_measures(old: Report, new: Report, pair: Pair) -> list[Block]:
     several = len({key[1] for key in keys} - {None}) > 1
     rows = [
         (
-            format_label(key[0]) + (f" ({places[key[1]].lower()})" if several and key[1] else ""),
+            _label(key[0]) + (f" ({places[key[1]].lower()})" if several and key[1] else ""),
             *(format_interval(each.value, each.low, each.high) for each in (then[key], now[key])),
         )
         for key in keys
@@ -196,3 +196,8 @@ def _other_measures(old: Report, new: Report, pair: Pair) -> list[Block]:
             rows=tuple(rows[:_MOST_OTHER_MEASURES]),
         )
     ]
+
+
+def _label(measure: str) -> str:
+    """Such as "Next AUC" for `next_auc`."""
+    return capitalised(" ".join(SCORE_NAMES.get(word, word) for word in measure.split("_")))
