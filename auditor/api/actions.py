@@ -16,7 +16,7 @@ class Action(Record):
     """For a button that takes it together with the others of this wording, on findings alike."""
 
     @classmethod
-    def ignore(cls, column: str, label_for_all: str = "Ignore these columns") -> Self:
+    def ignore(cls, column: str, label_for_all: str | None = None) -> Self:
         option = Option("ignore", (column,))
         return cls(label=f'Ignore "{column}"', option=option, label_for_all=label_for_all)
 

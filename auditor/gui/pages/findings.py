@@ -30,6 +30,7 @@ from auditor.api import (
 )
 from auditor.api.answers import ListedAnswer, answer_label, answers_title, listed_answers
 from auditor.api.provenance_tables import measures_table
+from auditor.api.report import USUAL_GRAVITY
 from auditor.api.topics import distinct_topics
 from auditor.engine.study import NO_REMEDY
 from auditor.gui.blocks.chart import Chart
@@ -164,7 +165,9 @@ class ReportViews:
                 for each in topic.findings
                 if each.question == answer.question and each.method in (None, answer.method)
             ]
-            if own and own[0].actions and (topic.outcome == "concern" or own[0].remedy):
+            # A difference that may do no harm is no reason to change the study unread.
+            is_grave = topic.outcome == "concern" and topic.gravity <= USUAL_GRAVITY
+            if own and own[0].actions and (is_grave or own[0].remedy):
                 offers |= offers_in_short(own)
         return dict(list(offers.items())[:_MOST_LINKS])
 

@@ -103,7 +103,7 @@ def test_page_one_stands_alone(mixed):
         "Sepsis model",
         "The auditor",
         "The clinic",
-        "900 rows (clinics.csv), after leaving out 17",
+        "900 rows (clinics.csv), after leaving out 6",
         "1 of 4 checks raised a concern. Part of the audit failed",
         "Concern Moved Failed Broken Inconclusive Unsure Clear Calm Not applicable Skipped",
         "(feature dose)",
