@@ -113,7 +113,7 @@ def _grouped_scores(study: Study, schedule: Schedule, runner: Runner) -> tuple[G
     if models:
         job = GroupScoresJob(study=study, store=runner.folder / _STORE, models=tuple(models))
         runner.add(job, found.append)
-        runner.run()
+        runner.run(total=1, done=1)
     return next((each for each in found if not isinstance(each, Failure)), ())
 
 

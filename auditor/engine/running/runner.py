@@ -101,9 +101,9 @@ class Runner:
         """Queue a job. `then` gets its value or its `Failure`, and may add more jobs."""
         self._waiting.append((job, then))
 
-    def run(self, total: int = 0) -> None:
-        """Work until nothing is queued. `total` is the number of jobs expected, if it is known."""
-        self._done, self._total = 0, total
+    def run(self, total: int = 0, done: int = 0) -> None:
+        """Work until nothing is queued. Progress goes from `done` to `total` jobs, if known."""
+        self._done, self._total = done, total
         while self._waiting or self._running:
             if self._cancel.is_set():
                 raise Cancelled

@@ -26,7 +26,7 @@ from auditor.gui.widgets.pickers import Picker
 from auditor.gui.widgets.text import Label, button, tooltip
 
 _STALE = "The study has changed since this audit ran, so these results do not reflect it."
-FINDINGS, COMPARISON, PROVENANCE = "findings", "comparison", "provenance"
+FINDINGS, COMPARISON, PROVENANCE = "findings", "before and after", "provenance"
 _KEY = Qt.ItemDataRole.UserRole
 
 

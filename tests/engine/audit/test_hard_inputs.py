@@ -31,7 +31,12 @@ CASES = {
     "three positives": ({"sick": (ROWS % 80 == 0).astype(int)}, {}, set()),
     "a class of one row": ({"sick": BASE.sick.where(ROWS > 0, 2)}, {}, set()),
     "many small sites": ({"site": ROWS % 40}, {"causal": ("x",)}, set()),
-    "counts, mostly zero": ({"sick": (NOISE > 1) * (ROWS % 7)}, {"task": "count"}, set()),
+    # These counts are noise, so any prediction that varies does have a slope of 0.
+    "counts, mostly zero": (
+        {"sick": (NOISE > 1) * (ROWS % 7)},
+        {"task": "count"},
+        {"miscalibration"},
+    ),
     "a wild value": ({"x": BASE.x.where(ROWS > 0, 1e30), "sick": BASE.x + NOISE}, {}, set()),
     "every subject at both sites": (
         {"id": ROWS // 2, "site": ROWS % 2},

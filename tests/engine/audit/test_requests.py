@@ -173,6 +173,6 @@ def test_a_check_reads_subgroups_through_the_gate(bench, ignore, inputs):
 def test_subgroups_that_no_check_compares_are_noted(bench):
     answers = bench.audit(checks=["inputs"], subgroups=["sex"])[0].report.answers
     [answer] = [each for each in answers if each.question == "groups"]
-    assert answer.outcome == "not_applicable" and "was not among those chosen" in answer.message
+    assert answer.outcome == "not_applicable" and "not among those chosen" in answer.message
     [finding] = bench.audit(checks=["groups"])[0].report.findings
     assert finding.outcome == "not_applicable" and "subgroups" in finding.message

@@ -28,6 +28,7 @@ from auditor.api import (
     paired_gain,
 )
 from auditor.api.predicted_rows import judged_split, training_doubt
+from auditor.api.scorecard import scored_kinds
 from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.checks.subgroups import exhibits
 from auditor_plugins.checks.subgroups.gap_findings import GapFindings
@@ -175,7 +176,9 @@ class Subgroups(Check):
         for each in models:
             method, scored = each.request.method, _judged_rows(data, _with_own_confounders(each))
             enough = len(scored.rows) >= FEWEST_TO_SEARCH and scored.units >= 2 * FEWEST_UNITS
-            varies = len(x.columns) and np.ptp(scored.rows.y)
+            varies = (
+                len(x.columns) and np.ptp(scored.rows.y) and np.ptp(scored.prediction, axis=0).any()
+            )
             if enough and varies and can_be_calibrated(each.scale, data):
                 own = x.iloc[pd.Index(data.row).get_indexer(pd.Index(scored.rows.row))]
                 searched = search_segments(
@@ -205,7 +208,7 @@ def _contenders(models: list[Predictions], data: Dataset) -> list[Predictions]:
     trained = [each for each in models if not each.supplied]
 
     def is_beaten(own: Predictions) -> bool:
-        kind, loss = "ood" if len(own.rows("ood")) else "id", data.task.proper_loss
+        kind, loss = scored_kinds(own)[-1], data.task.proper_loss
         others = (other for other in trained if other is not own)
         return any(paired_gain(other, own, data, kind, loss).low > 0 for other in others)
 

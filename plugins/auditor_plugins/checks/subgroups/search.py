@@ -156,7 +156,8 @@ class Search:
         price = 2 * math.log(len(conditions.every) + 1) * (len(rule) + 1)
         scores = pd.Series(chi_square(sums) - price)[allowed]
         best = scores.groupby(conditions.family[allowed]).idxmax()
-        return {tuple(sorted((*rule, at))): s for at, s in scores[best].nlargest(_BEAM).items()}
+        top = scores[best].nlargest(_BEAM)
+        return {tuple(sorted((*rule, at))): top[at] for at in top.index}
 
 
 def moments(residual: Floats, variance: Floats, position: Floats) -> Floats:

@@ -91,7 +91,9 @@ def typeset_comparison(comparison: Comparison, settings: PdfSettings) -> bytes:
         "summaries": [page.prose(text) for text in comparison.summary.splitlines()],
         "sections": sections,
     }
-    return _compiled("comparison", content, page, created, comparison=comparison.model_dump_json())
+    return _compiled(
+        "before_and_after", content, page, created, comparison=comparison.model_dump_json()
+    )
 
 
 def _day(time: datetime) -> str:
