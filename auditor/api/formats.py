@@ -57,6 +57,11 @@ def capitalised(text: str) -> str:
     return text[0].upper() + text[1:]
 
 
+def uncapitalised(text: str) -> str:
+    """To stand within a sentence. An abbreviation keeps its capitals."""
+    return text if text[1:2].isupper() else text[:1].lower() + text[1:]
+
+
 def format_label(name: str) -> str:
     """A measure's name for a heading: "label_shift" gives "Label shift"."""
     return capitalised(name.replace("_", " "))

@@ -3,6 +3,7 @@
 import re
 
 from auditor.api import Topic, format_count
+from auditor.api.formats import uncapitalised
 
 MOST_SENTENCES = 3
 # Text in double quotes is the user's own, and ends no sentence.
@@ -29,9 +30,7 @@ def figures_of(found: list[Topic]) -> list[str]:
 
 def as_clause(topic: Topic) -> str:
     """Its headline, to stand within a sentence."""
-    text = topic.headline or topic.lead.code
-    # An abbreviation keeps its capitals.
-    return text if text[1:2].isupper() else text[:1].lower() + text[1:]
+    return uncapitalised(topic.headline or topic.lead.code)
 
 
 def first_sentences(text: str) -> str:

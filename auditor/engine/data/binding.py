@@ -24,8 +24,8 @@ from auditor.api import (
     count_units,
     format_names,
 )
-from auditor.api.stats import FEWEST_UNITS
 from auditor.engine.data.columns import Column, table_column
+from auditor.engine.data.copies import independent_units
 from auditor.engine.data.dependence import with_dependent_rows_joined
 from auditor.engine.data.disclosure import shared_flow
 from auditor.engine.data.environments import environment_column, read_environments
@@ -37,21 +37,15 @@ from auditor.engine.data.reading import ColumnReading
 from auditor.engine.data.role_rules import column_kind, complete_roles, with_embedding
 from auditor.engine.data.target import check_magnitude, read_target
 from auditor.engine.data.times import check_times_differ, time_column
+from auditor.engine.data.unlabelled import unlabelled_findings, without_outcomes
 
 _FEWEST_ROWS = 20
-# The most that a handful of outcomes may be, of its environment's rows and of all the outcomes.
-_HANDFUL = 0.1
 _MOST_LEVELS = 500_000
 # Learners hold their inputs in single precision.
 _LARGEST_INPUT = 1e36
 # In cells. pandas is quicker on columns joined in one block, but joining them takes two copies.
 _MOST_TO_JOIN = 20_000_000
 _MOST_BLANK_NOTES = 10
-# Rows that match are copies only if chance would give fewer such matches than this.
-_CHANCE_MATCHES = 0.05
-# Copies share their target. Where more than this share of matching inputs do not, the inputs are
-# simply coarse.
-_MOST_DISAGREEMENT = 0.2
 
 
 @dataclass(frozen=True)
@@ -91,7 +85,7 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
     unit = _subject_codes(keys["subject"].values) if roles.subject else np.arange(len(cells))
     if scans and scans.review and scans.review.person is not None:
         unit = scans.review.person[scans.index]
-    unscored = np.zeros_like(keep) if sites is None else _without_outcomes(sites, unit, labelled)
+    unscored = np.zeros_like(keep) if sites is None else without_outcomes(sites, unit, labelled)
     set_aside = keep & unscored
     dropped["environment with hardly any outcomes"] = int(set_aside.sum())
     keep &= ~unscored
@@ -116,7 +110,7 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
             Option("subject"),
         )
     if not roles.subject and table.arrays is None:
-        unit_of_kept = _independent_units(_frame(inputs, roles.inputs, len(y)), y)
+        unit_of_kept = independent_units(_frame(inputs, roles.inputs, len(y)), y)
         copies = len(y) - count_distinct(unit_of_kept)
     site_of_kept = None if sites is None else sites[keep]
     identifiers, suspected = _identify(table, keep, inputs, y, site_of_kept, roles)
@@ -190,7 +184,7 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
         shared_flow(dropped, table),
         tuple(notes),
         readings,
-        (*target.findings, *unread, *dependent, *_unlabelled_findings(data, set_aside[unscored])),
+        (*target.findings, *unread, *dependent, *unlabelled_findings(data, set_aside[unscored])),
     )
 
 
@@ -261,24 +255,6 @@ def _subject_codes(ids: pd.Series) -> Ints:
 def _renumbered(data: Dataset) -> Dataset:
     suspected = None if data.suspected_subject is None else pd.factorize(data.suspected_subject)[0]
     return replace(data, unit=pd.factorize(data.unit)[0], suspected_subject=suspected)
-
-
-def _without_outcomes(sites: pd.Series, unit: Ints, labelled: Mask) -> Mask:
-    """The rows of environments that have no outcomes, and subjects enough to be described.
-
-    A handful of outcomes among many blanks counts as none. They are too few to give a score, and
-    those that come in first are seldom typical.
-    """
-    codes = sites.cat.codes.to_numpy().astype(int) + 1
-    rows, outcomes = np.bincount(codes), np.bincount(codes, labelled)
-    handful = count_units(unit[labelled], codes[labelled], len(rows)) < FEWEST_UNITS
-    handful &= outcomes <= _HANDFUL * rows
-    # Where outcomes are scarce everywhere, the handfuls are all that there is to audit.
-    if outcomes[handful].sum() > min(_HANDFUL * outcomes.sum(), outcomes.sum() - _FEWEST_ROWS):
-        handful = outcomes == 0
-    return np.asarray(
-        (handful & (count_units(unit, codes) >= FEWEST_SUBJECTS))[codes] & (codes > 0)
-    )
 
 
 def _identify(
@@ -356,31 +332,6 @@ def _describe_blank_columns(data: Dataset) -> list[str]:
     ]
 
 
-def _unlabelled_findings(data: Dataset, has_outcome: Mask) -> list[Finding]:
-    """`has_outcome` marks the rows of `data.unlabelled` whose outcome was set aside."""
-    if (new := data.unlabelled) is None:
-        return []
-    sizes, outcomes = (np.bincount(new.environment, each) for each in (None, has_outcome))
-    findings = []
-    for name, size, some in zip(new.environments, sizes, outcomes, strict=True):
-        fact = f'"{name}" has no usable outcome in its {size:,} rows'
-        if some:
-            fact = f'"{name}" has too few outcomes to use among its {size:,} rows'
-        findings.append(
-            Finding(
-                code="no-outcomes",
-                outcome="inconclusive",
-                environment=name,
-                message=f"{fact}, so no model was scored there. Any score given for it is a "
-                "forecast from its inputs and predictions, and cannot show whether they mean the "
-                "same there as elsewhere.",
-                brief=f"{fact}, so no model was scored there.",
-                advice="Collect outcomes for a random sample of cases there, and audit again.",
-            )
-        )
-    return findings
-
-
 def _check_enough(keep: Mask, dropped: dict[str, int]) -> None:
     if (rows := int(keep.sum())) < _FEWEST_ROWS:
         lost = ", ".join(f"{count:,} ({reason})" for reason, count in dropped.items() if count)
@@ -388,31 +339,3 @@ def _check_enough(keep: Mask, dropped: dict[str, int]) -> None:
             f"Only {rows} rows can be used, and an audit needs at least {_FEWEST_ROWS}."
             + (f" Left out: {lost}." if lost else "")
         )
-
-
-def _independent_units(inputs: pd.DataFrame, y: Floats) -> Ints:
-    """A code for each row, in order of first appearance, shared only by copies.
-
-    Copies, as a bad join leaves them, would let a model memorise across a split.
-    """
-    rows = np.arange(len(y))
-    if inputs.columns.empty:
-        return rows
-    pattern = pd.factorize(pd.util.hash_pandas_object(inputs, index=False))[0]
-    matched = np.bincount(pattern)[pattern] > 1
-    if not matched.any():
-        return rows
-    disagrees = pd.Series(y[matched]).groupby(pattern[matched]).transform("nunique") > 1
-    if disagrees.mean() > _MOST_DISAGREEMENT:
-        return rows
-
-    # The chance that another row has all these values, were the columns independent.
-    log_chance = np.zeros(len(y))
-    for values in (*(column for _, column in inputs.items()), pd.Series(y)):
-        codes = pd.factorize(values, use_na_sentinel=False)[0]
-        log_chance += np.log(np.bincount(codes)[codes] / len(y))
-    copy = matched & (log_chance < np.log(_CHANCE_MATCHES / len(y)))
-    copy[matched] &= ~disagrees.to_numpy()
-    # A pattern that many rows share is a kind of case, such as all zeros, and not a copy.
-    copy &= np.bincount(pattern)[pattern] <= max(10, len(y) / 15)
-    return pd.factorize(np.where(copy, -1 - pattern, rows))[0]

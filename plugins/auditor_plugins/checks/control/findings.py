@@ -3,7 +3,7 @@
 import math
 
 from auditor.api import Dataset, Finding, Outcome, format_estimate, format_number
-from auditor.api.formats import capitalised
+from auditor.api.formats import capitalised, uncapitalised
 from auditor_plugins.checks.control.verdicts import Verdict
 from auditor_plugins.shared.leaning import NO_INPUTS
 from auditor_plugins.shared.leaning.comparison import LOG_ODDS
@@ -124,7 +124,7 @@ def _finding(
     brief, detail = sentences
     if blanks := verdict.skill.blanks:
         detail += f' The {blanks:,} rows in which "{verdict.confounder}" is blank were left out.'
-    clause = brief[0].lower() + brief[1:]
+    clause = uncapitalised(brief)
     if verdict.by_stand_in:
         clause = f"with a stand-in trained on all rows, {clause}"
         brief = capitalised(clause)

@@ -17,6 +17,7 @@ from auditor.api import (
     format_number,
     within_score,
 )
+from auditor.api.formats import uncapitalised
 from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.shared.drops.sides import FEWEST_OF_A_CLASS, deciding_scores
 from auditor_plugins.shared.drops.sizes import Drop
@@ -74,7 +75,7 @@ class _Wording:
         return self._no_drop()
 
     def _say(self, outcome: Outcome, brief: str, *more: str, advice: str | None = None) -> Finding:
-        opening = f'For the model "{self.drops.method}": {brief[0].lower()}{brief[1:]}'
+        opening = f'For the model "{self.drops.method}": {uncapitalised(brief)}'
         return Finding(
             code="performance-drop",
             outcome=outcome,

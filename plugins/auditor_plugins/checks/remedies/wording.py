@@ -16,6 +16,7 @@ from auditor.api import (
     format_number,
 )
 from auditor.api.balance import where_unrelated
+from auditor.api.formats import uncapitalised
 from auditor.api.predicted_rows import training_doubt
 from auditor.api.stats import SCORE_NAMES
 from auditor_plugins.checks.remedies.choice import Choice, Tried, jointly, leads
@@ -60,7 +61,7 @@ class Verdict:
 
     def summary(self, named: bool) -> str:
         brief = self.findings()[0].brief or ""
-        return f'For "{self.method}": {_lowered(brief)}' if named else brief
+        return f'For "{self.method}": {uncapitalised(brief)}' if named else brief
 
     def findings(self) -> list[Finding]:
         best, about = self.choice.best, {"question": "remedy", "method": self.method}
@@ -79,7 +80,7 @@ class Verdict:
             outcome=outcome,
             remedy=best.remedy.id if best else None,
             brief=brief,
-            message=" ".join([f'For "{self.method}": {_lowered(brief)}', *details]),
+            message=" ".join([f'For "{self.method}": {uncapitalised(brief)}', *details]),
             advice=self._advice(best) if best else self._advice_without_one(),
             actions=(Action.use_remedy(best.remedy.id),) if best else (),
             **about,
@@ -231,7 +232,7 @@ class Verdict:
         if unsettled := [e for e in tried if not (choice.gains(e) or choice.is_ruled_out(e))]:
             hope = max(unsettled, key=lambda each: each.gain.value)
             details.append(
-                f"More rows could settle it: {_lowered(hope.remedy.title)} gains "
+                f"More rows could settle it: {uncapitalised(hope.remedy.title)} gains "
                 f"{format_estimate(hope.gain)}."
             )
         return "inconclusive", f"{shown}.", details
@@ -269,7 +270,7 @@ class Verdict:
 
     def _in_short(self, each: Tried) -> str:
         where = f" {where_unrelated(self.data)}" if each.is_balanced else ""
-        return f"{_lowered(each.remedy.title)}, by {self._share(each)}{where}"
+        return f"{uncapitalised(each.remedy.title)}, by {self._share(each)}{where}"
 
 
 def curve_reading(worth: int, most: int) -> str:
@@ -278,7 +279,3 @@ def curve_reading(worth: int, most: int) -> str:
     if not worth:
         return "Local outcomes add little to what the other sites show."
     return f"{worth:,} outcomes bring at least nine tenths of the gain from {most:,}."
-
-
-def _lowered(text: str) -> str:
-    return text if text[1:2].isupper() else text[0].lower() + text[1:]

@@ -23,6 +23,7 @@ from auditor.api import (
     within_score,
 )
 from auditor.api.covariate_sets import SET_LABELS, CovariateSet, tagged_sets
+from auditor.api.formats import uncapitalised
 from auditor.api.scorecard import Scorecard, scored_kinds
 from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
 from auditor_plugins.shared.drops.sides import has_skewed_target
@@ -148,7 +149,7 @@ def _verdict(
     own = [(trial, outcome) for trial, outcome in judged if trial.method == whole.method]
 
     def finding(outcome: Outcome, brief: str, more: str = "", **about: Any) -> Finding:
-        message = f'For the model "{whole.method}": {brief[0].lower()}{brief[1:]} {more}'.strip()
+        message = f'For the model "{whole.method}": {uncapitalised(brief)} {more}'.strip()
         return Finding(
             code=_CODE, outcome=outcome, method=whole.method, message=message, brief=brief, **about
         )

@@ -13,7 +13,7 @@ from auditor.api import (
     format_in_full,
     format_number,
 )
-from auditor.api.formats import capitalised
+from auditor.api.formats import capitalised, uncapitalised
 from auditor.api.predicted_rows import training_doubt
 from auditor_plugins.checks.trend.change_point import LASTING
 from auditor_plugins.checks.trend.drifts import Drift
@@ -66,7 +66,7 @@ class DriftFinding:
         )
 
     def _say(self, outcome: Outcome, brief: str, *more: str, advice: str | None = None) -> Finding:
-        opening = f'For the model "{self.history.method}": {brief[0].lower()}{brief[1:]}'
+        opening = f'For the model "{self.history.method}": {uncapitalised(brief)}'
         return Finding(
             code="drift",
             outcome=outcome,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from auditor.api import Dataset, Finding, Outcome, Question, format_count, format_names
-from auditor.api.formats import capitalised
+from auditor.api.formats import capitalised, uncapitalised
 from auditor.api.stats import FEWEST_SITES
 from auditor_plugins.checks.validation import wording
 from auditor_plugins.checks.validation.correlates import Correlate
@@ -183,7 +183,7 @@ class Assessment:
         )
 
     def _message(self, brief: str, *more: str) -> str:
-        opening = f'For "{self.model.method}": {brief[0].lower()}{brief[1:]}'
+        opening = f'For "{self.model.method}": {uncapitalised(brief)}'
         return " ".join(filter(None, [opening, *more]))
 
     def _next_site(self) -> Finding:
