@@ -26,8 +26,8 @@ from auditor_plugins.exporters.pdf.sections import (
     was_skipped,
 )
 
-# How many topics and next steps to try, from fullest to barest.
-_DIGESTS = ((5, 5), (4, 4), (3, 3), (2, 3), (1, 3), (0, 3), (0, 2), (0, 1))
+# How many topics and next steps to try, from fullest to barest. The last explains no words.
+_DIGESTS = ((5, 5), (4, 4), (3, 3), (2, 3), (1, 3), (0, 3), (0, 2), (0, 1), (0, 0))
 # In a report with no answers, open questions and all-clears make the topics up to this number.
 _FEWEST_TOPICS = 4
 _MOST_NAMED_CONCERNS = 5
@@ -62,7 +62,7 @@ def lay_out_first_page(report: Report, page: Page) -> Content:
         "checks": _checks_by_outcome(report, page),
         "audited": page.prose(_what_was_audited(report.provenance)),
         "digests": [
-            _digest(ran, ranked, answers, count, steps, terms, page)
+            _digest(ran, ranked, answers, count, steps, terms if steps else {}, page)
             | {
                 "later_answers": _answers(
                     [a for a in report.answers if a not in answers], ran, page
@@ -102,6 +102,8 @@ def _checks_by_outcome(report: Report, page: Page) -> list[Content]:
     titles["not_applicable"] = titles.pop("not_applicable")  # It comes last.
     for section in report.sections:
         titles[section_outcome(section) or DESCRIPTIVE].append(_title(section, page))
+    if report.answers:  # They say what was not examined.
+        del titles["not_applicable"]
     return [{"outcome": key, "titles": names} for key, names in titles.items() if names]
 
 
