@@ -7,10 +7,10 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
-from auditor.api import Outline
+from auditor.api import Fit, FitRequest, Outline, Predictions, Split
 from auditor.engine.audit.plan import choose_checks
 from auditor.engine.study import Study
-from auditor.testing import make_dataset, run_check
+from auditor.testing import make_context, make_dataset, run_check
 from auditor_plugins.checks.validation import Validation
 from checks.reliance.own_model import audit, most_alarms
 from sample_tables import measure
@@ -258,3 +258,19 @@ def test_the_stroke_trials_countries_lie_in_the_range_from_the_others(real_data)
     assert all(inside >= 22 and of == 24 for _, inside, of in left_out_in_turn(frame))
     found = pooled(validate(frame, frame.risk), "next_auc")
     assert (found.value, found.low, found.high) == pytest.approx((0.782, 0.72, 0.83), abs=0.01)
+
+
+@pytest.mark.parametrize("go_with_the_outcome", [True, False])
+def test_criteria_are_not_met_by_leaving_the_missed_cases_blank(go_with_the_outcome):
+    frame = cohort([1500, 1500], intercepts=[-0.5, 0.5])
+    missed = (frame.y == 1) & (frame.x < -1.4)
+    blank = missed if go_with_the_outcome else (frame.site == "s1") & (frame.index % 3 == 0)
+    data = make_dataset(
+        frame, target="y", environment="site", trained_on="none", require=("auc>=0.7",)
+    )
+    rows, context = np.flatnonzero(~blank), make_context()
+    fit = Fit(Split("id", (), rows[:0], rows), {"prediction": expit(frame.x.to_numpy()[rows])}, {})
+    context.predictions[FitRequest("own")] = Predictions(FitRequest("own"), (fit,), True)
+    found = Validation().run(data, context).findings[0]
+    assert found.outcome == ("inconclusive" if go_with_the_outcome else "clear")
+    assert ("left blank" in found.brief) == go_with_the_outcome

@@ -9,6 +9,7 @@ import numpy as np
 from auditor.api import Dataset, Predictions, SplitKind, Threshold, model_thresholds
 from auditor.api.predicted_rows import PredictedRows, judged_split, training_doubt
 from auditor.api.stats import gapless
+from auditor_plugins.checks.validation.blanks import blank_doubt
 from auditor_plugins.checks.validation.kinds import Key
 from auditor_plugins.checks.validation.next_site import Range
 from auditor_plugins.checks.validation.readings import Reading, Sample, keys_for, read
@@ -49,7 +50,7 @@ class ModelAtSites:
     sites_are_new: bool
     """Whether there are several environments, and `sites` were kept out of training."""
     doubt: tuple[str, str] | None
-    """As from `training_doubt`."""
+    """As from `training_doubt` or `blank_doubt`."""
     is_negated: bool
     """Whether its scores have the opposite sign to the user's own."""
 
@@ -93,7 +94,7 @@ class ModelAtSites:
             together,
             home,
             len(data.environments) > 1 and (only_new or predictions.supplied),
-            training_doubt(data, predictions),
+            training_doubt(data, predictions) or blank_doubt(data, predictions),
             predictions.negated,
         )
 
