@@ -188,3 +188,12 @@ def test_the_refit_is_not_named_if_it_controls_for_the_site_and_fails_at_a_new_o
     roles = {"environment": "site", "confounders": ("site",)}
     section = with_a_refit(frame, 1.5 + 0.7 * (x - 1.5), 1.5 + 0.4 * (x - 1.5), **roles)
     assert section.findings[0].remedy is None and gain(section, "refit").high < 0
+
+
+@pytest.mark.parametrize(("concerns", "outcome"), [((), "clear"), (("drift",), "inconclusive")])
+def test_a_remedy_fitted_to_all_times_is_not_clear_for_a_model_that_drifts(concerns, outcome):
+    frame, margin = risks()
+    section = with_own_score(frame, expit(margin - 1), environment="site", concerns=concerns)
+    [finding] = section.findings
+    assert (finding.remedy, finding.outcome) == ("recalibrate", outcome)
+    assert ("--where" in finding.advice) == bool(concerns)

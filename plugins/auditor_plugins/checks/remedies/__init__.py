@@ -138,6 +138,7 @@ class Remedies(Check):
             untried={remedy: each for remedy, each in found.items() if isinstance(each, str)},
             failed={r: str(each) for r, each in found.items() if isinstance(each, RuntimeError)},
             chosen=context.chosen_remedy,
+            drifts=any(f.code == "drift" for f in concerns),
         )
 
 

@@ -37,6 +37,8 @@ class Verdict:
     failed: dict[Remedy, str]
     chosen: str | None = None
     """The id of the remedy that the study uses already."""
+    drifts: bool = False
+    """Whether the model was shown to drift. Every remedy is fitted to all times alike."""
 
     @property
     def data(self) -> Dataset:
@@ -75,6 +77,9 @@ class Verdict:
             details.append(f"Its own scores may be too good, since {doubt[0]}.")
             if self.data.roles.trained_on == "all":
                 outcome, brief = "inconclusive", f"{brief[:-1]}, but {doubt[0]}."
+        if best and self.drifts:
+            outcome = "inconclusive"
+            brief = f"{brief[:-1]}, but it drifts, and that gain mixes earlier times with later."
         verdict = Finding(
             code=CODE,
             outcome=outcome,
@@ -243,6 +248,12 @@ class Verdict:
 
     def _advice(self, each: Tried) -> str:
         remedy = each.remedy
+        if self.drifts:
+            return (
+                f'Before you use the remedy "{remedy.id}", keep only the rows since the drift '
+                "began, with --where, and audit again. Fitted to all times, it may not suit the "
+                "latest."
+            )
         kept = "--save-model keeps it, and " if self.can_save and remedy.can_save else ""
         if kept and each is not self.choice.best:
             kept = f"--save-model keeps it with --remedy {remedy.id}, and "
