@@ -66,7 +66,9 @@ class Needs:
     def unmet(self, study: Outline) -> str | None:
         """A sentence saying what the study lacks, or None."""
         if study.task is not None and study.task not in self.tasks:
-            return f"It needs a {' or '.join(self.tasks)} target, and this one is {study.task}."
+            wanted = " or ".join(self.tasks)
+            article = "an" if wanted.startswith("ordinal") else "a"
+            return f"It needs {article} {wanted} target, and this one is {study.task}."
         if study.environments < self.environments <= study.environments + study.unlabelled:
             if self.outcomes_everywhere:
                 return f"It needs outcomes in at least {self.environments} environments."

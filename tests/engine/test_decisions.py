@@ -56,6 +56,7 @@ def test_a_score_of_the_other_class_is_cut_at_its_own_value():
         ("score", {"threshold": (3,)}, "both sides"),
         ("score", {"require": ("sensitivity>=0.8",)}, "at which value you act"),
         ("score", {"require": ("calibration_slope>=0.8",)}, "only ranks"),
+        ("score", {"require": ("o/e>=0.8",)}, "--scale own=percent"),
         ("probability", {"require": ("r2>=0.3",)}, "binary target"),
         ("probability", {"require": ("ppv@0.3>=0.5",), "threshold": (0.2,)}, "not one of your"),
     ],

@@ -95,8 +95,10 @@ def fit_final_model(
                     target=needs == "outcomes",
                 )
             )
-    if remedy:
-        notes = [*model.notes, _what_it_needs(model.card, remedy)]
+    if remedy or by_environment:
+        learns = remedy and remedy.site_needs == "rows" and not remedy.fits_to_site
+        together = bool(learns) or any(each.by_environment for each in transforms)
+        notes = [*model.notes, _what_it_needs(model.card, together)]
         if kept and kept.formula:
             notes.append(model.card.worded(kept.formula))
         model = replace(model, notes=tuple(notes))
@@ -135,11 +137,12 @@ class _OtherColumns(Job):
         return replace(model, card=model.card.model_copy(update=changes))
 
 
-def _what_it_needs(card: ModelCard, remedy: type[Remedy]) -> str:
+def _what_it_needs(card: ModelCard, together: bool) -> str:
+    """`together` is whether it learns from the rows of a new environment."""
     needs = [card.score.description] if card.score else []
     if card.environment and not card.environment.of_files:
         needs.append(f"each row's environment in {format_names(card.environment.columns)}")
-    if remedy.site_needs == "rows" and not remedy.fits_to_site:
+    if together:
         needs.append("all of an environment's rows together")
     if card.target:
         needs.append(f'some outcomes of each environment in "{card.target.column}"')

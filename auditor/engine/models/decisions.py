@@ -48,11 +48,15 @@ def _check_requirement(requirement: Requirement, data: Dataset, models: list[Pre
     if not able:
         scale = models[0].scale
         given = f" and {_OUTPUTS[scale]}" if data.classes else ""
-        raise InputError(
+        message = (
             f'"{name}" cannot be required, since it is not measured for a {data.task} target'
-            f"{given}. The measures are {format_names(site_measures(data.task, scale), 20)}.",
-            Option("require"),
+            f"{given}. The measures are {format_names(site_measures(data.task, scale), 20)}."
         )
+        if scale == "score" and name in site_measures(data.task, "mean"):
+            own = models[0].request.method
+            message += f' It can be if "{own}" holds percentages or logits.'
+            raise InputError(message, Option("scale", ("percent", "logit"), about=own))
+        raise InputError(message, Option("require"))
     if name == "observed_expected" and data.y.min() < 0:
         raise InputError(
             f'"{name}" cannot be required of a target with negative values. Use '

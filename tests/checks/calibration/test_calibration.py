@@ -278,3 +278,9 @@ def test_a_model_that_learned_nothing_still_shows_a_change_of_level():
     frame = cohort(2000, lambda frame: 1.0 * (frame.site == "B"))
     data = make_dataset(frame, target="y", environment="site", holdout=("B",))
     assert outcomes(run_check(Calibration(), data, ("linear",)))["calibration-gap"] == "concern"
+
+
+def test_sound_sites_are_not_said_to_differ_because_one_is_far_off():
+    frame = cohort().assign(site=np.resize(["A", "B", "C"], 6000))
+    found = finding(calibration(frame, expit(frame.x - 2.5 * (frame.site == "B"))), "transfer")
+    assert found.environment == "B" and "2 other groups, perhaps only because" in found.message

@@ -197,7 +197,8 @@ def test_what_new_rows_lack_is_said(bench):
 
 
 def test_harmonising_says_what_it_lacks(bench):
-    bench.save(methods=["linear"], transforms=["combat"], confounders=["age"])
+    model = bench.save(methods=["linear"], transforms=["combat"], confounders=["age"])
+    assert "all of an environment's rows together" in model.notes[-1]
     assert "too small to be harmonised" in bench.apply(bench.new[:5]).warnings[0]
     assert not bench.apply(bench.frame[:1]).warnings
     with pytest.raises(InputError, match='needs the column "age"'):

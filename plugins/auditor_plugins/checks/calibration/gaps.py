@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from auditor.api import Dataset, Estimate, Finding, Outcome, format_in_full
+from auditor.api import Dataset, Estimate, Finding, Outcome, format_count, format_in_full
 from auditor.api.formats import capitalised
 from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.checks.calibration import wording
@@ -121,7 +121,10 @@ class GapFindings:
             agreement = stratum.agreements[worst.departures[0].position]
             detail += f" The means {stratum.place} are {wording.means(agreement, self.data)}."
         if not two and len(concerns) > 1:
-            detail += f" {len(concerns)} groups differ in all."
+            detail += (
+                f" A gap also shows in {format_count(len(concerns) - 1, 'other group')}, perhaps "
+                "only because this one is among those compared with."
+            )
         clause = f"at the same prediction, {self._difference(worst, others)}"
         return self._finding("concern", clause, column, detail, stratum)
 
