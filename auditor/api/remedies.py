@@ -134,6 +134,10 @@ class FittedRemedy(ABC):
         `prediction` is that of the model as it is, on the scale that it had in training.
         """
 
+    def knows(self, site: Site) -> bool:
+        """Whether it learned this site's outcomes in `fit`, and so needs no more from there."""
+        return False
+
     def can_lack(self) -> tuple[str, ...]:
         """Those of `confounders` that new rows need not have. They are then blank."""
         return ()

@@ -8,7 +8,8 @@ import pytest
 from auditor.api import Alteration, FitRequest, InputError, RowArrays, Split
 from auditor.api.environments import with_unlabelled
 from auditor.engine.models.fitting import fit_split
-from auditor.testing import make_context, make_dataset
+from auditor.testing import make_context, make_dataset, run_check
+from auditor_plugins.checks.shift import Shift
 from auditor_plugins.transforms.combat import Combat, CombatSettings, estimation
 
 NAMES = [f"x{k}" for k in range(8)]
@@ -167,3 +168,17 @@ def test_a_cohort_is_never_copied(tmp_path, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < volumes.nbytes / 5
+
+
+def test_chance_differences_that_it_takes_from_the_inputs_are_no_concept_shift():
+    def outcomes(seed, offset):
+        rng, site = np.random.default_rng(seed), np.repeat(np.arange(4), 200)
+        x = rng.normal(size=(800, 6))
+        frame = pd.DataFrame(x + rng.normal(size=(4, 6))[site]).add_prefix("v")
+        y = x.sum(axis=1) + rng.normal(size=800) + offset * (site == 0)
+        data = make_dataset(frame.assign(site=site, y=y), target="y", environment="site")
+        findings = run_check(Shift(), data, transforms=("combat",)).findings
+        return {each.outcome for each in findings if each.code == "concept-shift"}
+
+    assert sum("concern" in outcomes(seed, 0) for seed in range(6)) <= 1
+    assert "concern" in outcomes(0, 2)

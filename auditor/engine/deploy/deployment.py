@@ -139,7 +139,7 @@ class _Apply(_OnNewRows):
         own = self.own or (self.score(table, context) if card.score else None)
         marks, warnings = (dict(own.marks), list(own.warnings)) if own else (Marks(), [])
         rows = new_rows(card, table, self.study, marks, warnings)
-        y = new_outcomes(card, table, self.study, warnings)
+        y = new_outcomes(card, table, self.study)
         usable = np.ones(len(rows), dtype=bool)
         if (scans := table.arrays) and scans.review:
             marks |= scans.review.marks(scans.index)

@@ -8,6 +8,7 @@ from auditor.api import (
     FittedRemedy,
     Floats,
     Ints,
+    Option,
     Remedy,
     Rows,
     Site,
@@ -22,6 +23,7 @@ from auditor.engine.deploy.saved_models import ModelCard
 # A mean over fewer subjects than this is off by about a fifth of a standard deviation, or more.
 _FEWEST_FOR_A_MEAN = 30
 _MOST_FORMULAS = 12
+_NO_OUTCOME = "no outcome in their environment to adapt the remedy to"
 
 
 @dataclass
@@ -60,6 +62,8 @@ class Mending:
                 source = format_count(len(own), "row")
                 if self.remedy.site_needs == "outcomes":
                     source = format_count(int(site.known.sum()), "outcome")
+                    if site.y is None and self.fitted.knows(site):
+                        source = "its outcomes in the audit"
                 formulas.append(f'In "{name}", from {source}. {self.card.worded(formula)}')
         self._report(formulas, y)
         return mended
@@ -70,8 +74,8 @@ class Mending:
         if serves:
             if name not in serves:
                 reason = "an environment that the remedy was not fitted for"
-        elif needs == "outcomes" and site.y is None:
-            reason = "no outcome in their environment to adapt the remedy to"
+        elif needs == "outcomes" and site.y is None and not self.fitted.knows(site):
+            reason = _NO_OUTCOME
         elif needs == "rows" and count_distinct(site.rows.unit) < _FEWEST_FOR_A_MEAN:
             reason = (
                 f"under {_FEWEST_FOR_A_MEAN} subjects in their environment to adapt the remedy to"
@@ -83,6 +87,12 @@ class Mending:
             self.marks.setdefault(reason, np.zeros(count, dtype=bool))[rows] = True
 
     def _report(self, formulas: list[str], y: Floats | None) -> None:
+        if y is None and self.card.target and _NO_OUTCOME in self._lacking:
+            self.warnings.append(
+                "The remedy needs a few outcomes from each new environment, and there is no column "
+                f'"{self.card.target.column}". Add it, blank where the outcome is not known. '
+                f"{Option('target').as_sentence()}"
+            )
         for reason, names in self._lacking.items():
             self.warnings.append(
                 f'The remedy "{self.remedy.id}" may not do as the audit measured in '

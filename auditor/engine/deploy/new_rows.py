@@ -99,16 +99,14 @@ def new_rows(
     )
 
 
-def new_outcomes(card: ModelCard, table: Table, study: Study, warnings: list[str]) -> Floats | None:
+def new_outcomes(card: ModelCard, table: Table, study: Study) -> Floats | None:
     """As `Site.y`. None if the model needs none, or the table has no column of them."""
     if card.target is None:
         return None
     if (name := study.roles.target or card.target.column) in table.cells:
         return card.target.read(table, name)
-    warnings.append(
-        f'The remedy needs a few outcomes from each environment, and there is no column "{name}". '
-        f"Add it, blank where the outcome is not known. {Option('target').as_sentence()}"
-    )
+    if study.roles.target:
+        raise InputError(f'--target names the column "{name}", which the data lacks.')
     return None
 
 

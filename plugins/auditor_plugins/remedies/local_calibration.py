@@ -4,7 +4,7 @@ The prior is a mixture. Most of it is what random effects predict for a new site
 so that a site unlike all the others is not held back by them.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from auditor.api import (
     Training,
     count_units,
 )
-from auditor.api.stats import Pooled, centre_within, gapless, log_softmax, sum_by
+from auditor.api.stats import FEWEST_UNITS, Pooled, centre_within, gapless, log_softmax, sum_by
 from auditor_plugins.shared.recalibration import Outcomes, Recalibration
 
 # The chance that a new site's intercepts are unlike the others', and likewise its slope.
@@ -44,11 +44,16 @@ class SitePrior(Recalibration):
     """(parts of the mixture, coefficients)."""
     noise: Floats
     """A number's variance about a site's line, and the correlation between one unit's rows."""
+    own_lines: dict[str, Floats] = field(default_factory=dict)
+    """Of the training environments, by name. Each serves there until new outcomes are given."""
+
+    def knows(self, site: Site) -> bool:
+        return _name(site) in self.own_lines
 
     def adapt(self, site: Site) -> Recalibration:
         known = site.known
         if site.y is None or site.prediction is None or not known.any():
-            return Recalibration(self.scaling, self.line)
+            return Recalibration(self.scaling, self.own_lines.get(_name(site), self.line))
         sampling = None if site.weight is None else site.weight[known]
         outcomes = Outcomes(
             self.scaling,
@@ -74,7 +79,8 @@ class SitePrior(Recalibration):
 
     def state(self) -> ModelState:
         state, own = super().state(), {"variances": self.variances, "noise": self.noise}
-        return replace(state, tensors=state.tensors | own)
+        lines = {name: line.tolist() for name, line in self.own_lines.items()}
+        return ModelState(state.description | {"own_lines": lines}, state.tensors | own)
 
 
 class RecalibrateLocally(Remedy):
@@ -120,11 +126,27 @@ class RecalibrateLocally(Remedy):
         ]
         mean, variance = np.transpose(priors)
         is_wide = [[*[a] * margins.shape[1], b] for a in (0, 1) for b in (0, 1)]
-        return SitePrior(scaling, mean.copy(), variance + is_wide * sds[:, 1] ** 2, noise)
+        prior = SitePrior(scaling, mean.copy(), variance + is_wide * sds[:, 1] ** 2, noise)
+        return replace(prior, own_lines=_own_lines(prior, training.scored))
 
     def restore(self, state: ModelState, context: Context) -> SitePrior:
         fitted, saved = Recalibration.restore(state), state.tensors
-        return SitePrior(fitted.scaling, fitted.line, saved["variances"], saved["noise"])
+        lines = {k: np.array(line) for k, line in state.description.get("own_lines", {}).items()}
+        return SitePrior(fitted.scaling, fitted.line, saved["variances"], saved["noise"], lines)
+
+
+def _name(site: Site) -> str:
+    return site.rows.environments[site.rows.environment[0]]
+
+
+def _own_lines(prior: SitePrior, training: Training) -> dict[str, Floats]:
+    rows, lines = training.rows.without_inputs(), {}
+    for code in np.flatnonzero(count_units(rows.unit, rows.environment) >= FEWEST_UNITS):
+        at = rows.environment == code
+        own = rows.take(at)
+        site = Site(own, training.prediction[at], own.y.astype(float), own.weight)
+        lines[_name(site)] = prior.adapt(site).line
+    return lines
 
 
 def _errors(covariance: Floats) -> Floats:

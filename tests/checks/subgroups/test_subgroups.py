@@ -179,3 +179,19 @@ def test_a_trained_method_is_audited_and_few_rows_are_not_searched():
         "inconclusive",
         "linear",
     )
+
+
+def test_a_miscalibrated_pair_is_not_hidden_by_larger_gaps_in_the_rates():
+    frame, margin, rng = table(12_000)
+    frame["old"] = 1.0 * (frame.x1 > 0)
+    frame["y"] = draw(margin + 1.2 * frame.old * (frame.sex == "F"), rng)
+    section = audit(frame, special.expit(margin), subgroups=("sex", "old"), threshold=(0.3,))
+    assert "F × 1" in [each.level for each in found(section, "subgroup-gap")]
+
+
+def test_every_rule_is_weak_in_all_of_its_rows():
+    frame, margin, rng = table(12_000)
+    sign = np.where((frame.sex == "F") == (frame.x3 > 0), 1, -1)
+    frame["y"] = draw(margin + sign, rng)
+    rules = [each.level for each in audit(frame, special.expit(margin)).findings]
+    assert rules and all("sex" in rule and "x3" in rule for rule in rules)

@@ -19,13 +19,12 @@ def audit(tmp_path, registry, workers):
     return run
 
 
-def test_no_sites_outcomes_bear_on_its_own_mended_predictions(audit):
+def test_no_rows_outcome_bears_on_its_own_mended_prediction(audit):
     frame = overconfident()
-    there = (frame["site"] == "A").to_numpy()
-    changed = frame.assign(sick=np.where(there & (frame["x"] > -0.5), 1, frame["sick"]))
+    changed = frame.assign(sick=frame["sick"].mask(frame.index == 0, 1 - frame["sick"]))
     audits = [audit(each, remedy="recalibrate") for each in (frame, changed)]
     one, other = (a.predictions[FitRequest("risk + recalibrate")].scored("id") for a in audits)
-    assert np.array_equal(one[there], other[there]) and not np.allclose(one[~there], other[~there])
+    assert one[0] == other[0] and not np.array_equal(one, other)
     raised = {f.method for f in audits[0].report.findings if f.outcome == "concern"}
     assert raised == {"risk"}
 
@@ -50,3 +49,11 @@ def test_a_check_that_never_saw_the_mended_model_does_not_clear_it(outcome, expe
     answer = Answer(question="transfer", method="m + r", outcome="clear", message="")
     sections = [Section(check="other", title="Other", findings=(finding,))]
     assert of_mended_model(answer, "m", "r", sections, set()).outcome == expected
+
+
+def test_one_correction_leaves_the_gap_between_sites_as_it_was(audit):
+    frame = overconfident()
+    frame["sick"] = frame["sick"].mask((frame["site"] == "A") & (frame.index % 5 == 0), 1)
+    measures = audit(frame, remedy="recalibrate").report.measures
+    gaps = measures.query("name == 'gap_odds_ratio' and environment == 'A'").value
+    assert gaps.min() > 1.4 and gaps.max() / gaps.min() < 1.1

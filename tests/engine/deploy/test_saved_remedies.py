@@ -245,3 +245,15 @@ def test_a_stored_file_cannot_name_a_place_outside_its_folder():
     for name in ("../m.json", "/m.json", "C:\\m.json", ""):
         with pytest.raises(ValueError, match="not a file in the folder"):
             ModelFile(names=(name,), order=(), settings={}, preparation=None)
+
+
+def test_a_site_that_it_learned_from_keeps_its_own_recalibration(bench):
+    frame = bench.frame.copy()
+    frame.loc[(frame["site"] == "A") & (frame.index % 3 > 0), "sick"] = "yes"
+    bench.save(frame, remedy="recalibrate-locally", **OWN)
+    known = frame[frame["site"] == "A"]
+    applied = bench.apply(known.drop(columns="sick"))
+    assert applied.warnings == ()
+    # The prior pulls it by less than the standard error of 200 outcomes.
+    rate = (known["sick"] == "yes").mean()
+    assert applied.predictions["prediction"].mean() == pytest.approx(rate, abs=0.03)

@@ -62,12 +62,16 @@ def with_dependent_rows_joined(
 
 def alpha_for(data: Dataset, alpha: float) -> float:
     """The level at which to test, for a false alarm to have the chance `alpha` with these units."""
-    if data.variance_seen == 1 or not alpha:
+    return stricter_alpha(alpha, data.variance_seen)
+
+
+def stricter_alpha(alpha: float, variance_seen: float, freedom: int = 1) -> float:
+    """The level for a χ² test whose variance is only this share of the true one."""
+    if variance_seen == 1 or not alpha:
         return alpha
     from scipy import special
 
-    # A z score that rests on too small a variance is too large by its square root.
-    return float(2 * special.ndtr(special.ndtri(alpha / 2) / data.variance_seen**0.5))
+    return float(special.chdtrc(freedom, special.chdtri(freedom, alpha) / variance_seen))
 
 
 def _by_column(

@@ -182,7 +182,7 @@ def _findings(
         "environment and the rest."
     )
     if not contrasts:
-        brief = "No column is blank in only some of the rows."
+        brief = "No input is blank in only some of the rows."
     return [_finding(outcome="clear", message=brief, brief=brief)]
 
 

@@ -1,6 +1,6 @@
 """A model's predictions after the chosen remedy, from fits that never saw the row's outcome."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,10 +20,13 @@ from auditor.api import (
     SplitKind,
     Training,
     UnlabelledOutputs,
+    assign_folds,
     count_distinct,
 )
 from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.checks.remedies.folds import Folds, Losses, has_values
+
+_FOLDS = 5
 
 
 def mended_predictions(
@@ -45,16 +48,26 @@ def mended_predictions(
     mender = _Mender(model, data, remedy, outcomes, judging.kind, context)
     # A supplied model scores each row once: as at a new site, where there are sites.
     once = model.supplied and not data.held_out
-    kinds = [judging.kind] if once else dict.fromkeys(split.kind for split in context.splits)
-    fits = [fit for kind in kinds for fit in mender.fits(kind)]
+    scored, splits = judging.kind, context.splits
+    if once and remedy.always_tried and remedy.site_needs == "nothing" and data.time is None:
+        # One correction serves every site. To give each the others' would widen their gaps.
+        scored, splits = "id", _folds_over_all_sites(data, context.seed)
+    kinds = [scored] if once else dict.fromkeys(split.kind for split in splits)
+    fits = [fit for kind in kinds for fit in mender.fits(kind, splits)]
     if not (mender.changed and fits):
         return "The training rows showed nothing for it to change."
     if model.supplied:
         fits = _as_one_model(replace(model, fits=tuple(fits)), model, data, mender.keeps_features)
     fits[0] = replace(fits[0], unlabelled=mender.unlabelled())
-    context.note(_how_it_was_scored(model.request.method, remedy, judging.kind, outcomes))
+    context.note(_how_it_was_scored(model.request.method, remedy, scored, outcomes))
     written_as = model.written_as if model.scale == "mean" else None
     return Predictions(model.request, tuple(fits), model.supplied, written_as=written_as)
+
+
+def _folds_over_all_sites(data: Dataset, seed: int) -> tuple[Split, ...]:
+    fold = assign_folds(data.unit, _FOLDS, seed, data.environment)
+    parts = (fold == number for number in np.unique(fold))
+    return tuple(Split("id", (), np.flatnonzero(~own), np.flatnonzero(own)) for own in parts)
 
 
 @dataclass
@@ -73,8 +86,8 @@ class _Mender:
     def keeps_features(self) -> bool:
         return not any(each.replaces_model for each in self.changed)
 
-    def fits(self, kind: SplitKind) -> Iterator[Fit]:
-        splits = [split for split in self.context.splits if split.kind == kind]
+    def fits(self, kind: SplitKind, splits: Sequence[Split]) -> Iterator[Fit]:
+        splits = [split for split in splits if split.kind == kind]
         folds = Folds.of(self.data, self.model, kind, splits, self.context)
         # A remedy that is fitted for a new site leaves the training environments their model.
         unchanged = self.remedy.fits_to_site and kind != self.judged

@@ -38,16 +38,16 @@ class GapFindings:
 
     def of(self, groupings: list[list[Group]]) -> list[Finding]:
         """The largest harm first."""
-        found: list[tuple[float, Finding]] = []
+        found: list[tuple[tuple[bool, float], Finding]] = []
         for groups in filter(None, groupings):
             gaps = [gap for gap in self.outcomes if gap.group in groups]
             concerns = [g for g in gaps if self.outcomes[g] == "concern" and self._is_own(g)]
             if faults := [gap for gap in concerns if not self._is_assumed(gap)]:
                 worst = max(faults, key=self._priority)
-                found.append((worst.least_harm, self._concern(worst, concerns, gaps)))
+                found.append((self._priority(worst)[1:], self._concern(worst, concerns, gaps)))
             elif len(groups[0].columns) == 1:
-                found.append((-math.inf, self._no_concern(groups, gaps, concerns)))
-        return [finding for _, finding in sorted(found, key=lambda each: -each[0])]
+                found.append(((False, -math.inf), self._no_concern(groups, gaps, concerns)))
+        return [finding for _, finding in sorted(found, key=lambda each: each[0], reverse=True)]
 
     def _is_assumed(self, gap: Gap) -> bool:
         return self.is_assumed and gap.threshold is not None
@@ -60,12 +60,19 @@ class GapFindings:
             for other, outcome in self.outcomes.items()
             if outcome == "concern" and other.group.columns in (columns[:1], columns[1:])
         )
+        # A fault in ranking or calibration shows in the rates too, but not the other way round.
+        alike = (each for each in singles if gap.kind in RATE_NAMES or each.kind == gap.kind)
         return len(columns) == 1 or all(
-            gap.harm.low > each.harm.high for each in singles if not self._is_assumed(each)
+            gap.harm.low > each.harm.high for each in alike if not self._is_assumed(each)
         )
 
-    def _priority(self, gap: Gap) -> tuple[bool, float]:
-        return not gap.is_mirror, gap.least_harm
+    def _priority(self, gap: Gap) -> tuple[bool, bool, float]:
+        """A group whose rates alone differ may simply be at another risk, so it comes later."""
+        own = (
+            g for g, found in self.outcomes.items() if found == "concern" and g.group is gap.group
+        )
+        has_fault = any(not (each.threshold is not None or each.is_mirror) for each in own)
+        return not gap.is_mirror, has_fault, gap.least_harm
 
     def _concern(self, worst: Gap, concerns: list[Gap], gaps: list[Gap]) -> Finding:
         group = worst.group

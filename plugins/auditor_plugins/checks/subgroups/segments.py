@@ -88,10 +88,14 @@ def search_segments(
         own = inside & left
         if not rule or count_distinct(risks.unit[own & ~first_half]) < FEWEST_UNITS:
             break
-        departure, is_mostly_level = _departure(risks, margin, own & looked_at, own & ~first_half)
+        # Its figures are of all its rows, so it must also hold with those of earlier rules.
+        tests = [
+            _departure(risks, margin, rows & looked_at, rows & ~first_half)
+            for rows in (own, inside)[: 1 + (own != inside).any()]
+        ]
         # The rule was the worst of thousands, so an estimate near the minimum is likely too high.
-        if not (
-            departure.p_value <= alpha and departure.value > minimum and departure.low > minimum / 2
+        if not all(
+            d.p_value <= alpha and d.value > minimum and d.low > minimum / 2 for d, _ in tests
         ):
             break
         here, others = inside & ~first_half, ~inside & left & ~first_half
@@ -103,7 +107,7 @@ def search_segments(
                 risks.mean(risks.y, here),
                 risks.mean(fitted, here).value,
                 (ranking(scored, here, scale), ranking(scored, others, scale)),
-                is_mostly_level,
+                tests[-1][1],
             )
         )
         left &= ~inside
