@@ -234,7 +234,7 @@ class Schedule:
             if check not in self._blocked or self._awaits_findings(check):
                 continue
             # A check that acts on the findings does so for the models as they are.
-            plain = [r.method for r in requests if r.is_plain and not check.plugin.follows_findings]
+            plain = [r.method for r in requests if r.is_plain and not check.plugin.mends]
             if self._awaits_fits(requests) or set(plain) & set(self._to_mend):
                 continue
             del self._blocked[check]

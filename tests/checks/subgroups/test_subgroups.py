@@ -6,7 +6,10 @@ import pytest
 from scipy import special
 from sklearn.metrics import roc_auc_score
 
-from auditor.api import Fit, FitRequest, Predictions, Split
+from auditor.api import Fit, FitRequest, Predictions, Roles, Split
+from auditor.engine.audit.run import run_audit
+from auditor.engine.data.loading import from_frame
+from auditor.engine.study import Study
 from auditor.testing import make_context, make_dataset, run_check
 from auditor_plugins.checks.subgroups import Subgroups
 from auditor_plugins.checks.subgroups.search import Conditions
@@ -195,3 +198,13 @@ def test_every_rule_is_weak_in_all_of_its_rows():
     frame["y"] = draw(margin + sign, rng)
     rules = [each.level for each in audit(frame, special.expit(margin)).findings]
     assert rules and all("sex" in rule and "x3" in rule for rule in rules)
+
+
+def test_a_leak_makes_no_segment(registry, workers):
+    frame, margin, rng = table(2000)
+    frame["y"], frame["risk"] = draw(margin, rng), special.expit(margin)
+    frame["discharge"] = np.where(frame.y ^ (rng.random(2000) < 0.005), "dead", "home")
+    study = Study(roles=Roles(target="y", predictions=("risk",)), checks=("data", "subgroups"))
+    findings = run_audit(study, registry, workers, table=from_frame(frame)).report.findings
+    outcomes = {each.code: each.outcome for each in reversed(findings)}
+    assert outcomes["leak"] == "concern" and outcomes["weak-segment"] == "inconclusive"

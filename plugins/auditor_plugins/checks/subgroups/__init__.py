@@ -84,6 +84,7 @@ class Subgroups(Check):
     order = 27
     question = "groups"
     uses_predictions = True
+    follows_findings = True
     concerns = (
         Concern(
             code="subgroup-gap",
@@ -120,9 +121,8 @@ class Subgroups(Check):
         models = [each for each in context.predictions.values() if each.fits]
         share = _SHARE_FOR_GAPS if len(data.subgroups.columns) else 0.0
         gaps = self._gaps(models if share else [], data, share * context.alpha)
-        weak = self._segments(
-            _contenders(models, data), data, (1 - share) * context.alpha, context.seed
-        )
+        x, alpha = _searched_columns(data, context), (1 - share) * context.alpha
+        weak = self._segments(_contenders(models, data), data, x, alpha, context.seed)
         findings = gaps.findings + weak.findings
         if not findings:
             message = (
@@ -169,8 +169,10 @@ class Subgroups(Check):
             scores[method] = own
         return replace(part, blocks=exhibits.ranking_chart(scores, data) + part.blocks)
 
-    def _segments(self, models: list[Predictions], data: Dataset, alpha: float, seed: int) -> _Part:
-        minimum, x = least_departure(data, self.settings.segment_odds), _searched_columns(data)
+    def _segments(
+        self, models: list[Predictions], data: Dataset, x: pd.DataFrame, alpha: float, seed: int
+    ) -> _Part:
+        minimum = least_departure(data, self.settings.segment_odds)
         findings: list[Finding] = []
         segments: dict[str, list[Segment]] = {}
         for each in models:
@@ -221,12 +223,14 @@ def _with_own_confounders(predictions: Predictions) -> Predictions:
     return replace(predictions, fits=tuple(fits))
 
 
-def _searched_columns(data: Dataset) -> pd.DataFrame:
-    """Those that a rule could name to some purpose."""
+def _searched_columns(data: Dataset, context: CheckContext) -> pd.DataFrame:
+    """Those that a rule could name to some purpose. One on a leak would pick rows by outcome."""
+    findings = (finding for section in context.sections for finding in section.findings)
+    leaks = {each.feature for each in findings if (each.code, each.outcome) == ("leak", "concern")}
     columns = dict(data.x.items()) | dict(data.subgroups.items())
     ids = [each.column for each in data.identifiers]
     unfit = {*data.nested, *data.roles.embedding, *data.roles.predictions, *data.z.columns, *ids}
-    return pd.DataFrame({name: own for name, own in columns.items() if name not in unfit})
+    return pd.DataFrame({name: own for name, own in columns.items() if name not in unfit | leaks})
 
 
 def _worst_first(scores: list[Scores], gaps: list[Gap]) -> list[Scores]:
