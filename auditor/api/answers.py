@@ -20,6 +20,8 @@ QUESTIONS: dict[Question, str] = {
 def answer_label(answer: Answer) -> str:
     if answer.outcome != "not_applicable":
         return OUTCOME_LABELS[answer.outcome]
+    if answer.in_part:
+        return "In part"
     return "None shown" if answer.question == "remedy" else "Not examined"
 
 

@@ -170,6 +170,8 @@ class Answer(Record):
     """None if the audit has no model."""
     outcome: Outcome
     """`not_applicable` if the question was not examined. The message then says why."""
+    in_part: bool = False
+    """Whether a question that is `not_applicable` was examined, but too narrowly for a verdict."""
     message: str
     evidence: tuple[str, ...] = ()
     """The ids of the checks that it rests on, the weightiest first."""

@@ -285,4 +285,6 @@ def predict_to_file(model: Path, data: list[Path], options: dict[str, Any], out:
     terminal.show_unmatched(applied.matching)
     for warning in applied.warnings:
         terminal.say(f"Warning: {warning}", "bold yellow")
-    terminal.say(f"Wrote {len(applied.predictions):,} predictions to {out}")
+    blank = int(applied.predictions.filter(regex="^prediction").isna().all(axis=1).sum())
+    rest = f", and left {blank:,} blank" if blank else ""
+    terminal.say(f"Wrote {len(applied.predictions) - blank:,} predictions to {out}{rest}")

@@ -120,6 +120,7 @@ class _Evidence:
             question=question,
             method=self.model,
             outcome=outcome,
+            in_part=outcome == "not_applicable" and _IN_PART in sentences,
             message=first_sentences(" ".join(dict.fromkeys(sentences))),
             evidence=tuple(dict.fromkeys(checks)),
         )

@@ -114,7 +114,8 @@ class Refit(Retraining):
     removes_confounding = True
     condition = (
         "Do so only if each confounder comes before both the inputs and the outcome, which data "
-        "cannot show: controlling for a consequence or a mediator does harm."
+        "cannot show: controlling for a consequence or a mediator does harm. It may leave part "
+        "of the bias, most of all with few rows, so audit the mended model too."
     )
     references = (CONTROL_VARIABLES,)
     order = 30
