@@ -43,4 +43,4 @@ def test_a_report_saves_a_remedy_that_predicts_a_frame(monkeypatch, workers, tmp
 
     report.save_model(path, remedy="recalibrate-locally")
     with pytest.warns(UserWarning, match="outcome"):
-        auditor.predict(path, new.drop(columns="sick"))
+        auditor.predict(path, new.drop(columns="sick").assign(site="elsewhere"))

@@ -136,7 +136,7 @@ class RecalibrateLocally(Remedy):
 
 
 def _name(site: Site) -> str:
-    return site.rows.environments[site.rows.environment[0]]
+    return site.rows.environments[int(site.rows.environment[0])]
 
 
 def _own_lines(prior: SitePrior, training: Training) -> dict[str, Floats]:
