@@ -29,7 +29,7 @@ from auditor.api import (
 )
 from auditor.api.predicted_rows import judged_split, training_doubt
 from auditor.api.scorecard import scored_kinds
-from auditor.api.stats import FEWEST_UNITS
+from auditor.api.stats import FEWEST_UNITS, sample_units
 from auditor_plugins.checks.subgroups import exhibits
 from auditor_plugins.checks.subgroups.gap_findings import GapFindings
 from auditor_plugins.checks.subgroups.gaps import Comparison, Gap, Limits, Scores
@@ -45,6 +45,7 @@ from auditor_plugins.checks.subgroups.segments import (
 
 _SHARE_FOR_GAPS = 0.7
 _ERROR_RATIO = 1.25
+_MOST_ROWS_FOR_SEGMENTS = 100_000
 
 
 class SubgroupSettings(Settings):
@@ -177,6 +178,7 @@ class Subgroups(Check):
         segments: dict[str, list[Segment]] = {}
         for each in models:
             method, scored = each.request.method, _judged_rows(data, _with_own_confounders(each))
+            scored = scored.take(sample_units(scored.rows.unit, _MOST_ROWS_FOR_SEGMENTS, seed))
             enough = len(scored.rows) >= FEWEST_TO_SEARCH and scored.units >= 2 * FEWEST_UNITS
             varies = (
                 len(x.columns) and np.ptp(scored.rows.y) and np.ptp(scored.prediction, axis=0).any()
@@ -230,7 +232,9 @@ def _searched_columns(data: Dataset, context: CheckContext) -> pd.DataFrame:
     columns = dict(data.x.items()) | dict(data.subgroups.items())
     ids = [each.column for each in data.identifiers]
     unfit = {*data.nested, *data.roles.embedding, *data.roles.predictions, *data.z.columns, *ids}
-    return pd.DataFrame({name: own for name, own in columns.items() if name not in unfit | leaks})
+    return pd.DataFrame(
+        {name: own for name, own in columns.items() if name not in unfit | leaks}, copy=False
+    )
 
 
 def _worst_first(scores: list[Scores], gaps: list[Gap]) -> list[Scores]:

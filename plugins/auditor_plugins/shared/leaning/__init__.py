@@ -43,6 +43,7 @@ from auditor_plugins.shared.leaning.features import (
 
 NO_INPUTS = "there are no inputs beside the confounders"
 _FOLDS = 5
+_MOST_ROWS_OF_STAND_IN = 50_000
 _MOST_ROWS = 20_000
 _FEWEST_UNITS = 50
 _MOST_LEVELS = 50
@@ -120,7 +121,9 @@ class Leanings:
 
     def stand_in(self, data: Dataset) -> Judged | None:
         """An ordinary model of all the rows, cross-fitted. None if there are no inputs."""
-        x = input_columns(data, self.scans)
+        kept = sample_units(data.unit, _MOST_ROWS_OF_STAND_IN, self.seed, data.task.strata(data.y))
+        data = data.take(kept)
+        x = input_columns(data, None if self.scans is None else self.scans[kept])
         if not x.shape[1]:
             return None
         y = np.eye(len(data.classes))[data.y] if data.classes else data.y[:, None] / data.y.std()
