@@ -98,6 +98,9 @@ def audit(
     target: str | None = None,
     task: TaskName | None = None,
     positive: Names = None,
+    event: str | None = None,
+    horizon: float | None = None,
+    weight: str | None = None,
     environment: Names = None,
     bins: str | int | None = None,
     holdout: Names = None,
@@ -282,7 +285,7 @@ def _as_field(name: str, value: Any) -> Any:
     """Names and levels may be given as numbers, and one may be given without a list."""
     if name == "settings" and not _is_by_plugin(value):
         raise InputError('Settings go by plugin, as in settings={"xgboost": {"depth": 3}}.')
-    if name in ("target", "subject", "bins", "time", "layer"):
+    if name in ("target", "subject", "bins", "time", "layer", "event", "weight"):
         return str(value)
     if name == "join":
         if hasattr(value, "shape"):

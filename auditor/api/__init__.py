@@ -25,6 +25,7 @@ from auditor.api.blocks import VolumeSlices as VolumeSlices
 from auditor.api.blocks import XYChart as XYChart
 from auditor.api.checks import Check as Check
 from auditor.api.checks import CheckContext as CheckContext
+from auditor.api.checks import Followed as Followed
 from auditor.api.checks import Step as Step
 from auditor.api.confounder_terms import ConfounderTerms as ConfounderTerms
 from auditor.api.control import AdditiveEffects as AdditiveEffects
@@ -56,6 +57,7 @@ from auditor.api.fits import Predictions as Predictions
 from auditor.api.fits import Split as Split
 from auditor.api.fits import SplitKind as SplitKind
 from auditor.api.fits import UnlabelledOutputs as UnlabelledOutputs
+from auditor.api.follow_up import FollowUp as FollowUp
 from auditor.api.formats import format_count as format_count
 from auditor.api.formats import format_interval as format_interval
 from auditor.api.formats import format_names as format_names
@@ -72,6 +74,7 @@ from auditor.api.missing_codes import missing_codes as missing_codes
 from auditor.api.model_inputs import ModelInputs as ModelInputs
 from auditor.api.model_inputs import ModelOutput as ModelOutput
 from auditor.api.needs import BASIC_TASKS as BASIC_TASKS
+from auditor.api.needs import WITH_SURVIVAL as WITH_SURVIVAL
 from auditor.api.needs import Needs as Needs
 from auditor.api.needs import Outline as Outline
 from auditor.api.needs import Preset as Preset

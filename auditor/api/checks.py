@@ -1,6 +1,7 @@
 """The kind of plugin that makes a section of the report, and what it is given."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 from auditor.api.arrays import Floats
@@ -10,6 +11,16 @@ from auditor.api.plugins import Context, Plugin
 from auditor.api.remedies import Remedy
 from auditor.api.report import Concern, Question, Section
 from auditor.api.stats import Estimate, Scale
+
+
+@dataclass(frozen=True)
+class Followed:
+    """A survival study with all its rows, also those that were censored before the horizon."""
+
+    data: Dataset
+    """Its `weight` is for sampling alone. Read `follow_up`, since `y` is 0 where it is unknown."""
+    predictions: dict[FitRequest, Predictions]
+    """As `CheckContext.predictions`. A model after a remedy has none for the censored rows."""
 
 
 class CheckContext(Context, Protocol):
@@ -26,6 +37,8 @@ class CheckContext(Context, Protocol):
     """For a check that `follows_findings`, those of all the checks that do not."""
     steps: "dict[Step, Any]"
     """What each of `Check.steps` returned. One that failed has a `RuntimeError` with the cause."""
+    followed: Followed | None
+    """For survival, where the check's own rows are `Dataset.known`. Otherwise None."""
     chosen_remedy: str | None
     """The id of the one that the user means to use."""
 
@@ -46,7 +59,10 @@ class CheckContext(Context, Protocol):
         weights: Floats | None = None,
         scale: Scale = "mean",
     ) -> dict[str, Estimate]:
-        """Every score that the task and scale allow, with subjects as the independent units."""
+        """Every score that the task and scale allow, with subjects as the independent units.
+
+        The rows' own weights always count. `weights` multiply them.
+        """
 
 
 class Step(ABC):

@@ -77,7 +77,7 @@ def target_columns(data: Dataset, most: int = 10) -> dict[int | None, Floats]:
     if not data.classes:
         return {None: data.y.astype(float)}
     common = np.argsort(-np.bincount(data.y), kind="stable")[:most].tolist()
-    return {code: 1.0 * (data.y == code) for code in ([1] if data.task == "binary" else common)}
+    return {code: 1.0 * (data.y == code) for code in ([1] if data.task.is_binary else common)}
 
 
 def _bin(numbers: Floats, bins: int) -> Ints:

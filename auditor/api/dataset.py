@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats, Ints, Mask, RowArrays
+from auditor.api.follow_up import FollowUp
 from auditor.api.networks import HiddenLayer
 from auditor.api.roles import Roles
 from auditor.api.stats import Task, count_distinct, sample_units
@@ -127,7 +128,10 @@ class Dataset(Rows):
     to compare the others with, so `held_out` is empty, `roles.trained_on` is "none", and checks get
     all rows as one `id` split. The report calls that split `ood`."""
     weight: Floats | None = None
-    """How much each row counts, with a mean of 1. Only a fit that asked for weights has them."""
+    """How much each row counts, near 1 on average, or None if all count the same. It is a sampling
+    weight, and never a count of rows. Only a plugin whose `needs` allow weights is given any."""
+    follow_up: FollowUp | None = None
+    """The times of a survival task. `y` is then whether the event happened by the horizon."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "task", Task(self.task, self.classes))
@@ -165,7 +169,20 @@ class Dataset(Rows):
             dates=dates if dates.empty else dates.iloc[rows].reset_index(drop=True),
             time=None if self.time is None else self.time[rows],
             weight=None if self.weight is None else self.weight[rows],
+            follow_up=self.follow_up and self.follow_up.take(rows),
         )
+
+    def known(self) -> Self:
+        """The rows whose outcome at the horizon is known, weighted to stand for the others too.
+
+        Plugins are given only these, unless they ask for more. Other tasks keep every row.
+        """
+        if (times := self.follow_up) is None or times.censoring_weight is None:
+            return self
+        weight = times.censoring_weight * (1 if self.weight is None else self.weight)
+        weight = weight / weight[times.is_known].mean()
+        cut = replace(times.to_horizon(), censoring_weight=None)
+        return replace(self, weight=weight, follow_up=cut).take(times.is_known)
 
     def without_inputs(self) -> Self:
         """Enough to score predictions, and far quicker to `take` from."""

@@ -10,6 +10,8 @@ _OF_COLUMNS = {
     "target",
     "environment",
     "time",
+    "event",
+    "weight",
     "subject",
     "covariate",
     "prediction",

@@ -9,6 +9,8 @@ from auditor.api.stats import TaskName
 Preset = Literal["quick", "standard", "thorough"]
 BASIC_TASKS: tuple[TaskName, ...] = ("binary", "multiclass", "ordinal", "count", "continuous")
 """Those whose target is one class or one number. No task will be added to these."""
+WITH_SURVIVAL: tuple[TaskName, ...] = (*BASIC_TASKS, "survival")
+"""To most plugins, survival is a binary task with weights. See `Dataset.known`."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Outline:
     """How many of the user's own models are networks whose last layer can be refitted."""
     time: bool = False
     """Whether a column orders the rows."""
+    weighted: bool = False
+    """Whether a column holds sampling weights."""
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -42,6 +46,7 @@ class Outline:
             len(data.unlabelled.environments) if data.unlabelled else 0,
             data.subgroups.shape[1],
             time=data.time is not None,
+            weighted=data.roles.weight is not None,
             networks=sum(layer.obstacle is None for layer in data.networks if not data.external),
         )
 
@@ -62,9 +67,21 @@ class Needs:
     unlabelled: bool = False
     """Whether it needs an environment that has no outcomes."""
     time: bool = False
+    weights: bool = False
+    """Whether it heeds `Dataset.weight`. If not, it gets no weighted study and no survival task."""
+
+    def unaware(self, study: Outline) -> str | None:
+        """A sentence saying that it would mistake the study's censoring or weights, or None."""
+        if study.task == "survival" and not (self.weights and "survival" in self.tasks):
+            return "It does not allow for censored times, so its results would be wrong."
+        if study.weighted and not self.weights:
+            return "It does not allow for sampling weights, so its results would be wrong."
+        return None
 
     def unmet(self, study: Outline) -> str | None:
         """A sentence saying what the study lacks, or None."""
+        if study.task == "survival" and "binary" in self.tasks and (why := self.unaware(study)):
+            return why
         if study.task is not None and study.task not in self.tasks:
             wanted = " or ".join(self.tasks)
             article = "an" if wanted.startswith("ordinal") else "a"
@@ -86,4 +103,4 @@ class Needs:
             return "It needs a column tagged as the time."
         if self.images and not study.images:
             return "It needs images."
-        return None
+        return self.unaware(study)

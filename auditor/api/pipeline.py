@@ -22,9 +22,14 @@ def fit_transforms(
     """Each is fitted on the output of the one before. Also returns the last one's output."""
     steps = []
     for id in ids:
-        steps.append(context.transform(id).fit(train, context))
+        steps.append(context.transform(id).fit(train.known(), context))
         train = transformed(train, steps[-1:])
     return steps, train
+
+
+def fit_method(method: Method, train: Dataset, context: Context) -> Model:
+    """Rows that were censored before the horizon go only to a method that reads their times."""
+    return method.fit(train if method.uses_times else train.known(), context)
 
 
 def transformed(rows: AnyRows, steps: Sequence[FittedTransform]) -> AnyRows:
@@ -82,7 +87,8 @@ class Pipeline(Model):
     def fit(cls, method: Method, ids: Sequence[str], train: Dataset, context: Context) -> Self:
         """`ids` are those of the transforms, in their order."""
         steps, train = fit_transforms(ids, train, context)
-        return cls([context.transform(id) for id in ids], steps, method, method.fit(train, context))
+        model = fit_method(method, train, context)
+        return cls([context.transform(id) for id in ids], steps, method, model)
 
     def predict(self, rows: Rows) -> Arrays:
         return self.model.predict(transformed(rows, self.steps))

@@ -246,8 +246,9 @@ class Method(Plugin, ABC):
     """Whether the thorough preset adds it to the default methods."""
     can_save: ClassVar[bool] = False
     """Whether it implements `Model.state` and `restore`."""
-    takes_weights: ClassVar[bool] = False
-    """Whether `fit` heeds `train.weight`. A request with weights fails for any other method."""
+    uses_times: ClassVar[bool] = False
+    """Whether, for survival, `fit` reads `train.follow_up`. It may then be given the rows that were
+    censored before the horizon too, whose `y` means nothing. `train.known()` leaves those out."""
     controls_confounders: ClassVar[bool] = False
     """Whether it implements `Model.control_record`, so that the check `control` reports on it."""
 

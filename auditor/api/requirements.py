@@ -79,7 +79,7 @@ def site_measures(task: Task, scale: Scale) -> tuple[str, ...]:
         calibration = _CALIBRATION[1:] if task == "ordinal" else _CALIBRATION
         return "r2", "rank_correlation", "mean_absolute_error", *calibration
     calls = "accuracy", "balanced_accuracy"
-    if task != "binary":
+    if not task.is_binary:
         return ("auc", *calls, "observed_expected") if scale == "mean" else calls
     if scale == "score":  # Net benefit weighs errors by the odds of a threshold.
         return "auc", *AT_A_THRESHOLD[:-1]

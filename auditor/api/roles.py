@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, cast, get_args
 
-from pydantic import FiniteFloat, field_validator
+from pydantic import Field, FiniteFloat, field_validator
 
 from auditor.api.record import Record
 from auditor.api.requirements import parse_requirements
@@ -26,6 +26,13 @@ class Roles(Record):
     target: str | None = None
     task: TaskName | None = None
     positive: tuple[str, ...] = ()
+    """Levels of the target or, if there is an `event` column, of that."""
+    event: str | None = None
+    """A column that says how follow-up ended, where the target is a time. 0 is censored."""
+    horizon: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """The time by which models predict the event, in the target's units."""
+    weight: str | None = None
+    """A column of sampling weights."""
     environment: str | tuple[str, ...] | None = None
     """One column, or several whose values together name an environment, as site and year do."""
     bins: str | None = None

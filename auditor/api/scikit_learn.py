@@ -10,7 +10,7 @@ from auditor.api.arrays import Floats
 from auditor.api.dataset import Dataset, Rows
 from auditor.api.encoder import Encoder
 from auditor.api.fits import Arrays
-from auditor.api.needs import BASIC_TASKS, Needs
+from auditor.api.needs import WITH_SURVIVAL, Needs
 from auditor.api.plugins import Context, Method, Model
 from auditor.api.stats import Task, assign_folds
 
@@ -25,8 +25,7 @@ class SklearnMethod(Method):
     pipeline's last step, and a weighted fit fails if there is none.
     """
 
-    needs = Needs(BASIC_TASKS, covariates=1)
-    takes_weights = True
+    needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

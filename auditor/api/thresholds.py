@@ -38,7 +38,7 @@ def model_thresholds(data: Dataset, predictions: Predictions) -> tuple[Threshold
     has two classes, nor by default for a score that only ranks.
     """
     given = given_thresholds(data, predictions)
-    if given or data.task != "binary" or predictions.scale == "score":
+    if given or not data.task.is_binary or predictions.scale == "score":
         return given
     known = ~data.is_held_out
     weights = None if data.weight is None else data.weight[known]
@@ -48,7 +48,7 @@ def model_thresholds(data: Dataset, predictions: Predictions) -> tuple[Threshold
 
 def given_thresholds(data: Dataset, predictions: Predictions) -> tuple[Threshold, ...]:
     """Those of `roles.threshold` that this model's predictions can be cut at, in their order."""
-    values = list(dict.fromkeys(data.roles.threshold)) if data.task == "binary" else []
+    values = list(dict.fromkeys(data.roles.threshold)) if data.task.is_binary else []
     if not values:
         return ()
     if predictions.scale == "score":

@@ -27,11 +27,18 @@ def run(
     ],
     target: Annotated[One, option("--target", "COL", "The column to predict.")] = None,
     task: Annotated[
-        One, option("--task", "binary|multiclass|ordinal|count|continuous", "Default: guessed.")
+        One, option("--task", "KIND", "binary, multiclass, ordinal, count, continuous or survival.")
     ] = None,
     positive: Annotated[
         Many, option("--positive", "LEVEL", "A positive level; makes the target binary. +")
     ] = None,
+    event: Annotated[
+        One, option("--event", "COL", "The target is a time, censored where this column is 0.")
+    ] = None,
+    horizon: Annotated[
+        One, option("--horizon", "T", "Models predict the event by this time.")
+    ] = None,
+    weight: Annotated[One, option("--weight", "COL", "Each row's sampling weight.")] = None,
     environment: Annotated[
         Many, option("--environment", "COL", "Each row's hospital or scanner. Two are crossed. +")
     ] = None,

@@ -15,6 +15,7 @@ from auditor.api import (
     Remedy,
     Transform,
 )
+from auditor.testing.cohorts import censored_cohort, unequal_sample
 from auditor.testing.file_suites import ExporterSuite, LoaderSuite, ModelReaderSuite
 from auditor.testing.fitting_suites import BackboneSuite, MethodSuite, TransformSuite
 from auditor.testing.in_process import make_context, make_dataset, run_check
@@ -26,10 +27,12 @@ from auditor.testing.suite import ExampleFile, Suite
 __all__ = [
     "SCENARIOS",
     "Scenario",
+    "censored_cohort",
     "conformance_cases",
     "make_context",
     "make_dataset",
     "run_check",
+    "unequal_sample",
 ]
 
 _SUITES: dict[type[Plugin], type[Suite]] = {

@@ -14,6 +14,7 @@ from auditor.engine.data.dependence import alpha_for
 from auditor.engine.data.loading import from_frame
 from auditor.engine.data.splits import make_splits
 from auditor.engine.models.fitting import fit_split
+from auditor.engine.models.known_rows import narrow
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.context import USUAL_ALPHA, JobContext
 from auditor.engine.study import Study
@@ -22,7 +23,7 @@ installed_plugins = cache(Registry)
 
 
 def make_dataset(frame: pd.DataFrame, **roles: Any) -> Dataset:
-    """`roles` are the fields of `Roles`."""
+    """`roles` are the fields of `Roles`. Survival keeps its censored rows: see `Dataset.known`."""
     return bind(from_frame(frame), Roles(**roles), Source()).data
 
 
@@ -40,6 +41,7 @@ def run_check(check: Check, data: Dataset, methods: tuple[str, ...] = (), **stud
 
 def section_after_steps(check: Check, data: Dataset, context: JobContext) -> Section:
     """The context has the fits. A step's exception is raised."""
+    data = narrow(data, context)
     context.steps = {step: step.run(data, context) for step in check.steps(data, context)}
     return section_of(check, data, context)
 
@@ -50,13 +52,15 @@ def fit_requests(
     """Gives the context its splits, and the analyses and predictions that the check asks for."""
     context.splits = make_splits(data, context.seed).splits
     # The check itself need not be installed, and may use its own analysis.
+    planning = replace(context)
+    rows = narrow(data, planning)
     known = {each.id: each for each in (*context.registry.all(Check), type(check))}
     for id in check.uses:
         if id in known and not known[id].needs.unmet(Outline.of(data)):
             used = check if id == check.id else context.create(Check, id)
             alpha = context.alpha if used is check else USUAL_ALPHA
-            context.analyses[id] = analysis_by(used, data, replace(context, alpha=alpha))
-    for request in requests_of(check, data, methods, context):
+            context.analyses[id] = analysis_by(used, rows, replace(planning, alpha=alpha))
+    for request in requests_of(check, rows, methods, planning):
         fits = tuple(
             fit_split(data, request, split, context, first=at == 0)
             for at, split in enumerate(context.splits)

@@ -59,6 +59,9 @@ def sample_frame(task: TaskName, needs: Needs, awkward: bool) -> pd.DataFrame:
         "count": rng.poisson(np.exp(1 + 0.4 * signal)),
         "continuous": (50 + 10 * signal).round(2),
     }
+    if task == "survival":
+        times = rng.exponential(size=rows) * np.exp(-signal), rng.exponential(4, rows)
+        targets[task], frame["event"] = np.minimum(*times), np.less(*times).astype(int)
     frame["y"], frame["site"] = targets[task], [f"site {n + 1}" for n in site]
     frame["subject"] = [f"s{row // 2:03}" for row in range(rows)]
     frame["colour"] = rng.choice(["red", "green", "blue"], rows)
@@ -80,12 +83,13 @@ def sample_dataset(task: TaskName, needs: Needs, awkward: bool, folder: Path) ->
         frame,
         target="y",
         task=task,
+        **({"event": "event", "horizon": 1} if task == "survival" else {}),
         environment="site",
         subject="subject",
         time="day" if needs.time else None,
         confounders=tuple(frame.filter(regex="^z")),
         causal=("x1",),
-    )
+    ).known()
     if not needs.images:
         return data
     volumes = np.random.default_rng(1).normal(size=(len(data), *_VOLUME)).astype(np.float32)

@@ -46,7 +46,7 @@ def predict(method, train, rows):
 def test_equal_weights_change_nothing(method, task):
     data = population(task, 600)
     weighted = predict(method, replace(data, weight=np.ones(len(data))), data)
-    assert method.takes_weights
+    assert method.needs.weights
     assert weighted == pytest.approx(predict(method, data, data), abs=1e-5)
 
 

@@ -14,7 +14,7 @@ from auditor.api.stats.estimate import Estimate
 from auditor.api.stats.links import Link
 from auditor.api.stats.scores import ScoredRows
 
-TaskName = Literal["binary", "multiclass", "ordinal", "count", "continuous"]
+TaskName = Literal["binary", "multiclass", "ordinal", "count", "continuous", "survival"]
 Scale = Literal["mean", "score", "label"]
 """What a prediction is: an expected value or a probability; a score that only ranks; or a class, as
 a probability of 0 or 1."""
@@ -32,6 +32,8 @@ class Task(str):
 
     classes: tuple[str, ...]
     """Empty unless the target is a class."""
+    is_binary: ClassVar[bool] = False
+    """Whether the target is yes or no: two classes, or an event by a horizon."""
     link: ClassVar[Link] = "identity"
     link_unit: ClassVar[str] = "units of the target"
     """Of an effect on the link scale, for a sentence."""
@@ -224,6 +226,7 @@ class _Multiclass(Task):
 
 
 class _Binary(_Multiclass):
+    is_binary = True
     shape, constant, residuals = Task.shape, Task.constant, Task.residuals
     typical_deviation = Task.typical_deviation
 
@@ -234,10 +237,17 @@ class _Binary(_Multiclass):
         return np.column_stack([1 - prediction.astype(float), prediction])
 
 
+class _Survival(_Binary):
+    """Whether the event happened by the horizon. Weights stand in for those censored before it."""
+
+    headline = "auc"
+
+
 _KINDS: dict[TaskName, type[Task]] = {
     "binary": _Binary,
     "multiclass": _Multiclass,
     "ordinal": _Ordinal,
     "count": _Count,
     "continuous": Task,
+    "survival": _Survival,
 }

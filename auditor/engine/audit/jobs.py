@@ -31,6 +31,7 @@ from auditor.engine.data.disclosure import Gate, rows_for_checks
 from auditor.engine.data.splits import Splits, make_splits
 from auditor.engine.models.decisions import check_decisions
 from auditor.engine.models.fitting import fit_split
+from auditor.engine.models.known_rows import narrow
 from auditor.engine.models.transforms import as_methods_see
 from auditor.engine.models.user_models import UserModels, gather
 from auditor.engine.running.context import JobContext
@@ -107,10 +108,14 @@ class _ForCheck(StoredJob):
     analyses: dict[str, Any] = field(default_factory=dict)
 
     def start(self, context: JobContext) -> tuple[Check, Dataset]:
-        """Gives the context what the check may use, and returns the check and all the rows."""
+        """Gives the context what the check may use, and returns the check and its rows."""
         data, context.splits = stored(self.store)
         context.alpha, context.analyses = alpha_for(data, self.alpha), self.analyses
-        return context.create(Check, self.check), data
+        rows = narrow(data, context)
+        if followed := context.followed:
+            shown = rows_for_checks(followed.data, self.gate.voxel_limits)
+            context.followed = replace(followed, data=shown)
+        return context.create(Check, self.check), rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -212,7 +217,7 @@ class CheckJob(AfterFits):
         rows = rows_for_checks(data, self.gate.voxel_limits)
         # The gate judges by a copy of its own, which the check cannot have changed.
         return section_of(
-            check, rows, context, lambda s: self.gate.section(s, stored(self.store)[0])
+            check, rows, context, lambda s: self.gate.section(s, stored(self.store)[0].known())
         )
 
 

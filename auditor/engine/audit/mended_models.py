@@ -15,6 +15,7 @@ from auditor.api import (
 )
 from auditor.engine.audit.jobs import AfterFits
 from auditor.engine.data.disclosure import rows_for_checks
+from auditor.engine.models.known_rows import among_all
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.context import JobContext
 from auditor.engine.study import NO_REMEDY, Study
@@ -48,6 +49,7 @@ class MendJob(AfterFits):
         if isinstance(mended, str):
             context.note(not_mended(self.model, self.study.remedy, mended))
             return None
+        mended = among_all(mended, context.followed.data) if context.followed else mended
         return replace(mended, request=FitRequest(mended_name(self.model, self.study.remedy)))
 
 

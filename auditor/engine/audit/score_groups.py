@@ -11,6 +11,7 @@ from auditor.api import FEWEST_SUBJECTS, Dataset, Estimate, Ints, Predictions, c
 from auditor.api.grouped_scores import GROUP_COUNTS, GroupedScore, GroupedScores
 from auditor.api.scorecard import score_predictions, scored_kinds
 from auditor.api.thresholds import given_cut
+from auditor.engine.models.known_rows import known_only
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import StoredJob
 from auditor.engine.running.store import stored
@@ -23,7 +24,8 @@ class GroupScoresJob(StoredJob):
 
     def work(self, context: JobContext) -> tuple[GroupedScores, ...]:
         data, _ = stored(self.store)
-        return tuple(each for model in self.models for each in grouped_scores(model, data))
+        models, rows = (known_only(model, data) for model in self.models), data.known()
+        return tuple(each for model in models for each in grouped_scores(model, rows))
 
 
 def grouped_scores(predictions: Predictions, data: Dataset) -> list[GroupedScores]:

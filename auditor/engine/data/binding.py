@@ -24,11 +24,13 @@ from auditor.api import (
     count_units,
     format_names,
 )
+from auditor.engine.data.censoring import censoring_weights
 from auditor.engine.data.columns import Column, table_column
 from auditor.engine.data.copies import independent_units
 from auditor.engine.data.dependence import with_dependent_rows_joined
 from auditor.engine.data.disclosure import shared_flow
 from auditor.engine.data.environments import environment_column, read_environments
+from auditor.engine.data.events import read_follow_up
 from auditor.engine.data.filters import filtered
 from auditor.engine.data.grouping_columns import date_columns, grouping_columns
 from auditor.engine.data.identifiers import find_identifiers, named_like_people, named_like_subjects
@@ -38,6 +40,7 @@ from auditor.engine.data.role_rules import column_kind, complete_roles, with_emb
 from auditor.engine.data.target import check_magnitude, read_target
 from auditor.engine.data.times import check_times_differ, time_column
 from auditor.engine.data.unlabelled import unlabelled_findings, without_outcomes
+from auditor.engine.data.weights import scaled, weight_column
 
 _FEWEST_ROWS = 20
 _MOST_LEVELS = 500_000
@@ -71,7 +74,10 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
     roles = complete_roles(
         roles, list(cells.columns), table.file_column, source, table.index_columns, regions
     )
-    target, keys = read_target(table, roles), _read_keys(table, roles)
+    target, times = (
+        read_follow_up(table, roles) if roles.event else (read_target(table, roles), None)
+    )
+    keys = _read_keys(table, roles)
 
     keep = ~np.isnan(target.values)
     labelled = keep.copy()
@@ -158,6 +164,8 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
         time=time.values.to_numpy()[keep] if time else None,
         time_is_date=bool(time and time.reading.dates is not None),
         external=environments.external,
+        weight=scaled(keys["weight"].values.to_numpy()[keep]) if roles.weight else None,
+        follow_up=times and times.take(keep),
     )
     if not (shown := environments.codes >= 0).all():
         dropped[f"environment of under {FEWEST_SUBJECTS} subjects"] = int((~shown).sum())
@@ -169,6 +177,9 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
     target = target.restricted_to(keep)
     y = target.values.astype(int) if target.classes else target.values
     data = replace(data, y=y, classes=target.classes, grades=target.grades)
+    if times := data.follow_up:
+        ipcw = censoring_weights(times, data.environment, data.weight)
+        data = replace(data, follow_up=replace(times, censoring_weight=ipcw))
 
     every_column = grouping_columns(table, data, readings)
     data = replace(data, dates=date_columns(table, data, every_column))
@@ -205,6 +216,8 @@ def _read_keys(table: Table, roles: Roles) -> dict[str, Column]:
         keys["subject"] = table_column(table, roles.subject, ids=True)
     if roles.time:
         keys["time"] = time_column(table, roles.time)
+    if roles.weight:
+        keys["weight"] = weight_column(table, roles.weight)
     return keys
 
 

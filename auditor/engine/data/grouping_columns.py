@@ -125,6 +125,7 @@ def grouping_columns(
     roles, names = data.roles, list(table.cells.columns)
     outputs = {column for name in roles.predictions for column in prediction_columns(name, names)}
     skipped = {roles.target, roles.time, roles.subject, *outputs, *roles.embedding}
+    skipped |= {roles.event, roles.weight}
     skipped.update(roles.environment_columns)
     names = [name for name in names if name not in skipped]
     telling = re.compile("|".join(f"(?:{each.pattern})" for each in (_CLUSTER, _AREA, _TIME)))

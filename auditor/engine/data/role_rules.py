@@ -32,7 +32,9 @@ def complete_roles(
     inputs = roles.covariates + roles.tiered + roles.embedding
     if not roles.covariates and not source.has_images:
         tagged = {roles.target, roles.time, roles.subject, file_column, *confounders, *outputs}
-        tagged.update(roles.environment_columns, roles.ignore, index_columns)
+        tagged.update(
+            (roles.event, roles.weight), roles.environment_columns, roles.ignore, index_columns
+        )
         inputs += tuple(name for name in columns if name not in tagged)
     taken = {roles.target, *confounders, *roles.ignore, *roles.environment_columns}
     inputs += tuple(name for name in regions if name not in taken)
@@ -74,7 +76,7 @@ def no_such_column(name: str, columns: list[str]) -> str:
 
 def _check_names(roles: Roles, columns: list[str], outputs: list[str]) -> None:
     keys = roles.target, *roles.environment_columns, roles.time, roles.subject
-    single = [name for name in keys if name is not None]
+    single = [name for name in (*keys, roles.event, roles.weight) if name is not None]
     several = roles.confounders + roles.orthogonalise + roles.covariates + roles.tiered
     several += (*roles.subgroups, *roles.embedding, *outputs)
     present = set(columns)

@@ -23,7 +23,7 @@ from auditor.api import (
     Transform,
     format_names,
 )
-from auditor.api.pipeline import columns_needed, confounders_needed, fit_transforms
+from auditor.api.pipeline import columns_needed, confounders_needed, fit_method, fit_transforms
 from auditor.api.stats import is_category
 from auditor.engine.data import disclosure, loading
 from auditor.engine.data.reading import OTHER_LEVELS, ColumnReading
@@ -125,7 +125,10 @@ class FinalFit(StoredJob):
     def _fit_method(self, method: Method, train: Dataset, context: JobContext) -> _Part:
         def fit(rows: Dataset) -> _Part:
             steps, changed = fit_transforms(self.study.transforms, rows, context)
-            states = (*(step.state() for step in steps), method.fit(changed, context).state())
+            states = (
+                *(step.state() for step in steps),
+                fit_method(method, changed, context).state(),
+            )
             notes = tuple(note for state in states for note in state.notes)
             columns = columns_needed(rows, steps), tuple(rows.z.columns)
             return _Part(states, *columns, confounders_needed(rows.z.columns, steps), True, notes)

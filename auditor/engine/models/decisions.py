@@ -22,7 +22,7 @@ def check_decisions(data: Dataset, supplied: Sequence[Predictions], trains: bool
 
 
 def _check_thresholds(data: Dataset, models: list[Predictions]) -> None:
-    if data.roles.threshold and data.task != "binary":
+    if data.roles.threshold and not data.task.is_binary:
         raise InputError(
             f"A threshold needs a target of two classes, and this one is {data.task}. Leave the "
             "threshold out, or say which of the target's values count as positive.",

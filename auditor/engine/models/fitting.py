@@ -19,7 +19,7 @@ from auditor.api import (
     UnlabelledOutputs,
 )
 from auditor.api.control import ControlRecord
-from auditor.api.pipeline import adapted, fit_transforms, transformed
+from auditor.api.pipeline import adapted, fit_method, fit_transforms, transformed
 from auditor.engine.data.splits import training_rows
 from auditor.engine.running.context import JobContext
 
@@ -47,12 +47,13 @@ def _train(
     columns = list(train.x.columns)
     method = context.create(Method, request.method, **request.settings)
     if request.weights is not None:
-        if not method.takes_weights:
+        if not method.needs.weights:
             raise ValueError(f'The method "{method.id}" takes no weights.')
+        train = train.known()
         weights = request.weights(train, replace(new, x=new.x[columns]))
         train = replace(train, weight=_weights(weights, train))
     steps, train = fit_transforms(context.study.transforms + request.transforms, train, context)
-    return _Trained(columns, steps, method, method.fit(train, context), train)
+    return _Trained(columns, steps, method, fit_method(method, train, context), train)
 
 
 def fit_split(
@@ -135,6 +136,7 @@ def _weights(given: Floats, train: Dataset) -> Floats:
     weights = np.asarray(given, dtype=float)
     if weights.shape != (len(train),) or not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
         raise ValueError("Weights must be finite, never negative, and one for each training row.")
+    weights = weights if train.weight is None else weights * train.weight
     return np.asarray(weights / weights.mean())
 
 

@@ -100,7 +100,7 @@ def _run_estimator(model: Any, x: Any, data: Dataset) -> ModelOutput:
     classes = _class_names(model)
     if (data.classes or data.task == "ordinal") and hasattr(model, "predict_proba"):
         return ModelOutput(np.asarray(model.predict_proba(x)), classes)
-    if data.task == "binary" and len(classes) == 2 and hasattr(model, "decision_function"):
+    if data.task.is_binary and len(classes) == 2 and hasattr(model, "decision_function"):
         return ModelOutput(np.asarray(model.decision_function(x)), classes, "score")
     return ModelOutput(np.asarray(model.predict(x)), scale="class" if classes else None)
 

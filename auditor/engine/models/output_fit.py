@@ -62,7 +62,7 @@ def ranks_backwards(values: Floats, data: Dataset) -> Ints | None:
     `values` has no blank. A model that fails only at some environments, or only where it is held
     out, was read correctly: that is for the checks to find.
     """
-    outputs = np.column_stack([-values, values]) if data.task == "binary" else values
+    outputs = np.column_stack([-values, values]) if data.task.is_binary else values
     order = best_order(outputs, data.y) if data.classes else np.empty(0, dtype=int)
 
     def gain(rows: Ints) -> Estimate:

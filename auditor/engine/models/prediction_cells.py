@@ -91,7 +91,7 @@ class PredictionCells:
         self._reader.notes += column.notes
         words = list(column.values.cat.categories)
         classes = any(order.code(word) is not None or word in ("True", "False") for word in words)
-        if classes or data.task != "binary" or not 1 < len(words) <= _MOST_BANDS:
+        if classes or not data.task.is_binary or not 1 < len(words) <= _MOST_BANDS:
             return ModelOutput(column.values.to_numpy(), scale="class")
         bands = [band for each in data.roles.classes if (band := find_level(words, each))]
         if not bands and getattr(self._cells[name].dtype, "ordered", False):

@@ -130,7 +130,7 @@ class OutputReader:
         assert self.order is not None
         if values.ndim == 2:
             kind = kind or _kind_of_table(name, values)
-        elif data.task == "binary":
+        elif data.task.is_binary:
             kind = kind or ("probability" if within(values, 1.0) else "score")
         else:
             raise InputError(
@@ -142,7 +142,7 @@ class OutputReader:
         table = outputs_by_class(name, values, kind)
         codes = self.order.find(name, names, table[: len(data)])
         members = np.array([[code == each for each in range(len(data.classes))] for code in codes])
-        meanings = members[:, 1] if data.task == "binary" else members
+        meanings = members[:, 1] if data.task.is_binary else members
         self._written[name] = kind, kind == "score" and codes[-1] != 1
         if kind == "class" or (kind == "score" and (table.shape[1] > 2 or len(data.classes) > 2)):
             chosen = np.where(np.isnan(table).any(axis=1), -1, table.argmax(axis=1))
@@ -174,7 +174,7 @@ class OutputReader:
         if kind not in (None, "class"):
             return None
         data, levels, numeric = self.data, self.order.levels, values.dtype.kind in "fiu"
-        most = max(2, len(levels)) if numeric and data.task == "binary" else _MOST_LABELS
+        most = max(2, len(levels)) if numeric and data.task.is_binary else _MOST_LABELS
         if kind is None and pd.Series(values).nunique() > most:
             return None
         typed = type_column(pd.Series(values, name=name), "categorical").values
@@ -213,7 +213,7 @@ class OutputReader:
                 "as errors, with another wrong class in its place."
             )
         chances = one_hot(classes, len(data.classes))
-        return chances[:, 1] if data.task == "binary" else chances
+        return chances[:, 1] if data.task.is_binary else chances
 
     def _is_sound(self, name: str, values: Floats, known: Mask, column: bool) -> bool:
         """Whether verdicts may be drawn from these outputs. What the user has stated stands."""
@@ -292,7 +292,7 @@ def _reversal(name: str, order: NDArray[Any], data: Dataset, column: bool, state
     if not data.classes:
         fault = "ranks backwards: it is clearly lower where the target is higher."
         advice = "Check its sign, and that it predicts this target."
-    elif data.task == "binary":
+    elif data.task.is_binary:
         negative, positive = data.classes
         fault = (
             f'ranks backwards: it was read as being about "{positive}", and clearly rises with '

@@ -17,6 +17,7 @@ from auditor.api import (
     Estimator,
     FitRequest,
     Floats,
+    Followed,
     Loader,
     Method,
     ModelReader,
@@ -62,6 +63,7 @@ class JobContext:
     analyses: dict[str, Any] = field(default_factory=dict)
     sections: tuple[Section, ...] = ()
     steps: dict[Step, Any] = field(default_factory=dict)
+    followed: Followed | None = None
 
     def __post_init__(self) -> None:
         self.seed: int = self.study.seed
@@ -169,4 +171,6 @@ class JobContext:
         weights: Floats | None = None,
         scale: Scale = "mean",
     ) -> dict[str, Estimate]:
+        if rows.weight is not None:
+            weights = rows.weight if weights is None else rows.weight * weights
         return rows.task.scores(rows.y, prediction, rows.unit, weights, scale)

@@ -53,7 +53,7 @@ class Reweight(Remedy):
     can_save = True
 
     def obstacle(self, training: Training, context: Context) -> str | None:
-        if training.supplied or learner(training, context).takes_weights:
+        if training.supplied or learner(training, context).needs.weights:
             return None
         return f'The method "{training.model}" takes no weights.'
 

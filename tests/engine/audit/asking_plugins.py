@@ -82,7 +82,7 @@ class Echo(Method):
     """Predicts "x", plus a setting, plus the weighted mean of the target if it has weights."""
 
     id, title = "echo", "Echo"
-    takes_weights, can_save = True, True
+    needs, can_save = Needs(weights=True), True
     settings: EchoSettings
 
     def fit(self, train, context):
@@ -95,7 +95,7 @@ class Echo(Method):
 
 
 class Deaf(Echo):
-    id, takes_weights = "deaf", False
+    id, needs = "deaf", Needs()
 
 
 def only_large(train, new):

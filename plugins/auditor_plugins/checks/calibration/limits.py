@@ -93,7 +93,7 @@ class Limits:
         if rows.classes:
             # A class that is rare in all may be common in this group.
             limit = max(limit, self.share * rows.task.typical_deviation(rows.y))
-        if rows.task == "binary" and prediction.any():
+        if rows.task.is_binary and prediction.any():
             # A rare class has a few high risks, which the same change in odds moves much further.
             risks = (prediction * rows.y.mean() / prediction.mean()).clip(max=1)
             limit = max(limit, math.log(self.odds) * np.sqrt(np.mean((risks * (1 - risks)) ** 2)))

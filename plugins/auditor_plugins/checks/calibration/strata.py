@@ -257,7 +257,7 @@ def _error_rates(scored: PredictedRows, scale: Scale, cut: float) -> dict[str, E
     called = rows.task.decide(prediction, cut)
     right = called == rows.y
     rates = {"error_rate": Estimate.share(~right, rows.unit)}
-    if rows.task == "binary":
+    if rows.task.is_binary:
         among = {
             "sensitivity": rows.y == 1,
             "specificity": rows.y == 0,

@@ -115,7 +115,7 @@ class _Verdict:
     def without_skill(self, rejected: bool, learnable: bool) -> Finding:
         skill = self.skill
         backwards = skill.overall.ranking.high < -skill.least
-        if backwards and skill.predictions.supplied and self.data.task == "binary":
+        if backwards and skill.predictions.supplied and self.data.task.is_binary:
             other = self.data.classes[0]
             return self._finding(
                 "concern",

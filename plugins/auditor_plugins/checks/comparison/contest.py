@@ -179,7 +179,7 @@ class Contest:
 
 def _as_classes(predictions: Predictions, data: Dataset) -> Predictions:
     """Two classes' probabilities, cut at the user's threshold or else at the outcome's rate."""
-    if predictions.scale != "mean" or data.task != "binary":
+    if predictions.scale != "mean" or not data.task.is_binary:
         return predictions
 
     def cut(fit: Fit) -> Fit:

@@ -230,7 +230,7 @@ def _summary(results: list[MethodTerms]) -> str:
 
 def _about_the_cut(methods: str, data: Dataset) -> str:
     cut = "a row counts as the class that is most probable relative to its mean"
-    if data.task == "binary":
+    if data.task.is_binary:
         cut = "a row counts as positive above the mean prediction, not above 0.5"
     total = format_number(entropy(data.y))
     return (

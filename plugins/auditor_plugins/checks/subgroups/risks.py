@@ -94,7 +94,7 @@ class Risks:
 
 def can_be_calibrated(scale: Scale, data: Dataset) -> bool:
     """A class label says nothing of how sure it is, nor do several classes' plain scores."""
-    return not data.classes or scale == "mean" or (scale == "score" and data.task == "binary")
+    return not data.classes or scale == "mean" or (scale == "score" and data.task.is_binary)
 
 
 def ranking(scored: PredictedRows, among: Mask, scale: Scale) -> Estimate:

@@ -126,7 +126,7 @@ def _measures(found: Assessment) -> list[Measure]:
         for key, reading in site.readings.items():
             name = f"{key.name}_within" if is_whole and key.name in _WITHIN_SITES else key.measure
             add(name, reading.estimate, site, threshold=threshold(key))
-        if found.data.task == "binary" and (events := events_at(site)) is not None:
+        if found.data.task.is_binary and (events := events_at(site)) is not None:
             add("events", Estimate(events, n=site.rows), site)
     for verdict in found.at_sites:
         met = {"fit": 1.0, "unsettled": math.nan}.get(verdict.status, 0.0)

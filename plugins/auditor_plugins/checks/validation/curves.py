@@ -78,7 +78,7 @@ def decision_curves(models: Sequence[ModelAtSites]) -> XYChart | None:
 def rate_curves(model: ModelAtSites) -> XYChart | None:
     """The series share their x, so that any threshold can be read off with no new fit."""
     sample = model.together.sample
-    if sample.task != "binary" or sample.scale == "label":
+    if not sample.task.is_binary or sample.scale == "label":
         return None
     low, high = np.quantile(sample.prediction, [0.01, 0.99])
     grid = _apart(_round_steps(low, high), sample) if high > low else []

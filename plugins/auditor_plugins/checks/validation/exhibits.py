@@ -88,7 +88,7 @@ def _cell(key: Key, site: Site) -> str:
 
 
 def _site_table(found: Assessment, most: int) -> TableBlock:
-    model, is_binary = found.model, found.data.task == "binary"
+    model, is_binary = found.model, found.data.task.is_binary
     keys = [key for key in model.keys if not (key.threshold or key.of_class or key.of_means)]
     sites = _notable(found, most)
     rows = []
@@ -151,9 +151,7 @@ def _next_table(found: Sequence[Assessment]) -> TableBlock | None:
 
 def _forest_keys(found: Assessment) -> list[Key]:
     model = found.model
-    second = model.named(
-        "observed_expected" if found.data.task == "binary" else "calibration_slope"
-    )
+    second = model.named("observed_expected" if found.data.task.is_binary else "calibration_slope")
     return [key for key in (model.keys[0], *second) if key in model.ranges]
 
 

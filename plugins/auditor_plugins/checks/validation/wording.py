@@ -66,7 +66,7 @@ def events_needed(verdict: Verdict) -> float:
     sample = verdict.site.sample
     if not math.isfinite(verdict.growth):
         return math.nan
-    have = (sample.y == 1).sum() if sample.task == "binary" else len(sample.y)
+    have = (sample.y == 1).sum() if sample.task.is_binary else len(sample.y)
     return max(10.0, float(f"{round(have * (verdict.growth - 1), -1):.2g}"))
 
 

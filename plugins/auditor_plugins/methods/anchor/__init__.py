@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Arrays,
     Context,
     Dataset,
@@ -74,8 +74,7 @@ class Anchor(Method):
 
     id = "anchor"
     title = "Anchor regression"
-    needs = Needs(BASIC_TASKS, environments=2)
-    takes_weights = True
+    needs = Needs(WITH_SURVIVAL, environments=2, weights=True)
     can_save = True
     how = (
         "Linear or logistic ridge regression on the covariates, and on voxel components for scans, "

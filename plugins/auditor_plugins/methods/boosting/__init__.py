@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Context,
     Dataset,
     Method,
@@ -44,8 +44,7 @@ class Boosting(Method):
 
     id = "xgboost"
     title = "XGBoost"
-    needs = Needs(BASIC_TASKS, covariates=1)
-    takes_weights = True
+    needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)
     can_save = True
     how = (
         "Gradient-boosted trees. The number of rounds is chosen by early stopping on a fifth of "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Arrays,
     Context,
     Dataset,
@@ -52,8 +52,7 @@ class Linear(Method):
 
     id = "linear"
     title = "Linear model"
-    needs = Needs(BASIC_TASKS, covariates=1)
-    takes_weights = True
+    needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)
     can_save = True
     how = (
         "Logistic or linear regression on the standardised covariates, with indicators for "
