@@ -240,6 +240,8 @@ class Model(ABC):
 class Method(Plugin, ABC):
     """Learns to predict the target. It is given training rows only."""
 
+    family: ClassVar[str] = "Other methods"
+    """A short heading. Lists of methods are grouped by it, and `--method` takes it for them all."""
     brings: ClassVar[tuple[str, ...]] = ()
     """Ids of the baselines that always run beside it."""
     thorough: ClassVar[bool] = False

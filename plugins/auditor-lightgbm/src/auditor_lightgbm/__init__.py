@@ -32,6 +32,7 @@ class LightGBM(SklearnMethod):
 
     id = "lightgbm"
     title = "LightGBM"
+    family = "Trees"
     settings: LightGBMSettings
 
     def classifier(self) -> Any:

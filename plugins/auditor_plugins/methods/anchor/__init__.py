@@ -74,6 +74,7 @@ class Anchor(Method):
 
     id = "anchor"
     title = "Anchor regression"
+    family = "Domain generalisation"
     needs = Needs(WITH_SURVIVAL, environments=2, weights=True)
     can_save = True
     how = (

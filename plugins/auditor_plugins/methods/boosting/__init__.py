@@ -44,6 +44,7 @@ class Boosting(Method):
 
     id = "xgboost"
     title = "XGBoost"
+    family = "Trees"
     needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)
     can_save = True
     how = (

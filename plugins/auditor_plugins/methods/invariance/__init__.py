@@ -66,6 +66,7 @@ class Plain(Method):
 
     id = "mlp"
     title = "Neural network"
+    family = "Neural networks"
     needs = Needs(BASIC_TASKS)
     uses_torch = True
     thorough = True
@@ -116,6 +117,7 @@ class Irm(AcrossEnvironments):
 
     id = "irm"
     title = "IRM"
+    family = "Domain generalisation"
     how = (
         "The plain network is trained further with a rising penalty on how much each training "
         "environment would gain from rescaling its scores (IRMv1). Inputs that the plain network "
@@ -135,6 +137,7 @@ class Vrex(AcrossEnvironments):
 
     id = "vrex"
     title = "V-REx"
+    family = "Domain generalisation"
     how = (
         "The plain network is trained further with a rising penalty on the variance of its loss "
         "between training environments, less what chance gives. Inputs that the plain network had "
@@ -154,6 +157,7 @@ class GroupDro(AcrossEnvironments):
 
     id = "groupdro"
     title = "GroupDRO"
+    family = "Robust optimisation"
     how = (
         "The plain network is trained further with weights that move towards the training "
         "environments where its loss is highest. A small environment's loss is pulled towards the "

@@ -52,6 +52,7 @@ class Linear(Method):
 
     id = "linear"
     title = "Linear model"
+    family = "Linear models"
     needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)
     can_save = True
     how = (

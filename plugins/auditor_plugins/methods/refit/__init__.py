@@ -49,6 +49,7 @@ class Refit(Method):
 
     id = "refit"
     title = "Last-layer refit"
+    family = "Confounder control"
     needs = Needs(BASIC_TASKS)
     uses_torch = True
     brings = ("uncontrolled",)
@@ -136,6 +137,7 @@ class Uncontrolled(Method):
 
     id = "uncontrolled"
     title = "Uncontrolled model"
+    family = "Confounder control"
     needs = Needs(BASIC_TASKS)
     uses_torch = True
     can_save = True
@@ -164,6 +166,7 @@ class Posthoc(Method):
 
     id = "posthoc"
     title = "Post-hoc orthogonalisation"
+    family = "Confounder control"
     needs = Needs(BASIC_TASKS, confounders=1)
     uses_torch = True
     how = (
@@ -190,6 +193,7 @@ class AdditiveNetwork(Method):
 
     id = "nam"
     title = "Neural additive model"
+    family = "Confounder control"
     needs = Needs(BASIC_TASKS, confounders=1)
     uses_torch = True
     can_save = True

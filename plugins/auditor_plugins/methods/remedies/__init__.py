@@ -62,6 +62,7 @@ class EnvironmentStatistics(Wrapper):
 
     id = "envstats"
     title = "With environment statistics"
+    family = "Built on another method"
     needs = Needs(BASIC_TASKS, environments=2, covariates=1)
     how = (
         "The wrapped method is also given each environment's means, standard deviations and "
@@ -151,6 +152,7 @@ class Experts(Wrapper):
 
     id = "experts"
     title = "Mixture of experts"
+    family = "Built on another method"
     needs = Needs(BASIC_TASKS, environments=2)
     how = (
         "The wrapped method is fitted in each of the larger training environments. A second model "
@@ -248,6 +250,7 @@ class Search(Wrapper):
 
     id = "search"
     title = "With random search"
+    family = "Built on another method"
     needs = Needs(BASIC_TASKS)
     how = (
         "The wrapped method is fitted with the best of its own settings and some random ones, "
