@@ -61,6 +61,8 @@ from auditor.api.stats.units import assign_folds as assign_folds
 from auditor.api.stats.units import centre_within as centre_within
 from auditor.api.stats.units import count_distinct as count_distinct
 from auditor.api.stats.units import count_units as count_units
+from auditor.api.stats.units import design_effect as design_effect
+from auditor.api.stats.units import effective_units as effective_units
 from auditor.api.stats.units import gapless as gapless
 from auditor.api.stats.units import sample_rows as sample_rows
 from auditor.api.stats.units import sample_units as sample_units

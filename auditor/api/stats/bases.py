@@ -10,18 +10,25 @@ from auditor.api.arrays import Floats
 from auditor.api.stats.bins import Bins, is_category
 
 
-def percentiles(values: Floats) -> Floats:
+def percentiles(values: Floats, weights: Floats | None = None) -> Floats:
     """Mid-ranks from 0 to 1, down each column. They ignore the scale, and tame wild values."""
     from scipy import stats
 
-    return np.asarray((stats.rankdata(values, axis=0) - 0.5) / len(values))
+    if weights is None:
+        return np.asarray((stats.rankdata(values, axis=0) - 0.5) / len(values))
+    if values.ndim > 1:
+        return np.column_stack([percentiles(column, weights) for column in values.T])
+    rank = np.unique(values, return_inverse=True)[1]
+    mass = np.bincount(rank, weights) / weights.sum()
+    return np.asarray((mass.cumsum() - mass / 2)[rank])
 
 
-def normal_scores(values: Floats) -> Floats:
+def normal_scores(values: Floats, weights: Floats | None = None) -> Floats:
     """Standard normal values in the same order (van der Waerden's): Φ⁻¹(rank / (rows + 1))."""
-    from scipy import special, stats
+    from scipy import special
 
-    return np.asarray(special.ndtri(stats.rankdata(values, axis=0) / (len(values) + 1)))
+    ranks = len(values) * percentiles(values, weights) + 0.5
+    return np.asarray(special.ndtri(ranks / (len(values) + 1)))
 
 
 @dataclass(frozen=True)
@@ -99,11 +106,15 @@ def orthonormal(columns: Floats, floor: float = 0.0) -> Floats:
     return np.asarray(columns @ (axes / np.sqrt(squares)))
 
 
-def whitening(columns: Floats, floor: float = 1e-9, relative: float = 1e-10) -> Floats:
+def whitening(
+    columns: Floats, floor: float = 1e-9, relative: float = 1e-10, weights: Floats | None = None
+) -> Floats:
     """W (k, rank), for which `columns @ W` are orthogonal and each has a mean square of 1.
 
     It can be applied to other rows too. Directions are left out as by `principal_axes`, but
-    `floor` is a mean square.
+    `floor` is a mean square. With `weights`, both hold for weighted means.
     """
+    if weights is not None:
+        columns = columns * np.sqrt(weights / weights.mean())[:, None]
     squares, axes = principal_axes(columns, floor * len(columns), relative)
     return np.asarray(axes / np.sqrt(squares / len(columns)))

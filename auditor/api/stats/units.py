@@ -19,6 +19,22 @@ def count_units(unit: Ints, groups: Ints, size: int = 0) -> Ints:
     return np.bincount(pd.unique(groups * span + unit) // span, minlength=size)
 
 
+def design_effect(weights: Floats | None) -> float:
+    """Kish's: how many rows with these sampling weights are worth one row of equal weight."""
+    if weights is None or not weights.any():
+        return 1.0
+    return float(len(weights) * (weights @ weights) / weights.sum() ** 2)
+
+
+def effective_units(unit: Ints, weights: Floats | None = None) -> float:
+    """The distinct units, over the design effect of their mean weights (Kish's effective size)."""
+    if weights is None:
+        return count_distinct(unit)
+    rows = np.bincount(unit)
+    means = np.bincount(unit, weights)[rows > 0] / rows[rows > 0]
+    return round(len(means) / design_effect(means), 6)
+
+
 def gapless(codes: Ints) -> Ints:
     """Renumber codes from 0 upwards, in their order, so that none is left unused."""
     return np.unique(codes, return_inverse=True)[1]
@@ -86,7 +102,10 @@ def sum_by(values: Floats, group: Ints, weights: Floats | None = None) -> Floats
     return np.asarray(sparse.csr_array((weights, (group, np.arange(len(group))))) @ values)
 
 
-def centre_within(values: Floats, group: Ints) -> Floats:
-    """`values`, (rows,) or (rows, k), less the mean of each row's group."""
-    sums = np.bincount(group, values) if values.ndim == 1 else sum_by(values, group)
-    return np.asarray(values - (sums.T / np.bincount(group).clip(1)).T[group])
+def centre_within(values: Floats, group: Ints, weights: Floats | None = None) -> Floats:
+    """`values`, (rows,) or (rows, k), less the weighted mean of each row's group."""
+    if values.ndim == 1:
+        sums = np.bincount(group, values if weights is None else values * weights)
+    else:
+        sums = sum_by(values, group, weights)
+    return np.asarray(values - (sums.T / np.bincount(group, weights).clip(1e-300)).T[group])
