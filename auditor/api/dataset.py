@@ -53,6 +53,10 @@ class Rows:
     the row with its copies. A unit may have rows in several environments."""
     row: Ints
     """0-based position among the input's data rows."""
+    weight: Floats | None = None
+    """How much each row counts, near 1 on average, or None if all count the same. It is a sampling
+    weight, and never a count of rows. Only a plugin whose `needs` allow weights is given any.
+    A weight can depend on the row's outcome, so it must not bear on that row's prediction."""
 
     def __len__(self) -> int:
         return len(self.row)
@@ -71,6 +75,7 @@ class Rows:
             environment=self.environment[rows],
             unit=self.unit[rows],
             row=self.row[rows],
+            weight=None if self.weight is None else self.weight[rows],
         )
 
     def sample(self, most: int, seed: int, strata: Ints | None = None) -> Self:
@@ -127,9 +132,6 @@ class Dataset(Rows):
     """Whether the user held out every environment, as new to their own model. None is then a home
     to compare the others with, so `held_out` is empty, `roles.trained_on` is "none", and checks get
     all rows as one `id` split. The report calls that split `ood`."""
-    weight: Floats | None = None
-    """How much each row counts, near 1 on average, or None if all count the same. It is a sampling
-    weight, and never a count of rows. Only a plugin whose `needs` allow weights is given any."""
     follow_up: FollowUp | None = None
     """The times of a survival task. `y` is then whether the event happened by the horizon."""
 
@@ -168,7 +170,6 @@ class Dataset(Rows):
             subgroups=groups if groups.empty else groups.iloc[rows].reset_index(drop=True),
             dates=dates if dates.empty else dates.iloc[rows].reset_index(drop=True),
             time=None if self.time is None else self.time[rows],
-            weight=None if self.weight is None else self.weight[rows],
             follow_up=self.follow_up and self.follow_up.take(rows),
         )
 

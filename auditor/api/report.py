@@ -200,6 +200,10 @@ class Provenance(Record):
     """With every default filled in."""
     classes: dict[str, int]
     """Rows in each class; the later of two is the positive one."""
+    follow_up: dict[str, int] = Field(default_factory=dict)
+    """For survival, rows by how they stood at the horizon. `classes` leaves out the censored."""
+    effective_size: float | None = None
+    """With weights or censoring, how many equally weighted rows would be as precise (Kish)."""
     environments: dict[str, int]
     unlabelled: dict[str, int] = Field(default_factory=dict)
     """Rows in each environment that has no outcomes. They count among `rows_dropped`."""
