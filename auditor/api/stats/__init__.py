@@ -53,6 +53,9 @@ from auditor.api.stats.scores import RANK_SCORES as RANK_SCORES
 from auditor.api.stats.scores import SCORE_NAMES as SCORE_NAMES
 from auditor.api.stats.scores import ScoredRows as ScoredRows
 from auditor.api.stats.screening import StrongTerms as StrongTerms
+from auditor.api.stats.survival import Incidence as Incidence
+from auditor.api.stats.survival import concordance as concordance
+from auditor.api.stats.survival import product_limit as product_limit
 from auditor.api.stats.task import THRESHOLD as THRESHOLD
 from auditor.api.stats.task import Scale as Scale
 from auditor.api.stats.task import Task as Task
@@ -64,6 +67,7 @@ from auditor.api.stats.units import count_units as count_units
 from auditor.api.stats.units import design_effect as design_effect
 from auditor.api.stats.units import effective_units as effective_units
 from auditor.api.stats.units import gapless as gapless
+from auditor.api.stats.units import kish_size as kish_size
 from auditor.api.stats.units import sample_rows as sample_rows
 from auditor.api.stats.units import sample_units as sample_units
 from auditor.api.stats.units import sum_by as sum_by

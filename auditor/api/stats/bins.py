@@ -20,8 +20,8 @@ def is_category(values: pd.Series) -> bool:
     return isinstance(values.dtype, pd.CategoricalDtype)
 
 
-def quantile_edges(numbers: Floats, most: int) -> Floats:
-    """The largest value in each but the last of at most `most` bins of about equal size.
+def quantile_edges(numbers: Floats, most: int, weights: Floats | None = None) -> Floats:
+    """The largest value in each but the last of at most `most` bins of about equal weight.
 
     `np.searchsorted(edges, numbers)` gives the bins, for these numbers or for others. Equal
     numbers share a bin, each of a few distinct ones has its own, and NaN is ignored.
@@ -30,7 +30,14 @@ def quantile_edges(numbers: Floats, most: int) -> Floats:
     below_largest = known[:-1][known[:-1] < known[1:]]
     if len(below_largest) < most:
         return below_largest
-    quantiles = known[(len(known) - 1) * np.arange(1, most) // most]
+    if weights is None:
+        quantiles = known[(len(known) - 1) * np.arange(1, most) // most]
+    else:
+        rows = weights[np.argsort(numbers)[: len(known)]]
+        before = (rows.cumsum() - rows) / rows.mean()
+        # The allowance for rounding makes equal weights give the same edges as none.
+        wanted = (len(known) - 1) * np.arange(1, most) / most + 1e-4
+        quantiles = known[np.searchsorted(before, wanted) - 1]
     # Where most rows share the largest value, that value is a bin of its own.
     return np.unique(np.minimum(quantiles, below_largest[-1]))
 
@@ -43,17 +50,18 @@ class Bins:
     labels: tuple[str, ...]
 
     @classmethod
-    def of(cls, values: pd.Series, ranges: int, levels: int) -> Self:
+    def of(cls, values: pd.Series, ranges: int, levels: int, weights: Floats | None = None) -> Self:
         """At most `ranges` bins for numbers, or `levels` and one for the rest for a category."""
         if is_category(values):
             # Ties go by first appearance, so that respelling the levels changes nothing.
             found, names = pd.factorize(values)
-            common = np.argsort(-np.bincount(found[found >= 0]), kind="stable")[:levels]
+            sizes = np.bincount(found + 1, weights)[1:]
+            common = np.argsort(-sizes, kind="stable")[:levels]
             position = np.full(len(names) + 1, len(common))
             position[common] = np.arange(len(common))
             codes, labels = position[found], [*(str(names[code]) for code in common), OTHER]
         else:
-            codes, labels = _ranges(values.to_numpy(dtype=float), ranges)
+            codes, labels = _ranges(values.to_numpy(dtype=float), ranges, weights)
         return cls(np.where(values.isna(), len(labels), codes), (*labels, BLANK))
 
     def masks(self, unit: Ints, fewest: int) -> list[tuple[str, Mask]]:
@@ -70,8 +78,9 @@ class Bins:
         return np.asarray(self.totals(weights * values) / self.totals(weights).clip(1e-300))
 
 
-def _ranges(numbers: Floats, most: int) -> tuple[Ints, list[str]]:
-    edges, distinct = quantile_edges(numbers, most), pd.unique(numbers[~np.isnan(numbers)])
+def _ranges(numbers: Floats, most: int, weights: Floats | None) -> tuple[Ints, list[str]]:
+    edges = quantile_edges(numbers, most, weights)
+    distinct = pd.unique(numbers[~np.isnan(numbers)])
     if len(distinct) <= most:
         return np.searchsorted(edges, numbers), [_text(value) for value in np.sort(distinct)]
     texts = [_text(edge) for edge in edges]

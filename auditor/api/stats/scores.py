@@ -7,6 +7,7 @@ import numpy as np
 
 from auditor.api.arrays import Floats, Ints, Mask
 from auditor.api.stats.estimate import Estimate, Influence, critical_value
+from auditor.api.stats.units import kish_size
 
 SCORE_NAMES = {
     "accuracy": "accuracy",
@@ -168,9 +169,8 @@ class ScoredRows:
         return replace(estimate, low=value / factor, high=value * factor)
 
     def _effective_units(self, among: Mask | Floats | None = None) -> float:
-        """Kish's effective sample size, in units."""
-        totals = np.bincount(self._unit, self._weights if among is None else self._weights * among)
-        return float(totals.sum() ** 2 / (totals @ totals))
+        weights = self._weights if among is None else self._weights * among
+        return kish_size(np.bincount(self._unit, weights))
 
 
 class _Order:

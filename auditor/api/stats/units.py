@@ -19,11 +19,19 @@ def count_units(unit: Ints, groups: Ints, size: int = 0) -> Ints:
     return np.bincount(pd.unique(groups * span + unit) // span, minlength=size)
 
 
+def kish_size(totals: Floats) -> float:
+    """(Σ w)² / Σ w²: how many equal, independent units are worth as much as these total weights.
+
+    With `np.bincount(unit, weights)`, a unit that has more rows also weighs more.
+    """
+    return float(totals.sum() ** 2 / (totals @ totals)) if totals.any() else 0.0
+
+
 def design_effect(weights: Floats | None) -> float:
     """Kish's: how many rows with these sampling weights are worth one row of equal weight."""
     if weights is None or not weights.any():
         return 1.0
-    return float(len(weights) * (weights @ weights) / weights.sum() ** 2)
+    return len(weights) / kish_size(weights)
 
 
 def effective_units(unit: Ints, weights: Floats | None = None) -> float:
@@ -32,7 +40,7 @@ def effective_units(unit: Ints, weights: Floats | None = None) -> float:
         return count_distinct(unit)
     rows = np.bincount(unit)
     means = np.bincount(unit, weights)[rows > 0] / rows[rows > 0]
-    return round(len(means) / design_effect(means), 6)
+    return round(kish_size(means), 6)
 
 
 def gapless(codes: Ints) -> Ints:

@@ -32,3 +32,10 @@ def test_masks_leave_out_bins_of_too_few_units():
     bins = Bins.of(pd.Series([1.0, 1, 2, 2]), 2, 0)
     [(label, rows)] = bins.masks(np.array([0, 0, 1, 2]), fewest=2)
     assert (label, rows.tolist()) == ("2", [False, False, True, True])
+
+
+def test_weighted_bins_hold_equal_weight_and_equal_weights_change_nothing():
+    numbers = np.random.default_rng(0).exponential(size=1001)
+    totals = Bins.of(pd.Series(numbers), 4, 0, numbers).totals(numbers)[:4]
+    assert np.abs(totals - numbers.sum() / 4).max() < numbers.max()
+    assert (quantile_edges(numbers, 10, np.full(1001, 0.3)) == quantile_edges(numbers, 10)).all()
