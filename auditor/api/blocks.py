@@ -38,6 +38,12 @@ class Exhibit(Record):
 
     title: str
     caption: str = ""
+    method: str | None = None
+    """The one model that it is about, if it is not about several or about the data."""
+    supports: tuple[str, ...] = ()
+    """The codes of the findings, of any check, that it shows. It may then stand beside them in
+    their question's chapter, or on page one. In a section where no exhibit names a code, the
+    first ones are taken to show that section's findings."""
 
 
 class TableBlock(Exhibit):
@@ -152,9 +158,12 @@ class PanelChart(Exhibit):
     y_axis: str
     panels: tuple[Panel, ...]
 
+    def all_series(self) -> list[Series]:
+        return [each for panel in self.panels for each in panel.series]
+
     def ranges(self) -> tuple[tuple[float, float], tuple[float, float]]:
         """The least and the most of x, and of y. They always differ."""
-        series = [each for panel in self.panels for each in panel.series]
+        series = self.all_series()
         across = [*(x for s in series for x in s.x), *(x for p in self.panels for x in p.edges)]
         return _range(across), _range([y for s in series for y in (*s.y, *s.low, *s.high)])
 

@@ -130,6 +130,8 @@ def _plot(assessed: Assessment, column: str | None, data: Dataset) -> XYChart | 
         caption += f" {len(series)} of {len(strata)} groups are shown."
     return XYChart(
         title=f"Reliability of {assessed.method}{by}",
+        method=assessed.method,
+        supports=("miscalibration",) if column is None else ("calibration-gap",),
         caption=caption,
         x_axis=x_axis,
         y_axis=y_axis,

@@ -71,6 +71,7 @@ def confounding_table(skills: list[Skill], data: Dataset) -> TableBlock:
 def lead_chart(rankings: list[Ranking], data: Dataset) -> IntervalChart:
     return IntervalChart(
         title="The best method's lead over each other one",
+        supports=("recommendation",),
         caption=(
             "Each pair is compared on the same rows. Bars are 95% intervals, and one that crosses "
             "the line is no clear difference. They hold for these environments and these fits: "

@@ -64,6 +64,7 @@ def compare_scores(data: Dataset, predictions: Predictions) -> tuple[list[Measur
     )
     chart = IntervalChart(
         title="Scores with and without control",
+        supports=("omitted-variable-bias", "confounded-skill"),
         caption=caption + " ".join(remarks),
         axis=SCORE_NAMES[task.skill],
         intervals=tuple(intervals),

@@ -119,6 +119,7 @@ def _table(found: Sequence[Verdict], stand_ins: Mapping[str, object], data: Data
     scores = " or ".join(dict.fromkeys(each.skill.score for each in found))
     return TableBlock(
         title="How each model leans on each confounder",
+        supports=("omitted-variable-bias", "confounded-skill"),
         caption=(
             "The bias is how far a typical prediction is moved by leaning on the confounder, in "
             f"{_bias(found[0], data)[1]}. The skill is the {scores}, over all scored rows and "

@@ -137,6 +137,7 @@ def missingness(
         caption += f" Shown are {len(largest)} of {len(sites.rows)} environments."
     chart = HeatMap(
         title="Share of blank values",
+        supports=("missingness-shift",),
         caption=caption,
         rows=tuple(shares),
         columns=(*places, "All rows"),

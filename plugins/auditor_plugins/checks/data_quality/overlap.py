@@ -82,6 +82,7 @@ def overlap(
     ]
     chart = IntervalChart(
         title="Overlap of the inputs",
+        supports=("poor-overlap",),
         caption=(
             f"How much each environment's inputs have in common with those of {others}: 1 if they "
             "cannot be told apart, and 0 if they always can. Bars are 95% intervals, and overlap "

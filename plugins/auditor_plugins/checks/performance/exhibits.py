@@ -100,6 +100,7 @@ def _overall_chart(cards: list[Scorecard], score: str, data: Dataset) -> Interva
         splits = "Every environment is held out."
     return IntervalChart(
         title=f"{score_label(score)} of each method",
+        supports=("beats-constant", "collapsed"),
         caption=f"{splits} Higher is better, and bars are 95% intervals.",
         axis=score_label(score),
         intervals=tuple(
@@ -157,7 +158,11 @@ def _environment_chart(cards: list[Scorecard], score: str, data: Dataset) -> Int
     if len(largest) < len(sizes):
         caption += f" These are the {len(largest)} largest of {len(sizes)}."
     return IntervalChart(
-        title=title, caption=caption, axis=score_label(score), intervals=tuple(intervals)
+        title=title,
+        caption=caption,
+        supports=("performance-drop",),
+        axis=score_label(score),
+        intervals=tuple(intervals),
     )
 
 

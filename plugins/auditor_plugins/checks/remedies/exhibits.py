@@ -19,7 +19,7 @@ from auditor.api import (
 from auditor.api.balance import where_unrelated
 from auditor_plugins.checks.remedies.choice import Tried, jointly
 from auditor_plugins.checks.remedies.folds import WHOLE_ENVIRONMENT
-from auditor_plugins.checks.remedies.wording import Verdict, curve_reading
+from auditor_plugins.checks.remedies.wording import CODE, Verdict, curve_reading
 
 
 def measures(verdict: Verdict) -> Iterator[Measure]:
@@ -137,6 +137,8 @@ def _chart(verdict: Verdict) -> IntervalChart:
             intervals.append(Interval.of(label, "In the worst environment", each.worst[1]))
     return IntervalChart(
         title="Gain of each remedy",
+        method=verdict.method,
+        supports=(CODE,),
         caption="To the right of the line, a remedy does better than the model as it is.",
         axis=f"Fall in {verdict.loss}",
         intervals=tuple(intervals),
@@ -153,6 +155,8 @@ def _curve(verdict: Verdict, each: Tried) -> XYChart:
         series.append(Series(name=ceiling.remedy.title, x=sizes, y=level, style="reference"))
     return XYChart(
         title="How many local outcomes are worth collecting",
+        method=verdict.method,
+        supports=(CODE,) if each is verdict.choice.best else (),
         caption=f"{curve_reading(verdict.worth_collecting(each) or 0, sizes[-1])} Each point is "
         "the mean over random draws, scored on the rows that were not drawn. A small site gives at "
         "most half of its rows.",

@@ -104,6 +104,7 @@ def environment_table(data: Dataset, groups: Groups, sizes: Sizes) -> TableBlock
         caption.append(f"These are the {len(shown)} largest of {len(counts)}.")
     return TableBlock(
         title="Environments",
+        supports=("label-shift", "concept-shift", "covariate-shift"),
         caption=" ".join(caption),
         columns=("Environment", "Rows", heading, *compared),
         rows=tuple(rows),

@@ -29,11 +29,10 @@ def ranking_chart(scores: dict[str, list[Scores]], data: Dataset) -> list[Block]
     )
     caption = "Each group's rows are ranked against one another. Bars are 95% intervals."
     title, axis = f"{score_label(name)} in each group", score_label(name)
-    return (
-        [IntervalChart(title=title, caption=caption, axis=axis, intervals=intervals)]
-        if intervals
-        else []
+    chart = IntervalChart(
+        title=title, caption=caption, supports=("subgroup-gap",), axis=axis, intervals=intervals
     )
+    return [chart] if intervals else []
 
 
 def group_table(method: str, scores: list[Scores], data: Dataset, is_assumed: bool) -> TableBlock:
@@ -68,6 +67,8 @@ def group_table(method: str, scores: list[Scores], data: Dataset, is_assumed: bo
         caption += f" The measures hold the other {len(scores) - len(shown):,} groups."
     return TableBlock(
         title=f'"{method}" in each group',
+        method=method,
+        supports=("subgroup-gap",),
         caption=caption,
         columns=("Group", "Rows", *headings),
         rows=rows,
@@ -95,11 +96,14 @@ def segment_table(segments: dict[str, list[Segment]], data: Dataset) -> list[Blo
         f"Observed is the {what} there, and expected is that of all rows with the same predictions."
     )
     columns = "Model", "Rule", "Share of rows", "Observed", "Expected", f"{name} there", "Elsewhere"
-    return (
-        [TableBlock(title="Weak segments", caption=caption, columns=columns, rows=rows)]
-        if rows
-        else []
+    table = TableBlock(
+        title="Weak segments",
+        caption=caption,
+        supports=("weak-segment",),
+        columns=columns,
+        rows=rows,
     )
+    return [table] if rows else []
 
 
 def _is_defined(estimate: Estimate | None) -> bool:

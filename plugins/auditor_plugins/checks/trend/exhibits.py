@@ -131,6 +131,8 @@ def _chart(
         caption += " The first model learned only from rows before the first period shown."
     return XYChart(
         title=title,
+        method=course.history.method,
+        supports=("drift",),
         caption=caption,
         x_axis=str(course.history.rows.roles.time),
         y_axis=axis,

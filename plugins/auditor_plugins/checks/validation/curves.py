@@ -145,7 +145,15 @@ def calibration_plots(model: ModelAtSites, sites: Sequence[Site]) -> PanelChart 
     if len(sites) < (count := len(model.sites) + len(model.seen)):
         caption += f" These are {len(sites)} of {count} sites, failing and large ones first."
     title = f"Calibration of {model.method}{' at each site' if sites[0].name else ''}"
-    return PanelChart(title=title, caption=caption, x_axis=x_axis, y_axis=y_axis, panels=panels)
+    return PanelChart(
+        title=title,
+        caption=caption,
+        method=model.method,
+        supports=("miscalibration", "calibration-gap") if len(panels) > 1 else (),
+        x_axis=x_axis,
+        y_axis=y_axis,
+        panels=panels,
+    )
 
 
 def _plotted(sample: Sample) -> Floats:

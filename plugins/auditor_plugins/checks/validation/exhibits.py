@@ -28,6 +28,8 @@ _MOST_ROWS, _MOST_IN_A_FOREST, _MOST_RATE_ROWS, _MOST_CORRELATES = 40, 13, 12, 5
 _MOST_MODELS = 2
 """That have exhibits of their own. The measures hold every model's."""
 _MOST_PANELS, _MOST_UNUSUAL = 12, 4
+_SHOWN_BY_RANKING = ("next-site", "performance-drop", "requirement")
+_SHOWN_BY_LEVEL = ("next-site", "calibration-gap", "label-shift", "concept-shift")
 
 
 def exhibits(found: Sequence[Assessment]) -> list[Block]:
@@ -109,6 +111,8 @@ def _site_table(found: Assessment, most: int) -> TableBlock:
     headings = ["Site", "Status", "Rows", *(["Events"] if is_binary else [])]
     return TableBlock(
         title=f"{model.method} at each site",
+        method=model.method,
+        supports=("requirement",),
         caption=caption + _cut_short(len(sites), len(model.sites) + len(model.seen)),
         columns=(*headings, *(key.kind.heading for key in keys)),
         rows=tuple(rows),
@@ -183,6 +187,7 @@ def _forest(found: Sequence[Assessment], key: Key) -> IntervalChart:
         caption += f" It is of {len(usable)} sites. These are the largest and the most unusual."
     return IntervalChart(
         title=f"{capitalised(key.words)} at each site, and at the next",
+        supports=_SHOWN_BY_RANKING if key == first.keys[0] else _SHOWN_BY_LEVEL,
         caption=caption,
         axis=capitalised(key.words),
         intervals=tuple(intervals),
