@@ -48,6 +48,7 @@ from auditor.api.stats.recalibration import calibration_intercept as calibration
 from auditor.api.stats.recalibration import log_odds as log_odds
 from auditor.api.stats.ridge import Ridge as Ridge
 from auditor.api.stats.ridge import fit_ridge as fit_ridge
+from auditor.api.stats.ridge import likelihood_design_effect as likelihood_design_effect
 from auditor.api.stats.scores import LOSSES as LOSSES
 from auditor.api.stats.scores import RANK_SCORES as RANK_SCORES
 from auditor.api.stats.scores import SCORE_NAMES as SCORE_NAMES
@@ -62,6 +63,7 @@ from auditor.api.stats.task import Task as Task
 from auditor.api.stats.task import TaskName as TaskName
 from auditor.api.stats.units import assign_folds as assign_folds
 from auditor.api.stats.units import centre_within as centre_within
+from auditor.api.stats.units import correlation_within as correlation_within
 from auditor.api.stats.units import count_distinct as count_distinct
 from auditor.api.stats.units import count_units as count_units
 from auditor.api.stats.units import design_effect as design_effect
@@ -70,4 +72,10 @@ from auditor.api.stats.units import gapless as gapless
 from auditor.api.stats.units import kish_size as kish_size
 from auditor.api.stats.units import sample_rows as sample_rows
 from auditor.api.stats.units import sample_units as sample_units
+from auditor.api.stats.units import standard_deviation as standard_deviation
 from auditor.api.stats.units import sum_by as sum_by
+from auditor.api.stats.weights import effective_units_by as effective_units_by
+from auditor.api.stats.weights import effective_weights as effective_weights
+from auditor.api.stats.weights import relative_weights as relative_weights
+from auditor.api.stats.weights import standard_deviation as standard_deviation
+from auditor.api.stats.weights import weights_at as weights_at

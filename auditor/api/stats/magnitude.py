@@ -8,7 +8,9 @@ from auditor.api.arrays import Floats
 from auditor.api.stats.estimate import Z_95, Estimate
 
 
-def magnitude(vector: Floats, observed: Floats, implied: float, units: int, rows: int) -> Estimate:
+def magnitude(
+    vector: Floats, observed: Floats, implied: float, units: float, rows: int
+) -> Estimate:
     """The length of `vector` (k,) without the part that noise adds, and a test that it is zero.
 
     `observed` is the vector's covariance (k, k), which allows for subjects and unequal variances,

@@ -27,11 +27,18 @@ def kish_size(totals: Floats) -> float:
     return float(totals.sum() ** 2 / (totals @ totals)) if totals.any() else 0.0
 
 
-def design_effect(weights: Floats | None) -> float:
-    """Kish's: how many rows with these sampling weights are worth one row of equal weight."""
+def design_effect(weights: Floats | None, errors: Floats | None = None) -> float:
+    """Kish's: how many rows with these sampling weights are worth one row of equal weight.
+
+    With `errors`, (rows,) or (rows, k), it is that of their mean. Where weights depend on the
+    outcome, Kish's is then too large if the heavy rows err least, and too small if they err most.
+    """
     if weights is None or not weights.any():
         return 1.0
-    return len(weights) / kish_size(weights)
+    if errors is None or not errors.any():
+        return len(weights) / kish_size(weights)
+    squares = weights * (errors.reshape(len(weights), -1) ** 2).sum(axis=1)
+    return float(np.average(weights, weights=squares) / weights.mean())
 
 
 def effective_units(unit: Ints, weights: Floats | None = None) -> float:
@@ -108,6 +115,25 @@ def sum_by(values: Floats, group: Ints, weights: Floats | None = None) -> Floats
 
     weights = np.ones(len(group)) if weights is None else weights
     return np.asarray(sparse.csr_array((weights, (group, np.arange(len(group))))) @ values)
+
+
+def standard_deviation(values: Floats, weights: Floats | None = None) -> float:
+    """Of `values` (rows,), with each row counted by its weight."""
+    if weights is None:
+        return float(values.std())
+    squares = (values - np.average(values, weights=weights)) ** 2
+    return float(np.sqrt(np.average(squares, weights=weights)))
+
+
+def correlation_within(errors: Floats, unit: Ints, weights: Floats | None = None) -> float | None:
+    """From 0 to 1, between the `errors` (rows, k) of two rows of one unit. None if none has two."""
+    if count_distinct(unit) == len(unit) or not errors.any():
+        return None
+    weights = np.ones(len(unit)) if weights is None else weights
+    squares = (errors**2).sum(axis=1)
+    pairs = (np.bincount(unit, weights) ** 2).sum() - weights @ weights
+    products = (sum_by(errors, unit, weights) ** 2).sum() - weights**2 @ squares
+    return float(np.clip(products / pairs / np.average(squares, weights=weights), 0, 1))
 
 
 def centre_within(values: Floats, group: Ints, weights: Floats | None = None) -> Floats:
