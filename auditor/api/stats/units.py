@@ -117,14 +117,6 @@ def sum_by(values: Floats, group: Ints, weights: Floats | None = None) -> Floats
     return np.asarray(sparse.csr_array((weights, (group, np.arange(len(group))))) @ values)
 
 
-def standard_deviation(values: Floats, weights: Floats | None = None) -> float:
-    """Of `values` (rows,), with each row counted by its weight."""
-    if weights is None:
-        return float(values.std())
-    squares = (values - np.average(values, weights=weights)) ** 2
-    return float(np.sqrt(np.average(squares, weights=weights)))
-
-
 def correlation_within(errors: Floats, unit: Ints, weights: Floats | None = None) -> float | None:
     """From 0 to 1, between the `errors` (rows, k) of two rows of one unit. None if none has two."""
     if count_distinct(unit) == len(unit) or not errors.any():
