@@ -14,6 +14,7 @@ from auditor.api.record import Number, Record
 from auditor.api.roles import Roles
 from auditor.api.scan_maps import ScanMap
 from auditor.api.stats import Estimate, Outcome
+from auditor.api.sweeps import ThresholdSweep
 from auditor.api.table import FileDigest
 
 Question = Literal["data", "performance", "transfer", "confounding", "groups", "remedy"]
@@ -128,6 +129,8 @@ class Section(Record):
     findings: tuple[Finding, ...] = ()
     measures: tuple[Measure, ...] = ()
     blocks: tuple[Block, ...] = ()
+    sweeps: tuple[ThresholdSweep, ...] = ()
+    """For the window's threshold slider, one for each model."""
     maps: tuple[ScanMap, ...] = Field(default=(), exclude=True)
     """For files of their own, from a check that `makes_maps`. No report holds them."""
     concerns: tuple[Concern, ...] = ()

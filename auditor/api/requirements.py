@@ -72,6 +72,12 @@ def parse_requirements(texts: Iterable[str]) -> tuple[Requirement, ...]:
     return tuple(found.values())
 
 
+def thresholds_after_choosing(value: float, criteria: Iterable[str]) -> tuple[float, ...]:
+    """A study's thresholds once the user acts at `value`. Those that its criteria name stay."""
+    named = (each.threshold for each in parse_requirements(criteria))
+    return tuple(dict.fromkeys([value, *(each for each in named if each is not None)]))
+
+
 def site_measures(task: Task, scale: Scale) -> tuple[str, ...]:
     """What can be measured at a site, and so be required, of predictions on this scale."""
     if not task.classes:

@@ -54,13 +54,13 @@ def given_thresholds(data: Dataset, predictions: Predictions) -> tuple[Threshold
     if predictions.scale == "score":
         scores = np.concatenate([fit.outputs["prediction"] for fit in predictions.fits])
         cuts = {value: -value if predictions.negated else value for value in values}
-        found = [Threshold(value, _just_below(cut), None) for value, cut in cuts.items()]
+        found = [Threshold(value, just_below(cut), None) for value, cut in cuts.items()]
         return tuple(each for each in found if scores.min() <= each.cut < scores.max())
     kind = _kind_of(values, data, predictions)
     chances = np.array(values) / (100 if kind == "percent" else 1)
     chances = inverse_link(chances, "logit") if kind == "logit" else chances
     return tuple(
-        Threshold(value, THRESHOLD if predictions.scale == "label" else _just_below(chance), chance)
+        Threshold(value, THRESHOLD if predictions.scale == "label" else just_below(chance), chance)
         for value, chance in zip(values, chances.tolist(), strict=True)
         if 0 < chance < 1
     )
@@ -85,5 +85,6 @@ def _kind_of(values: list[float], data: Dataset, predictions: Predictions) -> Ou
     return "probability"
 
 
-def _just_below(value: float) -> float:
+def just_below(value: float) -> float:
+    """The cut that calls a row positive from this value upwards."""
     return float(np.nextafter(value - _ROUNDING * abs(value), -np.inf))

@@ -141,6 +141,8 @@ def _compare_section(saved: Section, again: Section, found: Differences) -> None
         parts += [(f'"{one.title or one.kind}"', one, other) for one, other in pairs]
     else:
         found.wording.append(f"{title}: the number of tables and charts")
+    if saved.sweeps:
+        parts.append(("the figures at other thresholds", saved.sweeps, again.sweeps))
     # Those of a report of format 1 were filled in as it was opened, so another build's may differ.
     if saved.concerns != again.concerns:
         found.wording.append(f"{title}: the headlines or ranks of its concerns")

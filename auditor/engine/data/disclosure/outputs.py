@@ -25,6 +25,7 @@ from auditor.api import (
     Volume,
     XYChart,
 )
+from auditor.api.sweeps import SweptRows, ThresholdSweep
 from auditor.engine.data.disclosure.inputs import (
     WITHHELD,
     Limits,
@@ -125,6 +126,7 @@ class Gate:
                 if not 0 < (measure.n or 0) < FEWEST_SUBJECTS and self._passes(measure)
             ),
             "blocks": tuple(self._block(block, data) for block in section.blocks),
+            "sweeps": tuple(self._sweep(s) for s in section.sweeps if self._passes(s.thresholds)),
             "maps": tuple(each for each in section.maps if self._passes((each.name, each.volumes))),
             "summary": self.prose(section.summary),
         }
@@ -163,6 +165,11 @@ class Gate:
                 "values": tuple(values for _, values in lines),
             }
         return self._reworded(block.model_copy(update=parts))
+
+    def _sweep(self, sweep: ThresholdSweep) -> ThresholdSweep:
+        sites = (site for site in sweep.sites if self._passes(site.environment))
+        parts = {"together": _steps_apart(sweep.together), "sites": tuple(map(_steps_apart, sites))}
+        return self._reworded(sweep.model_copy(update=parts))
 
     def _reworded(self, record: AnyRecord) -> AnyRecord:
         """With its own texts gated, and the names of its maps."""
@@ -212,6 +219,20 @@ def keeps_an_extreme(state: ModelState, train: Dataset) -> bool:
     described = [leaf for leaf in _leaves(state.description) if isinstance(leaf, int | float)]
     arrays = (np.array(described, dtype=float), *state.tensors.values())
     return any(np.isin(a.astype(np.float32), lone).any() for a in arrays if a.dtype.kind == "f")
+
+
+def _steps_apart(rows: SweptRows) -> SweptRows:
+    """Without the figures at a threshold that flags just a few rows more or fewer than another."""
+    counts, flagged, figures = {0, rows.rows}, list(rows.flagged), list(rows.figures)
+    for at, count in enumerate(rows.flagged):
+        if count is None:
+            continue
+        gaps = (rows.rows, *(abs(count - other) for other in counts))
+        if any(0 < gap < FEWEST_SUBJECTS for gap in gaps):
+            flagged[at], figures[at] = None, ()
+        else:
+            counts.add(count)
+    return rows.model_copy(update={"flagged": tuple(flagged), "figures": tuple(figures)})
 
 
 def _leaves(item: object) -> Iterator[object]:

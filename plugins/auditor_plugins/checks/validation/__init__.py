@@ -27,6 +27,7 @@ from auditor_plugins.checks.validation.findings import Assessment
 from auditor_plugins.checks.validation.kinds import Key
 from auditor_plugins.checks.validation.next_site import chance_of_meeting
 from auditor_plugins.checks.validation.sites import ModelAtSites, Site
+from auditor_plugins.checks.validation.sweep import Sweeper
 from auditor_plugins.checks.validation.wording import events_needed
 
 _WITHIN_SITES = (*RANK_SCORES, "r2", "calibration_slope")
@@ -84,7 +85,8 @@ class Validation(Check):
             message = "There are no predictions to validate."
             return Section.only("requirement", "not_applicable", message)
         criteria = {model: criteria_for(model, data) for model in models}
-        verdicts = judge_sites(criteria, context.alpha if data.roles.require else _DEFAULTS_ALPHA)
+        alpha = context.alpha if data.roles.require else _DEFAULTS_ALPHA
+        verdicts = judge_sites(criteria, alpha)
         many = any(len(model.sites) >= FEWEST_SITES_TO_CORRELATE for model in models)
         averages = column_averages(data) if many else {}
         found = [
@@ -106,6 +108,7 @@ class Validation(Check):
             findings=tuple(finding for each in found for finding in each.findings()),
             measures=tuple(measure for each in found for measure in _measures(each)),
             blocks=tuple(exhibits(found)),
+            sweeps=Sweeper(found, list(context.predictions.values()), data, alpha).sweeps(),
         )
 
 

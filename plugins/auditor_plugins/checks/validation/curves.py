@@ -19,6 +19,7 @@ from auditor.api.requirements import AT_A_THRESHOLD
 from auditor_plugins.checks.validation.kinds import KINDS
 from auditor_plugins.checks.validation.readings import Sample, net_benefit, rate_parts
 from auditor_plugins.checks.validation.sites import ModelAtSites, Site
+from auditor_plugins.checks.validation.stops import round_steps
 from auditor_plugins.shared.reliability import (
     FEWEST_IN_A_POINT,
     reliability_axes,
@@ -42,14 +43,14 @@ def decision_curves(models: Sequence[ModelAtSites]) -> XYChart | None:
         if each.together.sample.scale == "mean"
     ]
     wanted = [1.2 * (at.probability or 0) for each in models for at in each.thresholds]
-    grid = _round_steps(0, min(0.96, max([*tops, *wanted, 2 * rate])))
+    grid = round_steps(0, min(0.96, max([*tops, *wanted, 2 * rate])), _POINTS)
     series = []
     for model in models:
         sample = model.together.sample
         if sample.scale == "label":
             calls = dict.fromkeys(grid, sample.prediction > 0.5)
         else:
-            calls = {at: sample.prediction >= at for at in _apart(grid, sample)}
+            calls = {stop.level: sample.prediction > stop.cut for stop in model.stops}
         gains = {at: net_benefit(sample, flagged, at) for at, flagged in calls.items()}
         gains = {at: gain for at, gain in gains.items() if gain.value > -_BELOW_ZERO * rate}
         series.append(Series.of(model.method, list(gains), list(gains.values())))
@@ -78,15 +79,11 @@ def decision_curves(models: Sequence[ModelAtSites]) -> XYChart | None:
 def rate_curves(model: ModelAtSites) -> XYChart | None:
     """The series share their x, so that any threshold can be read off with no new fit."""
     sample = model.together.sample
-    if not sample.task.is_binary or sample.scale == "label":
-        return None
-    low, high = np.quantile(sample.prediction, [0.01, 0.99])
-    grid = _apart(_round_steps(low, high), sample) if high > low else []
-    if len(grid) < 2:
+    if len(model.stops) < 2:
         return None
 
-    def rate(name: str, at: float) -> float:
-        counted, among = rate_parts(name, sample.y, sample.prediction >= at)
+    def rate(name: str, cut: float) -> float:
+        counted, among = rate_parts(name, sample.y, sample.prediction > cut)
         if count_distinct(sample.subject[among]) < FEWEST_SUBJECTS:
             return math.nan
         return float(sample.weights @ (counted & among) / (sample.weights @ among))
@@ -100,8 +97,8 @@ def rate_curves(model: ModelAtSites) -> XYChart | None:
         series=tuple(
             Series(
                 name=KINDS[name].heading,
-                x=[sign * at for at in grid],
-                y=[rate(name, at) for at in grid],
+                x=[sign * stop.level for stop in model.stops],
+                y=[rate(name, stop.cut) for stop in model.stops],
             )
             for name in AT_A_THRESHOLD
             if KINDS[name].is_percent
@@ -117,7 +114,7 @@ def calibration_plots(model: ModelAtSites, sites: Sequence[Site]) -> PanelChart 
     low, high = np.quantile(every, [0.005, 0.995])
     if not high > low:
         return None
-    steps = _round_steps(low, high, _BARS)
+    steps = round_steps(low, high, _BARS)
     step = steps[1] - steps[0]
     edges = np.r_[steps[0] - step, steps, steps[-1] + step]
     diagonal = Series(name="Calibrated", x=edges[[0, -1]], y=edges[[0, -1]], style="reference")
@@ -158,25 +155,3 @@ def calibration_plots(model: ModelAtSites, sites: Sequence[Site]) -> PanelChart 
 
 def _plotted(sample: Sample) -> Floats:
     return sample.prediction if sample.prediction.ndim == 1 else sample.prediction.max(axis=1)
-
-
-def _round_steps(low: float, high: float, most: int = _POINTS) -> list[float]:
-    """Up to `most` round numbers, evenly spaced, that lie strictly between these two."""
-    least = (high - low) / most
-    power = 10.0 ** math.floor(math.log10(least))
-    step = next(size * power for size in (1, 2, 2.5, 5, 10) if size * power >= least)
-    multiples = range(math.floor(low / step) + 1, math.ceil(high / step))
-    return [float(f"{step * each:.12g}") for each in multiples]
-
-
-def _apart(grid: list[float], sample: Sample) -> list[float]:
-    """The thresholds with subjects enough between them that no step shows a few outcomes."""
-    bins = np.searchsorted(grid, sample.prediction, side="right")
-    subjects = count_units(sample.subject, bins, len(grid) + 1)
-    kept, since = [], 0
-    for number, at in enumerate(grid):
-        since += subjects[number]
-        if since >= FEWEST_SUBJECTS and subjects[number + 1 :].sum() >= FEWEST_SUBJECTS:
-            kept.append(at)
-            since = 0
-    return kept

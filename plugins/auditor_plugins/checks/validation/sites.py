@@ -13,6 +13,7 @@ from auditor_plugins.checks.validation.blanks import blank_doubt
 from auditor_plugins.checks.validation.kinds import Key
 from auditor_plugins.checks.validation.next_site import Range
 from auditor_plugins.checks.validation.readings import Reading, Sample, keys_for, read
+from auditor_plugins.checks.validation.stops import Stop, stops_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +108,11 @@ class ModelAtSites:
             for key in self.keys
         )
         return {each.key: each for each in found if each}
+
+    @cached_property
+    def stops(self) -> list[Stop]:
+        """Every exhibit over thresholds takes these, or two could differ by a few subjects."""
+        return stops_for(self.together.sample, self.thresholds, self.is_negated)
 
     def named(self, *names: str) -> list[Key]:
         """Its keys with these names, in the order of the names."""

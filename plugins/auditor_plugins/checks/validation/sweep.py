@@ -1,0 +1,218 @@
+"""The rates and the sites' verdicts at each stop: what an audit with that threshold would give."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from auditor.api import FEWEST_SUBJECTS, Dataset, Estimate, Outcome, Predictions, Threshold
+from auditor.api.formats import format_count, format_number
+from auditor.api.requirements import AT_A_THRESHOLD, parse_requirements, thresholds_after_choosing
+from auditor.api.sweeps import (
+    Bounded,
+    SiteVerdict,
+    SweptMeasure,
+    SweptRows,
+    SweptThreshold,
+    ThresholdSweep,
+)
+from auditor.api.thresholds import model_thresholds
+from auditor_plugins.checks.validation import wording
+from auditor_plugins.checks.validation.criteria import Status, Verdict, criteria_for, judge_sites
+from auditor_plugins.checks.validation.findings import Assessment
+from auditor_plugins.checks.validation.kinds import KINDS, Key
+from auditor_plugins.checks.validation.readings import keys_for, net_benefit, read
+from auditor_plugins.checks.validation.sites import ModelAtSites, Site
+from auditor_plugins.checks.validation.stops import Stop
+
+_OUTCOMES: dict[Status, Outcome] = {
+    "unfit": "concern",
+    "recalibrate": "concern",
+    "unsettled": "inconclusive",
+    "fit": "clear",
+}
+_MEANINGS = {
+    "sensitivity": "of those with the outcome are flagged",
+    "specificity": "of those without it are not flagged",
+    "positive_predictive_value": "of those flagged have the outcome",
+    "negative_predictive_value": "of those not flagged do not have it",
+    "flagged_share": "of all the rows are flagged",
+    "net_benefit": "true positives per row, net of false ones",
+}
+
+
+class Sweeper:
+    """Judges all the models together at each threshold, since they share one chance of an alarm."""
+
+    def __init__(
+        self,
+        found: Sequence[Assessment],
+        models: Sequence[Predictions],
+        data: Dataset,
+        alpha: float,
+    ) -> None:
+        self._found, self._data, self._alpha = found, data, alpha
+        self._predictions = {each.request.method: each for each in models}
+        self._moves = any(
+            each.measure in AT_A_THRESHOLD and each.threshold is None
+            for each in parse_requirements(data.roles.require)
+        )
+        self._verdicts: dict[float, list[list[SiteVerdict]]] = {}
+
+    def sweeps(self) -> tuple[ThresholdSweep, ...]:
+        return tuple(filter(None, map(self._sweep, range(len(self._found)))))
+
+    def _sweep(self, number: int) -> ThresholdSweep | None:
+        found = self._found[number]
+        model = found.model
+        stated = ((stop, self._as_stated(stop, model)) for stop in model.stops)
+        stops = sorted(((s, at) for s, at in stated if at), key=lambda pair: pair[1].value)
+        if len(stops) < 2:
+            return None
+        thresholds = [at for _, at in stops]
+        keys = keys_for(model.together.sample, (thresholds[0],))
+        names = [key.name for key in keys if key.threshold]
+        reported = [_shown(each) for each in found.at_sites]
+        moved = [self._judged(at.value)[number] if self._moves else reported for at in thresholds]
+        verdicts = list(dict.fromkeys(each for own in (reported, *moved) for each in own))
+        together = _rows(model.together, thresholds, names)
+        sites = []
+        for place, site in enumerate(model.sites):
+            own = together
+            if site is not model.together:
+                own = _rows(site, [at if site.code in s.sites else None for s, at in stops], names)
+            judged = {
+                "verdicts": tuple(verdicts.index(each[place]) for each in moved),
+                "reported": verdicts.index(reported[place]),
+            }
+            sites.append(own.model_copy(update=judged))
+        return ThresholdSweep(
+            method=model.method,
+            caption=self._caption(model),
+            criteria=self._criteria(found),
+            thresholds=tuple(_labelled(stop, at, model) for stop, at in stops),
+            measures=tuple(
+                SweptMeasure(
+                    name=name,
+                    label=KINDS[name].heading,
+                    meaning=_MEANINGS[name],
+                    is_share=KINDS[name].is_percent,
+                )
+                for name in names
+            ),
+            verdicts=tuple(verdicts),
+            together=together,
+            sites=tuple(sites),
+        )
+
+    def _chosen(self, value: float) -> Dataset:
+        roles = self._data.roles
+        chosen = {"threshold": thresholds_after_choosing(value, roles.require)}
+        return replace(self._data, roles=roles.model_copy(update=chosen))
+
+    def _as_stated(self, stop: Stop, model: ModelAtSites) -> Threshold | None:
+        """The threshold that a study would state for this stop, on the model's own scale."""
+        predictions = self._predictions[model.method]
+        values = [0.0 - stop.level if model.is_negated else stop.level]
+        if predictions.scale != "score":
+            percent = float(f"{100 * stop.level:.12g}")
+            values.insert(0 if predictions.written_as == "percent" else 1, percent)
+        if stop.reported and stop.reported.is_given:
+            values = [stop.reported.value]
+        for value in values:
+            for at in model_thresholds(self._chosen(value), predictions):
+                is_meant = at.probability is None or math.isclose(at.probability, stop.level)
+                if at.is_given and at.value == value and is_meant:
+                    return at
+        return None
+
+    def _judged(self, value: float) -> list[list[SiteVerdict]]:
+        """Each model's verdict at each of its sites."""
+        if value not in self._verdicts:
+            data = self._chosen(value)
+            models = [_moved(e.model, self._predictions[e.model.method], data) for e in self._found]
+            verdicts = judge_sites({each: criteria_for(each, data) for each in models}, self._alpha)
+            self._verdicts[value] = [
+                [_shown(verdicts[model][site]) for site in model.sites] for model in models
+            ]
+        return self._verdicts[value]
+
+    def _caption(self, model: ModelAtSites) -> str:
+        rows = format_count(model.together.rows, "row")
+        if len(model.sites) > 1:
+            rows += f" at {len(model.sites):,} sites"
+        kind = "score" if model.together.sample.scale == "score" else "predicted risk"
+        side = "below" if model.is_negated else "above"
+        sentences = [f"Over {rows}. A row is flagged if its {kind} is at or {side} the threshold."]
+        if self._data.weight is not None:
+            sentences.append("The rates are weighted.")
+        if model.doubt:
+            sentences.append(f"They may be too good, since {model.doubt[0]}.")
+        return " ".join(sentences)
+
+    def _criteria(self, found: Assessment) -> str:
+        if self._moves:
+            stated = parse_requirements(self._data.roles.require)
+            said = (
+                f"{KINDS[each.measure].words} {wording.limits(Key(each.measure), each)}"
+                + ("" if each.threshold is None else f" at {each.threshold:g}")
+                for each in stated
+            )
+            return f"Verdicts are against your criteria: {', '.join(said)}."
+        whose = "your" if found.criteria.are_stated else "the default"
+        return (
+            f"Verdicts are against {whose} criteria: {wording.criteria(found.criteria)}. None of "
+            "those changes with the threshold. A criterion such as sensitivity would."
+        )
+
+
+def _moved(model: ModelAtSites, predictions: Predictions, data: Dataset) -> ModelAtSites:
+    """At the thresholds of `data`, with the readings that its criteria need."""
+    thresholds = model_thresholds(data, predictions)
+    model = replace(model, keys=keys_for(model.together.sample, thresholds), thresholds=thresholds)
+    keys = [key for key in criteria_for(model, data).limits if key.threshold]
+    sites = {
+        site: replace(site, readings=site.readings | read(site.sample, keys))
+        for site in dict.fromkeys([*model.sites, model.together, model.home])
+    }
+    judged = [sites[site] for site in model.sites]
+    return replace(model, sites=judged, together=sites[model.together], home=sites[model.home])
+
+
+def _shown(verdict: Verdict) -> SiteVerdict:
+    """Without the number of events that it still needs, from which its counts would follow."""
+    label = "Cannot yet be judged" if verdict.status == "unsettled" else wording.status(verdict)
+    return SiteVerdict(outcome=_OUTCOMES[verdict.status], label=label)
+
+
+def _labelled(stop: Stop, at: Threshold, model: ModelAtSites) -> SweptThreshold:
+    remark, sample = "", model.together.sample
+    if at.probability is not None:
+        everyone = net_benefit(sample, sample.y >= 0, at.probability).value
+        remark = (
+            f"Acting on everyone has a net benefit of {format_number(everyone)}, and acting on "
+            "no one has 0. The model is worth using only if it beats both."
+        )
+    is_reported = stop.reported is not None
+    return SweptThreshold(value=at.value, label=at.words, is_reported=is_reported, remark=remark)
+
+
+def _rows(site: Site, thresholds: Sequence[Threshold | None], names: Sequence[str]) -> SweptRows:
+    """A threshold of None is withheld."""
+    readings = read(site.sample, [Key(name, at) for at in thresholds if at for name in names])
+    prediction = site.sample.prediction
+    return SweptRows(
+        environment=site.name,
+        rows=site.rows,
+        flagged=tuple(int((prediction > at.cut).sum()) if at else None for at in thresholds),
+        figures=tuple(
+            tuple(_bounded(readings[Key(name, at)].estimate) for name in names) if at else ()
+            for at in thresholds
+        ),
+    )
+
+
+def _bounded(found: Estimate) -> Bounded | None:
+    if math.isnan(found.value) or found.n < FEWEST_SUBJECTS:
+        return None
+    value, low, high = (float(f"{each:.6g}") for each in (found.value, found.low, found.high))
+    return value, low, high
