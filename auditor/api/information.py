@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api.arrays import Ints
+from auditor.api.arrays import Floats, Ints
 from auditor.api.stats import Estimate, quantile_edges
 
 _MOST_BANDS = 16
@@ -26,6 +26,9 @@ class Sample:
     discrete: bool
     environment: Ints
     unit: Ints
+    weight: Floats | None = None
+    """Sampling weights on any scale, or None if all rows count the same. Only an estimator whose
+    `needs` allow weights is given any. Every measure is then of the whole population."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ def decompose_by_exchange(
     y, notes = sample.y, []
     if not sample.discrete:
         bands = min(_MOST_BANDS, max(2, len(y) // _ROWS_PER_BAND))
-        y = np.searchsorted(quantile_edges(y, bands), y)
+        y = np.searchsorted(quantile_edges(y, bands, sample.weight), y)
         notes.append(
             f"This estimator takes a numeric target in at most {_MOST_BANDS} bands, so the "
             "decomposition understates what is known of it."

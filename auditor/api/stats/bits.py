@@ -6,15 +6,16 @@ import numpy as np
 
 from auditor.api.arrays import Floats, Ints
 from auditor.api.stats.bases import normal_scores
+from auditor.api.stats.weights import standard_deviation
 
 BITS_PER_NAT = 1 / math.log(2)
 
 
-def entropy(codes: Ints) -> float:
+def entropy(codes: Ints, weights: Floats | None = None) -> float:
     """Of codes from 0 upwards, in bits. Nothing can hold more information about them."""
     from scipy import stats
 
-    return float(stats.entropy(np.bincount(codes), base=2))
+    return float(stats.entropy(np.bincount(codes, weights), base=2))
 
 
 def bounded_bits(log_ratio: Floats) -> Floats:
@@ -25,13 +26,15 @@ def bounded_bits(log_ratio: Floats) -> Floats:
     return np.asarray(np.log2(0.999 * np.exp(log_ratio.clip(max=50)) + 0.001))
 
 
-def near_normal(y: Floats) -> Floats:
+def near_normal(y: Floats, weights: Floats | None = None) -> Floats:
     """Standardised, as normal scores if far from bell-shaped. That changes no information."""
-    from scipy import stats
+
+    def standardised(values: Floats) -> Floats:
+        centred = values - np.average(values, weights=weights)
+        return np.asarray(centred / standard_deviation(values, weights))
 
     if y.min() == y.max():
         return np.zeros(len(y))
-    y = (y - y.mean()) / y.std()
-    if abs(stats.skew(y)) > 1 or stats.kurtosis(y) > 3:
-        y = normal_scores(y)
-    return np.asarray((y - y.mean()) / y.std())
+    y = standardised(y)
+    skew, fourth = (np.average(y * y * each, weights=weights) for each in (y, y * y))
+    return standardised(normal_scores(y, weights)) if abs(skew) > 1 or fourth > 6 else y

@@ -8,7 +8,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api import Encoder, Floats, Ints, Mask, assign_folds, count_distinct
-from auditor.api.stats import Ridge, StrongTerms, fit_ridge, margin_width
+from auditor.api.stats import (
+    Ridge,
+    StrongTerms,
+    design_effect,
+    effective_weights,
+    fit_ridge,
+    margin_width,
+    weights_at,
+)
 from auditor_plugins.shared.trees import TreeInputs, Trees, fit_trees
 
 _AMPLE_ROWS_PER_COLUMN = 50
@@ -107,15 +115,25 @@ class Learner:
     threads: int
     fewest_for_trees: int = 0
     """With fewer rows than this, no trees are tried."""
+    weights: Floats | None = None
+    """The training rows' sampling weights, on any scale."""
 
     @classmethod
-    def of(cls, unit: Ints, strata: Ints | None, seed: int, threads: int) -> Self:
+    def of(
+        cls, unit: Ints, strata: Ints | None, seed: int, threads: int, weights: Floats | None = None
+    ) -> Self:
         """For training rows of these units. A fifth, balanced over `strata`, are for validation."""
         validation = assign_folds(unit, 5, seed, strata) == 0
-        return cls(validation, len(unit) / count_distinct(unit), seed, threads)
+        return cls(validation, len(unit) / count_distinct(unit), seed, threads, weights=weights)
 
     def take(self, rows: Mask) -> Self:
-        return replace(self, validation=self.validation[rows])
+        return replace(
+            self, validation=self.validation[rows], weights=weights_at(self.weights, rows)
+        )
+
+    @property
+    def effective_weights(self) -> Floats:
+        return effective_weights(self.weights, len(self.validation))
 
     def fit(
         self, x: Inputs, y: NDArray[Any], classes: int, offset: Floats | None = None
@@ -124,17 +142,27 @@ class Learner:
 
         def ridge(design: NDArray[np.float32], linear: Floats) -> tuple[Ridge, Floats]:
             on = base + linear
-            fitted = fit_ridge(design, y, classes, offset=on, rows_per_unit=self.rows_per_unit)
+            fitted = fit_ridge(
+                design,
+                y,
+                classes,
+                weights=self.weights,
+                offset=on,
+                rows_per_unit=self.rows_per_unit,
+            )
             return fitted, linear + fitted.margin(design)
 
-        terms, on_terms = StrongTerms.fit(x.linear, y, classes, offset, self.rows_per_unit)
+        terms, on_terms = StrongTerms.fit(
+            x.linear, y, classes, offset, self.rows_per_unit, self.weights
+        )
         linear = on_terms.margin(terms.design(x.linear))
         bent = _to_bend(x, terms, linear)
         bends = Bends.fit(bent)
         on_bends, linear = ridge(bends.design(bent), linear)
         on_all, linear = ridge(x.linear, linear)
         # With few rows for each column, trees would only sharpen the ridge's overfit.
-        ample = len(y) / self.rows_per_unit > _AMPLE_ROWS_PER_COLUMN * x.linear.shape[1]
+        units = len(y) / self.rows_per_unit / design_effect(self.weights)
+        ample = units > _AMPLE_ROWS_PER_COLUMN * x.linear.shape[1]
         indices = _MOST_INDICES if ample else 0
         trees = self.boost(x.trees.beside(*linear.T[:indices]), y, classes, base + linear)
         return Learned(terms, on_terms, bends, on_bends, on_all, indices, trees)
@@ -147,6 +175,7 @@ class Learner:
         offset: Floats,
         weights: Floats | None = None,
     ) -> Trees:
+        """`weights` take the place of the learner's own, and are used as they are."""
         checked = int(self.validation.sum())
         if len(y) < self.fewest_for_trees or len(y) - checked < 50 or checked < 10:
             return Trees()
@@ -162,6 +191,9 @@ class Learner:
         }
         rounds = min(_MOST_ROUNDS, _MOST_TREES // margin_width(classes))
         least_gain = _LEAST_GAIN * self.rows_per_unit
+        if weights is None and self.weights is not None:
+            # On this scale the penalties, and the gain that noise can make, are as without weights.
+            weights = self.effective_weights
         stopping = self.validation, least_gain
         return fit_trees(x, y, classes, offset, parameters, rounds, *stopping, weights)
 

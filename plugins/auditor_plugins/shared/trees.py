@@ -40,6 +40,10 @@ class TreeInputs:
     def take(self, rows: Ints | Mask) -> Self:
         return replace(self, values=self.values[rows])
 
+    def matrix(self, labels: NDArray[Any] | None, threads: int, **more: Any) -> xgboost.DMatrix:
+        kinds: dict[str, Any] = {"feature_types": self.types, "enable_categorical": True}
+        return xgboost.DMatrix(self.values, labels, nthread=threads, **kinds, **more)
+
     def beside(self, *columns: Floats) -> Self:
         values = np.column_stack([self.values, *columns]).astype(np.float32)
         return replace(self, values=values, types=self.types + ("q",) * len(columns))
@@ -85,15 +89,8 @@ def fit_trees(
     parameters = {**parameters, **objective, "base_score": 0.5, "verbosity": 0}
 
     def matrix(rows: Mask) -> xgboost.DMatrix:
-        return xgboost.DMatrix(
-            x.values[rows],
-            y[rows],
-            weight=None if weights is None else weights[rows],
-            base_margin=offset[rows],
-            feature_types=x.types,
-            enable_categorical=True,
-            nthread=parameters["nthread"],
-        )
+        own = {"weight": None if weights is None else weights[rows], "base_margin": offset[rows]}
+        return x.take(rows).matrix(y[rows], parameters["nthread"], **own)
 
     if validation is None:
         return Trees(xgboost.train(parameters, matrix(np.ones(len(y), dtype=bool)), rounds))
@@ -111,5 +108,5 @@ def fit_trees(
     before, after = (
         loss_and_residual(margin, y[validation], classes, weights=counted)[0] for margin in margins
     )
-    variance = 1.0 if classes else 2 * after / validation.sum()
+    variance = 1.0 if classes else 2 * after / (validation if counted is None else counted).sum()
     return trees if before - after > least_gain * variance else Trees()
