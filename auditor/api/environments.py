@@ -8,7 +8,13 @@ import pandas as pd
 from auditor.api.arrays import Ints
 from auditor.api.coded_columns import target_columns
 from auditor.api.dataset import Dataset
-from auditor.api.stats import FEWEST_UNITS, centre_within, count_distinct, count_units
+from auditor.api.stats import (
+    FEWEST_UNITS,
+    centre_within,
+    count_distinct,
+    count_units,
+    relative_weights,
+)
 
 DETERMINED = 0.9
 """With this share of the target's variance between environments, too little is left within them."""
@@ -22,8 +28,11 @@ def share_between_environments(data: Dataset) -> float:
     if not data.classes:
         targets = targets.clip(*np.quantile(targets, [0.01, 0.99]))
     free = max(1, len(data) - count_distinct(data.environment))
-    within = (centre_within(targets, data.environment) ** 2).sum() / free
-    total = targets.var(axis=0, ddof=1).sum()
+    weight = relative_weights(data.weight, len(data))
+    within, total = (
+        weight @ (centre_within(targets, group, data.weight) ** 2).sum(axis=1) / freedom
+        for group, freedom in ((data.environment, free), (0 * data.environment, len(data) - 1))
+    )
     return float(1 - within / total) if total else 0.0
 
 
@@ -62,8 +71,13 @@ def with_unlabelled(data: Dataset) -> Dataset:
         arrays = data.arrays.followed_by(new.arrays)
     count = len(data.environments)
     added = tuple(range(count, count + len(new.environments)))
+    weight = None
+    if data.weight is not None or new.weight is not None:
+        weight = np.concatenate([relative_weights(each.weight, len(each)) for each in (data, new)])
     return replace(
         data,
+        weight=weight,
+        follow_up=None,
         x=pd.concat([data.x, new.x], ignore_index=True),
         z=pd.concat([data.z, new.z], ignore_index=True),
         arrays=arrays,

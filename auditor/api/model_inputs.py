@@ -30,6 +30,8 @@ class ModelInputs:
     """What the user says a network needs done to `arrays`."""
     layer: str | None = None
     """The layer whose features the user asks for. By default, a network's last hidden one."""
+    survival: bool = False
+    """Whether the target is a censored time. The output should then rise with the risk."""
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import Arrays, Backbone, Dataset, Floats, ModelState, Rows, TaskName
+from auditor.api.pipeline import transformed
 from auditor.engine.models.fitting import check_control_record, check_outputs
-from auditor.engine.models.transforms import transformed
 from auditor.engine.running.context import JobContext
 from auditor.testing.samples import sample_dataset
 from auditor.testing.suite import Suite, first_difference, snapshot

@@ -13,6 +13,20 @@ CONCERNS = (
         decides=False,
     ),
     Concern(
+        code="untagged-follow-up",
+        headline="The outcome seems to be censored, and was read as complete",
+        gravity=7,
+        question="data",
+        decides=False,
+    ),
+    Concern(
+        code="untagged-weight",
+        headline="A column seems to hold sampling weights",
+        gravity=37,
+        question="data",
+        decides=False,
+    ),
+    Concern(
         code="dependent-rows",
         headline="The rows are not independent",
         gravity=39,
@@ -27,6 +41,13 @@ CONCERNS = (
         decides=False,
     ),
     Concern(
+        code="impossible-value",
+        headline="Some times or weights are negative",
+        gravity=41,
+        question="data",
+        decides=False,
+    ),
+    Concern(
         code="unread-numbers",
         headline="Measurements were read as categories",
         gravity=42,
@@ -36,6 +57,10 @@ CONCERNS = (
 )
 _SUMMARIES = {
     "reversed-prediction": "A model's predictions do not fit the outcome as they were read.",
+    "untagged-follow-up": "The outcome seems to be a censored time, and was not read as one.",
+    "untagged-weight": "A column seems to hold sampling weights, and was not used as such.",
+    "impossible-value": "Rows with a negative time or weight were left out.",
+    "short-follow-up": "Some environments have too little follow-up to be scored.",
     "dependent-rows": "The rows are not independent, so this audit counts groups of them as units.",
     "placeholder": "Rows with a code in place of an outcome or a prediction were not scored.",
     "unread-numbers": "Some measurements could be read only as categories.",

@@ -94,10 +94,26 @@ def method_chain(id: str, study: Study, registry: Registry, /, **changes: Any) -
     return chain
 
 
+def skipped_methods(study: Study, outline: Outline, registry: Registry) -> dict[str, str]:
+    """The named methods that know nothing of the study's weights or censoring, each with why.
+
+    If that would leave no model to audit, none is skipped, and choosing them is an error.
+    """
+    skipped = {}
+    for id in study.methods:
+        for part in method_chain(id, study, registry):
+            if (why := part.needs.unaware(outline)) and why == part.needs.unmet(outline):
+                skipped[id] = why
+    return skipped if outline.supplied or set(study.methods) - set(skipped) else {}
+
+
 def choose_methods(study: Study, outline: Outline, registry: Registry) -> tuple[str, ...]:
     """The named or default methods, each followed by the baselines that it brings."""
     chosen: list[str] = []
+    skipped = skipped_methods(study, outline, registry)
     for id in study.methods or default_methods(outline, registry, study.preset):
+        if id in skipped:
+            continue
         method = registry.get(Method, id)
         for part in method_chain(id, study, registry):
             if unmet := part.needs.unmet(outline):

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from auditor.api import InputError, Matching, Option, Roles, Table, TaskName
 from auditor.engine.data.columns import Column, table_column
+from auditor.engine.data.design_columns import FollowUpGuess, suggest_follow_up, suggest_weight
 from auditor.engine.data.disclosure.flow import filter_reason
 from auditor.engine.data.environments import environment_column
 from auditor.engine.data.filters import filtered
@@ -63,6 +64,10 @@ class Preview:
     """Rows, by the filter that left them out. All else describes the rows that remain."""
     filter_problem: str | None = None
     """Why the filters cannot be applied. None of them then is."""
+    follow_up: FollowUpGuess | None = None
+    """Columns that look like a censored time and its event, or are tagged so, with horizons."""
+    weight: str | None = None
+    """An untagged column that looks like sampling weights."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +81,8 @@ class PreviewJob(Job):
         left_out = {text: table.dropped[filter_reason(s)] for text, s in table.filters.items()}
         about = table.file_column, table.notes, table.matching, table.embedding
         crossed = _crossed(columns, table, roles)
-        return Preview(len(table.cells), columns, *about, crossed, left_out, problem)
+        design = suggest_follow_up(table, roles), suggest_weight(table, roles)
+        return Preview(len(table.cells), columns, *about, crossed, left_out, problem, *design)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,8 +14,8 @@ from auditor.api.stats import quantile_edges
 from auditor.engine.audit.preview import previewed_table
 from auditor.engine.data.columns import Column, table_column
 from auditor.engine.data.environments import environment_column
+from auditor.engine.data.events import read_outcome
 from auditor.engine.data.role_rules import column_kind
-from auditor.engine.data.target import read_target
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import Job
 
@@ -88,7 +88,9 @@ def _target(table: Table, roles: Roles) -> tuple[str | None, Floats]:
     """Of several classes, the commonest is set against the rest."""
     if roles.target is not None:
         with contextlib.suppress(InputError):
-            target = read_target(table, roles)
+            target = read_outcome(table, roles)
+            if target.follow_up is not None:
+                return f"Share seen to have the {target.classes[1]}", target.values
             if not target.classes:
                 return f'Mean of "{target.name}"', target.values
             known = ~np.isnan(target.values)

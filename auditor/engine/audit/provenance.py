@@ -9,6 +9,7 @@ import numpy as np
 
 from auditor.api import (
     Estimator,
+    FollowUp,
     Method,
     Plugin,
     Provenance,
@@ -17,6 +18,8 @@ from auditor.api import (
     Transform,
     format_names,
 )
+from auditor.api.follow_up import COMPETING
+from auditor.api.stats.units import kish_size
 from auditor.engine.audit.jobs import Prepared
 from auditor.engine.audit.plan import PlannedCheck, method_chain
 from auditor.engine.data.splits import describe_without_training
@@ -37,6 +40,7 @@ def make_provenance(
     runner: Runner,
 ) -> Provenance:
     binding, data = prepared.binding, prepared.binding.data
+    known = data.known()
     shares = {check.plugin.id: check.alpha for check in checks if not check.unmet}
     ran = [check.plugin for check in checks if not check.unmet]
     trained = [part.id for id in methods for part in method_chain(id, study, registry)]
@@ -76,9 +80,12 @@ def make_provenance(
         data=tuple(read),
         credit=study.credit,
         roles=data.roles,
-        classes=_counts(data.classes, data.y),
+        classes=_counts(data.classes, known.y),
+        follow_up=_follow_up_counts(data.follow_up) if data.follow_up else {},
+        effective_size=None if known.weight is None else round(kish_size(known.weight), 1),
         environments=data.rows_by_environment() if data.roles.environment else {},
         unlabelled=prepared.unlabelled,
+        cohort=prepared.cohort,
         rows_read=binding.rows_read,
         rows_used=len(data),
         rows_dropped=binding.dropped,
@@ -115,3 +122,14 @@ def _statement(kind: str, plugin: type[Plugin]) -> Statement:
 
 def _counts(names: tuple[str, ...], codes: np.ndarray[Any, Any]) -> dict[str, int]:
     return {name: int((codes == code).sum()) for code, name in enumerate(names)}
+
+
+def _follow_up_counts(follow_up: FollowUp) -> dict[str, int]:
+    competing = follow_up.to_horizon().status == COMPETING
+    ends = {
+        "had the event": follow_up.had_event,
+        "had a competing event": competing,
+        "censored before the horizon": ~follow_up.is_known,
+        "free of it at the horizon": follow_up.is_known & ~follow_up.had_event & ~competing,
+    }
+    return {end: int(rows.sum()) for end, rows in ends.items() if rows.any()}

@@ -105,7 +105,14 @@ class Schedule:
         order = [*map(FitRequest, self._supplied), *self._fit_for]
         self.predictions = {r: self.predictions[r] for r in order if r in self.predictions}
         self.predictions |= {each.request: each for each in self.mended.values()}
-        return (*self._runner.sections, *self._failed_methods())
+        skipped = plan.skipped_methods(self._study, self._outline, self._registry)
+        unrun = [
+            self._about_method(
+                id, "method-skipped", "not_applicable", f"This method was not run. {why}"
+            )
+            for id, why in skipped.items()
+        ]
+        return (*self._runner.sections, *self._failed_methods(), *unrun)
 
     def _analyse(self) -> None:
         for check in plan.choose_analyses(self.checks, self._outline, self._registry):
@@ -331,10 +338,13 @@ class Schedule:
             message = f'The method "{id}" failed, so it is left out of every check. {cause}'
             if FitRequest(id) in self.predictions:
                 message = f'A check asked for a variant of the method "{id}", which failed. {cause}'
-            finding = Finding(code="method-failed", outcome="failed", message=message, method=id)
-            title = self._registry.get(Method, id).title
-            sections.append(Section(check=id, title=title, findings=(finding,), is_check=False))
+            sections.append(self._about_method(id, "method-failed", "failed", message))
         return sections
+
+    def _about_method(self, id: str, code: str, outcome: Outcome, message: str) -> Section:
+        finding = Finding(code=code, outcome=outcome, message=message, method=id)
+        title = self._registry.get(Method, id).title
+        return Section(check=id, title=title, findings=(finding,), is_check=False)
 
 
 def _with_alterations_of(request: FitRequest, others: list[FitRequest]) -> FitRequest:

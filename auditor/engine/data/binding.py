@@ -22,33 +22,37 @@ from auditor.api import (
     Task,
     count_distinct,
     count_units,
-    format_names,
 )
-from auditor.engine.data.censoring import censoring_weights
+from auditor.engine.data.censoring import with_censoring_weights
+from auditor.engine.data.chosen_rows import ChosenRows, choose_rows
 from auditor.engine.data.columns import Column, table_column
 from auditor.engine.data.copies import independent_units
 from auditor.engine.data.dependence import with_dependent_rows_joined
+from auditor.engine.data.design_columns import untagged_design
 from auditor.engine.data.disclosure import shared_flow
 from auditor.engine.data.environments import environment_column, read_environments
-from auditor.engine.data.events import read_follow_up
+from auditor.engine.data.events import read_outcome
 from auditor.engine.data.filters import filtered
 from auditor.engine.data.grouping_columns import date_columns, grouping_columns
 from auditor.engine.data.identifiers import find_identifiers, named_like_people, named_like_subjects
 from auditor.engine.data.nesting import without_nested
+from auditor.engine.data.quantity_columns import filled_in, read_quantity, scaled
 from auditor.engine.data.reading import ColumnReading
 from auditor.engine.data.role_rules import column_kind, complete_roles, with_embedding
-from auditor.engine.data.target import check_magnitude, read_target
+from auditor.engine.data.row_notes import (
+    describe_blank_columns,
+    describe_units,
+    describe_weights_and_events,
+)
+from auditor.engine.data.short_follow_up import late_entries
+from auditor.engine.data.target import check_magnitude
 from auditor.engine.data.times import check_times_differ, time_column
-from auditor.engine.data.unlabelled import unlabelled_findings, without_outcomes
-from auditor.engine.data.weights import scaled, weight_column
 
-_FEWEST_ROWS = 20
 _MOST_LEVELS = 500_000
 # Learners hold their inputs in single precision.
 _LARGEST_INPUT = 1e36
 # In cells. pandas is quicker on columns joined in one block, but joining them takes two copies.
 _MOST_TO_JOIN = 20_000_000
-_MOST_BLANK_NOTES = 10
 
 
 @dataclass(frozen=True)
@@ -74,27 +78,14 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
     roles = complete_roles(
         roles, list(cells.columns), table.file_column, source, table.index_columns, regions
     )
-    target, times = (
-        read_follow_up(table, roles) if roles.event else (read_target(table, roles), None)
-    )
-    keys = _read_keys(table, roles)
-
-    keep = ~np.isnan(target.values)
-    labelled = keep.copy()
-    dropped = {**table.dropped, "missing target": int((~keep).sum())}
-    for role, column in keys.items():
-        known = column.values.notna().to_numpy()
-        dropped[f"missing {role}"] = int((keep & ~known).sum())
-        keep &= known
-    _check_enough(keep, dropped)
+    target, keys = read_outcome(table, roles), _read_keys(table, roles)
+    weights = read_quantity(table, roles.weight, "weight") if roles.weight else None
     sites = keys["environment"].values if "environment" in keys else None
     unit = _subject_codes(keys["subject"].values) if roles.subject else np.arange(len(cells))
     if scans and scans.review and scans.review.person is not None:
         unit = scans.review.person[scans.index]
-    unscored = np.zeros_like(keep) if sites is None else without_outcomes(sites, unit, labelled)
-    set_aside = keep & unscored
-    dropped["environment with hardly any outcomes"] = int(set_aside.sum())
-    keep &= ~unscored
+    chosen = choose_rows(target, keys, weights, unit, table.dropped)
+    keep, unscored = chosen.keep, chosen.unscored
 
     used = dict.fromkeys(roles.inputs + roles.subgroups)
     columns = {name: _read_input(table, name, roles) for name in used}
@@ -116,7 +107,8 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
             Option("subject"),
         )
     if not roles.subject and table.arrays is None:
-        unit_of_kept = independent_units(_frame(inputs, roles.inputs, len(y)), y)
+        outcome = target.follow_up.time[keep] if target.follow_up else y
+        unit_of_kept = independent_units(_frame(inputs, roles.inputs, len(y)), outcome)
         copies = len(y) - count_distinct(unit_of_kept)
     site_of_kept = None if sites is None else sites[keep]
     identifiers, suspected = _identify(table, keep, inputs, y, site_of_kept, roles)
@@ -132,6 +124,7 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
             environments=tuple(own.categories),
             unit=pd.factorize(unit[unscored])[0],
             row=cells.index.to_numpy()[unscored],
+            weight=weights and scaled(filled_in(weights.values[unscored], own.codes)),
         )
     environments = read_environments(
         site_of_kept,
@@ -164,39 +157,53 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
         time=time.values.to_numpy()[keep] if time else None,
         time_is_date=bool(time and time.reading.dates is not None),
         external=environments.external,
-        weight=scaled(keys["weight"].values.to_numpy()[keep]) if roles.weight else None,
-        follow_up=times and times.take(keep),
+        weight=weights and scaled(weights.values[keep]),
+        follow_up=target.follow_up and target.follow_up.take(keep),
     )
-    if not (shown := environments.codes >= 0).all():
-        dropped[f"environment of under {FEWEST_SUBJECTS} subjects"] = int((~shown).sum())
-        keep[keep] = shown
-        _check_enough(keep, dropped)
-        data = _renumbered(data.take(shown))
+    small = f"environment of under {FEWEST_SUBJECTS} subjects"
+    data = _without(data, environments.codes < 0, small, chosen)
+    late_notes: list[str] = []
+    if data.follow_up is not None:
+        late, late_notes = late_entries(data, grouping_columns(table, data, readings))
+        data = _without(data, late, "entered too late to reach the horizon", chosen)
     if roles.time and data.time is not None:
         check_times_differ(roles.time, data.time)
     target = target.restricted_to(keep)
     y = target.values.astype(int) if target.classes else target.values
     data = replace(data, y=y, classes=target.classes, grades=target.grades)
-    if times := data.follow_up:
-        ipcw = censoring_weights(times, data.environment, data.weight)
-        data = replace(data, follow_up=replace(times, censoring_weight=ipcw))
 
     every_column = grouping_columns(table, data, readings)
     data = replace(data, dates=date_columns(table, data, every_column))
     data, nested = without_nested(data, every_column, given)
     data, few_groups, dependent = with_dependent_rows_joined(data, every_column, table)
+    data, censoring = with_censoring_weights(data, table)
 
-    notes = [*table.notes, *target.notes, *environments.notes, *nested, *few_groups]
-    notes += _describe_units(data)
-    notes += [*typing_notes, *_describe_blank_columns(data)]
-    return Binding(
-        data,
-        len(cells) + sum(table.dropped.values()),
-        shared_flow(dropped, table),
-        tuple(notes),
-        readings,
-        (*target.findings, *unread, *dependent, *unlabelled_findings(data, set_aside[unscored])),
-    )
+    notes = [
+        *table.notes,
+        *target.notes,
+        *late_notes,
+        *censoring,
+        *describe_weights_and_events(data),
+    ]
+    notes += [*environments.notes, *nested, *few_groups, *describe_units(data)]
+    notes += [*(weights.notes if weights else ()), *typing_notes, *describe_blank_columns(data)]
+    findings = [*target.findings, *(weights.findings if weights else ()), *unread, *dependent]
+    findings += [*untagged_design(table, roles), *chosen.findings(data, roles.horizon)]
+    rows_read = len(cells) + sum(table.dropped.values())
+    flow = shared_flow(chosen.dropped, table)
+    return Binding(data, rows_read, flow, tuple(notes), readings, tuple(findings))
+
+
+def _without(data: Dataset, left_out: Mask, reason: str, chosen: ChosenRows) -> Dataset:
+    """`left_out` marks rows of `data`, which `chosen` then counts among those dropped."""
+    if not left_out.any():
+        return data
+    rows = np.zeros_like(chosen.keep)
+    rows[chosen.keep] = left_out
+    chosen.drop({reason: rows})
+    data = data.take(~left_out)
+    suspected = None if data.suspected_subject is None else pd.factorize(data.suspected_subject)[0]
+    return replace(data, unit=pd.factorize(data.unit)[0], suspected_subject=suspected)
 
 
 def personal_columns(table: Table, data: Dataset) -> list[pd.Series]:
@@ -216,8 +223,6 @@ def _read_keys(table: Table, roles: Roles) -> dict[str, Column]:
         keys["subject"] = table_column(table, roles.subject, ids=True)
     if roles.time:
         keys["time"] = time_column(table, roles.time)
-    if roles.weight:
-        keys["weight"] = weight_column(table, roles.weight)
     return keys
 
 
@@ -265,11 +270,6 @@ def _subject_codes(ids: pd.Series) -> Ints:
     return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
 
 
-def _renumbered(data: Dataset) -> Dataset:
-    suspected = None if data.suspected_subject is None else pd.factorize(data.suspected_subject)[0]
-    return replace(data, unit=pd.factorize(data.unit)[0], suspected_subject=suspected)
-
-
 def _identify(
     table: Table,
     keep: Mask,
@@ -284,6 +284,7 @@ def _identify(
         return _taken(table_column(table, name, ids=True).values, keep)
 
     tagged = {roles.target, *roles.environment_columns, roles.time, roles.subject, *inputs}
+    tagged |= {roles.event, roles.weight}
     untagged = [n for n in table.cells.columns if n not in tagged and named_like_people(n)]
     columns = inputs | {name: as_ids(name) for name in untagged}
     site = np.zeros(len(y), int) if sites is None else sites.cat.codes.to_numpy().astype(int)
@@ -301,54 +302,3 @@ def _identify(
                 return tuple(found), subjects
     # An id with a value or two in each environment numbers the environments or their wards.
     return tuple(each for each in found if each.kind != "subject"), None
-
-
-def _describe_units(data: Dataset) -> list[str]:
-    notes = []
-    if data.copies:
-        notes.append(
-            f"{data.copies:,} rows repeat another row in every input and the target. Copies were "
-            "kept on one side of every split, and count once in every test."
-        )
-    for each in data.identifiers:
-        if each.kind == "subject":
-            notes.append(f'Intervals and counts of subjects take "{each.column}" as the subject.')
-    inputs = [e.column for e in data.identifiers if e.is_personal and e.column in data.roles.inputs]
-    if inputs:
-        notes.append(f"The values of {format_names(inputs)} are withheld, as they may name people.")
-    return notes
-
-
-def _describe_blank_columns(data: Dataset) -> list[str]:
-    """Which covariates are blank or constant. A small environment may be blank by chance."""
-    blank, constant = [], []
-    blank_in: dict[int, list[str]] = {}
-    sizes = np.bincount(data.environment)
-    for name, column in data.x.items():
-        known = column.notna().to_numpy()
-        if not known.any():
-            blank.append(str(name))
-        elif not known.all():
-            counts = np.bincount(data.environment[known], minlength=len(sizes))
-            for code in np.flatnonzero((counts == 0) & (sizes >= _FEWEST_ROWS)).tolist():
-                blank_in.setdefault(code, []).append(str(name))
-        elif (column == column.iloc[0]).all():
-            constant.append(str(name))
-    notes = [
-        f"{what} in every row, and so of no use to a model: {format_names(names)}."
-        for what, names in (("Blank", blank), ("Constant", constant))
-        if names
-    ]
-    return notes + [
-        f'Blank throughout "{data.environments[code]}": {format_names(blank_in[code])}.'
-        for code in sorted(blank_in)[:_MOST_BLANK_NOTES]
-    ]
-
-
-def _check_enough(keep: Mask, dropped: dict[str, int]) -> None:
-    if (rows := int(keep.sum())) < _FEWEST_ROWS:
-        lost = ", ".join(f"{count:,} ({reason})" for reason, count in dropped.items() if count)
-        raise InputError(
-            f"Only {rows} rows can be used, and an audit needs at least {_FEWEST_ROWS}."
-            + (f" Left out: {lost}." if lost else "")
-        )

@@ -91,6 +91,8 @@ def _check_conflicts(roles: Roles) -> None:
         "the environment": set(roles.environment_columns),
         "the time": {roles.time},
         "the subject": {roles.subject},
+        "the event": {roles.event},
+        "the weight": {roles.weight},
         "a confounder": set(roles.confounders),
         "a covariate": set(roles.covariates),
         "a subgroup": set(roles.subgroups),
@@ -114,6 +116,9 @@ def _check_conflicts(roles: Roles) -> None:
         "arguably causal": ["anti-causal"],
         "categorical": ["numeric"],
     }
+    for role in ("the event", "the weight"):
+        exclusive[role] = [*exclusive["the target"], "the target", "the time", "a prediction"]
+    exclusive["the event"] += ["the weight", "a subgroup"]
     for first, others in exclusive.items():
         for second in others:
             if both := sorted(name for name in tags[first] & tags[second] if name is not None):

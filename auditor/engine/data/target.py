@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from auditor.api import (
     Action,
     Finding,
     Floats,
+    FollowUp,
     InputError,
     Mask,
     Notation,
@@ -55,6 +56,9 @@ class Target:
     findings: tuple[Finding, ...] = ()
     grades: tuple[str, ...] = ()
     """The labels of an ordinal target in words. `values` are then positions in these."""
+    follow_up: FollowUp | None = None
+    excluded: dict[str, Mask] = field(default_factory=dict)
+    """The rows whose value is missing, by reason, where there is more than one."""
 
     def restricted_to(self, keep: Mask) -> "Target":
         """These rows only, without classes that none of them has."""

@@ -12,6 +12,7 @@ from auditor.api import (
     FitRequest,
     FittedRemedy,
     InputError,
+    Ints,
     Method,
     ModelState,
     Option,
@@ -75,8 +76,8 @@ class FinalFit(StoredJob):
         whole = data.take(rows)
         train, withheld = disclosure.rows_for_saving(whole)
         if remedy:
-            training = Training.of(data, self._scored(data, context), rows, self.study.transforms)
-            kept, mended = self._fit_remedy(remedy, training, train, data, context)
+            training = self._training(data, rows, context)
+            kept, mended = self._fit_remedy(remedy, training, train.known(), data, context)
         if self.choice.model not in data.supplied and not (kept and kept.replaces_model):
             method = context.create(Method, self.choice.model)
             plain = self._fit_method(method, train, context)
@@ -138,6 +139,14 @@ class FinalFit(StoredJob):
             part = fit(disclosure.with_pooled_ends(train))
             return replace(part, notes=(*part.notes, _POOLED_ENDS))
         return part
+
+    def _training(self, data: Dataset, rows: Ints, context: JobContext) -> Training:
+        """A remedy learns only from rows whose outcome is known."""
+        training = Training.of(data, self._scored(data, context), rows, self.study.transforms)
+        if (follow_up := training.rows.follow_up) is None:
+            return training
+        prediction = training.prediction[follow_up.is_known]
+        return replace(training, rows=training.rows.known(), prediction=prediction)
 
     def _scored(self, data: Dataset, context: JobContext) -> Predictions:
         if self.predictions:
@@ -205,6 +214,8 @@ class FinalFit(StoredJob):
         if remedy:
             what = f'the remedy "{remedy.id}" ({remedy.title}) for {what}'
         text = f"The saved model is {what}, fitted on {len(train):,} rows."
+        if train.follow_up is not None:
+            text += f" It gives the risk of the {train.classes[1]}."
         controls = (method and method.controls_confounders) or (
             remedy and remedy.removes_confounding
         )

@@ -21,8 +21,11 @@ class ClassOrder:
 
     def __init__(self, data: Dataset, table: Table, notes: list[str]) -> None:
         self._data, self._notes = data, notes
-        target = table_column(table, str(data.roles.target), "categorical")
-        typed = target.values.cat.remove_unused_categories()
+        if data.follow_up is None:
+            target = table_column(table, str(data.roles.target), "categorical").values
+        else:  # The target's cells are times. A model knows only of no event, 0, and the event, 1.
+            target = pd.Series(pd.Categorical.from_codes(data.y, pd.Index(["0", "1"])))
+        typed = target.cat.remove_unused_categories()
         self.levels: list[str] = list(typed.cat.categories)
         self._level = typed.cat.codes.to_numpy()
         self._class_of = [int(code) for code in pd.Series(data.y).groupby(self._level).first()]

@@ -97,6 +97,9 @@ def fit_split(
         aged = {k: np.asarray(a) for k, a in model.predict(transformed(later, steps)).items()}
         check_outputs(aged, data, len(later))
         fit = replace(fit, later=aged.get("marginalised", aged["prediction"]))
+    if first and method.has_exhibits and replace(request, alterations=()).is_plain:
+        whole = _train(data, request, training_rows(data), rows, context)
+        fit = replace(fit, exhibits=tuple(whole.model.exhibits()))
     if first and (request.unlabelled or replace(request, alterations=()).is_plain):
         return replace(fit, unlabelled=_predict_unlabelled(data, request, split, trained, context))
     return fit

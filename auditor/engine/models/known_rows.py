@@ -34,7 +34,8 @@ def known_only(predictions: Predictions, data: Dataset) -> Predictions:
         return predictions
     fits = [_fit_on(fit, known) for fit in predictions.fits if known[fit.split.test].any()]
     if fits:
-        fits[0] = replace(fits[0], unlabelled=predictions.fits[0].unlabelled)
+        first = predictions.fits[0]
+        fits[0] = replace(fits[0], unlabelled=first.unlabelled, exhibits=first.exhibits)
     return replace(predictions, fits=tuple(fits))
 
 

@@ -292,6 +292,12 @@ def _reversal(name: str, order: NDArray[Any], data: Dataset, column: bool, state
     if not data.classes:
         fault = "ranks backwards: it is clearly lower where the target is higher."
         advice = "Check its sign, and that it predicts this target."
+    elif data.follow_up is not None:
+        fault = "ranks backwards: it was read as a risk, and is clearly lower before an event."
+        advice = (
+            "If it is the chance of staying free of the event, or a predicted time, give its "
+            "classes in the order 1, 0 (--classes)."
+        )
     elif data.task.is_binary:
         negative, positive = data.classes
         fault = (

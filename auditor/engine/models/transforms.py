@@ -6,8 +6,7 @@ import numpy as np
 
 from auditor.api import Dataset, Encoder, Transform, assign_folds, format_names
 from auditor.api.coded_columns import target_columns
-from auditor.api.pipeline import fit_transforms as fit_transforms
-from auditor.api.pipeline import transformed as transformed
+from auditor.api.pipeline import fit_transforms, transformed
 from auditor.api.stats import centre_within, fit_ridge
 from auditor.engine.data.dependence import stricter_alpha
 from auditor.engine.data.splits import training_rows

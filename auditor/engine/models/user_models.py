@@ -117,6 +117,7 @@ def model_inputs(table: Table, data: Dataset, study: Study) -> ModelInputs:
         arrays=data.arrays,
         preparation=scan_preparation(study),
         layer=study.roles.layer,
+        survival=data.follow_up is not None,
     )
 
 

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Concern,
@@ -65,7 +65,7 @@ class Data(Check):
 
     id = "data"
     title = "Data"
-    needs = Needs(BASIC_TASKS)
+    needs = Needs(WITH_SURVIVAL, weights=True)
     order = 5
     while_tagging = True
     concerns = (
@@ -136,7 +136,7 @@ class Data(Check):
             headline="A number seems to stand for a missing value",
             gravity=40,
             question="data",
-            remedy="Check the codebook, and list the number in table.missing or table.keep.",
+            remedy="Check the codebook. Then list the number in table.missing or table.keep.",
             decides=False,
         ),
         Concern(
@@ -160,6 +160,7 @@ class Data(Check):
     how = (
         "A leak is a covariate that comes close to reproducing the target, or a small tree or "
         "formula of several that does so all but exactly. Error rates weigh the classes equally. "
+        "Faults in recording are sought in the rows as they are, without sampling weights. "
         "A period, range or level with one outcome is tested against the trend or the spread of "
         "the other rows. Identifiers are recognised by their names and by how their values are "
         "spread. Each environment is tested against the rest for its share of blanks, and for "

@@ -51,28 +51,44 @@ class Sites:
     """A code for the rows of one unit in one environment."""
     cell_size: Floats
     """The rows in a row's cell, averaged over each environment."""
+    weight: Floats | None
 
     @classmethod
-    def of(cls, environment: Ints, unit: Ints) -> Self:
+    def of(cls, environment: Ints, unit: Ints, weight: Floats | None = None) -> Self:
         rows = np.bincount(environment)
         cell = pd.factorize(unit * len(rows) + environment)[0]
-        return cls(
-            environment, rows, cell, np.bincount(environment, np.bincount(cell)[cell]) / rows
-        )
+        cell_size = np.bincount(environment, np.bincount(cell)[cell]) / rows
+        return cls(environment, rows, cell, cell_size, weight)
 
     def units(self, marked: Mask) -> Floats:
         """Each environment's effective number of independent rows, for this mark."""
+        rows = self._effective_rows(marked)
         if self.cell_size.max() == 1:
-            return self.rows.astype(float)
+            return rows
         residuals = centre_within(marked.astype(float), self.environment)
-        return self.rows / design_effect(residuals, self.cell, self.cell_size, len(self.rows))
+        return rows / design_effect(residuals, self.cell, self.cell_size, len(self.rows))
+
+    def _effective_rows(self, marked: Mask) -> Floats:
+        """Kish's size, or fewer where the marked rows are the heavy ones."""
+        if self.weight is None:
+            return self.rows.astype(float)
+        share, squares = self.shares(marked), self.weight**2
+        spread = (marked - share[self.environment]) ** 2 / (share * (1 - share)).clip(1e-12)[
+            self.environment
+        ]
+        totals = np.bincount(self.environment, self.weight)
+        variances = (np.bincount(self.environment, squares * each) for each in (1, spread))
+        return np.asarray(totals**2 / np.maximum(*variances))
 
     def shares(self, marked: Mask) -> Floats:
-        return np.asarray(np.bincount(self.environment, marked) / self.rows)
+        own = marked if self.weight is None else marked * self.weight
+        return np.asarray(
+            np.bincount(self.environment, own) / np.bincount(self.environment, self.weight)
+        )
 
     def estimates(self, marked: Mask) -> list[Estimate]:
         """For each environment, and last for all rows."""
-        shares = np.append(self.shares(marked), marked.mean())
+        shares = np.append(self.shares(marked), np.average(marked, weights=self.weight))
         units = self.units(marked)
         low, high = wilson(shares, np.append(units, units.sum()))
         parts = zip(shares, low, high, (*self.rows, len(marked)), strict=True)
@@ -80,8 +96,9 @@ class Sites:
 
     def contrast(self, marked: Mask) -> Contrast:
         """Needs two environments."""
-        own, pooled = self.shares(marked), marked.mean()
-        rest = (marked.sum() - own * self.rows) / (len(marked) - self.rows)
+        own = self.shares(marked)
+        pooled = float(np.clip(own @ self.rows / len(marked), 0, 1))
+        rest = ((own @ self.rows - own * self.rows) / (len(marked) - self.rows)).clip(0, 1)
         inside = self.units(marked)
         outside = inside.sum() - inside
         # Two exact binomial tests, of either side against the pooled share. Each is cautious, the

@@ -18,7 +18,7 @@ from auditor.api import (
     format_count,
     format_names,
 )
-from auditor.api.stats import FEWEST_UNITS, judge_all, sample_rows
+from auditor.api.stats import FEWEST_UNITS, judge_all, sample_rows, weights_at
 from auditor_plugins.shared import densities
 
 _CODE = "poor-overlap"
@@ -54,11 +54,12 @@ def overlap(
     rows = sample_rows(usable, _MOST_ROWS, context.seed, group[usable])
     if len(rows) < len(usable):
         context.note(f"Overlap between environments was measured on {len(rows):,} sampled rows.")
-    sizes = np.bincount(group[usable]).astype(float)
-    weights = (sizes / np.bincount(group[rows]))[group[rows]]
+    own = weights_at(data.weight, rows)
+    sizes = np.bincount(group[usable], weights_at(data.weight, usable)).astype(float)
+    weights = (sizes / np.bincount(group[rows], own))[group[rows]] * (1 if own is None else own)
     sizes[: len(codes)] *= reference[codes]
     x, group, unit = x.iloc[rows], group[rows], data.clusters[rows]
-    fitted = densities.fit_densities(x, group, unit, _MOST_ROWS, context)
+    fitted = densities.fit_densities(x, group, unit, _MOST_ROWS, context, own)
 
     overlaps, sides = {}, {}
     for number, code in enumerate(codes):
@@ -75,11 +76,11 @@ def overlap(
         others += " with outcomes"
     if count == 2 or labelled == 1:
         others = f'"{data.environments[0 if codes[0] else 1]}"'
-    findings = [
-        _concern(name, overlaps[name], others, densities.separating_columns(x[kept], inside))
-        for name, (kept, inside) in sorted(sides.items(), key=lambda side: overlaps[side[0]].value)
-        if outcomes[name] == "concern"
-    ]
+    findings = []
+    for name, (kept, inside) in sorted(sides.items(), key=lambda side: overlaps[side[0]].value):
+        if outcomes[name] == "concern":
+            columns = densities.separating_columns(x[kept], inside, weights_at(own, kept))
+            findings.append(_concern(name, overlaps[name], others, columns))
     chart = IntervalChart(
         title="Overlap of the inputs",
         supports=("poor-overlap",),

@@ -93,7 +93,8 @@ def _finding(suspect: _Suspect, uneven: bool, data: Dataset, sites: Sites) -> Fi
     estimates = sites.estimates(marked)[:-1]
     code = int(np.argmax([each.low for each in estimates]))
     least = min(estimates, key=lambda each: each.high).value
-    elsewhere = marked[sites.environment != code].mean() if len(shares) > 1 else 0.0
+    others = np.arange(len(shares)) != code
+    elsewhere = np.average(shares[others], weights=sites.rows[others]) if others.any() else 0.0
     uneven = uneven and shares[code] > 3 * least
     # Among the other values, only a heap that other environments lack gives a code away.
     heaped = uneven and shares[code] >= 0.5 and (least < 0.02 or shares[code] == 1)
@@ -126,8 +127,8 @@ def _worded(fact: str, others: str, reading: Reading, sure: bool) -> Finding:
             outcome="concern" if sure else "inconclusive",
             message=f"{fact}. {others}. It {meaning}, which a model would take for a measurement.",
             brief=f"{fact}, which {meaning}.",
-            advice="If the codebook says that it means missing, blank those cells or list the "
-            "number in table.missing.",
+            advice="If the codebook says that the number means missing, blank those cells "
+            "(table.missing does that), and audit again.",
         )
     if reading == "unclear":
         meaning = "may be a capped value or a code"

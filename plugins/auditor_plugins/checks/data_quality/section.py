@@ -63,15 +63,18 @@ def data_section(data: Dataset, settings: DataSettings, context: CheckContext) -
             context.note(f"Leaks were looked for in {leaks.MOST_ROWS:,} sampled rows.")
     explained |= {str(f.feature) for f in findings if (f.code, f.outcome) == ("leak", "concern")}
     findings += constant_outcome_findings(data, explained, alpha, context.seed)
-    parts = [Section(findings=(*findings, *_duplicate_rows(data))), _subject_overlap(data)]
 
-    # The rest needs no outcome, so it also covers the environments that have none.
+    # The rest needs no outcome, so it also covers censored rows, and environments that have none.
+    if context.followed:
+        everything = context.followed.data.x
+        data = replace(context.followed.data, x=everything[data.x.columns])
+    parts = [Section(findings=(*findings, *_duplicate_rows(data))), _subject_overlap(data)]
     rows = with_unlabelled(replace(data, x=everything))
     ids = [each.column for each in data.identifiers if each.kind != "people"]
     inputs = rows.x.drop(columns=[*ids, *data.nested], errors="ignore")
     confounders = rows.z.drop(columns=[*rows.x.columns, *data.nested], errors="ignore")
     columns = pd.concat([inputs.drop(columns=features, errors="ignore"), confounders], axis=1)
-    sites = Sites.of(rows.environment, rows.clusters)
+    sites = Sites.of(rows.environment, rows.clusters, rows.weight)
     if not columns.columns.empty:
         odd = placeholder_findings(columns, data, sites, alpha) + _constant_columns(columns)
         parts.append(Section(findings=tuple(odd)))

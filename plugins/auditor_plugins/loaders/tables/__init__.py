@@ -45,7 +45,8 @@ from auditor_plugins.loaders.tables.workbook import read_workbook
 _MEANING = {"labels"}
 _LAYOUT = {"delimiter", "sheet", "header_row", "names", "align"}
 # The roles whose values are names of columns.
-_TAGS = ("target", "environment", "time", "subject", "covariates", "confounders", "orthogonalise")
+_DESIGN_TAGS = ("target", "event", "weight", "environment", "time", "subject")
+_TAGS = (*_DESIGN_TAGS, "covariates", "confounders", "orthogonalise")
 _TYPE_AND_USE_TAGS = ("categorical", "numeric", "subgroups", "predictions", "ignore")
 _TIER_TAGS = ("causal", "arguably_causal", "anti_causal")
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat", ".train", ".test", ".arff")

@@ -48,7 +48,8 @@ def read_labelled(
     """
     frame, about = _read_with_readstat(path, encoding)
     numeric = {*roles.numeric, *roles.embedding}
-    if roles.target and roles.task in ("count", "continuous"):
+    numeric.update(filter(None, [roles.weight]))
+    if roles.target and (roles.event or roles.task in ("count", "continuous")):
         numeric.add(roles.target)
     columns, noted = {}, {key: list[str]() for key in _NOTES}
     for name, cells in frame.items():

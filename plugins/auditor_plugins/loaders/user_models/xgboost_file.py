@@ -37,6 +37,8 @@ _SCALES: dict[str, OutputKind] = {
     "multi:softprob": "probability",
     "multi:softmax": "logit",
 }
+# One predicts a hazard ratio, and the other a time.
+_RISK_SIGNS = {"survival:cox": 1, "survival:aft": -1}
 _LOG_LINKS = ("count:poisson", "reg:gamma", "reg:tweedie")
 
 
@@ -90,6 +92,8 @@ class SavedBooster:
             iteration_range=(0, rounds),
             validate_features=False,
         )
+        if self._inputs.survival and self._objective in _RISK_SIGNS:
+            output, scale = output * _RISK_SIGNS[self._objective], "score"
         return ModelOutput(output.astype(float), scale=scale, by_position=matcher.by_position)
 
     def _category(self, name: str, position: int) -> Floats:
