@@ -18,6 +18,8 @@ QUESTIONS: dict[Question, str] = {
 
 
 def answer_label(answer: Answer) -> str:
+    if (answer.question, answer.outcome) == ("remedy", "clear"):
+        return "Measured"
     if answer.outcome != "not_applicable":
         return OUTCOME_LABELS[answer.outcome]
     if answer.in_part:

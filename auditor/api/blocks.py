@@ -273,7 +273,5 @@ def _peak(size: Floats) -> tuple[int, ...]:
     return tuple(int(part.start + at) for part, at in zip(region, within, strict=True))
 
 
-Block = Annotated[
-    TextBlock | TableBlock | IntervalChart | XYChart | PanelChart | HeatMap | VolumeSlices,
-    Field(discriminator="kind"),
-]
+AnyExhibit = TableBlock | IntervalChart | XYChart | PanelChart | HeatMap | VolumeSlices
+Block = Annotated[TextBlock | AnyExhibit, Field(discriminator="kind")]

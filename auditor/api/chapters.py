@@ -14,15 +14,7 @@ from auditor.api.answers import (
     answered_models,
     listed_answers,
 )
-from auditor.api.blocks import (
-    HeatMap,
-    IntervalChart,
-    PanelChart,
-    TableBlock,
-    TextBlock,
-    VolumeSlices,
-    XYChart,
-)
+from auditor.api.blocks import AnyExhibit, IntervalChart, PanelChart, TableBlock, TextBlock, XYChart
 from auditor.api.display import OUTCOME_LABELS
 from auditor.api.plain_words import speaks_of_bits
 from auditor.api.report import USUAL_GRAVITY, Question, Report
@@ -30,7 +22,6 @@ from auditor.api.stats import Outcome
 from auditor.api.topics import Topic, distinct_topics
 
 MOST_EXHIBITS = 2
-AnyExhibit = TableBlock | IntervalChart | XYChart | PanelChart | HeatMap | VolumeSlices
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,8 @@ def training_doubt(data: Dataset, predictions: Predictions) -> tuple[str, str] |
     if stated is None:
         return (
             "it was not stated whether it was trained on these rows",
-            "If the model never saw these rows, state that with --trained-on none. If it saw all "
-            "but the held-out ones, state --trained-on training.",
+            "Find out whether the model was trained on these rows. If it never saw them, state "
+            "that with --trained-on none. If it saw all but the held-out ones, state --trained-on "
+            "training.",
         )
     return "it was trained on these rows", "Audit it on rows that it was not trained on."

@@ -37,7 +37,7 @@ def provenance_tables(provenance: Provenance) -> list[TableBlock]:
         *([("Transforms", ", ".join(p.transforms))] if p.transforms else []),
         *([("Chosen remedy", p.remedy)] if p.remedy else []),
         *((f"Mended as {name}", model) for name, model in p.mended.items()),
-        *([("Remedy", p.remedy)] if p.remedy else []),
+        *([("Effective rows (Kish)", f"{p.effective_size:,.0f}")] if p.effective_size else []),
         ("Estimator", p.estimator),
         ("Seed", str(p.seed)),
         ("Device", p.device),
@@ -57,11 +57,14 @@ def provenance_tables(provenance: Provenance) -> list[TableBlock]:
     for id, share in p.checks.items():
         alike.setdefault(share, []).append(id)
     alarms = [(", ".join(ids), f"{s:.2%}" if s else "no test") for s, ids in alike.items()]
+    ends = {capitalised(end): rows for end, rows in p.follow_up.items()}
     tables = [
         _table("Data", ("Item", "Value"), data),
-        _table("Flow of rows", ("Step", "Left out", "Rows"), _flow(p), _FLOW),
+        flow_table(p),
+        *filter(None, [p.cohort]),
         _table("Roles", ("Role", "Value"), roles),
         _table("Classes of the target", ("Class", "Rows", "Share"), _counts(p.classes)),
+        _table("How follow-up stood at the horizon", ("State", "Rows", "Share"), _counts(ends)),
         _table("Environments", ("Environment", "Rows", "Share"), _counts(p.environments)),
         _table(
             "Environments without outcomes", ("Environment", "Rows", "Share"), _counts(p.unlabelled)
@@ -71,6 +74,17 @@ def provenance_tables(provenance: Provenance) -> list[TableBlock]:
         _table("Settings", ("Plugin", "Settings"), settings),
     ]
     return [table for table in tables if table.rows]
+
+
+def flow_table(provenance: Provenance) -> TableBlock:
+    """From the rows that were read to those that were used, through each exclusion."""
+    left = provenance.rows_read
+    steps = [("Rows read", "", f"{left:,}")]
+    for reason, count in provenance.rows_dropped.items():
+        left -= count
+        steps.append((capitalised(reason), f"{count:,}", f"{left:,}"))
+    steps.append(("Rows used", "", f"{provenance.rows_used:,}"))
+    return _table("Flow of rows", ("Step", "Left out", "Rows"), steps, _FLOW)
 
 
 def measures_table(measures: Sequence[Measure]) -> TableBlock:
@@ -100,15 +114,6 @@ def _value(value: Any) -> str:
         names, rest = ", ".join(map(str, value[:_MOST_NAMES])), len(value) - _MOST_NAMES
         return f"{names} and {rest:,} more, in the JSON report" if rest > 0 else names
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _flow(provenance: Provenance) -> list[tuple[str, str, str]]:
-    left = provenance.rows_read
-    steps = [("Rows read", "", f"{left:,}")]
-    for reason, count in provenance.rows_dropped.items():
-        left -= count
-        steps.append((capitalised(reason), f"{count:,}", f"{left:,}"))
-    return [*steps, ("Rows used", "", f"{provenance.rows_used:,}")]
 
 
 def _counts(counts: dict[str, int]) -> list[tuple[str, str, str]]:

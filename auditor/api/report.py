@@ -7,7 +7,7 @@ import pandas as pd
 from pydantic import Field
 
 from auditor.api.actions import Action
-from auditor.api.blocks import Block
+from auditor.api.blocks import Block, TableBlock
 from auditor.api.fits import SplitKind
 from auditor.api.grouped_scores import GroupedScores
 from auditor.api.record import Number, Record
@@ -210,6 +210,8 @@ class Provenance(Record):
     environments: dict[str, int]
     unlabelled: dict[str, int] = Field(default_factory=dict)
     """Rows in each environment that has no outcomes. They count among `rows_dropped`."""
+    cohort: TableBlock | None = None
+    """Each environment's size, outcome and main inputs. Format 1 had none."""
     rows_read: int
     rows_used: int
     rows_dropped: dict[str, int]

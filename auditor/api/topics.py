@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from auditor.api.display import OUTCOME_LABELS
 from auditor.api.formats import format_names
-from auditor.api.report import USUAL_GRAVITY, Concern, Finding, Section
+from auditor.api.report import USUAL_GRAVITY, Concern, Finding, Question, Section
 from auditor.api.stats import Outcome
 
 _MOST_LISTED = 3
@@ -34,6 +34,11 @@ class Topic:
     @property
     def outcome(self) -> Outcome:
         return self.lead.outcome
+
+    @property
+    def question(self) -> Question | None:
+        """A finding of format 1 names none itself."""
+        return self.lead.question or (self.concern.question if self.concern else None)
 
     @property
     def headline(self) -> str | None:

@@ -58,6 +58,8 @@ def compare(saved: Report, again: Report) -> Differences:
         same_software=_identity(then) == _identity(now),
     )
     found.numbers.extend(_changes(_facts(then), _facts(now)))
+    if then.cohort:
+        _compare_part("The table of the cohort", then.cohort, now.cohort, found)
     before, after = ({(s.check, s.is_check): s for s in r.sections} for r in (saved, again))
     for key in before | after:
         _compare_section(before.get(key, Section()), after.get(key, Section()), found)

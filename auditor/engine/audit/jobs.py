@@ -22,9 +22,11 @@ from auditor.api import (
     Section,
     Step,
     Table,
+    TableBlock,
     Transform,
     format_names,
 )
+from auditor.engine.audit.cohort import cohort_table
 from auditor.engine.data.binding import Binding, bind, personal_columns
 from auditor.engine.data.dependence import alpha_for
 from auditor.engine.data.disclosure import Gate, rows_for_checks
@@ -57,6 +59,7 @@ class Prepared:
     gate: Gate
     unlabelled: dict[str, int]
     """Rows in each environment that has no outcomes."""
+    cohort: TableBlock
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +90,7 @@ class PrepareJob(Job):
         models = replace(models, notes=(*models.notes, *notes))
         splits = make_splits(data, self.study.seed)
         write_mapped(self.store, (data, splits.splits))
+        gate = Gate.of(data, personal_columns(table, data))
         return Prepared(
             replace(table, cells=pd.DataFrame(columns=table.cells.columns)),
             replace(binding, data=data.without_inputs()),
@@ -95,8 +99,9 @@ class PrepareJob(Job):
             replace(Outline.of(data), supplied=bool(data.supplied or models.findings)),
             content_digest([data, table.files, models.files]),
             input_bytes(data),
-            Gate.of(data, personal_columns(table, data)),
+            gate,
             data.unlabelled.rows_by_environment() if data.unlabelled else {},
+            cohort_table(data, gate),
         )
 
 

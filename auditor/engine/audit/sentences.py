@@ -1,13 +1,10 @@
 """The sentences that an answer takes from findings."""
 
-import re
-
 from auditor.api import Topic, format_count
 from auditor.api.formats import uncapitalised
+from auditor.api.plain_words import sentences
 
 MOST_SENTENCES = 3
-# Text in double quotes is the user's own, and ends no sentence.
-_SENTENCE = re.compile(r'(?:"[^"]*"|.)+?(?:[.!?](?:\s+|$)|$)', re.DOTALL)
 
 
 def about_the_model(topic: Topic) -> list[Topic]:
@@ -34,7 +31,7 @@ def as_clause(topic: Topic) -> str:
 
 
 def first_sentences(text: str) -> str:
-    return "".join(_SENTENCE.findall(text)[:MOST_SENTENCES]).strip()
+    return " ".join(sentences(text)[:MOST_SENTENCES])
 
 
 def in_short(others: list[Topic], lead: Topic) -> str:

@@ -251,17 +251,18 @@ class Verdict:
         if self.drifts:
             return (
                 f'Before you use the remedy "{remedy.id}", keep only the rows since the drift '
-                "began, with --where, and audit again. Fitted to all times, it may not suit the "
+                "began (--where), and audit again. Fitted to all times, it may not suit the "
                 "latest."
             )
-        kept = "--save-model keeps it, and " if self.can_save and remedy.can_save else ""
+        kept = "--save-model keeps it." if self.can_save and remedy.can_save else ""
         if kept and each is not self.choice.best:
-            kept = f"--save-model keeps it with --remedy {remedy.id}, and "
+            kept = f"--save-model keeps it with --remedy {remedy.id}."
         use = "The study uses" if remedy.id == self.chosen else "Use"
-        return (
-            f'{use} the remedy "{remedy.id}", which was measured to help "{self.method}": {kept}a '
-            f"new site must supply {self.needs(each)}. {remedy.condition}"
-        ).strip()
+        advice = (
+            f'{use} the remedy "{remedy.id}", which was measured to help "{self.method}": a new '
+            f"site must supply {self.needs(each)}."
+        )
+        return " ".join(filter(None, [advice, remedy.condition, kept]))
 
     def _advice_without_one(self) -> str | None:
         if not self.choice.has_fault or not self.choice.tried:
