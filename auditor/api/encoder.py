@@ -10,6 +10,7 @@ from auditor.api.record import Record
 
 # A wild value, such as a typing slip, is pulled in to this many standard deviations.
 _CLIP = 8.0
+_ROWS_OF_A_TAIL = 5
 
 
 class NumericCoding(Record):
@@ -18,6 +19,8 @@ class NumericCoding(Record):
     scale: float
     """0 for a column with no spread, which is left out."""
     flag_missing: bool
+    limit: float = _CLIP
+    """In standard deviations. A value beyond it is pulled in."""
 
     @property
     def width(self) -> int:
@@ -26,7 +29,8 @@ class NumericCoding(Record):
     def write(self, values: pd.Series, out: NDArray[np.float32]) -> None:
         numbers = values.to_numpy(dtype=float)
         if self.scale > 0:
-            out[:, 0] = np.nan_to_num((numbers - self.mean) / self.scale).clip(-_CLIP, _CLIP)
+            standard = np.nan_to_num((numbers - self.mean) / self.scale)
+            out[:, 0] = standard.clip(-self.limit, self.limit)
         if self.flag_missing:
             out[:, -1] = np.isnan(numbers)
 
@@ -62,12 +66,15 @@ class Encoder(Record):
     codings: tuple[NumericCoding | LevelCoding, ...]
 
     @classmethod
-    def fit(cls, x: pd.DataFrame, most_levels: int = 100, least_rows: int = 2) -> Self:
+    def fit(
+        cls, x: pd.DataFrame, most_levels: int = 100, least_rows: int = 2, long_tails: bool = False
+    ) -> Self:
+        """With `long_tails`, a far value stays as it is if several others are nearly as far."""
         return cls(
             codings=tuple(
                 _level_coding(name, x[name], most_levels, least_rows)
                 if isinstance(x[name].dtype, pd.CategoricalDtype)
-                else _numeric_coding(name, x[name])
+                else _numeric_coding(name, x[name], long_tails)
                 for name in x.columns
             )
         )
@@ -95,18 +102,24 @@ class Encoder(Record):
         return matrix
 
 
-def _numeric_coding(name: str, values: pd.Series) -> NumericCoding:
+def _numeric_coding(name: str, values: pd.Series, long_tails: bool) -> NumericCoding:
     numbers = values.to_numpy(dtype=float)
     known = numbers[~np.isnan(numbers)]
     partly_missing = 0 < len(known) < len(numbers)
-    mean = scale = 0.0
+    mean, scale, limit = 0.0, 0.0, _CLIP
     if len(known) and known.min() < known.max():
         # One wild value must not squash all the others towards zero.
         ends = np.rint(np.array([0.005, 0.995]) * (len(known) - 1)).astype(int)
         tamed = known.clip(*(np.partition(known, end)[end] for end in ends))
-        known = tamed if tamed.min() < tamed.max() else known
-        mean, scale = float(known.mean()), float(known.std())
-    return NumericCoding(column=name, mean=mean, scale=scale, flag_missing=partly_missing)
+        usual = tamed if tamed.min() < tamed.max() else known
+        mean, scale = float(usual.mean()), float(usual.std())
+        if long_tails:
+            tail = np.sort(np.abs(known - mean))[-_ROWS_OF_A_TAIL:][0] / scale
+            # A power of two, since a saved model must hold no one's own value.
+            limit = 2.0 ** np.ceil(np.log2(max(_CLIP, 3 * tail)))
+    return NumericCoding(
+        column=name, mean=mean, scale=scale, flag_missing=partly_missing, limit=limit
+    )
 
 
 def _level_coding(name: str, values: pd.Series, most: int, least_rows: int) -> LevelCoding:

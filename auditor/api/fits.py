@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats, Ints
+from auditor.api.blocks import Block
 from auditor.api.control import ControlRecord, Gradients
 from auditor.api.dataset import Dataset, Rows
 from auditor.api.roles import OutputKind
@@ -110,6 +111,8 @@ class Fit:
     """The output that is judged for `split.later`, from a method as the study has it."""
     unlabelled: UnlabelledOutputs | None = None
     """Only a request's first fit carries them. Read them through `Predictions.unlabelled`."""
+    exhibits: tuple[Block, ...] = ()
+    """`Model.exhibits`, from all the rows that are not held out. Only a first fit carries them."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats, Mask, ModelState
+from auditor.api.blocks import Block
 from auditor.api.control import ControlRecord, Gradients
 from auditor.api.dataset import Dataset, Rows
 from auditor.api.fits import Arrays
@@ -224,6 +225,10 @@ class Model(ABC):
         """Named arrays about the fit as a whole, for checks to read."""
         return {}
 
+    def exhibits(self) -> list[Block]:
+        """Needed only if its method `has_exhibits`: what it learned, such as its coefficients."""
+        raise NotImplementedError
+
     def control_record(self, rows: Rows, outputs: Arrays) -> ControlRecord:
         """Needed only if its method has `controls_confounders`. `outputs` is `predict(rows)`."""
         raise NotImplementedError
@@ -251,6 +256,9 @@ class Method(Plugin, ABC):
     uses_times: ClassVar[bool] = False
     """Whether, for survival, `fit` reads `train.follow_up`. It may then be given the rows that were
     censored before the horizon too, whose `y` means nothing. `train.known()` leaves those out."""
+    has_exhibits: ClassVar[bool] = False
+    """Whether it implements `Model.exhibits`. The report shows those of one more fit, on all the
+    rows that are not held out."""
     controls_confounders: ClassVar[bool] = False
     """Whether it implements `Model.control_record`, so that the check `control` reports on it."""
 

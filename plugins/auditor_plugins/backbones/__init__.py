@@ -6,6 +6,7 @@ from pydantic import Field
 
 from auditor.api import (
     BASIC_TASKS,
+    WITH_SURVIVAL,
     Backbone,
     Context,
     Dataset,
@@ -39,7 +40,7 @@ class Identity(Backbone):
 
     id = "identity"
     title = "Covariates as they are"
-    needs = Needs(BASIC_TASKS, covariates=1)
+    needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)
     learns_from_target = False
 
     def fit(self, train: Dataset, context: Context) -> EncodedCovariates:
@@ -72,15 +73,15 @@ class NetworkBackbone(Backbone):
     def trained(
         self, train: Dataset, hidden: tuple[int, ...], most_voxels: int | None, context: Context
     ) -> FeatureMap:
-        from auditor_plugins.shared.neural.features import LearnedFeatures
-        from auditor_plugins.shared.neural.training import Schedule
+        from auditor.neural.training import Schedule
+        from auditor_plugins.shared.learned_features import LearnedFeatures
 
         own = self.settings
         schedule = Schedule(own.steps, own.batch, own.learning_rate, own.weight_decay, own.patience)
         return LearnedFeatures.fit(train, hidden, most_voxels, schedule, context)
 
     def restore(self, state: ModelState, context: Context) -> FeatureMap:
-        from auditor_plugins.shared.neural.features import LearnedFeatures
+        from auditor_plugins.shared.learned_features import LearnedFeatures
 
         return LearnedFeatures.restore(state, context)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Backbone,
     Context,
     Dataset,
@@ -46,7 +46,7 @@ class Pretrained(Backbone):
 
     id = "pretrained"
     title = "Pretrained ResNet"
-    needs = Needs(BASIC_TASKS, images=True)
+    needs = Needs(WITH_SURVIVAL, images=True, weights=True)
     uses_torch = True
     learns_from_target = False
     settings: PretrainedSettings
@@ -132,7 +132,7 @@ class Finetuned(Pretrained):
     settings: FinetunedSettings
 
     def fit(self, train: Dataset, context: Context) -> "ResNetFeatures":
-        from auditor_plugins.shared.neural.training import Schedule
+        from auditor.neural.training import Schedule
 
         own = self.settings
         schedule = Schedule(own.steps, own.batch, own.learning_rate, own.weight_decay, own.patience)

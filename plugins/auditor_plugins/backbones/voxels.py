@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Backbone,
     Context,
     Dataset,
@@ -86,7 +86,8 @@ class Voxels(Backbone):
 
     id = "voxels"
     title = "Voxel components"
-    needs = Needs(BASIC_TASKS, images=True)
+    # Components are only a basis: the layer that is fitted on them heeds the weights.
+    needs = Needs(WITH_SURVIVAL, images=True, weights=True)
     learns_from_target = False
     settings: VoxelSettings
 

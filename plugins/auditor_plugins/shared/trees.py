@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from auditor.api import Encoder, Floats, Ints, LevelCoding, Mask
 from auditor.api.stats import loss_and_residual
 
-_PATIENCE = 15
+PATIENCE = 15
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def fit_trees(
         matrix(~validation),
         rounds,
         evals=[(matrix(validation), "validation")],
-        early_stopping_rounds=_PATIENCE,
+        early_stopping_rounds=PATIENCE,
         verbose_eval=False,
     )
     trees = Trees(booster[: booster.best_iteration + 1])

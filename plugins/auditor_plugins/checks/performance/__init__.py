@@ -115,7 +115,10 @@ class Performance(Check):
                 *undefined_score_findings(cards, data),
             ),
             measures=tuple(measures),
-            blocks=tuple(exhibits(cards, constant, drops, data)),
+            blocks=(
+                *exhibits(cards, constant, drops, data),
+                *(block for each in results for fit in each.fits for block in fit.exhibits),
+            ),
         )
 
 

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from auditor.api import (
     BASIC_TASKS,
+    WITH_SURVIVAL,
     Backbone,
     Context,
     Dataset,
@@ -110,7 +111,7 @@ class OwnNetwork(Backbone):
 
     id = "network"
     title = "Your own network"
-    needs = Needs(BASIC_TASKS)
+    needs = Needs(WITH_SURVIVAL, weights=True)
     learns_from_target = False
     settings: NetworkSettings
 

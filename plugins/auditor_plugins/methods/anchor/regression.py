@@ -88,8 +88,10 @@ class AnchorProblem:
                 residuals = targets - x @ coefficients - intercept
                 errors[at, left] = (residuals**2).sum(axis=1)
                 if at == 0:
-                    noise[left] = (centre_within(residuals, environment[left]) ** 2).sum(axis=1)
-        rows = np.bincount(environment)
+                    within = centre_within(residuals, environment[left], weights[left])
+                    noise[left] = (within**2).sum(axis=1)
+        # Kish's effective rows in each environment.
+        rows = self._sizes**2 / np.bincount(environment, weights**2).clip(1e-300)
         noise *= (rows / (rows - 1).clip(1))[environment]
         excess = sum_by((errors - noise).T, environment, weights) / self._sizes[:, None]
         worst = np.quantile(

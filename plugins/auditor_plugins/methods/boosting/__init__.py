@@ -47,9 +47,12 @@ class Boosting(Method):
     family = "Trees"
     needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)
     can_save = True
+    uses_times = True
     how = (
         "Gradient-boosted trees. The number of rounds is chosen by early stopping on a fifth of "
-        "the training rows, with each subject on one side."
+        "the training rows, with each subject on one side. For a time to an event they learn Cox's "
+        "partial likelihood up to the horizon, and Breslow's baseline hazard gives the risk. A "
+        "competing event has trees of its own, and the risk is then the cumulative incidence."
     )
     assumes = (
         "Trees do not extrapolate: beyond the training range of an input, its effect stays level."
@@ -62,6 +65,7 @@ class Boosting(Method):
 
     def fit(self, train: Dataset, context: Context) -> Model:
         from auditor_plugins.methods.boosting.model import BoostedModel
+        from auditor_plugins.methods.boosting.survival import BoostedHazards
 
         parameters = {
             "max_depth": self.settings.depth,
@@ -69,12 +73,15 @@ class Boosting(Method):
             "seed": context.seed,
             "nthread": context.threads,
         }
-        return BoostedModel.fit(train, parameters, self.settings.rounds)
+        kind = BoostedHazards if train.follow_up else BoostedModel
+        return kind.fit(train, parameters, self.settings.rounds)
 
     def restore(self, state: ModelState, context: Context) -> Model:
         from auditor_plugins.methods.boosting.model import BoostedModel
+        from auditor_plugins.methods.boosting.survival import BoostedHazards
 
-        return BoostedModel.restore(state)
+        kind = BoostedHazards if "causes" in state.description else BoostedModel
+        return kind.restore(state)
 
 
 @hookimpl

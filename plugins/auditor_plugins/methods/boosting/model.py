@@ -1,10 +1,10 @@
 """A fitted XGBoost model."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import xgboost
 from numpy.typing import NDArray
 
 from auditor.api import (
@@ -18,7 +18,13 @@ from auditor.api import (
     Rows,
     assign_folds,
 )
-from auditor.api.stats import log_shares, margin_from_logs, prediction_from_margin
+from auditor.api.stats import (
+    likelihood_design_effect,
+    log_shares,
+    margin_from_logs,
+    prediction_from_margin,
+)
+from auditor_plugins.methods.boosting.hazards import fit_hazard_trees
 from auditor_plugins.methods.boosting.saved_trees import SavedTrees, inner_range
 from auditor_plugins.shared.trees import TreeInputs, Trees, fit_trees
 
@@ -51,31 +57,46 @@ class BoostedModel(Model):
     """None once it has been restored."""
 
     @classmethod
-    def fit(cls, train: Dataset, parameters: dict[str, Any], rounds: int) -> Self:
+    def fit(
+        cls, train: Dataset, parameters: dict[str, Any], rounds: int, cause: int | None = None
+    ) -> Self:
+        """With a `cause`, a status of the follow-up, it predicts the log hazard ratio of that."""
         classes, encoder = len(train.classes), Encoder.fit(train.x, most_levels=250, least_rows=5)
-        centre, scale = 0.0, 1.0
-        if classes:
-            start, y = margin_from_logs(log_shares(train.y, classes, train.weight)[None]), train.y
-        else:
-            centre = float(np.average(train.y, weights=train.weight))
-            scale = float(train.y.std()) or 1.0
-            start, y = np.zeros((1, 1)), (train.y - centre) / scale
-
         x = TreeInputs.encode(train.x, encoder)
         # No leaf could hold only the rows beyond, and a split there would give an extreme away.
         limits = inner_range(x)
         x = _within(x, limits)
-        parameters = parameters | _REGULARISATION | {"min_child_weight": _least_curvature(train)}
-        problem = x, y, classes, np.repeat(start, len(train), axis=0), parameters
-        folds = assign_folds(train.unit, 5, parameters["seed"], train.task.strata(train.y))
-        trees = fit_trees(*problem, rounds, folds == 0, weights=train.weight)
+        times, y = train.follow_up and train.follow_up.to_horizon(), train.y
+        if times and cause:
+            classes, y = 0, (times.status == cause).astype(int)
+        weights = _weights(train, y)
+        least = {"min_child_weight": _least_curvature(classes, weights)}
+        parameters = parameters | _REGULARISATION | least
+        centre, scale, start = 0.0, 1.0, np.zeros((1, 1))
+        folds = assign_folds(train.unit, 5, parameters["seed"], train.task.strata(y))
+        if times and cause:
+            grow = partial(fit_hazard_trees, x, times.time, y == 1, parameters)
+        else:
+            if classes:
+                start = margin_from_logs(log_shares(y, classes, weights)[None])
+            else:
+                centre, scale = float(np.average(y, weights=weights)), float(y.std()) or 1.0
+                y = (y - centre) / scale
+            grow = partial(fit_trees, x, y, classes, np.repeat(start, len(y), axis=0), parameters)
+        trees = grow(rounds, folds == 0, weights=weights)
         if len(train) < _RETRAIN_BELOW:
-            trees = fit_trees(*problem, trees.rounds, weights=train.weight)
+            trees = grow(trees.rounds, weights=weights)
         return cls(encoder, limits, classes, centre, scale, start, trees, train)
 
+    def inputs(self, rows: Rows) -> TreeInputs:
+        return _within(TreeInputs.encode(rows.x, self.encoder), self.limits)
+
+    def margin(self, x: TreeInputs) -> Floats:
+        return self.trees.added_to(np.repeat(self.start, len(x.values), axis=0), x)
+
     def predict(self, rows: Rows) -> Arrays:
-        x = _within(TreeInputs.encode(rows.x, self.encoder), self.limits)
-        margin = self.trees.added_to(np.repeat(self.start, len(rows), axis=0), x)
+        x = self.inputs(rows)
+        margin = self.margin(x)
         prediction = prediction_from_margin(self.centre + self.scale * margin, self.classes)
         if isinstance(self.trees, SavedTrees):
             return {"prediction": prediction}
@@ -85,7 +106,7 @@ class BoostedModel(Model):
         trees, limits, removed = self.trees, self.limits, 0
         if isinstance(trees, Trees):
             assert self.train is not None
-            x = _within(TreeInputs.encode(self.train.x, self.encoder), self.limits)
+            x = self.inputs(self.train)
             trees, removed = SavedTrees.of(trees, x, self.train.subjects)
             limits = inner_range(x, self.train.subjects)
         numbers = {"classes": self.classes, "centre": self.centre, "scale": self.scale}
@@ -108,10 +129,21 @@ def _within(x: TreeInputs, limits: NDArray[np.float32]) -> TreeInputs:
     return replace(x, values=x.values.clip(*limits))
 
 
-def _least_curvature(train: Dataset) -> float:
-    """For a leaf: more than any four rows have, so that it describes no fewer than five."""
-    weights = np.ones(len(train)) if train.weight is None else train.weight
-    of_one_row = {0: 1.0, 2: 0.25}.get(len(train.classes), 0.5)
+def _weights(train: Dataset, y: NDArray[Any]) -> Floats | None:
+    """Scaled so that a leaf's curvature is the information in its rows, as the penalties assume."""
+    if train.weight is None:
+        return None
+    residuals = train.task.residuals(y, train.task.constant(y, len(y), train.weight))
+    return train.weight / likelihood_design_effect(train.weight, residuals)
+
+
+def _least_curvature(classes: int, weights: Floats | None) -> float:
+    """For a leaf: more than any four rows have, so that it describes no fewer than five.
+
+    For a hazard, a row's curvature is its expected events, which are seldom over 1.
+    """
+    weights = np.ones(FEWEST_SUBJECTS) if weights is None else weights
+    of_one_row = {0: 1.0, 2: 0.25}.get(classes, 0.5)
     return max(2.0, 1.001 * of_one_row * float(np.sort(weights)[1 - FEWEST_SUBJECTS :].sum()))
 
 
@@ -129,8 +161,7 @@ def _features(margin: Floats, trees: Trees, x: TreeInputs) -> NDArray[np.float32
     shares = np.empty((len(margin), width * len(columns)), dtype=np.float32)
     step = max(1, _CELLS_AT_ONCE // (width * len(x.types)))
     for start in range(0, len(margin), step):
-        values = x.values[start : start + step]
-        matrix = xgboost.DMatrix(values, feature_types=x.types, enable_categorical=True, nthread=1)
+        matrix = replace(x, values=x.values[start : start + step]).matrix(None, 1)
         each = trees.booster.predict(matrix, pred_contribs=True, approx_contribs=True)
-        shares[start : start + step] = each[..., columns].reshape(len(values), -1)
+        shares[start : start + step] = each[..., columns].reshape(len(each), -1)
     return np.hstack([margin, shares], dtype=np.float32)

@@ -65,7 +65,7 @@ class Linear(Method):
 
     @classmethod
     def by_default(cls, study: Outline) -> bool:
-        return not study.images
+        return not study.images and study.task != "survival"
 
     def fit(self, train: Dataset, context: Context) -> Model:
         encoder, classes = Encoder.fit(train.x), len(train.classes)
