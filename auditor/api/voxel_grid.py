@@ -1,6 +1,7 @@
 """Scans on a coarser copy of the working grid, made by averaging blocks of voxels."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
 from typing import Self
@@ -77,13 +78,23 @@ class CoarseGrid:
             gradient = gradient.take(block, axis) / sizes
         return gradient
 
-    def mean(self, scans: RowArrays) -> Floats:
+    def mean(self, scans: RowArrays, weights: Floats | None = None) -> Floats:
         """The cohort's average coarse volume, as float32."""
-        total = sum(self.coarsen(batch).sum(axis=0, dtype=float) for batch in scans.batches())
-        return np.asarray(total / len(scans), dtype=np.float32)
+        volumes = map(self.coarsen, scans.batches())
+        return _average(volumes, weights, len(scans)).astype(np.float32)
 
-    def deviation(self, scans: RowArrays, mean: Floats) -> Floats:
+    def deviation(self, scans: RowArrays, mean: Floats, weights: Floats | None = None) -> Floats:
         """Each block's standard deviation over the cohort, given its `mean`."""
         squares = (np.square(self.coarsen(batch) - mean) for batch in scans.batches())
-        total = sum(each.sum(axis=0, dtype=float) for each in squares)
-        return np.asarray(np.sqrt(total / len(scans)))
+        return np.sqrt(_average(squares, weights, len(scans)))
+
+
+def _average(batches: Iterable[Floats], weights: Floats | None, rows: int) -> Floats:
+    total, start = np.zeros(()), 0
+    for batch in batches:
+        if weights is None:
+            total = total + batch.sum(axis=0, dtype=float)
+        else:
+            total = total + np.tensordot(weights[start : start + len(batch)], batch, axes=1)
+        start += len(batch)
+    return np.asarray(total / (rows if weights is None else weights.sum()))

@@ -25,6 +25,7 @@ from auditor.api.stats.estimate import critical_value as critical_value
 from auditor.api.stats.estimate import standard_error as standard_error
 from auditor.api.stats.estimate import wilson as wilson
 from auditor.api.stats.glm import Glm as Glm
+from auditor.api.stats.glm import newton as newton
 from auditor.api.stats.links import Link as Link
 from auditor.api.stats.links import apply_link as apply_link
 from auditor.api.stats.links import inverse_link as inverse_link
@@ -43,6 +44,7 @@ from auditor.api.stats.outcomes import judge as judge
 from auditor.api.stats.outcomes import judge_all as judge_all
 from auditor.api.stats.pooling import FEWEST_SITES as FEWEST_SITES
 from auditor.api.stats.pooling import Pooled as Pooled
+from auditor.api.stats.pooling import half_t_posterior as half_t_posterior
 from auditor.api.stats.recalibration import CalibrationLine as CalibrationLine
 from auditor.api.stats.recalibration import calibration_intercept as calibration_intercept
 from auditor.api.stats.recalibration import log_odds as log_odds

@@ -1,8 +1,9 @@
 """A linear or logistic regression on a few columns, whose coefficients are `Estimate`s."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -10,7 +11,30 @@ from auditor.api.arrays import Floats, Ints
 from auditor.api.stats.estimate import Estimate
 from auditor.api.stats.links import Link, inverse_link, link_slope
 
-_NEWTON_STEPS = 40
+_Found = TypeVar("_Found")
+
+
+def newton(
+    step_at: Callable[[Floats], tuple[Floats, _Found]],
+    start: Floats,
+    damped: bool,
+    tolerance: float = 1e-4,
+    relative: float = 0.0,
+    most_steps: int = 40,
+) -> tuple[Floats, _Found, bool]:
+    """Where the steps end, what else the last `step_at` found, and whether they converged.
+
+    They end with one under `tolerance` + `relative` × the largest value. A `damped` step is at most
+    1, which on a link scale changes no curvature enough to overshoot.
+    """
+    values = start.astype(float)
+    for _ in range(most_steps):
+        step, found = step_at(values)
+        size = np.abs(step).max()
+        values = values + (step / max(1.0, size) if damped else step)
+        if converged := bool(size < tolerance + relative * np.abs(values).max()):
+            break
+    return values, found, converged
 
 
 @dataclass(frozen=True)
@@ -41,16 +65,17 @@ class Glm:
         `weights` are sampling weights, and never counts.
         """
         weights = np.ones(len(y)) if weights is None else weights
-        coefficients, converged = np.zeros(design.shape[1]), False
-        for _ in range(_NEWTON_STEPS):
+
+        def step_at(coefficients: Floats) -> tuple[Floats, tuple[Floats, Floats, Floats]]:
             margin = design @ coefficients + (0.0 if offset is None else offset)
             fitted = inverse_link(margin, link)
             information = (design.T * (weights * link_slope(fitted, link))) @ design
             inverse = np.linalg.pinv(information, hermitian=True)
-            step = inverse @ (design.T @ (weights * (y - fitted)))
-            if converged := bool(np.abs(step).max() < 1e-6 * (1 + np.abs(coefficients).max())):
-                break
-            coefficients += step if link == "identity" else step / max(1, np.abs(step).max())
+            return inverse @ (design.T @ (weights * (y - fitted))), (margin, fitted, inverse)
+
+        coefficients, (margin, fitted, inverse), converged = newton(
+            step_at, np.zeros(design.shape[1]), link != "identity", 1e-6, relative=1e-6
+        )
         pull = design @ inverse * weights[:, None]
         return cls(coefficients, margin, link, converged, pull, y - fitted)
 

@@ -104,11 +104,9 @@ class Pooled:
         mean_variances = 1 / precisions.sum(axis=1)
         means = precisions @ values * mean_variances
         misfit = (precisions * (values - means[:, None]) ** 2).sum(axis=1)
-        # The restricted likelihood of τ, and a half-t density with 3 degrees of freedom.
+        # The restricted likelihood of τ.
         logs = (np.log(precisions).sum(axis=1) + np.log(mean_variances) - misfit) / 2
-        logs -= 2 * np.log1p((between / prior_scale) ** 2 / 3)
-        chances = np.exp(logs - logs.max()) * np.gradient(between)
-        chances /= chances.sum()
+        chances = half_t_posterior(between, logs, prior_scale)
         return cls(link, rows, values, variances, chances, between, means, mean_variances)
 
     @cached_property
@@ -178,6 +176,14 @@ class Pooled:
         ]
         value, low, high = inverse_link(np.array(quantiles), self.link).tolist()
         return Estimate(value, low, high, n=self.rows)
+
+
+def half_t_posterior(grid: Floats, log_likelihood: Floats, scale: float) -> Floats:
+    """The chance of each standard deviation in `grid`, under a half-t prior with 3 degrees of
+    freedom and this `scale`."""
+    logs = log_likelihood - 2 * np.log1p((grid / scale) ** 2 / 3)
+    chances = np.exp(logs - logs.max()) * np.gradient(grid)
+    return np.asarray(chances / chances.sum())
 
 
 def _dispersions(values: Floats, errors: Floats, size: Floats, link: Link) -> Floats:

@@ -18,10 +18,15 @@ _LARGEST_SHIFT = 50.0
 _ONE_OUTCOME = "every row has the same outcome"
 
 
-def log_odds(chances: Floats) -> Floats:
-    """A probability of 0 or 1 has been rounded, so it is moved halfway to the nearest other."""
-    ends = [side[side > 0].min(initial=0.01) / 2 for side in (chances, 1 - chances)]
-    return apply_link(chances.clip(ends[0], 1 - ends[1]), "logit")
+def log_odds(chances: Floats, nearest: float | None = None) -> Floats:
+    """Of (n,) probabilities. For (n, classes) it is their logs, whose differences are log-odds.
+
+    A probability of 0 or 1 has been rounded. So none is left nearer to either than `nearest`, or
+    by default than half as near as the nearest other.
+    """
+    low, high = (nearest or e[e > 0].min(initial=0.01) / 2 for e in (chances, 1 - chances))
+    chances = chances.clip(low, 1 - high)
+    return apply_link(chances, "logit") if chances.ndim == 1 else np.log(chances)
 
 
 def calibration_intercept(
