@@ -75,6 +75,7 @@ from auditor.api.stats.units import kish_size as kish_size
 from auditor.api.stats.units import sample_rows as sample_rows
 from auditor.api.stats.units import sample_units as sample_units
 from auditor.api.stats.units import sum_by as sum_by
+from auditor.api.stats.weights import column_means as column_means
 from auditor.api.stats.weights import effective_units_by as effective_units_by
 from auditor.api.stats.weights import effective_weights as effective_weights
 from auditor.api.stats.weights import relative_weights as relative_weights

@@ -14,7 +14,7 @@ from auditor.api.arrays import Floats, Ints
 from auditor.api.stats.estimate import critical_value
 from auditor.api.stats.links import loss_and_residual, margin_width
 from auditor.api.stats.ridge import Ridge, fit_ridge
-from auditor.api.stats.weights import relative_weights
+from auditor.api.stats.weights import column_means, relative_weights
 
 _MOST_TERMS = 30
 _MOST_FACTORS = 100
@@ -70,7 +70,7 @@ class StrongTerms:
         weights: Floats | None = None,
     ) -> Self:
         """Single columns only."""
-        centre = np.average(x, axis=0, weights=weights).astype(x.dtype)
+        centre = column_means(x, weights).astype(x.dtype)
         none = np.empty(0, dtype=int)
         ones = np.ones((len(x), 1), dtype=np.float32)
         z = _strength(x - centre, ones, residual, rows_per_unit, weights)

@@ -36,9 +36,13 @@ def effective_units_by(unit: Ints, groups: Ints, weights: Floats | None, size: i
     return np.asarray(np.round(totals**2 / squares.clip(1e-300), 6))
 
 
+def column_means(values: Floats, weights: Floats | None = None) -> Floats:
+    """Of `values` (rows, k). Unlike `np.average`, it allows k to be 0."""
+    return np.asarray(values.mean(axis=0) if weights is None else weights @ values / weights.sum())
+
+
 def standard_deviation(values: Floats, weights: Floats | None = None) -> Floats:
     """Of `values` (rows,), or of each of their columns, with no correction for the fitted mean."""
     if weights is None:
         return np.asarray(values.std(axis=0))
-    shares = weights / weights.sum()
-    return np.asarray(np.sqrt(shares @ (values - shares @ values) ** 2))
+    return np.sqrt(column_means((values - column_means(values, weights)) ** 2, weights))
