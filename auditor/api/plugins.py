@@ -5,7 +5,7 @@ that use them.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, get_type_hints
 
@@ -267,6 +267,10 @@ class Method(Plugin, ABC):
         """Whether it runs when the user names no method."""
         return False
 
+    def unaware(self, study: Outline) -> str | None:
+        """As `Needs.unaware`. Override it where that depends on the settings."""
+        return self.needs.unaware(study)
+
     def wraps(self) -> str | None:
         """The id of the method that this one fits through `context.method`, if any."""
         return None
@@ -343,6 +347,8 @@ class Exporter(Plugin, ABC):
     """Whether it implements `read`."""
     can_compare: ClassVar[bool] = False
     """Whether it implements `render_comparison`."""
+    reword: Callable[[str], str] = str
+    """For sentences that it prints. In the window, this names controls in place of options."""
 
     @abstractmethod
     def render(self, report: Report) -> bytes: ...

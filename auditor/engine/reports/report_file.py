@@ -39,9 +39,11 @@ def save_report(
     registry: Registry,
     settings: AllSettings,
     study: Study | None = None,
+    reword: Callable[[str], str] = str,
 ) -> None:
     """`study` must be the one that made the report. Without it, the report keeps its own recipe."""
     exporter = configure(exporter_for(path, registry), settings)
+    exporter.reword = reword
     report = shareable(report, study, path.parent, registry)
     _export(exporter, partial(exporter.render, report), path)
 
@@ -56,9 +58,14 @@ def comparison_exporter(path: Path, registry: Registry) -> type[Exporter]:
 
 
 def save_comparison(
-    comparison: Comparison, path: Path, registry: Registry, settings: AllSettings
+    comparison: Comparison,
+    path: Path,
+    registry: Registry,
+    settings: AllSettings,
+    reword: Callable[[str], str] = str,
 ) -> None:
     exporter = configure(comparison_exporter(path, registry), settings)
+    exporter.reword = reword
     _export(exporter, partial(exporter.render_comparison, comparison), path)
 
 

@@ -1,6 +1,7 @@
 """Writes results from a worker, where a slow or crashing exporter cannot harm the window."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from auditor.api import Comparison, Method, Remedy, Report
@@ -13,6 +14,7 @@ from auditor.engine.reports.report_file import save_comparison, save_report
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import Job
 from auditor.engine.study import NO_REMEDY, Study, input_parts
+from auditor.gui.state.wording import in_window_terms
 
 _SITE_NEEDS = {
     "nothing": "needs nothing from a new site",
@@ -49,7 +51,8 @@ class ReportJob(Job):
     """The study that made the report. `study` gives only the exporter's settings."""
 
     def work(self, context: JobContext) -> None:
-        save_report(self.report, self.path, context.registry, self.study.settings, self.ran)
+        reword = partial(in_window_terms, registry=context.registry)
+        save_report(self.report, self.path, context.registry, self.study.settings, self.ran, reword)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +61,8 @@ class ComparisonJob(Job):
     path: Path
 
     def work(self, context: JobContext) -> None:
-        save_comparison(self.comparison, self.path, context.registry, self.study.settings)
+        reword = partial(in_window_terms, registry=context.registry)
+        save_comparison(self.comparison, self.path, context.registry, self.study.settings, reword)
 
 
 @dataclass(frozen=True, kw_only=True)
