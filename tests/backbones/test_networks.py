@@ -7,9 +7,9 @@ import torch
 from sklearn.linear_model import RidgeCV
 
 from auditor.api import InputError, RowArrays
+from auditor.neural.backbone_choice import choose_backbone
+from auditor.neural.networks import Network
 from auditor.testing import make_context, make_dataset
-from auditor_plugins.shared.backbone_choice import choose_backbone
-from auditor_plugins.shared.neural.networks import Network
 from benchmarks.methods.simulation import Discs
 from methods.refit.discs import as_scans, as_table, error, fit
 
@@ -64,7 +64,7 @@ def test_a_full_device_shrinks_the_batch_or_names_the_cause(most, monkeypatch):
 @pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
 def test_half_precision_trains(precision, monkeypatch):
     monkeypatch.setattr(
-        "auditor_plugins.shared.neural.training.training_precision", lambda _: precision
+        "auditor.neural.training.training_precision", lambda _: precision
     )
     truth = Discs().draw(300, seed=0)
     learned, _ = train("mlp", as_table(truth.assign(y=truth["v3"])), steps=60)
@@ -123,7 +123,7 @@ def test_the_default_follows_the_data_and_is_stated(
     data, context = make_dataset(pd.DataFrame(values), target="0"), make_context()
     if not columns:
         data = replace(data, arrays=RowArrays(tmp_path, np.arange(rows), (9, 9, 9)))
-    monkeypatch.setattr("auditor_plugins.shared.neural.devices.working_gpu", lambda _: on_gpu)
+    monkeypatch.setattr("auditor.neural.devices.working_gpu", lambda _: on_gpu)
     assert choose_backbone("auto", data, context).id == expected
     assert f'"{expected}" was chosen' in context.notes[0]
 

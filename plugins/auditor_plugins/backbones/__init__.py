@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
     WITH_SURVIVAL,
     Backbone,
     Context,
@@ -95,7 +94,7 @@ class Perceptron(NetworkBackbone):
 
     id = "mlp"
     title = "Multilayer perceptron"
-    needs = Needs(BASIC_TASKS, covariates=1)
+    needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)
     settings: PerceptronSettings
 
     def fit(self, train: Dataset, context: Context) -> FeatureMap:
@@ -120,7 +119,7 @@ class Convolutional(NetworkBackbone):
 
     id = "cnn"
     title = "Convolutional network"
-    needs = Needs(BASIC_TASKS, images=True)
+    needs = Needs(WITH_SURVIVAL, images=True, weights=True)
     settings: ConvolutionSettings
 
     def fit(self, train: Dataset, context: Context) -> FeatureMap:

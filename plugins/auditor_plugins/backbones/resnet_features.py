@@ -31,15 +31,10 @@ from auditor.api import (
 )
 from auditor.api.stats import margin_width
 from auditor.api.voxel_grid import CoarseGrid
+from auditor.neural.devices import CPU, BatchSize, choose_device
+from auditor.neural.objective import Objective
+from auditor.neural.training import Reader, Schedule, in_batches, train_network
 from auditor_plugins.backbones.resnet import ResNet, trunk_weights
-from auditor_plugins.shared.neural.devices import CPU, BatchSize, choose_device
-from auditor_plugins.shared.neural.training import (
-    Objective,
-    Reader,
-    Schedule,
-    in_batches,
-    train_network,
-)
 
 # ImageNet's, for red, green and blue.
 _MEAN, _SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

@@ -7,8 +7,9 @@ import torch
 from scipy.special import ndtri
 
 from auditor.api import RowArrays
+from auditor.neural.group_losses import WorstGroupLoss
+from auditor.neural.invariance import InvarianceLoss
 from auditor.testing import make_context, make_dataset
-from auditor_plugins.methods.invariance.losses import InvarianceLoss, WorstEnvironmentLoss
 
 
 def shortcut(sizes, strengths, noise=0, seed=0):
@@ -36,7 +37,7 @@ def right(method, train, test, **settings):
 
 @pytest.fixture
 def brief(monkeypatch):
-    for loss in (InvarianceLoss, WorstEnvironmentLoss):
+    for loss in (InvarianceLoss, WorstGroupLoss):
         monkeypatch.setattr(loss, "schedule", replace(loss.schedule, steps=5))
 
 

@@ -12,9 +12,9 @@ from scipy import sparse, stats
 
 from auditor.api import Context, Decomposition, Estimate, Floats, Information, Ints, Sample
 from auditor.api.stats import BITS_PER_NAT, Z_95, entropy
+from auditor.neural.devices import choose_device, or_on_cpu
 from auditor_plugins.estimators.knn.neighbours import Neighbourhoods, search
 from auditor_plugins.estimators.knn.space import Space
-from auditor_plugins.shared.neural.devices import choose_device, or_on_cpu
 
 _FEWEST_ROWS = 30
 _LINKS = 15

@@ -1,44 +1,21 @@
 """The methods `mlp`, `irm`, `vrex` and `groupdro`: one network, and four losses."""
 
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
 from pydantic import Field
 
-from auditor.api import BASIC_TASKS, Context, Dataset, Method, Model, Needs, Settings, hookimpl
-from auditor_plugins.shared.backbone_choice import AUTOMATIC
+from auditor.api import Method, hookimpl
+from auditor.neural import NetworkMethod, PerceptronSettings
 from auditor_plugins.shared.references import GROUP_DRO, IRM, VREX
 
-_BATCH = 128
-_PATIENCE = 8
+if TYPE_CHECKING:
+    from auditor.neural.model import Trainer
+
+_ACROSS_ENVIRONMENTS = replace(NetworkMethod.needs, environments=2)
 
 
-class PlainSettings(Settings):
-    backbone: str = Field(
-        default=AUTOMATIC,
-        description="What the network reads: the features of identity, voxels, cnn or another "
-        "backbone. With auto, a table's covariates, or features that suit the scans.",
-    )
-    width: int = Field(
-        default=64,
-        ge=1,
-        description="Width of the first hidden layer.",
-        json_schema_extra={"search": [16, 256]},
-    )
-    features: int = Field(default=32, ge=1, description="Width of the last hidden layer.")
-    steps: int = Field(default=3000, ge=1, description="The most steps on the mean loss.")
-    learning_rate: float = Field(
-        default=3e-3,
-        gt=0,
-        description="AdamW's step size on the mean loss.",
-        json_schema_extra={"search": [3e-4, 1e-2]},
-    )
-    weight_decay: float = Field(
-        default=0.01,
-        ge=0,
-        description="AdamW's weight decay on the mean loss.",
-        json_schema_extra={"search": [1e-3, 1.0]},
-    )
-
-
-class PenaltySettings(PlainSettings):
+class PenaltySettings(PerceptronSettings):
     # Validation in the training environments always prefers no penalty, and so would also prefer
     # any setting under which the penalty fails. A search therefore runs with it off.
     penalty: float = Field(
@@ -50,7 +27,7 @@ class PenaltySettings(PlainSettings):
     )
 
 
-class ReweightingSettings(PlainSettings):
+class ReweightingSettings(PerceptronSettings):
     rate: float = Field(
         default=0.3,
         ge=0,
@@ -60,15 +37,12 @@ class ReweightingSettings(PlainSettings):
     )
 
 
-class Plain(Method):
+class Plain(NetworkMethod):
     """A network with two hidden layers, trained on the mean loss and stopped early. It is the
     baseline for IRM, V-REx and GroupDRO, which all start from it."""
 
     id = "mlp"
     title = "Neural network"
-    family = "Neural networks"
-    needs = Needs(BASIC_TASKS)
-    uses_torch = True
     thorough = True
     how = (
         "A network with two hidden layers on the covariates or a backbone's features, trained on "
@@ -77,47 +51,18 @@ class Plain(Method):
     assumes = (
         "Whatever predicts in the training environments is used, whether or not it would last."
     )
-    settings: PlainSettings
-
-    def fit(self, train: Dataset, context: Context) -> Model:
-        from auditor_plugins.methods.invariance.losses import LOSS_OF_METHOD
-        from auditor_plugins.methods.invariance.model import NetworkModel
-        from auditor_plugins.shared.neural.training import Schedule
-
-        own, strength = self.settings, self.strength(train, context)
-        loss = LOSS_OF_METHOD[self.id](train, strength) if strength else None
-        plain = Schedule(own.steps, _BATCH, own.learning_rate, own.weight_decay, _PATIENCE)
-        return NetworkModel.fit(
-            train, own.backbone, (own.width, own.features), plain, loss, context
-        )
-
-    def strength(self, train: Dataset, context: Context) -> float:
-        """The penalty or rate of the loss that follows the mean loss. With 0, none follows."""
-        return 0.0
+    settings: PerceptronSettings
 
 
-class AcrossEnvironments(Plain):
-    needs = Needs(BASIC_TASKS, environments=2)
-    settings: PenaltySettings | ReweightingSettings
-
-    def strength(self, train: Dataset, context: Context) -> float:
-        if train.environment.min() < train.environment.max():
-            own = self.settings
-            return own.penalty if isinstance(own, PenaltySettings) else own.rate
-        context.note(
-            f'Where only one environment was left to train on, "{self.id}" had nothing to compare, '
-            "so it was trained as a plain network."
-        )
-        return 0.0
-
-
-class Irm(AcrossEnvironments):
+class Irm(NetworkMethod):
     """Invariant risk minimisation (IRMv1): a network that is penalised if any training environment
     would do better with its scores rescaled. It needs two or more environments to train on."""
 
     id = "irm"
     title = "IRM"
     family = "Domain generalisation"
+    needs = _ACROSS_ENVIRONMENTS
+    thorough = True
     how = (
         "The plain network is trained further with a rising penalty on how much each training "
         "environment would gain from rescaling its scores (IRMv1). Inputs that the plain network "
@@ -130,14 +75,22 @@ class Irm(AcrossEnvironments):
     references = (IRM,)
     settings: PenaltySettings
 
+    def train(self, trainer: "Trainer") -> None:
+        from auditor.neural.invariance import IrmLoss
 
-class Vrex(AcrossEnvironments):
+        trainer.run()
+        IrmLoss(trainer.rows, self.settings.penalty).impose(trainer)
+
+
+class Vrex(NetworkMethod):
     """Risk extrapolation: a network that is penalised for the variance of its loss between
     training environments. It needs two or more environments to train on."""
 
     id = "vrex"
     title = "V-REx"
     family = "Domain generalisation"
+    needs = _ACROSS_ENVIRONMENTS
+    thorough = True
     how = (
         "The plain network is trained further with a rising penalty on the variance of its loss "
         "between training environments, less what chance gives. Inputs that the plain network had "
@@ -151,13 +104,21 @@ class Vrex(AcrossEnvironments):
     references = (VREX,)
     settings: PenaltySettings
 
+    def train(self, trainer: "Trainer") -> None:
+        from auditor.neural.invariance import VrexLoss
 
-class GroupDro(AcrossEnvironments):
+        trainer.run()
+        VrexLoss(trainer.rows, self.settings.penalty).impose(trainer)
+
+
+class GroupDro(NetworkMethod):
     """A network trained to do well in its worst training environment, however few rows that has."""
 
     id = "groupdro"
     title = "GroupDRO"
     family = "Robust optimisation"
+    needs = _ACROSS_ENVIRONMENTS
+    thorough = True
     how = (
         "The plain network is trained further with weights that move towards the training "
         "environments where its loss is highest. A small environment's loss is pulled towards the "
@@ -166,6 +127,14 @@ class GroupDro(AcrossEnvironments):
     assumes = "A new environment resembles some mixture of the training ones."
     references = (GROUP_DRO,)
     settings: ReweightingSettings
+
+    def train(self, trainer: "Trainer") -> None:
+        from auditor.neural.group_losses import WorstGroupLoss
+
+        trainer.run()
+        if rate := self.settings.rate:
+            loss = WorstGroupLoss(trainer.rows.task, trainer.rows.environment, rate)
+            trainer.run(loss, loss.schedule)
 
 
 @hookimpl

@@ -21,9 +21,10 @@ from auditor.api import (
     Rows,
     assign_folds,
 )
+from auditor.api.stats import weights_at
+from auditor.neural.backbone_choice import choose_backbone
+from auditor.neural.devices import choose_device
 from auditor_plugins.methods.refit.layer import LayerRows, Readout
-from auditor_plugins.shared.backbone_choice import choose_backbone
-from auditor_plugins.shared.neural.devices import choose_device
 
 Scheme = Literal["cross-fit", "split", "same-sample"]
 
@@ -86,6 +87,7 @@ class CrossFit:
     fold: Ints
     unit: Ints
     context: Context
+    row_weights: Floats | None = None
 
     @classmethod
     def of(
@@ -111,7 +113,7 @@ class CrossFit:
         side_by_side = np.hstack(features)
         if not np.isfinite(side_by_side).all():
             raise FloatingPointError(f'The backbone "{backbone.id}" gave NaN or infinite features.')
-        return cls(ensemble, side_by_side, fold, train.unit, context)
+        return cls(ensemble, side_by_side, fold, train.unit, context, train.weight)
 
     def layers(self, usable: Mask | bool = True) -> Iterator[tuple[Ints, LayerRows]]:
         """For each member, its `usable` training rows: their positions and their features."""
@@ -119,11 +121,16 @@ class CrossFit:
         for number, features in enumerate(parts):
             rows = np.flatnonzero((self.fold == number) & usable)
             device = choose_device(self.context, len(rows) * features.shape[1], float64=True)
-            yield rows, LayerRows(features[rows], self.unit[rows], self.context, device)
+            weights = weights_at(self.row_weights, rows)
+            yield rows, LayerRows(features[rows], self.unit[rows], self.context, device, weights)
 
     def centred(self, readout: Readout) -> Readout:
         """With a mean of 0 over all training rows."""
-        return Readout(readout.weights, -self.features.mean(axis=0, dtype=float) @ readout.weights)
+        if self.row_weights is None:
+            mean = self.features.mean(axis=0, dtype=float)
+        else:
+            mean = self.row_weights @ self.features / self.row_weights.sum()
+        return Readout(readout.weights, -mean @ readout.weights)
 
 
 def average(readouts: Sequence[Readout]) -> Readout:

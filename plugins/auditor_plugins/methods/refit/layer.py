@@ -13,11 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from auditor.api import Context, Floats, Ints, assign_folds, count_distinct
-from auditor_plugins.methods.refit.axes import Axes, centre, product, sum_of_squares
+from auditor.api import Context, Floats, Ints, assign_folds
+from auditor.api.stats import design_effect, effective_units
+from auditor.neural.devices import or_on_cpu
+from auditor_plugins.methods.refit.axes import Axes, mean_row, product, weigh
 from auditor_plugins.methods.refit.newton import Link, loss_of, mean_of, weight_of
 from auditor_plugins.methods.refit.solver import Path, Problem
-from auditor_plugins.shared.neural.devices import or_on_cpu
 
 _PENALTIES = 24
 TOLERANCE = 1e-5
@@ -95,22 +96,23 @@ class LayerRows:
     unit: Ints
     context: Context
     device: torch.device
+    row_weights: Floats | None = None
 
     @property
-    def units(self) -> int:
-        return count_distinct(self.unit)
+    def units(self) -> float:
+        return effective_units(self.unit, self.row_weights)
 
     @_with_cpu_fallback
     @torch.inference_mode()
     def fit(self, basis: Floats, y: Floats, link: Link) -> Layer:
         """`y` is a target as `Problem` takes it."""
         features, terms, target = map(self._tensor, (self.features, basis, y))
-        problem = Problem(features, terms, target, link)
+        problem = Problem(features, terms, target, link, self._weights())
         penalties, ranks = problem.penalties(_PENALTIES), _ranks(problem.spectrum)
         folds = [
             (
-                Problem(features[train], terms[train], target[train], link),
-                (features[test], terms[test], target[test][..., None]),
+                Problem(features[train], terms[train], target[train], link, self._weights(train)),
+                (features[test], terms[test], target[test][..., None], self._weights(test)),
             )
             for train, test in self._folds(_strata(y, link))
         ]
@@ -121,15 +123,18 @@ class LayerRows:
                 loss.tensor_split(_STAGES), penalties.tensor_split(_STAGES), strict=True
             ):
                 stage.zero_()
-                for fold, (*inputs, truth) in folds:
+                for fold, (held_features, held_terms, truth, counted) in folds:
                     paths[fold] = fold.solve(part, _TERM_PENALTY, rank, TOLERANCE, paths.get(fold))
-                    stage += loss_of(paths[fold].linear_predictor(*inputs), truth, link)
+                    margins = paths[fold].linear_predictor(held_features, held_terms)
+                    stage += loss_of(margins, truth, link, counted)
                 if len(stage) < 2 or stage[-1] > _OVERFITTED * loss.min():
                     break
         row, column = divmod(int(self._best(losses)), len(penalties))
         best = problem.solve(penalties[column, None], _TERM_PENALTY, ranks[row])
         weight = weight_of(mean_of(best.linear_predictor(features, terms), link), link)
-        spectrum = problem.curvature(weight) * problem.spectrum[: ranks[row]]
+        spectrum = (
+            problem.curvature(mean_row(weight, self._weights())) * problem.spectrum[: ranks[row]]
+        )
         return Layer(
             _readout(best),
             best.gamma[..., 0].cpu().numpy(),
@@ -144,7 +149,7 @@ class LayerRows:
     def fit_like(self, layer: Layer, y: Floats, link: Link) -> Readout:
         """With the axes and the penalty of a `layer` of these rows that has no confounder."""
         features = self._tensor(self.features)
-        problem = Problem(features, features[:, :0], self._tensor(y), link)
+        problem = Problem(features, features[:, :0], self._tensor(y), link, self._weights())
         return _readout(problem.solve(features.new_full((1,), layer.penalty), rank=layer.rank))
 
     @_with_cpu_fallback
@@ -155,12 +160,13 @@ class LayerRows:
         features, terms, target = map(self._tensor, (self.features, basis, y))
 
         def fitted(rows: Tensor | slice) -> Path:
-            problem = Problem(features[rows], terms[rows], target[rows], link)
+            problem = Problem(features[rows], terms[rows], target[rows], link, self._weights(rows))
             return problem.solve(features.new_full((1,), penalty), _TERM_PENALTY, None, TOLERANCE)
 
         scores = features.new_full((len(y),), torch.nan)
         for train, test in self._folds():
-            scores[test] = (features[test] - features[train].mean(dim=0)) @ fitted(train).beta[:, 0]
+            centred = features[test] - mean_row(features[train], self._weights(train))
+            scores[test] = centred @ fitted(train).beta[:, 0]
         return _readout(fitted(slice(None))), scores.cpu().numpy()
 
     @_with_cpu_fallback
@@ -169,7 +175,7 @@ class LayerRows:
         """The best prediction of each column of `basis` (n, p) from the features, and its
         degrees of freedom per subject (p,)."""
         features, terms = self._tensor(self.features), self._tensor(basis)
-        whole = Axes.of_centred(features)
+        whole = Axes.of_centred(features, self._weights())
         grid = torch.logspace(2, -9, _PENALTIES, dtype=torch.float64, device=self.device)
         position = torch.arange(len(whole.eigenvalues), device=self.device)
         # (candidates, axes). An axis beyond a candidate's rank has an infinite penalty.
@@ -181,19 +187,22 @@ class LayerRows:
         )
         losses = terms.new_zeros(len(penalties), terms.shape[1])
         for train, test in self._folds():
-            axes = Axes.of_centred(features[train])
+            own, counted = self._weights(train), self._weights(test)
+            axes = Axes.of_centred(features[train], own)
             shared = slice(min(len(axes.eigenvalues), len(position)))
             products = axes.products(terms[train])[shared]
-            scores = product(features[test] - features[train].mean(dim=0), axes.rotation[:, shared])
-            wanted = terms[test] - terms[train].mean(dim=0)
+            centred = features[test] - mean_row(features[train], own)
+            scores = product(centred, axes.rotation[:, shared])
+            wanted = terms[test] - mean_row(terms[train], own)
             for loss, penalty in zip(losses, penalties[:, shared], strict=True):
                 predicted = scores @ (products / (axes.eigenvalues[shared] + penalty)[:, None])
-                loss += (wanted - predicted).square().sum(dim=0)
+                loss += weigh((wanted - predicted).square(), counted).sum(dim=0)
         best = self._best(torch.unflatten(losses, 0, (-1, _PENALTIES)))
         shrunk = whole.eigenvalues[:, None] + penalties[best].T
         weights = whole.rotation @ (whole.products(terms) / shrunk)
         freedom = (whole.eigenvalues[:, None] / shrunk).sum(dim=0).cpu().numpy() / self.units
-        return _through(features.mean(dim=0), terms.mean(dim=0), weights), freedom
+        means = mean_row(features, whole.row_weights), mean_row(terms, whole.row_weights)
+        return _through(*means, weights), freedom
 
     @_with_cpu_fallback
     def absorb(self, basis: Floats, weights: Floats) -> Readout:
@@ -203,18 +212,15 @@ class LayerRows:
         penalty only when the features would use up more than a third of the degrees of freedom.
         """
         features, terms = self._tensor(self.features), self._tensor(basis)
-        share = self._tensor(weights + 1e-12)
+        share = weigh(self._tensor(weights + 1e-12), self._weights())
         share /= share.sum()
-        root = share.sqrt()[:, None]
-        shifted = centre(features)
-        weighted = root * (shifted - share @ shifted)
-        axes = Axes.of(weighted, sum_of_squares(weighted))
+        axes = Axes.of_centred(features, share)
         spectrum = axes.eigenvalues[:, None]
         penalties = spectrum.sum() * torch.logspace(2, -12, 100, device=self.device).double()
         freedom = (spectrum / (spectrum + penalties)).sum(dim=0)
         allowed = _FREEDOM_OF_AN_INSTRUMENT * self.units
         penalty = penalties[freedom <= allowed][-1]
-        slopes = axes.rotation @ (axes.products(root * terms) / (spectrum + penalty))
+        slopes = axes.rotation @ (axes.products(terms) / (spectrum + penalty))
         return _through(share @ features, share @ terms, slopes)
 
     def _best(self, losses: Tensor) -> Tensor:
@@ -232,13 +238,17 @@ class LayerRows:
         counted = np.ones(len(fold))
         if strata is not None:
             counted = 2.0 * (strata != np.bincount(strata).argmax())
+        enough = _ENOUGH_VALIDATION_ROWS * design_effect(self.row_weights)
         for number in range(fold.max() + 1 if fold.any() else 0):
-            if counted[fold < number].sum() < _ENOUGH_VALIDATION_ROWS:
+            if counted[fold < number].sum() < enough:
                 train, test = (
                     torch.as_tensor(np.flatnonzero(rows), device=self.device)
                     for rows in (fold != number, fold == number)
                 )
                 yield train, test
+
+    def _weights(self, rows: Tensor | slice = slice(None)) -> Tensor | None:
+        return None if self.row_weights is None else self._tensor(self.row_weights)[rows]
 
     def _tensor(self, values: Floats) -> Tensor:
         return torch.tensor(values, dtype=torch.float64, device=self.device)

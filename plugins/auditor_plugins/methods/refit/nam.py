@@ -6,14 +6,15 @@ from torch import Tensor, nn
 from auditor.api import Context, Dataset, Encoder, Floats, Ints
 from auditor.api.confounder_terms import ConfounderTerms
 from auditor.api.stats import margin_width, whitening
+from auditor.neural.devices import choose_device
+from auditor.neural.networks import Architecture, Network
+from auditor.neural.objective import Objective, target_scaling
+from auditor.neural.training import Schedule, train_network
 from auditor_plugins.methods.refit.ensemble import CrossFit, Ensemble
 from auditor_plugins.methods.refit.family import Family
 from auditor_plugins.methods.refit.layer import Readout
 from auditor_plugins.methods.refit.model import RefitModel
-from auditor_plugins.shared.neural.devices import choose_device
-from auditor_plugins.shared.neural.features import LearnedFeatures, ScanScaling
-from auditor_plugins.shared.neural.networks import Architecture, Network
-from auditor_plugins.shared.neural.training import Objective, Schedule, train_network
+from auditor_plugins.shared.learned_features import LearnedFeatures, ScanScaling
 
 # As in the backbones `mlp` and `cnn`, so that the refit and this differ only in their fitting.
 _WIDTH, _WEIGHT_DECAY, _PATIENCE = 64, 0.01, 8
@@ -80,14 +81,16 @@ def fit_additive_network(
     )
     # The network learned a standardised number, or a count over its mean.
     family = Family("softmax" if len(train.classes) > 2 else train.task.link)
-    spread = float(known.y.std()) if family.link == "identity" else 1.0
+    mean, deviation = target_scaling(known)
+    spread = deviation if family.link == "identity" else 1.0
     if family.link == "log":
-        offset = offset + np.log(known.y.mean() or 1)
+        offset = offset + np.log(mean or 1)
     gamma = spread * white @ gamma
     offset = offset - terms.basis(known.z).mean(axis=0) @ gamma
 
     hidden = learned.transform(train)
     ensemble = Ensemble("cnn" if scaling else "mlp", (learned,), (hidden.shape[1],))
-    whole = CrossFit(ensemble, hidden, np.zeros(len(train), dtype=int), train.unit, context)
+    fold = np.zeros(len(train), dtype=int)
+    whole = CrossFit(ensemble, hidden, fold, train.unit, context, train.weight)
     gamma = gamma if family.link == "softmax" else gamma[:, 0]
     return RefitModel.of(whole, family, Readout(spread * weights, offset), terms, gamma, train)

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from auditor.api import Context, Dataset, Settings
 from auditor.api.confounder_terms import ConfounderTerms
-from auditor_plugins.shared.backbone_choice import AUTOMATIC
+from auditor.neural.backbone_choice import AUTOMATIC
 
 if TYPE_CHECKING:
     from auditor_plugins.methods.refit.ensemble import CrossFit
@@ -18,6 +18,7 @@ class LayerSettings(Settings):
         default=AUTOMATIC,
         description="Where the features come from: identity, mlp, voxels, cnn or another "
         "backbone's id. With auto, it is chosen from the data and the device.",
+        json_schema_extra={"names": "backbone"},
     )
     scheme: Literal["cross-fit", "split", "same-sample"] = Field(
         default="cross-fit",

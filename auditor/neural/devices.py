@@ -3,7 +3,8 @@
 import gc
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -89,6 +90,14 @@ def or_on_cpu(
     _release(device.type)
     note("The GPU ran out of memory, so some of the work was done on the CPU.")
     return work(CPU)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """torch draws from this seed, and the CPU's generator is put back afterwards."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        yield
 
 
 def training_precision(device: torch.device) -> torch.dtype:

@@ -9,10 +9,10 @@ import torch
 from auditor.api import InputError, Sample
 from auditor.engine.running.jobs import Job
 from auditor.engine.study import Study
+from auditor.neural import devices
 from auditor.testing import SCENARIOS, make_context, make_dataset
 from auditor_plugins.estimators.knn import Knn
 from auditor_plugins.methods.refit.layer import LayerRows
-from auditor_plugins.shared.neural import devices
 from benchmarks.methods.simulation import Discs
 from methods.refit.discs import as_table, fit
 

@@ -3,7 +3,7 @@ import copy
 import pytest
 import torch
 
-from auditor_plugins.shared.neural.training import AdamW
+from auditor.neural.training import AdamW
 
 
 @pytest.mark.parametrize("size", [0.1, 100], ids=["short gradients", "long gradients"])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from auditor.api import Record
-from auditor_plugins.shared.neural.devices import CPU
+from auditor.neural.devices import CPU, seeded
 
 _CHANNELS = (8, 16, 32)
 _LARGEST_FINAL_SIDE = 4
@@ -43,15 +43,12 @@ class Network(nn.Module):
         super().__init__()
         self.architecture = architecture
         # Weights are drawn on the CPU, so that a seed gives the same start on every device.
-        with CPU, torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+        with CPU, seeded(seed):
             layers: list[nn.Module] = []
             width = architecture.columns
             if architecture.volume:
                 layers, width = _convolutions(architecture.volume)
-            for before, after in pairwise((width, *architecture.hidden)):
-                layers += [nn.Linear(before, after), nn.SiLU()]
-            self.trunk = nn.Sequential(*layers)
+            self.trunk = nn.Sequential(*layers, *perceptron(width, *architecture.hidden))
             direct = architecture.columns if architecture.direct else 0
             self.head = nn.Linear(architecture.hidden[-1] + direct, architecture.outputs)
 
@@ -64,6 +61,13 @@ class Network(nn.Module):
         """(b, outputs) scores on the link scale."""
         scores: Tensor = self.head(self.features(table, scans))
         return scores
+
+
+def perceptron(*widths: int) -> nn.Sequential:
+    """Dense layers from the first width to the last, each followed by a SiLU."""
+    return nn.Sequential(
+        *(layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.SiLU()))
+    )
 
 
 class _ChannelsFirst(nn.Module):

@@ -37,7 +37,7 @@ def _default(train: Dataset, context: Context) -> tuple[str, str]:
     if train.arrays is not None:
         if len(train) < _SCANS_FOR_A_NETWORK:
             return "voxels", f"there are fewer than {_SCANS_FOR_A_NETWORK:,} training scans"
-        from auditor_plugins.shared.neural.devices import working_gpu
+        from auditor.neural.devices import working_gpu
 
         if working_gpu(context):
             return "cnn", f"there is a GPU and at least {_SCANS_FOR_A_NETWORK:,} training scans"

@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from auditor.api import Context, Dataset, Floats, Ints, Task, assign_folds
-from auditor_plugins.shared.neural.devices import BatchSize, training_precision
+from auditor.api import Context, Dataset, Floats, Ints, assign_folds
+from auditor.neural.devices import BatchSize, seeded, training_precision
+from auditor.neural.objective import Batch, Objective, row_weights, scaled_target
 
 Reader = Callable[[Ints], tuple[Floats, ...]]
 """Row positions to a network's float32 inputs, so that scans can stay on disk."""
@@ -37,45 +37,6 @@ class Schedule:
     """
 
 
-class Objective:
-    """The mean loss over rows. Subclass it for a loss that treats environments differently.
-
-    `scores` are (b, outputs) on the link scale, `y` is (b,) as `scaled_target` gives it, and
-    `environment` (b,) holds each row's position in `Dataset.environments`.
-    """
-
-    def __init__(self, task: Task) -> None:
-        self.task = task
-
-    def row_losses(self, scores: Tensor, y: Tensor) -> Tensor:
-        """(b,) negative log-likelihoods, up to a constant."""
-        if scores.shape[1] > 1:
-            return functional.cross_entropy(scores, y.long(), reduction="none")
-        score = scores[:, 0]
-        if self.task.link == "logit":
-            return functional.binary_cross_entropy_with_logits(score, y, reduction="none")
-        if self.task.link == "log":
-            return score.exp() - y * score
-        return (score - y) ** 2 / 2
-
-    def training_loss(self, scores: Tensor, y: Tensor, environment: Tensor, step: int) -> Tensor:
-        return self.row_losses(scores, y).mean()
-
-    def validation_loss(self, scores: Tensor, y: Tensor, environment: Tensor) -> Tensor:
-        """Decides when to stop, and which step's weights to keep."""
-        return self.row_losses(scores, y).mean()
-
-
-def scaled_target(train: Dataset) -> Floats:
-    """Class positions, counts over their mean, or standardised values: one step size suits all."""
-    y = train.y.astype(float)
-    if train.task.link == "log":
-        y = y / (y.mean() or 1)
-    elif train.task.link == "identity":
-        y = (y - y.mean()) / (y.std() or 1)
-    return y.astype(np.float32)
-
-
 class AdamW:
     """AdamW on one vector, `weights`, of which the network's parameters are from now on views.
 
@@ -92,7 +53,9 @@ class AdamW:
         self.param_groups = [{"params": [self.weights]}]
 
     def differentiate(self, loss: Tensor) -> None:
-        self.weights.grad = _joined(torch.autograd.grad(loss, self._parameters))
+        self.weights.grad = _joined(
+            torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        )
 
     def step(self, rate: float) -> None:
         """A gradient that is too long is shortened first."""
@@ -121,10 +84,29 @@ def train_network(
     schedule: Schedule,
     context: Context,
 ) -> None:
-    """Train `network` on its device, and leave it with the weights that validated best."""
+    """Train `network` on its device, and leave it as it validated best, in evaluation mode.
+
+    It maps what `read` gives to (b, outputs) scores. If it does so as `head(features(...))`, the
+    objective is shown those features. `train.weight` is heeded, and dropout follows the seed.
+    """
+    with seeded(context.seed):
+        _train(network, read, train, objective, schedule, context)
+
+
+def _train(
+    network: nn.Module,
+    read: Reader,
+    train: Dataset,
+    objective: Objective,
+    schedule: Schedule,
+    context: Context,
+) -> None:
     device = next(network.parameters()).device
     y = torch.as_tensor(scaled_target(train), device=device)
     environment = torch.tensor(train.environment, device=device)
+    weight = None if (given := row_weights(train)) is None else torch.tensor(given, device=device)
+    trunk, head = _parts(network)
+    both = nn.ModuleList([network, objective.to(device)]).train()
     random = np.random.default_rng(context.seed)
     fold = assign_folds(train.unit, _VALIDATION_FOLDS, context.seed, train.task.strata(train.y))
     held_back = random.permutation(np.flatnonzero(fold == 0))[:_MOST_VALIDATION_ROWS]
@@ -136,21 +118,38 @@ def train_network(
     precision = training_precision(device)
     scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
     batch = BatchSize(min(schedule.batch, len(rows)))
-    optimiser = AdamW(network, schedule.weight_decay)
+    optimiser = AdamW(both, schedule.weight_decay)
+    # Buffers, such as a batch normalisation's running means, belong with their step's weights.
+    state = [optimiser.weights, *network.buffers()]
+
+    def scored(index: Tensor, features: Tensor, step: int, inputs: Sequence[Tensor] = ()) -> Batch:
+        return Batch(
+            head(features).float(),
+            y[index],
+            environment[index],
+            None if weight is None else weight[index],
+            step,
+            features.float(),
+            tuple(inputs),
+            network,
+        )
 
     def backward(step: int, size: int) -> None:
         chosen = random.choice(rows, size, replace=False)
         # Copying to a GPU waits for it, so it comes before the step's work is queued.
         index, *inputs = tensors((chosen, *read(chosen)), device)
         with torch.autocast(device.type, precision, enabled=precision != torch.float32):
-            scores = network(*inputs)
-        loss = objective.training_loss(scores.float(), y[index], environment[index], step)
-        optimiser.differentiate(scaler.scale(loss))
+            seen = scored(index, trunk(*inputs), step, inputs)
+        optimiser.differentiate(scaler.scale(objective.training_loss(seen)))
 
-    def validation_loss() -> float:
-        scores = in_batches(network, read, held_back, batch, device)
-        index = torch.as_tensor(held_back, device=device)
-        return float(objective.validation_loss(scores, y[index], environment[index]))
+    @torch.no_grad()
+    def validation_loss(step: int) -> float:
+        both.eval()
+        features = in_batches(trunk, read, held_back, batch, device)
+        seen = scored(torch.as_tensor(held_back, device=device), features, step)
+        loss = float(objective.validation_loss(seen))
+        both.train()
+        return loss
 
     interval = int(np.clip(len(rows) // batch.rows, *_STEPS_BETWEEN_CHECKS))
     best, best_loss, waited = None, math.inf, 0
@@ -164,15 +163,24 @@ def train_network(
         if not due and step + 1 < schedule.steps:
             continue
         waited += 1
-        if (loss := validation_loss()) < best_loss:
-            best, best_loss, waited = optimiser.weights.clone(), loss, 0
+        if (loss := validation_loss(step)) < best_loss:
+            best, best_loss, waited = [each.clone() for each in state], loss, 0
         elif waited == schedule.patience:
             break
     if best is None:
         raise FloatingPointError("Training gave no finite loss. Lower the learning rate.")
-    optimiser.weights.copy_(best)
+    for each, kept in zip(state, best, strict=True):
+        each.copy_(kept)
+    both.eval()
     if batch.rows < min(schedule.batch, len(rows)):
         context.note(f"The GPU ran out of memory, so the batch was cut to {batch.rows} rows.")
+
+
+def _parts(network: Any) -> tuple[Callable[..., Tensor], Callable[[Tensor], Tensor]]:
+    """A network that shows no features has its scores stand in for them."""
+    if hasattr(network, "features") and hasattr(network, "head"):
+        return network.features, network.head
+    return network, nn.Identity()
 
 
 def tensors(arrays: tuple[Floats | Ints, ...], device: torch.device) -> list[Tensor]:

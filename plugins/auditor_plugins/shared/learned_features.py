@@ -11,15 +11,10 @@ from torch import Tensor
 from auditor.api import Context, Dataset, Encoder, FeatureMap, Floats, ModelState, RowArrays, Rows
 from auditor.api.stats import margin_width
 from auditor.api.voxel_grid import CoarseGrid
-from auditor_plugins.shared.neural.devices import BatchSize, choose_device
-from auditor_plugins.shared.neural.networks import Architecture, Network
-from auditor_plugins.shared.neural.training import (
-    Objective,
-    Reader,
-    Schedule,
-    in_batches,
-    train_network,
-)
+from auditor.neural.devices import BatchSize, choose_device
+from auditor.neural.networks import Architecture, Network
+from auditor.neural.objective import Objective
+from auditor.neural.training import Reader, Schedule, in_batches, train_network
 
 _NUMBERS_IN_A_BATCH = 2**22
 _SCANS_IN_A_GRADIENT = 64
