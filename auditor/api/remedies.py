@@ -38,7 +38,12 @@ class Site:
     y: Floats | None = None
     """(n,) as in `Dataset.y`, with NaN where the outcome is not known. None if none is."""
     weight: Floats | None = None
-    """Sampling weights."""
+    """By default those of `rows`. Where times are censored, a row with an outcome also stands for
+    those that were lost before the horizon, which have none."""
+
+    def __post_init__(self) -> None:
+        if self.weight is None:
+            object.__setattr__(self, "weight", self.rows.weight)
 
     @property
     def known(self) -> Mask:
@@ -51,7 +56,7 @@ class Training:
     """The model to be mended, and the rows that a remedy may learn from."""
 
     rows: Dataset
-    """As they are, before any transform."""
+    """As they are, before any transform. A remedy's own weights multiply `rows.weight`."""
     model: str
     """The id of the method, or the name of the user's own model."""
     prediction: Floats

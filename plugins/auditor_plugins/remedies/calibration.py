@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Context,
     Floats,
     ModelState,
@@ -13,9 +13,8 @@ from auditor.api import (
     Remedy,
     Site,
     Training,
-    count_distinct,
 )
-from auditor.api.stats import log_softmax
+from auditor.api.stats import effective_units, log_softmax, newton, relative_weights
 from auditor_plugins.shared.recalibration import Recalibration
 
 _SCORING_STEPS = 30
@@ -26,7 +25,7 @@ class Recalibrate(Remedy):
 
     id = "recalibrate"
     title = "Recalibrating overall"
-    needs = Needs(BASIC_TASKS)
+    needs = Needs(WITH_SURVIVAL, weights=True)
     always_tried = True
     treats = advised_by = ("miscalibration",)
     order = 10
@@ -49,8 +48,8 @@ class RateCorrection(Recalibration):
     def adapt(self, site: Site) -> Recalibration:
         assert site.prediction is not None
         mean = self.scaling.means(self.line, self.scaling.margins(site.prediction))
-        weights = np.ones(len(mean)) if site.weight is None else site.weight
-        weights = weights * count_distinct(site.rows.unit) / weights.sum()
+        units = effective_units(site.rows.unit, site.weight)
+        weights = relative_weights(site.weight, len(mean)) * units / len(mean)
         if not self.scaling.classes:
             # If the outcome's mean moves by d, that of a calibrated prediction moves by R² d, and
             # so misses (1 − R²) d. The mean of n predictions has a variance of R² / n.
@@ -67,18 +66,17 @@ class RateCorrection(Recalibration):
 
         A row's inputs have the likelihood Σₖ pₖ rₖ / Σₖ πₖ rₖ, for ratios r and usual shares π.
         """
-        logs, ratios = np.log(chances.clip(1e-12)), np.zeros(len(self.usual))
+        logs, start = np.log(chances.clip(1e-12)), np.zeros(len(self.usual))
         # Two ratios of this precision differ by a variance of 1.
-        precision = 2 * np.eye(len(ratios))
-        for _ in range(_SCORING_STEPS):
+        precision = 2 * np.eye(len(start))
+
+        def step_at(ratios: Floats) -> tuple[Floats, None]:
             shares = np.exp(log_softmax(np.log(self.usual) + ratios))
             scores = np.exp(log_softmax(logs + ratios)) - shares
             information = scores.T @ (weights[:, None] * scores) + precision
-            step = np.linalg.solve(information, weights @ scores - precision @ ratios)
-            ratios += step / max(1.0, np.abs(step).max())
-            if np.abs(step).max() < 1e-4:
-                break
-        return ratios
+            return np.linalg.solve(information, weights @ scores - precision @ ratios), None
+
+        return newton(step_at, start, damped=True, most_steps=_SCORING_STEPS)[0]
 
     def state(self) -> ModelState:
         state = super().state()
@@ -91,7 +89,7 @@ class BaseRate(Remedy):
 
     id = "base-rate"
     title = "Correcting the base rate"
-    needs = Needs(BASIC_TASKS, environments=2)
+    needs = Needs(WITH_SURVIVAL, environments=2, weights=True)
     site_needs = "rows"
     always_tried = True
     treats = ("label-shift", "calibration-gap")

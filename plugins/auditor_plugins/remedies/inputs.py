@@ -4,7 +4,7 @@
 from dataclasses import replace
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Context,
     FitRequest,
     FittedRemedy,
@@ -26,7 +26,7 @@ class StableFeatures(Retraining):
 
     id = "stable-features"
     title = "Dropping unstable columns"
-    needs = Needs(BASIC_TASKS, environments=2, covariates=2)
+    needs = Needs(WITH_SURVIVAL, environments=2, covariates=2, weights=True)
     advised_by = ("unstable-feature",)
     treats = (*advised_by, "tier-conflict", "smaller-set-wins")
     condition = "First check that those columns are measured and coded alike everywhere."
@@ -58,7 +58,7 @@ class Combat(Retraining):
 
     id = "combat"
     title = "Harmonising by ComBat"
-    needs = Needs(BASIC_TASKS, environments=2)
+    needs = Needs(WITH_SURVIVAL, environments=2, weights=True)
     site_needs = "rows"
     treats = (
         "covariate-shift",
@@ -108,7 +108,7 @@ class Refit(Retraining):
 
     id = "refit"
     title = "Refitting the last layer"
-    needs = Needs(BASIC_TASKS, confounders=1)
+    needs = Needs(WITH_SURVIVAL, confounders=1, weights=True)
     uses_torch = True
     treats = ("omitted-variable-bias", "confounded-skill", "confounder-reliance", "concurvity")
     removes_confounding = True
@@ -141,8 +141,8 @@ class Refit(Retraining):
         # A refit of one number could only rescale it. On balanced rows the confounders' terms
         # instead take out of the score whatever it owes to them.
         rows = training.scored.rows
-        weights = balancing_weights(rows).weights * (1 if rows.weight is None else rows.weight)
-        balanced = replace(training.scored, rows=replace(rows, weight=weights / weights.mean()))
+        weights = balancing_weights(rows).weights
+        balanced = replace(training.scored, rows=replace(rows, weight=weights))
         inputs = Inputs(
             confounders=tuple(rows.z.columns), score=Scaling.of(training), reads_confounders=True
         )
@@ -184,7 +184,7 @@ class Anchor(Retraining):
 
     id = "anchor"
     title = "Anchor regression"
-    needs = Needs(BASIC_TASKS, environments=2)
+    needs = Needs(WITH_SURVIVAL, environments=2, weights=True)
     treats = (
         "concept-shift",
         "hidden-confounding",

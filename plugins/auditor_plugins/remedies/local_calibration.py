@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from auditor.api import (
-    BASIC_TASKS,
     FEWEST_SUBJECTS,
+    WITH_SURVIVAL,
     Context,
     Dataset,
     Estimate,
@@ -23,7 +23,17 @@ from auditor.api import (
     Training,
     count_units,
 )
-from auditor.api.stats import FEWEST_UNITS, Pooled, centre_within, gapless, log_softmax, sum_by
+from auditor.api.stats import (
+    FEWEST_UNITS,
+    Pooled,
+    centre_within,
+    correlation_within,
+    design_effect,
+    log_softmax,
+    newton,
+    relative_weights,
+    weights_at,
+)
 from auditor_plugins.shared.recalibration import Outcomes, Recalibration
 
 # The chance that a new site's intercepts are unlike the others', and likewise its slope.
@@ -54,28 +64,25 @@ class SitePrior(Recalibration):
         known = site.known
         if site.y is None or site.prediction is None or not known.any():
             return Recalibration(self.scaling, self.own_lines.get(_name(site), self.line))
-        sampling = None if site.weight is None else site.weight[known]
-        outcomes = Outcomes(
-            self.scaling,
-            self.scaling.margins(site.prediction[known]),
-            self.scaling.targets(site.y[known]),
-            _worth(site.rows.unit[known], sampling, self.noise),
-        )
-        line = self.line.copy()
-        precisions = np.eye(len(line)) / self.variances[:, None]
+        scaling = self.scaling
+        margins, targets = scaling.margins(site.prediction[known]), scaling.targets(site.y[known])
+        residuals = targets - scaling.means(self.line, margins)
+        worth = _worth(site.rows.unit[known], weights_at(site.weight, known), residuals, self.noise)
+        outcomes = Outcomes(scaling, margins, targets, worth)
+        precisions = np.eye(len(self.line)) / self.variances[:, None]
         logs = np.log(_WEIGHTS) - np.log(self.variances).sum(axis=1) / 2
-        for _ in range(_NEWTON_STEPS):
+
+        def step_at(line: Floats) -> tuple[Floats, None]:
             # With the log-likelihood taken as quadratic about `line`, each part's posterior and
             # evidence are those of a normal model.
             gradient, curvature = outcomes.derivatives(line)
             pull, posterior = gradient + curvature @ (line - self.line), curvature + precisions
             moves = np.linalg.inv(posterior) @ pull
             evidence = logs + (moves @ pull - np.linalg.slogdet(posterior)[1]) / 2
-            step = self.line + np.exp(log_softmax(evidence)) @ moves - line
-            line += outcomes.damped(step)
-            if np.abs(step).max() < 0.01:
-                break
-        return Recalibration(self.scaling, line)
+            return self.line + np.exp(log_softmax(evidence)) @ moves - line, None
+
+        line = newton(step_at, self.line, bool(scaling.classes), 0.01, most_steps=_NEWTON_STEPS)[0]
+        return Recalibration(scaling, line)
 
     def state(self) -> ModelState:
         state, own = super().state(), {"variances": self.variances, "noise": self.noise}
@@ -89,7 +96,7 @@ class RecalibrateLocally(Remedy):
 
     id = "recalibrate-locally"
     title = "Recalibrating at each site"
-    needs = Needs(BASIC_TASKS, environments=2)
+    needs = Needs(WITH_SURVIVAL, environments=2, weights=True)
     site_needs = "outcomes"
     always_tried = True
     advised_by = ("calibration-gap", "label-shift", "concept-shift", "drop-attribution")
@@ -101,7 +108,8 @@ class RecalibrateLocally(Remedy):
         pooled, rows = Recalibration.fit(training), training.scored.rows
         scaling = pooled.scaling
         margins, targets = scaling.margins(training.scored.prediction), scaling.targets(rows.y)
-        residuals = centre_within(targets - scaling.means(pooled.line, margins), rows.environment)
+        residuals = targets - scaling.means(pooled.line, margins)
+        residuals = centre_within(residuals, rows.environment, rows.weight)
         noise = _noise(residuals, rows)
 
         sizes = count_units(rows.unit, rows.environment)
@@ -109,7 +117,7 @@ class RecalibrateLocally(Remedy):
         sites = [rows.environment == code for code in largest if sizes[code] >= FEWEST_SUBJECTS]
         lines, errors = [], []
         for own in sites or [np.ones(len(rows), dtype=bool)]:
-            worth = _worth(rows.unit[own], None if rows.weight is None else rows.weight[own], noise)
+            worth = _worth(rows.unit[own], weights_at(rows.weight, own), residuals[own], noise)
             outcomes = Outcomes(scaling, margins[own], targets[own], worth)
             line, covariance = outcomes.best_line(pooled.line, _ONE_SITES_SD)
             lines.append(line)
@@ -144,7 +152,7 @@ def _own_lines(prior: SitePrior, training: Training) -> dict[str, Floats]:
     for code in np.flatnonzero(count_units(rows.unit, rows.environment) >= FEWEST_UNITS):
         at = rows.environment == code
         own = rows.take(at)
-        site = Site(own, training.prediction[at], own.y.astype(float), own.weight)
+        site = Site(own, training.prediction[at], own.y.astype(float))
         lines[_name(site)] = prior.adapt(site).line
     return lines
 
@@ -158,18 +166,14 @@ def _errors(covariance: Floats) -> Floats:
 
 
 def _noise(residuals: Floats, rows: Dataset) -> Floats:
-    unit, squares = gapless(rows.unit), max(float((residuals**2).sum()), 1e-9 * len(rows))
-    sizes = np.bincount(unit)
-    pairs, products = sizes @ (sizes - 1), (sum_by(residuals, unit) ** 2).sum() - squares
-    correlation = np.clip(products / max(1, pairs) / (squares / len(rows)), 0, 1)
-    return np.array([1.0 if rows.classes else squares / len(rows), correlation])
+    variance = max(float(np.average(residuals[:, 0] ** 2, weights=rows.weight)), 1e-9)
+    correlation = correlation_within(residuals, rows.unit, rows.weight) or 0.0
+    return np.array([1.0 if rows.classes else variance, correlation])
 
 
-def _worth(unit: Ints, sampling: Floats | None, noise: Floats) -> Floats:
-    """Each row's weight in the likelihood, after the design effects of units and of sampling."""
+def _worth(unit: Ints, weights: Floats | None, residuals: Floats, noise: Floats) -> Floats:
+    """Each row's weight in the likelihood, after the design effects of units and of `weights`."""
     variance, correlation = noise
     _, position, sizes = np.unique(unit, return_inverse=True, return_counts=True)
-    worth = 1 / (variance * (1 + correlation * (sizes[position] - 1)))
-    if sampling is None or not sampling.any():
-        return np.asarray(worth)
-    return np.asarray(worth * sampling * sampling.sum() / (sampling @ sampling))
+    counted = relative_weights(weights, len(unit)) / design_effect(weights, residuals)
+    return np.asarray(counted / (variance * (1 + correlation * (sizes[position] - 1))))

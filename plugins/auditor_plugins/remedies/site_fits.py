@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import (
-    BASIC_TASKS,
     FEWEST_SUBJECTS,
+    WITH_SURVIVAL,
     Context,
     Dataset,
     Encoder,
@@ -28,6 +28,9 @@ from auditor.api.stats import (
     inverse_link,
     margin_from_logs,
     prediction_from_margin,
+    relative_weights,
+    standard_deviation,
+    weights_at,
 )
 from auditor_plugins.remedies.retrained import Inputs, Retrained, learner, linear_on
 from auditor_plugins.shared.recalibration import Recalibration, Scaling
@@ -45,7 +48,7 @@ class Reweight(Remedy):
 
     id = "reweight"
     title = "Reweighting the training rows"
-    needs = Needs(BASIC_TASKS, environments=2, covariates=1)
+    needs = Needs(WITH_SURVIVAL, environments=2, covariates=1, weights=True)
     site_needs = "rows"
     fits_to_site = True
     treats = ("covariate-shift", "poor-overlap")
@@ -60,12 +63,12 @@ class Reweight(Remedy):
     def fit(self, training: Training, context: Context) -> FittedRemedy | None:
         assert training.site is not None
         rows = training.scored.rows if training.supplied else training.rows
-        weights = _density_ratios(rows, training.site, context.seed)
-        if weights.std() < _LEAST_SPREAD_OF_WEIGHTS * weights.mean():
+        ratios = _density_ratios(rows, training.site, context.seed)
+        weights = ratios * relative_weights(rows.weight, len(rows))
+        if standard_deviation(ratios, rows.weight) < _LEAST_SPREAD_OF_WEIGHTS * weights.mean():
             return None
-        weights = weights if rows.weight is None else weights * rows.weight
         if training.supplied:
-            return Recalibration.fit(training, weights)
+            return Recalibration.fit(training, ratios)
         weighted = replace(training, rows=replace(rows, weight=weights / weights.mean()))
         return Retrained.fit(learner(training, context), Inputs.of(training), weighted, context)
 
@@ -81,7 +84,8 @@ def _density_ratios(train: Dataset, site: Rows, seed: int) -> Floats:
     It is the relative ratio of Yamada and others, here from a ridge-penalised logistic regression.
     """
     encoder = Encoder.fit(train.x, _MOST_LEVELS, least_rows=5)
-    old, new = (encoder.transform(r.sample(_MOST_ROWS_OF_A_SIDE, seed).x) for r in (train, site))
+    samples = [rows.sample(_MOST_ROWS_OF_A_SIDE, seed) for rows in (train, site)]
+    old, new = (encoder.transform(rows.x) for rows in samples)
     numbers = np.flatnonzero(((old != 0) & (old != 1)).any(axis=0))
 
     def design(x: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -89,7 +93,14 @@ def _density_ratios(train: Dataset, site: Rows, seed: int) -> Floats:
         return np.hstack([x, x[:, numbers] ** 2 / 2])
 
     side = np.repeat([0, 1], [len(old), len(new)])
-    ridge = fit_ridge(design(np.vstack([old, new])), side, 2, rows_per_unit=train.rows_per_subject)
+    weights = np.concatenate([relative_weights(rows.weight, len(rows)) for rows in samples])
+    ridge = fit_ridge(
+        design(np.vstack([old, new])),
+        side,
+        2,
+        weights=weights if np.ptp(weights) else None,
+        rows_per_unit=train.rows_per_subject,
+    )
     logs = ridge.margin(design(encoder.transform(train.x)))[:, 0] + np.log(len(old) / len(new))
     odds = np.log(_SITE_IN_MIXTURE / (1 - _SITE_IN_MIXTURE))
     return np.asarray(inverse_link(logs + odds, "logit").clip(1e-9) / _SITE_IN_MIXTURE)
@@ -129,7 +140,7 @@ class SiteModels(FittedRemedy):
                 x[own],
                 local.rows.y[own],
                 classes,
-                weights=None if local.rows.weight is None else local.rows.weight[own],
+                weights=weights_at(local.rows.weight, own),
                 offset=margin[own],
                 rows_per_unit=local.rows.rows_per_subject,
             )
@@ -175,7 +186,7 @@ class Retrain(Remedy):
 
     id = "retrain"
     title = "Retraining with the new site"
-    needs = Needs(BASIC_TASKS, environments=2)
+    needs = Needs(WITH_SURVIVAL, environments=2, weights=True)
     site_needs = "retraining"
     fits_to_site = True
     treats = (

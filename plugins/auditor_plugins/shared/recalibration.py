@@ -10,11 +10,18 @@ from typing import Self
 import numpy as np
 
 from auditor.api import FittedRemedy, Floats, ModelState, Record, Rows, Scale, TaskName, Training
-from auditor.api.stats import gapless, prediction_from_margin, sum_by
+from auditor.api.stats import (
+    gapless,
+    log_odds,
+    newton,
+    prediction_from_margin,
+    relative_weights,
+    standard_deviation,
+    sum_by,
+)
 
 _LEAST_CHANCE = 1e-6
 _VAGUE_SD = 5.0
-_NEWTON_STEPS = 50
 
 
 class Scaling(Record):
@@ -34,11 +41,12 @@ class Scaling(Record):
         rows, prediction = training.scored.rows, training.scored.prediction
         bare = cls(task=rows.task.name, classes=rows.classes, scale=training.scale, centre=(0,))
         margins = bare.margins(prediction)
-        centre = margins.mean(axis=0)
-        spread = float((margins - centre).std())
+        centre = np.average(margins, 0, rows.weight)
+        spread = float(np.sqrt((standard_deviation(margins, rows.weight) ** 2).mean()))
         found = {"centre": tuple(centre.tolist()), "spread": spread if spread > 1e-9 else 1.0}
         if not rows.classes:
-            found |= {"level": float(rows.y.mean()), "unit": float(rows.y.std()) or 1.0}
+            unit = float(standard_deviation(rows.y, rows.weight)) if np.ptp(rows.y) else 1.0
+            found |= {"level": float(np.average(rows.y, weights=rows.weight)), "unit": unit}
         return bare.model_copy(update=found)
 
     @property
@@ -47,10 +55,9 @@ class Scaling(Record):
 
     def margins(self, prediction: Floats) -> Floats:
         """u: (n, 1), or (n, classes) for more than two."""
-        values = prediction.reshape(len(prediction), -1).astype(float)
-        if self.takes_logs:
-            values = values.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
-            values = np.log(values / (1 - values) if values.shape[1] == 1 else values)
+        values = prediction.astype(float)
+        values = log_odds(values, _LEAST_CHANCE) if self.takes_logs else values
+        values = values.reshape(len(values), -1)
         if values.shape[1] > 1:
             values = values - values.mean(axis=1, keepdims=True)
         return np.asarray((values - self.centre) / self.spread)
@@ -94,19 +101,14 @@ class Outcomes:
 
     def best_line(self, prior: Floats, sd: float = _VAGUE_SD) -> tuple[Floats, Floats]:
         """The posterior's mode and covariance. The prior keeps it finite with one class alone."""
-        line, precision = prior.copy(), np.eye(len(prior)) / sd**2
-        for _ in range(_NEWTON_STEPS):
+        precision = np.eye(len(prior)) / sd**2
+
+        def step_at(line: Floats) -> tuple[Floats, Floats]:
             gradient, curvature = self.derivatives(line)
             covariance = np.linalg.inv(curvature + precision)
-            step = covariance @ (gradient - precision @ (line - prior))
-            line += self.damped(step)
-            if np.abs(step).max() < 1e-4:
-                break
-        return line, covariance
+            return covariance @ (gradient - precision @ (line - prior)), covariance
 
-    def damped(self, step: Floats) -> Floats:
-        """A step of at most 1 in the log-odds changes no curvature enough to overshoot."""
-        return step / max(1.0, np.abs(step).max()) if self.scaling.classes else step
+        return newton(step_at, prior, bool(self.scaling.classes), most_steps=50)[:2]
 
 
 @dataclass(frozen=True)
@@ -117,12 +119,11 @@ class Recalibration(FittedRemedy):
 
     @classmethod
     def fit(cls, training: Training, weights: Floats | None = None) -> "Recalibration":
-        """One line for all the rows that have a prediction. `weights` are for those rows."""
+        """One line for all the rows that have a prediction. `weights` multiply their own."""
         rows, scaling = training.scored.rows, Scaling.of(training)
         margins = scaling.margins(training.scored.prediction)
-        weights = rows.weight if weights is None else weights
-        weights = np.ones(len(rows)) if weights is None else weights / weights.mean()
-        outcomes = Outcomes(scaling, margins, scaling.targets(rows.y), weights)
+        both = relative_weights(rows.weight, len(rows)) * relative_weights(weights, len(rows))
+        outcomes = Outcomes(scaling, margins, scaling.targets(rows.y), both / both.mean())
         # Rows are counted as if a number had little noise, so that the prior shrinks no slope.
         sd = _VAGUE_SD if rows.classes else 1e3
         return Recalibration(scaling, outcomes.best_line(np.zeros(margins.shape[1] + 1), sd)[0])
@@ -132,21 +133,22 @@ class Recalibration(FittedRemedy):
         """The line for a new site. The more the sites differ, the less a large one dominates it.
 
         A site of n rows has the weight of n / (1 + nρ), where ρ is the variance of the sites' mean
-        residuals over that of one row's.
+        residuals over that of one row's. With weights, n is the site's effective size.
         """
         pooled, rows = cls.fit(training), training.scored.rows
         site = gapless(rows.environment)
-        sizes = np.bincount(site)
-        if not np.ptp(sizes):
+        weights = relative_weights(rows.weight, len(rows))
+        totals = np.bincount(site, weights)
+        sizes = totals**2 / np.bincount(site, weights**2)
+        if not (np.ptp(sizes) or np.ptp(totals)):
             return pooled
         scaling = pooled.scaling
         fitted = scaling.means(pooled.line, scaling.margins(training.scored.prediction))
         residuals = scaling.targets(rows.y) - fitted
-        squares = ((sum_by(residuals, site) / sizes[:, None]) ** 2).sum(axis=1)
-        excess = squares / max((residuals**2).sum() / len(rows), 1e-12) - 1 / sizes
+        squares = ((sum_by(residuals, site, weights) / totals[:, None]) ** 2).sum(axis=1)
+        excess = squares / max((weights @ residuals**2).sum() / len(rows), 1e-12) - 1 / sizes
         between = max(0.0, np.average(excess, weights=sizes))
-        sampling = 1 if rows.weight is None else rows.weight
-        return cls.fit(training, sampling / (1 + sizes[site] * between))
+        return cls.fit(training, (sizes / totals / (1 + sizes * between))[site])
 
     def predict(self, rows: Rows, prediction: Floats | None) -> Floats:
         assert prediction is not None

@@ -65,12 +65,12 @@ class Ancova(Method):
 def fitted(monkeypatch):
     def fitted(data, methods, **settings):
         context = make_context(settings={"refit": {"backbone": "identity"}})
-        context.alpha, create = 0.05, context.create
+        context.alpha, create = 0.05, type(context).create
 
-        def with_ancova(kind, id, **changes):
-            return Ancova() if id == Ancova.id else create(kind, id, **changes)
+        def with_ancova(self, kind, id, **changes):
+            return Ancova() if id == Ancova.id else create(self, kind, id, **changes)
 
-        monkeypatch.setattr(context, "create", with_ancova)
+        monkeypatch.setattr(type(context), "create", with_ancova)
         fit_requests(Control(Control.settings_model()(**settings)), data, methods, context)
         return context
 

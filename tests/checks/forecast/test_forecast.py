@@ -78,7 +78,7 @@ def test_expected_auc_and_its_luck_match_drawn_outcomes():
 
 def test_three_points_have_the_first_four_moments():
     errors = np.random.default_rng(0).exponential(size=500)
-    values, chances = _three_points(errors)
+    values, chances = _three_points(errors, np.ones(500))
     z = (errors - errors.mean()) / errors.std()
     for power in range(5):
         assert chances @ values**power == pytest.approx((z**power).mean(), abs=1e-9)

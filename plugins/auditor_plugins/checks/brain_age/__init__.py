@@ -28,7 +28,7 @@ class BrainAge(Check):
     id = "brain_age"
     title = "Brain-age gap"
     order = 33
-    needs = Needs(("ordinal", "count", "continuous"))
+    needs = Needs(("ordinal", "count", "continuous"), weights=True)
     makes_tests = False
     how = (
         "The gap is predicted less true age, on rows that the model was scored on. Its slope on "

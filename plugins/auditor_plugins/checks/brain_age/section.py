@@ -21,7 +21,7 @@ from auditor.api import (
     format_number,
 )
 from auditor.api.predicted_rows import judged_split, training_doubt
-from auditor.api.stats import FEWEST_UNITS, Glm, quantile_edges
+from auditor.api.stats import FEWEST_UNITS, Glm, effective_units, quantile_edges, relative_weights
 
 _MOST_RANGES = 10
 _WARNING = (
@@ -59,11 +59,12 @@ class _Gap:
             moments[0, 1] ** 2 / (moments[0, 0] * moments[1, 1] or 1.0) - 1,
         )
 
-    def series(self, units: int) -> Series:
+    def series(self) -> Series:
         """The mean gap in ranges of age."""
         rows = self.rows
-        weights = np.ones(len(rows)) if rows.weight is None else rows.weight
-        edges = quantile_edges(rows.y, min(_MOST_RANGES, max(2, units // FEWEST_UNITS)))
+        weights = relative_weights(rows.weight, len(rows))
+        room = int(effective_units(rows.unit, rows.weight)) // FEWEST_UNITS
+        edges = quantile_edges(rows.y, min(_MOST_RANGES, max(2, room)), rows.weight)
         ranges = np.searchsorted(edges, rows.y)
         parts = [ranges == each for each in np.unique(ranges)]
         parts = [own for own in parts if len(np.unique(rows.subjects[own])) >= FEWEST_UNITS // 2]
@@ -77,7 +78,8 @@ def gap_section(data: Dataset, fitted: Sequence[Predictions]) -> Section:
     for predictions in (each for each in fitted if each.fits and each.scale == "mean"):
         split, method = judged_split(data, predictions), predictions.request.method
         scored = PredictedRows.of(data, predictions, split)
-        if scored.units < FEWEST_UNITS or np.ptp(scored.rows.y) == 0:
+        rows = scored.rows
+        if effective_units(rows.unit, rows.weight) < FEWEST_UNITS or np.ptp(rows.y) == 0:
             continue
         gap = _Gap.of(method, scored)
         about = {"method": method, "split": split}
@@ -85,7 +87,7 @@ def gap_section(data: Dataset, fitted: Sequence[Predictions]) -> Section:
         measures.append(Measure.of("brain_age_gap_slope", gap.slope.tested("either"), **about))
         if not any(np.array_equal(gap.values, other.values) for other in gaps):
             gaps.append(gap)
-            series.append(gap.series(scored.units))
+            series.append(gap.series())
         if doubt := training_doubt(data, predictions):
             doubts.append(f' The gaps of "{method}" may be too small, since {doubt[0]}.')
     if not gaps:

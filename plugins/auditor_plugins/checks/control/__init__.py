@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Concern,
@@ -49,6 +49,7 @@ class ControlSettings(Settings):
         default="refit",
         description="The method to fit if none of the study's controls for confounders, and "
         "you bring no model of your own.",
+        json_schema_extra={"names": "method"},
     )
 
 
@@ -59,7 +60,7 @@ class Control(Check):
     id = "control"
     title = "Control for confounders"
     order = 30
-    needs = Needs(BASIC_TASKS, confounders=1)
+    needs = Needs(WITH_SURVIVAL, confounders=1, weights=True)
     uses_predictions = True
     brings = ("maps",)
     concerns = (

@@ -4,6 +4,7 @@ The penalty on f_X leaks mediated signal into the method's own f_Z. So f_Z = b(z
 again from held-out rows, by solving Σ r (y − g⁻¹(intercept + f_X + b(z)θ)) = 0 in one Newton step.
 r is the part of b(z) that is unrelated to the features, so an error in f_X cancels. With many
 features for the rows it cannot cancel fully, and tests and intervals allow for what may be left.
+The sum is weighted by the rows' sampling weights.
 """
 
 import math
@@ -14,10 +15,11 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, stats
 
-from auditor.api import Estimate, Floats, count_distinct
+from auditor.api import Estimate, Floats
 from auditor.api.stats import (
     Z_95,
     covariance,
+    design_effect,
     is_category,
     percentiles,
     principal_axes,
@@ -28,7 +30,10 @@ from auditor_plugins.checks.control.held_out import HeldOut
 
 @dataclass(frozen=True)
 class DirectEffect:
-    """`theta` (p,) and its `covariance`, on the link scale."""
+    """`theta` (p,) and its `covariance`, on the link scale.
+
+    Each row of the three arrays has been multiplied by the root of its weight.
+    """
 
     sample: HeldOut
     instrument: Floats
@@ -40,15 +45,16 @@ class DirectEffect:
 
     @classmethod
     def estimate(cls, sample: HeldOut) -> Self:
-        slope = sample.slope
+        slope, weights = sample.slope, sample.weights
+        root = np.sqrt(weights)
         instrument, basis = (
-            matrix - np.average(matrix, axis=0, weights=slope)
+            root[:, None] * (matrix - np.average(matrix, axis=0, weights=weights * slope))
             for matrix in (sample.instrument, sample.basis)
         )
         weighted = slope[:, None] * basis
         working = slope * sample.confounder_effect + sample.y - sample.prediction
-        working -= slope * working.sum() / slope.sum()
-        inverse = _inverse(instrument.T @ weighted, slope)
+        working = root * (working - slope * (weights @ working) / (weights @ slope))
+        inverse = _inverse(instrument.T @ weighted, sample)
         theta = inverse @ (instrument.T @ working)
         spread = _score_covariance(sample, instrument, working - weighted @ theta)
         return cls(sample, instrument, weighted, working, theta, inverse @ spread @ inverse.T)
@@ -57,7 +63,7 @@ class DirectEffect:
         """A score test of f_Z = 0 for one confounder, given the features and the others."""
         own, others = self.sample.columns[name], self.sample.others(name)
         rest, theirs = self.instrument[:, others], self.weighted_basis[:, others]
-        inverse = _inverse(rest.T @ theirs, self.sample.slope)
+        inverse = _inverse(rest.T @ theirs, self.sample)
         residual = self.working - theirs @ (inverse @ (rest.T @ self.working))
         instrument = self.instrument[:, own]
         instrument = instrument - rest @ (inverse.T @ (theirs.T @ instrument))
@@ -65,7 +71,8 @@ class DirectEffect:
         values = self.sample.rows.z[name]
         if not is_category(values) and instrument.shape[1] > 1:
             # Most effects rise or fall throughout, and one degree of freedom sees that best.
-            ranks = percentiles(values.to_numpy()) - 0.5
+            ranks = percentiles(values.to_numpy(), self.sample.rows.weight) - 0.5
+            ranks *= self.sample.weights
             directions.append(instrument @ (self.sample.basis[:, own].T @ ranks)[:, None])
         smallest = min(self._score_test(name, columns, residual) for columns in directions)
         return min(1.0, len(directions) * smallest)
@@ -83,11 +90,13 @@ class DirectEffect:
         """
         own, rows = self.sample.columns[name], self.sample.rows
         basis, hidden = self.sample.basis[:, own], self.sample.hidden[:, own]
-        values, vectors = np.linalg.eigh((basis.T @ basis - hidden.T @ hidden) / len(rows))
+        whole, left = (each.T * self.sample.weights @ each for each in (basis, hidden))
+        values, vectors = np.linalg.eigh((whole - left) / len(rows))
         gains = (basis @ self.theta[own]) ** 2 - (hidden @ self.theta[own]) ** 2
         size = self.size(name)
         # Features that reveal nothing give no spread, yet could hide an R² of a few parts in n.
-        gain = Estimate.mean(gains, rows.unit, unseen=2 * size.high**2 / len(rows)).tested("above")
+        unseen = 2 * size.high**2 * design_effect(rows.weight) / len(rows)
+        gain = Estimate.mean(gains, rows.unit, rows.weight, unseen).tested("above")
         scale = self.sample.size
         root = scale * vectors * np.sqrt(values.clip(0))
         return self._norm(
@@ -102,7 +111,7 @@ class DirectEffect:
 
     def _possible_drift(self, name: str) -> float:
         """How many standard errors from 0 mediation alone could move the estimate."""
-        return self.sample.unlearned[name] * math.sqrt(count_distinct(self.sample.rows.unit))
+        return self.sample.unlearned[name] * math.sqrt(self.sample.units)
 
     def _half_width(self, name: str) -> float:
         """The half-width of a 95% interval, in standard errors."""
@@ -144,9 +153,9 @@ class DirectEffect:
         return Estimate(math.sqrt(square), low, high, p_value, len(self.working))
 
 
-def _inverse(information: Floats, slope: Floats) -> Floats:
+def _inverse(information: Floats, sample: HeldOut) -> Floats:
     """A direction with next to no information is left out. Its concurvity is then near 1."""
-    return np.asarray(linalg.pinv(information, atol=1e-6 * slope.sum()))
+    return np.asarray(linalg.pinv(information, atol=1e-6 * sample.weights @ sample.slope))
 
 
 def _score_covariance(sample: HeldOut, instrument: Floats, residual: Floats) -> Floats:
@@ -155,10 +164,11 @@ def _score_covariance(sample: HeldOut, instrument: Floats, residual: Floats) -> 
     The one from subjects' totals allows for repeated rows and unequal variances. The model's own
     is needed where few rows carry a direction, as with a rare level or a rare class.
     """
-    slope = sample.slope
-    dispersion = float(residual @ residual / slope.sum())
+    slope, weights = sample.slope, sample.weights
+    dispersion = float(residual @ residual / (weights @ slope))
     if sample.rows.task.link == "logit":
         dispersion = max(1.0, dispersion)
+    dispersion *= design_effect(weights, residual / np.sqrt(weights))
     weighted = instrument * np.sqrt(dispersion * slope)[:, None]
     values, vectors = principal_axes(weighted, relative=1e-12)
     root = vectors * np.sqrt(values)

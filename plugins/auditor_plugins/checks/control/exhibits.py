@@ -17,7 +17,6 @@ from auditor.api import (
     Section,
     TableBlock,
     TextBlock,
-    count_distinct,
     format_estimate,
     judge_all,
 )
@@ -63,7 +62,7 @@ def exhibits(
     return Section(
         findings=found.findings,
         measures=(*found.measures, *scores),
-        blocks=(*found.blocks, *filter(None, [remarks, chart])),
+        blocks=tuple(filter(None, [chart, *found.blocks, remarks])),
     )
 
 
@@ -75,9 +74,10 @@ def _obstacle(data: Dataset, sample: HeldOut | None, name: str) -> str | None:
         return "the method does not report the effects of the inputs and the confounders"
     if name not in sample.columns:
         return "too few rows have a value for it, or a level shared with other rows"
-    units = count_distinct(sample.rows.unit)
+    units = int(sample.units)
     if units < max(_FEWEST_UNITS, _UNITS_PER_COLUMN * sample.basis.shape[1]):
-        return f"only {units} independent rows or subjects have every confounder"
+        worth = "" if data.weight is None else "the weighted equivalent of "
+        return f"only {worth}{units} independent rows or subjects have every confounder"
     if not sample.basis[:, sample.columns[name]].size:
         return "it hardly varies among the rows that any one model was trained on"
     if np.ptp(sample.rows.y) == 0:
@@ -113,7 +113,9 @@ def _assess(
         for (name, level), found in estimates.items()
         for measure, estimate in found.items()
     ]
-    findings, blocks = [], [_table(estimates, concurvities, effects[0].sample, method)]
+    # The finding on concurvity says why a confounder has no row.
+    told = {key: each for key, each in estimates.items() if concurvities[key[0]].high < threshold}
+    findings, blocks = [], [_table(told, concurvities, effects[0].sample, method)] if told else []
     for name, share in concurvities.items():
         outcome = entangled[name]
         if outcome == "clear":

@@ -8,18 +8,28 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from auditor.api import Dataset, Estimate, Floats, Ints, Mask, Predictions, Split, count_distinct
+from auditor.api import Dataset, Estimate, Floats, Ints, Mask, Predictions, Split
 from auditor.api.confounder_terms import ConfounderTerms
 from auditor.api.control import AdditiveEffects
-from auditor.api.stats import link_slope, whitening
+from auditor.api.stats import (
+    design_effect,
+    effective_units,
+    link_slope,
+    relative_weights,
+    standard_deviation,
+    weights_at,
+    whitening,
+)
 from auditor_plugins.shared.leaning.comparison import FEWEST_OF_A_CLASS, pairs_of_classes
+from auditor_plugins.shared.leaning.sizes import pearson
 
 
 @dataclass(frozen=True)
 class HeldOut:
     """Scored rows in which every confounder is known. No row has touched its own outputs.
 
-    Each matrix is (n, p), in coordinates where a confounder's columns of `basis` are white.
+    Each matrix is (n, p), in coordinates where a confounder's columns of `basis` are white. Means
+    and sums of squares heed the rows' weights.
     """
 
     rows: Dataset
@@ -63,10 +73,11 @@ class HeldOut:
         scored = predictions.rows("id")
         terms = ConfounderTerms.fit(data.z.iloc[scored][names], effects[0].terms.most_knots)
         pairs = zip(fits, effects, strict=True)
-        matrices = np.hstack([_on_basis(terms, data.z, fit.split, each) for fit, each in pairs])
+        matrices = np.hstack([_on_basis(terms, data, fit.split, each) for fit, each in pairs])
         complete = np.isfinite(matrices).all(axis=(0, 2))
-        basis = matrices[0, complete]
-        blocks = {name: whitening(basis[:, part]) for name, part in terms.columns.items()}
+        basis, rows = matrices[0, complete], data.take(scored[complete])
+        own = rows.weight if len(rows) else None
+        blocks = {n: whitening(basis[:, part], weights=own) for n, part in terms.columns.items()}
         ends = np.cumsum([block.shape[1] for block in blocks.values()], dtype=int).tolist()
         columns = {
             name: slice(end - block.shape[1], end)
@@ -74,13 +85,17 @@ class HeldOut:
         }
         white = block_diag(np.empty((0, 0)), *blocks.values())
         basis, hidden, instrument = matrices[:, complete] @ white
-        rows, prediction = data.take(scored[complete]), predictions.output("id", "prediction")
+        prediction, weights = (
+            predictions.output("id", "prediction"),
+            weights_at(data.weight, scored),
+        )
         if slopes := [each.slope for each in effects if each.slope is not None]:
             slope = np.concatenate(slopes)
-            typical = float(slope.mean())
+            typical = float(np.average(slope, weights=weights))
         else:
             slope = link_slope(prediction, data.task.link)
-            typical = float(link_slope(data.y[scored].mean(), data.task.link))
+            mean = np.average(data.y[scored], weights=weights)
+            typical = float(link_slope(np.asarray(mean), data.task.link))
         return cls(
             rows,
             terms,
@@ -96,9 +111,19 @@ class HeldOut:
             np.ones(len(rows), dtype=bool),
             slope[complete] + 1e-12,
             effects[0].scale or data.task.link_unit,
-            typical / (float(data.y[scored].std()) or 1.0),
+            typical / (float(standard_deviation(data.y[scored], weights)) or 1.0),
             {name: float(np.mean([_unlearned(e, name) for e in effects])) for name in columns},
         )
+
+    @property
+    def weights(self) -> Floats:
+        """With a mean of 1."""
+        return relative_weights(self.rows.weight, len(self.rows))
+
+    @property
+    def units(self) -> float:
+        """How many independent ones the rows are worth."""
+        return effective_units(self.rows.unit, self.rows.weight)
 
     def by_class(self) -> list[Self]:
         """Itself, or with several classes one for each pair that has rows enough.
@@ -109,9 +134,10 @@ class HeldOut:
             return [self]
         rows, found = self.rows, []
         for base, other in pairs_of_classes(rows):
-            if len(np.unique(rows.unit[rows.y == other])) < FEWEST_OF_A_CLASS:
+            its = rows.y == other
+            if effective_units(rows.unit[its], weights_at(rows.weight, its)) < FEWEST_OF_A_CLASS:
                 continue
-            compared, y = np.isin(rows.y, (base, other)), (rows.y == other) * 1.0
+            compared, y = np.isin(rows.y, (base, other)), its * 1.0
             pair = self.prediction[:, [other, base]] + 1e-12
             chance = compared * pair[:, 0] / pair.sum(axis=1)
             contrast = np.eye(len(rows.classes))[other] - np.eye(len(rows.classes))[base]
@@ -123,7 +149,7 @@ class HeldOut:
                 y=y,
                 compared=compared,
                 slope=link_slope(chance, "logit") + 1e-12,
-                size=float(y[compared].std()),
+                size=float(standard_deviation(y[compared], weights_at(rows.weight, compared))),
                 level=rows.classes[other],
                 against=rows.classes[base],
             )
@@ -133,7 +159,7 @@ class HeldOut:
     def basis_at(self, name: str, values: pd.Series) -> Floats:
         """(m, p) at these values of one confounder, less the mean over the rows; 0 elsewhere."""
         term = next(term for term in self.terms.terms if term.column == name)
-        centred = term.basis(values) - term.basis(self.rows.z[name]).mean(axis=0)
+        centred = term.basis(values) - np.average(term.basis(self.rows.z[name]), 0, self.weights)
         return np.asarray(centred @ self.whitening[self.terms.columns[name]])
 
     def others(self, name: str) -> Ints:
@@ -143,17 +169,17 @@ class HeldOut:
     def concurvity(self, name: str, threshold: float) -> Estimate:
         """The held-out R² of the function of this confounder that the features and the other
         confounders predict best. Its p-value tests that it is above `threshold`."""
-        own = self.columns[name]
-        left = _residual(self.hidden[:, own], self.hidden[:, self.others(name)])
-        worst = np.linalg.eigh(left.T @ left)[1][:, 0]
+        own, weights = self.columns[name], self.weights
+        left = _residual(self.hidden[:, own], self.hidden[:, self.others(name)], self.rows)
+        worst = np.linalg.eigh(left.T * weights @ left)[1][:, 0]
         whole = self.basis[:, own] @ worst
-        return _explained(whole, left @ worst, self.rows.unit, len(worst), threshold)
+        return _explained(whole, left @ worst, self.rows, len(worst), threshold)
 
     def mediated_share(self, name: str) -> Estimate:
         """Of the variance of held-out f_X, the share that this confounder explains."""
-        effect = self.input_effect - self.input_effect.mean()
+        effect = self.input_effect - np.average(self.input_effect, weights=self.weights)
         basis = self.basis[:, self.columns[name]]
-        return _explained(effect, _residual(effect, basis), self.rows.unit, basis.shape[1])
+        return _explained(effect, _residual(effect, basis, self.rows), self.rows, basis.shape[1])
 
     def robustness_value(self) -> Estimate:
         """Cinelli and Hazlett's, for held-out f_X as a predictor of the target given z.
@@ -161,14 +187,10 @@ class HeldOut:
         A hidden cause could account for that link only by explaining this share of each of the two.
         """
         own, rows = self.compared, self.rows.take(self.compared)
-        score, target = (_residual(v[own], self.basis[own]) for v in (self.input_effect, self.y))
-        sizes = score.std(), target.std()
-        if min(sizes) < 1e-12:
-            return Estimate(0.0, 0.0, 0.0, n=len(rows))
-        score, target = score / sizes[0], target / sizes[1]
-        r = float(np.mean(score * target))
-        influence = (score * target - r * (score**2 + target**2) / 2) / len(rows)
-        correlation = Estimate.of(r, influence, rows.unit)
+        both = self.input_effect[own], self.y[own]
+        score, target = (_residual(each, self.basis[own], rows) for each in both)
+        r, errors = pearson(score, target, rows.weight)
+        correlation = Estimate.mean(r + errors, rows.unit, rows.weight)
 
         def value(r: float) -> float:
             # f = t / √df = r / √(1 − r²). A score that points the wrong way has nothing to explain.
@@ -182,31 +204,40 @@ class HeldOut:
         chosen = np.zeros(self.basis.shape[1])
         for other in (name, *self.rows.roles.orthogonalise):
             chosen[self.columns.get(other, slice(0))] = 1
-        return np.linalg.lstsq(self.basis * chosen, self.input_effect, rcond=1e-6)[0]
+        return _least_squares(self.basis * chosen, self.input_effect, self.rows.weight)[0]
 
 
-def _residual(values: Floats, columns: Floats) -> Floats:
+def _least_squares(design: Floats, values: Floats, weights: Floats | None) -> tuple[Floats, int]:
+    """The coefficients, and the design's rank."""
+    root = np.sqrt(relative_weights(weights, len(design)))
+    found = np.linalg.lstsq(design * root[:, None], (values.T * root).T, rcond=1e-6)
+    return found[0], int(found[2])
+
+
+def _residual(values: Floats, columns: Floats, rows: Dataset) -> Floats:
     """After least squares with an intercept, scaled up for the degrees of freedom that it used."""
     design = np.column_stack([np.ones(len(values)), columns])
-    coefficients, _, rank, _ = np.linalg.lstsq(design, values, rcond=1e-6)
-    freedom = max(1, len(values) - int(rank))
-    return np.asarray((values - design @ coefficients) * math.sqrt(len(values) / freedom))
+    coefficients, rank = _least_squares(design, values, rows.weight)
+    size = len(rows) / design_effect(rows.weight)
+    return np.asarray((values - design @ coefficients) * math.sqrt(size / max(1, size - rank)))
 
 
 def _explained(
-    whole: Floats, left: Floats, unit: Ints, columns: int, above: float = math.nan
+    whole: Floats, left: Floats, rows: Dataset, columns: int, above: float = math.nan
 ) -> Estimate:
     """1 − Σleft² / Σwhole², no lower than 0, with its interval made on the log of that ratio.
 
     `columns` is how many functions of the confounder were tried on these rows. The p-value tests
     that the share is `above` that value, if one is given.
     """
+    unit, root = rows.unit, np.sqrt(relative_weights(rows.weight, len(rows)))
+    whole, left = root * whole, root * left
     total, rest = float(whole @ whole), float(left @ left) + 1e-300
     if total < 1e-20:
         return Estimate.undefined("it does not vary", len(unit))
     # With nothing explained the rows show no spread, yet chance moves the share by χ²ₖ / n. That
     # has a variance of 2k / n², and of twice that where the folds train on each other's rows.
-    chance = 2 * math.sqrt(columns) / count_distinct(unit)
+    chance = 2 * math.sqrt(columns) / effective_units(unit, rows.weight)
     log = Estimate.of(math.log(rest / total), left**2 / rest - whole**2 / total, unit, chance)
     value, low, high = (max(0.0, 1 - math.exp(end)) for end in (log.value, log.high, log.low))
     return Estimate(value, low, high, log.tested("below", math.log(1 - above)).p_value, len(unit))
@@ -225,20 +256,22 @@ def _unlearned(effects: AdditiveEffects, name: str) -> float:
 
 
 def _on_basis(
-    terms: ConfounderTerms, z: pd.DataFrame, split: Split, effects: AdditiveEffects
+    terms: ConfounderTerms, data: Dataset, split: Split, effects: AdditiveEffects
 ) -> Floats:
     """(3, test rows, p): `basis`, `hidden` and `instrument`, with NaN in an incomplete row.
 
     Each fit has its own knots and levels, so its basis is carried to the common one by least
     squares on its training rows.
     """
-    own, train, test = effects.terms, z.iloc[split.train], z.iloc[split.test]
-    train = train[terms.complete(train) & own.complete(train)]
-    common, its = terms.basis(train), own.basis(train)
-    carry = np.linalg.lstsq(its - its.mean(axis=0), common - common.mean(axis=0), rcond=1e-6)[0]
-    basis = terms.basis(test) - common.mean(axis=0)
+    own, train, test = effects.terms, data.z.iloc[split.train], data.z.iloc[split.test]
+    complete = terms.complete(train) & own.complete(train)
+    common, its = terms.basis(train[complete]), own.basis(train[complete])
+    weights = relative_weights(weights_at(data.weight, split.train[complete]), len(its))
+    centre, its_centre = (weights @ each / len(its) for each in (common, its))
+    carry = _least_squares(its - its_centre, common - centre, weights)[0]
+    basis = terms.basis(test) - centre
     basis[~own.complete(test)] = np.nan
-    revealed = absorbed = (effects.revealed - its.mean(axis=0)) @ carry
+    revealed = absorbed = (effects.revealed - its_centre) @ carry
     if effects.absorbed is not None:
-        absorbed = (effects.absorbed - its.mean(axis=0)) @ carry
+        absorbed = (effects.absorbed - its_centre) @ carry
     return np.stack([basis, basis - revealed, basis - absorbed])

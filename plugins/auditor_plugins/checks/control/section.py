@@ -15,13 +15,12 @@ from auditor.api import (
     TextBlock,
     format_estimate,
     format_names,
-    format_number,
 )
 from auditor_plugins.checks.control.exhibits import exhibits
-from auditor_plugins.checks.control.findings import BIAS, bias_finding, skill_finding
+from auditor_plugins.checks.control.findings import BIAS, SKILL, bias_finding, skill_finding
 from auditor_plugins.checks.control.scores import uncontrolled
 from auditor_plugins.checks.control.verdicts import Verdict, verdicts
-from auditor_plugins.shared.leaning import Judged, Leanings
+from auditor_plugins.shared.leaning import Judged, Leanings, note_any_sample
 from auditor_plugins.shared.leaning.comparison import LOG_ODDS
 from auditor_plugins.shared.leaning.features import judged_layers
 
@@ -39,12 +38,16 @@ def control_section(
     models = {name: Judged.of(data, each) for name, each in fitted.items()}
     subjects = {name: "the stand-in " * (name in stand_ins) + f'"{name}"' for name in models}
     found = verdicts(data, models, leanings, least_drop, context.alpha)
+    note_any_sample(data, context)
 
     findings = [bias_finding(each, subjects[each.model], data) for each in found]
     findings += [skill_finding(each, subjects[each.model]) for each in found]
     findings += _unvarying(data)
     measures = [measure for each in found for measure in _measures(each, data)]
-    blocks = [_table(found, stand_ins, data)] if found else []
+    told = [
+        v for v in found if not (math.isnan(v.bias.value) and v.skill.overall.undefined_because)
+    ]
+    blocks = [_table(told, stand_ins, data)] if told else []
     # Concurvity is a concern only beside one of these, so it adds no false alarm of its own.
     leaning = {v.confounder: v.model for v in reversed(found) if v.confounded == "concern"}
     for method, predictions in controlling.items():
@@ -112,14 +115,12 @@ def _table(found: Sequence[Verdict], stand_ins: Mapping[str, object], data: Data
             verdict.model + label,
             verdict.confounder,
             "not estimated" if math.isnan(bias.value) else format_estimate(bias),
-            *(format_number(each.value) for each in (skill.overall, skill.within)),
-            format_estimate(skill.share) if skill.has_skill else "no skill shown",
+            *skill.cells(),
         )
 
     scores = " or ".join(dict.fromkeys(each.skill.score for each in found))
     return TableBlock(
         title="How each model leans on each confounder",
-        supports=("omitted-variable-bias", "confounded-skill"),
         caption=(
             "The bias is how far a typical prediction is moved by leaning on the confounder, in "
             f"{_bias(found[0], data)[1]}. The skill is the {scores}, over all scored rows and "
@@ -129,6 +130,7 @@ def _table(found: Sequence[Verdict], stand_ins: Mapping[str, object], data: Data
         ),
         columns=("Model", "Confounder", "Bias", "Skill", "Among alike rows", "Confounded share"),
         rows=tuple(map(row, found)),
+        supports=(BIAS, SKILL),
     )
 
 

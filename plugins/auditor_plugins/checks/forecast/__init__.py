@@ -5,7 +5,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Concern,
@@ -40,7 +40,7 @@ class Forecast(Check):
 
     id = "forecast"
     title = "Forecast without outcomes"
-    needs = Needs(BASIC_TASKS, unlabelled=True)
+    needs = Needs(WITH_SURVIVAL, unlabelled=True, weights=True)
     quick = True
     order = 24
     alpha_weight = 0.5

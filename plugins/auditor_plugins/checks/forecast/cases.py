@@ -18,7 +18,7 @@ from auditor.api import (
     with_unlabelled,
 )
 from auditor.api.predicted_rows import judged_split
-from auditor.api.stats import is_category, sample_units
+from auditor.api.stats import effective_units, is_category, relative_weights, sample_units
 from auditor_plugins.shared.learner import Inputs
 from auditor_plugins.shared.measured_inputs import measured_inputs
 
@@ -81,6 +81,11 @@ class Cases:
     def __len__(self) -> int:
         return len(self.at)
 
+    @property
+    def units(self) -> float:
+        """How many independent ones the rows are worth."""
+        return effective_units(self.unit, self.weight) if len(self) else 0
+
     def take(self, rows: Ints | Mask) -> Self:
         return replace(self, **{each.name: getattr(self, each.name)[rows] for each in fields(self)})
 
@@ -109,18 +114,19 @@ def labelled_cases(data: Dataset, predictions: Predictions, inputs: AllInputs) -
     scored = PredictedRows.of(numbered, predictions, "ood" if only_unseen else None)
     rows = scored.rows
     at = pd.Index(inputs.position).get_indexer(pd.Index(rows.row))
-    weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+    weight = relative_weights(rows.weight, len(rows))
     cases = Labelled(
         at, scored.prediction, rows.environment, rows.unit, weight, rows.y, scored.fold
     )
-    return cases.take((at >= 0) & (weight > 0))
+    return cases.take(at >= 0)
 
 
 def new_cases(data: Dataset, prediction: Floats, inputs: AllInputs) -> Cases:
     """`prediction` is for every row of `data.unlabelled`. Rows where it is blank are left out."""
-    assert data.unlabelled is not None
+    new = data.unlabelled
+    assert new is not None
     at = np.flatnonzero(inputs.position >= len(data))
     rows = inputs.position[at] - len(data)
-    environment, unit = data.unlabelled.environment[rows], data.unlabelled.unit[rows]
-    cases = Cases(at, prediction[rows].astype(float), environment, unit, np.ones(len(rows)))
+    weight = relative_weights(new.weight, len(new))[rows]
+    cases = Cases(at, prediction[rows].astype(float), new.environment[rows], new.unit[rows], weight)
     return cases.take(np.asarray(~np.isnan(cases.prediction.reshape(len(rows), -1)).any(axis=1)))

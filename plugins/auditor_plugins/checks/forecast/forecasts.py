@@ -8,7 +8,7 @@ import numpy as np
 from auditor.api import Context, Dataset, Estimate, Floats, Predictions, Task, count_distinct
 from auditor.api.dataset import FEWEST_SUBJECTS
 from auditor.api.predicted_rows import training_doubt
-from auditor.api.stats import FEWEST_UNITS, sample_units
+from auditor.api.stats import FEWEST_UNITS, design_effect, sample_units
 from auditor.api.thresholds import given_cut, given_thresholds
 from auditor_plugins.checks.forecast.cases import (
     AllInputs,
@@ -17,7 +17,7 @@ from auditor_plugins.checks.forecast.cases import (
     labelled_cases,
     new_cases,
 )
-from auditor_plugins.checks.forecast.outcomes import margin_of, possible_outcomes
+from auditor_plugins.checks.forecast.outcomes import margin_of, outcome_effect, possible_outcomes
 from auditor_plugins.checks.forecast.scores import (
     Expected,
     Scoring,
@@ -31,6 +31,9 @@ _ROWS_PER_FOLD = 8_000
 _FEWEST_OF_CLASS = 5
 # Rows times classes squared, which is the work of one environment's expected AUC.
 _MOST_SCORED_CELLS, _AMPLE_SCORED_ROWS = 2_000_000, 200
+
+_Distribution = tuple[Floats, Floats]
+"""n sorted values, and the share of the weight that lies before each and after the last."""
 
 
 class NoForecastError(Exception):
@@ -100,7 +103,8 @@ def forecast_model(
         if _can_be_scored(site := known.take(rows), task)
     }
     at_home = [each[names[0]] for each in observed.values() or [scoring.observed(known)]]
-    home = Estimate.average(at_home, [each.n for each in at_home])
+    totals = np.bincount(known.environment, known.weight)
+    home = Estimate.average(at_home, [totals[code] for code in observed] or [1])
     checked = _checked_forecasts(known, observed, inputs, scoring, context)
     changes = {name: UnseenChange.of(name, checked[name]) for name in names}
 
@@ -109,7 +113,7 @@ def forecast_model(
     supports = measure_support(known, new, inputs, margins, context.seed)
     doubt = training_doubt(data, predictions)
     flattered = doubt is not None and data.roles.trained_on is not None
-    usual = np.sort(known.prediction.reshape(len(known), -1), axis=0)
+    usual = _distributions(known)
     sites = []
     for code, rows in new.by_environment().items():
         own, support = new.take(rows), supports[code]
@@ -125,7 +129,7 @@ def forecast_model(
             if (each := expected.get(name))
         }
         drop = _drop(home, expected[names[0]], scores[names[0]], support)
-        name, drift = data.unlabelled.environments[code], _drift(usual, own.prediction)
+        name, drift = data.unlabelled.environments[code], _drift(usual, _distributions(own))
         sites.append(SiteForecast(name, scores, drop, support, outside, drift, _mean(own)))
     if not sites:
         raise NoForecastError("the outcome is not expected to vary there")
@@ -156,10 +160,12 @@ def _enough_of(new: Cases, task: Task, seed: int) -> Cases:
 
 
 def _can_be_scored(cases: Labelled, task: Task) -> bool:
-    if not len(cases) or count_distinct(cases.unit) < FEWEST_UNITS:
+    if cases.units < FEWEST_UNITS:
         return False
     if task.classes:
-        return bool((np.bincount(cases.y) >= _FEWEST_OF_CLASS).sum() > 1)
+        by_class = (cases.weight[cases.y == code] for code in np.unique(cases.y))
+        sizes = (round(len(weights) / design_effect(weights), 6) for weights in by_class)
+        return sum(size >= _FEWEST_OF_CLASS for size in sizes) > 1
     return bool(np.ptp(cases.y) > 0)
 
 
@@ -181,9 +187,11 @@ def _checked_forecasts(
             continue
         possible = possible_outcomes(rest, own, inputs.encoded, task, scale, context)
         for code, rows in own.by_environment().items():
-            expected = expected_scores(own.take(rows), possible.take(rows), scoring)
-            for name, each in expected.items():
+            site, there = own.take(rows), possible.take(rows)
+            effect = outcome_effect(site.weight, there.errors(site.y, task))
+            for name, each in expected_scores(site, there, scoring).items():
                 if math.isfinite((seen := observed[code][name]).value):
+                    each = replace(each, from_outcomes=effect * each.from_outcomes)
                     checked[name].append((_against_all(each, seen.n), seen.value))
     return checked
 
@@ -215,16 +223,22 @@ def _drop(home: Estimate, expected: Expected, forecast: Estimate, support: Suppo
     return drop.tested("above") if can_claim else drop
 
 
-def _drift(usual: Floats, prediction: Floats) -> float:
-    """Kolmogorov's distance from the sorted columns `usual`, in the class where it is largest.
+def _distributions(cases: Cases) -> list[_Distribution]:
+    """One for each column of the predictions."""
+    found = []
+    for values in cases.prediction.reshape(len(cases), -1).T:
+        order = np.argsort(values)
+        found.append((values[order], np.r_[0, cases.weight[order].cumsum()] / cases.weight.sum()))
+    return found
 
-    SciPy's two-sample test would sort the labelled rows again for each environment.
-    """
+
+def _drift(usual: list[_Distribution], own: list[_Distribution]) -> float:
+    """Kolmogorov's distance, in the class where it is largest. SciPy's takes no weights."""
     gaps = []
-    for old, new in zip(usual.T, np.sort(prediction.reshape(len(prediction), -1).T), strict=True):
+    for old, new in zip(usual, own, strict=True):
         for side in ("left", "right"):
-            below, own = (each.searchsorted(new, side) / len(each) for each in (old, new))
-            gaps.append(np.abs(below - own).max())
+            there, here = (below[each.searchsorted(new[0], side)] for each, below in (old, new))
+            gaps.append(np.abs(there - here).max())
     return float(max(gaps))
 
 

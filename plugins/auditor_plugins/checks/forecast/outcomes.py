@@ -13,11 +13,14 @@ from numpy.typing import NDArray
 from auditor.api import Context, Floats, Ints, Scale, Task, count_distinct
 from auditor.api.stats import (
     Spline,
-    apply_link,
+    correlation_within,
+    design_effect,
     fit_ridge,
+    log_odds,
     margin_width,
     prediction_from_margin,
     sample_units,
+    standard_deviation,
 )
 from auditor_plugins.checks.forecast.cases import Cases, Labelled
 from auditor_plugins.shared.learner import Inputs, Learner
@@ -47,6 +50,12 @@ class Possible:
         parts = self.values[rows], self.chances[rows]
         return type(self)(*parts, self.correlation, self.effective_rows)
 
+    def errors(self, y: NDArray[Any], task: Task) -> Floats:
+        """How far the outcomes `y` lie from those expected."""
+        if task.classes:
+            return np.asarray((self.values == y[:, None]) - self.chances)
+        return np.asarray(y - (self.values * self.chances).sum(axis=1))
+
 
 def possible_outcomes(
     known: Labelled, new: Cases, inputs: Inputs, task: Task, scale: Scale, context: Context
@@ -70,21 +79,31 @@ def possible_outcomes(
         # bias from the error, keeps the noise of that fit from being counted twice.
         variance = stages.fit_number(missed**2 - bias[:count] ** 2)
         errors = (missed - bias[:count])[:, None]
-        spread = np.sqrt(variance.clip(_LEAST_VARIANCE * (errors**2).mean()))
-        steps, shares = _three_points(errors[:, 0])
+        spread = np.sqrt(variance.clip(_LEAST_VARIANCE * np.average(errors**2, 0, known.weight)))
+        steps, shares = _three_points(errors[:, 0], known.weight)
         values = (prediction + bias)[count:, None] + spread[count:, None] * steps
         chances = np.broadcast_to(shares, values.shape)
-    correlation = _correlation(errors, known.unit)
+    # Where no unit has two rows to show it, 1 is safest.
+    correlation = correlation_within(errors, known.unit, known.weight)
+    correlation = 1.0 if correlation is None else correlation
     by_unit = np.bincount(known.unit, known.weight)
     squares = (1 - correlation) * (known.weight**2).sum() + correlation * (by_unit**2).sum()
+    squares *= outcome_effect(known.weight, errors)
     return Possible(values, chances, correlation, float(by_unit.sum() ** 2 / squares))
+
+
+def outcome_effect(weights: Floats, errors: Floats) -> float:
+    """How many times larger a variance is because the weights go with these `errors`.
+
+    Weights for censoring do, as do those of a sample that keeps every case and some controls.
+    """
+    return design_effect(weights, errors) / design_effect(weights)
 
 
 def margin_of(prediction: Floats, task: Task, scale: Scale) -> Floats:
     """(n, margin width): log-odds for probabilities, and anything else as it is."""
     if task.classes and scale == "mean":
-        chances = prediction.clip(_NEAREST_TO_CERTAIN, 1 - _NEAREST_TO_CERTAIN)
-        prediction = np.log(chances) if chances.ndim == 2 else apply_link(chances, "logit")
+        prediction = log_odds(prediction, _NEAREST_TO_CERTAIN)
     return prediction.reshape(len(prediction), margin_width(len(task.classes)))
 
 
@@ -93,9 +112,10 @@ class _Stages:
 
     def __init__(self, known: Labelled, margin: Floats, inputs: Inputs, context: Context) -> None:
         count = self._count = len(known)
-        self._weights = known.weight if np.ptp(known.weight) else None
-        spread = margin[:count].std(axis=0)
-        score = (margin - margin[:count].mean(axis=0)) / np.where(spread > 0, spread, np.inf)
+        weights = self._weights = known.weight if np.ptp(known.weight) else None
+        spread = standard_deviation(margin[:count], weights) * (np.ptp(margin[:count], axis=0) > 0)
+        score = margin - np.average(margin[:count], 0, weights)
+        score /= np.where(spread > 0, spread, np.inf)
         score = score.clip(-_CLIP, _CLIP).astype(np.float32)
         self._designs, x = [score], inputs.linear
         if score.shape[1] == 1:
@@ -108,7 +128,9 @@ class _Stages:
         self._trees = inputs.trees.beside(*score.T)
         validation = sample_units(known.unit, count // 5, context.seed)
         rows_per_unit = count / count_distinct(known.unit)
-        self._learner = Learner(validation, rows_per_unit, context.seed, context.threads)
+        self._learner = Learner(
+            validation, rows_per_unit, context.seed, context.threads, weights=weights
+        )
 
     def fit(self, y: NDArray[Any], classes: int, start: Floats) -> Floats:
         """The margin of every row, from the margins to `start` with."""
@@ -124,36 +146,28 @@ class _Stages:
             )
             margin = margin + ridge.margin(design)
         rows = self._trees.take(known)
-        trees = self._learner.boost(rows, y, classes, margin[known], self._weights)
+        trees = self._learner.boost(rows, y, classes, margin[known])
         return trees.added_to(margin, self._trees)
 
     def fit_number(self, y: Floats) -> Floats:
         """The mean of `y` for every row."""
-        level, size = np.average(y, weights=self._weights), y.std() or 1.0
+        level = np.average(y, weights=self._weights)
+        size = float(standard_deviation(y, self._weights)) or 1.0
         start = np.zeros((len(self._designs[0]), 1))
         return np.asarray(level + size * self.fit((y - level) / size, 0, start)[:, 0])
 
 
-def _three_points(errors: Floats) -> tuple[Floats, Floats]:
+def _three_points(errors: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Values and chances with mean 0, variance 1, and the skewness and kurtosis of `errors`.
 
     That is all that the mean and the variance of a squared error depend on.
     """
-    z = (errors - errors.mean()) / (errors.std() or 1.0)
-    skewness = float((z**3).mean())
+    z = errors - np.average(errors, weights=weights)
+    z /= standard_deviation(errors, weights) or 1.0
+    skewness = float(np.average(z**3, weights=weights))
     # No distribution has a kurtosis under 1 + skewness², and at that the middle point vanishes.
-    kurtosis = max(float((z**4).mean()), 1.01 + skewness**2)
+    kurtosis = max(float(np.average(z**4, weights=weights)), 1.01 + skewness**2)
     reach = np.sqrt(4 * kurtosis - 3 * skewness**2)
     low, high = (skewness - reach) / 2, (skewness + reach) / 2
     below, above = -1 / (low * reach), 1 / (high * reach)
     return np.array([low, 0, high]), np.array([below, 1 - below - above, above])
-
-
-def _correlation(errors: Floats, unit: Ints) -> float:
-    """Of `errors` (rows, k) within a unit. Where no unit has two rows to show it, 1 is safest."""
-    sizes = np.bincount(unit)
-    pairs, squares = (sizes * (sizes - 1)).sum(), (errors**2).sum()
-    if not pairs or not squares:
-        return 1.0
-    products = sum((np.bincount(unit, each) ** 2).sum() for each in errors.T) - squares
-    return float(np.clip(products / pairs / (squares / len(unit)), 0, 1))

@@ -7,8 +7,16 @@ from typing import Self
 
 import numpy as np
 
-from auditor.api import Estimate, Floats, Scale, Task, count_distinct
-from auditor.api.stats import Link, apply_link, gapless, inverse_link, link_slope
+from auditor.api import Estimate, Floats, Scale, Task
+from auditor.api.stats import (
+    Link,
+    apply_link,
+    gapless,
+    half_t_posterior,
+    inverse_link,
+    kish_size,
+    link_slope,
+)
 from auditor_plugins.checks.forecast.cases import Cases, Labelled
 from auditor_plugins.checks.forecast.outcomes import Possible
 
@@ -53,7 +61,7 @@ class Expected:
     score: str
     value: float
     rows: int
-    units: int
+    units: float
     from_cases: float
     """The variance from which cases happened to come."""
     from_outcomes: float
@@ -101,7 +109,7 @@ def expected_scores(cases: Cases, possible: Possible, scoring: Scoring) -> dict[
         threshold=scoring.cut,
     )
     unit, shared = gapless(cases.unit), possible.correlation
-    own_rows = cases.weight.sum() ** 2 / (cases.weight**2).sum()
+    own_rows = kish_size(cases.weight)
     found = {}
     for name, estimate in scores.items():
         if estimate.influence is None or not math.isfinite(estimate.value):
@@ -115,7 +123,7 @@ def expected_scores(cases: Cases, possible: Possible, scoring: Scoring) -> dict[
             name,
             estimate.value,
             rows,
-            count_distinct(unit),
+            cases.units,
             from_cases=float((np.bincount(unit, mean) ** 2).sum()),
             from_outcomes=float((1 - shared) * variance.sum() + shared * together),
             from_learning=float(variance.sum() * own_rows / possible.effective_rows),
@@ -139,7 +147,7 @@ class UnseenChange:
     @classmethod
     def of(cls, score: str, checked: Sequence[tuple[Expected, float]]) -> Self:
         """`checked` has the forecast and the observed score of each labelled environment."""
-        sizes, logs = _GRID * _USUAL_CHANGE[score], -2 * np.log1p(_GRID**2 / 3)
+        sizes, logs = _GRID * _USUAL_CHANGE[score], np.zeros(len(_GRID))
         for expected, observed in checked:
             # As if one more row had gone as forecast, since a small site may score exactly 1.
             observed += (expected.value - observed) / (expected.rows + 1)
@@ -149,8 +157,7 @@ class UnseenChange:
             # Each was forecast from the others, so k errors are worth k − 1: two mirror each other.
             worth = max(1, len(checked) - 1) / len(checked)
             logs = logs - worth * (np.log(variances) + error**2 / variances) / 2
-        chances = np.exp(logs - logs.max()) * sizes
-        return cls(sizes, chances / chances.sum())
+        return cls(sizes, half_t_posterior(sizes, logs, _USUAL_CHANGE[score]))
 
     def interval(self, expected: Expected, scarcity: float, outside: float) -> Estimate:
         """Of the score that the rows will show, with `scarcity` and `outside` from `Support`."""

@@ -139,6 +139,7 @@ def _chart(models: list[ModelForecast]) -> IntervalChart | None:
         axis=capitalised(SCORE_NAMES[score]),
         intervals=tuple(intervals),
         reference=models[0].home.value if len(models) == 1 else None,
+        supports=("forecast-drop",),
     )
 
 
@@ -171,6 +172,8 @@ def _table(model: ModelForecast, most: int) -> TableBlock:
         caption += f" These are the worst {most} of {len(sites)}, and the measures hold all."
     return TableBlock(
         title=f'Forecasts for "{model.method}"',
+        method=model.method,
+        supports=("forecast-drop",),
         caption=caption,
         columns=(
             "Environment",

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Dataset,
@@ -37,7 +37,7 @@ class Maps(Check):
     id = "maps"
     title = "Maps"
     order = 31
-    needs = Needs(BASIC_TASKS, images=True)
+    needs = Needs(WITH_SURVIVAL, images=True, weights=True)
     makes_tests = False
     makes_maps = True
     uses_predictions = True

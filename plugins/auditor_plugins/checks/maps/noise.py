@@ -21,7 +21,7 @@ from auditor.api import (
     RowArrays,
     holm,
 )
-from auditor.api.stats import FEWEST_UNITS, gapless, sum_by
+from auditor.api.stats import FEWEST_UNITS, effective_units, gapless, relative_weights, sum_by
 from auditor_plugins.shared.leaning import confounder_bases
 from auditor_plugins.shared.leaning.regression import Regression
 
@@ -43,12 +43,13 @@ class BeyondNoise:
         rows = scored.rows
         errors = rows.task.residuals(rows.y, scored.prediction).reshape(len(rows), -1)
         voxels = np.zeros((errors.shape[1], *mean.shape), dtype=bool)
-        if scored.units < FEWEST_UNITS:
+        if effective_units(rows.unit, rows.weight) < FEWEST_UNITS:
             return cls((), voxels)
         effects, names = _effects(rows, errors, gapless(scored.model))
         if names:
             assert rows.arrays is not None
-            p_values = _p_values(rows.arrays, mean.ravel(), effects, rows.unit)
+            weighted = effects * relative_weights(rows.weight, len(rows))[:, None]
+            p_values = _p_values(rows.arrays, mean.ravel(), weighted, rows.unit)
             for kept, own in zip(voxels.reshape(len(voxels), -1), p_values, strict=True):
                 if (tested := np.isfinite(own)).any():
                     kept[tested] = stats.false_discovery_control(own[tested]) <= rate
@@ -65,24 +66,25 @@ def _with_plain_average(fit: Fit) -> Fit:
 def _effects(rows: Dataset, errors: Floats, group: Ints) -> tuple[Floats, tuple[str, ...]]:
     """The part of `errors` (n, outputs) that goes with the confounders, and which those are."""
     groups, bases = np.eye(group.max() + 1)[group], confounder_bases(rows, group)
-    weights = np.ones(len(rows)) if rows.weight is None else rows.weight
+    weights = relative_weights(rows.weight, len(rows))
     p_values = {}
     for name, basis in bases.items():
         if basis.size:
-            regression = Regression([basis, groups], weights, rows.unit)
+            regression = Regression([basis, groups], rows.unit, weights)
             smallest = min(regression.spread(each, basis.shape[1]).p_value for each in errors.T)
             p_values[name] = smallest * errors.shape[1]
     shown = holm(list(p_values.values()), _LEVEL)
     names = tuple(name for name, real in zip(p_values, shown, strict=True) if real)
     basis = np.hstack([errors[:, :0], *(bases[name] for name in names)])
-    return basis @ np.linalg.lstsq(basis, errors, rcond=1e-6)[0], names
+    root = np.sqrt(weights)[:, None]
+    return basis @ np.linalg.lstsq(root * basis, root * errors, rcond=1e-6)[0], names
 
 
 def _p_values(scans: RowArrays, mean: Floats, effects: Floats, unit: Ints) -> Floats:
     """(outputs, voxels), that a voxel is unrelated to an effect. NaN where it does not vary.
 
-    The statistic is Σs / √Σs² over the units' sums s of effect × voxel. It stays sound where only
-    a few scans differ from the rest, as in a lesion mask.
+    The statistic is Σs / √Σs² over the units' sums s of weighted effect × voxel. It stays sound
+    where only a few scans differ from the rest, as in a lesion mask.
     """
     totals, squares = np.zeros((2, effects.shape[1], len(mean)))
     unit, per_batch = gapless(unit), max(1, 2**23 // len(mean))

@@ -45,9 +45,9 @@ def maps_section(
         )
         return Section.only("maps", "not_applicable", message)
     voxels = CoarseGrid(scans.shape, 1)
-    mean = voxels.mean(scans)
+    mean = voxels.mean(scans, data.weight)
     # A check's scans are capped, so a voxel that stands out in only a few subjects has no spread.
-    spread = voxels.deviation(scans, mean)
+    spread = voxels.deviation(scans, mean, data.weight)
     maps = [
         Map(method, f'"{method}"', each.score * spread, each.scale or data.task.link_unit)
         for method, each in gradients.items()

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Concern,
@@ -34,7 +34,7 @@ class Reliance(Check):
 
     id = "reliance"
     title = "Reliance on confounders"
-    needs = Needs(BASIC_TASKS, confounders=1)
+    needs = Needs(WITH_SURVIVAL, confounders=1, weights=True)
     order = 35
     alpha_weight = 0.3
     uses_predictions = True

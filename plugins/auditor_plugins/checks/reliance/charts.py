@@ -1,7 +1,9 @@
 """Charts of how predictions depend on each confounder among rows with the same target."""
 
+import numpy as np
+
 from auditor.api import Block, Estimate, Interval, IntervalChart, PredictedRows, Series, XYChart
-from auditor.api.stats import Bins, is_category
+from auditor.api.stats import Bins, effective_units, is_category, relative_weights
 from auditor_plugins.checks.reliance.verdicts import Verdict
 
 _FEWEST_IN_A_BIN = 10
@@ -27,6 +29,7 @@ def charts(
             Interval.of(each.confounder, each.method, each.own.share) for each in tested
         ),
         reference=minimum,
+        supports=("confounder-reliance",),
     )
     strongest = sorted(tested, key=lambda each: -each.own.share.value)
     names = list(dict.fromkeys(each.confounder for each in strongest))[:_MOST_PROFILES]
@@ -43,12 +46,15 @@ def _profile(verdicts: list[Verdict], scored: dict[str, PredictedRows]) -> Block
         values, series = rows.z[name], verdict.method
         if scored[verdict.method].prediction.ndim > 1:
             series += f', chance of "{rows.classes[verdict.own.column]}"'
-        bins = Bins.of(values, min(10, max(2, scored[verdict.method].units // 30)), 15)
+        weights = relative_weights(rows.weight, len(rows))
+        room = int(effective_units(rows.unit, rows.weight)) // 30
+        bins = Bins.of(values, min(10, max(2, room)), 15, rows.weight)
         masks = bins.masks(rows.unit, _FEWEST_IN_A_BIN)
-        means = [Estimate.mean(excess[own], rows.unit[own]) for _, own in masks]
+        means = [Estimate.mean(excess[own], rows.unit[own], weights[own]) for _, own in masks]
         intervals += [Interval.of(k, series, m) for (k, _), m in zip(masks, means, strict=True)]
         if not is_category(values) and values.nunique() > 5:
-            lines.append(Series.of(series, [values[own].mean() for _, own in masks], means))
+            places = [float(np.average(values[own], weights=weights[own])) for _, own in masks]
+            lines.append(Series.of(series, places, means))
     if not intervals:
         return None
     title, axis = f'Predictions by "{name}", at the same outcome', "Prediction above that expected"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Dataset,
@@ -53,7 +53,7 @@ class Remedies(Check):
 
     id = "remedies"
     title = "Remedies"
-    needs = Needs(BASIC_TASKS)
+    needs = Needs(WITH_SURVIVAL, weights=True)
     order = 36
     question = "remedy"
     makes_tests = False
@@ -71,7 +71,7 @@ class Remedies(Check):
     assumes = (
         "The gains are those of new rows from these environments, and need not hold at a site "
         "unlike them. Local outcomes are a random sample of a site's, and their gain is the mean "
-        "over such samples."
+        "over such samples. With weights, they are sampled as the study's rows were."
     )
     settings: RemediesSettings
 
@@ -139,6 +139,7 @@ class Remedies(Check):
             failed={r: str(each) for r, each in found.items() if isinstance(each, RuntimeError)},
             chosen=context.chosen_remedy,
             drifts=any(f.code == "drift" for f in concerns),
+            followed=len(context.followed.data) / len(data) if context.followed else 1.0,
         )
 
 

@@ -18,7 +18,7 @@ from auditor.api import (
 )
 from auditor.api.balance import where_unrelated
 from auditor_plugins.checks.remedies.choice import Tried, jointly
-from auditor_plugins.checks.remedies.folds import WHOLE_ENVIRONMENT
+from auditor_plugins.checks.remedies.folds import MOST_SCORED, MOST_TAUGHT, WHOLE_ENVIRONMENT
 from auditor_plugins.checks.remedies.wording import CODE, Verdict, curve_reading
 
 
@@ -81,7 +81,8 @@ def _table(verdict: Verdict) -> TableBlock:
         "The gains' 95% intervals all hold at once, so they allow for choosing the best."
     )
     if _has_several_environments(verdict):
-        caption += f" Environments of {WHOLE_ENVIRONMENT} rows or more count alike in the average."
+        size = f"{WHOLE_ENVIRONMENT} {'' if verdict.data.weight is None else 'effective '}rows"
+        caption += f" Environments of {size} or more count alike in the average."
     if any(each.passes_over_small for each in tried):
         caption += " The worst is the worst of those."
     if verdict.left_out:
@@ -93,11 +94,22 @@ def _table(verdict: Verdict) -> TableBlock:
                 f' "{each.remedy.id}" is judged {where_unrelated(verdict.data)}. On the rows as '
                 f"they are, it gains {plain}."
             )
+    if any(each.result.on_a_sample for each in tried):
+        caption += (
+            f" Each fit learned from a sample of at most about {MOST_TAUGHT:,} rows and was scored "
+            f"on {MOST_SCORED:,}, or more for a rare outcome. A remedy that trains the model again "
+            "may gain more from all the rows."
+        )
     if new := [each.remedy.id for each in tried if verdict.replaces(each)]:
         caption += f" With {format_names(new)}, a new model replaces yours."
     rows = tuple(zip(*columns.values(), strict=True))
     return TableBlock(
-        title="What each remedy gains", caption=caption, columns=tuple(columns), rows=rows
+        title="What each remedy gains",
+        caption=caption,
+        method=verdict.method,
+        supports=(CODE,),
+        columns=tuple(columns),
+        rows=rows,
     )
 
 
@@ -160,7 +172,7 @@ def _curve(verdict: Verdict, each: Tried) -> XYChart:
         caption=f"{curve_reading(verdict.worth_collecting(each) or 0, sizes[-1])} Each point is "
         "the mean over random draws, scored on the rows that were not drawn. A small site gives at "
         "most half of its rows.",
-        x_axis="Outcomes from the new site",
+        x_axis=f"{'Known outcomes' if verdict.followed > 1 else 'Outcomes'} from the new site",
         y_axis=f"Fall in {verdict.loss}",
         series=tuple(series),
     )

@@ -24,13 +24,22 @@ from auditor.api import (
     assign_folds,
     count_distinct,
 )
-from auditor.api.stats import FEWEST_UNITS
+from auditor.api.stats import (
+    FEWEST_UNITS,
+    effective_units,
+    relative_weights,
+    sample_units,
+    weights_at,
+)
 from auditor_plugins.shared.recalibration import Recalibration
 
 Fitter = Callable[[Training], FittedRemedy | None]
 
 WHOLE_ENVIRONMENT = 100
-"""From this many rows on, all environments count alike."""
+"""From this many rows on, or their weighted equivalent, all environments count alike."""
+MOST_TAUGHT, MOST_SCORED = 200_000, 100_000
+"""The rows of one split that a trial learns from and scores. Beyond, it samples whole units."""
+_ENOUGH_OF_A_CLASS = 1000
 # Where environments are scored in parts, a further part takes a further fit of every remedy.
 _ENOUGH_ROWS_OF_A_GROUP = 10_000
 _ENOUGH_ROWS_AT_HOME, _MOST_FITS_AT_HOME = 2000, 3
@@ -121,9 +130,31 @@ class Folds:
         predicted, usable = has_values(every.own), []
         for split in splits:
             taught = split.train[has_values(model.by_row(data, "id", _unseen(split))[split.train])]
-            if predicted[split.test].any() and count_distinct(data.unit[taught]) >= FEWEST_UNITS:
+            units = effective_units(data.unit[taught], weights_at(data.weight, taught))
+            if predicted[split.test].any() and units >= FEWEST_UNITS:
                 usable.append(replace(split, test=split.test[predicted[split.test]]))
         return replace(every, splits=tuple(usable))
+
+    def sampled(self) -> "Folds":
+        """With a bounded number of rows in each split. Itself, if none has too many."""
+        data = self.data
+        # The second commonest class must keep enough rows to learn from.
+        rarity = len(data) / np.sort(np.bincount(data.y))[-2:][0].clip(1) if data.classes else 0
+
+        def sample(rows: Ints, most: int, strata: Ints | None = None) -> Ints:
+            most = max(most, int(_ENOUGH_OF_A_CLASS * rarity))
+            return rows[sample_units(data.unit[rows], most, self.seed, strata)]
+
+        splits = tuple(
+            replace(
+                each,
+                train=sample(each.train, MOST_TAUGHT),
+                test=sample(each.test, MOST_SCORED, data.environment[each.test]),
+            )
+            for each in self.splits
+        )
+        before, after = (sum(len(s.train) + len(s.test) for s in e) for e in (self.splits, splits))
+        return self if after == before else replace(self, splits=splits)
 
     @cached_property
     def own(self) -> Floats:
@@ -138,15 +169,15 @@ class Folds:
     def weights(self) -> Floats:
         """For a mean over environments, so that the largest does not speak for a new site.
 
-        Only a small one counts less, in proportion to its rows.
+        Only a small one counts less, in proportion to its effective size.
         """
         data, scored = self.data, np.concatenate([split.test for split in self.splits])
-        own = np.ones(len(data)) if data.weight is None else data.weight
-        rows, totals = (
-            np.bincount(data.environment[scored], each, len(data.environments))
-            for each in (None, own[scored])
+        own = relative_weights(data.weight, len(data))
+        totals, squares = (
+            np.bincount(data.environment[scored], each, len(data.environments)).clip(1e-100)
+            for each in (own[scored], own[scored] ** 2)
         )
-        scale = rows.clip(max=WHOLE_ENVIRONMENT) / totals.clip(1e-300)
+        scale = (totals**2 / squares).clip(max=WHOLE_ENVIRONMENT) / totals
         return np.asarray(own * scale[data.environment])
 
     @cached_property
@@ -220,9 +251,8 @@ class Folds:
         whole = fitted.reads(Site(data.without_target(), self.own))
         for own in pd.Series(rows).groupby(apart * data.environment[rows]).indices.values():
             at = rows[own]
-            weight = None if data.weight is None else data.weight[at]
             prediction = None if whole.prediction is None else whole.prediction[at]
-            yield at, Site(whole.rows.take(at), prediction, weight=weight)
+            yield at, Site(whole.rows.take(at), prediction)
 
     def _draw_outcomes(
         self, fitted: FittedRemedy, site: Site, at: Ints, found: dict[int, Losses], pairs: int
@@ -259,7 +289,7 @@ class Folds:
             into.loss[at] = np.ma.array(losses, mask=~scored).mean(axis=0).filled(np.nan)
             # The draws are few, and all come from these rows (Hoeffding's bound for the latter).
             share = 1 / len(known) + count / len(sizes)
-            into.unseen[code] = losses.mean(axis=1).std() * math.sqrt(share)
+            into.unseen[code] = np.average(losses, 1, site.weight).std() * math.sqrt(share)
             done[count] = into
 
 

@@ -22,7 +22,7 @@ from auditor.api import (
     balancing_weights,
     count_units,
 )
-from auditor.api.stats import FEWEST_UNITS
+from auditor.api.stats import FEWEST_UNITS, effective_units_by, weights_at
 from auditor_plugins.checks.remedies.folds import Folds, Losses
 
 _CURVE = (0, 10, 25, 50, 100, 200, 400)
@@ -61,6 +61,8 @@ class Result:
     """The gain by the number of outcomes."""
     formulas: dict[str | None, str] = field(default_factory=dict)
     """By environment, or under None for all."""
+    on_a_sample: bool = False
+    """Whether the rows were too many for it to be fitted to, or scored on, them all."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ class Trial(Step):
 
 class _Attempt:
     def __init__(self, remedy: Remedy, folds: Folds, context: CheckContext, outcomes: int) -> None:
+        self._whole, folds = folds, folds.sampled()
         self._remedy, self._folds, self._context = remedy, folds, context
         self._data, self._obstacles = folds.data, list[str]()
         rows = np.concatenate([split.test for split in folds.splits])
@@ -117,6 +120,7 @@ class _Attempt:
             replaces_model=not fitted or fitted[0].replaces_model,
             columns=tuple(dict.fromkeys(name for each in fitted for name in _columns(each))),
             outcomes=self._outcomes,
+            on_a_sample=folds is not self._whole,
         )
         parts = [folds]
         gains = result.sampled.saved.value > 0
@@ -125,7 +129,7 @@ class _Attempt:
         )
         in_vain = is_slow and not (gains or remedy.removes_confounding)
         if folds.kind == "ood" and not (remedy.fits_to_site or in_vain):
-            home = Folds.at_home(data, folds.model, self._context)
+            home = Folds.at_home(data, folds.model, self._context).sampled()
             if home.splits:
                 saved = _saved(data, home.baseline, self._losses(home), home.weights)
                 result = replace(result, cost=(saved * -1).unpaired())
@@ -170,7 +174,8 @@ class _Attempt:
         rows = np.flatnonzero(~np.isnan(losses.loss))
         own, environment = weights[rows], data.environment[rows]
         by_environment = {}
-        large = np.flatnonzero(count_units(data.unit[rows], environment) >= FEWEST_UNITS)
+        sizes = effective_units_by(data.unit[rows], environment, weights_at(data.weight, rows))
+        large = np.flatnonzero(sizes >= FEWEST_UNITS)
         for code in np.intersect1d(large, data.held_out) if data.held_out else large:
             there = _saved(data, baseline, losses, weights, rows[environment == code])
             by_environment[data.environments[code]] = there.unpaired()
@@ -198,8 +203,8 @@ class _Attempt:
         balance = balancing_weights(replace(data, x=data.x[[]], arrays=None).take(scored))
         if balance.obstacle:
             return replace(result, unbalanced_because=balance.obstacle)
-        weights = np.ones(len(data)) if data.weight is None else data.weight.copy()
-        weights[scored] *= balance.weights
+        weights = np.ones(len(data))
+        weights[scored] = balance.weights
         return replace(result, balanced=self._gain(parts, weights))
 
     def _curve(self) -> dict[int, Estimate]:
@@ -211,7 +216,7 @@ class _Attempt:
 
     def _formulas(self) -> dict[str | None, str]:
         """Of the remedy as it would be saved, and adapted to all the rows of each environment."""
-        folds, data, remedy = self._folds, self._data, self._remedy
+        folds, data, remedy = self._whole, self._data, self._remedy
         taught = np.unique(np.concatenate([s.train for s in self._context.splits]))
         fitted = self._fit(Training.of(data, folds.model, taught, folds.transforms))
         if fitted is None or (common := fitted.formula()) is None:

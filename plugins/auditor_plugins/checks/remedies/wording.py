@@ -39,6 +39,8 @@ class Verdict:
     """The id of the remedy that the study uses already."""
     drifts: bool = False
     """Whether the model was shown to drift. Every remedy is fitted to all times alike."""
+    followed: float = 1.0
+    """How many rows were followed up for each whose outcome at the horizon is known."""
 
     @property
     def data(self) -> Dataset:
@@ -122,12 +124,29 @@ class Verdict:
 
     def needs(self, each: Tried) -> str:
         """What a new site must supply, as the object of a sentence."""
+        known = "known " if self.followed > 1 else ""
         return {
             "nothing": "nothing",
             "rows": "its rows, without outcomes",
-            "outcomes": f"{each.result.outcomes:,} outcomes",
+            "outcomes": f"{each.result.outcomes:,} {known}outcomes",
             "retraining": "many rows with outcomes",
         }[each.remedy.site_needs]
+
+    def how_supplied(self, each: Tried) -> list[str]:
+        """Sentences on what censoring and sampling add to that."""
+        need, sentences = each.remedy.site_needs, []
+        if need == "outcomes" and self.followed > 1:
+            rows = round(each.result.outcomes * self.followed)
+            sentences.append(
+                f"Here it took about {rows:,} cases for that many outcomes to be known at the "
+                "horizon. The censored cases' times must be supplied too."
+            )
+        if need != "nothing" and (column := self.data.roles.weight):
+            sentences.append(
+                "The gain is for a site that is sampled as these rows were, and supplies its "
+                f'weights in "{column}".'
+            )
+        return sentences
 
     def replaces(self, each: Tried) -> bool:
         return self.model.supplied and each.result.replaces_model and not self._is_its_layer(each)
@@ -262,7 +281,7 @@ class Verdict:
             f'{use} the remedy "{remedy.id}", which was measured to help "{self.method}": a new '
             f"site must supply {self.needs(each)}."
         )
-        return " ".join(filter(None, [advice, remedy.condition, kept]))
+        return " ".join(filter(None, [advice, *self.how_supplied(each), remedy.condition, kept]))
 
     def _advice_without_one(self) -> str | None:
         if not self.choice.has_fault or not self.choice.tried:

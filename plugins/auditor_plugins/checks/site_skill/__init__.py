@@ -1,7 +1,7 @@
 """The check `site_skill`: whether a model's skill lies in telling the environments apart."""
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Concern,
@@ -18,7 +18,7 @@ class SiteSkill(Check):
     id = "site_skill"
     title = "Skill within environments"
     order = 32
-    needs = Needs(BASIC_TASKS, environments=2)
+    needs = Needs(WITH_SURVIVAL, environments=2, weights=True)
     uses_predictions = True
     # It is one test, of a gross fault. The share of a whole question would be wasted on it.
     question = "transfer"

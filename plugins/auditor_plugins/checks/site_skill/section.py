@@ -17,12 +17,11 @@ from auditor.api import (
     TableBlock,
     format_estimate,
     format_names,
-    format_number,
     judge_all,
 )
 from auditor.api.formats import capitalised
-from auditor.api.stats import centre_within
-from auditor_plugins.shared.leaning import Judged, Leanings
+from auditor.api.stats import centre_within, standard_deviation
+from auditor_plugins.shared.leaning import MOST_ROWS_OF_STAND_IN, Judged, Leanings, note_any_sample
 from auditor_plugins.shared.leaning.features import scan_components
 from auditor_plugins.shared.leaning.lost_skill import LostSkill
 
@@ -54,6 +53,9 @@ def site_skill_section(data: Dataset, context: CheckContext) -> Section:
     if pooled and (stand_in := leanings().stand_in(data)):
         models |= dict.fromkeys(stood_in, stand_in)
         skills |= dict.fromkeys(stood_in, LostSkill.of(stand_in, name))
+        if len(data) > MOST_ROWS_OF_STAND_IN:
+            sample = len(stand_in.scored.rows)
+            context.note(f"The stand-in for all rows learned from a sample of {sample:,}.")
     if not skills:
         message = f'No model scored rows of several values of "{name}" that differ in the outcome.'
         return Section.only("site_skill", "not_applicable", message)
@@ -61,6 +63,7 @@ def site_skill_section(data: Dataset, context: CheckContext) -> Section:
     fell = judge_all({m: each.drop for m, each in skills.items()}, _LEAST_DROP, context.alpha)
     lost = [m for m, each in skills.items() if fell[m] == "concern" and each.is_mostly_lost]
     if lost:
+        note_any_sample(data, context)
         # A correct model loses skill too, if environments differ in inputs that matter.
         found = leanings().of(data, {method: models[method] for method in lost})
         lost = [method for method in lost if not found[method, name].justified]
@@ -79,14 +82,16 @@ def site_skill_section(data: Dataset, context: CheckContext) -> Section:
             Measure.of("confounded_share", each.share, method=method, confounder=name)
             for method, each in skills.items()
         ),
-        blocks=(_table(skills, stood_in, name),),
+        blocks=tuple(filter(None, [_table(skills, stood_in, name)])),
     )
 
 
 def _share_between(data: Dataset) -> float:
     """Of the variance of the target, or of its class indicators."""
     y = np.eye(len(data.classes))[data.y] if data.classes else data.y
-    return float(1 - np.sum(centre_within(y, data.environment) ** 2) / len(y) / y.var(axis=0).sum())
+    both = centre_within(y, data.environment, data.weight), y
+    within, overall = ((standard_deviation(each, data.weight) ** 2).sum() for each in both)
+    return float(1 - within / overall)
 
 
 def _finding(method: str, skill: LostSkill, name: str, by_stand_in: bool) -> Finding:
@@ -107,16 +112,18 @@ def _finding(method: str, skill: LostSkill, name: str, by_stand_in: bool) -> Fin
     )
 
 
-def _table(skills: Mapping[str, LostSkill], stood_in: list[str], name: str) -> Block:
-    rows = (
+def _table(skills: Mapping[str, LostSkill], stood_in: list[str], name: str) -> Block | None:
+    """None if no model could be scored."""
+    rows = [
         (
             "A stand-in for all rows" if method in stood_in else method,
-            format_number(each.overall.value),
-            format_number(each.within.value),
-            format_estimate(each.share) if each.has_skill else "no skill shown",
+            *each.cells(),
         )
         for method, each in skills.items()
-    )
+        if not each.overall.undefined_because
+    ]
+    if not rows:
+        return None
     scores = " or ".join(dict.fromkeys(each.score for each in skills.values()))
     return TableBlock(
         title=f'Skill across and within "{name}"',
@@ -127,4 +134,5 @@ def _table(skills: Mapping[str, LostSkill], stood_in: list[str], name: str) -> B
         ),
         columns=("Model", "Across", "Within", "Share lost"),
         rows=tuple(dict.fromkeys(rows)),
+        supports=("confounded-skill",),
     )

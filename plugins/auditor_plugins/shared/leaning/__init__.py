@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import (
+    Context,
     Dataset,
     Floats,
     Ints,
@@ -20,14 +21,15 @@ from auditor.api import (
     Predictions,
     Scale,
     assign_folds,
-    count_distinct,
 )
 from auditor.api.stats import (
     centre_within,
+    effective_units,
     expansion,
     gapless,
     is_category,
     sample_units,
+    standard_deviation,
     whitening,
 )
 from auditor_plugins.shared.leaning.bias import Leaning as Leaning
@@ -35,16 +37,16 @@ from auditor_plugins.shared.leaning.bias import Revealed, Score
 from auditor_plugins.shared.leaning.comparison import FEWEST_OF_A_CLASS, MOST_CLASSES, Comparison
 from auditor_plugins.shared.leaning.features import (
     Columns,
+    InputColumns,
     held_out_fit,
-    input_columns,
     layer_components,
     with_curves,
 )
 
 NO_INPUTS = "there are no inputs beside the confounders"
+MOST_ROWS, MOST_ROWS_OF_STAND_IN = 20_000, 50_000
+"""With more rows, a bias is estimated, and a stand-in trained, on a sample of whole units."""
 _FOLDS = 5
-_MOST_ROWS_OF_STAND_IN = 50_000
-_MOST_ROWS = 20_000
 _FEWEST_UNITS = 50
 _MOST_LEVELS = 50
 _UNITS_PER_LEVEL = 20
@@ -76,8 +78,9 @@ class Judged:
 
     def where_known(self, confounder: str) -> Self:
         """Many blanks would water down whatever the confounder does. A few are one more level."""
-        known = self.scored.rows.z[confounder].notna().to_numpy()
-        whole = known.mean() >= 1 - _MOST_BLANK or not known.any()
+        rows = self.scored.rows
+        known = rows.z[confounder].notna().to_numpy()
+        whole = np.average(known, weights=rows.weight) >= 1 - _MOST_BLANK or not known.any()
         return self if whole else replace(self, scored=self.scored.take(known))
 
 
@@ -95,17 +98,17 @@ class Leanings:
 
     def of(self, data: Dataset, models: Mapping[str, Judged]) -> dict[tuple[str, str], Leaning]:
         """By model and confounder. A user's network is judged on its own hidden layer."""
-        found = self._from(input_columns(data, self.scans), data, models)
+        found = self._from(self.scans, data, models)
         for name, features in layer_components(data).items():
             judged = {name: models[name]} if name in models else {}
-            for pair, own in self._from(input_columns(data, features), data, judged).items():
+            for pair, own in self._from(features, data, judged).items():
                 # Features that had memorised these rows' outcomes would justify any score.
                 bound = found[pair].bound if data.roles.trained_on is None else 0.0
                 found[pair] = replace(own, bound=max(own.bound, bound))
         return found
 
     def _from(
-        self, x: Columns, data: Dataset, models: Mapping[str, Judged]
+        self, features: Columns | None, data: Dataset, models: Mapping[str, Judged]
     ) -> dict[tuple[str, str], Leaning]:
         """Models that scored the same rows share one refit."""
         alike: dict[bytes, dict[tuple[str, str], Judged]] = {}
@@ -114,6 +117,7 @@ class Leanings:
             key = known.scored.rows.row.tobytes() + known.scored.model.tobytes()
             alike.setdefault(key, {})[model, name] = known
         found: dict[tuple[str, str], Leaning] = {}
+        x = InputColumns.of(data, features, self.seed)
         for own in alike.values():
             estimated = self._alike(data, x, {model: each for (model, _), each in own.items()})
             found |= {pair: estimated[pair] for pair in own}
@@ -121,27 +125,28 @@ class Leanings:
 
     def stand_in(self, data: Dataset) -> Judged | None:
         """An ordinary model of all the rows, cross-fitted. None if there are no inputs."""
-        kept = sample_units(data.unit, _MOST_ROWS_OF_STAND_IN, self.seed, data.task.strata(data.y))
+        kept = sample_units(data.unit, MOST_ROWS_OF_STAND_IN, self.seed, data.task.strata(data.y))
         data = data.take(kept)
-        x = input_columns(data, None if self.scans is None else self.scans[kept])
-        if not x.shape[1]:
+        inputs = InputColumns.of(data, None if self.scans is None else self.scans[kept], self.seed)
+        if not inputs.width:
             return None
+        x = inputs.take(np.arange(len(data)))
         y = np.eye(len(data.classes))[data.y] if data.classes else data.y[:, None] / data.y.std()
-        y, units = y - y.mean(axis=0), count_distinct(data.unit)
+        y = y - np.average(y, axis=0, weights=data.weight)
         fold = assign_folds(data.unit, _FOLDS, self.seed, data.task.strata(data.y))
-        score = held_out_fit(with_curves(x, [y], units, self.seed), y, fold, units)
+        score = held_out_fit(with_curves(x, [y], data, self.seed), y, fold, data)
         same, score = np.zeros(len(data), dtype=int), score if y.shape[1] > 2 else score[:, -1]
         return Judged(PredictedRows(replace(data, x=data.x[[]]), score, same, same), "score")
 
     def _alike(
-        self, data: Dataset, x: Columns, models: dict[str, Judged]
+        self, data: Dataset, x: InputColumns, models: dict[str, Judged]
     ) -> dict[tuple[str, str], Leaning]:
         scored = next(iter(models.values())).scored
         rows, pairs = scored.rows, [(m, str(name)) for m in models for name in data.z]
-        if not x.shape[1]:
+        if not x.width:
             return dict.fromkeys(pairs, Leaning({}, NO_INPUTS))
         kept = np.flatnonzero(
-            sample_units(rows.unit, _MOST_ROWS, self.seed, rows.task.strata(rows.y))
+            sample_units(rows.unit, MOST_ROWS, self.seed, rows.task.strata(rows.y))
         )
         sample, group = rows.take(kept), scored.model[kept]
         positions = pd.Index(data.row).get_indexer(pd.Index(sample.row))
@@ -149,15 +154,14 @@ class Leanings:
         parts, covered = [], np.zeros(len(sample), dtype=bool)
         for target in Comparison.all_of(sample, given):
             own = target.positions
-            if _is_enough(target, sample.unit[own]):
+            if _is_enough(target, compared := sample.take(own)):
                 covered[own] = True
-                found = self._compared(
-                    x[positions[own]], sample.take(own), group[own], target, models
-                )
-                parts.append(found)
+                columns = x.take(positions[own])
+                parts.append(self._compared(columns, compared, group[own], target, models))
         if not parts:
             return dict.fromkeys(pairs, Leaning({}, "there are too few independent rows or cases"))
-        whole = len(rows.classes) <= MOST_CLASSES or covered.mean() >= 1 - _MOST_UNSEEN
+        seen = float(np.average(covered, weights=sample.weight))
+        whole = len(rows.classes) <= MOST_CLASSES or seen >= 1 - _MOST_UNSEEN
         return {pair: self._worst([each[pair] for each in parts], whole) for pair in pairs}
 
     def _compared(
@@ -168,7 +172,7 @@ class Leanings:
         target: Comparison,
         models: Mapping[str, Judged],
     ) -> dict[tuple[str, str], Leaning]:
-        group, units = gapless(group), count_distinct(rows.unit)
+        group, weights = gapless(group), rows.weight
         levels, every = _most_levels(rows), confounder_bases(rows, group)
         basis = {name: columns for name, columns in every.items() if columns.size}
         flat = Leaning({}, "it does not vary among the rows that one model scored")
@@ -176,24 +180,26 @@ class Leanings:
         if not basis:
             return found
 
-        outcomes = centre_within(np.column_stack([target.y, *target.scores.values()]), group)
-        outcomes /= outcomes.std(axis=0) + 1e-9
+        outcomes = np.column_stack([target.y, *target.scores.values()])
+        outcomes = centre_within(outcomes, group, weights)
+        outcomes /= standard_deviation(outcomes, weights) + 1e-9
         terms = np.hstack(list(basis.values()))
         fold = assign_folds(rows.unit, _FOLDS, self.seed, rows.task.strata(rows.y))
-        features = with_curves(x, [outcomes, terms], units, self.seed)
-        learned = held_out_fit(features, np.hstack([outcomes, terms]), fold, units)
+        features = with_curves(x, [outcomes, terms], rows, self.seed)
+        learned = held_out_fit(features, np.hstack([outcomes, terms]), fold, rows)
         ends = np.cumsum([outcomes.shape[1], *(each.shape[1] for each in basis.values())])
-        of_outcomes, *signs, _ = np.split(centre_within(learned, group), ends, axis=1)
+        of_outcomes, *signs, _ = np.split(centre_within(learned, group, weights), ends, axis=1)
         unread = _UNREAD_IN_TABLES if self.scans is None else _UNREAD_IN_SCANS
         seen = Revealed(
             target=target,
             unit=rows.unit,
+            weights=weights,
             fold=fold,
             groups=np.eye(group.max() + 1)[group],
             basis=basis,
             signs=dict(zip(basis, signs, strict=True)),
             ordinary=of_outcomes[:, 0],
-            unlearned=math.sqrt(unread + x.shape[1] / units),
+            unlearned=math.sqrt(unread + x.shape[1] / effective_units(rows.unit, weights)),
         )
         for model, own in zip(target.scores, of_outcomes.T[1:], strict=True):
             score, supplied = Score(seen, model, own), models[model].supplied
@@ -203,7 +209,7 @@ class Leanings:
                     name, self.concurvity, supplied or name in self.inputs, ordinary
                 )
                 # Differences among pooled levels go unseen, so nothing bounds them.
-                unseen = _pooled_share(rows.z[name], levels) > _MOST_UNSEEN
+                unseen = pooled_share(rows.z[name], levels + 1, weights) > _MOST_UNSEEN
                 found[model, name] = replace(leaning, bound=math.inf) if unseen else leaning
         return found
 
@@ -223,30 +229,38 @@ class Leanings:
         return Leaning(routes, worst.obstacle, bound, any(part.justified for part in parts))
 
 
-def _is_enough(target: Comparison, unit: Ints) -> bool:
-    if not len(unit) or count_distinct(unit) < _FEWEST_UNITS or np.ptp(target.y) == 0:
+def note_any_sample(data: Dataset, context: Context) -> None:
+    if len(data) > MOST_ROWS:
+        context.note(
+            f"How far a model leans was estimated on a sample of about {MOST_ROWS:,} rows."
+        )
+
+
+def _is_enough(target: Comparison, rows: Dataset) -> bool:
+    if not len(rows) or effective_units(rows.unit, rows.weight) < _FEWEST_UNITS:
         return False
-    usual = target.y == np.median(target.y)
-    return count_distinct(unit[~usual]) >= FEWEST_OF_A_CLASS
+    unusual = rows.take(target.y != np.median(target.y))
+    return bool(len(unusual)) and effective_units(unusual.unit, unusual.weight) >= FEWEST_OF_A_CLASS
 
 
 def confounder_bases(rows: Dataset, group: Ints) -> dict[str, Floats]:
     """b(z) of each confounder: white, centred within each `group`, and as fine as rows allow."""
-    units, levels = count_distinct(rows.unit), _most_levels(rows)
+    units, levels = effective_units(rows.unit, rows.weight), _most_levels(rows)
     bases: dict[str, Floats] = {}
     size = 7 if units >= 2000 else 5 if units >= 400 else 4
     for name in rows.z:
-        columns = centre_within(expansion(rows.z[name], size, levels), group)
-        bases[str(name)] = columns @ whitening(columns)
+        columns = centre_within(expansion(rows.z[name], size, levels), group, rows.weight)
+        bases[str(name)] = columns @ whitening(columns, weights=rows.weight)
     return bases
 
 
 def _most_levels(rows: Dataset) -> int:
-    room = count_distinct(rows.unit) // (_UNITS_PER_LEVEL * rows.z.shape[1])
+    room = int(effective_units(rows.unit, rows.weight)) // (_UNITS_PER_LEVEL * rows.z.shape[1])
     return min(_MOST_LEVELS, max(2, room))
 
 
-def _pooled_share(values: pd.Series, levels: int) -> float:
+def pooled_share(values: pd.Series, levels: int, weights: Floats | None) -> float:
+    """The share of rows outside the `levels` that have the most rows. It is 0 for a number."""
     if not is_category(values):
         return 0.0
-    return float(values.value_counts().iloc[levels + 1 :].sum() / len(values))
+    return float(np.average(values.isin(values.value_counts().index[levels:]), weights=weights))

@@ -18,11 +18,20 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
-from auditor.api import Estimate, Floats, Ints, count_distinct
-from auditor.api.stats import curves, fit_ridge, inverse_link, link_slope, normal_scores, whitening
+from auditor.api import Estimate, Floats, Ints
+from auditor.api.stats import (
+    curves,
+    fit_ridge,
+    inverse_link,
+    link_slope,
+    normal_scores,
+    relative_weights,
+    standard_deviation,
+    whitening,
+)
 from auditor_plugins.shared.leaning.comparison import Comparison
 from auditor_plugins.shared.leaning.regression import Regression
-from auditor_plugins.shared.leaning.sizes import correlation, cosine, product, sized, smaller
+from auditor_plugins.shared.leaning.sizes import correlation, pearson, product, sized, smaller
 
 Route = Literal["effect", "signs", "itself"]
 """The score took up the confounder's effect; gives weight to its signs in the inputs, whatever its
@@ -72,6 +81,8 @@ class Revealed:
 
     target: Comparison
     unit: Ints
+    weights: Floats | None
+    """Sampling weights. Every mean, spread and regression here heeds them."""
     fold: Ints
     groups: Floats
     """Indicators of the rows whose models were trained alike. They span the constant."""
@@ -88,7 +99,16 @@ class Revealed:
         """The other confounders' columns, less near copies, behind which this one would hide."""
         own = self.basis[name]
         others = (each for each in self.basis.values() if each is not own)
-        return [each for each in others if np.linalg.norm(own.T @ each, 2) < _TWINS * len(own)]
+        weighted = own.T * self.shares
+        return [each for each in others if np.linalg.norm(weighted @ each, 2) < _TWINS]
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each row's share of the total weight."""
+        return relative_weights(self.weights, len(self.unit)) / len(self.unit)
+
+    def spread(self, values: Floats) -> float:
+        return float(standard_deviation(values, self.weights))
 
 
 class Score:
@@ -99,7 +119,8 @@ class Score:
         given, self._on_link = seen.target.scores[model], seen.target.on_link[model]
         self._curve = curves(given, _CURVE_SIZE)
         self._given = [seen.groups, *seen.basis.values()]
-        self._margin, self._target, self._weights = self._working_target()
+        self._margin, self._target, self._precision = self._working_target()
+        self._weights = len(seen.unit) * seen.shares * self._precision
         self._score = self._scaled(given)
         self._calibration, within = (
             float(self._plain(self._score, *blocks).coefficients(self._margin)[0])
@@ -122,7 +143,7 @@ class Score:
             ((basis * effects).sum(axis=1), (signs * effects).sum(axis=1)),
             (basis @ along, signs @ along),
         )
-        shown = [correlation(whole, seen_part, seen.unit) for whole, seen_part in directions]
+        shown = [correlation(whole, part, seen.unit, seen.weights) for whole, part in directions]
         if max(each.value for each in shown) ** 2 > concurvity:
             reason = f'the inputs all but determine "{name}"'
             return Leaning({}, reason, movement.high * size * boldness)
@@ -150,40 +171,42 @@ class Score:
         )
 
     def _on(self, *blocks: Floats) -> Regression:
-        return Regression(list(blocks), self._weights, self._seen.unit)
+        return Regression(list(blocks), self._seen.unit, self._seen.weights, self._precision)
 
     def _plain(self, *blocks: Floats) -> Regression:
-        """For what is not given the inputs and confounders. The weights depend on both."""
-        return Regression(list(blocks), np.ones(len(self._target)), self._seen.unit)
+        """For what is not given the inputs and confounders. The precision depends on both."""
+        return Regression(list(blocks), self._seen.unit, self._seen.weights)
 
     def _working_target(self) -> tuple[Floats, Floats, Floats]:
-        """The fitted margin, and the target and weights of one more step of a generalised model."""
+        """The fitted margin, and the target and precision of a generalised model's next step."""
         seen, y, link = self._seen, self._seen.target.y, self._seen.target.link
         if link == "identity":
             return y, y, np.ones(len(y))
         design = np.column_stack([*self._given, *seen.signs.values(), seen.ordinary, self._curve])
-        design -= design.mean(axis=0)
-        white = (design @ whitening(design, relative=1e-8)).astype(np.float32)
-        fit = fit_ridge(white, y, 2 * (link == "logit"), link=link, penalty=2.0)
+        weights = seen.weights
+        design -= np.average(design, axis=0, weights=weights)
+        white = (design @ whitening(design, relative=1e-8, weights=weights)).astype(np.float32)
+        fit = fit_ridge(white, y, 2 * (link == "logit"), link=link, weights=weights, penalty=2.0)
         margin = fit.margin(white)[:, 0]
         mean = inverse_link(margin, link)
-        weights = link_slope(mean, link) + 1e-9
-        return margin, margin + (y - mean) / weights, weights
+        precision = link_slope(mean, link) + 1e-9
+        return margin, margin + (y - mean) / precision, precision
 
     def _scaled(self, given: Floats) -> Floats:
         """The score or its normal scores, whichever is nearer to a straight line in the target.
 
         One that only ranks is given the spread of what it and the inputs predict.
         """
-        seen, spread = self._seen, float(given.std())
+        seen, spread = self._seen, self._seen.spread(given)
         if spread < 1e-12:
             return np.zeros(len(given))
-        forms = [(each - each.mean()) / each.std() for each in (given, normal_scores(given))]
+        forms = [given, normal_scores(given, seen.weights)]
+        forms = [(each - seen.shares @ each) / seen.spread(each) for each in forms]
         errors = [self._on(each, *self._given).residuals(self._target) ** 2 for each in forms]
         score = forms[int(self._weights @ errors[1] < 0.998 * self._weights @ errors[0])]
         if not self._on_link:
             left = self._plain(score, seen.ordinary, seen.groups).residuals(self._margin)
-            spread = max(float((self._margin - left).std()), _LEAST_SPREAD / seen.target.size)
+            spread = max(seen.spread(self._margin - left), _LEAST_SPREAD / seen.target.size)
         return np.asarray(score * spread)
 
     @cached_property
@@ -205,14 +228,14 @@ class Score:
 
     def _excess(self, direction: Floats) -> Estimate:
         """δ for a `direction` of standard deviation 1, with both regressions' larger p-value."""
-        if direction.std() < 1e-9:
+        if (spread := self._seen.spread(direction)) < 1e-9:
             return Estimate(0.0, 0.0, 0.0, 1.0, len(direction))
-        direction = direction / direction.std()
+        direction = direction / spread
         both, target = self._on(direction, self._refit[0], *self._given), self._target
         instrument = both.slope(target, 1)
         # Two estimates of one direction differ by their errors, which tell nothing about α.
-        apart = 1 - cosine(direction, self._refit[0]) ** 2
-        alike = apart < _LEAST_APART + _ERROR_IN_UNITS / instrument.units
+        apart = 1 - pearson(direction, self._refit[0], self._seen.weights)[0] ** 2
+        alike = apart < _LEAST_APART + _ERROR_IN_UNITS / both.units
         if alike or not instrument.value > _LEAST_T_OF_AN_INSTRUMENT * instrument.standard_error:
             return self._excess_by_scale(direction)
         score, earned = self._score, both.slope(target)
@@ -250,10 +273,10 @@ class Score:
         given = [seen.groups, *seen.apart_from(name), *inputs]
         full = self._plain(basis, *given)
         size = full.spread(score, basis.shape[1])
-        before, after = ((each.residuals(score) ** 2).sum() for each in (self._plain(*given), full))
-        if not may_read or seen.unlearned >= 1 or before < 1e-12:
+        before, after = (seen.shares @ e.residuals(score) ** 2 for e in (self._plain(*given), full))
+        if not may_read or seen.unlearned >= 1 or before * len(score) < 1e-12:
             return replace(size, p_value=1.0)
-        units = count_distinct(seen.unit)
+        units = full.units
         share = min(1 - 1e-9, max(0.0, 1 - after / before - basis.shape[1] / units))
         beyond = (math.atanh(math.sqrt(share)) - math.atanh(seen.unlearned)) * math.sqrt(units)
         return replace(size, p_value=max(size.p_value, float(special.ndtr(-beyond))))

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import stats
 
 from auditor.api import Dataset, Floats, Ints, Scale
-from auditor.api.stats import Link, apply_link, normal_scores
+from auditor.api.stats import Link, apply_link, normal_scores, standard_deviation
 
 MOST_CLASSES = 6
 FEWEST_OF_A_CLASS = 10
@@ -51,28 +50,34 @@ class Comparison:
     @classmethod
     def _of_numbers(cls, rows: Dataset, models: Mapping[str, tuple[Floats, Scale]]) -> Self:
         every, y, link = np.arange(len(rows)), rows.y.astype(float), rows.task.link
-        if link == "identity" and is_skewed(y):
-            ranked = {name: normal_scores(prediction) for name, (prediction, _) in models.items()}
-            return cls(every, normal_scores(y), link, 1.0, ranked, dict.fromkeys(models, False))
+        weights = rows.weight
+        if link == "identity" and is_skewed(y, weights):
+            ranked = {name: normal_scores(own, weights) for name, (own, _) in models.items()}
+            y = normal_scores(y, weights)
+            return cls(every, y, link, 1.0, ranked, dict.fromkeys(models, False))
         on_link = {name: scale == "mean" for name, (_, scale) in models.items()}
-        spread = float(y.std()) or 1.0
+        mean = float(np.average(y, weights=weights))
+        spread = float(standard_deviation(y, weights)) or 1.0
         if link == "log":
             scores = {n: _margin(p, link) if on_link[n] else p for n, (p, _) in models.items()}
-            return cls(every, y, link, float(y.mean()) / spread, scores, on_link)
+            return cls(every, y, link, mean / spread, scores, on_link)
         scores = {name: tamed(prediction) / spread for name, (prediction, _) in models.items()}
-        return cls(every, (y - y.mean()) / spread, link, 1.0, scores, on_link)
+        return cls(every, (y - mean) / spread, link, 1.0, scores, on_link)
 
 
 def pairs_of_classes(rows: Dataset) -> list[tuple[int, int]]:
     """The commonest class, with each of the next few."""
-    counts = np.bincount(rows.y, minlength=len(rows.classes))
+    counts = np.bincount(rows.y, rows.weight, len(rows.classes))
     base, *others = np.argsort(-counts, kind="stable")[:MOST_CLASSES].tolist()
     return [(base, other) for other in others if counts[other] or other == others[0]]
 
 
-def is_skewed(y: Floats) -> bool:
+def is_skewed(y: Floats, weights: Floats | None) -> bool:
     """Whether a few rows would decide a correlation, so that ranks must serve."""
-    return bool(np.ptp(y) > 0 and abs(stats.skew(y)) > _MOST_SKEW)
+    if not np.ptp(y):
+        return False
+    z = (y - np.average(y, weights=weights)) / standard_deviation(y, weights)
+    return bool(abs(np.average(z**3, weights=weights)) > _MOST_SKEW)
 
 
 def tamed(values: Floats) -> Floats:

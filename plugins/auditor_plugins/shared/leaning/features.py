@@ -1,17 +1,29 @@
 """The inputs as columns that can follow a curve, and held-out predictions from those columns."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api import Context, Dataset, Encoder, Floats, HiddenLayer, Ints
-from auditor.api.stats import StrongTerms, curves, orthonormal, principal_axes
+from auditor.api import Context, Dataset, Encoder, Floats, HiddenLayer, Ints, Mask
+from auditor.api.stats import (
+    StrongTerms,
+    count_distinct,
+    curves,
+    effective_units,
+    orthonormal,
+    principal_axes,
+    relative_weights,
+    sample_units,
+)
 
 Columns = NDArray[np.float32]
 
 _MOST_COLUMNS = 400
+_MOST_ROWS_FOR_CODING = 200_000
 _MOST_OF_A_LAYER = 128
 _MOST_BENT = 20
 _CURVE_SIZE = 9
@@ -42,22 +54,42 @@ def layer_components(data: Dataset) -> dict[str, Columns]:
     return {each.model: each.components(data, _MOST_OF_A_LAYER) for each in judged_layers(data)}
 
 
-def input_columns(data: Dataset, scans: Columns | None) -> Columns:
-    """(n, columns). A confounder that is also tagged as an input is left out."""
-    x = data.x.drop(columns=data.z.columns, errors="ignore")
-    encoded = Encoder.fit(x, least_rows=3).transform(x)
-    return encoded if scans is None else np.hstack([scans, encoded])
+@dataclass(frozen=True)
+class InputColumns:
+    """The inputs, of which only the rows that a fit asks for are encoded."""
+
+    x: pd.DataFrame
+    encoder: Encoder
+    scans: Columns | None
+
+    @classmethod
+    def of(cls, data: Dataset, scans: Columns | None, seed: int) -> Self:
+        """A confounder that is also tagged as an input is left out."""
+        x = data.x.drop(columns=data.z.columns, errors="ignore")
+        kept = sample_units(data.unit, _MOST_ROWS_FOR_CODING, seed)
+        return cls(x, Encoder.fit(x[kept], least_rows=3), scans)
+
+    @property
+    def width(self) -> int:
+        return self.encoder.width + (0 if self.scans is None else self.scans.shape[1])
+
+    def take(self, rows: Ints | Mask) -> Columns:
+        """(rows, `width`)."""
+        encoded = self.encoder.transform(self.x.iloc[rows])
+        return encoded if self.scans is None else np.hstack([self.scans[rows], encoded])
 
 
-def with_curves(x: Columns, outputs: Sequence[Floats], units: int, seed: int) -> Columns:
+def with_curves(x: Columns, outputs: Sequence[Floats], rows: Dataset, seed: int) -> Columns:
     """Centred columns: those of `x`, and the products and curves that any of `outputs` may need."""
-    x, rows_per_unit = x - x.mean(axis=0), len(x) / units
+    x, rows_per_unit = _centred(x, rows.weight), len(x) / count_distinct(rows.unit)
+    root, units = _root_of_weights(rows), int(effective_units(rows.unit, rows.weight))
     strong: dict[int, None] = {}
     products: dict[tuple[int, int], None] = {}
     for values in outputs:
-        terms = StrongTerms.screen(x, values, rows_per_unit)
-        basis = orthonormal(terms.design(x).astype(float))
-        terms = terms.with_products(x, values - basis @ (basis.T @ values), rows_per_unit)
+        terms = StrongTerms.screen(x, values, rows_per_unit, rows.weight)
+        basis = orthonormal(root * terms.design(x).astype(float))
+        left = values - basis @ (basis.T @ (root * values)) / root
+        terms = terms.with_products(x, left, rows_per_unit, rows.weight)
         strong |= dict.fromkeys(terms.columns.tolist())
         products |= dict.fromkeys(zip(terms.first.tolist(), terms.second.tolist(), strict=True))
     crossed = [x[:, first] * x[:, second] for first, second in products]
@@ -73,17 +105,20 @@ def with_curves(x: Columns, outputs: Sequence[Floats], units: int, seed: int) ->
 
         x = x @ randomized_svd(x, _MOST_COLUMNS, n_iter=1, random_state=seed)[2].T
     columns = np.hstack([x, _STRONG * picked / (picked.std(axis=0) + 1e-6), *bends], dtype="f4")
-    return np.asarray(columns - columns.mean(axis=0))
+    return _centred(columns, rows.weight)
 
 
-def held_out_fit(x: Columns, values: Floats, fold: Ints, units: int) -> Floats:
+def held_out_fit(x: Columns, values: Floats, fold: Ints, rows: Dataset) -> Floats:
     """Each fold's `values` (n, k), as a ridge on the other folds predicts them. Both are centred.
 
     Each output has its own penalty, by generalised cross-validation in which a unit is one row.
     """
-    predicted = np.zeros(values.shape)
+    predicted, root = np.zeros(values.shape), _root_of_weights(rows)
+    units = effective_units(rows.unit, rows.weight)
     for number in np.unique(fold):
         train, known = x[fold != number], values[fold != number].astype(np.float32)
+        train *= root[fold != number]
+        known *= root[fold != number]
         spectrum, axes = principal_axes(train, floor=1e-6, relative=1e-7)
         along = axes.T @ (train.T @ known)
         penalties = len(train) * _PENALTIES[:, None]
@@ -95,3 +130,12 @@ def held_out_fit(x: Columns, values: Floats, fold: Ints, units: int) -> Floats:
         weights = axes @ (along / (spectrum[:, None] + penalties[error.argmin(axis=0), 0]))
         predicted[fold == number] = x[fold == number] @ weights.astype(np.float32)
     return predicted
+
+
+def _centred(x: Columns, weights: Floats | None) -> Columns:
+    return np.asarray(x - np.average(x, axis=0, weights=weights).astype(np.float32))
+
+
+def _root_of_weights(rows: Dataset) -> Columns:
+    """(n, 1). Least squares on rows that are multiplied by this is weighted least squares."""
+    return np.sqrt(relative_weights(rows.weight, len(rows)), dtype=np.float32)[:, None]

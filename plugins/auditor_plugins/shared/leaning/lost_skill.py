@@ -5,10 +5,27 @@ from typing import Self
 
 import numpy as np
 
-from auditor.api import Estimate, Floats, Ints, PredictedRows
-from auditor.api.stats import FEWEST_UNITS, Bins, centre_within, gapless, is_category, normal_scores
+from auditor.api import (
+    Dataset,
+    Estimate,
+    Floats,
+    Ints,
+    PredictedRows,
+    format_estimate,
+    format_number,
+)
+from auditor.api.stats import (
+    FEWEST_UNITS,
+    Bins,
+    centre_within,
+    effective_units,
+    gapless,
+    is_category,
+    normal_scores,
+)
 from auditor_plugins.shared.leaning import Judged
 from auditor_plugins.shared.leaning.comparison import is_skewed, tamed
+from auditor_plugins.shared.leaning.sizes import pearson
 
 _MOST, _NEARLY_ALL = 2 / 3, 0.8
 _UNITS_PER_RANGE = 25
@@ -33,8 +50,9 @@ class LostSkill:
         """Rows are compared only with those whose models were trained on the same environments."""
         scored = model.where_known(confounder).scored
         rows, blanks = scored.rows, len(model.scored.rows) - len(scored.rows)
-        ranges = min(_MOST_RANGES, max(_FEWEST_RANGES, scored.units // _UNITS_PER_RANGE))
-        bins = Bins.of(rows.z[confounder], ranges, len(rows))
+        units = int(effective_units(rows.unit, rows.weight))
+        ranges = min(_MOST_RANGES, max(_FEWEST_RANGES, units // _UNITS_PER_RANGE))
+        bins = Bins.of(rows.z[confounder], ranges, len(rows), rows.weight)
         groups = scored.model, gapless(scored.model * len(bins.labels) + bins.codes)
         # With a level for every few units, as an id has, the target is constant by chance.
         roomy = scored.units >= FEWEST_UNITS / 2 * (groups[1].max() + 1)
@@ -45,9 +63,10 @@ class LostSkill:
             overall, within = (_auc(scored, each) for each in groups)
             name = "balanced accuracy" if labels else "AUC"
             return cls(name, overall, within, 0.5, blanks, determined)
-        ranked = is_skewed(rows.y)
-        score, y = map(normal_scores if ranked else tamed, (scored.prediction, rows.y))
-        overall, within = (_squared_correlation(score, y, rows.unit, each) for each in groups)
+        ranked = is_skewed(rows.y, rows.weight)
+        both = scored.prediction, rows.y
+        score, y = (normal_scores(each, rows.weight) if ranked else tamed(each) for each in both)
+        overall, within = (_squared_correlation(score, y, rows, each) for each in groups)
         name = f"squared {'rank ' if ranked else ''}correlation with the target"
         return cls(name, overall, within, 0.0, blanks, determined)
 
@@ -88,6 +107,16 @@ class LostSkill:
             return falls
         return f"{'' if self.is_gone else 'most of '}its skill is that of {name}: {falls}"
 
+    def cells(self) -> tuple[str, str, str]:
+        """For a table: the skill overall and among alike rows, and the share that is lost."""
+        if self.overall.undefined_because:
+            return "not measurable", "", ""
+        overall = format_number(self.overall.value)
+        if self.within.undefined_because:
+            return overall, "too few differ in the target", ""
+        share = format_estimate(self.share) if self.has_skill else "no skill shown"
+        return overall, format_number(self.within.value), share
+
     @property
     def drop(self) -> Estimate:
         """Tested against 0. A model with no skill to show has none to lose."""
@@ -105,21 +134,17 @@ class LostSkill:
 
 def _auc(scored: PredictedRows, groups: Ints) -> Estimate:
     rows = scored.rows
-    return rows.task.scores(rows.y, scored.prediction, rows.unit, scale="score", within=groups)[
-        "auc"
-    ]
+    given = rows.y, scored.prediction, rows.unit, rows.weight
+    return rows.task.scores(*given, scale="score", within=groups)["auc"]
 
 
-def _squared_correlation(score: Floats, y: Floats, unit: Ints, groups: Ints) -> Estimate:
+def _squared_correlation(score: Floats, y: Floats, rows: Dataset, groups: Ints) -> Estimate:
     """Within groups, and negative if the correlation is. It is the R² of a rescaled score."""
-    own, target = (centre_within(each / (each.std() or 1), groups) for each in (score, y))
+    unit, weights = rows.unit, rows.weight
+    own, target = (centre_within(each / (each.std() or 1), groups, weights) for each in (score, y))
     if target.std() < 1e-9:
         return Estimate.undefined("the target does not vary among them", len(y))
     # Each group's mean uses up a row, and a correlation near 0 errs by χ²₁ / n in square.
-    unseen = 1.5 / max(1, len(np.unique(unit)) - groups.max())
-    if own.std() < 1e-9:
-        return Estimate.of(0.0, np.zeros(len(y)), unit, unseen)
-    own, target = own / own.std(), target / target.std()
-    r = float(np.mean(own * target))
-    influence = (own * target - r * (own**2 + target**2) / 2) / len(y)
-    return Estimate.of(r * abs(r), 2 * abs(r) * influence, unit, unseen)
+    unseen = 1.5 / max(1, effective_units(unit, weights) - groups.max())
+    r, errors = pearson(own, target, weights)
+    return Estimate.mean(r * abs(r) + 2 * abs(r) * errors, unit, weights, unseen)

@@ -5,18 +5,36 @@ from dataclasses import replace
 
 import numpy as np
 
-from auditor.api import Estimate, Floats, Ints, count_distinct
-from auditor.api.stats import Z_95, covariance, magnitude
+from auditor.api import Estimate, Floats, Ints
+from auditor.api.stats import (
+    Z_95,
+    covariance,
+    design_effect,
+    effective_units,
+    magnitude,
+    relative_weights,
+)
 
 _MOST_LEVERAGE = 0.8
 
 
 class Regression:
-    """Of any values on one design, which is these blocks of columns side by side."""
+    """Of any values on one design, which is these blocks of columns side by side.
 
-    def __init__(self, blocks: list[Floats], weights: Floats, unit: Ints) -> None:
-        self._design, self._weights, self._unit = np.column_stack(blocks), weights, unit
-        weighted = self._design * weights[:, None]
+    A row counts by its sampling weight times its `precision`, which is 1 / its relative variance.
+    """
+
+    def __init__(
+        self,
+        blocks: list[Floats],
+        unit: Ints,
+        weights: Floats | None = None,
+        precision: Floats | float = 1.0,
+    ) -> None:
+        self._design, self._unit, self._precision = np.column_stack(blocks), unit, precision
+        self._weights = relative_weights(weights, len(unit))
+        self.units = effective_units(unit, weights)
+        weighted = self._design * (self._weights * precision)[:, None]
         self._inverse = np.linalg.pinv(weighted.T @ self._design, rcond=1e-10, hermitian=True)
         self._pull = weighted @ self._inverse
         self._leverage = (self._pull * self._design).sum(axis=1)
@@ -33,13 +51,13 @@ class Regression:
         return Estimate.of(float(pull @ values), pull * self._errors(values), self._unit)
 
     def usual_error(self, values: Floats, column: int = 0) -> float:
-        """The standard error if rows varied as their weights say. With a rare class, the rows' own
-        errors can look too small."""
+        """The standard error if rows varied as their precision says. With a rare class, the rows'
+        own errors can look too small."""
         return math.sqrt(self._variance(values) * max(0.0, self._inverse[column, column]))
 
     def spread(self, values: Floats, width: int) -> Estimate:
         """The standard deviation of what the first `width` columns, which are white, add."""
-        pull, units = self._pull[:, :width], count_distinct(self._unit)
+        pull, units = self._pull[:, :width], self.units
         observed = covariance(pull * self._errors(values)[:, None], self._unit)
         implied = self._variance(values) * float(np.diag(self._inverse)[:width].mean())
         found = magnitude(pull.T @ values, observed, implied, units, len(values))
@@ -55,5 +73,7 @@ class Regression:
         return np.asarray(self.residuals(values) / (1 - self._leverage.clip(max=_MOST_LEVERAGE)))
 
     def _variance(self, values: Floats) -> float:
-        freedom = max(1.0, len(values) - self._leverage.sum())
-        return float(self._weights @ self.residuals(values) ** 2 / freedom)
+        """Of a row of precision 1, times the design effect of the sampling weights."""
+        errors = self.residuals(values) * np.sqrt(self._precision)
+        freedom = max(1.0, len(values) - self._weights @ self._leverage)
+        return float(self._weights @ errors**2 / freedom) * design_effect(self._weights, errors)

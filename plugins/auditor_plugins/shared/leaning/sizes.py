@@ -5,18 +5,32 @@ from dataclasses import replace
 
 import numpy as np
 
-from auditor.api import Estimate, Floats, Ints, count_distinct
+from auditor.api import Estimate, Floats, Ints
+from auditor.api.stats import design_effect, effective_units, standard_deviation
 
 
-def cosine(first: Floats, second: Floats) -> float:
-    """Pearson's correlation, and 0 if either does not vary."""
-    return float(np.corrcoef(first, second)[0, 1]) if min(first.std(), second.std()) > 1e-9 else 0.0
+def pearson(first: Floats, second: Floats, weights: Floats | None) -> tuple[float, Floats]:
+    """The correlation, and how far each row lies from it. Both are 0 if either does not vary.
+
+    The correlation's error is that of the weighted mean of the latter.
+    """
+    spreads = [float(standard_deviation(each, weights)) for each in (first, second)]
+    if min(spreads) <= 1e-9:
+        return 0.0, np.zeros(len(first))
+    a, b = (
+        (each - np.average(each, weights=weights)) / spread
+        for each, spread in zip((first, second), spreads, strict=True)
+    )
+    r = float(np.average(a * b, weights=weights))
+    return r, a * b - r * (a**2 + b**2) / 2
 
 
-def correlation(first: Floats, second: Floats, unit: Ints) -> Estimate:
+def correlation(first: Floats, second: Floats, unit: Ints, weights: Floats | None) -> Estimate:
     """Of a held-out prediction with its truth. It may be negative by chance, and is then 0."""
-    value, units = max(0.0, cosine(first, second)), count_distinct(unit)
-    found = Estimate.normal(value, (1 - value**2) / math.sqrt(units), len(unit), units)
+    value, errors = pearson(first, second, weights)
+    value, units = max(0.0, value), effective_units(unit, weights)
+    worth = units * design_effect(weights) / design_effect(weights, errors)
+    found = Estimate.normal(value, (1 - value**2) / math.sqrt(worth), len(unit), units)
     return found.tested("above").clipped(0, 1)
 
 
