@@ -34,6 +34,7 @@ class ScanPreparation(Record):
         default="RAS",
         description="Where the axes of the network's input point, such as LAS. "
         "nibabel.aff2axcodes gives this for a file.",
+        examples=["RAS", "LAS", "LPS", "LPI", "LIA", "PSR"],
     )
     intensities: Literal["none", "z-score", "min-max", "max", "mean"] = Field(
         default="none",

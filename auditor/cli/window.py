@@ -38,7 +38,9 @@ def example(
     name: Annotated[
         str,
         typer.Argument(
-            metavar="[NAME]", help="heart, hidden-confounder, causal-features or scans."
+            metavar="[NAME]",
+            help="heart, new-sites, shortcut, travelling, no-outcomes, hidden-confounder, "
+            "causal-features or scans.",
         ),
     ] = "heart",
     out: Out = None,

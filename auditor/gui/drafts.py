@@ -18,6 +18,7 @@ from auditor.engine.study import Study
 from auditor.gui.operations import Operation
 from auditor.gui.session import Session
 from auditor.gui.state.document import AuditResult, Document
+from auditor.gui.state.goals import GoalName
 from auditor.gui.state.notes import Note
 from auditor.gui.state.study_files import Fingerprints
 from auditor.gui.widgets.banner import Banner
@@ -43,6 +44,9 @@ class Draft(Record):
     notes: tuple[Note, ...] = ()
     previewed: Fingerprints = Field(default_factory=dict)
     seen_columns: frozenset[str] = frozenset()
+    goal: GoalName | None = None
+    """If the user was on its page."""
+    unconfirmed: tuple[str, ...] = ()
 
     @field_validator("study", mode="before")
     @classmethod
@@ -70,6 +74,8 @@ class Draft(Record):
             notes=tuple(document.notes.values()),
             previewed=document.previewed,
             seen_columns=frozenset(document.seen_columns),
+            goal=document.goal if document.guided else None,
+            unconfirmed=tuple(document.unconfirmed),
         )
 
     def restored(self, registry: Registry) -> Document:
@@ -81,6 +87,8 @@ class Draft(Record):
         document.notes = {note.key: note for note in self.notes}
         document.fingerprints, document.previewed = dict(self.previewed), dict(self.previewed)
         document.seen_columns = set(self.seen_columns)
+        document.goal, document.guided = self.goal, self.goal is not None
+        document.confirmed.difference_update(self.unconfirmed)
         return document
 
 

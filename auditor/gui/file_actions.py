@@ -20,6 +20,7 @@ from auditor.gui.session import Session
 from auditor.gui.state.choices import table_suffixes
 from auditor.gui.state.document import AuditResult, Document
 from auditor.gui.state.fields import check_savable, form_fields, with_setting
+from auditor.gui.state.goals import GOALS, GoalName
 from auditor.gui.state.places import Place
 from auditor.gui.state.study_files import (
     changed,
@@ -56,10 +57,15 @@ class FileActions:
         suffixes = table_suffixes(self._session.registry)
         self.open(dialogs.ask_files(self._window, title, suffixes), place)
 
+    def begin(self, goal: GoalName) -> None:
+        title = f"{GOALS[goal].title}: choose your table, or one for each site"
+        suffixes = table_suffixes(self._session.registry)
+        self.open(dialogs.ask_files(self._window, title, suffixes), goal=goal)
+
     def ask_saved(self) -> None:
         self.open(dialogs.ask_files(self._window, "Open a study or report", self._saved))
 
-    def open(self, paths: list[Path], place: Place = "roles") -> None:
+    def open(self, paths: list[Path], place: Place = "roles", goal: GoalName | None = None) -> None:
         """Tables, with at most one folder of scans; or one study; or one report."""
         paths = [path.absolute() for path in paths]
         saved = [path for path in paths if path.name.lower().endswith(self._saved)]
@@ -73,15 +79,23 @@ class FileActions:
         elif paths:
             files = tuple(path for path in paths if path not in folders)
             study = Study(data=Source(files=files, images=next(iter(folders), None)))
-            self.open_study(study, "data" if folders else place)
+            self.open_study(study, "data" if folders else place, goal=goal)
 
-    def open_study(self, study: Study, place: Place = "roles", run: bool = False) -> None:
-        self._load(
-            lambda: Document(self._session.registry, study, cohort=place == "data"), place, run
-        )
+    def open_study(
+        self, study: Study, place: Place = "roles", run: bool = False, goal: GoalName | None = None
+    ) -> None:
+        make = partial(Document, self._session.registry, study, cohort=place == "data")
+        self._load(partial(make, goal=goal, guided=goal is not None), place, run)
 
     def open_example(self, name: str) -> None:
-        self._load(lambda: Document(self._session.registry, EXAMPLES[name].study()), run=True)
+        """A question's example opens on its page, to show how that is filled in. Others run."""
+        goal = next((id for id, each in GOALS.items() if each.example == name), None)
+        registry = self._session.registry
+
+        def make() -> Document:
+            return Document(registry, EXAMPLES[name].study(), goal=goal, guided=goal is not None)
+
+        self._load(make, run=goal is None)
 
     def adopt(self, document: Document, place: Place = "roles", run: bool = False) -> bool:
         """Make this the open document, unless the user would rather keep the present one."""
@@ -91,6 +105,8 @@ class FileActions:
         self._session.replace(document)
         if path := document.study_path or document.report_path:
             self.remember([path, *self.recent])
+        if document.guided and place == "roles":
+            place = "guide"
         self._session.attention.emit("results" if document.shown else place)
         if run:
             self._session.run()

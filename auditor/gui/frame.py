@@ -25,6 +25,7 @@ from auditor.gui.widgets.layout import column, panel, row
 from auditor.gui.widgets.text import button
 
 log = logging.getLogger("auditor")
+_SHORTCUTS = dict(zip(STEPS, (f"Ctrl+{key}" for key in "0G1234"), strict=True))
 
 
 class Frame(QMainWindow):
@@ -65,6 +66,8 @@ class Frame(QMainWindow):
         self.pages.setFocus()
         self.steps[place].setChecked(True)
         self.next.setVisible(place in ("data", "roles"))
+        # A question's page has its own, beside what is still needed.
+        self.run.setVisible(place != "guide")
         self.moved.emit(place)
 
     def recall(self, name: str, restore: Callable[[QByteArray], object]) -> None:
@@ -78,12 +81,12 @@ class Frame(QMainWindow):
 
     def _step_bar(self) -> QWidget:
         self.steps = {p: button(title, partial(self.go, p), "step") for p, title in STEPS.items()}
-        for number, step in enumerate(self.steps.values()):
+        for place, step in self.steps.items():
             step.setCheckable(True)
             step.setAutoExclusive(True)
-            step.setShortcut(f"Ctrl+{number}")
-            step.setEnabled(number == 0)
-        self.next = button("Next step", lambda: self.go(list(STEPS)[self.pages.currentIndex() + 1]))
+            step.setShortcut(_SHORTCUTS[place])
+            step.setEnabled(place == "start")
+        self.next = button("Next step")
         self.run = button("Run audit", look="primary")
         self.run.setEnabled(False)
         bar = row(row(*self.steps.values(), spacing=0), None, self.next, self.run)

@@ -103,7 +103,8 @@ class Lookahead(QObject):
             return {}
         # Each reading makes a new preview, so its number also tells when a file was read again.
         read = session.readings
-        key = read, roles.environment, roles.bins, roles.target, roles.task, roles.positive
+        outcome = roles.target, roles.task, roles.positive, roles.event, roles.horizon
+        key = read, roles.environment, roles.bins, *outcome
         job = ProfileJob(study=study)
         queries = {"profiles": _Query(key, lambda t: run_job(job, workers, t.cancel))}
         if roles.target is None:
@@ -133,6 +134,7 @@ class Lookahead(QObject):
 
     def _next(self) -> str | None:
         wanted: dict[Place, list[str]] = {
+            "guide": ["profiles", "faults"],
             "roles": ["profiles", "faults"],
             "plugins": [self._session.study.preset, *get_args(Preset)],
         }

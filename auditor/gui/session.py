@@ -16,7 +16,9 @@ from auditor.engine.running.runner import Progress, run_job
 from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study
 from auditor.gui.operations import Operation, OperationQueue
+from auditor.gui.state.choices import with_models
 from auditor.gui.state.document import AuditResult, Document
+from auditor.gui.state.goals import GoalName
 from auditor.gui.state.notes import Note, Position
 from auditor.gui.state.places import Place
 from auditor.gui.state.study_files import (
@@ -120,6 +122,9 @@ class Session(QObject):
     def update_roles(self, **fields: Any) -> None:
         self.tag(self.study.roles.model_copy(update=fields))
 
+    def choose_models(self, paths: tuple[Path, ...]) -> None:
+        self.edit(with_models(self.study, paths))
+
     def tag(self, roles: Roles) -> None:
         self.update(roles=roles)
 
@@ -127,6 +132,17 @@ class Session(QObject):
         """Apply one of the edits of `Tagging`, if the data has been read."""
         if tagging := self.document.tagging:
             self.tag(edit(tagging, *arguments))
+
+    def pursue(self, goal: GoalName) -> None:
+        """Turn to this question, on the same study."""
+        self.document.goal, self.document.guided = goal, True
+        self.document.suggest()
+        self._follow()
+
+    def confirm(self, confounders: list[str]) -> None:
+        """The user says that these come before both the inputs and the outcome."""
+        self.document.confirmed.update(confounders)
+        self.changed.emit()
 
     def undo(self) -> None:
         self.document.undo()
@@ -181,7 +197,9 @@ class Session(QObject):
         self.document.problems[place], self.document.options[place] = message, option
         self.changed.emit()
         if lead:
-            self.attention.emit(place)
+            # The question's own page shows these problems too.
+            stays = self.document.guided and place in ("roles", "plugins")
+            self.attention.emit("guide" if stays else place)
 
     def cancel(self) -> None:
         if self.is_reading:
@@ -257,9 +275,14 @@ class Session(QObject):
 
         def done(summary: Preview) -> None:
             self._record(read)
+            is_first = self.document.preview is None
             added = self.document.show_columns(summary, read)
             self.readings += 1
-            if self._run_once_read:
+            if is_first and self.document.goal and self.study.roles.target is None:
+                # An audit must not start on suggestions that the user has not seen.
+                self._run_once_read = False
+                self.pursue(self.document.goal)
+            elif self._run_once_read:
                 self.run()
             else:
                 self.changed.emit()
@@ -318,7 +341,7 @@ class Session(QObject):
                 paths = changed(seen, before) or changed(before, after)
                 self._tell(f"{has_changed(paths)}, {_READ_AGAIN} {_NO_AUDIT}")
                 self.read_again()
-                self.attention.emit("roles")
+                self.attention.emit("guide" if document.guided else "roles")
 
         def failed(message: str) -> None:
             # The first stage applies the roles to the data. Whatever stops a later one is a plugin.

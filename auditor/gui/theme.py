@@ -58,6 +58,9 @@ QFrame[look="note"] { background: $selected; border-radius: 6px; }
 QLabel[look="hero"] { font-size: ${hero}pt; font-weight: 600; }
 QLabel[look="title"] { font-size: ${title}pt; font-weight: 600; }
 QLabel[look="heading"], QAbstractButton[look="heading"] { font-weight: 600; }
+QLabel[look="verdict"] { font-size: ${verdict}pt; font-weight: 600; }
+QLabel[leads="true"] { color: $link; }
+QLabel[leads="true"]:focus { background: $selected; }
 QLabel[look="muted"] { color: $muted; }
 QLabel[look="problem"] { color: $error; }
 QLabel[look="needs"] { color: $warning; }
@@ -89,7 +92,8 @@ QPlainTextEdit { background: $card; border: 1px solid $line; border-radius: 5px;
 QSplitter::handle { background: none; }
 QSplitter::handle:pressed { background: $line; }
 QLineEdit:focus, QPlainTextEdit:focus { border-color: $link; }
-QCheckBox::indicator:unchecked, QTableView::indicator:unchecked, QRadioButton::indicator:unchecked {
+QCheckBox::indicator:unchecked, QRadioButton::indicator:unchecked,
+QAbstractItemView::indicator:unchecked {
     width: 12px; height: 12px; background: $card; border: 1px solid $muted; border-radius: 2px;
 }
 QRadioButton::indicator:unchecked { border-radius: 7px; }
@@ -109,6 +113,12 @@ QHeaderView::section:vertical { padding: 0 4px; color: $text; }
 QTableCornerButton::section { background: $card; border: none; }
 QProgressBar { background: $line; border: none; border-radius: 4px; max-height: 8px; }
 QProgressBar::chunk { background: $accent; border-radius: 4px; }
+QSlider:horizontal { min-height: 22px; }
+QSlider::groove:horizontal { height: 6px; background: $line; border-radius: 3px; }
+QSlider::handle:horizontal {
+    width: 16px; margin: -7px 0; background: $accent; border: 2px solid $card; border-radius: 10px;
+}
+QSlider::handle:horizontal:focus, QSlider::handle:horizontal:hover { border-color: $text; }
 QScrollArea { border: none; }
 QScrollBar { background: transparent; }
 QScrollBar:vertical { width: 12px; }
@@ -147,7 +157,8 @@ class Theme(QObject):
         chosen = {"Light": LIGHT, "Dark": DARK}.get(self.mode, DARK if dark else LIGHT)
         QApplication.setPalette(_palette(chosen))
         size = QApplication.font().pointSizeF()
-        sheet = Template(_SHEET).substitute(asdict(chosen), hero=size * 2.4, title=size * 1.45)
+        sizes = {"hero": size * 2.4, "title": size * 1.45, "verdict": size * 1.2}
+        sheet = Template(_SHEET).substitute(asdict(chosen), **sizes)
         self._window.setStyleSheet(sheet)
         self.changed.emit()
 

@@ -35,6 +35,7 @@ class Window(Frame):
         self._loaded.connect(self._build, Qt.ConnectionType.QueuedConnection)
 
         start, ready = self.start, self.when_ready
+        start.begin.connect(lambda goal: ready(lambda bench: bench.file_actions.begin(goal)))
         start.open_tables.connect(lambda: ready(lambda bench: bench.file_actions.ask_tables()))
         start.open_cohort.connect(
             lambda: ready(lambda bench: bench.file_actions.ask_tables("data"))
@@ -46,6 +47,7 @@ class Window(Frame):
             lambda id: ready(lambda bench: bench.file_actions.open_example(id))
         )
         self.run.clicked.connect(lambda: ready(lambda bench: bench.menus.run.trigger()))
+        self.next.clicked.connect(lambda: ready(lambda bench: bench.go_on()))
         self.plugins_changed.connect(self.load)
         self.setAcceptDrops(True)
 
@@ -96,8 +98,8 @@ class Window(Frame):
             event.accept()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        paths = _dropped(event)
-        self.when_ready(lambda bench: bench.file_actions.open(paths))
+        paths, goal = _dropped(event), self.start.goal_of(self.childAt(event.position()))
+        self.when_ready(lambda bench: bench.file_actions.open(paths, goal=goal))
 
     def closeEvent(self, event: QCloseEvent) -> None:
         if self._replacing:

@@ -22,12 +22,14 @@ from auditor.gui.pages.apply_model import ApplyDialog
 from auditor.gui.pages.column_dialog import ColumnDialog
 from auditor.gui.pages.comparison import ComparisonView
 from auditor.gui.pages.data import DataPage
+from auditor.gui.pages.guide import GuidePage
 from auditor.gui.pages.plugins import PluginsPage
 from auditor.gui.pages.results import ResultsPage
 from auditor.gui.pages.roles import RolesPage
 from auditor.gui.plugin_manager import PluginManagerDialog
 from auditor.gui.session import Session
-from auditor.gui.state.places import STEPS
+from auditor.gui.state.goals import GOALS
+from auditor.gui.state.places import STEPS, Place
 from auditor.gui.widgets.layout import row, style_frame
 from auditor.gui.widgets.text import Label, button
 from auditor.tools.examples import EXAMPLES
@@ -67,6 +69,11 @@ class Workbench(QObject):
         window.body.addWidget(self.progress)
         self._widgets += [self.column_dialog, self.progress]
         yield
+        self.guide = GuidePage(
+            session, self.lookahead, self.column_dialog.show_column, self.menus.run.trigger
+        )
+        self._add(self.guide)
+        yield
         self.data = DataPage(session, self.file_actions.locate)
         self._add(self.data)
         yield
@@ -89,10 +96,13 @@ class Workbench(QObject):
 
         for splitter in self._splitters():
             window.recall(splitter.objectName(), splitter.restoreState)
-        window.start.show_examples({id: (e.title, e.description) for id, e in EXAMPLES.items()})
+        guided = {goal.example for goal in GOALS.values()}
+        window.start.show_examples(
+            {id: (e.title, e.description) for id, e in EXAMPLES.items() if id not in guided}
+        )
         window.start.show_recent(self.file_actions.recent)
         window.theme.changed.connect(self.results.redraw)
-        window.moved.connect(self.lookahead.attend)
+        window.moved.connect(self._attend)
         self.menus.run.enabledChanged.connect(window.run.setEnabled)
         session.changed.connect(self._refresh)
         session.attention.connect(window.go)
@@ -107,6 +117,12 @@ class Workbench(QObject):
         self.drafts = Drafts(window.drafts, session, window.start.banner, self.file_actions.adopt)
         session.changed.emit()
         window.go(place)
+
+    def go_on(self) -> None:
+        """To the next step or, for a user who left their question to see the data, back to it."""
+        window, places = self._window, list(STEPS)
+        following = places[places.index(window.place) + 1]
+        window.go("guide" if self.session.document.guided else following)
 
     def manage_plugins(self) -> None:
         dialog = PluginManagerDialog(self._window)
@@ -128,6 +144,11 @@ class Workbench(QObject):
     def stop(self) -> None:
         self.lookahead.close()
         self.session.close()
+
+    def _attend(self, place: Place) -> None:
+        self.lookahead.attend(place)
+        if place in ("guide", "roles", "plugins"):
+            self.session.document.guided = place == "guide"
 
     def _reload(self) -> None:
         """The workers hold the old plugins, so they end now. The window makes a new bench."""
@@ -154,7 +175,7 @@ class Workbench(QObject):
         # Operations that have just ended would otherwise report to menus and pages that are gone.
         for source in (self.session, self.session.queue, self.lookahead):
             source.blockSignals(True)
-        window.moved.disconnect(self.lookahead.attend)
+        window.moved.disconnect(self._attend)
         window.go("start")
         for menu in window.menus:
             menu.clear()
@@ -167,6 +188,7 @@ class Workbench(QObject):
         window, document = self._window, self.session.document
         has_data = bool(document.study.data.files)
         window.steps["data"].setEnabled(has_data or bool(document.past))
+        window.steps["guide"].setEnabled(has_data)
         window.steps["roles"].setEnabled(has_data)
         window.next.setEnabled(has_data)
         window.run.setEnabled(self.menus.run.isEnabled())

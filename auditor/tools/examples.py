@@ -12,6 +12,7 @@ from auditor.api import InputError, Roles, Source, format_names
 from auditor.engine.files import write_atomically
 from auditor.engine.running.caches import cache_folder
 from auditor.engine.study import Study
+from auditor.tools import made_up_patients
 
 # Of the example of causal features.
 _STRENGTHS = {"training A": 1, "training B": 1, "unchanged": 1, "reversed": -1}
@@ -20,6 +21,8 @@ _OTHER_EFFECTS = (0.8, 0.5, 0.3)
 # Of the example of scans.
 _SHAPE = (24, 28, 24)
 _VOXEL_MM = 6.0
+# Of the examples of sepsis.
+_OWN_RISK = Roles(target="died", environment="hospital", predictions=("risk",), trained_on="none")
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,31 @@ def _write_cohort(folder: Path, people: int = 900) -> Path:
     return table
 
 
+def _made_up(frame: pd.DataFrame, name: str, roles: Roles, *methods: str) -> Study:
+    credit = f"Made-up data of no real person. {EXAMPLES[name].description}"
+    return Study(credit=credit, data=_written(frame, f"{name}.csv"), roles=roles, methods=methods)
+
+
+def _new_sites() -> Study:
+    roles = _OWN_RISK.model_copy(update={"threshold": (0.2,)})
+    return _made_up(made_up_patients.sepsis_at_new_sites(), "new-sites", roles)
+
+
+def _shortcut() -> Study:
+    roles = Roles(target="dementia", predictions=("risk",), confounders=("age",), trained_on="none")
+    return _made_up(made_up_patients.dementia_with_a_shortcut(), "shortcut", roles)
+
+
+def _travelling() -> Study:
+    roles = Roles(target="days_in_hospital", environment="hospital", holdout=("Hazel", "Maple"))
+    frame = made_up_patients.stays_with_a_drifting_assay()
+    return _made_up(frame, "travelling", roles, "linear", "xgboost", "anchor")
+
+
+def _no_outcomes() -> Study:
+    return _made_up(made_up_patients.sepsis_with_a_new_clinic(), "no-outcomes", _OWN_RISK)
+
+
 def _written(frame: pd.DataFrame, name: str) -> Source:
     path = cache_folder("examples") / name
     write_atomically(path, frame.round(4).to_csv(index=False).encode())
@@ -165,6 +193,26 @@ EXAMPLES = {
         "Brain scans confounded by age",
         "900 generated scans from three sites. Age shows in them, and also affects the outcome.",
         _scans,
+    ),
+    "new-sites": Example(
+        "A risk score at eight hospitals",
+        "A risk score for sepsis at eight hospitals, which was made to fail at two of them.",
+        _new_sites,
+    ),
+    "shortcut": Example(
+        "A risk score that leans on age",
+        "A risk score for dementia, which was made to draw on signs of age.",
+        _shortcut,
+    ),
+    "travelling": Example(
+        "Three methods at two new hospitals",
+        "The best predictor of a stay is an assay, which each laboratory calibrates differently.",
+        _travelling,
+    ),
+    "no-outcomes": Example(
+        "A new clinic with no outcomes yet",
+        "A risk score for sepsis at four hospitals, and at a new clinic with milder cases.",
+        _no_outcomes,
     ),
 }
 

@@ -1,6 +1,8 @@
 """Pages fit a small screen in both themes, whatever the data's size and names."""
 
+import os
 import time
+from dataclasses import replace
 
 import pytest
 from PySide6.QtWidgets import (
@@ -12,10 +14,14 @@ from PySide6.QtWidgets import (
     QSpinBox,
 )
 
-from auditor.api import Roles, Source
+from auditor.api import Action, Finding, Option, Roles, Section, Source
 from auditor.engine.audit.preview import ColumnSummary, Preview
+from auditor.engine.data.design_columns import FollowUpGuess
 from auditor.engine.study import Study
 from auditor.gui import theme
+from auditor.gui.lookahead import Answer
+from auditor.gui.state.goals import GOALS
+from tests.gui.geometry import layout_faults
 
 
 @pytest.fixture
@@ -46,6 +52,57 @@ def test_no_page_is_wider_or_taller_than_the_window(crowded, mode):
         assert window.size().toTuple() == (1280, 720)
         for area in window.findChildren(QScrollArea):
             assert not (area.isVisible() and area.horizontalScrollBar().maximum())
+
+
+@pytest.mark.parametrize(
+    ("mode", "size"),
+    [("Light", (1280, 720)), ("Dark", (960, 540))],
+    ids=["1280x720", "1920x1080 at 200%"],
+)
+def test_nothing_before_the_run_is_clipped_or_overlaps(crowded, mode, size, tmp_path):
+    window, bench, document = crowded.window, crowded.bench, crowded.session.document
+    columns = document.preview.columns[:60]
+    names = [column.name for column in columns]
+    guess = FollowUpGuess(names[0], names[9], (30.0,))
+    document.preview = replace(document.preview, columns=columns, follow_up=guess, weight=names[8])
+    roles = {"predictions": (names[3],), "trained_on": "training", "confounders": names[4:7]}
+    roles = Roles(**vars(document.study.roles) | roles | {"subject": names[7]})
+    document.study = document.study.model_copy(update={"roles": roles})
+    ignore = Action(label=f'Ignore "{names[10]}"', option=Option("ignore", (names[10],)))
+    leak = Finding(
+        code="leak", outcome="concern", message=names[10], feature=names[10], actions=(ignore,)
+    )
+    found = Answer(None, (Section(check="data", title="Data", findings=(leak,)),))
+    bench.lookahead.answer = {"faults": found}.get
+    window.start.show_recent([tmp_path / f"{name}.toml" for name in names[:5]])
+    window.theme.choose(mode)
+    window.resize(*size)
+
+    def faults(place):
+        window.go(place)
+        crowded.session.changed.emit()
+        crowded.wait()
+        for _ in range(5):
+            crowded.wait()
+        if folder := os.environ.get("SHOTS"):
+            window.grab().save(f"{folder}/{mode}-{place}-{document.goal}.png")
+        assert window.size().toTuple() == size, place
+        return [f"{place}: {each}" for each in layout_faults(window.centralWidget())]
+
+    seen = [each for place in ("start", "data", "roles", "plugins") for each in faults(place)]
+    for document.goal in GOALS:
+        seen += faults("guide")
+    timed = {"event": names[9], "weight": names[8], "where": (f"{names[11]} is not blank",)}
+    document.study = document.study.model_copy(update={"roles": roles.model_copy(update=timed)})
+    document.confirmed.update(names)
+    seen += faults("guide")
+    bench.roles.filters.opener.click()
+    seen += faults("roles")
+    for fold in bench.plugins.families.folds.values():
+        fold.unfold(True)
+    for entry in bench.plugins.entries:
+        entry.disclose.click()
+    assert seen + faults("plugins") == []
 
 
 def test_whatever_takes_input_has_an_accessible_name(crowded):

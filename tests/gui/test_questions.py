@@ -163,11 +163,11 @@ def test_a_column_that_one_setting_would_mend_asks_for_it_while_tagging(user, fr
     page = user.bench.roles
     assert '"cost"' in user.reads(page.assumed) and "--" not in user.reads()
     assert not user.bench.data.question.isHidden()
-    user.pick(page.reading.picker, "comma")
+    user.pick(page.assumed.question.picker, "comma")
     user.click("Apply", page.assumed)
     user.wait()
     assert user.session.document.tagging.columns["cost"].kind == "numeric"
-    assert page.reading.isHidden() and user.bench.data.banner.isHidden()
+    assert page.assumed.question.isHidden() and user.bench.data.banner.isHidden()
 
 
 def test_the_order_of_a_predictions_bands_leaves_with_it(document):

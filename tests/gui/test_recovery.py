@@ -80,7 +80,7 @@ def test_a_change_of_plugins_rebuilds_the_forms_and_keeps_the_work(make_user, re
     user.wait(lambda: user.bench not in (None, before))
     user.wait()
     assert user.session.registry is not registry and user.window.place == "roles"
-    assert user.bench.roles.target.currentText() == "y" and user.session.document.unsaved
+    assert user.bench.roles.outcome.target.currentText() == "y" and user.session.document.unsaved
     assert abs(user.bench.roles.faults.parent().sizes()[1] - sizes[1]) < 30
     assert [a.text() for a in user.window.menus[2].actions()].count("Run audit") == 1
     user.session.workers.stop()

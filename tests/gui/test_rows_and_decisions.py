@@ -14,7 +14,7 @@ def roles(user, frame, tmp_path):
     frame.to_csv(tmp_path / "visits.csv", index=False)
     user.open(tmp_path / "visits.csv")
     user.session.attention.emit("roles")
-    user.pick(user.bench.roles.target, "sick")
+    user.pick(user.bench.roles.outcome.target, "sick")
     return user.bench.roles
 
 

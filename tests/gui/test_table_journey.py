@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QApplication, QLineEdit, QPlainTextEdit, QPushButt
 from pytest import approx
 
 from auditor.api import Method, Roles, Source, topics
+from auditor.api.plain_words import PlainWords
 from auditor.engine.audit.run import run_audit
 from auditor.engine.study import Study
 from auditor.engine.study.study_file import load_study, save_study
@@ -27,10 +28,10 @@ def test_a_table_goes_from_file_to_pdf(user, table, tmp_path, qtbot):
     assert "Choose the target" in user.reads(roles.banner)
     user.set_cell("y", ROLE, "Target")
     user.pick(roles.environment, "site")
-    user.click_cell(roles.positive, 0)
-    user.click_cell(roles.positive, 1)
+    user.click_cell(roles.outcome.positive, 0)
+    user.click_cell(roles.outcome.positive, 1)
     user.click_cell(roles.holdout, 1)
-    assert roles.holdout.item(1, 1).text() == "60"
+    assert roles.holdout.entries.text("south") == "south  (60)"
     assert user.session.study.roles == Roles(
         target="y", positive=("mild", "severe"), environment="site", holdout=("south",)
     )
@@ -39,12 +40,15 @@ def test_a_table_goes_from_file_to_pdf(user, table, tmp_path, qtbot):
     user.wait()
     report = user.session.document.shown.report
     assert window.place == "results"
+    user.bench.results.open("every check")
+    user.wait()
     for heading in user.bench.results.sheet.findChildren(QPushButton):
         if heading.text().startswith("▸"):
             heading.click()
     user.wait()
+    titled = PlainWords.of(report.provenance).titled
     for topic in topics(report.sections):
-        assert topic.lead.message in user.reads() and topic.others in user.reads()
+        assert titled(topic.lead.message) in user.reads() and titled(topic.others) in user.reads()
     user.click("Add a note")
     qtbot.keyClicks(user.bench.results.sheet.findChild(QPlainTextEdit), "Ask the north site")
     report = user.session.document.shown.report
@@ -144,8 +148,8 @@ def test_the_role_table_expresses_every_role(user, table, qtbot):
     assert user.session.document.tagging.role("site") == ()
     user.click_cell(view, 0, ROLE)
     qtbot.keyClick(QApplication.activePopupWidget(), "s")
-    user.pick(page.target, "y")
-    user.pick(page.task, "Task: multiclass")
+    user.pick(page.outcome.target, "y")
+    user.pick(page.outcome.task, "One of several classes (multiclass)")
     assert user.session.study.roles == Roles(
         target="y",
         task="multiclass",
@@ -187,7 +191,7 @@ def test_a_model_file_is_audited_without_training(user, frame, table, tmp_path):
 def test_bins_and_the_preset_reach_the_study(user, table):
     user.open(table)
     user.pick(user.bench.roles.environment, "age")
-    user.type(user.bench.roles.bins, "40,60")
+    user.type(user.bench.roles.bins.line, "40,60")
     assert user.session.study.roles == Roles(environment="age", bins="40,60")
     user.wait()
     user.click_cell(user.bench.roles.holdout, 2)
@@ -207,7 +211,7 @@ def test_dropped_files_are_one_environment_each(user, frame, tmp_path):
     user.window.dropEvent(QDropEvent(QPointF(9, 9), Qt.DropAction.CopyAction, files, *plain))
     user.wait()
     holdout = user.bench.roles.holdout
-    assert [holdout.item(at, 0).text() for at in range(2)] == ["north", "south"]
+    assert holdout.entries.names == ["north", "south"]
 
 
 def test_a_refused_file_is_put_right_with_the_import_options(user, frame, tmp_path):

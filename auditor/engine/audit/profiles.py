@@ -16,6 +16,7 @@ from auditor.engine.data.columns import Column, table_column
 from auditor.engine.data.environments import environment_column
 from auditor.engine.data.events import read_outcome
 from auditor.engine.data.role_rules import column_kind
+from auditor.engine.data.unlabelled import without_outcomes
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import Job
 
@@ -53,6 +54,8 @@ class Profiles:
     target: str | None
     """What `Profile.y` is, such as 'Mean of "y"'."""
     columns: dict[str, Profile]
+    unlabelled: tuple[str, ...] = ()
+    """The environments that have no outcomes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +84,9 @@ def profile_table(table: Table, roles: Roles) -> Profiles:
             column = table_column(table, name, column_kind(roles, name))
             columns[name] = _profile(column, codes, kept.to_numpy(), y)
     environments = {str(name): int(rows) for name, rows in kept.items()}
-    return Profiles(environments, len(sizes) - len(kept), target, columns)
+    blank = sites[without_outcomes(sites, np.arange(len(y)), ~np.isnan(y))] if target else sites[:0]
+    unlabelled = tuple(map(str, blank.unique()))
+    return Profiles(environments, len(sizes) - len(kept), target, columns, unlabelled)
 
 
 def _target(table: Table, roles: Roles) -> tuple[str | None, Floats]:

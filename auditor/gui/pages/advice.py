@@ -11,7 +11,7 @@ from auditor.gui.incremental import IncrementalBuilder
 from auditor.gui.lookahead import Answer, Lookahead
 from auditor.gui.session import Session
 from auditor.gui.state.answers import offers_for_all, offers_of
-from auditor.gui.state.suggestions import suggested_roles
+from auditor.gui.state.suggestions import follow_up_guess, suggested_roles
 from auditor.gui.state.tagging import Part, Tagging
 from auditor.gui.widgets.action_buttons import ActionButtons
 from auditor.gui.widgets.folded import Folded
@@ -27,9 +27,8 @@ from auditor.gui.widgets.layout import (
 )
 from auditor.gui.widgets.marks import outcome_mark
 from auditor.gui.widgets.question import QuestionForm
+from auditor.gui.widgets.reflowing import Flow
 from auditor.gui.widgets.text import Label, button, elided
-
-_MOST_OFFERED = 4
 
 
 class Suggestions(QFrame):
@@ -40,17 +39,20 @@ class Suggestions(QFrame):
         self._session = session
         self._offered: dict[str, Part] = {}
         self._declined: object = None
-        self._offers = row(spacing=6)
+        self._offers = Flow(gap=6)
         self._all = button("Accept all", lambda: self._accept(self._offered), "link")
         title, decline = Label("Suggested:", wrap=False), button("No thanks", self._decline, "link")
-        layout = row(title, self._offers, None, self._all, decline, spacing=12)
+        layout = row(title, self._offers, self._all, decline, spacing=12, grow=self._offers)
         style_frame(self, layout, "note", (12, 4))
         session.changed.connect(self._refresh)
 
     def _refresh(self) -> None:
         document = self._session.document
         tagging = None if document is self._declined or document.results else document.tagging
-        found = dict(list(suggested_roles(tagging).items())[:_MOST_OFFERED]) if tagging else {}
+        found = suggested_roles(tagging) if tagging else {}
+        if tagging and follow_up_guess(tagging):
+            # The target's own card offers the time with its event.
+            found = {name: part for name, part in found.items() if part != "target"}
         self.setVisible(bool(found))
         if found == self._offered:
             return
@@ -73,9 +75,15 @@ class FirstLook(QFrame):
     """What the checks that run while tagging have found, each with its remedy."""
 
     def __init__(
-        self, session: Session, lookahead: Lookahead, show_column: Callable[[str], None]
+        self,
+        session: Session,
+        lookahead: Lookahead,
+        show_column: Callable[[str], None],
+        *,
+        narrow: bool = False,
     ) -> None:
         super().__init__()
+        self._narrow = narrow
         self._session, self._lookahead, self._show_column = session, lookahead, show_column
         self._builder = IncrementalBuilder(self)
         self._answer: Answer | None = None
@@ -124,7 +132,7 @@ class FirstLook(QFrame):
             if topic.is_long:
                 makers[1:] = [partial(Folded, "The others", makers[1:], topic.others)]
             if together := offers_for_all(topic.findings):
-                makers.append(partial(ActionButtons, self._session, together))
+                makers.append(partial(ActionButtons, self._session, together, stacked=self._narrow))
             for make in makers:
                 lines.addWidget(make())
                 yield
@@ -136,7 +144,14 @@ class FirstLook(QFrame):
         if tagging and name and name in tagging.columns:
             parts.append(button("Show", partial(self._show_column, name), "link"))
             parts[0].setAccessibleDescription(name)
-        parts.append(ActionButtons(self._session, offers_of(finding)))
+        parts.append(ActionButtons(self._session, offers_of(finding), stacked=self._narrow))
+        if self._narrow:
+            links = row(*parts, None, spacing=18)
+            links.setAlignment(parts[0], Qt.AlignmentFlag.AlignTop)
+            text = column(message, links, spacing=0)
+            line = row(mark, text, spacing=10, grow=text)
+            line.setAlignment(mark, Qt.AlignmentFlag.AlignTop)
+            return panel(line)
         line = row(mark, message, *parts, spacing=10, grow=message)
         for part in (mark, *parts):
             line.setAlignment(part, Qt.AlignmentFlag.AlignTop)

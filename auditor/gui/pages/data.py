@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QComboBox, QFrame, QPlainTextEdit, QTableView, QWidget
+from PySide6.QtWidgets import QFrame, QPlainTextEdit, QTableView, QWidget
 
 from auditor.api import Loader, format_count
 from auditor.engine.audit.preview import ColumnSummary, Preview
@@ -29,7 +29,7 @@ from auditor.gui.widgets.layout import (
     style_frame,
     style_table,
 )
-from auditor.gui.widgets.pickers import FileList, Picker
+from auditor.gui.widgets.pickers import FileList, OpenPicker
 from auditor.gui.widgets.question import QuestionForm
 from auditor.gui.widgets.settings_form import SettingsForm
 from auditor.gui.widgets.text import Label, button, tooltip
@@ -63,11 +63,7 @@ class DataPage(QWidget):
         files = card(header("Files", self.summary), self.files, *join)
         self.cohort = CohortCard(session)
 
-        self.encoding = Picker("Encoding", lambda name: session.update_source(encoding=name))
-        self.encoding.setEditable(True)
-        self.encoding.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
-        if line := self.encoding.lineEdit():
-            line.editingFinished.connect(self._typed_encoding)
+        self.encoding = OpenPicker("Encoding", "utf-8", self._choose_encoding)
         encoding = form_row("Encoding", self.encoding, _ENCODING_HELP)
         self._options = column(card(Label("Import options", "heading"), encoding), None, spacing=12)
         self._forms: dict[type[Loader], QWidget] = {}
@@ -98,7 +94,7 @@ class DataPage(QWidget):
             size = f"{columns}, {format_count(preview.rows, 'row')}"
             self.summary.say(f"{size} with a scan" if preview.matching else size)
             self.preview.offer(preview)
-        self.encoding.offer([("utf-8", None), *((n, n) for n in _ENCODINGS)], source.encoding)
+        self.encoding.offer(("utf-8", *_ENCODINGS), source.encoding or "utf-8")
 
         loaders = [x for x in loaders_for(source, session.registry) if form_fields(x)]
         for loader in loaders:
@@ -120,10 +116,8 @@ class DataPage(QWidget):
             self.banner.say(problem, action=("Locate it…", self._locate) if lost else None)
         self.question.ask(option, can_run=False)
 
-    def _typed_encoding(self) -> None:
-        name = self.encoding.currentText().strip()
-        if name != (self._session.study.data.encoding or "utf-8"):
-            self._session.update_source(encoding=None if name in ("", "utf-8") else name)
+    def _choose_encoding(self, name: str) -> None:
+        self._session.update_source(encoding=None if name in ("", "utf-8") else name)
 
 
 def unusable(preview: Preview | None) -> list[ColumnSummary]:
@@ -139,6 +133,30 @@ def assumptions(preview: Preview) -> list[str]:
     if preview.file_column:
         notes.append(f'The added column "{preview.file_column}" names each row\'s file.')
     return list(dict.fromkeys([*notes, *(n for column in preview.columns for n in column.notes)]))
+
+
+class Assumptions(Banner):
+    """For the later pages: the first thing that was assumed in reading, or why reading failed."""
+
+    def __init__(self, session: Session) -> None:
+        question = QuestionForm(session)
+        super().__init__(question)
+        self._session, self.question = session, question
+        session.changed.connect(self._refresh)
+
+    def _refresh(self) -> None:
+        session, document = self._session, self._session.document
+        options = ("See how it was read", lambda: session.attention.emit("data"))
+        notes = assumptions(document.preview) if document.preview else []
+        if "data" in document.problems:
+            self.say(document.problems["data"], action=options)
+            option = document.option("data")
+        else:
+            more = f" (and {format_count(len(notes) - 1, 'more note')})" if notes[1:] else ""
+            self.say(notes[0] + more if notes else None, "note", options)
+            option = next((column.option for column in unusable(document.preview)), None)
+        asked = session.is_reading or option == document.option("roles")
+        self.question.ask(None if asked else option, can_run=False)
 
 
 class ImportPreview(QFrame):

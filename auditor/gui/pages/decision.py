@@ -1,14 +1,13 @@
 """Where the user acts on a prediction, and what a model must achieve at a site."""
 
-import math
-
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from auditor.api import InputError, Task
-from auditor.api.formats import format_label
 from auditor.api.requirements import parse_requirements, site_measures
-from auditor.api.stats import SCORE_NAMES, Scale
+from auditor.api.stats import Scale
 from auditor.gui.session import Session
+from auditor.gui.state.fields import typed_number
+from auditor.gui.state.wording import measure_label
 from auditor.gui.widgets.layout import card, column, form_row, panel, row
 from auditor.gui.widgets.pickers import EntryList, Picker
 from auditor.gui.widgets.text import Label, button
@@ -18,7 +17,6 @@ _THRESHOLD_HELP = (
 )
 _CRITERION_HELP = "What a model must achieve at each site. With none, the report states its own."
 _SIGNS = [("at least", ">="), ("at most", "<=")]
-_NAMES = SCORE_NAMES | {"observed_expected": "observed over expected"}
 _SCALES: dict[str | None, Scale] = {"score": "score", "class": "label"}
 
 
@@ -51,16 +49,17 @@ class DecisionCard(QWidget):
     def _refresh(self) -> None:
         roles, tagging = self._session.study.roles, self._session.document.tagging
         task = (tagging and tagging.task) or "binary"
-        self._acting.setVisible(task == "binary" or bool(roles.threshold))
+        has_classes = task in ("binary", "survival", "multiclass")
+        kind = Task(task, ("", "") if has_classes else ())
+        self._acting.setVisible(kind.is_binary or bool(roles.threshold))
         self.thresholds.offer([f"{value:.12g}" for value in roles.threshold])
         self.criteria.offer(roles.require)
         models = [*roles.predictions, *(path.stem for path in self._session.study.models)]
         scales = [_SCALES.get(roles.scale_of(name), "mean") for name in models] or ["mean"]
-        kind = Task(task, ("", "") if task in ("binary", "multiclass") else ())
         names = list(dict.fromkeys(n for scale in scales for n in site_measures(kind, scale)))
         if self._measure not in names:
             self._measure = names[0]
-        self.measure.offer([(format_label(_NAMES.get(n, n)), n) for n in names], self._measure)
+        self.measure.offer([(measure_label(n), n) for n in names], self._measure)
         self.sign.offer(_SIGNS, self._sign)
         self._threshold_problem.say(None)
         self._criterion_problem.say(None)
@@ -72,7 +71,7 @@ class DecisionCard(QWidget):
         self._sign = sign
 
     def _add_threshold(self) -> None:
-        if (value := _number(self.threshold.text())) is None:
+        if (value := typed_number(self.threshold.text())) is None:
             self._threshold_problem.say("Type a number, such as 0.2 or 20%.")
             return
         self.threshold.clear()
@@ -81,7 +80,7 @@ class DecisionCard(QWidget):
 
     def _add_criterion(self) -> None:
         """It replaces an earlier limit on the same side of the same measure."""
-        if (value := _number(self.limit.text())) is None:
+        if (value := typed_number(self.limit.text())) is None:
             self._criterion_problem.say("Type a number, such as 0.7 or 70%.")
             return
         stem = f"{self._measure}{self._sign}"
@@ -104,13 +103,3 @@ def _entry(name: str, placeholder: str) -> QLineEdit:
     line = QLineEdit(placeholderText=placeholder)
     line.setAccessibleName(name)
     return line
-
-
-def _number(text: str) -> float | None:
-    """With either decimal mark, and perhaps in per cent."""
-    text = text.strip().replace(",", ".")
-    try:
-        value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        return None
-    return float(f"{value:.12g}") if math.isfinite(value) else None

@@ -1,14 +1,15 @@
 """A model that the user already has: what its output holds, and which rows it was trained on."""
 
 from functools import partial
-from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from auditor.api import Backbone, ModelReader, OutputKind, ScanPreparation
+from auditor.api import Backbone, OutputKind, ScanPreparation
 from auditor.gui.session import Session
+from auditor.gui.state.choices import model_suffixes
 from auditor.gui.state.study_files import model_layers
 from auditor.gui.state.tagging import with_scale
+from auditor.gui.state.wording import TRAINED_ON
 from auditor.gui.widgets.layout import card, column, form_row, panel
 from auditor.gui.widgets.pickers import FileList, OrderList, Picker
 from auditor.gui.widgets.settings_form import SettingsForm
@@ -18,13 +19,8 @@ _HINT = "Add its file here, or tag the column of its output as Prediction on the
 _TRAINED_ON_HELP = "Scores on training rows are too good."
 _ORDER_HELP = "For a model that does not name the classes of its outputs."
 _LAYER_HELP = "The features on which the network is checked for bias, and refitted."
-_TRAINED_ON = [
-    ("Not stated", None),
-    ("None of these rows", "none"),
-    ("The rows that are not held out", "training"),
-    ("All of these rows", "all"),
-]
-_SCALES = [
+_TRAINED_ON = [("Not stated", None), *((text, rows) for rows, text in TRAINED_ON.items())]
+SCALES = [
     ("Not stated", None),
     ("Probability, from 0 to 1", "probability"),
     ("Per cent, from 0 to 100", "percent"),
@@ -39,8 +35,8 @@ class OwnModelCard(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        suffixes = [s for reader in session.registry.all(ModelReader) for s in reader.suffixes]
-        self.files = FileList("model files", suffixes, self._choose_files)
+        suffixes = model_suffixes(session.registry)
+        self.files = FileList("model files", suffixes, session.choose_models)
         self.trained_on = Picker("Trained on", lambda rows: session.update_roles(trained_on=rows))
         self.scales: dict[str, Picker] = {}
         """By the name of a prediction or model."""
@@ -80,7 +76,7 @@ class OwnModelCard(QWidget):
                 help = f'What "{name}" holds.'
                 self._scale_fields[name] = panel(form_row("Scale", self.scales[name], help))
                 self._fields.insertWidget(self._fields.count() - 1, self._scale_fields[name])
-            self.scales[name].offer(_SCALES, roles.scale_of(name))
+            self.scales[name].offer(SCALES, roles.scale_of(name))
         for name, field in self._scale_fields.items():
             field.setVisible(name in names)
         self._order.setVisible(bool(roles.classes or self._levels()))
@@ -93,15 +89,6 @@ class OwnModelCard(QWidget):
         has_classes = tagging is not None and tagging.task in ("binary", "multiclass", "ordinal")
         target = tagging.column("target") if tagging and has_classes else None
         return tuple(target.levels) if target else ()
-
-    def _choose_files(self, paths: tuple[Path, ...]) -> None:
-        study, roles = self._session.study, self._session.study.roles
-        for gone in set(study.models) - set(paths):
-            roles = with_scale(roles, gone.stem, None)
-        if study.models and not paths:
-            # The order was that of this model's outputs, and must not be taken for the next one's.
-            roles = roles.model_copy(update={"classes": (), "layer": None})
-        self._session.update(models=paths, roles=roles)
 
     def _pick_scale(self, name: str, kind: OutputKind | None) -> None:
         self._session.tag(with_scale(self._session.study.roles, name, kind))

@@ -32,6 +32,7 @@ from auditor.api import (
 )
 from auditor.gui.lookahead import Lookahead
 from auditor.gui.pages.decision import DecisionCard
+from auditor.gui.pages.method_families import MethodFamilies
 from auditor.gui.pages.own_model import OwnModelCard
 from auditor.gui.session import Session
 from auditor.gui.state.choices import Choices
@@ -76,6 +77,7 @@ class PluginsPage(QWidget):
         self.question = QuestionForm(session)
         self.banner = Banner(self.question)
         self.entries: list[PluginEntry] = []
+        self.families = MethodFamilies()
         self.seed = _SeedBox(minimum=0, maximum=2**31 - 1)
         self.seed.setKeyboardTracking(False)
         self.seed.setAccessibleName("Seed")
@@ -103,9 +105,8 @@ class PluginsPage(QWidget):
 
     def build(self) -> Iterator[None]:
         """Add the plugins' entries, one at a time."""
-        yield from self._groups(self._left, Method, Transform)
         self._left.addWidget(self.own_model)
-        yield from self._groups(self._left, Backbone, Loader, ModelReader)
+        yield from self._groups(self._left, Method, Transform, Backbone, Loader, ModelReader)
         yield from self._groups(self._right, Check, Remedy, Estimator, Exporter)
         self._left.addStretch(1)
         self._right.addStretch(1)
@@ -117,9 +118,14 @@ class PluginsPage(QWidget):
             title, hint = _GROUPS[kind]
             entries = column(header(title, Label(hint, "muted"), look="title"), spacing=12)
             side.addWidget(panel(entries, "card", (14, 12)))
+            if kind is Method:
+                entries.addWidget(self.families)
             for plugin in sorted(self._session.registry.all(kind), key=_place):
                 self.entries.append(PluginEntry(self._session, plugin, self.banner.say))
-                entries.addWidget(self.entries[-1])
+                if issubclass(plugin, Method):
+                    self.families.add(plugin, self.entries[-1])
+                else:
+                    entries.addWidget(self.entries[-1])
                 # Measuring its text now spares the first visit to the page.
                 self.entries[-1].adjustSize()
                 yield
@@ -149,6 +155,7 @@ class PluginsPage(QWidget):
             self.banner.say(remedy and "This study names its own plugins.", "note", remedy)
         for entry in self.entries:
             entry.refresh(choices)
+        self.families.arrange(choices)
         remedies = sorted(session.registry.all(Remedy), key=lambda each: each.order)
         named = [(f"{each.title} ({each.id})", each.id) for each in remedies]
         self.remedy.offer([("None chosen", None), *named], session.study.remedy)
@@ -158,7 +165,7 @@ class PluginsPage(QWidget):
 
 
 def _place(plugin: type[Plugin]) -> int:
-    """Checks in the report's order, and the light methods before the networks."""
+    """Checks in the report's order, and light plugins before the networks."""
     return plugin.order if issubclass(plugin, Check) else plugin.uses_torch
 
 

@@ -45,15 +45,18 @@ NAME, ROLE, TYPE, TIER, ORTHOGONALISE, MISSING, SPREAD, VALUES = range(len(_COLU
 MOST_HISTOGRAMS = 6
 PART_COLOURS: dict[Part, str] = {
     "target": PALETTE[4],
+    "event": PALETTE[4],
     "environment": PALETTE[2],
     "time": PALETTE[1],
     "confounder": PALETTE[3],
     "subject": PALETTE[5],
+    "weight": PALETTE[6],
     "prediction": PALETTE[7],
 }
 KEYS: dict[str, Role] = {
     "T": ("target",),
     "E": ("environment",),
+    "P": ("prediction",),
     "C": ("confounder",),
     "V": ("covariate",),
     "S": ("subject",),

@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import get_args
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QKeySequence, QShortcut
+from PySide6.QtGui import QKeySequence, QResizeEvent, QShortcut
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from auditor.api import TaskName, format_count
+from auditor.api import format_count
 from auditor.gui.lookahead import Lookahead
 from auditor.gui.pages.advice import FirstLook, Suggestions
 from auditor.gui.pages.causal_diagram import CausalDiagram
-from auditor.gui.pages.data import assumptions, unusable
+from auditor.gui.pages.confounders import ConfounderQuestion
+from auditor.gui.pages.data import Assumptions
+from auditor.gui.pages.outcome import OutcomeFields
 from auditor.gui.pages.role_table import (
     KEYS,
     MOST_HISTOGRAMS,
@@ -26,14 +27,17 @@ from auditor.gui.state.tagging import ROLES, SUBGROUP, Tagging, role_name
 from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.layout import card, column, page, panel, row, scrolling, split
 from auditor.gui.widgets.marks import dot
-from auditor.gui.widgets.pickers import LevelList, Picker, TextField
+from auditor.gui.widgets.pickers import OpenPicker, Picker
 from auditor.gui.widgets.question import QuestionForm
 from auditor.gui.widgets.text import Label, button, tooltip
+from auditor.gui.widgets.tick_grid import LevelList
 
 _UNITS = [("Units: automatic", None), ("Units: every row", "rows")]
 _UNITS_HELP = "Rows of one day, ward or series count as one unit, if they are found to be alike."
 _SECOND_HELP = "Each pair of values is then an environment, such as one site in one year."
 _FEW_VALUES = 5
+_SIDE, _MARGINS, _SEARCH = 284, 58, 100
+_PERIODS, _BIN_COUNTS = ("year", "month"), ("2", "3", "4", "5", "10")
 _ARROWS = "Solid: what you have claimed. Dashed: what the audit looks for."
 _HINT = "Choose the target and the environment. Click a role, type or tier to change it."
 
@@ -44,9 +48,10 @@ class RolesPage(QWidget):
     ) -> None:
         super().__init__()
         self._session, self._lookahead = session, lookahead
-        self._document = session.document
-        self.question, self.reading = QuestionForm(session), QuestionForm(session)
-        self.banner, self.assumed = Banner(self.question), Banner(self.reading)
+        self._searched = session.document, session.study.data.files
+        self.question = QuestionForm(session)
+        self.banner, self.assumed = Banner(self.question), Assumptions(session)
+        self.order = ConfounderQuestion(session)
         self.table = RoleTable(session, show_column)
         self.suggestions = Suggestions(session)
         self.faults = FirstLook(session, lookahead, show_column)
@@ -55,21 +60,24 @@ class RolesPage(QWidget):
         self.search.setAccessibleName("Search columns")
         self.search.textChanged.connect(self._refresh)
         QShortcut(QKeySequence.StandardKey.Find, self).activated.connect(self.search.setFocus)
-        tools = row(self.search, Label("Tag as", "muted", wrap=False), spacing=6, grow=self.search)
+        tags = row(Label("Tag as", "muted", wrap=False), spacing=4)
         self.buttons = {r: button(role_name(r), partial(self.table.tag, r)) for r in KEYS.values()}
         for letter, role in KEYS.items():
             self.buttons[role].setToolTip(tooltip(f"{ROLES[role]} Select rows, or press {letter}."))
             if role and role[0] in PART_COLOURS:
                 self.buttons[role].setIcon(dot(PART_COLOURS[role[0]]))
-            tools.addWidget(self.buttons[role])
+            tags.addWidget(self.buttons[role])
         self.subgroup = button("Subgroup", self.table.toggle_subgroup)
         self.subgroup.setToolTip(tooltip(f"{SUBGROUP} Select rows, or press {SUBGROUP_KEY}."))
-        tools.addWidget(self.subgroup)
+        tags.addWidget(self.subgroup)
+        self._tags = panel(tags)
+        tools = panel(row(self.search, self._tags, spacing=6, grow=self.search))
+        tools.setMinimumWidth(1)
         self.tally, self.filters = Label(look="muted"), RowFilters(session)
 
-        self.target = Picker("Target", partial(session.retag, Tagging.with_column, "target"))
-        self.task = Picker("Task", self._pick_task)
-        self.positive = LevelList("Positive levels", lambda on: session.update_roles(positive=on))
+        self.outcome = OutcomeFields(session, "Target")
+        self.weight = Picker("Weight", partial(session.retag, Tagging.with_column, "weight"))
+        self.weight.setToolTip(tooltip(ROLES["weight",]))
         self.environment = Picker(
             "Environment", partial(session.retag, Tagging.with_column, "environment")
         )
@@ -80,15 +88,13 @@ class RolesPage(QWidget):
         self.time = Picker("Time", partial(session.retag, Tagging.with_column, "time"))
         self.time.setToolTip(tooltip(ROLES["time",]))
         self.holdout = LevelList("Held out", lambda levels: session.update_roles(holdout=levels))
-        self.bins = TextField("Bins", "Bins: year, month, 4 or 40,60", self._type_bins)
+        self.bins = OpenPicker("Bins", "Bins: choose, or type 40,60", self._type_bins)
         self.bins.setToolTip(tooltip("Group dates by year or month, or numbers by count or edges."))
         self.units = Picker("Independent units", lambda units: session.update_roles(units=units))
         self.units.setToolTip(tooltip(_UNITS_HELP))
-        self._positive_hint, self._holdout_hint = Label(look="muted"), Label(look="muted")
+        self._holdout_hint = Label(look="muted")
         # Hints change their height, so they stand below the lists, which must not move on a click.
-        target = card(
-            Label("Target", "heading"), self.target, self.task, self.positive, self._positive_hint
-        )
+        target = card(Label("Target", "heading"), self.outcome)
         environment = card(
             Label("Environment and time", "heading"),
             self.environment,
@@ -101,16 +107,24 @@ class RolesPage(QWidget):
         )
         self.diagram = CausalDiagram()
         self._story = card(Label("As tagged", "heading"), self.diagram, Label(_ARROWS, "muted"))
-        side = scrolling(panel(column(target, environment, self._story, None, spacing=10)))
-        side.setFixedWidth(284)
+        self._sampling = card(Label("Sampling weights", "heading"), self.weight)
+        cards = column(target, environment, self._sampling, self._story, None, spacing=10)
+        side = scrolling(panel(cards))
+        side.setFixedWidth(_SIDE)
         below = row(self.tally, self.filters.opener, grow=self.tally), self.filters
         columns = panel(column(tools, self.table, *below, spacing=6, grow=self.table))
         main = split("roles", Qt.Orientation.Vertical, columns, self.faults, (380, 150))
         main.setStretchFactor(0, 1)
-        left = column(self.banner, self.assumed, self.suggestions, main, spacing=6, grow=main)
+        notices = self.banner, self.assumed, self.suggestions
+        left = column(*notices, main, self.order, spacing=6, grow=main)
         self.setLayout(page("Roles", _HINT, row(left, side, spacing=12, grow=left)))
         session.changed.connect(self._refresh)
         lookahead.changed.connect(self._show_histograms)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        """In a narrow window the buttons give way. The table's menus and keys do the same job."""
+        room = self.width() - _SIDE - _MARGINS - _SEARCH
+        self._tags.setVisible(self._tags.sizeHint().width() <= room)
 
     def _show_histograms(self) -> None:
         self.table.rows.profiles = profiles = self._lookahead.profiles
@@ -119,15 +133,18 @@ class RolesPage(QWidget):
 
     def _refresh(self) -> None:
         session, tagging = self._session, self._session.document.tagging
-        if session.document is not self._document:
-            self._document = session.document
+        document, files = self._searched
+        if session.document is not document or session.study.data.files != files:
+            self._searched = session.document, session.study.data.files
             self.search.clear()
         self.table.rows.show(tagging, self.search.text())
         self._enable_buttons()
         self._warn(tagging)
         names = [(name, name) for name in tagging.columns] if tagging else []
         roles = session.study.roles
-        self.target.offer([("Choose a column", None), *names], roles.target)
+        numbers = [(name, name) for name in tagging.numbers] if tagging else []
+        self.weight.offer([("None", None), *numbers], roles.weight)
+        self._sampling.setVisible(tagging is not None)
         first, second, *_ = *(tagging.environments if tagging else ()), None, None
         self.environment.offer([("None", None), *names], first)
         others = [(f"Crossed with: {name}", name) for name, _ in names if name != first]
@@ -135,7 +152,6 @@ class RolesPage(QWidget):
         self.second.setVisible(first is not None)
         self._show_time(tagging)
         self._story.setVisible(tagging is not None)
-        self._show_target(tagging)
         self._show_environment(tagging)
         if tagging is None:
             self.tally.setText("Reading the data…" if session.is_reading else "")
@@ -155,38 +171,6 @@ class RolesPage(QWidget):
         else:
             self.banner.say(document.problems.get("roles"))
             self.question.ask(document.option("roles"))
-        options = ("See how it was read", lambda: session.attention.emit("data"))
-        notes = assumptions(tagging.preview) if tagging else []
-        if "data" in document.problems:
-            self.assumed.say(document.problems["data"], action=options)
-            option = document.option("data")
-        else:
-            more = f" (and {format_count(len(notes) - 1, 'more note')})" if notes[1:] else ""
-            self.assumed.say(notes[0] + more if notes else None, "note", options)
-            option = next((column.option for column in unusable(document.preview)), None)
-        asked = session.is_reading or option == document.option("roles")
-        self.reading.ask(None if asked else option, can_run=False)
-
-    def _show_target(self, tagging: Tagging | None) -> None:
-        roles, target = self._session.study.roles, tagging and tagging.column("target")
-        guess = "binary" if roles.positive else target and target.task
-        tasks = [(f"Task: {task}", task) for task in get_args(TaskName)]
-        self.task.offer([(f"Task: {guess or 'unknown'} (automatic)", None), *tasks], roles.task)
-        self.task.setVisible(bool(target))
-        levels = target.levels if target else {}
-        binary = tagging is not None and tagging.task == "binary"
-        offered = bool(roles.positive or (levels and (binary or roles.task is None)))
-        self.positive.offer(levels if offered else {}, roles.positive)
-        self.positive.setVisible(offered)
-        if not target:
-            hint = ROLES["target",]
-        elif roles.positive or (binary and len(levels) > 2):
-            hint = "Ticked levels count as positive."
-        elif binary and levels:
-            hint = f'"{list(levels)[-1]}" is positive unless you tick another.'
-        else:
-            hint = "To make it binary, tick the positive levels." if offered else ""
-        self._positive_hint.say(hint)
 
     def _show_time(self, tagging: Tagging | None) -> None:
         """Dates first, and then numbers."""
@@ -201,14 +185,13 @@ class RolesPage(QWidget):
     def _show_environment(self, tagging: Tagging | None) -> None:
         held, column = self._session.study.roles.holdout, tagging and tagging.column("environment")
         bins = self._session.study.roles.bins
-        self.bins.setVisible(
-            bool(bins or (column and column.kind == "numeric" and column.distinct > _FEW_VALUES))
-        )
-        self.bins.offer(bins or "")
+        many = column and column.kind == "numeric" and column.distinct > _FEW_VALUES
+        self.bins.setVisible(bool(bins or many))
+        self.bins.offer(_PERIODS if column and column.is_date else _BIN_COUNTS, bins or "")
         self.units.offer(_UNITS, self._session.study.roles.units)
         self.units.setVisible(tagging is not None and not tagging.roles.subject)
         self.holdout.offer(column.levels if column else {}, held)
-        self.holdout.setVisible(bool(self.holdout.rowCount()))
+        self.holdout.setVisible(bool(self.holdout.entries.names))
         if not column and self._session.study.roles.environment:
             hint = ""
         elif not column:
@@ -229,10 +212,6 @@ class RolesPage(QWidget):
         for role, tag in self.buttons.items():
             tag.setEnabled(self.table.can_tag(role))
         self.subgroup.setEnabled(bool(self.table.selected()))
-
-    def _pick_task(self, task: TaskName | None) -> None:
-        positive = self._session.study.roles.positive if task in (None, "binary") else ()
-        self._session.update_roles(task=task, positive=positive)
 
     def _type_bins(self, text: str) -> None:
         self._session.update_roles(bins=text.strip() or None, holdout=())

@@ -7,8 +7,9 @@ from auditor.engine.audit.preview import ColumnSummary
 from auditor.engine.data.conditions import Condition, Operator
 from auditor.gui.session import Session
 from auditor.gui.widgets.layout import column, panel, row
-from auditor.gui.widgets.pickers import EntryList, LevelList, Picker
+from auditor.gui.widgets.pickers import EntryList, Picker
 from auditor.gui.widgets.text import Label, button
+from auditor.gui.widgets.tick_grid import LevelList
 
 _AMONG: dict[str, Operator] = {"is one of": "==", "is none of": "!="}
 _EQUAL: dict[str, Operator] = {"is": "==", "is not": "!="}
@@ -39,12 +40,13 @@ class RowFilters(QWidget):
         self.value.setAccessibleName("Value to compare with")
         self.value.textChanged.connect(self._refresh)
         self.value.returnPressed.connect(self._add)
-        self.levels = LevelList("Values to compare with", self._tick)
+        self.levels = LevelList("Values to compare with", self._tick, 3)
         self.blanks = QCheckBox("Keep blanks")
         self.adder = button("Add filter", self._add)
         question = Label("Keep rows where", wrap=False), self.column, self.comparison, self.value
-        actions = self.blanks, self.adder, button("Cancel", self._close, "link")
-        self.form = panel(column(row(*question, None, *actions), self.levels), "card", (10, 8))
+        actions = self.adder, self.blanks, button("Cancel", self._close, "link")
+        lines = column(row(*question, None), self.levels, row(*actions, None))
+        self.form = panel(lines, "card", (10, 8))
         self.form.hide()
         self.setLayout(column(self.filters, self.problem, self.form, spacing=4))
         session.changed.connect(self._refresh)

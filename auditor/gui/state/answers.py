@@ -48,7 +48,7 @@ class OptionPrompt:
         if self.option.choices:
             return self.option.choices
         if self._setting:
-            return [str(choice) for choice in self._setting[1].choices]
+            return self.document.known_values(self._setting[1])
         if tagging and self._key in (*_ROLES, *ONE_COLUMN, *KINDS, "subgroups", "image_column"):
             return list(tagging.columns)
         return ()

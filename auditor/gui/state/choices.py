@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from auditor.api import (
@@ -10,6 +11,7 @@ from auditor.api import (
     InputError,
     Loader,
     Method,
+    ModelReader,
     Outline,
     Plugin,
     Source,
@@ -19,6 +21,7 @@ from auditor.engine.audit import plan
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.study import Study
 from auditor.gui.state.fields import own_values
+from auditor.gui.state.tagging import with_scale
 from auditor.gui.state.wording import in_window_terms
 
 # Where a study lists the chosen plugins of each kind.
@@ -39,6 +42,18 @@ class Choices:
 
     def unmet(self, plugin: type[Plugin]) -> str | None:
         return plan.unmet_need(plugin, self.study, self.outline, self.registry)
+
+    def families(self) -> dict[str, list[type[Method]]]:
+        """Methods by family. In each, and among them, those that apply come first."""
+
+        def place(method: type[Method]) -> tuple[bool, ...]:
+            usual = method.by_default(self.outline)
+            return bool(self.unmet(method)), not usual, method.uses_torch
+
+        found: dict[str, list[type[Method]]] = {}
+        for method in sorted(self.registry.all(Method), key=place):
+            found.setdefault(method.family, []).append(method)
+        return found
 
     def brought_by(self, plugin: type[Plugin]) -> type[Plugin] | None:
         """The picked method or check beside which this one runs."""
@@ -103,12 +118,27 @@ def _study_field(plugin: type[Plugin]) -> str:
     return next(field for kind, field in _STUDY_FIELDS.items() if issubclass(plugin, kind))
 
 
+def with_models(study: Study, paths: tuple[Path, ...]) -> Study:
+    """What was stated of a model's file leaves with it."""
+    roles = study.roles
+    for gone in set(study.models) - set(paths):
+        roles = with_scale(roles, gone.stem, None)
+    if study.models and not paths:
+        # The order was that of this model's outputs, and must not be taken for the next one's.
+        roles = roles.model_copy(update={"classes": (), "layer": None})
+    return study.model_copy(update={"models": paths, "roles": roles})
+
+
 def loaders_for(source: Source, registry: Registry) -> list[type[Loader]]:
     """Those that will read each file's table, then the one that will read the images."""
     parts = [Source(files=(path,)) for path in source.files]
     parts += [source] if source.files and source.has_images else []
     found = (next((x for x in registry.all(Loader) if x.accepts(part)), None) for part in parts)
     return list(dict.fromkeys(filter(None, found)))
+
+
+def model_suffixes(registry: Registry) -> list[str]:
+    return [suffix for reader in registry.all(ModelReader) for suffix in reader.suffixes]
 
 
 def table_suffixes(registry: Registry) -> list[str]:

@@ -7,14 +7,17 @@ from typing import Any
 from auditor.api import Exporter, Loader, Option, Outline, Report
 from auditor.engine.audit.preview import Preview
 from auditor.engine.audit.run import Audit
+from auditor.engine.plugins.declarations import KINDS
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.study import Study, input_parts
 from auditor.gui.state.choices import Choices
-from auditor.gui.state.fields import form_fields, own_values
+from auditor.gui.state.fields import FormField, form_fields, own_values
+from auditor.gui.state.goals import GOALS, GoalName
+from auditor.gui.state.guidance import prefilled, still_needed, suggested_parts, travelling_methods
 from auditor.gui.state.notes import Note, Position, annotated, notes_in, places, with_notes
 from auditor.gui.state.places import Place
 from auditor.gui.state.study_files import Fingerprints, changed, model_layers
-from auditor.gui.state.tagging import Tagging
+from auditor.gui.state.tagging import Part, Tagging
 
 
 @dataclass(eq=False)
@@ -41,6 +44,10 @@ class Document:
     report_path: Path | None = None
     cohort: bool = False
     """Whether the user opened the table in order to add scans to it."""
+    goal: GoalName | None = None
+    """The question that the user came with."""
+    guided: bool = False
+    """Whether they are setting the audit up on that question's page, and not in the full table."""
     preview: Preview | None = None
     results: list[AuditResult] = field(default_factory=list)
     """Every run is kept, so that running again loses nothing."""
@@ -64,8 +71,15 @@ class Document:
         self.past: list[Study] = []
         self.future: list[Study] = []
         self._tagging: Tagging | None = None
+        self.suggested: dict[str, object] = {}
+        """What a guided start filled in, by the field of `Roles` or "methods"."""
+        self.confirmed = {*self.study.roles.confounders, *self.study.roles.orthogonalise}
+        """Confounders that the study came with, or that are said to precede inputs and outcome."""
 
     def edit(self, study: Study) -> None:
+        if self.is_suggested("methods") and study.methods == self.study.methods:
+            # Until the user ticks their own, they follow the roles as the default ones do.
+            study = self._with_suggested_methods(study)
         self.past.append(self.study)
         self.future.clear()
         self._become(study)
@@ -77,6 +91,42 @@ class Document:
     def redo(self) -> None:
         self.past.append(self.study)
         self._become(self.future.pop())
+
+    def suggest(self) -> None:
+        """Fill in what the goal needs and the columns suggest, as one edit. Nothing is replaced."""
+        if self.goal is None or (tagging := self.tagging) is None:
+            return
+        before = vars(self.study.roles)
+        if self.is_suggested("confounders") and "confounders" not in GOALS[self.goal].fields:
+            # They were suggested for another question, and the user never took them up.
+            tagging = replace(tagging, roles=tagging.with_role(self.unconfirmed, tagging.untagged))
+        parts = suggested_parts(self.goal, tagging, bool(self.study.models))
+        roles = prefilled(tagging, parts).roles
+        self.suggested |= {key: value for key, value in vars(roles).items() if value != before[key]}
+        study = self.study.model_copy(update={"roles": roles})
+        if "methods" in GOALS[self.goal].fields:
+            study = study if study.methods else self._with_suggested_methods(study)
+        elif self.is_suggested("methods"):
+            study = study.model_copy(update={"methods": ()})
+        if study != self.study:
+            self.edit(study)
+
+    def is_suggested(self, key: str) -> bool:
+        """Whether this still stands as a guided start filled it in."""
+        value = (vars(self.study) | vars(self.study.roles))[key]
+        return bool(value) and self.suggested.get(key) == value
+
+    @property
+    def unconfirmed(self) -> list[str]:
+        """Confounders of which the user has yet to say whether they precede inputs and outcome."""
+        return [name for name in self.study.roles.confounders if name not in self.confirmed]
+
+    @property
+    def needed(self) -> str | None:
+        """What the goal still needs from the user."""
+        if self.goal is None or (tagging := self.tagging) is None:
+            return None
+        return still_needed(self.goal, self.study, tagging, self.unconfirmed)
 
     def add(self, result: AuditResult) -> None:
         """It takes over the notes on earlier audits, and hands its own on to later ones."""
@@ -131,6 +181,25 @@ class Document:
 
     def option(self, place: Place) -> Option | None:
         return self.options.get(place) if place in self.problems else None
+
+    def known_values(self, setting: FormField) -> list[str]:
+        """All that a setting can be, or nothing if that is not known."""
+        tagging, names = self.tagging, setting.names
+        levels_of: dict[str | None, Part] = {"level": "target", "environment": "environment"}
+        found: list[str] = []
+        if names in KINDS:
+            found = sorted(plugin.id for plugin in self.registry.all(KINDS[names]))
+        elif names == "model":
+            found = [path.stem for path in self.study.models]
+        elif tagging and names == "column":
+            found = list(tagging.columns)
+        elif tagging and names == "covariate":
+            found = [name for name in tagging.columns if name in tagging.members["covariate"]]
+        elif tagging and names in levels_of and (column := tagging.column(levels_of[names])):
+            found = list(column.levels)
+        if names and not found:
+            return []
+        return list(dict.fromkeys([*map(str, setting.choices), *found]))
 
     def with_export_settings(self, study: Study) -> Study:
         """With the exporters' settings as they now are. Those change no number."""
@@ -189,7 +258,10 @@ class Document:
             roles.bins and roles.environment,
         )
         rows = roles.where, roles.environment_columns[1:] and roles.environment
-        return data, settings, roles.categorical, roles.numeric, subject, bins, roles.bins, rows
+        # The horizons that are offered are those of the tagged time and event.
+        timed = roles.event and (roles.target, roles.event)
+        kinds = roles.categorical, roles.numeric
+        return data, settings, kinds, subject, bins, roles.bins, rows, timed
 
     @property
     def obstacle(self) -> tuple[Place, str] | None:
@@ -201,6 +273,8 @@ class Document:
             return "roles", tagging.absence
         if tagging.preview.filter_problem:
             return "roles", tagging.preview.filter_problem
+        if self.guided and (needed := self.needed):
+            return "guide", needed
         if self.study.roles.target is None:
             return "roles", "Choose the target: the column that a model should predict."
         problem = self.choices.problem
@@ -237,6 +311,11 @@ class Document:
                 names = [f.name for f in form_fields(entry.plugin) if f.kind == "path"]
                 paths += [Path(str(values[name])) for name in names if values.get(name)]
         return paths
+
+    def _with_suggested_methods(self, study: Study) -> Study:
+        methods = travelling_methods(replace(self, study=study).choices)
+        self.suggested["methods"] = methods
+        return study.model_copy(update={"methods": methods})
 
     def _become(self, study: Study) -> None:
         self.study = study

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import json
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
@@ -36,6 +37,10 @@ class FormField:
     """As it would stand in a study file."""
     optional: bool
     choices: tuple[Any, ...]
+    names: str | None = None
+    """What its values name, such as "column", where that is known only with a study open."""
+    examples: tuple[str, ...] = ()
+    """Usual values of one that is typed."""
 
     def format(self, value: Any) -> str:
         if value is None:
@@ -112,6 +117,16 @@ def check_savable(study: Study, registry: Registry) -> None:
                 )
 
 
+def typed_number(text: str) -> float | None:
+    """With either decimal mark, and perhaps in per cent."""
+    text = text.strip().replace(",", ".")
+    try:
+        value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        return None
+    return float(f"{value:.12g}") if math.isfinite(value) else None
+
+
 def _describe(name: str, info: FieldInfo, default: Any) -> FormField:
     annotation = info.annotation
     union = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
@@ -122,6 +137,13 @@ def _describe(name: str, info: FieldInfo, default: Any) -> FormField:
     ]
     optional = NoneType in union
     choices = tuple(choice for member in types for choice in _choices(member))
+    extra = info.json_schema_extra if isinstance(info.json_schema_extra, dict) else {}
+    names = str(extra["names"]) if "names" in extra else None
+    examples = tuple(map(str, info.examples or ()))
+    if names:
+        # Such as "auto" or "none", which stand beside the names.
+        usual = [default] if isinstance(default, str) and default else []
+        choices = tuple(dict.fromkeys([*usual, *examples]))
     kind: FieldKind
     if types == [bool] and not optional:
         kind = "switch"
@@ -140,11 +162,11 @@ def _describe(name: str, info: FieldInfo, default: Any) -> FormField:
     sentences = [
         info.description,
         bounds and f"{' and '.join(bounds).capitalize()}.",
-        kind == "list" and "Separate values with commas.",
+        kind == "list" and not names and "Separate values with commas.",
     ]
     title = info.title or format_label(name)
     help = " ".join(sentence for sentence in sentences if isinstance(sentence, str))
-    return FormField(name, title, help, kind, default, optional, choices)
+    return FormField(name, title, help, kind, default, optional, choices, names, examples)
 
 
 def _choices(annotation: Any) -> tuple[Any, ...]:

@@ -12,7 +12,16 @@ from auditor.engine.data.reading import Kind
 from auditor.engine.data.role_rules import prediction_columns, with_embedding
 
 Part = Literal[
-    "target", "environment", "time", "subject", "confounder", "covariate", "embedding", "prediction"
+    "target",
+    "event",
+    "environment",
+    "time",
+    "subject",
+    "weight",
+    "confounder",
+    "covariate",
+    "embedding",
+    "prediction",
 ]
 Role = tuple[Part, ...]
 """The parts that one column plays, in the order of `Part`. With none, it is ignored."""
@@ -26,6 +35,8 @@ ROLES: dict[Role, str] = {
     ("subject",): "Whose row it is. A subject's rows stay on one side of every split.",
     (): "Takes no part in the audit.",
     ("prediction",): "The output of a model that you already have.",
+    ("event",): "How follow-up ended, where the target is a time. 0 is censored.",
+    ("weight",): "A sampling weight: how many people of the population a row stands for.",
     ("covariate", "embedding"): "An input that is one of a model's learned features.",
     ("confounder", "covariate"): "A confounder that the models are also given as an input.",
     ("environment", "confounder"): "An environment that a model should not lean on.",
@@ -34,12 +45,13 @@ ROLES: dict[Role, str] = {
 SUBGROUP = "Checks may compare its groups. The column keeps its role, so an input stays one."
 TIERS = {"causal": "Causal", "arguably_causal": "Arguably causal", "anti_causal": "Anti-causal"}
 KINDS: tuple[Kind, ...] = ("categorical", "numeric")
-ONE_COLUMN: tuple[Part, ...] = ("target", "environment", "time", "subject")
+ONE_COLUMN: tuple[Part, ...] = ("target", "event", "environment", "time", "subject", "weight")
 """Tagging a column as one of these displaces the last. Only `with_second_environment` adds one."""
 _LISTS = ("confounders", "orthogonalise", "subgroups", "covariates", *TIERS, "ignore", *KINDS)
 # Choices about a column's levels, which mean nothing once another column takes its part.
 _LEVEL_CHOICES: dict[Part, dict[str, Any]] = {
-    "target": {"task": None, "positive": (), "classes": ()},
+    "target": {"task": None, "positive": (), "classes": (), "horizon": None},
+    "event": {"task": None, "positive": ()},
     "environment": {"holdout": (), "bins": None},
 }
 
@@ -78,13 +90,18 @@ class Tagging:
         return {column.name: column for column in self.preview.columns}
 
     @cached_property
+    def numbers(self) -> list[str]:
+        """The columns that hold numbers, and not dates."""
+        return [n for n, c in self.columns.items() if c.kind == "numeric" and not c.is_date]
+
+    @cached_property
     def members(self) -> dict[Part, set[str]]:
         """The columns that play each part once the defaults are filled in.
 
         Unlike `complete_roles`, this also answers for roles that are faulty and need editing.
         """
         roles, file_column = self.roles, self.preview.file_column
-        single = (roles.target, file_column, roles.time, roles.subject)
+        single = roles.target, roles.event, file_column, roles.time, roles.subject, roles.weight
         members = {p: {name} if name else set() for p, name in zip(ONE_COLUMN, single, strict=True)}
         members["environment"] = set(roles.environment_columns) or members["environment"]
         members["confounder"] = {*roles.confounders, *roles.orthogonalise}
@@ -113,13 +130,18 @@ class Tagging:
     def role(self, name: str) -> Role:
         return tuple(part for part, names in self.members.items() if name in names)
 
+    @property
+    def untagged(self) -> Role:
+        """What a column is until it is tagged."""
+        return () if self.images else ("covariate",)
+
     def label(self, name: str) -> str:
         """Its role as the table shows it. Being a subgroup is no `Part`: it goes with any role."""
         role = self.role(name)
         return role_name((*role, "subgroup") if name in self.subgroups else role)
 
     def column(self, part: Part) -> ColumnSummary | None:
-        """The target, the environment, the time or the subject."""
+        """The one that plays this part, which is among `ONE_COLUMN`."""
         if part == "environment" and len(self.members[part]) > 1:
             crossed = self.preview.crossed
             return crossed if crossed and crossed.name == self.roles.environment_name else None
@@ -134,6 +156,8 @@ class Tagging:
 
     @property
     def task(self) -> TaskName | None:
+        if self.roles.event:
+            return "survival"
         target = self.column("target")
         guess = target.task if target else None
         return self.roles.task or ("binary" if self.roles.positive else guess)
@@ -152,6 +176,7 @@ class Tagging:
             unlabelled=int(bool(environment and target and target.missing)),
             subgroups=len(self.subgroups),
             time=bool(self.roles.time),
+            weighted=bool(self.roles.weight),
         )
 
     @property
@@ -163,6 +188,7 @@ class Tagging:
         """Tagged columns that the data lacks."""
         roles = self.roles
         named = [roles.target, *roles.environment_columns, roles.time, roles.subject]
+        named += [roles.event, roles.weight]
         named += [name for field in _LISTS for name in getattr(self.roles, field)]
         named += sorted(self.members["embedding"] | self.members["prediction"])
         return [name for name in dict.fromkeys(named) if name and name not in self.columns]
@@ -173,6 +199,9 @@ class Tagging:
         members = {part: held - chosen for part, held in self.members.items()}
         for part in role:
             members[part] = chosen if part in ONE_COLUMN else members[part] | chosen
+        if self.members["target"] and members["target"] != self.members["target"]:
+            # The event was the former target's, and as an input it would give the answer away.
+            members["event"] = members["event"] & chosen
         members = self._with_default_environment(members)
         # An ignored column takes no part, and the target and the subject cannot be subgroups.
         leaving = members["target"] | members["subject"] | (set() if role else chosen)
@@ -187,7 +216,7 @@ class Tagging:
         return self._moved(able, ["subgroups"], to)
 
     def with_column(self, part: Part, name: str | None) -> Roles:
-        """Make `name` the target, the first environment, the time or the subject, or have none."""
+        """Give `name` this part of `ONE_COLUMN`, or have none. Of environments, it is the first."""
         if part == "environment":
             return self._with_environment([name, *self.environments[1:]] if name else [])
         if name is not None and part in self.role(name):
@@ -220,6 +249,16 @@ class Tagging:
         }
         roles = self._with_members(self._with_default_environment(members))
         return roles.model_copy(update=update | _LEVEL_CHOICES["environment"])
+
+    def without_control(self, names: Collection[str]) -> Roles:
+        """For confounders that follow from the inputs or the outcome: their groups are compared.
+
+        None becomes an input by this, as one that follows from the outcome would be a leak.
+        """
+        members = self.members | {"confounder": self.members["confounder"].difference(names)}
+        groups = [name for name in names if name not in members["environment"]]
+        tagging = replace(self, roles=self._with_members(members))
+        return tagging._moved(groups, ["subgroups"], "subgroups")
 
     def with_parts(self, parts: dict[str, Part]) -> Roles:
         tagging = self
@@ -307,6 +346,8 @@ class Tagging:
                 in_order = dict.fromkeys([*self.environments, *members[part]])
                 names = [name for name in in_order if name in members[part]]
                 update |= {part: _as_field(names), **_LEVEL_CHOICES.get(part, {})}
+        if self.members["event"] and not members["event"]:
+            update["horizon"] = None
         if members["embedding"] != self.members["embedding"]:
             update["embedding"] = tuple(n for n in self.columns if n in members["embedding"])
         if any(members[part] != self.members[part] for part in ("prediction", "target")):

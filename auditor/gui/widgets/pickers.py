@@ -1,27 +1,21 @@
 """Picking or typing one value, ticking or ordering levels, and listing entries or files."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QStringListModel, Qt
-from PySide6.QtGui import QIcon, QKeyEvent
 from PySide6.QtWidgets import (
     QComboBox,
-    QHeaderView,
     QLineEdit,
     QListWidget,
     QListWidgetItem,
-    QTableWidget,
-    QTableWidgetItem,
     QWidget,
 )
 
-from auditor.engine.data.levels import find_level
 from auditor.gui.widgets.dialogs import ask_files
-from auditor.gui.widgets.layout import IgnoresWheel, clear, column, panel, row, style_table
-from auditor.gui.widgets.marks import dot, series_colour
+from auditor.gui.widgets.layout import IgnoresWheel, clear, column, panel, row
 from auditor.gui.widgets.text import Label, button, tooltip
 
 _MOST_ROWS_SHOWN = 5
@@ -56,6 +50,32 @@ class Picker(IgnoresWheel, QComboBox):
         self.setCurrentIndex(values.index(current))
 
 
+class OpenPicker(IgnoresWheel, QComboBox):
+    """A list of the usual values, in which another can be typed. `chosen` hears either."""
+
+    def __init__(self, name: str, placeholder: str, chosen: Callable[[str], object]) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.setSizeAdjustPolicy(self.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setMinimumContentsLength(8)
+        self.line = TextField(name, placeholder, lambda text: chosen(text.strip()))
+        self.setLineEdit(self.line)
+        self.setCompleter(None)
+        self.setInsertPolicy(self.InsertPolicy.NoInsert)
+        self._usual: Sequence[str] = ()
+        self.activated.connect(lambda at: chosen(self.itemText(at)))
+
+    def offer(self, usual: Sequence[str], text: str) -> None:
+        if self.line.isModified():
+            return
+        if usual != self._usual:
+            self._usual = usual
+            self.clear()
+            self.addItems(usual)
+        self.setCurrentIndex(self.findText(text))
+        self.line.offer(text)
+
+
 class TextField(QLineEdit):
     """`typed` hears the text once the user has changed it, and has left it or pressed Enter."""
 
@@ -74,69 +94,6 @@ class TextField(QLineEdit):
         if self.isModified():
             self.setModified(False)
             self._typed(self.text())
-
-
-class LevelList(QTableWidget):
-    """Levels with their numbers of rows. `ticked` hears all that are ticked after a change."""
-
-    def __init__(self, name: str, ticked: Callable[[tuple[str, ...]], object]) -> None:
-        super().__init__(0, 2)
-        style_table(self, name, padding=8)
-        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.setSelectionMode(self.SelectionMode.NoSelection)
-        self.setEditTriggers(self.EditTrigger.NoEditTriggers)
-        self.horizontalHeader().hide()
-        self.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        self.horizontalHeader().setSectionResizeMode(1, QHeaderView.ResizeMode.ResizeToContents)
-        self._ticked = ticked
-        self._levels: dict[str, int] = {}
-        self._chosen: set[str] = set()
-        self._boxes: list[QTableWidgetItem] = []
-        self.cellClicked.connect(self._toggle)
-
-    def offer(self, levels: dict[str, int], chosen: Collection[str]) -> None:
-        """A chosen level that the data lacks is listed with no rows, so that it can be unticked."""
-        self._chosen = {find_level(list(levels), typed) or typed for typed in chosen}
-        levels = levels | dict.fromkeys(sorted(self._chosen - set(levels)), 0)
-        if levels != self._levels:
-            self._list(levels)
-        for level, box in zip(levels, self._boxes, strict=True):
-            on = level in self._chosen
-            box.setCheckState(Qt.CheckState.Checked if on else Qt.CheckState.Unchecked)
-
-    def colour(self, levels: Sequence[str]) -> None:
-        """Mark these levels with the colours of a chart's series, in order."""
-        numbers = {level: number for number, level in enumerate(levels)}
-        for level, box in zip(self._levels, self._boxes, strict=True):
-            if level in numbers:
-                box.setIcon(dot(series_colour(numbers[level]).name(), 16))
-            elif not box.icon().isNull():
-                box.setIcon(QIcon())
-
-    def _list(self, levels: dict[str, int]) -> None:
-        self._levels = levels
-        self._boxes = [QTableWidgetItem(level) for level in levels]
-        self.setRowCount(len(levels))
-        for at, (box, rows) in enumerate(zip(self._boxes, levels.values(), strict=True)):
-            # The whole row toggles, so the box must not also toggle itself.
-            box.setFlags(Qt.ItemFlag.ItemIsEnabled)
-            box.setToolTip(tooltip(box.text()))
-            size = QTableWidgetItem(f"{rows:,}")
-            size.setTextAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-            self.setItem(at, 0, box)
-            self.setItem(at, 1, size)
-        step = self.verticalHeader().defaultSectionSize()
-        self.setFixedHeight(min(len(levels), _MOST_ROWS_SHOWN) * step + 2)
-
-    def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() == Qt.Key.Key_Space and self.currentRow() >= 0:
-            self._toggle(self.currentRow())
-        else:
-            super().keyPressEvent(event)
-
-    def _toggle(self, at: int) -> None:
-        chosen = self._chosen ^ {list(self._levels)[at]}
-        self._ticked(tuple(level for level in self._levels if level in chosen))
 
 
 class OrderList(QWidget):

@@ -7,7 +7,7 @@ from auditor.gui.session import Session
 from auditor.gui.state.answers import OptionPrompt
 from auditor.gui.widgets.layout import column, row
 from auditor.gui.widgets.pickers import OrderList, Picker
-from auditor.gui.widgets.text import Label, button, elided
+from auditor.gui.widgets.text import Label, button
 
 
 class QuestionForm(QWidget):
@@ -18,7 +18,7 @@ class QuestionForm(QWidget):
         self._session = session
         self._question: OptionPrompt | None = None
         self._picked: str | None = None
-        self._title, self._refusal = Label(look="heading", wrap=False), Label(look="problem")
+        self._title, self._refusal = Label(look="heading"), Label(look="problem")
         self.picker = Picker("Answer", self._pick)
         self.picker.setMinimumContentsLength(22)
         self.order, self.line = OrderList("Answer"), QLineEdit()
@@ -28,7 +28,7 @@ class QuestionForm(QWidget):
         self.line.returnPressed.connect(self._apply)
         self._buttons = button("Apply", self._apply), button("Apply and run", self._apply_and_run)
         editors = self.picker, self.order, self.line
-        self.setLayout(column(row(self._title, *editors, *self._buttons, None), self._refusal))
+        self.setLayout(column(self._title, row(*editors, *self._buttons, None), self._refusal))
         self.hide()
 
     def ask(self, option: Option | None, *, can_run: bool = True) -> None:
@@ -40,7 +40,7 @@ class QuestionForm(QWidget):
         if question is None or question == before:
             return
         choices, ordered = question.choices, question.option.ordered
-        self._title.setText(elided(self._title, question.title, 280))
+        self._title.setText(question.title)
         first = choices[0] if choices and (ordered or len(choices) == 1) else None
         self.picker.offer([("Choose…", None), *((each, each) for each in choices)], first)
         self.picker.setVisible(bool(choices) and not ordered)

@@ -16,9 +16,10 @@ from auditor.gui.state.fields import (
     with_setting,
 )
 from auditor.gui.widgets.dialogs import ask_files
-from auditor.gui.widgets.layout import column, form_row, row
-from auditor.gui.widgets.pickers import Picker, TextField
+from auditor.gui.widgets.layout import column, form_row, panel, row
+from auditor.gui.widgets.pickers import OpenPicker, Picker, TextField
 from auditor.gui.widgets.text import Label, button
+from auditor.gui.widgets.tick_grid import TickGrid
 
 _WORDS = {None: "Not set", True: "Yes", False: "No"}
 
@@ -59,8 +60,46 @@ class SettingsForm(QWidget):
             options = [(_WORDS[v] if isinstance(v, bool | None) else str(v), v) for v in values]
             return picker, lambda value: picker.offer(options, value)
         placeholder = "Not set" if field.optional else ""
-        line = TextField(field.title, placeholder, lambda text: self._set(field, field.parse(text)))
+
+        def typed(text: str) -> None:
+            self._set(field, field.parse(text))
+
+        if field.examples and not field.names:
+            usual = OpenPicker(field.title, placeholder, typed)
+            return usual, lambda value: usual.offer(field.examples, field.format(value))
+        line = TextField(field.title, placeholder, typed)
+        if field.names:
+            return self._list_of_names(field, line)
         return line, lambda value: line.offer(field.format(value))
+
+    def _list_of_names(
+        self, field: FormField, line: TextField
+    ) -> tuple[QWidget, Callable[[Any], None]]:
+        """`line` takes its place while the names are not known, as when the data cannot be read."""
+        names: Picker | TickGrid
+        if field.kind == "list":
+            names = TickGrid(field.title, partial(self._tick, field), most_rows=5)
+        else:
+            names = Picker(field.title, partial(self._set, field))
+
+        def show(value: Any) -> None:
+            known = self._session.document.known_values(field)
+            names.setVisible(bool(known))
+            line.setVisible(not known)
+            line.offer(field.format(value))
+            if isinstance(names, TickGrid):
+                ticked = list(map(str, value or ()))
+                names.show_names(list(dict.fromkeys([*known, *ticked])), ticked)
+            else:
+                unset = [(_WORDS[None], None)] if field.optional else []
+                names.offer([*unset, *((name, name) for name in known)], value)
+
+        return panel(column(names, line)), show
+
+    def _tick(self, field: FormField, name: str, on: bool) -> None:
+        present = own_values(self._session.study, self._plugin).get(field.name, field.default)
+        names = [each for each in present or () if each != name] + ([name] if on else [])
+        self._set(field, names or (None if field.optional else []))
 
     def _browse(self, field: FormField) -> None:
         if paths := ask_files(self, field.title):

@@ -24,6 +24,8 @@ class NiftiSettings(Settings):
         None,
         description="The column that gives each row's session, or none to match by subject alone. "
         "By default it is the one named session_id or session, or with cells such as ses-1.",
+        examples=["none"],
+        json_schema_extra={"names": "column"},
     )
     mixed: bool = Field(
         False, description="Accept images whose names give different modalities or spaces."

@@ -42,6 +42,7 @@ class XgboostSettings(Settings):
         pattern=r"^(?i:nan|[-+]?\d+\.?\d*(e[-+]?\d+)?)$",
         description="The value that training took for missing: nan, 0 for a sparse matrix, or a "
         "code such as -999.",
+        examples=["nan", "0"],
     )
     categories: Literal["sorted", "codes"] | None = Field(
         default=None,
@@ -49,10 +50,16 @@ class XgboostSettings(Settings):
         "the table holds their codes.",
     )
     exposure: str | None = Field(
-        default=None, description="The column whose logarithm was the base_margin, or none."
+        default=None,
+        description="The column whose logarithm was the base_margin, or none.",
+        examples=["none"],
+        json_schema_extra={"names": "column"},
     )
     offset: str | None = Field(
-        default=None, description="The column that was the base_margin as it stands, or none."
+        default=None,
+        description="The column that was the base_margin as it stands, or none.",
+        examples=["none"],
+        json_schema_extra={"names": "column"},
     )
 
 
@@ -102,7 +109,11 @@ class OnnxFile(ModelReader):
 
 
 class NetworkSettings(ScanPreparation, Settings):
-    model: str | None = Field(default=None, description="Which to refit, of several networks.")
+    model: str | None = Field(
+        default=None,
+        description="Which to refit, of several networks.",
+        json_schema_extra={"names": "model"},
+    )
 
 
 class OwnNetwork(Backbone):
