@@ -8,7 +8,7 @@ import pandas as pd
 from auditor.api.arrays import Floats, Ints, Mask
 from auditor.api.encoder import LevelCoding
 from auditor.api.record import Record
-from auditor.api.stats import Spline, is_category
+from auditor.api.stats import Spline, is_category, relative_weights
 
 FEWEST_ROWS_OF_A_LEVEL = 5
 _MOST_LEVELS = 200
@@ -102,6 +102,15 @@ class ConfounderTerms(Record):
             for term in self.terms
         ]
         return np.hstack([np.empty((len(z), 0)), *blocks])
+
+    def mean(
+        self, z: pd.DataFrame, weights: Floats | None = None, otherwise: Floats | float = 0.0
+    ) -> Floats:
+        """(p,), of each column of the basis where it is known. It is `otherwise` if it never is."""
+        basis = self.basis(z)
+        weights = relative_weights(weights, len(z))
+        totals = weights @ ~np.isnan(basis)
+        return np.where(totals > 0, weights @ np.nan_to_num(basis) / totals.clip(1e-300), otherwise)
 
 
 def _term(name: str, values: pd.Series, most_knots: int | None) -> CurveTerm | LevelTerm:

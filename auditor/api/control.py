@@ -24,8 +24,9 @@ class AdditiveEffects:
     revealed: Floats
     """(n, p), the best prediction of b(z) from the features that f_X is made of."""
     absorbed: Floats | None = None
-    """(n, p), the same by least squares with no shrinkage and with the weights dμ/dη, so that the
-    rest of b(z) is unrelated to the features. Without it, `revealed` is used."""
+    """(n, p), the same by least squares with no shrinkage and with the weights dμ/dη, times any
+    sampling weights, so that the rest of b(z) is unrelated to the features. Without it, `revealed`
+    is used."""
     input_freedom: float = 0.0
     """The degrees of freedom of f_X per training subject. Leave it 0 only with few features."""
     term_freedom: Floats | None = None

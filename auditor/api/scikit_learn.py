@@ -10,7 +10,7 @@ from auditor.api.arrays import Floats
 from auditor.api.dataset import Dataset, Rows
 from auditor.api.encoder import Encoder
 from auditor.api.fits import Arrays
-from auditor.api.needs import WITH_SURVIVAL, Needs
+from auditor.api.needs import BASIC_TASKS, Needs, Outline
 from auditor.api.plugins import Context, Method, Model
 from auditor.api.stats import Task, assign_folds
 
@@ -21,11 +21,12 @@ class SklearnMethod(Method):
     """Define `classifier`, `regressor` or both: the method applies to the tasks that they cover.
 
     The estimator is given the covariates through `Encoder`. A `random_state` of None becomes the
-    study's seed, and `n_jobs` the job's threads. Weights go to its `sample_weight`, or to that of a
-    pipeline's last step, and a weighted fit fails if there is none.
+    study's seed, and `n_jobs` the job's threads. To run with sampling weights and on
+    survival, set `needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)`. Weights then go to the
+    estimator's `sample_weight`, or to that of a pipeline's last step. Without one, it is not run.
     """
 
-    needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)
+    needs = Needs(BASIC_TASKS, covariates=1)
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -46,6 +47,19 @@ class SklearnMethod(Method):
         """An unfitted estimator of a count's or a number's mean."""
         raise NotImplementedError(f"{type(self).__name__} defines no regressor.")
 
+    def unaware(self, study: Outline) -> str | None:
+        has_weights = study.weighted or study.task == "survival"
+        if (why := super().unaware(study)) or not has_weights or study.task not in self.needs.tasks:
+            return why
+        try:
+            estimator = getattr(self, _maker(Task(study.task)))()
+        except Exception:
+            # Its fit will fail in the same way, which costs the audit nothing else.
+            return None
+        if _weight_argument(estimator, calibrated=_needs_calibration(estimator, Task(study.task))):
+            return None
+        return _takes_no_weights(estimator)
+
     def fit(self, train: Dataset, context: Context) -> Model:
         from sklearn.dummy import DummyClassifier, DummyRegressor
 
@@ -57,9 +71,13 @@ class SklearnMethod(Method):
             estimator = DummyClassifier() if train.classes else DummyRegressor()
         else:
             estimator = _configured(getattr(self, _maker(train.task))(), context)
-            if train.classes and not hasattr(estimator, "predict_proba"):
-                estimator = _calibrated(estimator, train, context.seed)
-        weights = {} if train.weight is None else {_weight_argument(estimator): train.weight}
+        weights, calibrated = {}, _needs_calibration(estimator, train.task)
+        if train.weight is not None:
+            if not (argument := _weight_argument(estimator, calibrated)):
+                raise ValueError(_takes_no_weights(estimator))
+            weights[argument] = train.weight / train.weight.mean()
+        if calibrated:
+            estimator = _calibrated(estimator, train, context.seed)
         with _threads_only(context.threads):
             estimator.fit(x, labels if train.classes else train.y, **weights)
         columns = np.eye(len(train.classes))[seen] if train.classes else None
@@ -100,19 +118,30 @@ def _configured(estimator: Any, context: Context) -> Any:
     return estimator
 
 
-def _weight_argument(estimator: Any) -> str:
+def _weight_argument(estimator: Any, calibrated: bool = False) -> str | None:
+    """The name under which its `fit` takes weights, once it is `calibrated`, or None."""
     from sklearn.calibration import CalibratedClassifierCV
     from sklearn.pipeline import Pipeline
     from sklearn.utils.validation import has_fit_parameter
 
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        return f"{name}__{_weight_argument(last)}"
     # Calibration takes weights even where the estimator inside it would never see them.
-    inner = estimator.estimator if isinstance(estimator, CalibratedClassifierCV) else estimator
-    if not has_fit_parameter(inner, "sample_weight"):
-        raise ValueError(f"{type(inner).__name__} takes no weights: its fit has no sample_weight.")
-    return "sample_weight"
+    if isinstance(estimator, CalibratedClassifierCV) and estimator.estimator is not None:
+        return _weight_argument(estimator.estimator, calibrated=True)
+    if isinstance(estimator, Pipeline) and not calibrated:
+        name, last = estimator.steps[-1]
+        return (inner := _weight_argument(last)) and f"{name}__{inner}"
+    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+
+
+def _takes_no_weights(estimator: Any) -> str:
+    name = type(estimator).__name__
+    if steps := getattr(estimator, "steps", None):
+        name = f"pipeline with {type(steps[-1][1]).__name__}"
+    return f"Its {name} takes no weights (it has no sample_weight), so its results would be wrong."
+
+
+def _needs_calibration(estimator: Any, task: Task) -> bool:
+    return task.link == "logit" and not hasattr(estimator, "predict_proba")
 
 
 def _calibrated(estimator: Any, train: Dataset, seed: int) -> Any:

@@ -9,7 +9,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from auditor.api import SklearnMethod
+from auditor.api import WITH_SURVIVAL, Needs, SklearnMethod
 from auditor.testing import make_context, make_dataset
 from auditor_plugins.methods.boosting import Boosting
 from auditor_plugins.methods.linear import Linear
@@ -18,6 +18,8 @@ TASKS = ["binary", "multiclass", "continuous"]
 
 
 class Piped(SklearnMethod):
+    needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)
+
     def classifier(self):
         return make_pipeline(LogisticRegression())
 

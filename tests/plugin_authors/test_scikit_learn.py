@@ -1,15 +1,20 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from auditor.api import Encoder, Needs, SklearnMethod
+from auditor.api import WITH_SURVIVAL, Encoder, Needs, Outline, SklearnMethod
+from auditor.engine.audit.plan import skipped_methods
+from auditor.engine.study import Study
 from auditor.testing import conformance_cases, make_context
 from auditor.testing.samples import sample_dataset
+from auditor_plugins.methods.linear import Linear
 
 
 def method(**estimators):
@@ -62,3 +67,29 @@ def test_the_seed_reaches_into_a_pipeline():
 @pytest.mark.parametrize("case", conformance_cases(method(classifier=LinearSVC())))
 def test_a_classifier_with_no_probabilities_conforms(case):
     case()
+
+
+@pytest.mark.parametrize(
+    "study", [Outline("survival", covariates=1), Outline("binary", covariates=1, weighted=True)]
+)
+@pytest.mark.parametrize(
+    ("estimator", "opts_in", "reason"),
+    [
+        (LogisticRegression(), True, None),
+        (make_pipeline(LogisticRegression()), True, None),
+        (LinearSVC(), True, None),
+        (LogisticRegression(), False, "does not allow for"),
+        (KNeighborsClassifier(), True, "KNeighborsClassifier takes no weights"),
+        (make_pipeline(LinearSVC()), True, "pipeline with LinearSVC takes no weights"),
+    ],
+)
+def test_it_is_skipped_unless_weights_reach_its_estimator(study, estimator, opts_in, reason):
+    plugin = method(classifier=estimator)
+    if opts_in:
+        plugin.needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)
+    registry = SimpleNamespace(
+        create=lambda kind, id, settings: (plugin if id == "t" else Linear)()
+    )
+    skipped = skipped_methods(Study(methods=("t", "linear")), study, registry)
+    assert reason in skipped["t"] if reason else not skipped
+    assert plugin().unaware(Outline("binary", covariates=1)) is None

@@ -182,3 +182,17 @@ def test_chance_differences_that_it_takes_from_the_inputs_are_no_concept_shift()
 
     assert sum("concern" in outcomes(seed, 0) for seed in range(6)) <= 1
     assert "concern" in outcomes(0, 2)
+
+
+def test_whole_weights_act_as_repeated_rows_at_old_and_new_sites():
+    data = dataset(cohort(600))
+    counts = np.where((data.y > 0) & (data.environment % 2 == 1), 4, 1)
+    repeats = np.arange(len(data)).repeat(counts)
+
+    def inputs(rows):
+        return harmonised(rows, shape="linear").apply(rows).x.to_numpy()
+
+    weighted, repeated = inputs(replace(data, weight=counts / 7)), inputs(data.take(repeats))
+    # Only the pull of the priors differs, which weights leave stronger than copies do.
+    assert np.abs(weighted[repeats] - repeated).mean() < 0.01
+    assert np.abs(inputs(data)[repeats] - repeated).mean() > 0.05

@@ -50,11 +50,11 @@ from auditor.api.stats.recalibration import calibration_intercept as calibration
 from auditor.api.stats.recalibration import log_odds as log_odds
 from auditor.api.stats.ridge import Ridge as Ridge
 from auditor.api.stats.ridge import fit_ridge as fit_ridge
-from auditor.api.stats.ridge import likelihood_design_effect as likelihood_design_effect
 from auditor.api.stats.scores import LOSSES as LOSSES
 from auditor.api.stats.scores import RANK_SCORES as RANK_SCORES
 from auditor.api.stats.scores import SCORE_NAMES as SCORE_NAMES
 from auditor.api.stats.scores import ScoredRows as ScoredRows
+from auditor.api.stats.scores import percentiles_within as percentiles_within
 from auditor.api.stats.screening import StrongTerms as StrongTerms
 from auditor.api.stats.survival import Incidence as Incidence
 from auditor.api.stats.survival import concordance as concordance
@@ -78,6 +78,8 @@ from auditor.api.stats.units import sum_by as sum_by
 from auditor.api.stats.weights import column_means as column_means
 from auditor.api.stats.weights import effective_units_by as effective_units_by
 from auditor.api.stats.weights import effective_weights as effective_weights
+from auditor.api.stats.weights import outcome_variance as outcome_variance
+from auditor.api.stats.weights import outcome_weights as outcome_weights
 from auditor.api.stats.weights import relative_weights as relative_weights
 from auditor.api.stats.weights import standard_deviation as standard_deviation
 from auditor.api.stats.weights import weights_at as weights_at

@@ -19,6 +19,7 @@ from auditor.api.stats.links import (
     margin_width,
     mean_from_margin,
 )
+from auditor.api.stats.units import design_effect
 
 _PENALTIES = np.logspace(-3, 7, 41)
 
@@ -74,7 +75,8 @@ def fit_ridge(
     loss, residual = loss_and_residual(base + intercept, y, classes, link, weights)
     score = axes.T @ _product(centred.T, residual)
     if weights is not None:
-        rows_per_unit *= likelihood_design_effect(weights, residual / weights.clip(1e-12)[:, None])
+        # Uneven weights make the likelihood's slope vary by more than its curvature implies.
+        rows_per_unit *= design_effect(weights, residual / weights.clip(1e-12)[:, None])
     if link == "identity":
         chosen = penalty or _gaussian_penalty(score, spectrum, 2 * loss, len(y), rows_per_unit)
         rotated = score / (spectrum[:, None] + chosen)
@@ -96,17 +98,6 @@ def fit_ridge(
             rotated, intercept = likelihood.solve(*problem, chosen, rotated, intercept)
     coefficients = axes @ rotated
     return Ridge(coefficients, intercept - _product(centre, coefficients), chosen)
-
-
-def likelihood_design_effect(weights: Floats, residuals: Floats) -> float:
-    """Σ w² r² / Σ w r²: how many times a weighted log-likelihood overstates what the rows show.
-
-    It is the variance of the likelihood's slope over its curvature. Kish's design effect is the
-    same where weights are unrelated to the outcome, and far too large where rare cases were all
-    kept and controls were sampled. `residuals` is (rows,) or (rows, classes).
-    """
-    squares = weights * (residuals.reshape(len(weights), -1) ** 2).sum(axis=1)
-    return float(np.average(weights, weights=squares if squares.any() else weights))
 
 
 def _product(x: NDArray[np.float32], values: Floats) -> Floats:

@@ -102,7 +102,7 @@ def skipped_methods(study: Study, outline: Outline, registry: Registry) -> dict[
     skipped = {}
     for id in study.methods:
         for part in method_chain(id, study, registry):
-            if (why := part.needs.unaware(outline)) and why == part.needs.unmet(outline):
+            if (why := part.unaware(outline)) and part.needs.unmet(outline) in (None, why):
                 skipped[id] = why
     return skipped if outline.supplied or set(study.methods) - set(skipped) else {}
 
@@ -116,7 +116,7 @@ def choose_methods(study: Study, outline: Outline, registry: Registry) -> tuple[
             continue
         method = registry.get(Method, id)
         for part in method_chain(id, study, registry):
-            if unmet := part.needs.unmet(outline):
+            if unmet := part.needs.unmet(outline) or part.unaware(outline):
                 raise InputError(f'The method "{part.id}" cannot run on this study. {unmet}')
         brought = [registry.get(Method, baseline) for baseline in method.brings]
         chosen += [id, *(other.id for other in brought if not other.needs.unmet(outline))]

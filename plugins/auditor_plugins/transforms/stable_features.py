@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Context,
     Dataset,
     FittedTransform,
@@ -36,7 +36,7 @@ class StableFeatures(Transform):
 
     id = "stable-features"
     title = "Stable features"
-    needs = Needs(BASIC_TASKS, environments=2, covariates=1)
+    needs = Needs(WITH_SURVIVAL, environments=2, covariates=1, weights=True)
     can_save = True
     assumes = "A change that the training environments do not show is not guarded against."
     references = (CAUSAL_FEATURES,)

@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from auditor.testing import make_context, make_dataset
+from auditor.testing import make_context, make_dataset, unequal_sample
 from auditor_plugins.methods.remedies.profiles import Profiles
 
 
@@ -69,3 +71,13 @@ def test_a_known_environment_keeps_its_values_and_a_tiny_new_one_is_pulled_in():
     assert appended(site == 2) == pytest.approx(0.45, abs=0.07)
     extreme = np.array([4000 + data.x["x"][4000:].argmax()])
     assert 0 < appended(extreme) < 0.3
+
+
+def test_sites_that_differ_only_in_sampling_have_no_statistic():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=6000), "site": np.arange(6000) % 3})
+    frame["y"] = frame["x"] + rng.normal(size=6000) > 1
+    sample = unequal_sample(frame, 1 - 0.75 * ((frame["site"] == 0) & ~frame["y"]))
+    data = make_dataset(sample, target="y", environment="site", weight="weight")
+    assert not Profiles.fit(data, 50).statistics
+    assert Profiles.fit(replace(data, weight=None), 50).statistics

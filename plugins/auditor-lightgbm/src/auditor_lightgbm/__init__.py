@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from auditor.api import Method, Settings, SklearnMethod, hookimpl
+from auditor.api import WITH_SURVIVAL, Method, Needs, Settings, SklearnMethod, hookimpl
 
 AUDITOR_API = 1
 
@@ -33,6 +33,8 @@ class LightGBM(SklearnMethod):
     id = "lightgbm"
     title = "LightGBM"
     family = "Trees"
+    # Both estimators take a sample_weight, which is also all that survival needs.
+    needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)
     settings: LightGBMSettings
 
     def classifier(self) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 import xgboost
 
 from auditor.api import Floats, Mask
+from auditor.api.stats import weights_at
 from auditor.api.stats.hazards import RiskSets
 from auditor_plugins.shared.trees import PATIENCE, TreeInputs, Trees
 
@@ -26,7 +27,7 @@ def fit_hazard_trees(
     parameters = parameters | {"base_score": 0, "disable_default_eval_metric": 1, "verbosity": 0}
 
     def part(rows: Mask) -> tuple[xgboost.DMatrix, RiskSets]:
-        sets = RiskSets(time[rows], event[rows], None if weights is None else weights[rows])
+        sets = RiskSets(time[rows], event[rows], weights_at(weights, rows))
         return x.take(rows).matrix(event[rows], parameters["nthread"]), sets
 
     matrix, sets = part(fitted)

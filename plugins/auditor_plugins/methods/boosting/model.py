@@ -19,7 +19,7 @@ from auditor.api import (
     assign_folds,
 )
 from auditor.api.stats import (
-    likelihood_design_effect,
+    design_effect,
     log_shares,
     margin_from_logs,
     prediction_from_margin,
@@ -134,7 +134,7 @@ def _weights(train: Dataset, y: NDArray[Any]) -> Floats | None:
     if train.weight is None:
         return None
     residuals = train.task.residuals(y, train.task.constant(y, len(y), train.weight))
-    return train.weight / likelihood_design_effect(train.weight, residuals)
+    return train.weight / (train.weight.mean() * design_effect(train.weight, residuals))
 
 
 def _least_curvature(classes: int, weights: Floats | None) -> float:

@@ -25,6 +25,7 @@ from auditor.api import (
     Settings,
     hookimpl,
 )
+from auditor.api.stats import relative_weights
 from auditor.api.stats.hazards import Baseline, RiskSets, causes_in
 from auditor_plugins.methods.cox.hazard_ratios import Term, hazard_ratio_table, terms_of
 from auditor_plugins.methods.cox.regression import EVENTS_PER_COEFFICIENT, CoxRegression
@@ -139,7 +140,7 @@ class Cox(Method):
         assert train.follow_up is not None
         cut = self.settings.follow_up == "horizon"
         times = train.follow_up.to_horizon() if cut else train.follow_up
-        weights = None if train.weight is None else train.weight / train.weight.mean()
+        weights = relative_weights(train.weight, len(train))
         causes = [RiskSets(times.time, times.status == each, weights) for each in causes_in(times)]
         encoder = Encoder.fit(train.x, long_tails=True)
         x = encoder.transform(train.x)

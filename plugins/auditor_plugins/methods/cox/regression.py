@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import Estimate, Floats, Ints
-from auditor.api.stats import fit_ridge, likelihood_design_effect, principal_axes
+from auditor.api.stats import design_effect, fit_ridge, principal_axes
 from auditor.api.stats.hazards import LARGEST_MARGIN, RiskSets
 
 EVENTS_PER_COEFFICIENT = 5
@@ -19,6 +19,8 @@ ten events per variable in logistic and Cox regression")."""
 _LEAST_INFORMATION = 0.01
 # The prior SD of the log hazard ratio between the two ends of such a direction.
 _PRIOR_SD = 2.5
+# So many prior SDs mean that an input gives the order of the times away. No coefficient then holds.
+_FAR_IN_THE_PRIOR = 3.0
 _ALIASED = 0.01
 
 
@@ -48,7 +50,10 @@ class CoxRegression:
         theta = problem.solve(ridge, unbounded)
         if not penalty and (unbounded := problem.flat_directions(theta)).size:
             spans = np.ptp(problem.x @ (problem.axes @ unbounded), axis=0)
-            theta = problem.solve(ridge, unbounded * spans / _PRIOR_SD)
+            prior = unbounded * spans / _PRIOR_SD
+            theta = problem.solve(ridge, prior)
+            if np.abs(theta @ prior).max() > _FAR_IN_THE_PRIOR:
+                unbounded = np.eye(rank)
         return cls(problem.axes @ theta, centre, penalty, problem, unbounded)
 
     def estimate(self, contrast: Floats, unit: Ints) -> Estimate:
@@ -57,11 +62,11 @@ class CoxRegression:
         A penalised one has no interval, since it is biased by design.
         """
         problem, value = self._problem, float(contrast @ self.coefficients)
+        if self.penalty:
+            return Estimate(value)
         along = contrast @ problem.axes
         if np.linalg.norm(problem.axes @ (along * problem.variances) - contrast) > _ALIASED:
             return Estimate.undefined("it repeats other inputs")
-        if self.penalty:
-            return Estimate(value)
         runs_off = np.abs(along @ self._unbounded).max(initial=0) > _ALIASED * np.linalg.norm(along)
         if runs_off or np.abs(self._margin).max() > LARGEST_MARGIN / 2:
             return Estimate.undefined("it has no finite estimate")
@@ -83,7 +88,7 @@ def _penalty_needed(x: NDArray[np.float32], sets: RiskSets, rank: int, per_unit:
     """0 with events enough. Otherwise the one with most evidence in the matching Poisson model,
     whose offset is each row's cumulative hazard if no input mattered."""
     weights, exposure = sets.weights, sets.exposures()
-    events = weights @ sets.event / likelihood_design_effect(weights, sets.event - exposure)
+    events = weights @ sets.event / design_effect(weights, sets.event - exposure)
     if events / per_unit >= EVENTS_PER_COEFFICIENT * rank:
         return 0.0
     offset = np.log(exposure.clip(1e-12))[:, None]

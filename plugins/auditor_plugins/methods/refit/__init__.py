@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Context,
     Dataset,
     InputError,
@@ -50,7 +50,7 @@ class Refit(Method):
     id = "refit"
     title = "Last-layer refit"
     family = "Confounder control"
-    needs = Needs(BASIC_TASKS)
+    needs = Needs(WITH_SURVIVAL, weights=True)
     uses_torch = True
     brings = ("uncontrolled",)
     controls_confounders = True
@@ -60,7 +60,8 @@ class Refit(Method):
         "is then fitted together with a spline or level effect for each confounder, on other rows "
         "if the backbone learned from the target. What is scored is the marginalised prediction: "
         "the average over a population's confounders, which does not use the row's own. Several "
-        "classes have a softmax layer, and ordered grades have cumulative logits."
+        "classes have a softmax layer, and ordered grades have cumulative logits. A time to an "
+        "event is fitted as the outcome at the horizon, with weights for censoring."
     )
     assumes = (
         "The effects of inputs and confounders add on the link scale, alike at every cut between "
@@ -123,7 +124,10 @@ class Refit(Method):
         if self.settings.population_file or self.settings.population in ("training", "predicted"):
             model = replace(model, balanced=None)
         if path := self.settings.population_file:
-            context.note(f'The refit averages over the confounders in "{path.name}".')
+            context.note(
+                f'The refit averages over the confounders in "{path.name}", whose rows all count '
+                "the same."
+            )
             z = _read_population(path, model.confounder_effect.terms, context)
             return replace(model.over(z), follows_rows=False)
         if self.settings.population == "predicted":
@@ -138,7 +142,7 @@ class Uncontrolled(Method):
     id = "uncontrolled"
     title = "Uncontrolled model"
     family = "Confounder control"
-    needs = Needs(BASIC_TASKS)
+    needs = Needs(WITH_SURVIVAL, weights=True)
     uses_torch = True
     can_save = True
     how = (
@@ -167,7 +171,7 @@ class Posthoc(Method):
     id = "posthoc"
     title = "Post-hoc orthogonalisation"
     family = "Confounder control"
-    needs = Needs(BASIC_TASKS, confounders=1)
+    needs = Needs(WITH_SURVIVAL, confounders=1, weights=True)
     uses_torch = True
     how = (
         "The uncontrolled model's score, less its projection on the confounders. Nothing is fitted "
@@ -194,7 +198,7 @@ class AdditiveNetwork(Method):
     id = "nam"
     title = "Neural additive model"
     family = "Confounder control"
-    needs = Needs(BASIC_TASKS, confounders=1)
+    needs = Needs(WITH_SURVIVAL, confounders=1, weights=True)
     uses_torch = True
     can_save = True
     how = (

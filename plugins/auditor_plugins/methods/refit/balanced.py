@@ -17,6 +17,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from auditor.api import ConfounderTerms, Dataset, Floats
+from auditor_plugins.methods.refit.confounders import weights_of
 from auditor_plugins.methods.refit.ensemble import CrossFit, average
 from auditor_plugins.methods.refit.family import Family
 from auditor_plugins.methods.refit.layer import Layer, Readout
@@ -37,15 +38,18 @@ def balanced_readout(
             members.append(readout)
         readouts.append(crossfit.centred(average(members)))
     known = np.isfinite(scores).all(axis=1)
-    weights = _weights(scores[known], train.y[known], basis[known])[:, None]
+    weights = _weights(scores[known], train.y[known], basis[known], weights_of(train, known))
     both = Readout.beside(readouts)
-    return Readout(both.weights @ weights, both.offset @ weights + train.y.mean())
+    mean = np.average(train.y, weights=train.weight)
+    return Readout(both.weights @ weights[:, None], both.offset @ weights[:, None] + mean)
 
 
-def _weights(scores: Floats, y: Floats, basis: Floats) -> Floats:
+def _weights(scores: Floats, y: Floats, basis: Floats, row_weights: Floats) -> Floats:
     """(k,), for held-out `scores` (n, k) of rows with the target `y` and b(z) `basis` (n, p)."""
-    scores, y, basis = (each - each.mean(axis=0) for each in (scores, y, basis))
-    y_scale = float(y.std()) or 1.0
+    # Once centred and scaled by the weights' roots, plain sums of products are weighted ones.
+    centred = (each - row_weights @ each / len(each) for each in (scores, y, basis))
+    scores, y, basis = ((each.T * np.sqrt(row_weights)).T for each in centred)
+    y_scale = float(np.sqrt(np.mean(y**2))) or 1.0
     design = np.column_stack([y / y_scale, basis])
     coefficients, _, rank, _ = np.linalg.lstsq(design, scores, rcond=1e-6)
     slopes, of_confounders = coefficients[0], basis @ coefficients[1:]

@@ -6,11 +6,16 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from auditor.api import FEWEST_SUBJECTS, Dataset, Floats
+from auditor.api import FEWEST_SUBJECTS, Dataset, Floats, Mask
 from auditor.api.confounder_terms import ConfounderTerms
-from auditor.api.stats import gapless, sum_by
+from auditor.api.stats import gapless, relative_weights, sum_by, weights_at
 
 _POPULATION_BINS = 128
+
+
+def weights_of(train: Dataset, rows: Mask) -> Floats:
+    """These rows' sampling weights, with a mean of 1."""
+    return relative_weights(weights_at(train.weight, rows), int(rows.sum()))
 
 
 @dataclass(frozen=True)
@@ -31,12 +36,13 @@ class ConfounderEffect:
     def explaining(cls, values: Floats, terms: ConfounderTerms, train: Dataset) -> Self:
         """The projection of `values` on the confounders to orthogonalise, or else on all."""
         complete = terms.complete(train.z)
-        basis = terms.basis(train.z)[complete]
-        centre = basis.mean(axis=0)
+        basis, weights = terms.basis(train.z)[complete], weights_of(train, complete)
+        centre = weights @ basis / len(basis)
         names = train.roles.orthogonalise or train.z.columns
         chosen = np.array([t.column in names for t in terms.terms for _ in range(t.width)])
-        coefficients = np.linalg.lstsq((basis - centre) * chosen, values[complete], rcond=1e-6)[0]
-        return cls(terms, centre, coefficients)
+        root = np.sqrt(weights)
+        design, wanted = (basis - centre) * chosen * root[:, None], (values[complete].T * root).T
+        return cls(terms, centre, np.linalg.lstsq(design, wanted, rcond=1e-6)[0])
 
 
 @dataclass(frozen=True)
@@ -50,21 +56,24 @@ class Population:
     shares: Floats
 
     @classmethod
-    def of(cls, effects: Floats) -> Self:
+    def of(cls, effects: Floats, weights: Floats | None = None) -> Self:
         """`effects` is (n,), or (n, classes). The bins of the latter are the leaves of a tree."""
+        weights = relative_weights(weights, len(effects)).clip(1e-12)
         if effects.ndim == 2:
             from sklearn.tree import DecisionTreeRegressor
 
             tree = DecisionTreeRegressor(
                 max_leaf_nodes=_POPULATION_BINS, min_samples_leaf=FEWEST_SUBJECTS, random_state=0
             )
-            bins = gapless(tree.fit(effects, effects).apply(effects))
+            bins = gapless(tree.fit(effects, effects, weights).apply(effects))
         else:
             group = (
                 np.arange(len(effects)) * max(1, len(effects) // FEWEST_SUBJECTS) // len(effects)
             )
-            effects = (np.bincount(group, np.sort(effects)) / np.bincount(group))[group]
+            order = np.argsort(effects)
+            weights = weights[order]
+            effects = (sum_by(effects[order], group, weights) / np.bincount(group, weights))[group]
             edges = np.linspace(effects.min(), effects.max(), _POPULATION_BINS + 1)[1:-1]
             bins = gapless(np.searchsorted(edges, effects))
-        counts = np.bincount(bins)
-        return cls((sum_by(effects, bins).T / counts).T, counts / len(effects))
+        counts = np.bincount(bins, weights)
+        return cls((sum_by(effects, bins, weights).T / counts).T, counts / counts.sum())

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import FEWEST_SUBJECTS, Dataset, Floats, count_units
-from auditor.api.stats import inverse_link, link_slope, log_softmax
+from auditor.api.stats import inverse_link, link_slope, log_softmax, relative_weights, sum_by
 from auditor_plugins.methods.refit.newton import Link
 
 _MOST_CUTS = 12
@@ -32,7 +32,7 @@ class Family:
         if train.task != "ordinal" or not len(cuts := _cuts(train)):
             return cls(train.task.link)
         band = np.searchsorted(cuts, train.y)
-        grades = np.bincount(band, train.y) / np.bincount(band)
+        grades = sum_by(train.y, band, train.weight) / np.bincount(band, train.weight)
         return cls("cumulative", tuple(cuts.tolist()), tuple(grades.tolist()))
 
     @classmethod
@@ -88,16 +88,17 @@ class Family:
             return np.asarray(slopes @ np.diff(self.grades))
         return np.asarray(slopes.reshape(len(means), -1).sum(axis=1))
 
-    def intercept_step(self, targets: Floats, means: Floats) -> Floats:
+    def intercept_step(self, targets: Floats, means: Floats, weights: Floats | None) -> Floats:
         """Newton's, towards intercepts at which `means` average what `targets` do."""
-        gap = np.atleast_1d((targets - means).mean(axis=0))
+        shares = relative_weights(weights, len(means)) / len(means)
+        gap = np.atleast_1d(shares @ (targets - means))
         if self.link == "identity":
             return gap
         if self.link == "softmax":
-            curvature = np.diag(means.mean(axis=0)) - means.T @ means / len(means)
+            curvature = np.diag(shares @ means) - means.T * shares @ means
             step = np.linalg.lstsq(curvature, gap, rcond=1e-8)[0]
         else:
-            step = gap / (self._slopes(means).mean(axis=0) + 1e-12)
+            step = gap / (shares @ self._slopes(means) + 1e-12)
         return np.asarray(step / max(1.0, np.abs(step).max()))
 
     def _slopes(self, means: Floats) -> Floats:

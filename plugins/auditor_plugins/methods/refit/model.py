@@ -10,7 +10,7 @@ from auditor.api import Arrays, Context, Dataset, Floats, Model, ModelState, Row
 from auditor.api.confounder_terms import ConfounderTerms
 from auditor.api.control import AdditiveEffects, ControlRecord, Gradients
 from auditor_plugins.methods.refit.balanced import balanced_readout
-from auditor_plugins.methods.refit.confounders import ConfounderEffect, Population
+from auditor_plugins.methods.refit.confounders import ConfounderEffect, Population, weights_of
 from auditor_plugins.methods.refit.ensemble import CrossFit, Ensemble, average
 from auditor_plugins.methods.refit.family import Family
 from auditor_plugins.methods.refit.layer import Layer, Readout
@@ -114,7 +114,7 @@ class Diagnostics:
 
 @dataclass(frozen=True)
 class RefitModel(Model):
-    """f_X and f_Z have a mean of 0 over the training rows, and are on the link scale."""
+    """f_X and f_Z have a weighted mean of 0 over the training rows, and are on the link scale."""
 
     ensemble: Ensemble
     family: Family
@@ -179,40 +179,42 @@ class RefitModel(Model):
         """From the margin `readout`(features) + b(z) @ `gamma`, however it was fitted."""
         complete, input_effect = terms.complete(train.z), crossfit.centred(readout)
         effect = _effect(input_effect, crossfit.features)
-        own = ConfounderEffect(terms, terms.basis(train.z)[complete].mean(axis=0), gamma)
+        mediated = ConfounderEffect.explaining(effect, terms, train)
+        own = replace(mediated, coefficients=gamma)
         model = cls(
             crossfit.ensemble,
             family,
             readout.offset - input_effect.offset + own.centre @ gamma,
             input_effect,
             own,
-            ConfounderEffect.explaining(effect, terms, train),
-            Population.of(own(train.z)[complete]),
+            mediated,
+            Population.of(own(train.z)[complete], weights_of(train, complete)),
         )
         # Averaging members and leaving rows out both move the mean prediction off the mean target.
         targets = family.targets(train)
         for _ in range(_INTERCEPT_STEPS):
-            step = family.intercept_step(targets, model._means(effect, train.z))
+            step = family.intercept_step(targets, model._means(effect, train.z), train.weight)
             if np.abs(step).max() < 1e-8:
                 break
             model = replace(model, intercept=model.intercept + step)
         return model
 
-    def over(self, z: pd.DataFrame) -> Self:
+    def over(self, z: pd.DataFrame, weights: Floats | None = None) -> Self:
         """Marginalising over these rows, unless none of them has a known confounder.
 
         Here an unknown value has the mean effect of the known ones.
         """
         effect = self.confounder_effect
-        basis = pd.DataFrame(effect.terms.basis(z) - effect.centre)
-        if basis.isna().to_numpy().all():
+        basis = effect.terms.basis(z)
+        if np.isnan(basis).all():
             return self
-        effects = basis.fillna(basis.mean()).fillna(0).to_numpy() @ effect.coefficients
-        return replace(self, population=Population.of(effects))
+        usual = effect.terms.mean(z, weights, effect.centre)
+        effects = (np.where(np.isnan(basis), usual, basis) - effect.centre) @ effect.coefficients
+        return replace(self, population=Population.of(effects, weights))
 
     def predict(self, rows: Rows) -> Arrays:
         features, z = self.ensemble.transform(rows), rows.z
-        model = self.over(z) if self.follows_rows else self
+        model = self.over(z, rows.weight) if self.follows_rows else self
         effect, own = _effect(self.input_effect, features), self.confounder_effect(z)
         own[~self.confounder_effect.terms.complete(z)] = 0
         outputs = {

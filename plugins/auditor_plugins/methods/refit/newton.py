@@ -7,6 +7,7 @@ alone decide the answer. The link functions g are here in torch, so that they ru
 
 The last axis of every array runs over the L penalties. For the softmax, coefficients and margins
 have an axis of classes before it. Cumulative logits have one of cuts, in their margins only.
+`row_weights` are sampling weights with a mean of 1, under which the columns are orthogonal.
 """
 
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from auditor_plugins.methods.refit.axes import Axes, product
+from auditor_plugins.methods.refit.axes import Axes, mean_row, product, weigh
 
 Link = Literal["identity", "logit", "log", "softmax", "cumulative"]
 
@@ -54,7 +55,7 @@ def weight_of(mean: Tensor, link: Link) -> Tensor:
     return mean if link == "log" else mean.addcmul(mean, mean, value=-1)
 
 
-def loss_of(eta: Tensor, y: Tensor, link: Link) -> Tensor:
+def loss_of(eta: Tensor, y: Tensor, link: Link, row_weights: Tensor | None = None) -> Tensor:
     """(L,), half of the deviance. That of cumulative logits is the sum over their cuts."""
     if link == "identity":
         losses = (y - eta) ** 2 / 2
@@ -64,7 +65,7 @@ def loss_of(eta: Tensor, y: Tensor, link: Link) -> Tensor:
         losses = eta.exp() - y * eta + (torch.xlogy(y, y) - y)
     else:
         losses = torch.nn.functional.softplus(eta, threshold=40).addcmul_(y, eta, value=-1)
-    return _totals(losses)
+    return _totals(weigh(losses, row_weights))
 
 
 def _totals(values: Tensor) -> Tensor:
@@ -87,7 +88,9 @@ class Design:
     @classmethod
     def of(cls, fixed: Tensor, axes: Axes, rank: int) -> "Design":
         """The orthogonal columns `fixed`, and then the scores on `rank` leading axes."""
-        sizes = torch.cat([fixed.square().sum(dim=0), axes.eigenvalues[:rank]])
+        sizes = torch.cat(
+            [weigh(fixed.square(), axes.row_weights).sum(dim=0), axes.eigenvalues[:rank]]
+        )
         rotation = axes.rotation[:, :rank]
         # With many axes, rotating the features once costs more than rotating θ at every step.
         if rank > max(_MOST_AXES_TO_SCORE, 0.75 * len(rotation)):
@@ -147,21 +150,27 @@ AnyDesign = Design | CumulativeDesign
 
 
 def minimise(
-    design: AnyDesign, y: Tensor, link: Link, penalty: Tensor, theta: Tensor, tolerance: float
+    design: AnyDesign,
+    y: Tensor,
+    link: Link,
+    penalty: Tensor,
+    theta: Tensor,
+    tolerance: float,
+    row_weights: Tensor | None = None,
 ) -> Tensor:
     """`y` is (n, …, 1); `penalty` and the start `theta` (d, …, L). Finished columns drop out."""
 
     def objective(eta: Tensor, theta: Tensor, penalty: Tensor) -> Tensor:
-        return loss_of(eta, y, link) + _totals(penalty * theta.square()) / 2
+        return loss_of(eta, y, link, row_weights) + _totals(penalty * theta.square()) / 2
 
-    scale = y.sum().clamp(min=1)
+    scale = weigh(y, row_weights).sum().clamp(min=1)
     solution, active = theta.clone(), torch.arange(theta.shape[-1], device=theta.device)
     eta = design.times(theta)
     value = objective(eta, theta, penalty)
     for _ in range(_MOST_NEWTON_STEPS):
         mean = mean_of(eta, link)
-        descent = design.transposed_times(y - mean) - penalty * theta
-        step = _conjugate_gradients(design.rough, mean, link, penalty, descent)
+        descent = design.transposed_times(weigh(y - mean, row_weights)) - penalty * theta
+        step = _conjugate_gradients(design.rough, mean, link, penalty, descent, row_weights)
         gain, move = _totals(step * descent), design.times(step)
         going = torch.nonzero(gain > tolerance * scale)[:, 0]
         for _ in range(_MOST_HALVINGS):
@@ -184,11 +193,16 @@ def minimise(
 
 
 def _conjugate_gradients(
-    design: AnyDesign, mean: Tensor, link: Link, penalty: Tensor, right: Tensor
+    design: AnyDesign,
+    mean: Tensor,
+    link: Link,
+    penalty: Tensor,
+    right: Tensor,
+    row_weights: Tensor | None,
 ) -> Tensor:
     """Roughly solves (DᵀWD + penalty) x = `right`, for each column with the W of its own `mean`."""
     weight = weight_of(mean, link).float().clamp_(min=1e-14)
-    diagonal = design.diagonal(weight.mean(dim=0)) + penalty
+    diagonal = design.diagonal(mean_row(weight, row_weights)) + penalty
     if link == "softmax":
         weight = mean.float()
 
@@ -196,7 +210,7 @@ def _conjugate_gradients(
         if link == "softmax":
             # W = diag(p) − ppᵀ
             move -= (weight * move).sum(dim=1, keepdim=True)
-        return move.mul_(weight)
+        return weigh(move.mul_(weight), row_weights)
 
     def preconditioned(residual: Tensor) -> Tensor:
         scaled = residual / diagonal

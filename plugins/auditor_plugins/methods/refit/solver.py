@@ -19,9 +19,11 @@ from torch import Tensor
 from auditor_plugins.methods.refit.axes import (
     Axes,
     centre,
+    mean_row,
     product,
     sum_of_squares,
     threads_left_to_numpy,
+    weigh,
 )
 from auditor_plugins.methods.refit.newton import (
     AnyDesign,
@@ -73,18 +75,31 @@ class Problem:
 
     Neither matrix needs to be centred or of full rank, and either may have no columns. The target
     of the softmax is (n, classes) indicators, and that of cumulative logits (n, cuts) indicators
-    of lying above each cut.
+    of lying above each cut. Each row's deviance counts by its entry in `row_weights`, once those
+    have a mean of 1.
     """
 
-    def __init__(self, features: Tensor, terms: Tensor, y: Tensor, link: Link) -> None:
+    def __init__(
+        self,
+        features: Tensor,
+        terms: Tensor,
+        y: Tensor,
+        link: Link,
+        row_weights: Tensor | None = None,
+    ) -> None:
         features, terms, self._y, self._link = features.double(), terms.double(), y.double(), link
-        self._means = features.mean(dim=0), terms.mean(dim=0)
-        self._terms = Axes.of_centred(terms)
-        centred, scores = centre(features), self._terms.scores
-        self._projection = product(scores.T, centred) / self._terms.eigenvalues[:, None]
-        size = sum_of_squares(centred)
-        self._features = Axes.of(centred.addmm_(scores, self._projection, alpha=-1), size)
-        self._null_intercept = link_of(self._y.mean(dim=0), link)[..., None]
+        if row_weights is not None:
+            row_weights = row_weights.double() / row_weights.double().mean()
+        self._row_weights = row_weights
+        self._means = mean_row(features, row_weights), mean_row(terms, row_weights)
+        self._terms = Axes.of_centred(terms, row_weights)
+        centred, scores = centre(features, row_weights), self._terms.scores
+        products = product(weigh(scores, row_weights).T, centred)
+        self._projection = products / self._terms.eigenvalues[:, None]
+        size = sum_of_squares(centred, row_weights)
+        residuals = centred.addmm_(scores, self._projection, alpha=-1)
+        self._features = Axes.of(residuals, size, row_weights)
+        self._null_intercept = link_of(mean_row(self._y, row_weights), link)[..., None]
         self._null_weight = weight_of(mean_of(self._null_intercept[None], link), link)[0]
         if link == "softmax":
             # With one weight for all classes, a start that is made from it still sums to 0.
@@ -101,7 +116,7 @@ class Problem:
         spectrum = self.spectrum
         if not len(spectrum):
             return self._y.new_ones(1)
-        weight = self.curvature(self._null_weight[None])
+        weight = self.curvature(self._null_weight)
         largest = weight * spectrum[0] * 100
         smallest = weight * spectrum[-1].clamp(min=1e-6 * spectrum[0]) / 1000
         steps = torch.linspace(0, 1, count, dtype=torch.float64, device=spectrum.device)
@@ -109,9 +124,9 @@ class Problem:
         return penalties
 
     def curvature(self, weight: Tensor) -> Tensor:
-        """Of the loss in one slope, for each unit of its axis's sum of squares. `weight` is dμ/dη
-        for some rows and one penalty."""
-        return weight.sum() / len(weight) if self._link == "cumulative" else weight.mean()
+        """Of the loss in one slope, for each unit of its axis's sum of squares. `weight` is the
+        rows' mean dμ/dη, for one penalty."""
+        return weight.sum() if self._link == "cumulative" else weight.mean()
 
     @threads_left_to_numpy()
     def solve(
@@ -137,14 +152,15 @@ class Problem:
         y, theta = self._y[..., None], torch.zeros_like(penalty)
         theta[:first], curvature = self._null_intercept, diagonal + penalty
         if self._link == "identity":
-            theta += design.transposed_times(y - y.mean()) / curvature
+            deviations = weigh(y - self._null_intercept, self._row_weights)
+            theta += design.transposed_times(deviations) / curvature
         else:
             if near is None and len(penalties) > 2 * _SKETCH_PENALTIES:
                 few = np.linspace(0, len(penalties) - 1, _SKETCH_PENALTIES, dtype=int).tolist()
                 of_terms = penalty[split - 1][..., few]
                 near = self.solve(penalties[few], of_terms, rank, _SKETCH_TOLERANCE)
             start = near.unshrunk_near(penalties) / curvature if near else theta
-            theta = minimise(design, y, self._link, penalty, start, tolerance)
+            theta = minimise(design, y, self._link, penalty, start, tolerance, self._row_weights)
         beta = product(rotation, theta[split:])
         gamma = product(self._terms.rotation, theta[first:split] - product(self._projection, beta))
         at_means = product(self._means[0][None], beta) + product(self._means[1][None], gamma)

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Arrays,
     Context,
     Dataset,
@@ -30,7 +30,8 @@ from auditor.api import (
     count_units,
     hookimpl,
 )
-from auditor.api.stats import Ridge, fit_ridge, log_probabilities
+from auditor.api.pipeline import fit_method
+from auditor.api.stats import Ridge, fit_ridge, log_probabilities, weights_at
 from auditor_plugins.shared.references import HIDDEN_CONFOUNDING
 
 _SEARCH_FOLDS = 4
@@ -38,10 +39,16 @@ _ROWS_TO_JUDGE_ON = 2000
 
 
 class WrapperSettings(Settings):
-    method: str = Field(default="linear", description="The id of the method to wrap.")
+    method: str = Field(
+        default="linear",
+        description="The id of the method to wrap.",
+        json_schema_extra={"names": "method"},
+    )
 
 
 class Wrapper(Method):
+    # The wrapped method may want the censored rows. `fit_method` keeps them from one that does not.
+    uses_times = True
     settings: WrapperSettings
 
     def wraps(self) -> str:
@@ -63,7 +70,7 @@ class EnvironmentStatistics(Wrapper):
     id = "envstats"
     title = "With environment statistics"
     family = "Built on another method"
-    needs = Needs(BASIC_TASKS, environments=2, covariates=1)
+    needs = Needs(WITH_SURVIVAL, environments=2, covariates=1, weights=True)
     how = (
         "The wrapped method is also given each environment's means, standard deviations and "
         "quartiles of the covariates, where they clearly differ. A new environment's come from its "
@@ -85,17 +92,18 @@ class EnvironmentStatistics(Wrapper):
                 'In some fits "envstats" found no statistic that differs between training '
                 f'environments, so there it is the same as "{method.id}".'
             )
-            return method.fit(train, context)
+            return fit_method(method, train, context)
         context.note(
             '"envstats" reads the covariates of all the rows of a new environment before it '
             "predicts any. It never reads their targets."
         )
-        return ProfiledModel(profiles, method.fit(profiles.appended_to(train), context))
+        return ProfiledModel(profiles, fit_method(method, profiles.appended_to(train), context))
 
 
 def expert_groups(train: Dataset, most: int, fewest_units: int) -> Ints:
     """Each row's expert, from 0. Small environments share one, or else join the last."""
-    units = count_units(train.unit, train.environment)
+    known = train.without_inputs().known()
+    units = count_units(known.unit, known.environment, len(train.environments))
     largest = np.argsort(-units, kind="stable")
     own = min(most, int((units >= fewest_units).sum()))
     shared = own < most and units[largest[own:]].sum() >= fewest_units
@@ -153,7 +161,7 @@ class Experts(Wrapper):
     id = "experts"
     title = "Mixture of experts"
     family = "Built on another method"
-    needs = Needs(BASIC_TASKS, environments=2)
+    needs = Needs(WITH_SURVIVAL, environments=2, weights=True)
     how = (
         "The wrapped method is fitted in each of the larger training environments. A second model "
         "weights these experts by how much a row's inputs look like each environment."
@@ -172,13 +180,15 @@ class Experts(Wrapper):
                 'In some fits "experts" had under two training environments with '
                 f'{own.fewest_units} independent rows, so there it is the same as "{method.id}".'
             )
-            return method.fit(train, context)
+            return fit_method(method, train, context)
         count = int(group.max()) + 1
-        experts = tuple(method.fit(train.take(group == k), context) for k in range(count))
+        experts = tuple(fit_method(method, train.take(group == k), context) for k in range(count))
         backbone = context.backbone("identity" if train.arrays is None else "voxels")
-        inputs = backbone.fit(train, context)
+        inputs = backbone.fit(train.known(), context)
         x = inputs.transform(train).astype(np.float32, copy=False)
-        gate = fit_ridge(x, group, count, rows_per_unit=train.rows_per_subject)
+        gate = fit_ridge(
+            x, group, count, weights=train.weight, rows_per_unit=train.rows_per_subject
+        )
         return Mixture(experts, inputs, gate)
 
 
@@ -221,24 +231,36 @@ def best_settings(id: str, trials: int, train: Dataset, context: Context) -> dic
     folds = range(min(fold.max() + 1, math.ceil(_ROWS_TO_JUDGE_ON * _SEARCH_FOLDS / len(train))))
     if not fold.any():
         return {}
-    losses = np.zeros((len(candidates), len(train)))
+    held = train.known()
+    held_fold = (
+        fold[train.follow_up.is_known] if len(held) < len(train) and train.follow_up else fold
+    )
+    losses = np.zeros((len(candidates), len(held)))
     for number, changes in enumerate(candidates):
         for k in folds:
-            test = train.take(fold == k)
-            model = context.method(id, **changes | fixed).fit(train.take(fold != k), context)
+            if not len(test := held.take(held_fold == k)):
+                continue
+            model = fit_method(
+                context.method(id, **changes | fixed), train.take(fold != k), context
+            )
             outputs = model.predict(test.without_target())
-            losses[number, fold == k] = test.task.loss(test.y, outputs["prediction"])
+            losses[number, held_fold == k] = test.task.loss(test.y, outputs["prediction"])
         context.progress((number + 1) / (len(candidates) + 1))
 
-    scored = fold < len(folds)
+    scored = held_fold < len(folds)
+    weights = weights_at(held.weight, scored)
     gains = losses[0, scored] - losses[:, scored]
-    best = int(np.nan_to_num(gains.mean(axis=1), nan=-np.inf).argmax())
-    gain = Estimate.mean(gains[best], train.unit[scored])
+    best = int(np.nan_to_num(np.average(gains, axis=1, weights=weights), nan=-np.inf).argmax())
+    gain = Estimate.mean(gains[best], held.unit[scored], weights)
     return candidates[best] if gain.value > gain.standard_error else {}
 
 
 class SearchSettings(WrapperSettings):
-    method: str = Field(default="xgboost", description="The id of the method to tune.")
+    method: str = Field(
+        default="xgboost",
+        description="The id of the method to tune.",
+        json_schema_extra={"names": "method"},
+    )
     trials: int = Field(
         default=8, ge=1, description="Random settings to try, besides the method's own."
     )
@@ -251,7 +273,7 @@ class Search(Wrapper):
     id = "search"
     title = "With random search"
     family = "Built on another method"
-    needs = Needs(BASIC_TASKS)
+    needs = Needs(WITH_SURVIVAL, weights=True)
     how = (
         "The wrapped method is fitted with the best of its own settings and some random ones, "
         "judged on held-back rows of the training environments. An invariance penalty is never "
@@ -264,7 +286,7 @@ class Search(Wrapper):
         changes = best_settings(self.wraps(), self.settings.trials, train, context)
         chosen = ", ".join(f"{name}={value:g}" for name, value in changes.items())
         context.note(f'"search" fitted "{self.wraps()}" with {chosen or "its own settings"}.')
-        return context.method(self.wraps(), **changes).fit(train, context)
+        return fit_method(context.method(self.wraps(), **changes), train, context)
 
 
 @hookimpl

@@ -8,8 +8,8 @@ import pandas as pd
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
     FEWEST_SUBJECTS,
+    WITH_SURVIVAL,
     ConfounderTerms,
     Context,
     Dataset,
@@ -28,7 +28,7 @@ from auditor.api import (
     format_names,
     hookimpl,
 )
-from auditor.api.stats import is_category
+from auditor.api.stats import is_category, relative_weights
 from auditor_plugins.transforms.combat.estimation import Features, Harmoniser
 
 # With fewer, a column is a flag or a code. Moving it would give each site values of its own.
@@ -41,6 +41,7 @@ class CombatSettings(Settings):
         default=None,
         description="Columns whose effects on the inputs are real, and are kept, such as age. "
         "Left empty, they are the confounders.",
+        json_schema_extra={"names": "column"},
     )
     shape: Literal["spline", "linear"] = Field(
         default="spline", description="The form of a preserved number's effect."
@@ -74,13 +75,16 @@ class Layout(Record):
     def features(self, rows: Rows) -> dict[str, Features]:
         """Columns and voxels are harmonised apart, each with priors of their own."""
         found = {}
+        weights = relative_weights(rows.weight, len(rows))
         if self.columns:
             table = rows.x[list(self.columns)].to_numpy(dtype=float)
-            found["columns"] = Features(table.__getitem__, table.shape[1], are_voxels=False)
+            found["columns"] = Features(
+                table.__getitem__, table.shape[1], weights, are_voxels=False
+            )
         if (scans := rows.arrays) is not None:
             count = int(np.prod(scans.shape))
             found["voxels"] = Features(
-                lambda at: scans.read(at).reshape(-1, count), count, are_voxels=True
+                lambda at: scans.read(at).reshape(-1, count), count, weights, are_voxels=True
             )
         return found
 
@@ -158,7 +162,7 @@ class Combat(Transform):
 
     id = "combat"
     title = "ComBat harmonisation"
-    needs = Needs(BASIC_TASKS, environments=2)
+    needs = Needs(WITH_SURVIVAL, environments=2, weights=True)
     learns_from_target = False
     by_environment = True
     can_save = True
@@ -166,7 +170,7 @@ class Combat(Transform):
         "Each environment's location and scale in each numeric column or voxel are estimated "
         "beside the preserved columns' effects, pulled together by empirical Bayes, and removed. "
         "Those of a new environment come from its own rows, with those effects held fixed. The "
-        "target is never read."
+        "target is never read. Rows count by their sampling weights, at a new environment too."
     )
     assumes = (
         "Apart from the preserved columns, the environments have the same kind of subjects. A "
@@ -180,7 +184,6 @@ class Combat(Transform):
 
     def fit(self, train: Dataset, context: Context) -> Harmonised:
         own, preserved = self.settings, self._preserved(train)
-        # Weights are not used: a new environment's rows have none, and must be treated alike.
         sites = {
             name: rows
             for name, rows in _rows_by_site(train).items()
@@ -197,11 +200,10 @@ class Combat(Transform):
         terms = ConfounderTerms.fit(_columns(train, preserved), knots)
         if unused := [name for name in preserved if name not in terms.columns]:
             context.note(f"Too few rows have {format_names(unused)} for ComBat to keep its effect.")
-        usual = pd.DataFrame(terms.basis(_columns(train, preserved))).mean().fillna(0)
         layout = Layout(
             columns=columns if sites else (),
             preserved=terms,
-            usual_terms=tuple(usual),
+            usual_terms=tuple(terms.mean(_columns(train, preserved), train.weight)),
             sites=tuple(sites),
             fewest_rows=own.fewest_rows,
         )

@@ -18,6 +18,7 @@ from auditor.api import FEWEST_SUBJECTS, Floats, Ints, Mask
 from auditor.api.stats import centre_within, gapless, principal_axes, sum_by
 
 _CELLS_AT_ONCE = 2**21
+_TINY = 1e-300
 # A combination of terms with a smaller sum of squares within sites cannot be told from the sites.
 _LEAST_SQUARES = 1e-3
 # A column whose variance at a site is this many times the site's usual one, or that much less, is
@@ -33,6 +34,8 @@ class Features:
     read: Callable[[Ints], Floats]
     """A (rows, k) copy of the rows at these positions."""
     count: int
+    weights: Floats
+    """(rows,) sampling weights, with a mean of 1."""
     are_voxels: bool
     """Voxels have no blanks, and all of a scan's are in one unit."""
 
@@ -47,30 +50,38 @@ class Moments:
     """Of one site's values less the preserved effects. Each is (k,)."""
 
     rows: Ints
+    weight: Floats
+    """Of those rows together."""
+    size: Floats
+    """Kish's effective number of them."""
     mean: Floats
     squares: Floats
-    """About the mean."""
+    """Weighted, about the mean."""
     varies: Mask
     """Whether the values themselves are not all equal."""
 
     @classmethod
     def of(cls, features: Features, rows: Ints, terms: Floats, effect: Floats) -> Self:
         counted = np.zeros(features.count, dtype=int)
-        mean, squares = np.zeros((2, features.count))
+        total, squared_weights, mean, squares = np.zeros((4, features.count))
         low, high = np.full((2, features.count), np.nan)
         for batch, values in features.batches(rows):
             low = np.fmin(low, np.fmin.reduce(values))
             high = np.fmax(high, np.fmax.reduce(values))
             residuals = values - terms[batch] @ effect
-            added = (~np.isnan(residuals)).sum(axis=0)
-            own = np.nansum(residuals, axis=0) / added.clip(1)
+            known, weights = ~np.isnan(residuals), features.weights[batch]
+            residuals[~known] = 0
+            added, squared = np.stack([weights, weights**2]) @ known
+            own = weights @ residuals / added.clip(_TINY)
             # Chan's update, which keeps the digits of values that lie far from zero.
-            share = added / (counted + added).clip(1)
-            squares += np.nansum((residuals - own) ** 2, axis=0)
-            squares += counted * share * (own - mean) ** 2
+            share = added / (total + added).clip(_TINY)
+            squares += weights @ ((residuals - own) * known) ** 2
+            squares += total * share * (own - mean) ** 2
             mean += share * (own - mean)
-            counted += added
-        return cls(counted, mean, squares, low < high)
+            counted += known.sum(axis=0)
+            total, squared_weights = total + added, squared_weights + squared
+        size = total**2 / squared_weights.clip(_TINY)
+        return cls(counted, total, size, mean, squares, low < high)
 
 
 @dataclass(frozen=True)
@@ -98,10 +109,13 @@ class Harmoniser:
         for rows in sites:
             # Sums only: every site's moments at once would be a large part of a cohort.
             own = Moments.of(features, rows, terms, effect)
-            counted, total = counted + own.rows, total + own.rows * own.mean
+            counted, total = counted + own.weight, total + own.weight * own.mean
             squares, varies = squares + own.squares, varies | own.varies
         kind = np.float32 if features.are_voxels else np.float64
-        mean, deviation = total / counted.clip(1), np.sqrt(squares / counted.clip(1)) * varies
+        mean, deviation = (
+            total / counted.clip(_TINY),
+            np.sqrt(squares / counted.clip(_TINY)) * varies,
+        )
         none = np.empty((0, features.count), kind)
         pooled = cls(mean.astype(kind), deviation.astype(kind), effect.astype(kind), none, none)
         fitted = pooled.with_sites(features, terms, sites, fewest)
@@ -126,14 +140,15 @@ class Harmoniser:
             usable = (own.rows >= fewest) & (self.deviation > 0)
             # A feature that is constant at a site can be moved, but has no scale to correct.
             location[site, usable] = (own.mean - self.mean)[usable] / self.deviation[usable]
-            at = np.flatnonzero(usable & own.varies & (own.squares > 0))
-            variance = own.squares[at] / (own.rows[at] - 1) / self.deviation[at].astype(float) ** 2
+            at = np.flatnonzero(usable & own.varies & (own.squares > 0) & (own.size > 1))
+            variance = own.squares[at] / own.weight[at] * own.size[at] / (own.size[at] - 1)
+            variance /= self.deviation[at].astype(float) ** 2
             scale[site, at] = np.sqrt(variance)
             if len(at) and not features.are_voxels:
                 # A prior that took in such a column would distort all of the site's others.
                 alike = np.abs(np.log(variance / np.median(variance))) < np.log(_OTHER_UNIT)
                 at, variance = at[alike], variance[alike]
-            shrunk = empirical_bayes(location[site, at].astype(float), variance, own.rows[at])
+            shrunk = empirical_bayes(location[site, at].astype(float), variance, own.size[at])
             location[site, at], scale[site, at] = shrunk[0], np.sqrt(shrunk[1])
         return replace(self, location=location, scale=scale)
 
@@ -148,7 +163,7 @@ class Harmoniser:
         return values
 
 
-def empirical_bayes(location: Floats, variance: Floats, rows: Ints) -> tuple[Floats, Floats]:
+def empirical_bayes(location: Floats, variance: Floats, rows: Floats) -> tuple[Floats, Floats]:
     """One site's estimates, each pulled towards those of its other features. All are (k,).
 
     The priors are normal and inverse gamma, with the moments of the estimates themselves.
@@ -169,16 +184,17 @@ def empirical_bayes(location: Floats, variance: Floats, rows: Ints) -> tuple[Flo
 
 
 def _effect_within_sites(features: Features, terms: Floats, sites: list[Ints]) -> Floats:
-    """(terms, k) least-squares coefficients, beside an intercept for each site."""
+    """(terms, k) weighted least-squares coefficients, beside an intercept for each site."""
     effect = np.zeros((terms.shape[1], features.count))
     if not terms.shape[1]:
         return effect
     rows = np.concatenate(sites)
     site = np.repeat(np.arange(len(sites)), [len(each) for each in sites])
     for known, columns in _patterns_of_blanks(features, rows):
-        centred = centre_within(terms[rows[known]], site[known])
-        squares, axes = principal_axes(centred, floor=_LEAST_SQUARES)
-        solver, start = axes / squares @ (centred @ axes).T, 0
+        weights = features.weights[rows[known]]
+        centred = centre_within(terms[rows[known]], site[known], weights)
+        squares, axes = principal_axes(centred * np.sqrt(weights)[:, None], floor=_LEAST_SQUARES)
+        solver, start = axes / squares @ (centred @ axes).T * weights, 0
         for batch, values in features.batches(rows[known]):
             effect[:, columns] += solver[:, start : start + len(batch)] @ values[:, columns]
             start += len(batch)

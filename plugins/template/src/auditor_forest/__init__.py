@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from auditor.api import Method, Settings, SklearnMethod, hookimpl
+from auditor.api import WITH_SURVIVAL, Method, Needs, Settings, SklearnMethod, hookimpl
 
 AUDITOR_API = 1
 
@@ -19,6 +19,8 @@ class ForestMethod(SklearnMethod):
 
     id = "forest"
     title = "Random forest"
+    # Both estimators take a sample_weight, which is also all that survival needs.
+    needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)
     settings: ForestSettings
 
     # Libraries are imported where they are used, so that the program starts quickly.
