@@ -9,7 +9,7 @@ import numpy as np
 from auditor.api.arrays import Floats, Ints, Mask
 from auditor.api.dataset import Dataset
 from auditor.api.fits import Predictions, SplitKind
-from auditor.api.stats import count_distinct
+from auditor.api.stats import effective_units
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ class PredictedRows:
 
     @cached_property
     def units(self) -> int:
-        """How many independent units the rows come from."""
-        return count_distinct(self.rows.unit)
+        """How many independent units the rows come from, or with weights are worth."""
+        return round(effective_units(self.rows.unit, self.rows.weight))
 
 
 def judged_split(data: Dataset, predictions: Predictions) -> SplitKind:

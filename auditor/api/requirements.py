@@ -13,6 +13,8 @@ from auditor.api.stats import Scale, Task
 _SHARE, _POSITIVE, _ANY = (0.0, 1.0), (0.0, math.inf), (-math.inf, math.inf)
 _RANGES = {
     "auc": _SHARE,
+    "concordance": _SHARE,
+    "brier": _SHARE,
     "accuracy": _SHARE,
     "balanced_accuracy": _SHARE,
     "rank_correlation": (-1.0, 1.0),
@@ -34,6 +36,7 @@ _CALIBRATION = "observed_expected", "calibration_intercept", "calibration_slope"
 _SHORT_NAMES = {
     "ppv": "positive_predictive_value",
     "npv": "negative_predictive_value",
+    "c_index": "concordance",
     "mae": "mean_absolute_error",
     "o/e": "observed_expected",
     "intercept": "calibration_intercept",
@@ -87,9 +90,12 @@ def site_measures(task: Task, scale: Scale) -> tuple[str, ...]:
     calls = "accuracy", "balanced_accuracy"
     if not task.is_binary:
         return ("auc", *calls, "observed_expected") if scale == "mean" else calls
+    if scale == "label":
+        return *calls, *AT_A_THRESHOLD
+    ranks, losses = (("auc", "concordance"), ("brier",)) if task == "survival" else (("auc",), ())
     if scale == "score":  # Net benefit weighs errors by the odds of a threshold.
-        return "auc", *AT_A_THRESHOLD[:-1]
-    return (*(("auc", *_CALIBRATION) if scale == "mean" else calls), *AT_A_THRESHOLD)
+        return *ranks, *AT_A_THRESHOLD[:-1]
+    return *ranks, *_CALIBRATION, *losses, *AT_A_THRESHOLD
 
 
 def _parse(text: str) -> Requirement:

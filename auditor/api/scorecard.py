@@ -9,9 +9,9 @@ import numpy as np
 from auditor.api.arrays import Floats, Ints, Mask
 from auditor.api.dataset import Dataset
 from auditor.api.fits import Fit, FitRequest, Predictions, Split, SplitKind
-from auditor.api.formats import capitalised, format_names
+from auditor.api.formats import capitalised, format_names, format_time
 from auditor.api.report import Finding, Measure
-from auditor.api.stats import LOSSES, RANK_SCORES, SCORE_NAMES, Estimate, gapless
+from auditor.api.stats import LOSSES, RANK_SCORES, SCORE_NAMES, Estimate, gapless, weights_at
 from auditor.api.thresholds import given_cut, given_thresholds
 
 CONSTANT = "constant"
@@ -43,6 +43,23 @@ def score_label(score: str) -> str:
     return capitalised(SCORE_NAMES[score])
 
 
+def by_horizon(data: Dataset) -> str:
+    """Such as " by time 1826", to follow a score or an outcome. Empty but for a survival task."""
+    return f" by time {format_time(data.follow_up.horizon, False)}" if data.follow_up else ""
+
+
+def weighting_note(data: Dataset) -> str:
+    """Sentences, each after a space, for a caption over counts and weighted figures."""
+    note = ""
+    if data.follow_up:
+        note = f" The outcome is the event{by_horizon(data)}."
+        if data.weight is not None:
+            note += " Rows censored before then are not counted, and the rest stand for them."
+    if data.roles.weight:
+        note += f' Counts are of rows, and all else is weighted by "{data.roles.weight}".'
+    return note
+
+
 def score_direction(score: str) -> int:
     """1 if a higher score is better, and −1 for a loss."""
     return -1 if score in LOSSES else 1
@@ -60,11 +77,13 @@ def scored_kinds(predictions: Predictions) -> list[SplitKind]:
 
 def constant_predictions(data: Dataset, splits: Iterable[Split]) -> Predictions:
     """The training rows' mean, or their class shares, for every test row."""
-    fits = (
-        Fit(split, {"prediction": data.task.constant(data.y[split.train], len(split.test))}, {})
-        for split in splits
-    )
-    return Predictions(FitRequest(CONSTANT), tuple(fits))
+
+    def fit(split: Split) -> Fit:
+        weights = weights_at(data.weight, split.train)
+        constant = data.task.constant(data.y[split.train], len(split.test), weights)
+        return Fit(split, {"prediction": constant}, {})
+
+    return Predictions(FitRequest(CONSTANT), tuple(map(fit, splits)))
 
 
 def score_predictions(
@@ -112,8 +131,7 @@ def within_score(
         within = gapless(within * len(predictions.fits) + _fit_numbers(predictions, kind)[kept])
     weights = data.weight if weights is None else weights
     scored = data.y[rows], predictions.scored(kind)[kept], data.unit[rows]
-    own = None if weights is None else weights[rows]
-    cut = given_cut(data, predictions)
+    own, cut = weights_at(weights, rows), given_cut(data, predictions)
     found = data.task.scores(*scored, own, predictions.scale, [score], within, cut)
     return found.get(score, Estimate.undefined("the model's output does not allow it", len(rows)))
 
@@ -130,8 +148,7 @@ def assumed_threshold(
     if cut is not None:
         return cut if position else 1 - cut
     rows = split.train if len(split.train) else np.flatnonzero(~data.is_held_out)
-    weights = None if data.weight is None else data.weight[rows]
-    return float(np.average(data.y[rows] == position, weights=weights))
+    return float(np.average(data.y[rows] == position, weights=weights_at(data.weight, rows)))
 
 
 def paired_gain(
@@ -265,8 +282,7 @@ def _scores(
     model: Predictions,
     only: Collection[str] | None,
 ) -> Scores:
-    weights = None if data.weight is None else data.weight[rows]
-    scored = data.y[rows], prediction, data.unit[rows], weights, model.scale
+    scored = data.y[rows], prediction, data.unit[rows], weights_at(data.weight, rows), model.scale
     names = set(SCORE_NAMES if only is None else only)
     found = data.task.scores(*scored, names - set(RANK_SCORES), threshold=given_cut(data, model))
     found |= data.task.scores(*scored, names & set(RANK_SCORES), within=fit)

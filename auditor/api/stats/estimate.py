@@ -13,7 +13,7 @@ from typing import Literal, Self
 import numpy as np
 
 from auditor.api.arrays import Floats, Ints, Mask
-from auditor.api.stats.units import count_distinct, sum_by
+from auditor.api.stats.units import count_distinct, effective_units, sum_by
 
 Side = Literal["above", "below", "either"]
 """Where the truth lies, relative to the value that a test rejects."""
@@ -117,7 +117,7 @@ class Estimate:
     standard_error: float = math.nan
     undefined_because: str | None = None
     units: float = field(default=math.inf, compare=False)
-    """How many independent units the standard error rests on."""
+    """How many independent units the standard error rests on. Under weights, it is Kish's size."""
     influence: Influence | None = field(default=None, repr=False, compare=False)
     """Without it, the estimate counts as independent of every other. It holds a number for each
     unit, so keep many estimates of a large table `unpaired`."""
@@ -133,17 +133,30 @@ class Estimate:
         return cls(value, value - half, value + half, n=n, standard_error=error, units=units)
 
     @classmethod
-    def of(cls, value: float, influence: Floats, unit: Ints, unseen: float = 0.0) -> Self:
+    def of(
+        cls,
+        value: float,
+        influence: Floats,
+        unit: Ints,
+        unseen: float = 0.0,
+        weights: Floats | None = None,
+    ) -> Self:
         """A statistic whose error is the sum of `influence` (rows,) over rows.
 
-        `unseen` is a further standard error, for what these rows happen not to show.
+        `unseen` is a further standard error, for what these rows happen not to show. `weights`
+        are those that `influence` holds already: uneven ones leave fewer degrees of freedom.
         """
-        return cls.from_influence(value, Influence.of(influence, unit, unseen), len(unit))
+        codes, position = np.unique(unit, return_inverse=True)
+        units = None if weights is None else effective_units(position, weights)
+        by_unit = Influence.at(codes, position, influence, unseen)
+        return cls.from_influence(value, by_unit, len(unit), units)
 
     @classmethod
-    def from_influence(cls, value: float, influence: Influence, n: int) -> Self:
+    def from_influence(
+        cls, value: float, influence: Influence, n: int, units: float | None = None
+    ) -> Self:
         """As `of`, from the units' parts of the error."""
-        estimate = cls.normal(value, influence.standard_error, n, len(influence.unit))
+        estimate = cls.normal(value, influence.standard_error, n, units or len(influence.unit))
         return replace(estimate, influence=influence)
 
     @classmethod
@@ -157,7 +170,7 @@ class Estimate:
             np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
         )
         mean = float(shares @ values)
-        return cls.of(mean, shares * (values - mean), unit, unseen)
+        return cls.of(mean, shares * (values - mean), unit, unseen, weights)
 
     @classmethod
     def share(cls, marked: Mask, unit: Ints, weights: Floats | None = None) -> Self:

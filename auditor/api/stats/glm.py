@@ -10,6 +10,7 @@ import numpy as np
 from auditor.api.arrays import Floats, Ints
 from auditor.api.stats.estimate import Estimate
 from auditor.api.stats.links import Link, inverse_link, link_slope
+from auditor.api.stats.weights import outcome_variance
 
 _Found = TypeVar("_Found")
 
@@ -49,7 +50,8 @@ class Glm:
     """False if the columns separate the classes, so that some coefficient has no finite value."""
     _pull: Floats
     """(n, k): how far each row's outcome moves each coefficient."""
-    _residuals: Floats
+    _y: Floats
+    _weights: Floats | None
 
     @classmethod
     def fit(
@@ -64,20 +66,20 @@ class Glm:
 
         `weights` are sampling weights, and never counts.
         """
-        weights = np.ones(len(y)) if weights is None else weights
+        given, weights = weights, np.ones(len(y)) if weights is None else weights
 
-        def step_at(coefficients: Floats) -> tuple[Floats, tuple[Floats, Floats, Floats]]:
+        def step_at(coefficients: Floats) -> tuple[Floats, tuple[Floats, Floats]]:
             margin = design @ coefficients + (0.0 if offset is None else offset)
             fitted = inverse_link(margin, link)
             information = (design.T * (weights * link_slope(fitted, link))) @ design
             inverse = np.linalg.pinv(information, hermitian=True)
-            return inverse @ (design.T @ (weights * (y - fitted))), (margin, fitted, inverse)
+            return inverse @ (design.T @ (weights * (y - fitted))), (margin, inverse)
 
-        coefficients, (margin, fitted, inverse), converged = newton(
+        coefficients, (margin, inverse), converged = newton(
             step_at, np.zeros(design.shape[1]), link != "identity", 1e-6, relative=1e-6
         )
         pull = design @ inverse * weights[:, None]
-        return cls(coefficients, margin, link, converged, pull, y - fitted)
+        return cls(coefficients, margin, link, converged, pull, y, given)
 
     @property
     def fitted(self) -> Floats:
@@ -86,13 +88,14 @@ class Glm:
 
     def coefficient(self, column: int, unit: Ints) -> Estimate:
         """With the sandwich standard error, in which units are independent."""
-        pull = self._pull[:, column]
-        seen = Estimate.of(float(self.coefficients[column]), pull * self._residuals, unit)
+        pull, value, fitted = self._pull[:, column], float(self.coefficients[column]), self.fitted
+        seen = Estimate.of(value, pull * (self._y - fitted), unit, weights=self._weights)
         if self.link != "logit":
             return seen
         # Where the classes barely overlap, the rows show far less error than the model implies.
-        implied = math.sqrt(pull**2 @ link_slope(self.fitted, self.link))
+        implied = math.sqrt(pull**2 @ outcome_variance(self._y, fitted, self._weights))
         if not implied > seen.standard_error or seen.influence is None:
             return seen
         unseen = math.sqrt(implied**2 - seen.standard_error**2)
-        return Estimate.from_influence(seen.value, replace(seen.influence, unseen=unseen), seen.n)
+        influence = replace(seen.influence, unseen=unseen)
+        return Estimate.from_influence(value, influence, seen.n, seen.units)

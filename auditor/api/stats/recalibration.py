@@ -48,7 +48,7 @@ def calibration_intercept(
     shift = float(optimize.brentq(excess, -_LARGEST_SHIFT, _LARGEST_SHIFT, xtol=1e-7))
     chance = inverse_link(margin + shift, "logit")
     information = max(float(weights @ (chance * (1 - chance))), 1e-12)
-    return Estimate.of(shift, weights * (y - chance) / information, unit)
+    return Estimate.of(shift, weights * (y - chance) / information, unit, weights=weights)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ class CalibrationLine:
         within: Ints | None = None,
     ) -> Self:
         """With `within`, codes of groups, the differences between those are left out of it."""
-        centred = margin - margin.mean() if within is None else centre_within(margin, within)
+        group = np.zeros(len(y), dtype=int) if within is None else within
+        centred = centre_within(margin, group, weights)
         size = float(centred.std())
         if size <= 1e-9 * np.abs(margin).max():
             return cls(Estimate.undefined("the prediction does not vary", len(y)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from auditor.api.arrays import Floats, Ints, Mask
 from auditor.api.stats.estimate import Estimate, Influence, critical_value
-from auditor.api.stats.units import kish_size
+from auditor.api.stats.units import effective_units, kish_size
 
 SCORE_NAMES = {
     "accuracy": "accuracy",
@@ -41,13 +41,14 @@ class ScoredRows:
         self, unit: Ints, weights: Floats | None = None, within: Ints | None = None
     ) -> None:
         self._group = np.zeros(len(unit), dtype=int) if within is None else within.astype(int)
-        weights = np.ones(len(unit)) if weights is None else weights
-        self._weights = weights / weights.sum()
+        own = np.ones(len(unit)) if weights is None else weights
+        self._weights = own / own.sum()
         if unit.max() < 4 * len(unit):  # Counting the codes is then far quicker than sorting them.
             present = np.bincount(unit) > 0
             self._codes, self._unit = np.flatnonzero(present), present.cumsum()[unit] - 1
         else:
             self._codes, self._unit = np.unique(unit, return_inverse=True)
+        self._units = None if weights is None else effective_units(self._unit, weights)
 
     def classes_in(self, y: Ints) -> Ints:
         """The classes that some row with a weight above zero has."""
@@ -63,8 +64,9 @@ class ScoredRows:
         if (y == one_of_group[self._group]).all():
             return Estimate.undefined("the target does not vary", len(y))
         # A small group's own mean hides 1 / rows of its variance, and a lone row shows none.
-        rows = np.bincount(self._group)[self._group]
-        squares = (y - self._group_mean(y)) ** 2 * (1 - 1 / len(y)) * rows / (rows - 1).clip(1)
+        mass, uneven = (np.bincount(self._group, self._weights**power) for power in (1, 2))
+        rows = (mass**2 / uneven.clip(_NO_WEIGHT)).round(6)[self._group]
+        squares = (y - self._group_mean(y)) ** 2 * (1 - uneven.sum()) * rows / (rows - 1).clip(1e-6)
         unexplained = self._mean(squared_errors, rows > 1) / self._mean(squares, rows > 1)
         # Two models that agree on every scored row could still differ on one more.
         return 1 - self._on_log_scale(unexplained).allowing_in_pairs(1 / unexplained.units)
@@ -151,7 +153,7 @@ class ScoredRows:
             weights = weights * among / (weights @ among)
         mean = float(weights @ values)
         influence = Influence.at(self._codes, self._unit, weights * (values - mean), unseen)
-        return Estimate.from_influence(mean, influence, len(values))
+        return Estimate.from_influence(mean, influence, len(values), self._units)
 
     def _group_mean(self, values: Floats) -> Floats:
         """For each row, the mean of its group."""
@@ -171,6 +173,11 @@ class ScoredRows:
     def _effective_units(self, among: Mask | Floats | None = None) -> float:
         weights = self._weights if among is None else self._weights * among
         return kish_size(np.bincount(self._unit, weights))
+
+
+def percentiles_within(values: Floats, group: Ints, weights: Floats) -> Floats:
+    """The share of its group's weight that lies below each row. A tie counts as half below."""
+    return _Order(values, group.astype(int), weights).share_below(np.ones(len(values)))
 
 
 class _Order:

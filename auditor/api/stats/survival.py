@@ -4,7 +4,6 @@
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -70,7 +69,7 @@ class Incidence:
         expected = np.bincount(self._step, self._weights * own) / self._at_risk
         influence = self._weights * (own - expected.cumsum()[self._step])
         known = (self._status != CENSORED) | (self._times[self._step] >= time)
-        estimate = Estimate.of(value, influence, self._unit)
+        estimate = Estimate.of(value, influence, self._unit, weights=self._weights)
         fallback = kish_size(np.bincount(self._unit, self._weights * known))
         return estimate.as_share(fallback, most=len(self._unit))
 
@@ -119,8 +118,8 @@ def concordance(
     unit = unit[order]
     fewest = min(kish_size(np.bincount(unit, share * side)) for side in (event * later, earlier))
     # One or two events show almost none of their spread.
-    estimate = Estimate.of(value, influence, unit, unseen=0.4 / fewest)
-    return replace(estimate.as_share(fewest), n=rows)
+    estimate = Estimate.of(value, influence, unit, 0.4 / fewest, weights)
+    return estimate.as_share(fewest)
 
 
 def _at_risk(step: Ints, weights: Floats) -> Floats:

@@ -87,15 +87,15 @@ class Task(str):
         """Each row's squared error, or 1 if its class is called wrongly."""
         return self.loss(y, prediction)
 
-    def size_of(self, score: str, y: NDArray[Any]) -> float:
+    def size_of(self, score: str, y: NDArray[Any], weights: Floats | None = None) -> float:
         """What a change in this score is measured against: the constant's loss, or else 1."""
         if score != self.proper_loss:
             return 1.0
-        return float(self.loss(y, self.constant(y, len(y))).mean())
+        return float(np.average(self.loss(y, self.constant(y, len(y), weights)), weights=weights))
 
-    def typical_deviation(self, y: NDArray[Any]) -> float:
+    def typical_deviation(self, y: NDArray[Any], weights: Floats | None = None) -> float:
         """The target's mean absolute deviation, which is small for a rare class."""
-        return float(np.abs(y - y.mean()).mean())
+        return float(np.average(np.abs(y - np.average(y, weights=weights)), weights=weights))
 
     def scores(
         self,
@@ -188,8 +188,9 @@ class _Multiclass(Task):
     def errors(self, y: NDArray[Any], prediction: Floats, threshold: float = THRESHOLD) -> Floats:
         return np.asarray(self.decide(prediction, threshold) != y, dtype=float)
 
-    def typical_deviation(self, y: NDArray[Any]) -> float:
-        shares = np.sort(np.bincount(y))[-6:] / len(y)
+    def typical_deviation(self, y: NDArray[Any], weights: Floats | None = None) -> float:
+        totals = np.bincount(y, weights)
+        shares = np.sort(totals)[-6:] / totals.sum()
         return float((2 * shares * (1 - shares)).mean())
 
     def beats_guessing(self, scores: dict[str, Estimate]) -> bool:

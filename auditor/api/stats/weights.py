@@ -5,6 +5,9 @@ import numpy as np
 from auditor.api.arrays import Floats, Ints, Mask
 from auditor.api.stats.units import count_units, design_effect
 
+_ROWS_OF_USUAL_WEIGHT = 3
+"""Added to each class, since the weights of a few cases say little about those of others."""
+
 
 def weights_at(weights: Floats | None, rows: Ints | Mask) -> Floats | None:
     """Those of these rows, if there are any weights."""
@@ -46,3 +49,30 @@ def standard_deviation(values: Floats, weights: Floats | None = None) -> Floats:
     if weights is None:
         return np.asarray(values.std(axis=0))
     return np.sqrt(column_means((values - column_means(values, weights)) ** 2, weights))
+
+
+def outcome_variance(y: Floats, chance: Floats, weights: Floats | None) -> Floats:
+    """(rows,) v, for which Σ w² v is the variance of Σ w (y − chance) if the chances are right.
+
+    It is p (1 − p) unless weights go with `y`, which is 0 or 1. If cases weigh a₁ and the others
+    a₀, a row stands for rows of either class, and v = p (1 − p) ((1 − p) a₁ + p a₀) / its own a.
+    """
+    variance = chance * (1 - chance)
+    if weights is None:
+        return variance
+    is_case = (y > 0.5).astype(int)
+    totals = np.bincount(is_case, weights, 2) + _ROWS_OF_USUAL_WEIGHT * weights.mean()
+    usual = totals / (np.bincount(is_case, minlength=2) + _ROWS_OF_USUAL_WEIGHT)
+    return np.asarray(variance * ((1 - chance) * usual[1] + chance * usual[0]) / usual[is_case])
+
+
+def outcome_weights(y: Floats, weights: Floats | None) -> Floats:
+    """(rows,) that sum to the number of equal rows that would give the mean of `y` as precisely.
+
+    That is Kish's effective size, but more where rare cases were all kept and controls sampled.
+    """
+    if weights is None or not np.isin(y, (0, 1)).all():
+        return effective_weights(weights, len(y))
+    rate = np.clip(np.average(y, weights=weights), 1e-6, 1 - 1e-6)
+    variance = outcome_variance(y, np.full(len(y), rate), weights) / (rate * (1 - rate))
+    return np.asarray(weights * weights.sum() / (weights**2 @ variance))

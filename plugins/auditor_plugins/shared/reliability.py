@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from auditor.api import Estimate, Floats, Ints, Series, count_distinct
-from auditor.api.stats import Bins
+from auditor.api import Estimate, Floats, Ints, Series
+from auditor.api.stats import Bins, effective_units, weights_at
 
 FEWEST_IN_A_POINT = 10
 _UNITS_PER_POINT = 25
@@ -24,11 +24,11 @@ def reliability_curve(
     """
     if prediction.ndim > 1:
         prediction, y = prediction.max(axis=1), prediction.argmax(axis=1) == y
-    count = int(np.clip(count_distinct(unit) // _UNITS_PER_POINT, 2, 10))
+    count = int(np.clip(effective_units(unit, weights) // _UNITS_PER_POINT, 2, 10))
     mean = Estimate.share if has_classes else Estimate.mean
     across, up = [], []
-    for _, own in Bins.of(pd.Series(prediction), count, 0).masks(unit, FEWEST_IN_A_POINT):
-        own_weights = None if weights is None else weights[own]
+    for _, own in Bins.of(pd.Series(prediction), count, 0, weights).masks(unit, FEWEST_IN_A_POINT):
+        own_weights = weights_at(weights, own)
         across.append(float(np.average(prediction[own], weights=own_weights)))
         up.append(mean(y[own], unit[own], own_weights))  # type: ignore[arg-type]
     return Series.of(name, across, up)

@@ -6,7 +6,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Concern,
@@ -50,7 +50,7 @@ class Calibration(Check):
 
     id = "calibration"
     title = "Calibration and error rates"
-    needs = Needs(BASIC_TASKS)
+    needs = Needs(WITH_SURVIVAL, weights=True)
     order = 25
     question = "performance"
     alpha_weight = 3.0

@@ -6,17 +6,21 @@ from typing import Self
 
 import numpy as np
 
-from auditor.api import Estimate, Floats, Ints, count_distinct
+from auditor.api import Estimate, Floats, Ints
 from auditor.api.predicted_rows import PredictedRows
 from auditor.api.stats import (
     CalibrationLine,
     Link,
     apply_link,
     centre_within,
+    effective_units,
     gapless,
     inverse_link,
     link_slope,
     log_odds,
+    outcome_variance,
+    outcome_weights,
+    relative_weights,
 )
 
 Pair = tuple[PredictedRows, PredictedRows]
@@ -48,11 +52,13 @@ class Agreement:
     def of(cls, scored: PredictedRows, position: int) -> Self:
         """`position` is that of the class. It counts only if there are more than two."""
         rows, (y, prediction) = scored.rows, _one_outcome(scored, position)
-        expected, error = float(prediction.mean()), Estimate.mean(y - prediction, rows.unit)
+        shares = relative_weights(rows.weight, len(y)) / len(y)
+        expected = float(np.average(prediction, weights=rows.weight))
+        error = Estimate.mean(y - prediction, rows.unit, rows.weight)
         # A few rows that happen to agree show less spread than their probabilities promise.
-        promised = link_slope(prediction, "logit").mean() / len(y) if rows.classes else 0.0
+        promised = shares**2 @ outcome_variance(y, prediction, rows.weight) if rows.classes else 0.0
         p_value = error.tested("either", least_error=math.sqrt(max(promised, 0))).p_value
-        observed = replace(error + expected, value=float(y.mean()))
+        observed = replace(error + expected, value=float(np.average(y, weights=rows.weight)))
         if rows.classes:
             observed = observed.as_share(scored.units)
         label = rows.classes[position] if scored.prediction.ndim > 1 else None
@@ -91,12 +97,14 @@ def _recalibrated(
     link: Link = "logit" if scored.rows.classes else "identity"
     margin = log_odds(prediction) if link == "logit" else prediction
     # A fold's outcomes are high when those that trained its model were low, which is no slope.
-    line = CalibrationLine.of(y, margin, scored.rows.unit, link, within=scored.fold)
+    weights = scored.rows.weight
+    line = CalibrationLine.of(y, margin, scored.rows.unit, link, weights, scored.fold)
     if line.fitted is None:
         return line.slope, 0.0, 0.0
-    correction = float(np.sqrt(np.mean((line.fitted - prediction) ** 2)))
-    information = link_slope(inverse_link(margin, link), link)
-    spread = math.sqrt(np.cov(centre_within(margin, scored.fold), aweights=information, ddof=0))
+    correction = float(np.sqrt(np.average((line.fitted - prediction) ** 2, weights=weights)))
+    information = link_slope(inverse_link(margin, link), link) * relative_weights(weights, len(y))
+    centred = centre_within(margin, scored.fold, weights)
+    spread = math.sqrt(np.cov(centred, aweights=information, ddof=0))
     # Folds that train on each other's rows can double the variance, as for the error curve's tilt.
     least_error = line.slope.standard_error * 2**0.5 if np.ptp(scored.fold) else 0.0
     return line.slope.tested("either", 1.0, least_error).unpaired(), spread, correction
@@ -105,35 +113,37 @@ def _recalibrated(
 def log_odds_gap(pairs: tuple[Pair, ...], position: int) -> Estimate:
     """The log of a class's odds ratio between the two sides, at the same prediction.
 
-    It is Mantel and Haenszel's, over narrow bands of the prediction.
+    It is Mantel and Haenszel's, over narrow bands of the prediction. Each side counts by the
+    precision of its rows, whatever the size of the population that they stand for.
     """
     sides = [side for pair in pairs for side in pair]
     outcomes = zip(*(_one_outcome(side, position) for side in sides), strict=True)
     y, prediction = (np.concatenate(parts) for parts in outcomes)
     number = np.repeat(np.arange(len(sides)), [len(side.rows) for side in sides])
     unit, inside = np.concatenate([side.rows.unit for side in sides]), 1.0 - number % 2
+    weights = np.concatenate([outcome_weights(each.rows.y, each.rows.weight) for each in sides])
     margin = log_odds(prediction)
     band = np.round((margin - np.median(margin)) / _BAND).astype(int)
     band = gapless((band - band.min()) * len(pairs) + number // 2)
 
     cells = inside * y, inside * (1 - y), (1 - inside) * y, (1 - inside) * (1 - y)
-    a, b, c, d = (_band_mean(each, band) for each in cells)
+    a, b, c, d = (_band_mean(each, band, weights) for each in cells)
     # Half an event on each side keeps the ratio finite.
-    higher, lower = float(a @ d) + 0.5, float(b @ c) + 0.5
+    higher, lower = float(weights @ (a * d)) + 0.5, float(weights @ (b * c)) + 0.5
     for_higher, for_lower = cells[0] * d + cells[3] * a - a * d, cells[1] * c + cells[2] * b - b * c
-    influence = for_higher / higher - for_lower / lower
-    seen = Estimate.of(math.log(higher / lower), centre_within(influence, band), unit)
+    influence = weights * centre_within(for_higher / higher - for_lower / lower, band, weights)
+    seen = Estimate.of(math.log(higher / lower), influence, unit)
 
     # Within a band one side's predictions may still be the higher, which is no gap.
-    side = centre_within(inside, band)
-    weights = side * _band_mean(y, band) * _band_mean(1 - y, band)
-    information = float(weights @ side)
+    side, rate = centre_within(inside, band, weights), _band_mean(y, band, weights)
+    pull = weights * side * rate * (1 - rate)
+    information = float(pull @ side)
     if information <= 0:
         return Estimate.undefined("no rows with like predictions differ in outcome", len(y))
     # A side with no events shows no spread at all.
     error = max(seen.standard_error, math.sqrt((1 / higher + 1 / lower) / 2))
-    value = seen.value - float(weights @ margin) / information
-    return Estimate.normal(value, error, int(inside.sum()), count_distinct(unit))
+    value = seen.value - float(pull @ margin) / information
+    return Estimate.normal(value, error, int(inside.sum()), effective_units(unit, weights))
 
 
 def exponential(logs: Estimate) -> Estimate:
@@ -142,5 +152,5 @@ def exponential(logs: Estimate) -> Estimate:
     return replace(logs, value=value, low=low, high=high, standard_error=math.nan)
 
 
-def _band_mean(values: Floats, band: Ints) -> Floats:
-    return np.asarray((np.bincount(band, values) / np.bincount(band))[band])
+def _band_mean(values: Floats, band: Ints, weights: Floats) -> Floats:
+    return np.asarray((np.bincount(band, weights * values) / np.bincount(band, weights))[band])

@@ -9,11 +9,19 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from auditor.api import Estimate, Floats, Ints, count_distinct
 from auditor.api.predicted_rows import PredictedRows
-from auditor.api.stats import covariance, curves, magnitude, orthonormal, percentiles
+from auditor.api.stats import (
+    covariance,
+    curves,
+    magnitude,
+    orthonormal,
+    outcome_variance,
+    outcome_weights,
+    percentiles,
+    percentiles_within,
+)
 
 _TERMS = 3
 
@@ -32,10 +40,12 @@ class ErrorCurve:
     def of(cls, scored: PredictedRows, classes: Ints) -> Self:
         """`classes` are those to look at, for a multiclass target."""
         residuals, prediction = _columns(scored, classes)
-        bases = [_in_order(_terms(column, scored.fold)) for column in prediction.T]
-        variance = max(residuals.var(axis=0).mean(), _promised(scored, prediction))
-        rows, unit, folded = len(residuals), scored.rows.unit, bool(np.ptp(scored.fold))
-        return cls._fit(bases, residuals, rows, unit, variance, scored.units, folded)
+        weights, unit, folded = _weights(scored), scored.rows.unit, bool(np.ptp(scored.fold))
+        roots, size = np.sqrt(weights)[:, None], float(weights.sum())
+        bases = [_in_order(roots * _terms(each, scored.fold, weights)) for each in prediction.T]
+        seen = weights**2 @ (residuals - weights @ residuals / size) ** 2 / size
+        variance = max(seen.mean(), _promised(scored, residuals, prediction))
+        return cls._fit(bases, roots * residuals, size, unit, variance, scored.units, folded)
 
     @classmethod
     def between(cls, one: PredictedRows, other: PredictedRows, classes: Ints, step: float) -> Self:
@@ -47,20 +57,23 @@ class ErrorCurve:
         sides = _columns(one, classes), _columns(other, classes)
         residuals, prediction = (np.vstack(parts) for parts in zip(*sides, strict=True))
         inside, units = np.arange(len(residuals)) < len(one.rows), min(one.units, other.units)
-        bases, errors, sizes = [], [], []
+        weights = np.concatenate([_weights(one), _weights(other)])
+        roots, bases, errors, sizes = np.sqrt(weights)[:, None], [], [], []
         for error, column in zip(residuals.T, prediction.T, strict=True):
             rounded = np.round((column - np.median(column)) / step)
             line = rounded / (rounded.std() or 1)
-            common = orthonormal(np.column_stack([curves(rounded, spline_size(units)), line]))
-            terms = np.vander(percentiles(rounded) - 0.5, _TERMS, increasing=True) * inside[:, None]
+            known = np.column_stack([curves(rounded, spline_size(units)), line])
+            terms = np.vander(percentiles(rounded, weights) - 0.5, _TERMS, increasing=True)
+            common, weighted = orthonormal(roots * known), roots * terms * inside[:, None]
             # What is left of the side and of the error, once the prediction is known.
-            terms, error = (each - common @ (common.T @ each) for each in (terms, error))
+            terms, left = (e - common @ (common.T @ e) for e in (weighted, roots[:, 0] * error))
             bases.append(_in_order(terms))
-            errors.append(error)
+            errors.append(left)
             sizes.append(float(terms[:, 0] @ terms[:, 0]))
-        size, smaller = max(min(sizes), 1e-9), int(len(one.rows) > len(other.rows))
-        shared = round(units * size / (len(residuals) * inside.var()))
-        variance = max(np.var(errors), _promised(one, sides[smaller][1]))
+        size, share = max(min(sizes), 1e-9), float(np.average(inside, weights=weights))
+        shared = round(units * size / (weights.sum() * share * (1 - share)))
+        promised = _promised(other, *sides[1]) if share > 0.5 else _promised(one, *sides[0])
+        variance = max(np.average(np.square(errors), axis=1, weights=weights).mean(), promised)
         unit = np.concatenate([one.rows.unit, other.rows.unit])
         folded = bool(np.ptp(one.fold) or np.ptp(other.fold))
         return cls._fit(bases, np.transpose(errors), size, unit, variance, shared, folded)
@@ -76,7 +89,10 @@ class ErrorCurve:
         units: int,
         folded: bool,
     ) -> Self:
-        """Each class has an orthonormal basis and a column of `errors`, worth `size` rows."""
+        """Each class has an orthonormal basis and a column of `errors`, worth `size` rows.
+
+        Both have been multiplied by the square roots of the rows' weights.
+        """
         coefficients, influences = [], []
         for basis, error in zip(bases, errors.T, strict=True):
             coefficients.append(basis.T @ error)
@@ -130,16 +146,24 @@ def _columns(scored: PredictedRows, classes: Ints) -> tuple[Floats, Floats]:
     return residuals[:, classes], scored.prediction[:, classes]
 
 
-def _promised(scored: PredictedRows, prediction: Floats) -> float:
+def _weights(scored: PredictedRows) -> Floats:
+    """They sum to what the rows are worth, whatever the size of the population behind them."""
+    return outcome_weights(scored.rows.y, scored.rows.weight)
+
+
+def _promised(scored: PredictedRows, residuals: Floats, prediction: Floats) -> float:
     """The variance of an outcome if the probabilities were right; 0 for a numeric target."""
-    return float((prediction * (1 - prediction)).mean()) if scored.rows.classes else 0.0
+    if not scored.rows.classes:
+        return 0.0
+    weights, classes = _weights(scored), zip((residuals + prediction).T, prediction.T, strict=True)
+    variances = np.mean([outcome_variance(*each, scored.rows.weight) for each in classes], axis=0)
+    return float(weights**2 @ variances / weights.sum())
 
 
-def _terms(prediction: Floats, fold: Ints) -> Floats:
+def _terms(prediction: Floats, fold: Ints, weights: Floats) -> Floats:
     # A fold's outcomes are high when those that trained its model were low. Ranking within folds
     # keeps that from looking like a tilt.
-    place = pd.Series(prediction).groupby(fold).rank().to_numpy()
-    return np.vander((place - 0.5) / np.bincount(fold)[fold] - 0.5, _TERMS, increasing=True)
+    return np.vander(percentiles_within(prediction, fold, weights) - 0.5, _TERMS, increasing=True)
 
 
 def _in_order(terms: Floats) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 
 from auditor.api import Block, Dataset, Series, TableBlock, XYChart, format_estimate
 from auditor.api.formats import format_label
+from auditor.api.scorecard import weighting_note
 from auditor_plugins.checks.calibration.strata import Assessment, Stratum
 from auditor_plugins.shared.reliability import (
     FEWEST_IN_A_POINT,
@@ -14,7 +15,7 @@ from auditor_plugins.shared.reliability import (
 )
 
 _MOST_PLOTS = 8
-_MOST_CURVES = 6
+_MOST_CURVES, _MOST_BANDS = 6, 2
 _MOST_TABLE_ROWS = 60
 _LEVEL_AND_SLOPE = {
     "observed_expected": "Observed / expected",
@@ -44,7 +45,7 @@ def exhibits(methods: list[Assessment], data: Dataset) -> list[Block]:
         [name for name in _LEVEL_AND_SLOPE if name in measured],
         "Level and slope in each group",
         "With 95% intervals. Each is 1 for a calibrated model. A slope below 1 marks predictions "
-        "that are too extreme." + (_RATIOS if data.classes else ""),
+        "that are too extreme." + (_RATIOS if data.classes else "") + weighting_note(data),
     )
     scores = _SCORES if any(each.scale == "score" for each in methods) else ""
     calibration = _table(
@@ -68,12 +69,13 @@ def exhibits(methods: list[Assessment], data: Dataset) -> list[Block]:
         f"In per cent, with 95% intervals. {calls}. These rates change with the mix of rows even "
         "for a well-calibrated model, and are not tested.",
     )
-    tables = filter(None, (ratios, calibration, rates))
-    return [*[plot for plot in plots if plot][:_MOST_PLOTS], *tables]
+    drawn = [plot for plot in plots if plot][:_MOST_PLOTS]
+    return [block for block in (*drawn[:1], ratios, *drawn[1:], calibration, rates) if block]
 
 
 def _table(methods: list[Assessment], names: list[str], title: str, caption: str) -> Block | None:
-    lines = [(m.method, each) for m in methods for each in m.strata if set(names) & set(each.rates)]
+    lines = [(m.method, s) for m in methods for s in m.strata if any(_cell(n, s) for n in names)]
+    names = [name for name in names if any(_cell(name, each) for _, each in lines)]
     if not lines:
         return None
     if len(lines) > _MOST_TABLE_ROWS:
@@ -94,9 +96,9 @@ def _table(methods: list[Assessment], names: list[str], title: str, caption: str
 
 def _cell(name: str, stratum: Stratum) -> str:
     rate = stratum.rates.get(name)
-    if rate is None:
+    if rate is None or math.isnan(rate.value):
         return ""
-    if name in _CALIBRATION or math.isnan(rate.value):
+    if name in _CALIBRATION:
         return format_estimate(rate)
     return f"{100 * rate.value:.1f} ({math.floor(100 * rate.low)}–{math.ceil(100 * rate.high)})"
 
@@ -122,8 +124,12 @@ def _plot(assessed: Assessment, column: str | None, data: Dataset) -> XYChart | 
         x_axis, diagonal = "Share among all rows with a like score", "All rows"
         below = "a group with fewer such outcomes than all rows have at the same score"
     by = "" if column is None else f' by "{column}"'
+    bands = "bands are 95% intervals"
+    if len(series) > _MOST_BANDS:
+        bands = f'the band is the 95% interval for "{series[0].name}"'
+        series[1:] = [each.model_copy(update={"low": (), "high": ()}) for each in series[1:]]
     caption = (
-        "Each point is a group of rows with like predictions, and bands are 95% intervals. A "
+        f"Each point is a group of rows with like predictions, and {bands}. A "
         f"curve below the diagonal marks {below}."
     )
     if len(series) < len(strata):
@@ -141,4 +147,5 @@ def _plot(assessed: Assessment, column: str | None, data: Dataset) -> XYChart | 
 
 def _curve(stratum: Stratum) -> Series:
     rows, prediction = stratum.scored.rows, stratum.scored.prediction
-    return reliability_curve(stratum.label, rows.y, prediction, rows.unit, bool(rows.classes))
+    scored = rows.y, prediction, rows.unit, bool(rows.classes), rows.weight
+    return reliability_curve(stratum.label, *scored)

@@ -116,17 +116,21 @@ class GapFindings:
             others = next(each.place for each in strata if each is not worst.stratum)
         else:
             others = f"in {others}"
-        stratum, detail = worst.stratum, self._detail(worst)
+        stratum, detail, means = worst.stratum, self._detail(worst), ""
         if stratum.agreements:
             agreement = stratum.agreements[worst.departures[0].position]
-            detail += f" The means {stratum.place} are {wording.means(agreement, self.data)}."
+            means = wording.means(agreement, self.data)
+            detail += f" The means {stratum.place} are {means}."
         if not two and len(concerns) > 1:
             detail += (
                 f" A gap also shows in {format_count(len(concerns) - 1, 'other group')}, perhaps "
                 "only because this one is among those compared with."
             )
         clause = f"at the same prediction, {self._difference(worst, others)}"
-        return self._finding("concern", clause, column, detail, stratum)
+        found = self._finding("concern", clause, column, detail, stratum)
+        if not means or column is not None:
+            return found
+        return found.model_copy(update={"brief": f"{(found.brief or '')[:-1]} (there, {means})."})
 
     def _is_the_odd_one(self, stratum: Stratum) -> tuple[bool, float]:
         errors = self.limits.errors(stratum) if stratum.agreements else []

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
@@ -64,7 +65,7 @@ class Limits:
     def of(cls, minimum: float, data: Dataset) -> Self:
         # A class of rate p deviates by 2p(1 − p), so a share m of that is 2m in log-odds. The level
         # of one group is known better than a difference of two, and is held to two thirds of it.
-        distance = minimum * data.task.typical_deviation(data.y)
+        distance = minimum * data.task.typical_deviation(data.y, data.weight)
         return cls(distance, math.exp(2 * minimum), math.exp(4 * minimum / 3), minimum)
 
     def errors(self, stratum: Stratum) -> list[Departure]:
@@ -92,11 +93,12 @@ class Limits:
         rows, prediction, limit = stratum.scored.rows, stratum.scored.prediction, self.distance
         if rows.classes:
             # A class that is rare in all may be common in this group.
-            limit = max(limit, self.share * rows.task.typical_deviation(rows.y))
+            limit = max(limit, self.share * rows.task.typical_deviation(rows.y, rows.weight))
         if rows.task.is_binary and prediction.any():
             # A rare class has a few high risks, which the same change in odds moves much further.
-            risks = (prediction * rows.y.mean() / prediction.mean()).clip(max=1)
-            limit = max(limit, math.log(self.odds) * np.sqrt(np.mean((risks * (1 - risks)) ** 2)))
+            mean = partial(np.average, weights=rows.weight)
+            risks = (prediction * mean(rows.y) / mean(prediction)).clip(max=1)
+            limit = max(limit, math.log(self.odds) * np.sqrt(mean((risks * (1 - risks)) ** 2)))
         size = _relative(stratum.rates[measure], limit, limit)
         # With heavy tails one term may be real while another, which is noise, makes the size.
         p_value = size.p_value if size.low > 0 else 1.0

@@ -21,10 +21,17 @@ from auditor.api import (
     Scale,
     SplitKind,
     Threshold,
-    count_distinct,
 )
 from auditor.api.predicted_rows import PredictedRows, judged_split, training_doubt
-from auditor.api.stats import FEWEST_UNITS, THRESHOLD, Bins, curves, orthonormal
+from auditor.api.stats import (
+    FEWEST_UNITS,
+    THRESHOLD,
+    Bins,
+    Glm,
+    curves,
+    effective_units,
+    weights_at,
+)
 from auditor.api.thresholds import given_thresholds
 from auditor_plugins.checks.calibration.agreement import Agreement, Pair, exponential, log_odds_gap
 from auditor_plugins.checks.calibration.error_curve import ErrorCurve, average, spline_size
@@ -139,8 +146,8 @@ class Assessment:
 
         classes = np.array([1])
         if sides[kind].prediction.ndim > 1:
-            classes = np.argsort(-np.bincount(data.y))[:_MOST_CLASSES]
-        step = _SAME_PREDICTION * data.task.typical_deviation(data.y) or 1.0
+            classes = np.argsort(-np.bincount(data.y, data.weight))[:_MOST_CLASSES]
+        step = _SAME_PREDICTION * data.task.typical_deviation(data.y, data.weight) or 1.0
 
         def measured(groups: list[Stratum]) -> list[Stratum]:
             shown = (each for each in groups if each.scored.units >= _FEWEST_SHOWN)
@@ -187,9 +194,10 @@ def _as_probabilities(predictions: Predictions, data: Dataset) -> Predictions:
     """Scores that only rank, as the share of positives among all rows that score alike."""
     rows = np.concatenate([fit.split.test for fit in predictions.fits])
     scores = [fit.outputs["prediction"] for fit in predictions.fits]
-    size = spline_size(count_distinct(data.unit[rows]))
-    basis = orthonormal(curves(np.concatenate(scores), size))
-    chances = (basis @ (basis.T @ data.y[rows])).clip(0, 1)
+    weights = weights_at(data.weight, rows)
+    size = spline_size(round(effective_units(data.unit[rows], weights)))
+    basis = curves(np.concatenate(scores), size)
+    chances = Glm.fit(basis, data.y[rows], "identity", weights=weights).margin.clip(0, 1)
     ends = np.cumsum([len(each) for each in scores])
     return _with_outputs(predictions, np.split(chances, ends[:-1]))
 
@@ -238,7 +246,7 @@ def _plain_measures(
     rows, rates = stratum.scored.rows, {}
     # Scores were turned into the shares of these very rows, so over all of them they have no bias.
     if scale == "mean" or (scale == "score" and (stratum.environment or stratum.column)):
-        rates["bias"] = Estimate.mean(stratum.scored.prediction - rows.y, rows.unit)
+        rates["bias"] = Estimate.mean(stratum.scored.prediction - rows.y, rows.unit, rows.weight)
     for each in agreements:
         if rows.classes:
             rates["observed_expected"] = each.observed_expected
@@ -251,12 +259,13 @@ def _plain_measures(
 def _error_rates(scored: PredictedRows, scale: Scale, cut: float) -> dict[str, Estimate]:
     rows, prediction = scored.rows, scored.prediction
     if not rows.classes:
-        return {"mean_absolute_error": Estimate.mean(np.abs(prediction - rows.y), rows.unit)}
+        errors = np.abs(prediction - rows.y)
+        return {"mean_absolute_error": Estimate.mean(errors, rows.unit, rows.weight)}
     if scale == "score":
         return {}
     called = rows.task.decide(prediction, cut)
     right = called == rows.y
-    rates = {"error_rate": Estimate.share(~right, rows.unit)}
+    rates = {"error_rate": Estimate.share(~right, rows.unit, rows.weight)}
     if rows.task.is_binary:
         among = {
             "sensitivity": rows.y == 1,
@@ -264,7 +273,8 @@ def _error_rates(scored: PredictedRows, scale: Scale, cut: float) -> dict[str, E
             "positive_predictive_value": called == 1,
             "negative_predictive_value": called == 0,
         }
-        rates |= {name: Estimate.share(right[own], rows.unit[own]) for name, own in among.items()}
+        for name, own in among.items():
+            rates[name] = Estimate.share(right[own], rows.unit[own], weights_at(rows.weight, own))
     return rates
 
 
@@ -319,7 +329,7 @@ def _column_strata(scored: PredictedRows) -> list[Stratum]:
     """Each common level of a category, or each third of a number's range, against the rest."""
     strata, rows = [], scored.rows
     for name, values in rows.z.items():
-        bins = Bins.of(values, 5 if values.nunique() <= 5 else 3, _MOST_LEVELS)
+        bins = Bins.of(values, 5 if values.nunique() <= 5 else 3, _MOST_LEVELS, rows.weight)
         for level, inside in bins.masks(rows.unit, _FEWEST_SHOWN):
             own, pairs = scored.take(inside), _against_the_rest(scored, inside)
             strata.append(Stratum(own, None, None, str(name), level, pairs, "the other rows"))

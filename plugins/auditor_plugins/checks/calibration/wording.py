@@ -3,6 +3,7 @@
 import math
 
 from auditor.api import Dataset, Estimate, format_in_full, format_number
+from auditor.api.scorecard import by_horizon
 from auditor_plugins.checks.calibration.agreement import Agreement
 
 # A smaller factor is better read from the two rates themselves.
@@ -35,7 +36,7 @@ def is_mostly(level: float, error: float) -> bool:
 def its_predictions(agreement: Agreement, data: Dataset) -> str:
     if agreement.label is not None:
         return f'its probabilities of "{agreement.label}"'
-    return "its risks" if data.classes else "its predictions"
+    return f"its risks{by_horizon(data)}" if data.classes else "its predictions"
 
 
 def mean(value: float, data: Dataset) -> str:

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Concern,
@@ -44,7 +44,7 @@ class Comparison(Check):
 
     id = "comparison"
     title = "Skill of each method"
-    needs = Needs(BASIC_TASKS)
+    needs = Needs(WITH_SURVIVAL, weights=True)
     order = 22
     uses_predictions = True
     concerns = (

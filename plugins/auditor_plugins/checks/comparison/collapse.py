@@ -16,6 +16,7 @@ from auditor.api import (
 from auditor.api.balance import where_unrelated
 from auditor.api.formats import capitalised
 from auditor.api.predicted_rows import training_doubt
+from auditor.api.scorecard import by_horizon
 from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
 from auditor_plugins.checks.comparison.scoring import controls
 from auditor_plugins.checks.comparison.skill import Skill
@@ -162,7 +163,7 @@ class _Verdict:
     @property
     def _score(self) -> str:
         skill, scores = self.skill, self.skill.of_classes
-        where = " on the held-out rows" if skill.split == "ood" else ""
+        where = by_horizon(self.data) + (" on the held-out rows" if skill.split == "ood" else "")
         if "sensitivity" in scores:
             rates = (format_estimate(scores[name]) for name in ("sensitivity", "specificity"))
             both = " and its specificity ".join(rates)

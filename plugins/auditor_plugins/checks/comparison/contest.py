@@ -35,7 +35,8 @@ _DOMINANT_SHARE = 0.9
 def plain_score(results: list[Predictions], data: Dataset) -> str:
     """Accuracy or a loss. It is measured beside the score that ranks, and decides nothing."""
     task = data.task
-    lopsided = task.classes and np.bincount(data.y).max() > _DOMINANT_SHARE * len(data)
+    totals = np.bincount(data.y, data.weight) if task.classes else None
+    lopsided = totals is not None and totals.max() > _DOMINANT_SHARE * totals.sum()
     have_loss = all(each.scale != "label" for each in results)
     return task.proper_loss if lopsided and have_loss else task.plain_score
 

@@ -24,7 +24,15 @@ from auditor.api.scorecard import (
     score_direction,
     score_predictions,
 )
-from auditor.api.stats import FEWEST_UNITS, LOSSES, apply_link
+from auditor.api.stats import (
+    FEWEST_UNITS,
+    LOSSES,
+    apply_link,
+    effective_units,
+    effective_units_by,
+    standard_deviation,
+    weights_at,
+)
 from auditor_plugins.checks.comparison.scoring import Scoring
 
 # Trained on fewer independent rows, a sound method may well miss a signal of the least size that
@@ -108,16 +116,22 @@ class Skill:
         if has_loss:
             constant = constant_predictions(data, splits)
             gain = paired_gain(predictions, constant, data, split, task.proper_loss)
-            gain = (gain / task.size_of(task.proper_loss, data.y)).tested("either")
+            gain = (gain / task.size_of(task.proper_loss, data.y, data.weight)).tested("either")
         elif predictions.scale == "label":
             of_classes = score_predictions(predictions, data, split)
             gain = of_classes["balanced_accuracy"].unpaired() - 1 / count_distinct(data.y[rows])
 
         trained_on = np.average(
-            [count_distinct(data.subjects[each.train]) for each in splits],
+            [
+                effective_units(data.subjects[s.train], weights_at(data.weight, s.train))
+                for s in splits
+            ],
             weights=[len(each.test) for each in splits],
         )
-        counts = np.sort(np.bincount(data.y[rows], minlength=2)) if data.classes else None
+        counts = None
+        if data.classes:
+            own = weights_at(data.weight, rows)
+            counts = np.sort(effective_units_by(np.arange(len(rows)), data.y[rows], own, 2))
         return cls(
             predictions,
             split,
@@ -200,7 +214,7 @@ def _is_flat(predictions: Predictions, split: SplitKind, data: Dataset) -> bool:
         return False
     link, limit = data.task.link, _FLAT_CLASSES
     if not data.classes:
-        link, limit = "identity", _FLAT_NUMBERS * float(data.y.std())
+        link, limit = "identity", _FLAT_NUMBERS * float(standard_deviation(data.y, data.weight))
     parts = (replace(predictions, fits=(f,)) for f in predictions.fits if f.split.kind == split)
     return all(apply_link(each.scored(split), link).std(axis=0).max() < limit for each in parts)
 

@@ -6,11 +6,13 @@ import numpy as np
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Concern,
     Dataset,
+    Estimate,
+    Ints,
     Measure,
     Needs,
     Scorecard,
@@ -22,10 +24,11 @@ from auditor.api import (
     within_score,
 )
 from auditor.api.scorecard import undefined_score_findings
-from auditor.api.stats import RANK_SCORES, SCORE_NAMES, is_category
+from auditor.api.stats import RANK_SCORES, SCORE_NAMES, is_category, weights_at
 from auditor.api.thresholds import given_thresholds
 from auditor_plugins.checks.performance.exhibits import Within, exhibits, summary
 from auditor_plugins.checks.performance.finding import drop_finding
+from auditor_plugins.shared.counts import can_be_told
 from auditor_plugins.shared.drops.sizes import Drop
 from auditor_plugins.shared.drops.verdicts import DropRule, ModelDrops, find_drops
 
@@ -52,7 +55,7 @@ class Performance(Check):
 
     id = "performance"
     title = "Performance"
-    needs = Needs(BASIC_TASKS)
+    needs = Needs(WITH_SURVIVAL, weights=True)
     quick = True
     order = 20
     alpha_weight = 1.5
@@ -108,15 +111,18 @@ class Performance(Check):
             for (method, kind, score), estimate in within.items()
         ]
         measures += [measure for model in drops for measure in _drop_measures(model, data)]
+        rates = _outcome_rates(data)
+        measures += [Measure.of("outcome_rate", each, environment=at) for at, each in rates.items()]
+        everyone = context.followed.data if context.followed else data
         return Section(
-            summary=summary(cards, within, data),
+            summary=summary(cards, within, rates.get(None), data),
             findings=(
                 *(drop_finding(*pair, data) for pair in zip(drops, cards, strict=True)),
                 *undefined_score_findings(cards, data),
             ),
             measures=tuple(measures),
             blocks=(
-                *exhibits(cards, constant, drops, data),
+                *exhibits(cards, constant, drops, everyone),
                 *(block for each in results for fit in each.fits for block in fit.exhibits),
             ),
         )
@@ -134,6 +140,20 @@ def _within_environments(cards: list[Scorecard], data: Dataset) -> Within:
     }
 
 
+def _outcome_rates(data: Dataset) -> dict[str | None, Estimate]:
+    """Of two classes, overall and by environment, less any that would tell of a few subjects."""
+    if not data.task.is_binary:
+        return {}
+    places: dict[str | None, Ints] = {None: np.arange(len(data))}
+    for code in np.unique(data.environment) if data.roles.environment else ():
+        places[data.environments[code]] = np.flatnonzero(data.environment == code)
+    return {
+        name: Estimate.share(data.y[at] == 1, data.unit[at], weights_at(data.weight, at)).unpaired()
+        for name, at in places.items()
+        if can_be_told(data.y[at] == 1, data.subjects[at])
+    }
+
+
 def _drop_measures(model: ModelDrops, data: Dataset) -> list[Measure]:
     def about(drop: Drop) -> dict[str, str | float | None]:
         first, *others = drop.environments
@@ -144,7 +164,8 @@ def _drop_measures(model: ModelDrops, data: Dataset) -> list[Measure]:
     for drop in (*model.means, *model.each, *model.plain):
         size = replace(drop.size, p_value=drop.counted.p_value)
         if drop.score.name == "mse":
-            size = replace(size / data.task.size_of("mse", data.y), p_value=size.p_value)
+            variance = data.task.size_of("mse", data.y, data.weight)
+            size = replace(size / variance, p_value=size.p_value)
         found.append(Measure.of(drop.score.measure("_drop"), size, None, **about(drop)))
     # The scorecard has the others already.
     first = given_thresholds(data, model.predictions)[:1]

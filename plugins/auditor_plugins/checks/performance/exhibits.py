@@ -12,11 +12,19 @@ from auditor.api import (
     Scorecard,
     SplitKind,
     TableBlock,
+    format_count,
     format_estimate,
     format_number,
 )
 from auditor.api.formats import capitalised
-from auditor.api.scorecard import CONSTANT, SPLIT_LABELS, score_label, split_labels, split_places
+from auditor.api.scorecard import (
+    CONSTANT,
+    SPLIT_LABELS,
+    by_horizon,
+    score_label,
+    split_labels,
+    split_places,
+)
 from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
 from auditor.api.thresholds import given_thresholds
 from auditor_plugins.shared.drops.sides import has_skewed_target
@@ -39,7 +47,8 @@ def leading_scores(card: Scorecard, data: Dataset) -> tuple[str, ...]:
     return ("sensitivity", "specificity") if len(data.classes) == 2 else ("balanced_accuracy",)
 
 
-def summary(cards: list[Scorecard], within: Within, data: Dataset) -> str:
+def summary(cards: list[Scorecard], within: Within, rate: Estimate | None, data: Dataset) -> str:
+    """`rate` is that of a binary outcome over all the rows."""
     places = split_places(data)
     if data.roles.environment and not data.supplied:
         places["id"] += " of the training environments"
@@ -50,7 +59,7 @@ def summary(cards: list[Scorecard], within: Within, data: Dataset) -> str:
             if not pooled:
                 continue
             values = ", ".join(f'{format_estimate(e)} for "{name}"' for name, e in pooled.items())
-            sentences.append(f"{score_label(score)} {place} is {values}.")
+            sentences.append(f"{score_label(score)}{by_horizon(data)} {place} is {values}.")
             inside = {name: within.get((name, kind, score), e) for name, e in pooled.items()}
             if any(abs(inside[n].value - pooled[n].value) > _WORTH_A_MENTION for n in pooled):
                 values = ", ".join(format_number(each.value) for each in inside.values())
@@ -59,6 +68,14 @@ def summary(cards: list[Scorecard], within: Within, data: Dataset) -> str:
             sentences.append("Guessing gives 0.5.")
     if len(data.environments) > 1:
         sentences.append("These intervals are for these environments, and no range for a new one.")
+    if rate and (data.follow_up or data.roles.weight):
+        what = f"risk of the event{by_horizon(data)}" if data.follow_up else "rate of the outcome"
+        sentences.append(
+            f"The {'weighted ' if data.roles.weight else ''}{what} is {rate.value:.2%} (95% "
+            f"interval {rate.low:.2%} to {rate.high:.2%})."
+        )
+    elif data.roles.weight:
+        sentences.append(f'Every score is weighted by "{data.roles.weight}".')
     if data.supplied:
         sentences.append(data.roles.training_statement)
     if data.roles.confounders and any(card.predictions.marginalised for card in cards):
@@ -71,12 +88,15 @@ def summary(cards: list[Scorecard], within: Within, data: Dataset) -> str:
 def exhibits(
     cards: list[Scorecard], constant: Scorecard, drops: list[ModelDrops], data: Dataset
 ) -> list[Block]:
-    scores, everyone = list(_by_leading_score(cards, data)), [*cards, constant]
-    blocks: list[Block] = [_overall_chart(cards, score, data) for score in scores]
-    blocks.append(_overall_table(everyone, scores, data))
-    if data.roles.environment:
-        blocks += [_environment_chart(cards, score, data) for score in scores]
-    if any(model.each for model in drops):
+    """`data` also has any rows that were censored before the horizon, so that they are counted."""
+    scores = list(_by_leading_score(cards, data))
+    overall = [_overall_chart(cards, score, data) for score in scores]
+    places = [_environment_chart(cards, s, data) for s in scores if len(data.environments) > 1]
+    charts = [chart for chart in (*places, *overall) if chart.intervals]
+    blocks: list[Block] = [*charts[:1], _overall_table([*cards, constant], scores, data)]
+    # One point says no more than the table does.
+    blocks += [chart for chart in charts[1:] if len(chart.intervals) > 1]
+    if any(drop.is_tested for model in drops for drop in model.each):
         blocks.append(_drop_table(drops, data))
     return blocks
 
@@ -89,6 +109,10 @@ def _by_leading_score(cards: list[Scorecard], data: Dataset) -> dict[str, list[S
     return found
 
 
+def _is_defined(estimate: Estimate | None) -> bool:
+    return estimate is not None and not np.isnan(estimate.value)
+
+
 def _overall_chart(cards: list[Scorecard], score: str, data: Dataset) -> IntervalChart:
     splits = (
         "In distribution: unseen rows of the environments that a model was trained on. Out of "
@@ -99,7 +123,7 @@ def _overall_chart(cards: list[Scorecard], score: str, data: Dataset) -> Interva
     if data.external:
         splits = "Every environment is held out."
     return IntervalChart(
-        title=f"{score_label(score)} of each method",
+        title=f"{score_label(score)}{by_horizon(data)} of each method",
         supports=("beats-constant", "collapsed"),
         caption=f"{splits} Higher is better, and bars are 95% intervals.",
         axis=score_label(score),
@@ -107,7 +131,7 @@ def _overall_chart(cards: list[Scorecard], score: str, data: Dataset) -> Interva
             Interval.of(card.method, split_labels(data)[kind], scores[score])
             for card in cards
             for kind, scores in card.overall.items()
-            if score in scores
+            if _is_defined(scores.get(score))
         ),
         reference=_GUESSING.get(score),
     )
@@ -121,11 +145,11 @@ def _overall_table(cards: list[Scorecard], leading: list[str], data: Dataset) ->
     for score in dict.fromkeys([*leading, *SCORE_NAMES]):
         for card in cards:
             found = [card.overall.get(kind, {}).get(score) for kind in kinds]
-            if any(found):
-                cells = [format_estimate(estimate) if estimate else "" for estimate in found]
+            if any(map(_is_defined, found)):
+                cells = [format_estimate(e) if e and _is_defined(e) else "" for e in found]
                 rows.append((score_label(score), card.method, *cells))
     return TableBlock(
-        title="All scores",
+        title=f"All scores{by_horizon(data)}",
         caption=(
             "With 95% intervals. Lower is better for log loss, Brier score and squared error. "
             f'"{CONSTANT}" always predicts the average of the training rows.{calls}'
@@ -147,9 +171,9 @@ def _environment_chart(cards: list[Scorecard], score: str, data: Dataset) -> Int
         label = f"{data.environments[code]} ({sizes[code]:,} rows{held})"
         for card in cards:
             scores = card.by_environment.get(("ood", code)) or card.by_environment.get(("id", code))
-            if scores and score in scores:
+            if scores and _is_defined(scores.get(score)):
                 intervals.append(Interval.of(label, card.method, scores[score]))
-    title = f"{score_label(score)} in each environment"
+    title = f"{score_label(score)}{by_horizon(data)} in each environment"
     if not data.held_out and not data.supplied:
         title += ", when left out of training"
     caption = "Higher is better. Bars are 95% intervals."
@@ -167,7 +191,8 @@ def _environment_chart(cards: list[Scorecard], score: str, data: Dataset) -> Int
 
 
 def _drop_table(models: list[ModelDrops], data: Dataset) -> TableBlock:
-    drops = [(model.method, drop) for model in models for drop in (*model.means, *model.each)]
+    every = [(model.method, drop) for model in models for drop in (*model.means, *model.each)]
+    drops = [(method, drop) for method, drop in every if drop.is_tested]
 
     def importance(position: int) -> tuple[int, int]:
         drop = drops[position][1]
@@ -194,6 +219,8 @@ def _drop_table(models: list[ModelDrops], data: Dataset) -> TableBlock:
         )
     if len(shown) < len(drops):
         caption += f" These are the {len(shown)} most important of {len(drops)} comparisons."
+    if untested := len(every) - len(drops):
+        caption += f" Too few outcomes left {format_count(untested, 'more comparison')} untested."
     return TableBlock(
         title="Drop in each new environment",
         caption=caption,

@@ -18,6 +18,7 @@ from auditor.api import (
     within_score,
 )
 from auditor.api.formats import uncapitalised
+from auditor.api.scorecard import by_horizon
 from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.shared.drops.sides import FEWEST_OF_A_CLASS, deciding_scores
 from auditor_plugins.shared.drops.sizes import Drop
@@ -281,7 +282,7 @@ class _Wording:
         at = f" at a threshold of {100 * drop.threshold:.2g}%" if drop.threshold else ""
         if drop.score.threshold:
             at = f" at your threshold of {drop.score.threshold.words}"
-        return f"its {drop.score.words}{at} is {self._against(drop)}"
+        return f"its {drop.score.words}{by_horizon(self.data)}{at} is {self._against(drop)}"
 
     def _against(self, drop: Drop) -> str:
         home = "where it was trained"

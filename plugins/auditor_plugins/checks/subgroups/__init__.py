@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Block,
     Check,
     CheckContext,
@@ -81,7 +81,7 @@ class Subgroups(Check):
 
     id = "subgroups"
     title = "Groups and weak segments"
-    needs = Needs(BASIC_TASKS)
+    needs = Needs(WITH_SURVIVAL, weights=True)
     order = 27
     question = "groups"
     uses_predictions = True

@@ -10,7 +10,7 @@ from auditor.api import (
     format_estimate,
 )
 from auditor.api.formats import format_label
-from auditor.api.scorecard import score_label
+from auditor.api.scorecard import by_horizon, score_label, weighting_note
 from auditor_plugins.checks.subgroups.gaps import Scores
 from auditor_plugins.checks.subgroups.segments import Segment
 from auditor_plugins.checks.subgroups.wording import format_mean, format_share
@@ -28,7 +28,7 @@ def ranking_chart(scores: dict[str, list[Scores]], data: Dataset) -> list[Block]
         if _is_defined(each.values.get((name, None)))
     )
     caption = "Each group's rows are ranked against one another. Bars are 95% intervals."
-    title, axis = f"{score_label(name)} in each group", score_label(name)
+    title, axis = f"{score_label(name)}{by_horizon(data)} in each group", score_label(name)
     chart = IntervalChart(
         title=title, caption=caption, supports=("subgroup-gap",), axis=axis, intervals=intervals
     )
@@ -69,7 +69,7 @@ def group_table(method: str, scores: list[Scores], data: Dataset, is_assumed: bo
         title=f'"{method}" in each group',
         method=method,
         supports=("subgroup-gap",),
-        caption=caption,
+        caption=caption + weighting_note(data),
         columns=("Group", "Rows", *headings),
         rows=rows,
     )

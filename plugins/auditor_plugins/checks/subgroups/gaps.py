@@ -6,8 +6,18 @@ from typing import Literal, Self
 
 import numpy as np
 
-from auditor.api import Estimate, Floats, Mask, PredictedRows, Scale, count_distinct
-from auditor.api.stats import FEWEST_UNITS, Glm, inverse_link, link_slope, sample_units
+from auditor.api import Estimate, Floats, Mask, PredictedRows, Scale
+from auditor.api.stats import (
+    FEWEST_UNITS,
+    Glm,
+    design_effect,
+    effective_units,
+    effective_units_by,
+    inverse_link,
+    link_slope,
+    sample_units,
+    weights_at,
+)
 from auditor.api.thresholds import Threshold
 from auditor_plugins.checks.subgroups.groups import Group
 from auditor_plugins.checks.subgroups.risks import Risks, can_be_calibrated, ranking
@@ -125,8 +135,12 @@ class Comparison:
         """The units that are not of the commonest class, or half of all for a number."""
         rows = self.scored.rows
         if not rows.classes:
-            return count_distinct(rows.unit[inside]) // 2
-        return count_distinct(rows.unit[inside & (rows.y != np.bincount(rows.y[inside]).argmax())])
+            return int(effective_units(rows.unit[inside], weights_at(rows.weight, inside)) // 2)
+        sizes = effective_units_by(
+            np.arange(len(rows))[inside], rows.y[inside], weights_at(rows.weight, inside)
+        )
+        rarer = inside & (rows.y != sizes.argmax())
+        return int(effective_units(rows.unit[rarer], weights_at(rows.weight, rarer)))
 
     def _rate_gaps(self, scores: Scores) -> list[Gap]:
         rows, everyone = self.scored.rows, np.ones(len(self.scored.rows), dtype=bool)
@@ -142,7 +156,7 @@ class Comparison:
             rates.append(("errors", None, wrong, everyone))
 
         def share(wrong: Mask, among: Mask) -> Estimate:
-            weights = None if rows.weight is None else rows.weight[among]
+            weights = weights_at(rows.weight, among)
             return Estimate.share(wrong[among], rows.unit[among], weights).unpaired()
 
         gaps, inside = [], scores.group.inside
@@ -155,8 +169,12 @@ class Comparison:
                 and min(own.units, other.units) >= _FEWEST_OF_A_CLASS
             ):
                 # A side that is always right shows no spread, so the pooled rate's is the least.
-                pooled = wrong[among].mean()
-                least = math.sqrt(pooled * (1 - pooled) * (1 / own.n + 1 / other.n))
+                sizes = [
+                    side.sum() / design_effect(weights_at(rows.weight, side))
+                    for side in (among & inside, among & ~inside)
+                ]
+                pooled = np.average([own.value, other.value], weights=sizes)
+                least = math.sqrt(pooled * (1 - pooled) * (1 / sizes[0] + 1 / sizes[1]))
                 harm = self._relative(
                     (own - other).tested("above", least_error=least), self.limits.score
                 )
@@ -175,14 +193,13 @@ class Comparison:
             scores.values["bias", None] = every.mean(every.stated - every.y, group.inside)
         kept = sample_units(every.unit, _MOST_FITTED, 0, group.inside.astype(int))
         risks, inside, margin = every.take(kept), group.inside[kept], margin[kept]
-        units = min(count_distinct(risks.unit[side]) for side in (inside, ~inside))
+        units = min(risks.units(inside), risks.units(~inside))
         own = np.column_stack([inside, risks.tilt(inside, margin)])
         information = risks.weights * link_slope(inverse_link(margin, risks.link), risks.link)
         # What the curve cannot stand in for. Nothing is left if the prediction tells the group.
         apart = [c - Glm.fit(risks.curve, c, "identity", None, information).margin for c in own.T]
-        if units < FEWEST_UNITS or information @ apart[0] ** 2 < 0.02 * information[
-            inside
-        ].sum() * (1 - inside.mean()):
+        if_unrelated = information[inside].sum() * np.average(~inside, weights=risks.weights)
+        if units < FEWEST_UNITS or information @ apart[0] ** 2 < 0.02 * if_unrelated:
             return [Gap(group, "level", Estimate(math.nan))]
         fit = risks.correction(np.column_stack([own, risks.curve]), margin, inside)
         level, slope = (fit.coefficient(column, risks.unit).unpaired() for column in (0, 1))
@@ -209,9 +226,12 @@ class Comparison:
         """Errors may grow with the prediction, as a count's do, so like is compared with like."""
         errors = np.abs(risks.y - fitted)
         usual = Glm.fit(risks.curve, errors, "identity", weights=risks.weights).margin
-        if not errors.mean() > 1e-9 * np.abs(risks.y).max():
+        if (
+            not (typical := np.average(errors, weights=risks.weights))
+            > 1e-9 * np.abs(risks.y).max()
+        ):
             return Gap(group, "spread", Estimate(0.0, 0.0, 0.0))
-        relative = errors / usual.clip(errors.mean() / 10)
+        relative = errors / usual.clip(typical / 10)
         ratio = risks.mean(relative, inside) / risks.mean(relative, ~inside)
         if not ratio.value > 0:
             return Gap(group, "spread", Estimate(math.nan))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import FEWEST_SUBJECTS, Dataset, Mask
+from auditor.api.formats import format_group
 from auditor.api.stats import FEWEST_UNITS, Bins
 
 _MOST_LEVELS, _MOST_PAIRED_LEVELS = 20, 6
@@ -28,9 +29,7 @@ class Group:
 
     @property
     def label(self) -> str:
-        return ", ".join(
-            f"{c}: {level}" for c, level in zip(self.columns, self.levels, strict=True)
-        )
+        return format_group(**self.keys)
 
     @property
     def place(self) -> str:
@@ -45,12 +44,12 @@ def groupings(rows: Dataset) -> list[list[Group]]:
     found = [
         [
             Group((name,), (level,), own)
-            for level, own in _bins(values, _MOST_LEVELS).masks(rows.unit, FEWEST_SUBJECTS)
+            for level, own in _bins(values, _MOST_LEVELS, rows).masks(rows.unit, FEWEST_SUBJECTS)
         ]
         for name, values in columns.items()
     ]
     for pair in list(combinations(columns, 2))[:_MOST_PAIRS]:
-        first, second = (_bins(columns[name], _MOST_PAIRED_LEVELS) for name in pair)
+        first, second = (_bins(columns[name], _MOST_PAIRED_LEVELS, rows) for name in pair)
         width = len(second.labels)
         levels = [(a, b) for a in first.labels for b in second.labels]
         cells = Bins(first.codes * width + second.codes, tuple(map(str, range(len(levels)))))
@@ -63,5 +62,6 @@ def groupings(rows: Dataset) -> list[list[Group]]:
     return found
 
 
-def _bins(values: pd.Series, levels: int) -> Bins:
-    return Bins.of(values, _MOST_CODES if values.nunique() <= _MOST_CODES else 3, levels)
+def _bins(values: pd.Series, levels: int, rows: Dataset) -> Bins:
+    ranges = _MOST_CODES if values.nunique() <= _MOST_CODES else 3
+    return Bins.of(values, ranges, levels, rows.weight)

@@ -7,7 +7,20 @@ from typing import Self
 import numpy as np
 
 from auditor.api import Dataset, Estimate, Floats, Ints, Mask, PredictedRows, Scale
-from auditor.api.stats import Glm, Link, curves, gapless, inverse_link, link_slope, normal_scores
+from auditor.api.stats import (
+    Glm,
+    Link,
+    curves,
+    effective_units,
+    gapless,
+    inverse_link,
+    kish_size,
+    link_slope,
+    normal_scores,
+    outcome_variance,
+    relative_weights,
+    weights_at,
+)
 from auditor.api.stats.estimate import Side
 
 _CURVE = 5
@@ -35,12 +48,12 @@ class Risks:
         rows, y, stated = scored.rows, scored.rows.y.astype(float), scored.prediction
         if stated.ndim > 1:
             y, stated = 1.0 * (stated.argmax(axis=1) == y), stated.max(axis=1)
-        position = normal_scores(stated)
+        position = normal_scores(stated, rows.weight)
         # Models that learned from other environments have other levels.
         levels = np.eye(scored.model.max() + 1)[scored.model][:, 1:]
         line = position if rows.classes else (stated - stated.mean()) / (stated.std() or 1.0)
         curve = np.column_stack([curves(stated, _CURVE), line, levels])
-        weights = np.ones(len(y)) if rows.weight is None else rows.weight
+        weights = relative_weights(rows.weight, len(y))
         link: Link = "logit" if rows.classes else "identity"
         return cls(y, stated, position, curve, link, rows.unit, weights)
 
@@ -54,10 +67,11 @@ class Risks:
         if environment is None or not np.ptp(environment):
             return margin
         site = gapless(environment)
-        # One Newton step at a time for all levels. The 1 keeps that of a one-class site finite.
+        # One Newton step at a time for all levels. One more row keeps a one-class site's finite.
+        one_row = np.bincount(site, self.weights) / np.bincount(site)
         for _ in range(5):
             fitted = inverse_link(margin, self.link)
-            information = np.bincount(site, self.weights * link_slope(fitted, self.link)) + 1
+            information = np.bincount(site, self.weights * link_slope(fitted, self.link)) + one_row
             step = np.bincount(site, self.weights * (self.y - fitted)) / information
             margin = margin + (step.clip(-1.5, 1.5) if self.link == "logit" else step)[site]
         return margin
@@ -74,7 +88,7 @@ class Risks:
     def correction(self, design: Floats, margin: Floats, inside: Mask) -> Glm:
         """What `design` adds to `margin`. The rows `inside` gain one that agrees with `margin`, so
         that the fit is finite where they all have one class."""
-        pseudo_row = inside / (inside.sum() + 1) * (self.link == "logit")
+        pseudo_row = inside / (kish_size(self.weights[inside]) + 1) * (self.link == "logit")
         y = self.y + pseudo_row * (inverse_link(margin, self.link) - self.y)
         return Glm.fit(design, y, self.link, margin, self.weights)
 
@@ -84,9 +98,13 @@ class Risks:
         if self.link == "logit":
             # Rows with no event show less spread than their probabilities promise.
             parts = self.weights / self.weights.sum() * direction
-            least_error = math.sqrt(parts**2 @ link_slope(mean, "logit"))
+            least_error = math.sqrt(parts**2 @ outcome_variance(self.y, mean, self.weights))
         score = Estimate.mean(direction * (self.y - mean), self.unit, self.weights)
         return score.tested(side, least_error=least_error).p_value
+
+    def units(self, inside: Mask) -> float:
+        """How many independent ones these rows are worth."""
+        return effective_units(self.unit[inside], self.weights[inside])
 
     def mean(self, values: Floats, inside: Mask) -> Estimate:
         return Estimate.mean(values[inside], self.unit[inside], self.weights[inside]).unpaired()
@@ -100,7 +118,7 @@ def can_be_calibrated(scale: Scale, data: Dataset) -> bool:
 def ranking(scored: PredictedRows, among: Mask, scale: Scale) -> Estimate:
     """The AUC or rank correlation of some rows, each against those that the same models scored."""
     rows, name = scored.rows, scored.rows.task.ranking
-    weights = None if rows.weight is None else rows.weight[among]
+    weights = weights_at(rows.weight, among)
     own = rows.y[among], scored.prediction[among], rows.unit[among], weights, scale
     found = rows.task.scores(*own, [name], scored.model[among]) if among.any() else {}
     return found.get(name, Estimate.undefined("classes have no ranks")).unpaired()

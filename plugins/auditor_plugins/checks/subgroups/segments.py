@@ -17,7 +17,17 @@ from auditor.api import (
     assign_folds,
     count_distinct,
 )
-from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES, Glm, inverse_link, link_slope, sample_units
+from auditor.api.stats import (
+    FEWEST_UNITS,
+    SCORE_NAMES,
+    Glm,
+    inverse_link,
+    link_slope,
+    outcome_variance,
+    outcome_weights,
+    sample_units,
+    standard_deviation,
+)
 from auditor_plugins.checks.subgroups.risks import Risks, ranking
 from auditor_plugins.checks.subgroups.search import Conditions, Search, moments
 from auditor_plugins.checks.subgroups.wording import format_mean, outcome_clause
@@ -60,7 +70,9 @@ class Searched:
 
 def least_departure(data: Dataset, odds: float) -> float:
     """For a number, the shift that is as many standard deviations as these odds are of a logit."""
-    return math.log(odds) * (1.0 if data.classes else float(data.y.std()) * math.sqrt(3) / math.pi)
+    if data.classes:
+        return math.log(odds)
+    return math.log(odds) * float(standard_deviation(data.y, data.weight)) * math.sqrt(3) / math.pi
 
 
 def search_segments(
@@ -72,7 +84,12 @@ def search_segments(
     margin = risks.recalibrated(scored.rows.environment)
     fitted = inverse_link(margin, risks.link)
     residual = risks.y - fitted
-    implied = link_slope(fitted, "logit") if risks.link == "logit" else residual.var()
+    if risks.link == "logit":
+        implied = outcome_variance(risks.y, fitted, risks.weights)
+        information = float(np.average(link_slope(fitted, "logit"), weights=risks.weights))
+    else:
+        implied = standard_deviation(residual, risks.weights) ** 2
+        information = 1 / max(float(implied), 1e-300)
     # The rows' own squares keep two rare events, or two wild values, from passing for a segment.
     variance = risks.weights**2 * (implied + residual**2) / 2
     sums = moments(risks.weights * residual, variance, risks.position)
@@ -86,7 +103,7 @@ def search_segments(
         rule = Search(conditions, np.flatnonzero(looked_at & left), sums, fewest).best_rule()
         inside = conditions.meets(rule)
         own = inside & left
-        if not rule or count_distinct(risks.unit[own & ~first_half]) < FEWEST_UNITS:
+        if not rule or risks.units(own & ~first_half) < FEWEST_UNITS:
             break
         # Its figures are of all its rows, so it must also hold with those of earlier rules.
         tests = [
@@ -112,8 +129,8 @@ def search_segments(
         )
         left &= ~inside
     # Rows of one unit may be near copies.
-    information = float(np.mean(implied if risks.link == "logit" else 1 / max(implied, 1e-300)))
-    units = count_distinct(risks.unit[looked_at]) * _PROMISED_SHARE / np.mean(risks.weights**2)
+    worth = outcome_weights(risks.y, risks.weights).mean()
+    units = count_distinct(risks.unit[looked_at]) * worth * _PROMISED_SHARE
     error = 1 / math.sqrt(max(units * information, 1e-12))
     return Searched(segments, max(_FINDABLE * error, minimum + _FINDABLE / 2 * error))
 

@@ -1,6 +1,7 @@
 """Phrases that the findings on tagged groups and on segments share."""
 
 from auditor.api import Dataset, format_number
+from auditor.api.scorecard import by_horizon
 
 
 def format_share(share: float) -> str:
@@ -17,5 +18,6 @@ def outcome_clause(observed: float, expected: float, data: Dataset, others: str)
     own, other = format_mean(observed, data), format_mean(expected, data)
     if len(data.classes) > 2:
         return f"it is right in {own} of rows, against {other} at the same confidence {others}"
-    what = f"{own} have the outcome" if data.classes else f"the mean outcome is {own}"
+    outcome = f"event{by_horizon(data)}" if data.follow_up else "outcome"
+    what = f"{own} have the {outcome}" if data.classes else f"the mean outcome is {own}"
     return f"{what}, against {other} at the same predictions {others}"

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Block,
     Check,
     CheckContext,
@@ -56,7 +56,7 @@ class Trend(Check):
 
     id = "trend"
     title = "Over time"
-    needs = Needs(BASIC_TASKS, time=True)
+    needs = Needs(WITH_SURVIVAL, time=True, weights=True)
     order = 23
     alpha_weight = 0.5
     uses_predictions = True

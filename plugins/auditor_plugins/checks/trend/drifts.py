@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from auditor.api import Ints, Outcome, count_distinct, holm
-from auditor.api.stats import FEWEST_UNITS, Z_95
+from auditor.api import Ints, Outcome, holm
+from auditor.api.stats import FEWEST_UNITS, Z_95, effective_units
 from auditor_plugins.checks.trend.change_point import FEWEST_FOR_WANDER, Change, find_change
 from auditor_plugins.checks.trend.histories import History
 from auditor_plugins.checks.trend.signals import Signal, block_series, signals, time_blocks
@@ -127,7 +127,7 @@ def find_drifts(histories: list[History], limits: Limits, alpha: float) -> list[
 
 
 def _drifts(history: History, limits: Limits) -> list[Drift]:
-    if count_distinct(history.rows.subjects) < 2 * FEWEST_UNITS:
+    if effective_units(history.rows.subjects, history.rows.weight) < 2 * FEWEST_UNITS:
         return []
     block = time_blocks(history)
     edges, found = np.searchsorted(block, np.arange(block.max() + 2)), []

@@ -7,6 +7,7 @@ import numpy as np
 
 from auditor.api import Block, Estimate, Measure, Series, TableBlock, XYChart, format_estimate
 from auditor.api.formats import capitalised, format_label
+from auditor.api.scorecard import weighting_note
 from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES, count_distinct
 from auditor_plugins.checks.trend.drifts import Drift
 from auditor_plugins.checks.trend.histories import History
@@ -152,13 +153,13 @@ def _table(course: Course) -> TableBlock:
     error = " The mean error is the outcome less its prediction." if "mean_error" in names else ""
     return TableBlock(
         title=f'Scores of "{course.history.method}" by period',
-        caption=f"With 95% intervals.{error}",
+        caption=f"With 95% intervals.{error}{weighting_note(course.history.rows)}",
         columns=("Period", "Rows", *headings),
         rows=tuple(
             (
                 course.periods.names[code],
                 f"{len(course.stretches[code].history):,}",
-                *(format_estimate(own[name]) for name in names),
+                *(format_estimate(own[n]) if np.isfinite(own[n].value) else "" for n in names),
             )
             for code, own in found.items()
         ),

@@ -198,7 +198,7 @@ class DriftFinding:
             )
             return f"{value} times the odds at the same prediction (95% interval {low} to {high})"
         if drift.signal.kind == "level":
-            size = size * float(self.history.rows.y.std())
+            size = size * self.history.deviation
             return f"a shift in the outcome, at the same prediction, of {format_in_full(size)}"
         way = "fall" if size.value < 0 else "rise"
         return f"a {way} of {format_in_full(size * math.copysign(1, size.value))}"
@@ -211,7 +211,7 @@ class DriftFinding:
             return f"{size:.2g} in the calibration slope"
         if self.history.rows.classes:
             return f"a factor of {math.exp(min(size, 10)):.3g} in the odds of an outcome"
-        return f"{format_number(size * self.history.rows.y.std())} in the mean error"
+        return f"{format_number(size * self.history.deviation)} in the mean error"
 
     def _retraining(self, lead: Drift) -> str:
         """How the method did on the latest rows once it had learned from some since the start."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from auditor.api import Dataset, Floats, Ints, Mask, Predictions, Scale, SplitKind
 from auditor.api.predicted_rows import judged_split
-from auditor.api.stats import centre_within, gapless
+from auditor.api.stats import centre_within, gapless, relative_weights, standard_deviation
 
 # Where environments account for more of the variance of the rows' order, they are periods.
 _MOST_BETWEEN = 0.6
@@ -83,8 +83,13 @@ class History:
         return self.rows.time
 
     @property
+    def deviation(self) -> float:
+        """The standard deviation of a numeric target."""
+        return float(standard_deviation(self.rows.y, self.rows.weight))
+
+    @cached_property
     def weights(self) -> Floats:
-        return np.ones(len(self)) if self.rows.weight is None else self.rows.weight
+        return relative_weights(self.rows.weight, len(self))
 
     @cached_property
     def environments_are_periods(self) -> bool:

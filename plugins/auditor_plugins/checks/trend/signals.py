@@ -17,9 +17,11 @@ from auditor.api.stats import (
     calibration_intercept,
     gapless,
     inverse_link,
+    kish_size,
     link_slope,
     log_odds,
     normal_scores,
+    percentiles_within,
 )
 from auditor_plugins.checks.trend.change_point import BlockSeries
 from auditor_plugins.checks.trend.histories import History
@@ -50,8 +52,12 @@ class Signal:
 
 
 def scarcer_outcomes(history: History) -> int:
-    """How many rows differ from the commonest outcome, as the events of a rare disease do."""
-    return len(history) - int(np.unique_counts(history.rows.y).counts.max())
+    """How many rows differ from the commonest outcome, as the events of a rare disease do.
+
+    With weights, it is how many they are worth.
+    """
+    values, counts = np.unique_counts(history.rows.y)
+    return round(kish_size(history.weights[history.rows.y != values[counts.argmax()]]))
 
 
 def time_blocks(history: History) -> Ints:
@@ -61,7 +67,7 @@ def time_blocks(history: History) -> Ints:
     by_places = len(history) * float(shares @ shares) / _ROWS_OF_A_PLACE
     count = min(
         _MOST_BLOCKS,
-        len(history) / FEWEST_UNITS,
+        kish_size(history.weights) / FEWEST_UNITS,
         scarcer_outcomes(history) / _EVENTS_IN_A_BLOCK,
         max(by_places, _ENOUGH_BLOCKS),
     )
@@ -95,11 +101,18 @@ def block_series(signal: Signal, history: History, block: Ints) -> BlockSeries:
     if signal.error and squares.sum() > 0:
         squares *= (signal.error * mass.sum()) ** 2 / squares.sum()
     # A block's own spread is too noisy to trust. That of its neighbours may raise the usual one.
-    nearby = (np.convolve(each, _NEIGHBOURS)[2:-2] for each in (squares, mass))
-    per_weight = np.maximum(np.divide(*nearby), max(squares.sum() / mass.sum(), 1e-12))
+    # Rows with twice the sampling weight have twice the mass, but four times the variance.
+    exposure = np.bincount(block, signal.weights * history.weights)
+    exposure = exposure.clip(1e-6 * exposure.mean())
+    nearby = (np.convolve(each, _NEIGHBOURS)[2:-2] for each in (squares, exposure))
+    variances = exposure * np.maximum(
+        np.divide(*nearby), max(squares.sum() / exposure.sum(), 1e-12)
+    )
     mix = np.bincount(strata * len(mass) + block, signal.weights, (strata.max() + 1) * len(mass))
     shares = np.bincount(block) / len(block)
-    return BlockSeries(values, per_weight / mass, shares, mix.reshape(-1, len(mass)).astype(float))
+    return BlockSeries(
+        values, variances / mass**2, shares, mix.reshape(-1, len(mass)).astype(float)
+    )
 
 
 def _ranking(history: History, cell: Ints) -> Signal:
@@ -111,9 +124,9 @@ def _ranking(history: History, cell: Ints) -> Signal:
     terms, mass = np.zeros(len(rows)), np.zeros(len(rows))
     for position in np.unique(rows.y).tolist() if len(rows.classes) > 2 else [None]:
         y, prediction = history.outcome(position)
-        y = _centred(y if rows.classes else _percentiles(y, cell, weights), cell, weights)
+        y = _centred(y if rows.classes else percentiles_within(y, cell, weights), cell, weights)
         if (total := weights @ y**2) > 0:
-            terms += weights * y * (_percentiles(prediction, cell, weights) - 0.5) / total
+            terms += weights * y * (percentiles_within(prediction, cell, weights) - 0.5) / total
             mass += weights * y**2 / total
     score = rows.task.ranking
     scored = rows.y, history.prediction, rows.subjects, rows.weight
@@ -135,12 +148,13 @@ def _calibration(history: History, cell: Ints, position: int | None) -> list[Sig
     if not np.ptp(y) or np.array_equal(y, margin) or not (claims or rows.classes):
         return []
     if not rows.classes:
-        y, margin = y / y.std(), margin / y.std()
+        y, margin = y / history.deviation, margin / history.deviation
     elif claims:
         margin = log_odds(margin)
     else:
         # A plain score or a label is given the meaning that it has on average.
-        fitted = CalibrationLine.of(y, normal_scores(margin), rows.unit, link, weights).fitted
+        scores = normal_scores(margin, rows.weight)
+        fitted = CalibrationLine.of(y, scores, rows.unit, link, weights).fitted
         margin = np.zeros(len(y)) if fitted is None else log_odds(fitted)
 
     shift = calibration_intercept(y, margin, rows.unit, link, weights).value
@@ -169,15 +183,6 @@ def _ratios(terms: Floats, weights: Floats, group: Ints) -> Floats:
 def _centred(values: Floats, cell: Ints, weights: Floats) -> Floats:
     centred = values - _ratios(weights * values, weights, cell)[cell]
     return np.where(np.abs(centred) > 1e-12, centred, 0.0)
-
-
-def _percentiles(values: Floats, cell: Ints, weights: Floats) -> Floats:
-    """The share of its cell's weight that lies below each row. A tie counts as half below."""
-    tie = gapless(cell * len(values) + np.unique(values, return_inverse=True)[1])
-    mass, own = np.bincount(tie, weights), np.empty(tie.max() + 1, dtype=int)
-    own[tie] = cell
-    below = pd.Series(mass).groupby(own).cumsum().to_numpy() - mass / 2
-    return np.asarray(below[tie] / np.bincount(cell, weights).clip(1e-300)[cell])
 
 
 def _squares(residuals: Floats, block: Ints, unit: Ints) -> Floats:

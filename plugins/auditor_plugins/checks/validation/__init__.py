@@ -4,7 +4,7 @@ import math
 from typing import Any, ClassVar
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Concern,
@@ -22,7 +22,7 @@ from auditor_plugins.checks.validation.correlates import (
     find_correlates,
 )
 from auditor_plugins.checks.validation.criteria import criteria_for, judge_sites
-from auditor_plugins.checks.validation.exhibits import events_at, exhibits
+from auditor_plugins.checks.validation.exhibits import exhibits
 from auditor_plugins.checks.validation.findings import Assessment
 from auditor_plugins.checks.validation.kinds import Key
 from auditor_plugins.checks.validation.next_site import chance_of_meeting
@@ -30,7 +30,7 @@ from auditor_plugins.checks.validation.sites import ModelAtSites, Site
 from auditor_plugins.checks.validation.sweep import Sweeper
 from auditor_plugins.checks.validation.wording import events_needed
 
-_WITHIN_SITES = (*RANK_SCORES, "r2", "calibration_slope")
+_WITHIN_SITES = (*RANK_SCORES, "concordance", "r2", "calibration_slope")
 """Over several sites, these leave out the differences between them."""
 _MOST_CORRELATES = 10
 _DEFAULTS_ALPHA = 0.05
@@ -42,7 +42,7 @@ class Validation(Check):
 
     id = "validation"
     title = "Validation at each site"
-    needs = Needs(BASIC_TASKS)
+    needs = Needs(WITH_SURVIVAL, weights=True)
     order = 22
     question = "transfer"
     alpha_weight = 0.3
@@ -65,7 +65,8 @@ class Validation(Check):
         "curve analysis. A failure of a criterion is tested with Holm's correction over all sites "
         "and criteria. The sites are pooled by random effects, on the logit scale for shares and "
         "the log scale for ratios. The range for the next site integrates over the standard "
-        "deviation between sites, which has a half-t prior."
+        "deviation between sites, which has a half-t prior. With censored times, concordance is "
+        "Harrell's, on follow-up up to the horizon, and all else is about the event by then."
     )
     assumes = (
         "The next site is drawn from the same population of sites as these, whose true values are "
@@ -75,12 +76,15 @@ class Validation(Check):
     glossary: ClassVar = {
         "observed over expected": "Observed over expected is the number of outcomes divided by the "
         "number predicted: below 1, the predictions are too high.",
+        "concordance": "Concordance is the share of pairs in which the one who has the event "
+        "sooner was given the higher risk. It also moves with the length of follow-up.",
         "net benefit": "Net benefit is the true positives, less the false ones at the threshold's "
         "odds, per row.",
     }
 
     def run(self, data: Dataset, context: CheckContext) -> Section:
-        models = [ModelAtSites.of(each, data) for each in context.predictions.values() if each.fits]
+        scored = (each for each in context.predictions.values() if each.fits)
+        models = [ModelAtSites.of(each, data, context.followed) for each in scored]
         if not models:
             message = "There are no predictions to validate."
             return Section.only("requirement", "not_applicable", message)
@@ -129,8 +133,16 @@ def _measures(found: Assessment) -> list[Measure]:
         for key, reading in site.readings.items():
             name = f"{key.name}_within" if is_whole and key.name in _WITHIN_SITES else key.measure
             add(name, reading.estimate, site, threshold=threshold(key))
-        if found.data.task.is_binary and (events := events_at(site)) is not None:
-            add("events", Estimate(events, n=site.rows), site)
+        if found.data.task.is_binary and site.events is not None:
+            add("events", Estimate(site.events, n=site.rows), site)
+            add("outcome_rate", site.rate, site)
+        if site.censored is not None:
+            add("censored", Estimate(site.censored, n=site.rows), site)
+        if (times := site.sample.times) and model.named("concordance"):
+            if is_whole:
+                add("concordance", times.concordance(within_sites=False), site)
+            whole_follow_up = times.concordance(to_horizon=False, within_sites=False)
+            add("concordance_all_follow_up", whole_follow_up, site)
     for verdict in found.at_sites:
         met = {"fit": 1.0, "unsettled": math.nan}.get(verdict.status, 0.0)
         add("meets_criteria", Estimate(met, n=verdict.site.rows), verdict.site)

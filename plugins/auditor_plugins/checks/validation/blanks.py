@@ -1,10 +1,10 @@
 """Whether the rows that a supplied model left blank have other outcomes than those it scored."""
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtr
 
 from auditor.api import Dataset, Predictions
+from auditor.api.stats import centre_within, relative_weights
 
 _LEAST_SHARE = 0.01
 _LEVEL = 0.001
@@ -21,13 +21,15 @@ def blank_doubt(data: Dataset, predictions: Predictions) -> tuple[str, str] | No
         blank[fit.split.test] = 0
     if not (predictions.supplied and blank.any()):
         return None
-    outcomes = pd.get_dummies(data.y, dtype=float) if data.classes else pd.DataFrame(data.y)
-    shares = blank @ outcomes / outcomes.sum() if data.classes else [blank.mean()]
+    weights, site = relative_weights(data.weight, len(data)), data.environment
+    outcomes = 1.0 * (data.y[:, None] == np.unique(data.y)) if data.classes else data.y[:, None]
+    among = outcomes if data.classes else np.ones((len(data), 1))
+    shares = (weights * blank) @ among / (weights @ among)
     if max(shares) < _LEAST_SHARE:
         return None
-    by_site, blanks = outcomes.groupby(data.environment), pd.Series(blank).groupby(data.environment)
-    total = blank @ (outcomes - by_site.transform("mean"))
-    variance = (blanks.var(ddof=0) * blanks.size()) @ by_site.var().fillna(0)
+    residuals, rows = centre_within(outcomes, site, weights), np.bincount(site)[site]
+    total, expected = (weights * blank) @ residuals, blank - centre_within(blank, site, weights)
+    variance = (weights**2 * expected * (1 - expected) * rows / (rows - 1).clip(1)) @ residuals**2
     z = np.abs(total) / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
     z = z[variance > 0]
     if not len(z) or 2 * len(z) * ndtr(-z.max()) > _LEVEL:

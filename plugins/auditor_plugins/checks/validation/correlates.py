@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Dataset, Floats
-from auditor.api.stats import Bins, is_category
+from auditor.api.stats import Bins, is_category, standard_deviation
 from auditor_plugins.checks.validation.kinds import Key
 from auditor_plugins.checks.validation.sites import ModelAtSites
 
@@ -59,7 +59,7 @@ def column_averages(data: Dataset) -> Averages:
     found: Averages = {}
     for name, values in columns.items():
         if is_category(values):
-            bins = Bins.of(values, 0, _MOST_LEVELS)
+            bins = Bins.of(values, 0, _MOST_LEVELS, data.weight)
             levels = bins.labels[:-2]
             for code, level in enumerate(levels[:1] if len(levels) == 2 else levels):
                 shares = by_site(np.where(values.isna(), np.nan, bins.codes == code).astype(float))
@@ -88,7 +88,8 @@ def find_correlates(model: ModelAtSites, averages: Averages, seed: int) -> list[
         samples = [site.sample for site in model.sites]
         table[len(names)] = [each.mean(each.prediction) for each in samples]
         table[len(names) + 1] = [
-            each.margin.std() if each.scale == "mean" else each.prediction.std() for each in samples
+            standard_deviation(e.margin if e.scale == "mean" else e.prediction, e.weights).item()
+            for e in samples
         ]
         names += [
             ("the mean prediction", None, None),

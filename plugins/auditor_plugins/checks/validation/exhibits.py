@@ -8,19 +8,22 @@ import numpy as np
 from auditor.api import (
     FEWEST_SUBJECTS,
     Block,
+    Estimate,
     Interval,
     IntervalChart,
     TableBlock,
-    count_distinct,
     format_number,
     format_p,
 )
 from auditor.api.formats import capitalised
 from auditor.api.requirements import AT_A_THRESHOLD
+from auditor.api.scorecard import by_horizon
+from auditor.api.stats import FEWEST_SITES
 from auditor_plugins.checks.validation import wording
 from auditor_plugins.checks.validation.criteria import STATUSES
 from auditor_plugins.checks.validation.curves import calibration_plots, decision_curves, rate_curves
 from auditor_plugins.checks.validation.findings import Assessment
+from auditor_plugins.checks.validation.incidence import incidence_charts
 from auditor_plugins.checks.validation.kinds import Key
 from auditor_plugins.checks.validation.sites import Site
 
@@ -28,32 +31,36 @@ _MOST_ROWS, _MOST_IN_A_FOREST, _MOST_RATE_ROWS, _MOST_CORRELATES = 40, 13, 12, 5
 _MOST_MODELS = 2
 """That have exhibits of their own. The measures hold every model's."""
 _MOST_PANELS, _MOST_UNUSUAL = 12, 4
+_BESIDE_OUTCOMES = "brier", "calibration_intercept"
+"""For survival these are in the table of outcomes, so that concordance has room in the first."""
 _SHOWN_BY_RANKING = ("next-site", "performance-drop", "requirement")
 _SHOWN_BY_LEVEL = ("next-site", "calibration-gap", "label-shift", "concept-shift")
 
 
 def exhibits(found: Sequence[Assessment]) -> list[Block]:
     shown = found[:_MOST_MODELS]
-    blocks = [
-        *(_site_table(each, _MOST_ROWS // len(shown)) for each in shown),
+    first, *tables = (_site_table(each, _MOST_ROWS // len(shown)) for each in shown)
+    forests = [_forest(shown, key) for key in _forest_keys(shown[0])]
+    plots = [calibration_plots(e.model, _notable(e, _MOST_PANELS // len(shown))) for e in shown]
+    model = shown[0].model
+    by_risk, *curves = incidence_charts(model, _notable(shown[0], _MOST_PANELS // 2))
+    # With a range for the next site, its chart carries the section. Otherwise the model's fit does.
+    leads = *(forests if len(model.sites) >= FEWEST_SITES else ()), by_risk, *plots
+    lead = next(filter(None, leads), None)
+    rest = [
+        *tables,
         _next_table(found),
-        *(_forest(shown, key) for key in _forest_keys(shown[0])),
+        *forests,
+        by_risk,
+        *curves,
+        *(_outcome_table(each, _MOST_ROWS // len(shown)) for each in shown),
         decision_curves([each.model for each in found]),
         *(_rate_table(each, _MOST_RATE_ROWS // len(shown)) for each in shown),
-        rate_curves(shown[0].model),
-        *(calibration_plots(e.model, _notable(e, _MOST_PANELS // len(shown))) for e in shown),
+        rate_curves(model),
+        *plots,
         _correlate_table(shown),
     ]
-    return [block for block in blocks if block]
-
-
-def events_at(site: Site) -> int | None:
-    """The rows with the outcome, unless they or the others are of too few subjects to be told."""
-    sample = site.sample
-    subjects = (count_distinct(sample.subject[sample.y == at]) for at in (0, 1))
-    if any(0 < count < FEWEST_SUBJECTS for count in subjects):
-        return None
-    return int((sample.y == 1).sum())
+    return [block for block in (first, lead, *(b for b in rest if b is not lead)) if block]
 
 
 def _notable(found: Assessment, most: int) -> list[Site]:
@@ -84,7 +91,7 @@ def _cell(key: Key, site: Site) -> str:
         ends = wording.ends(key, found).replace("%", "")
         return f"{key.kind.format(found.value)} ({ends})"
     numbers = found.value, found.low, found.high
-    is_plain = key.name not in ("net_benefit", "mean_absolute_error") and not in_units
+    is_plain = key.name not in ("net_benefit", "mean_absolute_error", "brier") and not in_units
     value, low, high = (f"{each:z.2f}" if is_plain else format_number(each) for each in numbers)
     return f"{value} ({low} to {high})" if math.isfinite(found.low + found.high) else value
 
@@ -92,10 +99,12 @@ def _cell(key: Key, site: Site) -> str:
 def _site_table(found: Assessment, most: int) -> TableBlock:
     model, is_binary = found.model, found.data.task.is_binary
     keys = [key for key in model.keys if not (key.threshold or key.of_class or key.of_means)]
+    if found.data.follow_up:
+        keys = [key for key in keys if key.name not in _BESIDE_OUTCOMES]
     sites = _notable(found, most)
     rows = []
     for site in sites:
-        events = [_count(events_at(site))] if is_binary else []
+        events = [_count(site.events)] if is_binary else []
         cells = [_cell(key, site) if site.readings[key].working else "" for key in keys]
         state = "Trained on" if site in model.seen else wording.status(found.verdicts[site])
         rows.append((site.name or "All rows", state, f"{site.rows:,}", *events, *cells))
@@ -108,6 +117,8 @@ def _site_table(found: Assessment, most: int) -> TableBlock:
     )
     if model.sites_are_new and model.method not in found.data.supplied:
         caption += " Each site that is judged was scored by a model that never saw it."
+    if when := by_horizon(found.data):
+        caption += f" Events and scores are those{when}, and allow for censoring."
     headings = ["Site", "Status", "Rows", *(["Events"] if is_binary else [])]
     return TableBlock(
         title=f"{model.method} at each site",
@@ -117,6 +128,45 @@ def _site_table(found: Assessment, most: int) -> TableBlock:
         columns=(*headings, *(key.kind.heading for key in keys)),
         rows=tuple(rows),
     )
+
+
+def _outcome_table(found: Assessment, most: int) -> TableBlock | None:
+    """Where censoring or weights keep the outcome's rate from being events over rows."""
+    model, data = found.model, found.data
+    if not (data.task.is_binary and (data.follow_up or data.roles.weight)):
+        return None
+    notable = _notable(found, most)
+    sites = [model.together, *notable] if len(model.sites) > 1 else notable
+    columns = {
+        "Site": [site.name or ("All judged" if model.seen else "All rows") for site in sites],
+        "Rows": [f"{site.rows:,}" for site in sites],
+        "Events": [_count(site.events) for site in sites],
+    }
+    if model.together.sample.times:
+        columns["Censored"] = [_count(site.censored) for site in sites]
+    columns["Effective size"] = [f"{site.sample.effective_units():,.0f}" for site in sites]
+    columns["Risk" if data.follow_up else "Weighted rate"] = [
+        "–" if site.events is None else _percent(site.rate) for site in sites
+    ]
+    for key in model.named(*_BESIDE_OUTCOMES) if data.follow_up else ():
+        cells = [_cell(key, site) if site.readings[key].working else "" for site in sites]
+        columns[key.kind.heading] = cells
+    caption = (
+        "With 95% intervals. The effective size is the number of equal, independent rows that the "
+        f"weighted ones are worth. A dash would tell of under {FEWEST_SUBJECTS} subjects."
+    )
+    if data.follow_up:
+        caption += " Censored rows left before the horizon, and the risk allows for them."
+    return TableBlock(
+        title=f"Outcomes{by_horizon(data)} among the rows that {model.method} scored",
+        caption=caption + _cut_short(len(notable), len(model.sites) + len(model.seen)),
+        columns=tuple(columns),
+        rows=tuple(zip(*columns.values(), strict=True)),
+    )
+
+
+def _percent(share: Estimate) -> str:
+    return f"{share.value:.1%} ({100 * share.low:.1f} to {100 * share.high:.1f})"
 
 
 def _count(events: int | None) -> str:
@@ -156,7 +206,9 @@ def _next_table(found: Sequence[Assessment]) -> TableBlock | None:
 def _forest_keys(found: Assessment) -> list[Key]:
     model = found.model
     second = model.named("observed_expected" if found.data.task.is_binary else "calibration_slope")
-    return [key for key in (model.keys[0], *second) if key in model.ranges]
+    return [
+        key for key in (model.keys[0], *second, *model.named("concordance")) if key in model.ranges
+    ]
 
 
 def _forest(found: Sequence[Assessment], key: Key) -> IntervalChart:
@@ -186,12 +238,12 @@ def _forest(found: Sequence[Assessment], key: Key) -> IntervalChart:
     if len(sites) < len(usable):
         caption += f" It is of {len(usable)} sites. These are the largest and the most unusual."
     return IntervalChart(
-        title=f"{capitalised(key.words)} at each site, and at the next",
+        title=f"{capitalised(key.words)}{by_horizon(found[0].data)} at each site, and at the next",
         supports=_SHOWN_BY_RANKING if key == first.keys[0] else _SHOWN_BY_LEVEL,
         caption=caption,
         axis=capitalised(key.words),
         intervals=tuple(intervals),
-        reference=None if key == first.keys[0] else 1.0,
+        reference=None if key.name in (first.keys[0].name, "concordance") else 1.0,
     )
 
 
@@ -201,7 +253,7 @@ def _rate_table(found: Assessment, most: int) -> TableBlock | None:
         return None
     names = [name for name in AT_A_THRESHOLD if model.named(name)]
     notable = _notable(found, max(2, most // len(model.thresholds)))
-    sites = [site for site in notable if events_at(site) is not None]
+    sites = [site for site in notable if site.events is not None]
     sites = [model.together, *sites] if len(model.sites) > 1 else sites
     rows = [
         (
@@ -219,8 +271,9 @@ def _rate_table(found: Assessment, most: int) -> TableBlock | None:
         caption += " The model gives classes, so the threshold only weighs its net benefit."
     if not rows:
         return None
+    when = by_horizon(found.data)
     return TableBlock(
-        title=f"Acting on {model.method}",
+        title=f"Acting on {model.method}{' for the event' if when else ''}{when}",
         caption=caption + _cut_short(len(notable), len(model.sites) + len(model.seen)),
         columns=("Site", "Threshold", *(Key(name).kind.heading for name in names)),
         rows=tuple(rows),

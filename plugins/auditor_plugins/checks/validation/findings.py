@@ -5,8 +5,17 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-from auditor.api import Dataset, Finding, Outcome, Question, format_count, format_names
+from auditor.api import (
+    Dataset,
+    Finding,
+    Outcome,
+    Question,
+    format_count,
+    format_estimate,
+    format_names,
+)
 from auditor.api.formats import capitalised, uncapitalised
+from auditor.api.scorecard import by_horizon
 from auditor.api.stats import FEWEST_SITES
 from auditor_plugins.checks.validation import wording
 from auditor_plugins.checks.validation.correlates import Correlate
@@ -68,12 +77,18 @@ class Assessment:
             told = f"{_COUNTED[order[0]]} {wording.place(model.sites[0])}"
             if counts["unsettled"]:
                 told += f": it {wording.needs(self.at_sites[0])}"
+        if self.data.follow_up:
+            against += f" for the event{by_horizon(self.data)}"
         if not said or said.limits != self.criteria.limits:
             against += f" ({wording.criteria(self.criteria)})"
         sentences = [f'Against {against}, "{model.method}" {told}.']
         together = self.verdicts[model.together].failed
         if together and not any(each.failed for each in self.at_sites):
             sentences.append(f"Over the sites together it fails them in {together[0].key.words}.")
+        for key in model.named("concordance"):
+            if (reading := model.together.readings[key]).working:
+                where = " within a site" if len(model.sites) > 1 else ""
+                sentences.append(f"Its concordance{where} is {format_estimate(reading.estimate)}.")
         if self._has_range:
             sentences += [self._figures(), self._chance()]
         if self.correlates and self.correlates[0].p_value <= 0.05:
@@ -205,7 +220,8 @@ class Assessment:
                 opening = "These sites differ, and so may a new one"
             brief = f"{opening}: {wording.could_be(wide)}."
         elif model.doubt:
-            brief = f"{capitalised(wording.expect(self._watched[:1]))}, but {model.doubt[0]}."
+            expected = wording.expect(self._watched[:1], by_horizon(self.data))
+            brief = f"{capitalised(expected)}, but {model.doubt[0]}."
         else:
             outcome, brief = "clear", figures
         more = [self._chance()] if figures else []
@@ -248,7 +264,7 @@ class Assessment:
 
     def _figures(self) -> str:
         quoted = [each for each in self._watched if each.key.of_class is None][:2]
-        return f"{capitalised(wording.expect(quoted))}."
+        return f"{capitalised(wording.expect(quoted, by_horizon(self.data)))}."
 
     def _chance(self) -> str:
         if math.isnan(self.chance) or self.criteria.unmeasured:

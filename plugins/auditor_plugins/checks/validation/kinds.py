@@ -56,6 +56,8 @@ def _share(words: str, heading: str) -> Kind:
 
 KINDS = {
     "auc": Kind("AUC", "AUC", "logit"),
+    "concordance": Kind("concordance", "Concordance", "logit"),
+    "brier": Kind("Brier score", "Brier score", stretch=_LOG),
     "accuracy": _share("accuracy", "Accuracy"),
     "balanced_accuracy": _share("balanced accuracy", "Balanced accuracy"),
     "r2": Kind("R²", "R²", stretch=_UNEXPLAINED),

@@ -10,7 +10,7 @@ import numpy as np
 
 from auditor.api import Estimate, Floats, Ints
 from auditor.api.requirements import Requirement
-from auditor.api.stats import FEWEST_SITES, Pooled
+from auditor.api.stats import FEWEST_SITES, Pooled, standard_deviation
 from auditor_plugins.checks.validation.kinds import Key
 from auditor_plugins.checks.validation.readings import Reading, Sample
 
@@ -78,7 +78,7 @@ def _prior_scale(key: Key, rows: Sample) -> float:
     if key.name == "net_benefit":  # It is at most the outcome's rate.
         return key.kind.stretch.forward(max(rows.mean(rows.y), 1e-4)) / 2
     if key.name == "calibration_intercept" and not rows.task.classes:
-        return float(rows.y.std()) / 3 or 1.0
+        return float(standard_deviation(rows.y, rows.weights)) / 3 or 1.0
     # Fisher's z is half of a logit.
     return 0.25 if key.name == "rank_correlation" else 0.5
 

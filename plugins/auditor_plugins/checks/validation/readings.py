@@ -17,10 +17,13 @@ from auditor.api.stats import (
     ScoredRows,
     calibration_intercept,
     gapless,
+    kish_size,
     link_slope,
     log_odds,
+    outcome_weights,
 )
 from auditor_plugins.checks.validation.kinds import Key
+from auditor_plugins.checks.validation.times import Times
 from auditor_plugins.shared.drops.sides import FEWEST_OF_A_CLASS
 from auditor_plugins.shared.drops.sizes import FEWEST_LARGE_UNITS
 
@@ -52,22 +55,27 @@ class Sample:
     weights: Floats
     site: Ints
     fit: Ints
+    times: Times | None = None
+    """For survival. The arrays above leave out the rows that were censored before the horizon."""
 
-    def take(self, rows: Ints | Mask) -> Self:
+    def at_site(self, code: int) -> Self:
+        rows = self.site == code
         names = "y", "prediction", "unit", "subject", "weights", "site", "fit"
         parts = {name: getattr(self, name)[rows] for name in names}
         for name in ("unit", "subject"):
             parts[name] = gapless(parts[name])
-        return replace(self, **parts)
+        times = self.times and self.times.take(self.times.site == code)
+        return replace(self, **parts, times=times)
 
     def effective_units(self, among: Mask | None = None) -> float:
-        """Kish's effective number."""
-        totals = np.bincount(self.unit, self.weights if among is None else self.weights * among)
-        return float(totals.sum() ** 2 / (totals @ totals)) if totals.any() else 0.0
+        weights = self.weights if among is None else self.weights * among
+        return round(kish_size(np.bincount(self.unit, weights)), 6)
 
     @cached_property
     def units(self) -> float:
-        return self.effective_units()
+        """How many equal ones would give the mean outcome as precisely."""
+        gain = outcome_weights(self.y, self.weights).sum() / kish_size(self.weights)
+        return round(self.effective_units() * float(gain), 6)
 
     @cached_property
     def class_units(self) -> Floats:
@@ -123,6 +131,8 @@ def keys_for(sample: Sample, thresholds: tuple[Threshold, ...]) -> list[Key]:
         elif name == "observed_expected" and len(task.classes) > 2:
             common = np.argsort(-sample.class_units, kind="stable")[:_MOST_CLASSES]
             keys += [Key(name, of_class=task.classes[at]) for at in np.sort(common)]
+        elif name == "concordance":
+            keys += [Key(name)] if sample.times else []
         elif name != "observed_expected" or sample.y.min() >= 0:
             keys.append(Key(name, of_means=name == "observed_expected" and not task.classes))
     return sorted(keys, key=lambda key: key.name not in ("auc", "r2", "balanced_accuracy"))
@@ -214,6 +224,14 @@ def _net_benefit(key: Key, sample: Sample) -> Reading:
     return _reading(key, found, sample.units * risk * (1 - risk), sample, is_count=True)
 
 
+def _concordance(key: Key, sample: Sample) -> Reading:
+    assert sample.times is not None
+    events = float(sample.class_units[1])
+    # At one half, its variance is about 1 / (12 × events). It needs nobody to outlast the horizon.
+    enough = round(events) >= FEWEST_OF_A_CLASS
+    return _reading(key, sample.times.concordance(), 3 * events, sample, is_count=enough)
+
+
 def _observed_expected(key: Key, sample: Sample) -> Reading:
     y, prediction = sample.y.astype(float), sample.prediction
     if key.of_class is not None:
@@ -256,6 +274,7 @@ def _slope(key: Key, sample: Sample) -> Reading:
 
 
 _OTHERS = {
+    "concordance": _concordance,
     "net_benefit": _net_benefit,
     "observed_expected": _observed_expected,
     "calibration_intercept": _intercept,

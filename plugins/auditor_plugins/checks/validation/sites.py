@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from auditor.api import Dataset, Predictions, SplitKind, Threshold, model_thresholds
+from auditor.api import Dataset, Estimate, Predictions, SplitKind, Threshold, model_thresholds
+from auditor.api.checks import Followed
 from auditor.api.predicted_rows import PredictedRows, judged_split, training_doubt
 from auditor.api.stats import gapless
 from auditor_plugins.checks.validation.blanks import blank_doubt
@@ -14,6 +15,8 @@ from auditor_plugins.checks.validation.kinds import Key
 from auditor_plugins.checks.validation.next_site import Range
 from auditor_plugins.checks.validation.readings import Reading, Sample, keys_for, read
 from auditor_plugins.checks.validation.stops import Stop, stops_for
+from auditor_plugins.checks.validation.times import Times
+from auditor_plugins.shared.counts import can_be_told
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +33,28 @@ class Site:
 
     @property
     def rows(self) -> int:
-        return len(self.sample.y)
+        """With any that were censored before the horizon."""
+        return len(self.sample.times or self.sample.y)
+
+    @cached_property
+    def events(self) -> int | None:
+        """The rows with the outcome, unless they or the others are of too few subjects."""
+        is_case = self.sample.y == 1
+        return int(is_case.sum()) if can_be_told(is_case, self.sample.subject) else None
+
+    @property
+    def censored(self) -> int | None:
+        """Likewise, the rows that were censored before the horizon."""
+        if (times := self.sample.times) is None:
+            return None
+        lost = ~times.follow_up.is_known
+        return int(lost.sum()) if can_be_told(lost, times.subject) else None
+
+    @cached_property
+    def rate(self) -> Estimate:
+        """Of the outcome, with the weights. Show it only beside `events`."""
+        sample = self.sample
+        return Estimate.share(sample.y == 1, sample.unit, sample.weights).unpaired()
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +80,9 @@ class ModelAtSites:
     """Whether its scores have the opposite sign to the user's own."""
 
     @classmethod
-    def of(cls, predictions: Predictions, data: Dataset) -> Self:
+    def of(cls, predictions: Predictions, data: Dataset, followed: Followed | None = None) -> Self:
         kinds = sorted({fit.split.kind for fit in predictions.fits})
-        samples = {kind: _sample(data, predictions, kind) for kind in kinds}
+        samples = {kind: _sample(data, predictions, kind, followed) for kind in kinds}
         thresholds = model_thresholds(data, predictions)
         keys = keys_for(samples[kinds[0]], thresholds)
 
@@ -69,7 +93,7 @@ class ModelAtSites:
         for kind in reversed(kinds):
             for code in set(np.unique(samples[kind].site).tolist()) - found.keys():
                 name = data.environments[code] if data.roles.environment else None
-                found[code] = measured(name, kind, samples[kind].take(samples[kind].site == code))
+                found[code] = measured(name, kind, samples[kind].at_site(code))
         only_new = "ood" in kinds and (
             not predictions.supplied or data.roles.trained_on == "training"
         )
@@ -81,7 +105,7 @@ class ModelAtSites:
         if len(sites) > 1 and (only_new or len(kinds) == 1):
             together = measured(None, kinds[-1], samples[kinds[-1]])
         elif len(sites) > 1:
-            together = measured(None, None, _sample(data, predictions, None))
+            together = measured(None, None, _sample(data, predictions, None, followed))
         home = together
         if only_new and judged_split(data, predictions) == "id":
             home = measured(None, "id", samples["id"])
@@ -119,7 +143,9 @@ class ModelAtSites:
         return [key for name in names for key in self.keys if key.name == name]
 
 
-def _sample(data: Dataset, predictions: Predictions, kind: SplitKind | None) -> Sample:
+def _sample(
+    data: Dataset, predictions: Predictions, kind: SplitKind | None, followed: Followed | None
+) -> Sample:
     scored = PredictedRows.of(data.without_inputs(), predictions, kind)
     rows = scored.rows
     return Sample(
@@ -132,4 +158,5 @@ def _sample(data: Dataset, predictions: Predictions, kind: SplitKind | None) -> 
         np.ones(len(rows)) if rows.weight is None else rows.weight,
         rows.environment.astype(int),
         scored.fold,
+        followed and Times.of(followed, predictions, kind),
     )

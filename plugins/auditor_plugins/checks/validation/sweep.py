@@ -7,6 +7,7 @@ from dataclasses import replace
 from auditor.api import FEWEST_SUBJECTS, Dataset, Estimate, Outcome, Predictions, Threshold
 from auditor.api.formats import format_count, format_number
 from auditor.api.requirements import AT_A_THRESHOLD, parse_requirements, thresholds_after_choosing
+from auditor.api.scorecard import weighting_note
 from auditor.api.sweeps import (
     Bounded,
     SiteVerdict,
@@ -76,7 +77,7 @@ class Sweeper:
         verdicts = list(dict.fromkeys(each for own in (reported, *moved) for each in own))
         together = _rows(model.together, thresholds, names)
         sites = []
-        for place, site in enumerate(model.sites):
+        for place, site in sorted(enumerate(model.sites), key=lambda pair: -pair[1].rows):
             own = together
             if site is not model.together:
                 own = _rows(site, [at if site.code in s.sites else None for s, at in stops], names)
@@ -89,6 +90,7 @@ class Sweeper:
             method=model.method,
             caption=self._caption(model),
             criteria=self._criteria(found),
+            verdicts_move=self._moves,
             thresholds=tuple(_labelled(stop, at, model) for stop, at in stops),
             measures=tuple(
                 SweptMeasure(
@@ -137,32 +139,29 @@ class Sweeper:
         return self._verdicts[value]
 
     def _caption(self, model: ModelAtSites) -> str:
-        rows = format_count(model.together.rows, "row")
+        rows = format_count(len(model.together.sample.y), "row")
         if len(model.sites) > 1:
             rows += f" at {len(model.sites):,} sites"
         kind = "score" if model.together.sample.scale == "score" else "predicted risk"
         side = "below" if model.is_negated else "above"
         sentences = [f"Over {rows}. A row is flagged if its {kind} is at or {side} the threshold."]
-        if self._data.weight is not None:
-            sentences.append("The rates are weighted.")
+        if note := weighting_note(self._data):
+            sentences.append(note.strip())
         if model.doubt:
             sentences.append(f"They may be too good, since {model.doubt[0]}.")
         return " ".join(sentences)
 
     def _criteria(self, found: Assessment) -> str:
+        said = wording.criteria(found.criteria)
         if self._moves:
-            stated = parse_requirements(self._data.roles.require)
-            said = (
+            said = ", ".join(
                 f"{KINDS[each.measure].words} {wording.limits(Key(each.measure), each)}"
                 + ("" if each.threshold is None else f" at {each.threshold:g}")
-                for each in stated
+                for each in parse_requirements(self._data.roles.require)
             )
-            return f"Verdicts are against your criteria: {', '.join(said)}."
         whose = "your" if found.criteria.are_stated else "the default"
-        return (
-            f"Verdicts are against {whose} criteria: {wording.criteria(found.criteria)}. None of "
-            "those changes with the threshold. A criterion such as sensitivity would."
-        )
+        doubt = f" They may be too good, since {found.model.doubt[0]}." if found.model.doubt else ""
+        return f"Verdicts are against {whose} criteria: {said}.{doubt}"
 
 
 def _moved(model: ModelAtSites, predictions: Predictions, data: Dataset) -> ModelAtSites:
@@ -202,7 +201,7 @@ def _rows(site: Site, thresholds: Sequence[Threshold | None], names: Sequence[st
     prediction = site.sample.prediction
     return SweptRows(
         environment=site.name,
-        rows=site.rows,
+        rows=len(prediction),
         flagged=tuple(int((prediction > at.cut).sum()) if at else None for at in thresholds),
         figures=tuple(
             tuple(_bounded(readings[Key(name, at)].estimate) for name in names) if at else ()

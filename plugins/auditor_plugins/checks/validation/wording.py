@@ -78,12 +78,14 @@ def needs(verdict: Verdict) -> str:
     if math.isinf(verdict.growth):
         return "is too close to a limit to tell"
     if math.isfinite(verdict.growth):
-        noun = "events" if task == "binary" else "rows"
+        noun = "events" if task.is_binary else "rows"
         return f"needs about {events_needed(verdict):,.0f} more {noun} to tell"
     if verdict.site.sample.scarce >= USUAL_EVENTS:
         return "has a criterion that is undefined there"
     sample = verdict.site.sample
-    noun = "independent subjects or groups" if sample.units < len(sample.y) / 2 else "rows"
+    noun = "independent subjects or groups" if sample.unit.max() + 1 < len(sample.y) / 2 else "rows"
+    if task == "survival":
+        return f"needs about {USUAL_EVENTS} {noun} with the event, and as many without, to tell"
     return f"needs about {USUAL_EVENTS} {noun}{' of each class' if task.classes else ''} to tell"
 
 
@@ -102,14 +104,14 @@ def status(verdict: Verdict) -> str:
     }[verdict.status]
 
 
-def expect(ranges: Sequence[Range]) -> str:
-    """A clause with the expected value and the range of one or two measures."""
+def expect(ranges: Sequence[Range], when: str) -> str:
+    """A clause with the expected value and the range of one or two measures, by any horizon."""
     parts: list[str] = []
     for each in ranges:
         name, value = "95% range " if not parts else "", each.key.kind.format(each.next.value)
         key = each.key
         parts.append(f"{key.kind.words} {value} ({name}{ends(key, each.next)}){key.qualifier}")
-    return f"at a new site like these, expect {listed(parts)}"
+    return f"at a new site like these, expect {listed(parts)}{when}"
 
 
 def could_be(found: Range) -> str:

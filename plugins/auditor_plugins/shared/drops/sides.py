@@ -19,8 +19,6 @@ from auditor.api import (
     SplitKind,
     Task,
     Threshold,
-    count_distinct,
-    count_units,
     format_number,
 )
 from auditor.api.scorecard import assumed_threshold
@@ -31,6 +29,10 @@ from auditor.api.stats import (
     ScoredRows,
     apply_link,
     calibration_intercept,
+    effective_units,
+    effective_units_by,
+    standard_deviation,
+    weights_at,
 )
 from auditor.api.thresholds import given_cut, given_thresholds
 
@@ -80,9 +82,15 @@ def deciding_scores(data: Dataset, predictions: Predictions) -> list[Score]:
 
 def has_skewed_target(data: Dataset) -> bool:
     """Whether a few extreme rows decide its R², so that ranks say more."""
-    from scipy import stats
+    return not data.classes and abs(standard_moment(data.y, 3, data.weight)) > 2
 
-    return not data.classes and bool(np.ptp(data.y) > 0 and abs(stats.skew(data.y)) > 2)
+
+def standard_moment(values: Floats, order: int, weights: Floats | None) -> float:
+    """Skewness for an order of 3, and kurtosis for 4. It is 0 if the values do not vary."""
+    if not np.ptp(values) > 0:
+        return 0.0
+    scores = (values - np.average(values, weights=weights)) / standard_deviation(values, weights)
+    return float(np.average(scores**order, weights=weights))
 
 
 @dataclass(frozen=True)
@@ -105,6 +113,8 @@ class Side:
     """(fits,): each fit's `Split.window`."""
     cut: float | None = None
     """That of the user's first threshold, at which accuracy is scored."""
+    sampling: Floats | None = None
+    """The rows' own weights, if any, which stay as they are when `weights` are changed."""
     _scores: dict[Score, Estimate] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -125,19 +135,21 @@ class Side:
             np.array(cuts),
             np.array([split.window for split in splits]),
             given_cut(data, predictions),
+            weights_at(data.weight, rows),
         )
 
     def take(self, kept: Mask) -> Self:
         names = "rows", "y", "prediction", "unit", "weights", "environment", "fit"
-        return replace(self, **{name: getattr(self, name)[kept] for name in names})
+        parts = {name: getattr(self, name)[kept] for name in names}
+        return replace(self, **parts, sampling=weights_at(self.sampling, kept))
 
     @cached_property
-    def units(self) -> int:
-        return count_distinct(self.unit)
+    def units(self) -> float:
+        return effective_units(self.unit, self.sampling)
 
     @cached_property
-    def class_units(self) -> Ints:
-        return count_units(self.unit, self.y, len(self.task.classes))
+    def class_units(self) -> Floats:
+        return effective_units_by(self.unit, self.y, self.sampling, len(self.task.classes))
 
     @cached_property
     def scored_rows(self) -> ScoredRows:

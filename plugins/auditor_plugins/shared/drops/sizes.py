@@ -9,7 +9,7 @@ import numpy as np
 from auditor.api import Estimate, Outcome
 from auditor.api.scorecard import score_direction
 from auditor.api.stats import FEWEST_UNITS
-from auditor_plugins.shared.drops.sides import Contrast, Score, Side
+from auditor_plugins.shared.drops.sides import Contrast, Score, Side, standard_moment
 from auditor_plugins.shared.drops.thresholds import gain_from_equal_calls, gains_from_mending
 
 FEWEST_LARGE_UNITS = 10
@@ -61,13 +61,13 @@ class Drop:
 
 
 def measure_drop(contrast: Contrast, score: Score) -> Drop:
-    from scipy import stats
-
     drop = _measure(contrast, score)
     if score.name != "r2" or not drop.is_tested:
         return drop
-    y = np.r_[contrast.home.y, contrast.away.y]
-    if not stats.kurtosis(y) > _HEAVY_TAILS:
+    y, weights = np.r_[contrast.home.y, contrast.away.y], None
+    if contrast.home.sampling is not None:
+        weights = np.r_[contrast.home.sampling, contrast.away.sampling]
+    if not standard_moment(y, 4, weights) - 3 > _HEAVY_TAILS:
         return drop
     share = min(0.25, max(_CAPPED_SHARE, _FEWEST_CAPPED / len(y)))
     ends = np.quantile(y, [share, 1 - share])

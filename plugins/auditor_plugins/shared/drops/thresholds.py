@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from auditor.api import Estimate, Mask, count_distinct
+from auditor.api import Estimate, Mask
+from auditor.api.stats import effective_units, weights_at
 from auditor_plugins.shared.drops.sides import Contrast, Score, Side
 
 
@@ -53,5 +54,6 @@ def _gain(side: Side, score: Score, setting: Estimate, called: Callable[[float],
     slope = np.average(above.astype(float) - below, weights=weights) / (2 * step)
     change = called(setting.value)[own].astype(float) - (side.margin(score)[own] > 0)
     # Calls that agree on all these rows could still differ on one more.
-    gain = Estimate.mean(change, side.unit[own], weights, unseen=1 / count_distinct(side.unit[own]))
+    units = effective_units(side.unit[own], weights_at(side.sampling, own))
+    gain = Estimate.mean(change, side.unit[own], weights, unseen=1 / units)
     return (gain + (setting - setting.value) * float(slope)).unpaired()
