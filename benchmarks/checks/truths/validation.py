@@ -15,7 +15,7 @@ from benchmarks.checks.truths._replay import about, reading, replay, score
 from benchmarks.checks.truths.calibration import rate
 
 
-def _truth(name, rows, threshold):
+def truth_of(name, rows, threshold):
     y, prediction = rows.y.to_numpy(), rows.prediction.to_numpy(dtype=float)
     if name in ("auc", "r2", "rank_correlation"):
         return score(name, rows)
@@ -40,7 +40,7 @@ def readings(world, seed):
     for each in run.section.measures:
         if each.low is not None and each.split and not each.name.endswith("_within"):
             rows = about(scored, each.split, each.environment)
-            yield reading(each, _truth(each.name, rows, each.threshold))
+            yield reading(each, truth_of(each.name, rows, each.threshold))
 
 
 CASES = {name: partial(readings, world) for name, world in WORLDS.items()}

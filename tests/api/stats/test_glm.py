@@ -27,3 +27,14 @@ def test_copies_of_a_unit_do_not_narrow_the_interval():
 def test_separated_classes_do_not_converge():
     x = np.linspace(-1, 1, 20)[:, None]
     assert not Glm.fit(x, 1.0 * (x[:, 0] > 0), "logit").converged
+
+
+def test_sampled_controls_leave_the_implied_error_near_the_sandwich():
+    random = np.random.default_rng(0)
+    y = 1.0 * (random.random(40_000) < 0.05)
+    y = y[(y == 1) | (random.random(40_000) < 0.1)]
+    fit = Glm.fit(np.ones((len(y), 1)), y, "logit", weights=10 - 9 * y)
+    # The log of a ratio of two counts, whatever their weights.
+    expected = np.sqrt(1 / y.sum() + 1 / (1 - y).sum())
+    found = fit.coefficient(0, np.arange(len(y))).standard_error
+    assert found == pytest.approx(expected, rel=0.01)
