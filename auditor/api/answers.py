@@ -15,6 +15,8 @@ QUESTIONS: dict[Question, str] = {
     "groups": "Does it fail some group?",
     "remedy": "What would help?",
 }
+NOT_EXAMINED, IN_PART = "This was not examined.", "This was examined only in part."
+"""How the message of such an answer opens."""
 
 
 def answer_label(answer: Answer) -> str:

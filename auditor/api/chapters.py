@@ -19,7 +19,7 @@ from auditor.api.display import OUTCOME_LABELS
 from auditor.api.plain_words import speaks_of_bits
 from auditor.api.report import USUAL_GRAVITY, Question, Report
 from auditor.api.stats import Outcome
-from auditor.api.topics import Topic, distinct_topics
+from auditor.api.topics import Topic, distinct_topics, section_title
 
 MOST_EXHIBITS = 2
 
@@ -75,7 +75,7 @@ def chapters(report: Report) -> list[Chapter]:
     for question in (*QUESTIONS, None):
         own, rivals = _topics_on(report, question, models)
         if question is None:
-            own = [topic for topic in own if topic.outcome != "not_applicable"]
+            own = [topic for topic in own if topic.outcome != "not_applicable" or topic.lead.note]
         if question or own or rivals:
             answers = tuple(each for each in listed if each.answer.question == question)
             taken = [each for chapter in found for each in chapter.exhibits]
@@ -107,6 +107,11 @@ def about_models(block: AnyExhibit, report: Report, models: Sequence[str]) -> An
         kept = tuple(each for each in block.intervals if not others & {each.label, each.series})
         return block.model_copy(update={"intervals": kept or block.intervals})
     return block
+
+
+def headline_of(topic: Topic, report: Report) -> str:
+    """What its check declared, or else that check's title."""
+    return topic.headline or section_title(report.sections[topic.section])
 
 
 def is_fault(topic: Topic) -> bool:

@@ -21,7 +21,7 @@ from auditor.api.report import (
     Section,
 )
 from auditor.api.stats import SCORE_NAMES, Outcome
-from auditor.api.topics import Topic, topics
+from auditor.api.topics import Topic, section_title, topics
 
 _HEADLINE_SCORES = ("auc", "r2", "balanced_accuracy", "accuracy", "rank_correlation")
 _OPEN: dict[Question, str] = {
@@ -31,6 +31,7 @@ _OPEN: dict[Question, str] = {
     "confounding": "whether it leans on a confounder",
     "groups": "whether it fails some group",
 }
+_ENOUGH_STEPS = 3
 _TEST_ELSEWHERE = "Test it on cases from each new site before relying on it there."
 
 
@@ -91,9 +92,7 @@ class _Grounds:
         faults = list(filter(is_fault, concerns))
         harms = [topic for topic in faults if topic.lead.method]
         outcome, verdict, reason = self._verdict(concerns, voiding, faults, harms)
-        failures = voiding or [t for t in faults if t in harms or t.question != "data"] or concerns
-        if not voiding and harms:
-            failures = harms
+        failures = voiding or harms or faults or concerns
         steps = self._steps(concerns, voiding, harms)
         figures = "" if self.model is None else self._figures(bool(voiding))
         return Decision(
@@ -125,7 +124,11 @@ class _Grounds:
                     reason + more,
                 )
             if harms and all(topic.question == "transfer" for topic in harms):
-                return "concern", "Do not deploy it at a new site as it is", reason + more
+                return (
+                    "concern",
+                    "Do not deploy it as it is: it did not hold up everywhere",
+                    reason + more,
+                )
             if harms:
                 return "concern", "Do not deploy it as it is", reason + more
             reason += " No harm to the model itself was shown."
@@ -164,8 +167,8 @@ class _Grounds:
         return "inconclusive", verdict, f"No fault was shown.{gaps}"
 
     def _headline(self, topic: Topic) -> str:
-        section = self.report.sections[topic.section]
-        return topic.headline or f'The check "{section.title or section.check}" raised a concern'
+        title = section_title(self.report.sections[topic.section])
+        return topic.headline or f'The check "{title}" raised a concern'
 
     def _steps(
         self, concerns: list[Topic], voiding: list[Topic], harms: list[Topic]
@@ -176,16 +179,18 @@ class _Grounds:
         remedies = [t for t in self.found if t.question == "remedy" and t.lead.remedy]
         measured = list(_advice(t for t in remedies if t.outcome == "clear"))
         mending = [topic for topic in concerns if topic.question == "data" and is_fault(topic)]
-        texts = [*_advice(mending[:1]), *measured, *_advice(harms), *_advice(concerns)]
-        texts += _advice(topic for topic in self.found if topic.outcome == "failed")
-        if not concerns:
-            texts += _advice(topic for topic in self.found if topic.outcome == "inconclusive")
-            texts += self._to_settle()
+        open_ = [t for t in self.found if t.outcome in ("failed", "inconclusive")]
+        texts = [*_advice(mending[:1]), *measured, *_advice(harms)]
+        texts += _advice(t for t in open_ if t.outcome == "failed" or t.question == "performance")
+        texts += _advice(filter(is_fault, concerns))
+        if self.model is not None and len(set(texts)) < _ENOUGH_STEPS:
+            texts.append(_TEST_ELSEWHERE)
+        # Beside a harm that was measured, advice on mere differences would only distract.
+        texts += [] if harms else _advice(concerns or open_)
+        texts += [] if concerns else self._to_settle()
         return tuple(Step(text, text in measured) for text in dict.fromkeys(texts))
 
     def _to_settle(self) -> Iterator[str]:
-        if self.model is not None:
-            yield _TEST_ELSEWHERE
         for question, words in _OPEN.items():
             answer = self.answers.get(question)
             if answer and answer.outcome == "inconclusive" and question != "transfer":
@@ -216,9 +221,10 @@ class _Grounds:
         if are_void:
             return f"Not to be trusted: {text}"
         is_own = provenance.mended.get(str(self.model), self.model) in provenance.supplied
-        if is_own and provenance.roles.trained_on != "none":
-            doubt = "may have been" if provenance.roles.trained_on is None else "was"
-            text += f" Scores are too good on any rows that it {doubt} trained on."
+        if is_own and provenance.roles.trained_on is None:
+            text += " That is too good if it was trained on these rows, which was not stated."
+        elif is_own and provenance.roles.trained_on != "none":
+            text += " Its scores are too good on the rows that it was trained on."
         return text
 
     def _score(self, measure: Measure) -> str:
@@ -237,7 +243,12 @@ class _Grounds:
 
 
 def _advice(found: Iterable[Topic]) -> Iterator[str]:
-    return (topic.lead.advice for topic in found if topic.lead.advice)
+    """Each says which column it is about, since it no longer stands beside its finding."""
+    for lead in (topic.lead for topic in found):
+        if lead.advice and lead.feature and f'"{lead.feature}"' not in lead.advice:
+            yield f'For "{lead.feature}": {uncapitalised(lead.advice)}'
+        elif lead.advice:
+            yield lead.advice
 
 
 def _listing(opening: str, questions: Sequence[Question]) -> str:

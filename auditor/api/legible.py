@@ -63,8 +63,13 @@ def abridged(block: AnyExhibit, most: int, keep: Collection[str] = ()) -> AnyExh
     return block
 
 
+def is_named(label: str, names: Collection[str]) -> bool:
+    """Whether a row's label is one of `names`, perhaps with an aside such as its size."""
+    return label in names or label.rpartition(" (")[0] in names
+
+
 def _chosen(names: Sequence[str], most: int, keep: Collection[str]) -> list[bool]:
-    order = sorted(range(len(names)), key=lambda at: names[at] not in keep)
+    order = sorted(range(len(names)), key=lambda at: not is_named(names[at], keep))
     first = set(order[:most])
     return [at in first for at in range(len(names))]
 

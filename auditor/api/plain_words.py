@@ -5,7 +5,7 @@ information. Here a plugin gets its title, and the others are left out. This is 
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from auditor.api.formats import uncapitalised
@@ -23,15 +23,23 @@ def sentences(text: str) -> list[str]:
     return [each.strip() for each in _SENTENCE.findall(text)]
 
 
+def quoted_names(text: str) -> set[str]:
+    return {name[1:-1] for name in _QUOTED.findall(text)}
+
+
+def names_an_option(text: str) -> bool:
+    return bool(_OPTION.search(_QUOTED.sub("", text)))
+
+
 def speaks_of_bits(text: str) -> bool:
     return bool(_BITS.search(_QUOTED.sub("", text)))
 
 
 @dataclass(frozen=True)
 class PlainWords:
-    titles: dict[str, str]
+    titles: dict[str, str] = field(default_factory=dict)
     """Of the plugins that ran, by id. An id that is also one of the user's own names has none."""
-    methods: frozenset[str]
+    methods: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, provenance: Provenance) -> Self:
@@ -59,7 +67,9 @@ class PlainWords:
         ids = sorted(self.methods & self.titles.keys(), key=len, reverse=True)
         if not ids:
             return text
-        pattern = rf"(?:^|(?<=\bof )|(?<=\bon )|(?<=\"))({'|'.join(map(re.escape, ids))})(?![\w+-])"
+        either = "|".join(map(re.escape, ids))
+        before = r'(?:^|(?<=\bof )|(?<=\bon )|(?<=\bover )|(?<="))'
+        pattern = rf'{before}({either})(?=$|[",:]| (?:at|by|in|over) )'
         return re.sub(pattern, lambda match: self.titles[match[1]], text)
 
     def prose(self, text: str) -> str:
@@ -78,4 +88,4 @@ class PlainWords:
 
 
 def _is_technical(text: str) -> bool:
-    return speaks_of_bits(text) or bool(_OPTION.search(_QUOTED.sub("", text)))
+    return speaks_of_bits(text) or names_an_option(text)

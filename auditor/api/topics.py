@@ -73,6 +73,12 @@ class Topic:
         headlines = " · ".join(each.headline or "" for each in self.restatements)
         return headlines and f"The same fact, measured otherwise: {headlines}."
 
+    def is_mentioned_in(self, text: str) -> bool:
+        """Whether the text quotes or names it, or a restatement of it."""
+        alike = (self, *self.restatements)
+        quoted = any((f.brief or f.message) in text for each in alike for f in each.findings)
+        return quoted or any(t.headline and t.headline.lower() in text.lower() for t in alike)
+
 
 def topics(sections: Sequence[Section]) -> list[Topic]:
     """By outcome, concerns first, and then by gravity."""
@@ -118,6 +124,10 @@ def _restates(topic: Topic, graver: list[Topic]) -> bool:
         not finding.note and any(same_subject(finding, other) for other in counterparts)
         for finding in topic.findings
     )
+
+
+def section_title(section: Section) -> str:
+    return section.title.strip() or section.check.strip() or "Untitled check"
 
 
 def section_outcome(section: Section) -> Outcome | None:

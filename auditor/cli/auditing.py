@@ -132,6 +132,7 @@ def audit_to_files(
     *,
     scheduler: str | None = None,
     fresh: bool = False,
+    details: bool = False,
 ) -> int:
     """2 if a file could not be written, 1 if a plugin failed, 3 for a concern, and otherwise 0."""
     outputs.check(study, registry)
@@ -175,7 +176,7 @@ def audit_to_files(
         names = {outputs.predictions: "predictions.csv", outputs.model: "model.safetensors"}
         unwritten = {names[path]: writers[path] for path in problems if path in names}
         rescued = _rescue(report, study, registry, unwritten)
-    terminal.show_report(report, audit.matching)
+    terminal.show_report(report, audit.matching, details)
     for path in writers:
         if path in problems:
             terminal.complain(str(problems[path]))

@@ -37,6 +37,9 @@ Assignments = Annotated[
 Out = Annotated[
     list[Path] | None, option("--out", "FILE", "Write the report, as .pdf, .json or .csv. +")
 ]
+Details = Annotated[
+    bool, typer.Option("--details", help="Print every finding and note, and not only the answers.")
+]
 # The option does its work as it is parsed, so a command needs only to declare it.
 PluginFiles = Annotated[
     list[Path] | None,

@@ -7,6 +7,7 @@ import typer
 
 from auditor.cli.options import (
     Assignments,
+    Details,
     Device,
     Encoding,
     ImageColumn,
@@ -155,6 +156,7 @@ def run(
         One, option("--scheduler", "ADDRESS", "Run the fits and checks on this Dask cluster.")
     ] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no earlier result.")] = False,
+    details: Details = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say what would run, and stop.")
     ] = False,
@@ -176,7 +178,9 @@ def run(
         auditing.show_workload(study, registry)
         return
     outputs = auditing.Outputs(tuple(out or ()), predictions_file, save_study, save_model)
-    status = auditing.audit_to_files(study, registry, outputs, scheduler=scheduler, fresh=fresh)
+    status = auditing.audit_to_files(
+        study, registry, outputs, scheduler=scheduler, fresh=fresh, details=details
+    )
     raise typer.Exit(0 if status == 3 and not fail_on_concern else status)
 
 

@@ -17,13 +17,18 @@ from auditor.api import (
     OUTCOME_LABELS,
     Comparison,
     Matching,
+    Outcome,
     Report,
     Roles,
     TableBlock,
+    format_count,
     format_names,
     topics,
 )
 from auditor.api.answers import answer_label, answers_title, listed_answers
+from auditor.api.chapters import chapters, headline_of
+from auditor.api.decision import decisions
+from auditor.api.plain_words import names_an_option
 from auditor.engine.running.runner import Progress
 from auditor.tools.differences import Differences
 
@@ -71,47 +76,87 @@ def progress_bar() -> Iterator[Callable[[Progress], None]]:
         yield show
 
 
-def show_report(report: Report, matching: Matching | None) -> None:
+def show_report(report: Report, matching: Matching | None, details: bool = False) -> None:
+    """The answers and what to do. They come last, where the reader's eye is when it ends."""
     source = report.provenance
     dropped = "".join(f"; {n:,} left out ({why})" for why, n in source.rows_dropped.items())
     say(f"Audited {source.rows_used:,} of {source.rows_read:,} rows{dropped}.", "bold")
     show_choices(source.transforms, source.roles)
-    for note in (source.splits, *source.notes):
+    # A note that names an option is of a guess that the user may need to correct.
+    notes = [note for note in (source.splits, *source.notes) if details or names_an_option(note)]
+    for note in notes:
         say(note, "dim")
     show_unmatched(matching)
+    if details:
+        _show_sections(report)
+    _show_answers(report)
+    if not details:
+        _show_unanswered(report)
+    _show_decisions(report)
+    if not details:
+        hidden = format_count(len(source.notes) + 1 - len(notes), "more note")
+        say(f"\n--details prints all {len(report.findings):,} findings, and {hidden}.", "dim")
+    say("")
+
+
+def _show_sections(report: Report) -> None:
     for section in report.sections:
         say(f"\n{section.title}", "bold")
         if section.summary:
             console().print(literal(section.summary))
         findings = _beside_outcomes()
         for topic in topics([section]):
-            label = literal(OUTCOME_LABELS[topic.outcome], OUTCOME_COLOURS[topic.outcome])
             for finding in topic.findings[:1] if topic.is_long else topic.findings:
-                findings.add_row(label, literal(finding.message))
+                findings.add_row(_label(topic.outcome), literal(finding.message))
             if topic.is_long:
                 findings.add_row("", literal(topic.others))
         console().print(findings)
-    _show_answers(report)
-    ranked = (finding for topic in topics(report.sections) for finding in topic.findings)
-    advice = dict.fromkeys(finding.advice for finding in ranked if finding.advice)
-    if advice:
-        say("\nWhat to do next", "bold")
-    for step in advice:
-        console().print(literal(f"- {step}"))
-    say("")
+        for step in dict.fromkeys(f.advice for f in section.findings if f.advice):
+            console().print(literal(f"- {step}"))
 
 
 def _show_answers(report: Report) -> None:
-    """They come last, where the reader's eye is when the command ends."""
     if not report.answers:
         return
     say(f"\n{answers_title(report.answers)}", "bold")
     lines = _beside_outcomes()
     for each in listed_answers(report.answers):
-        outcome = each.answer.outcome
         text = literal(each.heading, "bold") + literal(f"\n{each.answer.message}", "not bold")
-        lines.add_row(literal(answer_label(each.answer), OUTCOME_COLOURS[outcome]), text)
+        lines.add_row(_label(each.answer.outcome, answer_label(each.answer)), text)
     console().print(lines)
+
+
+def _show_unanswered(report: Report) -> None:
+    """Whatever sets the exit status: each failure, and each concern that no answer mentions."""
+    answered = " ".join(answer.message for answer in report.answers)
+    lines = _beside_outcomes()
+    for chapter in chapters(report):
+        for topic in (*chapter.topics, *chapter.rivals):
+            is_told = topic in chapter.topics and topic.is_mentioned_in(answered)
+            if topic.outcome == "failed" or (topic.outcome == "concern" and not is_told):
+                lead = topic.lead
+                whose = f' ("{lead.method}")' if lead.method else ""
+                text = f"{headline_of(topic, report)}{whose}. {lead.brief or lead.message}"
+                lines.add_row(_label(topic.outcome), literal(f"{text} {topic.others}"))
+    if lines.row_count:
+        say("\nOther concerns and failures", "bold")
+        console().print(lines)
+
+
+def _show_decisions(report: Report) -> None:
+    found = decisions(report)
+    for each in found:
+        whose = f'For "{each.model}": ' if len(found) > 1 else ""
+        say(f"\n{whose}{each.verdict}.", f"bold {OUTCOME_COLOURS[each.outcome]}")
+        console().print(literal(f"{each.reason} {each.figures}".strip()))
+    if steps := dict.fromkeys(step.text for each in found for step in each.steps):
+        say("\nWhat to do next", "bold")
+    for step in steps:
+        console().print(literal(f"- {step}"))
+
+
+def _label(outcome: Outcome, text: str = "") -> Text:
+    return literal(text or OUTCOME_LABELS[outcome], OUTCOME_COLOURS[outcome])
 
 
 def _beside_outcomes() -> Table:

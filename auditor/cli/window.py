@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from auditor.cli.options import Out, PluginFiles
+from auditor.cli.options import Details, Out, PluginFiles
 
 
 def start(
@@ -44,6 +44,7 @@ def example(
         ),
     ] = "heart",
     out: Out = None,
+    details: Details = False,
     plugin_files: PluginFiles = None,
 ) -> None:
     """Audit a built-in example.
@@ -62,7 +63,7 @@ def example(
         except InputError:
             say("The window cannot open here, so the report goes to a PDF.")
     reports = tuple(out or [_unused_name(f"{name}-audit")])
-    status = audit_to_files(study, load_plugins(), Outputs(reports))
+    status = audit_to_files(study, load_plugins(), Outputs(reports), details=details)
     raise typer.Exit(0 if status == 3 else status)
 
 

@@ -155,7 +155,7 @@ def test_a_gpu_that_nothing_used_is_noted(monkeypatch, tmp_path):
 
 def test_names_reach_the_terminal_as_typed(auditor):
     clinic().assign(**{"[bold]年龄\x1b[2J": 1}).to_csv("t.csv", index=False)
-    _, output, _ = auditor("run", "t.csv", "--target", "sick", *QUICK)
+    _, output, _ = auditor("run", "t.csv", "--target", "sick", *QUICK, "--details")
     assert "[bold]年龄" in output and "\x1b" not in output
 
 
@@ -188,3 +188,12 @@ def test_readmission_reaches_the_published_accuracy(auditor, real_data):
     accuracy = dict(zip(scores.split, scores.value, strict=True))
     assert accuracy["id"] >= 0.651 and accuracy["ood"] >= 0.605
     assert Path("r.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_the_terminal_prints_the_answers_and_the_rest_on_request(auditor, table):
+    run = ("run", table, "--target", "sick", "--environment", "site", *QUICK, "--out", "r.json")
+    short, long = (" ".join(auditor(*run, *more)[1].split()) for more in ((), ("--details",)))
+    report = load_report(Path("r.json"))
+    assert all(answer.message in short and answer.message in long for answer in report.answers)
+    assert all(section.summary in long for section in report.sections)
+    assert "What to do next" in short and "--details" in short and len(short) < len(long)

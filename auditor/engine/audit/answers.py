@@ -18,7 +18,7 @@ from auditor.api import (
     format_names,
     topics,
 )
-from auditor.api.answers import QUESTIONS, models_in_question
+from auditor.api.answers import IN_PART, NOT_EXAMINED, QUESTIONS, models_in_question
 from auditor.api.report import VOIDS_ANY_MODEL, VOIDS_TRAINED_MODELS
 from auditor.api.topics import distinct_topics
 from auditor.engine.audit.sentences import (
@@ -30,8 +30,6 @@ from auditor.engine.audit.sentences import (
     first_sentences,
     in_short,
 )
-
-_IN_PART = "This was examined only in part."
 
 
 @dataclass(frozen=True)
@@ -120,7 +118,7 @@ class _Evidence:
             question=question,
             method=self.model,
             outcome=outcome,
-            in_part=outcome == "not_applicable" and _IN_PART in sentences,
+            in_part=outcome == "not_applicable" and IN_PART in sentences,
             message=first_sentences(" ".join(dict.fromkeys(sentences))),
             evidence=tuple(dict.fromkeys(checks)),
         )
@@ -165,14 +163,14 @@ class _Evidence:
             examined = [topic for topic in own if topic.outcome in ("clear", "inconclusive")]
             if in_part := unsettled + clear + examined:
                 reason = self._why_not(question, [])
-                return "not_applicable", [_IN_PART, reason, brief_of(in_part[0])]
-            return "not_applicable", ["This was not examined.", self._why_not(question, deciding)]
+                return "not_applicable", [IN_PART, reason, brief_of(in_part[0])]
+            return "not_applicable", [NOT_EXAMINED, self._why_not(question, deciding)]
 
         obstacles = []
         if question != "data" and (fault := self._voiding_fault()):
             obstacles.append(f"This cannot be told until the data are mended: {as_clause(fault)}.")
         if left_out := self._left_out(question):
-            obstacles += [_IN_PART, self._not_run(left_out)]
+            obstacles += [IN_PART, self._not_run(left_out)]
         if obstacles or unsettled:
             sentences = obstacles + figures_of(clear) + [brief_of(topic) for topic in unsettled[:2]]
             if len(sentences) == 1:

@@ -26,7 +26,8 @@ def cohort_table(data: Dataset, gate: Gate) -> TableBlock:
     """Of all the rows that were used, also those that were censored before the horizon."""
     sites = _Sites.of(data)
     columns = {"Rows": sites.counts(np.ones(len(data), dtype=bool))}
-    if (subjects := sites.subjects(np.ones(len(data), dtype=bool)))[-1] < len(data):
+    subjects = sites.subjects(np.ones(len(data), dtype=bool))
+    if subjects[-1] < len(data) and (data.roles.subject or data.suspected_subject is not None):
         columns["Subjects"] = [f"{count:,}" for count in subjects]
     columns |= _follow_up(data.follow_up, sites) if data.follow_up else _outcome(data, sites)
     inputs = _main_inputs(data)[: max(2, _MOST_COLUMNS - len(columns) - 2)]

@@ -11,7 +11,7 @@
 #let caption(body) = if body != "" { block(sticky: true, above: 6pt, below: 8pt, aside(body)) }
 
 #let text-block(item) = {
-  if item.title.trim() != "" { heading(level: 2, item.title) }
+  if item.title.trim() != "" { heading(depth: 2, item.title) }
   par(item.text)
 }
 
@@ -26,7 +26,7 @@
     let short = part.rows.len() <= 12 and part.rows.flatten().map(str.len).sum() < 1200
     block(breakable: not short, above: 6pt, table(
       columns: part.widths.map(width => width * 1pt),
-      inset: (x, _) => (left: part.indents.at(x) * 1pt, right: item.inset * 1pt, y: 4pt),
+      inset: (x, _) => (left: part.indents.at(x) * 1pt, right: item.inset * 1pt, y: item.padding * 1pt),
       align: (x, y) => (if part.numeric.at(x) { right } else { left })
         + (if y == 0 { bottom } else { top }),
       stroke: (_, y) => if y == 0 { (bottom: 0.6pt + muted) },
@@ -68,10 +68,7 @@
   )),
 ))
 
-#let chart-block(item) = {
-  exhibit-title("Figure", item.title)
-  caption((item.caption, item.at("note", default: "")).join(" ").trim())
-  if item.panels == () { return aside[There is no defined value to draw.] }
+#let drawings(item) = {
   set text(size: size.chart)
   for (number, panel) in item.panels.enumerate() {
     // A later panel may fall on another page, so it repeats the key.
@@ -101,6 +98,12 @@
       }
     })
   }
+}
+
+#let chart-block(item) = {
+  exhibit-title("Figure", item.title)
+  caption((item.caption, item.at("note", default: "")).join(" ").trim())
+  if item.panels == () { aside[There is no defined value to draw.] } else { drawings(item) }
 }
 
 #let show-block(item) = (text: text-block, table: table-block, chart: chart-block).at(item.form)(item)

@@ -1,89 +1,97 @@
-// Page one, which stands alone. It shows the answers, and as much else as fits.
+// Page one, which stands alone: what was audited, the decision, the answers and one picture.
 
 #import "style.typ": *
+#import "blocks.typ": drawings
 
 #let summary = data.first_page
-#let part(name) = block(above: 13pt, below: 7pt, sticky: true, heading(level: 2, name))
+#let small = 7.8pt
+#let part(name) = block(above: 11pt, below: 6pt, heading(level: 2, name))
 
-#let answers(listed) = if listed.entries != () {
-  part(listed.title)
-  for entry in listed.entries {
-    let numbers = entry.sections.map(at => link(section-label(at), str(at + 1)))
-    let noun = if numbers.len() == 1 [Section] else [Sections]
-    block(above: 9pt, below: 9pt, breakable: false, beside-badge(entry.outcome, label: entry.label, {
-      block(below: 5pt, grid(
-        columns: (1fr, auto),
-        column-gutter: 8pt,
-        strong(entry.heading), if numbers != () { aside[#noun~#numbers.join(", ")] },
-      ))
-      entry.message
-    }))
-  }
+#let fields(..rows) = grid(
+  columns: (68pt, 1fr),
+  row-gutter: 6.5pt,
+  ..rows.pos().map(((name, body)) => (text(weight: "bold", fill: accent, name), body)).flatten(),
+)
+
+#let several(items, marker) = if items.len() == 1 { items.first() } else {
+  marker(spacing: 5.5pt, body-indent: 4pt, ..items)
 }
 
-#let first-page(digest) = {
-  set par(leading: 0.55em, spacing: 0.85em)
-  title(data.title)
-  block(above: 9pt, below: 12pt, text(fill: muted, data.byline))
-  callout(outcome-colour(summary.outcome), {
-    heading(level: 1, numbering: none, outlined: false, bookmarked: true, summary.verdict)
-    if summary.tally != "" { block(above: 0pt, below: 10pt, summary.tally) }
-    for entry in summary.checks {
-      let titles = text(size: size.table, entry.titles.join([~#text(fill: muted)[·] ]))
-      block(above: 7pt, below: 0pt, beside-badge(entry.outcome, pad(top: 0.5pt, titles)))
-    }
+#let step(item) = {
+  item.text
+  if item.measured [ #badge("clear", label: "Measured")]
+}
+
+#let decision(version) = callout(outcome-colour(summary.outcome), {
+  block(below: 6pt, text(size: small, weight: "bold", fill: muted, upper[Should it be deployed?]))
+  heading(level: 1, numbering: none, outlined: false, bookmarked: true, summary.verdict)
+  if version.reason != "" { block(above: 0pt, below: 9pt, version.reason) }
+  let steps = version.steps.map(step)
+  let failures = version.failures.map(statement)
+  fields(
+    ..if version.figures != "" { (([How it scores], version.figures),) },
+    ([Where it fails], if failures == () { version.no_failure } else { several(failures, list) }),
+    ([What to do], if steps == () [Read the chapters before relying on a model.] else {
+      several(steps, enum)
+      block(above: 5.5pt, text(size: small, fill: muted, if version.steps.any(item => item.measured) [
+        Only the marked step was tried here. It lowered the model's error, and need not mend every failure.
+      ] else [This is standard advice, whose effect was not measured here.]))
+    }),
+  )
+})
+
+#let answer(entry) = block(above: 6.5pt, below: 6.5pt, {
+  beside-badge(entry.outcome, label: entry.at("label", default: none), {
+    let heading = strong(entry.heading)
+    [#if "chapter" in entry { link(chapter-label(entry.chapter), heading) } else { heading } ]
+    entry.message
   })
+})
 
-  part[What was audited]
-  par(summary.audited)
+#let first-page(version) = {
+  title(data.title)
+  block(above: 7pt, below: 10pt, text(fill: muted, data.byline))
+  fields(..version.audited.map(row => (row.heading, row.text)))
+  block(above: 11pt, decision(version))
 
-  answers(digest.answers)
-  if digest.later_answers.entries != () {
-    pad(left: 68pt, aside[The answers for the other models are on the next page.])
+  if version.answers != () {
+    part[The answers, each with its own chapter]
+    version.answers.map(answer).join()
   }
-
-  if digest.findings != () {
-    part(if digest.answers.entries == () [Main findings] else [Other findings])
-    findings(digest.findings, gap: 10.5pt)
+  if version.rest != "" { block(above: 6.5pt, pad(left: 68pt, text(fill: muted, version.rest))) }
+  if version.other_models != () {
+    part[The other models]
+    version.other_models.map(answer).join()
   }
-  if digest.more_findings != "" { pad(left: 68pt, aside(digest.more_findings)) }
-
-  if digest.steps != () {
-    part[What to do next]
-    enum(..digest.steps)
-    if digest.more_steps != "" { aside(digest.more_steps) }
-  } else if not digest.is_advised {
-    part[What to do next]
-    if summary.outcome == "clear" {
-      par[Repeat the audit with data from each new place before relying on a model there.]
-    } else {
-      par[Before relying on a model, read the sections and settle what they leave open.]
-    }
+  if summary.picture != none {
+    let picture = summary.picture
+    part(picture.title)
+    let caption = (picture.caption, picture.at("note", default: "")).join(" ")
+    block(above: 0pt, below: 5pt, text(size: small, fill: muted, caption))
+    drawings(picture)
   }
-
-  part[What this audit cannot show]
-  list(..summary.limits)
-
-  if digest.terms != "" {
-    block(above: 13pt, width: 100%, stroke: (top: 0.5pt + rule), inset: (top: 7pt), {
-      aside(digest.terms)
-    })
-  }
+  block(above: 8pt, width: 100%, stroke: (top: 0.5pt + rule), inset: (top: 6pt), {
+    text(size: small, fill: muted, version.terms)
+  })
 }
 
-#let fitted-first-page() = {
-  show heading.where(level: 1): set text(size: 12.5pt, fill: ink)
-  show heading.where(level: 1): set block(above: 0pt, below: 8pt)
+#let fitted-first-page() = page(margin: (rest: data.paper.first * 1pt, bottom: data.paper.margin * 1pt), {
+  set text(size: 9pt)
+  set par(leading: 0.5em, spacing: 0.8em)
+  show title: set text(size: 18pt)
+  show heading.where(level: 1): set text(size: 14pt, fill: ink)
+  show heading.where(level: 1): set block(above: 0pt, below: 7pt)
+  show heading.where(level: 2): set text(size: 10.5pt)
+  show heading.where(level: 2): set block(above: 0pt, below: 0pt)
   context {
-    let width = (data.paper.width - 2 * data.paper.margin) * 1pt
-    let room = (data.paper.height - 2 * data.paper.margin - 6) * 1pt
-    let fits(digest) = measure(first-page(digest), width: width).height <= room
-    let chosen = summary.digests.find(fits)
-    if chosen == none { chosen = summary.digests.last() }
-    first-page(chosen)
-    if chosen.later_answers.entries != () {
-      pagebreak()
-      answers(chosen.later_answers)
-    }
+    let width = (data.paper.width - 2 * data.paper.first) * 1pt
+    let room = (data.paper.height - data.paper.first - data.paper.margin) * 1pt
+    let height(version) = measure(first-page(version), width: width).height
+    // A slightly smaller page is better than a barer one, and any size better than two pages.
+    let chosen = summary.versions.find(version => 0.94 * height(version) <= room)
+    if chosen == none { chosen = summary.versions.last() }
+    let factor = calc.min(1, room / height(chosen)) * 100%
+    let sheet = block(width: width, height: height(chosen), breakable: false, first-page(chosen))
+    place(top + left, scale(factor, origin: top + center, sheet))
   }
-}
+})

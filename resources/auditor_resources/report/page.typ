@@ -26,11 +26,13 @@
   set par(leading: 0.62em, spacing: 1em)
   set list(spacing: 0.75em, tight: false)
   set enum(spacing: 0.75em, tight: false)
+  // An option that broke at one of its hyphens could not be copied.
+  show regex("--[a-z][a-z-]{1,20}"): box
   show title: set text(size: size.title, fill: accent)
   show heading: set text(fill: accent)
   show heading.where(level: 1): set heading(numbering: "1")
   show heading.where(level: 1): set text(size: size.heading)
-  show heading.where(level: 1): set block(above: 28pt, below: 11pt)
+  show heading.where(level: 1): set block(above: 24pt, below: 10pt)
   show heading.where(level: 2): set heading(outlined: false, bookmarked: true)
   show heading.where(level: 2): set text(size: 11pt)
   show heading.where(level: 2): set block(above: 16pt, below: 8pt)

@@ -10,6 +10,7 @@
 
 #let outcome-colour(outcome) = rgb(data.outcomes.at(outcome).colour)
 #let section-label(index) = label("section-" + str(index))
+#let chapter-label(index) = label("chapter-" + str(index))
 #let aside(body) = text(size: size.table, fill: muted, body)
 
 #let badge(outcome, label: none) = box(
@@ -35,6 +36,27 @@
   pad(top: 0.8pt, badge(outcome, label: label)), body,
 )
 
+#let answer-box(entry) = block(
+  width: 100%,
+  breakable: false,
+  fill: outcome-colour(entry.outcome).lighten(95%),
+  outset: (x: 5pt),
+  inset: (y: 8pt),
+  radius: 2pt,
+  beside-badge(entry.outcome, label: entry.label, {
+    if entry.heading != "" [#strong(entry.heading): ]
+    entry.message
+  }),
+)
+
+#let command(line) = block(
+  width: 100%,
+  fill: stripe,
+  inset: 8pt,
+  breakable: false,
+  text(font: ("DejaVu Sans Mono", ..data.fonts), size: size.chart, line),
+)
+
 #let auditors-note(note) = if note != "" {
   block(above: 6pt, stroke: (left: 1.5pt + accent), inset: (left: 6pt, y: 1.5pt), {
     [#text(weight: "bold", fill: accent, "Auditor's note.") #note]
@@ -51,15 +73,13 @@
 #let findings(items, gap: 9pt) = for finding in items {
   let long = "others" in finding or (finding.message + finding.at("note", default: "")).len() > 800
   block(above: gap, below: gap, breakable: long, beside-badge(finding.outcome, {
-    if "headline" in finding {
-      let place = aside[#finding.where~#(finding.section + 1)]
-      block(below: 5.5pt, grid(
-        columns: (1fr, auto),
-        column-gutter: 8pt,
-        strong(finding.headline), link(section-label(finding.section), place),
-      ))
+    if finding.at("headline", default: "") != "" [#strong(finding.headline). ]
+    statement(finding + (note: ""))
+    if "section" in finding and data.appendix != none {
+      let at = data.appendix.sections.position(section => section.position == finding.section)
+      if at != none [ #link(section-label(finding.section), aside[Appendix~A#(at + 1)])]
     }
-    statement(finding)
+    auditors-note(finding.at("note", default: ""))
     if "others" in finding {
       block(above: 7pt, aside(list(spacing: 0.65em, ..finding.others.map(statement))))
     }

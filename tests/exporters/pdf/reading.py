@@ -20,8 +20,10 @@ def squeeze(text):
 
 
 class Pdf:
-    def __init__(self, report, **settings):
-        self.content = PdfExporter(PdfSettings(**settings)).render(report)
+    def __init__(self, report, reword=str, **settings):
+        exporter = PdfExporter(PdfSettings(**settings))
+        exporter.reword = reword
+        self.content = exporter.render(report)
         self.reader = PdfReader(io.BytesIO(self.content))
 
     def _poppler(self, program, *options):
@@ -39,6 +41,16 @@ class Pdf:
     @property
     def text(self):
         return "".join(self.pages)
+
+    @cached_property
+    def bookmarks(self):
+        """The page of each one at the top level, from 0."""
+        top = (item for item in self.reader.outline if not isinstance(item, list))
+        return {item.title: self.reader.get_destination_page_number(item) for item in top}
+
+    def page_with(self, words):
+        """The last such page."""
+        return max(at for at, page in enumerate(self.pages) if squeeze(words) in page)
 
     def says(self, words, page=None):
         return squeeze(words) in (self.text if page is None else self.pages[page])

@@ -3,6 +3,8 @@
 import numpy as np
 
 from auditor.api import (
+    Answer,
+    Concern,
     FileDigest,
     Finding,
     HeatMap,
@@ -22,6 +24,7 @@ from auditor.api import (
     VolumeSlices,
     XYChart,
 )
+from auditor.api.answers import QUESTIONS
 
 LONG = "Wxyz" * 30
 AWKWARD = (
@@ -71,6 +74,31 @@ def section(*blocks, title="Drift", findings=(), **fields):
 
 def finding(outcome, message, code="drift", **fields):
     return Finding(code=code, outcome=outcome, message=message, **fields)
+
+
+def declared(own, **gravities):
+    """The section with a concern for each code, on the question that its first finding names."""
+    questions = {each.code: each.question or "data" for each in reversed(own.findings)}
+    return own.declaring(
+        Concern(code=code, headline=f"Headline of {code}", gravity=rank, question=questions[code])
+        for code, rank in gravities.items()
+    )
+
+
+def answered(sample, models=("forest",), **said):
+    """With six answers for each model: clear, unless `said` has a question's outcome and text."""
+    answers = [
+        Answer(question=question, method=model, outcome=outcome, message=text.format(model=model))
+        for model in models
+        for question in QUESTIONS
+        for outcome, text in [said.get(question, ("clear", f"All is well with {question}."))]
+    ]
+    return sample.model_copy(update={"answers": tuple(answers)})
+
+
+def forest(title, labels=("North", "South"), **fields):
+    intervals = tuple(Interval(label=name, value=0.7, low=0.6, high=0.8) for name in labels)
+    return IntervalChart(title=title, intervals=intervals, **{"axis": "AUC"} | fields)
 
 
 def blob(shape, centre, width=2.0):
@@ -162,6 +190,43 @@ def awkward():
         ),
         environments=dict.fromkeys(AWKWARD, 5),
         roles=Roles(target=LONG, environment="年龄", covariates=AWKWARD),
+    )
+
+
+def crowded():
+    """Twelve supplied models among 22, 40 sites, long names, and many concerns on each question."""
+    sites = tuple(f"{LONG[:50]} University Hospital {number}" for number in range(40))
+    models = tuple(f"{LONG[:60]}{number}" for number in range(22))
+    long = f'It does worse in "{sites[37]}", and that is a great pity for "{LONG}". ' * 4
+    sections = [
+        declared(
+            section(
+                *blocks(sites, models)[1:5][:: 1 if at % 2 else -1],
+                findings=tuple(
+                    finding("concern", long, f"{question}{n}", question=question, advice=long[n:])
+                    for n in range(7)
+                ),
+            ),
+            **{f"{question}{n}": 20 + n for n in range(7)},
+        )
+        for at, question in enumerate(QUESTIONS)
+    ]
+    cells = ("1,234", "12%", "61.2 (11.0)", "55%", "3.1%")
+    cohort = TableBlock(
+        title="The cohort",
+        columns=(LONG, "Rows", "Outcome rate", LONG[:40], f"sex: {LONG[:30]}", "Blank inputs"),
+        rows=tuple((name, *cells) for name in ("All", *sites)),
+    )
+    sample = report(
+        *sections,
+        environments=dict.fromkeys(sites, 1234),
+        cohort=cohort,
+        methods=models,
+        supplied=models[:12],
+        roles=Roles(target=LONG, environment=LONG, confounders=sites, holdout=sites[:9]),
+    )
+    return answered(
+        sample, models[:12], **dict.fromkeys(QUESTIONS, ("concern", "{model}. " + long))
     )
 
 

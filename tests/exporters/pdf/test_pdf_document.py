@@ -1,26 +1,26 @@
+import re
 import subprocess
 import sys
 from typing import get_args
 
 import pytest
 
-from auditor.api import (
-    Answer,
-    Block,
-    Concern,
-    Exporter,
-    Measure,
-    Provenance,
-    Recipe,
-    Roles,
-    Statement,
-)
-from auditor_plugins.exporters.pdf.first_page import lay_out_first_page
-from auditor_plugins.exporters.pdf.lettering import Lettering
-from auditor_plugins.exporters.pdf.page import Page
+from auditor.api import Block, Exporter, Measure, Provenance, Recipe, Roles, Statement, TableBlock
+from auditor.api.answers import QUESTIONS
+from auditor.engine.reports.report_file import load_report, save_report
+from auditor_plugins.exporters.pdf import PdfSettings, tripod
+from auditor_plugins.exporters.pdf.attachment import attached_report
 from auditor_plugins.exporters.pdf.sections import RENDERERS
 from exporters.pdf.reading import Pdf, squeeze
-from exporters.pdf.sample_reports import blocks, finding, report, section
+from exporters.pdf.sample_reports import (
+    answered,
+    blocks,
+    declared,
+    finding,
+    forest,
+    report,
+    section,
+)
 
 MIXED = report(
     section(
@@ -59,6 +59,9 @@ MIXED = report(
     ),
     transforms=("trim",),
     unlabelled={"East": 11},
+    follow_up={"censored before the horizon": 42},
+    effective_size=613.2,
+    cohort=TableBlock(title="The cohort", columns=("site", "Rows"), rows=(("West", "88"),)),
     remedy="tuning",
     mended={"tuned forest": "forest"},
     roles=Roles(target="died", environment="site", covariates=("age",), subgroups=("sex",)),
@@ -92,34 +95,6 @@ def test_every_kind_of_block_has_a_renderer_and_a_sample():
     assert {block.kind for block in blocks(("a",), ("b",))} == kinds
 
 
-def test_page_one_orders_findings_by_importance(mixed):
-    messages = ["Age moved by 0.31", "ran out of memory", "Too few rows"]
-    places = [mixed.pages[0].index(squeeze(message)) for message in messages]
-    assert places == sorted(places)
-
-
-def test_page_one_stands_alone(mixed):
-    for words in (
-        "Sepsis model",
-        "The auditor",
-        "The clinic",
-        "900 rows (clinics.csv), after leaving out 6",
-        "1 of 4 checks raised a concern. Part of the audit failed",
-        "Concern Moved Failed Broken Inconclusive Unsure Clear Calm Not applicable Skipped",
-        "(feature dose)",
-        "Add rows.",
-        "Broken Section 3 It ran out of memory.",
-        "Bits: 0 is no difference",
-        'Subgroups: "sex". Transforms of the inputs: "trim".',
-        "The sections hold further findings: 1 clear.",
-        "marked failed or inconclusive leaves its question open",
-        "not stated whether your model was trained on these rows",
-    ):
-        assert mixed.says(words, page=0), words
-    assert mixed.pages[0].count("Recalibrate.") == 1
-    assert not mixed.says("A nat is")
-
-
 def concerned(gravities, count=1):
     """A section with `count` concerns of each code. A code with no gravity is left undeclared."""
     findings = [
@@ -127,84 +102,73 @@ def concerned(gravities, count=1):
         for code in gravities
         for n in range(count)
     ]
-    return section(findings=findings).declaring(
-        Concern(code=code, headline=f"Headline of {code}", gravity=gravity, question="data")
-        for code, gravity in gravities.items()
-        if gravity
-    )
+    return declared(section(findings=findings), **{k: v for k, v in gravities.items() if v})
 
 
-def test_the_gravest_concern_leads_whatever_its_section():
-    gravities = {"mild": 70, "undeclared": None, "harmful": 20, "fatal": 3}
-    page = Pdf(report(*(concerned({code: rank}) for code, rank in gravities.items()))).pages[0]
-    assert squeeze("Headline of fatal. That is the gravest finding.") in page
-    assert sorted(gravities, key=lambda code: page.index(f"<{code}>")) == list(gravities)[::-1]
+def test_alike_findings_take_one_entry_in_the_appendix():
+    pdf = Pdf(report(concerned({"blanks": 40}, count=9)))
+    page = pdf.page_with("<blanks> 8.")
+    assert all(pdf.says(f"<blanks> {n}.", page) for n in range(9))
+    assert pdf.pages[page].count("Itmatters.") == 1
 
 
-def test_alike_findings_take_one_entry_and_page_one_names_the_concerns_left_out():
-    graver = dict(zip("abcde", range(1, 6), strict=True))
-    pdf = Pdf(report(concerned(graver), concerned({"blanks": 40}, count=9)))
-    assert pdf.says("Other concerns: Headline of blanks.", page=0)
-    assert all(pdf.says(f"<blanks> {n}.", page=2) for n in range(9))
-    assert pdf.pages[2].count("Itmatters.") == pdf.pages[2].count("Concern") == len(graver) + 1
+def test_the_appendix_can_be_left_out_and_no_concern_or_result_goes_with_it(registry, tmp_path):
+    gravities = {f"code{rank}": rank for rank in range(20, 29)}
+    sample = answered(report(concerned(gravities)))
+    save_report(sample, tmp_path / "short.pdf", registry, {"pdf": {"appendix": False}})
+    assert load_report(tmp_path / "short.pdf", registry).sections == sample.sections
+    short = Pdf(sample, appendix=False)
+    assert "Appendix" not in short.bookmarks and not short.says("Provenance")
+    assert all(short.says(f"Headline of {code}") for code in gravities)
 
 
-def answered(models, text="It is so."):
-    drop = finding("concern", "In full.", "drop", brief="It drops.", advice="Retrain.", method="m0")
-    rival = finding("concern", "The rival is off.", "off", advice="Drop the rival.", method="rival")
-    concerns = [
-        Concern(code="off", headline="Off", gravity=1, question="performance"),
-        Concern(code="drop", headline="It gets worse", gravity=20, question="transfer"),
-    ]
-    findings = (drop, rival, finding("inconclusive", "A detail is open.", advice="Add rows."))
-    said = {
-        "data": ("clear", "No leak was found.", ()),
-        "transfer": ("concern", "It drops.", ("drift",)),
-        "remedy": ("not_applicable", "Nothing was tried. Retrain.", ()),
-    }
-    answers = [
-        Answer(question=question, method=model, outcome=outcome, message=message, evidence=checks)
-        for model in models
-        for question, (outcome, message, checks) in (
-            said | {"performance": ("clear", f"{text} <{model}>", ())}
-        ).items()
-    ]
-    sample = report(section(findings=findings).declaring(concerns))
-    return Pdf(sample.model_copy(update={"answers": tuple(answers)}))
+def test_an_exhibit_stands_in_its_chapter_or_in_the_appendix_and_a_cut_one_in_both():
+    shown = forest("Shown", supports=("drop",))
+    cut = forest("Cut", [f"site{n}x" for n in range(30)], supports=("drop",))
+    drop = finding("concern", 'It drops in "site29x".', "drop", question="transfer")
+    pdf = Pdf(answered(report(section(shown, cut, forest("Spare"), findings=(drop,)))))
+    split = pdf.bookmarks["Appendix"]
+    main, appendix = "".join(pdf.pages[1:split]), "".join(pdf.pages[split:])
+    titles = [".Shown", ".Cut", ".Spare"]
+    assert [each in main for each in titles] == [True, True, False]
+    assert [each in appendix for each in titles] == [False, True, True]
+    assert "site29x0.7" in main and "site28x" not in main and "site28x" in appendix
 
 
-def test_page_one_gives_the_answers_and_only_what_they_leave_out():
-    pdf = answered(["m0"])
-    for words in (
-        'It gets worse. That is the gravest finding for "m0".',
-        'Answers for "m0" Clear Can these data be trusted? No leak was found.',
-        "Concern Will it hold up elsewhere? Section 1 It drops.",
-        "None shown What would help?",
-        "Other findings Concern Off Section 1 The rival is off.",
-        "Drop the rival.",
-    ):
-        assert pdf.says(words, page=0), words
-    assert pdf.pages[0].count("Retrain.") == 1
-    for words in ("In full.", "A detail is open.", "Add rows."):
-        assert not pdf.says(words, page=0), words
+def test_a_report_from_the_window_names_its_controls_and_attaches_the_same_results():
+    advised = finding("concern", "It is off (--scale).", advice="Use --scale.")
+    sample = answered(report(section(findings=(advised,)), notes=("See --scale.",)))
+    pdf = Pdf(sample, reword=lambda text: text.replace("--scale", "the scale"))
+    assert pdf.says("Use the scale.") and pdf.says("See the scale.") and not pdf.says("--scale")
+    assert attached_report(pdf.content) == sample.model_dump_json().encode()
 
 
-def test_an_answer_that_models_share_stands_once_and_none_is_lost_for_lack_of_room():
-    two = answered(["m0", "m1"])
-    assert two.pages[0].count(squeeze("No leak was found.")) == 1
-    assert two.says('Does the model work here? For "m1" It is so. <m1>', page=0)
-    many = answered([f"m{n}" for n in range(12)], "It is so, at length. " * 20)
-    assert many.says("<m0>", page=0) and many.says("are on the next page", page=0)
-    assert all(many.text.count(f"<m{n}>") == 1 for n in range(12))
-
-
-def test_a_note_stands_beside_its_finding_on_page_one_and_in_its_section(mixed):
-    assert mixed.text.count(squeeze("Age moved by 0.31 bits. Auditor's note. Known to us.")) == 2
+def test_a_note_stands_beside_its_finding_on_page_one_in_its_chapter_and_in_its_section(mixed):
+    assert mixed.says("Auditor's note. Known to us.", page=0)
+    assert mixed.text.count(squeeze("Auditor's note. Known to us.")) == 3
 
 
 def test_a_check_that_did_not_apply_takes_one_line(mixed):
-    assert mixed.says("Checks that did not apply Skipped It needs images.", page=1)
-    assert "Skipped" not in "".join(mixed.pages[2:])
+    page = mixed.bookmarks["Appendix"]
+    assert mixed.says("Checks that did not apply Skipped It needs images.", page)
+    assert mixed.text.count("Skipped") == 1
+
+
+def test_tripod_items_are_claimed_only_where_the_report_has_them():
+    def claimed(sample, **settings):
+        found = tripod.items(sample, PdfSettings(**settings))
+        assert len(found) == 52 and len({re.sub(r"\D", "", i.number) for i in found}) == 27
+        return {item.number: item.lacking for item in found if item.given}
+
+    bare = claimed(report(methods=()))
+    assert not {"3b", "12a", "12d", "17", "20b", "23a", "23b", "24"} & set(bare)
+    scores = [
+        Measure(name="auc", value=0.8, low=0.7, high=0.9, method="forest", environment=site)
+        for site in ("North", "South")
+    ]
+    full = claimed(report(section(measures=scores)), intended_use="Triage")
+    assert full["23b"] == "" and "subgroups" in full["23a"] and "12a" in full
+    assert full["3b"] == "Not stated: population, users"
 
 
 def test_methods_cite_one_list_of_references_and_there_is_a_place_to_sign(mixed):
@@ -228,25 +192,10 @@ def test_a_command_is_printed_only_if_it_can_be_copied(options, printed):
     assert Pdf(report().model_copy(update={"recipe": recipe})).says(printed)
 
 
-@pytest.mark.parametrize(
-    ("outcomes", "verdict"),
-    [
-        (["clear"], "The checks that ran raised no concern."),
-        (["clear", "failed"], "Part of the audit failed, so it gives no all-clear."),
-        (["clear", "inconclusive"], "the data leave some questions open."),
-        (["not_applicable"], "No check reached a conclusion"),
-        ([], "No check reached a conclusion"),
-    ],
-)
-def test_only_clear_findings_give_an_all_clear(outcomes, verdict):
-    sections = [section(findings=(finding(outcome, "So."),)) for outcome in outcomes]
-    assert verdict in lay_out_first_page(report(*sections), Page(480, Lettering()))["verdict"]
-
-
 def test_a_check_that_measured_something_is_not_called_skipped():
     findings = (finding("not_applicable", "There is no new site to try."),)
     pdf = Pdf(report(section(findings=findings, measures=(Measure(name="auc", value=0.9),))))
-    assert pdf.says("Descriptive Drift", page=0)
+    assert pdf.says("A1 Drift Descriptive")
     assert not pdf.says("did not apply")
 
 
@@ -257,11 +206,12 @@ def test_is_tagged_with_bookmarks_and_contents(mixed):
         "Sepsis model",
         "The auditor",
     )
-    bookmarks = [item.title for item in mixed.reader.outline if not isinstance(item, list)]
-    titles = ["1 Calm", "2 Unsure", "3 Broken", "4 Moved", "5 Methods and assumptions"]
-    titles += ["6 Provenance", "7 Repeating this audit", "8 Signatures"]
-    assert bookmarks[1:] == ["Contents", *titles]
-    assert mixed.says("3 Broken Failed", page=1)
+    questions = [f"{at + 1} {title}" for at, title in enumerate(QUESTIONS.values())]
+    closing = ["Reading and checking this report", "Signatures", "Appendix"]
+    assert [*mixed.bookmarks][1:] == ["What was audited", *questions, "7 Other findings", *closing]
+    titles = [item.title for item in mixed.reader.outline[-1] if not isinstance(item, list)]
+    assert titles[3:] == ["A4 Moved", "A5 Methods and assumptions", "A6 Provenance", "A7 TRIPOD+AI"]
+    assert mixed.says("A3 Broken Failed", page=mixed.bookmarks["Appendix"])
 
 
 def test_measures_are_shown_when_a_check_has_no_exhibit(mixed):
@@ -275,7 +225,10 @@ def test_shows_all_of_the_provenance(mixed):
         "credit": "Generated for the tests.",
         "roles": "Covariates age",
         "classes": "yes 199",
+        "follow_up": "Censored before the horizon 42",
+        "effective_size": "Effective rows (Kish) 613",
         "environments": "South 377",
+        "cohort": "The cohort site Rows West 88",
         "unlabelled": "East 11",
         "remedy": "Chosen remedy tuning",
         "mended": "Mended as tuned forest",

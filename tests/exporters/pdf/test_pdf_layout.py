@@ -1,18 +1,33 @@
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import expit
 
-from auditor.api import HeatMap, Interval, IntervalChart, Series, TableBlock, TextBlock, XYChart
+from auditor.api import (
+    HeatMap,
+    Interval,
+    IntervalChart,
+    Roles,
+    Series,
+    TableBlock,
+    TextBlock,
+    XYChart,
+)
+from auditor.engine.audit.run import run_audit
+from auditor.engine.data.loading import from_frame
+from auditor.engine.study import Study
 from auditor_plugins.exporters.pdf import lettering
 from auditor_plugins.exporters.pdf.canvas import Axis
-from auditor_plugins.exporters.pdf.page import MARGIN
+from auditor_plugins.exporters.pdf.page import FIRST_MARGIN, MARGIN
 from exporters.pdf.reading import Pdf, squeeze
 from exporters.pdf.sample_reports import (
     AWKWARD,
     LONG,
     awkward,
     blocks,
+    crowded,
     finding,
     large,
     report,
@@ -42,7 +57,8 @@ def layout_faults(pdf):
     for number, words in enumerate(pdf.words):
         left, top, right, bottom = np.array([box for _, box in words]).T
         footer = top > height - MARGIN + 10
-        outside = (left < MARGIN - 1) | (right > width - MARGIN + 1) | (top < MARGIN - 10)
+        margin = MARGIN if number else FIRST_MARGIN
+        outside = (left < margin - 1) | (right > width - margin + 1) | (top < margin - 10)
         outside |= (bottom > height - MARGIN + 4) & ~footer
         faults += [(number, words[at][0]) for at in np.flatnonzero(outside)]
         across = np.minimum.outer(right, right) - np.maximum.outer(left, left)
@@ -59,13 +75,39 @@ def test_nothing_is_clipped_or_overlaps(awkward_pdf, large_pdf):
 
 def test_page_one_stays_one_page(awkward_pdf, large_pdf):
     for pdf in (awkward_pdf, large_pdf):
-        assert pdf.says("What this audit cannot show", page=0)
-        assert pdf.pages[1].startswith("Contents")
+        assert pdf.says("This audit speaks only for these data", page=0)
+        assert pdf.bookmarks["What was audited"] == 1
+
+
+def test_forty_sites_and_many_models_with_long_names_fit():
+    pdf = Pdf(crowded(), appendix=False, paper="Letter", title=LONG, intended_use=f"{LONG} " * 9)
+    assert layout_faults(pdf) == []
+    assert pdf.says("This audit speaks only for these data", page=0)
+    # Neither the room nor the missing appendix costs a concern or a model its mention.
+    assert all(pdf.says(each.headline) for own in crowded().sections for each in own.concerns)
+    assert all(pdf.says(model) for model in crowded().provenance.supplied)
+
+
+def test_an_audit_of_forty_sites_has_eight_pages_at_most_before_its_appendix(registry, workers):
+    random = np.random.default_rng(0)
+    site = np.repeat(np.arange(40), 60)
+    frame = pd.DataFrame(random.normal(size=(len(site), 2)), columns=[LONG, "age"])
+    frame["Hospital at which the patient was first seen"] = [
+        f"Queen Elizabeth the Queen Mother University Hospital {number}" for number in site
+    ]
+    frame["risk"] = expit(frame[LONG])
+    frame["died"] = random.random(len(site)) < expit(frame[LONG] + random.normal(size=40)[site])
+    roles = Roles(target="died", environment=frame.columns[2], predictions=("risk",))
+    study = Study(roles=roles, checks=("performance", "validation", "calibration"))
+    pdf = Pdf(run_audit(study, registry, workers, table=from_frame(frame)).report)
+    assert layout_faults(pdf) == []
+    assert pdf.bookmarks["Appendix"] <= 8
+    assert pdf.says("Next site (95% range)", page=0) and not pdf.says("undefined")
 
 
 def test_a_long_section_does_not_crowd_another_off_page_one(large_pdf):
     assert large_pdf.says("The last check's concern.", page=0)
-    assert large_pdf.says("59 more like this in section 1", page=0)
+    assert large_pdf.says("59 more like this")
     assert large_pdf.says("39 more like this") and large_pdf.says("report.json has them all")
 
 
@@ -86,7 +128,7 @@ def test_names_are_shown_as_typed(kind, no_system_fonts):
 def test_numbers_after_an_arabic_name_keep_their_order():
     pdf = Pdf(report(section(TextBlock(text="العمر 0.11 (0.22 0.33)"))))
     lefts = [
-        next(box[0] for text, box in pdf.words[2] if number in text)
+        next(box[0] for text, box in pdf.words[pdf.page_with("0.22")] if number in text)
         for number in ("0.11", "0.22", "0.33")
     ]
     assert lefts[0] < lefts[1] < lefts[2]
@@ -133,8 +175,8 @@ def test_empty_and_undefined_blocks_say_so():
             )
         )
     )
-    assert pdf.text.count(squeeze("There is no defined value to draw.")) == 4
-    assert all(map(pdf.says, ["There are no rows to show.", "Lone undefined"]))
+    assert pdf.text.count(squeeze("There is no defined value to draw.")) == 5
+    assert all(map(pdf.says, ["There are no rows to show.", 'is left out, for "Lone"']))
 
 
 @pytest.mark.parametrize(

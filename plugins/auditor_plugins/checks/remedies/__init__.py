@@ -1,6 +1,7 @@
 """The check `remedies`: each remedy is tried in environments that it has not seen."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -73,6 +74,10 @@ class Remedies(Check):
         "unlike them. Local outcomes are a random sample of a site's, and their gain is the mean "
         "over such samples. With weights, they are sampled as the study's rows were."
     )
+    glossary: ClassVar = {
+        "recalibrating": "Recalibrating rescales a model's predictions to fit the outcomes, and "
+        "leaves their order as it is."
+    }
     settings: RemediesSettings
 
     def steps(self, data: Dataset, context: CheckContext) -> list[Step]:

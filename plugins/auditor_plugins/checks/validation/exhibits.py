@@ -71,7 +71,13 @@ def _notable(found: Assessment, most: int) -> list[Site]:
         is_suspect = any(each.is_suspect for each in verdict.trials)
         return min(STATUSES.index(verdict.status), 2), not is_suspect, -site.rows
 
-    return [*sorted(found.model.sites, key=rank), *found.model.seen][:most]
+    def least_error(site: Site) -> float:
+        """How far its risks surely are from its outcomes, as a ratio."""
+        ratios = (site.readings[key].estimate for key in found.model.named("observed_expected"))
+        return max([1.0, *(max(each.low, 1 / each.high) for each in ratios if each.high > 0)])
+
+    seen = sorted(found.model.seen, key=least_error, reverse=True)
+    return [*sorted(found.model.sites, key=rank), *seen][:most]
 
 
 def _cut_short(shown: int, every: int) -> str:

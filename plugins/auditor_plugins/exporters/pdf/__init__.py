@@ -5,7 +5,7 @@ from auditor_plugins.exporters.pdf.settings import PdfSettings
 
 
 class PdfExporter(Exporter):
-    """A report to hand on: a one-page summary, the evidence, the methods and a place to sign."""
+    """A report to hand on: a page to decide by, a chapter for each question, and an appendix."""
 
     id = "pdf"
     title = "PDF report"
@@ -16,12 +16,12 @@ class PdfExporter(Exporter):
     def render(self, report: Report) -> bytes:
         from auditor_plugins.exporters.pdf.document import typeset
 
-        return typeset(report, self.settings)
+        return typeset(report, self.settings, self.reword)
 
     def render_comparison(self, comparison: Comparison) -> bytes:
         from auditor_plugins.exporters.pdf.document import typeset_comparison
 
-        return typeset_comparison(comparison, self.settings)
+        return typeset_comparison(comparison, self.settings, self.reword)
 
     def read(self, content: bytes) -> bytes:
         from auditor_plugins.exporters.pdf.attachment import attached_report

@@ -1,6 +1,8 @@
 """Hands the laid-out report to typst, as JSON, so that no text is ever read as markup."""
 
 import json
+from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 from importlib.resources import files
 from pathlib import Path
@@ -16,10 +18,17 @@ from auditor.api import (
     Statement,
     provenance_tables,
 )
+from auditor.api.chapters import chapters
+from auditor.api.plain_words import PlainWords
+from auditor.api.provenance_tables import flow_table
+from auditor_plugins.exporters.pdf import tripod
 from auditor_plugins.exporters.pdf.canvas import runs
+from auditor_plugins.exporters.pdf.chapters import LaidOutChapters, lay_out_chapters, lay_out_study
+from auditor_plugins.exporters.pdf.description import the_design
 from auditor_plugins.exporters.pdf.first_page import lay_out_first_page
 from auditor_plugins.exporters.pdf.lettering import Lettering
 from auditor_plugins.exporters.pdf.page import (
+    FIRST_MARGIN,
     INK,
     MARGIN,
     MUTED,
@@ -43,6 +52,7 @@ _PARTS = {
     "check": "Checks",
     "transform": "Transforms of the inputs",
     "method": "Models",
+    "remedy": "Remedies",
     "estimator": "Estimator of information",
 }
 _COMMAND_SIZE = SIZES["chart"]
@@ -52,43 +62,69 @@ _COMMAND_MARGINS = 50.0
 _MOST_COMMAND_LINES = 12
 
 
-def typeset(report: Report, settings: PdfSettings) -> bytes:
+def typeset(report: Report, settings: PdfSettings, reword: Callable[[str], str] = str) -> bytes:
     report = _recording(report, settings)
     created = datetime.fromisoformat(report.provenance.created)
     title = settings.title.strip() or PdfSettings().title
     page, content = _front_matter(title, created, settings)
+    page = replace(page, reword=reword, words=PlainWords.of(report.provenance))
     signatory = ", ".join(filter(None, [settings.author, settings.organisation]))
+    by_question = chapters(report)
+    main = lay_out_chapters(report, by_question, page)
     content |= {
         "outcomes": {
             outcome: {"label": label, "colour": OUTCOME_COLOURS[outcome]}
             for outcome, label in OUTCOME_LABELS.items()
         }
         | {DESCRIPTIVE: {"label": "Descriptive", "colour": PALETTE[0]}},
-        "first_page": lay_out_first_page(report, page),
-        "sections": [lay_out_section(s, page) for s in report.sections if not was_skipped(s)],
-        "skipped": [lay_out_skipped(s, page) for s in report.sections if was_skipped(s)],
-        "methods": _lay_out_methods(report, page),
+        "first_page": lay_out_first_page(report, by_question, settings, page),
+        "study": lay_out_study(report, settings, page),
+        "chapters": main.chapters,
         "repeating": _lay_out_repeating(report, page),
         "created": f"{_day(created)} at {created:%H:%M:%S} UTC",
         "signatory": page.prose(signatory, width=page.width / 3),
-        "provenance": {
-            "notes": [page.prose(note) for note in report.provenance.notes],
-            "blocks": [lay_out_block(each, page) for each in provenance_tables(report.provenance)],
-        },
+        "appendix": _lay_out_appendix(report, settings, main, page) if settings.appendix else None,
     }
     study = report.recipe.study if report.recipe else ""
     return _compiled("report", content, page, created, report=report.model_dump_json(), study=study)
 
 
-def typeset_comparison(comparison: Comparison, settings: PdfSettings) -> bytes:
+def _lay_out_appendix(
+    report: Report, settings: PdfSettings, main: LaidOutChapters, page: Page
+) -> Content:
+    provenance = report.provenance
+    earlier = (provenance.cohort, flow_table(provenance))
+    tables = [table for table in provenance_tables(provenance) if table not in earlier]
+    compact = replace(page, is_compact=True)
+    return {
+        "sections": [
+            lay_out_section(section, page, [place for own, place in main.shown_whole if own == at])
+            | {"position": at}
+            for at, section in enumerate(report.sections)
+            if not was_skipped(section)
+        ],
+        "skipped": [lay_out_skipped(s, page) for s in report.sections if was_skipped(s)],
+        "later_answers": main.later_answers,
+        "methods": _lay_out_methods(report, page),
+        "notes": list(map(page.sentence, provenance.notes)),
+        "provenance": [lay_out_block(table, page) for table in tables],
+        "tripod": [lay_out_block(each, compact) for each in tripod.tripod_tables(report, settings)],
+        "tripod_source": tripod.SOURCE,
+    }
+
+
+def typeset_comparison(
+    comparison: Comparison, settings: PdfSettings, reword: Callable[[str], str] = str
+) -> bytes:
     created, own = datetime.fromisoformat(comparison.created), settings.title.strip()
     title = "Before and after" + (f": {own}" if own not in ("", PdfSettings().title) else "")
     page, content = _front_matter(title, created, settings)
+    page = replace(page, reword=reword)
     sections = [lay_out_section(section, page) for section in comparison.sections]
     content |= {
         "before": page.prose(comparison.before),
         "after": page.prose(comparison.after),
-        "summaries": [page.prose(text) for text in comparison.summary.splitlines()],
+        "summaries": [page.sentence(text) for text in comparison.summary.splitlines()],
         "sections": sections,
     }
     return _compiled(
@@ -111,7 +147,7 @@ def _front_matter(title: str, created: datetime, settings: PdfSettings) -> tuple
         "running_title": lettering.lines(title, SIZES["chart"], page.width * 0.8, most=1)[0],
         "author": lettering.printable(settings.author),
         "byline": page.prose("  ·  ".join(filter(None, byline))),
-        "paper": {"width": width, "height": height, "margin": MARGIN},
+        "paper": {"width": width, "height": height, "margin": MARGIN, "first": FIRST_MARGIN},
         "sizes": SIZES,
         "colours": {"ink": INK, "muted": MUTED, "rule": RULE, "stripe": STRIPE},
     }
@@ -154,23 +190,13 @@ def _lay_out_methods(report: Report, page: Page) -> Content:
         return {
             "title": page.prose(statement.title),
             "id": page.prose(statement.id),
-            "how": page.prose(statement.how),
-            "assumes": page.prose(statement.assumes),
+            "how": page.sentence(statement.how),
+            "assumes": page.sentence(statement.assumes),
             "cites": ", ".join(map(str, numbers)),
         }
 
-    subject = provenance.roles.subject
-    units = (
-        f'Subjects, as named by "{subject}", are taken to be independent of one another.'
-        if subject
-        else "Rows are taken to be independent, unless the section on the data says otherwise. If "
-        "a subject has several and that goes unseen, intervals are too narrow and scores too good."
-    )
-    design = [provenance.splits, units]
-    if provenance.supplied:
-        design.append(provenance.roles.training_statement)
     return {
-        "design": page.prose(" ".join(design)),
+        "design": list(map(page.sentence, the_design(provenance))),
         "parts": [
             {"title": title, "entries": entries}
             for kind, title in _PARTS.items()

@@ -1,272 +1,263 @@
 """Chooses what page one says. It must stand alone for a reader who is no statistician."""
 
 import re
-from collections import ChainMap, Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from auditor.api import (
-    OUTCOME_LABELS,
-    Answer,
-    Outcome,
-    Provenance,
-    Report,
-    Section,
-    Topic,
-    format_count,
-    format_names,
-)
-from auditor.api.answers import answer_label, answered_models, answers_title, listed_answers
-from auditor.api.topics import distinct_topics, section_outcome
-from auditor_plugins.exporters.pdf.page import Content, Page
-from auditor_plugins.exporters.pdf.sections import (
-    DESCRIPTIVE,
-    advice,
-    section_title,
-    subject,
-    was_skipped,
-)
+from auditor.api import Answer, IntervalChart, Report, Topic, format_count
+from auditor.api.answers import IN_PART, NOT_EXAMINED, answer_label
+from auditor.api.chapters import Chapter, about_models, headline_of, lead_picture
+from auditor.api.decision import Decision, decisions
+from auditor.api.formats import uncapitalised
+from auditor.api.legible import abridged, legible
+from auditor.api.plain_words import quoted_names, sentences
+from auditor_plugins.exporters.pdf import description
+from auditor_plugins.exporters.pdf.description import names
+from auditor_plugins.exporters.pdf.page import FIRST_MARGIN, MARGIN, Content, Page, shortened
+from auditor_plugins.exporters.pdf.sections import lay_out_block, with_titles
+from auditor_plugins.exporters.pdf.settings import PdfSettings
 
-# How many topics and next steps to try, from fullest to barest. The last explains no words.
-_DIGESTS = ((5, 5), (4, 4), (3, 3), (2, 3), (1, 3), (0, 3), (0, 2), (0, 1), (0, 0))
-# In a report with no answers, open questions and all-clears make the topics up to this number.
-_FEWEST_TOPICS = 4
-_MOST_NAMED_CONCERNS = 5
-_LONGEST_TEXT, _LONGEST_NAME = 600, 40
+
+@dataclass(frozen=True)
+class _Length:
+    """The most of each part."""
+
+    failures: int
+    steps: int
+    others: int
+    """Other models, and concerns that are only named."""
+    characters: int
+    """Of any one entry. A sentence that is cut short can mislead, so this is a last resort."""
+    terms: bool = True
+
+
+# From fullest to barest. The template takes the first that fits the page.
+_LENGTHS = (
+    _Length(failures=3, steps=4, others=5, characters=700),
+    _Length(failures=3, steps=3, others=3, characters=700),
+    _Length(failures=2, steps=3, others=2, characters=700),
+    _Length(failures=2, steps=2, others=1, characters=450),
+    _Length(failures=1, steps=2, others=1, characters=300, terms=False),
+)
+_PICTURE_ROWS = 16
+_ABOVE = "See “Where it fails”."
 # The words of every audit: its intervals, the task's scores and its roles. Plugins add their own.
 _TERMS = {
-    "95% interval": "A 95% interval is the range of values that are consistent with the data.",
     "AUC": "AUC is how well a model ranks cases: 0.5 is guessing and 1 is perfect.",
-    "R²": "R² is the share of the outcome's variation that a model explains.",
+    "R²": "R² is the share of the outcome's variation that a model explains: 1 is perfect.",
+    "log loss": "Log loss is the error of predicted risks: lower is better.",
     "confounder": "A confounder affects both the inputs and the outcome.",
+    "95% interval": "A 95% interval holds the values that are consistent with the data.",
 }
+_LIMITS = (
+    "This audit speaks only for these data, and measures associations, not causes. An answer "
+    "that is not Clear is no all-clear."
+)
 
 
-def lay_out_first_page(report: Report, page: Page) -> Content:
-    """`digests` go from fullest to barest, and the template takes the first that fits the page."""
-    ran = [section for section in report.sections if not was_skipped(section)]
-    models = answered_models(report.answers)
-    ranked = [topic for topic in distinct_topics(ran) if topic.outcome != "not_applicable"]
-    # A concern about a method that was only tried beside the answered one comes after its own.
-    ranked.sort(key=lambda topic: (topic.outcome != "concern", not _bears_on(topic, models)))
-    outcome, verdict = _verdict(ran, report.answers)
-    headline = ranked[0].headline if ranked else None
-    graver = any(t.outcome == "concern" and t.gravity < ranked[0].gravity for t in ranked)
-    whose = page.prose(f" for {_names(models)}") if graver else ""
-    terms = ChainMap(*(each.glossary for each in report.provenance.statements), _TERMS)
-    # Answers for several models may not fit. The first model's then stand alone on the page.
-    of_first = [each for each in report.answers if each.method in models[:1]]
-    return {
-        "outcome": outcome,
-        "verdict": f"{headline}." if headline else verdict,
-        "tally": f"That is the gravest finding{whose}. {verdict}" if headline else "",
-        "checks": _checks_by_outcome(report, page),
-        "audited": page.prose(_what_was_audited(report.provenance)),
-        "digests": [
-            _digest(ran, ranked, answers, count, steps, terms if steps else {}, page)
-            | {
-                "later_answers": _answers(
-                    [a for a in report.answers if a not in answers], ran, page
-                )
-            }
-            for answers in (report.answers, of_first)[: 1 + (len(models) > 1)]
-            for count, steps in _DIGESTS
-            if count or answers
-        ],
-        "limits": [page.prose(text) for text in _limits(report)],
-    }
-
-
-def _bears_on(topic: Topic, models: list[str]) -> bool:
-    return not models or any(finding.method in (None, *models) for finding in topic.findings)
-
-
-def _verdict(ran: list[Section], answers: Sequence[Answer]) -> tuple[Outcome, str]:
-    outcomes = {finding.outcome for section in ran for finding in section.findings}
-    if concerned := sum(section_outcome(section) == "concern" for section in ran):
-        gap = " Part of the audit failed, so there may be more." if "failed" in outcomes else ""
-        checks = format_count(sum(section.is_check for section in ran), "check")
-        return "concern", f"{concerned} of {checks} raised a concern.{gap}"
-    if "failed" in outcomes:
-        return "failed", "Part of the audit failed, so it gives no all-clear."
-    if answers:
-        outcomes = {answer.outcome for answer in answers}
-    if "inconclusive" in outcomes:
-        return "inconclusive", "No concern was raised, but the data leave some questions open."
-    if "clear" in outcomes:
-        return "clear", "The checks that ran raised no concern."
-    return "not_applicable", "No check reached a conclusion, so this is no all-clear."
-
-
-def _checks_by_outcome(report: Report, page: Page) -> list[Content]:
-    titles: dict[str, list[str]] = {key: [] for key in (*OUTCOME_LABELS, DESCRIPTIVE)}
-    titles["not_applicable"] = titles.pop("not_applicable")  # It comes last.
-    for section in report.sections:
-        titles[section_outcome(section) or DESCRIPTIVE].append(_title(section, page))
-    if report.answers:  # They say what was not examined.
-        del titles["not_applicable"]
-    return [{"outcome": key, "titles": names} for key, names in titles.items() if names]
-
-
-def _digest(
-    ran: list[Section],
-    ranked: list[Topic],
-    answers: Sequence[Answer],
-    count: int,
-    steps: int,
-    terms: Mapping[str, str],
-    page: Page,
+def lay_out_first_page(
+    report: Report, chapters: Sequence[Chapter], settings: PdfSettings, page: Page
 ) -> Content:
-    """The answers, then up to `count` topics and `steps` pieces of advice that they do not give."""
-    answered = " ".join(answer.message for answer in answers)
-    further = [topic for topic in ranked if _adds_to(answered, topic)]
-    shown = further[: min(count, max(sum(map(_is_grave, further)), _FEWEST_TOPICS))]
-    text = " ".join([answered, *(topic.lead.message for topic in shown)])
-    used = (term for term in terms if re.search(rf"(?i)(?<!\w){re.escape(term)}s?(?!\w)", text))
-    advised = [topic for topic in ranked if _is_grave(topic) or not answers]
-    all_steps = advice(finding for topic in advised for finding in topic.findings)
-    new_steps = [s for s in all_steps if s.partition(". ")[0].lower() not in answered.lower()]
-    return {
-        "answers": _answers(answers, ran, page),
-        "findings": [_finding(topic, ran, page) for topic in shown],
-        "more_findings": page.prose(_left_out(further[len(shown) :], ran)),
-        "steps": [page.prose(_shorten(step, _LONGEST_TEXT)) for step in new_steps[:steps]],
-        "more_steps": "The sections give further advice." if new_steps[steps:] else "",
-        "is_advised": bool(all_steps),
-        "terms": page.prose(" ".join(terms[term] for term in used)),
-    }
-
-
-def _is_grave(topic: Topic) -> bool:
-    return topic.outcome in ("concern", "failed")
-
-
-def _adds_to(answered: str, topic: Topic) -> bool:
-    """Whether a reader of these answers still needs it. With no answers, every topic counts."""
-    if not answered or topic.lead.note:
-        return True
-    alike = (topic, *topic.restatements)
-    quoted = any((f.brief or f.message) in answered for each in alike for f in each.findings)
-    named = topic.headline and topic.headline.lower() in answered.lower()
-    return _is_grave(topic) and not (quoted or named)
-
-
-def _answers(answers: Sequence[Answer], ran: list[Section], page: Page) -> Content:
-    positions = {section.check: at for at, section in enumerate(ran) if section.is_check}
-    entries = [
-        {
-            "outcome": each.answer.outcome,
-            "label": answer_label(each.answer),
-            "heading": page.prose(_shorten(each.heading, 120)),
-            "message": page.prose(_shorten(each.answer.message, 2 * _LONGEST_TEXT)),
-            "sections": [positions[id] for id in each.answer.evidence if id in positions],
-        }
-        for each in listed_answers(answers)
-    ]
-    return {"title": page.prose(_shorten(answers_title(answers), 120)), "entries": entries}
-
-
-def _finding(topic: Topic, ran: list[Section], page: Page) -> Content:
-    lead, others = topic.lead, len(topic.findings) - 1
+    lead, *others = decisions(report)
+    page = replace(page, width=page.width + 2 * (MARGIN - FIRST_MARGIN))
+    summary = _Summary(report, chapters, lead, others, page)
     return {
         "outcome": lead.outcome,
-        "headline": topic.headline or _title(ran[topic.section], page),
-        "where": f"{others:,} more like this in section" if others else "Section",
-        "section": topic.section,
-        "message": page.prose(_shorten(lead.message, _LONGEST_TEXT)),
-        "about": page.prose(_shorten(subject(lead, lead.message), 120)),
-        "also": page.prose(_shorten(topic.also_seen_as, _LONGEST_TEXT // 2)),
-        "note": page.prose(_shorten(lead.note or "", _LONGEST_TEXT // 2)),
+        "verdict": f"{lead.verdict}.",
+        "picture": summary.picture,
+        "versions": [summary.at_length(length, settings) for length in _LENGTHS],
     }
 
 
-def _left_out(rest: list[Topic], ran: list[Section]) -> str:
-    """The first few concerns by name, and a count of all else."""
-    named = [topic for topic in rest if topic.outcome == "concern"][:_MOST_NAMED_CONCERNS]
-    names = (
-        (topic.headline or _shorten(section_title(ran[topic.section]), _LONGEST_NAME))
-        + (f" ({_names([topic.lead.method])})" if topic.lead.method else "")
-        for topic in named
-    )
-    counts = Counter(finding.outcome for topic in rest[len(named) :] for finding in topic.findings)
-    parts = [
-        format_count(count, "concern") if key == "concern" else f"{count:,} {key}"
-        for key, count in counts.items()
-    ]
-    sentences = [f"Other concerns: {' · '.join(names)}."] if named else []
-    sentences += [f"The sections hold further findings: {', '.join(parts)}."] if parts else []
-    return " ".join(sentences)
+@dataclass(frozen=True)
+class _Summary:
+    report: Report
+    chapters: Sequence[Chapter]
+    lead: Decision
+    others: list[Decision]
+    page: Page
 
+    def at_length(self, length: _Length, settings: PdfSettings) -> Content:
+        def shown(text: str) -> str:
+            return self.page.prose(shortened(text, length.characters))
 
-def _title(section: Section, page: Page) -> str:
-    return page.prose(_shorten(section_title(section), 60))
+        lead, plain = self.lead, self.page.words.prose
+        failing = lead.failures[: length.failures]
+        failures = [self._stated(topic) for topic in failing]
+        steps = [(plain(step.text), step.was_measured) for step in lead.steps]
+        steps = [step for step in steps if step[0]]
+        # The remedy that was measured keeps its place, however little room there is.
+        kept = sorted(steps, key=lambda step: not step[1])[: length.steps]
+        steps = [step for step in steps if step in kept]
+        above = " ".join([lead.reason, *failures, *(text for text, _ in steps)])
+        rows = [self._answer(at, chapter, above) for at, chapter in enumerate(self.chapters)]
+        answers = [row | {"message": shown(row["message"])} for row in rows if row]
+        said = " ".join([above, lead.figures, *(row["message"] for row in answers)])
+        return {
+            "audited": [
+                {"heading": heading, "text": shown(text)}
+                for heading, text in self._audited(settings).items()
+            ],
+            "reason": shown(lead.reason),
+            "figures": shown(lead.figures),
+            "failures": [
+                {"message": shown(self._with_sizes(text)), "note": shown(topic.lead.note or "")}
+                for text, topic in zip(failures, failing, strict=True)
+            ],
+            "no_failure": self._no_failure(),
+            "steps": [{"text": shown(text), "measured": tried} for text, tried in steps],
+            "answers": answers,
+            "other_models": [
+                self._other_model(each, length) for each in self.others[: length.others]
+            ],
+            "rest": self.page.prose(self._rest(said, failing, length)),
+            "terms": self.page.prose(
+                " ".join([*(self._terms(said) if length.terms else ()), _LIMITS])
+            ),
+        }
 
+    @cached_property
+    def picture(self) -> Content | None:
+        if (evidence := lead_picture(self.report)) is None:
+            return None
+        models = [self.lead.model] if self.lead.model else []
+        topic = evidence.topic
+        named = quoted_names(self._stated(topic)) if topic.outcome == "concern" else set()
+        named -= {self.page.words.name(each) for each in models}
+        block = about_models(evidence.block, self.report, models)
+        block = with_titles(abridged(legible(block), _PICTURE_ROWS, named), self.page.words)
+        block = block.model_copy(update={"caption": self.page.words.prose(block.caption)})
+        drawn = lay_out_block(block, replace(self.page, is_compact=True, marked=frozenset(named)))
+        if isinstance(block, IntervalChart) and len(block.by_label()) == len(block.intervals):
+            # The rows' labels say it all, unless the colours stand for more than the model.
+            of_model = any(self.page.words.name(m) == block.intervals[0].series for m in models)
+            return drawn | {"legend": []} if of_model else drawn
+        return drawn
 
-def _what_was_audited(provenance: Provenance) -> str:
-    roles = provenance.roles
-    files = [_shorten(file.name, _LONGEST_NAME) for file in provenance.data]
-    files[3:] = [f"and {len(files) - 3:,} more"] if len(files) > 4 else files[3:]
-    unlabelled = sum(provenance.unlabelled.values())
-    dropped = provenance.rows_read - provenance.rows_used - unlabelled
-    text = format_count(provenance.rows_used, "row") + (f" ({', '.join(files)})" if files else "")
-    text += f", after leaving out {dropped:,}." if dropped > 0 else "."
-    if roles.target:
-        text += f" The outcome to predict is {_names([roles.target])}"
-        text += f" (positive: {_names(roles.positive)})" if roles.positive else ""
-        inputs = len(roles.covariates)
-        text += f", from {format_count(inputs, 'input')}." if inputs else "."
-    if roles.environment:
-        names = [*provenance.environments, *provenance.unlabelled]
-        count, column = len(names), _names([roles.environment_name])
-        text += f" The column {column} divides the rows into {format_count(count, 'group')}, called"
-        text += f" environments: {_names(names)}."
-    if unlabelled:
-        rows = format_count(unlabelled, "more row")
-        text += f" With no outcomes to score: {rows}, in {_names(provenance.unlabelled)}."
-    if roles.where:
-        text += f" Only rows that meet {_names(roles.where)}."
-    if roles.time:
-        text += f" Time: {_names([roles.time])}."
-    if roles.holdout:
-        text += f" Kept out of training: {_names(roles.holdout)}."
-    if confounders := dict.fromkeys(roles.confounders + roles.orthogonalise):
-        text += f" Suspected confounders: {_names(confounders)}."
-    if roles.subgroups:
-        text += f" Subgroups: {_names(roles.subgroups)}."
-    if provenance.transforms:
-        text += f" Transforms of the inputs: {_names(provenance.transforms)}."
-    if provenance.methods:
-        text += f" Models: {_names(provenance.methods)}."
-    if provenance.mended:
-        text += f" Also audited after a remedy: {_names(provenance.mended)}."
-    return text
+    def _audited(self, settings: PdfSettings) -> dict[str, str]:
+        use, *whom = description.intended_use(settings).items()
+        stated = [use[1] or "Not stated, so this report cannot say whether it suits a purpose"]
+        stated += [f"{heading}: {text}" for heading, text in whom if text]
+        return {
+            "Model": description.the_model(self.report, self.lead.model, self.page.words),
+            "Data": description.the_data(self.report.provenance),
+            use[0]: " ".join(text if text[-1] in ".!?" else f"{text}." for text in stated),
+        }
 
-
-def _limits(report: Report) -> list[str]:
-    roles = report.provenance.roles
-    limits = [
-        "It speaks only for these data. A new site, population or period may differ in new ways.",
-        "It measures associations. It cannot prove a cause, or rule out one that was not recorded.",
-    ]
-    # Answers say these things themselves.
-    if not (report.answers or roles.environment):
-        limits[0] = "No environment was named, so it says nothing of other sites or periods."
-    if not (report.answers or roles.confounders or roles.orthogonalise):
-        limits.append("No confounder was named, so it did not test whether a model leans on one.")
-    if report.provenance.supplied and roles.trained_on != "none":
-        limits.append(roles.training_statement)
-    outcomes = {finding.outcome for finding in report.findings}
-    if gaps := " or ".join(key for key in ("failed", "inconclusive") if key in outcomes):
-        limits.append(f"Whatever is marked {gaps} leaves its question open. It is no all-clear.")
-    return limits
-
-
-def _names(names: Iterable[str]) -> str:
-    return format_names((_shorten(name, _LONGEST_NAME) for name in names), most=4)
-
-
-def _shorten(text: str, most: int) -> str:
-    """Cut at a space where there is one, so that no number is left half written."""
-    if len(text) <= most:
+    def _stated(self, topic: Topic) -> str:
+        """Its result with the size, and what else the same holds for."""
+        lead = topic.lead
+        if topic.outcome == "failed":
+            return f"{names([headline_of(topic, self.report)])} failed, so it shows nothing."
+        text = (
+            self.page.words.prose(lead.brief or lead.message)
+            or f"{headline_of(topic, self.report)}."
+        )
+        if lead.method not in (None, self.lead.model) and f'"{lead.method}"' not in lead.message:
+            text = f"For {names([self.page.words.name(str(lead.method))])}: {uncapitalised(text)}"
+        if topic.other_names:
+            text += f" The like holds for {self.page.words.titled(topic.other_names)}."
         return text
-    head = text[: most - 1]
-    return (head.rpartition(" ")[0] if " " in head[most // 2 :] else head) + "…"
+
+    def _with_sizes(self, text: str) -> str:
+        """A failure in a handful of rows is another matter than one in half of them."""
+        sizes = self.report.provenance.environments
+
+        def sized(match: re.Match[str]) -> str:
+            if match[2] not in sizes:
+                return match[0]
+            # A bare number would not be taken for a place.
+            kind = "" if any(map(str.isalpha, match[2])) else "environment "
+            return f'{match[1]} {kind}"{match[2]}" ({format_count(sizes[match[2]], "row")})'
+
+        return re.sub(r'\b([Ii]n) "([^"]*)"(?![,(] ?"| and "| \()', sized, text, count=1)
+
+    def _no_failure(self) -> str:
+        if self.lead.outcome == "clear":
+            return "Nowhere that was examined."
+        return "No failure was shown, which is no proof that there is none."
+
+    def _answer(self, at: int, chapter: Chapter, above: str) -> Content:
+        """Without the sentences that stand `above`. Empty if it has nothing for page one."""
+        own = (a for a in self.report.answers if a.method in (None, self.lead.model))
+        answer = next((each for each in own if each.question == chapter.question), None)
+        if answer:
+            outcome, label = answer.outcome, answer_label(answer)
+            message = self._message(answer, above)
+        elif chapter.outcome in ("concern", "failed") or (
+            chapter.topics and not self.report.answers
+        ):
+            outcome, label = chapter.outcome, chapter.label
+            message = self._stated(chapter.topics[0])
+            message = _ABOVE if message in above else message
+            if outcome == "failed" and any(
+                each.outcome == "failed" for each in self.report.answers
+            ):
+                return {}
+        else:
+            return {}
+        heading = f"{at + 1}. {chapter.title}{'' if chapter.question else ':'}"
+        marks = {"chapter": at, "outcome": outcome, "label": label}
+        return marks | {"heading": heading, "message": message}
+
+    def _message(self, answer: Answer, above: str) -> str:
+        said = sentences(self.page.words.prose(answer.message))
+        if answer.outcome == "not_applicable":
+            said = [each for each in said if each not in (NOT_EXAMINED, IN_PART)]
+        elif (answer.question, answer.outcome) == ("data", "clear"):
+            said = said[:1]
+        new = [each for each in said if each not in above]
+        if answer.outcome == "concern" and said and said[0] in above:
+            is_headline = any(said[0] == f"{topic.headline}." for topic in self.lead.concerns)
+            new = said if is_headline and len(new) == len(said) - 1 else [_ABOVE, *new]
+        return " ".join(new or said) or "Its chapter has the details."
+
+    def _other_model(self, other: Decision, length: _Length) -> Content:
+        text = f"{other.verdict}. {other.figures}"
+        return {
+            "outcome": other.outcome,
+            "heading": self.page.prose(f"{names([self.page.words.name(str(other.model))])}:"),
+            "message": self.page.prose(shortened(text, length.characters)),
+        }
+
+    def _rest(self, said: str, failing: Sequence[Topic], length: _Length) -> str:
+        """Names or counts what the page has had no room for."""
+        distinct = [topic for chapter in self.chapters for topic in chapter.topics]
+        of_model = {(topic.section, topic.lead.code) for topic in self.lead.concerns}
+        unsaid = [
+            uncapitalised(shortened(headline_of(topic, self.report), 100))
+            for topic in distinct
+            if topic.outcome == "concern" and (topic.section, topic.lead.code) in of_model
+            if not topic.is_mentioned_in(said)
+            if not any(
+                each.lead == own.lead for each in failing for own in (topic, *topic.restatements)
+            )
+        ]
+        unsaid = list(dict.fromkeys(unsaid))
+        if len(unsaid) > length.others:
+            unsaid[length.others :] = [f"and {len(unsaid) - length.others:,} more"]
+        parts = [f"Further concerns: {'; '.join(unsaid)}."] if unsaid else []
+        rivals = sum(t.outcome == "concern" for chapter in self.chapters for t in chapter.rivals)
+        notes = sum(bool(finding.note) for finding in self.report.findings)
+        notes -= sum(bool(topic.lead.note) for topic in failing)
+        more_models = len(self.others) - length.others
+        held = [
+            *(
+                [f"the answers for {format_count(more_models, 'more model')}"]
+                if more_models > 0
+                else []
+            ),
+            *([f"{format_count(rivals, 'concern')} about the other methods"] if rivals else []),
+            *([f"{format_count(notes, 'note')} by the auditor"] if notes else []),
+        ]
+        return " ".join(parts + ([f"The chapters also hold {' and '.join(held)}."] if held else []))
+
+    def _terms(self, said: str) -> list[str]:
+        if self.picture:
+            said += f" {self.picture['title']} {self.picture['caption']}"
+        statements = self.report.provenance.statements
+        terms = ChainMap(*(each.glossary for each in statements), _TERMS)
+        used = (term for term in terms if re.search(rf"(?i)(?<!\w){re.escape(term)}s?(?!\w)", said))
+        return [self.page.words.prose(terms[term]) for term in used]

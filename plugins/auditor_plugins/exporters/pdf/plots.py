@@ -6,6 +6,7 @@ import numpy as np
 
 from auditor.api import Interval, IntervalChart, Panel, PanelChart, Series, XYChart, format_interval
 from auditor.api.display import marked_points
+from auditor.api.legible import is_named
 from auditor_plugins.exporters.pdf.canvas import (
     LINE_HEIGHT,
     SIZE,
@@ -17,14 +18,17 @@ from auditor_plugins.exporters.pdf.canvas import (
     panel_rows,
     styles,
 )
-from auditor_plugins.exporters.pdf.page import MUTED, RULE, STRIPE, Content, Page
+from auditor_plugins.exporters.pdf.page import MARKED, MUTED, RULE, STRIPE, Content, Page
 
-_SLOT, _PADDING, _AXIS = 10.0, 6.0, 14.0
-_MOST_IN_A_ROW = 25
-_TOP, _BOTTOM, _RIGHT = 5.0, 190.0, 20.0
+_SLOT, _AXIS = 10.0, 14.0
+_MOST_IN_A_ROW, _FEW_INTERVALS = 25, 8
+_TOP, _RIGHT = 5.0, 20.0
+# By `Page.is_compact`.
+_PADDING, _BOTTOM = {False: 6.0, True: 1.0}, {False: 190.0, True: 125.0}
 _ACROSS, _DOWN = 4, 3
 """Small plots in one drawing."""
 _PANEL, _TITLE, _BARS, _PANEL_GAP = 135.0, 13.0, 18.0, 10.0
+_MARKED_NOTE = "The concern is about what is shaded orange."
 _REFERENCE = Style(MUTED, marker="", symbol="- -")
 
 
@@ -32,10 +36,12 @@ _REFERENCE = Style(MUTED, marker="", symbol="- -")
 class _Row:
     lines: list[str]
     intervals: list[Interval]
+    padding: float
+    is_marked: bool
 
     @property
     def height(self) -> float:
-        return max(len(self.lines) * LINE_HEIGHT, len(self.intervals) * _SLOT) + _PADDING
+        return max(len(self.lines) * LINE_HEIGHT, len(self.intervals) * _SLOT) + self.padding
 
 
 def draw_intervals(chart: IntervalChart, page: Page) -> Content:
@@ -49,7 +55,8 @@ def draw_intervals(chart: IntervalChart, page: Page) -> Content:
     values = [value for i in chart.intervals for value in (i.value, i.low, i.high)]
     scale = Axis([*values, chart.reference], left, page.width - right)
     return {
-        "legend": legend(list(series.items()), page),
+        "legend": [] if page.is_compact and len(series) < 2 else legend([*series.items()], page),
+        "note": _MARKED_NOTE if any(row.is_marked for row in rows) else "",
         "panels": [
             _interval_panel(rows[run], series, scale, chart.reference, page)
             for run in panel_rows([row.height for row in rows])
@@ -63,6 +70,8 @@ def _rows(chart: IntervalChart, page: Page) -> list[_Row]:
         _Row(
             page.lettering.lines(label, SIZE, page.width * 0.32),
             intervals[start : start + _MOST_IN_A_ROW],
+            _PADDING[page.is_compact and len(chart.intervals) > _FEW_INTERVALS],
+            is_named(label, page.marked),
         )
         for label, intervals in chart.by_label().items()
         for start in range(0, len(intervals), _MOST_IN_A_ROW)
@@ -78,8 +87,9 @@ def _interval_panel(
     top = 0.0
     for number, row in enumerate(rows):
         middle = top + row.height / 2
-        if number % 2 == 0:
-            canvas.axes.axhspan(top, top + row.height, color=STRIPE, linewidth=0, zorder=0)
+        if row.is_marked or number % 2 == 0:
+            colour = MARKED if row.is_marked else STRIPE
+            canvas.axes.axhspan(top, top + row.height, color=colour, linewidth=0, zorder=0)
         canvas.write(row.lines, 4, middle, "left")
         for slot, interval in enumerate(row.intervals):
             y = middle + (slot - (len(row.intervals) - 1) / 2) * _SLOT
@@ -107,7 +117,8 @@ def _mark(canvas: Canvas, placed: list[tuple[float, Interval]], scale: Axis, sty
 
 
 def draw_xy(chart: XYChart, page: Page) -> Content:
-    y_scale = Axis([v for s in chart.series for v in (*s.y, *s.low, *s.high)], _BOTTOM, _TOP)
+    bottom = _BOTTOM[page.is_compact]
+    y_scale = Axis([v for s in chart.series for v in (*s.y, *s.low, *s.high)], bottom, _TOP)
     left = max(_RIGHT, *(page.lettering.width(name, SIZE) + 8 for _, name in y_scale.ticks))
     right = page.width - _RIGHT
     x_scale = Axis([x for series in chart.series for x in series.x], left, right)
@@ -115,14 +126,14 @@ def draw_xy(chart: XYChart, page: Page) -> Content:
         widest = max(page.lettering.width(name, SIZE) for name in chart.x_names)
         ticks = chart.x_ticks(int(0.9 * (right - left) / (widest + 10)))
         x_scale.ticks = [(float(x_scale([x])[0]), name) for x, name in ticks]
-    canvas = Canvas(page.width, _BOTTOM + _AXIS)
+    canvas = Canvas(page.width, bottom + _AXIS)
     canvas.rule([((left, y), (right, y)) for y, _ in y_scale.ticks], RULE, 0.5)
-    canvas.rule([((x, _TOP), (x, _BOTTOM + 2)) for x, _ in x_scale.ticks], RULE, 0.5)
-    canvas.rule([((left, _BOTTOM), (right, _BOTTOM))], MUTED, 0.5)
+    canvas.rule([((x, _TOP), (x, bottom + 2)) for x, _ in x_scale.ticks], RULE, 0.5)
+    canvas.rule([((left, bottom), (right, bottom))], MUTED, 0.5)
     for y, name in y_scale.ticks:
         canvas.write([name], left - 4, y, "right", MUTED)
     for x, name in x_scale.ticks:
-        canvas.write([name], x, _BOTTOM + 9, colour=MUTED)
+        canvas.write([name], x, bottom + 9, colour=MUTED)
     usual = styles()
     styled = [(s, _REFERENCE if s.style == "reference" else next(usual)) for s in chart.series]
     if chart.slider:
@@ -143,29 +154,34 @@ def draw_xy(chart: XYChart, page: Page) -> Content:
 
 
 def draw_panels(chart: PanelChart, page: Page) -> Content:
-    drawings, width = [], page.width / _ACROSS
+    drawings, width = [], page.width / min(_ACROSS, max(2, len(chart.panels)))
     for start in range(0, len(chart.panels), _ACROSS * _DOWN):
         panels = chart.panels[start : start + _ACROSS * _DOWN]
         canvas = Canvas(page.width, -(-len(panels) // _ACROSS) * _PANEL)
         for number, panel in enumerate(panels):
             down, across = divmod(number, _ACROSS)
-            _small_plot(canvas, panel, chart, (across * width, down * _PANEL), page)
+            _small_plot(canvas, panel, chart, (across * width, down * _PANEL), width, page)
         drawings.append(canvas.finish())
     return {
         "panels": drawings,
+        "note": _MARKED_NOTE if any(is_named(p.title, page.marked) for p in chart.panels) else "",
         "x_axis": {"name": page.prose(chart.x_axis), "left": 0, "right": 0},
         "y_axis": page.prose(chart.y_axis),
     }
 
 
-def _small_plot(canvas: Canvas, panel: Panel, chart: PanelChart, corner: Point, page: Page) -> None:
+def _small_plot(
+    canvas: Canvas, panel: Panel, chart: PanelChart, corner: Point, width: float, page: Page
+) -> None:
     across, up = chart.ranges()
     top, floor = corner[1] + _TITLE, corner[1] + _PANEL - _AXIS - _PANEL_GAP / 2
     y_scale = Axis(up, floor - _BARS, top)
     left = corner[0] + max((page.lettering.width(n, SIZE) for _, n in y_scale.ticks), default=0) + 5
-    right = corner[0] + page.width / _ACROSS - _PANEL_GAP
+    right = corner[0] + width - _PANEL_GAP
     x_scale = Axis(across, left, right)
     title = page.lettering.lines(panel.title, SIZE, right - left, most=1)
+    if is_named(panel.title, page.marked):
+        canvas.axes.fill_between([left, right], top, floor, color=MARKED, linewidth=0, zorder=0)
     canvas.write(title, left, corner[1] + _TITLE / 2, "left")
     canvas.rule([((left, y), (right, y)) for y, _ in y_scale.ticks], RULE, 0.5)
     canvas.rule([((x, top), (x, floor + 2)) for x, _ in x_scale.ticks], RULE, 0.5)

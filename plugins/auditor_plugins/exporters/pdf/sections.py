@@ -1,11 +1,25 @@
 """Lays out one check's section: its summary, findings and evidence."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
-from auditor.api import Block, Finding, Section, TextBlock, Topic, topics
+from auditor.api import (
+    Block,
+    Finding,
+    IntervalChart,
+    PanelChart,
+    Section,
+    TableBlock,
+    TextBlock,
+    Topic,
+    XYChart,
+    topics,
+)
+from auditor.api.blocks import AnyExhibit
+from auditor.api.legible import legible
+from auditor.api.plain_words import PlainWords
 from auditor.api.provenance_tables import measures_table
-from auditor.api.topics import section_outcome
+from auditor.api.topics import section_outcome, section_title
 from auditor_plugins.exporters.pdf.colour_maps import draw_heat_map, draw_volume_slices
 from auditor_plugins.exporters.pdf.page import Content, Page
 from auditor_plugins.exporters.pdf.plots import draw_intervals, draw_panels, draw_xy
@@ -13,7 +27,7 @@ from auditor_plugins.exporters.pdf.table_layout import lay_out_table
 
 # By block kind: the part of the template that shows it, and what prepares it.
 RENDERERS: dict[str, tuple[str, Callable[[Any, Page], Content]]] = {
-    "text": ("text", lambda block, page: {"text": page.prose(block.text)}),
+    "text": ("text", lambda block, page: {"text": page.sentence(block.text)}),
     "table": ("table", lay_out_table),
     "intervals": ("chart", draw_intervals),
     "xy": ("chart", draw_xy),
@@ -25,10 +39,6 @@ RENDERERS: dict[str, tuple[str, Callable[[Any, Page], Content]]] = {
 DESCRIPTIVE = "descriptive"
 _MOST_ALIKE = 20
 _SKIPPED_TITLE = 140.0
-
-
-def section_title(section: Section) -> str:
-    return section.title.strip() or section.check.strip() or "Untitled check"
 
 
 def was_skipped(section: Section) -> bool:
@@ -53,19 +63,20 @@ def advice(findings: Iterable[Finding]) -> list[str]:
     return list(dict.fromkeys(finding.advice for finding in findings if finding.advice))
 
 
-def lay_out_section(section: Section, page: Page) -> Content:
+def lay_out_section(section: Section, page: Page, shown: Collection[int] = ()) -> Content:
+    """Without the blocks at the positions `shown`, which a chapter has."""
     found = topics([section])
     findings = [finding for topic in found for finding in topic.findings]
-    blocks = list(section.blocks)
-    if section.measures and all(isinstance(block, TextBlock) for block in blocks):
+    blocks = [block for at, block in enumerate(section.blocks) if at not in shown]
+    if section.measures and all(isinstance(block, TextBlock) for block in section.blocks):
         blocks.append(measures_table(section.measures))
     repeated = any(finding.message == section.summary for finding in findings)
     return {
         "title": page.prose(section_title(section), "heading"),
         "outcome": section_outcome(section) or DESCRIPTIVE,
-        "summary": "" if repeated else page.prose(section.summary),
+        "summary": "" if repeated else page.sentence(section.summary),
         "findings": [entry for topic in found for entry in _entries(topic, page)],
-        "advice": [page.prose(text) for text in advice(findings)],
+        "advice": [page.sentence(text) for text in advice(findings)],
         "blocks": [lay_out_block(block, page) for block in blocks],
     }
 
@@ -76,7 +87,7 @@ def _entries(topic: Topic, page: Page) -> list[Content]:
     def entry(finding: Finding, message: str) -> Content:
         return {
             "outcome": finding.outcome,
-            "message": page.prose(message),
+            "message": page.sentence(message),
             "about": page.prose(subject(finding, said=message)),
             "note": page.prose(finding.note or ""),
         }
@@ -97,13 +108,35 @@ def lay_out_skipped(section: Section, page: Page) -> Content:
     said = [section.summary, *(f.message for f in section.findings), *advice(section.findings)]
     return {
         "title": page.prose(section_title(section), width=_SKIPPED_TITLE),
-        "reason": page.prose(" ".join(filter(None, dict.fromkeys(said)))),
+        "reason": page.sentence(" ".join(filter(None, dict.fromkeys(said)))),
         "note": page.prose(" ".join(f.note for f in section.findings if f.note)),
     }
 
 
 def lay_out_block(block: Block, page: Page) -> Content:
+    caption = ""
+    if not isinstance(block, TextBlock):
+        block = legible(block)
+        caption = page.sentence(block.caption)
     form, render = RENDERERS[block.kind]
-    caption = "" if isinstance(block, TextBlock) else block.caption
-    heading = {"form": form, "title": page.prose(block.title), "caption": page.prose(caption)}
-    return heading | render(block, page)
+    return {"form": form, "title": page.prose(block.title), "caption": caption} | render(
+        block, page
+    )
+
+
+def with_titles(block: AnyExhibit, words: PlainWords) -> AnyExhibit:
+    """With each method called by its title, in the heading, the rows and the key."""
+
+    def titled(record: Any, *fields: str) -> Any:
+        return record.model_copy(update={key: words.label(getattr(record, key)) for key in fields})
+
+    changes: dict[str, Any] = {"title": words.label(block.title)}
+    if isinstance(block, IntervalChart):
+        changes["intervals"] = tuple(titled(each, "label", "series") for each in block.intervals)
+    elif isinstance(block, XYChart):
+        changes["series"] = tuple(titled(each, "name") for each in block.series)
+    elif isinstance(block, PanelChart):
+        changes["panels"] = tuple(titled(each, "title") for each in block.panels)
+    elif isinstance(block, TableBlock):
+        changes["rows"] = tuple(tuple(map(words.label, row)) for row in block.rows)
+    return block.model_copy(update=changes)

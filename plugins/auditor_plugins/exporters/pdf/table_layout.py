@@ -56,7 +56,7 @@ def lay_out_table(table: TableBlock, page: Page) -> Content:
                 "rows": rows,
             }
         )
-    return {"parts": parts, "inset": _INSET}
+    return {"parts": parts, "inset": _INSET, "padding": 2.6 if page.is_compact else 4.0}
 
 
 def _needs(column: list[str], numeric: bool, page: Page) -> tuple[float, float]:
