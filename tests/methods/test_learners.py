@@ -99,3 +99,15 @@ def test_methods_learn_from_awkward_columns(method, task):
     model = method().fit(data.take(np.arange(700)), make_context())
     scores = make_context().score(test, model.predict(test.without_target())["prediction"])
     assert scores["r2" if task == "continuous" else "accuracy"].value > 0.9
+
+
+@pytest.mark.parametrize("method", [Linear, Boosting])
+def test_rows_of_next_to_no_weight_sway_neither_the_penalty_nor_the_stopping(method):
+    data = population("binary", 6000)
+    # Unweighted, the reversed half would cancel all signal, and leave a constant prediction.
+    is_reversed = np.arange(len(data)) % 2 == 1
+    train = replace(data, y=np.where(is_reversed, 1 - data.y, data.y))
+    found = predict(method, replace(train, weight=np.where(is_reversed, 1e-6, 2.0)), data)
+    wanted = predict(method, data.take(~is_reversed), data)
+    assert found.std() == pytest.approx(wanted.std(), rel=0.15)
+    assert predict(method, train, data).std() < wanted.std() / 2

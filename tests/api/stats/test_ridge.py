@@ -63,3 +63,14 @@ def test_strong_terms_are_picked_out_of_noise():
     assert terms.design(x).shape[1] <= 4
     # Five parameters cost χ²(5) / n.
     assert np.mean((ridge.margin(terms.design(x))[:, 0] - truth) ** 2) < 50 / len(x)
+
+
+def test_sampling_the_controls_of_a_rare_outcome_hardly_changes_the_penalty():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(40_000, 30)).astype(np.float32)
+    y = (x @ rng.normal(0, 0.1, 30) + rng.logistic(size=len(x)) > 4.5).astype(int)
+    kept, weights = (y == 1) | (rng.random(len(y)) < 0.05), np.where(y, 1.0, 20.0)
+    sampled = fit_ridge(x[kept], y[kept], 2, weights=weights[kept])
+    # The events hold most of the information, and all are kept. Weights count for their mean.
+    ratio = sampled.penalty * weights[kept].mean() / fit_ridge(x, y, 2).penalty
+    assert 0.5 < ratio < 2.5

@@ -12,9 +12,11 @@ from auditor.api import (
     Encoder,
     Estimate,
     Floats,
+    Ints,
     LevelCoding,
     Mask,
     TableBlock,
+    count_distinct,
 )
 from auditor.api.formats import format_count
 from auditor_plugins.methods.cox.regression import EVENTS_PER_COEFFICIENT, CoxRegression
@@ -34,43 +36,48 @@ def terms_of(encoder: Encoder, fit: CoxRegression, train: Dataset, event: Mask) 
 
     Left out are columns that name people, and comparisons with a side of very few subjects.
     """
-    x, terms = encoder.transform(train.x), []
+    x, listed, terms = encoder.transform(train.x), list(_contrasts(encoder)), []
     personal = {each.column for each in train.identifiers if each.is_personal}
-
-    def is_seen(position: int, rows: Mask | slice) -> bool:
-        values, subjects = x[rows, position], train.subjects[rows]
-        unusual = values != np.median(values) if len(values) else slice(0)
-        return len(np.unique(subjects[unusual])) >= FEWEST_SUBJECTS
-
-    for column, comparison, factors in _contrasts(encoder):
-        if column in personal or not all(is_seen(at, slice(None)) for at in factors):
+    among_events = _varies(x[event], train.subjects[event])
+    among_all = among_events.copy()
+    among_all[~among_events] = _varies(x[:, ~among_events], train.subjects)
+    contrasts = np.zeros((len(listed), encoder.width))
+    for contrast, (_, _, signs, _) in zip(contrasts, listed, strict=True):
+        contrast[list(signs)] = list(signs.values())
+    estimates = fit.estimates(contrasts, train.clusters)
+    for (column, comparison, signs, scale), found in zip(listed, estimates, strict=True):
+        if column in personal or not among_all[list(signs)].all():
             continue
-        if all(is_seen(at, event) for at in factors):
-            contrast: Floats = np.zeros(encoder.width)
-            contrast[list(factors)] = np.sign(list(factors.values()))
-            found = fit.estimate(contrast, train.clusters).unpaired() * max(factors.values())
-        else:
+        if not among_events[list(signs)].all():
             found = Estimate.undefined("too few events")
-        terms.append(Term(column, comparison, found))
+        terms.append(Term(column, comparison, found / scale))
     return terms
 
 
-def _contrasts(encoder: Encoder) -> Iterator[tuple[str, str, dict[int, float]]]:
-    """Each column's comparisons, with the factor of each encoded column's coefficient in them."""
+def _varies(x: Floats, subjects: Ints) -> Mask:
+    """For each column, whether enough subjects have another value than its median."""
+    if not len(x):
+        return np.zeros(x.shape[1], dtype=bool)
+    counts = [count_distinct(subjects[values != np.median(values)]) for values in x.T]
+    return np.array(counts) >= FEWEST_SUBJECTS
+
+
+def _contrasts(encoder: Encoder) -> Iterator[tuple[str, str, dict[int, int], float]]:
+    """Each column's comparisons, with the signs of the encoded columns in them, and their unit."""
     start = 0
     for coding in encoder.codings:
         last = start + coding.width - 1
         if isinstance(coding, LevelCoding) and coding.levels:
             first, *others = coding.levels
             for at, level in enumerate(others, start + 1):
-                yield coding.column, f'"{level}" against "{first}"', {at: 1, start: -1}
+                yield coding.column, f'"{level}" against "{first}"', {at: 1, start: -1}, 1
             if coding.flag_missing:
-                yield coding.column, f'blank against "{first}"', {last: 1, start: -1}
+                yield coding.column, f'blank against "{first}"', {last: 1, start: -1}, 1
         else:
             if not isinstance(coding, LevelCoding) and coding.scale > 0:
-                yield coding.column, "for each 1 more", {start: 1 / coding.scale}
+                yield coding.column, "per unit increase", {start: 1}, coding.scale
             if coding.flag_missing:
-                yield coding.column, "blank against the average", {last: 1}
+                yield coding.column, "blank against the average", {last: 1}, 1
         start += coding.width
 
 
@@ -98,7 +105,13 @@ def hazard_ratio_table(
     return TableBlock(
         title="Hazard ratios of the Cox model",
         caption=" ".join(sentences),
-        columns=("Input", "Comparison", "Hazard ratio (95% interval)", "Coefficient", "Its error"),
+        columns=(
+            "Input",
+            "Comparison",
+            "Hazard ratio (95% interval)",
+            "Coefficient",
+            "Standard error",
+        ),
         rows=tuple(_cells(terms[at]) for at in shown),
     )
 

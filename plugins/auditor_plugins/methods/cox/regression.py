@@ -1,14 +1,14 @@
 """Cox regression on plain arrays, penalised only where the partial likelihood is not enough."""
 
+import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import Estimate, Floats, Ints
-from auditor.api.stats import design_effect, fit_ridge, principal_axes
+from auditor.api.stats import count_distinct, covariance, design_effect, fit_ridge, principal_axes
 from auditor.api.stats.hazards import LARGEST_MARGIN, RiskSets
 
 EVENTS_PER_COEFFICIENT = 5
@@ -56,32 +56,32 @@ class CoxRegression:
                 unbounded = np.eye(rank)
         return cls(problem.axes @ theta, centre, penalty, problem, unbounded)
 
-    def estimate(self, contrast: Floats, unit: Ints) -> Estimate:
-        """Of `contrast` @ `coefficients`, with the sandwich error in which units are independent.
+    def estimates(self, contrasts: Floats, unit: Ints) -> list[Estimate]:
+        """Of each of `contrasts` (m, p) @ `coefficients`, with the sandwich error over units.
 
         A penalised one has no interval, since it is biased by design.
         """
-        problem, value = self._problem, float(contrast @ self.coefficients)
+        problem, values = self._problem, (contrasts @ self.coefficients).tolist()
         if self.penalty:
-            return Estimate(value)
-        along = contrast @ problem.axes
-        if np.linalg.norm(problem.axes @ (along * problem.variances) - contrast) > _ALIASED:
-            return Estimate.undefined("it repeats other inputs")
-        runs_off = np.abs(along @ self._unbounded).max(initial=0) > _ALIASED * np.linalg.norm(along)
-        if runs_off or np.abs(self._margin).max() > LARGEST_MARGIN / 2:
-            return Estimate.undefined("it has no finite estimate")
-        return Estimate.of(value, self._influence @ along, unit)
+            return [Estimate(value) for value in values]
+        along, white = contrasts @ problem.axes, problem.x @ problem.axes
+        margin, units = problem.x @ self.coefficients, count_distinct(unit)
+        # Only a contrast that lies among the axes is the same in every fit that is as good.
+        beyond = np.linalg.norm(along * problem.variances @ problem.axes.T - contrasts, axis=1)
+        unbounded = np.abs(along @ self._unbounded).max(axis=1, initial=0)
+        runs_off = unbounded > _ALIASED * np.linalg.norm(along, axis=1)
+        runs_off |= np.abs(margin).max() > LARGEST_MARGIN / 2
+        pull = along @ np.linalg.pinv(problem.sets.information(white, margin), hermitian=True)
+        variances = (pull @ covariance(problem.sets.scores(white, margin), unit) * pull).sum(axis=1)
 
-    @cached_property
-    def _margin(self) -> Floats:
-        return self._problem.x @ self.coefficients
+        def estimate(at: int) -> Estimate:
+            if beyond[at] > _ALIASED:
+                return Estimate.undefined("it repeats other inputs")
+            if runs_off[at]:
+                return Estimate.undefined("it has no finite estimate")
+            return Estimate.normal(values[at], math.sqrt(abs(variances[at])), len(unit), units)
 
-    @cached_property
-    def _influence(self) -> Floats:
-        """(n, k): each row's part of the error along each axis."""
-        sets, white = self._problem.sets, self._problem.x @ self._problem.axes
-        inverse = np.linalg.pinv(sets.information(white, self._margin), hermitian=True)
-        return np.asarray(sets.scores(white, self._margin) @ inverse)
+        return [estimate(at) for at in range(len(values))]
 
 
 def _penalty_needed(x: NDArray[np.float32], sets: RiskSets, rank: int, per_unit: float) -> float:
