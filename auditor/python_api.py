@@ -231,6 +231,8 @@ def predict(
     *,
     environment: Names = None,
     target: str | None = None,
+    event: str | None = None,
+    weight: str | None = None,
     subject: str | None = None,
     images: PathLike | None = None,
     image_column: str | None = None,
@@ -291,7 +293,7 @@ def _as_field(name: str, value: Any) -> Any:
         if hasattr(value, "shape"):
             raise InputError("join takes the paths of files. Merge a frame or an array yourself.")
         return _listed(value)
-    if name in ("task", "units", "trained_on", "scale"):
+    if name in ("task", "units", "trained_on", "scale", "horizon"):
         return value
     if name in ("transforms", "methods", "checks", *Roles.model_fields):
         return tuple(map(str, _listed(value)))

@@ -256,6 +256,12 @@ def predict(
     target: Annotated[
         One, option("--target", "COL", "A few outcomes, if needed. Default: as in training.")
     ] = None,
+    event: Annotated[
+        One, option("--event", "COL", "How their times ended, if needed. Default: as in training.")
+    ] = None,
+    weight: Annotated[
+        One, option("--weight", "COL", "Sampling weights, if needed. Default: as in training.")
+    ] = None,
     assignments: Assignments = None,
     device: Device = None,
     encoding: Encoding = None,

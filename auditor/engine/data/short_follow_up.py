@@ -27,7 +27,7 @@ _CHANCE = 1e-6
 _ENTRY = re.compile(r"\b(?:entry|enrol\w*|recruit\w*|accrual|wave|period)\b")
 
 
-def at_short_sites(follow_up: FollowUp, site: Ints, unit: Ints) -> Mask:
+def have_too_little_follow_up(follow_up: FollowUp, site: Ints, unit: Ints) -> Mask:
     """The rows of sites where only a few were followed to the horizon, and more were lost.
 
     Sites of under `FEWEST_SUBJECTS` subjects are judged together, as they are pooled.
@@ -43,13 +43,18 @@ def at_short_sites(follow_up: FollowUp, site: Ints, unit: Ints) -> Mask:
     followed, lost = subjects(follow_up.time >= follow_up.horizon), subjects(~known)
     short = (followed < _FEWEST_FOLLOWED) & (lost > followed)
     short |= (lost > 0) & (subjects(known) < FEWEST_SUBJECTS)
-    if short[site].all():
+    return np.asarray(short[site])
+
+
+def at_short_sites(follow_up: FollowUp, site: Ints, unit: Ints) -> Mask:
+    """As `have_too_little_follow_up`, but some rows must be left to audit."""
+    if (short := have_too_little_follow_up(follow_up, site, unit)).all():
         raise InputError(
             f"Too few were followed as far as the horizon, {follow_up.horizon:g}, to tell the risk "
             f"by then{' in any environment' if np.ptp(site) else ''}. Give an earlier one.",
             horizon_option(follow_up),
         )
-    return np.asarray(short[site])
+    return short
 
 
 def short_site_findings(sizes: dict[str, int], horizon: float) -> list[Finding]:

@@ -26,7 +26,8 @@ from auditor.api.pipeline import adapted
 from auditor.engine.data.spellings import as_text
 from auditor.engine.data.target import describe_grades
 from auditor.engine.deploy.mending import Mending
-from auditor.engine.deploy.new_rows import load_new_rows, new_outcomes, new_rows
+from auditor.engine.deploy.new_outcomes import LocalData, NewOutcomes
+from auditor.engine.deploy.new_rows import load_new_rows, new_rows
 from auditor.engine.deploy.saved_columns import Marks
 from auditor.engine.deploy.saved_models import SavedModel
 from auditor.engine.plugins.registry import Registry
@@ -64,8 +65,8 @@ def apply_model(
 ) -> Applied:
     """`study` names the new data. Its settings go on top of those that the model was saved with.
 
-    If it names a subject, the predictions carry that column. An environment or a target that it
-    names is read in place of the saved one. `table` stands in for its files.
+    If it names a subject, the predictions carry that column. An environment, target, event or
+    weight that it names is read in place of the saved one. `table` stands in for its files.
     """
     card = model.card
     used: list[tuple[type[Plugin], str | None]] = [
@@ -139,7 +140,8 @@ class _Apply(_OnNewRows):
         own = self.own or (self.score(table, context) if card.score else None)
         marks, warnings = (dict(own.marks), list(own.warnings)) if own else (Marks(), [])
         rows = new_rows(card, table, self.study, marks, warnings)
-        y = new_outcomes(card, table, self.study)
+        local = LocalData(card, table, self.study.roles, context.notes, warnings)
+        rows, outcomes = local.read(rows, own.values if own else None)
         usable = np.ones(len(rows), dtype=bool)
         if (scans := table.arrays) and scans.review:
             marks |= scans.review.marks(scans.index)
@@ -149,10 +151,8 @@ class _Apply(_OnNewRows):
                 context.note(f"No prediction was made for {lost} whose scan cannot be used.")
         # A scan that cannot be used must not enter what is learned of its environment.
         at, found = np.flatnonzero(usable if usable.any() else ~usable), Marks()
-        before, y = (
-            None if each is None else each[at] for each in (own.values if own else None, y)
-        )
-        columns = self._predict(rows.take(at), before, y, found, warnings, context)
+        before, outcomes = own.values[at] if own else None, outcomes and outcomes.take(at)
+        columns = self._predict(rows.take(at), before, outcomes, found, warnings, context)
         marks |= {
             reason: np.isin(np.arange(len(rows)), at[which]) for reason, which in found.items()
         }
@@ -188,7 +188,7 @@ class _Apply(_OnNewRows):
         self,
         rows: Rows,
         before: Floats | None,
-        y: Floats | None,
+        outcomes: NewOutcomes | None,
         marks: Marks,
         warnings: list[str],
         context: JobContext,
@@ -221,7 +221,7 @@ class _Apply(_OnNewRows):
             context.note(card.worded(card.remedy.formula))
         fitted = remedy.restore(model.remedy, context)
         mended = Mending(card, remedy, fitted, marks, warnings, context.notes).predict(
-            rows, before, y
+            rows, before, outcomes
         )
         columns = output_columns({"prediction": mended}, card.classes)
         if before is not None:

@@ -98,6 +98,9 @@ def fit_final_model(
     if remedy or by_environment:
         learns = remedy and remedy.site_needs == "rows" and not remedy.fits_to_site
         together = bool(learns) or any(each.by_environment for each in transforms)
+        if together or model.card.target:
+            local = {"learns_from_site": True, "weight": prepared.binding.data.roles.weight}
+            model = replace(model, card=model.card.model_copy(update=local))
         notes = [*model.notes, _what_it_needs(model.card, together)]
         if kept and kept.formula:
             notes.append(model.card.worded(kept.formula))
@@ -144,8 +147,13 @@ def _what_it_needs(card: ModelCard, together: bool) -> str:
         needs.append(f"each row's environment in {format_names(card.environment.columns)}")
     if together:
         needs.append("all of an environment's rows together")
-    if card.target:
+    if card.target and card.target.event:
+        columns = format_names([card.target.column, card.target.event.column])
+        needs.append(f"some follow-up of each environment in {columns}, censored rows included")
+    elif card.target:
         needs.append(f'some outcomes of each environment in "{card.target.column}"')
+    if card.weight:
+        needs.append(f'any sampling weights in "{card.weight}"')
     if not needs:
         return "It needs nothing from a new site but the model's inputs."
     inputs = ["its inputs"] if card.covariates or (card.takes_images and not card.score) else []

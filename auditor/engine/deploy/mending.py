@@ -1,6 +1,6 @@
 """Applies a saved remedy to new rows, one environment at a time."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from auditor.api import (
     format_count,
     format_names,
 )
+from auditor.engine.deploy.new_outcomes import NewOutcomes
 from auditor.engine.deploy.saved_columns import Marks
 from auditor.engine.deploy.saved_models import ModelCard
 
@@ -38,7 +39,7 @@ class Mending:
     notes: list[str]
     _lacking: dict[str, list[str]] = field(default_factory=dict)
 
-    def predict(self, rows: Rows, before: Floats | None, y: Floats | None) -> Floats:
+    def predict(self, rows: Rows, before: Floats | None, outcomes: NewOutcomes | None) -> Floats:
         """`before` is the prediction of the model as it is. Where that is blank, so is this."""
         mended = np.full(Task(self.card.task, self.card.classes).shape(len(rows)), np.nan)
         usable = np.ones(len(rows), dtype=bool)
@@ -51,8 +52,9 @@ class Mending:
         formulas = []
         for code in np.unique(rows.environment[usable]):
             own, name = np.flatnonzero(usable & (rows.environment == code)), rows.environments[code]
-            outcomes = None if y is None or np.isnan(y[own]).all() else y[own]
-            site = Site(rows.take(own), None if before is None else before[own], outcomes)
+            site = Site(rows.take(own), None if before is None else before[own])
+            if outcomes and not np.isnan((local := outcomes.take(own)).y).all():
+                site = replace(site, y=local.y, weight=local.weight)
             adapted = self.fitted.adapt(site)
             mended[own] = adapted.predict(site.rows, site.prediction)
             for reason, which in (self._shortfalls(site, name) | adapted.untreated(site)).items():
@@ -65,7 +67,7 @@ class Mending:
                     if site.y is None and self.fitted.knows(site):
                         source = "its outcomes in the audit"
                 formulas.append(f'In "{name}", from {source}. {self.card.worded(formula)}')
-        self._report(formulas, y)
+        self._report(formulas, outcomes.y if outcomes else None)
         return mended
 
     def _shortfalls(self, site: Site, name: str) -> Marks:

@@ -1,10 +1,9 @@
-"""Reads new rows for a saved model: their inputs, their environments and any outcomes."""
+"""Reads new rows for a saved model: their inputs and their environments."""
 
 import numpy as np
 import pandas as pd
 
 from auditor.api import (
-    Floats,
     InputError,
     Ints,
     NewRows,
@@ -34,6 +33,8 @@ def load_new_rows(model: SavedModel, table: Table | None, context: JobContext) -
         columns |= card.environment.columns
     if card.target:
         columns[roles.target or card.target.column] = card.target.reading
+    if event := card.target and card.target.event:
+        columns[roles.event or event.column] = event.reading
     columns |= inputs
     if table is None:
         numeric = [name for name, column in columns.items() if column.kind == "numeric"]
@@ -53,7 +54,7 @@ def load_new_rows(model: SavedModel, table: Table | None, context: JobContext) -
             new = NewRows(**dict(study.data), notations=notations, settings=card.table_settings)
             study = study.model_copy(update={"data": new})
         table = loading.load(study, context.registry, context, preparation=model.preparation)
-    table = loading.with_spellings(table, list(columns))
+    table = loading.with_spellings(table, [*columns, *filter(None, [card.weight])])
     context.notes += table.notes
     needed = {
         "The model needs": [
@@ -64,6 +65,7 @@ def load_new_rows(model: SavedModel, table: Table | None, context: JobContext) -
         "--subject names": [roles.subject],
         "--environment names": roles.environment_columns if card.environment else [],
         "--target names": [roles.target] if card.target else [],
+        "--weight names": [roles.weight] if card.learns_from_site else [],
     }
     for whose, names in needed.items():
         if absent := [name for name in dict.fromkeys(names) if name and name not in table.cells]:
@@ -74,6 +76,8 @@ def load_new_rows(model: SavedModel, table: Table | None, context: JobContext) -
     for what, given, used in (
         ("environment", roles.environment, card.environment),
         ("outcomes", roles.target, card.target),
+        ("events", roles.event, event),
+        ("weights", roles.weight, card.learns_from_site),
     ):
         if given and not used:
             context.note(f"This model needs no {what}, so that column was not read.")
@@ -97,17 +101,6 @@ def new_rows(
         unit=unit,
         row=table.cells.index.to_numpy(),
     )
-
-
-def new_outcomes(card: ModelCard, table: Table, study: Study) -> Floats | None:
-    """As `Site.y`. None if the model needs none, or the table has no column of them."""
-    if card.target is None:
-        return None
-    if (name := study.roles.target or card.target.column) in table.cells:
-        return card.target.read(table, name)
-    if study.roles.target:
-        raise InputError(f'--target names the column "{name}", which the data lacks.')
-    return None
 
 
 def _environments(

@@ -79,6 +79,10 @@ class ModelCard(Record):
     """Where a transform or the remedy needs each row's."""
     target: SavedTarget | None = None
     """Where the remedy needs a few outcomes."""
+    weight: str | None = None
+    """The study's column of sampling weights, if it `learns_from_site`."""
+    learns_from_site: bool = False
+    """Whether a transform or the remedy adapts to the rows or the outcomes that it is given."""
 
     def worded(self, formula: str) -> str:
         """A remedy's formula, with what it gives and what it takes."""

@@ -10,13 +10,17 @@ import pandas as pd
 from auditor.api import (
     Dataset,
     Floats,
+    FollowUp,
     InputError,
     Notation,
+    Option,
     Record,
     Table,
+    format_count,
     format_names,
     missing_codes,
 )
+from auditor.api.follow_up import CENSORED
 from auditor.engine.data.columns import table_column
 from auditor.engine.data.environments import (
     bin_edges,
@@ -94,10 +98,21 @@ class SavedTarget(Record):
     reading: SavedColumn
     codes: tuple[float, ...] = ()
     """For each of the reading's levels, its class or grade as in `Dataset.y`."""
+    event: "SavedTarget | None" = None
+    """If the column holds times, the one that says how each ended. Its codes are statuses."""
+    horizon: float | None = None
 
     @classmethod
     def of(cls, table: Table, data: Dataset) -> Self:
         name = str(data.roles.target)
+        if (follow_up := data.follow_up) is None:
+            return cls._of_column(table, name, data)
+        event = cls._of_column(table, str(data.roles.event), replace(data, y=follow_up.status))
+        times = shareable_column(table, name, data, "numeric")
+        return cls(column=name, reading=times, event=event, horizon=follow_up.horizon)
+
+    @classmethod
+    def _of_column(cls, table: Table, name: str, data: Dataset) -> Self:
         spellings = Spellings.of(table.cells[name], table.notation(name))
         numbers = spellings.spread(spellings.numbers())
         used = table.cells.index.isin(data.row)
@@ -123,3 +138,24 @@ class SavedTarget(Record):
             )
         codes = pd.Series(self.codes, index=self.reading.levels, dtype=float)
         return codes.reindex(values.astype(object)).to_numpy()
+
+    def read_follow_up(self, table: Table, name: str, event: str | None) -> FollowUp:
+        """With a time of NaN for a row that has not been followed up."""
+        assert self.event is not None and self.horizon is not None
+        if (event := event or self.event.column) not in table.cells:
+            raise InputError(
+                f'The times in "{name}" need the column "{event}", which says whether each ended '
+                "in the event or was censored.",
+                Option("event"),
+            )
+        status = self.event.read(table, event)
+        time = np.asarray(self.reading.read(table.cells[name], table.notation(name))[0], float)
+        # A code such as 9999 beside a censored row says only that the event had not yet come.
+        time = np.where(np.isin(time, missing_codes(time)) & (status != CENSORED), np.nan, time)
+        if (unusable := (time < 0) | (np.isnan(time) != np.isnan(status))).any():
+            raise InputError(
+                f'In {format_count(int(unusable.sum()), "row")}, the time "{name}" is negative, or '
+                f'only one of it and "{event}" is given. Leaving those out could bias the remedy. '
+                "Give both, for censored rows too, or leave both blank."
+            )
+        return FollowUp(time, np.nan_to_num(status).astype(int), self.horizon)

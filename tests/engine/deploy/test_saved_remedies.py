@@ -20,6 +20,8 @@ from auditor.engine.running.context import JobContext
 from auditor.engine.running.store import stored
 from auditor.engine.study import revise
 from auditor.engine.study.study_file import starting_study
+from auditor.testing import censored_cohort, unequal_sample
+from auditor.testing.cohorts import HORIZON
 from auditor_plugins.checks.remedies.folds import Folds
 
 REMEDIES = [each.id for each in Registry().all(Remedy)]
@@ -257,3 +259,53 @@ def test_a_site_that_it_learned_from_keeps_its_own_recalibration(bench):
     # The prior pulls it by less than the standard error of 200 outcomes.
     rate = (known["sick"] == "yes").mean()
     assert applied.predictions["prediction"].mean() == pytest.approx(rate, abs=0.03)
+
+
+COHORT = {"covariates": ["x1", "x2"], "predictions": ["risk"], "holdout": []}
+TIMES = COHORT | {"target": "time", "event": "event", "horizon": HORIZON}
+
+
+def doubled_hazard(rows, censoring):
+    """A new site, and the mean of its true risks."""
+    new = censored_cohort(rows, (censoring,), (2,), seed=1).assign(site="new")
+    return new, (1 - (1 - new["risk"]) ** 2).mean()
+
+
+def assert_mean_risk(applied, truth, error, weights=None):
+    mean = np.average(applied.predictions["prediction"], weights=weights)
+    assert mean == pytest.approx(truth, abs=3.5 * error)
+
+
+def test_local_outcomes_stand_for_the_censored_rows_or_are_refused(bench):
+    model = bench.save(censored_cohort(300), remedy="recalibrate-locally", **TIMES)
+    assert "censored rows included" in " ".join(model.notes)
+    # Among the known outcomes alone, the rate would be 0.2 too high.
+    new, truth = doubled_hazard(4000, censoring=0.3)
+    applied = bench.apply(new.rename(columns={"event": "died"}), event="died")
+    assert_mean_risk(applied, truth, 0.012)
+    assert not applied.warnings
+
+    early = new.assign(time=new["time"].clip(upper=2), event=new["event"] * (new["time"] < 2))
+    applied = bench.apply(early)
+    assert "no outcome from there was used" in applied.warnings[0]
+    assert_mean_risk(applied, new["risk"].mean(), 0.02)
+    with pytest.raises(InputError, match='need the column "event"'):
+        bench.apply(new.drop(columns="event"))
+    with pytest.raises(InputError, match="for censored rows too"):
+        bench.apply(new.assign(time=new["time"].where(new["event"] == 1)))
+
+
+def test_local_outcomes_heed_their_weights_and_a_lack_of_those_is_said(bench):
+    def one_control_in_four(frame):
+        frame = frame.assign(sick=1 * (frame["time"] <= HORIZON)).drop(columns=["time", "event"])
+        return unequal_sample(frame, 0.25 + 0.75 * frame["sick"])
+
+    old = one_control_in_four(censored_cohort(600, (0, 0, 0)))
+    bench.save(old, remedy="recalibrate-locally", weight="weight", **COHORT)
+    new, truth = doubled_hazard(4000, censoring=0)
+    new = one_control_in_four(new)
+    assert_mean_risk(bench.apply(new), truth, 0.013, new["weight"])
+    [warning] = bench.apply(new.drop(columns="weight")).warnings
+    assert "simple random sample" in warning
+    with pytest.raises(InputError, match="blank beside an outcome, in 1 row"):
+        bench.apply(new.assign(weight=new["weight"].mask(new.index == 3)))
