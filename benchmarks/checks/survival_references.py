@@ -43,7 +43,9 @@ def breast_cohorts():
 
 
 def nhanes():
-    frame = pd.read_csv(Path(os.environ["AUDITOR_DATA"], "nhanes", "nhanes.csv.gz"))
+    frame = pd.read_csv(
+        Path(os.environ["AUDITOR_DATA"], "nhanes", "nhanes.csv.gz"), low_memory=False
+    )
     frame = frame.assign(risk=0.002 * (frame["Age"] + 1), equal=np.full(len(frame), 7.0))
     roles = {"target": "Diabetes", "environment": "SurveyYr", "covariates": ("Age",)}
     measures = {}

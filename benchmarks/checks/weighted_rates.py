@@ -41,7 +41,7 @@ def doubled(rows, seed):
 
 
 NULLS = {
-    "censoring alone": lambda s: entered(censored_cohort(1000, seed=s), s),
+    "censoring alone, 1,000 rows": lambda s: entered(censored_cohort(1000, seed=s), s),
     "censoring alone, 500 rows, competing": lambda s: entered(
         censored_cohort(500, competing=0.1, seed=s), s
     ),

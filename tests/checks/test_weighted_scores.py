@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import auditor
 from auditor.api import Fit, FitRequest, Predictions, Split
 from auditor.api.stats import Incidence, concordance
 from auditor.testing import censored_cohort, make_context, make_dataset, run_check
@@ -131,3 +132,11 @@ def test_a_trained_method_has_a_concordance_at_each_left_out_site():
     found = measures(run_check(Validation(), data, ("linear",)), "concordance")
     assert [(each.n, each.split) for each in found.values()] == [(300, "ood")] * 3 + [(900, "ood")]
     assert all(each.low > 0.6 for each in found.values())
+
+
+def test_a_model_after_a_remedy_is_validated_without_a_concordance():
+    roles = {"environment": "site", "predictions": "risk", "trained_on": "none"} | TIMED
+    frame = censored_cohort(200)
+    report = auditor.audit(frame, checks="validation", remedy="recalibrate", **roles)
+    methods = report.measures.groupby("name")["method"].nunique()
+    assert (methods["auc"], methods["concordance"]) == (2, 1)

@@ -45,7 +45,7 @@ class MendJob(AfterFits):
     def work(self, context: JobContext) -> Predictions | None:
         check, data = self.start(context)
         rows = rows_for_checks(data, self.gate.voxel_limits)
-        mended = check.mend(self.predictions[FitRequest(self.model)], rows, context)
+        mended = check.mend(context.predictions[FitRequest(self.model)], rows, context)
         if isinstance(mended, str):
             context.note(not_mended(self.model, self.study.remedy, mended))
             return None

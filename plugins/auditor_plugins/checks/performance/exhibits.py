@@ -92,10 +92,10 @@ def exhibits(
     scores = list(_by_leading_score(cards, data))
     overall = [_overall_chart(cards, score, data) for score in scores]
     places = [_environment_chart(cards, s, data) for s in scores if len(data.environments) > 1]
-    charts = [chart for chart in (*places, *overall) if chart.intervals]
-    blocks: list[Block] = [*charts[:1], _overall_table([*cards, constant], scores, data)]
     # One point says no more than the table does.
-    blocks += [chart for chart in charts[1:] if len(chart.intervals) > 1]
+    blocks: list[Block] = [chart for chart in overall if len(chart.intervals) > 1]
+    blocks.insert(1, _overall_table([*cards, constant], scores, data))
+    blocks += [chart for chart in places if chart.intervals]
     if any(drop.is_tested for model in drops for drop in model.each):
         blocks.append(_drop_table(drops, data))
     return blocks

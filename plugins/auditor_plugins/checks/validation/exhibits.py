@@ -17,7 +17,7 @@ from auditor.api import (
 )
 from auditor.api.formats import capitalised
 from auditor.api.requirements import AT_A_THRESHOLD
-from auditor.api.scorecard import by_horizon
+from auditor.api.scorecard import by_horizon, weighting_note
 from auditor.api.stats import FEWEST_SITES
 from auditor_plugins.checks.validation import wording
 from auditor_plugins.checks.validation.criteria import STATUSES
@@ -123,8 +123,10 @@ def _site_table(found: Assessment, most: int) -> TableBlock:
     )
     if model.sites_are_new and model.method not in found.data.supplied:
         caption += " Each site that is judged was scored by a model that never saw it."
-    if when := by_horizon(found.data):
-        caption += f" Events and scores are those{when}, and allow for censoring."
+    if model.together.sample.times:
+        caption += f" Events and scores are those{by_horizon(found.data)}, and allow for censoring."
+    else:
+        caption += weighting_note(found.data)
     headings = ["Site", "Status", "Rows", *(["Events"] if is_binary else [])]
     return TableBlock(
         title=f"{model.method} at each site",
@@ -150,7 +152,12 @@ def _outcome_table(found: Assessment, most: int) -> TableBlock | None:
     }
     if model.together.sample.times:
         columns["Censored"] = [_count(site.censored) for site in sites]
-    columns["Effective size"] = [f"{site.sample.effective_units():,.0f}" for site in sites]
+    columns["Effective size"] = [
+        "–"
+        if site.sample.times and site.censored is None
+        else f"{site.sample.effective_units():,.0f}"
+        for site in sites
+    ]
     columns["Risk" if data.follow_up else "Weighted rate"] = [
         "–" if site.events is None else _percent(site.rate) for site in sites
     ]
@@ -161,8 +168,10 @@ def _outcome_table(found: Assessment, most: int) -> TableBlock | None:
         "With 95% intervals. The effective size is the number of equal, independent rows that the "
         f"weighted ones are worth. A dash would tell of under {FEWEST_SUBJECTS} subjects."
     )
-    if data.follow_up:
+    if model.together.sample.times:
         caption += " Censored rows left before the horizon, and the risk allows for them."
+    else:
+        caption += weighting_note(data)
     return TableBlock(
         title=f"Outcomes{by_horizon(data)} among the rows that {model.method} scored",
         caption=caption + _cut_short(len(notable), len(model.sites) + len(model.seen)),

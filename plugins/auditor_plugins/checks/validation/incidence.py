@@ -62,7 +62,7 @@ def incidence_charts(
         > 0
     ]
     if panels:
-        caption = f"{groups} The cuts are the same at every site. {_GRID}"
+        caption = f"{groups} Cuts and colours are those of the chart by risk group. {_GRID}"
         title = f"{name} by site and risk group"
         by_both = PanelChart(title=title, caption=caption, panels=panels, **axes)
     return by_risk, by_site, by_both
@@ -100,17 +100,18 @@ def _curve(name: str, times: Times, bands: bool) -> Series | None:
     """None if the subjects or their events are too few."""
     if count_distinct(times.subject) < FEWEST_UNITS or len(grid := _grid(times)) < 2:
         return None
-    incidence = times.incidence()
+    # A curve starts just before time 0, at which some may have had the event already.
+    incidence, moments = times.incidence(), np.r_[-1.0, grid[1:]]
     if bands:
-        return Series.of(name, grid, [incidence.at(time) for time in grid])
-    return Series(name=name, x=grid, y=incidence.curve(np.array(grid)).tolist())
+        return Series.of(name, grid, [incidence.at(time) for time in moments])
+    return Series(name=name, x=grid, y=incidence.curve(moments).tolist())
 
 
 def _grid(times: Times) -> list[float]:
     """Tenths of the way to the horizon, less those at which a few events could be told apart."""
     ends = times.follow_up
     grid = np.linspace(0, ends.horizon, _STEPS + 1)
-    step = np.searchsorted(grid, ends.time)
+    step = np.searchsorted(grid, ends.time).clip(1)
     events = count_units(times.subject, np.where(ends.had_event, step + 1, 0), _STEPS + 2)[1:]
     kept, since = [], 0
     for number, time in enumerate(grid.tolist()):
