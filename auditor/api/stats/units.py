@@ -19,7 +19,7 @@ def count_units(unit: Ints, groups: Ints, size: int = 0) -> Ints:
     return np.bincount(pd.unique(groups * span + unit) // span, minlength=size)
 
 
-def kish_size(totals: Floats) -> float:
+def kish_size(totals: Floats | Ints) -> float:
     """(Σ w)² / Σ w²: how many equal, independent units are worth as much as these total weights.
 
     With `np.bincount(unit, weights)`, a unit that has more rows also weighs more.

@@ -8,6 +8,7 @@ from auditor.api.stats import Bins, effective_units, weights_at
 
 FEWEST_IN_A_POINT = 10
 _UNITS_PER_POINT = 25
+_MOST_BANDS = 2
 
 
 def reliability_curve(
@@ -32,6 +33,14 @@ def reliability_curve(
         across.append(float(np.average(prediction[own], weights=own_weights)))
         up.append(mean(y[own], unit[own], own_weights))  # type: ignore[arg-type]
     return Series.of(name, across, up)
+
+
+def with_few_bands(series: list[Series]) -> tuple[list[Series], str]:
+    """Of many curves, only the first keeps its band. Also gives a clause for the caption."""
+    if len(series) <= _MOST_BANDS:
+        return series, "bands are 95% intervals"
+    bare = (each.model_copy(update={"low": (), "high": ()}) for each in series[1:])
+    return [series[0], *bare], f'the band is the 95% interval for "{series[0].name}"'
 
 
 def reliability_axes(classes: tuple[str, ...]) -> tuple[str, str]:

@@ -12,10 +12,11 @@ from auditor_plugins.shared.reliability import (
     FEWEST_IN_A_POINT,
     reliability_axes,
     reliability_curve,
+    with_few_bands,
 )
 
 _MOST_PLOTS = 8
-_MOST_CURVES, _MOST_BANDS = 6, 2
+_MOST_CURVES = 6
 _MOST_TABLE_ROWS = 60
 _LEVEL_AND_SLOPE = {
     "observed_expected": "Observed / expected",
@@ -124,10 +125,7 @@ def _plot(assessed: Assessment, column: str | None, data: Dataset) -> XYChart | 
         x_axis, diagonal = "Share among all rows with a like score", "All rows"
         below = "a group with fewer such outcomes than all rows have at the same score"
     by = "" if column is None else f' by "{column}"'
-    bands = "bands are 95% intervals"
-    if len(series) > _MOST_BANDS:
-        bands = f'the band is the 95% interval for "{series[0].name}"'
-        series[1:] = [each.model_copy(update={"low": (), "high": ()}) for each in series[1:]]
+    series, bands = with_few_bands(series)
     caption = (
         f"Each point is a group of rows with like predictions, and {bands}. A "
         f"curve below the diagonal marks {below}."

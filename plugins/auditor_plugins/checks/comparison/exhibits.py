@@ -15,7 +15,14 @@ from auditor.api import (
 )
 from auditor.api.balance import where_unrelated
 from auditor.api.formats import capitalised
-from auditor.api.scorecard import CONSTANT, SPLIT_LABELS, Scorecard, score_label, split_labels
+from auditor.api.scorecard import (
+    CONSTANT,
+    SPLIT_LABELS,
+    Scorecard,
+    by_horizon,
+    score_label,
+    split_labels,
+)
 from auditor.api.stats import SCORE_NAMES
 from auditor_plugins.checks.comparison.ranking import Ranking
 from auditor_plugins.checks.comparison.skill import Skill, worst_environment
@@ -44,7 +51,7 @@ def score_table(scores: Scores, cards: list[Scorecard], score: str, data: Datase
             "interval allows for that."
         )
     return TableBlock(
-        title=f"{score_label(score)} of each method",
+        title=f"{score_label(score)}{by_horizon(data)} of each method",
         caption=caption,
         columns=tuple(columns),
         rows=tuple(row[: len(columns)] for row in rows),

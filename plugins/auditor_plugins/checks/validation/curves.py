@@ -24,6 +24,7 @@ from auditor_plugins.shared.reliability import (
     FEWEST_IN_A_POINT,
     reliability_axes,
     reliability_curve,
+    with_few_bands,
 )
 
 _POINTS, _BARS = 40, 20
@@ -61,9 +62,10 @@ def decision_curves(models: Sequence[ModelAtSites]) -> XYChart | None:
     across = np.linspace(0, last, _POINTS // 2)
     everyone = rate - (1 - rate) * across / (1 - across)
     where = "all the judged sites' rows" if len(models[0].sites) > 1 else "the judged rows"
+    series, bands = with_few_bands(series)
     return XYChart(
         title="Decision curve",
-        caption=f"Over {where}, with 95% bands. Net benefit is the true positives, less the false "
+        caption=f"Over {where}; {bands}. Net benefit is the true positives, less the false "
         "ones at the threshold's odds, per row. A model is worth using at a threshold only if it "
         "lies above both dashed lines.",
         x_axis="Threshold: the risk at which you would act",

@@ -158,5 +158,5 @@ def _sample(
         np.ones(len(rows)) if rows.weight is None else rows.weight,
         rows.environment.astype(int),
         scored.fold,
-        followed and Times.of(followed, predictions, kind),
+        Times.of(followed, predictions, kind) if followed else None,
     )
