@@ -67,6 +67,14 @@ def format_label(name: str) -> str:
     return capitalised(name.replace("_", " "))
 
 
+def format_group(subgroup: str, level: str) -> str:
+    """Such as "sex: F, age: 60 to 70", from the keys of a measure, which join a pair with " × "."""
+    columns, levels = subgroup.split(" × "), level.split(" × ")
+    if len(columns) != len(levels):
+        columns, levels = [subgroup], [level]
+    return ", ".join(f"{column}: {each}" for column, each in zip(columns, levels, strict=True))
+
+
 def format_names(names: Iterable[str], most: int = 8) -> str:
     """Quoted names for a sentence, such as '"A", "B" and 3 more'."""
     quoted = [f'"{name}"' for name in names]

@@ -65,6 +65,8 @@ class ThresholdSweep(Record):
     """Which rows the figures are of, and which of them are flagged."""
     criteria: str = ""
     """What the verdicts are against."""
+    verdicts_move: bool = True
+    """False if none of the criteria depends on the threshold."""
     thresholds: tuple[SweptThreshold, ...]
     """In increasing order."""
     measures: tuple[SweptMeasure, ...]

@@ -123,6 +123,8 @@ def test_profiles_agree_with_plain_grouping():
         ("As table.missing asks", "As the import option Missing asks"),
         ("The setting table.header_row is 9.", "The import option Header row is 9."),
         ("Run the refit (--method refit).", "Run the refit (under Methods and checks)."),
+        ("Say so with --trained-on none.", "Say so with “Trained on: None of these rows”."),
+        ("State --scale my risk=score.", "State “Scale: score”."),
         ("Cannot read table.csv --odd.", "Cannot read table.csv --odd."),
         ("Set --set search.method=linear.", "Set the setting Method: linear."),
     ],

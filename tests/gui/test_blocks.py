@@ -155,7 +155,17 @@ def test_each_mark_is_at_its_value_in_its_labels_group(draw):
     assert [x for x, _ in points] == [0.7, 0.4]
     assert chart.describe(*points[0]) == f"{'A' * 200}\n{ODD}\n0.700 (0.600 to 0.800)"
     assert chart.describe(*points[1]).endswith("other\n0.400")
-    assert chart.describe(0, 99) == f"B\n{ODD}\nundefined"
+    assert any('left out, for "B"' in label.text() for label in card.findChildren(QLabel))
+
+
+def test_many_bands_are_drawn_apart_and_undefined_rows_are_left_out(draw):
+    band = {"x": (0, 1), "y": (1, 2), "low": (0, 1), "high": (2, 3)}
+    series = tuple(Series(name=f"site {n}", **band) for n in range(5))
+    card = draw(XYChart(title="t", x_axis="", y_axis="", series=series))
+    assert len(card.findChildren(Chart)) == 5
+    rows = (("a", "0.5"), ("b", "undefined"))
+    card = draw(TableBlock(title="t", columns=("Site", "AUC"), rows=rows))
+    assert card.findChild(CellsView).cells.rowCount() == 1
 
 
 def test_hovering_gives_the_nearest_point(draw):
@@ -221,7 +231,7 @@ def test_a_columns_name_leads_to_it_from_a_chart_or_a_table(draw, qtbot):
     cards, followed = [draw(BLOCKS["intervals"]), draw(BLOCKS["table"])], []
     chart, table = cards[0].findChild(Chart), cards[1].findChild(CellsView)
     for part in (chart, table):
-        part.link({"A" * 200, "B", "c"}, followed.append)
+        part.link({"A" * 200, "c"}, followed.append)
     qtbot.mouseClick(chart.viewport(), Qt.MouseButton.LeftButton, pos=QPoint(20, 12))
     for row in (0, 2):
         at = table.visualRect(table.model().index(row, 0)).center()

@@ -52,7 +52,7 @@ def test_a_cohort_goes_from_files_to_pdf(user, tmp_path):
     assert "failed" not in {finding.outcome for finding in report.findings}
     viewers = []
     for at in range(results.contents.count()):
-        user.click_cell(results.contents, at)
+        results.contents.setCurrentRow(at)
         user.wait()
         assert "could not be drawn" not in user.reads()
         viewers += [v.overlay.shape for v in results.sheet.widget().findChildren(Viewer)]

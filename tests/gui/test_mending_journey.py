@@ -23,13 +23,13 @@ def test_a_score_is_mended_saved_compared_and_applied(user, tmp_path):
     checks = "performance", "calibration", "remedies"
     page = audited(user, overconfident(), tmp_path / "risks.csv", roles, checks=checks)
     user.export("Export JSON", earlier := tmp_path / "earlier.json")
-    user.click('Use the remedy "recalibrate"', page)
+    user.click('Use the remedy "Recalibrating overall"', page)
     user.click("It never saw these rows", page)
     study = user.session.study
     assert (study.remedy, study.roles.trained_on) == ("recalibrate", "none")
     user.click("Run again", page)
     user.wait()
-    assert 'For "risk + recalibrate"' in user.reads(page)
+    assert 'For "risk after recalibrating overall"' in user.reads(page)
     assert "Use the remedy" not in user.reads(page)
 
     user.click("See what changed", page)
@@ -43,7 +43,7 @@ def test_a_score_is_mended_saved_compared_and_applied(user, tmp_path):
         user.export("Compare with a saved report", path)
         assert seen in user.reads()
 
-    page.contents.choose("findings")
+    page.open("answers")
     user.wait()
     user.will_answer(tmp_path / "mended.safetensors")
     user.click("Save the mended model", page)
@@ -84,6 +84,8 @@ def test_faults_are_mended_in_one_click_each_and_undone(user, tmp_path):
     assert set(user.session.study.roles.ignore) == {"a", "b"}
     user.click("Undo", page)
     assert user.session.study == before
+    page.open("Can these data be trusted?")
+    user.wait()
     user.click('Tag "patient_id" as the subject', page)
     user.click('Blank -9999 in "x"', page)
     user.click("Ignore these leaks", page)
@@ -93,6 +95,8 @@ def test_faults_are_mended_in_one_click_each_and_undone(user, tmp_path):
     assert not {"leak", "placeholder", "identifier"} & {
         each.code for each in report.findings if each.outcome == "concern"
     }
+    page.open("answers")
+    user.wait()
     user.click("See what changed", page)
     user.wait()
     [cells] = (v.cells for v in page.findChildren(CellsView) if v.accessibleName() == "The study")

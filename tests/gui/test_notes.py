@@ -36,6 +36,8 @@ def audited(user, table):
 
 
 def write_note(user, text):
+    user.bench.results.open("every check")
+    user.wait()
     user.click("Add a note")
     user.bench.results.sheet.findChild(QPlainTextEdit).setPlainText(text)
     user.wait()

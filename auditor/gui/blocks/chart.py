@@ -5,13 +5,14 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import pyqtgraph as pg
-from PySide6.QtCore import QEvent, QPointF, Qt
-from PySide6.QtGui import QHelpEvent, QMouseEvent, QPen
-from PySide6.QtWidgets import QGridLayout, QToolTip, QWidget
+from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
+from PySide6.QtGui import QColor, QFocusEvent, QHelpEvent, QKeyEvent, QMouseEvent, QPainter, QPen
+from PySide6.QtWidgets import QGridLayout, QScrollArea, QToolTip, QWidget
 
 from auditor.api import PALETTE, Floats
 from auditor.api.display import MARKERS
 from auditor.gui import theme
+from auditor.gui.blocks.links import OPENING_KEYS, LinkLabel
 from auditor.gui.widgets.layout import IgnoresWheel, panel, row
 from auditor.gui.widgets.marks import series_colour
 from auditor.gui.widgets.text import Label, elided, tooltip
@@ -19,10 +20,24 @@ from auditor.gui.widgets.text import Label, elided, tooltip
 _SYMBOLS = ("o", "s", "t1", "d", "t")
 """pyqtgraph's names for `MARKERS`."""
 _WIDEST_LABEL = 240
+_SLIP = 4
+"""Pixels that the pointer may move in a click. Any more is a drag, which zooms."""
 _KEY_COLUMNS = 3
 _SHORT_NAME = 18
 
 pg.setConfigOptions(antialias=True)
+
+
+class _Names(pg.AxisItem):  # type: ignore[misc]
+    """An axis on which some of the names are links."""
+
+    links: Collection[str] = ()
+
+    def drawPicture(self, painter: QPainter, line: Any, ticks: Any, texts: Any) -> None:
+        super().drawPicture(painter, line, ticks, [t for t in texts if t[2] not in self.links])
+        painter.setPen(QColor(theme.colours().link))
+        for box, flags, text in (each for each in texts if each[2] in self.links):
+            painter.drawText(box, int(flags), text)
 
 
 class Chart(IgnoresWheel, pg.PlotWidget):  # type: ignore[misc]
@@ -32,7 +47,9 @@ class Chart(IgnoresWheel, pg.PlotWidget):  # type: ignore[misc]
         self, title: str, axes: dict[str, str], describe: Callable[[float, float], str]
     ) -> None:
         colours = theme.colours()
-        super().__init__(background=colours.card, enableMenu=False)
+        super().__init__(
+            background=colours.card, enableMenu=False, axisItems={"left": _Names("left")}
+        )
         self.describe = describe
         self.setAccessibleName(title)
         self.plotItem.getViewBox().setMouseMode(pg.ViewBox.RectMode)
@@ -50,36 +67,109 @@ class Chart(IgnoresWheel, pg.PlotWidget):  # type: ignore[misc]
             axis.setZValue(-1000)
         self._home: dict[str, Any] = {}
         self._axis_names = axes
-        self._rows: list[tuple[float, str]] = []
-        self._follow: Callable[[str], None] | None = None
+        self._rows: dict[str, tuple[float, float]] = {}
+        """By name, the middle and the height of each."""
+        self._links: list[str] = []
+        self._follow: Callable[[str], None] = lambda _: None
+        self._band: pg.LinearRegionItem | None = None
+        self.marked: str | None = None
+        self._pressed = QPointF()
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
 
     def link(self, names: Collection[str], follow: Callable[[str], None]) -> None:
-        """If every row is named by one of `names`, a click on the name leads somewhere."""
-        if self._rows and all(name in names for _, name in self._rows):
-            self._follow = follow
-            self.plotItem.getAxis("left").setTextPen(theme.colours().link)
+        """A row with one of `names` leads somewhere, on a click or by the arrow keys and Enter."""
+        self._links, self._follow = [name for name in self._rows if name in names], follow
+        if self._links:
+            self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+            self.setAccessibleDescription("Up and Down choose a row, and Enter opens it.")
+            self._write_names()
+
+    def mark(self, name: str | None) -> None:
+        """Shade this row, if it has one of that name."""
+        if self._band:
+            self.removeItem(self._band)
+        self.marked, self._band = name if name in self._rows else None, None
+        if self.marked:
+            middle, height = self._rows[self.marked]
+            ends, brush = (middle - height / 2, middle + height / 2), theme.colours().selected
+            self._band = pg.LinearRegionItem(ends, "horizontal", brush, (0, 0, 0, 0), movable=False)
+            self._band.setZValue(-10)
+            self.addItem(self._band, ignoreBounds=True)
+
+    def focusInEvent(self, event: QFocusEvent) -> None:
+        if self._links and self.marked not in self._links:
+            self.mark(self._links[0])
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        step = {Qt.Key.Key_Up: -1, Qt.Key.Key_Down: 1}.get(Qt.Key(event.key()))
+        if self.marked not in self._links or not (step or event.key() in OPENING_KEYS):
+            event.ignore()
+        elif step:
+            self.mark(self._links[(self._links.index(self.marked) + step) % len(self._links)])
+            self._scroll_to(self._rows[self.marked][0])
+        else:
+            self._follow(self.marked)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        view, at = self.plotItem.getViewBox(), self.mapToScene(event.position().toPoint())
-        if self._follow and at.x() < view.sceneBoundingRect().left():
-            y = view.mapSceneToView(at).y()
-            self._follow(min(self._rows, key=lambda row: abs(row[0] - y))[1])
-        else:
-            super().mousePressEvent(event)
+        self._pressed = event.position()
+        super().mousePressEvent(event)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        super().mouseReleaseEvent(event)
+        is_click = (event.position() - self._pressed).manhattanLength() < _SLIP
+        if is_click and (name := self._link_at(event.position())):
+            self._follow(name)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        super().mouseMoveEvent(event)
+        shapes, is_link = Qt.CursorShape, self._link_at(event.position())
+        self.viewport().setCursor(shapes.PointingHandCursor if is_link else shapes.ArrowCursor)
 
     def resizeEvent(self, event: QEvent | None) -> None:
         super().resizeEvent(event)
         # pyqtgraph also calls this, with no event, before the chart is set up.
         if event is None:
             return
+        self._write_names()
+        # The name is centred under the plot, so it can reach as far as the nearer edge.
+        left, right = (self.getAxis(side).fixedWidth or 0 for side in ("left", "right"))
+        beside = max(70, abs(left - right) + 24)
         for side, text in self._axis_names.items():
-            room = self.width() - 70 if side == "bottom" else self.height() - 50
-            self.plotItem.getAxis(side).setLabel(html.escape(elided(self, text, room)))
+            room = self.width() - beside if side == "bottom" else self.height() - 50
+            self.plotItem.getAxis(side).setLabel(html.escape(elided(self, text, int(room))))
 
-    def name_rows(self, places: Sequence[float], names: Sequence[str]) -> None:
-        self._rows = list(zip(places, names, strict=True))
-        self.write_beside("left", places, [elided(self, name, _WIDEST_LABEL) for name in names])
+    def name_rows(
+        self, places: Sequence[float], names: Sequence[str], heights: Sequence[float]
+    ) -> None:
+        self._rows = dict(zip(names, zip(places, heights, strict=True), strict=True))
+        self._write_names()
         self.plotItem.invertY()
+        self.plotItem.layout.setContentsMargins(2, 4, 0, 2)
+
+    def _write_names(self) -> None:
+        if self._rows:
+            room = min(_WIDEST_LABEL, self.width() // 3)
+            texts = {name: elided(self, name, room) for name in self._rows}
+            self.getAxis("left").links = {texts[name] for name in self._links}
+            self.write_beside("left", [at for at, _ in self._rows.values()], list(texts.values()))
+
+    def _link_at(self, position: QPointF) -> str | None:
+        """A zoomed plot keeps its own clicks, since a double click there zooms out."""
+        view, at = self.plotItem.getViewBox(), self.mapToScene(position.toPoint())
+        if not self._links:
+            return None
+        if at.x() >= view.sceneBoundingRect().left() and not view.autoRangeEnabled()[0]:
+            return None
+        y, rows = view.mapSceneToView(at).y(), self._rows
+        return next((n for n in self._links if abs(rows[n][0] - y) <= rows[n][1] / 2), None)
+
+    def _scroll_to(self, y: float) -> None:
+        down = self.mapFromScene(self.getViewBox().mapViewToScene(QPointF(0, y))).y()
+        area = self.parentWidget()
+        while area and not isinstance(area, QScrollArea):
+            area = area.parentWidget()
+        if area and (page := area.widget()):
+            area.ensureVisible(0, self.mapTo(page, QPoint(0, down)).y())
 
     def write_beside(self, side: str, places: Sequence[float], texts: Sequence[str]) -> None:
         """As ticks, which are painted as plain text and so need no escaping."""
@@ -87,7 +177,7 @@ class Chart(IgnoresWheel, pg.PlotWidget):  # type: ignore[misc]
         axis = self.plotItem.getAxis(side)
         axis.setTicks([list(zip(places, texts, strict=True))])
         axis.setStyle(tickLength=0, hideOverlappingLabels=False)
-        axis.setWidth(max(map(self.fontMetrics().horizontalAdvance, texts), default=0) + 16)
+        axis.setWidth(max(map(self.fontMetrics().horizontalAdvance, texts), default=0) + 12)
 
     def frame(self, **ranges: tuple[float, float]) -> None:
         """Set the view that a double click returns to."""
@@ -131,7 +221,7 @@ def key(series: Sequence[str], references: Sequence[str] = ()) -> QWidget:
     if len(names) <= len(PALETTE) and max(map(len, names), default=0) > _SHORT_NAME:
         columns = 2
     for number, name in enumerate(names if any(names) else ()):
-        label = Label(name)
+        label = LinkLabel(name)
         mark = series_mark(number) if number < len(series) else Label("- -", "muted", wrap=False)
         line = row(mark, label, spacing=5, grow=label)
         grid.addLayout(line, *divmod(number, columns))

@@ -6,11 +6,12 @@ from PySide6.QtWidgets import QGridLayout, QSizePolicy, QWidget
 
 from auditor.api import Panel, PanelChart
 from auditor.gui import theme
+from auditor.gui.blocks.links import LinkLabel
 from auditor.gui.blocks.plots import xy_chart
 from auditor.gui.widgets.layout import column, panel
-from auditor.gui.widgets.text import Label, elided
+from auditor.gui.widgets.text import Label
 
-_COLUMNS, _HEIGHT, _WIDEST_TITLE = 3, 220, 200
+_COLUMNS, _HEIGHT = 3, 220
 _TALLEST_BAR = 0.2
 """As a share of the range of y."""
 
@@ -42,6 +43,4 @@ def _draw(shown: Panel, block: PanelChart) -> QWidget:
     chart.frame(
         xRange=(left - margin, right + margin), yRange=(low - 1.1 * tallest, high + tallest / 4)
     )
-    title = Label(wrap=False)
-    title.setText(elided(title, shown.title, _WIDEST_TITLE))
-    return panel(column(title, chart))
+    return panel(column(None, LinkLabel(shown.title), chart))

@@ -31,7 +31,7 @@ from auditor.gui.widgets.text import Label
 from auditor.gui.widgets.viewer import Viewer
 
 _MOST_ON_A_SCREEN = 20
-_GAP = 0.7
+_GAP, _GAP_OF_SINGLE_ROWS = 0.7, 0.2
 """Between the groups of different labels, in lines."""
 # The strongest colour stays light enough, or dark enough, for the number on it to be read.
 _STRONGEST = 0.7
@@ -44,9 +44,10 @@ def draw_intervals(block: IntervalChart) -> QWidget:
     groups = block.by_label()
     intervals = [interval for group in groups.values() for interval in group]
     sizes = [len(group) for group in groups.values()]
-    y = np.arange(len(intervals)) + _GAP * np.repeat(np.arange(len(sizes)), sizes)
+    gap = _GAP if len(intervals) > len(groups) else _GAP_OF_SINGLE_ROWS
+    y = np.arange(len(intervals)) + gap * np.repeat(np.arange(len(sizes)), sizes)
     middles = y[np.cumsum(sizes, dtype=int) - 1] - (np.array(sizes) - 1) / 2
-    lines = len(intervals) + _GAP * len(sizes)
+    lines = len(intervals) + gap * len(sizes)
     texts = [format_interval(i.value, i.low, i.high) for i in intervals]
 
     def describe(_: float, at: float) -> str:
@@ -58,7 +59,7 @@ def draw_intervals(block: IntervalChart) -> QWidget:
 
     chart = Chart(block.title, {"bottom": block.axis}, describe)
     chart.setFixedHeight(int(lines * (chart.fontMetrics().height() + 4)) + 60)
-    chart.name_rows(middles.tolist(), list(groups))
+    chart.name_rows(middles.tolist(), list(groups), [size + gap for size in sizes])
     chart.showGrid(x=True)
     if len(intervals) > _MOST_ON_A_SCREEN:
         chart.showAxis("top")
@@ -67,7 +68,7 @@ def draw_intervals(block: IntervalChart) -> QWidget:
     chart.getAxis("right").setTextPen(theme.colours().muted)
     numbers = np.array([(i.value, i.low, i.high) for i in intervals], dtype=float).reshape(-1, 3)
     shown = np.append(numbers, np.array(block.reference, dtype=float))
-    _shade_rows(chart, middles[::2], np.array(sizes[::2]) + _GAP, shown[np.isfinite(shown)])
+    _shade_rows(chart, middles[::2], np.array(sizes[::2]) + gap, shown[np.isfinite(shown)])
     if block.reference is not None:
         chart.addItem(pg.InfiniteLine(block.reference, pen=reference_pen()))
 
@@ -79,7 +80,7 @@ def draw_intervals(block: IntervalChart) -> QWidget:
         ends = numbers[bars, 1:].ravel(), np.repeat(y[bars], 2)
         chart.addItem(pg.PlotCurveItem(*ends, connect="pairs", pen=pen))
         chart.addItem(markers(numbers[marks, 0], y[marks], number))
-    top = -(1 + _GAP) / 2
+    top = -(1 + gap) / 2
     chart.frame(yRange=(top, top + max(lines, 1)))
     return panel(column(key(series), chart))
 
@@ -186,7 +187,7 @@ class Slider(QWidget):
         self._places = sorted(places)
         self._line = pg.InfiniteLine(pen=pg.mkPen(theme.colours().text, width=1.5))
         chart.addItem(self._line, ignoreBounds=True)
-        self.handle = _Handle(Qt.Orientation.Horizontal)
+        self.handle = Handle(Qt.Orientation.Horizontal)
         self.handle.setMaximum(len(places) - 1)
         self.handle.setAccessibleName(x_axis)
         self.handle.setValue(self._places.index(places[-1]))
@@ -223,8 +224,8 @@ class Slider(QWidget):
         self.verdict.setText(text)
 
 
-class _Handle(IgnoresWheel, QSlider):
-    pass
+class Handle(IgnoresWheel, QSlider):
+    """A slider that stays put as the page scrolls."""
 
 
 def draw_heat_map(block: HeatMap) -> QWidget:
@@ -258,7 +259,7 @@ def draw_volume_slices(block: VolumeSlices) -> QWidget:
     picker.offer([*((o.name, at) for at, o in enumerate(block.overlays)), ("None", None)], 0)
     viewer.show_overlay(maps[0], high)
     viewer.move_to(np.array(block.peaks()[0]))
-    handle, level = _Handle(Qt.Orientation.Horizontal), Label(look="muted", wrap=False)
+    handle, level = Handle(Qt.Orientation.Horizontal), Label(look="muted", wrap=False)
 
     def hide_below(threshold: float) -> None:
         viewer.set_threshold(threshold)

@@ -9,7 +9,8 @@ from PySide6.QtCore import QBuffer
 from PySide6.QtGui import QPixmap
 from PySide6.QtWidgets import QApplication, QFrame, QWidget
 
-from auditor.api import Block, InputError, TableBlock, TextBlock
+from auditor.api import Block, InputError, IntervalChart, TableBlock, TextBlock
+from auditor.api.legible import legible
 from auditor.engine.files import write_atomically
 from auditor.gui import theme
 from auditor.gui.blocks.chart import Chart
@@ -34,9 +35,24 @@ RENDERERS: dict[str, Callable[[Any], QWidget]] = {
 }
 
 
-def render_block(block: Block) -> QFrame:
-    """A block that is malformed costs only its own card."""
+def render_block(
+    block: Block, reword: Callable[[str], str] = str, retitle: Callable[[str], str] = str
+) -> QFrame:
+    """A block that is malformed costs only its own card. The functions are for its own prose."""
     try:
+        if isinstance(block, TextBlock):
+            block = block.model_copy(update={"text": reword(block.text)})
+        else:
+            texts: dict[str, Any] = {
+                "title": retitle(block.title),
+                "caption": reword(block.caption),
+            }
+            if isinstance(block, IntervalChart):
+                texts["intervals"] = tuple(
+                    each.model_copy(update={"series": retitle(each.series)})
+                    for each in block.intervals
+                )
+            block = legible(block.model_copy(update=texts))
         body = RENDERERS[block.kind](block)
     except Exception as error:
         logging.getLogger("auditor").exception('Drawing "%s" failed.', block.title)
@@ -55,8 +71,7 @@ def render_block(block: Block) -> QFrame:
         return _picture(made, tools)
 
     if body.findChild(Chart):
-        tools.append(Label("Drag to zoom", "muted", wrap=False))
-        tools[-1].setToolTip("Hover for values. Double-click to zoom out again.")
+        title.setToolTip("Hover for values. Drag to zoom, and double-click to zoom out again.")
     table = body if isinstance(body, CellsView) else body.findChild(CellsView)
     if table:
         tools.append(button("Copy table", table.copy, "link"))

@@ -12,13 +12,14 @@ from PySide6.QtWidgets import QApplication, QTableView
 
 from auditor.api import Ints, inert
 from auditor.gui import theme
+from auditor.gui.blocks.links import OPENING_KEYS
 from auditor.gui.widgets.layout import style_table
 from auditor.gui.widgets.text import breakable, tooltip
 
 Index = QModelIndex | QPersistentModelIndex
 ROOT = QModelIndex()
 Data = Qt.ItemDataRole
-_TALLEST, _NARROWEST, _PADDING = 470, 150, 18
+_TALLEST, _NARROWEST, _PADDING, _ICON = 470, 150, 18, 24
 _MOST_CELLS_MEASURED = 3000
 _LONGEST_WORD = 18
 _NUMBER = re.compile(r"[-−+]?\d[\d,]*(\.\d+)?(e[-+]?\d+)?")
@@ -34,13 +35,15 @@ class Cells(QAbstractTableModel):
         self.columns, self._rows, self.shades = columns, rows, shades
         self._order = list(range(len(rows)))
         self.links: Collection[str] = ()
-        """Texts that can be clicked where they stand in the first column."""
+        """Texts that can be clicked where they stand in the first columns."""
+        self.marked: str | None = None
 
     def cell(self, row: int, column: int) -> str:
         return self._rows[self._order[row]][column]
 
     def is_link(self, index: Index) -> bool:
-        return index.column() == 0 and self.cell(index.row(), 0) in self.links
+        text = self.cell(index.row(), index.column())
+        return text in self.links and (not index.column() or not text.isdigit())
 
     def shown(self, row: int, column: int) -> str:
         return breakable(self.cell(row, column), _LONGEST_WORD)
@@ -60,6 +63,8 @@ class Cells(QAbstractTableModel):
             return QColor(theme.colours().link)
         if role == Data.BackgroundRole and self.shades is not None and index.column():
             return QColor(*self.shades[self._order[index.row()], index.column() - 1].tolist())
+        if role == Data.BackgroundRole and self.marked in self._rows[self._order[index.row()]][:2]:
+            return QColor(theme.colours().selected)
         return None
 
     def headerData(
@@ -83,9 +88,10 @@ class Cells(QAbstractTableModel):
 class CellsView(QTableView):
     """As tall as its rows, up to a limit."""
 
-    def __init__(self, cells: Cells, title: str) -> None:
+    def __init__(self, cells: Cells, title: str, tallest: int | None = _TALLEST) -> None:
         super().__init__()
-        self.cells = cells
+        self.cells, self._tallest = cells, tallest
+        self._follow: Callable[[str], None] = lambda _: None
         self.setModel(cells)
         style_table(self, title, padding=10)
         self.setWordWrap(True)
@@ -98,7 +104,10 @@ class CellsView(QTableView):
         self.setSortingEnabled(True)
         cells.modelReset.connect(self._fit)
         measured = range(min(cells.rowCount(), _MOST_CELLS_MEASURED // max(1, len(cells.columns))))
-        width = self.fontMetrics().horizontalAdvance
+
+        def width(text: str) -> int:
+            return max(map(self.fontMetrics().horizontalAdvance, text.split("\n")))
+
         self._wanted = {
             at: max(map(width, [name, *(cells.cell(row, at) for row in measured)])) + _PADDING
             for at, name in enumerate(cells.columns)
@@ -111,15 +120,29 @@ class CellsView(QTableView):
             self.verticalHeader().show()
 
     def link(self, names: Collection[str], follow: Callable[[str], None]) -> None:
-        """Rows that begin with one of `names` lead somewhere."""
-        self.cells.links = names
+        """One of `names` leads somewhere, on a click or on Enter in its row."""
+        self.cells.links, self._follow = names, follow
+        self.clicked.connect(self._open)
+        self.verticalHeader().sectionClicked.connect(
+            lambda row: self._open(self.cells.index(row, 0))
+        )
+        if self.cells.shades is not None and any(name in names for name in self.cells.columns):
+            # Its columns are what is named, so a click on a heading follows it and sorts nothing.
+            self.setSortingEnabled(False)
+            self.horizontalHeader().setSectionsClickable(True)
+            self.horizontalHeader().sectionClicked.connect(self._open_column)
 
-        def clicked(index: Index) -> None:
-            if self.cells.is_link(index):
-                follow(self.cells.cell(index.row(), 0))
+    def mark(self, name: str | None) -> None:
+        """Shade the rows that have this name."""
+        self.cells.marked = name
 
-        self.clicked.connect(clicked)
-        self.verticalHeader().sectionClicked.connect(lambda row: clicked(self.cells.index(row, 0)))
+    def _open(self, index: Index) -> None:
+        if self.cells.is_link(index):
+            self._follow(self.cells.cell(index.row(), index.column()))
+
+    def _open_column(self, at: int) -> None:
+        if self.cells.columns[at] in self.cells.links:
+            self._follow(self.cells.columns[at])
 
     def copy(self, *, whole: bool = True) -> None:
         chosen, cells = self.selectedIndexes(), self.cells
@@ -131,6 +154,12 @@ class CellsView(QTableView):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Copy):
             self.copy(whole=not self.selectedIndexes())
+        elif event.key() in OPENING_KEYS and (current := self.currentIndex()).isValid():
+            row = (current.siblingAtColumn(at) for at in range(self.cells.columnCount()))
+            if link := next(filter(self.cells.is_link, row), None):
+                self._open(link)
+            else:
+                self._open_column(current.column())
         else:
             super().keyPressEvent(event)
 
@@ -148,16 +177,20 @@ class CellsView(QTableView):
         spare = room - sum(widths.values())
         for at, width in widths.items():
             self.setColumnWidth(at, width + max(0, spare) // len(widths))
-        metrics, cells = self.fontMetrics(), self.cells
-        box, wrap = QRect(0, 0, cap - _PADDING // 2, 0), Qt.TextFlag.TextWordWrap
-        wrapped = [at for at, width in self._wanted.items() if width > cap and cells.shades is None]
-        for row in range(cells.rowCount()):
-            texts = [cells.shown(row, at) for at in wrapped]
-            heights = [metrics.boundingRect(box, wrap, text).height() for text in texts]
-            self.setRowHeight(row, max([metrics.height(), *heights]) + 10)
+        for row in range(self.cells.rowCount()):
+            heights = (self._height(row, at, width) for at, width in widths.items())
+            self.setRowHeight(row, max(heights, default=0) + 10)
         height = self.verticalHeader().length() + self.horizontalHeader().sizeHint().height() + 2
-        scroll_bar = self.horizontalScrollBar().sizeHint().height() if spare < 0 else 0
-        self.setFixedHeight(min(_TALLEST, height + scroll_bar))
+        height += self.horizontalScrollBar().sizeHint().height() if spare < 0 else 0
+        self.setFixedHeight(min(self._tallest or height, height))
+
+    def _height(self, row: int, at: int, width: int) -> int:
+        metrics, cells = self.fontMetrics(), self.cells
+        if cells.shades is not None or self._wanted[at] <= width:
+            return metrics.height() + metrics.lineSpacing() * cells.cell(row, at).count("\n")
+        has_icon = cells.data(cells.index(row, at), Data.DecorationRole) is not None
+        box = QRect(0, 0, width - _PADDING // 2 - (_ICON if has_icon else 0), 0)
+        return metrics.boundingRect(box, Qt.TextFlag.TextWordWrap, cells.shown(row, at)).height()
 
 
 def _sort_key(cell: str) -> tuple[int, float, str]:

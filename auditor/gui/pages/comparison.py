@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from PySide6.QtWidgets import QWidget
 
-from auditor.api import Comparison, Report, TextBlock
+from auditor.api import Comparison, Report
 from auditor.engine.reports.report_file import load_report, report_suffixes
 from auditor.gui.blocks.render import render_block
 from auditor.gui.session import Session
@@ -17,6 +19,7 @@ from auditor.gui.widgets.layout import card, column, panel, row
 from auditor.gui.widgets.pickers import Picker
 from auditor.gui.widgets.text import Label, button
 from auditor.tools.comparison import audit_name, compare_reports
+from auditor.tools.comparison.changes import change_in_short
 from auditor.tools.comparison.models import models_of
 
 TITLE = "Before and after"
@@ -42,10 +45,23 @@ class ComparisonView:
         self._banner, self._session, self._export, self._opened = banner, session, export, opened
         self._chosen: tuple[AuditResult, _Side, _Side] | None = None
         """The audit that was on show, and the sides that the user picked then."""
+        self._changes: WeakKeyDictionary[AuditResult, str] = WeakKeyDictionary()
 
     @property
     def applies(self) -> bool:
         return self._sides is not None
+
+    def runs(self) -> list[tuple[str, AuditResult]]:
+        """The open study's audits, each named by what changed since the one before."""
+        results, registry = self._session.document.results, self._session.registry
+        for before, after in pairwise(results):
+            if after not in self._changes:
+                self._changes[after] = change_in_short(before.report, after.report, registry)
+        names = (
+            path.name if (path := self._path_of(each)) else self._changes.get(each, "First audit")
+            for each in results
+        )
+        return [(f"{at + 1}. {name}", results[at]) for at, name in enumerate(names)]
 
     def ask_report(self) -> None:
         """The earlier of the two audits is taken to be the one before."""
@@ -89,10 +105,7 @@ class ComparisonView:
         yield card(*map(Label, comparison.summary.splitlines()))
         for section in (each for each in comparison.sections if each.blocks):
             yield Label(section.title, "title")
-            for block in section.blocks:
-                if isinstance(block, TextBlock):
-                    block = block.model_copy(update={"text": self._session.reword(block.text)})
-                yield render_block(block)
+            yield from (render_block(block, self._session.reword) for block in section.blocks)
 
     @property
     def _sides(self) -> tuple[_Side, _Side] | None:
@@ -134,17 +147,13 @@ class ComparisonView:
 
     def _pickers(self, title: str, side: _Side, picked: Callable[[_Side], None]) -> QWidget:
         document = self._session.document
-        audits: list[tuple[str, AuditResult | Path]] = [
-            (path.name if (path := self._path_of(each)) else f"Audit {at}", each)
-            for at, each in enumerate(document.results, 1)
-        ]
         audit = Picker(f"{title}: audit", lambda source: picked(_Side(source)))
-        audit.offer([*audits, *((path.name, path) for path in document.compared)], side.source)
+        audit.offer([*self.runs(), *((path.name, path) for path in document.compared)], side.source)
         model = Picker(f"{title}: model", lambda name: picked(replace(side, model=name)))
         names = models_of(self._report(side.source))
         model.offer([("Model: automatic", None), *((n, n) for n in names)], side.model)
         for picker in (audit, model):
-            picker.setMinimumContentsLength(24)
+            picker.setMinimumContentsLength(20)
         label = Label(title, "heading")
         label.setFixedWidth(60)
-        return panel(row(label, audit, model, None))
+        return panel(row(label, audit, model, grow=audit))

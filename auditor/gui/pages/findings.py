@@ -4,8 +4,8 @@ Each view is an iterator of widgets, so that the page can add them a few at a ti
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import groupby
 
 from PySide6.QtCore import Qt
@@ -13,11 +13,8 @@ from PySide6.QtWidgets import QBoxLayout, QPlainTextEdit, QWidget
 
 from auditor.api import (
     OUTCOME_LABELS,
-    Action,
-    Answer,
     Block,
     Finding,
-    Option,
     Outcome,
     Provenance,
     Report,
@@ -28,28 +25,24 @@ from auditor.api import (
     provenance_tables,
     topics,
 )
-from auditor.api.answers import ListedAnswer, answer_label, answers_title, listed_answers
+from auditor.api.plain_words import PlainWords
 from auditor.api.provenance_tables import measures_table
-from auditor.api.report import USUAL_GRAVITY
 from auditor.api.topics import distinct_topics
-from auditor.engine.study import NO_REMEDY
 from auditor.gui.blocks.chart import Chart
+from auditor.gui.blocks.links import LinkLabel
 from auditor.gui.blocks.render import render_block
 from auditor.gui.blocks.table import CellsView
 from auditor.gui.state.answers import Offers, offers_in_short, offers_of
+from auditor.gui.state.groups import Group, groups_of, labelled_groups, labels
 from auditor.gui.state.notes import Note, Position
 from auditor.gui.widgets.folded import Folded
 from auditor.gui.widgets.layout import card, column, panel, row
 from auditor.gui.widgets.marks import outcome_mark
-from auditor.gui.widgets.text import Label, button, elided
+from auditor.gui.widgets.reflowing import Flow
+from auditor.gui.widgets.text import Label, button, elided, no_mnemonic
 
 _OPEN: tuple[Outcome, ...] = ("concern", "failed")
-_MOST_LINKS = 3
 _LOOSE = "A note is exported only with a finding."
-_WAS_IT_TRAINED = (
-    "Was your model trained on these rows? Until you say, good scores may be mere memory, and give "
-    "no all-clear."
-)
 _MEANINGS: dict[Outcome, str] = {
     "concern": "Deal with these before you rely on a model.",
     "failed": "These could not be computed, so they show nothing either way.",
@@ -64,50 +57,66 @@ class ReportViews:
     sections: Sequence[Section]
     provenance: Provenance | None
     """None while the audit is still running."""
-    answers: Sequence[Answer]
     open_section: Callable[[int], None]
     columns: Collection[str]
     """Those that `show_column` can show."""
     show_column: Callable[[str], None]
+    groups: Mapping[str, Group]
+    show_group: Callable[[Group], None]
     annotate: Callable[[Position, str], None] | None
-    reword: Callable[[str], str]
-    buttons: Callable[..., QWidget] | None = None
+    in_window_terms: Callable[[str], str]
+    words: PlainWords
+    buttons: Callable[..., QWidget] | None
     """Makes those for `Offers`, where there is a study to change."""
-    next_steps: Mapping[str, Callable[[], object]] = field(default_factory=dict)
-    """Links for the head of the findings, by their text."""
+    alone: Group | None
+    """The group whose own page this is."""
+
+    @cached_property
+    def topics(self) -> list[Topic]:
+        return topics(self.sections)
+
+    def reword(self, text: str) -> str:
+        """With the window's controls for options, and titles for plugins' ids."""
+        return self.words.titled(self.in_window_terms(text))
 
     def findings(self) -> Iterator[QWidget]:
-        title = "Findings" if self.provenance else "Findings so far"
-        yield Label(answers_title(self.answers) if self.answers else title, "title")
-        if self.provenance:
-            yield Label(_scope(self.provenance), "muted")
-        if self.next_steps:
-            links = (button(text, do, "link") for text, do in self.next_steps.items())
-            yield panel(row(*links, None, spacing=18))
-        if self.provenance and (text := _unused_remedy(self.provenance)):
-            yield panel(row(Label(text)), "warning", (12, 9))
-        if self.buttons and self.provenance and (offers := _training_offers(self.provenance)):
-            question = Label(_WAS_IT_TRAINED), self.buttons(offers, look="")
-            yield panel(column(*question), "note", (12, 9))
-        if self.answers:
-            yield from map(self._answer, listed_answers(self.answers))
-            yield Label(title, "title")
+        yield Label("Findings of every check" if self.provenance else "Findings so far", "title")
         found = distinct_topics(self.sections)
         if not found:
             yield Label("None." if self.provenance else "Sections appear as they finish.", "muted")
-        yield from _by_outcome(found, _OPEN, self._overview, overview=True)
+        yield from self.listing(found)
+
+    def listing(self, found: list[Topic], in_full: bool = False) -> Iterator[QWidget]:
+        """A fold for each outcome. The first is open, as is any with a note."""
+        unfolded = (*_OPEN, "inconclusive") if in_full else _OPEN
+        for outcome, alike in groupby(found, key=lambda topic: topic.outcome):
+            own = list(alike)
+            size = sum(len(topic.findings) for topic in own) if in_full else len(own)
+            cards = [partial(self._in_full if in_full else self.overview, topic) for topic in own]
+            meaning = "" if in_full else _MEANINGS[outcome]
+            folded = Folded(f"{OUTCOME_LABELS[outcome]} ({size:,})", cards, meaning)
+            yield folded
+            noted = any(finding.note for topic in own for finding in topic.findings)
+            if noted or outcome in unfolded or outcome == found[0].outcome:
+                folded.toggle()
+
+    def noted(self) -> Iterator[QWidget]:
+        """The findings that have a note."""
+        pairs = [(topic, each) for topic in self.topics for each in topic.findings if each.note]
+        if pairs:
+            yield Label("Your notes", "title")
+        yield from (self._card(topic, finding) for topic, finding in pairs)
 
     def section(self, at: int) -> Iterator[QWidget]:
         section = self.sections[at]
         yield Label(section.title, "title")
         if section.summary:
             yield Label(self.reword(section.summary))
-        yield from map(self._block, section.blocks[:1])
-        own = [topic for topic in topics(self.sections) if topic.section == at]
-        yield from _by_outcome(own, (*_OPEN, "inconclusive"), self._in_full, overview=False)
-        yield from map(self._block, section.blocks[1:])
+        yield from map(self.block, section.blocks[:1])
+        yield from self.listing([each for each in self.topics if each.section == at], in_full=True)
+        yield from map(self.block, section.blocks[1:])
         if section.measures:
-            table = [lambda: self._block(measures_table(section.measures))]
+            table = [lambda: self.block(measures_table(section.measures))]
             yield Folded(f"All measures ({len(section.measures):,})", table)
 
     def record(self) -> Iterator[QWidget]:
@@ -117,7 +126,7 @@ class ReportViews:
             for title, text in {"Splits": provenance.splits, "What was assumed": assumed}.items():
                 if text:
                     yield render_block(TextBlock(title=title, text=text))
-            yield from map(render_block, provenance_tables(provenance))
+            yield from map(self.block, provenance_tables(provenance))
 
     def loose_notes(
         self, notes: Sequence[Note], report: Report, settle: Callable[[Note, Position | None], None]
@@ -142,40 +151,18 @@ class ReportViews:
             lines.addWidget(card(Label(note.text), about, links, spacing=3))
         return panel(lines, "warning", (12, 9))
 
-    def _answer(self, listed: ListedAnswer) -> QWidget:
-        answer = listed.answer
-        label, mark = answer_label(answer), outcome_mark(answer.outcome)
-        mark.setToolTip(label)
-        heading = Label(f"{listed.heading} · {label}", "heading")
-        text = column(heading, Label(self.reword(answer.message)), spacing=3)
-        if self.buttons and (offers := self._offers_for(answer)):
-            text.addWidget(self.buttons(offers, look=""))
-        positions = {each.check: at for at, each in enumerate(self.sections) if each.is_check}
-        if grounds := [positions[check] for check in answer.evidence if check in positions]:
-            links = (self._section_link(at, mark, 180) for at in grounds[:_MOST_LINKS])
-            text.addLayout(row(*links, None, spacing=18))
-        return _marked(mark, text, answer.outcome, f"{label}: {listed.heading}")
+    def offered(self, offers: Offers) -> QWidget:
+        """Their buttons, in lines that wrap."""
+        make, own = self.buttons, offers.items()
+        buttons = (
+            (make({self.words.titled(text): each}, look="") for text, each in own) if make else ()
+        )
+        return panel(Flow(*buttons, gap=8))
 
-    def _offers_for(self, answer: Answer) -> Offers:
-        """Those of the gravest findings that it rests on, and of the remedy that it names."""
-        offers: Offers = {}
-        for topic in topics(self.sections):
-            own = [
-                each
-                for each in topic.findings
-                if each.question == answer.question and each.method in (None, answer.method)
-            ]
-            # A difference that may do no harm is no reason to change the study unread.
-            is_grave = topic.outcome == "concern" and topic.gravity <= USUAL_GRAVITY
-            if own and own[0].actions and (is_grave or own[0].remedy):
-                offers |= offers_in_short(own)
-        return dict(list(offers.items())[:_MOST_LINKS])
+    def section_link(self, at: int) -> QWidget:
+        return _link("{} →", self.sections[at].title, partial(self.open_section, at))
 
-    def _section_link(self, at: int, beside: QWidget, width: int) -> QWidget:
-        title = f"{elided(beside, self.sections[at].title, width)} →"
-        return button(title, partial(self.open_section, at), "link")
-
-    def _overview(self, topic: Topic) -> QWidget:
+    def overview(self, topic: Topic) -> QWidget:
         """The lead stands for the others, except for any that has a note."""
         noted = (self._card(topic, finding) for finding in topic.findings[1:] if finding.note)
         return panel(column(self._card(topic, topic.lead, overview=True), *noted, spacing=6))
@@ -186,35 +173,45 @@ class ReportViews:
             return panel(column(cards[0](), Folded("The others", cards[1:], topic.others)))
         return panel(column(*(make() for make in cards), spacing=6))
 
-    def _block(self, block: Block) -> QWidget:
-        made = render_block(block)
+    def block(self, block: Block) -> QWidget:
+        """Its sites and subgroups are links, or else its columns if it names more of those."""
+        made = render_block(block, self.reword, self.words.label)
+        groups = labelled_groups(block, self.groups)
+        columns = {name for name in labels(block) if name in self.columns}
         parts: list[CellsView | Chart] = [*made.findChildren(CellsView), *made.findChildren(Chart)]
+        for part in (*parts, *made.findChildren(LinkLabel)):
+            if len(groups) >= len(columns):
+                part.link(groups, lambda label: self.show_group(groups[label]))
+            else:
+                part.link(columns, self.show_column)
         for part in parts:
-            part.link(self.columns, self.show_column)
+            part.mark(next((label for label, each in groups.items() if each == self.alone), None))
         return made
 
     def _card(self, topic: Topic, finding: Finding, overview: bool = False) -> QWidget:
         at = topic.section
-        section, mark = self.sections[at], outcome_mark(finding.outcome)
-        text, links = column(spacing=3), row(spacing=18)
+        section, text, links = self.sections[at], column(spacing=3), Flow()
         if overview and topic.headline:
             text.addWidget(Label(topic.headline, "heading"))
         text.addWidget(Label(self.reword(finding.message)))
         if overview and topic.others:
-            text.addWidget(Label(topic.others))
+            text.addWidget(Label(self.reword(topic.others)))
         if overview and topic.also_seen_as:
             text.addWidget(Label(topic.also_seen_as, "muted"))
         if finding.advice and (finding is topic.lead or finding.advice != topic.lead.advice):
             text.addWidget(Label(f"What to do: {self.reword(finding.advice)}", "muted"))
         offers = offers_in_short(topic.findings) if overview else offers_of(finding)
         if self.buttons and offers:
-            text.addWidget(self.buttons(offers, look=""))
+            text.addWidget(self.offered(offers))
         if overview:
-            links.addWidget(self._section_link(at, mark, 240))
+            links.addWidget(self.section_link(at))
         for name in dict.fromkeys(filter(None, (finding.feature, finding.confounder))):
             if name in self.columns:
-                title = f'Show "{elided(mark, name, 150)}"'
-                links.addWidget(button(title, partial(self.show_column, name), "link"))
+                links.addWidget(_link('Show "{}"', name, partial(self.show_column, name)))
+        for group in (each for each in groups_of(finding) if each.name in self.groups):
+            if group == self.alone:
+                continue
+            links.addWidget(_link('Show "{}"', group.name, partial(self.show_group, group)))
         text.addLayout(links)
         if annotate := self.annotate:
             position = next(n for n, each in enumerate(section.findings) if each is finding)
@@ -229,57 +226,33 @@ class ReportViews:
             links.addWidget(add)
             if finding.note:
                 write()
-        links.addStretch(1)
-        name = f"{OUTCOME_LABELS[finding.outcome]}: {section.title}"
-        return _marked(mark, text, finding.outcome, name)
+        line = beside_mark(finding.outcome, text)
+        made = card(line) if finding.outcome in _OPEN else panel(line, "quiet", (14, 8))
+        made.setAccessibleName(f"{OUTCOME_LABELS[finding.outcome]}: {section.title}")
+        return made
 
 
-def _unused_remedy(provenance: Provenance) -> str | None:
-    if provenance.remedy in (None, NO_REMEDY) or provenance.mended:
-        return None
-    return f'No model was audited after the remedy "{provenance.remedy}": see Provenance.'
+def pinned(widget: QWidget) -> QWidget:
+    """Marked to stay above the page as that scrolls."""
+    widget.setProperty("pinned", True)
+    return widget
 
 
-def _training_offers(provenance: Provenance) -> Offers:
-    """For a model of the user's own, where the study does not say what it was trained on."""
-    roles = provenance.roles
-    if roles.trained_on or not provenance.supplied:
-        return {}
-    labels = {"none": "It never saw these rows", "all": "It was trained on them"}
-    if roles.holdout:
-        labels["training"] = "It saw all but those held out"
-    return {
-        label: (Action(label=label, option=Option("trained_on", (value,))),)
-        for value, label in labels.items()
-    }
-
-
-def _marked(mark: QWidget, text: QBoxLayout, outcome: Outcome, name: str) -> QWidget:
-    """Text beside its outcome's mark, on a card if it needs attention."""
+def beside_mark(outcome: Outcome, text: QBoxLayout, label: str = "") -> QBoxLayout:
+    """`label` is the word for the outcome, if it is not the usual one."""
+    mark = outcome_mark(outcome)
+    if label:
+        mark.setToolTip(label)
+        mark.setAccessibleName(label)
     line = row(mark, text, spacing=12, grow=text)
     line.setAlignment(mark, Qt.AlignmentFlag.AlignTop)
-    made = card(line) if outcome in _OPEN else panel(line, "quiet", (14, 8))
-    made.setAccessibleName(name)
+    return line
+
+
+def _link(wording: str, name: str, follow: Callable[[], object]) -> QWidget:
+    made = button("", follow, "link")
+    made.setText(no_mnemonic(wording.format(elided(made, name, 220))))
     return made
-
-
-def _by_outcome(
-    found: list[Topic],
-    unfolded: Collection[Outcome],
-    draw: Callable[[Topic], QWidget],
-    overview: bool,
-) -> Iterator[QWidget]:
-    """A fold for each outcome. The first is open, whatever its outcome, as is any with a note."""
-    for outcome, group in groupby(found, key=lambda topic: topic.outcome):
-        own = list(group)
-        size = len(own) if overview else sum(len(topic.findings) for topic in own)
-        cards = [partial(draw, topic) for topic in own]
-        meaning = _MEANINGS[outcome] if overview else ""
-        folded = Folded(f"{OUTCOME_LABELS[outcome]} ({size:,})", cards, meaning)
-        yield folded
-        noted = any(finding.note for topic in own for finding in topic.findings)
-        if noted or outcome in unfolded or outcome == found[0].outcome:
-            folded.toggle()
 
 
 def _note_editor(note: str | None, changed: Callable[[str], None]) -> QPlainTextEdit:
@@ -290,12 +263,3 @@ def _note_editor(note: str | None, changed: Callable[[str], None]) -> QPlainText
     editor.setFixedHeight(3 * editor.fontMetrics().height() + 14)
     editor.textChanged.connect(lambda: changed(editor.toPlainText()))
     return editor
-
-
-def _scope(provenance: Provenance) -> str:
-    scope = f'Target "{provenance.roles.target}", {format_count(provenance.rows_used, "row")}'
-    if dropped := sum(provenance.rows_dropped.values()):
-        scope += f" ({dropped:,} more were dropped)"
-    if provenance.environments:
-        scope += f" in {format_count(len(provenance.environments), 'environment')}"
-    return f"{scope}. {provenance.splits}"

@@ -1,33 +1,73 @@
-"""Step 4: what the audit has found, section by section as it runs."""
+"""What the audit has found: its sections while it runs, and then its answers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QAction, QColor, QIcon
-from PySide6.QtWidgets import QBoxLayout, QListWidget, QListWidgetItem, QMenu, QSizePolicy, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QKeySequence, QShortcut
+from PySide6.QtWidgets import QBoxLayout, QMenu, QSizePolicy, QWidget
 
-from auditor.api import OUTCOME_LABELS, Check, Section, format_count, topics
-from auditor.api.topics import section_outcome
-from auditor.gui import theme
+from auditor.api import Check, Exporter, Report, Section
+from auditor.api.chapters import Chapter, chapters
+from auditor.api.plain_words import PlainWords
+from auditor.api.sweeps import SweptThreshold
 from auditor.gui.incremental import IncrementalBuilder
-from auditor.gui.pages.comparison import TITLE, ComparisonView
-from auditor.gui.pages.findings import ReportViews
+from auditor.gui.pages import comparison, groups, thresholds
+from auditor.gui.pages.answers import AnswerViews, Links
+from auditor.gui.pages.contents import (
+    ANSWERS,
+    COMPARISON,
+    EVERY_CHECK,
+    EXPORT,
+    GROUPS,
+    PROVENANCE,
+    THRESHOLD,
+    Contents,
+    section_key,
+)
+from auditor.gui.pages.findings import ReportViews, pinned
 from auditor.gui.session import Session
 from auditor.gui.state.document import AuditResult
+from auditor.gui.state.fields import form_fields
+from auditor.gui.state.groups import Group, groups_in
 from auditor.gui.state.notes import Note, Position
 from auditor.gui.state.study_files import has_changed
+from auditor.gui.state.thresholds import first_stop, sweeps_in, with_threshold
 from auditor.gui.widgets.action_buttons import ActionButtons
 from auditor.gui.widgets.banner import Banner
-from auditor.gui.widgets.layout import column, panel, replace_content, scrolling, split
-from auditor.gui.widgets.marks import dot, outcome_icon
+from auditor.gui.widgets.dialogs import commit_typing
+from auditor.gui.widgets.layout import (
+    card,
+    clear,
+    column,
+    panel,
+    replace_content,
+    row,
+    scrolling,
+    split,
+)
 from auditor.gui.widgets.pickers import Picker
+from auditor.gui.widgets.settings_form import SettingsForm
 from auditor.gui.widgets.text import Label, button, tooltip
 
 _STALE = "The study has changed since this audit ran, so these results do not reflect it."
-FINDINGS, COMPARISON, PROVENANCE = "findings", "before and after", "provenance"
-_KEY = Qt.ItemDataRole.UserRole
+_EXPORT_TITLE = "Intended use and export"
+_EXPORT_HINT = "These go into the report when you export it. They need no new audit."
+
+
+@dataclass
+class _Reading:
+    """Where the reader is in one report."""
+
+    group: Group | None = None
+    """The one that is shown alone, in place of the chosen part."""
+    came_from: int = 0
+    """How far that part was scrolled."""
+    model: str | None = None
+    stops: dict[str, int] = field(default_factory=dict)
+    """Of the slider, by model."""
 
 
 class ResultsPage(QWidget):
@@ -37,18 +77,19 @@ class ResultsPage(QWidget):
         exports: list[QAction],
         save_model: QAction,
         show_column: Callable[[str], None],
-        comparison: ComparisonView,
+        compared: comparison.ComparisonView,
     ) -> None:
         super().__init__()
-        self._comparison, self._save_model = comparison, save_model
+        self._comparison, self._save_model = compared, save_model
         self._session, self._show_column = session, show_column
         self._builder = IncrementalBuilder(self)
         self._shown: AuditResult | tuple[Section, ...] | None = None
         """A finished audit, or the sections so far of one that is running."""
-        self._document = session.document
+        self._document, self._reading = session.document, _Reading()
         self.banner = Banner()
         self.runs = Picker("Audit to show", self._pick_run)
-        self.contents = Contents(self._draw)
+        self.contents = Contents(self._turn)
+        self.contents.clicked.connect(self.back)
         self.sheet = scrolling()
         self.sheet.setAccessibleName("Report")
         first = button(exports[0].text(), exports[0].trigger, "primary")
@@ -61,7 +102,9 @@ class ResultsPage(QWidget):
         menu.addActions(exports[1:])
         others.setMenu(menu)
         side = panel(column(self.runs, self.contents, first, others, spacing=6, grow=self.contents))
-        self._report = split("results", Qt.Orientation.Horizontal, side, self.sheet, (250, 990))
+        self._pinned = column()
+        self.page = panel(column(self._pinned, self.sheet, grow=self.sheet))
+        self._report = split("results", Qt.Orientation.Horizontal, side, self.page, (250, 990))
         self._report.setStretchFactor(1, 1)
         self._waiting = Label("No audit has finished yet. Press Run audit.", "muted")
         self._waiting.setAlignment(Qt.AlignmentFlag.AlignCenter)
@@ -69,6 +112,8 @@ class ResultsPage(QWidget):
         layout.setStretch(2, 1)
         layout.setContentsMargins(20, 14, 16, 14)
         self.setLayout(layout)
+        for keys in ("Esc", "Alt+Left"):
+            QShortcut(QKeySequence(keys), self, self.back)
         session.changed.connect(self._refresh)
         session.arrived.connect(self._refresh)
 
@@ -78,16 +123,39 @@ class ResultsPage(QWidget):
         return shown.report.sections if isinstance(shown, AuditResult) else shown or ()
 
     def open_section(self, at: int) -> None:
-        self.contents.choose(section_key(self.sections[at]))
+        self.open(section_key(self.sections[at]))
+
+    def open(self, key: str) -> None:
+        """A part of the report, by its key in `Contents`."""
+        if key == self.contents.key:
+            self.back()
+        self.contents.choose(key)
+
+    def show_group(self, group: Group) -> None:
+        if self._reading.group is None:
+            self._reading.came_from = self.sheet.verticalScrollBar().value()
+        self._reading.group = group
+        self._draw()
+        self.sheet.setFocus()
+
+    def back(self) -> None:
+        """From a group that is shown alone, to where it was picked."""
+        if self._reading.group:
+            self._reading.group = None
+            self._draw(self._reading.came_from)
 
     def compare(self) -> None:
         self._list(COMPARISON)
-        self._draw()
+        self._turn()
         self._session.attention.emit("results")
 
     def redraw(self) -> None:
         self._list(self.contents.key)
         self._draw()
+
+    @property
+    def _result(self) -> AuditResult | None:
+        return self._shown if isinstance(self._shown, AuditResult) else None
 
     def _refresh(self) -> None:
         session, document = self._session, self._session.document
@@ -98,21 +166,24 @@ class ResultsPage(QWidget):
         shown = session.sections_so_far if auditing else document.shown
         self._report.setVisible(shown is not None)
         self._waiting.setVisible(shown is None)
-        total = len(document.results)
-        self.runs.setVisible(total > 1 and not auditing)
+        self.runs.setVisible(len(document.results) > 1 and not auditing)
         if document.shown:
-            runs = [(f"Audit {at + 1} of {total}", at) for at in range(total)]
-            self.runs.offer(runs, document.results.index(document.shown))
+            self.runs.offer(self._comparison.runs(), document.shown)
+            self.runs.view().setMinimumWidth(min(self.runs.view().sizeHintForColumn(0) + 30, 700))
+            self.runs.setToolTip(tooltip(self.runs.currentText()))
         if shown is self._shown and document is self._document:
             return
         growing = isinstance(self._shown, tuple) and document is self._document
         self._shown, self._document, key = shown, document, self.contents.key
-        if growing and not auditing and document.loose_notes:
-            key = FINDINGS
-        self._list(key if growing else FINDINGS)
+        self._reading = _Reading()
+        if not growing or (not auditing and document.loose_notes):
+            key = ANSWERS
+        self._list(key)
         # A section that is being read does not change as others arrive, so it is left alone.
-        if not (growing and auditing and key == self.contents.key != FINDINGS):
-            self._draw(self.sheet.verticalScrollBar().value() if growing else 0)
+        is_in_section = growing and key == self.contents.key != ANSWERS
+        if not (is_in_section and auditing):
+            keeps_place = is_in_section or (growing and auditing)
+            self._draw(self.sheet.verticalScrollBar().value() if keeps_place else 0)
 
     def _warning(self) -> str:
         document = self._session.document
@@ -129,61 +200,152 @@ class ResultsPage(QWidget):
         self._draw()
 
     def _list(self, key: str) -> None:
-        awaited = None
-        if isinstance(self._shown, tuple):
-            choices, done = self._session.document.choices, {s.check for s in self._shown}
-            ids = set(choices.picked(Check)) - done
-            checks = sorted(choices.registry.all(Check), key=lambda check: check.order)
-            awaited = [
-                check.title for check in checks if check.id in ids and not choices.unmet(check)
-            ]
-        self.contents.offer(self.sections, awaited, key, self._comparison.applies)
+        if result := self._result:
+            pages = {
+                THRESHOLD: (thresholds.TITLE, sweeps_in(result.report)),
+                GROUPS: (groups.TITLE, groups_in(result.report)),
+                COMPARISON: (comparison.TITLE, self._comparison.applies),
+                EXPORT: (_EXPORT_TITLE, self._exporters()),
+            }
+            titles = {page: title for page, (title, applies) in pages.items() if applies}
+            self.contents.offer(_chapters(result.report), titles, self.sections, None, key)
+            return
+        choices = self._session.document.choices
+        ids = set(choices.picked(Check)) - {section.check for section in self.sections}
+        checks = sorted(choices.registry.all(Check), key=lambda check: check.order)
+        awaited = [check.title for check in checks if check.id in ids and not choices.unmet(check)]
+        self.contents.offer([], {}, self.sections, awaited, key)
+
+    def _turn(self) -> None:
+        self._reading.group = None
+        self._draw()
 
     def _draw(self, scroll_to: int = 0) -> None:
-        result = self._shown if isinstance(self._shown, AuditResult) else None
-        document, key = self._session.document, self.contents.key
-        tagging = document.tagging
-        loose = document.loose_notes if result and result is document.results[-1] else []
-        views = ReportViews(
+        # A field that is about to vanish hands over what was typed in it.
+        focused = self.focusWidget()
+        picker = focused.accessibleName() if isinstance(focused, Picker) else None
+        if self.page.isAncestorOf(focused):
+            commit_typing()
+            self.sheet.setFocus()
+        clear(self._pinned)
+        items = column(spacing=10)
+        replace_content(self.sheet, panel(column(items, None), margins=(4, 0)))
+        self._builder.run(self._fill(items, self._widgets(self._views()), scroll_to, picker))
+
+    def _views(self) -> ReportViews:
+        session, result, tagging = self._session, self._result, self._session.document.tagging
+        return ReportViews(
             self.sections,
             result.report.provenance if result else None,
-            result.report.answers if result else (),
             self.open_section,
             tagging.columns if tagging else (),
             self._show_column,
-            partial(self._session.annotate, result) if result else None,
-            self._session.reword,
+            groups_in(result.report) if result else {},
+            self.show_group,
+            partial(session.annotate, result) if result else None,
+            session.reword,
+            PlainWords.of(result.report.provenance) if result else PlainWords({}, frozenset()),
             # A report that was opened from a file has no study here to change.
-            partial(ActionButtons, self._session) if result and result.study else None,
-            self._next_steps(result) if result else {},
+            partial(ActionButtons, session) if result and result.study else None,
+            self._reading.group,
         )
-        if key == COMPARISON:
-            widgets = self._comparison.widgets()
-        elif key in (FINDINGS, PROVENANCE):
-            widgets = views.findings() if key == FINDINGS else views.record()
-        else:
-            widgets = views.section([section_key(each) for each in self.sections].index(key))
-        if key == FINDINGS and result and loose:
-            widgets = chain([views.loose_notes(loose, result.report, self._settle)], widgets)
-        items = column(spacing=10)
-        replace_content(self.sheet, panel(column(items, None), margins=(4, 0)))
-        self._builder.run(self._fill(items, widgets, scroll_to))
 
-    def _next_steps(self, result: AuditResult) -> dict[str, Callable[[], object]]:
+    def _widgets(self, views: ReportViews) -> Iterator[QWidget]:
+        key, result, reading = self.contents.key, self._result, self._reading
+        keys = list(map(section_key, self.sections))
+        if key in keys and not reading.group:
+            return views.section(keys.index(key))
+        if result is None:
+            return views.findings()
+        by_group = groups.GroupViews(result.report, views, reading.model, self._pick_model)
+        if reading.group:
+            came_from = self.contents.currentItem().text().rstrip(" ▸▾")
+            return by_group.alone(reading.group, came_from, self.back)
+        pages: dict[str, Callable[[], Iterator[QWidget]]] = {
+            ANSWERS: partial(self._answers, result, views),
+            THRESHOLD: partial(self._slider, result, views),
+            GROUPS: by_group.listing,
+            COMPARISON: self._comparison.widgets,
+            EXPORT: self._export_settings,
+            EVERY_CHECK: views.findings,
+            PROVENANCE: views.record,
+        }
+        if key in pages:
+            return pages[key]()
+        found = _chapters(result.report)
+        chapter = next(each for each in found if each.title == key)
+        return AnswerViews(result.report, found, views, self.open).chapter(chapter)
+
+    def _answers(self, result: AuditResult, views: ReportViews) -> Iterator[QWidget]:
+        document, report, widgets = self._session.document, result.report, views.findings()
+        if found := _chapters(report):
+            answers = AnswerViews(report, found, views, self.open)
+            widgets = answers.answers(self._next_steps(report), self._tools(report, views))
+        if result is document.results[-1] and (loose := document.loose_notes):
+            return chain([views.loose_notes(loose, report, self._settle)], widgets)
+        return widgets
+
+    def _next_steps(self, report: Report) -> Links:
         steps: dict[str, Callable[[], object]] = {}
         if self._comparison.applies:
             steps["See what changed, before and after →"] = self.compare
-        if result.report.provenance.mended and self._save_model.isEnabled():
+        if report.provenance.mended and self._save_model.isEnabled():
             steps["Save the mended model…"] = self._save_model.trigger
         return steps
 
+    def _tools(self, report: Report, views: ReportViews) -> Links:
+        pages = [
+            (thresholds.TITLE, THRESHOLD, sweeps_in(report)),
+            ("See one site or group", GROUPS, views.groups),
+            ("State the intended use", EXPORT, self._exporters()),
+        ]
+        return {f"{text} →": partial(self.open, key) for text, key, applies in pages if applies}
+
+    def _slider(self, result: AuditResult, views: ReportViews) -> Iterator[QWidget]:
+        reading = self._reading
+        sweeps = {each.method: each for each in reversed(sweeps_in(result.report))}
+        models = tuple(reversed(sweeps))
+        sweep = sweeps.get(reading.model or "", sweeps[models[0]])
+        title = Label(thresholds.TITLE, "title")
+        head = row(title, grow=title)
+        if len(models) > 1:
+            head.addWidget(groups.model_picker(models, sweep.method, self._pick_model, views))
+        view = thresholds.ThresholdView(
+            sweep,
+            reading.stops.get(sweep.method, first_stop(sweep)),
+            partial(reading.stops.__setitem__, sweep.method),
+            self._adopt if result.study else None,
+            (views.groups, lambda name: self.show_group(views.groups[name])),
+            partial(self._session.attention.emit, "plugins") if result.study else None,
+        )
+        yield pinned(panel(column(head, view.control), margins=(4, 0)))
+        yield view
+
+    def _adopt(self, threshold: SweptThreshold) -> None:
+        study = with_threshold(self._session.study, threshold.value)
+        self._session.act(f"Use the threshold {threshold.label}", study)
+        self._session.run()
+
+    def _exporters(self) -> list[type[Exporter]]:
+        return [each for each in self._session.registry.all(Exporter) if form_fields(each)]
+
+    def _export_settings(self) -> Iterator[QWidget]:
+        yield Label(_EXPORT_TITLE, "title")
+        yield Label(_EXPORT_HINT, "muted")
+        for exporter in self._exporters():
+            yield card(Label(exporter.title, "heading"), SettingsForm(self._session, exporter))
+
     def _fill(
-        self, items: QBoxLayout, widgets: Iterator[QWidget], scroll_to: int
+        self, items: QBoxLayout, widgets: Iterator[QWidget], scroll_to: int, picker: str | None
     ) -> Iterator[None]:
+        """The list named `picker` gets the focus back, so that the arrow keys go on through it."""
         for widget in widgets:
-            items.addWidget(widget)
+            (self._pinned if widget.property("pinned") else items).addWidget(widget)
             yield
             widget.show()
+            for each in widget.findChildren(Picker):
+                if each.accessibleName() == picker:
+                    each.setFocus()
             yield
         # The folds fill themselves, and the page can scroll only as far as it has been filled.
         while scroll_to and any(each.busy for each in self.sheet.findChildren(IncrementalBuilder)):
@@ -191,73 +353,15 @@ class ResultsPage(QWidget):
         if scroll_to:
             self.sheet.verticalScrollBar().setValue(scroll_to)
 
-    def _pick_run(self, at: int) -> None:
-        self._session.document.shown = self._session.document.results[at]
+    def _pick_model(self, model: str) -> None:
+        self._reading.model = model
+        self._draw()
+
+    def _pick_run(self, result: AuditResult) -> None:
+        self._session.document.shown = result
         self._session.changed.emit()
 
 
-def section_key(section: Section) -> str:
-    return f"{section.check}: {section.title}"
-
-
-class Contents(QListWidget):
-    """A report's sections, each with its worst outcome. `chosen` hears the user's choices."""
-
-    def __init__(self, chosen: Callable[[], None]) -> None:
-        super().__init__()
-        self.setProperty("look", "contents")
-        self.setAccessibleName("Sections")
-        self.setIconSize(QSize(16, 16))
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.currentRowChanged.connect(lambda _: chosen())
-
-    @property
-    def key(self) -> str:
-        """`FINDINGS`, `COMPARISON`, `PROVENANCE` or a `section_key`."""
-        return str(self.currentItem().data(_KEY)) if self.currentRow() >= 0 else FINDINGS
-
-    def choose(self, key: str) -> None:
-        keys = [self.item(at).data(_KEY) for at in range(self.count())]
-        self.setCurrentRow(keys.index(key) if key in keys else 0)
-
-    def offer(
-        self, sections: Sequence[Section], awaited: Sequence[str] | None, key: str, compares: bool
-    ) -> None:
-        """`awaited` are the titles still to come, or None once the audit is done."""
-        colours = theme.colours()
-        self.blockSignals(True)
-        self.clear()
-        self._add("Findings", dot(None), FINDINGS)
-        if compares and awaited is None:
-            self._add(TITLE, dot(None), COMPARISON)
-        idle = []
-        for section in sections:
-            if (outcome := section_outcome(section)) is None:
-                self._add(section.title, dot(colours.faint, 12), section_key(section), "No verdict")
-            elif outcome == "not_applicable":
-                idle.append(section)
-            else:
-                concerns = sum(topic.outcome == "concern" for topic in topics([section]))
-                state = format_count(concerns, "concern") if concerns else OUTCOME_LABELS[outcome]
-                self._add(section.title, outcome_icon(outcome), section_key(section), state)
-        for title in awaited or ():
-            self._add(f"{title}…", dot(None), None, "Not finished")
-        if awaited is None:
-            self._add("Provenance", dot(None), PROVENANCE)
-        if idle:
-            self._add("", dot(None), None).setSizeHint(QSize(0, 10))
-        for section in idle:
-            icon, state = outcome_icon("not_applicable"), OUTCOME_LABELS["not_applicable"]
-            item = self._add(section.title, icon, section_key(section), state)
-            item.setForeground(QColor(colours.muted))
-        self.choose(key)
-        self.blockSignals(False)
-
-    def _add(self, title: str, icon: QIcon, key: str | None, state: str = "") -> QListWidgetItem:
-        item, spoken = QListWidgetItem(icon, title, self), ": ".join(filter(None, (title, state)))
-        item.setData(_KEY, key)
-        item.setData(Qt.ItemDataRole.AccessibleTextRole, spoken)
-        item.setToolTip(tooltip(spoken) if spoken else "")
-        if key is None:
-            item.setFlags(Qt.ItemFlag.NoItemFlags)
-        return item
+def _chapters(report: Report) -> list[Chapter]:
+    """A report of format 1 has no answers, and is read by its findings."""
+    return chapters(report) if report.answers else []

@@ -6,6 +6,7 @@ from functools import partial
 
 from auditor.api import Loader
 from auditor.api.formats import format_label
+from auditor.api.stats import SCORE_NAMES
 from auditor.engine.audit.preview import ColumnSummary, Preview
 from auditor.engine.plugins.registry import Registry
 from auditor.gui.state.fields import settings_model
@@ -25,6 +26,10 @@ _PLACES = {
     "--threshold": "under Your decision",
     "--require": "under Your decision",
     "--task": "under Target",
+    "--event": "under Target",
+    "--horizon": "under Target",
+    "--weight": "under Sampling weights",
+    "--layer": "under Your own model",
 }
 _WORDS = {
     "--categorical": "as categorical",
@@ -41,13 +46,27 @@ _WORDS = {
     "--environment": "“Environment”",
     "--target": "“Target”",
     "--join": "a joined file",
+    "--subject": "“Subject”",
+    "--event": "“Event”",
+    "--horizon": "“Horizon”",
+    "--weight": "“Sampling weights”",
+    "--threshold": "“Act from”",
+    "--require": "“Require”",
 }
+TRAINED_ON = {
+    "none": "None of these rows",
+    "training": "The rows that are not held out",
+    "all": "All of these rows",
+}
+_MEASURES = SCORE_NAMES | {"observed_expected": "observed over expected"}
 # Text in double quotes is the user's own, and is matched first only so that it is passed over.
 _OPTION = re.compile(
     rf'"[^"]*"|(?P<tag> \(--(?:{_TAGS})\))'
     rf"|\((?P<place>{'|'.join(_PLACES)})(?: \w+)?\)"
     r"|(?:(?P<set>--set '?)|(?P<opening>The setting )?\b)"
     r"(?P<plugin>\w+)\.(?P<setting>\w+)(?:=(?:\.\.\.|(?P<value>[^\s,)']*[^\s,.)']))'?)?"
+    rf"|--trained-on (?P<rows>{'|'.join(TRAINED_ON)})\b"
+    r"|--scale [^=]*=(?P<scale>\w+)"
     r"|(?P<word>--[a-z-]+)(?: COLUMN)?"
 )
 
@@ -55,6 +74,11 @@ _OPTION = re.compile(
 def in_window_terms(message: str, registry: Registry) -> str:
     """For display only. What would mend an error comes from its `Option`, never from its text."""
     return _OPTION.sub(partial(_reworded, registry), message)
+
+
+def measure_label(name: str) -> str:
+    """For a list or a table, such as "AUC drop" for "auc_drop"."""
+    return re.sub(r"(?i)\bauc\b", "AUC", format_label(_MEASURES.get(name, name)))
 
 
 def reworded_preview(preview: Preview, registry: Registry) -> Preview:
@@ -73,6 +97,10 @@ def _reworded(registry: Registry, match: re.Match[str]) -> str:
         return ""
     if match["place"]:
         return f"({_PLACES[match['place']]})"
+    if match["rows"]:
+        return f"“Trained on: {TRAINED_ON[match['rows']]}”"
+    if match["scale"]:
+        return f"“Scale: {match['scale']}”"
     if match["setting"]:
         loaders = [each for each in registry.all(Loader) if each.id == match["plugin"]]
         imports = any(match["setting"] in settings_model(each).model_fields for each in loaders)

@@ -89,6 +89,7 @@ def replace_content(area: QScrollArea, content: QWidget) -> None:
     """A button on the old content may be what was clicked, so that outlives this call."""
     if old := area.takeWidget():
         old.setParent(area)
+        old.hide()
         old.deleteLater()
     area.setWidget(content)
 

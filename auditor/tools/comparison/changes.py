@@ -17,6 +17,8 @@ from auditor.engine.plugins.registry import Registry
 
 Row = tuple[str, str, str]
 _MOST_NAMES, _MOST_ROWS, _MOST_NOTES, _MOST_IN_SUMMARY = 12, 40, 8, 3
+_FOLLOWING = ("Covariates", "Models", "Checks")
+"""Choices that change of themselves with others, as the inputs do when a column is ignored."""
 
 
 def changes_section(old: Report, new: Report, registry: Registry) -> Section:
@@ -44,6 +46,32 @@ def changes_section(old: Report, new: Report, registry: Registry) -> Section:
         summary=" ".join(sentences),
         blocks=tuple(blocks),
     )
+
+
+def change_in_short(old: Report, new: Report, registry: Registry) -> str:
+    """A name for the newer audit, such as 'Confounders: added "age"'."""
+    then, now = _choices(old), _choices(new)
+    names = [name for name, _, _ in _differing(then, now)]
+    moves = {name: f"{name}: {_move(then.get(name), now.get(name))}" for name in names}
+    for name, _, after in _settings(old.provenance, new.provenance, registry):
+        moves[name] = f"{format_label(name.partition('.')[2])}: {after}"
+    chosen = [move for name, move in moves.items() if name not in _FOLLOWING] or [*moves.values()]
+    if _files(old.provenance, new.provenance):
+        chosen.append("Other files")
+    if len(chosen) > _MOST_IN_SUMMARY:
+        chosen[_MOST_IN_SUMMARY:] = [f"{len(chosen) - _MOST_IN_SUMMARY:,} more"]
+    return "; ".join(chosen) or "The same study again"
+
+
+def _move(before: Any, after: Any) -> str:
+    if not (isinstance(before, tuple) and isinstance(after, tuple) and after):
+        return _text(after)
+    if all(isinstance(each, float) for each in after):
+        return ", ".join(f"{each:g}" for each in after)
+    sides = {"added": (after, before), "removed": (before, after)}
+    parts = {verb: [e for e in own if e not in other] for verb, (own, other) in sides.items()}
+    said = (f"{verb} {format_names(map(str, own), 2)}" for verb, own in parts.items() if own)
+    return ", ".join(said) or "another order"
 
 
 def same_files(then: Provenance, now: Provenance) -> bool:
