@@ -80,6 +80,12 @@ def target_columns(data: Dataset, most: int = 10) -> dict[int | None, Floats]:
     return {code: 1.0 * (data.y == code) for code in ([1] if data.task.is_binary else common)}
 
 
+def outcome_words(data: Dataset, position: int) -> str:
+    """A class, for a sentence: 'outcome "yes"', or for survival 'the event by 5'."""
+    name = data.classes[position]
+    return f"the {name}" if data.task == "survival" and position else f'outcome "{name}"'
+
+
 def _bin(numbers: Floats, bins: int) -> Ints:
     """0 for missing, then bins of about equal size in increasing order. Some may be empty."""
     known = np.sort(numbers[~np.isnan(numbers)])

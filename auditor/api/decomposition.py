@@ -11,10 +11,19 @@ import pandas as pd
 
 from auditor.api.arrays import Floats, Ints
 from auditor.api.dataset import Dataset
-from auditor.api.fits import Fit, Predictions, SplitKind
+from auditor.api.fits import Predictions, SplitKind
 from auditor.api.information import Decomposition, Sample
 from auditor.api.plugins import Context
-from auditor.api.stats import Estimate, apply_link, count_distinct, sample_units
+from auditor.api.stats import (
+    THRESHOLD,
+    Estimate,
+    Link,
+    apply_link,
+    effective_units,
+    sample_units,
+    weights_at,
+)
+from auditor.api.thresholds import given_cut
 
 TERM_WEIGHTS = {
     "conditional_informativeness": 1.0,
@@ -51,10 +60,11 @@ def decompose(
     `environment_information`. An undefined one says why.
 
     Each fit's features have their own coordinates, so fits are decomposed apart and averaged by
-    rows. About `max_rows` rows are used at most, the same for every method, and the score with
+    weight. About `max_rows` rows are used at most, the same for every method, and the score with
     that many principal `components` of the features. A check that calls this sets `uses_estimator`.
     """
-    if data.task.plain_score not in data.task.score_names(predictions.scale):
+    calls = data.task.plain_score in data.task.score_names(predictions.scale)
+    if not calls and given_cut(data, predictions) is None:
         return _undefined("the model gives a score but predicts no class")
     scored = len(predictions.rows(kind))
     if scored > max_rows:
@@ -62,9 +72,7 @@ def decompose(
             f"The decomposition used a random sample of about {max_rows:,} of the {scored:,} rows "
             f"scored {'in' if kind == 'id' else 'out of'} distribution."
         )
-    fits = [fit for fit in predictions.fits if fit.split.kind == kind]
-    evened = cuts_at_mean(predictions, data, kind)
-    return _average_over_fits(fits, data, max_rows / scored, components, evened, context)
+    return _average_over_fits(predictions, data, kind, max_rows / scored, components, context)
 
 
 def cuts_at_mean(predictions: Predictions, data: Dataset, kind: SplitKind) -> bool:
@@ -72,45 +80,60 @@ def cuts_at_mean(predictions: Predictions, data: Dataset, kind: SplitKind) -> bo
 
     Otherwise it is the most probable class, which is hardly ever a rare one, however well the model
     ranks. For two classes the cut is then the mean prediction: the rate, if that is calibrated.
+    The user's own threshold comes before either.
     """
-    if not data.classes or predictions.scale != "mean":
+    if not data.classes or predictions.scale != "mean" or given_cut(data, predictions) is not None:
         return False
     called = data.task.decide(predictions.scored(kind))
-    counts = np.bincount(data.y)
-    is_rare = counts[counts > 0].min() < _RARE / len(data.classes) * len(data)
-    return bool(is_rare or np.bincount(called).max() > _NEARLY_ALL * len(called))
+    counts = np.bincount(data.y, data.weight)
+    is_rare = counts[counts > 0].min() < _RARE / len(data.classes) * counts.sum()
+    calls = np.bincount(called, weights_at(data.weight, predictions.rows(kind)))
+    return bool(is_rare or calls.max() > _NEARLY_ALL * calls.sum())
 
 
-def _evened(chances: Floats) -> Floats:
+def _evened(chances: Floats, weights: Floats | None) -> Floats:
     """The probabilities as they would be if all classes were equally common."""
     table = np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
-    table = table / table.mean(axis=0, dtype=float).clip(1e-300)
+    table = table / np.average(table.astype(float), axis=0, weights=weights).clip(1e-300)
     table /= table.sum(axis=1, keepdims=True).clip(1e-300)
     return np.asarray(table[:, 1] if chances.ndim == 1 else table)
 
 
 def _average_over_fits(
-    fits: list[Fit], data: Dataset, share: float, components: int, evened: bool, context: Context
+    predictions: Predictions,
+    data: Dataset,
+    kind: SplitKind,
+    share: float,
+    components: int,
+    context: Context,
 ) -> dict[str, Estimate]:
+    fits = [fit for fit in predictions.fits if fit.split.kind == kind]
+    evened, cut = cuts_at_mean(predictions, data, kind), given_cut(data, predictions)
+    link: Link = "logit" if data.classes and predictions.scale != "score" else "identity"
     parts: list[Decomposition] = []
-    sizes, several_environments, discrete = [], False, bool(data.classes)
+    sizes, masses, several_environments, discrete = [], [], False, bool(data.classes)
     for fit in fits:
         unit = data.unit[fit.split.test]
         most = int(share * len(unit))
         kept = sample_units(unit, most, context.seed, fewest=2 * _FEWEST_UNITS_IN_FIT)
         rows = fit.split.test[kept]
-        if count_distinct(unit[kept]) < _FEWEST_UNITS_IN_FIT:
+        weights = weights_at(data.weight, rows)
+        if effective_units(unit[kept], weights) < _FEWEST_UNITS_IN_FIT:
             continue
         prediction = fit.outputs.get("marginalised", fit.outputs["prediction"])[kept]
         features = fit.outputs["features"][kept] if "features" in fit.outputs else None
         if features is not None and not np.isfinite(features).all():
             return _undefined("the model's features hold NaN or infinite values")
-        phi = _reduced_features(prediction.astype(float), features, discrete, components)
+        phi = _reduced_features(prediction.astype(float), features, link, components)
         environment = _pooled(data.environment[rows], context)
-        sample = Sample(phi, data.y[rows], discrete, environment, unit[kept])
-        called = data.task.decide(_evened(prediction) if evened else prediction)
+        sample = Sample(phi, data.y[rows], discrete, environment, unit[kept], weights)
+        called = data.task.decide(
+            _evened(prediction, weights) if evened else prediction,
+            THRESHOLD if cut is None else cut,
+        )
         parts.append(context.estimator().decompose(sample, called, context))
         sizes.append(len(rows))
+        masses.append(len(rows) if weights is None else float(weights.sum()))
         several_environments |= bool(np.ptp(environment))
     too_few = f"scored fewer than {_FEWEST_UNITS_IN_FIT} independent rows"
     if not parts:
@@ -121,7 +144,7 @@ def _average_over_fits(
         context.note(note)
 
     weighted = {
-        name: [getattr(p, name) * (n / sum(sizes)) for p, n in zip(parts, sizes, strict=True)]
+        name: [getattr(p, name) * (m / sum(masses)) for p, m in zip(parts, masses, strict=True)]
         for name in _NAMES
     }
     if failed := [e for estimates in weighted.values() for e in estimates if math.isnan(e.value)]:
@@ -153,14 +176,14 @@ def _pooled(environment: Ints, context: Context) -> Ints:
 
 
 def _reduced_features(
-    prediction: Floats, features: Floats | None, discrete: bool, components: int
+    prediction: Floats, features: Floats | None, link: Link, components: int
 ) -> pd.DataFrame:
     """φ: the model's score, then the leading principal components of the rest of its features.
 
     The score is always there, so that Ŷ is a function of φ, as the decomposition assumes.
     """
     if prediction.ndim == 1:
-        phi = apply_link(prediction, "logit" if discrete else "identity")[:, None]
+        phi = apply_link(prediction, link)[:, None]
     else:
         logs = apply_link(prediction, "log")
         phi = logs - logs.mean(axis=1, keepdims=True)

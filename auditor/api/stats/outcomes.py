@@ -11,16 +11,20 @@ Outcome = Literal["concern", "clear", "inconclusive", "not_applicable", "failed"
 Key = TypeVar("Key")
 
 
-def holm(p_values: Sequence[float], alpha: float) -> list[bool]:
+def holm(
+    p_values: Sequence[float], alpha: float, shares: Sequence[float] | None = None
+) -> list[bool]:
     """Which tests reject, with a chance of at most `alpha` that any true null does.
 
-    A test whose p-value is NaN counts towards the family and never rejects.
+    The tests divide `alpha` evenly, or in proportion to `shares`, and each that rejects passes its
+    part on to the others. A test whose p-value is NaN counts towards the family and never rejects.
     """
-    rejected = [False] * len(p_values)
-    for rank, test in enumerate(np.argsort(p_values)):
-        if not p_values[test] <= alpha / (len(p_values) - rank):
+    shares = [1.0] * len(p_values) if shares is None else shares
+    rejected, left = [False] * len(p_values), sum(shares)
+    for test in np.argsort(np.divide(p_values, shares)):
+        if not p_values[test] <= alpha * shares[test] / left:
             break
-        rejected[test] = True
+        rejected[test], left = True, left - shares[test]
     return rejected
 
 

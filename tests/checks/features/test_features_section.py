@@ -118,7 +118,7 @@ def test_blanks_at_one_site_are_a_shift():
 def test_five_hundred_features_give_a_small_section():
     result = section(SCENARIOS["numeric, interaction"].draw(1000, seed=0, columns=500))
     assert outcomes(result, "unstable-feature") == {"x1": "concern", None: "inconclusive"}
-    assert len(result.blocks[0].rows) == 30 and len(result.blocks) <= 8
+    assert len(result.blocks[-2].rows) == 30 and len(result.blocks) <= 9
 
 
 def test_choosing_the_stable_set_loads_no_xgboost_beside_torch():

@@ -112,7 +112,7 @@ def test_it_never_clears_what_it_cannot_see():
         assert found[code] != "clear"
     concept = next(m for m in section.measures if m.name == "concept_shift")
     assert concept.low == 0 and concept.high > 0.9
-    assert "blind" in section.blocks[1].caption
+    assert "blind" in section.blocks[-1].caption
 
 
 def test_a_row_that_is_nobodys_neighbour():

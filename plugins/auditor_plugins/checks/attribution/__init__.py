@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Concern,
@@ -31,7 +31,7 @@ class Attribution(Check):
 
     id = "attribution"
     title = "Cause of the drop"
-    needs = Needs(BASIC_TASKS, environments=2)
+    needs = Needs(WITH_SURVIVAL, environments=2, weights=True)
     order = 28
     alpha_weight = 0.25
     uses_predictions = True

@@ -23,9 +23,11 @@ from auditor.api.stats import (
     apply_link,
     curves,
     fit_ridge,
+    kish_size,
     log_probabilities,
     percentiles,
     sample_rows,
+    weights_at,
 )
 from auditor_plugins.checks.attribution.parts import LEAST_OVERLAP, Comparison
 from auditor_plugins.shared.drops.sides import Contrast, Side
@@ -49,7 +51,7 @@ class Causes:
     """Whether the predictions for those cases differ, so that they follow more than the inputs."""
 
     @classmethod
-    def average(cls, causes: Sequence[Self], rows: Sequence[int]) -> Self:
+    def average(cls, causes: Sequence[Self], rows: Sequence[float]) -> Self:
         parts = {
             cause: Estimate.average([each.parts[cause] for each in causes], rows)
             for cause in _STEPS
@@ -83,7 +85,8 @@ def find_causes(
 
     first, second, fourth, last = map(score, (home, shared_home, shared_away, away))
     if home.task.classes:
-        third = score(_with_rates_of(shared_away, shared_home, design[~is_away]))
+        sampling = weights_at(comparison.sampling, ~is_away)
+        third = score(_with_rates_of(shared_away, shared_home, design[~is_away], sampling))
     else:
         mended_home, mended_away = map(score, _with_levels_mended(shared_home, shared_away))
         third = fourth + (mended_home - mended_away)
@@ -121,12 +124,17 @@ def _predictions_differ(home: Side, away: Side) -> bool:
 def _design(comparison: Comparison, x: pd.DataFrame, seed: int) -> Floats:
     """Curves in what tells the sides apart, and in what the model makes of the inputs."""
     away = comparison.away
-    size = int(np.clip(min(away.sum(), (~away).sum()) // 100, 3, 8))
+    fewest = min(kish_size(comparison.shares[side]) for side in (away, ~away))
+    size = int(np.clip(round(fewest) // 100, 3, 8))
     # The predictions themselves may follow more than these inputs, and so would hide a change.
-    ranks = percentiles(comparison.prediction.reshape(len(x), -1)[:, :_MOST_CLASSES])
+    ranks = percentiles(
+        comparison.prediction.reshape(len(x), -1)[:, :_MOST_CLASSES], comparison.sampling
+    )
     known = sample_rows(np.flatnonzero(~away), _MOST_TRAINING_ROWS, seed)
     inputs = Encoder.fit(x.iloc[known], most_levels=30).transform(x)
-    indices = [fit_ridge(inputs[known], rank[known], 0).margin(inputs)[:, 0] for rank in ranks.T]
+    weights = weights_at(comparison.sampling, known)
+    fitted = (fit_ridge(inputs[known], rank[known], 0, weights=weights) for rank in ranks.T)
+    indices = [ridge.margin(inputs)[:, 0] for ridge in fitted]
     odds = apply_link(comparison.chance, "logit").clip(-12, 12)
     numbers = np.column_stack([odds, *indices, comparison.moved])
     numbers = ((numbers - numbers.mean(axis=0)) / numbers.std(axis=0).clip(1e-9)).clip(-5, 5)
@@ -136,12 +144,11 @@ def _design(comparison: Comparison, x: pd.DataFrame, seed: int) -> Floats:
 
 def _has_enough(side: Side) -> bool:
     """By Kish's effective numbers of rows and of units."""
-    shares = side.weights / side.weights.sum()
-    rows, units = (1 / (each @ each) for each in (shares, np.bincount(side.unit, shares)))
+    rows, units = map(kish_size, (side.weights, np.bincount(side.unit, side.weights)))
     return bool(rows >= FEWEST_UNITS and units >= FEWEST_LARGE_UNITS)
 
 
-def _with_rates_of(away: Side, home: Side, design: Floats) -> Side:
+def _with_rates_of(away: Side, home: Side, design: Floats, sampling: Floats | None) -> Side:
     """Home, with each class's odds multiplied by one factor for all cases, to give the rates away.
 
     A row of class y then weighs c_y / Σ c_k p(k|x), which leaves the inputs as they are.
@@ -151,7 +158,8 @@ def _with_rates_of(away: Side, home: Side, design: Floats) -> Side:
         curves(values, 4) for values in home.prediction.reshape(len(design), -1).T[:_MOST_CLASSES]
     ]
     design = np.hstack([design, *own]).astype(np.float32)
-    chances = np.exp(log_probabilities(fit_ridge(design, home.y, classes).margin(design)))
+    ridge = fit_ridge(design, home.y, classes, weights=sampling)
+    chances = np.exp(log_probabilities(ridge.margin(design)))
     wanted = np.bincount(away.y, away.weights, classes) / away.weights.sum()
     factors, weights = np.ones(classes), home.weights
     for _ in range(100):

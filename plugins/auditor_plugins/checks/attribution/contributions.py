@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from auditor.api import Dataset, Estimate, Floats, Mask
-from auditor.api.stats import Bins, is_category
+from auditor.api.stats import Bins, is_category, kish_size, relative_weights
 from auditor_plugins.checks.attribution.parts import Comparison
 
 _MOST_NAMED = 5
@@ -34,43 +34,44 @@ def feature_contributions(each: Comparison, data: Dataset) -> Contributions:
     if each.prediction.ndim > 1:
         errors = errors[:, np.argsort(-np.bincount(y), kind="stable")[:_MOST_CLASSES]]
     rows_per_unit = float(np.bincount(each.unit)[each.unit].mean())
-    effective = min(1 / (weights[side] ** 2).sum() for side in (each.away, ~each.away))
+    effective = min(kish_size(weights[side]) for side in (each.away, ~each.away))
     ranges = int(np.clip(effective / rows_per_unit // 25, 2, 10))
     covariate, concept = {}, {}
     for name, values in data.x.items():
         bins = Bins.of(values.iloc[each.rows], ranges, 2 * ranges)
-        trend = _trend(bins, values.iloc[each.rows], each.away, each.loss)
+        trend = _trend(bins, values.iloc[each.rows], each)
         covariate[str(name)] = _covariate_part(bins, each, trend)
         concept[str(name)] = _relation_change(bins, each.away, errors, weights, rows_per_unit)
     return Contributions(each.left_out, _standing_out(covariate), _standing_out(concept))
 
 
-def _trend(bins: Bins, values: pd.Series, away: Mask, loss: Floats) -> Floats:
+def _trend(bins: Bins, values: pd.Series, each: Comparison) -> Floats:
     """The part of each row's loss that a line within its bin explains. A feature moves within its
     bins too, which would otherwise count as a changed relation."""
+    away, loss, weights = each.away, each.loss, relative_weights(each.sampling, len(values))
     if is_category(values):
         return np.zeros(len(loss))
     codes, numbers = bins.codes, values.fillna(0).to_numpy(dtype=float)
-    numbers = numbers - bins.means(numbers, np.ones(len(loss)))[codes]
-    at_home, there = (bins.means(numbers, side.astype(float)) for side in (~away, away))
+    numbers = numbers - bins.means(numbers, weights)[codes]
+    at_home, there = (bins.means(numbers, side * weights) for side in (~away, away))
     within = numbers - np.where(away, there[codes], at_home[codes])
     # A tenth of the bin's whole spread keeps the line flat where only the side sets the value.
-    spread = bins.totals(within**2 + 0.1 * (numbers - within) ** 2)
-    varies = spread > 1e-12 * bins.totals(values.fillna(0).to_numpy(dtype=float) ** 2)
-    slopes = np.divide(bins.totals(within * loss), spread, where=varies, out=0 * spread)
+    spread = bins.totals(weights * (within**2 + 0.1 * (numbers - within) ** 2))
+    varies = spread > 1e-12 * bins.totals(weights * values.fillna(0).to_numpy(dtype=float) ** 2)
+    slopes = np.divide(bins.totals(weights * within * loss), spread, where=varies, out=0 * spread)
     return np.asarray(slopes[codes] * numbers)
 
 
 def _covariate_part(bins: Bins, each: Comparison, trend: Floats) -> Estimate:
     """The covariate part of the drop, were this feature the only input."""
-    away, loss = each.away, each.loss
-    q, p = (bins.totals(side / side.sum()) for side in (away, ~away))
+    away, loss, shares = each.away, each.loss, each.shares
+    q, p = (bins.totals(side * shares) for side in (away, ~away))
     shared = p * q / (p + q).clip(1e-300)
     if not shared.any():
         return Estimate(math.nan)
     shared /= shared.sum()
-    codes, side = bins.codes, np.where(away, 1 / away.sum(), -1 / (~away).sum())
-    at_home, there = (bins.means(loss - trend, own.astype(float)) for own in (~away, away))
+    codes, side = bins.codes, np.where(away, shares, -shares)
+    at_home, there = (bins.means(loss - trend, own * shares) for own in (~away, away))
     change = there - at_home
     value = float(side @ loss - shared @ change)
     # Each row moves its side's mean loss, its bin's mean loss, and its bin's weight.

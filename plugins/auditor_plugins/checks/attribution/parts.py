@@ -22,9 +22,20 @@ from auditor.api import (
     Ints,
     Mask,
     Predictions,
-    count_distinct,
 )
-from auditor.api.stats import FEWEST_UNITS, THRESHOLD, apply_link, curves, orthonormal, sample_rows
+from auditor.api.stats import (
+    FEWEST_UNITS,
+    THRESHOLD,
+    apply_link,
+    centre_within,
+    curves,
+    effective_units,
+    kish_size,
+    orthonormal,
+    relative_weights,
+    sample_rows,
+    weights_at,
+)
 from auditor.api.thresholds import given_cut
 from auditor_plugins.shared.densities import chance_of, fit_densities, input_overlap
 from auditor_plugins.shared.drops.sides import Contrast
@@ -52,28 +63,43 @@ class Comparison:
     """q / (p + q) at each row's inputs."""
     moved: Floats
     """(rows, a few): the standardised numbers that `chance` follows most, the first most."""
+    sampling: Floats | None = None
+    """The rows' sampling weights."""
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each row's part of its own side. They sum to 1 on each."""
+        return self._by_side(relative_weights(self.sampling, len(self.rows)))
+
+    @property
+    def mass_away(self) -> float:
+        return float(self.away.sum() if self.sampling is None else self.sampling[self.away].sum())
 
     @property
     def weights(self) -> Floats:
         """Those that carry each side to the shared distribution. They sum to 1 on each."""
-        raw = np.where(self.away, 1 - self.chance, self.chance)
+        return self._by_side(self.shares * np.where(self.away, 1 - self.chance, self.chance))
+
+    def _by_side(self, raw: Floats) -> Floats:
         return np.asarray(raw / np.bincount(self.away, raw)[self.away.astype(int)])
 
     @cached_property
     def overlap(self) -> float:
-        return min(1.0, input_overlap(self.chance, self.away, self.unit).value)
+        return min(1.0, input_overlap(self.chance, self.away, self.unit, self.sampling).value)
 
     @cached_property
     def total(self) -> Estimate:
         """The mean loss away less that at home."""
-        away, home = (Estimate.mean(self.loss[s], self.unit[s]) for s in (self.away, ~self.away))
+        away, home = (
+            Estimate.mean(self.loss[s], self.unit[s], self.shares[s])
+            for s in (self.away, ~self.away)
+        )
         return away - home
 
     @property
     def deviations(self) -> Floats:
         """Each row's loss less the mean of its side."""
-        away, loss = self.away, self.loss
-        return np.asarray(loss - np.where(away, loss[away].mean(), loss[~away].mean()))
+        return centre_within(self.loss, self.away.astype(int), self.sampling)
 
     @cached_property
     def concept(self) -> Estimate:
@@ -84,8 +110,7 @@ class Comparison:
         prediction, and, since a fitted π blurs them, in the inputs that moved most.
         """
         away, unit, weights, prediction = self.away, self.unit, self.weights, self.prediction
-        # Kish's effective number of units.
-        effective = min(1 / (np.bincount(unit[s], weights[s]) ** 2).sum() for s in (away, ~away))
+        effective = min(kish_size(np.bincount(unit[s], weights[s])) for s in (away, ~away))
         if not (self.overlap >= LEAST_OVERLAP and effective >= FEWEST_UNITS):
             return Estimate(math.nan)
         size = int(np.clip(effective // 40, 2, 12))
@@ -113,14 +138,15 @@ class Parts(NamedTuple):
     @classmethod
     def of(cls, comparisons: list[Comparison]) -> "Parts":
         """The average over comparisons, each weighted by its rows away."""
-        sizes = [int(each.away.sum()) for each in comparisons]
+        sizes = [each.mass_away for each in comparisons]
+        rows = sum(int(each.away.sum()) for each in comparisons)
         total = Estimate.average([each.total for each in comparisons], sizes)
         concept = Estimate.average([each.concept for each in comparisons], sizes)
 
         def reported(estimate: Estimate) -> Estimate:
             """With no more degrees of freedom than the smallest side has."""
             value, error = estimate.value, estimate.standard_error
-            return Estimate.normal(value, error, sum(sizes), total.units).tested("above")
+            return Estimate.normal(value, error, rows, total.units).tested("above")
 
         return cls(reported(total), reported(total - concept), reported(concept))
 
@@ -140,7 +166,10 @@ def find_comparisons(
 
     def large_enough(fits: Predictions) -> bool:
         sides = (np.intersect1d(fits.rows(kind), used, assume_unique=True) for kind in _SIDES)
-        return min(count_distinct(data.unit[side]) for side in sides) >= FEWEST_UNITS
+        return (
+            min(effective_units(data.unit[s], weights_at(data.weight, s)) for s in sides)
+            >= FEWEST_UNITS
+        )
 
     compared = {
         each.request.method: list(
@@ -155,15 +184,16 @@ def find_comparisons(
             "To attribute the drop, the model that tells environments apart learned from "
             f"{_MOST_TRAINING_ROWS:,} rows in each fold."
         )
-    present, codes, sizes = np.unique(group[used], return_inverse=True, return_counts=True)
-    x = x.iloc[used]
-    densities = fit_densities(x, codes, data.unit[used], _MOST_TRAINING_ROWS, context)
+    present, codes = np.unique(group[used], return_inverse=True)
+    x, weights = x.iloc[used], weights_at(data.weight, used)
+    sizes = np.bincount(codes, weights)
+    densities = fit_densities(x, codes, data.unit[used], _MOST_TRAINING_ROWS, context, weights)
     sampled = sample_rows(np.arange(len(x)), _MOST_TRAINING_ROWS, context.seed)
 
     @cache
     def for_group(left_out: tuple[int, ...]) -> tuple[Floats, Floats]:
         chance = chance_of(int(present.searchsorted(groups.index(left_out))), densities, sizes)
-        return chance, _most_moved(x, chance, sampled)
+        return chance, _most_moved(x, chance, sampled, weights)
 
     def compare(fits: Predictions) -> Comparison:
         left_out = fits.fits[0].split.left_out
@@ -176,7 +206,8 @@ def find_comparisons(
         loss = data.task.errors(data.y[rows], prediction, THRESHOLD if cut is None else cut)
         chance, moved = (values[used.searchsorted(rows)] for values in for_group(left_out))
         names = tuple(data.environments[code] for code in left_out)
-        return Comparison(names, rows, data.unit[rows], away, prediction, loss, chance, moved)
+        own = weights_at(data.weight, rows)
+        return Comparison(names, rows, data.unit[rows], away, prediction, loss, chance, moved, own)
 
     return {method: [compare(fits) for fits in own] for method, own in compared.items()}
 
@@ -190,24 +221,28 @@ def comparison_of(
     kept = sample_rows(np.arange(len(away)), _MOST_ROWS, context.seed, away.astype(int))
     rows, away = np.concatenate([side.rows for side in sides])[kept], away[kept]
     prediction = np.concatenate([side.prediction for side in sides])[kept]
-    x, unit = x.iloc[rows], data.unit[rows]
-    densities = fit_densities(x, away.astype(int), unit, _MOST_TRAINING_ROWS, context)
+    x, unit, weights = x.iloc[rows], data.unit[rows], weights_at(data.weight, rows)
+    densities = fit_densities(x, away.astype(int), unit, _MOST_TRAINING_ROWS, context, weights)
     chance = chance_of(1, densities, np.ones(2))
     sampled = sample_rows(np.arange(len(x)), _MOST_TRAINING_ROWS, context.seed, away.astype(int))
     names = tuple(data.environments[code] for code in contrast.environments)
     cut = THRESHOLD if contrast.away.cut is None else contrast.away.cut
-    loss, moved = data.task.errors(data.y[rows], prediction, cut), _most_moved(x, chance, sampled)
-    return Comparison(names, rows, unit, away, prediction, loss, chance, moved)
+    loss, moved = (
+        data.task.errors(data.y[rows], prediction, cut),
+        _most_moved(x, chance, sampled, weights),
+    )
+    return Comparison(names, rows, unit, away, prediction, loss, chance, moved, weights)
 
 
-def _most_moved(x: pd.DataFrame, chance: Floats, rows: Ints) -> Floats:
+def _most_moved(x: pd.DataFrame, chance: Floats, rows: Ints, weights: Floats | None) -> Floats:
     """The numeric columns whose level or spread goes most with `chance` in `rows`, standardised."""
 
     def standardised(frame: pd.DataFrame) -> Floats:
         return ((frame - frame.mean()) / frame.std()).fillna(0).to_numpy().clip(-5, 5)
 
     numbers = x.iloc[rows].select_dtypes("number")
-    values, centred = standardised(numbers), chance[rows] - chance[rows].mean()
+    own = relative_weights(weights_at(weights, rows), len(rows))
+    values, centred = standardised(numbers), own * (chance[rows] - (own * chance[rows]).mean())
     # The square of a standard normal value has a standard deviation of √2.
     ties = np.hypot(centred @ values, centred @ values**2 / 2**0.5)
     return standardised(x[numbers.columns[np.argsort(-ties, kind="stable")[:_MOST_MOVED]]])

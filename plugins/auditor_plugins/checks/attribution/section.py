@@ -103,11 +103,12 @@ def _explain(
         comparison = by_place.get(names) or comparison_of(contrast, data, x, context)
         causes = find_causes(drop, contrast, comparison, x, context.seed)
         if causes is None:
-            apart = separating_columns(data.x.iloc[comparison.rows], comparison.away)
+            apart = separating_columns(
+                data.x.iloc[comparison.rows], comparison.away, comparison.sampling
+            )
             return Explanation(model.method, drop, data, context.alpha, separating=tuple(apart))
         found.append(causes)
         compared.append(comparison)
-    rows = [int(each.away.sum()) for each in compared]
     _, largest = max(zip(found, compared, strict=True), key=lambda pair: pair[0].total.low)
     only_ranks = data.classes and model.predictions.scale == "score"
     return Explanation(
@@ -115,9 +116,9 @@ def _explain(
         drop,
         data,
         context.alpha,
-        Causes.average(found, rows),
+        Causes.average(found, [each.mass_away for each in compared]),
         None if only_ranks else feature_contributions(largest, data),
-        tuple(separating_columns(data.x.iloc[largest.rows], largest.away)),
+        tuple(separating_columns(data.x.iloc[largest.rows], largest.away, largest.sampling)),
     )
 
 

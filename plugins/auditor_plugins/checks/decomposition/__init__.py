@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Dataset,
@@ -33,6 +33,7 @@ from auditor.api.decomposition import TERM_WEIGHTS, cuts_at_mean, decompose
 from auditor.api.formats import capitalised, format_label
 from auditor.api.scorecard import SPLIT_LABELS, score_predictions, scored_kinds, split_labels
 from auditor.api.stats import SCORE_NAMES, entropy
+from auditor.api.thresholds import given_thresholds
 from auditor_plugins.shared.references import HIDDEN_CONFOUNDING
 
 _PREDICTIVE = "predictive_information"
@@ -78,7 +79,7 @@ class Decomposing(Check):
 
     id = "decomposition"
     title = "Why a method wins"
-    needs = Needs(BASIC_TASKS)
+    needs = Needs(WITH_SURVIVAL, weights=True)
     order = 60
     uses_predictions = True
     makes_tests = False
@@ -115,6 +116,9 @@ class Decomposing(Check):
             sentences.append("These are lower bounds.")
         if cut := [each.method for group in shown for each in group if each.cut_at_mean]:
             sentences.append(_about_the_cut(format_names(dict.fromkeys(cut)), data))
+        given = [given_thresholds(data, each) for each in context.predictions.values()]
+        if shown and (words := dict.fromkeys(each[0].words for each in given if each)):
+            sentences.append(f"A row counts as positive from your threshold, {' or '.join(words)}.")
         return Section(
             summary=" ".join(sentences),
             findings=tuple(_findings(results)),
@@ -232,7 +236,7 @@ def _about_the_cut(methods: str, data: Dataset) -> str:
     cut = "a row counts as the class that is most probable relative to its mean"
     if data.task.is_binary:
         cut = "a row counts as positive above the mean prediction, not above 0.5"
-    total = format_number(entropy(data.y))
+    total = format_number(entropy(data.y, data.weight))
     return (
         f"For {methods}, {cut}, since one class is seldom the most probable. The outcome holds "
         f"{total} bits in all."
@@ -292,8 +296,8 @@ def _table(groups: list[list[MethodTerms]]) -> TableBlock:
     for column, group in enumerate(groups):
         for each in group:
             for label, estimate in cells(each).items():
-                row = rows.setdefault((each.method, label), ["not applicable"] * len(groups))
                 if not math.isnan(estimate.value):
+                    row = rows.setdefault((each.method, label), ["not applicable"] * len(groups))
                     row[column] = format_estimate(estimate)
     return TableBlock(
         title="The terms",

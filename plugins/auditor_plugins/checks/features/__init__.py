@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Concern,
@@ -46,7 +46,7 @@ class Features(Check):
 
     id = "features"
     title = "Features"
-    needs = Needs(BASIC_TASKS, environments=2, covariates=1)
+    needs = Needs(WITH_SURVIVAL, environments=2, covariates=1, weights=True)
     order = 40
     concerns = (
         Concern(

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import linalg, stats
 
 from auditor.api import Floats
-from auditor.api.stats import Z_95, sum_by
+from auditor.api.stats import Z_95, design_effect, sum_by
 from auditor_plugins.checks.features.pooled_fit import EffectsProblem, Linearised
 
 _ENTRY_P = 0.01
@@ -69,12 +69,14 @@ def choose_changes(problem: EffectsProblem, fit: Linearised, candidates: list[in
     columns, owner = _change_columns(problem, fit, candidates)
     joined = np.vstack([columns, fit.response.astype(np.float32)])
     gram, owner = _ridged(joined @ joined.T), np.append(owner, -2)
-    room = min(_MOST_CHANGE_COLUMNS, problem.units // 4)
+    room = min(_MOST_CHANGE_COLUMNS, problem.effective // 4)
+
+    rows = len(problem.y) / design_effect(problem.sampling)
 
     def strength(feature: int) -> float:
         own = owner == feature
         explained = gram[-1, own] @ np.linalg.solve(gram[np.ix_(own, own)], gram[own, -1])
-        statistic = explained / max(gram[-1, -1] - explained, 1e-12) * len(problem.y)
+        statistic = explained / max(gram[-1, -1] - explained, 1e-12) * rows
         # Wilson and Hilferty's normal score, since chi-squared p-values underflow.
         spread = 2 / (9 * own.sum())
         return float((np.cbrt(statistic / own.sum()) - 1 + spread) / np.sqrt(spread))
@@ -119,7 +121,7 @@ class _Noise:
         residual = residual * np.sqrt(fit.optimism)
         spread = np.sqrt(np.bincount(problem.group, residual**2) / np.bincount(problem.group))
         spread = np.ones_like(spread) if fit.link == "logit" else spread.clip(1e-3)
-        self._spread = spread[problem.group].astype(np.float32)
+        self._spread = (spread[problem.group] * np.sqrt(fit.noise)).astype(np.float32)
         self._residual = residual.astype(np.float32)
         self._unit = problem.unit if problem.units < len(residual) else None
 

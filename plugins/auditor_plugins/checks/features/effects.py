@@ -8,7 +8,16 @@ import pandas as pd
 from auditor.api import Dataset, Estimate, FeatureEffect, FeatureEffects, Floats, Ints, Mask
 from auditor.api.coded_columns import CodedColumn
 from auditor.api.environments import environment_groups, without_nested
-from auditor.api.stats import FEWEST_UNITS, Link, centre_within, count_units, gapless, judge_all
+from auditor.api.stats import (
+    FEWEST_UNITS,
+    Link,
+    centre_within,
+    effective_units_by,
+    gapless,
+    judge_all,
+    relative_weights,
+    standard_deviation,
+)
 from auditor_plugins.checks.features.contrasts import Contrasts, choose_changes, contrast_all
 from auditor_plugins.checks.features.findings import LOGISTIC_SD
 from auditor_plugins.checks.features.pooled_fit import EffectsProblem, fit_pooled, group_chances
@@ -83,20 +92,25 @@ def _compare(
     kept = np.isin(group, usable)
     data, group = data.take(kept), gapless(group[kept])
     columns = CodedColumn.each_of(data.x)
-    apart = np.array([_sets_apart(column, group) for column in columns])
+    # No change of effect depends on the groups' total weights, so each counts by its rows.
+    weights = None if data.weight is None else relative_weights(data.weight, len(data), group)
+    apart = np.array([_sets_apart(column, group, weights) for column in columns])
     revealing = frozenset(np.flatnonzero(apart.any(axis=1)).tolist())
     y, environment = data.y.astype(float), gapless(data.environment)
-    problem = EffectsProblem(columns, y, environment, group, gapless(data.unit), revealing, seed)
+    problem = EffectsProblem(
+        columns, y, environment, group, gapless(data.unit), revealing, seed, weights
+    )
     chances = group_chances(problem)
     untestable = apart[:, 1:] if len(usable) == 2 else apart
 
-    spread = float(centre_within(y, environment).std())
+    spread = float(standard_deviation(centre_within(y, environment, weights), weights))
+    mean = float(np.average(y, weights=weights))
     # For each link: the target, and the number of its standard deviations in one unit of margin.
-    scales: dict[Link, tuple[Floats, float]] = {"identity": ((y - y.mean()) / spread, 1.0)}
+    scales: dict[Link, tuple[Floats, float]] = {"identity": ((y - mean) / spread, 1.0)}
     if data.task.link == "logit":
         scales = {"logit": (y, 1 / LOGISTIC_SD)}
     elif data.task.link == "log":
-        scales["log"] = y / y.mean(), y.mean() / spread
+        scales["log"] = y / mean, mean / spread
     # Environments may add to a count or multiply it. The scale that needs fewer changes is kept.
     searches = [
         (*_search(replace(problem, y=target), link, chances, untestable, alpha), unit)
@@ -164,7 +178,8 @@ def _usable_groups(data: Dataset, group: Ints) -> Ints:
     """Those with enough units, and a target that varies within one of their environments."""
     varies = pd.Series(data.y).groupby(data.environment).transform("nunique").to_numpy() > 1
     return np.intersect1d(
-        group[varies], np.flatnonzero(count_units(data.unit, group) >= FEWEST_UNITS)
+        group[varies],
+        np.flatnonzero(effective_units_by(data.unit, group, data.weight) >= FEWEST_UNITS),
     )
 
 
@@ -179,14 +194,16 @@ def _near_copies(column: CodedColumn, columns: list[CodedColumn]) -> tuple[str, 
     return tuple(other.name for other in others if explained(other) > 0.9)
 
 
-def _sets_apart(column: CodedColumn, group: Ints) -> Mask:
+def _sets_apart(column: CodedColumn, group: Ints, weights: Floats | None) -> Mask:
     """For each group, whether the column alone explains over 90% of the variance of membership."""
     groups = int(group.max()) + 1
-    cells = np.bincount(column.codes * groups + group, minlength=(column.codes.max() + 1) * groups)
-    counts = cells.reshape(-1, groups)
-    counts = counts[counts.sum(axis=1) > 1]
+    cell, size = column.codes * groups + group, (column.codes.max() + 1) * groups
+    shared = np.bincount(column.codes) > 1
+    counts = np.bincount(cell, weights, size).reshape(-1, groups)[shared]
     sizes = counts.sum(axis=1, keepdims=True)
-    left = (counts * (sizes - counts) / (sizes - 1)).sum(axis=0) / max(1, sizes.sum())
+    # A row is never paired with itself.
+    own = np.bincount(column.codes, None if weights is None else weights**2)[shared, None] / sizes
+    left = (counts * (sizes - counts) / (sizes - own).clip(1e-12)).sum(axis=0) / max(1, sizes.sum())
     share = np.bincount(group) / len(group)
     return np.asarray(left < 0.1 * share * (1 - share))
 

@@ -15,6 +15,7 @@ from auditor.api import (
     HeatMap,
     Interval,
     IntervalChart,
+    Ints,
     Mask,
     Roles,
     Series,
@@ -26,8 +27,21 @@ from auditor.api import (
 )
 from auditor.api.coded_columns import CodedColumn
 from auditor.api.formats import capitalised
-from auditor.api.stats import count_distinct, count_units, is_category, quantile_edges
-from auditor_plugins.checks.features.findings import TIERS, claimed_tier, outcome_name
+from auditor.api.stats import (
+    count_distinct,
+    count_units,
+    effective_units,
+    is_category,
+    quantile_edges,
+    standard_deviation,
+    weights_at,
+)
+from auditor_plugins.checks.features.findings import (
+    TIERS,
+    claimed_tier,
+    outcome_name,
+    readable_change,
+)
 from auditor_plugins.checks.features.information import FeatureShifts
 from auditor_plugins.checks.features.slopes import Slopes, as_number
 
@@ -37,6 +51,35 @@ _MOST_LEVELS = 6
 _MOST_BINS = 8
 _MOST_IN_A_CHART = 20
 _MOST_IN_THE_TABLE = 30
+_MOST_CHANGES = 10
+# In standard deviations. A longer bar would squeeze all the others.
+_LONGEST_BAR = 1.5
+_CHANGE_CODES = ("unstable-feature", "tier-conflict")
+
+
+def change_chart(effects: list[FeatureEffect], data: Dataset) -> list[Block]:
+    """The unstable features, and then those whose effect comes nearest to it."""
+    tested = [effect for effect in effects if not effect.change.undefined_because]
+    drawn = [e for e in tested if e.outcome == "concern" or e.change.high < _LONGEST_BAR]
+    drawn.sort(key=lambda e: (e.outcome != "concern", -e.change.low, -e.change.value))
+    intervals = []
+    for effect in drawn[:_MOST_CHANGES]:
+        ends = effect.change.value, effect.change.low, effect.change.high
+        size = Estimate(*(readable_change(each, data) for each in ends))
+        intervals.append(Interval.of(effect.feature, OUTCOME_LABELS[effect.outcome], size))
+    chart = IntervalChart(
+        title="How far each feature's effect changes between environments",
+        caption=(
+            "For a typical case, in the environment where it differs most from the others. At the "
+            "line it is the same everywhere. Bars are 95% intervals."
+            f"{_some(len(intervals), len(tested), 'clearest')}"
+        ),
+        supports=_CHANGE_CODES,
+        axis="Factor in the odds" if data.classes else "Standard deviations of the outcome",
+        intervals=tuple(intervals),
+        reference=readable_change(0, data),
+    )
+    return [chart] if intervals else []
 
 
 def overview(
@@ -71,8 +114,7 @@ def overview(
                     effect.feature,
                     format_estimate(shifts[effect.feature].shift),
                     "" if (move := shifts[effect.feature].move) is None else format_number(move),
-                    format_estimate(effect.change),
-                    format_p(effect.change.p_value),
+                    *_change_cells(effect.change),
                     OUTCOME_LABELS[effect.outcome],
                 )
                 for effect in shown
@@ -95,26 +137,38 @@ def overview(
     ]
 
 
+def _change_cells(change: Estimate) -> tuple[str, str]:
+    if change.undefined_because:
+        return "not tested", ""
+    return format_estimate(change), format_p(change.p_value)
+
+
 def feature_plots(
-    column: CodedColumn, data: Dataset, of_class: int | None, first: str | None
+    column: CodedColumn, data: Dataset, of_class: int | None, effect: FeatureEffect
 ) -> list[Block]:
-    """`first` names an environment that must be among those shown."""
-    places, some = _places(data, first)
+    """The outcome against the feature, and then the feature itself, in each environment."""
+    places, some = _places(data, effect.environment)
+    supports = _CHANGE_CODES if effect.outcome == "concern" else ()
     if not places:
         return []
     y, name = _outcome(data, of_class), outcome_name(data, of_class)
     title = f'The outcome against "{column.name}"'
     spread = f'"{column.name}" in each environment'
     if column.numbers is not None:
+        sides = {data.environments[code]: data.environment == code for code in places}
+        if len(places) > 2 and effect.environment in sides:
+            there = sides[effect.environment]
+            sides = {effect.environment: there, "The other environments": ~there}
         relation = XYChart(
             title=title,
             caption=(
-                "Averages of groups of rows, not adjusted for other features. Bands are 95% "
-                f"intervals.{some}"
+                "Averages of groups of rows, not adjusted for other features."
+                + (some if len(sides) > 2 else " Bands are 95% intervals.")
             ),
+            supports=supports,
             x_axis=column.name,
             y_axis=capitalised(name),
-            series=tuple(_binned(column.numbers, y, data, code) for code in places),
+            series=_lines(column.numbers, y, data, sides),
         )
         distribution = IntervalChart(
             title=spread,
@@ -122,7 +176,7 @@ def feature_plots(
             axis=column.name,
             intervals=tuple(_spread(column.numbers, data, code) for code in places),
         )
-        return [distribution, relation]
+        return [relation, distribution]
 
     # A level with few rows may be somebody's identifier, so it is not named.
     units = count_units(data.unit, column.codes)
@@ -136,12 +190,13 @@ def feature_plots(
         caption=f"The share of each environment's rows at each common level.{some}",
         rows=tuple(data.environments[place] for place in places),
         columns=tuple(labels.values()),
-        values=tuple(tuple((codes[rows] == code).mean() for code in labels) for rows in own),
+        values=tuple(tuple(_average(codes == code, data, rows) for code in labels) for rows in own),
         scale="Share of rows",
     )
     means = shares.model_copy(
         update={
             "title": title,
+            "supports": supports,
             "caption": (
                 "Not adjusted for other features. A blank cell has fewer than "
                 f"{_FEWEST_UNITS} independent rows.{some}"
@@ -152,7 +207,7 @@ def feature_plots(
             "scale": capitalised(name),
         }
     )
-    return [shares, means]
+    return [means, shares]
 
 
 def reversal_chart(slopes: Slopes, data: Dataset) -> XYChart:
@@ -161,17 +216,19 @@ def reversal_chart(slopes: Slopes, data: Dataset) -> XYChart:
     x, y = as_number(values), _outcome(data, slopes.of_class)
     assert x is not None
     places, some = _places(data, None)
-    series = [_binned(x, y, data, code) for code in places]
+    series = _lines(x, y, data, {data.environments[c]: data.environment == c for c in places})
     known = ~np.isnan(x)
     drawn = [value for each in series for value in each.x if value is not None]
-    ends = np.array([min(drawn, default=x[known].mean()), max(drawn, default=x[known].mean())])
-    pooled = y[known].mean() + slopes.pooled.value * (ends - x[known].mean())
+    middle = _average(x, data, known)
+    ends = np.array([min(drawn, default=middle), max(drawn, default=middle)])
+    pooled = _average(y, data, known) + slopes.pooled.value * (ends - middle)
     return XYChart(
         title=f'Simpson\'s reversal in "{name}"',
         caption=(
-            "Each environment's line joins averages of groups of its rows, with 95% bands. The "
+            "Each environment's line joins averages of groups of its rows. The "
             f"straight line is fitted to all their rows together, and slopes the other way.{some}"
         ),
+        supports=("reversal",),
         x_axis=f"{name} (1 is the later level)" if is_category(values) else name,
         y_axis=capitalised(outcome_name(data, slopes.of_class)),
         series=(*series, Series(name="Pooled line", x=tuple(ends), y=tuple(pooled))),
@@ -198,29 +255,44 @@ def _outcome(data: Dataset, of_class: int | None) -> Floats:
     return np.asarray(data.y if of_class is None else data.y == of_class, dtype=float)
 
 
+def _average(values: Floats | Mask, data: Dataset, rows: Ints | Mask) -> float:
+    return float(np.average(values[rows], weights=weights_at(data.weight, rows)))
+
+
 def _mean(values: Floats, data: Dataset, rows: Mask) -> float | None:
-    return float(values[rows].mean()) if count_distinct(data.unit[rows]) >= _FEWEST_UNITS else None
+    return (
+        _average(values, data, rows) if count_distinct(data.unit[rows]) >= _FEWEST_UNITS else None
+    )
 
 
 def _spread(x: Floats, data: Dataset, code: int) -> Interval:
     own = data.environment == code
     known = own & ~np.isnan(x)
-    blank = 1 - known.sum() / own.sum()
+    blank = _average(np.isnan(x), data, own)
     label = data.environments[code] + (f" ({blank:.0%} missing)" if blank >= 0.005 else "")
     mean = _mean(x, data, known)
     if mean is None:
         return Interval(label=label, value=None)
-    return Interval(label=label, value=mean, low=mean - x[known].std(), high=mean + x[known].std())
+    spread = float(standard_deviation(x[known], weights_at(data.weight, known)))
+    return Interval(label=label, value=mean, low=mean - spread, high=mean + spread)
 
 
-def _binned(x: Floats, y: Floats, data: Dataset, code: int) -> Series:
-    rows = np.flatnonzero((data.environment == code) & ~np.isnan(x))
-    most = int(np.clip(count_distinct(data.unit[rows]) // 40, 2, _MOST_BINS))
-    bins = np.searchsorted(quantile_edges(x[rows], most), x[rows])
+def _lines(x: Floats, y: Floats, data: Dataset, sides: dict[str, Mask]) -> tuple[Series, ...]:
+    """One for each named set of rows. More than two bands would hide one another."""
+    lines = [_binned(name, x, y, data, rows) for name, rows in sides.items()]
+    bands = {"low": (), "high": ()} if len(lines) > 2 else {}
+    return tuple(line.model_copy(update=bands) for line in lines)
+
+
+def _binned(name: str, x: Floats, y: Floats, data: Dataset, among: Mask) -> Series:
+    rows = np.flatnonzero(among & ~np.isnan(x))
+    weights = weights_at(data.weight, rows)
+    most = int(np.clip(effective_units(data.unit[rows], weights) // 40, 2, _MOST_BINS))
+    bins = np.searchsorted(quantile_edges(x[rows], most, weights), x[rows])
     across, means = [], []
     for own in (rows[bins == each] for each in np.unique(bins)):
         if count_distinct(data.unit[own]) >= _FEWEST_UNITS:
-            mean = Estimate.mean(y[own], data.unit[own])
-            across.append(x[own].mean())
+            mean = Estimate.mean(y[own], data.unit[own], weights_at(data.weight, own))
+            across.append(_average(x, data, own))
             means.append(mean.clipped(0, 1) if data.classes else mean)
-    return Series.of(data.environments[code], across, means)
+    return Series.of(name, across, means)

@@ -13,6 +13,7 @@ from auditor.api import (
     format_names,
     format_number,
 )
+from auditor.api.coded_columns import outcome_words
 from auditor_plugins.checks.features.slopes import Slopes
 
 LOGISTIC_SD = math.pi / math.sqrt(3)
@@ -30,7 +31,7 @@ def claimed_tier(feature: str, roles: Roles) -> str:
 def outcome_name(data: Dataset, of_class: int | None) -> str:
     if of_class is None:
         return f'mean of "{data.roles.target}"'
-    return f'share with outcome "{data.classes[of_class]}"'
+    return f"share with {outcome_words(data, of_class)}"
 
 
 def effect_findings(found: FeatureEffects, data: Dataset, minimum: float) -> list[Finding]:
@@ -52,9 +53,13 @@ def _finding(
     return Finding(code=code, outcome=outcome, feature=feature, message=message, brief=brief)
 
 
-def _number(change: float, data: Dataset) -> str:
+def readable_change(change: float, data: Dataset) -> float:
     """A change of effect as an odds ratio for a class, and else in standard deviations."""
-    return f"{math.exp(min(change * LOGISTIC_SD, 10)) if data.classes else change:,.2f}"
+    return math.exp(min(change * LOGISTIC_SD, 10)) if data.classes else change
+
+
+def _number(change: float, data: Dataset) -> str:
+    return f"{readable_change(change, data):,.2f}"
 
 
 def _amount(change: float, data: Dataset) -> str:

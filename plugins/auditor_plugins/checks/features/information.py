@@ -12,7 +12,17 @@ from numpy.typing import NDArray
 
 from auditor.api import Dataset, Estimate, Floats, Ints, assign_folds
 from auditor.api.coded_columns import CodedColumn
-from auditor.api.stats import BITS_PER_NAT, Influence, bounded_bits, entropy, gapless, near_normal
+from auditor.api.stats import (
+    BITS_PER_NAT,
+    Influence,
+    bounded_bits,
+    effective_units,
+    effective_weights,
+    entropy,
+    gapless,
+    near_normal,
+    standard_deviation,
+)
 
 _FOLDS = 10
 _FEWEST_ROWS = 10
@@ -42,11 +52,15 @@ class ShiftMeter:
         self._environments = int(self._environment.max()) + 1
         self._units = int(self._unit.max()) + 1
         self._strengths = np.array(_STRENGTHS) * len(data) / self._units
-        self._prior = np.bincount(self._environment) / len(data)
-        self._entropy = entropy(self._environment)
-        self._bins = round(self._units ** (1 / 3)) + 2
+        self._weights = effective_weights(data.weight, len(data))
+        self._effective = effective_units(self._unit, data.weight)
+        self._prior = np.bincount(self._environment, self._weights) / self._weights.sum()
+        self._entropy = entropy(self._environment, data.weight)
+        self._bins = round(self._effective ** (1 / 3)) + 2
         self._classes = int(gapless(data.y).max()) + 1 if data.classes else 0
-        self._y: NDArray[Any] = gapless(data.y) if data.classes else near_normal(data.y)
+        self._y: NDArray[Any] = (
+            gapless(data.y) if data.classes else near_normal(data.y, data.weight)
+        )
 
     def measure(self, column: CodedColumn) -> FeatureShifts:
         most = min(_MOST_CODES, _MOST_CELLS // (self._environments * max(1, self._classes)))
@@ -57,7 +71,7 @@ class ShiftMeter:
         own, total = counts.reshape(len(counts), -1)[self._fold, cell], counts.sum(axis=2)
         prior, strengths = self._prior[self._environment], self._strengths[:, None]
         gains = np.log((own / prior + strengths) / (total[self._fold, codes] + strengths))
-        best = int(gains.sum(axis=1).argmax())
+        best = int((gains @ self._weights).argmax())
         strength = self._strengths[best]
         given_x = (counts + strength * self._prior) / (total[:, :, None] + strength)
         model = self._class_gains if self._classes else self._numeric_gains
@@ -74,18 +88,25 @@ class ShiftMeter:
             return None
         known = ~np.isnan(column.numbers)
         values, environment = column.numbers[known], self._environment[known]
-        sizes = np.bincount(environment)
-        means = (np.bincount(environment, values) / sizes.clip(1))[sizes >= _FEWEST_ROWS]
+        weights, enough = self._weights[known], np.bincount(environment) >= _FEWEST_ROWS
+        sums, mass = (
+            np.bincount(environment, each)[enough] for each in (weights * values, weights)
+        )
+        means = sums / mass
         if len(means) < 2 or not np.ptp(values):
             return None
-        return float(np.ptp(means) / values.std(ddof=1))
+        return float(
+            np.ptp(means) / standard_deviation(values, weights) * (1 - 1 / len(values)) ** 0.5
+        )
 
     def _elsewhere(
-        self, cell: Ints, shape: tuple[int, ...], weights: Floats | None = None
+        self, cell: Ints, shape: tuple[int, ...], values: Floats | float = 1.0
     ) -> Floats:
-        """(folds, *shape): each cell's total over the other folds."""
+        """(folds, *shape): each cell's weighted total over the other folds."""
         size = math.prod(shape)
-        totals = np.bincount(self._fold * size + cell, weights, minlength=_FOLDS * size)
+        totals = np.bincount(
+            self._fold * size + cell, self._weights * values, minlength=_FOLDS * size
+        )
         totals = totals.reshape(_FOLDS, *shape)
         return np.asarray(totals.sum(axis=0) - totals, dtype=float)
 
@@ -101,7 +122,7 @@ class ShiftMeter:
             # The second start suits a covariate that accounts for the differences in prevalence.
             options += [_shares(table + strength * start) for start in (additive, by_bin)]
         own = self._fold, codes, self._environment, self._y
-        best = max(options, key=lambda chances: float(np.log(chances[own]).sum()))
+        best = max(options, key=lambda chances: float(self._weights @ np.log(chances[own])))
         mixed = (best * given_x[..., None]).sum(axis=2)
         return np.asarray(np.log(best[own] / mixed[self._fold, codes, self._y]))
 
@@ -116,11 +137,12 @@ class ShiftMeter:
                 start = start + rest / (counts.sum(axis=2, keepdims=True) + strength)
                 options.append((sums + strength * start) / (counts + strength))
         own = self._fold, codes, self._environment
-        best = min(options, key=lambda means: float(((self._y - means[own]) ** 2).sum()))
+        best = min(options, key=lambda means: float(self._weights @ (self._y - means[own]) ** 2))
         apart = (self._y[:, None] - best[self._fold, codes]) ** 2
         squares = apart[self._rows, self._environment]
         shape, pull = (self._environments,), 10 * self._strengths[1]
-        variance = self._elsewhere(self._environment, shape, squares) + pull * squares.mean()
+        overall = np.average(squares, weights=self._weights)
+        variance = self._elsewhere(self._environment, shape, squares) + pull * overall
         variance = (variance / (counts.sum(axis=1) + pull)).clip(1e-3)[self._fold]
         density = np.exp(-(apart / variance).clip(max=50) / 2) / np.sqrt(variance)
         mixed = (density * given_x[self._fold, codes]).sum(axis=1)
@@ -128,13 +150,14 @@ class ShiftMeter:
 
     def _estimate(self, gains: Floats, parameters: int) -> Estimate:
         bits = bounded_bits(gains)
-        error = (bits - bits.mean()) / len(bits)
+        shares = self._weights / self._weights.sum()
+        error = shares * (bits - shares @ bits)
         influence = Influence.at(np.arange(self._units), self._unit, error)
-        value = min(self._entropy, max(0.0, float(bits.mean())))
-        found = Estimate.normal(value, influence.standard_error, len(bits), self._units)
+        value = min(self._entropy, max(0.0, float(shares @ bits)))
+        found = Estimate.normal(value, influence.standard_error, len(bits), self._effective)
         # Learning k parameters costs about k/2n nats, so a shift of that size could go unseen.
         # The standard error shrinks with the estimate, and a difference of two is worth 2²/2n more.
-        unseen = (parameters + 2**2) * BITS_PER_NAT / (2 * self._units * (1 - 1 / _FOLDS))
+        unseen = (parameters + 2**2) * BITS_PER_NAT / (2 * self._effective * (1 - 1 / _FOLDS))
         return replace(found, high=found.high + unseen).clipped(0, self._entropy)
 
 

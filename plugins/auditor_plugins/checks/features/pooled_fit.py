@@ -5,6 +5,7 @@ It also runs inside the fits of torch methods, to choose the stable set, so it a
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -18,11 +19,14 @@ from auditor.api.coded_columns import CodedColumn
 from auditor.api.stats import (
     Link,
     StrongTerms,
+    effective_units,
     fit_ridge,
     inverse_link,
     link_slope,
     log_probabilities,
+    relative_weights,
 )
+from auditor_plugins.shared.redraws import noise_weights
 
 _MOST_COLUMNS = 200
 _UNITS_PER_COLUMN = 15
@@ -42,6 +46,17 @@ class EffectsProblem:
     revealing: frozenset[int]
     """Columns that give away the group. Interactions with them would hide every change."""
     seed: int
+    sampling: Floats | None = None
+    """The rows' sampling weights, with a mean of 1 in each group."""
+
+    @cached_property
+    def weights(self) -> Floats:
+        return relative_weights(self.sampling, len(self.y))
+
+    @cached_property
+    def effective(self) -> int:
+        """How many units of equal weight these are worth."""
+        return round(effective_units(self.unit, self.sampling))
 
     @property
     def units(self) -> int:
@@ -74,15 +89,21 @@ class Linearised:
     optimism: float
     """The factor by which squared residuals understate the noise."""
     link: Link
+    noise: Floats
+    """The variance of each row's response, over what it would be with equal weights."""
 
 
 def group_chances(problem: EffectsProblem) -> Floats:
     """p(group | x) as (n, groups), from strong columns, their products, and a ridge on all."""
     x, group = problem.linear(), problem.group
     groups, copies = int(group.max()) + 1, len(group) / problem.units
-    terms, on_terms = StrongTerms.fit(x, group, groups, rows_per_unit=copies)
+    terms, on_terms = StrongTerms.fit(
+        x, group, groups, rows_per_unit=copies, weights=problem.sampling
+    )
     fitted = on_terms.margin(terms.design(x))
-    on_all = fit_ridge(x, group, groups, offset=fitted, rows_per_unit=copies)
+    on_all = fit_ridge(
+        x, group, groups, weights=problem.sampling, offset=fitted, rows_per_unit=copies
+    )
     return np.exp(log_probabilities(fitted + on_all.margin(x)))
 
 
@@ -91,14 +112,16 @@ def fit_pooled(
 ) -> Linearised:
     """The effects of the `changed` columns may differ by group. `chances` is p(group | x)."""
     y, member, x = problem.y, problem.membership, problem.linear()
-    copies = len(y) / problem.units
+    copies, weights = len(y) / problem.units, problem.weights
     intercepts = np.eye(problem.environment.max() + 1, dtype=np.float32)[problem.environment]
     shapes = problem.basis(changed).T
     design = np.hstack([intercepts, *(own[:, None] * shapes for own in member.T)])
 
     def fit(design: NDArray[np.float32]) -> tuple[Floats, Floats, Floats]:
         """The coefficients, margin and residual, under a weak ridge."""
-        ridge = fit_ridge(design, y, 0, link=link, penalty=0.1 + 1e-5 * len(y))
+        ridge = fit_ridge(
+            design, y, 0, link=link, weights=problem.sampling, penalty=0.1 + 1e-5 * len(y)
+        )
         margin = ridge.margin(design)[:, 0]
         return ridge.coefficients[:, 0], margin, y - inverse_link(margin, link)
 
@@ -110,8 +133,8 @@ def fit_pooled(
             strong += more
             design = np.hstack([design, problem.basis(more).T])
             coefficients, margin, residual = fit(design)
-    products = StrongTerms.screen(x, residual[:, None], copies)
-    products = products.with_products(x, residual[:, None], copies)
+    products = StrongTerms.screen(x, residual[:, None], copies, problem.sampling)
+    products = products.with_products(x, residual[:, None], copies, problem.sampling)
     if len(products.first):
         design = np.hstack([design, products.design(x)])
         coefficients, margin, residual = fit(design)
@@ -121,15 +144,17 @@ def fit_pooled(
     slopes = rest[: member.shape[1] * shapes.shape[1]].reshape(member.shape[1], -1)
     changes, level = shapes @ slopes.T, levels[problem.environment]
     common = margin - level - (member * changes).sum(axis=1)
-    weighted = chances * _weight(common[:, None] + level @ member / member.sum(0) + changes, link)
-    root = np.sqrt(_weight(margin, link))
+    typical = level * weights @ member / member.sum(axis=0)
+    weighted = chances * _weight(common[:, None] + typical + changes, link)
+    root, mean = np.sqrt(weights * _weight(margin, link)), inverse_link(margin, link)
     group_residuals = root[:, None] * (member - weighted / weighted.sum(axis=1, keepdims=True))
     spent = design.shape[1] - intercepts.shape[1] * (1 - 1 / copies)
     return Linearised(
-        response=(y - inverse_link(margin, link)) / root + (group_residuals * changes).sum(axis=1),
+        response=weights * (y - mean) / root + (group_residuals * changes).sum(axis=1),
         group_residuals=np.ascontiguousarray(group_residuals.T, dtype=np.float32),
-        optimism=optimism / max(0.2, 1 - spent / problem.units),
+        optimism=optimism / max(0.2, 1 - spent / problem.effective),
         link=link,
+        noise=noise_weights(weights, y, mean, problem.group) if link == "logit" else weights,
     )
 
 
@@ -141,6 +166,7 @@ def _weight(margin: Floats, link: Link) -> Floats:
 
 def _strong_columns(problem: EffectsProblem, residual: Floats, present: list[int]) -> list[int]:
     """Those that explain some of the residual, strongest first, while there is room for them."""
+    residual = residual * problem.weights
     residual = (residual / (np.linalg.norm(residual) + 1e-12)).astype(np.float32)
     widths = np.array([len(column.basis) for column in problem.columns])
     explained = np.array([((c.basis @ residual) ** 2).sum() for c in problem.columns])
@@ -148,7 +174,9 @@ def _strong_columns(problem: EffectsProblem, residual: Floats, present: list[int
     explained[present] = 0
     order = np.argsort(widths - explained, kind="stable")
     order = order[(explained > stats.chi2.isf(0.01, widths.clip(1)))[order]]
-    room = min(_MOST_COLUMNS, max(12, problem.units // _UNITS_PER_COLUMN)) - widths[present].sum()
+    room = (
+        min(_MOST_COLUMNS, max(12, problem.effective // _UNITS_PER_COLUMN)) - widths[present].sum()
+    )
     return [int(at) for at in order[widths[order].cumsum() <= room]]
 
 
@@ -158,7 +186,7 @@ def _boost(
     """The margin with trees on top, and how much their overfit shrinks the squared residuals."""
     inputs = [problem.columns[at] for at in features if at not in problem.revealing]
     inputs = inputs[:_MOST_TREE_INPUTS]
-    if not inputs or problem.units < _FEWEST_UNITS_FOR_TREES:
+    if not inputs or problem.effective < _FEWEST_UNITS_FOR_TREES:
         return margin, 1.0
     codes: NDArray[Any] = np.column_stack([column.codes.clip(max=100) for column in inputs])
     weight = _weight(margin, link)
@@ -174,7 +202,7 @@ def _boost(
         validation_fraction=0.2,
         n_iter_no_change=5,
         random_state=problem.seed,
-    ).fit(codes[rows], working[rows], sample_weight=weight[rows])
+    ).fit(codes[rows], working[rows], sample_weight=(weight * problem.weights)[rows])
     seen, unseen = trees.train_score_, trees.validation_score_
     best = int(unseen.argmax())
     if not best:

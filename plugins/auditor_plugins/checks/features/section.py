@@ -10,7 +10,12 @@ from auditor.api import CheckContext, Dataset, FeatureEffect, FeatureEffects, Me
 from auditor.api.coded_columns import CodedColumn, target_columns
 from auditor_plugins.checks.features import findings
 from auditor_plugins.checks.features.effects import find_effects
-from auditor_plugins.checks.features.exhibits import feature_plots, overview, reversal_chart
+from auditor_plugins.checks.features.exhibits import (
+    change_chart,
+    feature_plots,
+    overview,
+    reversal_chart,
+)
 from auditor_plugins.checks.features.information import ShiftMeter
 from auditor_plugins.checks.features.slopes import find_slopes
 
@@ -74,14 +79,15 @@ def features_section(
         return -change, -shifts[effect.feature].shift.value
 
     ranked = sorted(found.effects, key=interest)
-    blocks = overview(ranked, shifts, data.roles)
+    blocks = change_chart(ranked, data)
     blocks += [reversal_chart(each, pooled) for each in findings.reversals(slopes)[:detail]]
     usual = next(iter(target_columns(data, most=1)))
     for effect in ranked[:detail]:
         moves = shifts[effect.feature].shift.low > _NOTABLE_SHIFT
         if effect.outcome == "concern" or (moves and effect.outcome != "not_applicable"):
             of_class = usual if effect.of_class is None else effect.of_class
-            blocks += feature_plots(columns[effect.feature], sample, of_class, effect.environment)
+            blocks += feature_plots(columns[effect.feature], sample, of_class, effect)
+    blocks += overview(ranked, shifts, data.roles)
 
     measures = []
     for effect in found.effects:

@@ -13,10 +13,14 @@ from auditor.api.stats import (
     FEWEST_UNITS,
     Influence,
     centre_within,
+    effective_units,
     fit_ridge,
     gapless,
     is_category,
     judge_all,
+    relative_weights,
+    standard_deviation,
+    weights_at,
 )
 
 _MOST_LEVELS = 20
@@ -46,7 +50,7 @@ def find_slopes(data: Dataset, minimum: float, alpha: float) -> list[Slopes]:
         if (x := as_number(values)) is None:
             continue
         known = ~np.isnan(x)
-        rows = data.environment[known], gapless(data.unit[known])
+        rows = data.environment[known], gapless(data.unit[known]), weights_at(data.weight, known)
         each = [_slopes(str(name), c, x[known], y[known], *rows) for c, y in targets.items()]
         if defined := [slopes for slopes in each if slopes]:
             best = min(defined, key=lambda slopes: slopes.reversal.p_value)
@@ -80,13 +84,18 @@ def _reverses_given_the_rest(slopes: Slopes, data: Dataset) -> bool:
     design = Encoder.fit(others, _MOST_LEVELS).transform(others).astype(float)
     every = np.column_stack([x[known], target_columns(data)[slopes.of_class][known], design])
 
+    weights = weights_at(data.weight, known)
+
     def adjusted_slope(columns: Floats) -> float:
         # The slope of one residual on the other is that of the whole regression (Frisch–Waugh).
         rest = columns[:, 2:].astype(np.float32)
-        own, y = (each - fit_ridge(rest, each, 0).margin(rest)[:, 0] for each in columns.T[:2])
-        return float(own @ y)
+        own, y = (
+            each - fit_ridge(rest, each, 0, weights=weights).margin(rest)[:, 0]
+            for each in columns.T[:2]
+        )
+        return float(np.average(own * y, weights=weights))
 
-    return adjusted_slope(every) * adjusted_slope(centre_within(every, environment)) < 0
+    return adjusted_slope(every) * adjusted_slope(centre_within(every, environment, weights)) < 0
 
 
 def as_number(values: pd.Series) -> Floats | None:
@@ -98,24 +107,33 @@ def as_number(values: pd.Series) -> Floats | None:
 
 
 def _slopes(
-    name: str, of_class: int | None, x: Floats, y: Floats, environment: Ints, unit: Ints
+    name: str,
+    of_class: int | None,
+    x: Floats,
+    y: Floats,
+    environment: Ints,
+    unit: Ints,
+    sampling: Floats | None,
 ) -> Slopes | None:
     """`unit` has no gaps."""
-    units = np.arange(unit.max(initial=0) + 1)
-    if len(units) < FEWEST_UNITS:
+    units, effective = np.arange(unit.max(initial=0) + 1), effective_units(unit, sampling)
+    if effective < FEWEST_UNITS:
         return None
-    x, y = x - x.mean(), y - y.mean()
-    x_within, y_within = centre_within(x, environment), centre_within(y, environment)
-    if x_within.std() <= 1e-6 * x.std() or y_within.std() <= 1e-6 * y.std():
+    weights = relative_weights(sampling, len(x))
+    x, y = (each - np.average(each, weights=sampling) for each in (x, y))
+    x_within, y_within = (centre_within(each, environment, sampling) for each in (x, y))
+    across, upwards = (standard_deviation(each, sampling) for each in (x_within, y_within))
+    if across <= 1e-6 * x.std() or upwards <= 1e-6 * y.std():
         return None
 
     def line(x: Floats, y: Floats) -> tuple[Estimate, Influence]:
-        slope = float(x @ y / (x @ x))
-        residual = y - slope * x
-        influence = Influence.at(units, unit, x * residual / (x @ x))
+        squares = weights * x @ x
+        slope = float(weights * x @ y / squares)
+        residual = weights * (y - slope * x)
+        influence = Influence.at(units, unit, x * residual / squares)
         # The plain formula is a floor, since a rare value's few residuals can all be small.
-        error = max(influence.standard_error, math.sqrt((residual**2).mean() / (x @ x)))
-        return Estimate.normal(slope, error, len(x), len(units)).tested("either"), influence
+        error = max(influence.standard_error, math.sqrt((residual**2).mean() / squares))
+        return Estimate.normal(slope, error, len(x), effective).tested("either"), influence
 
     (pooled, of_pooled), (within, of_within) = line(x, y), line(x_within, y_within)
     opposite = pooled.value * within.value < 0
@@ -124,6 +142,6 @@ def _slopes(
     high = min(gap.high / 2, max(min(pooled.high, -within.low), min(-pooled.low, within.high)))
     # Both slopes must be real, so the larger p-value is the test's.
     p_value = max(pooled.p_value, within.p_value) if opposite else 1.0
-    scale = float(x_within.std() / y_within.std())
+    scale = float(across / upwards)
     reversal = Estimate(size * scale, high=high * scale, p_value=p_value, n=len(x))
     return Slopes(name, of_class, pooled, within, reversal)

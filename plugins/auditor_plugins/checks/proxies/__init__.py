@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Dataset,
@@ -32,7 +32,7 @@ class Proxies(Check):
 
     id = "proxies"
     title = "Proxies for a hidden confounder"
-    needs = Needs(BASIC_TASKS, environments=2, covariates=1)
+    needs = Needs(WITH_SURVIVAL, environments=2, covariates=1, weights=True)
     order = 50
     makes_tests = False
     sees_transforms = True

@@ -18,7 +18,7 @@ from auditor.api import (
     format_number,
 )
 from auditor.api.environments import environment_groups, without_nested
-from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES, count_units, gapless
+from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES, effective_units_by, gapless
 from auditor_plugins.checks.proxies.selection import Selection, select_proxies
 
 _MOST_ROWS = 20_000
@@ -36,7 +36,7 @@ def proxies_section(data: Dataset, most: int, minimum: float, context: CheckCont
         )
     groups, _, whole = environment_groups(sample)
     group = gapless(groups[sample.environment])
-    if (count_units(sample.unit, group) >= FEWEST_UNITS).sum() < 2:
+    if (effective_units_by(sample.unit, group, sample.weight) >= FEWEST_UNITS).sum() < 2:
         message = f"Ranking proxies takes two environments of {FEWEST_UNITS} independent rows."
         finding = Finding(code="proxies", outcome="inconclusive", message=message, brief=message)
         return Section(findings=(finding,))
@@ -93,13 +93,14 @@ def _summary(found: Selection, data: Dataset) -> str:
 def _exhibits(found: Selection, data: Dataset) -> list[Block]:
     loss = SCORE_NAMES[data.task.proper_loss].capitalize()
     start = "(the causal covariates)" if found.causal else "(none)"
-    steps = zip(
-        [start, *found.chosen],
-        ["", *map(format_estimate, found.gains)],
-        map(format_estimate, found.remaining),
-        map(format_estimate, found.errors),
-        strict=True,
-    )
+    has_errors = not math.isnan(found.errors[0].value)
+    columns = {
+        "Added": [start, *found.chosen],
+        "Bits removed": ["", *map(format_estimate, found.gains)],
+        "Bits left": [*map(format_estimate, found.remaining)],
+    }
+    if has_errors:
+        columns[f"{loss} in left-out environments"] = [*map(format_estimate, found.errors)]
     table = TableBlock(
         title="Covariates in order of the concept shift that they remove",
         caption=(
@@ -109,25 +110,31 @@ def _exhibits(found: Selection, data: Dataset) -> list[Block]:
             "come from the other half. The models are additive: they measure differences in the "
             "outcome's level, not in effects. A proxy need not be a cause."
         ),
-        columns=("Added", "Bits removed", "Bits left", f"{loss} in left-out environments"),
-        rows=tuple(steps),
+        columns=tuple(columns),
+        rows=tuple(zip(*columns.values(), strict=True)),
     )
     if not found.chosen:
         return [table]
-    blocks: list[Block] = [table, _curve("Concept shift", "Concept shift (bits)", found.remaining)]
-    if not math.isnan(found.errors[0].value):
-        blocks.append(
-            _curve("Error in left-out environments", f"{loss} of a linear model", found.errors)
-        )
-    return blocks
+    names = tuple(columns["Added"])
+    left = _curve("Concept shift", "Concept shift (bits)", names, found.remaining)
+    if not has_errors:
+        return [table, left]
+    errors = _curve(
+        "Error in left-out environments", f"{loss} of a linear model", names, found.errors
+    )
+    return [errors, table, left]
 
 
-def _curve(name: str, axis: str, estimates: list[Estimate]) -> XYChart:
+def _curve(name: str, axis: str, added: tuple[str, ...], estimates: list[Estimate]) -> XYChart:
     series = Series.of(name, list(range(len(estimates))), estimates)
     return XYChart(
         title=f"{name} as proxies are added",
-        caption="In the order of the table. Lower is better, and the band is a 95% interval.",
-        x_axis="Covariates added",
+        caption=(
+            "Each covariate joins those to its left. Lower is better, and the band is a 95% "
+            "interval."
+        ),
+        x_axis="Covariate added",
+        x_names=added,
         y_axis=axis,
         series=(series,),
     )

@@ -7,6 +7,7 @@ covariate's site-specific codes or blanks enter its number.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -21,14 +22,19 @@ from auditor.api.stats import (
     assign_folds,
     bounded_bits,
     centre_within,
+    column_means,
     count_distinct,
+    effective_units,
     fit_ridge,
     gapless,
     log_probabilities,
     near_normal,
     orthonormal,
     prediction_from_margin,
+    relative_weights,
+    standard_deviation,
     sum_by,
+    weights_at,
 )
 
 _CHANCE_OF_A_FALSE_CANDIDATE = 0.01
@@ -60,9 +66,9 @@ def select_proxies(
     data: Dataset, group: Ints, most: int, minimum: float, context: CheckContext
 ) -> Selection:
     """The covariates tagged causal are in the model from the start."""
-    y = data.y if data.classes else near_normal(data.y)
+    y = data.y if data.classes else near_normal(data.y, data.weight)
     targets = np.column_stack(list(target_columns(replace(data, y=y)).values()))
-    rows = _WithinEnvironments(targets, gapless(data.environment), gapless(data.unit))
+    rows = _WithinEnvironments(targets, gapless(data.environment), gapless(data.unit), data.weight)
     learn = assign_folds(data.unit, 2, context.seed, group) == 0
 
     columns = CodedColumn.each_of(data.x)
@@ -74,7 +80,7 @@ def select_proxies(
     order = _rank_forwards(numbers[learn], len(base), rows.take(learn), most, minimum)
 
     x = numbers[:, [*range(len(base)), *order]].astype(np.float32)
-    halves = _Halves(y, len(data.classes), group, data.unit, learn)
+    halves = _Halves(y, len(data.classes), group, data.unit, learn, data.weight)
     scores, errors = [], []
     for step in range(len(order) + 1):
         inputs = x[:, : len(base) + step]
@@ -101,20 +107,31 @@ class _WithinEnvironments:
     targets: Floats
     environment: Ints
     unit: Ints
+    weights: Floats | None
 
     def take(self, rows: Mask) -> "_WithinEnvironments":
-        return _WithinEnvironments(self.targets[rows], self.environment[rows], self.unit[rows])
+        codes = self.environment[rows], self.unit[rows]
+        return _WithinEnvironments(self.targets[rows], *codes, weights_at(self.weights, rows))
+
+    @cached_property
+    def root(self) -> Floats:
+        """(n, 1). Times this, rows make a weighted regression a plain one."""
+        return np.sqrt(relative_weights(self.weights, len(self.unit)))[:, None]
+
+    def centred(self, values: Floats) -> Floats:
+        """(n, k), less their environment's mean and times `root`."""
+        return np.asarray(self.root * centre_within(values, self.environment, self.weights))
 
     def informative(self, columns: list[CodedColumn], given: Floats) -> list[CodedColumn]:
         """Those that depend on the target given the environment and the (n, k) `given`."""
         # Directions in which standardised values hardly vary are left out.
         floor = 1e-6 * len(given)
-        known = orthonormal(centre_within(given, self.environment), floor)
-        residuals = centre_within(self.targets, self.environment)
+        known = orthonormal(self.centred(given), floor)
+        residuals = self.centred(self.targets)
         residuals -= known @ (known.T @ residuals)
 
         def p_value(terms: Floats) -> float:
-            within = centre_within(terms, self.environment)
+            within = self.centred(terms)
             directions = orthonormal(within - known @ (known.T @ within), floor)
             if not directions.shape[1]:
                 return 1.0
@@ -132,20 +149,21 @@ class _WithinEnvironments:
         totals = sum_by(directions * residual[:, None], self.unit)
         score = totals.sum(axis=0)
         robust = score @ np.linalg.lstsq(totals.T @ totals, score)[0]
-        return float(min(robust, score @ score / ((residual**2).mean() + 1e-12)))
+        plain = ((self.root[:, 0] * residual) ** 2).mean()
+        return float(min(robust, score @ score / (plain + 1e-12)))
 
     def numbers(self, columns: list[CodedColumn], learn: Mask) -> Floats:
         """(n, columns): each one's value, or its effect in the `learn` rows, standardised."""
         rows = self.take(learn)
-        targets = centre_within(rows.targets, rows.environment)
-        targets /= targets.std(axis=0) + 1e-12
-        units = count_distinct(rows.unit)
+        targets = rows.centred(rows.targets)
+        targets /= np.sqrt((targets**2).mean(axis=0)) + 1e-12
+        units = effective_units(rows.unit, rows.weights)
 
         def fit(terms: Floats) -> tuple[Floats, float]:
-            x = centre_within(terms[learn], rows.environment)
+            x = rows.centred(terms[learn])
             # The ridge leaves a direction that varies only between environments at zero.
             slopes = np.linalg.solve(x.T @ x + 1e-3 * len(x) * np.eye(x.shape[1]), x.T @ targets)
-            explained = (x @ slopes).var(axis=0)
+            explained = ((x @ slopes) ** 2).mean(axis=0)
             return terms @ slopes[:, explained.argmax()], units * float(explained.max())
 
         numbers = np.zeros((len(learn), len(columns)))
@@ -155,7 +173,8 @@ class _WithinEnvironments:
                 beyond = explained - fit(column.linear[:1].T)[1]
                 if beyond < stats.chi2.isf(_CURVATURE_P, max(1, len(column.basis) - 1)):
                     numbers[:, at] = column.linear[0]
-        return np.asarray((numbers - numbers.mean(axis=0)) / (numbers.std(axis=0) + 1e-12))
+        numbers -= column_means(numbers, self.weights)
+        return np.asarray(numbers / (standard_deviation(numbers, self.weights) + 1e-12))
 
 
 def _rank_forwards(
@@ -168,7 +187,10 @@ def _rank_forwards(
     """
     joined = np.hstack([numbers, rows.targets])
     count = numbers.shape[1]
-    centred = joined - joined.mean(axis=0), centre_within(joined, rows.environment)
+    centred = (
+        rows.root * (joined - column_means(joined, rows.weights)),
+        rows.centred(joined),
+    )
     scatters = [values.T @ values / len(values) for values in centred]
     order: list[int] = []
     for step in range(min(count, given + most)):
@@ -202,17 +224,20 @@ class _Halves:
     group: Ints
     unit: Ints
     learn: Mask
+    weights: Floats | None
 
     def concept_scores(self, x: NDArray[np.float32]) -> Floats:
         """log₂ p(y|x,e) − log₂ Σₑ p(e|x) p(y|x,e), for each row outside `learn`."""
         learn, groups = self.learn, int(self.group.max()) + 1
         copies = len(self.unit) / count_distinct(self.unit)
-        membership = fit_ridge(x[learn], self.group[learn], groups, rows_per_unit=copies)
+        weights = weights_at(self.weights, learn)
+        ridge = partial(fit_ridge, weights=weights, rows_per_unit=copies)
+        membership = ridge(x[learn], self.group[learn], groups)
         given_x = log_probabilities(membership.margin(x[~learn]))
 
         indicators = np.eye(groups, dtype=np.float32) * _INTERCEPT_SCALE
         design = np.hstack([indicators[self.group], x])
-        model = fit_ridge(design[learn], self.y[learn], self.classes, rows_per_unit=copies)
+        model = ridge(design[learn], self.y[learn], self.classes)
         levels = indicators @ model.coefficients[:groups]
         common = x[~learn] @ model.coefficients[groups:] + model.intercept
         y, rows = self.y[~learn], np.arange(len(common))
@@ -221,13 +246,14 @@ class _Halves:
                 [log_probabilities(common + level)[rows, y] for level in levels]
             )
         else:
-            variance = max(1e-3, ((self.y - model.margin(design)[:, 0])[learn] ** 2).mean())
+            squares = (self.y - model.margin(design)[:, 0])[learn] ** 2
+            variance = max(1e-3, np.average(squares, weights=weights))
             likelihood = -((y[:, None] - common - levels.T) ** 2) / (2 * variance)
         own = likelihood[rows, self.group[~learn]]
         return bounded_bits(own - np.logaddexp.reduce(likelihood + given_x, axis=1))
 
     def mean(self, scores: Floats) -> Estimate:
-        return Estimate.mean(scores, self.unit[~self.learn])
+        return Estimate.mean(scores, self.unit[~self.learn], weights_at(self.weights, ~self.learn))
 
     def remaining(self, scores: Floats) -> Estimate:
         """Their mean as an amount of information, which is never negative."""
@@ -235,7 +261,8 @@ class _Halves:
         # The ridge shrinks differences within about two standard errors to nothing, which leaves
         # scores with no spread. Each such level is worth up to 2²/2n nats.
         levels = int(self.group.max()) * max(1, self.classes - 1)
-        unseen = 2 * levels / count_distinct(self.unit[self.learn]) * BITS_PER_NAT
+        units = effective_units(self.unit[self.learn], weights_at(self.weights, self.learn))
+        unseen = 2 * levels / units * BITS_PER_NAT
         lift = max(0.0, -found.value)
         high = found.high + lift + unseen
         return replace(found, value=found.value + lift, low=max(0.0, found.low), high=high)
@@ -255,7 +282,10 @@ def _new_environment_error(
             # Who reaches a second site may depend on the outcome, and who is scored does not.
             train = ~inside & ~np.isin(data.subjects, data.subjects[scored])
         if train.any() and len(test):
-            model = fit_ridge(x[train], data.y[train], classes, rows_per_unit=copies)
+            weights = weights_at(data.weight, train)
+            model = fit_ridge(
+                x[train], data.y[train], classes, weights=weights, rows_per_unit=copies
+            )
             rows.append(test)
             predictions.append(prediction_from_margin(model.margin(x[test]), classes))
     if not rows:

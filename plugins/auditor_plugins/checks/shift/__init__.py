@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Concern,
@@ -33,7 +33,7 @@ class Shift(Check):
 
     id = "shift"
     title = "Kind of shift"
-    needs = Needs(BASIC_TASKS, environments=2, outcomes_everywhere=False)
+    needs = Needs(WITH_SURVIVAL, environments=2, outcomes_everywhere=False, weights=True)
     quick = True
     order = 10
     alpha_weight = 4.5

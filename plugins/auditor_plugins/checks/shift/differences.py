@@ -140,8 +140,7 @@ class Differences:
 
     @cached_property
     def _units(self) -> Floats:
-        groups = self.groups
-        return np.asarray(np.minimum(groups.units, groups.reference_units)[groups.compared])
+        return self.groups.fewest_effective
 
     @cached_property
     def _half(self) -> Floats:

@@ -1,4 +1,4 @@
-"""The chart and tables: the measures in bits, and each environment's sizes."""
+"""The charts and tables: each environment's sizes, and the measures in bits."""
 
 import numpy as np
 
@@ -14,14 +14,20 @@ from auditor.api import (
     format_number,
     format_p,
 )
+from auditor.api.coded_columns import outcome_words
 from auditor.api.formats import format_label
+from auditor.api.stats import weights_at
 from auditor_plugins.checks.shift.differences import Difference
 from auditor_plugins.checks.shift.groups import Groups
 from auditor_plugins.checks.shift.phrases import format_share, format_size, input_name
 from auditor_plugins.checks.shift.sizes import Sizes
-from auditor_plugins.checks.shift.verdicts import ShiftKind, ShiftVerdict
+from auditor_plugins.checks.shift.verdicts import CONCEPT, KINDS, LABEL, ShiftKind, ShiftVerdict
 
 _MOST_ENVIRONMENTS_LISTED = 60
+_MOST_ENVIRONMENTS_DRAWN = 10
+# Beside a larger odds ratio, all the others would be drawn as one line.
+_LARGEST_DRAWN = 15.0
+_SERIES = {"label": "As observed", "concept": "At the same inputs"}
 _HEADINGS = {"label": "Outcome", "concept": "At the same inputs", "covariate": "Clearest input"}
 
 
@@ -69,7 +75,47 @@ def bits_exhibits(
     return [chart, table]
 
 
-def environment_table(data: Dataset, groups: Groups, sizes: Sizes) -> TableBlock:
+def environment_exhibits(data: Dataset, groups: Groups, sizes: Sizes) -> list[Block]:
+    chart, table = _outcome_chart(data, groups, sizes), _environment_table(data, groups, sizes)
+    return [chart, table] if chart else [table]
+
+
+def _outcome_chart(data: Dataset, groups: Groups, sizes: Sizes) -> IntervalChart | None:
+    """Only where there are several environments to draw, and one size for each."""
+    judged = groups.compared[groups.judged].tolist()
+    if len(judged) < 2 or len(data.classes) > 2:
+        return None
+    found = {
+        name: {each.group: each for each in sizes[term][0].clearest_by_group()}
+        for term, name in _SERIES.items()
+        if term in sizes
+    }
+    *_, last = found.values()
+    shown = sorted(judged, key=lambda group: -last[group].least)[:_MOST_ENVIRONMENTS_DRAWN]
+    intervals = tuple(
+        Interval.of(str(groups.names[group]), name, own[group].readable)
+        for group in sorted(shown, key=lambda group: -last[group].estimate.value)
+        for name, own in found.items()
+    )
+    if any(each.high is None or each.high > _LARGEST_DRAWN for each in intervals):
+        return None
+    caption = f"Each environment against {groups.there}, with 95% intervals."
+    if len(found) > 1:
+        caption += " A difference that remains at the same inputs is not due to the mix of cases."
+        caption += "" if data.classes else " It is in standard deviations of what they leave."
+    if len(shown) < len(judged):
+        caption += f" These are the {len(shown)} of {len(judged)} that differ most clearly."
+    return IntervalChart(
+        title="The outcome in each environment",
+        caption=caption,
+        supports=(CONCEPT.code, LABEL.code),
+        axis=f"Odds ratio of {outcome_words(data, 1)}" if data.classes else "Standard deviations",
+        intervals=intervals,
+        reference=1 if data.classes else 0,
+    )
+
+
+def _environment_table(data: Dataset, groups: Groups, sizes: Sizes) -> TableBlock:
     """Each environment's rows and outcome, and how far it lies from what it is set against."""
     present, counts = np.unique(data.environment, return_counts=True)
     shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_ENVIRONMENTS_LISTED])
@@ -78,12 +124,13 @@ def environment_table(data: Dataset, groups: Groups, sizes: Sizes) -> TableBlock
         for term, heading in _HEADINGS.items()
         if term in sizes
     }
-    heading = f"Share with outcome {data.classes[1]}" if data.classes else "Mean outcome"
+    heading = f"Share with {outcome_words(data, 1)}" if data.classes else "Mean outcome"
     rows = []
     for code, count in zip(present[shown], counts[shown], strict=True):
         name = data.environments[code]
-        (mean,) = data.task.constant(data.y[data.environment == code], 1)
-        outcome = format_number(mean.max())
+        own = data.environment == code
+        (mean,) = data.task.constant(data.y[own], 1, weights_at(data.weight, own))
+        outcome = (format_share if data.classes else format_number)(mean.max())
         if len(data.classes) > 2:
             heading, outcome = "Commonest outcome", f"{data.classes[mean.argmax()]} ({outcome})"
         cells = [_cell(found.get(name), len(data.classes)) for found in compared.values()]
@@ -100,12 +147,19 @@ def environment_table(data: Dataset, groups: Groups, sizes: Sizes) -> TableBlock
         caption.append(
             "The input that differs most clearly is in shares, or its standard deviations."
         )
+    if data.task == "survival":
+        caption.append(
+            "Rows are those whose outcome at the horizon is known. They are weighted to stand for "
+            "the censored ones too."
+        )
+    elif data.weight is not None:
+        caption.append("All but the numbers of rows are weighted.")
     if len(shown) < len(counts):
         caption.append(f"These are the {len(shown)} largest of {len(counts)}.")
     return TableBlock(
         title="Environments",
-        supports=("label-shift", "concept-shift", "covariate-shift"),
         caption=" ".join(caption),
+        supports=(*(kind.code for kind in KINDS), "hidden-confounding"),
         columns=("Environment", "Rows", heading, *compared),
         rows=tuple(rows),
     )

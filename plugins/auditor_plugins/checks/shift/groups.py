@@ -7,7 +7,7 @@ import numpy as np
 
 from auditor.api import FEWEST_SUBJECTS, Dataset, Floats, Ints, Mask, count_units
 from auditor.api.environments import environment_groups
-from auditor.api.stats import FEWEST_UNITS
+from auditor.api.stats import FEWEST_UNITS, effective_units_by, relative_weights
 
 _MOST_GROUPS = 60
 _MOST_UNJUDGED_SHARE = 0.1
@@ -23,6 +23,10 @@ class Groups:
     names: tuple[str | None, ...]
     """Each group's environment. None for the training rows, and for the smallest ones together."""
     units: Ints
+    effective: Floats
+    """How many units of equal weight each group's are worth."""
+    mass: Floats
+    """Each group's total weight, on the scale of rows."""
     against_training: bool
     """Whether group 0 is the training rows."""
     unjudged: tuple[str, ...] = ()
@@ -41,23 +45,32 @@ class Groups:
             code, names = np.where(asked, code + 1, 0), [None, *names]
         present, code = np.unique(code, return_inverse=True)
         names, units = [names[each] for each in present], count_units(data.unit, code)
-        judged = (units >= FEWEST_UNITS) & np.array([name is not None for name in names])
+        effective = effective_units_by(data.unit, code, data.weight)
+        weights = relative_weights(data.weight, len(data))
+        judged = (effective >= FEWEST_UNITS) & np.array([name is not None for name in names])
         left_out = asked & ~judged[code]
         unjudged = tuple(data.environments[each] for each in np.unique(data.environment[left_out]))
         if against_training:
             # Whoever holds an environment out is asking about that very one.
-            enough = units[0] >= FEWEST_UNITS and not unjudged
+            enough = effective[0] >= FEWEST_UNITS and not unjudged
         else:
-            enough = judged.sum() > 1 and left_out.mean() <= _MOST_UNJUDGED_SHARE
-        return cls(code, tuple(names), units, bool(against_training), unjudged, bool(enough))
+            enough = judged.sum() > 1 and weights @ left_out / len(data) <= _MOST_UNJUDGED_SHARE
+        sizes = units, effective, np.bincount(code, weights)
+        return cls(code, tuple(names), *sizes, bool(against_training), unjudged, bool(enough))
 
     @classmethod
-    def one_against_training(cls, there: Mask, name: str, unit: Ints) -> Self:
+    def one_against_training(
+        cls, there: Mask, name: str, unit: Ints, weights: Floats | None
+    ) -> Self:
         """The rows `there` are those of the environment `name`, and the rest are training rows."""
-        units = count_units(unit, there.astype(int), 2)
-        unjudged = (name,) if units[1] < FEWEST_UNITS else ()
-        enough = bool(units.min() >= FEWEST_UNITS)
-        return cls(there.astype(int), (None, name), units, True, unjudged, enough)
+        code = there.astype(int)
+        effective = effective_units_by(unit, code, weights, 2)
+        unjudged = (name,) if effective[1] < FEWEST_UNITS else ()
+        mass = np.bincount(code, relative_weights(weights, len(code)), 2)
+        sizes = count_units(unit, code, 2), effective, mass
+        return cls(
+            code, (None, name), *sizes, True, unjudged, bool(effective.min() >= FEWEST_UNITS)
+        )
 
     def __len__(self) -> int:
         return len(self.names)
@@ -73,7 +86,7 @@ class Groups:
     def judged(self) -> Mask:
         """For each compared group, whether a Clear has to hold there."""
         named = np.array([name is not None for name in self.names])
-        return np.asarray(named & (self.units >= FEWEST_UNITS))[self.compared]
+        return np.asarray(named & (self.effective >= FEWEST_UNITS))[self.compared]
 
     @property
     def reference(self) -> Floats:
@@ -83,12 +96,23 @@ class Groups:
         return 1 - np.eye(len(self))
 
     def stands_for(self, sampled: Ints) -> Floats:
-        """For each group, how many of its rows one stands for, in a sample with these codes."""
-        return np.bincount(self.code) / np.bincount(sampled)
+        """For each group, the mean weight that a row stands for, in a sample of these codes."""
+        return self.mass / np.bincount(sampled)
+
+    @property
+    def weight(self) -> Floats:
+        """The mean weight of each group's rows."""
+        return self.stands_for(self.code)
 
     @property
     def reference_units(self) -> Floats:
         return np.asarray(self.reference @ self.units)
+
+    @property
+    def fewest_effective(self) -> Floats:
+        """For each compared group, the effective units of the smaller side. At least 2."""
+        sides = self.effective, self.reference @ self.effective
+        return np.asarray(np.minimum(*sides)[self.compared].clip(2))
 
     @property
     def between(self) -> str:

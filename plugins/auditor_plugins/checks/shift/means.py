@@ -25,11 +25,14 @@ from auditor.api.stats import (
     log_probabilities,
     near_normal,
     orthonormal,
+    relative_weights,
+    standard_deviation,
     sum_by,
 )
 from auditor_plugins.checks.shift.differences import Differences, Subject, Term
 from auditor_plugins.checks.shift.groups import Groups
 from auditor_plugins.checks.shift.score_tests import Cells, ScoreTests, plain_chances
+from auditor_plugins.shared.redraws import Redraws
 
 MOST_CLASSES = 10
 _MOST_LEVELS = 8
@@ -45,9 +48,10 @@ class InputTerms:
     terms: tuple[Term, ...]
     values: Floats
     """NaN where a number is missing."""
+    weights: Floats | None
 
     @classmethod
-    def of(cls, x: pd.DataFrame, unit: Ints) -> Self:
+    def of(cls, x: pd.DataFrame, unit: Ints, weights: Floats | None = None) -> Self:
         encoder = Encoder.fit(x, _MOST_LEVELS, _FEWEST_UNITS_AT_A_LEVEL)
         values, kept = encoder.transform(x).astype(float), []
         terms: list[Term] = []
@@ -68,16 +72,22 @@ class InputTerms:
                 for at in range(start, len(terms))
                 if not terms[at].is_share or _is_common(values[:, at] > 0, unit)
             ]
-        return cls(tuple(terms[at] for at in kept), values[:, kept])
+        return cls(tuple(terms[at] for at in kept), values[:, kept], weights)
 
     @property
     def is_share(self) -> Mask:
         return np.array([term.is_share for term in self.terms], dtype=bool)
 
+    def centred(self) -> Floats:
+        """With a mean of 0, and with 0 for a missing number."""
+        weights = relative_weights(self.weights, len(self.values))
+        means = weights @ np.nan_to_num(self.values) / (weights @ ~np.isnan(self.values))
+        return np.asarray(np.nan_to_num(self.values - means))
+
     def standardised(self) -> Floats:
-        """With a mean of 0 and a standard deviation of 1, and with 0 for a missing number."""
-        centred = np.nan_to_num(self.values - np.nanmean(self.values, axis=0))
-        return np.asarray(centred / centred.std(axis=0).clip(1e-9))
+        """`centred`, with a standard deviation of 1."""
+        centred = self.centred()
+        return np.asarray(centred / standard_deviation(centred, self.weights).clip(1e-9))
 
 
 def _is_common(marked: Mask, unit: Ints) -> bool:
@@ -92,31 +102,56 @@ class _Means:
     variance: Floats
     """Of the mean, with units independent."""
     rows: Floats
+    """How many rows of equal weight would give a mean as precise, were they all independent."""
     deviation: Floats
     """The standard deviation within groups: (terms,), or one for each group as well."""
 
     @classmethod
-    def of(cls, values: Floats, code: Ints, groups: Groups, unit: Ints) -> Self:
-        """`values` is (rows, terms), with NaN where missing, and `code` is each row's group."""
+    def of(
+        cls,
+        values: Floats,
+        code: Ints,
+        groups: Groups,
+        unit: Ints,
+        weights: Floats | None,
+        classes: Ints | None,
+    ) -> Self:
+        """`values` is (rows, terms), with NaN where missing, and `code` is each row's group.
+
+        `weights` have a mean of 1 in each group, and may depend on the outcome's `classes`.
+        """
+        redraws = Redraws.of(code, plain_chances(code), weights, classes)
+        weights = relative_weights(weights, len(code))
         known = ~np.isnan(values)
-        rows = sum_by(known.astype(float), code)
-        sums = sum_by(np.nan_to_num(values), code)
-        errors = np.nan_to_num(values - (sums / rows.clip(1))[code])
-        within = (errors**2).sum(axis=0) / (rows - 1).clip(0).sum(axis=0).clip(1)
-        cells = Cells(code, plain_chances(code), unit)
+        mass, repeated = (sum_by(known.astype(float), code, each) for each in (weights, weights**2))
+        sums = sum_by(np.nan_to_num(values), code, weights)
+        errors = np.nan_to_num(values - (sums / mass.clip(1e-300))[code])
+        free = (mass - repeated / mass.clip(1e-300)).sum(axis=0).clip(1)
+        within = weights @ errors**2 / free
+
+        cells = Cells(code, redraws, unit, weights)
         by_cell, units = cells.totals(errors) ** 2, np.bincount(cells.group)[:, None]
         squares = sum_by(by_cell, cells.group) * units / (units - 1).clip(1)
-        # A small group may happen to show no spread. It is given at least that of the others.
-        squares = np.maximum(squares, rows * by_cell.sum(axis=0) / rows.sum(axis=0).clip(1))
+        # A small group may happen to show no spread. It is given at least what all the units would
+        # show if they were drawn into it, by its share of the values that are known.
+        pooled = (cells.redraws.masses(2).T * cells.redraws.relative**2) @ by_cell
+        shares = mass / mass.sum(axis=0).clip(1e-300) / (np.bincount(code) / len(code))[:, None]
+        squares = np.maximum(squares, pooled * shares)
+        # The design effect for each mean. Kish's is far too large if only a common class is heavy.
+        first, second = (
+            (redraws.masses(power).T * redraws.relative**power) @ (errors**2 + 1e-12)
+            for power in (1, 2)
+        )
         stands_for = groups.stands_for(code)[:, None]
-        rows, sums, squares = rows * stands_for, sums * stands_for, squares * stands_for**2
+        mass, sums, squares = mass * stands_for, sums * stands_for, squares * stands_for**2
 
         def sides(totals: Floats) -> Floats:
             return np.stack([totals, groups.reference @ totals])[:, groups.compared]
 
         # The mean of a number that few have would disclose their values.
-        counted = np.where(sides(cells.units_with(known)) >= FEWEST_SUBJECTS, sides(rows), np.nan)
-        return cls(sides(sums) / counted, sides(squares) / counted**2, counted, np.sqrt(within))
+        counted = np.where(sides(cells.units_with(known)) >= FEWEST_SUBJECTS, sides(mass), np.nan)
+        rows = counted**2 / sides(mass * second / first * groups.weight[:, None])
+        return cls(sides(sums) / counted, sides(squares) / counted**2, rows, np.sqrt(within))
 
     def standardised(self) -> tuple[Floats, Floats]:
         """The differences in standard deviations, and their errors."""
@@ -141,40 +176,46 @@ class _Means:
         return np.log(mean[0] / mean[1]), np.sqrt((self.variance / mean**2).sum(axis=0))
 
 
-def _plain_tests(code: Ints, unit: Ints) -> ScoreTests:
-    return ScoreTests(code, plain_chances(code), unit)
+def _plain_tests(
+    code: Ints, unit: Ints, weights: Floats | None, classes: Ints | None
+) -> ScoreTests:
+    return ScoreTests(code, plain_chances(code, weights), unit, weights, classes)
 
 
 def outcome_differences(data: Dataset, code: Ints, groups: Groups) -> list[Differences]:
     """The odds ratio of each class, or else a number's standardised difference and its spread."""
-    tests, targets = _plain_tests(code, data.unit), target_columns(data, MOST_CLASSES)
-    values = np.column_stack(list(targets.values()))
-    means = _Means.of(values, code, groups, data.unit)
+    weights, targets = data.weight, target_columns(data, MOST_CLASSES)
+    design = data.unit, weights, data.task.strata(data.y)
+    tests, values = _plain_tests(code, *design), np.column_stack(list(targets.values()))
+    means = _Means.of(values, code, groups, *design)
+    centred = values - np.average(values, axis=0, weights=weights)
     terms = tuple(Term(outcome=None if at is None else data.classes[at]) for at in targets)
     if data.classes:
-        p_value = tests.levels(values - values.mean(axis=0))
+        p_value = tests.levels(centred)
         rates = Differences("label", "odds_ratio", groups, terms, *means.log_odds_ratios(), p_value)
         complete = count_distinct(data.y) <= MOST_CLASSES
         return [replace(rates, here=means.mean[0], there=means.mean[1], complete=complete)]
     # A few extreme values of a skewed number would otherwise set its standard deviation.
-    scores = near_normal(data.y)[:, None]
-    terms = (Term(ranked=not np.allclose(scores * values.std(), values - values.mean())),)
-    apart = _Means.of(scores, code, groups, data.unit).standardised()
+    scores = near_normal(data.y, weights)[:, None]
+    terms = (Term(ranked=not np.allclose(scores * standard_deviation(values, weights), centred)),)
+    apart = _Means.of(scores, code, groups, *design).standardised()
     level = Differences("label", "difference", groups, terms, *apart, tests.levels(scores))
     # Rows lie nearer to the mean of a small group, which they helped to make.
-    units = groups.units[code, None]
-    distances = np.abs(centre_within(scores, code)) * np.sqrt(units / (units - 1).clip(1))
-    ratios = _Means.of(distances, code, groups, data.unit).log_ratios()
-    p_value = tests.levels(distances - distances.mean())
+    units = groups.effective[code, None]
+    distances = np.abs(centre_within(scores, code, weights)) * np.sqrt(units / (units - 1).clip(1))
+    ratios = _Means.of(distances, code, groups, *design).log_ratios()
+    p_value = tests.levels(distances - np.average(distances, axis=0, weights=weights))
     return [
         replace(level, here=means.mean[0], there=means.mean[1]),
         Differences("label", "spread_ratio", groups, terms, *ratios, p_value),
     ]
 
 
-def input_differences(inputs: InputTerms, code: Ints, groups: Groups, unit: Ints) -> Differences:
-    means = _Means.of(inputs.values, code, groups, unit)
-    p_value = _plain_tests(code, unit).columns(inputs.standardised())
+def input_differences(
+    inputs: InputTerms, code: Ints, groups: Groups, unit: Ints, classes: Ints | None = None
+) -> Differences:
+    means = _Means.of(inputs.values, code, groups, unit, inputs.weights, classes)
+    p_value = _plain_tests(code, unit, inputs.weights, classes).columns(inputs.standardised())
     return _of_inputs("covariate", inputs, groups, means, p_value)
 
 
@@ -183,25 +224,31 @@ def input_differences_given_outcome(
 ) -> Differences:
     """An analysis of covariance, with the classes or with curves of a numeric outcome."""
     x, member = inputs.standardised(), np.eye(len(groups))[code]
+    weights, classes = relative_weights(data.weight, len(data)), data.task.strata(data.y)
     if data.classes:
         y = gapless(data.y)
         shapes = np.eye(y.max() + 1)[y]
-        chances = member - centre_within(member, y)
+        chances = member - centre_within(member, y, data.weight)
     else:
-        shapes = np.column_stack([curves(data.y, _OUTCOME_CURVES), near_normal(data.y)])
+        shapes = np.column_stack(
+            [curves(data.y, _OUTCOME_CURVES), near_normal(data.y, data.weight)]
+        )
         design, copies = shapes.astype(np.float32), len(data) / count_distinct(data.unit)
-        ridge = fit_ridge(design, code, len(groups), rows_per_unit=copies)
+        ridge = fit_ridge(design, code, len(groups), weights=data.weight, rows_per_unit=copies)
         chances = np.exp(log_probabilities(ridge.margin(design)))
-    pooled = orthonormal(shapes)
-    p_value = ScoreTests(code, chances, data.unit).columns(x - pooled @ (pooled.T @ x))
+    root = np.sqrt(weights)[:, None]
+    pooled = orthonormal(shapes * root) / root
+    tests = ScoreTests(code, chances, data.unit, data.weight, classes)
+    p_value = tests.columns(x - pooled @ (pooled.T * weights @ x))
 
-    shapes = (pooled - pooled.mean(axis=0)) * np.sqrt(len(x))
-    within = centre_within(shapes, code)
-    known = np.nan_to_num(inputs.values - np.nanmean(inputs.values, axis=0))
-    slopes = np.linalg.pinv(within.T @ within, rcond=1e-8) @ (within.T @ known)
-    means = _Means.of(inputs.values - shapes @ slopes, code, groups, data.unit)
+    shapes = (pooled - weights @ pooled / len(x)) * np.sqrt(len(x))
+    within = centre_within(shapes, code, data.weight)
+    weighted = within.T * weights
+    slopes = np.linalg.pinv(weighted @ within, rcond=1e-8) @ (weighted @ inputs.centred())
+    adjusted = inputs.values - shapes @ slopes
+    means = _Means.of(adjusted, code, groups, data.unit, data.weight, classes)
     # The adjustment has an error too, which grows as the outcome gives the group away.
-    left = ((member - chances) ** 2).mean(axis=0) / member.var(axis=0)
+    left = weights @ (member - chances) ** 2 / len(x) / member.var(axis=0)
     means = replace(means, variance=means.variance / left[groups.compared, None].clip(1e-3, 1))
     return _of_inputs("conditional_covariate", inputs, groups, means, p_value)
 

@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from auditor.api import Estimate
+from auditor.api import Dataset, Estimate
+from auditor.api.coded_columns import outcome_words
 from auditor.api.formats import format_number
 from auditor_plugins.checks.shift.differences import Difference, Term
 from auditor_plugins.checks.shift.groups import Groups
@@ -33,11 +34,22 @@ class Phrases:
     """Each is a clause, with no capital and no full stop."""
 
     groups: Groups
-    target: str
+    data: Dataset
+
+    @property
+    def target(self) -> str:
+        """The column, or for survival its event by the horizon."""
+        data = self.data
+        return outcome_words(data, 1) if data.task == "survival" else f'"{data.roles.target}"'
 
     def difference(self, found: Difference, interval: bool = False) -> str:
         here, there, term = self.groups.here(found.group), self.groups.there, found.term
         estimate = found.readable
+        outcome = (
+            ""
+            if term.outcome is None
+            else outcome_words(self.data, self.data.classes.index(term.outcome))
+        )
         direction = "higher" if found.estimate.value > 0 else "lower"
         if found.scale == "difference" and direction == "lower":
             estimate = -estimate
@@ -51,30 +63,30 @@ class Phrases:
                 return f"{self._what(found)} in {here} is {size} times that in {there}{after}"
             if found.scale == "odds_ratio":
                 return (
-                    f'the rate of outcome "{term.outcome}" is {format_share(found.here)} in '
+                    f"the rate of {outcome} is {format_share(found.here)} in "
                     f"{here}, against {format_share(found.there)} in {there} (odds ratio "
                     f"{size}{within})"
                 )
             return (
-                f'the mean of "{self.target}" is {format_number(found.here)} in {here}, against '
+                f"the mean of {self.target} is {format_number(found.here)} in {here}, against "
                 f"{format_number(found.there)} in {there} ({apart}{within})"
             )
         if found.subject == "concept":
             if found.scale == "odds_ratio":
                 return (
-                    f'at the same inputs, the odds of outcome "{term.outcome}" in {here} are '
+                    f"at the same inputs, the odds of {outcome} in {here} are "
                     f"{size} times those in {there}{after}"
                 )
             return (
-                f'at the same inputs, "{self.target}" is {size} residual standard deviations '
+                f"at the same inputs, {self.target} is {size} residual standard deviations "
                 f"{against}"
             )
         if found.subject == "slope":
             changes = f"the effect of {input_name(term)} changes"
             if found.scale == "odds_ratio":
                 return (
-                    f"{changes}: per standard deviation, its odds ratio for outcome "
-                    f'"{term.outcome}" in {here} is {size} times that in {there}{after}'
+                    f"{changes}: per standard deviation, its odds ratio for {outcome} "
+                    f"in {here} is {size} times that in {there}{after}"
                 )
             return (
                 f"{changes}: per standard deviation, its slope is {size} residual standard "
@@ -116,9 +128,9 @@ class Phrases:
         if bound.subject in ("covariate", "conditional_covariate"):
             return "each input's mean"
         if bound.scale == "spread_ratio":
-            return f'the spread of "{self.target}"{_on_scores(bound)}'
+            return f"the spread of {self.target}{_on_scores(bound)}"
         average = "rate" if bound.scale == "odds_ratio" else "mean"
-        what = f'the {average} of "{self.target}"{_on_scores(bound)}'
+        what = f"the {average} of {self.target}{_on_scores(bound)}"
         return what if bound.subject == "label" else f"at the same inputs, {what}"
 
 

@@ -16,12 +16,15 @@ from auditor.api.coded_columns import target_columns
 from auditor.api.stats import (
     Link,
     apply_link,
+    design_effect,
     fit_ridge,
     gapless,
     inverse_link,
+    kish_size,
     link_slope,
     log_probabilities,
     near_normal,
+    relative_weights,
     sum_by,
 )
 from auditor_plugins.checks.shift.differences import Differences, Scale, Term
@@ -29,6 +32,7 @@ from auditor_plugins.checks.shift.groups import Groups
 from auditor_plugins.checks.shift.means import MOST_CLASSES, InputTerms
 from auditor_plugins.checks.shift.score_tests import ScoreTests
 from auditor_plugins.shared.learner import Inputs, Learner
+from auditor_plugins.shared.redraws import noise_weights
 
 _SUBJECTS_PER_COLUMN = 5
 # Under a penalty of 1, a column this large has a prior standard deviation of 3 in its effect. That
@@ -44,10 +48,10 @@ def relation_differences(
 ) -> list[Differences]:
     """The levels, and then the slopes if any input varies. `code` is each row's group."""
     unit, link = gapless(data.unit), data.task.link if data.classes else "identity"
-    y = data.y if data.classes else near_normal(data.y)
+    y = data.y if data.classes else near_normal(data.y, data.weight)
     targets = target_columns(replace(data, y=y), MOST_CLASSES)
     encoded = Inputs.encode(x, np.ones(len(x), dtype=bool))
-    learner = Learner.of(unit, data.task.strata(y), context.seed, context.threads)
+    learner = Learner.of(unit, data.task.strata(y), context.seed, context.threads, data.weight)
     # What this model overfits costs no validity, so a day's rows need not count as one.
     of_outcome = replace(learner, rows_per_unit=data.rows_per_subject)
     margins = of_outcome.fit(encoded, y, len(data.classes)).margin(encoded)
@@ -59,11 +63,13 @@ def relation_differences(
 
     linear = inputs.standardised()
     bounded = np.where(inputs.is_share, linear, linear.clip(-_FURTHEST, _FURTHEST))
-    rows = _Rows(linear, bounded, code, chances, unit, len(y) / data.rows_per_subject, groups, link)
+    rows = _Rows(
+        linear, bounded, code, chances, unit, data.weight, data.rows_per_subject, groups, link
+    )
     each = [rows.compare(y, margin) for y, margin in zip(targets.values(), margins.T, strict=True)]
     residuals, levels, slopes = (np.concatenate(part, axis=-1) for part in zip(*each, strict=True))
 
-    tests = ScoreTests(code, chances, unit)
+    tests = ScoreTests(code, chances, unit, data.weight, data.task.strata(y))
     scale: Scale = "odds_ratio" if data.classes else "difference"
     outcomes = [None if at is None else data.classes[at] for at in targets]
     terms = tuple(Term(outcome=outcome) for outcome in outcomes)
@@ -74,7 +80,7 @@ def relation_differences(
     if not inputs.terms:
         return [replace(level, complete=complete)]
     p_values = [
-        tests.columns(residual[:, None] * _centred(bounded, residual**2))
+        tests.columns(residual[:, None] * _centred(bounded, rows.weights * residual**2))
         for residual in residuals.T
     ]
     terms = tuple(replace(term, outcome=outcome) for outcome in outcomes for term in inputs.terms)
@@ -95,15 +101,26 @@ class _Regression:
     coefficients: Floats
     margin: Floats
     residual: Floats
+    sampling: Floats
+    """The rows' sampling weights, with a mean of 1."""
     weight: Floats
+    """Times the slope of the mean in the margin."""
+    spread: Floats
+    """The variance of each weighted residual that the model implies, for a noise of 1."""
 
     @classmethod
-    def fit(cls, design: Floats, y: Floats, link: Link, offset: Floats) -> Self:
-        single = design.astype(np.float32)
-        ridge = fit_ridge(single, y, 0, link=link, offset=offset[:, None], penalty=1.0)
+    def fit(cls, design: Floats, y: Floats, rows: "_Rows", offset: Floats) -> Self:
+        single, link, sampling = design.astype(np.float32), rows.link, rows.weights
+        ridge = fit_ridge(
+            single, y, 0, link=link, weights=rows.sampling, offset=offset[:, None], penalty=1.0
+        )
         margin = offset + ridge.margin(single)[:, 0]
         mean = inverse_link(margin, link)
-        return cls(design, ridge.coefficients[:, 0], margin, y - mean, link_slope(mean, link))
+        weight = sampling * link_slope(mean, link)
+        again = noise_weights(sampling, y, mean, rows.code) if link == "logit" else sampling
+        return cls(
+            design, ridge.coefficients[:, 0], margin, y - mean, sampling, weight, weight * again
+        )
 
     def contrasts(self, of_last: Floats, unit: Ints, noise: float) -> Floats:
         """(2, contrasts): values and errors, for weights (contrasts, k) on the last k columns.
@@ -114,12 +131,15 @@ class _Regression:
         information = rooted.T @ rooted + np.eye(rooted.shape[1])
         contrasts = np.pad(of_last, ((0, 0), (len(information) - of_last.shape[1], 0)))
         solved = np.linalg.solve(information, contrasts.T)
-        totals = sum_by(_centred(self.design @ solved, self.weight), unit, self.residual)
+        pull = _centred(self.design @ solved, self.weight)
+        totals = sum_by(pull, unit, self.sampling * self.residual)
         # Each residual is smaller for the fit's having seen it, most so in a group of few units.
         squares = totals**2
         units = squares.sum(axis=0) ** 2 / (squares**2).sum(axis=0).clip(1e-300)
         observed = squares.sum(axis=0) * (1 + 1 / (3 * units).clip(1))
-        variance = np.maximum(noise * (contrasts * solved.T).sum(axis=1), observed)
+        # The second term is the prior's part. With equal weights the sum is cᵀ I⁻¹ c.
+        implied = self.spread @ pull**2 + (solved**2).sum(axis=0)
+        variance = np.maximum(noise * implied, observed)
         return np.stack([contrasts @ self.coefficients, np.sqrt(variance)])
 
 
@@ -132,9 +152,15 @@ class _Rows:
     code: Ints
     chances: Floats
     unit: Ints
-    subjects: float
+    sampling: Floats | None
+    """With a mean of 1 in each group."""
+    rows_per_subject: float
     groups: Groups
     link: Link
+
+    @property
+    def weights(self) -> Floats:
+        return relative_weights(self.sampling, len(self.code))
 
     def compare(self, y: Floats, margin: Floats) -> tuple[Floats, Floats, Floats]:
         """For a number or one class: its residuals (rows, 1) if no group differs, and the values
@@ -142,21 +168,21 @@ class _Rows:
 
         A number's are in standard deviations of its residual.
         """
-        groups, subjects = self.groups, self.subjects
+        groups, weights, rows = self.groups, self.weights, len(y) / design_effect(self.sampling)
         if self.link == "logit":
-            subjects *= min(1.0, 4 * y.mean(), 4 - 4 * y.mean())
+            rows = min(rows, 4 * kish_size(weights * y), 4 * kish_size(weights * (1 - y)))
         # The learner shrinks its effects, and what it leaves must not be put down to the groups.
-        affordable = self.linear.shape[1] * _SUBJECTS_PER_COLUMN <= subjects
+        affordable = self.linear.shape[1] * _SUBJECTS_PER_COLUMN <= rows / self.rows_per_subject
         adjusting = np.hstack([self.linear, self.chances]) if affordable else self.chances
-        pooled = _Regression.fit(adjusting, y, self.link, margin)
+        pooled = _Regression.fit(adjusting, y, self, margin)
 
         member = np.eye(len(groups))[self.code]
         design = np.hstack([adjusting, _UNPENALISED * self.chances, _UNPENALISED * member])
-        apart = _Regression.fit(design, y, self.link, pooled.margin)
+        apart = _Regression.fit(design, y, self, pooled.margin)
         noise = 1.0
         if self.link == "identity":
-            free = len(y) - affordable * self.linear.shape[1] - len(groups)
-            noise = max(float(apart.residual @ apart.residual) / max(1, free), 1e-6)
+            free = rows - affordable * self.linear.shape[1] - len(groups)
+            noise = max(float(weights @ apart.residual**2) * rows / len(y) / max(1, free), 1e-6)
         # The others count by what they say of the outcome where they overlap with the rest.
         said = apart.weight @ (member * (1 - self.chances)) / (1 - member.mean(axis=0))
         others = groups.reference * said.clip(1e-9) * groups.stands_for(self.code)
@@ -185,17 +211,20 @@ class _Rows:
         weight = fit.weight * unexplained**2
         information = max(float(weight.sum()), 1e-9)
         x = _centred(self.bounded, weight)
-        x /= np.sqrt(weight @ (x * x) / information).clip(0.05)
-        totals = sum_by(x, self.unit, unexplained * fit.residual)
+        plain, again = np.stack([weight, fit.spread * unexplained**2]) @ (x * x) + 1e-12
+        x /= np.sqrt(plain / information).clip(0.05)
+        totals = sum_by(x, self.unit, unexplained * fit.sampling * fit.residual)
         value = totals.sum(axis=0) / information
         observed = ((totals - totals.mean(axis=0)) ** 2).sum(axis=0) / information**2
-        found = np.stack([value, np.sqrt(np.maximum(noise / information, observed))])
+        found = np.stack(
+            [value, np.sqrt(np.maximum(noise * again / plain / information, observed))]
+        )
         z = np.abs(value) / found[1]
         if self.link == "logit" and z.max(initial=0) > _Z_TO_REFIT:
             # One Newton step falls short of a large change in the log-odds.
             column = x[:, z.argmax()]
             design = np.column_stack([self.bounded[:, z.argmax()], common, unexplained])
             design = _UNPENALISED * np.column_stack([design, unexplained * column])
-            refit = _Regression.fit(design, y, self.link, fit.margin)
+            refit = _Regression.fit(design, y, self, fit.margin)
             found[:, [z.argmax()]] = refit.contrasts(np.array([[_UNPENALISED]]), self.unit, noise)
         return found

@@ -3,13 +3,18 @@
 The score of a group g is Σ (1[g] − p(g|…)) × value. Its variance is that which it would have if
 each unit's group were drawn anew from p(g|…). That variance pools every group's rows, so it is as
 steady as a likelihood ratio's, yet it assumes nothing about how the values are distributed.
+
+With sampling weights, the score is the weighted sum, and `Redraws` gives its moments.
 """
+
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
 
 from auditor.api import Floats, Ints, Mask
-from auditor.api.stats import gapless, principal_axes, sum_by
+from auditor.api.stats import gapless, principal_axes, relative_weights, sum_by
+from auditor_plugins.shared.redraws import Redraws
 
 # Among this many, the joint test sees one odd group nearly as well as a test of each would.
 _FEW_GROUPS = 10
@@ -27,18 +32,24 @@ def any_of(*tests: tuple[float, float]) -> float:
 
 
 class Cells:
-    """The rows of one unit in one group. `chances` is p(group|…), of shape (rows, groups)."""
+    """The rows of one unit in one group, and the `redraws` of those rows as one."""
 
-    def __init__(self, group: Ints, chances: Floats, unit: Ints) -> None:
-        groups = chances.shape[1]
+    def __init__(self, group: Ints, redraws: Redraws, unit: Ints, weights: Floats) -> None:
+        groups = redraws.chances.shape[1]
         codes, self._cell = np.unique(gapless(unit) * groups + group, return_inverse=True)
         self._unit, self.group = np.divmod(codes, groups)
-        self._rows = np.bincount(self._cell)[:, None].astype(float)
-        self.chances = sum_by(chances, self._cell) / self._rows
+        self._weights, self._mass = weights, np.bincount(self._cell, weights)[:, None]
+        chances, typical = (
+            sum_by(each, self._cell, weights) / self._mass
+            for each in (redraws.chances, redraws.typical)
+        )
+        relative = 1 / typical[np.arange(len(codes)), self.group]
+        self.redraws = Redraws(chances, typical, relative, redraws.uneven)
+        """For the `totals`, which hold the rows' own weights already."""
         self._siblings = np.bincount(self._unit)[self._unit, None]
         # How unevenly a unit is spread over the groups, next to cells that fell at random.
-        uneven = sum_by(self._rows * (np.eye(groups)[self.group] - self.chances), self._unit) ** 2
-        at_random = sum_by(self._rows**2 * self.chances * (1 - self.chances), self._unit)
+        uneven = sum_by(self._mass * (np.eye(groups)[self.group] - chances), self._unit) ** 2
+        at_random = sum_by(self._mass**2 * chances * (1 - chances), self._unit)
         ratio = uneven.sum(axis=1) / at_random.sum(axis=1).clip(1e-12)
         self._uneven = np.where(self._siblings > 1, np.sqrt(ratio)[self._unit, None], 1)
 
@@ -47,38 +58,49 @@ class Cells:
         return sum_by(1.0 * (sum_by(1.0 * marked, self._cell) > 0), self.group)
 
     def totals(self, values: Floats) -> Floats:
-        """(cells, terms), to be taken as independent.
+        """(cells, terms) of weighted sums, to be taken as independent.
 
         What a unit has in common, as a day does at every site, cancels in a comparison as far as
         the unit is evenly spread. Only the rest of it is kept.
         """
-        totals = sum_by(values, self._cell)
+        totals = sum_by(values, self._cell, self._weights)
         if self._siblings.max() == 1:
             return totals
-        means = sum_by(totals, self._unit) / sum_by(self._rows, self._unit)
-        common = self._rows * means[self._unit]
+        means = sum_by(totals, self._unit) / sum_by(self._mass, self._unit)
+        common = self._mass * means[self._unit]
         bessel = np.sqrt(self._siblings / (self._siblings - 1).clip(1))
         return np.asarray((totals - common) * bessel + common * self._uneven)
 
 
-def plain_chances(group: Ints) -> Floats:
-    """(rows, groups): each group's share of the rows."""
-    return np.tile(np.bincount(group) / len(group), (len(group), 1))
+def plain_chances(group: Ints, weights: Floats | None = None) -> Floats:
+    """(rows, groups): each group's share of the rows, or of their weights."""
+    totals = np.bincount(group, weights)
+    return np.tile(totals / totals.sum(), (len(group), 1))
 
 
 class ScoreTests:
     """`chances` is p(group|…) under the null hypothesis, of shape (rows, groups).
 
-    The values to test, (rows, terms), have a mean of about zero given the same things.
+    The values to test, (rows, terms), have a weighted mean of about zero given the same things.
+    `classes` are those of the outcome, on which the `weights` may depend.
     """
 
-    def __init__(self, group: Ints, chances: Floats, unit: Ints) -> None:
-        self._groups = chances.shape[1]
-        self._unexplained = np.eye(self._groups)[group] - chances
-        self._unit = gapless(unit)
+    def __init__(
+        self,
+        group: Ints,
+        chances: Floats,
+        unit: Ints,
+        weights: Floats | None = None,
+        classes: Ints | None = None,
+    ) -> None:
+        self._groups, self._unit = chances.shape[1], gapless(unit)
+        self._weights = relative_weights(weights, len(group))
+        self._unexplained = (np.eye(self._groups)[group] - chances) * self._weights[:, None]
+        redraws = Redraws.of(group, chances, None if weights is None else self._weights, classes)
         clustered = self._unit.max() + 1 < len(unit)
-        self._cells = Cells(group, chances, unit) if clustered else None
-        self._chances = self._cells.chances if self._cells else chances
+        self._cells = Cells(group, redraws, unit, self._weights) if clustered else None
+        self._redraws = self._cells.redraws if self._cells else redraws
+        self._moments = [self._redraws.moment(power) for power in (2, 3, 4)]
 
     def levels(self, values: Floats) -> float:
         """The p-value for a few terms, such as residuals, that may differ in every group."""
@@ -110,8 +132,10 @@ class ScoreTests:
 
     def _all_at_once(self, values: Floats) -> float:
         """Of all terms in all groups, or of as many principal components as the rows allow."""
-        room = min(_MOST_JOINT_SCORES, len(self._chances) // _UNITS_PER_JOINT_SCORE)
-        axes = principal_axes(values, floor=1e-9, relative=1e-6)[1]
+        room = min(_MOST_JOINT_SCORES, len(self._redraws.chances) // _UNITS_PER_JOINT_SCORE)
+        axes = principal_axes(values * np.sqrt(self._weights)[:, None], floor=1e-9, relative=1e-6)[
+            1
+        ]
         if not axes.size:
             return 1.0
         values = values @ axes[:, -max(1, room // self._groups) :]
@@ -119,37 +143,54 @@ class ScoreTests:
         return self._joint(totals, *self._scores(values, totals))
 
     def _totals(self, values: Floats) -> Floats:
-        return self._cells.totals(values) if self._cells else values
+        """The part of each independent score that a redraw of the group leaves as it is."""
+        totals = self._cells.totals(values) if self._cells else values
+        return np.asarray(totals * self._redraws.relative[:, None])
 
     def _scores(self, values: Floats, totals: Floats) -> tuple[Floats, Floats]:
         """(groups, terms) of z, and of z² made safe against wrong chances and heavy tails."""
-        chances, squares = self._chances, totals * totals
-        spread = chances * (1 - chances)
+        (spread, skewed, peaked), squares = self._moments, totals * totals
         score = self._unexplained.T @ values
         implied = (spread.T @ squares).clip(1e-12)
         fourth = squares * squares
+        excess = np.ones_like(score)
         if self._cells:
             by_unit = (sum_by(values, self._unit, own) for own in self._unexplained.T)
             observed = np.array([(each * each).sum(axis=0) for each in by_unit])
         else:
             # It is noisy in a small group, so it counts only beyond two of its standard errors.
-            noise = np.sqrt((spread * (1 - 4 * spread)).clip(0).T @ fourth)
-            observed = (self._unexplained**2).T @ squares - 2 * noise
+            noise = np.sqrt((peaked - spread**2).clip(0).T @ fourth)
+            seen = (self._unexplained**2).T @ (values * values)
+            observed = seen - 2 * noise
+            if np.ptp(relative := self._redraws.relative):
+                # Where weights follow these values in one group alone, pooling hides it. `own` is
+                # the design effect that the rows show, which scales the variance without one.
+                once = squares / relative[:, None]
+                own = seen / (((self._unexplained.T / relative) ** 2) @ once).clip(1e-300)
+                even = replace(self._redraws, uneven=1.0).moment(2)
+                excess = np.maximum(1, own * (even.T @ once) / implied)
         z = score / np.sqrt(implied)
-        skew = (spread * (1 - 2 * chances)).T @ (squares * totals) / implied**1.5
-        kurtosis = (spread * (1 - 6 * spread)).T @ fourth / implied**2
-        tamed = z**2 * _tail_factor(z, skew, kurtosis)
+        skew = skewed.T @ (squares * totals) / implied**1.5
+        kurtosis = (peaked - 3 * spread**2).T @ fourth / implied**2
+        tamed = z**2 / excess * _tail_factor(z / np.sqrt(excess), skew, kurtosis)
         by_units = np.minimum(tamed, score**2 / np.maximum(implied, observed))
         return z, np.where(observed > implied, by_units, tamed)
 
     def _joint(self, totals: Floats, plain: Floats, cautious: Floats) -> float:
         """The χ² test of these scores, scaled as their safe forms are."""
         terms = totals.shape[1]
-        weighted = (self._chances[:, :, None] * totals[:, None, :]).reshape(len(totals), -1)
-        covariance = -weighted.T @ weighted
-        for start in range(0, len(covariance), terms):
+        chances, masses = self._redraws.chances, self._redraws.masses(2)
+
+        def by_group(factors: Floats) -> Floats:
+            return (factors[:, :, None] * totals[:, None, :]).reshape(len(totals), -1)
+
+        # Σₕ aₕ (1[h] − p)(1[h] − p)ᵀ = diag(a) − b pᵀ − p bᵀ, where b = a − ½ p Σ a.
+        halved = masses - chances * masses.sum(axis=1, keepdims=True) / 2
+        covariance = -by_group(halved).T @ by_group(chances)
+        covariance = covariance + covariance.T
+        for start, mass in zip(range(0, len(covariance), terms), masses.T, strict=True):
             own = slice(start, start + terms)
-            covariance[own, own] += weighted[:, own].T @ totals
+            covariance[own, own] += (totals.T * mass) @ totals
         scale = np.sqrt(covariance.diagonal().clip(1e-12))
         eigenvalues, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
         kept = eigenvalues > _LEAST_EIGENVALUE

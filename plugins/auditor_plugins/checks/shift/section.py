@@ -15,7 +15,8 @@ from auditor.api import (
     share_between_environments,
     with_unlabelled,
 )
-from auditor_plugins.checks.shift.exhibits import bits_exhibits, environment_table
+from auditor.api.stats import weights_at
+from auditor_plugins.checks.shift.exhibits import bits_exhibits, environment_exhibits
 from auditor_plugins.checks.shift.findings import ShiftFindings
 from auditor_plugins.checks.shift.groups import Groups
 from auditor_plugins.checks.shift.phrases import Phrases
@@ -47,7 +48,7 @@ def shift_section(data: Dataset, minimum: float, context: CheckContext) -> Secti
 def _with_outcomes(data: Dataset, minimum: float, alpha: float, context: CheckContext) -> Section:
     groups, x = Groups.of(data), measured_inputs(data, context)
     environment = groups.code if groups.against_training else data.environment
-    sample = Sample(x, data.y, bool(data.classes), environment, data.unit)
+    sample = Sample(x, data.y, bool(data.classes), environment, data.unit, data.weight)
     information = context.estimator().estimate(sample, context)
     for note in information.notes:
         context.note(note)
@@ -68,7 +69,7 @@ def _with_outcomes(data: Dataset, minimum: float, alpha: float, context: CheckCo
     with threadpool_limits(1):
         sizes = measure_sizes(data, x, groups, [kind.term for kind in kinds], context)
     verdicts = judge_shifts(information, sizes, groups, minimum, alpha, kinds)
-    phrases = Phrases(groups, str(data.roles.target))
+    phrases = Phrases(groups, data)
     words = ShiftFindings(verdicts, phrases, information.overlap, bool(data.classes))
 
     findings = [*map(words.of, kinds), omitted or words.hidden_confounding()]
@@ -85,7 +86,7 @@ def _with_outcomes(data: Dataset, minimum: float, alpha: float, context: CheckCo
         summary=" ".join(sentences),
         findings=tuple(findings),
         measures=tuple(measures),
-        blocks=(*blocks, environment_table(data, groups, sizes)),
+        blocks=(*environment_exhibits(data, groups, sizes), *blocks),
     )
 
 
@@ -113,12 +114,13 @@ def _without_outcomes(
         name, there = every.environments[code], every.environment == code
         rows = training | there
         inputs, unit = x[rows].reset_index(drop=True), every.unit[rows]
-        groups = Groups.one_against_training(there[rows], name, unit)
-        sample = Sample(inputs, coins[rows], True, groups.code, unit)
+        weights = weights_at(every.weight, rows)
+        groups = Groups.one_against_training(there[rows], name, unit, weights)
+        sample = Sample(inputs, coins[rows], True, groups.code, unit, weights)
         information = context.estimator().estimate(sample, context)
-        sizes = measure_input_sizes(inputs, groups, unit, context)
+        sizes = measure_input_sizes(inputs, groups, unit, weights, context)
         verdicts = judge_shifts(information, sizes, groups, minimum, alpha / len(new), (COVARIATE,))
-        phrases = Phrases(groups, str(data.roles.target))
+        phrases = Phrases(groups, data)
         finding = ShiftFindings(verdicts, phrases, information.overlap, False).of(COVARIATE)
         findings.append(finding.model_copy(update={"environment": name}))
         bits = verdicts[COVARIATE].estimate

@@ -1,10 +1,12 @@
 """Measures each kind of shift on the reader's scale, on as many rows as is quick."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from auditor.api import Context, Dataset, Ints, Mask, count_distinct
-from auditor.api.stats import FEWEST_UNITS, sample_units
+from auditor.api import Context, Dataset, Floats, Ints, Mask, count_distinct
+from auditor.api.stats import FEWEST_UNITS, relative_weights, sample_units
 from auditor_plugins.checks.shift.differences import Differences
 from auditor_plugins.checks.shift.groups import Groups
 from auditor_plugins.checks.shift.means import (
@@ -33,14 +35,20 @@ def measure_sizes(
         return {}
     data = data.without_inputs()
     kept = _at_most(_MOST_OUTCOME_CELLS // len(groups), groups, data.unit, context.seed)
-    sizes = {"label": outcome_differences(data.take(kept), groups.code[kept], groups)}
+
+    def take(kept: Mask) -> Dataset:
+        return replace(data.take(kept), weight=_within_groups(data.weight, groups, kept))
+
+    sizes = {"label": outcome_differences(take(kept), groups.code[kept], groups)}
     if wanted == ["label"]:
         return sizes
     kept = _sample(x, groups, data.unit, context)
-    data, x, code = data.take(kept), x[kept], groups.code[kept]
-    inputs = InputTerms.of(x, data.unit)
+    data, x, code = take(kept), x[kept], groups.code[kept]
+    inputs = InputTerms.of(x, data.unit, data.weight)
     if inputs.terms:
-        sizes["covariate"] = [input_differences(inputs, code, groups, data.unit)]
+        sizes["covariate"] = [
+            input_differences(inputs, code, groups, data.unit, data.task.strata(data.y))
+        ]
     if inputs.terms and "conditional_covariate" in wanted:
         given_outcome = input_differences_given_outcome(inputs, data, code, groups)
         sizes["conditional_covariate"] = [given_outcome]
@@ -49,13 +57,26 @@ def measure_sizes(
     return sizes
 
 
-def measure_input_sizes(x: pd.DataFrame, groups: Groups, unit: Ints, context: Context) -> Sizes:
+def measure_input_sizes(
+    x: pd.DataFrame, groups: Groups, unit: Ints, weights: Floats | None, context: Context
+) -> Sizes:
     """Of the inputs alone, for rows that have no outcomes."""
     kept = _sample(x, groups, unit, context)
-    inputs = InputTerms.of(x[kept], unit[kept])
+    inputs = InputTerms.of(x[kept], unit[kept], _within_groups(weights, groups, kept))
     if not inputs.terms or not len(groups.compared):
         return {}
-    return {"covariate": [input_differences(inputs, groups.code[kept], groups, unit[kept])]}
+    return {"covariate": [input_differences(inputs, groups.code[kept], groups, unit[kept], None)]}
+
+
+def _within_groups(weights: Floats | None, groups: Groups, kept: Mask) -> Floats | None:
+    """Those of the `kept` rows, with a mean of 1 in each group.
+
+    No difference between two groups depends on their total weights, and a group that was sampled
+    more thinly should not outweigh the others in a fit. `Groups.stands_for` restores the totals.
+    """
+    if weights is None:
+        return None
+    return relative_weights(weights[kept], int(kept.sum()), groups.code[kept])
 
 
 def _sample(x: pd.DataFrame, groups: Groups, unit: Ints, context: Context) -> Mask:

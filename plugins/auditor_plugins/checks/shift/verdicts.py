@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from auditor.api import Estimate, Information, Outcome
+from auditor.api.stats import holm
 from auditor_plugins.checks.shift.differences import Difference, Differences, least_size
 from auditor_plugins.checks.shift.groups import Groups
 from auditor_plugins.checks.shift.score_tests import any_of
@@ -85,7 +84,7 @@ def judge_shifts(
         bits: Estimate = getattr(information, kind.term)
         p_values = [bits.p_value, *(each.p_value for each in sizes.get(kind.term, []))]
         estimates.append(replace(bits, p_value=any_of(*zip(p_values, kind.weights, strict=False))))
-    rejections = _weighted_holm([e.p_value for e in estimates], [k.share for k in kinds], alpha)
+    rejections = holm([e.p_value for e in estimates], alpha, [k.share for k in kinds])
     verdicts = {}
     for kind, estimate, rejected in zip(kinds, estimates, rejections, strict=True):
         own = sizes.get(kind.term, [])
@@ -113,16 +112,6 @@ def _shown(sizes: list[Differences], minimum: float, alpha: float) -> tuple[Diff
     found.sort(key=lambda pair: -pair[1].least)
     others = (each.worst(minimum, alpha, alone=True) for each, _ in found[1:])
     return (found[0][1], *filter(None, others)) if found else ()
-
-
-def _weighted_holm(p_values: list[float], weights: list[float], alpha: float) -> list[bool]:
-    """Which tests reject. Each that does passes its weight on to the others."""
-    rejected, left = [False] * len(weights), sum(weights)
-    for test in np.argsort(np.divide(p_values, weights)):
-        if not p_values[test] <= alpha * weights[test] / left:
-            break
-        rejected[test], left = True, left - weights[test]
-    return rejected
 
 
 def is_label_shift_alone(verdicts: dict[ShiftKind, ShiftVerdict]) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Block,
     Check,
     CheckContext,
@@ -79,7 +79,7 @@ class Tiers(Check):
 
     id = "tiers"
     title = "Covariate sets"
-    needs = Needs(BASIC_TASKS, covariates=1)
+    needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)
     order = 45
     uses_estimator = True
     uses = ("features",)
@@ -286,7 +286,7 @@ def _set_table(trials: list[Trial], data: Dataset) -> TableBlock:
 def _sign_table(consistency: dict[str, dict[str, Estimate]]) -> TableBlock:
     def counts(name: str) -> list[str]:
         shares = (each.get(name) for each in consistency.values())
-        return [f"{round(s.value * s.n)} of {s.n}" if s else "undefined" for s in shares]
+        return [f"{round(s.value * s.n)} of {s.n}" if s else "" for s in shares]
 
     return TableBlock(
         title="Sign consistency",
@@ -294,10 +294,12 @@ def _sign_table(consistency: dict[str, dict[str, Estimate]]) -> TableBlock:
             "Going from a smaller tier to a larger one, in and out of distribution: the share of "
             "steps in which a term moves the way that adds predictive information. It is a count "
             "of a few signs, with no interval, so a term near zero gives an arbitrary share. A "
-            "term about environments is undefined where each fit scored only one."
+            "term about environments is left out where each fit scored only one."
         ),
         columns=("Term", *consistency),
-        rows=tuple((format_label(name), *counts(name)) for name in SIGNED_TERMS),
+        rows=tuple(
+            (format_label(name), *counts(name)) for name in SIGNED_TERMS if any(counts(name))
+        ),
     )
 
 

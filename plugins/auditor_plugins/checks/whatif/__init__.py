@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Check,
     CheckContext,
     Dataset,
@@ -21,13 +21,12 @@ from auditor.api import (
     Series,
     Settings,
     XYChart,
-    count_distinct,
     format_estimate,
     format_names,
     hookimpl,
 )
 from auditor.api.covariate_sets import SET_LABELS, tagged_sets
-from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
+from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES, effective_units
 from auditor_plugins.checks.whatif.curves import SCALES, Curve, loss_curves
 from auditor_plugins.shared.references import CAUSAL_FEATURES
 
@@ -41,6 +40,7 @@ class WhatIfSettings(Settings):
             "The covariates whose effects are scaled. Left empty: the unstable ones, or else those "
             "not tagged causal."
         ),
+        json_schema_extra={"names": "covariate"},
     )
 
 
@@ -50,7 +50,7 @@ class WhatIf(Check):
 
     id = "whatif"
     title = "What if effects reverse?"
-    needs = Needs(BASIC_TASKS, covariates=1)
+    needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)
     order = 47
     makes_tests = False
     uses = ("features",)
@@ -89,7 +89,10 @@ class WhatIf(Check):
             )
             return Section.only("crossover", "not_applicable", message)
         training = data.take(~data.is_held_out)
-        if count_distinct(training.unit) < FEWEST_UNITS or np.ptp(training.y) == 0:
+        if (
+            effective_units(training.unit, training.weight) < FEWEST_UNITS
+            or np.ptp(training.y) == 0
+        ):
             message = (
                 f"The curve needs {FEWEST_UNITS} independent training rows and a target that "
                 "varies."
@@ -168,6 +171,9 @@ def _summary(scaled: tuple[str, ...], crossover: Estimate, data: Dataset) -> str
 
 
 def _chart(lines: dict[str, Curve], scaled: tuple[str, ...], why: str, data: Dataset) -> XYChart:
+    # More than two bands would hide one another.
+    banded = len(lines) <= 2
+    bands = " Bands are 95% intervals that take the fitted models as given." if banded else ""
     return XYChart(
         title="Expected loss as the chosen effects change",
         caption=(
@@ -176,8 +182,7 @@ def _chart(lines: dict[str, Curve], scaled: tuple[str, ...], why: str, data: Dat
             "multiplied by s. Lower is better. This assumes that effects are linear and add up, "
             "that the chosen ones all change by the same factor, and that the inputs, the other "
             "effects and the noise stay as they are. It is a scenario, not a forecast, and other "
-            "methods may cross elsewhere. Bands are 95% intervals that take the fitted models as "
-            "given."
+            f"methods may cross elsewhere.{bands}"
         ),
         x_axis="Strength s of the chosen effects (1 as trained, 0 gone, −1 reversed)",
         y_axis=f"Expected {SCORE_NAMES[data.task.proper_loss]}",
@@ -186,8 +191,8 @@ def _chart(lines: dict[str, Curve], scaled: tuple[str, ...], why: str, data: Dat
                 name=label,
                 x=tuple(SCALES.round(6)),
                 y=tuple(curve.loss),
-                low=tuple(curve.loss - curve.half_width),
-                high=tuple(curve.loss + curve.half_width),
+                low=tuple(curve.loss - curve.half_width) if banded else (),
+                high=tuple(curve.loss + curve.half_width) if banded else (),
             )
             for label, curve in lines.items()
         ),

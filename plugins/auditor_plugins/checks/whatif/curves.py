@@ -11,8 +11,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from auditor.api import Dataset, Encoder, Estimate, Floats, assign_folds, count_distinct
-from auditor.api.stats import covariance, critical_value, fit_ridge, log_probabilities, margin_width
+from auditor.api import Dataset, Encoder, Estimate, Floats, assign_folds
+from auditor.api.stats import (
+    column_means,
+    covariance,
+    critical_value,
+    effective_units,
+    fit_ridge,
+    log_probabilities,
+    margin_width,
+    relative_weights,
+    weights_at,
+)
 
 SCALES = np.linspace(-1, 1, 41)
 _FOLDS = 5
@@ -33,12 +43,13 @@ def loss_curves(
 ) -> list[Curve]:
     """For each of `sets`, the last of which holds every covariate."""
     margins, part = _cross_fit(data, scaled, sets, seed)
-    critical = critical_value(count_distinct(data.unit))
+    critical = critical_value(effective_units(data.unit, data.weight))
+    shares = relative_weights(data.weight, len(data)) / len(data)
 
     def mean(losses: Floats) -> tuple[Floats, Floats]:
         """At every scale, with half the width of its interval."""
-        centre = losses.mean(axis=0)
-        variances = covariance((losses - centre) / len(losses), data.unit).diagonal()
+        centre = shares @ losses
+        variances = covariance((losses - centre) * shares[:, None], data.unit).diagonal()
         return centre, critical * np.sqrt(variances)
 
     losses = _losses(data, margins, part)
@@ -60,11 +71,15 @@ def _cross_fit(
     moving = np.isin(owner, scaled)
     folds = assign_folds(data.unit, _FOLDS, seed, data.task.strata(data.y))
     for test in (folds == fold for fold in np.unique(folds)):
+        weights = weights_at(data.weight, ~test)
         for number, names in enumerate(sets):
             own = x[:, np.isin(owner, names)]
-            model = fit_ridge(own[~test], data.y[~test], classes, rows_per_unit=copies)
+            model = fit_ridge(
+                own[~test], data.y[~test], classes, weights=weights, rows_per_unit=copies
+            )
             margins[number, test] = model.margin(own[test])
-        part[test] = (x[test] - x[~test].mean(axis=0))[:, moving] @ model.coefficients[moving]
+        centre = column_means(x[~test], weights)
+        part[test] = (x[test] - centre)[:, moving] @ model.coefficients[moving]
     return margins, part
 
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Context,
     Decomposition,
     Estimator,
@@ -32,7 +32,7 @@ class Crossfit(Estimator):
 
     id = "crossfit"
     title = "Cross-fitted models"
-    needs = Needs(BASIC_TASKS)
+    needs = Needs(WITH_SURVIVAL, weights=True)
     how = (
         "Information is a difference in held-out log-likelihood between models that are given "
         "different variables. Each model is a ridge regression with curves and trees on top. The "

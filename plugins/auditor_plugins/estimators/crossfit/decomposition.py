@@ -12,23 +12,32 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api import Context, Decomposition, Estimate, Floats, Ints, Mask, Sample
-from auditor.api.stats import BITS_PER_NAT, assign_folds, gapless, near_normal, normal_scores
+from auditor.api import Context, Decomposition, Estimate, Floats, Mask, Sample
+from auditor.api.stats import (
+    BITS_PER_NAT,
+    assign_folds,
+    effective_units,
+    gapless,
+    near_normal,
+    normal_scores,
+    relative_weights,
+)
 from auditor_plugins.estimators.crossfit.joint_model import JointModel
 
 
 def decompose(sample: Sample, prediction: NDArray[Any], context: Context) -> Decomposition:
     y, environment, unit = gapless(sample.y), gapless(sample.environment), gapless(sample.unit)
-    sample = replace(sample, environment=environment, unit=unit)
+    weight = None if sample.weight is None else relative_weights(sample.weight, len(y))
+    sample = replace(sample, environment=environment, unit=unit, weight=weight)
     only_score = sample.x.shape[1] == 1
     if sample.discrete or not y.any():
         sample, prediction = replace(sample, y=y, discrete=True), gapless(prediction) * y.any()
     else:
         untied = _untied(sample.y, context.seed)
-        sample = replace(sample, y=near_normal(untied))
+        sample = replace(sample, y=near_normal(untied, weight))
         if np.corrcoef(sample.y, untied)[0, 1] < 0.9999:
             # Ŷ is reshaped as Y was, so that a straight line still relates the two.
-            prediction = normal_scores(prediction)
+            prediction = normal_scores(prediction, weight)
             sample = replace(sample, x=sample.x.assign(reshaped=prediction))
 
     first = assign_folds(unit, 2, context.seed, environment) == 0
@@ -36,11 +45,11 @@ def decompose(sample: Sample, prediction: NDArray[Any], context: Context) -> Dec
     # A difference too small to be sure of is shrunk away, on seen and unseen rows alike. That hides
     # up to about 1/2n nats for each parameter of the target's level in each environment.
     levels = max(1, environment.max()) * (y.max() if sample.discrete else 2)
-    shrunk = float(levels / (unit.max() + 1))
+    shrunk = float(levels / effective_units(unit, weight))
     estimates = {}
     for name in one:
         seen, unseen = np.where(first, [one[name], other[name]], [other[name], one[name]])
-        estimates[name] = _estimate(seen, unseen, unit, shrunk)
+        estimates[name] = _estimate(seen, unseen, sample, shrunk)
     return Decomposition(**estimates, notes=())
 
 
@@ -87,10 +96,10 @@ def _mixed(weights: Floats, likelihoods: Floats) -> Floats:
     return np.asarray(np.logaddexp.reduce(weights + likelihoods, axis=1))
 
 
-def _estimate(seen: Floats, unseen: Floats, unit: Ints, shrunk: float) -> Estimate:
+def _estimate(seen: Floats, unseen: Floats, sample: Sample, shrunk: float) -> Estimate:
     """From each row's score under the model that learned from it, and under the other one."""
-    mean = Estimate.mean((seen + unseen) / 2, unit)
+    mean = Estimate.mean((seen + unseen) / 2, sample.unit, sample.weight)
     # The two biases cancel only to first order. The interval allows for the whole of either.
-    bias = abs(float(np.mean(seen - unseen))) / 2
+    bias = abs(float(np.average(seen - unseen, weights=sample.weight))) / 2
     widened = replace(mean, low=mean.low - bias, high=mean.high + bias + shrunk, influence=None)
     return widened * BITS_PER_NAT

@@ -11,7 +11,15 @@ from typing import TypeVar
 import numpy as np
 
 from auditor.api import Context, Estimate, Floats, Information, Sample
-from auditor.api.stats import BITS_PER_NAT, entropy, gapless, near_normal, sample_units
+from auditor.api.stats import (
+    BITS_PER_NAT,
+    effective_units,
+    entropy,
+    gapless,
+    near_normal,
+    relative_weights,
+    sample_units,
+)
 from auditor_plugins.estimators.crossfit.fold import gain
 from auditor_plugins.estimators.crossfit.held_out import CrossFitted, cross_fit
 from auditor_plugins.estimators.crossfit.residual_tests import shift_p_values
@@ -22,7 +30,7 @@ _Amount = TypeVar("_Amount", float, Floats)
 
 def estimate(whole: Sample, max_rows: int, context: Context) -> Information:
     sample = _prepare(whole, max_rows, context.seed)
-    rows, units = len(sample.y), int(sample.unit.max()) + 1
+    rows, units = len(sample.y), effective_units(sample.unit, sample.weight)
     notes = []
     if rows < len(whole.y):
         notes.append(
@@ -40,7 +48,7 @@ def estimate(whole: Sample, max_rows: int, context: Context) -> Information:
 
 
 def _estimates(sample: Sample, held: CrossFitted, folds: int) -> dict[str, Estimate]:
-    rows, units = len(sample.y), int(sample.unit.max()) + 1
+    rows, units = len(sample.y), effective_units(sample.unit, sample.weight)
     p_values = shift_p_values(sample, held)
     values, scores = _gains(sample, held)
     on_train = _by_chain_rule(*held.on_train.T)
@@ -56,11 +64,11 @@ def _estimates(sample: Sample, held: CrossFitted, folds: int) -> dict[str, Estim
     parameters = _by_chain_rule(for_y, for_x, for_x + for_y * (for_x + 1))
     estimates = {}
     for name, value in values.items():
-        mean = Estimate.mean(scores[name], sample.unit)
+        mean = Estimate.mean(scores[name], sample.unit, sample.weight)
         half = mean.high - mean.value
-        most = entropy(sample.environment)
+        most = entropy(sample.environment, sample.weight)
         if sample.discrete and name in ("label", "concept"):
-            most = min(most, entropy(sample.y))
+            most = min(most, entropy(sample.y, sample.weight))
         value = min(value, most)
         # What was added only to keep the chain rule is no evidence for this measure.
         seen = min(value, mean.value)
@@ -77,14 +85,16 @@ def _estimates(sample: Sample, held: CrossFitted, folds: int) -> dict[str, Estim
 
 
 def _prepare(sample: Sample, max_rows: int, seed: int) -> Sample:
-    """At most about `max_rows` rows, with gapless codes and a standardised target."""
+    """At most about `max_rows` rows, with gapless codes, and target and weights standardised."""
     kept = sample_units(sample.unit, max_rows, seed, fewest=_FEWEST_UNITS)
+    weight = None if sample.weight is None else relative_weights(sample.weight[kept], kept.sum())
     return replace(
         sample,
         x=sample.x[kept],
-        y=gapless(sample.y[kept]) if sample.discrete else near_normal(sample.y[kept]),
+        y=gapless(sample.y[kept]) if sample.discrete else near_normal(sample.y[kept], weight),
         environment=gapless(sample.environment[kept]),
         unit=gapless(sample.unit[kept]),
+        weight=weight,
     )
 
 
@@ -107,11 +117,10 @@ def _gains(sample: Sample, held: CrossFitted) -> tuple[dict[str, float], dict[st
     scores = _by_chain_rule(label, covariate, dataset)
     # Information is never negative, and X and Y together say at least as much as Y alone. Raising
     # the parts of the joint model in proportion keeps the chain rule.
-    from_y, from_x, beyond_x = (
-        max(0.0, float(scores[k].mean())) for k in ("label", "covariate", "concept")
-    )
-    if covariate.mean() < 0:
-        beyond_x = max(0.0, min(beyond_x, float(dataset.mean())))
+    means = {name: float(np.average(each, weights=sample.weight)) for name, each in scores.items()}
+    from_y, from_x, beyond_x = (max(0.0, means[k]) for k in ("label", "covariate", "concept"))
+    if means["covariate"] < 0:
+        beyond_x = max(0.0, min(beyond_x, means["dataset"]))
     if from_x + beyond_x < from_y:
         from_x *= from_y / (from_x + beyond_x) if from_x else 0.0
         beyond_x = from_y - from_x
@@ -120,7 +129,7 @@ def _gains(sample: Sample, held: CrossFitted) -> tuple[dict[str, float], dict[st
 
 def _overlap(sample: Sample, held: CrossFitted) -> float:
     """The least, over environments, of the share of Var(1[e]) that is left once x is known."""
-    share = np.bincount(sample.environment) / len(sample.y)
+    share = np.bincount(sample.environment, sample.weight) / len(sample.y)
     member = sample.environment[:, None] == np.arange(len(share))
-    left = ((member - np.exp(held.given_x)) ** 2).mean(axis=0) / (share * (1 - share))
-    return min(1.0, float(left.min()))
+    left = np.average((member - np.exp(held.given_x)) ** 2, axis=0, weights=sample.weight)
+    return min(1.0, float((left / (share * (1 - share))).min()))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import Floats, Ints, Mask, Sample
-from auditor.api.stats import bounded_bits, log_probabilities, log_shares
+from auditor.api.stats import bounded_bits, log_probabilities, log_shares, weights_at
 from auditor_plugins.shared.learner import Inputs, Learner
 
 
@@ -19,6 +19,7 @@ class FoldRows:
     x: Inputs
     y: NDArray[Any]
     environment: Ints
+    weight: Floats | None
 
 
 class Fold:
@@ -29,12 +30,17 @@ class Fold:
         self.classes = max(2, int(sample.y.max()) + 1) if sample.discrete else 0
         x = Inputs.encode(sample.x, ~test)
         self.train, self.test = (
-            FoldRows(x.take(rows), sample.y[rows], sample.environment[rows])
+            FoldRows(
+                x.take(rows),
+                sample.y[rows],
+                sample.environment[rows],
+                weights_at(sample.weight, rows),
+            )
             for rows in (~test, test)
         )
-        environment = self.train.environment
-        self.learner = Learner.of(sample.unit[~test], environment, seed, threads)
-        self.prior = log_shares(environment, self.environments)
+        environment, weight = self.train.environment, self.train.weight
+        self.learner = Learner.of(sample.unit[~test], environment, seed, threads, weight)
+        self.prior = log_shares(environment, self.environments, weight)
         learned = self.learner.fit(self.train.x, environment, self.environments)
         self.given_x = log_probabilities(learned.margin(self.test.x))
         self.given_x_on_train = log_probabilities(learned.margin(self.train.x))
@@ -42,7 +48,8 @@ class Fold:
     def training_gains(self, given_y: Floats, given_xy: Floats) -> Floats:
         """`TargetFit.on_train`, from the answers at the training rows."""
         answers = given_y, self.given_x_on_train, given_xy
-        means = [gain(logs, self.prior, self.train.environment).mean() for logs in answers]
+        gains = [gain(logs, self.prior, self.train.environment) for logs in answers]
+        means = np.average(gains, axis=1, weights=self.train.weight)
         return np.tile(means, (len(self.test.y), 1))
 
     def by_environment(self, y: NDArray[Any], classes: int) -> tuple[list[Floats], list[Floats]]:

@@ -72,7 +72,7 @@ def _fit_class_target(fold: Fold) -> TargetFit:
 
     # Each class is pulled towards p(e) by a few rows.
     counts = np.zeros((classes, fold.environments))
-    np.add.at(counts, (train.y, train.environment), 1)
+    np.add.at(counts, (train.y, train.environment), fold.learner.effective_weights)
     strength = fold.environments * fold.learner.rows_per_unit
     given_class = log_softmax(np.log(counts + strength * np.exp(fold.prior)))
     return TargetFit(

@@ -12,7 +12,14 @@ from scipy.special import gammaln
 from sklearn.preprocessing import SplineTransformer
 
 from auditor.api import Context, Floats, Ints, Mask, Sample, count_distinct
-from auditor.api.stats import fit_ridge, log_probabilities, log_shares, log_softmax
+from auditor.api.stats import (
+    effective_weights,
+    fit_ridge,
+    log_probabilities,
+    log_shares,
+    log_softmax,
+    weights_at,
+)
 from auditor_plugins.shared.learner import Inputs, Learner
 
 _FEWEST_ROWS_FOR_TREES = 750
@@ -41,13 +48,15 @@ class JointModel:
         self._members = [train & (environment == code) for code in range(environment.max() + 1)]
         validation = np.random.default_rng(context.seed).permutation(unit.max() + 1)[unit] % 5 == 0
         copies = len(unit) / count_distinct(unit)
+        weights = weights_at(sample.weight, train)
         self.learner = Learner(
-            validation, copies, context.seed, context.threads, _FEWEST_ROWS_FOR_TREES
+            validation, copies, context.seed, context.threads, _FEWEST_ROWS_FOR_TREES, weights
         )
 
     def prior(self) -> Floats:
         """log p(e)"""
-        shares = log_shares(self.sample.environment[self.train], len(self._members))
+        environment = self.sample.environment[self.train]
+        shares = log_shares(environment, len(self._members), self.learner.weights)
         return np.tile(shares, (len(self.train), 1))
 
     def environment_given_features(self) -> Floats:
@@ -62,15 +71,16 @@ class JointModel:
         y = self.sample.y
         if self.sample.discrete:
             return self.class_given(self.sample.environment)[:, y].T
-        means = [(y[own].sum() + y[self.train].mean()) / (own.sum() + 1) for own in self._members]
+        overall = np.average(y[self.train], weights=self.learner.weights)
+        means = [self._shrunk_mean(y, own, overall, 1) for own in self._members]
         return self._error_density(y[:, None] - means, np.ones((len(y), 1)), None)
 
     def class_given(self, codes: Ints) -> Floats:
         """log p(y|code) as (codes, classes), pulled towards p(y) as far as the evidence favours."""
         y = self.sample.y
         counts = np.zeros((codes.max() + 1, y.max() + 1))
-        np.add.at(counts, (codes[self.train], y[self.train]), 1)
-        overall = np.exp(log_shares(y[self.train], counts.shape[1]))
+        np.add.at(counts, (codes[self.train], y[self.train]), self.learner.effective_weights)
+        overall = np.exp(log_shares(y[self.train], counts.shape[1], self.learner.weights))
         counts /= self.learner.rows_per_unit
         priors = _STRENGTHS[:, None, None] * overall
         # The Dirichlet-multinomial likelihood of each strength.
@@ -91,9 +101,18 @@ class JointModel:
         spread = np.ones((len(y), 1))
         if self.train.sum() >= _FEWEST_ROWS_FOR_SPREAD:
             distance = np.abs(errors[rows, self.sample.environment])
-            distance /= max(distance[self.train].mean(), 1e-9)
+            distance /= max(np.average(distance[self.train], weights=self.learner.weights), 1e-9)
             spread = np.hstack(self._by_environment(distance, 0)).clip(0.2)
         return self._error_density(errors, spread, self.x.trees.values[:, 0])
+
+    def _counted(self, rows: Mask) -> Floats:
+        """The weights of these rows, which sum to their effective number."""
+        return effective_weights(weights_at(self.sample.weight, rows), int(rows.sum()))
+
+    def _shrunk_mean(self, values: Floats, rows: Mask, prior: float, strength: float) -> float:
+        """Over these `rows`, and `strength` more that have the `prior` value."""
+        counted = self._counted(rows)
+        return float((counted @ values[rows] + strength * prior) / (counted.sum() + strength))
 
     def _by_environment(self, y: NDArray[Any], classes: int) -> list[Floats]:
         pooled = self._margin(self.train, y, classes)
@@ -110,7 +129,10 @@ class JointModel:
         known, base = (None, 0.0) if offset is None else (offset[rows], offset)
         if rows.sum() < _FEWEST_ROWS_FOR_SCREENING:
             x, copies = self.x.linear, self.learner.rows_per_unit
-            ridge = fit_ridge(x[rows], y[rows], classes, offset=known, rows_per_unit=copies)
+            weights = weights_at(self.sample.weight, rows)
+            ridge = fit_ridge(
+                x[rows], y[rows], classes, weights=weights, offset=known, rows_per_unit=copies
+            )
             return np.asarray(base + ridge.margin(x))
         learned = self.learner.take(rows[self.train]).fit(
             self.x.take(rows), y[rows], classes, known
@@ -121,14 +143,16 @@ class JointModel:
         """With a scale and a shape for each environment, from its training rows."""
         scaled = errors / spread
         own_error = scaled[np.arange(len(scaled)), self.sample.environment]
-        pooled = max(float(np.mean(own_error[self.train] ** 2)), 1e-8)
+        pooled = max(
+            float(np.average(own_error[self.train] ** 2, weights=self.learner.weights)), 1e-8
+        )
         logs = []
         for code, own in enumerate(self._members):
-            column, units = scaled[:, code], own.sum() / self.learner.rows_per_unit
-            scale = np.sqrt((column[own] @ column[own] + 5 * pooled) / (own.sum() + 5))
+            column, counted = scaled[:, code], self._counted(own) / self.learner.rows_per_unit
+            scale = np.sqrt(self._shrunk_mean(column**2, own, pooled, 5))
             mean = self.sample.y - errors[:, code]
             inputs = None if score is None else np.column_stack([score, mean])
-            logs.append(_log_density(column / scale, own, units, inputs) - np.log(scale))
+            logs.append(_log_density(column / scale, own, counted, inputs) - np.log(scale))
         return np.asarray(np.column_stack(logs) - np.log(spread))
 
 
@@ -145,31 +169,32 @@ def _encode(x: pd.DataFrame, train: Mask) -> Inputs:
     return replace(inputs, linear=np.hstack([inputs.linear, basis], dtype=np.float32))
 
 
-def _log_density(errors: Floats, learn: Mask, units: float, inputs: Floats | None) -> Floats:
+def _log_density(errors: Floats, learn: Mask, counted: Floats, inputs: Floats | None) -> Floats:
     """Of a regression's errors, which need not be bell-shaped or alike for all inputs.
 
-    It is given at every error, and learned from the `learn` rows, among which `units` are
-    independent. Errors have about unit variance. `inputs` (rows, a few) may change the shape.
+    It is given at every error, and learned from the `learn` rows, each `counted` as so many
+    independent units. Errors have about unit variance. `inputs` (rows, a few) may change the shape.
     """
-    plain = np.interp(errors, _GRID, np.log(_kernel_estimate(errors[learn], units)))
+    units = round(float(counted.sum()), 6)
+    plain = np.interp(errors, _GRID, np.log(_kernel_estimate(errors[learn], counted)))
     if inputs is None or units < _UNITS_FOR_EXPERTS:
         return plain
     scaled = (inputs - inputs[learn].mean(axis=0)) / inputs[learn].std(axis=0).clip(1e-9)
     design = np.column_stack([np.ones(len(errors)), scaled.clip(-4, 4)])
-    weights = _fit_experts(errors[learn], design[learn])
+    weights = _fit_experts(errors[learn], design[learn], counted / counted.mean())
     experts = np.logaddexp.reduce(_experts(weights, errors, design)[0], axis=0)
     mixed = np.logaddexp(np.log(0.98) + experts, np.log(0.02) + plain)
     # Akaike's rule: they must gain a nat for each parameter.
-    return mixed if (mixed - plain)[learn].mean() * units > weights.size else plain
+    return mixed if counted @ (mixed - plain)[learn] > weights.size else plain
 
 
-def _kernel_estimate(errors: Floats, units: float) -> Floats:
+def _kernel_estimate(errors: Floats, counted: Floats) -> Floats:
     """On `_GRID`."""
     step = _GRID[1] - _GRID[0]
-    width = 0.9 * max(units, 2) ** -0.2
+    width = 0.9 * max(counted.sum(), 2) ** -0.2
     # Drawn in, so that smoothing leaves the variance as it was.
     cells = np.rint((errors * np.sqrt(1 - width**2) - _GRID[0]) / step).clip(0, len(_GRID) - 1)
-    counts = np.bincount(cells.astype(int), minlength=len(_GRID)) * units / max(1, len(errors))
+    counts = np.bincount(cells.astype(int), counted, len(_GRID)).astype(float)
     mass = ndimage.gaussian_filter1d(counts, width / step) + _UNITS_FOR_SHAPE * _BELL / _BELL.sum()
     return np.asarray(mass / mass.sum() / step)
 
@@ -189,8 +214,11 @@ def _experts(weights: Floats, errors: Floats, design: Floats) -> tuple[Floats, F
     return logs, np.stack([np.exp(log_share), z, spread])
 
 
-def _fit_experts(errors: Floats, design: Floats) -> Floats:
-    """(3, experts, columns), with a standard normal prior on each weight."""
+def _fit_experts(errors: Floats, design: Floats, counted: Floats) -> Floats:
+    """(3, experts, columns), with a standard normal prior on each weight.
+
+    `counted` are the rows' sampling weights, with a mean of 1.
+    """
     start = np.zeros((3, _EXPERTS, design.shape[1]))
     start[1, :, 0] = np.quantile(errors, (np.arange(_EXPERTS) + 0.5) / _EXPERTS)
     start[2, :, 0] = -0.5
@@ -200,8 +228,10 @@ def _fit_experts(errors: Floats, design: Floats) -> Floats:
         logs, (share, z, spread) = _experts(weights, errors, design)
         total = np.logaddexp.reduce(logs, axis=0)
         own = np.exp(logs - total)
-        slopes = np.stack([own - share, own * z / spread, own * (z**2 - 1)]) @ design
-        return (flat @ flat / 2 - total.sum()) / len(z.T), (flat - slopes.ravel()) / len(z.T)
+        slopes = np.stack([own - share, own * z / spread, own * (z**2 - 1)]) * counted @ design
+        return (flat @ flat / 2 - (counted * total).sum()) / len(z.T), (
+            flat - slopes.ravel()
+        ) / len(z.T)
 
     options = {"maxiter": 60, "ftol": 3e-5}
     best = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)

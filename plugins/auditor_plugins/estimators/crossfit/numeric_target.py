@@ -8,7 +8,13 @@ import numpy as np
 from scipy.optimize import minimize
 
 from auditor.api import Floats
-from auditor.api.stats import Spline, log_probabilities, log_softmax, margin_from_logs
+from auditor.api.stats import (
+    Spline,
+    log_probabilities,
+    log_softmax,
+    margin_from_logs,
+    relative_weights,
+)
 from auditor_plugins.estimators.crossfit.fold import Fold, FoldRows, TargetFit, bounded_log_ratio
 from auditor_plugins.shared.learner import Inputs, Learned
 from auditor_plugins.shared.trees import TreeInputs
@@ -38,7 +44,10 @@ def fit_numeric_target(fold: Fold) -> TargetFit:
     # Other rows' residuals stand in for draws from p(y|x), to centre the direction given x.
     residual = (test.y - on_test.mean) / on_test.spread
     rng = np.random.default_rng(fold.learner.seed)
-    draws = (on_test.mean + on_test.spread * rng.permutation(residual) for _ in range(_DRAWS))
+    # Evenly spaced points on the cumulative weights pick each row as often as its weight says.
+    edges = relative_weights(test.weight, len(residual)).cumsum()
+    pool = residual[np.searchsorted(edges, np.arange(len(residual)) + 0.5)]
+    draws = (on_test.mean + on_test.spread * rng.permutation(pool) for _ in range(_DRAWS))
     usual = sum(bounded_log_ratio(given_xy(y), fold.given_x) for y in draws) / _DRAWS
     observed = given_xy(test.y)
     shuffled = rng.permutation(len(test.y))
@@ -90,7 +99,7 @@ def _locate(fold: Fold) -> tuple[_LocationScale, _LocationScale]:
     means, test_means = map(np.hstack, fold.by_environment(train.y, 0))
     # The root of a distance is nearly normal, so least squares learns it from fewer rows.
     roots = np.sqrt(np.abs(train.y - means[np.arange(len(means)), train.environment]))
-    typical = max(float(roots.mean()), 1e-3)
+    typical = max(float(np.average(roots, weights=train.weight)), 1e-3)
     spreads, test_spreads = (
         (typical * np.hstack(margins).clip(0.45) / _MEAN_ROOT_OF_NORMAL) ** 2
         for margins in fold.by_environment(roots / typical, 0)
@@ -106,6 +115,7 @@ def _weights(fold: Fold, log_ratios: Floats) -> Floats:
     rows = fold.learner.validation
     given_x, log_ratios = fold.given_x_on_train[rows], log_ratios[rows]
     truth = np.arange(rows.sum()), fold.train.environment[rows]
+    counted = fold.learner.effective_weights[rows]
     # The direct model has seen these rows' environments, and looks better on them than it is by
     # about one nat for each parameter. Akaike's correction takes that back.
     optimism = fold.train.x.linear.shape[1] * (fold.environments - 1) * rows.mean()
@@ -113,7 +123,7 @@ def _weights(fold: Fold, log_ratios: Floats) -> Floats:
 
     def loss(weights: Floats) -> float:
         prior = 2 * ((weights - start) ** 2).sum() + optimism * weights[1]
-        return float(prior - log_softmax(given_x + log_ratios @ weights)[truth].sum())
+        return float(prior - (counted * log_softmax(given_x + log_ratios @ weights)[truth]).sum())
 
     return np.asarray(minimize(loss, start, bounds=[(0, 1.5), (0, 1)], method="L-BFGS-B").x)
 

@@ -11,19 +11,29 @@ import numpy as np
 from scipy import stats
 
 from auditor.api import Floats, Ints, Sample
-from auditor.api.stats import centre_within, sum_by
+from auditor.api.stats import centre_within, relative_weights, sum_by
 from auditor_plugins.estimators.crossfit.fold import bounded_log_ratio
 from auditor_plugins.estimators.crossfit.held_out import CrossFitted
+from auditor_plugins.shared.redraws import Redraws
 
 
 def shift_p_values(sample: Sample, held: CrossFitted) -> dict[str, float]:
     """By field of `Information`, from the tests that stand behind each measure."""
 
+    weights = relative_weights(sample.weight, len(sample.y))
+    classes = sample.y if sample.discrete else None
+
     def given(logs: Floats) -> ResidualTests:
-        return ResidualTests(sample.environment, np.exp(logs), sample.unit, held.fold)
+        redraws = Redraws.of(sample.environment, np.exp(logs), sample.weight, classes)
+        return ResidualTests(sample.environment, redraws, sample.unit, held.fold, weights)
 
     def learned(logs: Floats, strata: Ints) -> Floats:
-        return centre_within(bounded_log_ratio(logs, held.prior), strata)
+        centred = centre_within(bounded_log_ratio(logs, held.prior), strata, sample.weight)
+        # A heavy row pulls a small stratum's mean towards itself, and its weight may follow its
+        # environment. So each row is set against the others, and then shrunk by the same factor.
+        others = 1 - weights / np.bincount(strata, weights)[strata]
+        scale = (1 - 1 / np.bincount(strata)[strata]) / others.clip(1e-9)
+        return np.asarray(centred * scale[:, None])
 
     residuals = held.residuals
     if sample.discrete:
@@ -54,27 +64,31 @@ def _any_of(*p_values: float) -> float:
 
 @dataclass(frozen=True)
 class ResidualTests:
-    """`chances` is p(e|…) under the null hypothesis, of shape (rows, environments).
+    """`redraws` holds p(e|…) under the null hypothesis, and `weights` the sampling weights.
 
     Each variance is the larger of two. The observed one allows for subjects, and the one that
-    `chances` implies stays honest when an environment or a class has only a few rows.
+    those chances imply stays honest when an environment or a class has only a few rows.
     """
 
     environment: Ints
-    chances: Floats
+    redraws: Redraws
     unit: Ints
     fold: Ints
+    weights: Floats
 
     @property
     def _unexplained(self) -> Floats:
-        """(rows, environments): 1[e] − p(e|…)"""
-        return np.asarray(np.eye(self.chances.shape[1])[self.environment] - self.chances)
+        """(rows, environments): w × (1[e] − p(e|…))"""
+        chances = self.redraws.chances
+        return np.asarray(
+            (np.eye(chances.shape[1])[self.environment] - chances) * self.weights[:, None]
+        )
 
     def along(self, direction: Floats) -> float:
         """One-sided, along a direction learned on the other folds. It sees interactions."""
         products = (self._unexplained * direction).sum(axis=1)
-        implied = (self.chances * direction**2).sum(axis=1)
-        implied -= (self.chances * direction).sum(axis=1) ** 2
+        apart = direction - (self.redraws.chances * direction).sum(axis=1, keepdims=True)
+        implied = (self.redraws.masses(2) * apart**2).sum(axis=1) * self.redraws.relative**2
         # Every fold counts equally, unless it learned nothing.
         typical = (np.bincount(self.fold, implied) / np.bincount(self.fold))[self.fold]
         weight = np.where(typical > 1e-12, typical.clip(1e-12) ** -0.5, 0)
@@ -87,13 +101,13 @@ class ResidualTests:
     def by_cell(self, residuals: Floats) -> float:
         """The generalised covariance measure, for each environment and column of `residuals`."""
         # With two environments, one says everything.
-        distinct = slice(1 if self.chances.shape[1] == 2 else 0, None)
+        distinct = slice(1 if self.redraws.chances.shape[1] == 2 else 0, None)
         unexplained = self._unexplained[:, distinct]
-        spread = (self.chances * (1 - self.chances))[:, distinct]
+        spread = self.redraws.moment(2)[:, distinct] * self.redraws.relative[:, None] ** 2
         return _any_of(
             *(
                 _largest_sum(sum_by(unexplained, self.unit, column), column**2 @ spread)
-                for column in (residuals - residuals.mean(axis=0)).T
+                for column in (residuals - np.average(residuals, axis=0, weights=self.weights)).T
             )
         )
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from auditor.api import (
-    BASIC_TASKS,
+    WITH_SURVIVAL,
     Context,
     Decomposition,
     Estimator,
@@ -37,7 +37,7 @@ class Knn(Estimator):
 
     id = "knn"
     title = "Nearest neighbours"
-    needs = Needs(BASIC_TASKS)
+    needs = Needs(WITH_SURVIVAL, weights=True)
     uses_torch = True
     how = (
         "Information is estimated from counts of nearest neighbours, after Kraskov, Stögbauer and "
@@ -46,7 +46,8 @@ class Knn(Estimator):
     )
     assumes = (
         "It sees well only in a few dimensions. With more, values that involve the inputs get no "
-        "bounds, and concept shift gets no test."
+        "bounds, and concept shift gets no test. Under weights it keeps each row with a chance in "
+        "proportion to its weight, so very uneven weights leave it few rows."
     )
     settings: KnnSettings
 

@@ -32,11 +32,17 @@ class Space:
         # A subject's other rows would be its nearest neighbours, and would give away its label.
         shuffled = rng.permutation(len(sample.y))
         first = np.sort(np.unique(sample.unit[shuffled], return_index=True)[1])
-        rows = shuffled[first][:max_rows]
+        drawn = _in_proportion(shuffled[first], sample.weight, seed)
+        rows = drawn[:max_rows]
         notes = []
         if len(first) < len(shuffled):
             notes.append("The nearest-neighbour estimator used one random row of each subject.")
-        if len(rows) < len(first):
+        if len(drawn) < len(first):
+            notes.append(
+                "The nearest-neighbour estimator takes no weights, so it kept each row with a "
+                f"chance in proportion to its weight: {len(drawn):,} of {len(first):,} rows."
+            )
+        if len(rows) < len(drawn):
             notes.append(f"The nearest-neighbour estimator used a sample of {len(rows):,} rows.")
 
         x = sample.x.iloc[rows]
@@ -63,3 +69,14 @@ class Space:
         columns = [self.codes[name] for name in names if name in self.codes]
         table = np.column_stack([np.zeros(len(self), dtype=int), *columns])
         return np.unique(table, axis=0, return_inverse=True)[1].ravel()
+
+
+def _in_proportion(rows: Ints, weight: Floats | None, seed: int) -> Ints:
+    """Rejection sampling, which leaves a simple random sample of the population.
+
+    Drawing with replacement would keep more rows, but a row's copy would be its nearest neighbour.
+    """
+    if weight is None:
+        return rows
+    lots = np.random.default_rng([seed, 1]).random(len(rows))
+    return rows[lots * weight[rows].max() < weight[rows]]
