@@ -23,6 +23,7 @@ from auditor.api.stats import (
     log_shares,
     margin_from_logs,
     prediction_from_margin,
+    relative_weights,
 )
 from auditor_plugins.methods.boosting.hazards import fit_hazard_trees
 from auditor_plugins.methods.boosting.saved_trees import SavedTrees, inner_range
@@ -72,7 +73,8 @@ class BoostedModel(Model):
         weights = _weights(train, y)
         least = {"min_child_weight": _least_curvature(classes, weights)}
         parameters = parameters | _REGULARISATION | least
-        centre, scale, start = 0.0, 1.0, np.zeros((1, 1))
+        centre, scale = 0.0, 1.0
+        start: Floats = np.zeros((1, 1))
         folds = assign_folds(train.unit, 5, parameters["seed"], train.task.strata(y))
         if times and cause:
             grow = partial(fit_hazard_trees, x, times.time, y == 1, parameters)
@@ -134,7 +136,7 @@ def _weights(train: Dataset, y: NDArray[Any]) -> Floats | None:
     if train.weight is None:
         return None
     residuals = train.task.residuals(y, train.task.constant(y, len(y), train.weight))
-    return train.weight / (train.weight.mean() * design_effect(train.weight, residuals))
+    return relative_weights(train.weight, len(y)) / design_effect(train.weight, residuals)
 
 
 def _least_curvature(classes: int, weights: Floats | None) -> float:

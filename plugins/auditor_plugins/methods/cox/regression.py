@@ -46,7 +46,8 @@ class CoxRegression:
         rank = len(problem.variances)
         if penalty is None:
             penalty = _penalty_needed(x, sets, rank, rows_per_unit)
-        unbounded, ridge = np.empty((rank, 0)), penalty / problem.variances
+        ridge = penalty / problem.variances
+        unbounded: Floats = np.empty((rank, 0))
         theta = problem.solve(ridge, unbounded)
         if not penalty and (unbounded := problem.flat_directions(theta)).size:
             spans = np.ptp(problem.x @ (problem.axes @ unbounded), axis=0)
