@@ -58,6 +58,11 @@ def site_skill_section(data: Dataset, context: CheckContext) -> Section:
             context.note(f"The stand-in for all rows learned from a sample of {sample:,}.")
     if not skills:
         message = f'No model scored rows of several values of "{name}" that differ in the outcome.'
+        if stood_in:
+            message = (
+                f'Each fit was trained on one value of "{name}", so none could have learned to '
+                "tell them apart."
+            )
         return Section.only("site_skill", "not_applicable", message)
 
     fell = judge_all({m: each.drop for m, each in skills.items()}, _LEAST_DROP, context.alpha)
