@@ -127,7 +127,9 @@ def run(
     transforms: Annotated[
         Many, option("--transform", "ID", "Change the inputs before each fit. +")
     ] = None,
-    methods: Annotated[Many, option("--method", "ID", "Default: chosen from the data. +")] = None,
+    methods: Annotated[
+        Many, option("--method", "ID", "Or a family, or all. Default: chosen from the data. +")
+    ] = None,
     checks: Annotated[Many, option("--check", "ID", "Default: every check that applies. +")] = None,
     estimator: Annotated[One, option("--estimator", "ID", "Default: crossfit.")] = None,
     assignments: Assignments = None,

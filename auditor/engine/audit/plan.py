@@ -46,7 +46,7 @@ class PlannedCheck:
 
 def check_choices(study: Study, registry: Registry) -> None:
     """Refuse unknown plugins and settings before any data is read."""
-    for id in study.methods:
+    for id in registry.method_ids(study.methods):
         registry.get(Method, id)
     for id in study.transforms:
         registry.get(Transform, id)
@@ -95,23 +95,26 @@ def method_chain(id: str, study: Study, registry: Registry, /, **changes: Any) -
 
 
 def skipped_methods(study: Study, outline: Outline, registry: Registry) -> dict[str, str]:
-    """The named methods that know nothing of the study's weights or censoring, each with why.
+    """Each with why: a named method that knows nothing of the study's weights or censoring, and
+    any that does not apply but was named only by its family or by "all".
 
     If that would leave no model to audit, none is skipped, and choosing them is an error.
     """
-    skipped = {}
-    for id in study.methods:
+    skipped, asked = {}, registry.method_ids(study.methods)
+    for id in asked:
         for part in method_chain(id, study, registry):
-            if (why := part.unaware(outline)) and part.needs.unmet(outline) in (None, why):
+            unmet, unaware = part.needs.unmet(outline), part.unaware(outline)
+            if (why := unmet or unaware) and (why == unaware or id not in study.methods):
                 skipped[id] = why
-    return skipped if outline.supplied or set(study.methods) - set(skipped) else {}
+    return skipped if outline.supplied or set(asked) - set(skipped) else {}
 
 
 def choose_methods(study: Study, outline: Outline, registry: Registry) -> tuple[str, ...]:
     """The named or default methods, each followed by the baselines that it brings."""
     chosen: list[str] = []
     skipped = skipped_methods(study, outline, registry)
-    for id in study.methods or default_methods(outline, registry, study.preset):
+    asked = registry.method_ids(study.methods)
+    for id in asked or default_methods(outline, registry, study.preset):
         if id in skipped:
             continue
         method = registry.get(Method, id)

@@ -64,7 +64,7 @@ def choose(
     """The remedy that was asked for; or else the refit; or the best remedy; or a plain model."""
     able = {method.id: method for method in registry.all(Method) if method.can_save}
     methods = [id for id in plan.choose_methods(study, outline, registry) if id in able]
-    if report and not study.methods:
+    if report and not set(study.methods) & set(able):
         leaders = {answer.method for answer in report.answers}
         methods.sort(key=lambda id: id not in leaders)
     best = {m: remedy for m, remedy in best_remedies(report).items() if m in (*supplied, *methods)}

@@ -222,7 +222,7 @@ def gather(
     """`live` holds the outputs of models that only the calling program can run."""
     study = context.study
     names = [*study.roles.predictions, *(path.stem for path in study.models), *live]
-    _check_names(names, study)
+    _check_names(names, study, context.registry)
     if not (names or study.roles.layer):
         return UserModels()
     whole, table = table, rows_used(table, data)
@@ -267,9 +267,9 @@ def gather(
     )
 
 
-def _check_names(names: list[str], study: Study) -> None:
+def _check_names(names: list[str], study: Study, registry: Registry) -> None:
     for name in names:
-        if [*names, *study.methods, "constant"].count(name) > 1:
+        if [*names, *registry.method_ids(study.methods), "constant"].count(name) > 1:
             raise InputError(f'Two models or methods are named "{name}". Rename yours.')
     for each in study.roles.scale:
         if (name := each.rpartition("=")[0]) not in names:

@@ -1,18 +1,19 @@
 """Loads the plugins, and keeps going when one of them is broken."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from auditor.api import Backbone, InputError, Plugin, format_names
+from auditor.api import Backbone, InputError, Method, Plugin, format_names
 from auditor.engine.plugins.declarations import KINDS, DeclarationError, declared_plugins
 from auditor.engine.plugins.origins import Origin, disabled_keys, find_origins
 
 __all__ = ["KINDS", "AllSettings", "Entry", "Registry", "Status", "configure", "with_parts"]
 
+ALL_METHODS = "all"
 AllSettings = Mapping[str, Mapping[str, Any]]
 P = TypeVar("P", bound=Plugin)
 
@@ -87,10 +88,25 @@ class Registry:
         for plugin in self.all(kind):
             if plugin.id == id:
                 return plugin
-        known = format_names((plugin.id for plugin in self.all(kind)), most=30)
+        known = format_names((plugin.id for plugin in self.all(kind)), most=50)
         raise InputError(
             f'There is no {kind.__name__.lower()} "{id}". Installed: {known}.{self._absent()}'
         )
+
+    def method_ids(self, names: Iterable[str]) -> tuple[str, ...]:
+        """Each family is replaced by its methods. It is named by its heading, in any case and with
+        hyphens for spaces. "all" is every method that wraps no other. Other names stay."""
+        installed, ids = self.all(Method), []
+        for name in names:
+            family = name.casefold().replace("-", " ")
+            members = [m.id for m in installed if m.id == name] or [
+                m.id
+                for m in installed
+                if m.family.casefold().replace("-", " ") == family
+                or (family == ALL_METHODS and not m().wraps())
+            ]
+            ids += members or [name]
+        return tuple(dict.fromkeys(ids))
 
     def create(self, kind: type[P], id: str, settings: AllSettings, /, **changes: Any) -> P:
         return configure(self.get(kind, id), {id: {**settings.get(id, {}), **changes}})
