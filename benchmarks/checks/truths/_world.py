@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special, stats
 
 from auditor.api import Dataset, Floats, Ints
-from auditor.testing import Scenario, make_dataset
+from auditor.testing import Scenario, make_dataset, unequal_sample
 
 # The correlation between two rows of one subject, in every input and in the noise.
 _ALIKE = 0.7
@@ -33,6 +33,12 @@ def normals(subject: Ints, columns: int, rng: np.random.Generator) -> Floats:
     return (1 - _ALIKE) ** 0.5 * own + _ALIKE**0.5 * rng.normal(size=own.shape)[:, subject]
 
 
+def thin(frame: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Even sites keep one in four of the low outcomes, and odd ones one in three of the low x1."""
+    chance = np.where(frame.site % 2, 1 - 2 / 3 * (frame.x1 < 0), 1 - 3 / 4 * (frame.y < 0.5))
+    return unequal_sample(frame, pd.Series(chance), seed + 10**6)
+
+
 @dataclass(frozen=True)
 class World:
     """One row has the same distribution whatever `visits` is, and so the truths are the same."""
@@ -45,12 +51,15 @@ class World:
     """Of the last site."""
     skewed: bool = False
     """Whether a numeric target's noise is exponential."""
+    thinned: bool = False
+    """Whether rows are then kept unequally, and weighted. See `thin`."""
 
     def draw(self, seed: int) -> pd.DataFrame:
         rng = np.random.default_rng(seed)
         subject = subjects(self.rows, self.visits, rng)
         site = rng.integers(len(self.law.chances), size=self.rows)[subject]
-        return self.at(site, rng, subject)
+        frame = self.at(site, rng, subject)
+        return thin(frame, seed) if self.thinned else frame
 
     def at(self, site: Ints, rng: np.random.Generator, subject: Ints | None = None) -> pd.DataFrame:
         """Rows of these sites. `mean` is E[y | x, state], and `z` goes with `x1`."""
@@ -80,6 +89,8 @@ class World:
         if len(self.law.chances) > 1:
             held = (str(len(self.law.chances) - 1),) * self.holdout
             roles |= {"environment": "site", "holdout": held}
+        if self.thinned:
+            roles["weight"] = "weight"
         if self.visits > 1:
             roles["subject"] = "subject"
         return make_dataset(frame, target="y", covariates=self.covariates, **roles)

@@ -86,6 +86,7 @@ CASES = {
     ),
     "numeric, shifted, skewed": partial(readings, WORLDS["numeric, shifted, skewed"], ("linear",)),
     "binary, inputs moved": _own(True, _bent, 0.75),
+    "binary, inputs moved, weighted": _own(True, _bent, 0.75, thinned=True),
     "numeric, inputs moved": _own(False, _bent, 0.75),
     "numeric, slope flipped, subjects": _own(False, lambda x1, x2, u: 2 * x1 - u * x2, 0, visits=4),
 }

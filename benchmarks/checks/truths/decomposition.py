@@ -60,8 +60,10 @@ def readings(world, seed):
         yield Reading(f"`{name}`", term.low, term.high, truth(world)[name])
 
 
-def _case(name, visits=1):
-    return partial(readings, World(SCENARIOS[name], rows=1000, visits=visits, columns=2))
+def _case(name, visits=1, thinned=False):
+    return partial(
+        readings, World(SCENARIOS[name], 1000 * (1 + thinned), visits, columns=2, thinned=thinned)
+    )
 
 
 CASES = {
@@ -70,4 +72,6 @@ CASES = {
     "binary, product interaction": _case("binary, product interaction"),
     "numeric, covariate": _case("numeric, covariate"),
     "numeric, curved covariate": _case("numeric, curved covariate"),
+    "binary, confounded, weighted": _case("binary, confounded", thinned=True),
+    "numeric, covariate, weighted": _case("numeric, covariate", thinned=True),
 }

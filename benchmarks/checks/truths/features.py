@@ -55,4 +55,5 @@ CASES = {
     "binary, slope changed, inputs moved": _case(True, 1.2, -0.8, 0.6),
     "numeric, inputs moved, subjects": _case(False, 0, 0, 0.6, visits=4),
     "numeric, slope changed, level changed": _case(False, 1.6, 1, 0),
+    "binary, slope changed, weighted": _case(True, 1.2, -0.8, 0.6, rows=2000, thinned=True),
 }

@@ -15,7 +15,7 @@ from auditor.api.stats import fit_ridge, prediction_from_margin
 from auditor.testing import make_dataset, run_check
 from auditor_plugins.checks.proxies import Proxies
 from benchmarks.checks.truths._replay import reading, score
-from benchmarks.checks.truths._world import entropy, normals, subjects
+from benchmarks.checks.truths._world import entropy, normals, subjects, thin
 
 _LOADINGS = {"x1": 1.0, "x2": 0.6, "x3": 0.0}
 
@@ -25,6 +25,7 @@ class Hidden:
     binary: bool
     shift: float
     visits: int = 1
+    thinned: bool = False
 
     def draw(self, rows, visits, rng):
         subject = subjects(rows, visits, rng)
@@ -54,14 +55,18 @@ def concept_shift(case, given):
 def new_error(case, name, given, train, new):
     x, later = (np.ascontiguousarray(rows[list(given)], np.float32) for rows in (train, new))
     classes, copies = 2 * case.binary, len(train) / train.subject.nunique()
-    model = fit_ridge(x, train.y.to_numpy(), classes, rows_per_unit=copies)
+    weights = train.weight.to_numpy() if case.thinned else None
+    model = fit_ridge(x, train.y.to_numpy(), classes, weights=weights, rows_per_unit=copies)
     return score(name, new.assign(prediction=prediction_from_margin(model.margin(later), classes)))
 
 
 def readings(case, seed):
     rng = np.random.default_rng(seed)
     frame, new = case.draw(1500, case.visits, rng), case.draw(30_000, 1, rng)
-    data = make_dataset(frame, target="y", environment="site", holdout=("1",), subject="subject")
+    roles = {"environment": "site", "holdout": ("1",), "subject": "subject"}
+    if case.thinned:
+        frame, roles["weight"] = thin(frame, seed), "weight"
+    data = make_dataset(frame, target="y", **roles)
     measures = run_check(Proxies(), data, seed=seed).measures
     order = [each.feature for each in measures if each.name == "remaining_concept_shift"]
     for each in (each for each in measures if each.low is not None):
@@ -81,4 +86,5 @@ CASES = {
     "binary, hidden cause": partial(readings, Hidden(True, 1)),
     "numeric, weak hidden cause": partial(readings, Hidden(False, 0.3)),
     "numeric, hidden cause, subjects": partial(readings, Hidden(False, 1, visits=4)),
+    "binary, hidden cause, weighted": partial(readings, Hidden(True, 1, thinned=True)),
 }

@@ -7,9 +7,11 @@ import pandas as pd
 from scipy import stats
 from scipy.special import expit
 
-from auditor.testing import SCENARIOS, make_dataset, run_check
+from auditor.api import Sample
+from auditor.testing import SCENARIOS, make_context, make_dataset, run_check
 from auditor_plugins.checks.shift import Shift
 from benchmarks.checks.truths import Reading
+from benchmarks.checks.truths._world import World
 
 _VISITS = 4
 _RISE = 0.6
@@ -29,6 +31,16 @@ def _audit(name, rows, visits, seed):
     for measure in run_check(Shift(), data, seed=seed).measures:
         if measure.unit == "bits":
             yield Reading(measure.name, measure.low, measure.high, _truth(name)[measure.name])
+
+
+def _weighted(name, estimator, seed):
+    world = World(SCENARIOS[name], rows=2000, columns=2, thinned=True)
+    data, context = world.tagged(world.draw(seed)), make_context(seed=seed, estimator=estimator)
+    sample = Sample(data.x, data.y, bool(data.classes), data.environment, data.unit, data.weight)
+    found = context.estimator().estimate(sample, context)
+    for measure, truth in _truth(name).items():
+        bits = getattr(found, measure.removesuffix("_shift"))
+        yield Reading(measure, bits.low, bits.high, truth)
 
 
 def _sizes(binary, visits, seed):
@@ -64,4 +76,9 @@ CASES["numeric, one site's intercept, subjects"] = partial(_sizes, False, _VISIT
 CASES |= {
     f"{name}, 20,000 rows": partial(_audit, name, 20_000, 1)
     for name in ("numeric, spread interaction", "numeric, confounded")
+}
+CASES |= {
+    f"{name}, weighted, {estimator}": partial(_weighted, name, estimator)
+    for name in ("binary, confounded", "numeric, covariate")
+    for estimator in ("crossfit", "knn")
 }

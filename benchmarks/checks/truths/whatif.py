@@ -48,4 +48,5 @@ CASES = {
     "binary, weak effect": _case(True, 0.25),
     "numeric, skewed": _case(False, 1, skewed=True),
     "numeric, weak effect, subjects": _case(False, 0.25, visits=4),
+    "binary, weighted": _case(True, 1, rows=2000, thinned=True),
 }

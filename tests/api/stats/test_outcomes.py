@@ -43,3 +43,9 @@ def test_folds_keep_subjects_whole_and_balance_strata():
     fold = assign_folds(unit, 5, 0, strata)
     assert (fold.reshape(100, 3) == fold[::3, None]).all()
     assert np.bincount(fold[strata == 1]).tolist() == [6] * 5
+
+
+def test_holm_divides_alpha_by_shares_and_passes_on_those_of_rejections():
+    assert holm([0.04, 0.045], 0.05) == [False, False]
+    assert holm([0.04, 0.045], 0.05, [9, 1]) == [True, True]
+    assert holm([0.2, 0.006], 0.05, [9, 1]) == [False, False]

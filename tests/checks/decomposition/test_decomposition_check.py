@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import mutual_info_score
 
+from auditor.api import Fit, FitRequest, Predictions, Split
 from auditor.testing import make_context, make_dataset, run_check
 from auditor_plugins.checks.decomposition import Decomposing
 from auditor_plugins.methods.boosting import Boosting
@@ -86,3 +87,19 @@ def test_xgboost_features_are_its_margin_and_what_columns_add_to_it(classes):
     margin, added = features[:, :width], features[:, width:].reshape(400, width, 2).sum(axis=2)
     assert margin.std(axis=0).min() > 0.05
     assert np.ptp(margin - added, axis=0).max() < 1e-4
+
+
+@pytest.mark.parametrize("scale", ["mean", "score"])
+def test_the_predicted_class_follows_the_users_threshold(scale):
+    rng = np.random.default_rng(0)
+    risk = rng.random(2000)
+    frame = pd.DataFrame({"x": risk, "y": rng.binomial(1, risk)})
+    split = Split("id", (), np.arange(0), np.arange(2000))
+    model = Predictions(FitRequest("own"), (Fit(split, {"prediction": risk}, {}),), True, scale)
+    context = make_context()
+    context.predictions = {model.request: model}
+    section = Decomposing().run(make_dataset(frame, target="y", threshold=(0.1,)), context)
+    told = next(each for each in section.measures if each.name == "predictive_information")
+    counted, at_half = (mutual_info_score(frame.y, risk >= cut) / np.log(2) for cut in (0.1, 0.5))
+    assert told.low < counted < told.high < at_half
+    assert "your threshold" in section.summary

@@ -28,7 +28,7 @@ _MOST_ENVIRONMENTS_DRAWN = 10
 # Beside a larger odds ratio, all the others would be drawn as one line.
 _LARGEST_DRAWN = 15.0
 _SERIES = {"label": "As observed", "concept": "At the same inputs"}
-_HEADINGS = {"label": "Outcome", "concept": "At the same inputs", "covariate": "Clearest input"}
+_HEADINGS = _SERIES | {"covariate": "Clearest input"}
 
 
 def bits_exhibits(
@@ -141,7 +141,8 @@ def _environment_table(data: Dataset, groups: Groups, sizes: Sizes) -> TableBloc
         scale = "odds ratios" if data.classes else "differences in standard deviations"
         caption.append(
             f"The sizes set an environment against {groups.there}, with 95% intervals that do not "
-            f"allow for the number of environments. Those of the outcome are {scale}."
+            f"allow for the number of environments. The outcome's, as observed and at the same "
+            f"inputs, are {scale}."
         )
     if _HEADINGS["covariate"] in compared:
         caption.append(

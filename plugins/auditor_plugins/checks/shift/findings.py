@@ -198,6 +198,8 @@ class ShiftFindings:
         seen = f"{kind.name.capitalize()} is not distinguishable from zero."
         if verdict.rejected:
             seen = f"There is some {kind.name}, but perhaps too little to matter."
+        elif verdict.estimate.p_value < 0.05 or verdict.estimate.low > 0:
+            seen = f"There are signs of {kind.name}, but too weak to count among so many tests."
         return _sentence(brief), [seen, *self._bits(verdict), *self._too_small()]
 
     def _bits(self, verdict: ShiftVerdict) -> list[str]:
