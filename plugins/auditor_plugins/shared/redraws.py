@@ -50,11 +50,12 @@ def noise_weights(weights: Floats, y: Floats, mean: Floats, group: Ints) -> Floa
 
 @dataclass(frozen=True)
 class Redraws:
-    """The first two are (rows, groups). With equal weights, all but the first are 1."""
+    """With equal weights, a row stays as it is in whichever group it is drawn into."""
 
     chances: Floats
-    """p(group|…) in the population, under the null hypothesis."""
-    typical: Floats
+    """(rows, groups): p(group|…) in the population, under the null hypothesis."""
+    typical: Floats | None
+    """r, in the same shape. None for equal weights."""
     relative: Floats
     """u, (rows,): each row's weight over the typical one of its own group."""
     uneven: Floats | float = 1.0
@@ -65,7 +66,7 @@ class Redraws:
     def of(cls, group: Ints, chances: Floats, weights: Floats | None, strata: Ints | None) -> Self:
         """`strata` are the classes of the outcome, if it has any."""
         if weights is None:
-            return cls(chances, np.broadcast_to(1.0, chances.shape), np.ones(len(group)))
+            return cls(chances, None, np.ones(len(group)))
         typical = typical_weights(weights, group, chances.shape[1], strata)
         relative = weights / typical[np.arange(len(group)), group]
         first, second = (np.bincount(group, relative**k, chances.shape[1]) for k in (1, 2))
@@ -74,14 +75,18 @@ class Redraws:
 
     def masses(self, power: int) -> Floats:
         """(rows, groups): the chance that the row is drawn into each group, times r to `power`."""
+        if self.typical is None:
+            return self.chances
         drawn = self.chances / self.typical
         drawn /= drawn.sum(axis=1, keepdims=True)
         return np.asarray(drawn * self.typical**power * self.uneven ** (power - 1))
 
     def moment(self, power: int) -> Floats:
         """(rows, groups): the expectation of r × (1[g] − p(g)) to this `power`."""
-        inside, there, elsewhere = self.masses(power), 1 - self.chances, -self.chances
-        outside = inside.sum(axis=1, keepdims=True) - inside
-        for _ in range(power):
-            inside, outside = inside * there, outside * elsewhere
-        return np.asarray(inside + outside)
+        masses, there, elsewhere = self.masses(power), 1 - self.chances, -self.chances
+        inside, outside = masses * there, masses.sum(axis=1, keepdims=True) - masses
+        outside *= elsewhere
+        for _ in range(power - 1):
+            inside *= there
+            outside *= elsewhere
+        return np.asarray(np.add(inside, outside, out=inside))

@@ -134,12 +134,12 @@ class _Means:
         squares = sum_by(by_cell, cells.group) * units / (units - 1).clip(1)
         # A small group may happen to show no spread. It is given at least what all the units would
         # show if they were drawn into it, by its share of the values that are known.
-        pooled = (cells.redraws.masses(2).T * cells.redraws.relative**2) @ by_cell
+        pooled = cells.redraws.masses(2).T @ (cells.redraws.relative[:, None] ** 2 * by_cell)
         shares = mass / mass.sum(axis=0).clip(1e-300) / (np.bincount(code) / len(code))[:, None]
         squares = np.maximum(squares, pooled * shares)
         # The design effect for each mean. Kish's is far too large if only a common class is heavy.
         first, second = (
-            (redraws.masses(power).T * redraws.relative**power) @ (errors**2 + 1e-12)
+            redraws.masses(power).T @ (redraws.relative[:, None] ** power * (errors**2 + 1e-12))
             for power in (1, 2)
         )
         stands_for = groups.stands_for(code)[:, None]

@@ -39,14 +39,16 @@ class Cells:
         codes, self._cell = np.unique(gapless(unit) * groups + group, return_inverse=True)
         self._unit, self.group = np.divmod(codes, groups)
         self._weights, self._mass = weights, np.bincount(self._cell, weights)[:, None]
-        chances, typical = (
-            sum_by(each, self._cell, weights) / self._mass
-            for each in (redraws.chances, redraws.typical)
-        )
-        relative = 1 / typical[np.arange(len(codes)), self.group]
+        chances = sum_by(redraws.chances, self._cell, weights) / self._mass
+        typical, relative = None, np.ones(len(codes))
+        if redraws.typical is not None:
+            typical = sum_by(redraws.typical, self._cell, weights) / self._mass
+            relative = 1 / typical[np.arange(len(codes)), self.group]
         self.redraws = Redraws(chances, typical, relative, redraws.uneven)
         """For the `totals`, which hold the rows' own weights already."""
         self._siblings = np.bincount(self._unit)[self._unit, None]
+        if self._siblings.max() == 1:
+            return
         # How unevenly a unit is spread over the groups, next to cells that fell at random.
         uneven = sum_by(self._mass * (np.eye(groups)[self.group] - chances), self._unit) ** 2
         at_random = sum_by(self._mass**2 * chances * (1 - chances), self._unit)
