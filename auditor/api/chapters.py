@@ -15,7 +15,7 @@ from auditor.api.answers import (
     listed_answers,
 )
 from auditor.api.blocks import AnyExhibit, IntervalChart, PanelChart, TableBlock, TextBlock, XYChart
-from auditor.api.display import OUTCOME_LABELS
+from auditor.api.display import OUTCOME_LABELS, PALETTE
 from auditor.api.plain_words import speaks_of_bits
 from auditor.api.report import USUAL_GRAVITY, Question, Report
 from auditor.api.stats import Outcome
@@ -188,6 +188,8 @@ def _is_a_picture(block: AnyExhibit) -> bool:
         series = block.series if isinstance(block, XYChart) else block.all_series()
         axes = [block.x_axis, block.y_axis]
         marks = sum(y is not None for each in series if each.style != "reference" for y in each.y)
+        if isinstance(block, XYChart) and len(series) > len(PALETTE):
+            return False
     else:
         return False
     return marks > 1 and not speaks_of_bits(" ".join([block.title, block.caption, *axes]))

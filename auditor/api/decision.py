@@ -91,7 +91,7 @@ class _Grounds:
         voiding = [topic for topic in concerns if self._voids(topic)]
         faults = list(filter(is_fault, concerns))
         harms = [topic for topic in faults if topic.lead.method]
-        outcome, verdict, reason = self._verdict(concerns, voiding, faults, harms)
+        outcome, verdict, reason = self._verdict(concerns, voiding, harms)
         failures = voiding or harms or faults or concerns
         steps = self._steps(concerns, voiding, harms)
         figures = "" if self.model is None else self._figures(bool(voiding))
@@ -105,7 +105,7 @@ class _Grounds:
         return topic.question == "data" and topic.gravity <= limit
 
     def _verdict(
-        self, concerns: list[Topic], voiding: list[Topic], faults: list[Topic], harms: list[Topic]
+        self, concerns: list[Topic], voiding: list[Topic], harms: list[Topic]
     ) -> tuple[Outcome, str, str]:
         has_failed = any(topic.outcome == "failed" for topic in self.found)
         more = " Part of the audit failed, so there may be more." if has_failed else ""
@@ -113,10 +113,9 @@ class _Grounds:
             reason = f"{self._headline(voiding[0])}, which voids the scores.{more}"
             return "concern", "Do not rely on these results until the data are mended", reason
         if concerns:
-            lead = (harms or faults or concerns)[0]
-            reason = f"{self._headline(lead)}."
-            if faults and faults[0] is not lead:
-                reason += f" Also, {uncapitalised(self._headline(faults[0]))}."
+            reason = f"{self._headline(concerns[0])}."
+            if harms and harms[0] is not concerns[0]:
+                reason += f" Also, {uncapitalised(self._headline(harms[0]))}."
             if self.model is None:
                 return (
                     "concern",
@@ -126,7 +125,7 @@ class _Grounds:
             if harms and all(topic.question == "transfer" for topic in harms):
                 return (
                     "concern",
-                    "Do not deploy it as it is: it did not hold up everywhere",
+                    "Do not deploy it as it is: it cannot be relied on everywhere",
                     reason + more,
                 )
             if harms:
@@ -178,16 +177,19 @@ class _Grounds:
             return tuple(map(Step, dict.fromkeys(texts)))
         remedies = [t for t in self.found if t.question == "remedy" and t.lead.remedy]
         measured = list(_advice(t for t in remedies if t.outcome == "clear"))
+        is_sound = not concerns
+        # The advice on many a concern is that very remedy.
+        concerns = [topic for topic in concerns if topic.lead.advice not in measured]
         mending = [topic for topic in concerns if topic.question == "data" and is_fault(topic)]
         open_ = [t for t in self.found if t.outcome in ("failed", "inconclusive")]
-        texts = [*_advice(mending[:1]), *measured, *_advice(harms)]
+        texts = [*_advice(mending[:1]), *measured, *_advice(t for t in harms if t in concerns)]
         texts += _advice(t for t in open_ if t.outcome == "failed" or t.question == "performance")
         texts += _advice(filter(is_fault, concerns))
         if self.model is not None and len(set(texts)) < _ENOUGH_STEPS:
             texts.append(_TEST_ELSEWHERE)
         # Beside a harm that was measured, advice on mere differences would only distract.
-        texts += [] if harms else _advice(concerns or open_)
-        texts += [] if concerns else self._to_settle()
+        texts += [] if harms else _advice(open_ if is_sound else concerns)
+        texts += self._to_settle() if is_sound else []
         return tuple(Step(text, text in measured) for text in dict.fromkeys(texts))
 
     def _to_settle(self) -> Iterator[str]:

@@ -75,7 +75,8 @@ class PlainWords:
     def prose(self, text: str) -> str:
         """Empty if every sentence turns on an option or on bits."""
         text = _ASIDE.sub(lambda match: "" if _is_technical(match[0]) else match[0], text)
-        return self.titled(" ".join(each for each in sentences(text) if not _is_technical(each)))
+        kept = " ".join(each for each in sentences(text) if not _is_technical(each))
+        return self.label(self.titled(kept))
 
     def titled(self, text: str) -> str:
         """With each quoted id as its plugin's title."""

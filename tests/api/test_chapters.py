@@ -56,7 +56,7 @@ OPEN, UNSEEN = ("inconclusive", "Open."), ("not_applicable", "Unseen.")
         ([], {"confounding": OPEN}, "inconclusive", "Still open: whether it leans"),
         ([finding("failed", "No.")], {}, "failed", "Part of the audit failed"),
         ([concern("void", "data")], {}, "concern", "until the data are mended"),
-        ([concern("harm", "transfer", "forest")], {}, "concern", "did not hold up everywhere"),
+        ([concern("harm", "transfer", "forest")], {}, "concern", "cannot be relied on everywhere"),
         ([concern("harm", "groups", "forest")], {}, "concern", "as it is. Headline of harm"),
         ([concern("mild", "transfer")], {}, "concern", "No harm to the model itself was shown"),
         ([concern("odd", None)], {}, "concern", 'The check "Drift" raised a concern'),
@@ -88,7 +88,9 @@ def test_a_report_without_answers_never_recommends_deploying(outcomes, expected)
 def test_beside_a_fault_that_voids_the_scores_no_remedy_is_advised():
     best = finding("clear", "Helps.", "best", question="remedy", remedy="r", advice="Use r.")
     leak = concern("leak", "data", advice="Drop it.", feature="x")
-    (sound,) = decisions(answered(report(section(findings=(best,)))))
+    same = concern("same", "transfer", "forest", advice="Use r.", feature="x")
+    (sound,) = decisions(answered(report(section(findings=(best, same)))))
+    assert sum("se r." in step.text for step in sound.steps) == 1
     assert (sound.steps[0].text, sound.steps[0].was_measured) == ("Use r.", True)
     (void,) = decisions(answered(report(declared(section(findings=(best, leak)), leak=5))))
     assert void.steps[0].text == 'For "x": drop it.'

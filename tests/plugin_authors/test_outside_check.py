@@ -40,7 +40,7 @@ def test_it_leads_page_one_with_its_own_headline(visits):
     result = CliRunner().invoke(app, [*command.split(), "--method", "linear"])
     assert result.exit_code == 0, result.output
     page = " ".join(PdfReader("audit.pdf").pages[0].extract_text().split())
-    assert "A model leans on inputs whose effect changes. That is the gravest" in page
+    assert "everywhere. A model leans on inputs whose effect changes." in page
     assert "Compare it with a model that goes without those inputs." in page
     [finding] = [f for f in load_report(Path("audit.pdf")).findings if f.code.startswith("leans")]
     assert finding.message.startswith('Shuffling "b" raises')

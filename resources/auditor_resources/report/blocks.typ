@@ -23,6 +23,7 @@
   set par(leading: 0.5em)
   for (number, part) in item.parts.enumerate() {
     if number > 0 { block(sticky: true, above: 12pt, below: 4pt, aside[Further columns]) }
+    set table.cell(breakable: part.rows.flatten().any(cell => cell.len() > 400))
     let short = part.rows.len() <= 12 and part.rows.flatten().map(str.len).sum() < 1200
     block(breakable: not short, above: 6pt, table(
       columns: part.widths.map(width => width * 1pt),

@@ -30,7 +30,10 @@
   let failures = version.failures.map(statement)
   fields(
     ..if version.figures != "" { (([How it scores], version.figures),) },
-    ([Where it fails], if failures == () { version.no_failure } else { several(failures, list) }),
+    (
+      if version.is_of_model [Where it fails] else [What is wrong],
+      if failures == () { version.no_failure } else { several(failures, list) },
+    ),
     ([What to do], if steps == () [Read the chapters before relying on a model.] else {
       several(steps, enum)
       block(above: 5.5pt, text(size: small, fill: muted, if version.steps.any(item => item.measured) [

@@ -53,10 +53,10 @@ def test_it_says_whether_to_deploy_where_it_fails_and_what_to_do(failing):
     page = first_page(failing, intended_use="Triage", users="Nurses")
     assert not lacking(
         page,
-        'Model "Random trees", trained in this audit to predict whether "died" is "yes"',
+        'Model "Random trees", trained in this audit on 1 input to predict whether "died" is "yes"',
         '900 rows from "clinics.csv", after leaving out 17; 199 have the outcome',
         "Intended use Triage. Users: Nurses.",
-        "Do not deploy it as it is: it did not hold up everywhere. Headline of drop.",
+        "Do not deploy it as it is: it cannot be relied on everywhere. Headline of drop.",
         "How it scores AUC 0.800 (0.750 to 0.850)",
         'Where it fails It does worse in "South" (377 rows): its AUC is 0.61.',
         '1. Use the remedy "Fine tuning", which helps "Random trees". Measured 2. Test it.',
@@ -92,7 +92,7 @@ def test_survival_and_weights_are_described():
     pdf = Pdf(answered(report(roles=roles, effective_size=512.3, **counts)), appendix=False)
     assert not lacking(
         pdf.pages[0],
-        'whether the event in "died" comes by 1,826 in "days"',
+        'whether the event in "died" comes by time 1,826 of "days"',
         "199 had the event; 100 censored before the horizon. The results allow for",
         'weighted by "w"',
         'Not scored, for lack of outcomes: 17 more rows, in "East"',

@@ -128,7 +128,7 @@ class GapFindings:
             )
         clause = f"at the same prediction, {self._difference(worst, others)}"
         found = self._finding("concern", clause, column, detail, stratum)
-        if not means or column is not None:
+        if not (means and _odds_ratio(worst)) or column is not None:
             return found
         return found.model_copy(update={"brief": f"{(found.brief or '')[:-1]} (there, {means})."})
 

@@ -11,19 +11,22 @@ from auditor.api.legible import abridged, legible
 from auditor.api.plain_words import quoted_names
 from auditor.api.provenance_tables import flow_table
 from auditor_plugins.exporters.pdf import description
-from auditor_plugins.exporters.pdf.page import Content, Page, shortened
+from auditor_plugins.exporters.pdf.page import MARGIN, Content, Page, shortened
 from auditor_plugins.exporters.pdf.sections import advice, lay_out_block, with_titles
-from auditor_plugins.exporters.pdf.settings import PdfSettings
+from auditor_plugins.exporters.pdf.settings import PAPERS, PdfSettings
 
-_MOST_ANSWERS, _MOST_IN_FULL, _MOST_ADVICE, _MOST_ROWS = 2, 4, 3, 16
-_FEWEST_OTHERS, _LONGEST_TEXT = 2, 700
-# In points. With the text, these keep all that comes before the appendix to eight pages.
-_TALLEST_EXHIBIT, _ROOM_FOR_EXHIBITS = 430.0, 2000.0
-_AROUND_AN_EXHIBIT, _TABLE_ROW = 75.0, 20.0
+_MOST_ANSWERS, _MOST_ADVICE, _MOST_ROWS, _LONGEST_TEXT = 2, 3, 16, 700
+_FINDINGS_IN_FULL = (4, 3, 2, 1, 0)
+"""The first of these that leaves the exhibits their share of the room. The rest are only named."""
+# Of eight pages, one is page one and another closes. Some is lost where an exhibit starts a page.
+_PAGES, _SHARE_OF_EXHIBITS = 5.6, 0.3
+# Rough heights in points, and the characters in a line. Only typst knows where lines break.
+_TALLEST_EXHIBIT, _AROUND_AN_EXHIBIT, _HEADING, _LINE, _CHARACTERS = 430.0, 75.0, 50.0, 13.0, 90
 
 
 @dataclass(frozen=True)
 class LaidOutChapters:
+    study: Content
     chapters: list[Content]
     shown_whole: set[tuple[int, int]]
     """The section and position of each exhibit that the appendix need not repeat."""
@@ -31,7 +34,47 @@ class LaidOutChapters:
     """Those that are only counted in their chapters."""
 
 
-def lay_out_study(report: Report, settings: PdfSettings, page: Page) -> Content:
+def lay_out_chapters(
+    report: Report, chapters: Sequence[Chapter], settings: PdfSettings, page: Page
+) -> LaidOutChapters:
+    page = replace(page, uses_titles=True)
+    study = _study(report, settings, page)
+    whole_room = _PAGES * (PAPERS[settings.paper][1] - 2 * MARGIN)
+    for most in _FINDINGS_IN_FULL:
+        texts = [_text(chapter, report, most, page) for chapter in chapters]
+        room = whole_room - sum(map(_exhibit_height, study["blocks"]))
+        room -= sum(
+            _HEADING + _text_height(each) for each in (study["use"], study["design"], *texts)
+        )
+        if room >= _SHARE_OF_EXHIBITS * whole_room:
+            break
+    exhibits: list[list[Content]] = [[] for _ in chapters]
+    whole = set()
+    # Every chapter has its first exhibit before any has a second.
+    wanted = [(rank, at, e) for at, c in enumerate(chapters) for rank, e in enumerate(c.exhibits)]
+    for _, at, evidence in sorted(wanted, key=lambda each: each[:2]):
+        block, marked = _fitted(evidence, report)
+        laid_out = lay_out_block(
+            with_titles(block, page.words), replace(page, is_compact=True, marked=marked)
+        )
+        if (height := _exhibit_height(laid_out)) <= min(room, _TALLEST_EXHIBIT):
+            room -= height
+            exhibits[at].append(laid_out)
+            if block == legible(evidence.block):
+                whole.add((evidence.section, evidence.position))
+    return LaidOutChapters(
+        study,
+        [text | {"blocks": own} for text, own in zip(texts, exhibits, strict=True)],
+        whole,
+        [
+            _answer(each, page) | {"heading": page.sentence(each.heading)}
+            for chapter in chapters
+            for each in chapter.answers[_MOST_ANSWERS:]
+        ],
+    )
+
+
+def _study(report: Report, settings: PdfSettings, page: Page) -> Content:
     provenance = report.provenance
     tables = [provenance.cohort] if provenance.cohort else []
     if provenance.rows_dropped:
@@ -51,36 +94,6 @@ def lay_out_study(report: Report, settings: PdfSettings, page: Page) -> Content:
     }
 
 
-def lay_out_chapters(report: Report, chapters: Sequence[Chapter], page: Page) -> LaidOutChapters:
-    page = replace(page, uses_titles=True)
-    exhibits: list[list[Content]] = [[] for _ in chapters]
-    whole, room = set(), _ROOM_FOR_EXHIBITS
-    # Every chapter has its first exhibit before any has a second.
-    wanted = [(rank, at, e) for at, c in enumerate(chapters) for rank, e in enumerate(c.exhibits)]
-    for _, at, evidence in sorted(wanted, key=lambda each: each[:2]):
-        block, marked = _fitted(evidence, report)
-        laid_out = lay_out_block(
-            with_titles(block, page.words), replace(page, is_compact=True, marked=marked)
-        )
-        if (height := _height(laid_out)) <= min(room, _TALLEST_EXHIBIT):
-            room -= height
-            exhibits[at].append(laid_out)
-            if block == legible(evidence.block):
-                whole.add((evidence.section, evidence.position))
-    return LaidOutChapters(
-        [
-            _text(c, report, page) | {"blocks": own}
-            for c, own in zip(chapters, exhibits, strict=True)
-        ],
-        whole,
-        [
-            _answer(each, page) | {"heading": page.sentence(each.heading)}
-            for chapter in chapters
-            for each in chapter.answers[_MOST_ANSWERS:]
-        ],
-    )
-
-
 def _fitted(evidence: Evidence, report: Report) -> tuple[AnyExhibit, frozenset[str]]:
     """Cut down to a chapter's size, and the names that its concern points to."""
     block, topic = legible(evidence.block), evidence.topic
@@ -92,14 +105,22 @@ def _fitted(evidence: Evidence, report: Report) -> tuple[AnyExhibit, frozenset[s
     return abridged(block, _MOST_ROWS, named), marked
 
 
-def _height(exhibit: Content) -> float:
-    """Roughly, since only the template knows where lines break."""
-    drawn = sum(panel["height"] for panel in exhibit.get("panels", ()))
-    rows = sum(len(part["rows"]) + 2 for part in exhibit.get("parts", ()))
-    return float(_AROUND_AN_EXHIBIT + drawn + _TABLE_ROW * rows)
+def _exhibit_height(exhibit: Content) -> float:
+    drawn = sum(panel["height"] + _LINE for panel in exhibit.get("panels", ()))
+    key = " ".join(entry["name"] for entry in exhibit.get("legend", ()))
+    return float(_AROUND_AN_EXHIBIT + drawn + exhibit.get("height", 0) + _text_height([key]))
 
 
-def _text(chapter: Chapter, report: Report, page: Page) -> Content:
+def _text_height(part: object) -> float:
+    """Of all the text in it, with a line's space for each item of a list."""
+    if isinstance(part, dict):
+        return sum(map(_text_height, part.values()))
+    if isinstance(part, list):
+        return sum(_LINE + _text_height(item) for item in part)
+    return _LINE * len(part) / _CHARACTERS if isinstance(part, str) else 0.0
+
+
+def _text(chapter: Chapter, report: Report, most: int, page: Page) -> Content:
     """Every concern and failure is here, at least by name, and so is every note."""
     answered = " ".join(each.answer.message for each in chapter.answers[:_MOST_ANSWERS])
     grave = [topic for topic in chapter.topics if topic.outcome in ("concern", "failed")]
@@ -111,7 +132,7 @@ def _text(chapter: Chapter, report: Report, page: Page) -> Content:
     ]
     # What is open about the model itself matters more than what is open about the data.
     rest.sort(key=lambda topic: (topic.outcome == "clear", not topic.lead.method))
-    in_full = [*grave[:_MOST_IN_FULL], *rest[: max(_FEWEST_OTHERS, _MOST_IN_FULL - len(grave))]]
+    in_full = [*grave[:most], *rest[: max(most // 2, most - len(grave))]]
     leads = [topic.lead for topic in in_full]
     noted = [
         Topic(each.section, (finding,), each.concern)
@@ -131,12 +152,15 @@ def _text(chapter: Chapter, report: Report, page: Page) -> Content:
             page.sentence(text)
             for text in (
                 _counted(chapter.answers[_MOST_ANSWERS:], report),
-                _named("Further concerns", grave[_MOST_IN_FULL:], report),
+                _named("Further concerns" if most else "Concerns", grave[most:], report),
                 _named("Of the other methods that were tried", chapter.rivals, report),
             )
             if text
         ],
-        "advice": [page.sentence(shortened(step, _LONGEST_TEXT)) for step in steps[:_MOST_ADVICE]],
+        "advice": [
+            page.sentence(shortened(step, _LONGEST_TEXT))
+            for step in steps[: min(_MOST_ADVICE, most + 1)]
+        ],
     }
 
 

@@ -34,7 +34,7 @@ def the_model(report: Report, model: str | None, words: PlainWords) -> str:
     if model in provenance.supplied:
         return f"{name}, an existing model, which predicts {_outcome(provenance)}."
     inputs = format_count(len(roles.covariates), "input") if roles.covariates else "the scans"
-    text = f"{name}, trained in this audit to predict {_outcome(provenance)} from {inputs}."
+    text = f"{name}, trained in this audit on {inputs} to predict {_outcome(provenance)}."
     if len(provenance.methods) > 1:
         leads = any(section.leader == model for section in report.sections)
         text += f" It {'scored best' if leads else 'is one'} of the {len(provenance.methods)} "
@@ -65,8 +65,8 @@ def the_data(provenance: Provenance) -> str:
     if roles.environment:
         sites = [*provenance.environments, *provenance.unlabelled]
         count, column = len(sites), names([roles.environment_name])
-        text += f" There are {format_count(count, 'environment')} (places or periods), the "
-        text += f"values of {column}" + (f": {names(sites)}." if count <= 4 else ".")
+        text += f" The column {column} divides the rows into {format_count(count, 'environment')}"
+        text += " (sites or periods)" + (f": {names(sites)}." if count <= 4 else ".")
     if roles.holdout:
         text += f" Held out of training, as a new site would be: {names(roles.holdout)}."
     if unlabelled:
@@ -117,9 +117,8 @@ def _outcome(provenance: Provenance) -> str:
     roles, classes = provenance.roles, list(provenance.classes)
     target = names([roles.target]) if roles.target else "the outcome"
     if roles.event and roles.horizon:
-        return (
-            f"whether the event in {names([roles.event])} comes by {roles.horizon:,g} in {target}"
-        )
+        event = names([roles.event])
+        return f"whether the event in {event} comes by time {roles.horizon:,g} of {target}"
     if len(classes) == 2:
         return f"whether {target} is {names(classes[1:])}"
     return f"which of {len(classes)} classes {target} is" if classes else target

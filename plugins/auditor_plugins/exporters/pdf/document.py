@@ -23,7 +23,7 @@ from auditor.api.plain_words import PlainWords
 from auditor.api.provenance_tables import flow_table
 from auditor_plugins.exporters.pdf import tripod
 from auditor_plugins.exporters.pdf.canvas import runs
-from auditor_plugins.exporters.pdf.chapters import LaidOutChapters, lay_out_chapters, lay_out_study
+from auditor_plugins.exporters.pdf.chapters import LaidOutChapters, lay_out_chapters
 from auditor_plugins.exporters.pdf.description import the_design
 from auditor_plugins.exporters.pdf.first_page import lay_out_first_page
 from auditor_plugins.exporters.pdf.lettering import Lettering
@@ -70,7 +70,7 @@ def typeset(report: Report, settings: PdfSettings, reword: Callable[[str], str] 
     page = replace(page, reword=reword, words=PlainWords.of(report.provenance))
     signatory = ", ".join(filter(None, [settings.author, settings.organisation]))
     by_question = chapters(report)
-    main = lay_out_chapters(report, by_question, page)
+    main = lay_out_chapters(report, by_question, settings, page)
     content |= {
         "outcomes": {
             outcome: {"label": label, "colour": OUTCOME_COLOURS[outcome]}
@@ -78,7 +78,7 @@ def typeset(report: Report, settings: PdfSettings, reword: Callable[[str], str] 
         }
         | {DESCRIPTIVE: {"label": "Descriptive", "colour": PALETTE[0]}},
         "first_page": lay_out_first_page(report, by_question, settings, page),
-        "study": lay_out_study(report, settings, page),
+        "study": main.study,
         "chapters": main.chapters,
         "repeating": _lay_out_repeating(report, page),
         "created": f"{_day(created)} at {created:%H:%M:%S} UTC",

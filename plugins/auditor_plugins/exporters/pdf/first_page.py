@@ -42,7 +42,7 @@ _LENGTHS = (
     _Length(failures=1, steps=2, others=1, characters=300, terms=False),
 )
 _PICTURE_ROWS = 16
-_ABOVE = "See “Where it fails”."
+_ABOVE = "See the box above."
 # The words of every audit: its intervals, the task's scores and its roles. Plugins add their own.
 _TERMS = {
     "AUC": "AUC is how well a model ranks cases: 0.5 is guessing and 1 is perfect.",
@@ -106,6 +106,7 @@ class _Summary:
                 {"message": shown(self._with_sizes(text)), "note": shown(topic.lead.note or "")}
                 for text, topic in zip(failures, failing, strict=True)
             ],
+            "is_of_model": not failing or any(topic.lead.method for topic in failing),
             "no_failure": self._no_failure(),
             "steps": [{"text": shown(text), "measured": tried} for text, tried in steps],
             "answers": answers,

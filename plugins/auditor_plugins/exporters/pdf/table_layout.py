@@ -11,6 +11,7 @@ from auditor_plugins.exporters.pdf.page import SIZES, Content, Page
 
 _SIZE = SIZES["table"]
 _INSET, _GAP = 4.0, 8.0
+_LINE, _LEADING = 1.22 * _SIZE, 0.5 * _SIZE
 # Words up to this wide stay whole. Longer ones are broken when room is short.
 _LONGEST_WHOLE_WORD = 105.0
 # A number may be followed by its interval, the end of its range or its unit.
@@ -22,7 +23,7 @@ _INTERVAL = re.compile(r"(?<=\d )(\([-\d.,e]{1,8}) to ([-\d.,e]{1,8}\))$")
 
 
 def lay_out_table(table: TableBlock, page: Page) -> Content:
-    """Each part repeats the first column."""
+    """Each part repeats the first column. Its `height` is a guess: typst breaks the lines."""
     count = len(table.columns)
     if not table.rows or not count:
         return {"parts": []}
@@ -36,7 +37,7 @@ def lay_out_table(table: TableBlock, page: Page) -> Content:
     # Words that follow right-aligned numbers would otherwise seem to belong to them.
     gaps = np.array([0.0] + [_GAP * (left and not right) for left, right in pairwise(numeric)])
     least, most = least + gaps, most + gaps
-    parts = []
+    parts, height, padding = [], 0.0, 2.6 if page.is_compact else 4.0
     for run in runs(least[1:].tolist(), page.width - least[0]) or [slice(0)]:
         chosen = [0, *range(1, count)[run]]
         widths = _share(least[chosen], most[chosen], page.width)
@@ -46,6 +47,9 @@ def lay_out_table(table: TableBlock, page: Page) -> Content:
             if numeric[at]:
                 column = [_INTERVAL.sub("\\1\u00a0to\u00a0\\2", cell) for cell in column]
             cells.append(column)
+        text_widths = [[lettering.width(cell, _SIZE) for cell in columns[at]] for at in chosen]
+        lines = np.ceil(np.transpose(text_widths) / (widths - 2 * _INSET)).max(axis=1).clip(1)
+        height += float((_LINE * lines - _LEADING + 2 * padding).sum())
         header, *rows = zip(*cells, strict=True)
         parts.append(
             {
@@ -56,7 +60,7 @@ def lay_out_table(table: TableBlock, page: Page) -> Content:
                 "rows": rows,
             }
         )
-    return {"parts": parts, "inset": _INSET, "padding": 2.6 if page.is_compact else 4.0}
+    return {"parts": parts, "inset": _INSET, "padding": padding, "height": height}
 
 
 def _needs(column: list[str], numeric: bool, page: Page) -> tuple[float, float]:
