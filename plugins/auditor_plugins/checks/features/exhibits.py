@@ -66,7 +66,8 @@ def change_chart(effects: list[FeatureEffect], data: Dataset) -> list[Block]:
     for effect in drawn[:_MOST_CHANGES]:
         ends = effect.change.value, effect.change.low, effect.change.high
         size = Estimate(*(readable_change(each, data) for each in ends))
-        intervals.append(Interval.of(effect.feature, OUTCOME_LABELS[effect.outcome], size))
+        label = effect.feature + (" (unstable)" if effect.outcome == "concern" else "")
+        intervals.append(Interval.of(label, "", size))
     chart = IntervalChart(
         title="How far each feature's effect changes between environments",
         caption=(
@@ -148,7 +149,7 @@ def feature_plots(
 ) -> list[Block]:
     """The outcome against the feature, and then the feature itself, in each environment."""
     places, some = _places(data, effect.environment)
-    supports = _CHANGE_CODES if effect.outcome == "concern" else ()
+    supports = (*_CHANGE_CODES, "concept-shift") if effect.outcome == "concern" else ()
     if not places:
         return []
     y, name = _outcome(data, of_class), outcome_name(data, of_class)

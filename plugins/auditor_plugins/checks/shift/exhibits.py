@@ -21,7 +21,7 @@ from auditor_plugins.checks.shift.differences import Difference
 from auditor_plugins.checks.shift.groups import Groups
 from auditor_plugins.checks.shift.phrases import format_share, format_size, input_name
 from auditor_plugins.checks.shift.sizes import Sizes
-from auditor_plugins.checks.shift.verdicts import CONCEPT, KINDS, LABEL, ShiftKind, ShiftVerdict
+from auditor_plugins.checks.shift.verdicts import ShiftKind, ShiftVerdict
 
 _MOST_ENVIRONMENTS_LISTED = 60
 _MOST_ENVIRONMENTS_DRAWN = 10
@@ -75,12 +75,21 @@ def bits_exhibits(
     return [chart, table]
 
 
-def environment_exhibits(data: Dataset, groups: Groups, sizes: Sizes) -> list[Block]:
-    chart, table = _outcome_chart(data, groups, sizes), _environment_table(data, groups, sizes)
+def environment_exhibits(
+    data: Dataset, groups: Groups, sizes: Sizes, verdicts: dict[ShiftKind, ShiftVerdict]
+) -> list[Block]:
+    """They show levels, so they do not stand for a shift that is mainly in some input's effect."""
+    shown = [k for k, v in verdicts.items() if not v.shown or v.shown[0].subject != "slope"]
+    table = _environment_table(
+        data, groups, sizes, (*(k.code for k in shown), "hidden-confounding")
+    )
+    chart = _outcome_chart(data, groups, sizes, tuple(k.code for k in shown if k.term in _SERIES))
     return [chart, table] if chart else [table]
 
 
-def _outcome_chart(data: Dataset, groups: Groups, sizes: Sizes) -> IntervalChart | None:
+def _outcome_chart(
+    data: Dataset, groups: Groups, sizes: Sizes, codes: tuple[str, ...]
+) -> IntervalChart | None:
     """Only where there are several environments to draw, and one size for each."""
     judged = groups.compared[groups.judged].tolist()
     if len(judged) < 2 or len(data.classes) > 2:
@@ -108,14 +117,16 @@ def _outcome_chart(data: Dataset, groups: Groups, sizes: Sizes) -> IntervalChart
     return IntervalChart(
         title="The outcome in each environment",
         caption=caption,
-        supports=(CONCEPT.code, LABEL.code),
+        supports=codes,
         axis=f"Odds ratio of {outcome_words(data, 1)}" if data.classes else "Standard deviations",
         intervals=intervals,
         reference=1 if data.classes else 0,
     )
 
 
-def _environment_table(data: Dataset, groups: Groups, sizes: Sizes) -> TableBlock:
+def _environment_table(
+    data: Dataset, groups: Groups, sizes: Sizes, codes: tuple[str, ...]
+) -> TableBlock:
     """Each environment's rows and outcome, and how far it lies from what it is set against."""
     present, counts = np.unique(data.environment, return_counts=True)
     shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_ENVIRONMENTS_LISTED])
@@ -160,7 +171,7 @@ def _environment_table(data: Dataset, groups: Groups, sizes: Sizes) -> TableBloc
     return TableBlock(
         title="Environments",
         caption=" ".join(caption),
-        supports=(*(kind.code for kind in KINDS), "hidden-confounding"),
+        supports=codes,
         columns=("Environment", "Rows", heading, *compared),
         rows=tuple(rows),
     )

@@ -86,7 +86,7 @@ def _with_outcomes(data: Dataset, minimum: float, alpha: float, context: CheckCo
         summary=" ".join(sentences),
         findings=tuple(findings),
         measures=tuple(measures),
-        blocks=(*environment_exhibits(data, groups, sizes), *blocks),
+        blocks=(*environment_exhibits(data, groups, sizes, verdicts), *blocks),
     )
 
 
