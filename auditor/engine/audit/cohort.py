@@ -77,7 +77,7 @@ class _Sites:
 
     def means(self, values: Floats | Mask, among: Floats | Mask | float = 1.0) -> Floats:
         weight = self.weight * among
-        return self.totals(weight * values) / self.totals(weight).clip(1e-300)
+        return np.asarray(self.totals(weight * values) / self.totals(weight).clip(1e-300))
 
     def subjects(self, rows: Mask) -> Ints:
         if not rows.any():
@@ -171,7 +171,7 @@ def _main_inputs(data: Dataset) -> list[pd.Series]:
     columns = {name: values for name, values in input_columns(data).items() if name not in barred}
     first = [*data.z.columns, *data.subgroups.columns, *filter(_DEMOGRAPHIC.fullmatch, columns)]
     rest = [name for name in columns if name not in first][:_MOST_RANKED]
-    sample = replace(data.without_inputs(), x=data.x[rest]).sample(_ROWS_TO_RANK, seed=0).known()
+    sample = replace(data, arrays=None).sample(_ROWS_TO_RANK, seed=0).known()
     rest.sort(key=lambda name: -_explained(sample.x[name], sample))
     return [columns[name] for name in dict.fromkeys(first + rest) if name in columns]
 
@@ -179,12 +179,12 @@ def _main_inputs(data: Dataset) -> list[pd.Series]:
 def _explained(values: pd.Series, data: Dataset) -> float:
     """The outcome's variance between a few bins of the column, up to a constant factor."""
     outcome = next(iter(target_columns(data, most=1).values()))
-    weight = (1 if data.weight is None else data.weight) * values.notna().to_numpy(dtype=float)
+    weight: Floats = np.where(values.notna(), 1.0 if data.weight is None else data.weight, 0.0)
     if not weight.any():
         return -1.0
     bins = Bins.of(values, ranges=4, levels=4)
     centred = outcome - np.average(outcome, weights=weight)
-    return float(bins.totals(weight) @ bins.means(centred, weight) ** 2)
+    return float(np.dot(bins.totals(weight), bins.means(centred, weight) ** 2))
 
 
 def _described(values: pd.Series, sites: _Sites) -> tuple[str, list[str]]:
