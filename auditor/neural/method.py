@@ -64,6 +64,8 @@ class NetworkMethod(Method):
     batch: ClassVar[int] = 128
     patience: ClassVar[int] = 8
     """Checks on held-back rows, about one per epoch, that may pass without a gain."""
+    averaging: ClassVar[int] = 1
+    """The weights that are kept are a moving average over about this many steps."""
     reads_levels: ClassVar[bool] = False
     """Whether the trunk takes a category as one code, to embed, and not as indicators."""
     settings: TrainingSettings
@@ -93,7 +95,12 @@ class NetworkMethod(Method):
 
         own = self.settings
         schedule = Schedule(
-            own.steps, self.batch, own.learning_rate, own.weight_decay, self.patience
+            own.steps,
+            self.batch,
+            own.learning_rate,
+            own.weight_decay,
+            self.patience,
+            self.averaging,
         )
         inputs, table = Inputs.fit(train, own.backbone, self.reads_levels, context)
         at_once = _EMBEDDED_ROWS_AT_ONCE if self.reads_levels else _ROWS_AT_ONCE

@@ -35,6 +35,8 @@ class Schedule:
 
     With None, every row is trained on, the step size falls to 0 and the last weights are kept.
     """
+    averaging: int = 1
+    """The weights that are validated and kept are a moving average over about this many steps."""
 
 
 class AdamW:
@@ -119,8 +121,9 @@ def _train(
     scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
     batch = BatchSize(min(schedule.batch, len(rows)))
     optimiser = AdamW(both, schedule.weight_decay)
+    average = optimiser.weights.clone() if schedule.averaging > 1 else optimiser.weights
     # Buffers, such as a batch normalisation's running means, belong with their step's weights.
-    state = [optimiser.weights, *network.buffers()]
+    state = [average, *network.buffers()]
 
     def scored(index: Tensor, features: Tensor, step: int, inputs: Sequence[Tensor] = ()) -> Batch:
         return Batch(
@@ -144,10 +147,13 @@ def _train(
 
     @torch.no_grad()
     def validation_loss(step: int) -> float:
+        latest = optimiser.weights.clone()
+        optimiser.weights.copy_(average)
         both.eval()
         features = in_batches(trunk, read, held_back, batch, device)
         seen = scored(torch.as_tensor(held_back, device=device), features, step)
         loss = float(objective.validation_loss(seen))
+        optimiser.weights.copy_(latest)
         both.train()
         return loss
 
@@ -158,6 +164,9 @@ def _train(
         fading = 1 - step / schedule.steps if schedule.patience is None else 1
         scaler.step(cast(torch.optim.Optimizer, optimiser), schedule.learning_rate * fading)
         scaler.update()
+        if schedule.averaging > 1:
+            # Early steps change much, so the average then reaches back less far.
+            average.lerp_(optimiser.weights, 1 / min(schedule.averaging, 1 + step / 4))
         context.progress(step / schedule.steps)
         due = schedule.patience and not (step + 1) % interval
         if not due and step + 1 < schedule.steps:
@@ -171,6 +180,7 @@ def _train(
         raise FloatingPointError("Training gave no finite loss. Lower the learning rate.")
     for each, kept in zip(state, best, strict=True):
         each.copy_(kept)
+    optimiser.weights.copy_(average)
     both.eval()
     if batch.rows < min(schedule.batch, len(rows)):
         context.note(f"The GPU ran out of memory, so the batch was cut to {batch.rows} rows.")
