@@ -58,14 +58,19 @@ def abridged(block: AnyExhibit, most: int, keep: Collection[str] = ()) -> AnyExh
         return _noting(block, _part(shown, "plots"), panels=tuple(compress(block.panels, shown)))
     if block.kind == "heat_map" and len(block.rows) > most:
         shown = _chosen(block.rows, most, keep)
-        rows, values = tuple(compress(block.rows, shown)), tuple(compress(block.values, shown))
-        return _noting(block, _part(shown, "rows"), rows=rows, values=values)
+        names, values = tuple(compress(block.rows, shown)), tuple(compress(block.values, shown))
+        return _noting(block, _part(shown, "rows"), rows=names, values=values)
     return block
 
 
 def is_named(label: str, names: Collection[str]) -> bool:
     """Whether a row's label is one of `names`, perhaps with an aside such as its size."""
-    return label in names or label.rpartition(" (")[0] in names
+    return label in names or without_aside(label) in names
+
+
+def without_aside(label: str) -> str:
+    """Such as "North" for "North (303 rows)"."""
+    return label.rpartition(" (")[0] or label
 
 
 def _chosen(names: Sequence[str], most: int, keep: Collection[str]) -> list[bool]:

@@ -6,8 +6,9 @@ information. Here a plugin gets its title, and the others are left out. This is 
 
 import re
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
+from auditor.api.blocks import AnyExhibit, IntervalChart, PanelChart, TableBlock, XYChart
 from auditor.api.formats import uncapitalised
 from auditor.api.report import Provenance
 
@@ -86,6 +87,24 @@ class PlainWords:
             return f'{kind}"{self.titles.get(kind + id) or self.name(id)}"'
 
         return re.sub(r'(remedy )?"([^"]*)"', title, text)
+
+
+def with_titles(block: AnyExhibit, words: PlainWords) -> AnyExhibit:
+    """With each method called by its title, in the heading, the rows and the key."""
+
+    def titled(record: Any, *fields: str) -> Any:
+        return record.model_copy(update={key: words.label(getattr(record, key)) for key in fields})
+
+    changes: dict[str, Any] = {"title": words.label(block.title)}
+    if isinstance(block, IntervalChart):
+        changes["intervals"] = tuple(titled(each, "label", "series") for each in block.intervals)
+    elif isinstance(block, XYChart):
+        changes["series"] = tuple(titled(each, "name") for each in block.series)
+    elif isinstance(block, PanelChart):
+        changes["panels"] = tuple(titled(each, "title") for each in block.panels)
+    elif isinstance(block, TableBlock):
+        changes["rows"] = tuple(tuple(map(words.label, row)) for row in block.rows)
+    return block.model_copy(update=changes)
 
 
 def _is_technical(text: str) -> bool:

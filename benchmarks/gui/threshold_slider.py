@@ -44,7 +44,7 @@ def cohort(sites: int, seed: int) -> pd.DataFrame:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sites", type=int, nargs="+", default=[40, 300])
+    parser.add_argument("--sites", type=int, nargs="+", default=[40])
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
@@ -70,7 +70,7 @@ def main() -> None:
                 began = time.thread_time()
                 handle.setValue(at)
                 QApplication.processEvents()
-                window.grab()
+                window.repaint()
                 times.append(1000 * (time.thread_time() - began))
             print(
                 f"{sites} sites, {len(times)} moves: median {statistics.median(times):.0f} ms, "

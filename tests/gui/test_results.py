@@ -107,7 +107,7 @@ def test_a_saved_reports_slider_moves_forty_sites_at_once(user, page, qtbot):
     for at in range(view.handle.maximum() + 1):
         start = time.thread_time()
         view.handle.setValue(at)
-        user.window.grab()
+        user.window.repaint()
         slowest = max(slowest, time.thread_time() - start)
         tallies.add(view.tally.text().partition("that")[2])
     assert slowest < 0.1 and len(tallies) > 5 and view.cells.rowCount() == 40

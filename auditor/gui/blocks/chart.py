@@ -19,7 +19,7 @@ from auditor.gui.widgets.text import Label, elided, tooltip
 
 _SYMBOLS = ("o", "s", "t1", "d", "t")
 """pyqtgraph's names for `MARKERS`."""
-_WIDEST_LABEL = 240
+_WIDEST_LABEL, _SHORT_AXIS = 240, 320
 _SLIP = 4
 """Pixels that the pointer may move in a click. Any more is a drag, which zooms."""
 _KEY_COLUMNS = 3
@@ -131,8 +131,12 @@ class Chart(IgnoresWheel, pg.PlotWidget):  # type: ignore[misc]
         if event is None:
             return
         self._write_names()
-        # The name is centred under the plot, so it can reach as far as the nearer edge.
         left, right = (self.getAxis(side).fixedWidth or 0 for side in ("left", "right"))
+        # pyqtgraph lets the numbers on a short axis run into one another.
+        self.getAxis("bottom").setTickDensity(
+            1.6 if self.width() - left - right > _SHORT_AXIS else 0.9
+        )
+        # The name is centred under the plot, so it can reach as far as the nearer edge.
         beside = max(70, abs(left - right) + 24)
         for side, text in self._axis_names.items():
             room = self.width() - beside if side == "bottom" else self.height() - 50

@@ -2,26 +2,23 @@
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtWidgets import QGridLayout, QSizePolicy, QWidget
+from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from auditor.api import Panel, PanelChart
 from auditor.gui import theme
 from auditor.gui.blocks.links import LinkLabel
 from auditor.gui.blocks.plots import xy_chart
 from auditor.gui.widgets.layout import column, panel
+from auditor.gui.widgets.reflowing import Tiles
 from auditor.gui.widgets.text import Label
 
-_COLUMNS, _HEIGHT = 3, 220
+_COLUMNS, _HEIGHT, _NARROWEST = 3, 220, 210
 _TALLEST_BAR = 0.2
 """As a share of the range of y."""
 
 
 def draw_panels(block: PanelChart) -> QWidget:
-    grid = QGridLayout()
-    for number, each in enumerate(block.panels):
-        grid.addWidget(_draw(each, block), *divmod(number, _COLUMNS))
-    for at in range(_COLUMNS):
-        grid.setColumnStretch(at, 1)
+    grid = Tiles([_draw(each, block) for each in block.panels], _COLUMNS, _NARROWEST)
     axes = Label(block.y_axis, "muted")
     return panel(column(axes, grid))
 

@@ -9,7 +9,7 @@ from PySide6.QtCore import QBuffer
 from PySide6.QtGui import QPixmap
 from PySide6.QtWidgets import QApplication, QFrame, QWidget
 
-from auditor.api import Block, InputError, IntervalChart, TableBlock, TextBlock
+from auditor.api import Block, InputError, TableBlock, TextBlock
 from auditor.api.legible import legible
 from auditor.engine.files import write_atomically
 from auditor.gui import theme
@@ -35,24 +35,13 @@ RENDERERS: dict[str, Callable[[Any], QWidget]] = {
 }
 
 
-def render_block(
-    block: Block, reword: Callable[[str], str] = str, retitle: Callable[[str], str] = str
-) -> QFrame:
-    """A block that is malformed costs only its own card. The functions are for its own prose."""
+def render_block(block: Block, reword: Callable[[str], str] = str) -> QFrame:
+    """A block that is malformed costs only its own card. `reword` is for its text or caption."""
     try:
         if isinstance(block, TextBlock):
             block = block.model_copy(update={"text": reword(block.text)})
         else:
-            texts: dict[str, Any] = {
-                "title": retitle(block.title),
-                "caption": reword(block.caption),
-            }
-            if isinstance(block, IntervalChart):
-                texts["intervals"] = tuple(
-                    each.model_copy(update={"series": retitle(each.series)})
-                    for each in block.intervals
-                )
-            block = legible(block.model_copy(update=texts))
+            block = legible(block.model_copy(update={"caption": reword(block.caption)}))
         body = RENDERERS[block.kind](block)
     except Exception as error:
         logging.getLogger("auditor").exception('Drawing "%s" failed.', block.title)

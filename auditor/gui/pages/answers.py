@@ -28,7 +28,7 @@ from auditor.gui.widgets.reflowing import Flow, SideBySide
 from auditor.gui.widgets.text import Label, button
 
 Links = Mapping[str, Callable[[], object]]
-_MOST_OFFERS, _MOST_ROWS_IN_THE_PICTURE = 3, 20
+_MOST_OFFERS, _MOST_ROWS_IN_THE_PICTURE = 3, 16
 _TWO_COLUMNS = 880
 """The least width, in pixels, at which a chart is readable beside the answers."""
 _WAS_IT_TRAINED = (
@@ -151,7 +151,8 @@ class AnswerViews:
         if (evidence := lead_picture(self.report)) is None:
             return None
         block = about_models(evidence.block, self.report, self._models[:1])
-        return self.views.block(abridged(block, _MOST_ROWS_IN_THE_PICTURE))
+        named = [each.environment for each in evidence.topic.findings if each.environment]
+        return self.views.block(abridged(block, _MOST_ROWS_IN_THE_PICTURE, named))
 
 
 def _links(links: Links) -> Flow:

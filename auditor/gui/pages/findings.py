@@ -25,7 +25,7 @@ from auditor.api import (
     provenance_tables,
     topics,
 )
-from auditor.api.plain_words import PlainWords
+from auditor.api.plain_words import PlainWords, with_titles
 from auditor.api.provenance_tables import measures_table
 from auditor.api.topics import distinct_topics
 from auditor.gui.blocks.chart import Chart
@@ -126,7 +126,8 @@ class ReportViews:
             for title, text in {"Splits": provenance.splits, "What was assumed": assumed}.items():
                 if text:
                     yield render_block(TextBlock(title=title, text=text))
-            yield from map(self.block, provenance_tables(provenance))
+            # These keep the ids, by which a study names its plugins.
+            yield from (self.block(each, titled=False) for each in provenance_tables(provenance))
 
     def loose_notes(
         self, notes: Sequence[Note], report: Report, settle: Callable[[Note, Position | None], None]
@@ -173,9 +174,11 @@ class ReportViews:
             return panel(column(cards[0](), Folded("The others", cards[1:], topic.others)))
         return panel(column(*(make() for make in cards), spacing=6))
 
-    def block(self, block: Block) -> QWidget:
+    def block(self, block: Block, titled: bool = True) -> QWidget:
         """Its sites and subgroups are links, or else its columns if it names more of those."""
-        made = render_block(block, self.reword, self.words.label)
+        if titled and not isinstance(block, TextBlock):
+            block = with_titles(block, self.words)
+        made = render_block(block, self.reword)
         groups = labelled_groups(block, self.groups)
         columns = {name for name in labels(block) if name in self.columns}
         parts: list[CellsView | Chart] = [*made.findChildren(CellsView), *made.findChildren(Chart)]

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from auditor.api import Finding, IntervalChart, Report, TableBlock, format_count, topics
 from auditor.api.answers import answered_models
-from auditor.api.chapters import about_models
+from auditor.api.chapters import about_models, headline_of
 from auditor.api.sweeps import SiteVerdict
 from auditor.gui.pages.findings import ReportViews, beside_mark, pinned
 from auditor.gui.state.groups import Group, beside_the_others, exhibits_with
@@ -124,7 +124,7 @@ class GroupViews:
 
     def _concerns(self, group: Group) -> str:
         headlines = (
-            topic.headline or self.views.sections[topic.section].title
+            headline_of(topic, self.report)
             for topic in self.views.topics
             if topic.outcome == "concern" and self._about(group, topic.findings)
         )

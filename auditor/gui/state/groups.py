@@ -1,6 +1,5 @@
 """The sites and subgroups that a report speaks of, and what it says of each."""
 
-import re
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,10 +19,10 @@ from auditor.api import (
     format_number,
 )
 from auditor.api.formats import format_group
+from auditor.api.legible import without_aside
 from auditor.api.report import About
 from auditor.gui.state.wording import measure_label
 
-_ASIDE = re.compile(r" \([^()]*\)$")
 _SPLITS = {"id": "in distribution", "ood": "as a new site"}
 _NAMING_COLUMNS = 3
 
@@ -49,7 +48,10 @@ class Group:
 
     def is_named_in(self, finding: Finding) -> bool:
         """A finding about several sites has none as its key, and quotes their names."""
-        return self.owns(finding) or (not self.subgroup and f'"{self.level}"' in finding.message)
+        if self.subgroup or finding.environment:
+            return self.owns(finding)
+        # A number in quotes is as likely to be the level of some input.
+        return f'{"in " if self.level.isdigit() else ""}"{self.level}"' in finding.message
 
 
 def groups_of(item: About) -> list[Group]:
@@ -69,7 +71,7 @@ def groups_in(report: Report) -> dict[str, Group]:
 
 def labelled_groups(block: Block, groups: Mapping[str, Group]) -> dict[str, Group]:
     """By the labels in this block that stand for them, such as "North (303 rows)"."""
-    named = ((text, groups.get(text) or groups.get(_ASIDE.sub("", text))) for text in labels(block))
+    named = ((text, groups.get(text) or groups.get(without_aside(text))) for text in labels(block))
     return {text: group for text, group in named if group}
 
 

@@ -1,8 +1,10 @@
 """Layouts that wrap or stack when the page is narrow."""
 
+from collections.abc import Sequence
+
 from PySide6.QtCore import QRect, QSize
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QBoxLayout, QLayout, QLayoutItem, QSizePolicy, QWidget
+from PySide6.QtWidgets import QBoxLayout, QGridLayout, QLayout, QLayoutItem, QSizePolicy, QWidget
 
 from auditor.gui.widgets.layout import row
 
@@ -80,3 +82,28 @@ class SideBySide(QWidget):
         ways = QBoxLayout.Direction
         is_wide = event.size().width() >= self._least
         self._halves.setDirection(ways.LeftToRight if is_wide else ways.TopToBottom)
+
+
+class Tiles(QWidget):
+    """A grid of up to `most` columns, with fewer where they would be narrower than `least`."""
+
+    def __init__(self, tiles: Sequence[QWidget], most: int, least: int) -> None:
+        super().__init__()
+        self._tiles, self._most, self._least, self._columns = tiles, most, least, 0
+        self._grid = QGridLayout(self)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        for tile in tiles:
+            take_any_width(tile)
+        self._arrange(most)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._arrange(max(1, min(self._most, event.size().width() // self._least)))
+
+    def _arrange(self, columns: int) -> None:
+        if columns != self._columns:
+            self._columns = columns
+            for number, tile in enumerate(self._tiles):
+                self._grid.removeWidget(tile)
+                self._grid.addWidget(tile, *divmod(number, columns))
+            for at in range(self._most):
+                self._grid.setColumnStretch(at, int(at < columns))

@@ -148,7 +148,7 @@ class Sweeper:
         if note := weighting_note(self._data):
             sentences.append(note.strip())
         if model.doubt:
-            sentences.append(f"They may be too good, since {model.doubt[0]}.")
+            sentences.append(f"The figures may be too good, since {model.doubt[0]}.")
         return " ".join(sentences)
 
     def _criteria(self, found: Assessment) -> str:
@@ -160,7 +160,7 @@ class Sweeper:
                 for each in parse_requirements(self._data.roles.require)
             )
         whose = "your" if found.criteria.are_stated else "the default"
-        doubt = f" They may be too good, since {found.model.doubt[0]}." if found.model.doubt else ""
+        doubt = f" They may be too kind, since {found.model.doubt[0]}." if found.model.doubt else ""
         return f"Verdicts are against {whose} criteria: {said}.{doubt}"
 
 

@@ -8,11 +8,11 @@ from auditor.api.answers import ListedAnswer, answer_label, answered_models
 from auditor.api.blocks import AnyExhibit
 from auditor.api.chapters import Chapter, Evidence, about_models, headline_of, is_fault
 from auditor.api.legible import abridged, legible
-from auditor.api.plain_words import quoted_names
+from auditor.api.plain_words import quoted_names, with_titles
 from auditor.api.provenance_tables import flow_table
 from auditor_plugins.exporters.pdf import description
 from auditor_plugins.exporters.pdf.page import MARGIN, Content, Page, shortened
-from auditor_plugins.exporters.pdf.sections import advice, lay_out_block, with_titles
+from auditor_plugins.exporters.pdf.sections import advice, lay_out_block
 from auditor_plugins.exporters.pdf.settings import PAPERS, PdfSettings
 
 _MOST_ANSWERS, _MOST_ADVICE, _MOST_ROWS, _LONGEST_TEXT = 2, 3, 16, 700

@@ -12,11 +12,11 @@ from auditor.api.chapters import Chapter, about_models, headline_of, lead_pictur
 from auditor.api.decision import Decision, decisions
 from auditor.api.formats import uncapitalised
 from auditor.api.legible import abridged, legible
-from auditor.api.plain_words import quoted_names, sentences
+from auditor.api.plain_words import quoted_names, sentences, with_titles
 from auditor_plugins.exporters.pdf import description
 from auditor_plugins.exporters.pdf.description import names
 from auditor_plugins.exporters.pdf.page import FIRST_MARGIN, MARGIN, Content, Page, shortened
-from auditor_plugins.exporters.pdf.sections import lay_out_block, with_titles
+from auditor_plugins.exporters.pdf.sections import lay_out_block
 from auditor_plugins.exporters.pdf.settings import PdfSettings
 
 

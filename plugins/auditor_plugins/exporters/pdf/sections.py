@@ -6,18 +6,12 @@ from typing import Any
 from auditor.api import (
     Block,
     Finding,
-    IntervalChart,
-    PanelChart,
     Section,
-    TableBlock,
     TextBlock,
     Topic,
-    XYChart,
     topics,
 )
-from auditor.api.blocks import AnyExhibit
 from auditor.api.legible import legible
-from auditor.api.plain_words import PlainWords
 from auditor.api.provenance_tables import measures_table
 from auditor.api.topics import section_outcome, section_title
 from auditor_plugins.exporters.pdf.colour_maps import draw_heat_map, draw_volume_slices
@@ -122,21 +116,3 @@ def lay_out_block(block: Block, page: Page) -> Content:
     return {"form": form, "title": page.prose(block.title), "caption": caption} | render(
         block, page
     )
-
-
-def with_titles(block: AnyExhibit, words: PlainWords) -> AnyExhibit:
-    """With each method called by its title, in the heading, the rows and the key."""
-
-    def titled(record: Any, *fields: str) -> Any:
-        return record.model_copy(update={key: words.label(getattr(record, key)) for key in fields})
-
-    changes: dict[str, Any] = {"title": words.label(block.title)}
-    if isinstance(block, IntervalChart):
-        changes["intervals"] = tuple(titled(each, "label", "series") for each in block.intervals)
-    elif isinstance(block, XYChart):
-        changes["series"] = tuple(titled(each, "name") for each in block.series)
-    elif isinstance(block, PanelChart):
-        changes["panels"] = tuple(titled(each, "title") for each in block.panels)
-    elif isinstance(block, TableBlock):
-        changes["rows"] = tuple(tuple(map(words.label, row)) for row in block.rows)
-    return block.model_copy(update=changes)
