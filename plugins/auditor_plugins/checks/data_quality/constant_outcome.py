@@ -14,6 +14,7 @@ from auditor.api import (
     Dataset,
     Finding,
     Floats,
+    Ints,
     Mask,
     count_distinct,
     format_names,
@@ -66,12 +67,15 @@ class _Stretch:
 
 
 def constant_outcome_findings(
-    data: Dataset, explained: set[str], alpha: float, seed: int
+    data: Dataset, explained: set[str], alpha: float, seed: int, followed: Dataset | None = None
 ) -> list[Finding]:
-    """`explained` are columns that other findings already show to give the outcome away."""
+    """`explained` are columns that other findings already show to give the outcome away.
+
+    `followed` is a survival study with its censored rows and its whole times.
+    """
     axes = [
         each
-        for each in _axes(data)
+        for each in _axes(data, followed)
         if each.kind in ("date", "period") or each.name not in explained
     ]
     found = []
@@ -102,7 +106,7 @@ def constant_outcome_findings(
     return [Finding(code="constant-outcome", outcome="clear", message=message, brief=brief)]
 
 
-def _axes(data: Dataset) -> Iterator[_Axis]:
+def _axes(data: Dataset, followed: Dataset | None) -> Iterator[_Axis]:
     columns = dict(data.x.items()) | dict(data.z.items())
     for name, values in data.dates.items():
         # The date of a death, or of the last visit, follows from the outcome and is no fault.
@@ -119,18 +123,32 @@ def _axes(data: Dataset) -> Iterator[_Axis]:
         if name not in personal and (name not in data.dates or is_category(values)):
             values = values.astype("category") if name in data.nested else values
             yield _Axis("period" if _is_named_like_time(str(name)) else "column", str(name), values)
-    if not _is_sorted_by_target(data):
-        yield _Axis("row", "", pd.Series(data.row + 1.0))
+    if not _is_sorted(data.y, data):
+        by_outcome = np.isin(data.environment, _sorted_by_follow_up(followed) if followed else [])
+        yield _Axis("row", "", pd.Series(data.row + 1.0).mask(by_outcome))
 
 
 def _is_named_like_time(name: str) -> bool:
     return bool(_TIME.search(re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
 
 
-def _is_sorted_by_target(data: Dataset) -> bool:
-    """Whether the target goes almost only up, or only down, within each environment."""
+def _sorted_by_follow_up(data: Dataset) -> list[int]:
+    """The environments whose rows are in the order of their times, or of how those ended."""
+    sites = (
+        data.without_inputs().take(data.environment == code) for code in np.unique(data.environment)
+    )
+    return [
+        int(rows.environment[0])
+        for rows in sites
+        if (times := rows.follow_up)
+        and (_is_sorted(times.status, rows) or _is_sorted(times.time, rows))
+    ]
+
+
+def _is_sorted(values: Floats | Ints, data: Dataset) -> bool:
+    """Whether the values go almost only up, or only down, within each environment."""
     order = np.lexsort((data.row, data.environment))
-    steps = np.diff(data.y[order].astype(float))[np.diff(data.environment[order]) == 0]
+    steps = np.diff(values[order].astype(float))[np.diff(data.environment[order]) == 0]
     fewer, more = sorted([(steps > 0).sum(), (steps < 0).sum()])
     return bool(fewer < max(10, more / 4))
 

@@ -218,7 +218,8 @@ def _in_parts(parts: list[_Part], data: Dataset, limits: _Limits, seed: int) -> 
 def _how(miss: Miss, data: Dataset) -> str:
     error, target = max(0.0, miss.error.value), f'"{data.roles.target}"'
     if miss.kind == "class":
-        return f"tells the class of {target} with {error:.{1 if error < 0.15 else 0}%} errors"
+        what = f"who has the {data.classes[1]}" if data.follow_up else f"the class of {target}"
+        return f"tells {what} with {error:.{1 if error < 0.15 else 0}%} errors"
     if miss.kind == "equal":
         return f"equals {target} in {1 - error:.0%} of the rows"
     digits = 0 if error > 0.02 else 1 if error > 0.002 else 2

@@ -62,12 +62,12 @@ def data_section(data: Dataset, settings: DataSettings, context: CheckContext) -
         if len(data) > leaks.MOST_ROWS:
             context.note(f"Leaks were looked for in {leaks.MOST_ROWS:,} sampled rows.")
     explained |= {str(f.feature) for f in findings if (f.code, f.outcome) == ("leak", "concern")}
-    findings += constant_outcome_findings(data, explained, alpha, context.seed)
+    followed = context.followed.data if context.followed else None
+    findings += constant_outcome_findings(data, explained, alpha, context.seed, followed)
 
     # The rest needs no outcome, so it also covers censored rows, and environments that have none.
-    if context.followed:
-        everything = context.followed.data.x
-        data = replace(context.followed.data, x=everything[data.x.columns])
+    if followed:
+        everything, data = followed.x, replace(followed, x=followed.x[data.x.columns])
     parts = [Section(findings=(*findings, *_duplicate_rows(data))), _subject_overlap(data)]
     rows = with_unlabelled(replace(data, x=everything))
     ids = [each.column for each in data.identifiers if each.kind != "people"]
