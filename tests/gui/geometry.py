@@ -51,7 +51,7 @@ def _is_clipped(widget):
         wanted = widget.sizeHint()
         return wanted.width() > widget.width() or wanted.height() > widget.height()
     if isinstance(widget, QComboBox | QLineEdit):
-        return widget.height() < widget.minimumSizeHint().height()
+        return widget.height() < widget.fontMetrics().height() + 6
     return False
 
 

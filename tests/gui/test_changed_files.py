@@ -133,6 +133,13 @@ def test_a_link_into_an_annex_keeps_its_own_name(user, table, tmp_path):
     assert user.bench.file_actions.save() and "annex" not in (tmp_path / "study.toml").read_text()
 
 
+def test_a_search_ends_when_the_data_page_takes_another_file(user, frame, tmp_path):
+    user.bench.roles.search.setText("site")
+    frame.to_csv(tmp_path / "later.csv", index=False)
+    user.session.update_source(files=(tmp_path / "later.csv",))
+    assert user.bench.roles.search.text() == ""
+
+
 def test_a_search_does_not_outlast_its_file(user, frame, tmp_path):
     user.bench.roles.search.setText("site")
     frame.to_csv(tmp_path / "other.csv", index=False)

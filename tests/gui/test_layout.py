@@ -1,6 +1,5 @@
 """Pages fit a small screen in both themes, whatever the data's size and names."""
 
-import os
 import time
 from dataclasses import replace
 
@@ -81,11 +80,9 @@ def test_nothing_before_the_run_is_clipped_or_overlaps(crowded, mode, size, tmp_
     def faults(place):
         window.go(place)
         crowded.session.changed.emit()
-        crowded.wait()
-        for _ in range(5):
+        # Each turn of the event loop takes a change of size one layout further out.
+        for _ in range(6):
             crowded.wait()
-        if folder := os.environ.get("SHOTS"):
-            window.grab().save(f"{folder}/{mode}-{place}-{document.goal}.png")
         assert window.size().toTuple() == size, place
         return [f"{place}: {each}" for each in layout_faults(window.centralWidget())]
 
@@ -102,7 +99,7 @@ def test_nothing_before_the_run_is_clipped_or_overlaps(crowded, mode, size, tmp_
         fold.unfold(True)
     for entry in bench.plugins.entries:
         entry.disclose.click()
-    assert seen + faults("plugins") == []
+    assert not "\n".join(seen + faults("plugins"))
 
 
 def test_whatever_takes_input_has_an_accessible_name(crowded):

@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt
 
 from auditor.api import Roles
 from auditor.engine.reports.report_file import load_report
+from auditor.gui.drafts import Draft
 from auditor.gui.state.goals import GOALS
 from auditor.tools import made_up_patients
 
@@ -139,6 +140,22 @@ def test_the_full_table_and_other_questions_share_the_study(user, begin, sepsis)
     while session.document.past:
         session.undo()
     assert session.study.roles == Roles()
+
+
+def test_a_model_s_file_displaces_a_column_that_was_only_guessed(user, begin, sepsis, tmp_path):
+    begin(user, "sites", sepsis.rename(columns={"risk": "oxygen"}))
+    assert user.session.study.roles.predictions == ("oxygen",)
+    (tmp_path / "model.json").write_text("{}")
+    user.will_answer(tmp_path / "model.json")
+    user.click("Or a model file")
+    assert user.session.study.models == (tmp_path / "model.json",) and "model.json" in user.reads()
+    assert "oxygen" in user.bench.guide.inputs.grid.entries.ticked
+
+
+def test_a_crash_keeps_the_question_and_what_it_has_yet_to_ask(user, begin, sepsis):
+    begin(user, "confounder", sepsis)
+    restored = Draft.of(user.session.document).restored(user.session.registry)
+    assert (restored.goal, restored.guided, restored.unconfirmed) == ("confounder", True, ["age"])
 
 
 def test_a_problem_with_the_run_is_shown_on_the_question_s_page(user, begin, sepsis):

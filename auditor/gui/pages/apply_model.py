@@ -29,14 +29,14 @@ from auditor.gui.blocks.render import render_block
 from auditor.gui.operations import Operation
 from auditor.gui.session import Session
 from auditor.gui.state.answers import OptionPrompt
-from auditor.gui.state.choices import table_suffixes
+from auditor.gui.state.choices import ENCODINGS, table_suffixes
 from auditor.gui.state.document import Document
 from auditor.gui.state.study_files import check_destination
 from auditor.gui.widgets import dialogs
 from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.folded import Folded
 from auditor.gui.widgets.layout import clear, column, form_row, panel, row, scrolling
-from auditor.gui.widgets.pickers import FileList, Picker, TextField
+from auditor.gui.widgets.pickers import FileList, OpenPicker, Picker
 from auditor.gui.widgets.text import Label, button
 
 _FIRST_ROWS = 8
@@ -47,6 +47,8 @@ _COLUMNS = {
     "image_column": ("Column of paths", "None", "In place of a folder of scans."),
     "environment": ("Environment", "As in training", "Each row's site."),
     "target": ("Target", "As in training", "A few outcomes, blank where they are not known."),
+    "event": ("Event", "As in training", "How the follow-up of those outcomes ended."),
+    "weight": ("Weight", "As in training", "The sampling weights of the new rows."),
 }
 
 
@@ -71,9 +73,10 @@ class ApplyDialog(QDialog):
         self.joins = FileList(
             "files to join", [*suffixes, *ARRAY_SUFFIXES], partial(self._choose, "join")
         )
-        encoding = TextField(
+        encoding = OpenPicker(
             "Encoding", "UTF-8", lambda text: self._choose("encoding", text or None)
         )
+        encoding.offer(ENCODINGS, "")
         encoding.setMaximumWidth(200)
         self.pickers = {
             key: Picker(_COLUMNS[key][0], partial(self._choose, key)) for key in _COLUMNS
@@ -185,6 +188,8 @@ class ApplyDialog(QDialog):
             "image_column": scans,
             "environment": bool(card and card.environment),
             "target": bool(card and card.target),
+            "event": bool(card and card.target and card.target.event),
+            "weight": bool(card and card.learns_from_site),
         }
 
     def _choose(self, key: str, value: Any) -> None:

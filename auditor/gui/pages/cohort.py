@@ -66,7 +66,7 @@ class CohortCard(QFrame):
 
         by_folder = row(
             button("Choose a folder of scans…", self.choose_folder),
-            Label("matched to the subjects in", wrap=False),
+            Label("matched by", wrap=False),
             self.subject,
             grow=self.subject,
         )
@@ -96,7 +96,7 @@ class CohortCard(QFrame):
         suggested = suggested_roles(document.tagging) if document.tagging else {}
         first = [(f"{n} (suggested)", n) for n, part in suggested.items() if part == "subject"]
         self.subject.offer(
-            [("Choose a column", None), *first, *names], document.study.roles.subject
+            [("The subject's column", None), *first, *names], document.study.roles.subject
         )
         self.paths.offer([("No column", None), *names], source.image_column)
         self._folder.setText(str(source.images or ""))

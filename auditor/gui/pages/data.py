@@ -13,7 +13,7 @@ from auditor.gui import theme
 from auditor.gui.blocks.table import Cells, Data, Index
 from auditor.gui.pages.cohort import CohortCard
 from auditor.gui.session import Session
-from auditor.gui.state.choices import loaders_for, table_suffixes
+from auditor.gui.state.choices import ENCODINGS, loaders_for, table_suffixes
 from auditor.gui.state.fields import form_fields
 from auditor.gui.state.study_files import lost_paths
 from auditor.gui.widgets.banner import Banner
@@ -34,7 +34,6 @@ from auditor.gui.widgets.question import QuestionForm
 from auditor.gui.widgets.settings_form import SettingsForm
 from auditor.gui.widgets.text import Label, button, tooltip
 
-_ENCODINGS = ("cp1252", "latin-1", "utf-16", "cp1250", "cp1251", "mac-roman", "gb18030", "cp932")
 _ENCODING_HELP = "Excel on Windows in western Europe and the Americas saves text as cp1252."
 _JOIN_HELP = "More columns or embeddings can be joined to these rows, by the tagged subject."
 _MOST_NOTES = 200
@@ -94,7 +93,7 @@ class DataPage(QWidget):
             size = f"{columns}, {format_count(preview.rows, 'row')}"
             self.summary.say(f"{size} with a scan" if preview.matching else size)
             self.preview.offer(preview)
-        self.encoding.offer(("utf-8", *_ENCODINGS), source.encoding or "utf-8")
+        self.encoding.offer(ENCODINGS, source.encoding or "utf-8")
 
         loaders = [x for x in loaders_for(source, session.registry) if form_fields(x)]
         for loader in loaders:

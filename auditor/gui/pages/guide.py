@@ -14,6 +14,7 @@ from auditor.gui.pages.data import Assumptions
 from auditor.gui.pages.outcome import OutcomeFields
 from auditor.gui.session import Session
 from auditor.gui.state.goals import GOALS, Goal
+from auditor.gui.state.guidance import ADD_NEW_SITE
 from auditor.gui.state.places import Place
 from auditor.gui.state.tagging import ROLES, Tagging
 from auditor.gui.widgets.banner import Banner
@@ -160,6 +161,10 @@ class GuidePage(QWidget):
             return
         ready = bool(document.goal and document.tagging and not session.is_reading)
         needed = document.needed if ready else None
+        if document.goal and "new_site" in GOALS[document.goal].required and not needed:
+            # Blank outcomes may be scattered, which only counting them by site shows.
+            profiles = self._lookahead.profiles
+            needed = ADD_NEW_SITE if profiles and not profiles.unlabelled else None
         self.run.setEnabled(ready and not needed and not session.is_auditing)
         if session.is_auditing or session.is_reading:
             text = "An audit is running." if session.is_auditing else "Reading the data…"

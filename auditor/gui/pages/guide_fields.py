@@ -14,7 +14,7 @@ from auditor.gui.session import Session
 from auditor.gui.state.choices import model_suffixes, table_suffixes, with_models
 from auditor.gui.state.fields import typed_number
 from auditor.gui.state.goals import GOALS
-from auditor.gui.state.suggestions import holds_probabilities
+from auditor.gui.state.suggestions import holds_probabilities, suggested_roles
 from auditor.gui.state.tagging import Part, Role, Tagging, with_scale
 from auditor.gui.widgets.dialogs import ask_files
 from auditor.gui.widgets.layout import column, panel, row
@@ -24,6 +24,7 @@ from auditor.gui.widgets.tick_grid import LevelList, TickGrid
 
 _TRAINED_ON = {"none": "No", "training": "At some sites", "all": "Yes", None: "I do not know"}
 _MOST_LISTED = 12
+_NEW_FILE = "Its outcome may be blank or absent. It needs the other columns, with the site's."
 
 
 class GuideField(QWidget):
@@ -115,9 +116,10 @@ class ModelField(GuideField):
                 session.study, tuple(dict.fromkeys([*session.study.models, *paths]))
             )
             if (tagging := document.tagging) and document.is_suggested("predictions"):
-                # The guess was wrong, and the file may well take that column as an input.
                 roles = tagging.with_role(tagging.members["prediction"], tagging.untagged)
-                study = study.model_copy(update={"roles": roles})
+                # A column that was guessed from its values alone may well be one of the inputs.
+                if "prediction" not in suggested_roles(replace(tagging, roles=roles)).values():
+                    study = study.model_copy(update={"roles": roles})
             session.edit(study)
 
     def _remove_file(self, at: int) -> None:
@@ -225,7 +227,7 @@ class NewSiteField(GuideField):
         self._lookahead, self._found = lookahead, Label()
         self._found.setContentsMargins(0, 5, 0, 0)
         add = button("Add a site's file…", self._add_file)
-        help = Label("Its outcome may be blank or absent. The other columns must match.", "muted")
+        help = Label(_NEW_FILE, "muted")
         self.setLayout(column(self._found, add, help, spacing=5))
         lookahead.changed.connect(self._show_found)
 
@@ -234,8 +236,10 @@ class NewSiteField(GuideField):
 
     def _show_found(self) -> None:
         profiles, tagging = self._lookahead.profiles, self._session.document.tagging
-        if not (tagging and tagging.column("target") and tagging.column("environment")):
-            text = "Choose the outcome and the site first."
+        if not (tagging and tagging.column("target")):
+            text = "Choose the outcome first."
+        elif not tagging.column("environment"):
+            text = "Add its file, or choose the column that names it."
         elif profiles is None:
             text = "" if self._lookahead.answer("profiles") else "Looking…"
         elif profiles.unlabelled:

@@ -5,7 +5,7 @@ from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence, QResizeEvent, QShortcut
-from PySide6.QtWidgets import QLineEdit, QWidget
+from PySide6.QtWidgets import QLineEdit, QSizePolicy, QWidget
 
 from auditor.api import format_count
 from auditor.gui.lookahead import Lookahead
@@ -36,7 +36,7 @@ _UNITS = [("Units: automatic", None), ("Units: every row", "rows")]
 _UNITS_HELP = "Rows of one day, ward or series count as one unit, if they are found to be alike."
 _SECOND_HELP = "Each pair of values is then an environment, such as one site in one year."
 _FEW_VALUES = 5
-_SIDE, _MARGINS, _SEARCH = 284, 58, 100
+_SIDE, _MARGINS, _SEARCH = 284, 70, 70
 _PERIODS, _BIN_COUNTS = ("year", "month"), ("2", "3", "4", "5", "10")
 _ARROWS = "Solid: what you have claimed. Dashed: what the audit looks for."
 _HINT = "Choose the target and the environment. Click a role, type or tier to change it."
@@ -56,7 +56,11 @@ class RolesPage(QWidget):
         self.suggestions = Suggestions(session)
         self.faults = FirstLook(session, lookahead, show_column)
         self.table.selectionModel().selectionChanged.connect(self._enable_buttons)
-        self.search = QLineEdit(placeholderText="Search columns", clearButtonEnabled=True)
+        # They take the room that there is. With less than this, their side of the page scrolls.
+        for view, lowest in ((self.table, 130), (self.faults.sheet, 50)):
+            view.setMinimumHeight(lowest)
+            view.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+        self.search = QLineEdit(placeholderText="Search", clearButtonEnabled=True)
         self.search.setAccessibleName("Search columns")
         self.search.textChanged.connect(self._refresh)
         QShortcut(QKeySequence.StandardKey.Find, self).activated.connect(self.search.setFocus)
@@ -112,11 +116,11 @@ class RolesPage(QWidget):
         side = scrolling(panel(cards))
         side.setFixedWidth(_SIDE)
         below = row(self.tally, self.filters.opener, grow=self.tally), self.filters
-        columns = panel(column(tools, self.table, *below, spacing=6, grow=self.table))
+        columns = panel(column(tools, self.table, spacing=6, grow=self.table))
         main = split("roles", Qt.Orientation.Vertical, columns, self.faults, (380, 150))
         main.setStretchFactor(0, 1)
         notices = self.banner, self.assumed, self.suggestions
-        left = column(*notices, main, self.order, spacing=6, grow=main)
+        left = scrolling(panel(column(*notices, main, *below, self.order, spacing=6, grow=main)))
         self.setLayout(page("Roles", _HINT, row(left, side, spacing=12, grow=left)))
         session.changed.connect(self._refresh)
         lookahead.changed.connect(self._show_histograms)

@@ -24,6 +24,17 @@ from auditor.gui.state.fields import own_values
 from auditor.gui.state.tagging import with_scale
 from auditor.gui.state.wording import in_window_terms
 
+ENCODINGS = (
+    "utf-8",
+    "cp1252",
+    "latin-1",
+    "utf-16",
+    "cp1250",
+    "cp1251",
+    "mac-roman",
+    "gb18030",
+    "cp932",
+)
 # Where a study lists the chosen plugins of each kind.
 _STUDY_FIELDS = {Method: "methods", Transform: "transforms", Check: "checks"}
 
@@ -38,6 +49,8 @@ class Choices:
         """Ids of the chosen plugins of this kind, with the defaults filled in."""
         if issubclass(kind, Estimator):
             return (self.study.estimator,)
+        if issubclass(kind, Method) and self.study.methods:
+            return self._named_methods
         return getattr(self.study, _study_field(kind)) or self._defaults(kind)
 
     def unmet(self, plugin: type[Plugin]) -> str | None:
@@ -108,6 +121,13 @@ class Choices:
         if issubclass(kind, Check):
             return plan.default_checks(self.registry, self.study.preset)
         return ()
+
+    @cached_property
+    def _named_methods(self) -> tuple[str, ...]:
+        """A study may name a whole family, of which only those that apply will run."""
+        named = self.study.methods
+        unable = {m.id for m in self.registry.all(Method) if self.unmet(m)}.difference(named)
+        return tuple(id for id in self.registry.method_ids(named) if id not in unable)
 
     @cached_property
     def _default_methods(self) -> tuple[str, ...]:

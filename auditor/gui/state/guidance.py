@@ -15,6 +15,8 @@ from auditor.gui.state.suggestions import (
 )
 from auditor.gui.state.tagging import Part, Tagging
 
+ADD_NEW_SITE = "Add the new site's rows, with the outcome left blank."
+
 
 def suggested_parts(goal: GoalName, tagging: Tagging, has_model_file: bool) -> dict[str, Part]:
     """For the parts that no column plays yet."""
@@ -64,6 +66,8 @@ def still_needed(goal: GoalName, study: Study, tagging: Tagging, unasked: list[s
         return "Choose the time by which the event is predicted."
     if "model" in required and not has_model:
         return "Choose the column of your model's predictions, or its file."
+    if "new_site" in required and not target.missing:
+        return ADD_NEW_SITE
     if "site" in required and (site is None or site.distinct < 2):
         return "Choose the column that names the site. It needs two values or more."
     if has_model and roles.trained_on == "training" and not roles.holdout:
@@ -72,6 +76,4 @@ def still_needed(goal: GoalName, study: Study, tagging: Tagging, unasked: list[s
         return "Add the column that you suspect of being a confounder."
     if unasked:
         return f"Answer the question about {format_names(unasked, 3)}."
-    if "new_site" in required and not target.missing:
-        return "Add the new site's rows, with the outcome left blank."
     return None

@@ -65,6 +65,10 @@ def is_shareable(role: Role) -> bool:
     return not set(role) & set(ONE_COLUMN)
 
 
+def _never_subgroups(members: dict[Part, set[str]]) -> set[str]:
+    return members["target"] | members["event"] | members["subject"]
+
+
 def _as_field(names: list[str]) -> str | tuple[str, ...] | None:
     """As `Roles` holds a part's columns: one is its name alone."""
     return tuple(names) if len(names) > 1 else next(iter(names), None)
@@ -203,14 +207,14 @@ class Tagging:
             # The event was the former target's, and as an input it would give the answer away.
             members["event"] = members["event"] & chosen
         members = self._with_default_environment(members)
-        # An ignored column takes no part, and the target and the subject cannot be subgroups.
-        leaving = members["target"] | members["subject"] | (set() if role else chosen)
+        # An ignored column takes no part, and some parts cannot be subgroups.
+        leaving = _never_subgroups(members) | (set() if role else chosen)
         subgroups = tuple(name for name in self.roles.subgroups if name not in leaving)
         return self._with_members(members).model_copy(update={"subgroups": subgroups})
 
     def with_subgroups_toggled(self, names: Collection[str]) -> Roles:
         """Those that can be subgroups become so. If all are already, they cease to be."""
-        barred = self.members["target"] | self.members["subject"]
+        barred = _never_subgroups(self.members)
         able = [name for name in names if name not in barred or name in self.subgroups]
         to = None if self.subgroups.issuperset(able) else "subgroups"
         return self._moved(able, ["subgroups"], to)

@@ -6,17 +6,21 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QStringListModel, Qt
+from PySide6.QtGui import QPaintEvent
 from PySide6.QtWidgets import (
     QComboBox,
     QLineEdit,
     QListWidget,
     QListWidgetItem,
+    QStyle,
+    QStyleOptionComboBox,
+    QStylePainter,
     QWidget,
 )
 
 from auditor.gui.widgets.dialogs import ask_files
 from auditor.gui.widgets.layout import IgnoresWheel, clear, column, panel, row
-from auditor.gui.widgets.text import Label, button, tooltip
+from auditor.gui.widgets.text import Label, button, elided, tooltip
 
 _MOST_ROWS_SHOWN = 5
 
@@ -48,6 +52,17 @@ class Picker(IgnoresWheel, QComboBox):
             self._options = options
             self._texts.setStringList([text for text, _ in options])
         self.setCurrentIndex(values.index(current))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        """Qt would cut a long name off, and names often differ only at their ends."""
+        option = QStyleOptionComboBox()
+        self.initStyleOption(option)
+        box, text = QStyle.ComplexControl.CC_ComboBox, QStyle.SubControl.SC_ComboBoxEditField
+        room = self.style().subControlRect(box, option, text, self).width() - 2
+        option.currentText = elided(self, self.currentText(), room)
+        with QStylePainter(self) as painter:
+            painter.drawComplexControl(box, option)
+            painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
 
 class OpenPicker(IgnoresWheel, QComboBox):
