@@ -97,7 +97,7 @@ class PrepareJob(Job):
             splits,
             replace(models, networks=()),
             replace(Outline.of(data), supplied=bool(data.supplied or models.findings)),
-            content_digest([data, table.files, models.files]),
+            content_digest([_without_decisions(data), table.files, models.files]),
             input_bytes(data),
             gate,
             data.unlabelled.rows_by_environment() if data.unlabelled else {},
@@ -151,6 +151,7 @@ class RequestJob(_ForCheck):
 class FitJob(StoredJob):
     request: FitRequest
     split: int
+    sees_decisions = False
 
     @property
     def key(self) -> str:
@@ -160,7 +161,9 @@ class FitJob(StoredJob):
         data, splits = stored(self.store)
         # A copy, since a view would keep the store mapped, and Windows could not then delete it.
         split = deepcopy(splits[self.split])
-        return fit_split(data, self.request, split, context, first=self.split == 0)
+        return fit_split(
+            _without_decisions(data), self.request, split, context, first=self.split == 0
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -294,6 +297,11 @@ def _rows_seen_by(check: Check, data: Dataset, context: JobContext) -> Dataset:
         return data
     context.splits = ()
     return as_methods_see(data, context)
+
+
+def _without_decisions(data: Dataset) -> Dataset:
+    """Fits are not shown the thresholds or the criteria, so that changing those repeats no fit."""
+    return replace(data, roles=data.roles.model_copy(update={"threshold": (), "require": ()}))
 
 
 def _name(request: FitRequest) -> str:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
@@ -87,6 +87,8 @@ class StoredJob(Job):
     """Works on the data that a `PrepareJob` left in `store`, so it can run on another machine."""
 
     store: Path
+    sees_decisions: ClassVar[bool] = True
+    """Whether its result may depend on the user's thresholds and criteria."""
 
     @property
     def key(self) -> str | None:

@@ -132,6 +132,8 @@ class Runner:
 
     def _start(self, job: Job, then: Callable[[Any], None], threads: int) -> None:
         name = job.key if isinstance(job, StoredJob) else None
+        if name and isinstance(job, StoredJob) and job.sees_decisions:
+            name += f" {job.study.roles.threshold} {job.study.roles.require}"
         key = Key(name, self.workers.device_for(job)) if name else None
         if self.cache and key and (kept := self.cache.get(key)):
             self._finish(job, kept, then)

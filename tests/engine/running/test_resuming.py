@@ -70,6 +70,15 @@ def test_only_new_work_is_done_and_nothing_stale_is_reused(study, fits_made, reg
     assert fits_made(study) == 5
 
 
+def test_a_threshold_or_a_criterion_repeats_the_checks_and_no_fit(study, fits_made):
+    study = revise(study, {"checks": ("validation",)})
+    assert fits_made(study) == 5
+    for threshold in (0.3, 0.6):
+        changes = {"threshold": (threshold,), "require": ("sensitivity>=0.5",)}
+        assert fits_made(revise(study, changes)) == 0
+        assert set(fits_made.report.measures.threshold.dropna()) == {threshold}
+
+
 def test_a_setting_costs_only_the_fits_that_read_it(study, fits_made):
     assert fits_made(study) == 5
     both = revise(study, {"methods": ("linear", "xgboost"), "settings": {"xgboost": {"depth": 2}}})
