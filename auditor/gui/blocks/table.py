@@ -6,19 +6,16 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRect, Qt
+from PySide6.QtCore import QAbstractTableModel, QRect, Qt
 from PySide6.QtGui import QColor, QKeyEvent, QKeySequence, QResizeEvent
 from PySide6.QtWidgets import QApplication, QTableView
 
 from auditor.api import Ints, inert
 from auditor.gui import theme
 from auditor.gui.blocks.links import OPENING_KEYS
-from auditor.gui.widgets.layout import style_table
+from auditor.gui.widgets.layout import ROOT, Data, Index, style_table
 from auditor.gui.widgets.text import breakable, tooltip
 
-Index = QModelIndex | QPersistentModelIndex
-ROOT = QModelIndex()
-Data = Qt.ItemDataRole
 _TALLEST, _NARROWEST, _PADDING, _ICON = 470, 150, 18, 24
 _MOST_CELLS_MEASURED = 3000
 _LONGEST_WORD = 18

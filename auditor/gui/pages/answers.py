@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QBoxLayout, QWidget
 
-from auditor.api import Action, Answer, Option, Provenance, Report, format_count, topics
+from auditor.api import Action, Answer, Option, Provenance, Report, format_count
 from auditor.api.answers import (
     QUESTIONS,
     ListedAnswer,
@@ -71,6 +71,7 @@ class AnswerViews:
         else:
             yield listed
             yield panel(_links(tools))
+        yield from views.listing([each for each in views.topics if each.outcome == "failed"])
         yield from views.noted()
 
     def chapter(self, chapter: Chapter) -> Iterator[QWidget]:
@@ -136,7 +137,7 @@ class AnswerViews:
     def _offers(self, answer: Answer) -> Offers:
         """Those of the gravest findings that it rests on, and of the remedy that it names."""
         offers: Offers = {}
-        for topic in topics(self.report.sections):
+        for topic in self.views.topics:
             own = [
                 each
                 for each in topic.findings

@@ -10,7 +10,7 @@ from auditor.api import Loader, format_count
 from auditor.engine.audit.preview import ColumnSummary, Preview
 from auditor.engine.data.array_files import SUFFIXES as ARRAY_SUFFIXES
 from auditor.gui import theme
-from auditor.gui.blocks.table import Cells, Data, Index
+from auditor.gui.blocks.table import Cells
 from auditor.gui.pages.cohort import CohortCard
 from auditor.gui.session import Session
 from auditor.gui.state.choices import ENCODINGS, loaders_for, table_suffixes
@@ -18,6 +18,8 @@ from auditor.gui.state.fields import form_fields
 from auditor.gui.state.study_files import lost_paths
 from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.layout import (
+    Data,
+    Index,
     card,
     column,
     form_row,

@@ -13,7 +13,6 @@ from auditor.api import PALETTE, Floats, Roles, format_names
 from auditor.engine.audit.preview import ColumnSummary
 from auditor.engine.audit.profiles import Profiles
 from auditor.gui import theme
-from auditor.gui.blocks.table import ROOT, Data, Index
 from auditor.gui.session import Session
 from auditor.gui.state.tagging import (
     ROLES,
@@ -25,7 +24,7 @@ from auditor.gui.state.tagging import (
     is_shareable,
     role_name,
 )
-from auditor.gui.widgets.layout import style_table
+from auditor.gui.widgets.layout import ROOT, Data, Index, style_table
 from auditor.gui.widgets.marks import series_colour
 from auditor.gui.widgets.text import tooltip
 

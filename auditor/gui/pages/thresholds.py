@@ -11,10 +11,10 @@ from auditor.api import FEWEST_SUBJECTS
 from auditor.api.sweeps import SweptThreshold, ThresholdSweep
 from auditor.gui import theme
 from auditor.gui.blocks.plots import Handle
-from auditor.gui.blocks.table import Cells, CellsView, Data, Index
+from auditor.gui.blocks.table import Cells, CellsView
 from auditor.gui.state.thresholds import SiteLine, SliderStop
 from auditor.gui.widgets.banner import Banner
-from auditor.gui.widgets.layout import card, column, row
+from auditor.gui.widgets.layout import Data, Index, card, column, row
 from auditor.gui.widgets.marks import outcome_icon
 from auditor.gui.widgets.reflowing import take_any_width
 from auditor.gui.widgets.text import Label, button
@@ -48,7 +48,8 @@ class ThresholdView(QWidget):
     ) -> None:
         super().__init__()
         self._sweep, self._moved, self._adopt = sweep, moved, adopt
-        self.handle = Handle(Qt.Orientation.Horizontal, pageStep=3)
+        self.handle = Handle(Qt.Orientation.Horizontal)
+        self.handle.setPageStep(3)
         self.handle.setAccessibleName("Threshold")
         self.handle.setMaximum(len(sweep.thresholds) - 1)
         self.handle.setValue(at)

@@ -1,6 +1,6 @@
 """Rows, columns, cards and scrolling, so that a page reads as its outline."""
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
@@ -18,6 +18,9 @@ from auditor.gui.widgets.text import Label
 
 Item = QWidget | QLayout | None
 """None is stretchable space."""
+Index = QModelIndex | QPersistentModelIndex
+ROOT = QModelIndex()
+Data = Qt.ItemDataRole
 
 
 def row(*items: Item, spacing: int = 8, grow: Item = None) -> QBoxLayout:

@@ -8,7 +8,7 @@ from PySide6.QtGui import QIcon, QKeyEvent, QResizeEvent
 from PySide6.QtWidgets import QListView, QSizePolicy
 
 from auditor.engine.data.levels import find_level
-from auditor.gui.blocks.table import ROOT, Data, Index
+from auditor.gui.widgets.layout import ROOT, Data, Index
 from auditor.gui.widgets.marks import dot, series_colour
 from auditor.gui.widgets.text import left_to_right, tooltip
 

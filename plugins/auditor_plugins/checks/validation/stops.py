@@ -40,9 +40,9 @@ def stops_for(sample: Sample, thresholds: Sequence[Threshold], is_negated: bool)
     cuts = [own[level].cut if level in own else just_below(level) for level in levels]
     sizes = np.bincount(sample.site)
     by_class = count_units(sample.subject, 2 * sample.site + sample.y, 2 * len(sizes))
-    has_few = ((by_class > 0) & (by_class < FEWEST_SUBJECTS)).reshape(-1, 2).any(axis=1)
+    has_few = set((np.flatnonzero((by_class > 0) & (by_class < FEWEST_SUBJECTS)) // 2).tolist())
     largest = np.argsort(-sizes, kind="stable").tolist()
-    shown = [site for site in largest if sizes[site] and not has_few[site]][:_MOST_SITES]
+    shown = [site for site in largest if sizes[site] and site not in has_few][:_MOST_SITES]
     fixed = [at for at, level in enumerate(levels) if level in own]
     steps = np.searchsorted(cuts, sample.prediction)
     kept = disclosable(steps, sample.subject, sample.site, len(levels), fixed, shown)
