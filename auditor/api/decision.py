@@ -150,7 +150,7 @@ class _Grounds:
         state = {q: self.answers[q].outcome if q in self.answers else None for q in _OPEN}
         unsettled = [q for q in _OPEN if state[q] in ("inconclusive", "failed")]
         unseen = [q for q in _OPEN if state[q] != "clear" and q not in unsettled]
-        gaps = _listing("Still open", unsettled) + _listing("Not examined in full", unseen)
+        gaps = _listing("Still open", unsettled) + _listing("Examined in part or not at all", unseen)
         if state["performance"] != "clear":
             verdict = "Not ready to deploy: it is not yet shown to work"
         elif state["transfer"] != "clear":

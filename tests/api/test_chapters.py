@@ -50,7 +50,7 @@ OPEN, UNSEEN = ("inconclusive", "Open."), ("not_applicable", "Unseen.")
     ("findings", "said", "outcome", "verdict"),
     [
         ([], {}, "clear", "Nothing found stands against deploying it"),
-        ([], {"groups": UNSEEN}, "clear", "Not examined in full: whether it fails some group"),
+        ([], {"groups": UNSEEN}, "clear", "or not at all: whether it fails some group"),
         ([], {"transfer": UNSEEN}, "inconclusive", "it works here, but is unproven elsewhere"),
         ([], {"performance": OPEN}, "inconclusive", "not yet shown to work"),
         ([], {"confounding": OPEN}, "inconclusive", "Still open: whether it leans"),

@@ -172,7 +172,8 @@ def _main_inputs(data: Dataset) -> list[pd.Series]:
     first = [*data.z.columns, *data.subgroups.columns, *filter(_DEMOGRAPHIC.fullmatch, columns)]
     rest = [name for name in columns if name not in first][:_MOST_RANKED]
     sample = replace(data, arrays=None).sample(_ROWS_TO_RANK, seed=0).known()
-    rest.sort(key=lambda name: -_explained(sample.x[name], sample))
+    explained = {name: _explained(sample.x[name], sample) for name in rest}
+    rest.sort(key=lambda name: -explained[name])
     return [columns[name] for name in dict.fromkeys(first + rest) if name in columns]
 
 

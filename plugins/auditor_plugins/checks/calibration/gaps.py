@@ -130,7 +130,8 @@ class GapFindings:
         found = self._finding("concern", clause, column, detail, stratum)
         if not (means and _odds_ratio(worst)) or column is not None:
             return found
-        return found.model_copy(update={"brief": f"{(found.brief or '')[:-1]} (there, {means})."})
+        brief = f"{(found.brief or '')[:-1]} ({stratum.place}: {means})."
+        return found.model_copy(update={"brief": brief})
 
     def _is_the_odd_one(self, stratum: Stratum) -> tuple[bool, float]:
         errors = self.limits.errors(stratum) if stratum.agreements else []

@@ -31,7 +31,7 @@ class Item:
 def tripod_tables(report: Report, settings: PdfSettings) -> list[TableBlock]:
     provenance, found = report.provenance, items(report, settings)
     caption = (
-        "Each needs facts that no data file holds, or an analysis that this audit did not make."
+        "Each needs the author's own knowledge, or an analysis that this audit did not make."
     )
     if not set(provenance.methods) - set(provenance.supplied):
         found = [item for item in found if item.number not in _OF_DEVELOPMENT]
@@ -130,7 +130,7 @@ def _given(report: Report, settings: PdfSettings) -> dict[str, tuple[str, str]]:
         )
     if len({each.environment for each in scores if each.environment}) > 1:
         found["12d"] = f"How environments were compared: {_METHODS}", ""
-        found["23b"] = "Scores in each environment: chapter 3 and each check's section", ""
+        found["23b"] = "Scores in each environment: the checks' sections", ""
     if any(each.remedy for each in measures):
         found["12f"] = f"The remedies that were tried: {_METHODS}", "Which, if any, is adopted"
         found["24"] = "What each remedy gained: chapter 6", "The updated model, as it will be used"
