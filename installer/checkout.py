@@ -6,6 +6,9 @@ from pathlib import Path
 
 from virtual_environment import VirtualEnvironment, torch_pin, with_tested_versions
 
+# Its tests and type checks need its libraries, so developers get it too.
+_TABLESHIFT = "plugins/auditor-tableshift"
+
 
 @dataclass(frozen=True)
 class Checkout:
@@ -38,6 +41,7 @@ class Checkout:
     def _fingerprint(self, dev: bool) -> str:
         # An editable install points at the checkout, so moving that calls for a new one.
         parts = [(self.root / "pyproject.toml").read_bytes(), self.constraints.read_bytes()]
+        parts += [each.read_bytes() for each in self.root.glob(f"{_TABLESHIFT}/pyproject.toml")]
         return hashlib.sha256(repr([*parts, str(self.root), dev]).encode()).hexdigest()
 
     def _install(self, dev: bool) -> None:
@@ -46,7 +50,8 @@ class Checkout:
             if pins:
                 # Torch goes first, or pip would choose a newer and far larger build.
                 self.venv.pip(*command, torch_pin(self.root), cwd=self.root)
-            self.venv.pip(*command, "--editable", ".[dev]" if dev else ".", cwd=self.root)
+            wanted = [f"./{_TABLESHIFT}", "--editable", ".[dev]"] if dev else ["."]
+            self.venv.pip(*command, "--editable", *wanted, cwd=self.root)
 
         print("Installing the libraries. The first time, this takes some minutes.", flush=True)
         with_tested_versions(install)

@@ -41,7 +41,9 @@ jobs:
         run: .ci/run
       - name: Test
         if: runner.os != 'Linux'
-        run: python installer/bootstrap.py test
+        run: |
+          python installer/bootstrap.py test
+          python installer/bootstrap.py test plugins/auditor-tableshift
 
   install:
     strategy:

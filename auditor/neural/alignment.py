@@ -49,14 +49,15 @@ def gaussian_kernel(features: Tensor) -> Tensor:
 def discrepancy(similarity: Tensor, group: Tensor, groups: int, shares: Tensor) -> Tensor:
     """Σₑ sₑ MMD²(group e, all rows), less what chance gives, where sₑ sums its rows' `shares`.
 
-    That is half the mean MMD² over pairs of groups, at a cost that does not grow with their number.
+    That is half the mean MMD² over pairs of groups, without a term for each pair.
     Without the chance part, small groups would always seem to differ.
     """
     means = similarity @ shares
     overall = shares @ means
     totals = shares.new_zeros(groups).index_add(0, group, shares)[group].clamp(min=1e-12)
-    pairs = (group[:, None] == group) * shares
-    between = (shares / totals) @ (pairs * similarity).sum(dim=1) - overall
+    members = group[:, None] == torch.arange(groups, device=group.device)
+    with_own = (similarity @ (members * shares[:, None]) * members).sum(dim=1)
+    between = (shares / totals) @ with_own - overall
     spreads = similarity.diagonal() - 2 * means + overall
     chance = ((1 - totals) / totals * shares**2) @ spreads / (1 - shares @ shares).clamp(min=1e-6)
     return between - chance

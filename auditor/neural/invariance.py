@@ -34,18 +34,19 @@ class InvarianceLoss(Objective, ABC):
     def compared(self, scores: Tensor, y: Tensor, step: int) -> Tensor:
         """(b,) values whose mean should be the same in every environment."""
 
-    def impose(self, trainer: Trainer) -> None:
-        """Train a network that has already learned the target further, on this loss."""
+    def impose(self, trainer: Trainer) -> bool:
+        """Train a network that has learned the target further, on this loss. Whether it had to."""
         if not self.strength:
-            return
+            return False
         if self.sees_only_chance(trainer.whole_batch()):
             trainer.context.note(
                 "In some fits an invariance penalty found no more than chance differences "
-                "between training environments, so the plain network was kept."
+                "between training environments, so it was left out."
             )
-            return
+            return False
         trainer.fade(_relevance(trainer))
         trainer.run(self, self.schedule)
+        return True
 
     def softening(self, step: int) -> float:
         """The factor on a classifier's scores while environments are compared. It rises to 1.

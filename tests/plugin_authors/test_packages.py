@@ -78,7 +78,8 @@ def test_lightgbm_conforms_through_the_api_alone(passes_its_tests):
 
 
 @pytest.mark.parametrize(
-    ("page", "block", "id"), [("plugins", 1, "bayes"), ("plugin-api", 0, "median")]
+    ("page", "block", "id"),
+    [("plugins", 1, "bayes"), ("plugin-api", 0, "median"), ("plugin-api", 1, "sparse")],
 )
 def test_the_short_examples_in_the_docs_work(page, block, id, tmp_path):
 
