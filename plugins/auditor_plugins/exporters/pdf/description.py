@@ -66,7 +66,7 @@ def the_data(provenance: Provenance) -> str:
         sites = [*provenance.environments, *provenance.unlabelled]
         count, column = len(sites), names([roles.environment_name])
         text += f" The column {column} divides the rows into {format_count(count, 'environment')}"
-        text += " (sites or periods)" + (f": {names(sites)}." if count <= 4 else ".")
+        text += " (such as sites)" + (f": {names(sites)}." if count <= 4 else ".")
     if roles.holdout:
         text += f" Held out of training, as a new site would be: {names(roles.holdout)}."
     if unlabelled:
