@@ -14,6 +14,11 @@ from auditor.engine.reports.report_file import load_report, save_report
 from auditor.engine.running.workers import Workers
 from auditor.tools.examples import example_study
 
+_SETTINGS = {
+    "title": "Heart disease at four hospitals",
+    "intended_use": "Choosing whom to refer for angiography.",
+}
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -30,7 +35,7 @@ def main() -> None:
             report = run_audit(example_study("heart"), registry, workers).report
     with tempfile.TemporaryDirectory() as folder:
         pdf = Path(folder, "report.pdf")
-        save_report(report, pdf, registry, {"pdf": {"title": "Heart disease at four hospitals"}})
+        save_report(report, pdf, registry, {"pdf": _SETTINGS})
         command = ["pdftoppm", "-png", "-r", "110", "-singlefile", pdf]
         picture = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
     options.out.parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """A finished audit by the reader's questions: all the answers, and a chapter for each."""
 
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -152,6 +153,9 @@ class AnswerViews:
         if (evidence := lead_picture(self.report)) is None:
             return None
         block = about_models(evidence.block, self.report, self._models[:1])
+        glossary = ChainMap(*(each.glossary for each in self.report.provenance.statements))
+        terms = [text for word, text in glossary.items() if word.lower() in block.title.lower()]
+        block = block.model_copy(update={"caption": " ".join([*terms, block.caption])})
         named = [each.environment for each in evidence.topic.findings if each.environment]
         return self.views.block(abridged(block, _MOST_ROWS_IN_THE_PICTURE, named))
 

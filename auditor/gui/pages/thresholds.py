@@ -77,7 +77,7 @@ class ThresholdView(QWidget):
             sweep.criteria if sweep.verdicts_move else f"{sweep.criteria} {_FIXED}", "muted"
         )
         sites = card(head, criteria, self.table, Label(_WITHHELD, "muted"))
-        self.setLayout(column(rates, sites, spacing=10))
+        self.setLayout(column(rates, sites, None, spacing=10))
         sites.setVisible(bool(sweep.sites))
         self.handle.valueChanged.connect(self._show)
         self._show(at)
@@ -168,4 +168,5 @@ class _SiteTable(CellsView):
         for at, measure in enumerate(sweep.measures, _FIRST_FIGURE):
             widest = "00.0 to 100.0" if measure.is_share else "-0.000 to -0.000"
             self._wanted[at] = max(width(measure.label), width(widest)) + 10
+        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         cells.dataChanged.connect(self._fit)

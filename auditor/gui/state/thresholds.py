@@ -68,7 +68,7 @@ class SliderStop:
         if self.is_the_reports:
             return f"{self.label} is the threshold that the answers and the PDF use."
         own = " and ".join(each.label for each in self.sweep.thresholds if each.is_reported)
-        used = f"still use {own}" if own else "use no threshold"
+        used = f"still use {own}" if own else "use none for this model"
         return f"This is a preview at {self.label}. The answers and the PDF {used}."
 
     @property

@@ -191,6 +191,8 @@ def _labelled(stop: Stop, at: Threshold, model: ModelAtSites) -> SweptThreshold:
             f"Acting on everyone has a net benefit of {format_number(everyone)}, and acting on "
             "no one has 0. The model is worth using only if it beats both."
         )
+    if stop.reported and not stop.reported.is_given:
+        remark += " No threshold was given, so the report is at this one: the outcome's rate."
     is_reported = stop.reported is not None
     return SweptThreshold(value=at.value, label=at.words, is_reported=is_reported, remark=remark)
 
