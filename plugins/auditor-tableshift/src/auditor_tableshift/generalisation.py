@@ -1,7 +1,7 @@
 """The methods of domain generalisation: `causirl`, `ib-erm`, `ib-irm` and `mixup`."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import Field
 
@@ -86,7 +86,7 @@ class IbErm(NetworkMethod):
     assumes = (
         "Of the features that predict equally well, those that vary least are the lasting ones."
     )
-    references = (_BOTTLENECK,)
+    references: ClassVar[tuple[str, ...]] = (_BOTTLENECK,)
     settings: BottleneckSettings
 
     def objective(self, train: Dataset) -> "Objective":

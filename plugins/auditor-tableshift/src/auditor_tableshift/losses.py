@@ -84,7 +84,7 @@ class MixturesLoss(AlignmentLoss):
         gaps = []
         for _ in range(1 if self.training else _DRAWS_IN_VALIDATION):
             draws = torch.rand(self.environments + len(batch.y), generator=fixed, device=CPU)
-            proportion, own = draws.to(similarity.device).split([self.environments, len(batch.y)])
+            proportion, own = draws.to(similarity.device).tensor_split([self.environments])
             side = (own < proportion[batch.environment]).long()
             gaps.append(discrepancy(similarity, side, 2, batch.shares))
         return torch.stack(gaps).mean()

@@ -53,7 +53,7 @@ class Trees(nn.Module):
         margins = (table @ self.choices().T - self.thresholds) / self.log_scales.exp()
         values: Tensor = self.leaves
         # Each split averages the two halves of the leaves that are left.
-        for right in entmoid(margins.float()).unflatten(1, self.shape).unbind(dim=1):
+        for right in entmoid(margins.float()).reshape(-1, *self.shape).unbind(dim=1):
             lower, upper = values.chunk(2)
             values = lower + right * (upper - lower)
         return values[0]

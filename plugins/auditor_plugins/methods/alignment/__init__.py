@@ -11,6 +11,12 @@ from auditor.neural import NetworkMethod, PerceptronSettings
 if TYPE_CHECKING:
     from auditor.neural.objective import Objective
 
+_ASSUMES = (
+    "What differs between the training environments' inputs is of no use for the target. "
+    "Where the target itself is more common in some, features that look alike everywhere "
+    "must give up some of what predicts it."
+)
+
 
 class AlignmentSettings(PerceptronSettings):
     penalty: float = Field(
@@ -26,11 +32,6 @@ class Alignment(NetworkMethod):
     family = "Domain generalisation"
     needs = replace(NetworkMethod.needs, environments=2)
     patience = 15
-    assumes = (
-        "What differs between the training environments' inputs is of no use for the target. "
-        "Where the target itself is more common in some, features that look alike everywhere "
-        "must give up some of what predicts it."
-    )
     settings: AlignmentSettings
 
 
@@ -45,6 +46,7 @@ class Coral(Alignment):
         "environment's whitened features are from all rows' in their first and second "
         "moments, less what chance gives."
     )
+    assumes = _ASSUMES
     references = (
         'Sun and Saenko, "Deep CORAL: Correlation Alignment for Deep Domain Adaptation".',
     )
@@ -66,6 +68,7 @@ class Mmd(Alignment):
         "discrepancy between the training environments' whitened features, under Gaussian "
         "kernels of three widths, less what chance gives."
     )
+    assumes = _ASSUMES
     references = ('Li and others, "Domain Generalization with Adversarial Feature Learning".',)
 
     def objective(self, train: Dataset) -> "Objective":
@@ -86,6 +89,7 @@ class Dann(Alignment):
         "fooled for a moment, so the step to keep is chosen by the loss and the maximum mean "
         "discrepancy of held-back rows."
     )
+    assumes = _ASSUMES
     references = ('Ganin and others, "Domain-Adversarial Training of Neural Networks".',)
 
     def objective(self, train: Dataset) -> "Objective":
