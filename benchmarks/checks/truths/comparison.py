@@ -29,9 +29,20 @@ def readings(world, models, seed):
             yield reading(each, gain / unit)
         elif each.name.startswith("worst_"):
             yield reading(each, score(each.name.removeprefix("worst_"), own))
+        elif each.name.endswith("share_of_best"):
+            if each.low is None:
+                continue
+            peers = [m for m in measures if (m.name, m.split) == (each.name, each.split)]
+            best = among(next(m.method for m in peers if m.low is None), each.split, None)
+            name, floor = "accuracy", 0.0
+            if each.name == "share_of_best":
+                name = "auc" if world.law.binary else "r2"
+                floor = _ranked(name, among("constant", each.split, None))
+            yield reading(each, (_ranked(name, own) - floor) / (_ranked(name, best) - floor))
         else:
             behind = {m.method for m in measures if (m.name, m.split) == (each.name, each.split)}
-            [best] = set(models) - behind
+            # A collapsed model is behind no one.
+            best = next(name for name in models if name not in behind)
             name = each.name.removesuffix("_behind_best")
             lead = _ranked(name, among(best, each.split, None)) - _ranked(name, own)
             rival = "constant" if each.method == "constant" else ""
@@ -55,7 +66,21 @@ def _alike(binary):
     return partial(readings, world, models)
 
 
+def _unequal(binary):
+    """A weak best model, whose gain over the constant is itself uncertain, and two weaker ones."""
+    link = special.expit if binary else lambda margin: margin
+    world = World(sites(3, binary, lambda x1, x2, u: 0.4 * (x1 - x2)), rows=600, columns=4)
+    weights = {"both": (1, -1), "one": (1, 0), "reversed": (-1, 0)}
+    models = {
+        name: lambda t, a=a, b=b: link(0.4 * (a * t.x1 + b * t.x2))
+        for name, (a, b) in weights.items()
+    }
+    return partial(readings, world, models)
+
+
 CASES = {name: partial(readings, world, ("linear",)) for name, world in WORLDS.items()} | {
     "binary, 6 equal models, 12 equal sites": _alike(True),
     "numeric, 6 equal models, 12 equal sites": _alike(False),
+    "binary, 3 unequal models": _unequal(True),
+    "numeric, 3 unequal models": _unequal(False),
 }

@@ -11,6 +11,7 @@ from scipy import special
 from auditor.api import Fit, FitRequest, Predictions, Split, assign_folds
 from auditor.api.decomposition import decompose
 from auditor.testing import SCENARIOS, make_context
+from auditor_plugins.checks.decomposition.terms import DIFFERENCE, informativeness_less_residual
 from benchmarks.checks.truths import Reading
 from benchmarks.checks.truths._world import World, entropy
 
@@ -34,6 +35,7 @@ def truth(world):
         "concept_shift": concept,
         "residual": x + y - xy - predictive,
         "environment_information": label - concept,
+        "informativeness_less_residual": predictive - label + concept,
     }
 
 
@@ -56,7 +58,8 @@ def estimate(world, seed, estimator="crossfit"):
 
 
 def readings(world, seed):
-    for name, term in estimate(world, seed)[2].items():
+    terms = estimate(world, seed)[2]
+    for name, term in (terms | {DIFFERENCE: informativeness_less_residual(terms)}).items():
         yield Reading(f"`{name}`", term.low, term.high, truth(world)[name])
 
 

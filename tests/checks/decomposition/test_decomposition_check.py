@@ -1,11 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special, stats
 from sklearn.metrics import mutual_info_score
 
 from auditor.api import Fit, FitRequest, Predictions, Split
 from auditor.testing import make_context, make_dataset, run_check
 from auditor_plugins.checks.decomposition import Decomposing
+from auditor_plugins.checks.decomposition.terms import DIFFERENCE
 from auditor_plugins.methods.boosting import Boosting
 from checks.decomposition.known_models import as_predictions, cells, draw, exact_terms
 
@@ -26,6 +28,7 @@ def test_a_trained_xgboost_has_the_exact_terms_in_and_out_of_distribution():
     table = cells()
     risk = (table.y * table.mass).groupby([table.a, table.b]).transform("sum")
     truth = exact_terms(table.assign(p=risk / table.groupby([*"ab"]).mass.transform("sum") > 0.5))
+    truth[DIFFERENCE] = truth["conditional_informativeness"] - truth["residual"]
     assert len(section.measures) == 2 * len(truth)
     for each in section.measures:
         # An interval is about four standard errors wide.
@@ -54,6 +57,41 @@ def test_the_summary_says_why_a_method_wins_and_which_is_backwards():
     assert "worse than chance" not in run(frame, best).summary
     backwards = as_predictions(1 - good, method="backwards")
     assert '"backwards" does worse than chance' in run(frame, best, backwards).summary
+
+
+def test_many_methods_are_lined_up_by_score_with_the_reason_for_each():
+    rng = np.random.default_rng(6)
+    frame = pd.DataFrame({"a": rng.normal(size=1000), "e": rng.integers(2, size=1000)})
+    frame["y"] = 1 * (rng.normal(3 * frame.a) > 0)
+    a = frame.a.to_numpy()
+    risks = {f"noise {sd}": special.expit(rng.normal(a, sd)) for sd in (4, 0, 1, 2)}
+    models = [as_predictions(risk, method=name, fits=1) for name, risk in risks.items()]
+    models.append(as_predictions(special.expit(-a), method="backwards", fits=1))
+    guesses = special.expit(rng.normal(a, 8))
+    models.append(as_predictions(guesses, a[:, None], method="wasteful", fits=1))
+    section = run(frame, *models)
+    chart, reasons, terms, _ = section.blocks
+    order = ["noise 0", "noise 1", "noise 2", "noise 4", "wasteful", "backwards"]
+    assert [each.label.partition(":")[0] for each in chart.intervals] == order
+    own = [measured(section, method, "id") for method in order]
+    differences = [each["conditional_informativeness"] - each["residual"] for each in own]
+    assert [each.value for each in chart.intervals] == pytest.approx(differences)
+    assert [row[-1] for row in reasons.rows[-3:]] == [
+        "Its features know less",
+        "Discards more",
+        "Worse than chance",
+    ]
+    assert len({each.series for each in terms.intervals}) == 5
+    agreement = stats.spearmanr(differences, range(6, 0, -1)).statistic
+    assert f"rank correlation of {agreement:.2f}" in section.summary
+
+
+def test_methods_that_cannot_be_told_apart_get_no_correlation():
+    frame, rng = draw(cells(), 400, 7), np.random.default_rng(7)
+    section = run(frame, *(as_predictions(rng.random(400), method=n, fits=1) for n in "vwxyz"))
+    assert "none is shown to have more" in section.summary
+    assert "correlation" not in section.summary
+    assert {row[-1] for row in section.blocks[1].rows[1:]} == {"No clear gap in bits"}
 
 
 def test_a_useful_model_of_a_rare_outcome_carries_information_however_low_its_risks():

@@ -26,6 +26,7 @@ from auditor.api.stats import SCORE_NAMES
 from auditor_plugins.checks.comparison import exhibits
 from auditor_plugins.checks.comparison.ranking import Ranking
 from auditor_plugins.checks.comparison.scoring import Balanced, Scoring, controls
+from auditor_plugins.checks.comparison.shares import Shares, shares_of_accuracy, shares_of_skill
 from auditor_plugins.checks.comparison.skill import Skill, worst_environment
 
 # With a class this common, every method's accuracy is about that of always guessing it.
@@ -51,6 +52,7 @@ class Contest:
     scores: exhibits.Scores
     rankings: list[Ranking]
     """In distribution and then out of it, as far as there are any."""
+    shares: dict[SplitKind, Shares]
 
     @classmethod
     def of(
@@ -71,15 +73,16 @@ class Contest:
         apart = [each for each in sound if controls(each, data)]
         entrants = [each for each in sound if not controls(each, data)]
         scores: exhibits.Scores = {each.request.method: {} for each in (*results, constant)}
-        rankings = []
+        rankings, shares = [], {}
         for kind in (k for k in SPLIT_LABELS if any(len(each.rows(k)) for each in results)):
             scoring = Scoring.within_environments(data, kind)
             if ranking := Ranking.of(entrants, [*apart, constant], scoring, score, minimum):
                 rankings.append(ranking)
+                shares[kind] = shares_of_skill(ranking, scoring, results, constant)
             for each in (*results, constant):
                 if not math.isnan((value := scoring.score(each, score)).value):
                     scores[each.request.method][kind] = value.unpaired()
-        return cls(data, score, entrants, unranked, scores, rankings)
+        return cls(data, score, entrants, unranked, scores, rankings, shares)
 
     def leader(self, results: list[Predictions], collapsed: list[str]) -> str | None:
         """The best of the trained methods: an ordinary one if there is any, and a sound one."""
@@ -163,7 +166,17 @@ class Contest:
                     Measure.of(f"{score}_behind_best", value, method=method, split=split)
                     for score, value in leads.items()
                 ]
-        return found
+        shares = [("share_of_best", kind, own) for kind, own in self.shares.items()]
+        if plain == "accuracy":
+            shares += [
+                ("accuracy_share_of_best", kind, shares_of_accuracy(cards, kind, data))
+                for kind in SPLIT_LABELS
+            ]
+        return found + [
+            Measure.of(name, share, method=method, split=kind)
+            for name, kind, own in shares
+            for method, share in own.items()
+        ]
 
     def blocks(self, cards: list[Scorecard]) -> list[Block]:
         blocks: list[Block | None] = [
@@ -174,7 +187,9 @@ class Contest:
         ]
         if any(self.scores.values()):
             shown = cards if self.score == self.data.task.skill else []
-            blocks.append(exhibits.score_table(self.scores, shown, self.score, self.data))
+            blocks.append(
+                exhibits.score_table(self.scores, self.shares, shown, self.score, self.data)
+            )
         return [block for block in blocks if block]
 
 

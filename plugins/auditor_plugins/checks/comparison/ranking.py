@@ -24,6 +24,7 @@ from auditor_plugins.checks.comparison.scoring import Scoring
 
 # A recommendation raises no alarm, so it takes nothing from the audit's share.
 _ALPHA = 0.05
+_MOST_RIVALS_IN_PAIRS = 5
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,13 @@ class Ranking:
         entrants.sort(key=lambda each: np.float32(-values[each.request.method]))
         best, *rest = entrants
         rest += [each for each in others if len(each.rows(scoring.split))]
-        # Any two entrants could have come first, so all count as tests.
-        pairs = [*((best, other) for other in rest), *combinations(entrants[1:], 2)]
+        # Any two entrants could have come first, so all count as tests. To keep the cost linear,
+        # the pairs of those far behind are not made, and count as tests that found nothing.
+        among_rivals = list(combinations(entrants[1 : 1 + _MOST_RIVALS_IN_PAIRS], 2))
+        not_made = [1.0] * (math.comb(len(entrants) - 1, 2) - len(among_rivals))
+        pairs = [*((best, other) for other in rest), *among_rivals]
         gains = [scoring.gain(*pair, score).tested("either") for pair in pairs]
-        rejections = holm([gain.p_value for gain in gains], _ALPHA)
+        rejections = holm([gain.p_value for gain in gains] + not_made, _ALPHA)
         leads, beaten = {}, set()
         for other, gain, rejected in zip(rest, gains, rejections, strict=False):
             name = other.request.method

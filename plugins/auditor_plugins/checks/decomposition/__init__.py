@@ -1,9 +1,7 @@
 """The check `decomposition`: each method's terms beside its score, in words and exhibits."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
-from typing import Self
 
 from pydantic import Field
 
@@ -12,52 +10,37 @@ from auditor.api import (
     Check,
     CheckContext,
     Dataset,
-    Estimate,
     Finding,
-    Interval,
-    IntervalChart,
     Measure,
     Needs,
-    Predictions,
     Section,
     Settings,
-    SplitKind,
-    TableBlock,
-    count_distinct,
     format_estimate,
     format_names,
     format_number,
     hookimpl,
 )
-from auditor.api.decomposition import TERM_WEIGHTS, cuts_at_mean, decompose
-from auditor.api.formats import capitalised, format_label
-from auditor.api.scorecard import SPLIT_LABELS, score_predictions, scored_kinds, split_labels
-from auditor.api.stats import SCORE_NAMES, entropy
+from auditor.api.decomposition import decompose
+from auditor.api.scorecard import SPLIT_LABELS, scored_kinds
+from auditor.api.stats import entropy
 from auditor.api.thresholds import given_thresholds
+from auditor_plugins.checks.decomposition.exhibits import FEWEST_TO_LINE_UP, section_blocks
+from auditor_plugins.checks.decomposition.terms import (
+    DIFFERENCE,
+    FROM_ENVIRONMENT,
+    PREDICTIVE,
+    WITHIN,
+    MethodTerms,
+    ranked_alike,
+)
 from auditor_plugins.shared.references import HIDDEN_CONFOUNDING
 
-_PREDICTIVE = "predictive_information"
-_FROM_ENVIRONMENT = "environment_information"
-_WITHIN = "conditional_informativeness"
-# The three parts of I(Y;Ŷ): each one's measure, its sign, and what it means to gain from it.
-_SOURCES = (
-    (_WITHIN, 1, "its features say more about the outcome within each environment"),
-    (_FROM_ENVIRONMENT, 1, "it gains more from telling environments apart"),
-    ("residual", -1, "its prediction discards less of what its features hold"),
-)
-_FORMULAS = {
-    "conditional_informativeness": "I(φ;Y|E)",
-    "variation": "I(φ;E|Y)",
-    "label_shift": "I(Y;E)",
-    "feature_shift": "I(φ;E)",
-    "concept_shift": "I(Y;E|φ)",
-    "residual": "I(φ;Y|Ŷ)",
+_GAINS = {
+    WITHIN: "its features say more about the outcome within each environment",
+    FROM_ENVIRONMENT: "it gains more from telling environments apart",
+    "residual": "its prediction discards less of what its features hold",
 }
-_SIGNS = {1.0: "+", -1.0: "−", 0.5: "+ ½", -0.5: "− ½"}
-_LOWER_BOUNDS = (
-    "The terms are lower bounds in size: a pattern too intricate to learn from these rows is "
-    "missed, and the true amount can then lie beyond its interval."
-)
+_FEWEST_TO_CORRELATE = 5
 
 
 class DecompositionSettings(Settings):
@@ -114,6 +97,7 @@ class Decomposing(Check):
         sentences = [_summary(group) for group in reversed(shown)]
         if shown:
             sentences.append("These are lower bounds.")
+            sentences += _across_methods(ranked_alike(shown[-1]))
         if cut := [each.method for group in shown for each in group if each.cut_at_mean]:
             sentences.append(_about_the_cut(format_names(dict.fromkeys(cut)), data))
         given = [given_thresholds(data, each) for each in context.predictions.values()]
@@ -127,53 +111,8 @@ class Decomposing(Check):
                 for each in results
                 for name, estimate in each.terms.items()
             ),
-            blocks=(*map(_chart, shown), *([_table(shown)] if shown else [])),
+            blocks=tuple(section_blocks(shown)),
         )
-
-
-@dataclass(frozen=True)
-class MethodTerms:
-    """One method's terms on one kind of split, in bits, and its score there."""
-
-    method: str
-    split: SplitKind
-    terms: dict[str, Estimate]
-    score_name: str
-    score: Estimate
-    backwards: bool
-    """Whether it ranks clearly worse than chance."""
-    cut_at_mean: bool
-    place: str
-    """The split's name, for a heading."""
-
-    @classmethod
-    def of(
-        cls, predictions: Predictions, split: SplitKind, terms: dict[str, Estimate], data: Dataset
-    ) -> Self:
-        name, ranking, chance = data.task.skill, data.task.ranking, 0.5 if data.classes else 0.0
-        if predictions.scale == "label":
-            name = ranking = "balanced_accuracy"
-            chance = 1 / count_distinct(data.y[predictions.rows(split)])
-        scores = score_predictions(predictions, data, split, [name, ranking])
-        return cls(
-            predictions.request.method,
-            split,
-            terms,
-            SCORE_NAMES[name],
-            scores[name].unpaired(),
-            scores[ranking].high < chance,
-            cuts_at_mean(predictions, data, split),
-            split_labels(data)[split],
-        )
-
-    @property
-    def defined(self) -> bool:
-        return not math.isnan(self.terms[_PREDICTIVE].value)
-
-    def bits(self, name: str) -> float:
-        """0 for a term that does not apply."""
-        value = self.terms[name].value
-        return 0.0 if math.isnan(value) else value
 
 
 def _findings(results: list[MethodTerms]) -> list[Finding]:
@@ -184,7 +123,7 @@ def _findings(results: list[MethodTerms]) -> list[Finding]:
         place, method = each.place.lower(), each.method
         finding = partial(Finding, code="decomposition", outcome="not_applicable", split=each.split)
         if not each.defined:
-            reason = each.terms[_PREDICTIVE].undefined_because
+            reason = each.terms[PREDICTIVE].undefined_because
             message = f"There is no decomposition for {method} {place}: {reason}."
             found[message] = finding(message=message, method=method)
             continue
@@ -194,7 +133,7 @@ def _findings(results: list[MethodTerms]) -> list[Finding]:
                 f"{reason}."
             )
             found[message] = finding(code="one-environment", message=message)
-        if math.isnan(each.terms[_WITHIN].high):
+        if math.isnan(each.terms[WITHIN].high):
             message = (
                 f"The terms for {method} {place} may be far off: the estimator could not put an "
                 "interval on them."
@@ -208,8 +147,8 @@ def _findings(results: list[MethodTerms]) -> list[Finding]:
 
 def _summary(results: list[MethodTerms]) -> str:
     """Of the defined results of one split."""
-    best, *others = sorted(results, key=lambda each: -each.score.value)
-    told = best.terms[_PREDICTIVE]
+    best, *others = ranked_alike(results)
+    told = best.terms[PREDICTIVE]
     score = f"{best.score_name} {format_number(best.score.value)}"
     sentences = [
         f'{best.place}, "{best.method}" '
@@ -218,18 +157,46 @@ def _summary(results: list[MethodTerms]) -> str:
     ]
     if others:
         sentences.append(_against(best, others[0]))
-    if best.terms[_FROM_ENVIRONMENT].low > 0:
-        bits = format_number(best.bits(_FROM_ENVIRONMENT))
+    if best.terms[FROM_ENVIRONMENT].low > 0:
+        bits = format_number(best.bits(FROM_ENVIRONMENT))
         sentences.append(
             f"Of what its features say about the outcome, up to {bits} bits come from telling "
             "environments apart, which may not carry over to a new one."
         )
-    sentences += [
-        f'Here "{each.method}" does worse than chance, so its information points the wrong way.'
-        for each in results
-        if each.backwards
-    ]
+    if backwards := [each.method for each in results if each.backwards]:
+        verb, whose = ("do", "their") if len(backwards) > 1 else ("does", "its")
+        sentences.append(
+            f"Here {format_names(backwards)} {verb} worse than chance, so {whose} information "
+            "points the wrong way."
+        )
     return " ".join(sentences)
+
+
+def _across_methods(ranked: list[MethodTerms]) -> list[str]:
+    """No test and no interval for the correlation: the methods are no sample of anything."""
+    from scipy import stats
+
+    ranked = [each for each in ranked if not math.isnan(each.score.value)]
+    if len(ranked) < FEWEST_TO_LINE_UP:
+        return []
+    kept, scores = [each.terms[DIFFERENCE] for each in ranked], [e.score.value for e in ranked]
+    among, score = f"{ranked[0].place}, among {len(ranked)} methods", ranked[0].score_name
+    least = min(each.high for each in kept)
+    if not any(each.low > least for each in kept):
+        return [f"{among}, none is shown to have more informativeness less residual than another."]
+    most = max(ranked, key=lambda each: each.bits(DIFFERENCE))
+    said = (
+        f'{among}, "{most.method}" has the highest estimate of informativeness less residual, '
+        f"{format_estimate(most.terms[DIFFERENCE])} bits"
+    )
+    if len(ranked) < _FEWEST_TO_CORRELATE or len(set(scores)) == 1:
+        return [f"{said}."]
+    agreement = stats.spearmanr([each.value for each in kept], scores).statistic
+    return [
+        f"{said}, and that amount has a rank correlation of {agreement:z.2f} with {score}.",
+        "This describes these fits alone and is no test: the methods share their rows, and both "
+        "figures come from the same predictions, so some agreement is built in.",
+    ]
 
 
 def _about_the_cut(methods: str, data: Dataset) -> str:
@@ -244,72 +211,13 @@ def _about_the_cut(methods: str, data: Dataset) -> str:
 
 
 def _against(best: MethodTerms, second: MethodTerms) -> str:
-    ahead, behind = best.terms[_PREDICTIVE], second.terms[_PREDICTIVE]
-    if not ahead.low > behind.high:
+    behind = second.terms[PREDICTIVE]
+    if not best.clearly_tells_more_than(second):
         return f'That is no clear lead over "{second.method}" ({format_number(behind.value)}).'
-    gains = {why: sign * (best.bits(name) - second.bits(name)) for name, sign, why in _SOURCES}
-    why = max(gains, key=gains.__getitem__)
+    part, gain = best.main_gain_over(second)
     return (
         f'That is more than the {format_number(behind.value)} of "{second.method}", mainly because '
-        f"{why} (by {format_number(gains[why])} bits)."
-    )
-
-
-def _chart(results: list[MethodTerms]) -> IntervalChart:
-    intervals = []
-    for name, weight in (TERM_WEIGHTS | {_PREDICTIVE: 1.0}).items():
-        label = f"{'=' if name == _PREDICTIVE else _SIGNS[weight]} {format_label(name)}"
-        for each in results:
-            if not math.isnan(each.terms[name].value):
-                series = f"{each.method} ({each.score_name} {format_number(each.score.value)})"
-                intervals.append(Interval.of(label, series, each.terms[name] * weight))
-    place = results[0].place.lower()
-    return IntervalChart(
-        title=f"What adds up to each method's information, {place}",
-        caption=(
-            "The rows add up to the last, so a method wins where it lies further right. "
-            "Conditional informativeness is what its features say about the outcome within an "
-            "environment, and the residual is the part that its prediction discards. A model that "
-            "is reliably wrong is informative too, so read the score in the legend. Bars are 95% "
-            f"intervals. {_LOWER_BOUNDS}"
-        ),
-        axis="Bits added",
-        intervals=tuple(intervals),
-        reference=0.0,
-    )
-
-
-def _table(groups: list[list[MethodTerms]]) -> TableBlock:
-    def cells(each: MethodTerms) -> dict[str, Estimate]:
-        return {
-            **{
-                f"{format_label(term)}, {text}": each.terms[term]
-                for term, text in _FORMULAS.items()
-            },
-            "Sum of the four halves": each.terms[_FROM_ENVIRONMENT],
-            "Sum of all six": Estimate(sum(w * each.bits(t) for t, w in TERM_WEIGHTS.items())),
-            f"{format_label(_PREDICTIVE)}, I(Y;Ŷ)": each.terms[_PREDICTIVE],
-            capitalised(each.score_name): each.score,
-        }
-
-    rows: dict[tuple[str, str], list[str]] = {}
-    for column, group in enumerate(groups):
-        for each in group:
-            for label, estimate in cells(each).items():
-                if not math.isnan(estimate.value):
-                    row = rows.setdefault((each.method, label), ["not applicable"] * len(groups))
-                    row[column] = format_estimate(estimate)
-    return TableBlock(
-        title="The terms",
-        caption=(
-            "In bits, with 95% intervals. Y is the outcome, Ŷ the prediction, E the environment, "
-            "and φ the model's score with the main directions of its features. The four halves "
-            "need not cancel: their sum is what the features say about the outcome by telling "
-            "environments apart, and is negative if pooling environments hides information. "
-            f"{_LOWER_BOUNDS} The sum of the halves is then too high."
-        ),
-        columns=("Method", "Term", *(group[0].place for group in groups)),
-        rows=tuple((*key, *values) for key, values in rows.items()),
+        f"{_GAINS[part]} (by {format_number(gain)} bits)."
     )
 
 
