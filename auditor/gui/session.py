@@ -142,6 +142,8 @@ class Session(QObject):
     def confirm(self, confounders: list[str]) -> None:
         """The user says that these come before both the inputs and the outcome."""
         self.document.confirmed.update(confounders)
+        if not self.document.unconfirmed:
+            self.document.suggested.pop("confounders", None)
         self.changed.emit()
 
     def undo(self) -> None:

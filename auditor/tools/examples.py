@@ -206,7 +206,7 @@ EXAMPLES = {
     ),
     "travelling": Example(
         "Three methods at two new hospitals",
-        "The best predictor of a stay is an assay, which each laboratory calibrates differently.",
+        "An assay helps to predict a stay, but each laboratory calibrates it differently.",
         _travelling,
     ),
     "no-outcomes": Example(

@@ -61,7 +61,7 @@ def dementia_with_a_shortcut(rows: int = 3000, seed: int = 0) -> pd.DataFrame:
 
 
 def stays_with_a_drifting_assay(each: int = 500, seed: int = 0) -> pd.DataFrame:
-    """The assay follows the length of stay closely, but each laboratory adds an offset of its own.
+    """The assay follows the length of stay, but each laboratory adds an offset of its own.
 
     The offsets are small at the first four hospitals and large at the last two, so a method that
     distrusts the assay does worse at home and better away.
@@ -75,7 +75,7 @@ def stays_with_a_drifting_assay(each: int = 500, seed: int = 0) -> pd.DataFrame:
             "hospital": np.repeat(_HOSPITALS[:6], each),
             "age": (64 + 9 * age).round(),
             "frailty": (5 + 1.2 * frailty).round(1),
-            "assay": (60 + 8 * rng.normal(stay + offset, 0.4)).round(1),
+            "assay": (60 + 8 * rng.normal(stay + offset, 0.75)).round(1),
             "days_in_hospital": (12 + 2.5 * stay).round(1),
         }
     )

@@ -221,7 +221,7 @@ class InputsCard(QFrame):
 
     def refresh(self, tagging: Tagging) -> None:
         inputs = tagging.members["covariate"]
-        others = set().union(*tagging.members.values()) - inputs
+        others = {tagging.preview.file_column}.union(*tagging.members.values()) - inputs
         listed = {name: each for name, each in tagging.columns.items() if name not in others}
         values = {name: f"Such as {', '.join(each.examples)}" for name, each in listed.items()}
         self.grid.show_names(list(listed), inputs, values)

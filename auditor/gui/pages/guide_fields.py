@@ -24,7 +24,7 @@ from auditor.gui.widgets.tick_grid import LevelList, TickGrid
 
 _TRAINED_ON = {"none": "No", "training": "At some sites", "all": "Yes", None: "I do not know"}
 _MOST_LISTED = 12
-_NEW_FILE = "Its outcome may be blank or absent. It needs the other columns, with the site's."
+_NEW_FILE = "Its outcome may be blank or absent. It needs the other columns, and the site's name."
 
 
 class GuideField(QWidget):
@@ -194,7 +194,7 @@ class MethodsField(GuideField):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.grid = TickGrid("Methods to compare", self._toggle, most_rows=5)
+        self.grid = TickGrid("Methods to compare", self._toggle, most_rows=8)
         self._methods: dict[str, type[Method]] = {}
         self._hint, self._refusal = Label(look="muted"), Label(look="problem")
         more = button("All methods, by family", lambda: session.attention.emit("plugins"), "link")
