@@ -144,7 +144,7 @@ def _design(comparison: Comparison, x: pd.DataFrame, seed: int) -> Floats:
 
 def _has_enough(side: Side) -> bool:
     """By Kish's effective numbers of rows and of units."""
-    rows, units = map(kish_size, (side.weights, np.bincount(side.unit, side.weights)))
+    rows, units = kish_size(side.weights), kish_size(np.bincount(side.unit, side.weights))
     return bool(rows >= FEWEST_UNITS and units >= FEWEST_LARGE_UNITS)
 
 

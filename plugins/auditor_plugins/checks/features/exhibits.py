@@ -65,9 +65,9 @@ def change_chart(effects: list[FeatureEffect], data: Dataset) -> list[Block]:
     intervals = []
     for effect in drawn[:_MOST_CHANGES]:
         ends = effect.change.value, effect.change.low, effect.change.high
-        size = Estimate(*(readable_change(each, data) for each in ends))
+        value, low, high = (readable_change(each, data) for each in ends)
         label = effect.feature + (" (unstable)" if effect.outcome == "concern" else "")
-        intervals.append(Interval.of(label, "", size))
+        intervals.append(Interval(label=label, value=value, low=low, high=high))
     chart = IntervalChart(
         title="How far each feature's effect changes between environments",
         caption=(

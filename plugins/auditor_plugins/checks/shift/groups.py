@@ -55,7 +55,7 @@ class Groups:
             enough = effective[0] >= FEWEST_UNITS and not unjudged
         else:
             enough = judged.sum() > 1 and weights @ left_out / len(data) <= _MOST_UNJUDGED_SHARE
-        sizes = units, effective, np.bincount(code, weights)
+        sizes = units, effective, np.bincount(code, weights).astype(float)
         return cls(code, tuple(names), *sizes, bool(against_training), unjudged, bool(enough))
 
     @classmethod
@@ -66,7 +66,7 @@ class Groups:
         code = there.astype(int)
         effective = effective_units_by(unit, code, weights, 2)
         unjudged = (name,) if effective[1] < FEWEST_UNITS else ()
-        mass = np.bincount(code, relative_weights(weights, len(code)), 2)
+        mass = np.bincount(code, relative_weights(weights, len(code)), 2).astype(float)
         sizes = count_units(unit, code, 2), effective, mass
         return cls(
             code, (None, name), *sizes, True, unjudged, bool(effective.min() >= FEWEST_UNITS)

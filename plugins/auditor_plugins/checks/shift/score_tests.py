@@ -38,7 +38,7 @@ class Cells:
         groups = redraws.chances.shape[1]
         codes, self._cell = np.unique(gapless(unit) * groups + group, return_inverse=True)
         self._unit, self.group = np.divmod(codes, groups)
-        self._weights, self._mass = weights, np.bincount(self._cell, weights)[:, None]
+        self._weights, self._mass = weights, np.bincount(self._cell, weights)[:, None].astype(float)
         chances = sum_by(redraws.chances, self._cell, weights) / self._mass
         typical, relative = None, np.ones(len(codes))
         if redraws.typical is not None:

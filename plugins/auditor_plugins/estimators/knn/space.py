@@ -79,4 +79,4 @@ def _in_proportion(rows: Ints, weight: Floats | None, seed: int) -> Ints:
     if weight is None:
         return rows
     lots = np.random.default_rng([seed, 1]).random(len(rows))
-    return rows[lots * weight[rows].max() < weight[rows]]
+    return np.asarray(rows[lots * weight[rows].max() < weight[rows]])
