@@ -10,13 +10,15 @@ from auditor.api import (
     FitRequest,
     PredictedRows,
     Predictions,
+    RowArrays,
     Training,
     UnlabelledOutputs,
     balancing_weights,
 )
 from auditor.api.stats import correlation_within, design_effect
+from auditor.api.voxel_grid import CoarseGrid
 from auditor.engine.data.splits import make_splits
-from auditor.testing import make_context, make_dataset, run_check
+from auditor.testing import make_context, make_dataset, run_check, unequal_sample
 from auditor.testing.in_process import section_after_steps
 from auditor_plugins.checks.control import Control
 from auditor_plugins.checks.forecast import Forecast
@@ -112,8 +114,8 @@ def test_the_refit_finds_no_effect_of_a_confounder_that_only_bears_on_sampling()
 
 def test_reweighting_sees_no_shift_between_two_samples_of_one_population():
     frame = population(6000)
-    sample, roles = study.Design("one in four").see(frame[:3000], 0)
-    rows = make_dataset(sample, **ROLES | roles)
+    sample = unequal_sample(frame[:3000], 1 - 0.75 * (frame.x2[:3000] > 0))
+    rows = make_dataset(sample, weight="weight", **ROLES)
     site = make_dataset(frame[3000:].reset_index(drop=True), **ROLES).without_target()
     own = {"model": "own", "prediction": sample.sound.to_numpy(), "supplied": True, "site": site}
     assert Reweight().fit(Training(rows=rows, **own), make_context()) is None
@@ -145,3 +147,13 @@ def test_the_correlation_within_units_is_the_shared_part_of_the_variance():
     weights = random.uniform(1, 4, len(unit))
     assert correlation_within(errors, unit, weights) == pytest.approx(0.5, abs=0.03)
     assert correlation_within(errors, np.arange(len(unit))) is None
+
+
+def test_the_mean_scan_and_its_spread_are_weighted(tmp_path):
+    volumes = np.random.default_rng(0).normal(size=(6, 2, 2, 2)).astype(np.float32)
+    np.save(tmp_path / "scans.npy", volumes)
+    scans = RowArrays(tmp_path / "scans.npy", np.arange(6), (2, 2, 2), np.eye(4))
+    grid, times = CoarseGrid(scans.shape, 1), np.arange(1, 7)
+    mean, repeated = grid.mean(scans, 1.0 * times), volumes.repeat(times, axis=0)
+    np.testing.assert_allclose(mean, repeated.mean(axis=0), atol=1e-6)
+    np.testing.assert_allclose(grid.deviation(scans, mean, 1.0 * times), repeated.std(0), 1e-5)

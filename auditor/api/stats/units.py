@@ -1,9 +1,11 @@
 """Counts and sums by unit or group, and samples and folds that keep each unit whole."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats, Ints, Mask
 
@@ -130,6 +132,7 @@ def correlation_within(errors: Floats, unit: Ints, weights: Floats | None = None
 
 def centre_within(values: Floats, group: Ints, weights: Floats | None = None) -> Floats:
     """`values`, (rows,) or (rows, k), less the weighted mean of each row's group."""
+    sums: NDArray[Any]
     if values.ndim == 1:
         sums = np.bincount(group, values if weights is None else values * weights)
     else:

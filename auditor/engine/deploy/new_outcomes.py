@@ -57,8 +57,7 @@ class LocalData:
         `score` is from the user's own model, and stands for any inputs that the rows lack.
         """
         target = self.card.target
-        name = target and (self.roles.target or target.column)
-        if target is None or name not in self.table.cells:
+        if target is None or (name := self.roles.target or target.column) not in self.table.cells:
             return self._weighted(rows, None), None
         if target.event is None:
             y = target.read(self.table, name)

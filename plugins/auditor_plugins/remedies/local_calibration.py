@@ -108,8 +108,8 @@ class RecalibrateLocally(Remedy):
         pooled, rows = Recalibration.fit(training), training.scored.rows
         scaling = pooled.scaling
         margins, targets = scaling.margins(training.scored.prediction), scaling.targets(rows.y)
-        residuals = targets - scaling.means(pooled.line, margins)
-        residuals = centre_within(residuals, rows.environment, rows.weight)
+        errors_of_line = targets - scaling.means(pooled.line, margins)
+        residuals = centre_within(errors_of_line, rows.environment, rows.weight)
         noise = _noise(residuals, rows)
 
         sizes = count_units(rows.unit, rows.environment)

@@ -114,9 +114,9 @@ class _Stages:
         count = self._count = len(known)
         weights = self._weights = known.weight if np.ptp(known.weight) else None
         spread = standard_deviation(margin[:count], weights) * (np.ptp(margin[:count], axis=0) > 0)
-        score = margin - np.average(margin[:count], 0, weights)
-        score /= np.where(spread > 0, spread, np.inf)
-        score = score.clip(-_CLIP, _CLIP).astype(np.float32)
+        centred = margin - np.average(margin[:count], 0, weights)
+        standard = (centred / np.where(spread > 0, spread, np.inf)).clip(-_CLIP, _CLIP)
+        score: NDArray[np.float32] = standard.astype(np.float32)
         self._designs, x = [score], inputs.linear
         if score.shape[1] == 1:
             curve = Spline.fit(score[:count, 0].astype(float), _KNOTS, trim=0.001)
