@@ -223,6 +223,21 @@ def test_the_pdf_has_the_intended_use_as_typed_and_names_controls(user, audited,
     assert "under Methods and checks" in " ".join(text.split())
 
 
+def test_what_the_user_came_for_stands_first(user, tmp_path):
+    frame = hospitals(4, 200, "site {}").drop(columns="risk")
+    frame.assign(y=frame.y.where(frame.site != "site 3")).to_csv(tmp_path / "new.csv", index=False)
+    user.open(tmp_path / "new.csv")
+    choices = {"methods": ("linear",), "checks": ("forecast", "comparison")}
+    user.session.update(roles=Roles(target="y", environment="site"), **choices)
+    user.session.document.goal = "method"
+    user.click("Run audit")
+    user.wait()
+    shown = user.reads(user.bench.results.sheet)
+    assert "200 with no outcomes yet" in shown and "left out)" not in shown
+    for text in ("No outcomes yet: site 3", "The leading method: Linear model"):
+        assert shown.index(text) < shown.index(QUESTIONS["data"])
+
+
 def cut_cells(table):
     """The rows that are lower than their text needs."""
     option = QStyleOptionViewItem()

@@ -23,13 +23,15 @@ from auditor.engine.study import NO_REMEDY
 from auditor.gui.blocks.links import LinkLabel
 from auditor.gui.pages.findings import ReportViews, beside_mark
 from auditor.gui.state.answers import Offers, offers_in_short
+from auditor.gui.state.goals import GoalName
+from auditor.gui.state.groups import Group
 from auditor.gui.widgets.folded import Folded
 from auditor.gui.widgets.layout import card, column, panel, row
 from auditor.gui.widgets.reflowing import Flow, SideBySide
 from auditor.gui.widgets.text import Label, button
 
 Links = Mapping[str, Callable[[], object]]
-_MOST_OFFERS, _MOST_ROWS_IN_THE_PICTURE = 3, 16
+_MOST_OFFERS, _MOST_FORECASTS, _MOST_ROWS_IN_THE_PICTURE = 3, 3, 16
 _TWO_COLUMNS = 880
 """The least width, in pixels, at which a chart is readable beside the answers."""
 _WAS_IT_TRAINED = (
@@ -45,6 +47,8 @@ class AnswerViews:
     views: ReportViews
     open_chapter: Callable[[str], None]
     """By its title."""
+    goal: GoalName | None = None
+    """What the user came to find out. That stands first."""
 
     def answers(self, next_steps: Links, tools: Links) -> Iterator[QWidget]:
         """`next_steps` stand at the head, and `tools` under the picture."""
@@ -58,13 +62,19 @@ class AnswerViews:
         if views.buttons and (offers := _training_offers(provenance)):
             yield panel(column(Label(_WAS_IT_TRAINED), views.offered(offers)), "note", (12, 9))
 
+        yield from self._forecasts()
+        if self.goal == "method":
+            yield from self._leading_method()
+
         offered: set[str] = set()
         remedies = [each for each in self._listed if each.answer.question == "remedy"]
         found = decisions(self.report)
         verdicts = card(*(self._decision(each, len(found) > 1) for each in found), None)
         helps = card(*(self._answer(each, offered) for each in remedies), None)
         yield SideBySide(verdicts, helps, _TWO_COLUMNS)
-        others = (self._answer(each, offered) for each in self._listed if each not in remedies)
+        first = "confounding" if self.goal == "confounder" else None
+        ordered = sorted(self._listed, key=lambda each: each.answer.question != first)
+        others = (self._answer(each, offered) for each in ordered if each not in remedies)
         listed = card(*others, None, spacing=12)
         if picture := self._picture():
             beside = panel(column(picture, _links(tools), None))
@@ -105,6 +115,36 @@ class AnswerViews:
     @cached_property
     def _models(self) -> list[str]:
         return answered_models(self.report.answers)
+
+    def _forecasts(self) -> Iterator[QWidget]:
+        """For the sites with no outcomes, of which a graver concern may leave an answer silent."""
+        sites, views, lines = self.report.provenance.unlabelled, self.views, []
+        found = (each for topic in views.topics for each in topic.findings)
+        own = [each for each in found if each.environment in sites and each.method in self._models]
+        for finding in own[:_MOST_FORECASTS]:
+            site = str(finding.environment)
+            heading = LinkLabel(f"No outcomes yet: {site}\u00a0→", "heading")
+            heading.link([heading.name], partial(self._show_site, site))
+            text = column(heading, Label(views.reword(finding.message)), spacing=3)
+            lines.append(beside_mark(finding.outcome, text))
+        if rest := len(own[_MOST_FORECASTS:]):
+            lines.append(row(Label(f"{rest:,} more are under Sites and groups.", "muted")))
+        if lines:
+            yield card(*lines)
+
+    def _show_site(self, site: str, _: str) -> None:
+        self.views.show_group(Group(site))
+
+    def _leading_method(self) -> Iterator[QWidget]:
+        views = self.views
+        for at, section in enumerate(views.sections):
+            if section.leader:
+                heading = Label(
+                    f"The leading method: {views.words.name(section.leader)}", "verdict"
+                )
+                yield card(
+                    heading, Label(views.reword(section.summary)), views.section_link(at), spacing=3
+                )
 
     def _decision(self, decision: Decision, names_model: bool) -> QBoxLayout:
         reword = self.views.reword
@@ -186,6 +226,7 @@ def _scope(provenance: Provenance) -> str:
     scope = f"Outcome {outcome}, in {format_count(provenance.rows_used, 'row')}"
     if len(provenance.environments) > 1:
         scope += f" at {format_count(len(provenance.environments), 'site')}"
-    if dropped := sum(provenance.rows_dropped.values()):
+    awaited = sum(provenance.unlabelled.values())
+    if (dropped := sum(provenance.rows_dropped.values()) - awaited) > 0:
         scope += f" ({dropped:,} more were left out)"
-    return f"{scope}."
+    return f"{scope}, and {awaited:,} with no outcomes yet." if awaited else f"{scope}."

@@ -279,7 +279,7 @@ class ResultsPage(QWidget):
     def _answers(self, result: AuditResult, views: ReportViews) -> Iterator[QWidget]:
         document, report, widgets = self._session.document, result.report, views.findings()
         if found := _chapters(report):
-            answers = AnswerViews(report, found, views, self.open)
+            answers = AnswerViews(report, found, views, self.open, document.goal)
             widgets = answers.answers(self._next_steps(report), self._tools(report, views))
         if result is document.results[-1] and (loose := document.loose_notes):
             return chain([views.loose_notes(loose, report, self._settle)], widgets)
