@@ -31,7 +31,7 @@ _OPEN: dict[Question, str] = {
     "confounding": "whether it leans on a confounder",
     "groups": "whether it fails some group",
 }
-_ENOUGH_STEPS = 3
+_ENOUGH_STEPS, _MOST_FORECASTS = 3, 2
 _TEST_ELSEWHERE = "Test it on cases from each new site before relying on it there."
 
 
@@ -50,7 +50,7 @@ class Decision:
     """Whether to deploy it, in a few words."""
     reason: str
     figures: str
-    """How well it scores. Empty only if no check scored it."""
+    """How well it scores, also where there are no outcomes. Empty if no check scored it."""
     concerns: tuple[Topic, ...]
     """Every one about this model or the data, the gravest first."""
     failures: tuple[Topic, ...]
@@ -95,6 +95,8 @@ class _Grounds:
         failures = voiding or harms or faults or concerns
         steps = self._steps(concerns, voiding, harms)
         figures = "" if self.model is None else self._figures(bool(voiding))
+        if not voiding:
+            figures = " ".join([figures, *self._without_outcomes()]).strip()
         return Decision(
             self.model, outcome, verdict, reason, figures, tuple(concerns), tuple(failures), steps
         )
@@ -150,7 +152,9 @@ class _Grounds:
         state = {q: self.answers[q].outcome if q in self.answers else None for q in _OPEN}
         unsettled = [q for q in _OPEN if state[q] in ("inconclusive", "failed")]
         unseen = [q for q in _OPEN if state[q] != "clear" and q not in unsettled]
-        gaps = _listing("Still open", unsettled) + _listing("Examined in part or not at all", unseen)
+        gaps = _listing("Still open", unsettled) + _listing(
+            "Examined in part or not at all", unseen
+        )
         if state["performance"] != "clear":
             verdict = "Not ready to deploy: it is not yet shown to work"
         elif state["transfer"] != "clear":
@@ -228,6 +232,18 @@ class _Grounds:
         elif is_own and provenance.roles.trained_on != "none":
             text += " Its scores are too good on the rows that it was trained on."
         return text
+
+    def _without_outcomes(self) -> list[str]:
+        """What was said of the model where it cannot be scored, whatever else leads the answer."""
+        unlabelled = self.report.provenance.unlabelled
+        about_them = {
+            at
+            for at, section in enumerate(self.report.sections)
+            for each in (*section.findings, *section.measures)
+            if each.method and each.environment in unlabelled
+        }
+        own = (topic.lead for topic in self.found if topic.section in about_them)
+        return [each.brief for each in own if each.method and each.brief][:_MOST_FORECASTS]
 
     def _score(self, measure: Measure) -> str:
         provenance = self.report.provenance

@@ -97,6 +97,17 @@ def test_beside_a_fault_that_voids_the_scores_no_remedy_is_advised():
     assert not any(step.was_measured for step in void.steps)
 
 
+def test_a_forecast_is_given_whatever_concern_leads():
+    about = {"method": "forest", "environment": "East", "question": "transfer"}
+    guess = finding("inconclusive", "In full.", "guess", brief="Expect 0.7 there.", **about)
+    sections = (
+        section(findings=(concern("harm", "transfer", "forest"),)),
+        section(findings=(guess,)),
+    )
+    (found,) = decisions(answered(report(*sections, unlabelled={"East": 17})))
+    assert found.figures == "Expect 0.7 there."
+
+
 def test_undefined_rows_and_columns_are_left_out_and_named():
     rows = [
         ("A", "90", "0.7 (0.6 to 0.8)", "undefined", "0.2"),

@@ -91,17 +91,18 @@ class _Summary:
         # The remedy that was measured keeps its place, however little room there is.
         kept = sorted(steps, key=lambda step: not step[1])[: length.steps]
         steps = [step for step in steps if step in kept]
-        above = " ".join([lead.reason, *failures, *(text for text, _ in steps)])
+        figures = " ".join(s for s in sentences(plain(lead.figures)) if s not in " ".join(failures))
+        above = " ".join([lead.reason, figures, *failures, *(text for text, _ in steps)])
         rows = [self._answer(at, chapter, above) for at, chapter in enumerate(self.chapters)]
         answers = [row | {"message": shown(row["message"])} for row in rows if row]
-        said = " ".join([above, lead.figures, *(row["message"] for row in answers)])
+        said = " ".join([above, *(row["message"] for row in answers)])
         return {
             "audited": [
                 {"heading": heading, "text": shown(text)}
                 for heading, text in self._audited(settings).items()
             ],
             "reason": shown(lead.reason),
-            "figures": shown(lead.figures),
+            "figures": shown(figures),
             "failures": [
                 {"message": shown(self._with_sizes(text)), "note": shown(topic.lead.note or "")}
                 for text, topic in zip(failures, failing, strict=True)
