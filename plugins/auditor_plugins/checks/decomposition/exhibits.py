@@ -76,7 +76,8 @@ def _difference_chart(ranked: list[MethodTerms]) -> IntervalChart:
             f"Methods are in order of {score} with the environments pooled, the highest first. "
             "Informativeness less residual is what a method's features say about the outcome "
             "within an environment, less what its prediction discards. If it explains the order, "
-            "the marks move left down the chart. Bars are 95% intervals for each method alone."
+            "the marks move left down the chart. Bars are 95% intervals for each method alone. "
+            "Where a pattern is too intricate to learn from these rows, the truth can lie above."
         ),
         axis="Informativeness less residual, in bits",
         intervals=tuple(Interval.of(_with_score(e), "", e.terms[DIFFERENCE]) for e in ranked),

@@ -80,15 +80,13 @@ class MethodTerms:
 def informativeness_less_residual(terms: dict[str, Estimate]) -> Estimate:
     """I(φ;Y|E) − I(φ;Y|Ŷ), from what `decompose` gives.
 
-    Both terms hold I(φ;Y), so their errors largely cancel. The interval is that of the same amount
-    written as I(Y;Ŷ) less the four halves, taken as if independent.
+    It is also I(Y;Ŷ) less the four halves. In each form the two parts err together, so to take them
+    as independent is cautious, and the narrower of the two intervals is used.
     """
-    same = terms[PREDICTIVE]
-    if math.isnan(same.value):
-        return same
+    direct, other = terms[WITHIN] - terms["residual"], terms[PREDICTIVE]
     if not math.isnan(terms["variation"].value):
-        same -= terms[FROM_ENVIRONMENT]
-    return same - same.value + (terms[WITHIN].value - terms["residual"].value)
+        other -= terms[FROM_ENVIRONMENT]
+    return min(direct, other - other.value + direct.value, key=lambda each: each.high - each.low)
 
 
 def ranked_alike(results: list[MethodTerms]) -> list[MethodTerms]:
