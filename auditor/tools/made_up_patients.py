@@ -83,7 +83,7 @@ def stays_with_a_drifting_assay(each: int = 500, seed: int = 0) -> pd.DataFrame:
 
 def _log_odds(age: Floats, lactate: Floats, pressure: Floats) -> Floats:
     """Of death, from standardised inputs."""
-    return -1.6 + 0.5 * age + 1.2 * lactate - 0.5 * pressure
+    return np.asarray(-1.6 + 0.5 * age + 1.2 * lactate - 0.5 * pressure)
 
 
 def _admissions(

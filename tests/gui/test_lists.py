@@ -54,4 +54,5 @@ def test_methods_that_apply_come_first_and_the_others_say_why(user, table, regis
         assert reasons == sorted(reasons, key=bool)
         assert all(reason in user.reads(fold) for reason in filter(None, reasons))
         can_run.append(reasons[0] is None)
-    assert can_run == sorted(can_run, reverse=True) and not all(can_run)
+    assert can_run == sorted(can_run, reverse=True)
+    assert "Cannot run. It needs an environment column" in user.reads(page.families)

@@ -54,7 +54,7 @@ class GuidePage(QWidget):
         super().__init__()
         self._session, self._lookahead = session, lookahead
         self._unfolded: object = None
-        self.goal = Picker("Your question", lambda goal: goal and session.pursue(goal))
+        self.goal = Picker("Your question", lambda goal: session.pursue(goal) if goal else None)
         self.goal.setMinimumContentsLength(26)
         self._title, self._credit = Label(look="title"), Label(look="needs")
         self.question = QuestionForm(session)

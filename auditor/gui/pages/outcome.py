@@ -62,8 +62,8 @@ class OutcomeFields(QWidget):
         self.target.offer([("Choose a column", None), *names], roles.target)
         target = tagging.column("target") if tagging else None
         task = tagging.task if tagging else None
-        guess = "survival" if roles.event else "binary" if roles.positive else None
-        automatic = _TASKS[guess or (target.task if target else None)]
+        guess = target.task if target else None
+        automatic = _TASKS["survival" if roles.event else "binary" if roles.positive else guess]
         tasks = [(_task_text(each), each) for each in get_args(TaskName)]
         self.task.offer([(f"{automatic} (automatic)", None), *tasks], roles.task)
         self.task.setVisible(target is not None)

@@ -43,8 +43,8 @@ class StartPage(QWidget):
         )
         self.banner, self._examples, self._recent = Banner(), column(spacing=3), column(spacing=3)
         lists = row(spacing=12)
-        for each in (others, self._examples, self._recent):
-            lists.addWidget(panel(column(each, None)), 1)
+        for links in (others, self._examples, self._recent):
+            lists.addWidget(panel(column(links, None)), 1)
         head = column(Label("What do you want to find out?", "hero"), Label(_HOW, "muted"))
         content = panel(column(head, self.banner, questions, lists, None, spacing=18))
         content.setMaximumWidth(1060)

@@ -27,7 +27,8 @@ def suggested_parts(goal: GoalName, tagging: Tagging, has_model_file: bool) -> d
         risk = likely_risk(tagging)
         found |= {risk: "prediction"} if risk and risk not in found else {}
     if "confounders" in fields:
-        found = dict.fromkeys(usual_confounders(tagging), "confounder") | found
+        for name in usual_confounders(tagging):
+            found.setdefault(name, "confounder")
     return found
 
 

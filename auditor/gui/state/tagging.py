@@ -259,7 +259,8 @@ class Tagging:
 
         None becomes an input by this, as one that follows from the outcome would be a leak.
         """
-        members = self.members | {"confounder": self.members["confounder"].difference(names)}
+        members = dict(self.members)
+        members["confounder"] = members["confounder"].difference(names)
         groups = [name for name in names if name not in members["environment"]]
         tagging = replace(self, roles=self._with_members(members))
         return tagging._moved(groups, ["subgroups"], "subgroups")

@@ -60,7 +60,8 @@ class Picker(IgnoresWheel, QComboBox):
         box, text = QStyle.ComplexControl.CC_ComboBox, QStyle.SubControl.SC_ComboBoxEditField
         room = self.style().subControlRect(box, option, text, self).width() - 2
         option.currentText = elided(self, self.currentText(), room)
-        with QStylePainter(self) as painter:
+        painter = QStylePainter(self)
+        with painter:
             painter.drawComplexControl(box, option)
             painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
@@ -75,7 +76,8 @@ class OpenPicker(IgnoresWheel, QComboBox):
         self.setMinimumContentsLength(8)
         self.line = TextField(name, placeholder, lambda text: chosen(text.strip()))
         self.setLineEdit(self.line)
-        self.setCompleter(None)
+        # Completion would turn a typed 18 into 180. The stubs omit that None removes it.
+        self.setCompleter(None)  # type: ignore[arg-type]
         self.setInsertPolicy(self.InsertPolicy.NoInsert)
         self._usual: Sequence[str] = ()
         self.activated.connect(lambda at: chosen(self.itemText(at)))
