@@ -124,7 +124,7 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
             environments=tuple(own.categories),
             unit=pd.factorize(unit[unscored])[0],
             row=cells.index.to_numpy()[unscored],
-            weight=weights and scaled(filled_in(weights.values[unscored], own.codes)),
+            weight=scaled(filled_in(weights.values[unscored], own.codes)) if weights else None,
         )
     environments = read_environments(
         site_of_kept,
@@ -157,7 +157,7 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
         time=time.values.to_numpy()[keep] if time else None,
         time_is_date=bool(time and time.reading.dates is not None),
         external=environments.external,
-        weight=weights and scaled(weights.values[keep]),
+        weight=scaled(weights.values[keep]) if weights else None,
         follow_up=target.follow_up and target.follow_up.take(keep),
     )
     small = f"environment of under {FEWEST_SUBJECTS} subjects"

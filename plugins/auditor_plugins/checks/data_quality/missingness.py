@@ -92,7 +92,7 @@ class Sites:
         units = self.units(marked)
         low, high = wilson(shares, np.append(units, units.sum()))
         parts = zip(shares, low, high, (*self.rows, len(marked)), strict=True)
-        return [Estimate(value, down, up, n=int(rows)) for value, down, up, rows in parts]
+        return [Estimate(float(value), down, up, n=int(rows)) for value, down, up, rows in parts]
 
     def contrast(self, marked: Mask) -> Contrast:
         """Needs two environments."""
