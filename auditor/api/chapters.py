@@ -93,6 +93,10 @@ def lead_picture(report: Report) -> Evidence | None:
     questions: tuple[Question | None, ...] = ("transfer", "performance", *QUESTIONS, None)
     found = [t for q in dict.fromkeys(questions) for t in _topics_on(report, q, models)[0]]
     faults = sorted(filter(is_fault, found), key=lambda topic: topic.gravity)
+    # Failures at sites keep their ranks among the faults, but the most widespread goes first.
+    placed = filter(None, (topic.at_sites for topic in faults))
+    widest = iter(sorted(placed, key=lambda topic: -len(topic.places)))
+    faults = [next(widest) if topic.at_sites else topic for topic in faults]
     for topic in (*faults, *filter(_decides, found), *found):
         for evidence in _showing(report, topic, models):
             if _is_a_picture(about_models(evidence.block, report, models)):

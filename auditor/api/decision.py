@@ -9,21 +9,19 @@ from dataclasses import dataclass
 
 from auditor.api.answers import answered_models, models_in_question
 from auditor.api.chapters import is_fault
-from auditor.api.formats import format_interval, format_names, uncapitalised
+from auditor.api.formats import format_names, uncapitalised
+from auditor.api.headline_scores import HeadlineScores
 from auditor.api.report import (
     VOIDS_ANY_MODEL,
     VOIDS_TRAINED_MODELS,
-    About,
     Answer,
-    Measure,
     Question,
     Report,
     Section,
 )
-from auditor.api.stats import SCORE_NAMES, Outcome
-from auditor.api.topics import Topic, section_title, topics
+from auditor.api.stats import Outcome
+from auditor.api.topics import Topic, distinct_topics, section_title, topics
 
-_HEADLINE_SCORES = ("auc", "r2", "balanced_accuracy", "accuracy", "rank_correlation")
 _OPEN: dict[Question, str] = {
     "data": "whether the data can be trusted",
     "performance": "whether it works here",
@@ -31,7 +29,10 @@ _OPEN: dict[Question, str] = {
     "confounding": "whether it leans on a confounder",
     "groups": "whether it fails some group",
 }
-_ENOUGH_STEPS, _MOST_FORECASTS = 3, 2
+_ENOUGH_STEPS = 3
+# A failure is local if its environments are at most these shares of all, by count and by rows.
+_FEW_PLACES, _FEW_ROWS = 1 / 3, 0.1
+_UNTIL = "until it has passed a test on new cases from there."
 _TEST_ELSEWHERE = "Test it on cases from each new site before relying on it there."
 
 
@@ -40,6 +41,8 @@ class Step:
     text: str
     was_measured: bool = False
     """Whether the audit tried it and saw it help. Otherwise it is only the usual advice."""
+    limit: str = ""
+    """What a step that was measured was not shown to do."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,8 @@ class Decision:
     """Those of `concerns` that say where it fails: what was measured of the model, if anything."""
     steps: tuple[Step, ...]
     """What to do, in order."""
+    errors: str = ""
+    """What it misses and flags per 100 cases, if it was scored at a threshold."""
 
 
 def decisions(report: Report) -> list[Decision]:
@@ -74,6 +79,8 @@ class _Grounds:
     model: str | None
     answers: dict[Question, Answer]
     found: list[Topic]
+    facts: list[Topic]
+    """The same, with each concern that restates another folded into it."""
 
     @classmethod
     def of(cls, report: Report, model: str | None) -> "_Grounds":
@@ -84,7 +91,7 @@ class _Grounds:
         # Without answers no model was singled out, so a concern about any of them counts.
         sections = list(map(own, report.sections)) if report.answers and model else report.sections
         answers = {each.question: each for each in report.answers if each.method in (None, model)}
-        return cls(report, model, answers, topics(sections))
+        return cls(report, model, answers, topics(sections), distinct_topics(sections))
 
     def decision(self) -> Decision:
         concerns = [topic for topic in self.found if topic.outcome == "concern"]
@@ -94,12 +101,56 @@ class _Grounds:
         outcome, verdict, reason = self._verdict(concerns, voiding, harms)
         failures = voiding or harms or faults or concerns
         steps = self._steps(concerns, voiding, harms)
-        figures = "" if self.model is None else self._figures(bool(voiding))
-        if not voiding:
-            figures = " ".join([figures, *self._without_outcomes()]).strip()
+        figures = errors = ""
+        if self.model is not None:
+            scores = HeadlineScores(self.report, self.model, self.found)
+            figures, errors = scores.figures(bool(voiding)), "" if voiding else scores.errors()
+        if self._unscored and not voiding:
+            follow_up = " or follow-up" if self.report.provenance.follow_up else ""
+            reason += f" It was not scored in {self._unscored}, for lack of outcomes{follow_up}."
+        named = tuple(concerns), tuple(failures)
         return Decision(
-            self.model, outcome, verdict, reason, figures, tuple(concerns), tuple(failures), steps
+            self.model, outcome, verdict, reason.strip(), figures, *named, steps, errors
         )
+
+    @property
+    def _unscored(self) -> str:
+        """The names of the environments for which the model has no score."""
+        return format_names(self.report.provenance.unlabelled, most=3) if self.model else ""
+
+    def _failing(self) -> list[str]:
+        """Where harm was shown. Empty if any harm is not tied to environments that were scored."""
+        scored, places = self.report.provenance.environments, []
+        for fact in self.facts:
+            harms = [t for t in (fact, *fact.restatements) if is_fault(t) and t.lead.method]
+            if harms and not (harms[0].places and scored.keys() >= set(harms[0].places)):
+                return []
+            places += [name for each in harms for name in each.places if name in scored]
+        return list(dict.fromkeys(places))
+
+    def _harmful(self, harms: list[Topic]) -> tuple[str, str]:
+        """The verdict, and a sentence on how widespread the harm is."""
+        provenance, failing = self.report.provenance, self._failing()
+        verdict, sizes = "Do not deploy it as it is", provenance.environments
+        if all(topic.question == "transfer" for topic in harms):
+            verdict += ": it cannot be relied on everywhere"
+        if not failing or len(sizes) < 2:
+            return verdict, ""
+        share = sum(sizes[name] for name in failing) / sum(sizes.values())
+        percent = "under 1%" if share < 0.01 else f"{share:.0%}"
+        count = f"{len(failing):,} of the {len(sizes):,} environments"
+        # To fail in the only new environment is no local matter, however small it is.
+        is_local = share <= _FEW_ROWS and all(
+            sum(name in failing for name in among) <= _FEW_PLACES * len(among)
+            for among in (sizes, provenance.roles.holdout)
+        )
+        if is_local and all(topic.question == "transfer" for topic in harms):
+            return f"Do not deploy it in {count}; the rest are not cleared", (
+                f" The failure was shown in {percent} of the rows. None was shown elsewhere, which "
+                "is no proof that there is none."
+            )
+        scored = " that were scored" if provenance.unlabelled else ""
+        return verdict, f" It was shown to fail in {count}{scored}, with {percent} of the rows."
 
     def _voids(self, topic: Topic) -> bool:
         is_supplied = self.model in self.report.provenance.supplied
@@ -115,23 +166,19 @@ class _Grounds:
             reason = f"{self._headline(voiding[0])}, which voids the scores.{more}"
             return "concern", "Do not rely on these results until the data are mended", reason
         if concerns:
-            reason = f"{self._headline(concerns[0])}."
-            if harms and harms[0] is not concerns[0]:
-                reason += f" Also, {uncapitalised(self._headline(harms[0]))}."
+            reason = f"{self._headline((harms or concerns)[0])}."
             if self.model is None:
                 return (
                     "concern",
                     "No model was audited, but the data raise a concern",
                     reason + more,
                 )
-            if harms and all(topic.question == "transfer" for topic in harms):
-                return (
-                    "concern",
-                    "Do not deploy it as it is: it cannot be relied on everywhere",
-                    reason + more,
-                )
             if harms:
-                return "concern", "Do not deploy it as it is", reason + more
+                verdict, extent = self._harmful(harms)
+                reason += extent
+                if harms[0] is not concerns[0]:
+                    reason += f" Also, {uncapitalised(self._headline(concerns[0]))}."
+                return "concern", verdict, reason + more
             reason += " No harm to the model itself was shown."
             return "concern", "Do not deploy it yet: a concern must be settled first", reason + more
         if has_failed:
@@ -155,23 +202,30 @@ class _Grounds:
         gaps = _listing("Still open", unsettled) + _listing(
             "Examined in part or not at all", unseen
         )
+        judged = "It meets the criteria that were stated."
+        if not self.report.provenance.roles.require:
+            judged = "No criteria were stated, so judge whether its scores are good enough."
         if state["performance"] != "clear":
             verdict = "Not ready to deploy: it is not yet shown to work"
-        elif state["transfer"] != "clear":
-            verdict = "Not ready for a new site: it works here, but is unproven elsewhere"
+            return "inconclusive", verdict, f"No fault was shown.{gaps}"
+        if state["transfer"] != "clear":
+            verdict = "Not ready for a new site: it beats guessing here, but is unproven elsewhere"
         elif unsettled or state["data"] != "clear":
-            verdict = "Not ready to deploy: it works and holds up, but a question is open"
+            verdict = "Not ready to deploy: it beats guessing and holds up, but a question is open"
+        elif self._unscored:
+            verdict = "Not ready for every site: it held up only where it could be scored"
         else:
-            judged = "It meets the criteria that were stated."
-            if not self.report.provenance.roles.require:
-                judged = "No criteria were stated, so judge whether its scores are good enough."
             verdict = "Nothing found stands against deploying it at sites like these"
-            return "clear", verdict, f"It works here and held up at each site. {judged}{gaps}"
-        return "inconclusive", verdict, f"No fault was shown.{gaps}"
+            return "clear", verdict, f"It beats guessing and held up at each site. {judged}{gaps}"
+        return "inconclusive", verdict, f"No fault was shown. {judged}{gaps}"
 
     def _headline(self, topic: Topic) -> str:
         title = section_title(self.report.sections[topic.section])
-        return topic.headline or f'The check "{title}" raised a concern'
+        headline = topic.headline or f'The check "{title}" raised a concern'
+        columns = [each.feature for each in topic.findings if each.feature]
+        if topic.question != "data" or not columns:
+            return headline
+        return f"In {format_names(dict.fromkeys(columns), most=2)}, {uncapitalised(headline)}"
 
     def _steps(
         self, concerns: list[Topic], voiding: list[Topic], harms: list[Topic]
@@ -186,7 +240,17 @@ class _Grounds:
         concerns = [topic for topic in concerns if topic.lead.advice not in measured]
         mending = [topic for topic in concerns if topic.question == "data" and is_fault(topic)]
         open_ = [t for t in self.found if t.outcome in ("failed", "inconclusive")]
-        texts = [*_advice(mending[:1]), *measured, *_advice(t for t in harms if t in concerns)]
+        unmended = [topic for topic in harms if topic in concerns]
+        scored = self.report.provenance.environments
+        barred = format_names(
+            dict.fromkeys(name for topic in unmended for name in topic.places if name in scored),
+            most=3,
+            last="or",
+        )
+        texts = [f"Do not use it in {barred} {_UNTIL}"] if barred else []
+        texts += [*measured, *_advice(mending[:1])]
+        texts += [f"Do not rely on it in {self._unscored} {_UNTIL}"] if self._unscored else []
+        texts += _advice(unmended)
         texts += _advice(t for t in open_ if t.outcome == "failed" or t.question == "performance")
         texts += _advice(filter(is_fault, concerns))
         if self.model is not None and len(set(texts)) < _ENOUGH_STEPS:
@@ -194,7 +258,13 @@ class _Grounds:
         # Beside a harm that was measured, advice on mere differences would only distract.
         texts += [] if harms else _advice(open_ if is_sound else concerns)
         texts += self._to_settle() if is_sound else []
-        return tuple(Step(text, text in measured) for text in dict.fromkeys(texts))
+        # To name only some of the places would imply that it mends the others.
+        which = f"the failure in {barred}" if barred and unmended == harms else "any failure"
+        limit = f"It lowered the error, but was not shown to end {which}." if harms else ""
+        return tuple(
+            Step(text, True, limit) if text in measured else Step(text)
+            for text in dict.fromkeys(texts)
+        )
 
     def _to_settle(self) -> Iterator[str]:
         for question, words in _OPEN.items():
@@ -204,60 +274,6 @@ class _Grounds:
         roles = self.report.provenance.roles
         if self.model is not None and not roles.subgroups:
             yield "Name the groups that it must serve, and audit again."
-
-    def _figures(self, are_void: bool) -> str:
-        provenance = self.report.provenance
-        others = [key for key in About.model_fields if key not in ("method", "split")]
-        overall = [
-            measure
-            for section in self.report.sections
-            for measure in section.measures
-            if measure.method == self.model and measure.value is not None
-            if all(getattr(measure, key) is None for key in others)
-        ]
-        names = {measure.name for measure in overall}
-        name = next((each for each in _HEADLINE_SCORES if each in names), None)
-        if name is None:
-            return next((t.lead.figures for t in self.found if t.lead.figures), "")
-        # The mean over the fits is the one that findings quote.
-        quoted = f"{name}_by_fit" if f"{name}_by_fit" in names else name
-        by_split = {each.split: each for each in reversed(overall) if each.name == quoted}
-        scores = [self._score(by_split[key]) for key in ("id", "ood", None) if key in by_split]
-        text = f"{SCORE_NAMES[name]} {'; '.join(scores)}."
-        if are_void:
-            return f"Not to be trusted: {text}"
-        is_own = provenance.mended.get(str(self.model), self.model) in provenance.supplied
-        if is_own and provenance.roles.trained_on is None:
-            text += " That is too good if it was trained on these rows, which was not stated."
-        elif is_own and provenance.roles.trained_on != "none":
-            text += " Its scores are too good on the rows that it was trained on."
-        return text
-
-    def _without_outcomes(self) -> list[str]:
-        """What was said of the model where it cannot be scored, whatever else leads the answer."""
-        unlabelled = self.report.provenance.unlabelled
-        about_them = {
-            at
-            for at, section in enumerate(self.report.sections)
-            for each in (*section.findings, *section.measures)
-            if each.method and each.environment in unlabelled
-        }
-        own = (topic.lead for topic in self.found if topic.section in about_them)
-        return [each.brief for each in own if each.method and each.brief][:_MOST_FORECASTS]
-
-    def _score(self, measure: Measure) -> str:
-        provenance = self.report.provenance
-        roles = provenance.roles
-        where = "on these rows" if self.model in provenance.supplied else "on unseen rows"
-        if measure.split == "ood" and roles.holdout:
-            where = f"in the held-out {format_names(roles.holdout, most=3)}"
-        elif measure.split == "ood":
-            where = "in environments that it never saw" if roles.environment else "on later rows"
-        elif roles.holdout and self.model in provenance.supplied:
-            where = "on the rows that are not held out"
-        elif roles.environment and self.model not in provenance.supplied:
-            where += " where it was trained"
-        return f"{format_interval(measure.value, measure.low, measure.high)} {where}"
 
 
 def _advice(found: Iterable[Topic]) -> Iterator[str]:

@@ -75,9 +75,9 @@ def format_group(subgroup: str, level: str) -> str:
     return ", ".join(f"{column}: {each}" for column, each in zip(columns, levels, strict=True))
 
 
-def format_names(names: Iterable[str], most: int = 8) -> str:
+def format_names(names: Iterable[str], most: int = 8, last: str = "and") -> str:
     """Quoted names for a sentence, such as '"A", "B" and 3 more'."""
     quoted = [f'"{name}"' for name in names]
     if len(quoted) > most:
         quoted[most:] = [f"{len(quoted) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))

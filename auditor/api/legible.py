@@ -80,7 +80,7 @@ def _chosen(names: Sequence[str], most: int, keep: Collection[str]) -> list[bool
 
 
 def _part(shown: list[bool], noun: str) -> str:
-    return f"Shown here: {sum(shown):,} of its {len(shown):,} {noun}."
+    return f"There is room here for {sum(shown):,} of the {len(shown):,} {noun}."
 
 
 def _defined_cells(table: TableBlock) -> TableBlock:

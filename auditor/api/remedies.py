@@ -176,6 +176,8 @@ class Remedy(Plugin, ABC):
     removes_confounding: ClassVar[bool] = False
     """Whether it gives up on purpose what the confounders predict. It is then also judged on rows
     weighted so that they are unrelated to the target."""
+    keeps_order: ClassVar[bool] = False
+    """Whether it only rescales a site's predictions, and so cannot repair how they rank cases."""
     condition: ClassVar[str] = ""
     """A sentence on when it must not be used, which is printed wherever it is recommended."""
     order: ClassVar[int] = 100

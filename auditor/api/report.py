@@ -54,6 +54,10 @@ class Finding(About):
     """One plain sentence with the size, for an answer to quote in place of `message`."""
     figures: str | None = None
     """The model's scores in a sentence with no verdict, for an answer that others decide."""
+    headline: str | None = None
+    """For a concern, in place of that of its code, where it can be more exact."""
+    places: tuple[str, ...] = ()
+    """Every environment in which a concern was shown, the worst first."""
     question: Question | None = None
     """The one that it bears on. The engine fills in that of its code's `Concern`."""
     advice: str | None = None

@@ -5,6 +5,7 @@ The window, the terminal and the PDF all list them this way.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from auditor.api.display import OUTCOME_LABELS
 from auditor.api.formats import format_names
@@ -43,7 +44,20 @@ class Topic:
     @property
     def headline(self) -> str | None:
         """Only a concern has one, and only if its check declared it."""
-        return self.concern.headline if self.concern and self.outcome == "concern" else None
+        declared = self.concern.headline if self.concern else None
+        return (self.lead.headline or declared) if self.outcome == "concern" else None
+
+    @property
+    def places(self) -> tuple[str, ...]:
+        """The environments that its findings name. Empty if one of them is about all the rows."""
+        named = [f.places or (f.environment,) * (f.environment is not None) for f in self.findings]
+        return tuple(dict.fromkeys(filter(None, chain(*named)))) if all(named) else ()
+
+    @property
+    def at_sites(self) -> "Topic | None":
+        """Itself or a restatement, whichever first says where a model fails."""
+        alike = (self, *self.restatements)
+        return next((each for each in alike if each.lead.method and each.places), None)
 
     @property
     def gravity(self) -> int:

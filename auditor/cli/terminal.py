@@ -149,7 +149,7 @@ def _show_decisions(report: Report) -> None:
         whose = f'For "{each.model}": ' if len(found) > 1 else ""
         say(f"\n{whose}{each.verdict}.", f"bold {OUTCOME_COLOURS[each.outcome]}")
         console().print(literal(f"{each.reason} {each.figures}".strip()))
-    if steps := dict.fromkeys(step.text for each in found for step in each.steps):
+    if steps := dict.fromkeys(f"{s.text} {s.limit}".strip() for each in found for s in each.steps):
         say("\nWhat to do next", "bold")
     for step in steps:
         console().print(literal(f"- {step}"))

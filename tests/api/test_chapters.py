@@ -1,6 +1,6 @@
 import pytest
 
-from auditor.api import Interval, Series, TableBlock, XYChart
+from auditor.api import Interval, Measure, Roles, Series, TableBlock, XYChart
 from auditor.api.chapters import about_models, chapters, lead_picture
 from auditor.api.decision import decisions
 from auditor.api.legible import abridged, legible
@@ -51,7 +51,7 @@ OPEN, UNSEEN = ("inconclusive", "Open."), ("not_applicable", "Unseen.")
     [
         ([], {}, "clear", "Nothing found stands against deploying it"),
         ([], {"groups": UNSEEN}, "clear", "or not at all: whether it fails some group"),
-        ([], {"transfer": UNSEEN}, "inconclusive", "it works here, but is unproven elsewhere"),
+        ([], {"transfer": UNSEEN}, "inconclusive", "beats guessing here, but is unproven"),
         ([], {"performance": OPEN}, "inconclusive", "not yet shown to work"),
         ([], {"confounding": OPEN}, "inconclusive", "Still open: whether it leans"),
         ([finding("failed", "No.")], {}, "failed", "Part of the audit failed"),
@@ -108,6 +108,55 @@ def test_a_forecast_is_given_whatever_concern_leads():
     assert found.figures == "Expect 0.7 there."
 
 
+SIZES = {"A": 500, "B": 300, "C": 100, "D": 60, "E": 30, "F": 10}
+
+
+def failing_in(*places, **provenance):
+    harm = concern("harm", "transfer", "forest", places=places, advice="Mend it.")
+    best = finding("clear", "Helps.", "best", question="remedy", remedy="r", advice="Use r.")
+    blank = concern("blank", "data", feature="x")
+    own = declared(section(findings=(harm, best, blank)), harm=44, blank=40)
+    return decisions(answered(report(own, environments=SIZES, **provenance)))[0]
+
+
+def test_a_local_failure_reads_differently_from_a_widespread_one():
+    local, wide = failing_in("F", "E"), failing_in("F", "A")
+    assert local.verdict == "Do not deploy it in 2 of the 6 environments; the rest are not cleared"
+    assert local.outcome == "concern" and "in 4% of the rows" in local.reason
+    assert wide.reason == (
+        "Headline of harm. It was shown to fail in 2 of the 6 environments, with 51% of the rows. "
+        'Also, in "x", headline of blank.'
+    )
+    only_new = failing_in("F", roles=Roles(target="y", environment="site", holdout=("F",)))
+    for each in (wide, only_new, failing_in()):
+        assert "cannot be relied on everywhere" in each.verdict
+
+
+def test_a_failure_that_the_remedy_is_not_for_has_its_own_step():
+    barred, remedy, *_ = failing_in("F", "E").steps
+    assert barred.text.startswith('Do not use it in "F" or "E" until')
+    assert remedy.was_measured and 'not shown to end the failure in "F" or "E"' in remedy.limit
+
+
+def test_a_site_that_was_not_scored_is_never_cleared():
+    (found,) = decisions(answered(report(unlabelled={"East": 17})))
+    assert found.outcome == "inconclusive" and 'not scored in "East"' in found.reason
+    assert found.steps[0].text.startswith('Do not rely on it in "East"')
+
+
+def test_errors_are_given_per_hundred_and_in_the_targets_units():
+    about = {"method": "forest", "split": "id"}
+    rates = (
+        Measure(name="sensitivity", value=0.83, threshold=0.2, **about),
+        Measure(name="specificity", value=0.999, threshold=0.2, **about),
+    )
+    (found,) = decisions(answered(report(section(measures=rates))))
+    assert "20%, it misses 17 of 100 cases with the outcome, and flags under 1 of" in found.errors
+    error = Measure(name="mean_absolute_error", value=6.476, **about)
+    (found,) = decisions(answered(report(section(measures=(error,)), classes={})))
+    assert "off by 6.5 on average" in found.figures and not found.errors
+
+
 def test_undefined_rows_and_columns_are_left_out_and_named():
     rows = [
         ("A", "90", "0.7 (0.6 to 0.8)", "undefined", "0.2"),
@@ -134,7 +183,7 @@ def test_many_bands_become_small_plots_or_plain_lines(bands, kind, left):
 def test_an_abridged_exhibit_keeps_the_rows_that_are_named():
     chart = abridged(forest("", [f"S{n} (9 rows)" for n in range(40)]), 3, {"S38"})
     assert [each.label[:3] for each in chart.intervals] == ["S0 ", "S1 ", "S38"]
-    assert "3 of its 40 rows" in chart.caption
+    assert "3 of the 40 rows" in chart.caption
 
 
 @pytest.mark.parametrize(

@@ -142,7 +142,8 @@ class _Evidence:
             ]
         if question == "confounding" and not (self.roles.confounders or lead.lead.confounder):
             sentences.append(
-                "No confounder was tagged, so the model itself was not tested for one."
+                "That is a sign in the data only: no confounder was tagged, so whether the model "
+                "leans on one was not tested."
             )
         if len(sentences) == 1 and lead.headline:
             sentences.insert(0, f"{lead.headline}.")

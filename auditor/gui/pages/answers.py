@@ -196,7 +196,7 @@ class AnswerViews:
         glossary = ChainMap(*(each.glossary for each in self.report.provenance.statements))
         terms = [text for word, text in glossary.items() if word.lower() in block.title.lower()]
         block = block.model_copy(update={"caption": " ".join([*terms, block.caption])})
-        named = [each.environment for each in evidence.topic.findings if each.environment]
+        named = evidence.topic.places
         return self.views.block(abridged(block, _MOST_ROWS_IN_THE_PICTURE, named))
 
 

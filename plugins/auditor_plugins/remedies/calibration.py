@@ -26,7 +26,7 @@ class Recalibrate(Remedy):
     id = "recalibrate"
     title = "Recalibrating overall"
     needs = Needs(WITH_SURVIVAL, weights=True)
-    always_tried = True
+    always_tried = keeps_order = True
     treats = advised_by = ("miscalibration",)
     order = 10
     can_save = True
@@ -91,7 +91,7 @@ class BaseRate(Remedy):
     title = "Correcting the base rate"
     needs = Needs(WITH_SURVIVAL, environments=2, weights=True)
     site_needs = "rows"
-    always_tried = True
+    always_tried = keeps_order = True
     treats = ("label-shift", "calibration-gap")
     condition = "It holds only where cases with the same outcome look alike at every site."
     references = (

@@ -98,7 +98,7 @@ class RecalibrateLocally(Remedy):
     title = "Recalibrating at each site"
     needs = Needs(WITH_SURVIVAL, environments=2, weights=True)
     site_needs = "outcomes"
-    always_tried = True
+    always_tried = keeps_order = True
     advised_by = ("calibration-gap", "label-shift", "concept-shift", "drop-attribution")
     treats = (*advised_by, "miscalibration", "performance-drop")
     order = 20

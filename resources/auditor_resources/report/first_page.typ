@@ -19,7 +19,8 @@
 
 #let step(item) = {
   item.text
-  if item.measured [ #badge("clear", label: "Measured")]
+  // A green badge would read as "fixed".
+  if item.measured [ #item.limit #badge("not_applicable", label: "Measured")]
 }
 
 #let decision(version) = callout(outcome-colour(summary.outcome), {
@@ -37,7 +38,7 @@
     ([What to do], if steps == () [Read the chapters before relying on a model.] else {
       several(steps, enum)
       block(above: 5.5pt, text(size: small, fill: muted, if version.steps.any(item => item.measured) [
-        Only the marked step was tried here. It lowered the model's error, and need not mend every failure.
+        Only the marked step was tried in this audit.
       ] else [This is standard advice, whose effect was not measured here.]))
     }),
   )
@@ -91,7 +92,7 @@
     let room = (data.paper.height - data.paper.first - data.paper.margin) * 1pt
     let height(version) = measure(first-page(version), width: width).height
     // A slightly smaller page is better than a barer one, and any size better than two pages.
-    let chosen = summary.versions.find(version => 0.94 * height(version) <= room)
+    let chosen = summary.versions.find(version => version.least_scale * height(version) <= room)
     if chosen == none { chosen = summary.versions.last() }
     let factor = calc.min(1, room / height(chosen)) * 100%
     let sheet = block(width: width, height: height(chosen), breakable: false, first-page(chosen))

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -165,6 +167,16 @@ def test_finds_a_gap_between_sites(scale):
     assert outcomes(section)["miscalibration"] == (
         "concern" if scale == "mean" else "not_applicable"
     )
+
+
+def test_every_site_that_is_off_is_named_and_none_that_only_mirrors_them():
+    frame = cohort(CALM).assign(site=np.resize(list("AAAABCDE"), CALM))
+    shift = frame.site.map({"A": 1.5, "B": -0.9}).fillna(0)
+    frame["y"] = np.random.default_rng(1).binomial(1, expit(frame.x + shift))
+    found = finding(calibration(frame, expit(frame.x)), "transfer")
+    assert sorted(found.places) == ["A", "B"]
+    assert re.search('underestimates [a-z ]+ in "A"', found.brief)
+    assert re.search('overestimates [a-z ]+ in "B"', found.brief)
 
 
 def test_finds_a_gap_between_strata_of_a_confounder():

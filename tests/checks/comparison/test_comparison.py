@@ -204,7 +204,7 @@ def test_telling_sites_apart_is_no_skill():
         for column in ("noise", "x")
     )
     assert (only.outcome, both.outcome) == ("concern", "clear")
-    assert "within environments" in only.brief and "within environments" in both.brief
+    assert all("among cases of one environment" in each.brief for each in (only, both))
 
 
 def test_no_skill_at_one_site_is_not_clear():

@@ -59,7 +59,8 @@ def test_it_says_whether_to_deploy_where_it_fails_and_what_to_do(failing):
         "Do not deploy it as it is: it cannot be relied on everywhere. Headline of drop.",
         "How it scores AUC 0.800 (0.750 to 0.850)",
         'Where it fails It does worse in "South" (377 rows): its AUC is 0.61.',
-        '1. Use the remedy "Fine tuning", which helps "Random trees". Measured 2. Test it.',
+        '1. Use the remedy "Fine tuning", which helps "Random trees". It lowered',
+        "but was not shown to end any failure. Measured 2. Test it.",
         "Expect 0.5 to 0.9 at the next site.",
         "Measured 6. What would help? It cut the error by 9%.",
         "Further concerns: headline of gap. The chapters also hold 1 concern about the other",
@@ -95,7 +96,8 @@ def test_survival_and_weights_are_described():
         'whether the event in "died" comes by time 1,826 of "days"',
         "199 had the event; 100 censored before the horizon. The results allow for",
         'weighted by "w"',
-        'Not scored, for lack of outcomes: 17 more rows, in "East"',
+        'Not scored: 17 more rows, in "East"',
+        'It was not scored in "East", for lack of outcomes or follow-up.',
     )
     assert not lacking(pdf.pages[1], "inverse of its chance", "as precise as 512 equal ones")
 

@@ -181,6 +181,8 @@ class Gate:
                 changes[name] = self._reworded(value)
             elif name == "actions":
                 changes[name] = tuple(a for a in value if self._passes((a.label, a.option.choices)))
+            elif name == "places":
+                changes[name] = self._passing(value)
             elif name == "overlays":
                 changes[name] = tuple(map(self._reworded, value))
         return record.model_copy(update=changes)

@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from auditor.api import Dataset, Finding, Outcome
+from auditor.api import Dataset, Finding, Outcome, format_names
 from auditor.api.formats import capitalised
 from auditor_plugins.checks.calibration import wording
 from auditor_plugins.checks.calibration.agreement import Agreement
@@ -59,7 +59,11 @@ def face_value_finding(
         brief = f"{worst.stratum.place}, {fault(worst, data)}"
         detail = _detail(worst, data)
         if worst.outcome == "concern" and not has_gap:
-            return finding("concern", brief, detail, environment=worst.stratum.environment)
+            failing = sorted((e for e in off if e.outcome == "concern"), key=lambda e: -e.least)
+            names = tuple(str(each.stratum.environment) for each in failing)
+            brief += f"; it is also off in {format_names(names[1:], most=3)}" if names[1:] else ""
+            found = finding("concern", brief, detail, environment=worst.stratum.environment)
+            return found.model_copy(update={"places": names})
         brief = f"no fault is shown in its calibration over all rows together, but {brief}"
         return finding("inconclusive", brief, detail, environment=worst.stratum.environment)
 
@@ -177,6 +181,5 @@ def _match(agreement: Agreement, data: Dataset, limits: Limits) -> str:
         )
     start = f"{wording.its_predictions(agreement, data)} match the outcomes"
     if not data.classes:
-        bound = wording.distance(limits.distance, data)
-        return f"{start} on average, to within {bound}: {wording.means(agreement, data)}"
+        return f"{start} on average, if not case by case: {wording.means(agreement, data)}"
     return f"{start} to within a factor of {limits.ratio:.2f}: {wording.means(agreement, data)}"

@@ -2,7 +2,15 @@
 
 from dataclasses import dataclass
 
-from auditor.api import Dataset, Estimate, Finding, Outcome, format_count, format_in_full
+from auditor.api import (
+    Dataset,
+    Estimate,
+    Finding,
+    Outcome,
+    format_count,
+    format_in_full,
+    format_names,
+)
 from auditor.api.formats import capitalised
 from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.checks.calibration import wording
@@ -28,7 +36,9 @@ class GapFindings:
         # A lone training environment is compared as the other side of each new one.
         lone = len(data.environments) - len(data.held_out) == 1
         found = self._judged(strata, None, len(data.environments) - lone)
-        if found.outcome == "concern" or whole not in errors or errors[whole].outcome == "concern":
+        if found.outcome == "concern":
+            return self._everywhere(found, strata, errors)
+        if whole not in errors or errors[whole].outcome == "concern":
             return found
 
         # A model may be off only for predictions that it seldom makes elsewhere.
@@ -45,7 +55,8 @@ class GapFindings:
             f"The calibration error there, {format_in_full(stratum.rates['calibration_error'])}, "
             f"is more than in {stratum.against}."
         )
-        return self._finding(worst.outcome, clause, None, detail, stratum)
+        found = self._finding(worst.outcome, clause, None, detail, stratum)
+        return self._everywhere(found, strata, errors) if worst.outcome == "concern" else found
 
     def between_strata(self, column: str) -> Finding:
         strata = [each for each in self.assessed.strata if each.column == column]
@@ -67,6 +78,43 @@ class GapFindings:
             f"recalibrate for each group, which makes the model depend on {name}."
         )
         return found.model_copy(update={"message": message, "brief": brief, "advice": advice})
+
+    def _everywhere(
+        self, found: Finding, strata: list[Stratum], errors: dict[Stratum, Verdict]
+    ) -> Finding:
+        """A concern between environments, with all those that are off, and which way."""
+        worst = next(each for each in strata if each.environment == found.environment)
+
+        def is_off(stratum: Stratum) -> bool:
+            """A gap alone may only mirror the worst, which is among those compared with."""
+            if stratum in errors and errors[stratum].outcome == "concern":
+                return True
+            if stratum not in self.verdicts or self.verdicts[stratum].outcome != "concern":
+                return False
+            if stratum.agreements:
+                return self._is_the_odd_one(stratum)[0]
+            return stratum.level_gap.value * worst.level_gap.value > 0
+
+        others = [each for each in strata if each is not worst and is_off(each)]
+        others.sort(key=lambda each: -len(each.scored.rows))
+        names = [str(each.environment) for each in others]
+        brief, message = found.brief or "", found.message
+        if worst.agreements and self._is_the_odd_one(worst)[0]:
+            position = self.verdicts[worst].departures[0].position if worst in self.verdicts else 0
+            own = {str(each.environment): each.agreements[position] for each in (worst, *others)}
+            if ways := wording.misestimates(own, self.data):
+                is_left_out = worst.split == "ood" and not self.data.held_out
+                brief = f"Where it was not trained, it {ways}" if is_left_out else f"It {ways}"
+        if names:
+            also = f"is also off in {format_names(names, most=3)}."
+            brief = f"{brief[:-1]}; it {also}" if brief == found.brief else brief
+            message += f" Its predictions are also off in {format_names(names, most=12)}."
+        what = "risk" if self.data.task.is_binary else "outcome"
+        changes = {
+            "headline": f"The same prediction means a different {what} from site to site",
+            "places": (found.environment, *names),
+        }
+        return found.model_copy(update={"brief": brief, "message": message, **changes})
 
     def _judged(self, strata: list[Stratum], column: str | None, needed: int) -> Finding:
         """It takes `needed` groups that could be compared to be clear."""
@@ -116,22 +164,17 @@ class GapFindings:
             others = next(each.place for each in strata if each is not worst.stratum)
         else:
             others = f"in {others}"
-        stratum, detail, means = worst.stratum, self._detail(worst), ""
+        stratum, detail = worst.stratum, self._detail(worst)
         if stratum.agreements:
             agreement = stratum.agreements[worst.departures[0].position]
-            means = wording.means(agreement, self.data)
-            detail += f" The means {stratum.place} are {means}."
+            detail += f" The means {stratum.place} are {wording.means(agreement, self.data)}."
         if not two and len(concerns) > 1:
             detail += (
                 f" A gap also shows in {format_count(len(concerns) - 1, 'other group')}, perhaps "
                 "only because this one is among those compared with."
             )
         clause = f"at the same prediction, {self._difference(worst, others)}"
-        found = self._finding("concern", clause, column, detail, stratum)
-        if not (means and _odds_ratio(worst)) or column is not None:
-            return found
-        brief = f"{(found.brief or '')[:-1]} ({stratum.place}: {means})."
-        return found.model_copy(update={"brief": brief})
+        return self._finding("concern", clause, column, detail, stratum)
 
     def _is_the_odd_one(self, stratum: Stratum) -> tuple[bool, float]:
         errors = self.limits.errors(stratum) if stratum.agreements else []

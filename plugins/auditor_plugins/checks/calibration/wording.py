@@ -2,7 +2,7 @@
 
 import math
 
-from auditor.api import Dataset, Estimate, format_in_full, format_number
+from auditor.api import Dataset, Estimate, format_in_full, format_names, format_number
 from auditor.api.scorecard import by_horizon
 from auditor_plugins.checks.calibration.agreement import Agreement
 
@@ -57,6 +57,31 @@ def level_fault(agreement: Agreement, data: Dataset) -> str:
     elif less > 0 and _FACTOR_WORTH_SAYING < more / less < 1000:
         side = f"{more / less:.1f} times {side}"
     return f"{its_predictions(agreement, data)} are {side}: {means(agreement, data)}"
+
+
+def misestimates(sites: dict[str, Agreement], data: Dataset) -> str | None:
+    """After "it": how it errs at each site, the worst first. None if that is right on average."""
+
+    def way(each: Agreement) -> str:
+        if each.expected < each.observed.low:
+            return "underestimates"
+        return "overestimates" if each.expected > each.observed.high else ""
+
+    (worst, first), *others = sites.items()
+    if not way(first):
+        return None
+    what = f"the risk{by_horizon(data)}" if data.classes else "the outcome"
+    if first.label is not None:
+        what = f'the chance of "{first.label}"'
+    ways: dict[str, list[str]] = {way(first): []}
+    for name, each in others:
+        ways.setdefault(way(each), []).append(name)
+    text = f'{way(first)} {what} in "{worst}" ({means(first, data)})'
+    if alike := ways.pop(way(first)):
+        text += f" and in {format_names(alike, most=3)}"
+    for verb, names in sorted(ways.items(), reverse=True):
+        text += f"; it {f'{verb} it' if verb else 'is also off'} in {format_names(names, most=3)}"
+    return f"{text}."
 
 
 def slope_fault(agreement: Agreement, data: Dataset) -> str:

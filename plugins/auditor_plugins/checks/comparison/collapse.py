@@ -104,7 +104,7 @@ class _Verdict:
             clause = f'{self._score}, but in "{place}" it has next to no skill'
             return self._finding("inconclusive", f"{clause} ({name} {format_number(there.value)})")
         if doubt := training_doubt(data, skill.predictions):
-            clause = f"{self._figures}; that may be too good, since {doubt[0]}"
+            clause = f"{self._figures}; that is unproven for new cases, since {doubt[0]}"
             return self._finding("inconclusive", clause, advice=doubt[1])
         if skill.is_worse:
             detail = "As they stand, its probabilities are further off than the constant's."
@@ -181,7 +181,9 @@ class _Verdict:
         if skill.within and math.isnan(skill.within.score.value):
             return f"{self._score}, but the outcome hardly varies within an environment"
         if skill.within:
-            lower.append(f"{format_number(skill.within.score.value)} within environments")
+            lower.append(
+                f"{format_number(skill.within.score.value)} among cases of one environment"
+            )
         # Of a confounder that is the environment, the two say the same.
         said = lower and tuple(self.data.z.columns) == self.data.roles.environment_columns
         if skill.balanced and skill.balanced.is_below(skill.overall) and not said:

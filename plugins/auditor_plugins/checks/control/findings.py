@@ -86,7 +86,9 @@ def skill_finding(verdict: Verdict, subject: str) -> Finding:
     elif verdict.fell == "clear":
         brief = f"{stands}."
     else:
-        brief = f"{stands}, and the loss could be as large as {format_number(drop.high)}."
+        brief = (
+            f"{stands}; {name} could account for up to {format_number(drop.high)} of that score."
+        )
     return _finding(SKILL, outcome, verdict, subject, (brief, detail))
 
 

@@ -272,7 +272,11 @@ def _clear(misses: dict[str, Miss], environments: int, data: Dataset) -> Finding
                 "No input comes close to copying the outcome: none alone clearly beats guessing."
             )
         elif data.classes:
-            brief += f"{_how(miss, data)}, where guessing makes {guessing:.0%}."
+            wrong = f"{max(0.0, miss.error.value):.0%}"
+            brief += (
+                f"alone gets {wrong} of cases wrong, against {guessing:.0%} for guessing, with "
+                "the classes counted equally."
+            )
         else:
             brief += f"{_how(miss, data)}."
     message = f"{brief} No simple rule or formula of several reproduces it."

@@ -26,6 +26,7 @@ from auditor_plugins.checks.data_quality.missingness import Sites, missingness
 from auditor_plugins.checks.data_quality.overlap import overlap
 from auditor_plugins.checks.data_quality.placeholders import placeholder_findings
 
+_MAY_INFLATE = "The same subjects appear in several environments, which may inflate the scores"
 _OVERLAP = "subject-overlap"
 _MOST_COPIES = 0.05
 _FAULTS = {
@@ -197,6 +198,7 @@ def _subject_overlap(data: Dataset) -> Section:
         outcome="concern",
         message=message,
         brief=brief,
+        headline=None if data.roles.subject else _MAY_INFLATE,
         advice=advice,
         feature=suspected,
         actions=(Action.tag_as_subject(column),) if advice else (),

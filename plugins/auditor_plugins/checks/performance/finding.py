@@ -108,7 +108,8 @@ class _Wording:
         beside = [d for d in concerns if d.environments == worst.environments and d is not worst]
         more += [f"There {self._scores(drop)}." for drop in beside[:2]]
         if others := sorted({drop.environments[0] for drop in concerns} - {*worst.environments}):
-            more.append(f"It also drops in {self._names(others)}.")
+            more += [f"It also drops in {self._names(others, most=12)}."] if others[3:] else []
+            brief = f"{brief[:-1]}; it also drops in {self._names(others, most=3)}."
         more.append(self._threshold_note([worst, *beside[:2]]))
         if self.drops.predictions.supplied and self.data.held_out:
             more.append(
@@ -117,7 +118,10 @@ class _Wording:
                     "training": "It was trained on the other rows, so part of that is overfitting.",
                 }.get(self.data.roles.trained_on, "")
             )
-        return self._say("concern", brief, *more)
+        # A drop on average, or a spread, is shown in no one environment.
+        codes = [*worst.environments, *others] if concerns else []
+        places = tuple(self.data.environments[code] for code in codes)
+        return self._say("concern", brief, *more).model_copy(update={"places": places})
 
     def _inconclusive(self) -> Finding:
         unsettled = self._unsettled - self._too_small
@@ -285,7 +289,7 @@ class _Wording:
         return f"its {drop.score.words}{by_horizon(self.data)}{at} is {self._against(drop)}"
 
     def _against(self, drop: Drop) -> str:
-        home = "where it was trained"
+        home = "within its training environments"
         if self.drops.predictions.supplied:
             left = len(self.data.environments) - (len(self.data.held_out) or 1)
             home = "within the other environments"

@@ -144,6 +144,7 @@ class Remedies(Check):
             failed={r: str(each) for r, each in found.items() if isinstance(each, RuntimeError)},
             chosen=context.chosen_remedy,
             drifts=any(f.code == "drift" for f in concerns),
+            loses_skill=any(f.code == "performance-drop" for f in concerns),
             followed=len(context.followed.data) / len(data) if context.followed else 1.0,
         )
 

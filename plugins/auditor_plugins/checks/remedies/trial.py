@@ -57,6 +57,8 @@ class Result:
     """The covariates and confounders that it must be given."""
     outcomes: int = 0
     """The most that one site supplied."""
+    pooled_rows: int = 0
+    """For retraining, about the most rows that one site added to the training rows."""
     curve: dict[int, Estimate] = field(default_factory=dict)
     """The gain by the number of outcomes."""
     formulas: dict[str | None, str] = field(default_factory=dict)
@@ -99,6 +101,7 @@ class _Attempt:
         scored = self._data.environment[rows]
         halves = np.bincount(scored)[scored] // 2
         self._outcomes = min(outcomes, int(halves.max()))
+        self._half_a_site = int(halves.max()) if remedy.site_needs == "retraining" else 0
         # The curve ends where most sites cannot supply more.
         usual = np.quantile(halves, 0.5, weights=folds.weights[rows], method="inverted_cdf")
         self._most_outcomes = max(int(usual), min(2 * outcomes, int(halves.max())))
@@ -120,6 +123,7 @@ class _Attempt:
             replaces_model=not fitted or fitted[0].replaces_model,
             columns=tuple(dict.fromkeys(name for each in fitted for name in _columns(each))),
             outcomes=self._outcomes,
+            pooled_rows=self._half_a_site,
             on_a_sample=folds is not self._whole,
         )
         parts = [folds]

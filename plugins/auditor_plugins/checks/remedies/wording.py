@@ -39,6 +39,8 @@ class Verdict:
     """The id of the remedy that the study uses already."""
     drifts: bool = False
     """Whether the model was shown to drift. Every remedy is fitted to all times alike."""
+    loses_skill: bool = False
+    """Whether the model was shown to do worse in some environment."""
     followed: float = 1.0
     """How many rows were followed up for each whose outcome at the horizon is known."""
 
@@ -124,12 +126,12 @@ class Verdict:
 
     def needs(self, each: Tried) -> str:
         """What a new site must supply, as the object of a sentence."""
-        known = "known " if self.followed > 1 else ""
+        known, pooled = "cases whose outcome is known", float(f"{each.result.pooled_rows:.2g}")
         return {
             "nothing": "nothing",
             "rows": "its rows, without outcomes",
-            "outcomes": f"{each.result.outcomes:,} {known}outcomes",
-            "retraining": "many rows with outcomes",
+            "outcomes": f"{each.result.outcomes:,} {known}",
+            "retraining": f"many {known}" + (f" (here up to {pooled:,.0f})" if pooled else ""),
         }[each.remedy.site_needs]
 
     def how_supplied(self, each: Tried) -> list[str]:
@@ -277,11 +279,15 @@ class Verdict:
         if kept and each is not self.choice.best:
             kept = f"--save-model keeps it with --remedy {remedy.id}."
         use = "The study uses" if remedy.id == self.chosen else "Use"
+        where = f" {self.where}" if self.data.held_out and not each.is_balanced else ""
         advice = (
-            f'{use} the remedy "{remedy.id}", which was measured to help "{self.method}": a new '
-            f"site must supply {self.needs(each)}."
+            f'{use} the remedy "{remedy.id}", which was measured to help "{self.method}"{where}: '
+            f"a new site must supply {self.needs(each)}."
         )
-        return " ".join(filter(None, [advice, *self.how_supplied(each), remedy.condition, kept]))
+        limits = [remedy.condition, each.harmed and f'It did harm in "{each.harmed}".']
+        if remedy.keeps_order and self.loses_skill and len(self.data.classes) <= 2:
+            limits.append("It cannot repair a loss of ranking.")
+        return " ".join(filter(None, [advice, *self.how_supplied(each), *limits, kept]))
 
     def _advice_without_one(self) -> str | None:
         if not self.choice.has_fault or not self.choice.tried:

@@ -163,15 +163,20 @@ def segment_findings(
     reach = f"one of {_PROMISED_SHARE:.0%} of the rows in which {size}"
     is_clear = searched.findable <= _CLEAR_REACH * minimum
     limit = f"and would likely have found {reach}" if is_clear else f"but could have missed {reach}"
+    in_short = (
+        f"though only a large fault in {_PROMISED_SHARE:.0%} of the rows or more is likely to show"
+    )
+    if not is_clear:
+        in_short = "but could have missed even a large fault"
     if searched.findable > _STATED_REACH * minimum:
-        limit = "but the rows are too few to rule one out"
+        limit = in_short = "but the rows are too few to rule one out"
     text = f"search of its inputs found no weak segment, {limit}."
     return [
         Finding(
             code="weak-segment",
             outcome="clear" if is_clear else "inconclusive",
             method=method,
-            brief=f"A {text}",
+            brief=f"A search of its inputs found no group that it predicts badly, {in_short}.",
             message=f'For "{method}": a {text} Rules of up to three conditions were tried.',
         )
     ]

@@ -142,7 +142,7 @@ def calibration_plots(model: ModelAtSites, sites: Sequence[Site]) -> PanelChart 
         f"{FEWEST_SUBJECTS} subjects."
     )
     if len(sites) < (count := len(model.sites) + len(model.seen)):
-        caption += f" These are {len(sites)} of {count} sites, failing and large ones first."
+        caption += f" Of the {count} sites, failing and large ones are drawn."
     title = f"Calibration of {model.method}{' at each site' if sites[0].name else ''}"
     return PanelChart(
         title=title,

@@ -247,11 +247,9 @@ def _forest(found: Sequence[Assessment], key: Key) -> IntervalChart:
         intervals.append(Interval.of("Typical site (pooled)", pooled, own.mean))
         if own.has_next:
             intervals.append(Interval.of("Next site (95% range)", pooled, own.next))
-    caption = (
-        "Bars are 95% intervals. The pooled value takes the sites, not the rows, as its units."
-    )
+    caption = f"Bars are 95% intervals. The typical site is an average over {len(usable)} sites."
     if len(sites) < len(usable):
-        caption += f" It is of {len(usable)} sites. These are the largest and the most unusual."
+        caption += " The largest and the most unusual are drawn."
     return IntervalChart(
         title=f"{capitalised(key.words)}{by_horizon(found[0].data)} at each site, and at the next",
         supports=_SHOWN_BY_RANKING if key == first.keys[0] else _SHOWN_BY_LEVEL,

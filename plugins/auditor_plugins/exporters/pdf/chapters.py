@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from auditor.api import IntervalChart, Report, Topic, format_count, format_names, topics
 from auditor.api.answers import ListedAnswer, answer_label, answered_models
-from auditor.api.blocks import AnyExhibit
+from auditor.api.blocks import AnyExhibit, TableBlock
 from auditor.api.chapters import Chapter, Evidence, about_models, headline_of, is_fault
 from auditor.api.legible import abridged, legible
 from auditor.api.plain_words import quoted_names, with_titles
@@ -16,8 +16,10 @@ from auditor_plugins.exporters.pdf.sections import advice, lay_out_block
 from auditor_plugins.exporters.pdf.settings import PAPERS, PdfSettings
 
 _MOST_ANSWERS, _MOST_ADVICE, _MOST_ROWS, _LONGEST_TEXT = 2, 3, 16, 700
-_FINDINGS_IN_FULL = (4, 3, 2, 1, 0)
-"""The first of these that leaves the exhibits their share of the room. The rest are only named."""
+_IN_FULL = (*((findings, _MOST_ANSWERS) for findings in (4, 3, 2, 1, 0)), (0, 1))
+"""How many findings and answers a chapter gives in full. The first of these that leaves the
+exhibits their share of the room is taken, and the rest are only named."""
+_TALLEST_COHORT = 1000.0
 # Of eight pages, one is page one and another closes. Some is lost where an exhibit starts a page.
 _PAGES, _SHARE_OF_EXHIBITS = 5.6, 0.3
 # Rough heights in points, and the characters in a line. Only typst knows where lines break.
@@ -40,8 +42,8 @@ def lay_out_chapters(
     page = replace(page, uses_titles=True)
     study = _study(report, settings, page)
     whole_room = _PAGES * (PAPERS[settings.paper][1] - 2 * MARGIN)
-    for most in _FINDINGS_IN_FULL:
-        texts = [_text(chapter, report, most, page) for chapter in chapters]
+    for most, answers in _IN_FULL:
+        texts = [_text(chapter, report, most, answers, page) for chapter in chapters]
         room = whole_room - sum(map(_exhibit_height, study["blocks"]))
         room -= sum(
             _HEADING + _text_height(each) for each in (study["use"], study["design"], *texts)
@@ -69,14 +71,15 @@ def lay_out_chapters(
         [
             _answer(each, page) | {"heading": page.sentence(each.heading)}
             for chapter in chapters
-            for each in chapter.answers[_MOST_ANSWERS:]
+            for each in chapter.answers[answers:]
         ],
     )
 
 
 def _study(report: Report, settings: PdfSettings, page: Page) -> Content:
     provenance = report.provenance
-    tables = [provenance.cohort] if provenance.cohort else []
+    compact = replace(page, is_compact=True)
+    tables = [_fitted_cohort(provenance.cohort, compact)] if provenance.cohort else []
     if provenance.rows_dropped:
         tables.insert(0, flow_table(provenance))
     design = description.the_design(provenance)
@@ -90,8 +93,14 @@ def _study(report: Report, settings: PdfSettings, page: Page) -> Content:
             for heading, text in description.intended_use(settings).items()
         ],
         "design": list(map(page.sentence, design)),
-        "blocks": [lay_out_block(table, replace(page, is_compact=True)) for table in tables],
+        "blocks": [lay_out_block(table, compact) for table in tables],
     }
+
+
+def _fitted_cohort(cohort: TableBlock, page: Page) -> AnyExhibit:
+    """Long names can spread it over several pages. The attached report has every row."""
+    height = _exhibit_height(lay_out_block(cohort, page))
+    return abridged(cohort, max(2, int(len(cohort.rows) * _TALLEST_COHORT / height)))
 
 
 def _fitted(evidence: Evidence, report: Report) -> tuple[AnyExhibit, frozenset[str]]:
@@ -100,7 +109,7 @@ def _fitted(evidence: Evidence, report: Report) -> tuple[AnyExhibit, frozenset[s
     if isinstance(block, IntervalChart) and len(block.intervals) > _MOST_ROWS:
         block = about_models(block, report, answered_models(report.answers)[:_MOST_ANSWERS])
     named = quoted_names(" ".join(each.brief or each.message for each in topic.findings))
-    named -= set(report.provenance.methods)
+    named = {*(topic.at_sites or topic).places, *named - set(report.provenance.methods)}
     marked = frozenset(named if topic.outcome == "concern" else ())
     return abridged(block, _MOST_ROWS, named), marked
 
@@ -120,9 +129,9 @@ def _text_height(part: object) -> float:
     return _LINE * len(part) / _CHARACTERS if isinstance(part, str) else 0.0
 
 
-def _text(chapter: Chapter, report: Report, most: int, page: Page) -> Content:
+def _text(chapter: Chapter, report: Report, most: int, answers: int, page: Page) -> Content:
     """Every concern and failure is here, at least by name, and so is every note."""
-    answered = " ".join(each.answer.message for each in chapter.answers[:_MOST_ANSWERS])
+    answered = " ".join(each.answer.message for each in chapter.answers[:answers])
     grave = [topic for topic in chapter.topics if topic.outcome in ("concern", "failed")]
     rest = [
         topic
@@ -145,13 +154,13 @@ def _text(chapter: Chapter, report: Report, most: int, page: Page) -> Content:
     steps = [step for step in steps if step.partition(". ")[0] not in answered]
     return {
         "title": chapter.title,
-        "answers": [_answer(each, page) for each in chapter.answers[:_MOST_ANSWERS]],
+        "answers": [_answer(each, page) for each in chapter.answers[:answers]],
         "is_empty": not (chapter.answers or chapter.topics or chapter.rivals),
         "findings": [_finding(topic, report, page) for topic in (*in_full, *noted)],
         "rest": [
             page.sentence(text)
             for text in (
-                _counted(chapter.answers[_MOST_ANSWERS:], report),
+                _counted(chapter.answers[answers:], report),
                 _named("Further concerns" if most else "Concerns", grave[most:], report),
                 _named("Of the other methods that were tried", chapter.rivals, report),
             )

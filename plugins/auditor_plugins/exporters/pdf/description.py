@@ -10,8 +10,8 @@ from auditor_plugins.exporters.pdf.settings import PdfSettings
 _LONGEST_NAME = 40
 
 
-def names(each: Iterable[str], most: int = 4) -> str:
-    return format_names((shortened(name, _LONGEST_NAME) for name in each), most)
+def names(each: Iterable[str], most: int = 4, last: str = "and") -> str:
+    return format_names((shortened(name, _LONGEST_NAME) for name in each), most, last)
 
 
 def intended_use(settings: PdfSettings) -> dict[str, str]:
@@ -71,7 +71,7 @@ def the_data(provenance: Provenance) -> str:
         text += f" Held out of training, as a new site would be: {names(roles.holdout)}."
     if unlabelled:
         rows = format_count(unlabelled, "more row")
-        text += f" Not scored, for lack of outcomes: {rows}, in {names(provenance.unlabelled)}."
+        text += f" Not scored: {rows}, in {names(provenance.unlabelled)}."
     listed = {
         "Only rows that meet": roles.where,
         "Ordered in time by": (roles.time,) if roles.time else (),
@@ -120,5 +120,6 @@ def _outcome(provenance: Provenance) -> str:
         event = names([roles.event])
         return f"whether the event in {event} comes by time {roles.horizon:,g} of {target}"
     if len(classes) == 2:
-        return f"whether {target} is {names(classes[1:])}"
+        levels = roles.positive if len(roles.positive) > 1 else classes[1:]
+        return f"whether {target} is {names(levels, most=6, last='or')}"
     return f"which of {len(classes)} classes {target} is" if classes else target

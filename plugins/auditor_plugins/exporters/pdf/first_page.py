@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from auditor.api import Answer, IntervalChart, Report, Topic, format_count
+from auditor.api import Answer, IntervalChart, PanelChart, Report, Topic, format_count
 from auditor.api.answers import IN_PART, NOT_EXAMINED, answer_label
 from auditor.api.chapters import Chapter, about_models, headline_of, lead_picture
 from auditor.api.decision import Decision, decisions
@@ -31,17 +31,21 @@ class _Length:
     characters: int
     """Of any one entry. A sentence that is cut short can mislead, so this is a last resort."""
     terms: bool = True
+    errors: bool = False
+    """Whether to say what it misses and flags. The template takes that only with room to spare."""
 
 
 # From fullest to barest. The template takes the first that fits the page.
 _LENGTHS = (
+    _Length(failures=3, steps=4, others=5, characters=700, errors=True),
     _Length(failures=3, steps=4, others=5, characters=700),
     _Length(failures=3, steps=3, others=3, characters=700),
     _Length(failures=2, steps=3, others=2, characters=700),
     _Length(failures=2, steps=2, others=1, characters=450),
     _Length(failures=1, steps=2, others=1, characters=300, terms=False),
 )
-_PICTURE_ROWS = 16
+_PICTURE_ROWS, _LONGEST_COLUMN = 16, 30
+_LEAST_SCALE = 0.94
 _ABOVE = "See the box above."
 # The words of every audit: its intervals, the task's scores and its roles. Plugins add their own.
 _TERMS = {
@@ -81,26 +85,28 @@ class _Summary:
 
     def at_length(self, length: _Length, settings: PdfSettings) -> Content:
         def shown(text: str) -> str:
-            return self.page.prose(shortened(text, length.characters))
+            return self.page.prose(self._with_column(shortened(text, length.characters)))
 
         lead, plain = self.lead, self.page.words.prose
         failing = lead.failures[: length.failures]
         failures = [self._stated(topic) for topic in failing]
-        steps = [(plain(step.text), step.was_measured) for step in lead.steps]
-        steps = [step for step in steps if step[0]]
+        steps = [replace(step, text=plain(step.text)) for step in lead.steps]
+        steps = [step for step in steps if step.text]
         # The remedy that was measured keeps its place, however little room there is.
-        kept = sorted(steps, key=lambda step: not step[1])[: length.steps]
+        kept = sorted(steps, key=lambda step: not step.was_measured)[: length.steps]
         steps = [step for step in steps if step in kept]
         figures = " ".join(s for s in sentences(plain(lead.figures)) if s not in " ".join(failures))
-        above = " ".join([lead.reason, figures, *failures, *(text for text, _ in steps)])
+        figures = f"{figures} {lead.errors}".strip() if length.errors else figures
+        above = " ".join([lead.reason, figures, *failures, *(step.text for step in steps)])
         rows = [self._answer(at, chapter, above) for at, chapter in enumerate(self.chapters)]
         answers = [row | {"message": shown(row["message"])} for row in rows if row]
-        said = " ".join([above, *(row["message"] for row in answers)])
+        said = " ".join([above, *(row["message"] for row in rows if row)])
         return {
             "audited": [
                 {"heading": heading, "text": shown(text)}
                 for heading, text in self._audited(settings).items()
             ],
+            "least_scale": 1.0 if length.errors else _LEAST_SCALE,
             "reason": shown(lead.reason),
             "figures": shown(figures),
             "failures": [
@@ -109,7 +115,14 @@ class _Summary:
             ],
             "is_of_model": not failing or any(topic.lead.method for topic in failing),
             "no_failure": self._no_failure(),
-            "steps": [{"text": shown(text), "measured": tried} for text, tried in steps],
+            "steps": [
+                {
+                    "text": shown(step.text),
+                    "measured": step.was_measured,
+                    "limit": shown(step.limit),
+                }
+                for step in steps
+            ],
             "answers": answers,
             "other_models": [
                 self._other_model(each, length) for each in self.others[: length.others]
@@ -128,9 +141,17 @@ class _Summary:
         topic = evidence.topic
         named = quoted_names(self._stated(topic)) if topic.outcome == "concern" else set()
         named -= {self.page.words.name(each) for each in models}
-        block = about_models(evidence.block, self.report, models)
-        block = with_titles(abridged(legible(block), _PICTURE_ROWS, named), self.page.words)
-        block = block.model_copy(update={"caption": self.page.words.prose(block.caption)})
+        named |= set(topic.places) if topic.outcome == "concern" else set()
+        whole = legible(about_models(evidence.block, self.report, models))
+        block = abridged(whole, _PICTURE_ROWS, named)
+        # Its caption may say already which sites it leaves out, and two counts would clash.
+        caption = whole.caption if block == whole else f"{whole.caption} Only some fit here."
+        block = with_titles(block, self.page.words)
+        block = block.model_copy(update={"caption": self.page.words.prose(caption.strip())})
+        if isinstance(block, PanelChart):
+            panels = (p.model_copy(update={"title": self._label(p.title)}) for p in block.panels)
+            block = block.model_copy(update={"panels": tuple(panels)})
+            named = set(map(self._label, named))
         drawn = lay_out_block(block, replace(self.page, is_compact=True, marked=frozenset(named)))
         if isinstance(block, IntervalChart) and len(block.by_label()) == len(block.intervals):
             # The rows' labels say it all, unless the colours stand for more than the model.
@@ -168,13 +189,27 @@ class _Summary:
         sizes = self.report.provenance.environments
 
         def sized(match: re.Match[str]) -> str:
-            if match[2] not in sizes:
+            if match[1] not in sizes or match[2]:
                 return match[0]
-            # A bare number would not be taken for a place.
-            kind = "" if any(map(str.isalpha, match[2])) else "environment "
-            return f'{match[1]} {kind}"{match[2]}" ({format_count(sizes[match[2]], "row")})'
+            return f"{match[0]} ({format_count(sizes[match[1]], 'row')})"
 
-        return re.sub(r'\b([Ii]n) "([^"]*)"(?![,(] ?"| and "| \()', sized, text, count=1)
+        return re.sub(r'\b[Ii]n "([^"]*)"(, ?"| and "| \()?', sized, text, count=1)
+
+    def _label(self, name: str) -> str:
+        """An environment that is a bare number would not be taken for a place."""
+        provenance = self.report.provenance
+        is_place = name in provenance.environments or name in provenance.unlabelled
+        if not is_place or any(map(str.isalpha, name)):
+            return name
+        return f"{shortened(provenance.roles.environment_name, _LONGEST_COLUMN)} {name}"
+
+    def _with_column(self, text: str) -> str:
+        """With the column's name before the first environment, if that is a bare number."""
+
+        def named(match: re.Match[str]) -> str:
+            return f'{match[1]}{self._label(match[2]).removesuffix(match[2])}"{match[2]}"'
+
+        return re.sub(r'\b([Ii]n (?:the held-out )?)"([^"]*)"', named, text, count=1)
 
     def _no_failure(self) -> str:
         if self.lead.outcome == "clear":
@@ -188,6 +223,8 @@ class _Summary:
         if answer:
             outcome, label = answer.outcome, answer_label(answer)
             message = self._message(answer, above)
+            if (answer.question, outcome) == ("remedy", "clear"):
+                outcome = "not_applicable"  # Green would read as "fixed".
         elif chapter.outcome in ("concern", "failed") or (
             chapter.topics and not self.report.answers
         ):

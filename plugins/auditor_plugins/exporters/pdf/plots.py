@@ -28,7 +28,7 @@ _PADDING, _BOTTOM = {False: 6.0, True: 1.0}, {False: 190.0, True: 125.0}
 _ACROSS, _DOWN = 4, 3
 """Small plots in one drawing."""
 _PANEL, _TITLE, _BARS, _PANEL_GAP = 135.0, 13.0, 18.0, 10.0
-_MARKED_NOTE = "Orange shading marks where the concern arose."
+_MARKED_NOTE = "Orange shading marks where the concern was shown."
 _REFERENCE = Style(MUTED, marker="", symbol="- -")
 
 

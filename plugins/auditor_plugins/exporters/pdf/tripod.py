@@ -30,9 +30,7 @@ class Item:
 
 def tripod_tables(report: Report, settings: PdfSettings) -> list[TableBlock]:
     provenance, found = report.provenance, items(report, settings)
-    caption = (
-        "Each needs the author's own knowledge, or an analysis that this audit did not make."
-    )
+    caption = "Each needs the author's own knowledge, or an analysis that this audit did not make."
     if not set(provenance.methods) - set(provenance.supplied):
         found = [item for item in found if item.number not in _OF_DEVELOPMENT]
         caption += (

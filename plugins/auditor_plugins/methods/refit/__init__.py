@@ -140,7 +140,7 @@ class Uncontrolled(Method):
     """The refit's features and last layer with no confounder: the ordinary model."""
 
     id = "uncontrolled"
-    title = "Uncontrolled model"
+    title = "Ordinary model"
     family = "Confounder control"
     needs = Needs(WITH_SURVIVAL, weights=True)
     uses_torch = True
