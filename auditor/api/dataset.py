@@ -11,7 +11,7 @@ from auditor.api.arrays import Floats, Ints, Mask, RowArrays
 from auditor.api.follow_up import FollowUp
 from auditor.api.networks import HiddenLayer
 from auditor.api.roles import Roles
-from auditor.api.stats import Task, count_distinct, sample_units
+from auditor.api.stats import Task, correlation_within, count_distinct, sample_units
 
 FEWEST_SUBJECTS = 5
 """Nothing in a report or a saved model describes fewer subjects than this."""
@@ -157,8 +157,22 @@ class Dataset(Rows):
 
     @property
     def rows_per_subject(self) -> float:
-        """How many rows may be near copies, for choosing a penalty. A day's rows are not."""
+        """How many rows may be near copies. A day's rows are not."""
         return len(self) / count_distinct(self.unit if self.ungrouped is None else self.ungrouped)
+
+    @property
+    def rows_worth_one(self) -> float:
+        """How many rows tell as much of the target as one independent row, for choosing a penalty.
+
+        That is `rows_per_subject` where a subject has one outcome, and near 1 for a large cluster
+        whose members are hardly alike: 1 + (rows − 1) × their correlation.
+        """
+        if (rows := self.rows_per_subject) == 1:
+            return 1.0
+        errors = self.task.residuals(self.y, self.task.constant(self.y, len(self)))
+        unit = self.unit if self.ungrouped is None else self.ungrouped
+        alike = correlation_within(errors.reshape(len(self), -1), unit)
+        return 1 + (rows - 1) * (1.0 if alike is None else alike)
 
     def take(self, rows: Ints | Mask) -> Self:
         groups, dates = self.subgroups, self.dates

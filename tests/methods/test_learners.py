@@ -111,3 +111,15 @@ def test_rows_of_next_to_no_weight_sway_neither_the_penalty_nor_the_stopping(met
     wanted = predict(method, data.take(~is_reversed), data)
     assert found.std() == pytest.approx(wanted.std(), rel=0.15)
     assert predict(method, train, data).std() < wanted.std() / 2
+
+
+def test_large_clusters_of_unlike_rows_do_not_shrink_a_linear_model_to_nothing():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(4000, 20))).add_prefix("x")
+    frame = frame.assign(y=0.4 * frame.x0 + rng.normal(size=4000), psu=np.arange(4000) // 200)
+    data = make_dataset(frame, target="y", subject="psu")
+    predicted = make_context().method("linear").fit(data, make_context()).predict(data)
+    # The slope's standard error is 0.016.
+    assert np.polyfit(frame.x0, predicted["prediction"], 1)[0] == pytest.approx(0.4, abs=0.065)
+    copies = make_dataset(frame.assign(y=frame.psu**2.5), target="y", subject="psu")
+    assert copies.rows_worth_one == pytest.approx(copies.rows_per_subject)

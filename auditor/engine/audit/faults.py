@@ -20,6 +20,13 @@ CONCERNS = (
         decides=False,
     ),
     Concern(
+        code="selective-exclusion",
+        headline="Which rows were left out depends on the outcome",
+        gravity=7,
+        question="data",
+        decides=False,
+    ),
+    Concern(
         code="untagged-weight",
         headline="A column seems to hold sampling weights",
         gravity=37,
@@ -48,6 +55,13 @@ CONCERNS = (
         decides=False,
     ),
     Concern(
+        code="extreme-weight",
+        headline="One row outweighs a large part of the others",
+        gravity=41,
+        question="data",
+        decides=False,
+    ),
+    Concern(
         code="unread-numbers",
         headline="Measurements were read as categories",
         gravity=42,
@@ -59,6 +73,8 @@ _SUMMARIES = {
     "reversed-prediction": "A model's predictions do not fit the outcome as they were read.",
     "untagged-follow-up": "The outcome seems to be a censored time, and was not read as one.",
     "untagged-weight": "A column seems to hold sampling weights, and was not used as such.",
+    "selective-exclusion": "The rows that were left out have other outcomes than those kept.",
+    "extreme-weight": "One row has a large share of all the weight.",
     "impossible-value": "Rows with a negative time or weight were left out.",
     "short-follow-up": "Some environments have too little follow-up to be scored.",
     "dependent-rows": "The rows are not independent, so this audit counts groups of them as units.",
@@ -71,6 +87,14 @@ def led_by(faults: tuple[Finding, ...], section: Section) -> Section:
     """With these findings first, and nothing left that would reassure against them."""
     codes = {fault.code for fault in faults}
     rest = [each for each in section.findings if each.outcome != "clear" or each.code not in codes]
+    # A weight or a follow-up time can look like a leak, but to ignore it would be no remedy.
+    design = {fault.feature: fault for fault in faults if fault.code.startswith("untagged-")}
+    rest = [
+        each.model_copy(update={"advice": fault.advice, "actions": fault.actions})
+        if each.advice and (fault := design.get(each.feature))
+        else each
+        for each in rest
+    ]
     sentences = list(dict.fromkeys(_SUMMARIES[f.code] for f in faults if f.code in _SUMMARIES))
     if any(each.outcome == "concern" for each in rest):
         sentences.append(section.summary)

@@ -36,7 +36,7 @@ from auditor.engine.data.filters import filtered
 from auditor.engine.data.grouping_columns import date_columns, grouping_columns
 from auditor.engine.data.identifiers import find_identifiers, named_like_people, named_like_subjects
 from auditor.engine.data.nesting import without_nested
-from auditor.engine.data.quantity_columns import filled_in, read_quantity, scaled
+from auditor.engine.data.quantity_columns import extreme_weight, filled_in, read_weights, scaled
 from auditor.engine.data.reading import ColumnReading
 from auditor.engine.data.role_rules import column_kind, complete_roles, with_embedding
 from auditor.engine.data.row_notes import (
@@ -79,7 +79,7 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
         roles, list(cells.columns), table.file_column, source, table.index_columns, regions
     )
     target, keys = read_outcome(table, roles), _read_keys(table, roles)
-    weights = read_quantity(table, roles.weight, "weight") if roles.weight else None
+    weights = read_weights(table, roles.weight) if roles.weight else None
     sites = keys["environment"].values if "environment" in keys else None
     unit = _subject_codes(keys["subject"].values) if roles.subject else np.arange(len(cells))
     if scans and scans.review and scans.review.person is not None:
@@ -188,7 +188,8 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
     notes += [*environments.notes, *nested, *few_groups, *describe_units(data)]
     notes += [*(weights.notes if weights else ()), *typing_notes, *describe_blank_columns(data)]
     findings = [*target.findings, *(weights.findings if weights else ()), *unread, *dependent]
-    findings += [*untagged_design(table, roles), *chosen.findings(data, roles.horizon)]
+    findings += [*extreme_weight(data), *untagged_design(table, roles)]
+    findings += [*chosen.findings(data, roles.horizon)]
     rows_read = len(cells) + sum(table.dropped.values())
     flow = shared_flow(chosen.dropped, table)
     return Binding(data, rows_read, flow, tuple(notes), readings, tuple(findings))

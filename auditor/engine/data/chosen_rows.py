@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import FEWEST_SUBJECTS, Dataset, Finding, InputError, Ints, Mask, count_units
+from auditor.api.follow_up import EVENT
 from auditor.engine.data.columns import Column
 from auditor.engine.data.quantity_columns import Quantity, check_sites_weighted, unweighted_rows
 from auditor.engine.data.short_follow_up import at_short_sites, short_site_findings
@@ -13,6 +14,8 @@ from auditor.engine.data.target import Target
 from auditor.engine.data.unlabelled import unlabelled_findings, without_outcomes
 
 _FEWEST_ROWS = 20
+# Between the shares of cases and of other rows that are left out, and the test's level.
+_LARGEST_GAP, _ALPHA = 0.05, 0.001
 
 
 @dataclass
@@ -26,6 +29,7 @@ class ChosenRows:
     dropped: dict[str, int]
     short: tuple[str, ...] = ()
     """The environments that are unscored for want of follow-up."""
+    faults: tuple[Finding, ...] = ()
 
     def drop(self, reasons: dict[str, Mask]) -> None:
         """A row counts under the first reason that it has. Raises `InputError` if too few stay."""
@@ -40,11 +44,15 @@ class ChosenRows:
             )
 
     def findings(self, data: Dataset, horizon: float | None) -> list[Finding]:
-        """One for each environment that is not scored."""
+        """The faults, and one for each environment that is not scored."""
         found = unlabelled_findings(data, self.has_outcome[self.unscored])
         sizes = data.unlabelled.rows_by_environment() if data.unlabelled else {}
         short = short_site_findings({name: sizes[name] for name in self.short}, horizon or 0)
-        return [*short, *(each for each in found if each.environment not in self.short)]
+        return [
+            *self.faults,
+            *short,
+            *(each for each in found if each.environment not in self.short),
+        ]
 
 
 def choose_rows(
@@ -64,7 +72,17 @@ def choose_rows(
     sites = keys["environment"].values if "environment" in keys else None
     if sites is not None:
         chosen.unscored = without_outcomes(sites, unit, labelled)
+    if (times := target.follow_up) is not None:
+        stated = (times.status >= 0) & ~chosen.unscored
+        event = times.status == EVENT
+        chosen.faults += _selective(~labelled[stated], event[stated], "events", target.name)
     if weights is not None:
+        if target.classes and len(target.classes) == 2:
+            among = chosen.keep & ~chosen.unscored
+            blank, case = ~(weights.values[among] >= 0), target.values[among] == 1
+            chosen.faults += _selective(
+                blank, case, f'rows with "{target.classes[1]}"', weights.name
+            )
         chosen.drop(unweighted_rows(weights))
         if sites is not None:
             before = chosen.has_outcome & ~chosen.unscored
@@ -81,3 +99,31 @@ def choose_rows(
             chosen.unscored |= rows
             chosen.short = tuple(map(str, pd.unique(sites[rows])))
     return chosen
+
+
+def _selective(left_out: Mask, case: Mask, cases: str, column: str) -> tuple[Finding, ...]:
+    """A concern if the rows that lack a usable value in `column` are clearly more or less often
+    cases. No weights undo that, so every rate is then wrong."""
+    if not (left_out.any() and 0 < case.sum() < len(case)):
+        return ()
+    from scipy import stats
+
+    of_cases, of_others = left_out[case].mean(), left_out[~case].mean()
+    table = np.bincount(2 * case + left_out, minlength=4).reshape(2, 2)
+    if abs(of_cases - of_others) < _LARGEST_GAP or stats.fisher_exact(table).pvalue > _ALPHA:
+        return ()
+    way = "low" if of_cases > of_others else "high"
+    brief = (
+        f'{of_cases:.0%} of the {cases} have no usable "{column}", against {of_others:.0%} of the '
+        f"other rows. Without them, the observed risk is too {way}."
+    )
+    advice = f'Fill in "{column}" for those rows, even roughly, and audit again.'
+    finding = Finding(
+        code="selective-exclusion",
+        outcome="concern",
+        feature=column,
+        message=brief,
+        brief=brief,
+        advice=advice,
+    )
+    return (finding,)

@@ -14,7 +14,7 @@ from auditor.engine.data.identifiers import name_words
 _SURVEY_WEIGHT = re.compile(
     r".*\b(sampl(e|ing)|survey|design|person|household|hh|final|analysis|probability|pop(ulation)?"
     r"|inverse|interview|raked|post ?strat\w*|replicate|case|ip\w?) ?(weights?|wg?h?ts?)\b.*"
-    r"|(p|d|s|an|w|samp)weight|pspwght|i?pw|ip[tcs]w|pwgtp\d*|(per|hh|fi?nl|final|asec|llcp)wg?t"
+    r"|(p|d|s|an|w)weight|(samp|svy|surv)(weight|wg?t)|pspwght|i?pw|ip[tcs]w|pwgtp\d*|(per|hh|fi?nl|final|asec|llcp)wg?t"
     r"|wt(int|mec|saf|dr\w|ssall|ssnr|fa|finl|supp) ?\w*"
 )
 # These are as likely to be a body's weight, so the values must decide.
@@ -24,6 +24,8 @@ _FOLLOW_UP = re.compile(
     r"|(.* )?(follow ?up|fu|survival|surv|os|pfs|dfs|rfs|efs|dss)( (time|in|days|months|years))*"
     r"|(time|days|months|years) to (death|event|relapse|recurrence|progression|failure)"
 )
+# These may as well count something else, unless the events have the shorter ones.
+_BARE_UNIT = re.compile(r"days|months|years")
 _DURATION = re.compile(r"(.* )?(\w*time|days|weeks?|months|years|duration|t|aval)( .*)?")
 _EVENT = re.compile(
     r"(.* )?(event|died|dead|death|cens|censor|censored|cnsr|relapse|recurrence|churn)( ind\w*)?"
@@ -59,6 +61,7 @@ def suggest_follow_up(table: Table, roles: Roles) -> FollowUpGuess | None:
     events = [roles.event] if roles.event in names else []
     events = events or [name for name, words in names.items() if _EVENT.fullmatch(words)]
     times = [name for name, words in names.items() if _FOLLOW_UP.fullmatch(words)]
+    times += [name for name, words in names.items() if _BARE_UNIT.fullmatch(words)]
     if roles.target in names and (roles.event or _DURATION.fullmatch(names[roles.target])):
         times.insert(0, roles.target)
     pairs = [(t, e) for t in times for e in events if t != e and roles.target in (None, t, e)]
@@ -72,7 +75,9 @@ def suggest_follow_up(table: Table, roles: Roles) -> FollowUpGuess | None:
         if 1 < levels.nunique() <= _MOST_EVENT_LEVELS:
             known = values >= 0
             ended = (levels.cat.codes.to_numpy() > 0)[known]
-            return FollowUpGuess(time, event, usual_horizons(values[known], ended))
+            shorter = ended @ (values[known] - values[known].mean()) < 0
+            if time == roles.target or shorter or not _BARE_UNIT.fullmatch(names[time]):
+                return FollowUpGuess(time, event, usual_horizons(values[known], ended))
     return None
 
 

@@ -1,17 +1,31 @@
 """Reads a column that cannot be negative: follow-up times, or sampling weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from auditor.api import Finding, Floats, InputError, Mask, Option, Table, format_count
+from auditor.api import (
+    Action,
+    Dataset,
+    Finding,
+    Floats,
+    InputError,
+    Mask,
+    Option,
+    Table,
+    format_count,
+    missing_codes,
+)
 from auditor.engine.data.columns import table_column
 from auditor.engine.data.target import check_magnitude
 
 # With a larger share of negative values, the column is more likely of something else.
 _MOST_NEGATIVE = 0.2
+# A stratum may well have the weight 9 or 99.
+_LARGEST_PLAIN = 100
+_LARGE_SHARE, _FAR_HEAVIER = 0.05, 10
 _WANTED = {
     "time": ("how long each row was followed, as a number", "target"),
     "weight": ("each row's sampling weight, as a number", "weight"),
@@ -68,6 +82,57 @@ def _negative(name: str, what: str, rows: int) -> Finding:
         brief=brief,
         advice=f"Correct those {what}s, or blank them if they are not known.",
     )
+
+
+def read_weights(table: Table, name: str) -> Quantity:
+    """A code such as 999999, far from all the other weights, is read as a blank."""
+    weights = read_quantity(table, name, "weight")
+    kept = table.notation(name).keep
+    codes = [
+        c for c in missing_codes(weights.values) if c > _LARGEST_PLAIN and f"{c:.12g}" not in kept
+    ]
+    if not codes:
+        return weights
+    coded, spelled = np.isin(weights.values, codes), [f"{code:.12g}" for code in codes]
+    rows = format_count(int(coded.sum()), "row")
+    brief = (
+        f'The weight "{name}" is {" or ".join(spelled)} in {rows}, '
+        "far from its other values. That was taken for a missing weight, and left out."
+    )
+    finding = Finding(
+        code="placeholder",
+        outcome="concern",
+        feature=name,
+        message=brief,
+        brief=brief,
+        advice="List such codes in table.missing, or in table.keep if they are real weights.",
+        actions=tuple(Action.blank("table.missing", name, code) for code in spelled),
+    )
+    values = np.where(coded, np.nan, weights.values)
+    return replace(weights, values=values, findings=(*weights.findings, finding))
+
+
+def extreme_weight(data: Dataset) -> list[Finding]:
+    """Where one row has a large share of the weight, and far more than the heavy rows after it."""
+    if data.weight is None:
+        return []
+    share = data.weight.max() / data.weight.sum()
+    if share < _LARGE_SHARE or data.weight.max() < _FAR_HEAVIER * np.quantile(data.weight, 0.95):
+        return []
+    brief = (
+        f'One of the {len(data):,} rows has {share:.0%} of the weight in "{data.roles.weight}", '
+        "so every rate and score rests much on it."
+    )
+    advice = "Check the largest weights. Correct any that is wrong, or trim them."
+    finding = Finding(
+        code="extreme-weight",
+        outcome="concern",
+        feature=data.roles.weight,
+        message=brief,
+        brief=brief,
+        advice=advice,
+    )
+    return [finding]
 
 
 def unweighted_rows(weights: Quantity) -> dict[str, Mask]:

@@ -121,7 +121,7 @@ def describe_without_training(data: Dataset) -> str:
             "distribution, and each environment is compared with the others."
         )
     if not data.held_out:
-        return "No method was trained. With nothing held out, every score is in distribution."
+        return "No method was trained. No outcomes are held out, so every score is in distribution."
     names = format_names(data.environments[code] for code in data.held_out)
     return f"No method was trained. Scores on {names} are out of distribution, and the rest are in."
 

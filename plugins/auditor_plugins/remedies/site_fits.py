@@ -142,7 +142,7 @@ class SiteModels(FittedRemedy):
                 classes,
                 weights=weights_at(local.rows.weight, own),
                 offset=margin[own],
-                rows_per_unit=local.rows.rows_per_subject,
+                rows_per_unit=local.rows.rows_worth_one,
             )
             corrections.append(np.vstack([ridge.coefficients, ridge.intercept]))
         sites = tuple(rows.environments[code] for code in codes)

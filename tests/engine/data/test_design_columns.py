@@ -101,6 +101,7 @@ def test_a_second_weight_among_the_inputs_is_pointed_out(frame):
         ("OS_MONTHS", "OS_STATUS", "OS_MONTHS", True),
         ("time", "DEATH_EVENT", "DEATH_EVENT", True),
         ("days", "died", "days", True),
+        ("years", "died", "died", True),
         ("wait_time", "died", "died", False),
         ("duration", "marital_status", "duration", False),
         ("time", "event", "x1", False),
@@ -118,3 +119,23 @@ def test_round_horizons_are_suggested_in_the_unit_of_the_times(unit, expected):
     frame = censored_cohort(300).assign(time=lambda f: f.time.clip(upper=12) * unit)
     guess = suggest_follow_up(from_frame(frame), Roles())
     assert (guess.time, guess.event, guess.horizons[0]) == ("time", "event", expected)
+
+
+@pytest.mark.parametrize(
+    ("largest", "code", "dropped"),
+    [(999999, "placeholder", 1), (250000, "extreme-weight", 0), (9000, None, 0)],
+)
+def test_a_weight_that_dwarfs_the_others_is_pointed_out(frame, largest, code, dropped):
+    binding = bound(frame.assign(w=np.r_[largest, np.linspace(500, 3000, ROWS - 1)]), weight="w")
+    assert [finding.code for finding in binding.findings] == ([code] if code else [])
+    assert len(binding.data) == ROWS - dropped
+
+
+@pytest.mark.parametrize("selective", [True, False])
+def test_blank_times_or_weights_are_a_concern_where_they_follow_the_outcome(selective):
+    frame = censored_cohort(300).assign(w=lambda f: 1 + f.x2.abs())
+    blank = (frame.x3 > 0.3) & ((frame.event == 1) | (not selective))
+    for column in ("time", "w"):
+        holed = frame.assign(**{column: frame[column].mask(blank)})
+        found = bound(holed, target="time", event="event", horizon=5, weight="w").findings
+        assert [(f.code, f.feature) for f in found] == [("selective-exclusion", column)] * selective

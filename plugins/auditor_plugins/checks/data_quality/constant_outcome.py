@@ -264,9 +264,10 @@ def _concern(stretch: _Stretch, data: Dataset) -> Finding:
     labels = data.classes or data.grades
     value = f'"{labels[int(target)]}"' if labels else f"{target:.6g}"
     others = (data.y[~rows] == target).mean()
+    counted = "rows with a known outcome" if data.follow_up else "rows"
     fact = (
-        f'"{data.roles.target}" is {value} in all {rows.sum():,} rows {stretch.where}, against '
-        f"{others:.{0 if 0.02 < others < 0.98 else 1}%} of the others"
+        f'"{data.roles.target}" is {value} in all {rows.sum():,} {counted} {stretch.where}, '
+        f"against {others:.{0 if 0.02 < others < 0.98 else 1}%} of the others"
     )
     message = (
         f"{fact}. If no other outcome is possible there, these rows are easy and can flatter a "

@@ -272,7 +272,7 @@ def _new_environment_error(
     x: NDArray[np.float32], data: Dataset, scored: Mask, context: CheckContext
 ) -> Estimate:
     """Log loss or squared error of a pooled linear model, on `scored` rows of left-out places."""
-    classes, copies = len(data.classes), data.rows_per_subject
+    classes, copies = len(data.classes), data.rows_worth_one
     rows, predictions = [], []
     for left_out in _left_out(data, context):
         inside = np.isin(data.environment, left_out)

@@ -44,6 +44,7 @@ _ENOUGH_OF_A_CLASS = 1000
 _ENOUGH_ROWS_OF_A_GROUP = 10_000
 _ENOUGH_ROWS_AT_HOME, _MOST_FITS_AT_HOME = 2000, 3
 _PAIRS_OF_DRAWS, _MOST_PAIRS_AT_A_SITE = 60, 15
+_PAIRS_OF_HALVES = 5
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Losses:
     prediction: Floats
     """Also NaN where it depends on which outcomes were drawn."""
     unseen: Floats
-    """(environments,): the standard error that the draws of outcomes add to each one's mean."""
+    """(environments,): the standard error that the rows which a site supplies add to its mean."""
 
     @classmethod
     def blank(cls, data: Dataset) -> "Losses":
@@ -241,7 +242,29 @@ class Folds:
                 for at, site in self.sites(fitted, rows, apart=adapts):
                     prediction = fitted.adapt(site).predict(site.rows, site.prediction)
                     found[0].record(self.data, at, np.asarray(prediction, dtype=float))
+                    if adapts and not fitted.replaces_model:
+                        code = self.data.environment[at[0]]
+                        found[0].unseen[code] = self._luck_of_adapting(fitted, site, at)
         return found
+
+    def _luck_of_adapting(self, fitted: FittedRemedy, site: Site, at: Ints) -> float:
+        """The standard error of a site's mean loss, from which rows the remedy was adapted to.
+
+        Adapted to opposite halves, the losses differ by twice that error (half-sample replication).
+        """
+        _, unit = np.unique(site.rows.unit, return_inverse=True)
+        if site.prediction is None or not unit.any():
+            return 0.0
+        rng, gaps = np.random.default_rng([self.seed, at[0]]), []
+        for _ in range(_PAIRS_OF_HALVES):
+            first = rng.permutation(unit.max() + 1)[unit] % 2 == 0
+            halves = (Site(site.rows.take(own), site.prediction[own]) for own in (first, ~first))
+            one, other = (
+                self.data.task.loss(self.data.y[at], each.predict(site.rows, site.prediction))
+                for each in map(fitted.adapt, halves)
+            )
+            gaps.append(np.average(one - other, weights=site.weight))
+        return math.sqrt(np.mean(np.square(gaps))) / 2
 
     def sites(
         self, fitted: FittedRemedy, rows: Ints, apart: bool = True

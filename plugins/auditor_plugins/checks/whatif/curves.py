@@ -63,7 +63,7 @@ def _cross_fit(
     classes = len(data.classes)
     margins = np.zeros((len(sets), len(data), margin_width(classes)))
     part = np.zeros_like(margins[0])
-    copies = data.rows_per_subject
+    copies = data.rows_worth_one
     # The coding never sees the target, so all folds can share it.
     encoder = Encoder.fit(data.x, most_levels=30)
     x = encoder.transform(data.x)

@@ -104,7 +104,7 @@ class Anchor(Method):
             len(train.classes),
             environment,
             train.weight,
-            train.rows_per_subject,
+            train.rows_worth_one,
             self.settings.penalty,
         )
         strength, count = self.settings.strength, environment.max() + 1

@@ -145,7 +145,7 @@ class Cox(Method):
         encoder = Encoder.fit(train.x, long_tails=True)
         x = encoder.transform(train.x)
         fits = [
-            CoxRegression.fit(x, sets, train.rows_per_subject, self.settings.penalty)
+            CoxRegression.fit(x, sets, train.rows_worth_one, self.settings.penalty)
             for sets in causes
         ]
         coefficients = np.column_stack([fit.coefficients for fit in fits])

@@ -74,7 +74,7 @@ class Linear(Method):
             train.y,
             classes,
             weights=train.weight,
-            rows_per_unit=train.rows_per_subject,
+            rows_per_unit=train.rows_worth_one,
             penalty=self.settings.penalty,
         )
         return LinearModel(encoder, ridge, classes)

@@ -51,9 +51,13 @@ class Score:
     """The name of that class, where there are more than two."""
     threshold: Threshold | None = None
     """The user's, at which the class is called. Without one, `Side.thresholds` is."""
+    equal_classes: bool = False
+    """Whether it is an AUC of several classes, which are weighted to be equally common."""
 
     @property
     def words(self) -> str:
+        if self.equal_classes:
+            return "class-balanced AUC"
         return f'recall of "{self.of_class}"' if self.of_class else SCORE_NAMES[self.name]
 
     @property
@@ -77,7 +81,8 @@ def deciding_scores(data: Dataset, predictions: Predictions) -> list[Score]:
         return [Score("auc"), *(replace(each, threshold=at) for at in given for each in recalls)]
     if len(task.classes) > 2:
         recalls = [Score("recall", at, name) for at, name in enumerate(task.classes)]
-    return {"mean": [Score("auc"), *recalls], "score": [Score("auc")], "label": recalls}[scale]
+    auc = Score("auc", equal_classes=len(task.classes) > 2)
+    return {"mean": [auc, *recalls], "score": [auc], "label": recalls}[scale]
 
 
 def has_skewed_target(data: Dataset) -> bool:
