@@ -146,8 +146,8 @@ class _Grounds:
         )
         if is_local and all(topic.question == "transfer" for topic in harms):
             return f"Do not deploy it in {count}; the rest are not cleared", (
-                f" The failure was shown in {percent} of the rows. None was shown elsewhere, which "
-                "is no proof that there is none."
+                f" It fails in environments with {percent} of the rows; elsewhere a failure was "
+                "not shown, but may exist."
             )
         scored = " that were scored" if provenance.unlabelled else ""
         return verdict, f" It was shown to fail in {count}{scored}, with {percent} of the rows."
@@ -202,9 +202,9 @@ class _Grounds:
         gaps = _listing("Still open", unsettled) + _listing(
             "Examined in part or not at all", unseen
         )
-        judged = "It meets the criteria that were stated."
+        judged = ""
         if not self.report.provenance.roles.require:
-            judged = "No criteria were stated, so judge whether its scores are good enough."
+            judged = " No criteria were stated, so judge whether its scores are good enough."
         if state["performance"] != "clear":
             verdict = "Not ready to deploy: it is not yet shown to work"
             return "inconclusive", verdict, f"No fault was shown.{gaps}"
@@ -216,8 +216,9 @@ class _Grounds:
             verdict = "Not ready for every site: it held up only where it could be scored"
         else:
             verdict = "Nothing found stands against deploying it at sites like these"
-            return "clear", verdict, f"It beats guessing and held up at each site. {judged}{gaps}"
-        return "inconclusive", verdict, f"No fault was shown. {judged}{gaps}"
+            judged = judged or " It meets the criteria that were stated."
+            return "clear", verdict, f"It beats guessing and held up at each site.{judged}{gaps}"
+        return "inconclusive", verdict, f"No fault was shown.{judged}{gaps}"
 
     def _headline(self, topic: Topic) -> str:
         title = section_title(self.report.sections[topic.section])

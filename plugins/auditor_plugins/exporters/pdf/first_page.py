@@ -85,7 +85,7 @@ class _Summary:
 
     def at_length(self, length: _Length, settings: PdfSettings) -> Content:
         def shown(text: str) -> str:
-            return self.page.prose(self._with_column(shortened(text, length.characters)))
+            return self.page.prose(shortened(text, length.characters))
 
         lead, plain = self.lead, self.page.words.prose
         failing = lead.failures[: length.failures]
@@ -100,7 +100,8 @@ class _Summary:
         above = " ".join([lead.reason, figures, *failures, *(step.text for step in steps)])
         rows = [self._answer(at, chapter, above) for at, chapter in enumerate(self.chapters)]
         answers = [row | {"message": shown(row["message"])} for row in rows if row]
-        said = " ".join([above, *(row["message"] for row in rows if row)])
+        said = " ".join([above, *(row["message"] for row in answers)])
+        steps[:1] = [replace(step, text=self._with_column(step.text)) for step in steps[:1]]
         return {
             "audited": [
                 {"heading": heading, "text": shown(text)}
@@ -108,9 +109,12 @@ class _Summary:
             ],
             "least_scale": 1.0 if length.errors else _LEAST_SCALE,
             "reason": shown(lead.reason),
-            "figures": shown(figures),
+            "figures": shown(self._with_column(figures)),
             "failures": [
-                {"message": shown(self._with_sizes(text)), "note": shown(topic.lead.note or "")}
+                {
+                    "message": shown(self._with_column(self._with_sizes(text))),
+                    "note": shown(topic.lead.note or ""),
+                }
                 for text, topic in zip(failures, failing, strict=True)
             ],
             "is_of_model": not failing or any(topic.lead.method for topic in failing),
@@ -247,6 +251,8 @@ class _Summary:
             said = [each for each in said if each not in (NOT_EXAMINED, IN_PART)]
         elif (answer.question, answer.outcome) == ("data", "clear"):
             said = said[:1]
+        elif said[1:] and f", {uncapitalised(said[0])}" in above:
+            said = said[1:]  # Its headline is part of the verdict's reason.
         new = [each for each in said if each not in above]
         if answer.outcome == "concern" and said and said[0] in above:
             is_headline = any(said[0] == f"{topic.headline}." for topic in self.lead.concerns)
