@@ -145,9 +145,9 @@ class _Grounds:
             for among in (sizes, provenance.roles.holdout)
         )
         if is_local and all(topic.question == "transfer" for topic in harms):
-            return f"Do not deploy it in {count}; the rest are not cleared", (
-                f" It fails in environments with {percent} of the rows; elsewhere a failure was "
-                "not shown, but may exist."
+            return f"Do not deploy it as it is: it fails in {count}", (
+                f" Those hold {percent} of the rows; elsewhere a failure was not shown, but may "
+                "exist."
             )
         scored = " that were scored" if provenance.unlabelled else ""
         return verdict, f" It was shown to fail in {count}{scored}, with {percent} of the rows."
@@ -261,7 +261,9 @@ class _Grounds:
         texts += self._to_settle() if is_sound else []
         # To name only some of the places would imply that it mends the others.
         which = f"the failure in {barred}" if barred and unmended == harms else "any failure"
-        limit = f"It lowered the error, but was not shown to end {which}." if harms else ""
+        limit = ""
+        if harms:
+            limit = f"It lowered the error, but was not shown to end {which}: audit again with it."
         return tuple(
             Step(text, True, limit) if text in measured else Step(text)
             for text in dict.fromkeys(texts)

@@ -121,8 +121,8 @@ def failing_in(*places, **provenance):
 
 def test_a_local_failure_reads_differently_from_a_widespread_one():
     local, wide = failing_in("F", "E"), failing_in("F", "A")
-    assert local.verdict == "Do not deploy it in 2 of the 6 environments; the rest are not cleared"
-    assert local.outcome == "concern" and "with 4% of the rows" in local.reason
+    assert local.verdict == "Do not deploy it as it is: it fails in 2 of the 6 environments"
+    assert local.outcome == "concern" and "Those hold 4% of the rows" in local.reason
     assert wide.reason == (
         "Headline of harm. It was shown to fail in 2 of the 6 environments, with 51% of the rows. "
         'Also, in "x", headline of blank.'

@@ -8,6 +8,7 @@ from auditor_plugins.checks.calibration.agreement import Agreement
 
 # A smaller factor is better read from the two rates themselves.
 _FACTOR_WORTH_SAYING = 1.25
+_LETTERS_LISTED = 48
 
 
 def percent(share: float) -> str:
@@ -78,10 +79,15 @@ def misestimates(sites: dict[str, Agreement], data: Dataset) -> str | None:
         ways.setdefault(way(each), []).append(name)
     text = f'{way(first)} {what} in "{worst}" ({means(first, data)})'
     if alike := ways.pop(way(first)):
-        text += f" and in {format_names(alike, most=3)}"
+        text += f" and in {_sites(alike)}"
     for verb, names in sorted(ways.items(), reverse=True):
-        text += f"; it {f'{verb} it' if verb else 'is also off'} in {format_names(names, most=3)}"
+        text += f"; it {f'{verb} it' if verb else 'is also off'} in {_sites(names)}"
     return f"{text}."
+
+
+def _sites(names: list[str]) -> str:
+    """All of them if their names fit on about a line, and otherwise the first three."""
+    return format_names(names, most=len(names) if len("".join(names)) <= _LETTERS_LISTED else 3)
 
 
 def slope_fault(agreement: Agreement, data: Dataset) -> str:

@@ -126,7 +126,7 @@ class Verdict:
 
     def needs(self, each: Tried) -> str:
         """What a new site must supply, as the object of a sentence."""
-        known, pooled = "cases whose outcome is known", float(f"{each.result.pooled_rows:.2g}")
+        known, pooled = "rows with a known outcome", float(f"{each.result.pooled_rows:.2g}")
         return {
             "nothing": "nothing",
             "rows": "its rows, without outcomes",

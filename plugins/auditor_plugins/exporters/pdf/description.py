@@ -57,7 +57,7 @@ def the_data(provenance: Provenance) -> str:
         if sum(provenance.classes.values()) < provenance.rows_used:
             text += " The results allow for those whose follow-up ended early (censored)."
     elif len(provenance.classes) == 2:
-        text += f"; {[*provenance.classes.values()][1]:,} have the outcome."
+        text += f"; {[*provenance.classes.values()][1]:,} are positive."
     else:
         text += "."
     if roles.weight:
@@ -121,5 +121,6 @@ def _outcome(provenance: Provenance) -> str:
         return f"whether the event in {event} comes by time {roles.horizon:,g} of {target}"
     if len(classes) == 2:
         levels = roles.positive if len(roles.positive) > 1 else classes[1:]
-        return f"whether {target} is {names(levels, most=6, last='or')}"
+        verb = "is any of" if len(levels) > 1 else "is"
+        return f"whether {target} {verb} {names(levels, most=6, last='or')}"
     return f"which of {len(classes)} classes {target} is" if classes else target
