@@ -91,18 +91,6 @@ def train_network(
     It maps what `read` gives to (b, outputs) scores. If it does so as `head(features(...))`, the
     objective is shown those features. `train.weight` is heeded, and dropout follows the seed.
     """
-    with seeded(context.seed):
-        _train(network, read, train, objective, schedule, context)
-
-
-def _train(
-    network: nn.Module,
-    read: Reader,
-    train: Dataset,
-    objective: Objective,
-    schedule: Schedule,
-    context: Context,
-) -> None:
     device = next(network.parameters()).device
     y = torch.as_tensor(scaled_target(train), device=device)
     environment = torch.tensor(train.environment, device=device)
@@ -159,23 +147,24 @@ def _train(
 
     interval = int(np.clip(len(rows) // batch.rows, *_STEPS_BETWEEN_CHECKS))
     best, best_loss, waited = None, math.inf, 0
-    for step in range(schedule.steps):
-        batch.attempt(partial(backward, step))
-        fading = 1 - step / schedule.steps if schedule.patience is None else 1
-        scaler.step(cast(torch.optim.Optimizer, optimiser), schedule.learning_rate * fading)
-        scaler.update()
-        if schedule.averaging > 1:
-            # Early steps change much, so the average then reaches back less far.
-            average.lerp_(optimiser.weights, 1 / min(schedule.averaging, 1 + step / 4))
-        context.progress(step / schedule.steps)
-        due = schedule.patience and not (step + 1) % interval
-        if not due and step + 1 < schedule.steps:
-            continue
-        waited += 1
-        if (loss := validation_loss(step)) < best_loss:
-            best, best_loss, waited = [each.clone() for each in state], loss, 0
-        elif waited == schedule.patience:
-            break
+    with seeded(context.seed):
+        for step in range(schedule.steps):
+            batch.attempt(partial(backward, step))
+            fading = 1 - step / schedule.steps if schedule.patience is None else 1
+            scaler.step(cast(torch.optim.Optimizer, optimiser), schedule.learning_rate * fading)
+            scaler.update()
+            if schedule.averaging > 1:
+                # Early steps change much, so the average then reaches back less far.
+                average.lerp_(optimiser.weights, 1 / min(schedule.averaging, 1 + step / 4))
+            context.progress(step / schedule.steps)
+            due = schedule.patience and not (step + 1) % interval
+            if not due and step + 1 < schedule.steps:
+                continue
+            waited += 1
+            if (loss := validation_loss(step)) < best_loss:
+                best, best_loss, waited = [each.clone() for each in state], loss, 0
+            elif waited == schedule.patience:
+                break
     if best is None:
         raise FloatingPointError("Training gave no finite loss. Lower the learning rate.")
     for each, kept in zip(state, best, strict=True):
