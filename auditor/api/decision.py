@@ -33,6 +33,7 @@ _ENOUGH_STEPS = 3
 # A failure is local if its environments are at most these shares of all, by count and by rows.
 _FEW_PLACES, _FEW_ROWS = 1 / 3, 0.1
 _UNTIL = "until it has passed a test on new cases from there."
+_FEWEST_RIVALS = 3
 _TEST_ELSEWHERE = "Test it on cases from each new site before relying on it there."
 
 
@@ -208,17 +209,39 @@ class _Grounds:
         if state["performance"] != "clear":
             verdict = "Not ready to deploy: it is not yet shown to work"
             return "inconclusive", verdict, f"No fault was shown.{gaps}"
+        luck = self._chosen_by_luck()
         if state["transfer"] != "clear":
             verdict = "Not ready for a new site: it beats guessing here, but is unproven elsewhere"
         elif unsettled or state["data"] != "clear":
             verdict = "Not ready to deploy: it beats guessing and holds up, but a question is open"
+        elif luck:
+            verdict = "Not ready for a new site: it held up, but most of the methods did not"
         elif self._unscored:
             verdict = "Not ready for every site: it held up only where it could be scored"
         else:
             verdict = "Nothing found stands against deploying it at sites like these"
             judged = judged or " It meets the criteria that were stated."
             return "clear", verdict, f"It beats guessing and held up at each site.{judged}{gaps}"
-        return "inconclusive", verdict, f"No fault was shown.{judged}{gaps}"
+        return "inconclusive", verdict, f"No fault was shown.{luck}{judged}{gaps}"
+
+    def _chosen_by_luck(self) -> str:
+        """Of many methods that were picked among by their scores elsewhere, one may just scrape by.
+
+        A sentence if most of the others failed there, and otherwise nothing.
+        """
+        provenance = self.report.provenance
+        others = set(provenance.methods) - {self.model, *provenance.supplied, *provenance.mended}
+        failed = others & {
+            each.method
+            for each in self.report.findings
+            if (each.outcome, each.question) == ("concern", "transfer")
+        }
+        if self.model in provenance.supplied or len(failed) < max(_FEWEST_RIVALS, len(others) / 2):
+            return ""
+        return (
+            f" But {len(failed)} of the {len(others)} other methods did not hold up, and this one "
+            "was picked by its scores, so it may have been lucky."
+        )
 
     def _headline(self, topic: Topic) -> str:
         title = section_title(self.report.sections[topic.section])

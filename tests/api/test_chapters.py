@@ -199,3 +199,12 @@ def test_an_abridged_exhibit_keeps_the_rows_that_are_named():
 )
 def test_plain_words_leave_the_users_names_alone(text, plain):
     assert PlainWords().prose(text) == plain
+
+
+@pytest.mark.parametrize(("failing", "outcome"), [(5, "inconclusive"), (2, "clear")])
+def test_the_one_method_of_many_that_held_up_may_have_been_lucky(failing, outcome):
+    methods = ("forest", *(f"m{number}" for number in range(6)))
+    harms = tuple(concern("harm", "transfer", method) for method in methods[1 : failing + 1])
+    (found,) = decisions(answered(report(section(findings=harms), methods=methods)))
+    assert found.outcome == outcome
+    assert ("may have been lucky" in found.reason) == (outcome != "clear")
