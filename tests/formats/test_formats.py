@@ -38,6 +38,17 @@ def test_a_report(folder):
     assert holds(load_report(folder / "report.json").model_dump(mode="json"), saved | {"format": 2})
 
 
+def test_the_files_of_a_weighted_survival_audit(registry, workers):
+    roles = load_study(SECOND / "survival-study.toml").roles
+    assert (roles.event, roles.horizon, roles.weight) == ("event", 5, "w")
+    saved = json.loads((SECOND / "survival-report.json").read_text(encoding="utf-8"))
+    assert holds(load_report(SECOND / "survival-report.json").model_dump(mode="json"), saved)
+    model = load_model(SECOND / "survival-model.safetensors")
+    applied = apply_model(model, starting_study([SECOND / "follow-up.csv"]), registry, workers)
+    expected = pd.read_csv(SECOND / "survival-predictions.csv")
+    pd.testing.assert_frame_equal(applied.predictions, expected, check_dtype=False, atol=1e-5)
+
+
 def test_only_format_2_has_answers():
     assert [len(load_report(each / "report.json").answers) for each in (FIRST, SECOND)] == [0, 6]
 
