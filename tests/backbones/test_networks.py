@@ -63,9 +63,7 @@ def test_a_full_device_shrinks_the_batch_or_names_the_cause(most, monkeypatch):
 
 @pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
 def test_half_precision_trains(precision, monkeypatch):
-    monkeypatch.setattr(
-        "auditor.neural.training.training_precision", lambda _: precision
-    )
+    monkeypatch.setattr("auditor.neural.training.training_precision", lambda _: precision)
     truth = Discs().draw(300, seed=0)
     learned, _ = train("mlp", as_table(truth.assign(y=truth["v3"])), steps=60)
     scores = learned.network(torch.tensor([[0.0, 0, -1], [0, 0, 1]])).detach()

@@ -25,7 +25,9 @@ def test_a_family_stands_for_its_methods(name, registry):
     assert {"irm", "coral"} <= set(ids) and "mlp" not in ids
 
 
-@pytest.mark.parametrize("names", [("all", "coral"), ("domain-generalisation",)])
-def test_a_method_that_is_named_or_a_whole_family_that_cannot_run_is_refused(names, registry):
+@pytest.mark.parametrize(
+    ("names", "study"), [(("all", "coral"), ONE_SITE), (("linear-models",), Outline("binary"))]
+)
+def test_a_named_method_or_a_whole_family_that_cannot_run_is_refused(names, study, registry):
     with pytest.raises(InputError, match="cannot run on this study"):
-        plan.choose_methods(Study(methods=names), ONE_SITE, registry)
+        plan.choose_methods(Study(methods=names), study, registry)

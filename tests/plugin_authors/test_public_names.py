@@ -25,10 +25,12 @@ def test_the_public_names_of_version_1():
     assert sorted(testing.__all__) == [
         "SCENARIOS",
         "Scenario",
+        "censored_cohort",
         "conformance_cases",
         "make_context",
         "make_dataset",
         "run_check",
+        "unequal_sample",
     ]
 
 

@@ -88,7 +88,7 @@ def test_it_is_skipped_unless_weights_reach_its_estimator(study, estimator, opts
     if opts_in:
         plugin.needs = Needs(WITH_SURVIVAL, covariates=1, weights=True)
     registry = SimpleNamespace(
-        create=lambda kind, id, settings: (plugin if id == "t" else Linear)()
+        create=lambda kind, id, settings: (plugin if id == "t" else Linear)(), method_ids=list
     )
     skipped = skipped_methods(Study(methods=("t", "linear")), study, registry)
     assert reason in skipped["t"] if reason else not skipped

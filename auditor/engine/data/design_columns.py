@@ -33,7 +33,7 @@ _EVENT = re.compile(
 )
 _MOST_EVENT_LEVELS = 4
 _FEWEST_TIMES = 10
-_FEWEST_EVENTS, _LEAST_FOLLOWED = 10, 0.1
+_FEWEST_EVENTS, _LEAST_FOLLOWED, _WELL_FOLLOWED = 10, 0.1, 0.33
 _ROUND_HORIZONS = (
     (0, (1, 2, 3, 5, 10, 20)),
     (40, (3, 6, 12, 24, 36, 60, 120)),
@@ -47,7 +47,7 @@ class FollowUpGuess:
     time: str
     event: str
     horizons: tuple[float, ...]
-    """Round ones that the rows could support, the latest first."""
+    """Round ones that the rows could support, the best first."""
 
 
 def suggest_weight(table: Table, roles: Roles) -> str | None:
@@ -82,7 +82,7 @@ def suggest_follow_up(table: Table, roles: Roles) -> FollowUpGuess | None:
 
 
 def usual_horizons(time: Floats, event: Mask) -> tuple[float, ...]:
-    """Up to three round times, the latest first, with events before and rows followed beyond."""
+    """Up to three round times that have events before them. First is the latest that many reach."""
     usual = [own for least, own in _ROUND_HORIZONS if time.max() >= least][-1]
     quartiles = [float(f"{each:.1g}") for each in np.quantile(time, [0.25, 0.5, 0.75])]
     for horizons in (usual, quartiles):
@@ -94,7 +94,7 @@ def usual_horizons(time: Floats, event: Mask) -> tuple[float, ...]:
         }
         if fitting:
             break
-    return tuple(sorted(fitting, reverse=True)[:3])
+    return tuple(sorted(fitting, key=lambda h: ((time >= h).mean() < _WELL_FOLLOWED, -h))[:3])
 
 
 def untagged_design(table: Table, roles: Roles) -> list[Finding]:

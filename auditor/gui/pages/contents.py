@@ -37,7 +37,8 @@ class Contents(QListWidget):
 
     @property
     def key(self) -> str:
-        return str(self.currentItem().data(_KEY)) if self.currentRow() >= 0 else ANSWERS
+        key = self.currentItem().data(_KEY) if self.currentRow() >= 0 else None
+        return str(key or ANSWERS)
 
     def choose(self, key: str) -> None:
         keys = [self.item(at).data(_KEY) for at in range(self.count())]

@@ -34,7 +34,7 @@ from auditor.gui.state.fields import form_fields
 from auditor.gui.state.groups import Group, groups_in
 from auditor.gui.state.notes import Note, Position
 from auditor.gui.state.study_files import has_changed
-from auditor.gui.state.thresholds import first_stop, sweeps_in, with_threshold
+from auditor.gui.state.thresholds import failures_beside, first_stop, sweeps_in, with_threshold
 from auditor.gui.widgets.action_buttons import ActionButtons
 from auditor.gui.widgets.banner import Banner
 from auditor.gui.widgets.dialogs import commit_typing
@@ -317,6 +317,7 @@ class ResultsPage(QWidget):
             self._adopt if result.study else None,
             (views.groups, lambda name: self.show_group(views.groups[name])),
             partial(self._session.attention.emit, "plugins") if result.study else None,
+            failures_beside(result.report, sweep.method),
         )
         yield pinned(panel(column(head, view.control), margins=(4, 0)))
         yield view

@@ -45,6 +45,7 @@ class ThresholdView(QWidget):
         adopt: Callable[[SweptThreshold], None] | None,
         links: tuple[Collection[str], Callable[[str], None]],
         set_criteria: Callable[[], None] | None,
+        failures: str = "",
     ) -> None:
         super().__init__()
         self._sweep, self._moved, self._adopt = sweep, moved, adopt
@@ -76,7 +77,8 @@ class ThresholdView(QWidget):
         criteria = Label(
             sweep.criteria if sweep.verdicts_move else f"{sweep.criteria} {_FIXED}", "muted"
         )
-        sites = card(head, criteria, self.table, Label(_WITHHELD, "muted"))
+        notes = [Label(failures), criteria] if failures else [criteria]
+        sites = card(head, *notes, self.table, Label(_WITHHELD, "muted"))
         self.setLayout(column(rates, sites, None, spacing=10))
         sites.setVisible(bool(sweep.sites))
         self.handle.valueChanged.connect(self._show)

@@ -3,8 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from auditor.api import OUTCOME_LABELS, Outcome, Report, format_number
+from auditor.api import OUTCOME_LABELS, Outcome, Report, format_names, format_number
 from auditor.api.answers import answered_models
+from auditor.api.decision import decisions
 from auditor.api.requirements import thresholds_after_choosing
 from auditor.api.sweeps import Bounded, SiteVerdict, SweptMeasure, SweptRows, ThresholdSweep
 from auditor.engine.study import Study
@@ -22,6 +23,18 @@ def sweeps_in(report: Report) -> list[ThresholdSweep]:
     answered = answered_models(report.answers)
     found = [sweep for section in report.sections for sweep in section.sweeps]
     return sorted(found, key=lambda sweep: sweep.method not in answered)
+
+
+def failures_beside(report: Report, model: str) -> str:
+    """A sentence on the sites where the answers show a failure, which criteria alone may not."""
+    found = (topic for each in decisions(report) if each.model == model for topic in each.failures)
+    places = dict.fromkeys(name for topic in found if topic.lead.method for name in topic.places)
+    if not places:
+        return ""
+    return (
+        f"The answers rest on further tests, which show a failure in {format_names(places)}. That "
+        "stands, whatever these criteria say."
+    )
 
 
 def first_stop(sweep: ThresholdSweep) -> int:

@@ -114,7 +114,7 @@ def test_a_censored_time_is_pointed_out(time, event, target, expected):
     assert not bound(frame, target=time, event=event, horizon=5).findings
 
 
-@pytest.mark.parametrize(("unit", "expected"), [(0.2, 2), (12, 120), (100, 1095)])
+@pytest.mark.parametrize(("unit", "expected"), [(0.2, 1), (12, 60), (100, 365)])
 def test_round_horizons_are_suggested_in_the_unit_of_the_times(unit, expected):
     frame = censored_cohort(300).assign(time=lambda f: f.time.clip(upper=12) * unit)
     guess = suggest_follow_up(from_frame(frame), Roles())

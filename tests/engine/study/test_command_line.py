@@ -32,6 +32,7 @@ def test_a_shell_passes_every_choice_back_unchanged(tmp_path, monkeypatch):
     single = {"task": "binary", "bins": "40,60", "trained_on": "none", "scale": ("a=b=logit",)}
     single |= dict.fromkeys(("target", "time", "subject", "layer"), "#x ~y") | {"units": "rows"}
     single |= {"threshold": (0.2, -1.5), "require": ("auc>=0.7",)}
+    single |= {"event": "$died", "horizon": 1826.25, "weight": "w 1"}
     study = Study(
         preset="quick",
         transforms=("stable-features", "other"),

@@ -69,8 +69,8 @@ def _summary(found: Selection, data: Dataset) -> str:
     given = "Given the causal covariates" if found.causal else "Before any covariate is used"
     if not start.low > 0:
         return (
-            f"{given}, the outcome's differences between environments cannot be measured well "
-            "enough here to name a covariate that removes any of them."
+            f"{given}, this check cannot tell the outcome's differences between environments from "
+            "zero, so no covariate can be named as a proxy."
         )
     text = f"{given}, the outcome differs between environments by {format_estimate(start)} bits."
     if data.held_out and len(data.environments) > 2:

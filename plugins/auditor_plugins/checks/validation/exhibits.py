@@ -250,8 +250,9 @@ def _forest(found: Sequence[Assessment], key: Key) -> IntervalChart:
     caption = f"Bars are 95% intervals. The typical site is an average over {len(usable)} sites."
     if len(sites) < len(usable):
         caption += " The largest and the most unusual are drawn."
+    where = "at each site, and at the next" if first.ranges[key].has_next else "at each site"
     return IntervalChart(
-        title=f"{capitalised(key.words)}{by_horizon(found[0].data)} at each site, and at the next",
+        title=f"{capitalised(key.words)}{by_horizon(found[0].data)} {where}",
         supports=_SHOWN_BY_RANKING if key == first.keys[0] else _SHOWN_BY_LEVEL,
         caption=caption,
         axis=capitalised(key.words),

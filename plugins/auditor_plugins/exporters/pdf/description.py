@@ -38,7 +38,7 @@ def the_model(report: Report, model: str | None, words: PlainWords) -> str:
     if len(provenance.methods) > 1:
         leads = any(section.leader == model for section in report.sections)
         text += f" It {'scored best' if leads else 'is one'} of the {len(provenance.methods)} "
-        text += "methods that were tried."
+        text += "methods tried, which need not be a clear lead." if leads else "methods tried."
     if provenance.transforms:
         text += f" The inputs went through {names(map(words.name, provenance.transforms))}."
     return text
