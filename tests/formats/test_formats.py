@@ -45,7 +45,7 @@ def test_the_files_of_a_weighted_survival_audit(registry, workers):
     assert holds(load_report(SECOND / "survival-report.json").model_dump(mode="json"), saved)
     model = load_model(SECOND / "survival-model.safetensors")
     applied = apply_model(model, starting_study([SECOND / "follow-up.csv"]), registry, workers)
-    expected = pd.read_csv(SECOND / "survival-predictions.csv")
+    expected = pd.read_csv(SECOND / "survival-predictions.csv", keep_default_na=False)
     pd.testing.assert_frame_equal(applied.predictions, expected, check_dtype=False, atol=1e-5)
 
 

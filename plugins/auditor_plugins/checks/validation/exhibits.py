@@ -30,7 +30,7 @@ from auditor_plugins.checks.validation.sites import Site
 _MOST_ROWS, _MOST_IN_A_FOREST, _MOST_RATE_ROWS, _MOST_CORRELATES = 40, 13, 12, 5
 _MOST_MODELS = 2
 """That have exhibits of their own. The measures hold every model's."""
-_MOST_PANELS, _MOST_UNUSUAL = 12, 4
+_MOST_PANELS, _MOST_UNUSUAL = 12, 9
 _BESIDE_OUTCOMES = "brier", "calibration_intercept"
 """For survival these are in the table of outcomes, so that concordance has room in the first."""
 _SHOWN_BY_RANKING = ("next-site", "performance-drop", "requirement")
@@ -230,10 +230,15 @@ def _forest(found: Sequence[Assessment], key: Key) -> IntervalChart:
     """A small site's interval would take up the whole axis, so few are drawn."""
     first, models = found[0].model, [each.model for each in found if key in each.model.ranges]
     usable = [first.sites[at] for at in first.ranges[key].sites]
-    # The sites that stand out most, for their size, are the ones that the range has to hold.
-    unusual = np.argsort(-np.abs(first.ranges[key].residuals), kind="stable")[:_MOST_UNUSUAL]
-    ranked = [*(usable[at] for at in unusual), *sorted(usable, key=lambda site: -site.rows)]
-    sites = list(dict.fromkeys(ranked))[: _MOST_IN_A_FOREST // len(models)]
+    # The sites that most surely stand out are those that findings will name. A ratio should be 1.
+    fit = first.ranges[key].pooled
+    centre = 0.0 if key.name == "observed_expected" else fit.prior[0]
+    unusual = np.argsort(-((fit.values - centre) ** 2 / fit.variances), kind="stable")
+    ranked = [
+        *(usable[at] for at in unusual[:_MOST_UNUSUAL]),
+        *sorted(usable, key=lambda site: -site.rows),
+    ]
+    sites = list(dict.fromkeys(ranked))[: 2 * _MOST_IN_A_FOREST // max(2, len(models))]
     sites.sort(key=lambda site: -site.readings[key].estimate.value)
     intervals = [
         Interval.of(f"{site.name}", model.method, own.readings[key].estimate)
