@@ -87,14 +87,15 @@ def with_censoring_weights(data: Dataset, table: Table) -> tuple[Dataset, list[s
     for each in data.identifiers:
         columns.pop(each.column, None)
     everyone = _RiskSets.of(follow_up, data.environment, weight)
-    ratio, used = _hazard_ratios(everyone, columns, np.ones(len(data)), _ALPHA)
-    # Who is lost can also differ from one environment to the next.
+    ratio, common = _hazard_ratios(everyone, columns, np.ones(len(data)), _ALPHA, [])
+    # A column may matter in one environment and not the next, so each large one has its own ratios.
+    used = list(common)
     large = np.flatnonzero(np.bincount(data.environment, everyone.lost) >= _FEWEST_LOST)
     for code in large if len(data.environments) > 1 else ():
         rows = np.flatnonzero(data.environment == code)
         own = _RiskSets.of(follow_up.take(rows), data.environment[rows], weight[rows])
         there = {name: values.iloc[rows] for name, values in columns.items()}
-        ratio[rows], more = _hazard_ratios(own, there, ratio[rows], _ALPHA / len(large))
+        ratio[rows], more = _hazard_ratios(own, there, ratio[rows], _ALPHA / len(large), common)
         used += more
     weights = 1 / everyone.chance_followed(np.ones(len(data)))
     basis = "Censoring is taken to be unrelated to the outcome within an environment."
@@ -116,11 +117,11 @@ def with_censoring_weights(data: Dataset, table: Table) -> tuple[Dataset, list[s
 
 
 def _hazard_ratios(
-    sets: _RiskSets, columns: dict[str, pd.Series], ratio: Floats, alpha: float
+    sets: _RiskSets, columns: dict[str, pd.Series], ratio: Floats, alpha: float, known: list[str]
 ) -> tuple[Floats, list[str]]:
     """Each row's hazard of censoring beside its environment's, and the columns that decide it.
 
-    Columns are taken up one at a time, by score tests, and multiply the `ratio` that is given.
+    The `known` columns, and then others one at a time by score tests, multiply the given `ratio`.
     """
     if (lost := int(sets.lost.sum())) < _FEWEST_LOST:
         return ratio, []
@@ -128,7 +129,8 @@ def _hazard_ratios(
     groups = {
         name: Bins.of(values, count, count).codes.astype("i1") for name, values in columns.items()
     }
-    used: list[str] = []
+    used = list(known)
+    ratio = _fitted(sets, [groups[each] for each in used], ratio)
     while groups.keys() - used and len(used) < _MOST_COLUMNS:
         exposure = sets.exposure(ratio)
         tests = {n: _p_value(sets, exposure, each) for n, each in groups.items() if n not in used}
