@@ -37,3 +37,15 @@ def test_blanks_that_differ_only_through_sampling_are_no_shift():
     sample = unequal_sample(frame, 1 - 0.8 * ((frame.site == "site 2") & (frame.y == 0)))
     assert "missingness-shift" in concerns(sample, target="y", ignore=("weight",))
     assert not concerns(sample, target="y", weight="weight")
+
+
+def test_the_rate_beside_a_constant_outcome_is_weighted():
+    frame = censored_cohort(1500, censoring=(0, 0))
+    frame = frame.assign(y=((frame.time <= 5) & (frame.x3 > -1)) * 1).drop(
+        columns=["time", "event"]
+    )
+    sample = unequal_sample(frame, 1 - 0.75 * frame.y)
+    data = make_dataset(sample, target="y", weight="weight", predictions=("risk",))
+    (found,) = (f for f in run_check(Data(), data).findings if f.code == "constant-outcome")
+    others = sample[sample.x3 >= sample.x3[sample.y == 1].min()]
+    assert f"against {1 - np.average(others.y, weights=others.weight):.0%} of" in found.message

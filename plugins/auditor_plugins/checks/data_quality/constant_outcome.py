@@ -20,7 +20,7 @@ from auditor.api import (
     format_names,
     format_number,
 )
-from auditor.api.stats import is_category, sample_rows
+from auditor.api.stats import is_category, sample_rows, weights_at
 from auditor_plugins.checks.data_quality.stretches import Runs, fixed_levels, range_surprise
 
 _FEWEST_ROWS = 20
@@ -263,7 +263,7 @@ def _concern(stretch: _Stretch, data: Dataset) -> Finding:
     rows, target, axis = stretch.rows, stretch.target, stretch.axis
     labels = data.classes or data.grades
     value = f'"{labels[int(target)]}"' if labels else f"{target:.6g}"
-    others = (data.y[~rows] == target).mean()
+    others = np.average(data.y[~rows] == target, weights=weights_at(data.weight, ~rows))
     counted = "rows with a known outcome" if data.follow_up else "rows"
     fact = (
         f'"{data.roles.target}" is {value} in all {rows.sum():,} {counted} {stretch.where}, '
