@@ -50,8 +50,10 @@ class Checkout:
             if pins:
                 # Torch goes first, or pip would choose a newer and far larger build.
                 self.venv.pip(*command, torch_pin(self.root), cwd=self.root)
-            wanted = [f"./{_TABLESHIFT}", "--editable", ".[dev]"] if dev else ["."]
-            self.venv.pip(*command, "--editable", *wanted, cwd=self.root)
+            # One at a time: asked for both, pip before 23.3 does not see that ".[dev]" is the
+            # project which the plugin requires, and looks for that in the package index.
+            for project in [".[dev]", f"./{_TABLESHIFT}"] if dev else ["."]:
+                self.venv.pip(*command, "--editable", project, cwd=self.root)
 
         print("Installing the libraries. The first time, this takes some minutes.", flush=True)
         with_tested_versions(install)
