@@ -69,14 +69,15 @@ def test_set_up_is_repeated_only_when_something_changed(machine):
     machine.run()
     assert machine.ran == ["auditor example"]
     machine.run("test")
-    assert machine.ran[-2].endswith(".[dev]")
+    assert machine.ran[-3].endswith("constraints.txt --editable .[dev]")
+    assert machine.ran[-2].endswith("constraints.txt --editable ./plugins/auditor-tableshift")
     machine.run()
     assert machine.ran == ["auditor example"]
     for name in ("pyproject.toml", "installer/constraints.txt"):
         with (machine.root / name).open("a") as file:
             file.write("# changed\n")
         machine.run("test")
-        assert len(machine.ran) == 3
+        assert len(machine.ran) == 4
 
 
 def test_pytest_gets_its_arguments_and_gives_its_status(machine):
