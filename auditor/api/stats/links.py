@@ -95,8 +95,11 @@ def loss_and_residual(
     Each row's part of both is multiplied by its weight.
     """
     if classes > 2:
-        logs, own = log_softmax(margin), (np.arange(len(y)), y)
-        losses, residual = -logs[own][:, None], -np.exp(logs)
+        residual, own = margin - margin.max(axis=1, keepdims=True), (np.arange(len(y)), y)
+        own_margin = residual[own][:, None]
+        total = np.exp(residual, out=residual).sum(axis=1, keepdims=True)
+        losses = np.log(total) - own_margin
+        residual *= -1 / total
         residual[own] += 1
     else:
         mean = mean_from_margin(margin, classes, link)
@@ -108,4 +111,4 @@ def loss_and_residual(
             losses = mean - y[:, None] * margin if link == "log" else residual**2 / 2
     if weights is not None:
         losses, residual = losses * weights[:, None], residual * weights[:, None]
-    return float(losses.sum()), residual
+    return float(losses.sum(dtype=float)), residual

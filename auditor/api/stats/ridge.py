@@ -48,31 +48,33 @@ def fit_ridge(
     offset: Floats | None = None,
     rows_per_unit: float = 1.0,
     penalty: float | None = None,
+    start: Ridge | None = None,
 ) -> Ridge:
     """Minimise the negative log-likelihood plus ½ × penalty × |coefficients|².
 
     `y` holds codes of `classes`, or else numbers in any unit whose mean follows `link`. `offset` is
     a margin that the fit adds to. `weights` are sampling weights, and never counts. Rows of one
     subject may be near copies, so `rows_per_unit` of them count as one in choosing the penalty.
+    `start` is a fit of the same problem on the first columns of `x`, which shortens the search.
     """
     link = "logit" if classes else link
     # A weak prior keeps the intercept finite when a class is absent. On top of an offset, the
     # prior is that the offset is about right.
     prior = 1.0 if offset is not None else 0.0 if link == "identity" else 0.05
-    base = np.zeros((len(y), margin_width(classes))) if offset is None else offset
+    base = np.zeros((1, margin_width(classes))) if offset is None else offset
     if weights is not None:
         weights = weights / weights.mean()
     mean = x.mean(axis=0, dtype=float) if weights is None else weights @ x / len(y)
     centre = mean.astype(np.float32)
     centred = x - centre
     likelihood = _Likelihood(y, classes, link, weights, base, prior)
-    intercept = likelihood.best_intercept()
+    intercept, information = likelihood.best_intercept()
     scaled = centred if weights is None else centred * np.sqrt(weights, dtype=np.float32)[:, None]
     spectrum, axes = principal_axes(scaled, floor=1e-8, relative=1e-6)
     if not len(spectrum):
         return Ridge(np.zeros((x.shape[1], base.shape[1])), intercept)
 
-    loss, residual = loss_and_residual(base + intercept, y, classes, link, weights)
+    loss, residual = likelihood.loss_and_residual(np.tile(intercept[:, None], len(y)).T)
     score = axes.T @ _product(centred.T, residual)
     if weights is not None:
         # Uneven weights make the likelihood's slope vary by more than its curvature implies.
@@ -81,12 +83,15 @@ def fit_ridge(
         chosen = penalty or _gaussian_penalty(score, spectrum, 2 * loss, len(y), rows_per_unit)
         rotated = score / (spectrum[:, None] + chosen)
     else:
-        slopes = link_slope(mean_from_margin(base + intercept, classes, link), link)
-        slope = np.average(slopes, axis=0, weights=weights)
-        curvature = spectrum[:, None] * slope
+        curvature = spectrum[:, None] * information.diagonal() / len(y)
         chosen = penalty or _laplace_penalty(score, curvature, rows_per_unit)
-        problem = centred, axes, np.vstack([curvature, len(y) * slope])
-        rotated, intercept = likelihood.solve(*problem, chosen, 0 * curvature, intercept)
+        rotated = np.zeros_like(score)
+        if start is not None:
+            known = len(start.coefficients)
+            rotated = axes[:known].T @ start.coefficients
+            intercept = start.intercept + mean[:known] @ start.coefficients
+        problem = centred, axes, spectrum, information
+        rotated, intercept = likelihood.solve(*problem, chosen, rotated, intercept)
         # The first choice saw only one Newton step, which understates strong effects. MacKay's
         # update, effective parameters over squared norm, corrects it.
         for _ in range(0 if penalty else 3):
@@ -101,18 +106,19 @@ def fit_ridge(
 
 
 def _product(x: NDArray[np.float32], values: Floats) -> Floats:
-    """x @ values in float32, which is quick. A power of two brings any values within its range."""
+    """x @ values in float32, which is quick. A power of two brings any values within its range.
+
+    Each column of the result is contiguous, which makes sums over classes several times as fast.
+    """
     size = np.ldexp(1.0, np.frexp(np.abs(values).max(initial=0))[1])
-    return np.asarray(x @ (values / size).astype(np.float32) * size, dtype=float)
+    return np.asarray(((values / size).astype(np.float32).T @ x.T).T * size, dtype=float)
 
 
 def _laplace_penalty(score: Floats, curvature: Floats, rows_per_unit: float) -> float:
     """The penalty with the most evidence, if the log-likelihood were quadratic."""
-    evidence = [
-        (score**2 / (curvature + penalty) / rows_per_unit - np.log1p(curvature / penalty)).sum()
-        for penalty in _PENALTIES
-    ]
-    return float(_PENALTIES[np.argmax(evidence)])
+    squares, curvature = score.reshape(-1, 1) ** 2 / rows_per_unit, curvature.reshape(-1, 1)
+    evidence = squares / (curvature + _PENALTIES) - np.log1p(curvature / _PENALTIES)
+    return float(_PENALTIES[evidence.sum(axis=0).argmax()])
 
 
 def _gaussian_penalty(
@@ -125,68 +131,98 @@ def _gaussian_penalty(
     return float(_PENALTIES[np.argmin((rows / rows_per_unit - 1) * np.log(left) + complexity)])
 
 
-@dataclass(frozen=True)
 class _Likelihood:
-    """Of margins that are added to `base`. `prior` is the penalty on the intercept."""
+    """Of margins that are added to `base`, which has one row if all rows share it.
 
-    y: NDArray[Any]
-    classes: int
-    link: Link
-    weights: Floats | None
-    base: Floats
-    prior: float
+    `prior` is the penalty on the intercept.
+    """
 
-    def best_intercept(self) -> Floats:
-        """Newton's method. A step of at most 1 changes no curvature enough to overshoot."""
-        weights = np.ones(len(self.y)) if self.weights is None else self.weights
-        intercept = np.zeros(self.base.shape[1])
+    def __init__(
+        self,
+        y: NDArray[Any],
+        classes: int,
+        link: Link,
+        weights: Floats | None,
+        base: Floats,
+        prior: float,
+    ) -> None:
+        self.y, self.classes, self.link, self.prior = y, classes, link, prior
+        # A softmax is bound by memory, and single precision is ample for it.
+        self.precision = np.float32 if classes > 2 else np.float64
+        self.base = np.asfortranarray(base, self.precision)
+        self.weights = None if weights is None else weights.astype(self.precision)
+
+    def loss_and_residual(self, margin: Floats) -> tuple[float, Floats]:
+        total = np.add(margin, self.base, dtype=self.precision)
+        return loss_and_residual(total, self.y, self.classes, self.link, self.weights)
+
+    def best_intercept(self) -> tuple[Floats, Floats]:
+        """The intercept (width,), and the rows' information on it (width, width).
+
+        By Newton's method. A step of at most 1 changes no curvature enough to overshoot.
+        """
+        rows, weights = len(self.y), np.ones(len(self.y)) if self.weights is None else self.weights
         observed = weights @ self.y
         if self.classes > 2:
             observed = np.bincount(self.y, weights, self.classes)
+        weights = np.full(1, float(rows)) if len(self.base) == 1 else weights
+        weights, intercept = weights.astype(self.precision), np.zeros(self.base.shape[1])
+        if self.link == "identity":
+            total = weights @ self.base
+            return (observed - total) / (rows + self.prior), np.full((1, 1), float(rows))
         for _ in range(50):
-            mean = mean_from_margin(self.base + intercept, self.classes, self.link)
-            total = weights @ mean
-            if self.link == "identity":
-                return np.asarray((observed - total) / (len(self.y) + self.prior))
-            curvature = np.diag(total + self.prior)
-            if self.link == "logit":
-                curvature -= mean.T * weights @ mean
+            margin = self.base + intercept.astype(self.precision)
+            mean = mean_from_margin(margin, self.classes, self.link)
+            total = (weights @ mean).astype(float)
+            if self.classes > 2:
+                # A shift of all classes alike changes nothing, and rounding must not say otherwise.
+                total *= observed.sum() / total.sum()
+                together = (mean.T * weights @ mean).astype(float)
+                np.fill_diagonal(together, 0)
+                information = np.diag(together.sum(axis=1)) - together
+            else:
+                information = np.diag(weights @ link_slope(mean, self.link))
+            curvature = information + self.prior * np.eye(len(total))
             step = np.linalg.solve(curvature, observed - total - self.prior * intercept)
             intercept += step / max(1.0, np.abs(step).max())
             if np.abs(step).max() < 1e-3:
                 break
-        return intercept
+        return intercept, information
 
     def solve(
         self,
         centred: NDArray[np.float32],
         axes: Floats,
-        curvature: Floats,
+        spectrum: Floats,
+        information: Floats,
         penalty: float,
         rotated: Floats,
         intercept: Floats,
     ) -> tuple[Floats, Floats]:
-        """Better values of the last two. `curvature` is along each axis, and then the intercept.
+        """Better values of the last two. `information` is that of `best_intercept`.
 
-        L-BFGS runs in coordinates where the curvature is about 1 in every direction.
+        The curvature is about spectrum ⊗ information / rows. L-BFGS runs along the axes of both,
+        scaled so that it is about 1 in every direction.
         """
         from scipy.optimize import minimize
 
+        amounts, contrasts = np.linalg.eigh(information)
         penalties = np.append(np.full(len(rotated), penalty), self.prior)[:, None]
+        curvature = np.outer(np.append(spectrum / len(centred), 1), amounts.clip(0))
         scale = (curvature + penalties) ** -0.5
 
         def objective(flat: Floats) -> tuple[float, Floats]:
-            values = flat.reshape(scale.shape) * scale
-            margin = self.base + centred @ (axes @ values[:-1]).astype(np.float32) + values[-1]
-            loss, residual = loss_and_residual(
-                margin, self.y, self.classes, self.link, self.weights
-            )
-            slopes = axes.T @ (centred.T @ residual.astype(np.float32))
-            gradient = penalties * values - np.vstack([slopes, residual.sum(axis=0)])
-            return loss + float((penalties * values**2).sum()) / 2, (gradient * scale).ravel()
+            values = (flat.reshape(scale.shape) * scale) @ contrasts.T
+            margin = ((axes @ values[:-1]).astype(np.float32).T @ centred.T).T
+            loss, residual = self.loss_and_residual(margin + values[-1].astype(self.precision))
+            slopes = (residual.astype(np.float32, copy=False).T @ centred).T
+            gradient = penalties * values - np.vstack([axes.T @ slopes, residual.sum(axis=0)])
+            total = loss + float((penalties * values**2).sum()) / 2
+            return total, (gradient @ contrasts * scale).ravel()
 
-        start = (np.vstack([rotated, intercept]) / scale).ravel()
-        options = {"maxiter": 200, "gtol": 1e-2, "ftol": 1e-7}
+        start = (np.vstack([rotated, intercept]) @ contrasts / scale).ravel()
+        # Sampling noise costs half a nat for each coefficient, so more of them allow more slack.
+        options = {"maxiter": 200, "gtol": 1e-2, "ftol": 1e-7 * len(amounts)}
         best = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
-        values = best.x.reshape(scale.shape) * scale
+        values = (best.x.reshape(scale.shape) * scale) @ contrasts.T
         return values[:-1], values[-1]
