@@ -69,9 +69,11 @@ from auditor.api.stats.units import correlation_within as correlation_within
 from auditor.api.stats.units import count_distinct as count_distinct
 from auditor.api.stats.units import count_units as count_units
 from auditor.api.stats.units import design_effect as design_effect
+from auditor.api.stats.units import distinct_codes as distinct_codes
 from auditor.api.stats.units import effective_units as effective_units
 from auditor.api.stats.units import gapless as gapless
 from auditor.api.stats.units import kish_size as kish_size
+from auditor.api.stats.units import rows_by_group as rows_by_group
 from auditor.api.stats.units import sample_rows as sample_rows
 from auditor.api.stats.units import sample_units as sample_units
 from auditor.api.stats.units import sum_by as sum_by

@@ -9,7 +9,7 @@ import pandas as pd
 
 from auditor.api.arrays import Floats, Ints, Mask
 from auditor.api.formats import format_number
-from auditor.api.stats.units import count_distinct
+from auditor.api.stats.units import count_units
 
 BLANK = "(blank)"
 OTHER = "(other levels)"
@@ -54,20 +54,24 @@ class Bins:
         """At most `ranges` bins for numbers, or `levels` and one for the rest for a category."""
         if is_category(values):
             # Ties go by first appearance, so that respelling the levels changes nothing.
-            found, names = pd.factorize(values)
-            sizes = np.bincount(found + 1, weights)[1:]
-            common = np.argsort(-sizes, kind="stable")[:levels]
-            position = np.full(len(names) + 1, len(common))
-            position[common] = np.arange(len(common))
-            codes, labels = position[found], [*(str(names[code]) for code in common), OTHER]
-        else:
-            codes, labels = _ranges(values.to_numpy(dtype=float), ranges, weights)
-        return cls(np.where(values.isna(), len(labels), codes), (*labels, BLANK))
+            stored = values.cat.codes.to_numpy()
+            present = pd.unique(stored)
+            present = present[present >= 0]
+            sizes = np.bincount(stored.astype(int) + 1, weights)[present.astype(int) + 1]
+            common = present[np.argsort(-sizes, kind="stable")[:levels]]
+            labels = [*map(str, values.cat.categories[common]), OTHER]
+            position = np.full(len(values.cat.categories) + 1, len(common))
+            position[common], position[-1] = np.arange(len(common)), len(labels)
+            return cls(position[stored], (*labels, BLANK))
+        numbers = values.to_numpy(dtype=float)
+        codes, labels = _ranges(numbers, ranges, weights)
+        codes[np.isnan(numbers)] = len(labels)
+        return cls(codes, (*labels, BLANK))
 
     def masks(self, unit: Ints, fewest: int) -> list[tuple[str, Mask]]:
         """The label and the rows of each bin that holds at least `fewest` units."""
-        every = ((label, self.codes == code) for code, label in enumerate(self.labels))
-        return [(label, own) for label, own in every if count_distinct(unit[own]) >= fewest]
+        units = count_units(unit, self.codes, len(self.labels))
+        return [(self.labels[at], self.codes == at) for at in np.flatnonzero(units >= fewest)]
 
     def totals(self, weights: Floats | None = None) -> Floats:
         """The number of rows in each bin, or the sum of their `weights`."""
@@ -80,12 +84,13 @@ class Bins:
 
 def _ranges(numbers: Floats, most: int, weights: Floats | None) -> tuple[Ints, list[str]]:
     edges = quantile_edges(numbers, most, weights)
-    distinct = pd.unique(numbers[~np.isnan(numbers)])
-    if len(distinct) <= most:
-        return np.searchsorted(edges, numbers), [_text(value) for value in np.sort(distinct)]
+    codes, blank = np.searchsorted(edges, numbers), np.isnan(numbers)
+    largest = np.append(edges, numbers.max(initial=-np.inf, where=~blank))
+    if ((largest[codes] == numbers) | blank).all():  # Each bin holds one value.
+        return codes, [] if blank.all() else [_text(value) for value in largest]
     texts = [_text(edge) for edge in edges]
     inner = [f"over {low} to {high}" for low, high in pairwise(texts)]
-    return np.searchsorted(edges, numbers), [f"up to {texts[0]}", *inner, f"over {texts[-1]}"]
+    return codes, [f"up to {texts[0]}", *inner, f"over {texts[-1]}"]
 
 
 def _text(value: float) -> str:

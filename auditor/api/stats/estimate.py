@@ -8,12 +8,13 @@ the same units, and hence any paired difference or average, all follow from thos
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from functools import lru_cache
+from typing import Literal, Self, TypeVar
 
 import numpy as np
 
 from auditor.api.arrays import Floats, Ints, Mask
-from auditor.api.stats.units import count_distinct, effective_units, sum_by
+from auditor.api.stats.units import distinct_codes, effective_units, sum_by
 
 Side = Literal["above", "below", "either"]
 """Where the truth lies, relative to the value that a test rejects."""
@@ -23,8 +24,10 @@ FEWEST_UNITS = 20
 _TAIL = 0.025
 Z_95 = 1.959963984540054
 """Half the width of a 95% interval, in standard errors, when there are many units."""
+_Shares = TypeVar("_Shares", float, Floats)
 
 
+@lru_cache(maxsize=1024)
 def critical_value(units: float = math.inf, among: int = 1) -> float:
     """Half the width of a 95% interval, in standard errors, for a statistic of this many units.
 
@@ -35,11 +38,13 @@ def critical_value(units: float = math.inf, among: int = 1) -> float:
     return float(special.stdtrit(max(1, units - 1), 1 - _TAIL / among))
 
 
-def wilson(share: Floats, size: Floats) -> tuple[Floats, Floats]:
+def wilson(share: _Shares, size: _Shares) -> tuple[Floats, Floats]:
     """The ends of Wilson's 95% interval for shares of `size` rows, which need not be whole."""
     centre = (share * size + Z_95**2 / 2) / (size + Z_95**2)
-    half = Z_95 * np.sqrt((share * (1 - share)).clip(0) * size + Z_95**2 / 4) / (size + Z_95**2)
-    return np.clip(centre - half, 0, share), np.clip(centre + half, share, 1)
+    variance = np.maximum(share * (1 - share), 0)
+    half = Z_95 * np.sqrt(variance * size + Z_95**2 / 4) / (size + Z_95**2)
+    low, high = np.maximum(centre - half, 0), np.maximum(centre + half, share)
+    return np.minimum(low, share), np.minimum(high, 1)
 
 
 def standard_error(influence: Floats, unit: Ints) -> float:
@@ -52,11 +57,12 @@ def standard_error(influence: Floats, unit: Ints) -> float:
 
 def covariance(influence: Floats, unit: Ints) -> Floats:
     """(k, k), of k statistics whose errors are the sums of `influence`, (rows, k), over rows."""
-    totals = sum_by(influence, unit)
-    return np.asarray(totals.T @ totals * _bessel(count_distinct(unit)))
+    codes, position = distinct_codes(unit)
+    totals = influence if len(codes) == len(unit) else sum_by(influence, position)
+    return np.asarray(totals.T @ totals * bessel(len(codes)))
 
 
-def _bessel(units: int) -> float:
+def bessel(units: int) -> float:
     """Corrects a variance for the mean's having been fitted. One unit shows no spread at all."""
     return units / (units - 1) if units > 1 else math.nan
 
@@ -75,13 +81,12 @@ class Influence:
     @classmethod
     def of(cls, by_row: Floats, unit: Ints, unseen: float = 0.0) -> Self:
         """From each row's part, and the code of each row's unit."""
-        codes, position = np.unique(unit, return_inverse=True)
-        return cls.at(codes, position, by_row, unseen)
+        return cls.at(*distinct_codes(unit), by_row, unseen)
 
     @classmethod
     def at(cls, codes: Ints, position: Ints, by_row: Floats, unseen: float = 0.0) -> Self:
         """As `of`, where each row's `position` among the sorted `codes` is known already."""
-        return cls(codes, np.bincount(position, by_row) * math.sqrt(_bessel(len(codes))), unseen)
+        return cls(codes, np.bincount(position, by_row) * math.sqrt(bessel(len(codes))), unseen)
 
     @property
     def standard_error(self) -> float:
@@ -91,7 +96,7 @@ class Influence:
         unseen = math.hypot(self.unseen, other.unseen)
         if np.array_equal(self.unit, other.unit):
             return Influence(self.unit, self.totals + other.totals, unseen)
-        codes, position = np.unique(np.concatenate([self.unit, other.unit]), return_inverse=True)
+        codes, position = distinct_codes(np.concatenate([self.unit, other.unit]))
         totals = np.bincount(position, np.concatenate([self.totals, other.totals]))
         return Influence(codes, totals.astype(float), unseen)
 
@@ -146,7 +151,7 @@ class Estimate:
         `unseen` is a further standard error, for what these rows happen not to show. `weights`
         are those that `influence` holds already: uneven ones leave fewer degrees of freedom.
         """
-        codes, position = np.unique(unit, return_inverse=True)
+        codes, position = distinct_codes(unit)
         units = None if weights is None else effective_units(position, weights)
         by_unit = Influence.at(codes, position, influence, unseen)
         return cls.from_influence(value, by_unit, len(unit), units)
@@ -156,8 +161,9 @@ class Estimate:
         cls, value: float, influence: Influence, n: int, units: float | None = None
     ) -> Self:
         """As `of`, from the units' parts of the error."""
-        estimate = cls.normal(value, influence.standard_error, n, units or len(influence.unit))
-        return replace(estimate, influence=influence)
+        error, units = influence.standard_error, units or len(influence.unit)
+        half = critical_value(units) * error
+        return cls(value, value - half, value + half, math.nan, n, error, None, units, influence)
 
     @classmethod
     def mean(
@@ -198,7 +204,7 @@ class Estimate:
         value, error = min(1.0, max(0.0, self.value)), self.standard_error
         variance = value * (1 - value)
         size = min(most, variance / error**2) if variance > 1e-12 and error > 1e-12 else fallback
-        low, high = wilson(np.asarray(value), np.asarray(size))
+        low, high = wilson(value, size)
         # Two shares that agree on all of n units may still differ by 3 / n (the rule of three).
         share = self.allowing_in_pairs(1.5 / self.units)
         return replace(share, value=value, low=float(low), high=float(high))
@@ -246,7 +252,7 @@ class Estimate:
 
     def unpaired(self) -> Self:
         """Without the units' influences, and so without their memory."""
-        return replace(self, influence=None)
+        return replace(self, influence=None) if self.influence else self
 
     def __mul__(self, factor: float) -> "Estimate":
         ends = self.low * factor, self.high * factor
@@ -318,7 +324,8 @@ class Estimate:
         return self.influence or Influence(np.empty(0, int), np.empty(0), self.standard_error)
 
     def _correlation(self, other: "Estimate") -> float:
-        own, its = self._by_unit, other._by_unit
+        if not ((own := self.influence) and (its := other.influence)):
+            return 0.0
         _, here, there = np.intersect1d(own.unit, its.unit, assume_unique=True, return_indices=True)
         spread = self.standard_error * other.standard_error
         return float(own.totals[here] @ its.totals[there]) / spread if spread > 0 else 0.0

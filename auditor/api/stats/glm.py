@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self, TypeVar
 
 import numpy as np
@@ -38,6 +39,13 @@ def newton(
     return values, found, converged
 
 
+def _pseudo_inverse(information: Floats) -> Floats:
+    """As `np.linalg.pinv`, which takes five times as long for a small symmetric matrix."""
+    sizes, axes = np.linalg.eigh(information)
+    kept = sizes > 1e-15 * sizes[-1]
+    return np.asarray(axes[:, kept] / sizes[kept] @ axes[:, kept].T)
+
+
 @dataclass(frozen=True)
 class Glm:
     """A generalised linear model of n rows and k columns. Columns may repeat one another."""
@@ -48,8 +56,9 @@ class Glm:
     link: Link
     converged: bool
     """False if the columns separate the classes, so that some coefficient has no finite value."""
-    _pull: Floats
-    """(n, k): how far each row's outcome moves each coefficient."""
+    _design: Floats
+    _inverse: Floats
+    """(k, k), of the information."""
     _y: Floats
     _weights: Floats | None
 
@@ -67,28 +76,31 @@ class Glm:
         `weights` are sampling weights, and never counts.
         """
         given, weights = weights, np.ones(len(y)) if weights is None else weights
+        design = np.asfortranarray(design)  # Each of a few long columns is then one run of memory.
 
         def step_at(coefficients: Floats) -> tuple[Floats, tuple[Floats, Floats]]:
             margin = design @ coefficients + (0.0 if offset is None else offset)
             fitted = inverse_link(margin, link)
             information = (design.T * (weights * link_slope(fitted, link))) @ design
-            inverse = np.linalg.pinv(information, hermitian=True)
+            inverse = _pseudo_inverse(information)
             return inverse @ (design.T @ (weights * (y - fitted))), (margin, inverse)
 
         coefficients, (margin, inverse), converged = newton(
             step_at, np.zeros(design.shape[1]), link != "identity", 1e-6, relative=1e-6
         )
-        pull = design @ inverse * weights[:, None]
-        return cls(coefficients, margin, link, converged, pull, y, given)
+        return cls(coefficients, margin, link, converged, design, inverse, y, given)
 
-    @property
+    @cached_property
     def fitted(self) -> Floats:
         """(n,) means or probabilities."""
         return inverse_link(self.margin, self.link)
 
     def coefficient(self, column: int, unit: Ints) -> Estimate:
         """With the sandwich standard error, in which units are independent."""
-        pull, value, fitted = self._pull[:, column], float(self.coefficients[column]), self.fitted
+        value, fitted = float(self.coefficients[column]), self.fitted
+        # How far each row's outcome moves the coefficient.
+        pull = self._design @ self._inverse[:, column]
+        pull = pull if self._weights is None else pull * self._weights
         seen = Estimate.of(value, pull * (self._y - fitted), unit, weights=self._weights)
         if self.link != "logit":
             return seen

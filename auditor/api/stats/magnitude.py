@@ -17,18 +17,18 @@ def magnitude(
     but looks too small when a few rows happen to agree. `implied` is the variance that each entry
     would have if all rows were alike. The test must reject under both: Hotelling's T² and χ².
     """
-    from scipy import stats
+    from scipy import special
 
     spectrum, axes = np.linalg.eigh(observed)
     kept = spectrum > 1e-10 * max(spectrum.max(), implied)
     size, rank, square = len(vector), int(kept.sum()), float(vector @ vector)
     if units <= size + 1:
         return Estimate.undefined("there are too few independent rows", rows)
-    p_value = float(stats.chi2.sf(square / implied, size)) if implied > 0 else float(square == 0)
+    p_value = float(special.chdtrc(size, square / implied) if implied > 0 else square == 0)
     if rank:
         hotelling = ((vector @ axes[:, kept]) ** 2 / spectrum[kept]).sum()
         ratio = hotelling * (units - rank) / (rank * (units - 1))
-        p_value = max(p_value, float(stats.f.sf(ratio, rank, units - rank)))
+        p_value = max(p_value, float(special.fdtrc(rank, units - rank, ratio)))
 
     # The observed length is nearly normal about √(true length² + the noise in other directions).
     noise = max(float(spectrum.mean()), implied)

@@ -10,11 +10,11 @@ import numpy as np
 
 from auditor.api.arrays import Floats, Ints
 from auditor.api.stats.estimate import Estimate
-from auditor.api.stats.glm import Glm
+from auditor.api.stats.glm import Glm, newton
 from auditor.api.stats.links import Link, apply_link, inverse_link
 from auditor.api.stats.units import centre_within
 
-_LARGEST_SHIFT = 50.0
+_MOST_STEPS = 100
 _ONE_OUTCOME = "every row has the same outcome"
 
 
@@ -33,8 +33,6 @@ def calibration_intercept(
     y: Floats, margin: Floats, unit: Ints, link: Link = "logit", weights: Floats | None = None
 ) -> Estimate:
     """What must be added to the margin for the mean prediction to be the mean outcome."""
-    from scipy import optimize
-
     if link == "identity":
         return Estimate.mean(y - margin, unit, weights)
     weights = np.ones(len(y)) if weights is None else weights
@@ -42,12 +40,16 @@ def calibration_intercept(
     if not 0 < cases < weights.sum() * (1 - 1e-12):
         return Estimate.undefined(_ONE_OUTCOME, len(y))
 
-    def excess(shift: float) -> float:
-        return float(weights @ inverse_link(margin + shift, "logit") - cases)
+    def at(shift: Floats) -> tuple[Floats, float]:
+        chance = inverse_link(margin + shift, "logit")
+        return chance, max(float(weights @ (chance * (1 - chance))), 1e-12)
 
-    shift = float(optimize.brentq(excess, -_LARGEST_SHIFT, _LARGEST_SHIFT, xtol=1e-7))
-    chance = inverse_link(margin + shift, "logit")
-    information = max(float(weights @ (chance * (1 - chance))), 1e-12)
+    def step_at(shift: Floats) -> tuple[Floats, None]:
+        chance, information = at(shift)
+        return np.array([(cases - weights @ chance) / information]), None
+
+    found, *_ = newton(step_at, np.zeros(1), damped=True, most_steps=_MOST_STEPS)
+    shift, (chance, information) = float(found[0]), at(found)
     return Estimate.of(shift, weights * (y - chance) / information, unit, weights=weights)
 
 
@@ -78,7 +80,7 @@ class CalibrationLine:
             return cls(Estimate.undefined("the prediction does not vary", len(y)))
         if link == "logit" and not np.ptp(y):
             return cls(Estimate.undefined(_ONE_OUTCOME, len(y)))
-        design = np.column_stack([np.ones(len(y)), centred / size])
+        design = np.array([np.ones(len(y)), centred / size]).T
         line = Glm.fit(design, y, link, margin, weights)
         if not line.converged:
             return cls(Estimate.undefined("the prediction separates the classes", len(y)))

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from auditor.api.arrays import Floats, Ints, Mask
 from auditor.api.stats.estimate import Estimate, Influence, critical_value
-from auditor.api.stats.units import effective_units, kish_size
+from auditor.api.stats.units import distinct_codes, effective_units, kish_size, order_by_group
 
 SCORE_NAMES = {
     "accuracy": "accuracy",
@@ -41,13 +42,10 @@ class ScoredRows:
         self, unit: Ints, weights: Floats | None = None, within: Ints | None = None
     ) -> None:
         self._group = np.zeros(len(unit), dtype=int) if within is None else within.astype(int)
-        own = np.ones(len(unit)) if weights is None else weights
-        self._weights = own / own.sum()
-        if unit.max() < 4 * len(unit):  # Counting the codes is then far quicker than sorting them.
-            present = np.bincount(unit) > 0
-            self._codes, self._unit = np.flatnonzero(present), present.cumsum()[unit] - 1
-        else:
-            self._codes, self._unit = np.unique(unit, return_inverse=True)
+        self._weights = (
+            np.full(len(unit), 1 / len(unit)) if weights is None else weights / weights.sum()
+        )
+        self._codes, self._unit = distinct_codes(unit)
         self._units = None if weights is None else effective_units(self._unit, weights)
 
     def classes_in(self, y: Ints) -> Ints:
@@ -72,7 +70,7 @@ class ScoredRows:
         return 1 - self._on_log_scale(unexplained).allowing_in_pairs(1 / unexplained.units)
 
     def accuracy(self, right: Floats) -> Estimate:
-        return self._mean(right).as_share(self._effective_units())
+        return self._mean(right).as_share(self._size)
 
     def recall(self, right: Floats, among: Mask) -> Estimate:
         """The share of one class's rows that are called rightly."""
@@ -90,31 +88,26 @@ class ScoredRows:
 
         A group counts by positives × negatives / rows, which is nearly its AUC's precision.
         """
-        columns = []
+        areas, sizes, by_row = [], [], np.zeros(len(truth))
         for score, positive in zip(scores.T, truth.T, strict=True):
-            rate = self._group_mean(positive.astype(float))
-            sides = positive * (1 - rate), ~positive * rate
-            if self._weights @ sides[1] > 0:
-                columns.append((score, positive, sides))
-        if not columns:
+            area, parts, sides = _Order(score, self._group, self._weights).placements(positive)
+            if not math.isnan(area):
+                areas.append(area)
+                sizes += [self._effective_units(sides * side) for side in (positive, ~positive)]
+                by_row += parts
+        if not areas:
             reason = "no two rows of different classes can be compared"
             return Estimate.undefined(reason, len(truth))
-        fewest = min(self._effective_units(side) for *_, sides in columns for side in sides)
         # A class of one or two rows shows almost none of its spread.
-        unseen = 0.4 / fewest / math.sqrt(len(columns))
-        areas = []
-        for score, positive, sides in columns:
-            order = _Order(score, self._group, self._weights)
-            positives = self._mean(order.share_below(~positive), sides[0], unseen)
-            negatives = self._mean(1 - order.share_below(positive), sides[1])
-            # Both means equal the AUC, and its error is the sum of theirs.
-            areas.append(positives + (negatives - negatives.value))
-        return (sum(areas[1:], areas[0]) / len(areas)).as_share(fewest)
+        unseen = 0.4 / min(sizes) / len(areas)
+        influence = Influence.at(self._codes, self._unit, by_row / len(areas), unseen)
+        mean = Estimate.from_influence(sum(areas) / len(areas), influence, len(truth), self._units)
+        return mean.as_share(min(sizes))
 
     def rank_correlation(self, prediction: Floats, y: Floats) -> Estimate:
         """Spearman's. A prediction that does not vary ranks nothing, and scores 0."""
         orders = [_Order(values, self._group, self._weights) for values in (prediction, y)]
-        ranks = [order.share_below(np.ones(len(y))) - 0.5 for order in orders]
+        ranks = [order.percentiles() - 0.5 for order in orders]
 
         def product(a: int, b: int) -> Estimate:
             """The mean of two ranks' product. A row also moves the ranks of those above it."""
@@ -141,7 +134,8 @@ class ScoredRows:
 
     def _recall(self, right: Floats, among: Mask) -> Estimate:
         # A class with every row right, or every row wrong, shows no spread, yet is still uncertain.
-        unseen = 0 if np.ptp(right[among]) else 1 / (self._effective_units(among) + 2)
+        varies = 0 < np.count_nonzero(right * among) < np.count_nonzero(among)
+        unseen = 0 if varies else 1 / (self._effective_units(among) + 2)
         return self._mean(right, among, unseen)
 
     def _mean(
@@ -166,46 +160,80 @@ class ScoredRows:
         if value > 0:
             # Influences are of first order, and vanish for a nearly constant prediction. The rows'
             # own mean still errs, by χ²₁ / n in square, which is under 4 / n in 95% of samples.
-            spread = math.hypot(estimate.standard_error / value, 2 / self._effective_units())
+            spread = math.hypot(estimate.standard_error / value, 2 / self._size)
             factor = math.exp(min(critical_value(estimate.units) * spread, 50))
         return replace(estimate, low=value / factor, high=value * factor)
 
-    def _effective_units(self, among: Mask | Floats | None = None) -> float:
-        weights = self._weights if among is None else self._weights * among
-        return kish_size(np.bincount(self._unit, weights))
+    @cached_property
+    def _size(self) -> float:
+        return self._effective_units(1.0)
+
+    def _effective_units(self, among: Mask | Floats | float) -> float:
+        weights, is_clustered = self._weights * among, len(self._codes) < len(self._unit)
+        return kish_size(np.bincount(self._unit, weights) if is_clustered else weights)
 
 
 def percentiles_within(values: Floats, group: Ints, weights: Floats) -> Floats:
     """The share of its group's weight that lies below each row. A tie counts as half below."""
-    return _Order(values, group.astype(int), weights).share_below(np.ones(len(values)))
+    return _Order(values, group.astype(int), weights).percentiles()
 
 
 class _Order:
-    """Where each row's value lies among those of its group. A tie counts as half below."""
+    """Where each row's value lies among those of its group. A tie counts as half below.
+
+    A step is the rows of one group that have one value. Steps are in order of group, then value.
+    """
 
     def __init__(self, values: Floats, group: Ints, weights: Floats) -> None:
-        rank = np.unique(values, return_inverse=True)[1]
-        span = len(values)
+        order, rows = np.argsort(values), np.array([len(group)])
         if group.any():
-            steps, rank = np.unique(group * span + rank, return_inverse=True)
-            self._first = np.searchsorted(steps, steps // span * span)
-        else:
-            self._first = np.zeros(rank.max() + 1, dtype=int)
-        self._rank, self._group, self._weights = rank, group, weights
+            order, rows = order[order_by_group(group[order])], np.bincount(group)
+        rows = rows[rows > 0]
+        starts, ordered = rows.cumsum() - rows, values[order]
+        is_new = np.ones(len(values), dtype=bool)
+        is_new[1:] = ordered[1:] != ordered[:-1]
+        is_new[starts] = True
+        steps = is_new.cumsum() - 1
+        self._step, self._weights = np.empty_like(steps), weights
+        self._step[order] = steps
+        self._first = steps[starts]
+        self._lengths = np.diff(self._first, append=steps[-1] + 1)
 
-    def share_below(self, among: Mask | Floats) -> Floats:
-        """The share of the group's rows `among` these that lie below each row."""
-        return self._sum_below(among) / self._total(among)
+    def percentiles(self) -> Floats:
+        """The share of its group that lies below each row."""
+        return self.mean_below(1.0)
 
-    def mean_below(self, values: Floats) -> Floats:
+    def mean_below(self, values: Floats | float) -> Floats:
         """The group's mean of `values`, with 0 for each row that is not below this one."""
-        return self._sum_below(values) / self._total(np.ones(len(values)))
+        below = self._below(np.bincount(self._step, self._weights * values))
+        return np.asarray((below / self._totals)[self._step])
 
-    def _sum_below(self, values: Mask | Floats) -> Floats:
-        mass = np.bincount(self._rank, self._weights * values)
+    def placements(self, positive: Mask) -> tuple[float, Floats, Floats]:
+        """The AUC, each row's part of its error, and the share of each row's group that is of the
+        other class. The AUC is NaN if no group has both."""
+        cell = 2 * self._step + positive
+        no, yes = np.bincount(cell, self._weights, 2 * len(self._totals)).reshape(-1, 2).T
+        negatives, positives = self._sums(no) / self._totals, self._sums(yes) / self._totals
+        pairs = float(yes @ negatives)
+        if not pairs > 0:
+            return math.nan, no, no
+        # A positive beats the negatives below it, and a negative loses to the positives above.
+        wins, losses = self._below(no) / self._totals, positives - self._below(yes) / self._totals
+        area = float(yes @ wins) / pairs
+        parts = np.column_stack([losses - area * positives, wins - area * negatives]).ravel()
+        others = np.column_stack([positives, negatives]).ravel()
+        return area, parts[cell] * self._weights / pairs, others[cell]
+
+    @cached_property
+    def _totals(self) -> Floats:
+        """For each step, the weight of its group."""
+        totals = self._sums(np.bincount(self._step, self._weights))
+        return np.where(totals > 0, totals, np.inf)
+
+    def _sums(self, mass: Floats) -> Floats:
+        """For each step, the sum of `mass` (steps,) over its group."""
+        return np.add.reduceat(mass, self._first).repeat(self._lengths)
+
+    def _below(self, mass: Floats) -> Floats:
         before = mass.cumsum() - mass
-        return np.asarray((before - before[self._first] + mass / 2)[self._rank])
-
-    def _total(self, among: Mask | Floats) -> Floats:
-        totals = np.bincount(self._group, self._weights * among)
-        return np.asarray(np.where(totals > 0, totals, np.inf)[self._group])
+        return np.asarray(before - before[self._first].repeat(self._lengths) + mass / 2)

@@ -10,15 +10,46 @@ from numpy.typing import NDArray
 from auditor.api.arrays import Floats, Ints, Mask
 
 
+_COUNTED_SPAN = 8
+"""Codes that span no more than this many times their number are quicker to count than to sort."""
+
+
+def distinct_codes(codes: Ints) -> tuple[Ints, Ints]:
+    """The distinct codes in increasing order, and each row's position among them."""
+    if not _are_dense(codes):
+        return np.unique(codes, return_inverse=True)
+    position = np.bincount(codes)
+    present = np.flatnonzero(position > 0)
+    position[present] = np.arange(len(present))
+    return present, position[codes]
+
+
+def _are_dense(codes: Ints) -> bool:
+    """Whether a table with an entry for every code is not much longer than the rows."""
+    is_whole = codes.dtype.kind == "i" and codes.ndim == 1 and len(codes) > 0
+    return is_whole and codes.min() >= 0 and codes.max() < _COUNTED_SPAN * len(codes)
+
+
+def _compact(codes: Ints) -> Ints:
+    """Renumbered if they are of a few rows of a long table, so that counting them is quick."""
+    return codes if _are_dense(codes) else gapless(codes)
+
+
 def count_distinct(codes: Ints) -> int:
     """Count the distinct values in an array of codes from 0 upwards."""
-    return int(np.count_nonzero(np.bincount(codes)))
+    return int(np.count_nonzero(np.bincount(_compact(codes))))
 
 
 def count_units(unit: Ints, groups: Ints, size: int = 0) -> Ints:
     """Count the distinct units in each group. Both are codes from 0; `size` is the least length."""
-    span = int(unit.max()) + 1
-    return np.bincount(pd.unique(groups * span + unit) // span, minlength=size)
+    unit, size = _compact(unit), max(size, int(groups.max(initial=-1)) + 1)
+    span = int(unit.max(initial=0)) + 1
+    # Each unit is counted in one of its groups. Most have no other, which leaves little to hash.
+    one_group = np.full(span, size)
+    one_group[unit] = groups
+    rest = np.flatnonzero(one_group[unit] != groups)
+    others = pd.unique(groups[rest].astype(int) * span + unit[rest]) // span
+    return np.bincount(one_group, minlength=size)[:size] + np.bincount(others, minlength=size)
 
 
 def kish_size(totals: Floats | Ints) -> float:
@@ -26,7 +57,8 @@ def kish_size(totals: Floats | Ints) -> float:
 
     With `np.bincount(unit, weights)`, a unit that has more rows also weighs more.
     """
-    return float(totals.sum() ** 2 / (totals @ totals)) if totals.any() else 0.0
+    squares = totals @ totals
+    return float(totals.sum() ** 2 / squares) if squares else 0.0
 
 
 def design_effect(weights: Floats | None, errors: Floats | None = None) -> float:
@@ -47,14 +79,25 @@ def effective_units(unit: Ints, weights: Floats | None = None) -> float:
     """The distinct units, over the design effect of their mean weights (Kish's effective size)."""
     if weights is None:
         return count_distinct(unit)
-    rows = np.bincount(unit)
-    means = np.bincount(unit, weights)[rows > 0] / rows[rows > 0]
-    return round(kish_size(means), 6)
+    unit = _compact(unit)
+    return round(kish_size(np.bincount(unit, weights) / np.maximum(np.bincount(unit), 1)), 6)
 
 
 def gapless(codes: Ints) -> Ints:
     """Renumber codes from 0 upwards, in their order, so that none is left unused."""
-    return np.unique(codes, return_inverse=True)[1]
+    return distinct_codes(np.asarray(codes))[1]
+
+
+def order_by_group(group: Ints) -> Ints:
+    """The positions that sort codes from 0 upwards. Rows of one group stay in their order."""
+    # Small integers are sorted by counting, several times as fast.
+    return np.argsort(group.astype(np.min_scalar_type(group.max(initial=0))), kind="stable")
+
+
+def rows_by_group(group: Ints) -> dict[int, Ints]:
+    """The positions of each group's rows, by its code, for the codes that some row has."""
+    parts = np.split(order_by_group(group), np.bincount(group).cumsum()[:-1])
+    return {code: rows for code, rows in enumerate(parts) if len(rows)}
 
 
 def sample_units(
@@ -74,9 +117,8 @@ def sample_units(
     # A cell is the rows of one unit in one stratum. Each stratum's cells are in the order drawn.
     span = int(unit.max()) + 1
     drawn = np.random.default_rng(seed).permutation(span)[unit]
-    cells, cell, rows = np.unique(
-        strata.astype(int) * span + drawn, return_inverse=True, return_counts=True
-    )
+    cells, cell = distinct_codes(strata.astype(int) * span + drawn)
+    rows = np.bincount(cell)
     first = np.searchsorted(cells, np.arange(len(sizes)) * span)[cells // span]
     before = rows.cumsum() - rows
     kept = (before - before[first] < cap) | (np.arange(len(cells)) - first < fewest)
@@ -116,7 +158,8 @@ def sum_by(values: Floats, group: Ints, weights: Floats | None = None) -> Floats
     from scipy import sparse
 
     weights = np.ones(len(group)) if weights is None else weights
-    return np.asarray(sparse.csr_array((weights, (group, np.arange(len(group))))) @ values)
+    shape = int(group.max()) + 1, len(group)
+    return np.asarray(sparse.csc_array((weights, group, np.arange(len(group) + 1)), shape) @ values)
 
 
 def correlation_within(errors: Floats, unit: Ints, weights: Floats | None = None) -> float | None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from auditor.api.arrays import Floats, Ints, Mask
-from auditor.api.stats.units import count_units, design_effect
+from auditor.api.stats.units import count_units, design_effect, distinct_codes
 
 _ROWS_OF_USUAL_WEIGHT = 3
 """Added to each class, since the weights of a few cases say little about those of others."""
@@ -33,7 +33,7 @@ def effective_units_by(unit: Ints, groups: Ints, weights: Floats | None, size: i
     if weights is None:
         return count_units(unit, groups, size).astype(float)
     span = int(unit.max()) + 1
-    cells, cell = np.unique(groups.astype(int) * span + unit, return_inverse=True)
+    cells, cell = distinct_codes(groups.astype(int) * span + unit)
     means = np.bincount(cell, weights / weights.mean()) / np.bincount(cell)
     totals, squares = (np.bincount(cells // span, each, size) for each in (means, means**2))
     return np.asarray(np.round(totals**2 / squares.clip(1e-300), 6))
@@ -71,7 +71,7 @@ def outcome_weights(y: Floats, weights: Floats | None) -> Floats:
 
     That is Kish's effective size, but more where rare cases were all kept and controls sampled.
     """
-    if weights is None or not np.isin(y, (0, 1)).all():
+    if weights is None or not ((y == 0) | (y == 1)).all():
         return effective_weights(weights, len(y))
     rate = np.clip(np.average(y, weights=weights), 1e-6, 1 - 1e-6)
     variance = outcome_variance(y, np.full(len(y), rate), weights) / (rate * (1 - rate))

@@ -1,7 +1,29 @@
 import numpy as np
+import pandas as pd
+import pytest
 from scipy import stats
 
-from auditor.api.stats import effective_units, sample_rows, sample_units
+from auditor.api.stats import (
+    count_distinct,
+    count_units,
+    distinct_codes,
+    effective_units,
+    rows_by_group,
+    sample_rows,
+    sample_units,
+)
+
+
+@pytest.mark.parametrize("spacing", [1, 10**12])
+def test_counts_match_pandas_however_far_apart_the_codes_lie(spacing):
+    rng = np.random.default_rng(0)
+    unit, group = rng.integers(150, size=400) * spacing, rng.choice([0, 1, 300], 400)
+    by_group = pd.Series(unit).groupby(group)
+    expected = by_group.nunique().reindex(range(305), fill_value=0)
+    assert count_units(unit, group, 305).tolist() == expected.tolist()
+    assert count_distinct(unit) == len(set(unit))
+    np.testing.assert_equal(distinct_codes(unit), np.unique(unit, return_inverse=True))
+    np.testing.assert_equal(rows_by_group(group), by_group.indices)
 
 
 def test_a_sample_has_whole_units_and_just_enough_of_them():
