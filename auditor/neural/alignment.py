@@ -1,12 +1,17 @@
 """Distances between groups' features, for losses that make environments look alike."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
-from auditor.api import Dataset
 from auditor.neural.objective import Batch, Objective
+
+if TYPE_CHECKING:
+    from auditor.api import Dataset
 
 Kernel = Callable[[Tensor], Tensor]
 """From (b, q) whitened features to their (b, b) similarities."""

@@ -1,40 +1,47 @@
 """Where torch computes, in what precision, and what happens when that device is full."""
 
+from __future__ import annotations
+
 import gc
 import math
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TypeVar
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING, TypeVar
 
 import torch
+from torch import Tensor
 
-from auditor.api import Context, InputError, Option
+from auditor.neural.placement import may_use_gpu
+
+if TYPE_CHECKING:
+    from auditor.api import Context
 
 CPU = torch.device("cpu")
 T = TypeVar("T")
 
-# A smaller problem is thousands of tiny operations, each of which a GPU must be sent and waited
-# for. The size is reasoned, and has not been measured on a GPU.
-_NUMBERS_WORTH_A_GPU = 4_000_000
+_gpu_of_job: dict[int, str] = {}
+"""By the id of its context, while that lives."""
 
 
 def choose_device(
     context: Context, numbers: float = math.inf, *, float64: bool = False
 ) -> torch.device:
-    """Where to work on a problem that holds this many `numbers`. Also sets torch's thread count.
+    """Where to work on a problem of this size, as `may_use_gpu` counts it. Sets torch's threads.
 
     A device that the user named is used whatever the size. MPS has no `float64`.
     """
     torch.set_num_threads(context.threads)
-    if context.device == "auto" and numbers < _NUMBERS_WORTH_A_GPU:
+    if not may_use_gpu(context, numbers, float64=float64):
         return CPU
-    name = working_gpu(context)
+    name = _gpu_of_job.get(id(context)) or working_gpu(context)
     if name is None or (float64 and name == "mps"):
         return CPU
-    context.used_device(name)
-    # The context lasts as long as the job. The worker then stays, and others share its card.
-    weakref.finalize(context, _release, name).atexit = False
+    if id(context) not in _gpu_of_job:
+        context.used_device(name)
+        _gpu_of_job[id(context)] = name
+        # The context lasts as long as the job. The worker then stays, and others share its card.
+        weakref.finalize(context, _end_job, id(context)).atexit = False
     return torch.device(name)
 
 
@@ -48,14 +55,16 @@ def working_gpu(context: Context) -> str | None:
             "this computer has none, or the installed torch "
             f"({torch.__version__}) was built without it"
         )
-        if available[context.device] and not (fault := _trial(context.device)):
+        if available[context.device] and not (fault := trial(context.device)):
             return context.device
+        from auditor.api import InputError, Option
+
         raise InputError(
             f'The device "{context.device}" is not available: {fault}.',
             Option("device", ("auto", "cpu")),
         )
     for name in filter(available.get, available):
-        if not _trial(name):
+        if not trial(name):
             return name
         context.note(
             f'The device "{name}" failed a trial, so the CPU was used. `auditor doctor` says why.'
@@ -63,19 +72,40 @@ def working_gpu(context: Context) -> str | None:
     return None
 
 
-def _trial(name: str) -> str | None:
+def trial(name: str) -> str | None:
     """What went wrong, if anything. torch lists a card even if its build has no code for it."""
+
+    def computed(device: str) -> Tensor:
+        # Products, convolutions and elementwise functions each come from another library.
+        matrix = torch.arange(1024, dtype=torch.float32, device=device).sin().view(32, 32)
+        image = (matrix @ matrix.T / 16).tanh()
+        return torch.conv2d(image[None, None], matrix[None, None, :3, :3]).cpu()
+
     try:
-        square = torch.ones(4, 4, device=name)
-        return None if (square @ square).sum().item() == 64 else "it multiplies wrongly"
+        # A card may round a convolution's inputs to three digits.
+        agrees = torch.allclose(computed(name), computed("cpu"), atol=0.02)
     except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
         return str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+    return None if agrees else "its results differ from the CPU's"
+
+
+def _end_job(context_id: int) -> None:
+    _release(_gpu_of_job.pop(context_id))
 
 
 def _release(name: str) -> None:
     """torch keeps the memory of tensors that are gone, until it is told to give it back."""
     gc.collect()
-    getattr(torch, name).empty_cache()
+    # After a fault, every call to the card raises it again.
+    with suppress(RuntimeError):
+        getattr(torch, name).empty_cache()
+
+
+def sent(values: Tensor, device: torch.device) -> Tensor:
+    """From the CPU. Only a copy from pinned memory joins CUDA's queue without waiting for it."""
+    if device.type == "cuda":
+        return values.pin_memory().to(device, non_blocking=True)
+    return values.to(device)
 
 
 def or_on_cpu(
@@ -100,12 +130,12 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def training_precision(device: torch.device) -> torch.dtype:
-    """Half precision on a GPU, preferring the kind that needs no loss scaling."""
-    if device.type == "cpu":
-        return torch.float32
-    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if native else torch.float16
+def training_precision(device: torch.device) -> AbstractContextManager[object]:
+    """Within it, a card that has bfloat16 uses that. float16 would need its loss scaled, and the
+    host would then wait at every step to learn whether the gradient overflowed."""
+    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.autocast("cuda", torch.bfloat16)
+    return nullcontext()
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
@@ -115,10 +145,10 @@ def is_out_of_memory(error: RuntimeError) -> bool:
 
 
 class BatchSize:
-    """A number of rows that halves whenever the device runs out of memory."""
+    """A number of rows that halves whenever the device runs out of memory, down to `fewest`."""
 
-    def __init__(self, rows: int) -> None:
-        self.rows = rows
+    def __init__(self, rows: int, fewest: int = 1) -> None:
+        self.rows, self._fewest = rows, fewest
 
     def attempt(self, work: Callable[[int], T]) -> T:
         """The result of `work(rows)` at the largest size that fits."""
@@ -126,11 +156,6 @@ class BatchSize:
             try:
                 return work(self.rows)
             except RuntimeError as error:
-                if not is_out_of_memory(error):
+                if not is_out_of_memory(error) or self.rows < 2 * self._fewest:
                     raise
-            if self.rows == 1:
-                raise MemoryError(
-                    "The GPU ran out of memory with a single row in the batch. Use a coarser "
-                    "working grid, close other programs that use the GPU, or use --device cpu."
-                )
             self.rows //= 2

@@ -1,11 +1,17 @@
 """The loss of the worst group of rows, as in GroupDRO."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from torch import Tensor
 
-from auditor.api import Ints, Task
 from auditor.neural.objective import Batch, Objective
-from auditor.neural.training import Schedule
+from auditor.neural.schedule import Schedule
+
+if TYPE_CHECKING:
+    from auditor.api import Ints, Task
 
 _PRIOR_ROWS = 20
 

@@ -1,16 +1,21 @@
 """The penalties of IRMv1 and V-REx, and how a trained network is brought to meet them."""
 
+from __future__ import annotations
+
 import math
 from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from auditor.api import Dataset, Floats
-from auditor.neural.model import Trainer
-from auditor.neural.objective import Batch, Objective, row_weights, scaled_target
-from auditor.neural.training import Schedule
+from auditor.neural.objective import Batch, Objective
+from auditor.neural.schedule import Schedule, row_weights, scaled_target
+
+if TYPE_CHECKING:
+    from auditor.api import Dataset, Floats
+    from auditor.neural.model import Trainer
 
 _RISING_STEPS = 60
 _SOFTENING_ENDS_BETWEEN = (80, 160)

@@ -14,9 +14,6 @@ if TYPE_CHECKING:
     from auditor.neural.model import Trainer
     from auditor.neural.objective import Objective
 
-# While predicting. A trunk that embeds each column holds far more for each row.
-_ROWS_AT_ONCE, _EMBEDDED_ROWS_AT_ONCE = 4096, 256
-
 
 class TrainingSettings(Settings):
     backbone: str = Field(
@@ -91,7 +88,7 @@ class NetworkMethod(Method):
         from auditor.neural.devices import seeded
         from auditor.neural.inputs import Inputs
         from auditor.neural.model import Trainer
-        from auditor.neural.training import Schedule
+        from auditor.neural.schedule import Schedule
 
         own = self.settings
         schedule = Schedule(
@@ -103,8 +100,7 @@ class NetworkMethod(Method):
             self.averaging,
         )
         inputs, table = Inputs.fit(train, own.backbone, self.reads_levels, context)
-        at_once = _EMBEDDED_ROWS_AT_ONCE if self.reads_levels else _ROWS_AT_ONCE
-        trainer = Trainer(train, inputs, table, self.trunk, schedule, at_once, context)
+        trainer = Trainer(train, inputs, table, self.trunk, schedule, self.reads_levels, context)
         if self.needs.environments > 1 and train.environment.min() == train.environment.max():
             context.note(
                 f'Where only one environment was left to train on, "{self.id}" had nothing to '

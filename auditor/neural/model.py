@@ -11,10 +11,13 @@ from auditor.api import Arrays, Context, Dataset, Floats, Model, Rows, Task
 from auditor.api.stats import log_shares, margin_from_logs, prediction_from_margin
 from auditor.neural.devices import CPU, BatchSize, choose_device, seeded
 from auditor.neural.inputs import Inputs, Layout
-from auditor.neural.objective import Batch, Objective, row_weights, scaled_target, target_scaling
-from auditor.neural.training import Reader, Schedule, in_batches, tensors, train_network
+from auditor.neural.objective import Batch, Objective
+from auditor.neural.schedule import Schedule, row_weights, scaled_target, target_scaling
+from auditor.neural.training import Reader, in_batches, tensors, train_network
 
 _SAMPLE_ROWS = 1024
+# While predicting. A trunk that embeds each column holds far more for each row.
+_ROWS_AT_ONCE, _EMBEDDED_ROWS_AT_ONCE = 4096, 256
 
 
 class Predictor(nn.Module):
@@ -74,7 +77,7 @@ class Trainer:
         table: Floats,
         make_trunk: Callable[[Layout], nn.Module],
         schedule: Schedule,
-        rows_at_once: int,
+        reads_levels: bool,
         context: Context,
     ) -> None:
         self.rows, self.inputs, self.table = rows, inputs, table
@@ -89,9 +92,12 @@ class Trainer:
         with CPU, seeded(context.seed):
             trunk = make_trunk(layout).eval()
             width = trunk(layout.sample[:2]).shape[1]
-            self.network = Predictor(trunk, width, start, rows_at_once)
-        dense = sum(each.out_features for each in trunk.modules() if isinstance(each, nn.Linear))
-        self.network.to(choose_device(context, len(rows) * (layout.columns + dense)))
+            at_once = _EMBEDDED_ROWS_AT_ONCE if reads_levels else _ROWS_AT_ONCE
+            self.network = Predictor(trunk, width, start, at_once)
+        # A batch meets each weight once, or once for each column where those are embedded.
+        uses = schedule.batch * (layout.columns if reads_levels else 1)
+        weights = sum(each.numel() for each in self.network.parameters())
+        self.network.to(choose_device(context, uses * weights))
 
     def run(self, objective: Objective | None = None, schedule: Schedule | None = None) -> None:
         """Train on from where the network is: by default on the mean loss, as the settings say."""

@@ -1,19 +1,22 @@
 """Networks: a trunk that gives features, and one linear head on those."""
 
 import math
+from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
-from auditor.api import Record
 from auditor.neural.devices import CPU, seeded
 
 _CHANNELS = (8, 16, 32)
 _LARGEST_FINAL_SIDE = 4
+# Over all layers: 27 weights × the channels in and out, for every 8th, 64th and 512th voxel.
+_MULTIPLICATIONS_PER_VOXEL = 100
 
 
-class Architecture(Record):
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
     """All that is needed to build a network again."""
 
     columns: int
@@ -30,6 +33,12 @@ class Architecture(Record):
     def numbers_in_a_row(self) -> int:
         """Of its inputs and dense layers."""
         return self.columns + sum(self.hidden) + math.prod(self.volume)
+
+    @property
+    def multiplications_in_a_row(self) -> int:
+        """Roughly."""
+        dense = sum(map(math.prod, pairwise((self.columns, *self.hidden))))
+        return dense + (_MULTIPLICATIONS_PER_VOXEL * math.prod(self.volume) if self.volume else 0)
 
 
 class Network(nn.Module):

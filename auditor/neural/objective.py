@@ -1,14 +1,17 @@
 """What the training loop minimises, and the batch of rows that it is given."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from auditor.api import Dataset, Floats, Task
+if TYPE_CHECKING:
+    from auditor.api import Task
 
 
 @dataclass(frozen=True)
@@ -93,26 +96,3 @@ class Objective(nn.Module):
     def validation_loss(self, batch: Batch) -> Tensor:
         """Of held-back rows. It decides when to stop, and which step's parameters to keep."""
         return self.risk(batch)
-
-
-def row_weights(train: Dataset) -> Floats | None:
-    """With a mean of 1, or None if all rows count the same."""
-    if train.weight is None or not np.ptp(train.weight):
-        return None
-    return np.asarray(train.weight / train.weight.mean(), dtype=np.float32)
-
-
-def target_scaling(train: Dataset) -> tuple[float, float]:
-    """The target's weighted mean and standard deviation, which undo `scaled_target`."""
-    mean = float(np.average(train.y, weights=train.weight))
-    return mean, float(np.sqrt(np.average((train.y - mean) ** 2, weights=train.weight)))
-
-
-def scaled_target(train: Dataset) -> Floats:
-    """Class positions, counts over their mean, or standardised values: one step size suits all."""
-    y, (mean, spread) = train.y.astype(float), target_scaling(train)
-    if train.task.link == "log":
-        y = y / (mean or 1)
-    elif train.task.link == "identity":
-        y = (y - mean) / (spread or 1)
-    return y.astype(np.float32)

@@ -1,42 +1,39 @@
 """The one training loop: AdamW on minibatches, stopped early on held-back subjects."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from auditor.api import Context, Dataset, Floats, Ints, assign_folds
-from auditor.neural.devices import BatchSize, seeded, training_precision
-from auditor.neural.objective import Batch, Objective, row_weights, scaled_target
+from auditor.neural.devices import CPU, BatchSize, seeded, sent, training_precision
+from auditor.neural.objective import Batch, Objective
+from auditor.neural.schedule import (
+    LARGEST_GRADIENT,
+    MOMENTUM,
+    MOMENTUM_OF_SQUARES,
+    Schedule,
+    adam_step,
+    row_weights,
+    scaled_target,
+    split_rows,
+    steps_between_checks,
+    validation_folds,
+)
 
-Reader = Callable[[Ints], tuple[Floats, ...]]
+if TYPE_CHECKING:
+    from auditor.api import Context, Dataset, Floats, Ints
+
+Reader = Callable[["Ints"], tuple["Floats", ...]]
 """Row positions to a network's float32 inputs, so that scans can stay on disk."""
 
-_VALIDATION_FOLDS = 6
-_MOST_VALIDATION_ROWS = 2000
-_STEPS_BETWEEN_CHECKS = (10, 100)
-_MOMENTUM, _MOMENTUM_OF_SQUARES, _EPSILON = 0.9, 0.999, 1e-8
-_LARGEST_GRADIENT = 5.0
-
-
-@dataclass(frozen=True)
-class Schedule:
-    steps: int
-    batch: int
-    learning_rate: float
-    weight_decay: float
-    patience: int | None
-    """Checks without a better validation loss before stopping. There is about one per epoch.
-
-    With None, every row is trained on, the step size falls to 0 and the last weights are kept.
-    """
-    averaging: int = 1
-    """The weights that are validated and kept are a moving average over about this many steps."""
+# With the same steps on still fewer rows, a network would learn less than it does on the CPU.
+_MOST_BATCH_CUT = 4
 
 
 class AdamW:
@@ -51,8 +48,6 @@ class AdamW:
         self.weights = _joined(self._parameters).detach()
         nn.utils.vector_to_parameters(self.weights, self._parameters)
         self._mean, self._squares = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
-        # Where a GradScaler looks for gradients.
-        self.param_groups = [{"params": [self.weights]}]
 
     def differentiate(self, loss: Tensor) -> None:
         self.weights.grad = _joined(
@@ -63,15 +58,13 @@ class AdamW:
         """A gradient that is too long is shortened first."""
         gradient = self.weights.grad
         assert gradient is not None
-        gradient /= (torch.linalg.vector_norm(gradient) / _LARGEST_GRADIENT).clamp(min=1)
+        gradient /= (torch.linalg.vector_norm(gradient) / LARGEST_GRADIENT).clamp(min=1)
         self._steps += 1
-        self._mean.lerp_(gradient, 1 - _MOMENTUM)
-        self._squares.lerp_(gradient.square(), 1 - _MOMENTUM_OF_SQUARES)
-        # Both averages start from 0, and are corrected for that.
-        root = math.sqrt(1 - _MOMENTUM_OF_SQUARES**self._steps)
-        length = rate * root / (1 - _MOMENTUM**self._steps)
+        self._mean.lerp_(gradient, 1 - MOMENTUM)
+        self._squares.lerp_(gradient.square(), 1 - MOMENTUM_OF_SQUARES)
+        length, epsilon = adam_step(rate, self._steps)
         self.weights.mul_(1 - rate * self._decay)
-        self.weights.addcdiv_(self._mean, self._squares.sqrt().add_(_EPSILON * root), value=-length)
+        self.weights.addcdiv_(self._mean, self._squares.sqrt().add_(epsilon), value=-length)
 
 
 def _joined(tensors: Sequence[Tensor]) -> Tensor:
@@ -91,6 +84,20 @@ def train_network(
     It maps what `read` gives to (b, outputs) scores. If it does so as `head(features(...))`, the
     objective is shown those features. `train.weight` is heeded, and dropout follows the seed.
     """
+    fold = validation_folds(train, context.seed)
+    train_on_folds(network, read, train, fold, objective, schedule, context)
+
+
+def train_on_folds(
+    network: nn.Module,
+    read: Reader,
+    train: Dataset,
+    fold: Ints,
+    objective: Objective,
+    schedule: Schedule,
+    context: Context,
+) -> None:
+    """As `train_network`, holding back the rows whose `fold` is 0."""
     device = next(network.parameters()).device
     y = torch.as_tensor(scaled_target(train), device=device)
     environment = torch.tensor(train.environment, device=device)
@@ -98,16 +105,12 @@ def train_network(
     trunk, head = _parts(network)
     both = nn.ModuleList([network, objective.to(device)]).train()
     random = np.random.default_rng(context.seed)
-    fold = assign_folds(train.unit, _VALIDATION_FOLDS, context.seed, train.task.strata(train.y))
-    held_back = random.permutation(np.flatnonzero(fold == 0))[:_MOST_VALIDATION_ROWS]
-    # With a single subject there is nothing to hold back.
-    rows = np.flatnonzero(fold > 0) if fold.any() else held_back
+    rows, held_back = split_rows(fold, random)
     if schedule.patience is None:
-        rows = np.arange(len(train))
+        rows = np.arange(len(fold))
 
-    precision = training_precision(device)
-    scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
-    batch = BatchSize(min(schedule.batch, len(rows)))
+    wanted = min(schedule.batch, len(rows))
+    batch = BatchSize(wanted, max(1, wanted // _MOST_BATCH_CUT))
     optimiser = AdamW(both, schedule.weight_decay)
     average = optimiser.weights.clone() if schedule.averaging > 1 else optimiser.weights
     # Buffers, such as a batch normalisation's running means, belong with their step's weights.
@@ -127,11 +130,10 @@ def train_network(
 
     def backward(step: int, size: int) -> None:
         chosen = random.choice(rows, size, replace=False)
-        # Copying to a GPU waits for it, so it comes before the step's work is queued.
         index, *inputs = tensors((chosen, *read(chosen)), device)
-        with torch.autocast(device.type, precision, enabled=precision != torch.float32):
+        with training_precision(device):
             seen = scored(index, trunk(*inputs), step, inputs)
-        optimiser.differentiate(scaler.scale(objective.training_loss(seen)))
+        optimiser.differentiate(objective.training_loss(seen))
 
     @torch.no_grad()
     def validation_loss(step: int) -> float:
@@ -139,20 +141,19 @@ def train_network(
         optimiser.weights.copy_(average)
         both.eval()
         features = in_batches(trunk, read, held_back, batch, device)
-        seen = scored(torch.as_tensor(held_back, device=device), features, step)
+        seen = scored(tensors((held_back,), device)[0], features, step)
         loss = float(objective.validation_loss(seen))
         optimiser.weights.copy_(latest)
         both.train()
         return loss
 
-    interval = int(np.clip(len(rows) // batch.rows, *_STEPS_BETWEEN_CHECKS))
+    interval = steps_between_checks(len(rows), batch.rows)
     best, best_loss, waited = None, math.inf, 0
     with seeded(context.seed):
         for step in range(schedule.steps):
             batch.attempt(partial(backward, step))
             fading = 1 - step / schedule.steps if schedule.patience is None else 1
-            scaler.step(cast(torch.optim.Optimizer, optimiser), schedule.learning_rate * fading)
-            scaler.update()
+            optimiser.step(schedule.learning_rate * fading)
             if schedule.averaging > 1:
                 # Early steps change much, so the average then reaches back less far.
                 average.lerp_(optimiser.weights, 1 / min(schedule.averaging, 1 + step / 4))
@@ -171,7 +172,7 @@ def train_network(
         each.copy_(kept)
     optimiser.weights.copy_(average)
     both.eval()
-    if batch.rows < min(schedule.batch, len(rows)):
+    if batch.rows < wanted:
         context.note(f"The GPU ran out of memory, so the batch was cut to {batch.rows} rows.")
 
 
@@ -183,7 +184,7 @@ def _parts(network: Any) -> tuple[Callable[..., Tensor], Callable[[Tensor], Tens
 
 
 def tensors(arrays: tuple[Floats | Ints, ...], device: torch.device) -> list[Tensor]:
-    return [torch.as_tensor(array, device=device) for array in arrays]
+    return [sent(torch.as_tensor(array, device=CPU), device) for array in arrays]
 
 
 @torch.no_grad()

@@ -39,6 +39,7 @@ _COMPILED = {
 }
 _TORCH = """
 import torch
+from auditor.neural.devices import trial
 answer = {"version": torch.__version__, "cuda_build": torch.version.cuda, "devices": {}}
 names = {"cpu": "this processor"}
 if torch.cuda.is_available():
@@ -46,12 +47,7 @@ if torch.cuda.is_available():
 if torch.backends.mps.is_available():
     names["mps"] = "Apple's GPU"
 for device, name in names.items():
-    try:
-        square = torch.ones(4, 4, device=device)
-        fault = "" if (square @ square).sum().item() == 64 else "It multiplies wrongly."
-    except RuntimeError as error:
-        fault = str(error).splitlines()[0]
-    answer["devices"][device] = [name, fault]
+    answer["devices"][device] = [name, trial(device) or ""]
 """
 _QT = """
 from PySide6.QtCore import qVersion

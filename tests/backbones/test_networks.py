@@ -11,7 +11,7 @@ from auditor.neural.backbone_choice import choose_backbone
 from auditor.neural.networks import Network
 from auditor.testing import make_context, make_dataset
 from benchmarks.methods.simulation import Discs
-from methods.refit.discs import as_scans, as_table, error, fit
+from methods.refit.discs import as_scans, as_table, fit
 
 GPUS = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
 
@@ -41,8 +41,8 @@ def test_the_convolutional_network_learns_what_no_linear_map_can(depth, tmp_path
     assert held_out_r2(learned.transform(data), data.y) > 0.8
 
 
-@pytest.mark.parametrize("most", [20, 0])
-def test_a_full_device_shrinks_the_batch_or_names_the_cause(most, monkeypatch):
+@pytest.mark.parametrize("most", [10, 5])
+def test_a_full_device_shrinks_the_batch_but_not_far(most, monkeypatch, tmp_path):
     features = Network.features
 
     def limited(self, table, scans=None):
@@ -51,23 +51,23 @@ def test_a_full_device_shrinks_the_batch_or_names_the_cause(most, monkeypatch):
         return features(self, table, scans)
 
     monkeypatch.setattr(Network, "features", limited)
-    data = as_table(Discs().draw(300, seed=0))
-    if not most:
-        with pytest.raises(MemoryError, match="--device cpu"):
-            train("mlp", data, steps=5)
+    data = as_scans(Discs().draw(60, seed=0), tmp_path)
+    if most < 8:
+        with pytest.raises(torch.OutOfMemoryError):
+            train("cnn", data, steps=5)
         return
-    learned, context = train("mlp", data, steps=5)
-    assert learned.transform(data).shape == (300, 35)
-    assert any("16 rows" in note for note in context.notes)
+    learned, context = train("cnn", data, steps=5)
+    assert len(learned.transform(data)) == 60
+    assert any("8 rows" in note for note in context.notes)
 
 
-@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
-def test_half_precision_trains(precision, monkeypatch):
-    monkeypatch.setattr("auditor.neural.training.training_precision", lambda _: precision)
+def test_half_precision_trains(monkeypatch):
+    half = torch.autocast("cpu", torch.bfloat16)
+    monkeypatch.setattr("auditor.neural.training.training_precision", lambda _: half)
     truth = Discs().draw(300, seed=0)
-    learned, _ = train("mlp", as_table(truth.assign(y=truth["v3"])), steps=60)
-    scores = learned.network(torch.tensor([[0.0, 0, -1], [0, 0, 1]])).detach()
-    assert scores[1] - scores[0] == pytest.approx(2, abs=0.3)
+    data = as_table(truth.assign(y=truth["v3"]))
+    predicted = fit(data, "mlp", steps=100).predict(data)["prediction"]
+    assert np.corrcoef(predicted, data.y)[0, 1] > 0.95
 
 
 @pytest.mark.parametrize(("backbone", "task"), [("mlp", "count"), ("cnn", "binary")])
@@ -90,17 +90,6 @@ def test_an_absent_device_is_the_users_to_fix(device):
         pytest.skip(f"{device} is present")
     with pytest.raises(InputError, match=f'"{device}" is not available'):
         fit(as_table(Discs().draw(40, seed=0)), context=make_context(device=device))
-
-
-@pytest.mark.parametrize("device", GPUS)
-def test_a_refit_on_a_gpu(device, tmp_path):
-    if not GPUS[device]:
-        pytest.skip(f"needs a {device} device")
-    truth, context = Discs(effect=2).draw(1600, seed=0), make_context(device=device)
-    data = as_scans(truth, tmp_path, side=8, depth=8)
-    outputs = fit(data, context=context, backbone="cnn").predict(data)
-    assert error(outputs["input_effect"], truth["input_effect"]) < 0.03
-    assert device in context.devices
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,9 @@ from sklearn.linear_model import RidgeCV
 
 from auditor.api import InputError, RowArrays
 from auditor.engine.plugins.registry import with_parts
+from auditor.neural.resnet import ResNet
 from auditor.testing import make_context, make_dataset
-from auditor_plugins.backbones.resnet import ResNet, trunk_weights
+from auditor_plugins.backbones.resnet_features import trunk_weights
 from sample_resnets import PlainResNet
 
 

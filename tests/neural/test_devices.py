@@ -1,12 +1,16 @@
 """There is no GPU here. "cuda" is made to look present, and each use of it is staged."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 
 from auditor.api import InputError, Sample
+from auditor.engine.running.gpu_turns import MOST_GPU_JOBS, GpuTurn
 from auditor.engine.running.jobs import Job
 from auditor.engine.study import Study
 from auditor.neural import devices
@@ -18,29 +22,30 @@ from methods.refit.discs import as_table, fit
 
 
 class Card:
-    """Its `fault`, if any, is raised by the trial."""
+    """The trial raises its `fault`, if any, and starts from numbers that are off by `error`."""
 
     fault = None
+    error = 0
     trials = 0
     releases = 0
 
 
 @pytest.fixture
 def card(monkeypatch):
-    card, ones = Card(), torch.ones
+    card, arange = Card(), torch.arange
 
-    def on_card(*shape, device=None, **options):
+    def on_card(*ends, device=None, **options):
         if device != "cuda":
-            return ones(*shape, device=device, **options)
+            return arange(*ends, device=device, **options)
         card.trials += 1
         if card.fault:
             raise RuntimeError(card.fault)
-        return ones(*shape)
+        return arange(*ends, **options) * (1 + card.error)
 
     def empty_cache():
         card.releases += 1
 
-    monkeypatch.setattr(torch, "ones", on_card)
+    monkeypatch.setattr(torch, "arange", on_card)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "empty_cache", empty_cache)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
@@ -49,8 +54,11 @@ def card(monkeypatch):
 
 def test_a_card_is_tried_before_it_is_trusted(card):
     context = make_context()
-    assert devices.choose_device(context).type == "cuda"
-    assert (context.devices, context.notes) == (["cuda"], [])
+    assert devices.choose_device(context).type == devices.choose_device(context).type == "cuda"
+    assert (context.devices, context.notes, card.trials) == (["cuda"], [], 1)
+
+    card.error = 0.01
+    assert devices.trial("cuda") == "its results differ from the CPU's"
 
     card.fault, context = "CUDA error: no kernel image is available\nMore text", make_context()
     assert devices.choose_device(context) == devices.CPU
@@ -66,6 +74,15 @@ def test_auto_leaves_the_card_alone_for_a_small_problem(card, method):
     fit(as_table(Discs().draw(500, seed=0)), method, context, **options)
     assert not card.trials and not context.devices
     assert devices.choose_device(make_context(device="cuda"), numbers=1).type == "cuda"
+
+
+def test_a_network_goes_to_the_card_for_large_steps_and_not_for_many_rows(card):
+    card.fault = "It is only counted."
+    data = as_table(Discs().draw(50_000, seed=0))
+    fit(data, "mlp", make_context(), steps=1)
+    assert not card.trials
+    fit(data.take(np.arange(200)), "mlp", make_context(), steps=1, width=512, features=128)
+    assert card.trials
 
 
 def test_mps_is_not_reported_for_work_that_it_cannot_do(monkeypatch):
@@ -85,6 +102,41 @@ def test_the_cards_memory_is_given_back_after_a_job(card, fails):
 
     result = OnCard(study=Study(), label="")()
     assert card.releases == 1 and (fails or result.value == 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Staged(Job):
+    """Does `on_card` there, and gives the kind of its device."""
+
+    on_card: Callable[[], object]
+
+    def work(self, context):
+        device = devices.choose_device(context)
+        if device != devices.CPU:
+            self.on_card()
+        return device.type
+
+
+@pytest.mark.parametrize("device", ["auto", "cuda"])
+def test_a_job_that_fails_on_the_card_is_done_again_on_the_cpu(card, device):
+    full = Mock(side_effect=torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB"))
+    result = Staged(study=Study(device=device), label="", on_card=full)()
+    assert (result.value, result.devices) == ("cpu", ())
+    assert "(OutOfMemoryError: CUDA out of memory), so it was done again" in result.notes[0]
+
+
+def test_a_job_waits_while_the_card_has_its_most_jobs(card, tmp_path):
+    others = [GpuTurn(tmp_path) for _ in range(MOST_GPU_JOBS)]
+    for each in others:
+        each.take()
+    job = Staged(study=Study(), label="", progress_file=tmp_path / "progress", on_card=Mock())
+    assert replace(job, study=Study(device="cpu"))().value == "cpu"
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(job)
+        waited = wait([running], timeout=0.3).not_done
+        others[-1].close()
+        assert waited and running.result().value == "cuda"
+    assert job().value == "cuda"  # The first gave its turn back.
 
 
 def run_out(monkeypatch, error):

@@ -128,7 +128,9 @@ class _Runner:
 
     def tensor(self, batch: Floats) -> Any:
         torch = sys.modules["torch"]
-        return torch.tensor(batch).to(next(self.module.parameters(), torch.empty(0)))
+        held = (*self.module.parameters(), *self.module.buffers(), torch.empty(0))
+        # On the module's device, and in its precision.
+        return torch.tensor(batch).to(next(each for each in held if each.is_floating_point()))
 
     def run(self, batch: Any, taps: tuple[str, ...] = ()) -> tuple[Any, Any]:
         """The prediction, and the features (rows, q) at these taps, if any."""

@@ -1,7 +1,7 @@
 """The engine's side of the contexts that plugins are given."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,7 @@ from auditor.engine.data.filters import filtered
 from auditor.engine.data.levels import find_level
 from auditor.engine.plugins.registry import P, Registry
 from auditor.engine.running import caches
+from auditor.engine.running.gpu_turns import GpuTurn
 from auditor.engine.running.kept_tables import KeptTables, LoadedTable
 from auditor.engine.study import Study, setting_files
 
@@ -64,6 +65,8 @@ class JobContext:
     sections: tuple[Section, ...] = ()
     steps: dict[Step, Any] = field(default_factory=dict)
     followed: Followed | None = None
+    spill: Callable[[Any], Any] = lambda arrays: arrays
+    gpu_turn: GpuTurn = field(default_factory=GpuTurn)
 
     def __post_init__(self) -> None:
         self.seed: int = self.study.seed
@@ -94,6 +97,7 @@ class JobContext:
         self.notes.append(text)
 
     def used_device(self, name: str) -> None:
+        self.gpu_turn.take()
         self.devices.append(name)
 
     def cache_folder(self, name: str) -> Path:
@@ -161,7 +165,7 @@ class JobContext:
             return None
         # Its notes would describe these rows as if they were the audit's.
         own = JobContext(self.study, self.registry, self.threads, alpha=USUAL_ALPHA)
-        own.consulted, own.devices = self.consulted, self.devices
+        own.consulted, own.devices, own.gpu_turn = self.consulted, self.devices, self.gpu_turn
         return own.create(Check, check).analyse(rows, own)
 
     def score(

@@ -1,20 +1,23 @@
 """The work that runs in worker processes. A job names plugins by id and data by its file."""
 
 import pickle
+import sys
 import traceback
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from functools import cache
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
 
 import pyarrow as pa
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from auditor.api import InputError
 from auditor.engine.plugins.builds import software_stamp
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.context import JobContext
+from auditor.engine.running.gpu_turns import GpuTurn
 from auditor.engine.running.kept_tables import KeptTables
 from auditor.engine.study import Study
 
@@ -66,10 +69,24 @@ class Job(ABC):
     def work(self, context: JobContext) -> Any: ...
 
     def __call__(self) -> JobResult:
+        """Work that fails on a GPU, as for lack of memory, is done again on the CPU."""
+        with closing(GpuTurn(self.progress_file and self.progress_file.parent)) as turn:
+            first = self._attempt(self.study, turn)
+        if not (first.devices and isinstance(first.value, Failure)):
+            return first
+        second = self._attempt(self.study.model_copy(update={"device": "cpu"}), GpuTurn())
+        if isinstance(second.value, Failure):
+            return second
+        cause = first.value.cause.partition("\n")[0].partition(". ")[0].rstrip(".")
+        note = f"Some work failed on the GPU ({cause}), so it was done again on the CPU."
+        return replace(second, notes=(note, *second.notes))
+
+    def _attempt(self, study: Study, turn: GpuTurn) -> JobResult:
         kept = KeptTables(self.tables_folder, _software()) if self.tables_folder else None
-        context = JobContext(self.study, _registry(), self.threads, self.progress_file, kept)
+        context = JobContext(study, _registry(), self.threads, self.progress_file, kept)
+        context.gpu_turn = turn
         try:
-            with threadpool_limits(self.threads):
+            with _thread_pools(len(sys.modules)).limit(limits=self.threads):
                 value = self.work(context)
         except InputError as error:
             # A plugin's own subclass or cause might not survive the trip to the main process.
@@ -94,6 +111,12 @@ class StoredJob(Job):
     def key(self) -> str | None:
         """Tells it from the audit's other jobs. With None, its result is not kept."""
         return None
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding them takes longer than a small job does, and only an import can add one."""
+    return ThreadpoolController()
 
 
 @cache

@@ -3,7 +3,8 @@
 import hashlib
 import math
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -28,13 +29,15 @@ from auditor.api import (
     ModelState,
     RowArrays,
     Rows,
+    format_names,
 )
 from auditor.api.stats import margin_width
 from auditor.api.voxel_grid import CoarseGrid
 from auditor.neural.devices import CPU, BatchSize, choose_device
 from auditor.neural.objective import Objective
-from auditor.neural.training import Reader, Schedule, in_batches, train_network
-from auditor_plugins.backbones.resnet import ResNet, trunk_weights
+from auditor.neural.resnet import ResNet
+from auditor.neural.schedule import Schedule
+from auditor.neural.training import Reader, in_batches, train_network
 
 # ImageNet's, for red, green and blue.
 _MEAN, _SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -42,6 +45,10 @@ _BRIGHTEST = 0.995
 _MIDDLE = 0.6
 _SCANS_IN_A_BATCH = 4
 _MOST_CACHED_BYTES = 10**9
+_NAME = re.compile(
+    r"(layer[1-4]\.\d+\.)?(conv[123]|bn[123]|downsample\.[01])\.(weight|bias|running_(mean|var))"
+)
+_UNUSED = re.compile(r"(fc|head|classifier|conv_seg)\..*|.*\.num_batches_tracked")
 
 
 @dataclass(frozen=True)
@@ -225,3 +232,22 @@ def _read(path: Path, name: str, changed: int) -> tuple[dict[str, Tensor], str]:
             f'The weights of "{name}" are no whole safetensors file: {error}'
         ) from None
     return trunk_weights(tensors, name), FileDigest.of(path).sha256
+
+
+def trunk_weights(tensors: Mapping[str, Tensor], file: str) -> dict[str, Tensor]:
+    """Those before the classifier, without a wrapper's prefix such as "module."."""
+    first = min((name for name in tensors if name.endswith("conv1.weight")), key=len, default="")
+    prefix = first.removesuffix("conv1.weight")
+    named = {name.removeprefix(prefix): each for name, each in tensors.items()}
+    weights = {name: each.float() for name, each in named.items() if not _UNUSED.fullmatch(name)}
+    problem = f'"{file}" does not hold a plain ResNet of 2 or 3 dimensions, as timm names them'
+    if strange := [name for name in weights if not _NAME.fullmatch(name)]:
+        raise InputError(
+            f"{problem}: it has {format_names(strange, most=3)}. Export any other network to ONNX."
+        )
+    try:
+        stem = weights["conv1.weight"]
+        ResNet(weights, stem.device)(stem.new_zeros(1, stem.shape[1], *[8] * (stem.ndim - 2)))
+    except (KeyError, IndexError, RuntimeError) as error:
+        raise InputError(f"{problem}: its layers do not fit together ({error}).") from None
+    return weights

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from pydantic import TypeAdapter
 from torch import Tensor
 
 from auditor.api import Context, Dataset, Encoder, FeatureMap, Floats, ModelState, RowArrays, Rows
@@ -14,7 +15,8 @@ from auditor.api.voxel_grid import CoarseGrid
 from auditor.neural.devices import BatchSize, choose_device
 from auditor.neural.networks import Architecture, Network
 from auditor.neural.objective import Objective
-from auditor.neural.training import Reader, Schedule, in_batches, train_network
+from auditor.neural.schedule import Schedule
+from auditor.neural.training import Reader, in_batches, train_network
 
 _NUMBERS_IN_A_BATCH = 2**22
 _SCANS_IN_A_GRADIENT = 64
@@ -61,7 +63,7 @@ class LearnedFeatures(FeatureMap):
             hidden=hidden,
             outputs=margin_width(len(train.classes)),
         )
-        device = choose_device(context, len(train) * architecture.numbers_in_a_row)
+        device = choose_device(context, schedule.batch * architecture.multiplications_in_a_row)
         fitted = cls(encoder, scaling, Network(architecture, context.seed).to(device))
         read = fitted.reader(train)
         train_network(fitted.network, read, train, Objective(train.task), schedule, context)
@@ -105,7 +107,9 @@ class LearnedFeatures(FeatureMap):
 
     def state(self) -> ModelState:
         description = {
-            "architecture": self.network.architecture.model_dump(mode="json"),
+            "architecture": TypeAdapter(Architecture).dump_python(
+                self.network.architecture, mode="json"
+            ),
             "encoder": self.encoder.model_dump(mode="json"),
         }
         tensors = {name: value.cpu().numpy() for name, value in self.network.state_dict().items()}
@@ -117,7 +121,7 @@ class LearnedFeatures(FeatureMap):
     @classmethod
     def restore(cls, state: ModelState, context: Context) -> Self:
         saved = state.description
-        architecture = Architecture(**saved["architecture"])
+        architecture = TypeAdapter(Architecture).validate_python(saved["architecture"])
         # One pass over a table is a small problem, and the device must not depend on the rows.
         device = choose_device(context, math.inf if architecture.volume else 0)
         network = Network(architecture, seed=0).to(device)

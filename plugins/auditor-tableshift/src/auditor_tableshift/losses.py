@@ -6,10 +6,11 @@ from torch import Tensor
 from auditor.api import Dataset, Task
 from auditor.api.stats import log_shares
 from auditor.neural.alignment import AlignmentLoss, discrepancy, whitened
-from auditor.neural.devices import CPU
+from auditor.neural.devices import CPU, sent
 from auditor.neural.group_losses import WorstGroupLoss
 from auditor.neural.invariance import IrmLoss
-from auditor.neural.objective import Batch, Objective, row_weights
+from auditor.neural.objective import Batch, Objective
+from auditor.neural.schedule import row_weights
 
 _DRAWS_IN_VALIDATION = 8
 _PULL = 0.1
@@ -84,7 +85,7 @@ class MixturesLoss(AlignmentLoss):
         gaps = []
         for _ in range(1 if self.training else _DRAWS_IN_VALIDATION):
             draws = torch.rand(self.environments + len(batch.y), generator=fixed, device=CPU)
-            proportion, own = draws.to(similarity.device).tensor_split([self.environments])
+            proportion, own = sent(draws, similarity.device).tensor_split([self.environments])
             side = (own < proportion[batch.environment]).long()
             gaps.append(discrepancy(similarity, side, 2, batch.shares))
         return torch.stack(gaps).mean()
@@ -123,7 +124,7 @@ class MixupLoss(Objective):
         reached = chances.cumsum(dim=1)
         drawn = torch.rand(rows, 1, device=table.device) * reached[:, -1:]
         partner = torch.searchsorted(reached, drawn)[:, 0]
-        own = self.proportions.sample((rows,)).to(table.device)
+        own = sent(self.proportions.sample((rows,)), table.device)
         # Each row leads its own blend, so that a small environment gains no weight as a partner.
         own = own.maximum(1 - own)
         scores = batch.network(table[partner].lerp(table, own[:, None]))

@@ -8,12 +8,13 @@ from auditor.api.confounder_terms import ConfounderTerms
 from auditor.api.stats import margin_width, whitening
 from auditor.neural.devices import choose_device
 from auditor.neural.networks import Architecture, Network
-from auditor.neural.objective import Objective, target_scaling
-from auditor.neural.training import Schedule, train_network
+from auditor.neural.objective import Objective
+from auditor.neural.schedule import Schedule, target_scaling
+from auditor.neural.training import train_network
 from auditor_plugins.methods.refit.ensemble import CrossFit, Ensemble
 from auditor_plugins.methods.refit.family import Family
-from auditor_plugins.methods.refit.layer import Readout
 from auditor_plugins.methods.refit.model import RefitModel
+from auditor_plugins.shared.last_layer.layer import Readout
 from auditor_plugins.shared.learned_features import LearnedFeatures, ScanScaling
 
 # As in the backbones `mlp` and `cnn`, so that the refit and this differ only in their fitting.
@@ -59,7 +60,8 @@ def fit_additive_network(
         hidden=(features,) if scaling else (_WIDTH, features),
         outputs=margin_width(len(train.classes)),
     )
-    device = choose_device(context, len(known) * architecture.numbers_in_a_row)
+    batch, rate = _FOR_SCANS if scaling else _FOR_TABLES
+    device = choose_device(context, batch * architecture.multiplications_in_a_row)
     learned = LearnedFeatures(encoder, scaling, Network(architecture, context.seed).to(device))
 
     basis = terms.basis(known.z)
@@ -70,7 +72,6 @@ def fit_additive_network(
     def read(rows: Ints) -> tuple[Floats, ...]:
         return columns[rows], *read_inputs(rows)
 
-    batch, rate = _FOR_SCANS if scaling else _FOR_TABLES
     schedule = Schedule(steps, batch, learning_rate or rate, _WEIGHT_DECAY, _PATIENCE)
     both = _Additive(learned.network, columns.shape[1])
     train_network(both, read, known, Objective(train.task), schedule, context)

@@ -1,10 +1,9 @@
-"""A ResNet that is built from its weights alone. This module imports torch.
+"""A ResNet that is built from its weights alone.
 
 After He, Zhang, Ren and Sun, "Deep Residual Learning for Image Recognition", with the names and
 strides of torchvision and timm. Neither is needed for these few lines.
 """
 
-import re
 from collections.abc import Mapping
 from itertools import count
 
@@ -12,33 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from auditor.api import InputError, format_names
-
 STAGES = 5
 """The stem, and `layer1` to `layer4`."""
-_NAME = re.compile(
-    r"(layer[1-4]\.\d+\.)?(conv[123]|bn[123]|downsample\.[01])\.(weight|bias|running_(mean|var))"
-)
-_UNUSED = re.compile(r"(fc|head|classifier|conv_seg)\..*|.*\.num_batches_tracked")
-
-
-def trunk_weights(tensors: Mapping[str, Tensor], file: str) -> dict[str, Tensor]:
-    """Those before the classifier, without a wrapper's prefix such as "module."."""
-    first = min((name for name in tensors if name.endswith("conv1.weight")), key=len, default="")
-    prefix = first.removesuffix("conv1.weight")
-    named = {name.removeprefix(prefix): each for name, each in tensors.items()}
-    weights = {name: each.float() for name, each in named.items() if not _UNUSED.fullmatch(name)}
-    problem = f'"{file}" does not hold a plain ResNet of 2 or 3 dimensions, as timm names them'
-    if strange := [name for name in weights if not _NAME.fullmatch(name)]:
-        raise InputError(
-            f"{problem}: it has {format_names(strange, most=3)}. Export any other network to ONNX."
-        )
-    try:
-        stem = weights["conv1.weight"]
-        ResNet(weights, stem.device)(stem.new_zeros(1, stem.shape[1], *[8] * (stem.ndim - 2)))
-    except (KeyError, IndexError, RuntimeError) as error:
-        raise InputError(f"{problem}: its layers do not fit together ({error}).") from None
-    return weights
 
 
 class ResNet(nn.Module):
