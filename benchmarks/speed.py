@@ -17,6 +17,7 @@ RACES = (
     "reliance",
     "report",
     "cohort",
+    "registration",
     "rerun",
     "window",
     "scaling",

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from auditor.api import Mask
 from auditor_plugins.loaders.nifti.headers import Scan
+from auditor_plugins.loaders.nifti.interpolation import Voxels
 from auditor_plugins.loaders.nifti.names import is_segmentation
 from auditor_plugins.loaders.nifti.records import Content
-from auditor_plugins.loaders.nifti.resampling import Voxels, occupied
+from auditor_plugins.loaders.nifti.resampling import occupied
 
 _VOXELS_EXAMINED = 300_000
 _VERY_FEW_LABELS, _FEW_LABELS = 5, 20

@@ -12,9 +12,10 @@ from auditor.api import Floats, InputError, ScanFile
 from auditor_plugins.loaders.nifti.contents import content_of, normalised
 from auditor_plugins.loaders.nifti.grid import Grid
 from auditor_plugins.loaders.nifti.headers import Case, Scan
+from auditor_plugins.loaders.nifti.interpolation import Voxels
 from auditor_plugins.loaders.nifti.records import Content, Measures, Plan, Tensors
 from auditor_plugins.loaders.nifti.registration import Miniature
-from auditor_plugins.loaders.nifti.resampling import Voxels, resample, resample_labels
+from auditor_plugins.loaders.nifti.resampling import resample, resample_labels
 from auditor_plugins.loaders.nifti.template import Template
 
 _VOXELS_EXAMINED = 300_000

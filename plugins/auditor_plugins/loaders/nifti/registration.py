@@ -11,12 +11,13 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
-from nibabel.affines import apply_affine, from_matvec
-from scipy.ndimage import binary_dilation, gaussian_filter, map_coordinates
+from nibabel.affines import from_matvec
+from scipy.ndimage import binary_dilation
 
 from auditor.api import Floats, Mask
 from auditor_plugins.loaders.nifti.grid import Grid
-from auditor_plugins.loaders.nifti.resampling import Voxels, resample
+from auditor_plugins.loaders.nifti.interpolation import Voxels, gaussian_blur, trilinear
+from auditor_plugins.loaders.nifti.resampling import resample
 
 _SIDE = 40
 """Scans are compared at this many voxels across, which is about 6 mm for a head."""
@@ -45,9 +46,9 @@ class Miniature:
         """With voxels of `size` mm, or its own if they are nearly that large."""
         factors = np.minimum(size / grid.voxel, grid.shape)
         small = grid.coarsened(np.where(factors < 1.2, 1, factors))
-        values = resample(voxels, grid, small)[0]
+        values = np.ascontiguousarray(resample(voxels, grid, small)[0])
         # Air is not 0 in CT, nor in a scan that was standardised.
-        floor = min(float(np.quantile(values, 0.02)), 0)
+        floor = min(float(np.quantile(values, 0.02)), 0) if values.min() < 0 else 0.0
         values -= floor
         gain = float(values[values >= values.mean() / 2].mean())
         # Vessels and fat are bright in places that differ from one person to the next.
@@ -66,18 +67,24 @@ class Miniature:
         """Of the foreground, in mm."""
         if not self.foreground.any():
             return self.grid.centre
-        return np.asarray(apply_affine(self.grid.affine, np.argwhere(self.foreground).mean(axis=0)))
+        plane = self.foreground.sum(axis=0)
+        counts = self.foreground.sum(axis=(1, 2)), plane.sum(axis=1), plane.sum(axis=0)
+        middle = [each @ np.arange(len(each)) / each.sum() for each in counts]
+        return np.asarray(self.grid.affine[:3] @ [*middle, 1])
 
     def blurred(self, millimetres: float) -> Self:
-        values = gaussian_filter(self.values, millimetres / self.grid.voxel, mode="nearest")
-        return replace(self, values=values)
+        return replace(self, values=gaussian_blur(self.values, millimetres / self.grid.voxel))
+
+    @cached_property
+    def _from_millimetres(self) -> Floats:
+        return np.linalg.inv(self.grid.affine)[:3]
 
     def at(self, points: Floats, pose: Floats) -> tuple[Voxels, Mask]:
         """Its values at `pose` (4, 4) times the `points` (4, n), and which of those it covers."""
-        where = np.linalg.solve(self.grid.affine, pose)[:3] @ points
-        edge = np.array(self.grid.shape)[:, None] - 0.5
+        where = (self._from_millimetres @ pose @ points).astype(np.float32)
+        edge = np.array(self.grid.shape, np.float32)[:, None] - 0.5
         covered = ((where > -0.5) & (where < edge)).all(axis=0)
-        return map_coordinates(self.values, where, order=1, mode="nearest"), covered
+        return trilinear(self.values, where), covered
 
 
 def points_of(grid: Grid, chosen: Mask) -> Floats:
@@ -95,6 +102,31 @@ def _motions(rigid: bool) -> Floats:
     return np.array([*turns, *every[:, 3]])
 
 
+@dataclass(frozen=True)
+class _Regression:
+    """Of a scan's values at a level's points on the rows of `design` (5 + m, n)."""
+
+    motions: Floats
+    """(m, 12)."""
+    design: Floats
+    trust: Floats
+
+    @cached_property
+    def _weighted(self) -> Floats:
+        return self.design * self.trust
+
+    @cached_property
+    def _normal(self) -> Floats:
+        return self._weighted @ self.design.T
+
+    def fit(self, seen: Voxels, covered: Mask) -> Floats:
+        """The scans of a cohort cover nearly all points, so the rest are taken off the sums."""
+        missed = self.design.compress(~covered, axis=1)
+        normal = self._normal - (missed * self.trust[~covered]) @ missed.T
+        normal.flat[:: len(normal) + 1] += 1e-6 * normal.trace()
+        return np.linalg.solve(normal, self._weighted @ (seen * covered))
+
+
 class _Level:
     """The template's points at one blur, and how their values change with each small motion."""
 
@@ -105,34 +137,33 @@ class _Level:
         chosen = np.zeros(grid.shape, bool)
         chosen[::spacing, ::spacing, ::spacing] = True
         chosen &= binary_dilation(template.foreground, iterations=2) & (trust > 0)
-        self.points, self.values, self.trust = (
-            points_of(grid, chosen),
-            values[chosen],
-            trust[chosen],
-        )
+        self.points = points_of(grid, chosen)
         self.radius = grid.widest / 3
         self.to_unit = from_matvec(np.eye(3) / self.radius, -template.centre / self.radius)
         unit = self.to_unit @ self.points
         slopes = np.array(np.gradient(values))[:, chosen]
         slopes = self.radius * np.linalg.inv(grid.affine[:3, :3]).T @ slopes
-        self.changes = (slopes[:, None] * unit).reshape(12, -1)
+        changes = (slopes[:, None] * unit).reshape(12, -1)
         # A gain that varies linearly across the head, its mean last, and then an offset.
-        self.lighting = np.vstack([self.values * unit, unit[3]])
+        self.lighting = np.vstack([values[chosen] * unit, unit[3]])
+        self._regressions = {
+            rigid: _Regression(
+                motions, np.vstack([self.lighting, motions @ changes]), trust[chosen]
+            )
+            for rigid in (False, True)
+            for motions in [_motions(rigid).reshape(-1, 12)]
+        }
 
     def refine(self, scan: Miniature, pose: Floats, rigid: bool) -> Floats:
         """`scan` is blurred already. A step that would distort it beyond belief is not taken."""
-        motions = _motions(rigid)
-        design = np.vstack([self.lighting, motions.reshape(-1, 12) @ self.changes])
+        regression = self._regressions[rigid]
         for _ in range(_MOST_STEPS):
             seen, covered = scan.at(self.points, pose)
-            if covered.sum() < _FEWEST_POINTS:
+            if np.count_nonzero(covered) < _FEWEST_POINTS:
                 break
-            weighted = design * (self.trust * covered)
-            normal = weighted @ design.T
-            damping = 1e-6 * np.trace(normal) * np.eye(len(normal))
-            fitted = np.linalg.solve(normal + damping, weighted @ seen)
+            fitted = regression.fit(seen, covered)
             # seen(x) ≈ gain × template(x + step(x)), so the pose is followed by the step's inverse.
-            step = np.tensordot(fitted[5:], motions, 1) / max(fitted[3], 0.3)
+            step = (fitted[5:] @ regression.motions).reshape(3, 4) / max(fitted[3], 0.3)
             size = float(np.abs(step).max())
             change = np.eye(4)
             change[:3] += step * min(1, 0.2 / (size or 1))
@@ -152,7 +183,7 @@ class _Level:
         seen, covered = scan.at(self.points, pose)
         if covered.sum() < max(_FEWEST_POINTS, len(covered) / 4) or not np.ptp(seen[covered]):
             return 1.0
-        seen, lighting = seen[covered], self.lighting[:, covered]
+        seen, lighting = seen[covered], self.lighting.compress(covered, axis=1)
         fitted = np.linalg.lstsq(lighting @ lighting.T, lighting @ seen, rcond=None)[0]
         return float((seen - fitted @ lighting).var() / seen.var()) if fitted[3] > 0 else 1.0
 

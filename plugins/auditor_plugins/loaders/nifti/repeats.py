@@ -3,8 +3,8 @@
 import numpy as np
 
 from auditor.api import Floats, Ints, Mask
+from auditor_plugins.loaders.nifti.interpolation import Voxels
 from auditor_plugins.loaders.nifti.records import FEWEST_TO_COMPARE
-from auditor_plugins.loaders.nifti.resampling import Voxels
 
 _SAME_SCAN = 0.995
 _SAME_PERSON = 0.45

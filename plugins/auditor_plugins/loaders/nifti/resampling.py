@@ -1,17 +1,19 @@
 """Moves a volume to another grid. Intensities are averaged, so that nothing small is skipped."""
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
+from nibabel.affines import from_matvec
 from numpy.typing import NDArray
 
 from auditor.api import Floats, Ints
 from auditor_plugins.loaders.nifti.grid import ROUNDING, Grid, enlarging
-
-Voxels = NDArray[np.float32]
+from auditor_plugins.loaders.nifti.interpolation import Voxels, trilinear
 
 _PLANES_AT_ONCE = 8
+# Their corners fit the processor's cache.
+_POINTS_AT_ONCE = 8192
 
 
 def resample(voxels: NDArray[Any], source: Grid, target: Grid) -> tuple[Voxels, int]:
@@ -136,8 +138,6 @@ def _oblique(
     voxels: Voxels, weights: Voxels | None, mapping: Floats, shape: tuple[int, ...]
 ) -> tuple[Voxels, Voxels]:
     """Average to about half the target's voxel size, then interpolate at points within each."""
-    from scipy.ndimage import affine_transform
-
     factors = np.maximum(np.linalg.norm(mapping[:3, :3], axis=1) / 2 + ROUNDING, 1).astype(int)
     shares = [
         _shares(size, -(-size // factor), factor, (factor - 1) / 2)
@@ -146,11 +146,26 @@ def _oblique(
     mapping = np.linalg.solve(enlarging(factors), mapping)
     points = np.ceil(np.linalg.norm(mapping[:3, :3], axis=0) - 0.2).clip(1).astype(int)
     mapping = mapping @ enlarging(1 / points)
-    total, weight = (
-        affine_transform(part, mapping, output_shape=shape * points, order=1, mode="grid-constant")
-        .reshape(np.column_stack([shape, points]).ravel())
-        .mean(axis=(1, 3, 5))
-        for part in _average(voxels, weights, shares)
-    )
+    # Within a border of zeros.
+    both = np.zeros((*(len(share) + 2 for share in shares), 2), np.float32)
+    inner = both[1:-1, 1:-1, 1:-1]
+    inner[..., 0], inner[..., 1] = _average(voxels, weights, shares)
+    mapping[:3, 3] += 1
+    lattices = (mapping @ from_matvec(np.diag(points), offset) for offset in np.ndindex(*points))
+    summed = reduce(np.add, (_on_lattice(both, lattice, shape) for lattice in lattices))
+    total, weight = np.moveaxis(summed / np.float32(points.prod()), -1, 0)
     # Interpolation reaches a voxel past the image's edge, where nothing was measured.
     return total, np.where(weight < 0.25, 0, weight)
+
+
+def _on_lattice(volumes: Voxels, mapping: Floats, shape: tuple[int, ...]) -> Voxels:
+    """(*shape, k) from `volumes` (x, y, z, k), where `mapping` puts each of those voxels."""
+    x, y, z = (np.outer(mapping[:3, axis], np.arange(side)) for axis, side in enumerate(shape))
+    plane = (y[:, :, None] + z[:, None]).reshape(3, 1, -1).astype(np.float32)
+    starts = (x + mapping[:3, 3:]).astype(np.float32)[:, :, None]
+    step = max(1, _POINTS_AT_ONCE // plane.shape[2])
+    slabs = [
+        trilinear(volumes, (starts[:, first : first + step] + plane).reshape(3, -1))
+        for first in range(0, shape[0], step)
+    ]
+    return np.vstack(slabs).reshape(*shape, -1)

@@ -23,11 +23,11 @@ from auditor_plugins.loaders.nifti.headers import (
     open_cases,
     read_mask,
 )
+from auditor_plugins.loaders.nifti.interpolation import Voxels
 from auditor_plugins.loaders.nifti.planning import make_plan, sample_of
 from auditor_plugins.loaders.nifti.preparing import Prepared, Preparer
 from auditor_plugins.loaders.nifti.records import Channel, Examined, Measures, Plan, Stack, Tensors
 from auditor_plugins.loaders.nifti.repeats import alike_pairs
-from auditor_plugins.loaders.nifti.resampling import Voxels
 from auditor_plugins.loaders.nifti.settings import CODE_LENGTH, NiftiSettings
 
 _VOXELS_AT_ONCE = 64_000_000

@@ -12,9 +12,9 @@ from scipy.spatial.transform import Rotation
 
 from auditor.api import Floats, Mask
 from auditor_plugins.loaders.nifti.grid import Grid
+from auditor_plugins.loaders.nifti.interpolation import Voxels
 from auditor_plugins.loaders.nifti.records import Anatomy, Tensors
 from auditor_plugins.loaders.nifti.registration import Miniature, Registrar, points_of
-from auditor_plugins.loaders.nifti.resampling import Voxels
 
 _ROUNDS = 3
 _DETAILS = 2048
