@@ -1,5 +1,7 @@
 """The command line. Commands import the engine only when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import glob
 import sys
 from collections import Counter
@@ -62,6 +64,9 @@ for name, command in _COMMANDS.items():
 
 
 def main() -> None:
+    # By default, the search for garbage takes a fifth of the time of the imports, and of the exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         with unwind_on_signals(lambda number: sys.exit(exit_status(number))):
             # On Windows, Typer would take any value, such as emb_*, for a pattern of files.

@@ -19,6 +19,7 @@ from auditor.cli.options import (
     PluginFiles,
     option,
 )
+from auditor.engine.running.processes import start_server
 
 
 def run(
@@ -171,6 +172,7 @@ def run(
     Options marked + may repeat. With a study, options replace its choices.
     """
     given = dict(locals())
+    start_server()
 
     from auditor.cli import auditing
 
@@ -210,6 +212,8 @@ def verify(
 
     Exits with status 4 if they differ. Options marked + may repeat.
     """
+    start_server()
+
     from auditor.cli.auditing import verify_report
 
     moved: dict[str, object] = {"files": data, "images": images, "models": models, "join": join}
@@ -271,6 +275,7 @@ def predict(
 ) -> None:
     """Apply a saved model to new rows or scans."""
     given = dict(locals())
+    start_server()
 
     from auditor.cli.auditing import predict_to_file
 

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from auditor.cli.options import Details, Out, PluginFiles
+from auditor.engine.running.processes import start_server
 
 
 def start(
@@ -51,6 +52,8 @@ def example(
 
     It opens in the window. With --out, or where there is no display, it is written to a file.
     """
+    start_server()
+
     from auditor.api import InputError
     from auditor.cli.auditing import Outputs, audit_to_files, load_plugins
     from auditor.cli.terminal import say

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QSettings, Qt, Signal
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 
+from auditor.engine.running.processes import start_server
 from auditor.gui.frame import Frame
 from auditor.gui.incremental import IncrementalBuilder
 from auditor.gui.widgets.dialogs import commit_typing
@@ -117,6 +118,7 @@ class Window(Frame):
 
 
 def _find_plugins() -> "Registry":
+    start_server()
     importlib.invalidate_caches()
     importlib.import_module("auditor.gui.workbench")
     from auditor.engine.plugins.registry import Registry

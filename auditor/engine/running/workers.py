@@ -1,6 +1,5 @@
 """Worker processes: they keep the window responsive, and a crash in one costs only its job."""
 
-import atexit
 import contextlib
 import importlib
 import multiprocessing
@@ -13,25 +12,22 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
-from multiprocessing.context import SpawnContext, SpawnProcess
-from types import ModuleType
+from multiprocessing.util import Finalize
 from typing import Any, Literal, Self, cast
 
 from pebble import ProcessPool
 
+from auditor.engine.running.gpu_turns import MOST_GPU_JOBS
 from auditor.engine.running.jobs import Job, JobResult
 from auditor.engine.running.locked_folders import SharedFolder, remove_abandoned
 from auditor.engine.running.probes import ProbeError, probe
-from auditor.engine.running.signals import STOP_SIGNALS
+from auditor.engine.running.processes import WorkerContext, hold_signals
 
 _MOST_WORKERS = 8
-# Each holds its own share of the card's memory.
-_MOST_GPU_WORKERS = 2
 _BYTES_FOR_JOBS = 4 * 10**9
 # Its training rows, their encoding, and the learner's own copy of that.
 _COPIES_PER_JOB = 3
 _SECONDS_TO_CLEAN = 2
-_starting = threading.Lock()
 # It lasts only while some workers run, since they are what removes it if the program is killed.
 _tables_folder = SharedFolder()
 _FIND_DEVICE = """
@@ -108,12 +104,12 @@ class Workers:
     def _pool(self, kind: PoolKind) -> ProcessPool:
         pool = self._pools.get(kind)
         if pool is None or not pool.active:
-            size = min(self._size, _MOST_GPU_WORKERS) if kind == "gpu" else self._size
+            size = min(self._size, MOST_GPU_JOBS) if kind == "gpu" else self._size
             pool = self._pools[kind] = ProcessPool(
-                size, initializer=_follow_parent, context=cast(Any, _Context())
+                size, initializer=_follow_parent, context=cast(Any, WorkerContext())
             )
             # Ctrl+C interrupts only the main thread, so it cannot leave this pool half started.
-            with ThreadPoolExecutor(1, initializer=_hold_signals) as starter:
+            with ThreadPoolExecutor(1, initializer=hold_signals) as starter:
                 starter.submit(lambda: pool.active).result()
         return pool
 
@@ -148,28 +144,6 @@ class Workers:
         self.close()
 
 
-class _Process(SpawnProcess):
-    def start(self) -> None:
-        _hold_signals()
-        # A spawned child reruns the parent's main module, which would repeat a user's script that
-        # has no `__main__` guard. No job needs that module, so it is hidden while the child starts.
-        with _starting:
-            main = sys.modules["__main__"]
-            sys.modules["__main__"] = ModuleType("__main__")
-            try:
-                super().start()
-            finally:
-                sys.modules["__main__"] = main
-
-    def terminate(self) -> None:
-        # A plugin may have set its own handler for the polite signal.
-        self.kill()
-
-
-class _Context(SpawnContext):
-    Process = _Process
-
-
 def _import_statistics() -> None:
     importlib.import_module("sklearn.model_selection")
 
@@ -182,16 +156,10 @@ def _local_device() -> str:
     return "cpu"
 
 
-def _hold_signals(hold: bool = True) -> None:
-    """In this thread, and so in a process that it starts, whose imports Ctrl+C would break off."""
-    if sys.platform != "win32":
-        signal.pthread_sigmask(signal.SIG_BLOCK if hold else signal.SIG_UNBLOCK, STOP_SIGNALS)
-
-
 def _follow_parent() -> None:
     """Leave Ctrl+C to the parent. If the parent is killed, remove its copy of the data and exit."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    _hold_signals(False)
+    hold_signals(False)
 
     def watch() -> None:
         parent = multiprocessing.parent_process()
@@ -205,4 +173,4 @@ def _follow_parent() -> None:
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     # An idle worker would exit as soon as its pipe closed.
-    atexit.register(watcher.join, _SECONDS_TO_CLEAN)
+    Finalize(None, watcher.join, (_SECONDS_TO_CLEAN,), exitpriority=0)

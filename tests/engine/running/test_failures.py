@@ -25,8 +25,10 @@ def workers_of(process):
 
 
 def is_worker(process):
+    """One that started afresh, or a copy of the server."""
     try:
-        return "spawn_main" in " ".join(process.cmdline())
+        own, parents = process.cmdline(), process.parent().cmdline()
+        return "spawn_main" in " ".join(own) or "forkserver" in " ".join(parents)
     except psutil.Error:
         return False
 
