@@ -6,8 +6,9 @@ that use them.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol, get_type_hints
+from typing import Any, ClassVar, Literal, Protocol, TypeVar, get_type_hints
 
 import pandas as pd
 from numpy.typing import NDArray
@@ -26,6 +27,7 @@ from auditor.api.roles import Roles
 from auditor.api.table import Source, Table
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
+T = TypeVar("T")
 
 
 class Context(Protocol):
@@ -47,10 +49,15 @@ class Context(Protocol):
         """Put an assumption or a sampling into the report's provenance. Repeats are shown once."""
 
     def used_device(self, name: str) -> None:
-        """Record that the job computed on something other than the CPU."""
+        """Call this before computing on a GPU. It waits while other jobs fill the card, and if
+        the job then fails, it is run again with the device "cpu"."""
 
     def cache_folder(self, name: str) -> Path:
         """A folder that outlives the audit and that only this user can read."""
+
+    def spill(self, arrays: T) -> T:
+        """The same NumPy or Arrow arrays. Of many new rows for a saved model, they come back on
+        disk, so that a loader which spills each piece as it reads never holds the whole file."""
 
     def read_table(self, source: Source) -> Table:
         """The source's files as one table, without its images."""
@@ -103,8 +110,7 @@ class Plugin:
 
     @classmethod
     def settings_model(cls) -> type[Settings]:
-        model: type[Settings] = get_type_hints(cls)["settings"]
-        return model
+        return _annotated_settings(cls)
 
     @classmethod
     def parts(cls, path: Path) -> tuple[Path, ...]:
@@ -113,6 +119,12 @@ class Plugin:
         They lie in or below its folder, and are hashed, cached and sent to a cluster with it.
         """
         return ()
+
+
+@cache
+def _annotated_settings(plugin: type) -> type[Settings]:
+    model: type[Settings] = get_type_hints(plugin)["settings"]
+    return model
 
 
 class Loader(Plugin, ABC):
@@ -218,7 +230,7 @@ class Model(ABC):
         """Named arrays with one entry per row.
 
         `prediction` is required: (n,) means or positive-class probabilities, or (n, classes)
-        probabilities for a multiclass task.
+        probabilities for a multiclass task. A saved model is given many rows in batches.
         """
 
     def describe(self) -> Arrays:
@@ -231,6 +243,10 @@ class Model(ABC):
 
     def control_record(self, rows: Rows, outputs: Arrays) -> ControlRecord:
         """Needed only if its method has `controls_confounders`. `outputs` is `predict(rows)`."""
+        raise NotImplementedError
+
+    def baseline(self, id: str) -> "Model":
+        """Needed only if its method `contains` that one: its model of the same rows."""
         raise NotImplementedError
 
     def gradients(self, train: Rows) -> Gradients | None:
@@ -249,6 +265,9 @@ class Method(Plugin, ABC):
     """A short heading. Lists of methods are grouped by it, and `--method` takes it for them all."""
     brings: ClassVar[tuple[str, ...]] = ()
     """Ids of the baselines that always run beside it."""
+    contains: ClassVar[tuple[str, ...]] = ()
+    """Those that it fits along the way, unless they have settings of their own. They are then
+    taken from `Model.baseline`, and not fitted again."""
     thorough: ClassVar[bool] = False
     """Whether the thorough preset adds it to the default methods."""
     can_save: ClassVar[bool] = False
@@ -274,6 +293,14 @@ class Method(Plugin, ABC):
     def wraps(self) -> str | None:
         """The id of the method that this one fits through `context.method`, if any."""
         return None
+
+    def loads_torch(self, study: Outline, context: Context) -> bool:
+        """As `uses_torch`. Override it where some studies or settings do without torch."""
+        return self.uses_torch
+
+    def without_diagnostics(self) -> "Method":
+        """For a model that will only predict or be saved. It may skip what else a report needs."""
+        return self
 
     @abstractmethod
     def fit(self, train: Dataset, context: Context) -> Model: ...
@@ -349,6 +376,9 @@ class Exporter(Plugin, ABC):
     """Whether it implements `render_comparison`."""
     reword: Callable[[str], str] = str
     """For sentences that it prints. In the window, this names controls in place of options."""
+
+    def prepare(self) -> None:
+        """Optional. Load what `render` will need. It may be called in a thread during the audit."""
 
     @abstractmethod
     def render(self, report: Report) -> bytes: ...

@@ -32,7 +32,7 @@ from auditor.engine.data.dependence import alpha_for
 from auditor.engine.data.disclosure import Gate, rows_for_checks
 from auditor.engine.data.splits import Splits, make_splits
 from auditor.engine.models.decisions import check_decisions
-from auditor.engine.models.fitting import fit_split
+from auditor.engine.models.fitting import fit_together
 from auditor.engine.models.known_rows import narrow
 from auditor.engine.models.transforms import as_methods_see
 from auditor.engine.models.user_models import UserModels, gather
@@ -142,6 +142,11 @@ class RequestJob(_ForCheck):
 
     methods: tuple[str, ...]
 
+    @property
+    def key(self) -> str:
+        given = content_digest(pickle.dumps(self.analyses))
+        return f"requests {self.check} {self.alpha} {self.methods} {self.study.remedy} {given}"
+
     def work(self, context: JobContext) -> tuple[FitRequest, ...]:
         check, data = self.start(context)
         return requests_of(check, data, self.methods, context)
@@ -151,19 +156,22 @@ class RequestJob(_ForCheck):
 class FitJob(StoredJob):
     request: FitRequest
     split: int
+    baselines: tuple[FitRequest, ...] = ()
+    """For methods that the request's `contains`. With any, it gives a fit for each request."""
     sees_decisions = False
 
     @property
     def key(self) -> str:
-        return f"fit {_name(self.request)} {self.split}"
+        return f"fit {' '.join(map(_name, (self.request, *self.baselines)))} {self.split}"
 
-    def work(self, context: JobContext) -> Fit:
+    def work(self, context: JobContext) -> Fit | tuple[Fit, ...]:
         data, splits = stored(self.store)
         # A copy, since a view would keep the store mapped, and Windows could not then delete it.
-        split = deepcopy(splits[self.split])
-        return fit_split(
-            _without_decisions(data), self.request, split, context, first=self.split == 0
+        split, requests = deepcopy(splits[self.split]), (self.request, *self.baselines)
+        fits = fit_together(
+            _without_decisions(data), requests, split, context, first=self.split == 0
         )
+        return fits if self.baselines else fits[0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -218,7 +226,8 @@ class CheckJob(AfterFits):
     @property
     def key(self) -> str | None:
         # What steps return need not print in full. They are kept, and are most of the work.
-        return None if self.steps else f"check {self.check} {self.alpha} {self.digest()}"
+        remedy = self.study.remedy if self.sections else None
+        return None if self.steps else f"check {self.check} {self.alpha} {remedy} {self.digest()}"
 
     def work(self, context: JobContext) -> Section:
         check, data = self.start(context)

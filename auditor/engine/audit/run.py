@@ -74,8 +74,7 @@ def run_audit(
         schedule = _schedule(study, registry, runner, table=table, live=live or {})
         prepared, methods, checks = schedule.prepared, schedule.methods, schedule.checks
         runner.cache = ResultsCache(study, registry, prepared.digest, software, reuse=not fresh)
-        schedule.plan_fits(fit_all)
-        sections = schedule.run()
+        sections = schedule.run(fit_all)
         scores = _grouped_scores(study, schedule, runner)
     maps = tuple(each for section in sections for each in section.maps)
     sections = tuple(section.model_copy(update={"maps": ()}) for section in sections)
@@ -113,7 +112,7 @@ def _grouped_scores(study: Study, schedule: Schedule, runner: Runner) -> tuple[G
     if models:
         job = GroupScoresJob(study=study, store=runner.folder / _STORE, models=tuple(models))
         runner.add(job, found.append)
-        runner.run(total=1, done=1)
+        runner.run()
     return next((each for each in found if not isinstance(each, Failure)), ())
 
 
@@ -130,7 +129,7 @@ def count_work(
     """What an audit would do. It reads the data, and fits nothing."""
     with Runner(workers, cancel=cancel) as runner:
         schedule = _schedule(study, registry, runner)
-        fits = schedule.plan_fits()
+        fits = schedule.count_fits()
     checks = tuple(check.plugin.id for check in schedule.checks if not check.unmet)
     return Workload(schedule.methods, checks, fits)
 

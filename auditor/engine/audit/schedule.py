@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -19,20 +20,20 @@ from auditor.api import (
     Transform,
 )
 from auditor.engine.audit import plan
+from auditor.engine.audit.asking import Answer, Asking
 from auditor.engine.audit.faults import DATA_SECTION, led_by
 from auditor.engine.audit.jobs import (
-    AnalysisJob,
     CheckJob,
     FitJob,
     IdleDeviceJob,
     Prepared,
-    RequestJob,
     StepJob,
     StepsJob,
 )
 from auditor.engine.audit.mended_models import MendJob, mending_check, not_mended
 from auditor.engine.audit.plan import PlannedCheck
 from auditor.engine.plugins.registry import Registry
+from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import Failure
 from auditor.engine.running.runner import Runner
 from auditor.engine.study import Study
@@ -54,10 +55,10 @@ class Schedule:
         self._outline = prepared.outline
         self._gate = prepared.gate
         self._faults = (*prepared.models.findings, *prepared.binding.findings)
-        self._analyses: dict[str, Any] = {}
         self._sections: dict[str, Section] = {}
         self._finished: set[str] = set()
-        self._running = False
+        self._running = self._fit_all = False
+        self._requests: dict[PlannedCheck, tuple[FitRequest, ...]] = {}
         self._blocked: dict[PlannedCheck, tuple[FitRequest, ...]] = {}
         self._fit_for: dict[FitRequest, FitRequest] = {}
         """Requests that differ only in their alterations share one fit."""
@@ -73,35 +74,19 @@ class Schedule:
         self.methods = plan.choose_methods(study, prepared.outline, registry)
         self.checks = plan.choose_checks(study, prepared.outline, registry)
         self.predictions = {each.request: each for each in prepared.models.predictions}
+        self._unanswered = [check for check in self.checks if not check.unmet]
+        models = self._supplied + self.methods
+        self._asking = Asking(runner, models, self._job_fields, self._answered)
 
-    def plan_fits(self, fit_all: bool = False) -> int:
-        """The number of fits. With `fit_all`, every method is fitted even if no check asks."""
-        if self._faults:
-            self._publish(Section(check=DATA_SECTION, title="Data"))
-        self._analyse()
-        self._ask_for_fits()
-        wanted = [FitRequest(method) for method in self.methods if fit_all]
-        wanted += [request for requests in self._blocked.values() for request in requests]
-        for request in wanted:
-            self._fit_for[request] = _with_alterations_of(request, wanted)
-        self._fits = {self._fit_for[r]: {} for r in wanted if r not in self.predictions}
-        if mending_check(self._study, self._registry):
-            models = self._supplied or [id for id in self.methods if id != self._study.remedy]
-            self._to_mend = [id for id in models if fit_all or FitRequest(id) in wanted]
-        self._runner.fits = len(self._fits) * len(self._splits.splits)
-        return self._runner.fits
+    def count_fits(self) -> int:
+        """It fits nothing, and runs no check."""
+        self._work()
+        return self._runner.fits or 0
 
-    def run(self) -> tuple[Section, ...]:
-        if self._study.device in ("cuda", "mps") and not self._uses_torch():
-            self._runner.run_one(IdleDeviceJob(study=self._study, store=self._store))
-        total = len(self._blocked) + len(self._fits) * len(self._splits.splits)
-        total += _USUAL_STEPS * sum(check.plugin.follows_findings for check in self._blocked)
-        total += len(self._to_mend)
-        self._running = True
-        self._release_checks()
-        for request in self._fits:
-            self._queue_fits(request)
-        self._runner.run(total)
+    def run(self, fit_all: bool = False) -> tuple[Section, ...]:
+        """With `fit_all`, every method is fitted even if no check asks."""
+        self._running, self._fit_all = True, fit_all
+        self._work()
         order = [*map(FitRequest, self._supplied), *self._fit_for]
         self.predictions = {r: self.predictions[r] for r in order if r in self.predictions}
         self.predictions |= {each.request: each for each in self.mended.values()}
@@ -114,15 +99,20 @@ class Schedule:
         ]
         return (*self._runner.sections, *self._failed_methods(), *unrun)
 
-    def _analyse(self) -> None:
-        for check in plan.choose_analyses(self.checks, self._outline, self._registry):
-            job = AnalysisJob(label=f"Analysing {check.plugin.id}", **self._job_fields(check))
-            self._runner.add(job, partial(self._analyses.__setitem__, check.plugin.id))
+    def _work(self) -> None:
+        if self._faults:
+            self._publish(Section(check=DATA_SECTION, title="Data"))
+        for check in self.checks:
+            if check.unmet:
+                self._close(check, "not_applicable", f"This check was not run. {check.unmet}")
+        analyses = plan.choose_analyses(self.checks, self._outline, self._registry)
+        if self._unanswered:
+            self._asking.start(analyses, self._unanswered)
+        else:
+            self._plan_fits()
         self._runner.run()
 
     def _job_fields(self, check: PlannedCheck) -> dict[str, Any]:
-        ids = (check.plugin.id, *check.plugin.uses)
-        made = {id: self._analyses[id] for id in ids if id in self._analyses}
         return {
             "study": self._study,
             "uses_torch": check.uses_torch or self._transforms_use_torch(self._study.transforms),
@@ -130,68 +120,108 @@ class Schedule:
             "check": check.plugin.id,
             "gate": self._gate,
             "alpha": check.alpha,
-            "analyses": {id: each for id, each in made.items() if not isinstance(each, Failure)},
+            "analyses": self._asking.analyses_for(check),
         }
 
-    def _ask_for_fits(self) -> None:
-        answers: dict[PlannedCheck, Any] = {}
-        for check in self.checks:
-            if check.unmet:
-                self._close(check, "not_applicable", f"This check was not run. {check.unmet}")
-                continue
-            failed = [id for id in check.plugin.uses if isinstance(self._analyses.get(id), Failure)]
-            if failed:
-                cause = self._analyses[failed[0]].cause
-                answers[check] = Failure(f'It needs the analysis of "{failed[0]}". {cause}')
-                continue
-            fields = self._job_fields(check)
-            job = RequestJob(label="Planning", methods=self._supplied + self.methods, **fields)
-            self._runner.add(job, partial(answers.__setitem__, check))
-        self._runner.run()
-        for check in filter(answers.__contains__, self.checks):
-            if isinstance(answers[check], Failure):
-                self._check_done(check, answers[check])
-                continue
-            trains = bool(self._splits.splits and (self.methods or not self._outline.supplied))
-            possible = tuple(
+    def _answered(self, check: PlannedCheck, answer: Answer) -> None:
+        trains = bool(self._splits.splits and (self.methods or not self._outline.supplied))
+        if isinstance(answer, Failure):
+            self._check_done(check, answer)
+        elif not answer or (
+            answer := tuple(
                 request
-                for request in answers[check]
+                for request in answer
                 if request in self.predictions or (trains and request.method not in self._supplied)
             )
-            if possible or not answers[check]:
-                self._blocked[check] = possible
-            elif self._outline.supplied and not self._supplied:
-                self._close(check, "not_applicable", _SET_ASIDE)
-            elif self._splits.splits:
-                reason = "This check was not run. It needs a method to train (--method)."
-                self._close(check, "not_applicable", reason)
-            else:
-                self._close(check, "not_applicable", " ".join(self._splits.notes))
+        ):
+            self._requests[check] = self._blocked[check] = answer
+        elif self._outline.supplied and not self._supplied:
+            self._close(check, "not_applicable", _SET_ASIDE)
+        elif self._splits.splits:
+            reason = "This check was not run. It needs a method to train (--method)."
+            self._close(check, "not_applicable", reason)
+        else:
+            self._close(check, "not_applicable", " ".join(self._splits.notes))
+        self._unanswered.remove(check)
+        if self._unanswered:
+            self._release_checks()
+        else:
+            self._plan_fits()
+
+    def _plan_fits(self) -> None:
+        """Once every check has asked, since their requests may share a fit."""
+        wanted = [FitRequest(method) for method in self.methods if self._fit_all]
+        wanted += [request for check in self.checks for request in self._requests.get(check, ())]
+        for request in wanted:
+            self._fit_for[request] = _with_alterations_of(request, wanted)
+        self._fits = {self._fit_for[r]: {} for r in wanted if r not in self.predictions}
+        if mending_check(self._study, self._registry):
+            models = self._supplied or [id for id in self.methods if id != self._study.remedy]
+            self._to_mend = [id for id in models if self._fit_all or FitRequest(id) in wanted]
+        self._runner.fits = len(self._fits) * len(self._splits.splits)
+        if not self._running:
+            return
+        if self._study.device in ("cuda", "mps") and not self._uses_torch():
+            self._runner.add_essential(IdleDeviceJob(study=self._study, store=self._store))
+        steps = _USUAL_STEPS * sum(check.plugin.follows_findings for check in self._blocked)
+        self._runner.expect(len(self._blocked) + steps + self._runner.fits + len(self._to_mend))
+        self._release_checks()
+        baselines = {request: self._baselines(request) for request in self._fits}
+        for request, own in baselines.items():
+            if not any(request in each for each in baselines.values()):
+                for split in range(len(self._splits.splits)):
+                    self._queue_fit(request, split, own)
 
     def _uses_torch(self) -> bool:
-        return any(c.uses_torch for c in self._blocked) or any(
+        return any(c.uses_torch for c in self._requests) or any(
             map(self._fit_uses_torch, self._fits)
         )
 
     def _fit_uses_torch(self, request: FitRequest) -> bool:
         chain = plan.method_chain(request.method, self._study, self._registry, **request.settings)
         transforms = self._study.transforms + request.transforms
-        return any(method.uses_torch for method in chain) or self._transforms_use_torch(transforms)
+        context = JobContext(self._study, self._registry)
+        loads = any(method.loads_torch(self._outline, context) for method in chain)
+        return loads or self._transforms_use_torch(transforms)
 
     def _transforms_use_torch(self, ids: tuple[str, ...]) -> bool:
         return any(self._registry.get(Transform, id).uses_torch for id in ids)
 
-    def _queue_fits(self, request: FitRequest) -> None:
-        for split in range(len(self._splits.splits)):
-            job = FitJob(
-                study=self._study,
-                label=f"Fitting {request.method}",
-                uses_torch=self._fit_uses_torch(request),
-                store=self._store,
-                request=request,
-                split=split,
-            )
-            self._runner.add(job, partial(self._fit_done, request, split))
+    def _baselines(self, request: FitRequest) -> tuple[FitRequest, ...]:
+        """The other requests whose models are part of this one's."""
+        contained = self._registry.get(Method, request.method).contains
+        plain = replace(request, alterations=())
+        return tuple(
+            other
+            for other in self._fits
+            if other.method in contained
+            and not (other.settings or self._study.settings.get(other.method))
+            and replace(other, method=request.method, alterations=()) == plain
+        )
+
+    def _queue_fit(
+        self, request: FitRequest, split: int, baselines: tuple[FitRequest, ...]
+    ) -> None:
+        def done(value: Fit | tuple[Fit, ...] | Failure) -> None:
+            first, *others = value if isinstance(value, tuple) else (value,)
+            self._fit_done(request, split, first)
+            for baseline, fit in zip_longest(baselines, others):
+                if fit:
+                    self._fit_done(baseline, split, fit)
+                else:
+                    # A baseline need not fail with the method that contains it.
+                    self._queue_fit(baseline, split, ())
+
+        job = FitJob(
+            study=self._study,
+            label=f"Fitting {request.method}",
+            uses_torch=self._fit_uses_torch(request),
+            store=self._store,
+            request=request,
+            split=split,
+            baselines=baselines,
+        )
+        self._runner.add(job, done)
 
     def _fit_done(self, request: FitRequest, split: int, value: Fit | Failure) -> None:
         fits = self._fits[request]
@@ -236,9 +266,13 @@ class Schedule:
         self._release_checks()
 
     def _release_checks(self) -> None:
+        if not self._running:
+            return
         self._queue_mending()
         for check, requests in list(self._blocked.items()):
             if check not in self._blocked or self._awaits_findings(check):
+                continue
+            if requests and self._unanswered:
                 continue
             # A check that acts on the findings does so for the models as they are.
             plain = [r.method for r in requests if r.is_plain and not check.plugin.mends]
@@ -307,8 +341,7 @@ class Schedule:
         else:
             self._finished.add(check.plugin.id)
             self._publish(value)
-        if self._running:
-            self._release_checks()
+        self._release_checks()
 
     def _close(self, check: PlannedCheck, outcome: Outcome, message: str) -> None:
         id = check.plugin.id

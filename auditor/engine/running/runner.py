@@ -78,6 +78,8 @@ class Runner:
         self._waiting: deque[tuple[Job, Callable[[Any], None]]] = deque()
         self._running: dict[Future[JobResult], tuple[Job, Key | None, Callable[[Any], None]]] = {}
         self._numbers = itertools.count()
+        self._urgent = 0
+        """How many of the waiting jobs are, at their head."""
         self._done = 0
         self._total = 0
 
@@ -97,19 +99,34 @@ class Runner:
             if self.cache:
                 self.cache.trim()
 
-    def add(self, job: Job, then: Callable[[Any], None]) -> None:
+    def add(self, job: Job, then: Callable[[Any], None], urgent: bool = False) -> None:
         """Queue a job. `then` gets its value or its `Failure`, and may add more jobs."""
-        self._waiting.append((job, then))
+        self._waiting.insert(self._urgent if urgent else len(self._waiting), (job, then))
+        self._urgent += urgent
 
-    def run(self, total: int = 0, done: int = 0) -> None:
-        """Work until nothing is queued. Progress goes from `done` to `total` jobs, if known."""
-        self._done, self._total = done, total
+    def add_essential(self, job: Job, then: Callable[[Any], None] = lambda _: None) -> None:
+        """Queue a job that nothing can go on without, such as reading the data."""
+
+        def finish(value: Any) -> None:
+            if isinstance(value, Failure):
+                raise InputError(f"{job.label} failed. {value.cause}")
+            then(value)
+
+        self.add(job, finish, urgent=True)
+
+    def expect(self, more: int) -> None:
+        """Progress starts anew, over the jobs at hand and about so many more."""
+        self._done, self._total = 0, len(self._running) + len(self._waiting) + more
+
+    def run(self) -> None:
+        """Work until nothing is queued."""
         while self._waiting or self._running:
             if self._cancel.is_set():
                 raise Cancelled
-            queued = total or len(self._waiting) + len(self._running)
+            queued = self._total or len(self._waiting) + len(self._running)
             at_once = max(1, min(self.workers.slots, queued))
             while self._waiting and len(self._running) < at_once:
+                self._urgent = max(0, self._urgent - 1)
                 self._start(*self._waiting.popleft(), max(1, self.workers.cores // at_once))
             self._report()
             finished, _ = wait(self._running, _POLL_SECONDS, FIRST_COMPLETED)
@@ -122,12 +139,10 @@ class Runner:
                 self._finish(job, result, then)
 
     def run_one(self, job: Job) -> Any:
-        """The value of a job that nothing can go on without, such as reading the data."""
+        """The value of an essential job."""
         values: list[Any] = []
-        self.add(job, values.append)
+        self.add_essential(job, values.append)
         self.run()
-        if isinstance(values[0], Failure):
-            raise InputError(f"{job.label} failed. {values[0].cause}")
         return values[0]
 
     def _start(self, job: Job, then: Callable[[Any], None], threads: int) -> None:
