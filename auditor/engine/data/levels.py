@@ -54,7 +54,9 @@ def identify(spellings: Spellings, notes: list[str]) -> pd.Categorical:
             "them counts as a subject of its own (table.keep changes this)."
         )
     used, codes = np.unique(np.append(codes, -1), return_inverse=True)
-    return as_categorical([names[code] for code in used[1:]], codes[:-1] - 1)
+    # The order of ids means nothing, and they are many.
+    place, levels = pd.factorize(pd.Index(names, dtype=str)[used[1:]])
+    return pd.Categorical.from_codes(np.append(-1, place)[codes[:-1]], levels)
 
 
 def as_categorical(names: Sequence[str], codes: Ints) -> pd.Categorical:

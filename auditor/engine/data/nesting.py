@@ -92,12 +92,12 @@ def _names_places(column: GroupingColumn, environment: Ints) -> bool:
     """In doubt it is a measurement, since to leave one out would hide a real difference."""
     if column.is_date or column.is_time or column.is_calendar or not column.holds_codes:
         return False
-    if column.named_like_trait or not is_nested(column, environment):
+    if column.named_like_trait:
         return False
     if column.named_like_place or named_like_people(column.name):
-        return column.named_like_place
-    groups = column.codes.max() + 1
-    if groups < max(_FEWEST_UNNAMED, 2 * count_distinct(environment)):
+        return column.named_like_place and is_nested(column, environment)
+    groups, fewest = column.codes.max() + 1, max(_FEWEST_UNNAMED, 2 * count_distinct(environment))
+    if groups < fewest or not is_nested(column, environment):
         return False
     if is_category(column.values):
         return not column.values.cat.ordered or is_interleaved(column, environment)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import spec_from_file_location
+from itertools import groupby
 from pathlib import Path
 
 from platformdirs import user_config_path
@@ -55,11 +56,11 @@ class Origin:
 
 def find_origins() -> list[Origin]:
     """Ours come first, so that it is a newcomer with a taken id that gets refused."""
-    origins = [
-        Origin(point.name, point.dist.name, point.dist.version, point)
-        for point in entry_points(group="auditor")
-        if point.dist and not _merely_lies_here(Path(str(point.dist.locate_file(""))))
-    ]
+    origins: list[Origin] = []
+    for package, points in groupby(entry_points(group="auditor"), lambda point: point.dist):
+        if package and not _merely_lies_here(Path(str(package.locate_file("")))):
+            facts = package.metadata
+            origins += [Origin(each.name, facts["Name"], facts["Version"], each) for each in points]
     origins.sort(key=lambda origin: not origin.built_in)
     for path in plugin_files():
         version = ""

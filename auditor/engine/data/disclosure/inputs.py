@@ -126,8 +126,12 @@ def numeric_inputs(rows: Rows) -> dict[str, Floats]:
 
 def rare_levels(values: pd.Series, data: Dataset) -> Mask:
     """For each of a category's levels, whether too few subjects have it."""
-    codes = values.cat.codes.to_numpy().astype(int) + 1
-    return count_units(data.subjects, codes, len(values.cat.categories) + 1)[1:] < FEWEST_SUBJECTS
+    codes, size = values.array.codes.astype(int) + 1, len(values.cat.categories) + 1
+    # No few subjects could have so many rows, so only the other levels' subjects need counting.
+    rare = np.bincount(codes, minlength=size) < FEWEST_SUBJECTS * np.bincount(data.subjects).max()
+    if len(rows := np.flatnonzero(rare[codes])):
+        rare &= count_units(data.subjects[rows], codes[rows], size) < FEWEST_SUBJECTS
+    return rare[1:]
 
 
 def extreme_rows(values: Floats, subjects: Ints) -> Ints:

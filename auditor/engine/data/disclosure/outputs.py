@@ -68,7 +68,7 @@ class Gate:
         columns = input_columns(data)
         personal = {each.column for each in data.identifiers if each.is_personal}
         named = [_phrases(_spellings(values)) for values in names]
-        secret = list(named)
+        secret: list[str] = []
         public = [*columns, *data.environments, *data.classes, data.roles.target or ""]
         measured = [values for name, values in numeric_inputs(data).items() if name not in personal]
         if not data.classes:
@@ -76,12 +76,13 @@ class Gate:
         for name, values in columns.items():
             if name not in personal and values.dtype == "category":
                 rare = rare_levels(values, data)
-                secret.append(_phrases(pd.Series(values.cat.categories[rare])))
+                secret += list(values.cat.categories[rare])
                 public += list(values.cat.categories[~rare])
         shown = _hashes(_phrases(pd.Series(public, dtype=str)))
+        hidden = [*named, _phrases(pd.Series(secret, dtype=str))]
         extremes = {value for values in measured for value in _lone_extremes(values, data)}
         return cls(
-            np.setdiff1d(_hashes(chain(*map(_distinctive, secret))), shown),
+            np.setdiff1d(_hashes(chain(*map(_distinctive, hidden))), shown),
             np.setdiff1d(_hashes(chain(*map(_single_words, named))), shown),
             np.array(sorted(extremes)),
             voxel_limits(data),
