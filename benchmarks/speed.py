@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 RACES = (
+    "release",
     "shift",
     "knn",
     "refit",

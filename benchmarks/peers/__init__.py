@@ -17,14 +17,19 @@ _QUIET = {
 
 
 def command(peer, script):
-    """Runs `script`, in this folder, with what `peer`.txt lists. The first call installs that."""
+    """Runs `script`, in this folder, in the peer's environment."""
+    return python(peer), _HERE / script
+
+
+def python(peer):
+    """Of an environment with what `peer`.txt lists. The first call installs that."""
     os.environ.update(_QUIET)
     home = Path(os.environ.get("AUDITOR_PEERS", _HERE / ".venv"), peer)
-    python = home / ("Scripts" if os.name == "nt" else "bin") / "python"
+    program = home / ("Scripts" if os.name == "nt" else "bin") / "python"
     wanted, installed = _HERE / f"{peer}.txt", home / "installed.txt"
     if not installed.exists() or installed.read_text() != wanted.read_text():
         print(f"Installing {peer} in {home}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", home], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-qqr", wanted], check=True)
+        subprocess.run([program, "-m", "pip", "install", "-qqr", wanted], check=True)
         installed.write_text(wanted.read_text())
-    return python, _HERE / script
+    return program
