@@ -46,8 +46,10 @@ class LevelCoding(Record):
 
     def codes(self, values: pd.Series) -> NDArray[np.intp]:
         """Positions in `levels`; -1 for a missing, rare or unseen level."""
-        positions = pd.Index(self.levels).get_indexer(values.cat.categories)
-        return np.append(positions, -1)[values.cat.codes.to_numpy()]
+        # Building an index of the levels takes pandas longer than coding a column does.
+        known, column = {level: at for at, level in enumerate(self.levels)}, pd.Categorical(values)
+        positions = [known.get(level, -1) for level in column.categories.tolist()]
+        return np.array([*positions, -1])[column.codes]
 
     def write(self, values: pd.Series, out: NDArray[np.float32]) -> None:
         codes = self.codes(values)

@@ -1,6 +1,6 @@
 """Transforms and a method as one model, which can be fitted, saved and restored."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
@@ -14,6 +14,7 @@ from auditor.api.formats import format_names
 from auditor.api.plugins import Context, FittedTransform, Method, Model, Transform
 
 AnyRows = TypeVar("AnyRows", bound=Rows)
+ROWS_AT_ONCE = 2**14
 
 
 def fit_transforms(
@@ -58,6 +59,41 @@ def adapted(
     return known, rows, untreated
 
 
+def adapted_in_batches(
+    rows: Rows, transforms: Sequence[Transform], steps: Sequence[FittedTransform]
+) -> tuple[Iterator[Rows], dict[str, Mask]]:
+    """As `adapted`, but the output is made a batch at a time, so that it need not fit in memory.
+
+    A step still learns of each environment from all of its rows.
+    """
+    sees_all = [
+        at
+        for at, (transform, step) in enumerate(zip(transforms, steps, strict=True))
+        if transform.by_environment or type(step).untreated is not FittedTransform.untreated
+    ]
+    untreated: dict[str, Mask] = {}
+    if sees_all:
+        *earlier, last = steps[: sees_all[-1] + 1]
+        steps = steps[sees_all[-1] + 1 :]
+        _, rows, untreated = adapted(rows, earlier)
+        known = last.adapted_to(rows)
+        untreated |= known.untreated(rows)
+        if type(last).adapted_to is FittedTransform.adapted_to:
+            rows = transformed(rows, [known])  # It may learn as it is applied.
+        else:
+            steps = [known, *steps]
+    return (transformed(batch, steps) for batch in batches_of(rows)), untreated
+
+
+def batches_of(rows: Rows) -> Iterator[Rows]:
+    """In their order. Few rows come as they are."""
+    if len(rows) <= ROWS_AT_ONCE:
+        yield rows
+        return
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        yield rows.take(np.arange(start, min(start + ROWS_AT_ONCE, len(rows))))
+
+
 def columns_needed(train: Rows, steps: Sequence[FittedTransform]) -> tuple[str, ...]:
     """The covariates of `train` that new rows must have, for these steps and then a method."""
     needed = frozenset(transformed(train.take(np.arange(1)), steps).x.columns)
@@ -87,7 +123,7 @@ class Pipeline(Model):
     def fit(cls, method: Method, ids: Sequence[str], train: Dataset, context: Context) -> Self:
         """`ids` are those of the transforms, in their order."""
         steps, train = fit_transforms(ids, train, context)
-        model = fit_method(method, train, context)
+        model = fit_method(method.without_diagnostics(), train, context)
         return cls([context.transform(id) for id in ids], steps, method, model)
 
     def predict(self, rows: Rows) -> Arrays:

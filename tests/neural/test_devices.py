@@ -16,7 +16,7 @@ from auditor.engine.study import Study
 from auditor.neural import devices
 from auditor.testing import SCENARIOS, make_context, make_dataset
 from auditor_plugins.estimators.knn import Knn
-from auditor_plugins.methods.refit.layer import LayerRows
+from auditor_plugins.methods.refit.ensemble import layer_rows
 from benchmarks.methods.simulation import Discs
 from methods.refit.discs import as_table, fit
 
@@ -160,8 +160,9 @@ def run_out(monkeypatch, error):
 def test_the_solver_moves_to_the_cpu_when_the_card_is_full(card, monkeypatch, error):
     values = np.random.default_rng(0).normal(size=(80, 6))
     basis, y = values[:, 4:5] + values[:, :1], values[:, 5] + values[:, 1]
-    plain = LayerRows(values[:, :4], np.arange(80), make_context(), devices.CPU)
-    full = replace(plain, context=make_context(), device=torch.device("cuda"))
+    plain = layer_rows(values[:, :4], np.arange(80), None, make_context())
+    notes = []
+    full = replace(plain, device=torch.device("cuda"), note=notes.append)
     run_out(monkeypatch, error)
     for weights in (
         lambda rows: rows.fit(basis, y, "identity").readout.weights,
@@ -169,7 +170,7 @@ def test_the_solver_moves_to_the_cpu_when_the_card_is_full(card, monkeypatch, er
         lambda rows: rows.absorb(basis, np.ones(80)).weights,
     ):
         np.testing.assert_array_equal(weights(full), weights(plain))
-    assert "ran out of memory" in full.context.notes[0] and not plain.context.notes
+    assert "ran out of memory" in notes[0]
 
 
 def test_knn_moves_to_the_cpu_for_lack_of_memory_and_for_nothing_else(card, monkeypatch):

@@ -128,7 +128,7 @@ class FinalFit(StoredJob):
             steps, changed = fit_transforms(self.study.transforms, rows, context)
             states = (
                 *(step.state() for step in steps),
-                fit_method(method, changed, context).state(),
+                fit_method(method.without_diagnostics(), changed, context).state(),
             )
             notes = tuple(note for state in states for note in state.notes)
             columns = columns_needed(rows, steps), tuple(rows.z.columns)

@@ -1,5 +1,6 @@
 """Fits one method on one split, and checks what it predicts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -60,8 +61,32 @@ def fit_split(
     data: Dataset, request: FitRequest, split: Split, context: JobContext, *, first: bool = False
 ) -> Fit:
     """The `first` of a request's fits also predicts the environments that have no outcomes."""
+    return fit_together(data, (request,), split, context, first=first)[0]
+
+
+def fit_together(
+    data: Dataset, requests: Sequence[FitRequest], split: Split, context: JobContext, *, first: bool
+) -> tuple[Fit, ...]:
+    """As `fit_split`, for a request and then any for the methods that its own `contains`."""
     test = replace(data, unlabelled=None).take(split.test)
-    trained = _train(data, request, split.train, test.without_target(), context)
+    models = [whole := _train(data, requests[0], split.train, test.without_target(), context)]
+    for id in (request.method for request in requests[1:]):
+        models.append(replace(whole, method=context.method(id), model=whole.model.baseline(id)))
+    return tuple(
+        _predicted(data, request, split, trained, test, context, first)
+        for request, trained in zip(requests, models, strict=True)
+    )
+
+
+def _predicted(
+    data: Dataset,
+    request: FitRequest,
+    split: Split,
+    trained: _Trained,
+    test: Dataset,
+    context: JobContext,
+    first: bool,
+) -> Fit:
     steps, method, model, train = trained.steps, trained.method, trained.model, trained.train
     test = replace(test, x=test.x[trained.columns])
 

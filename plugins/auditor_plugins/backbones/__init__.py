@@ -18,6 +18,8 @@ from auditor.api import (
     Settings,
     hookimpl,
 )
+from auditor.neural.schedule import Schedule
+from auditor_plugins.backbones.perceptron import PerceptronFeatures
 from auditor_plugins.backbones.pretrained import Finetuned, Pretrained
 from auditor_plugins.backbones.voxels import Voxels
 
@@ -64,32 +66,18 @@ class NetworkSettings(Settings):
         "with no gain on held-back rows.",
     )
 
-
-class NetworkBackbone(Backbone):
-    uses_torch = True
-    settings: NetworkSettings
-
-    def trained(
-        self, train: Dataset, hidden: tuple[int, ...], most_voxels: int | None, context: Context
-    ) -> FeatureMap:
-        from auditor.neural.training import Schedule
-        from auditor_plugins.shared.learned_features import LearnedFeatures
-
-        own = self.settings
-        schedule = Schedule(own.steps, own.batch, own.learning_rate, own.weight_decay, own.patience)
-        return LearnedFeatures.fit(train, hidden, most_voxels, schedule, context)
-
-    def restore(self, state: ModelState, context: Context) -> FeatureMap:
-        from auditor_plugins.shared.learned_features import LearnedFeatures
-
-        return LearnedFeatures.restore(state, context)
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(
+            self.steps, self.batch, self.learning_rate, self.weight_decay, self.patience
+        )
 
 
 class PerceptronSettings(NetworkSettings):
     width: int = Field(default=64, ge=1, description="Width of the first hidden layer.")
 
 
-class Perceptron(NetworkBackbone):
+class Perceptron(Backbone):
     """A network with two hidden layers, for tables. Its features include the covariates."""
 
     id = "mlp"
@@ -100,7 +88,11 @@ class Perceptron(NetworkBackbone):
     def fit(self, train: Dataset, context: Context) -> FeatureMap:
         if train.arrays is not None:
             context.note('The backbone "mlp" reads the covariates, and not the scans.')
-        return self.trained(train, (self.settings.width, self.settings.features), None, context)
+        own = self.settings
+        return PerceptronFeatures.fit(train, (own.width, own.features), own.schedule, context)
+
+    def restore(self, state: ModelState, context: Context) -> FeatureMap:
+        return PerceptronFeatures.restore(state)
 
 
 class ConvolutionSettings(NetworkSettings):
@@ -113,17 +105,26 @@ class ConvolutionSettings(NetworkSettings):
     )
 
 
-class Convolutional(NetworkBackbone):
+class Convolutional(Backbone):
     """A small convolutional network, for volumes or single slices. It needs thousands of scans to
     do better than voxel components."""
 
     id = "cnn"
     title = "Convolutional network"
     needs = Needs(WITH_SURVIVAL, images=True, weights=True)
+    uses_torch = True
     settings: ConvolutionSettings
 
     def fit(self, train: Dataset, context: Context) -> FeatureMap:
-        return self.trained(train, (self.settings.features,), self.settings.most_voxels, context)
+        from auditor_plugins.shared.learned_features import LearnedFeatures
+
+        own = self.settings
+        return LearnedFeatures.fit(train, (own.features,), own.most_voxels, own.schedule, context)
+
+    def restore(self, state: ModelState, context: Context) -> FeatureMap:
+        from auditor_plugins.shared.learned_features import LearnedFeatures
+
+        return LearnedFeatures.restore(state, context)
 
 
 @hookimpl

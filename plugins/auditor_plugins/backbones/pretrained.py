@@ -132,7 +132,7 @@ class Finetuned(Pretrained):
     settings: FinetunedSettings
 
     def fit(self, train: Dataset, context: Context) -> "ResNetFeatures":
-        from auditor.neural.training import Schedule
+        from auditor.neural.schedule import Schedule
 
         own = self.settings
         schedule = Schedule(own.steps, own.batch, own.learning_rate, own.weight_decay, own.patience)

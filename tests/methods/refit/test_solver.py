@@ -9,9 +9,8 @@ import torch
 from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
-from auditor_plugins.methods import refit
-from auditor_plugins.methods.refit import newton
-from auditor_plugins.methods.refit.solver import Problem
+from auditor_plugins.shared.last_layer.arrays import to_device, to_host
+from auditor_plugins.shared.last_layer.solver import TOLERANCE, Problem
 
 MEANS = {"identity": lambda eta: eta, "logit": expit, "log": np.exp}
 WEIGHTS = {"identity": np.ones_like, "logit": lambda mu: mu * (1 - mu), "log": lambda mu: mu}
@@ -48,10 +47,9 @@ def draw(link, rows, columns, intercept=0.0, seed=0):
     return features, terms, (noisy(mean) if noisy else random.binomial(1, mean)).astype(float)
 
 
-def solve(features, terms, y, link, device="cpu", **options):
-    tensors = [torch.tensor(array, device=device) for array in (features, terms, y)]
-    path = Problem(*tensors, link).solve(torch.tensor(PENALTIES, device=device), **options)
-    return path, path.linear_predictor(*tensors[:2]).cpu().numpy()
+def solve(features, terms, y, link, **options):
+    path = Problem(features, terms, y, link).solve(PENALTIES, **options)
+    return path, path.linear_predictor(features, terms)
 
 
 @pytest.mark.parametrize("link", MEANS)
@@ -65,7 +63,7 @@ def test_agrees_with_irls_despite_constant_and_repeated_columns(link, rows, colu
     path, eta = solve(features, terms, y, link)
     fresh = draw(link, rows, columns, intercept)
     fresh = [matrix + matrix[::-1] - matrix.mean(axis=0) for matrix in fresh[:2]]
-    beyond = path.linear_predictor(*map(torch.tensor, fresh)).numpy()
+    beyond = path.linear_predictor(*fresh)
     for column, penalty in enumerate(PENALTIES):
         reference = irls(features, terms, y, link, penalty)
         for found, (phi, b) in ((eta, (features, terms)), (beyond, fresh)):
@@ -98,17 +96,16 @@ def test_a_rank_is_a_ridge_on_the_leading_components():
 
 
 @pytest.mark.parametrize("link", ["logit", "log"])
-def test_a_long_path_on_many_axes_agrees_with_irls(link, monkeypatch):
-    monkeypatch.setattr(newton, "_MOST_AXES_TO_SCORE", 0)
+@pytest.mark.parametrize(("tolerance", "error"), [(1e-14, 1e-6), (TOLERANCE, 0.01)])
+def test_a_long_path_agrees_with_irls(link, tolerance, error):
     features, terms, y = draw(link, 300, 40)
-    tensors = [torch.tensor(array) for array in (features, terms, y)]
-    problem = Problem(*tensors, link)
+    problem = Problem(features, terms, y, link)
     penalties = problem.penalties(50)
-    eta = problem.solve(penalties).linear_predictor(*tensors[:2]).numpy()
+    eta = problem.solve(penalties, tolerance=tolerance).linear_predictor(features, terms)
     for column in (5, 24, 48):
         reference = irls(features, terms, y, link, float(penalties[column]))
         expected = np.column_stack([np.ones(len(y)), terms, features]) @ reference
-        assert np.abs(eta[:, column] - expected).max() < 1e-6
+        assert np.abs(eta[:, column] - expected).max() < error
 
 
 def draw_classes(rows, columns, shares):
@@ -148,9 +145,7 @@ def softmax_by_newton(features, terms, y, penalty):
     ],
     ids=["tall", "wide", "rare"],
 )
-@pytest.mark.parametrize("most_axes", [0, 256])
-def test_the_softmax_agrees_with_newton(rows, columns, shares, most_axes, monkeypatch):
-    monkeypatch.setattr(newton, "_MOST_AXES_TO_SCORE", most_axes)
+def test_the_softmax_agrees_with_newton(rows, columns, shares):
     features, terms, y = draw_classes(rows, columns, shares)
     _, eta = solve(features, terms, y, "softmax")
     for column, penalty in enumerate(PENALTIES):
@@ -165,7 +160,7 @@ def test_the_softmax_agrees_with_scikit_learn():
     for column, penalty in enumerate(PENALTIES):
         theirs = LogisticRegression(C=1 / penalty, solver="newton-cholesky", tol=1e-12)
         theirs.fit(features, y.argmax(axis=1))
-        assert np.abs(path.beta[..., column].numpy() - theirs.coef_.T).max() < 1e-6
+        assert np.abs(path.beta[..., column] - theirs.coef_.T).max() < 1e-6
 
 
 def test_an_absent_class_gets_no_probability_and_changes_little():
@@ -188,32 +183,22 @@ def test_cumulative_logits_agree_with_irls_on_a_row_for_each_cut():
     assert (np.diff(eta, axis=1) < 0).all()
 
 
-@pytest.mark.parametrize("link", ["softmax", "cumulative"])
-def test_several_outputs_make_no_tensor_off_the_working_device(link):
+@pytest.mark.parametrize("link", [*MEANS, "softmax", "cumulative"])
+def test_tensors_give_the_path_of_arrays_and_stay_on_their_device(link):
     features, terms, y = draw_classes(100, 8, [0.5, 0.3, 0.2])
-    y = y if link == "softmax" else 1 - y.cumsum(axis=1)[:, :2]
-    tensors = [torch.tensor(array) for array in (features, terms, y)]
+    y = {"softmax": y, "cumulative": 1 - y.cumsum(axis=1)[:, :2]}.get(link, y[:, 0])
+
+    def margins(device):
+        arrays = [to_device(each, device) for each in (features, terms, y)]
+        problem = Problem(*arrays, link)
+        return to_host(problem.solve(problem.penalties(40)).linear_predictor(*arrays[:2]))
+
     with torch.device("meta"):
-        problem = Problem(*tensors, link)
-        path = problem.solve(problem.penalties(40))
-    assert path.beta.is_cpu and path.beta.isfinite().all()
+        assert margins(torch.device("cpu")) == pytest.approx(margins(None), abs=1e-6)
 
 
-def test_imports_nothing_but_torch_and_numpy():
-    # An empty package stands in for the plugin, whose hooks import the API.
-    code = f"""
-import sys, types
-package = sys.modules["auditor_plugins.methods.refit"] = types.ModuleType("refit")
-package.__path__ = {refit.__path__!r}
-import auditor_plugins.methods.refit.solver
-print(*sys.modules)"""
+def test_imports_nothing_but_numpy():
+    code = "import sys, auditor_plugins.shared.last_layer.layer; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "torch" in loaded.split()
-    assert not {"auditor", "pandas", "scipy", "sklearn"} & set(loaded.split())
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("link", MEANS)
-def test_a_gpu_gives_the_same_path(link):
-    problem = draw(link, 300, 40)
-    assert solve(*problem, link, "cuda")[1] == pytest.approx(solve(*problem, link)[1], abs=1e-6)
+    assert "numpy" in loaded.split()
+    assert not {"auditor", "pandas", "scipy", "sklearn", "torch"} & set(loaded.split())

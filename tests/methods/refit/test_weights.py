@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from scipy.special import expit
 
 from auditor.testing import make_context, make_dataset, unequal_sample
-from auditor_plugins.methods.refit.layer import LayerRows
-from auditor_plugins.methods.refit.solver import Problem
+from auditor_plugins.methods.refit.ensemble import layer_rows
+from auditor_plugins.shared.last_layer.solver import Problem
 
 SETTINGS = {"refit": {"backbone": "identity", "shape": "linear"}}
 
@@ -33,22 +32,20 @@ def draw(link, rows, columns):
 @pytest.mark.parametrize("link", ["identity", "logit", "log", "softmax", "cumulative"])
 @pytest.mark.parametrize("shape", [(200, 8), (40, 60)])
 def test_the_solver_treats_whole_weights_as_repeated_rows(link, shape):
-    *arrays, counts = map(torch.tensor, draw(link, *shape))
-    penalties = torch.tensor([30.0, 1.0], dtype=torch.float64)
+    *arrays, counts = draw(link, *shape)
+    penalties = np.array([30.0, 1.0])
     weighted = Problem(*arrays, link, counts).solve(penalties)
-    repeated = Problem(*(each.repeat_interleave(counts, dim=0) for each in arrays), link)
-    wanted = repeated.solve(penalties * counts.double().mean())
+    repeated = Problem(*(each.repeat(counts, axis=0) for each in arrays), link)
+    wanted = repeated.solve(penalties * counts.mean())
     for name in ("intercept", "beta", "gamma"):
-        assert getattr(weighted, name).numpy() == pytest.approx(
-            getattr(wanted, name).numpy(), abs=1e-5
-        )
+        assert getattr(weighted, name) == pytest.approx(getattr(wanted, name), abs=1e-5)
 
 
 def test_the_penalty_and_the_diagnostics_are_those_of_repeated_rows():
     features, terms, y, counts = draw("identity", 400, 6)
 
     def fits(rows, weights):
-        layer = LayerRows(features[rows], rows, make_context(), torch.device("cpu"), weights)
+        layer = layer_rows(features[rows], rows, weights, make_context())
         own, slopes = terms[rows], expit(y[rows])
         fit = layer.fit(own, y[rows], "identity")
         return fit.readout, layer.reveal(own)[0], layer.absorb(own, slopes)

@@ -11,7 +11,8 @@ from auditor.api import Dataset, Floats
 from auditor.api.stats import log_shares
 from auditor.neural.alignment import AlignmentLoss, gaussian_kernel, whitened
 from auditor.neural.devices import CPU
-from auditor.neural.objective import Batch, row_weights
+from auditor.neural.objective import Batch
+from auditor.neural.schedule import row_weights
 
 _WIDTH = 64
 _RISING_STEPS = 50

@@ -1,12 +1,12 @@
 """The method `refit`, and its baselines `uncontrolled`, `posthoc` and `nam`.
 
 After Pfeuffer, Rane, Ritter and Greven, "Controlling for Omitted Variable Bias in Deep Neural
-Networks". The modules that fit them import torch, so they are imported only once a job runs.
+Networks". The module `nam` imports torch, so it is imported only once a job runs.
 """
 
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -28,6 +28,9 @@ from auditor.api import (
 )
 from auditor.api.confounder_terms import FEWEST_ROWS_OF_A_LEVEL, ConfounderTerms, LevelTerm
 from auditor.api.formats import capitalised
+from auditor.neural.backbone_choice import AUTOMATIC
+from auditor.neural.placement import may_use_gpu
+from auditor_plugins.methods.refit.model import PosthocModel, RefitModel, UncontrolledModel
 from auditor_plugins.methods.refit.settings import (
     AdditiveNetworkSettings,
     LayerSettings,
@@ -37,13 +40,25 @@ from auditor_plugins.methods.refit.settings import (
 from auditor_plugins.shared.ages import names_age
 from auditor_plugins.shared.references import CONTROL_VARIABLES
 
-if TYPE_CHECKING:
-    from auditor_plugins.methods.refit.model import RefitModel
-
 _FEWEST_TO_BALANCE = 30
+# Jobs are placed before their rows are counted, so a table is judged by its width.
+_MANY_ROWS = 30_000
 
 
-class Refit(Method):
+class LayerMethod(Method):
+    """A last layer on a backbone's features."""
+
+    uses_torch = True
+    settings: LayerSettings
+
+    def loads_torch(self, study: Outline, context: Context) -> bool:
+        if may_use_gpu(context, _MANY_ROWS * study.covariates, float64=True):
+            return True
+        backbone = self.settings.in_force(context).backbone
+        return study.images if backbone == AUTOMATIC else context.backbone(backbone).uses_torch
+
+
+class Refit(LayerMethod):
     """Learns features, then fits the last layer again with the confounders beside them, so that
     the inputs get no credit for a confounder's own effect."""
 
@@ -51,8 +66,7 @@ class Refit(Method):
     title = "Last-layer refit"
     family = "Confounder control"
     needs = Needs(WITH_SURVIVAL, weights=True)
-    uses_torch = True
-    brings = ("uncontrolled",)
+    brings = contains = ("uncontrolled",)
     controls_confounders = True
     can_save = True
     how = (
@@ -71,24 +85,27 @@ class Refit(Method):
     )
     references = (CONTROL_VARIABLES,)
     settings: RefitSettings
+    _diagnoses = True
 
     @classmethod
     def by_default(cls, study: Outline) -> bool:
         return study.confounders > 0 or study.images
 
-    def fit(self, train: Dataset, context: Context) -> "RefitModel":
-        from auditor_plugins.methods.refit.model import RefitModel
-
+    def fit(self, train: Dataset, context: Context) -> RefitModel:
         terms = self.settings.terms(train)
         _note_unknown(train, terms, context, "the refit", "last layer")
         crossfit = self.settings.crossfit(train, context)
-        model = RefitModel.fit(crossfit, train, terms, self._balances(train, context))
+        balance = self._balances(train, context)
+        model = RefitModel.fit(crossfit, train, terms, balance, self._diagnoses)
         return self._with_population(model, context)
+
+    def without_diagnostics(self) -> Method:
+        method = copy(self)
+        method._diagnoses = False
+        return method
 
     def restore(self, state: ModelState, context: Context) -> Model:
         """The saved population stands, unless the settings name another."""
-        from auditor_plugins.methods.refit.model import RefitModel
-
         model = RefitModel.restore(state, context)
         if self.settings.population == "balanced" and model.balanced is None:
             raise InputError("A balanced population must be chosen when the model is fitted.")
@@ -120,7 +137,7 @@ class Refit(Method):
         )
         return True
 
-    def _with_population(self, model: "RefitModel", context: Context) -> "RefitModel":
+    def _with_population(self, model: RefitModel, context: Context) -> RefitModel:
         if self.settings.population_file or self.settings.population in ("training", "predicted"):
             model = replace(model, balanced=None)
         if path := self.settings.population_file:
@@ -136,14 +153,13 @@ class Refit(Method):
         return model
 
 
-class Uncontrolled(Method):
+class Uncontrolled(LayerMethod):
     """The refit's features and last layer with no confounder: the ordinary model."""
 
     id = "uncontrolled"
     title = "Ordinary model"
     family = "Confounder control"
     needs = Needs(WITH_SURVIVAL, weights=True)
-    uses_torch = True
     can_save = True
     how = (
         "A backbone's features with a ridge-penalised last layer, as in the refit, but with no "
@@ -154,17 +170,13 @@ class Uncontrolled(Method):
     settings: LayerSettings
 
     def fit(self, train: Dataset, context: Context) -> Model:
-        from auditor_plugins.methods.refit.model import UncontrolledModel
-
         return UncontrolledModel.fit(self.settings.crossfit(train, context), train)
 
     def restore(self, state: ModelState, context: Context) -> Model:
-        from auditor_plugins.methods.refit.model import UncontrolledModel
-
         return UncontrolledModel.restore(state, context)
 
 
-class Posthoc(Method):
+class Posthoc(LayerMethod):
     """The uncontrolled model, less the part of its score that the confounders explain. A common
     remedy that leaves the bias in: use it only for comparison."""
 
@@ -172,7 +184,6 @@ class Posthoc(Method):
     title = "Post-hoc orthogonalisation"
     family = "Confounder control"
     needs = Needs(WITH_SURVIVAL, confounders=1, weights=True)
-    uses_torch = True
     how = (
         "The uncontrolled model's score, less its projection on the confounders. Nothing is fitted "
         "again."
@@ -185,8 +196,6 @@ class Posthoc(Method):
     settings: PosthocSettings
 
     def fit(self, train: Dataset, context: Context) -> Model:
-        from auditor_plugins.methods.refit.model import PosthocModel
-
         crossfit = self.settings.crossfit(train, context)
         return PosthocModel.fit(crossfit, train, self.settings.terms(train))
 
@@ -223,8 +232,6 @@ class AdditiveNetwork(Method):
         )
 
     def restore(self, state: ModelState, context: Context) -> Model:
-        from auditor_plugins.methods.refit.model import RefitModel
-
         return RefitModel.restore(state, context)
 
 

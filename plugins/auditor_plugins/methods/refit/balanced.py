@@ -16,18 +16,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from auditor.api import ConfounderTerms, Dataset, Floats
-from auditor_plugins.methods.refit.confounders import weights_of
+from auditor.api import Dataset, Floats
+from auditor_plugins.methods.refit.confounders import Basis, weights_of
 from auditor_plugins.methods.refit.ensemble import CrossFit, average
 from auditor_plugins.methods.refit.family import Family
-from auditor_plugins.methods.refit.layer import Layer, Readout
+from auditor_plugins.shared.last_layer.layer import Layer, Readout
 
 
 def balanced_readout(
-    crossfit: CrossFit, layers: Sequence[Layer], terms: ConfounderTerms, train: Dataset
+    crossfit: CrossFit, layers: Sequence[Layer], z: Basis, train: Dataset
 ) -> Readout:
     """`layers` are the refit's, one for each member."""
-    family, basis, complete = Family.of(train), terms.basis(train.z), terms.complete(train.z)
+    family, basis, complete = Family.of(train), z.values, z.complete
     targets, scores, readouts = family.targets(train), np.full((len(train), 2), np.nan), []
     for column, own in enumerate((basis, basis[:, :0])):
         members = []

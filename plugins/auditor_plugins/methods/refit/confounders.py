@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
-from auditor.api import FEWEST_SUBJECTS, Dataset, Floats, Mask
+from auditor.api import FEWEST_SUBJECTS, Dataset, Floats, Mask, Rows
 from auditor.api.confounder_terms import ConfounderTerms
 from auditor.api.stats import gapless, relative_weights, sum_by, weights_at
 
@@ -16,6 +15,19 @@ _POPULATION_BINS = 128
 def weights_of(train: Dataset, rows: Mask) -> Floats:
     """These rows' sampling weights, with a mean of 1."""
     return relative_weights(weights_at(train.weight, rows), int(rows.sum()))
+
+
+@dataclass(frozen=True)
+class Basis:
+    """b(z) (n, p) of some rows, NaN where a confounder is unknown, and the complete rows."""
+
+    terms: ConfounderTerms
+    values: Floats
+    complete: Mask
+
+    @classmethod
+    def of(cls, terms: ConfounderTerms, rows: Rows) -> Self:
+        return cls(terms, terms.basis(rows.z), terms.complete(rows.z))
 
 
 @dataclass(frozen=True)
@@ -29,14 +41,14 @@ class ConfounderEffect:
     centre: Floats
     coefficients: Floats
 
-    def __call__(self, z: pd.DataFrame) -> Floats:
-        return np.asarray(np.nan_to_num(self.terms.basis(z) - self.centre) @ self.coefficients)
+    def __call__(self, rows: Basis) -> Floats:
+        return np.asarray(np.nan_to_num(rows.values - self.centre) @ self.coefficients)
 
     @classmethod
-    def explaining(cls, values: Floats, terms: ConfounderTerms, train: Dataset) -> Self:
+    def explaining(cls, values: Floats, rows: Basis, train: Dataset) -> Self:
         """The projection of `values` on the confounders to orthogonalise, or else on all."""
-        complete = terms.complete(train.z)
-        basis, weights = terms.basis(train.z)[complete], weights_of(train, complete)
+        terms, complete = rows.terms, rows.complete
+        basis, weights = rows.values[complete], weights_of(train, complete)
         centre = weights @ basis / len(basis)
         names = train.roles.orthogonalise or train.z.columns
         chosen = np.array([t.column in names for t in terms.terms for _ in range(t.width)])

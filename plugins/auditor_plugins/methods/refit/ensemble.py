@@ -6,7 +6,7 @@ readout of them all.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 
@@ -21,12 +21,17 @@ from auditor.api import (
     Rows,
     assign_folds,
 )
-from auditor.api.stats import weights_at
+from auditor.api.stats import design_effect, effective_units, weights_at
 from auditor.neural.backbone_choice import choose_backbone
-from auditor.neural.devices import choose_device
-from auditor_plugins.methods.refit.layer import LayerRows, Readout
+from auditor.neural.placement import may_use_gpu
+from auditor_plugins.shared.last_layer.layer import ENOUGH_VALIDATION_ROWS, LayerRows, Readout
+
+if TYPE_CHECKING:
+    import torch
 
 Scheme = Literal["cross-fit", "split", "same-sample"]
+
+_VALIDATION_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -120,9 +125,8 @@ class CrossFit:
         parts = np.split(self.features, np.cumsum(self.ensemble.widths)[:-1], axis=1)
         for number, features in enumerate(parts):
             rows = np.flatnonzero((self.fold == number) & usable)
-            device = choose_device(self.context, len(rows) * features.shape[1], float64=True)
             weights = weights_at(self.row_weights, rows)
-            yield rows, LayerRows(features[rows], self.unit[rows], self.context, device, weights)
+            yield rows, layer_rows(features[rows], self.unit[rows], weights, self.context)
 
     def centred(self, readout: Readout) -> Readout:
         """With a mean of 0 over all training rows."""
@@ -131,6 +135,33 @@ class CrossFit:
         else:
             mean = self.row_weights @ self.features / self.row_weights.sum()
         return Readout(readout.weights, -mean @ readout.weights)
+
+
+def layer_rows(features: Floats, unit: Ints, weights: Floats | None, context: Context) -> LayerRows:
+    """With folds of whole subjects, and on a GPU if there is one and they are worth it."""
+
+    def folds(strata: Ints | None) -> list[Ints]:
+        fold = assign_folds(unit, _VALIDATION_FOLDS, context.seed, strata)
+        if not fold.any():
+            # With a single subject there is nothing to hold out.
+            return [fold[:0]]
+        # With many rows, fewer folds are enough. Rows of the commonest class say little.
+        counted = None if strata is None else 2.0 * (strata != np.bincount(strata).argmax())
+        sizes = np.bincount(fold, counted)
+        needed = sizes.cumsum() - sizes < ENOUGH_VALIDATION_ROWS * design_effect(weights)
+        return [np.flatnonzero(fold == number) for number in np.flatnonzero(needed)]
+
+    device = _gpu(context, features.size)
+    return LayerRows(features, effective_units(unit, weights), folds, weights, device, context.note)
+
+
+def _gpu(context: Context, numbers: int) -> "torch.device | None":
+    if not may_use_gpu(context, numbers, float64=True):
+        return None
+    from auditor.neural.devices import CPU, choose_device
+
+    device = choose_device(context, numbers, float64=True)
+    return None if device == CPU else device
 
 
 def average(readouts: Sequence[Readout]) -> Readout:

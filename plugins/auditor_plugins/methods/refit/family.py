@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from auditor.api import FEWEST_SUBJECTS, Dataset, Floats, count_units
 from auditor.api.stats import inverse_link, link_slope, log_softmax, relative_weights, sum_by
-from auditor_plugins.methods.refit.newton import Link
+from auditor_plugins.shared.last_layer.links import Link
 
 _MOST_CUTS = 12
 

@@ -10,10 +10,15 @@ from auditor.api import Arrays, Context, Dataset, Floats, Model, ModelState, Row
 from auditor.api.confounder_terms import ConfounderTerms
 from auditor.api.control import AdditiveEffects, ControlRecord, Gradients
 from auditor_plugins.methods.refit.balanced import balanced_readout
-from auditor_plugins.methods.refit.confounders import ConfounderEffect, Population, weights_of
+from auditor_plugins.methods.refit.confounders import (
+    Basis,
+    ConfounderEffect,
+    Population,
+    weights_of,
+)
 from auditor_plugins.methods.refit.ensemble import CrossFit, Ensemble, average
 from auditor_plugins.methods.refit.family import Family
-from auditor_plugins.methods.refit.layer import Layer, Readout
+from auditor_plugins.shared.last_layer.layer import Layer, Readout
 
 _INTERCEPT_STEPS = 30
 
@@ -43,6 +48,10 @@ class UncontrolledModel(Model):
             each.fit(np.empty((len(rows), 0)), targets[rows], family.link)
             for rows, each in crossfit.layers()
         )
+        return cls.of(crossfit, family, layers)
+
+    @classmethod
+    def of(cls, crossfit: CrossFit, family: Family, layers: tuple[Layer, ...]) -> Self:
         whole = average([layer.readout for layer in layers])
         effect = crossfit.centred(whole)
         return cls(crossfit.ensemble, family, whole.offset - effect.offset, effect, layers)
@@ -90,10 +99,11 @@ class PosthocModel(Model):
     def fit(cls, crossfit: CrossFit, train: Dataset, terms: ConfounderTerms) -> Self:
         model = UncontrolledModel.fit(crossfit, train)
         effect = _effect(model.input_effect, crossfit.features)
-        return cls(model, ConfounderEffect.explaining(effect, terms, train))
+        return cls(model, ConfounderEffect.explaining(effect, Basis.of(terms, train), train))
 
     def predict(self, rows: Rows) -> Arrays:
-        effect = self.uncontrolled.predict(rows)["input_effect"] - self.explained(rows.z)
+        explained = self.explained(Basis.of(self.explained.terms, rows))
+        effect = self.uncontrolled.predict(rows)["input_effect"] - explained
         return self.uncontrolled.outputs(effect) | {"residual_effect": effect}
 
 
@@ -101,10 +111,9 @@ class PosthocModel(Model):
 class Diagnostics:
     """What a `ControlRecord` and `Gradients` need beyond the refit itself. None of it is saved.
 
-    `uncontrolled` has the very same features. The records' own fields describe the rest.
+    The records' own fields describe it.
     """
 
-    uncontrolled: UncontrolledModel
     revealed: Readout
     absorbed: Readout
     input_freedom: float
@@ -126,26 +135,39 @@ class RefitModel(Model):
     population: Population
     follows_rows: bool = False
     """Whether the rows being predicted stand in for `population`."""
+    uncontrolled: UncontrolledModel | None = None
+    """With the very same features. It is not saved."""
     diagnostics: Diagnostics | None = None
     balanced: Readout | None = None
     """If there is one, it gives the marginalised prediction: see the module `balanced`."""
 
     @classmethod
     def fit(
-        cls, crossfit: CrossFit, train: Dataset, terms: ConfounderTerms, balance: bool = False
+        cls,
+        crossfit: CrossFit,
+        train: Dataset,
+        terms: ConfounderTerms,
+        balance: bool,
+        diagnose: bool,
     ) -> Self:
         """Only rows with every confounder known enter the layer: any other would teach f_X the
         effect of its unknown confounder."""
-        family, basis, complete = Family.of(train), terms.basis(train.z), terms.complete(train.z)
-        members, targets = list(crossfit.layers(complete)), family.targets(train)
+        family, z = Family.of(train), Basis.of(terms, train)
+        basis, members, targets = z.values, list(crossfit.layers(z.complete)), family.targets(train)
         layers = [each.fit(basis[rows], targets[rows], family.link) for rows, each in members]
         gamma = np.mean([layer.gamma for layer in layers], axis=0)
         whole = average([layer.readout for layer in layers])
-        model = cls.of(crossfit, family, whole, terms, gamma, train)
+        model = cls.of(crossfit, family, whole, z, gamma, train)
         if train.z.columns.empty:
+            return replace(
+                model, uncontrolled=UncontrolledModel.of(crossfit, family, tuple(layers))
+            )
+        if balance and basis.shape[1]:
+            model = replace(model, balanced=balanced_readout(crossfit, layers, z, train))
+        if not diagnose:
             return model
         effect = _effect(model.input_effect, crossfit.features)
-        fitted = model._means(effect, train.z)
+        fitted = model._means(effect, z)
         uncontrolled, slope = UncontrolledModel.fit(crossfit, train), family.slope(fitted)
         removed = None
         if train.arrays is not None:
@@ -154,17 +176,13 @@ class RefitModel(Model):
             removed = uncontrolled.difference(crossfit, fitted, model._marginalised(effect))
         revealed, freedom = zip(*(each.reveal(basis[rows]) for rows, each in members), strict=True)
         diagnostics = Diagnostics(
-            uncontrolled,
             average(revealed),
             average([each.absorb(basis[rows], slope[rows]) for rows, each in members]),
             float(np.mean([layer.freedom for layer in layers])),
             np.mean(freedom, axis=0),
             removed,
         )
-        balanced = None
-        if balance and basis.shape[1]:
-            balanced = balanced_readout(crossfit, layers, terms, train)
-        return replace(model, diagnostics=diagnostics, balanced=balanced)
+        return replace(model, uncontrolled=uncontrolled, diagnostics=diagnostics)
 
     @classmethod
     def of(
@@ -172,14 +190,14 @@ class RefitModel(Model):
         crossfit: CrossFit,
         family: Family,
         readout: Readout,
-        terms: ConfounderTerms,
+        z: Basis,
         gamma: Floats,
         train: Dataset,
     ) -> Self:
         """From the margin `readout`(features) + b(z) @ `gamma`, however it was fitted."""
-        complete, input_effect = terms.complete(train.z), crossfit.centred(readout)
+        complete, input_effect = z.complete, crossfit.centred(readout)
         effect = _effect(input_effect, crossfit.features)
-        mediated = ConfounderEffect.explaining(effect, terms, train)
+        mediated = ConfounderEffect.explaining(effect, z, train)
         own = replace(mediated, coefficients=gamma)
         model = cls(
             crossfit.ensemble,
@@ -188,12 +206,12 @@ class RefitModel(Model):
             input_effect,
             own,
             mediated,
-            Population.of(own(train.z)[complete], weights_of(train, complete)),
+            Population.of(own(z)[complete], weights_of(train, complete)),
         )
         # Averaging members and leaving rows out both move the mean prediction off the mean target.
         targets = family.targets(train)
         for _ in range(_INTERCEPT_STEPS):
-            step = family.intercept_step(targets, model._means(effect, train.z), train.weight)
+            step = family.intercept_step(targets, model._means(effect, z), train.weight)
             if np.abs(step).max() < 1e-8:
                 break
             model = replace(model, intercept=model.intercept + step)
@@ -213,10 +231,10 @@ class RefitModel(Model):
         return replace(self, population=Population.of(effects, weights))
 
     def predict(self, rows: Rows) -> Arrays:
-        features, z = self.ensemble.transform(rows), rows.z
-        model = self.over(z, rows.weight) if self.follows_rows else self
+        features, z = self.ensemble.transform(rows), Basis.of(self.confounder_effect.terms, rows)
+        model = self.over(rows.z, rows.weight) if self.follows_rows else self
         effect, own = _effect(self.input_effect, features), self.confounder_effect(z)
-        own[~self.confounder_effect.terms.complete(z)] = 0
+        own[~z.complete] = 0
         outputs = {
             "prediction": self.family.prediction(model._means(effect, z)),
             "input_effect": effect,
@@ -226,11 +244,11 @@ class RefitModel(Model):
         }
         if self.balanced:
             outputs["marginalised"] = self.family.bounded(self.balanced(features)[:, 0])
-        unknown = ~self.confounder_effect.terms.complete(z)
-        outputs["prediction"][unknown] = outputs["marginalised"][unknown]
+        outputs["prediction"][~z.complete] = outputs["marginalised"][~z.complete]
         if extra := self.diagnostics:
             # For `control_record`, which would otherwise have to read every scan again.
-            plain = extra.uncontrolled.outputs(_effect(extra.uncontrolled.input_effect, features))
+            ordinary = self.baseline("uncontrolled")
+            plain = ordinary.outputs(_effect(ordinary.input_effect, features))
             outputs |= {
                 "uncontrolled_prediction": plain["prediction"],
                 "uncontrolled_effect": plain["input_effect"],
@@ -239,11 +257,11 @@ class RefitModel(Model):
             }
         return outputs
 
-    def _means(self, effect: Floats, z: pd.DataFrame) -> Floats:
+    def _means(self, effect: Floats, z: Basis) -> Floats:
         """Given each row's own confounders, or marginalised where one of them is unknown."""
         means = self.family.means(self.intercept, effect + self.confounder_effect(z))
-        unknown = ~self.confounder_effect.terms.complete(z)
-        means[unknown] = self._marginalised(effect[unknown])
+        if not z.complete.all():
+            means[~z.complete] = self._marginalised(effect[~z.complete])
         return means
 
     def _marginalised(self, effect: Floats) -> Floats:
@@ -252,13 +270,18 @@ class RefitModel(Model):
         parts = (share * self.family.means(self.intercept, effect + own) for own, share in groups)
         return np.asarray(sum(parts))
 
+    def baseline(self, id: str) -> UncontrolledModel:
+        assert self.uncontrolled is not None
+        return self.uncontrolled
+
     def control_record(self, rows: Rows, outputs: Arrays) -> ControlRecord:
         assert self.diagnostics is not None
         slope = averaged = None
         if self.balanced:
             averaged = self.family.prediction(self._marginalised(outputs["input_effect"]))
         if self.family.scale:
-            slope = self.family.slope(self._means(outputs["input_effect"], rows.z))
+            z = Basis.of(self.confounder_effect.terms, rows)
+            slope = self.family.slope(self._means(outputs["input_effect"], z))
         effects = AdditiveEffects(
             terms=self.confounder_effect.terms,
             input_effect=outputs["input_effect"],

@@ -11,6 +11,7 @@ from auditor.neural.networks import Architecture, Network
 from auditor.neural.objective import Objective
 from auditor.neural.schedule import Schedule, target_scaling
 from auditor.neural.training import train_network
+from auditor_plugins.methods.refit.confounders import Basis
 from auditor_plugins.methods.refit.ensemble import CrossFit, Ensemble
 from auditor_plugins.methods.refit.family import Family
 from auditor_plugins.methods.refit.model import RefitModel
@@ -94,4 +95,5 @@ def fit_additive_network(
     fold = np.zeros(len(train), dtype=int)
     whole = CrossFit(ensemble, hidden, fold, train.unit, context, train.weight)
     gamma = gamma if family.link == "softmax" else gamma[:, 0]
-    return RefitModel.of(whole, family, Readout(spread * weights, offset), terms, gamma, train)
+    readout = Readout(spread * weights, offset)
+    return RefitModel.of(whole, family, readout, Basis.of(terms, train), gamma, train)

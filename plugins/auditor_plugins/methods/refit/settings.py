@@ -1,16 +1,14 @@
 """The settings of the refit and of its baselines."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from auditor.api import Context, Dataset, Settings
 from auditor.api.confounder_terms import ConfounderTerms
 from auditor.neural.backbone_choice import AUTOMATIC
-
-if TYPE_CHECKING:
-    from auditor_plugins.methods.refit.ensemble import CrossFit
+from auditor_plugins.methods.refit.ensemble import CrossFit, Scheme
 
 
 class LayerSettings(Settings):
@@ -20,7 +18,7 @@ class LayerSettings(Settings):
         "backbone's id. With auto, it is chosen from the data and the device.",
         json_schema_extra={"names": "backbone"},
     )
-    scheme: Literal["cross-fit", "split", "same-sample"] = Field(
+    scheme: Scheme = Field(
         default="cross-fit",
         description="Which rows the last layer is fitted on, if the backbone learns from the "
         "target: each fold in turn, one fold only, or the backbone's own rows, which leaves bias.",
@@ -31,13 +29,15 @@ class LayerSettings(Settings):
         description="Cross-fitting folds. A backbone that ignores the target needs none.",
     )
 
-    def crossfit(self, train: Dataset, context: Context) -> "CrossFit":
-        from auditor_plugins.methods.refit.ensemble import CrossFit
+    def in_force(self, context: Context) -> "LayerSettings":
+        """A baseline follows the refit unless told otherwise, so that the two are alike."""
+        names = set(LayerSettings.model_fields)
+        refit = context.method("refit").settings.model_dump(include=names)
+        return LayerSettings(**refit | self.model_dump(include=names, exclude_unset=True))
 
-        # A baseline follows the refit unless told otherwise, so that the two are alike.
-        refit = context.method("refit").settings.model_dump(include=set(LayerSettings.model_fields))
-        chosen = refit | self.model_dump(exclude_unset=True)
-        return CrossFit.of(train, chosen["backbone"], chosen["scheme"], chosen["folds"], context)
+    def crossfit(self, train: Dataset, context: Context) -> CrossFit:
+        own = self.in_force(context)
+        return CrossFit.of(train, own.backbone, own.scheme, own.folds, context)
 
 
 class TermSettings(Settings):

@@ -1,0 +1,99 @@
+"""Held-out losses of a last layer, by penalty and rank, from all folds at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from auditor_plugins.shared.last_layer.arrays import Array, HostArray, beside, to_host, weigh, zeros
+from auditor_plugins.shared.last_layer.axes import nonzero
+from auditor_plugins.shared.last_layer.links import means_and_losses
+from auditor_plugins.shared.last_layer.solver import TOLERANCE, Problem
+
+# Steps along the falling grid of penalties: where a search begins, and how far it then looks.
+_WINDOW = np.arange(-1, 3)
+_REACH = 3
+_NEARLY_BEST = 1 + 1e-4
+
+
+class CrossValidation:
+    """Each fit leaves out the rows at one of these `folds` of positions."""
+
+    def __init__(self, problem: Problem, folds: Sequence[HostArray]) -> None:
+        self._problem, y, whole = problem, problem.y, problem.components.axes
+        longest = max(map(len, folds))
+        # Folds are padded to one length by rows that have no weight.
+        rows, counted = np.zeros((len(folds), longest), int), np.zeros((len(folds), longest))
+        trained = np.ones((len(folds), y.shape[1]))
+        for number, fold in enumerate(folds):
+            rows[number, : len(fold)], counted[number, : len(fold)] = fold, 1
+            trained[number, fold] = 0
+        self._held, self._held_weights = beside(y, rows), beside(y, counted)
+        if whole.weights is not None:
+            self._held_weights *= whole.weights[0, self._held]
+        self.axes, self._held_scores = problem.components.without(
+            self._held, self._held_weights, weigh(beside(y, trained), whole.weights)
+        )
+
+    def fit(self, penalties: HostArray, term_penalty: float, ranks: HostArray | None) -> Array:
+        """(F, L, outputs, k) coefficients of the axes of all rows."""
+        theta = self._problem.fit(self.axes, penalties, term_penalty, ranks, TOLERANCE)
+        return self.axes.rotated(theta)
+
+    def squares(
+        self, y: Array, penalties: HostArray, term_penalty: float, ranks: Sequence[int]
+    ) -> HostArray:
+        """(ranks, penalties, outputs) held-out squared errors of ridge regressions of `y`.
+
+        They are the errors of all rows less those of the training rows. On orthogonal axes, each
+        of those is Σy² − Σ θ (2 × product − size × θ), which needs no pass over the rows.
+        """
+        axes, whole = self.axes, self._problem.components.axes
+        y = y - self._problem.mean(y)[0, 0]
+        products, all_products = axes.products(y), whole.products(y)
+        table = np.tile(penalties[:, None, None], axes.sizes.shape[1])
+        table[..., : axes.fixed], table[..., 0] = term_penalty, 0
+        sizes, errors = axes.sizes[:, None, None], zeros(y, len(ranks), len(penalties), len(y))
+        errors += (y[:, self._held] ** 2 * self._held_weights).sum((1, 2))
+        theta = products / nonzero(sizes + beside(y, table))
+        explained = theta * (2 * products - sizes * theta)
+        for number, rank in enumerate(ranks):
+            kept = slice(axes.fixed + rank)
+            own = axes.rotated(theta[..., kept])
+            of_all = own * (2 * all_products - whole.sizes * own)
+            errors[number] += explained[..., kept].sum((0, -1)) - of_all.sum((0, -1))
+        return to_host(errors)
+
+    def losses(self, penalties: HostArray, term_penalty: float, ranks: HostArray) -> HostArray:
+        """Half the held-out deviance, for each pair of a penalty and a rank."""
+        theta, problem = self.fit(penalties, term_penalty, ranks), self._problem
+        flat = theta.reshape(len(theta), -1, theta.shape[-1]) @ self._held_scores.mT
+        margins = flat.reshape(*theta.shape[:-1], flat.shape[-1])
+        y = problem.y[:, self._held].swapaxes(0, 1)[:, None]
+        losses = means_and_losses(margins, y, problem.link)[1]
+        return to_host((losses * self._held_weights[:, None, None]).sum((0, 2, 3)))
+
+    def search(self, penalties: HostArray, term_penalty: float, ranks: Sequence[int]) -> HostArray:
+        """(ranks, penalties) `losses`, which are infinite where they were not needed.
+
+        Least squares, which is the first Newton step, costs almost nothing for the whole grid. So
+        each rank starts at the penalty that is best for that, and walks on while its loss falls.
+        """
+        problem = self._problem
+        y = problem.y.sum(0, keepdims=True) if problem.link == "cumulative" else problem.y
+        weight = problem.null_curvature
+        squares = self.squares(y, penalties / weight, term_penalty / weight, ranks).sum(axis=2)
+        if problem.link == "identity":
+            return squares / 2
+        # The largest penalty that is as good, since from a level stretch there is no way down.
+        start = (squares <= _NEARLY_BEST * squares.min(axis=1, keepdims=True)).argmax(axis=1)
+        losses, grid = np.full_like(squares, np.inf), np.arange(len(penalties))
+        wanted = np.isin(grid - start[:, None], _WINDOW)
+        tried = np.zeros_like(wanted)
+        while wanted.any():
+            rows, columns = np.nonzero(wanted)
+            losses[wanted] = self.losses(penalties[columns], term_penalty, np.take(ranks, rows))
+            tried |= wanted
+            distance = np.abs(grid - losses.argmin(axis=1)[:, None])
+            at_an_edge = ((distance == 1) & ~tried).any(axis=1, keepdims=True)
+            wanted = at_an_edge & (distance <= _REACH) & ~tried
+        return losses
