@@ -4,7 +4,8 @@ import contextlib
 import json
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -31,6 +32,16 @@ def exporter_for(path: Path, registry: Registry) -> type[Exporter]:
             return exporter
     suffixes = " or ".join(exporter.suffix for exporter in exporters)
     raise InputError(f'Cannot tell the format of "{path.name}". End its name with {suffixes}.')
+
+
+@contextlib.contextmanager
+def preparing_exporters(paths: Iterable[Path], registry: Registry) -> Iterator[None]:
+    """Let the exporters of these files load what they need, while the body waits for an audit."""
+    with ThreadPoolExecutor(1) as thread:
+        for exporter in {exporter_for(path, registry) for path in paths}:
+            # Nobody asks for the result: rendering meets the same fault, and reports it.
+            thread.submit(lambda each: each().prepare(), exporter)
+        yield
 
 
 def save_report(

@@ -43,7 +43,9 @@ marked #badge("descriptive") measures and explains, and gives no verdict.
   }
 }
 
-#for section in appendix.sections {
+// Typst sets the pages between two breaks on a core of their own.
+#for (at, section) in appendix.sections.enumerate() {
+  if at == appendix.halfway { pagebreak() }
   [#heading(section.title)#section-label(section.position)]
   if section.summary != "" {
     block(sticky: section.summary.len() < 1000, callout(accent, section.summary))
@@ -61,6 +63,7 @@ marked #badge("descriptive") measures and explains, and gives no verdict.
   #for entry in appendix.later_answers { block(above: 7pt, answer-box(entry)) }
 ]
 
+#pagebreak()
 = Methods and assumptions
 
 #appendix.methods.design.map(par).join()

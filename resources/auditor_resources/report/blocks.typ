@@ -2,6 +2,9 @@
 
 #import "style.typ": *
 
+// The height of a line of Lato, whose capitals set it.
+#let cap-height = 0.7165em
+
 #let exhibit-title(kind, title) = block(sticky: true, above: 18pt, below: 7pt, {
   counter(kind).step()
   text(weight: "bold")[#text(fill: accent)[#kind #context counter(kind).display().] #title]
@@ -24,31 +27,36 @@
   for (number, part) in item.parts.enumerate() {
     if number > 0 { block(sticky: true, above: 12pt, below: 4pt, aside[Further columns]) }
     set table.cell(breakable: part.rows.flatten().any(cell => cell.len() > 400))
+    let padding = item.padding * 1pt
     let short = part.rows.len() <= 12 and part.rows.flatten().map(str.len).sum() < 1200
     block(breakable: not short, above: 6pt, table(
       columns: part.widths.map(width => width * 1pt),
-      inset: (x, _) => (left: part.indents.at(x) * 1pt, right: item.inset * 1pt, y: item.padding * 1pt),
-      align: (x, y) => (if part.numeric.at(x) { right } else { left })
-        + (if y == 0 { bottom } else { top }),
-      stroke: (_, y) => if y == 0 { (bottom: 0.6pt + muted) },
+      // A row whose height is given is set once. Any other is first measured.
+      rows: part.one_line.map(is-one => if is-one { cap-height + 2 * padding } else { auto }),
+      inset: part.indents.map(indent => (left: indent * 1pt, right: item.inset * 1pt, y: padding)),
+      align: part.numeric.map(is-number => if is-number { right } else { left }),
+      stroke: none,
       fill: (_, y) => if calc.odd(y) { stripe },
-      table.header(..part.header.map(name => text(weight: "bold", name))),
+      table.header(..part.header.map(name => table.cell(
+        align: bottom,
+        stroke: (bottom: 0.6pt + muted),
+        text(weight: "bold", name),
+      ))),
       ..part.rows.flatten(),
       table.hline(stroke: 0.5pt + rule),
     ))
   }
 }
 
-// Each label sits in a box that is wider than any line, aligned on the label's anchor.
-#let chart-label(item) = {
-  let (x, y, reach) = (item.x * 1pt, item.y * 1pt, 600pt)
-  let (side, shift) = (left: (left, 0), center: (center, 0.5), right: (right, 1)).at(item.align)
-  let line = box(width: reach, align(side, text(fill: rgb(item.colour), item.text)))
-  let half = size.chart * 0.36
+// A label is placed from the side of its panel that it is aligned on, or from the middle.
+#let chart-label(item, width) = {
+  let (x, y, half) = (item.x * 1pt, item.y * 1pt, cap-height / 2)
+  let line = text(fill: rgb(item.colour), item.text)
   if item.upright {
     place(top + left, dx: x - half, dy: y, rotate(-90deg, origin: top + left, line))
   } else {
-    place(top + left, dx: x - shift * reach, dy: y - half, line)
+    let (side, share) = (left: (left, 0), center: (center, 0.5), right: (right, 1)).at(item.align)
+    place(top + side, dx: x - share * width, dy: y - half, line)
   }
 }
 
@@ -69,6 +77,15 @@
   )),
 ))
 
+// Centred under the plot, unless it needs the whole width.
+#let axis-name(axis, width) = context {
+  let room = (width - axis.left - axis.right) * 1pt
+  let sides = if measure(axis.name).width < room { (axis.left, axis.right) } else { (0, 0) }
+  block(above: 3pt, width: 100%, inset: (left: sides.at(0) * 1pt, right: sides.at(1) * 1pt), {
+    align(center, text(fill: muted, axis.name))
+  })
+}
+
 #let drawings(item) = {
   set text(size: size.chart)
   for (number, panel) in item.panels.enumerate() {
@@ -77,26 +94,18 @@
       let name = [Figure #context counter("Figure").display(), continued]
       block(sticky: true, above: 14pt, below: 6pt, aside(name))
     }
-    if item.at("legend", default: ()) != () { legend(item.legend) }
+    let key = item.at("legend", default: ())
+    if key != () and "keys" in panel { key = panel.keys.map(at => key.at(at)) }
+    if key != () { legend(key) }
     if "colour_bar" in item { colour-bar(item.colour_bar) }
     block(breakable: false, above: 7pt, {
       if "y_axis" in item { block(below: 3pt, text(fill: muted, item.y_axis)) }
       block(width: panel.width * 1pt, height: panel.height * 1pt, above: 0pt, below: 3pt, {
         let alt = "Chart: " + item.title + ". " + item.caption
         image(bytes(panel.svg), format: "svg", width: 100%, height: 100%, alt: alt)
-        panel.labels.map(chart-label).join()
+        for label in panel.labels { chart-label(label, panel.width * 1pt) }
       })
-      if "x_axis" in item {
-        let axis = item.x_axis
-        // Centred under the plot, unless it needs the whole width.
-        context {
-          let room = (panel.width - axis.left - axis.right) * 1pt
-          let sides = if measure(axis.name).width < room { (axis.left, axis.right) } else { (0, 0) }
-          block(above: 3pt, width: 100%, inset: (left: sides.at(0) * 1pt, right: sides.at(1) * 1pt), {
-            align(center, text(fill: muted, axis.name))
-          })
-        }
-      }
+      if "x_axis" in item { axis-name(item.x_axis, panel.width) }
     })
   }
 }

@@ -80,7 +80,7 @@
 }
 
 #let fitted-first-page() = page(margin: (rest: data.paper.first * 1pt, bottom: data.paper.margin * 1pt), {
-  set text(size: 9pt)
+  set text(size: 9pt, kerning: true)
   set par(leading: 0.5em, spacing: 0.8em)
   show title: set text(size: 18pt)
   show heading.where(level: 1): set text(size: 14pt, fill: ink)

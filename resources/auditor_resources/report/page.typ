@@ -12,6 +12,9 @@
     lang: "en",
     region: "gb",
     ligatures: false,
+    // Kerning Lato takes a third of typst's time, so it is kept for large type and page one.
+    // Other scripts need it: without it, typst drops letters from Arabic words.
+    kerning: data.uses_fallback,
     hyphenate: false,
     overhang: false,
   )
@@ -28,8 +31,8 @@
   set enum(spacing: 0.75em, tight: false)
   // An option that broke at one of its hyphens could not be copied.
   show regex("--[a-z][a-z-]{1,20}"): box
-  show title: set text(size: size.title, fill: accent)
-  show heading: set text(fill: accent)
+  show title: set text(size: size.title, fill: accent, kerning: true)
+  show heading: set text(fill: accent, kerning: true)
   show heading.where(level: 1): set heading(numbering: "1")
   show heading.where(level: 1): set text(size: size.heading)
   show heading.where(level: 1): set block(above: 24pt, below: 10pt)

@@ -31,9 +31,11 @@
   body,
 )
 
-#let beside-badge(outcome, body, label: none) = grid(
-  columns: (68pt, 1fr),
-  pad(top: 0.8pt, badge(outcome, label: label)), body,
+// The badge hangs in the margin of the first line. A grid would set the whole text twice.
+#let beside-badge(outcome, body, label: none) = block(
+  width: 100%,
+  inset: (left: 68pt),
+  h(-68pt) + box(width: 68pt, badge(outcome, label: label)) + body,
 )
 
 #let answer-box(entry) = block(

@@ -62,6 +62,31 @@ def test_a_sliders_curve_has_no_markers(slider):
     assert (thickness.max() <= 2) == slider
 
 
+def test_a_line_and_its_band_stop_at_an_undefined_value():
+    y = (50, 50, None, 50, 50)
+    ends = {end: [each and each + step for each in y] for end, step in (("low", -5), ("high", 5))}
+    series = Series(name="", x=range(20, 25), y=y, **ends)
+    _, pixels, words = drawn(XYChart(title="", x_axis="", y_axis="", series=(series,)))
+    (_, band), (_, line) = middles(words, "52")[0], middles(words, "50")[0]
+    ticks = [middles(words, f"{x:g}")[0][0] for x in series.x]
+    between = np.convolve(ticks, [0.5, 0.5], "valid").round().astype(int)
+
+    def tinted(level):
+        blueness = (pixels[..., 2] - pixels[..., 0])[round(level) - 2 : round(level) + 2]
+        return blueness[:, between].max(axis=0)
+
+    assert [each > 15 for each in tinted(band)] == [True, False, False, True]
+    assert [each > 80 for each in tinted(line)] == [True, False, False, True]
+
+
+def test_each_panel_of_a_long_forest_plot_names_only_its_own_series():
+    intervals = tuple(Interval(label=f"row{n}", series=f"<{n // 2}>", value=n) for n in range(60))
+    pdf = Pdf(report(section(IntervalChart(title="Chart", axis="", intervals=intervals))))
+    assert pdf.says("Figure 1, continued")
+    assert {pdf.text.count(f"<{n}>") for n in range(30)} <= {1, 2}
+    assert all(pdf.says(f"<{n // 2}>", pdf.page_with(f"row{n}{n}.0")) for n in (10, 35, 59))
+
+
 def test_a_reference_is_named_and_takes_no_colour():
     ideal = Series(name="Ideal", x=(0, 1), y=(0, 1), style="reference")
     series = (ideal, Series(name="Model", x=(0, 1), y=(0.2, 0.7)))

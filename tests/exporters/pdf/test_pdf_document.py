@@ -1,14 +1,15 @@
 import re
 import subprocess
 import sys
+import threading
 from typing import get_args
 
 import pytest
 
 from auditor.api import Block, Exporter, Measure, Provenance, Recipe, Roles, Statement, TableBlock
 from auditor.api.answers import QUESTIONS
-from auditor.engine.reports.report_file import load_report, save_report
-from auditor_plugins.exporters.pdf import PdfSettings, tripod
+from auditor.engine.reports.report_file import load_report, preparing_exporters, save_report
+from auditor_plugins.exporters.pdf import PdfExporter, PdfSettings, tripod
 from auditor_plugins.exporters.pdf.attachment import attached_report
 from auditor_plugins.exporters.pdf.sections import RENDERERS
 from exporters.pdf.reading import Pdf, squeeze
@@ -79,14 +80,30 @@ def test_is_registered(registry):
     assert registry.get(Exporter, "pdf").suffix == ".pdf"
 
 
-def test_registering_imports_nothing_heavy_and_rendering_no_qt():
+def test_registering_imports_nothing_heavy_and_preparing_only_what_draws():
     script = (
         "import sys, auditor_plugins.exporters.pdf\n"
         "assert not {'typst', 'matplotlib'} & set(sys.modules)\n"
-        "import auditor_plugins.exporters.pdf.document\n"
-        "assert not {'PySide6', 'matplotlib.pyplot'} & set(sys.modules)"
+        "auditor_plugins.exporters.pdf.PdfExporter().prepare()\n"
+        "assert 'auditor_plugins.exporters.pdf.document' in sys.modules\n"
+        "assert not {'PySide6', 'matplotlib.figure', 'pypdf'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_it_prepares_beside_the_audit_and_a_fault_there_stops_nothing(
+    registry, monkeypatch, tmp_path
+):
+    threads = []
+
+    def prepare(self):
+        threads.append(threading.current_thread())
+        raise OSError("no fonts")
+
+    monkeypatch.setattr(PdfExporter, "prepare", prepare)
+    with preparing_exporters([tmp_path / name for name in ("a.pdf", "b.pdf", "c.json")], registry):
+        pass
+    assert len(threads) == 1 and threads[0] is not threading.current_thread()
 
 
 def test_every_kind_of_block_has_a_renderer_and_a_sample():

@@ -117,6 +117,19 @@ def test_a_wide_table_loses_no_cell(large_pdf):
     assert {cell for row in table.rows for cell in row} <= words
 
 
+def test_a_row_is_as_tall_as_its_cells_need():
+    cells = ("short", "two\nlines", "many words " * 40, "年龄", "last")
+    table = TableBlock(title="Table", columns=("a", "b"), rows=tuple(("x", c) for c in cells))
+    pdf = Pdf(report(section(table)))
+    assert layout_faults(pdf) == [] and all(map(pdf.says, cells))
+
+
+def test_a_long_appendix_starts_a_page_at_its_middle():
+    table = TableBlock(title="Table", columns=("a",), rows=(("x",),) * 125)
+    pdf = Pdf(report(*(section(table, title=f"Part{n}") for n in range(4))))
+    assert pdf.pages[pdf.page_with("A3 Part2")].startswith("A3Part2")
+
+
 @pytest.mark.parametrize("kind", range(5), ids=["text", "table", "intervals", "xy", "heat_map"])
 def test_names_are_shown_as_typed(kind, no_system_fonts):
     pdf = Pdf(report(section(blocks(AWKWARD, AWKWARD)[kind])))

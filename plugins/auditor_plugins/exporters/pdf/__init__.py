@@ -13,6 +13,11 @@ class PdfExporter(Exporter):
     can_read = can_compare = True
     settings: PdfSettings
 
+    def prepare(self) -> None:
+        from auditor_plugins.exporters.pdf import document, lettering  # noqa: F401
+
+        lettering.Lettering()  # The first one finds the fonts.
+
     def render(self, report: Report) -> bytes:
         from auditor_plugins.exporters.pdf.document import typeset
 

@@ -1,20 +1,19 @@
-"""A drawing whose marks are made by matplotlib and whose words are set by typst.
+"""A drawing whose marks are SVG paths and whose words are set by typst.
 
 One text engine then shapes every script, and chart labels can be searched and copied.
 """
 
+import base64
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle, pairwise
 from typing import Literal
 
-import matplotlib
 import numpy as np
-from matplotlib.collections import LineCollection
 from matplotlib.colors import Colormap, to_hex
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from PIL import Image
 
 from auditor.api import PALETTE, Floats, format_number
 from auditor.api.display import MARKERS
@@ -24,20 +23,37 @@ SIZE = SIZES["chart"]
 LINE_HEIGHT = 9.5
 # The tallest drawing that fits on a page with its title, legend and caption.
 TALLEST = 500.0
-_MARKERS = dict(zip("os^Dv", MARKERS, strict=True))
+_PIXELS_PER_POINT = 200 / 72
+# The path of each of `MARKERS`, from its centre: r is half its size, d its size, and s is r √2.
+_OUTLINES = (
+    "m-{r} 0a{r} {r} 0 1 0 {d} 0a{r} {r} 0 1 0 -{d} 0z",
+    "m-{r} -{r}h{d}v{d}h-{d}z",
+    "m0 -{r}l{r} {d}h-{d}z",
+    "m0 -{s}l{s} {s}l-{s} {s}l-{s} -{s}z",
+    "m0 {r}l{r} -{d}h-{d}z",
+)
 
 Point = tuple[float, float]
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom."""
+
+
+@dataclass(frozen=True)
+class Style:
+    colour: str
+    outline: str
+    symbol: str
 
 
 class Canvas:
-    """Coordinates are points from the top left corner."""
+    """Coordinates are points from the top left corner. Later marks lie on top of earlier ones.
+
+    The SVG holds only numbers and our own colours, never a user's text.
+    """
 
     def __init__(self, width: float, height: float) -> None:
         self._width, self._height = width, height
-        self._figure = Figure(figsize=(width / 72, height / 72))
-        self._figure.set_layout_engine("none")
-        self.axes = self._figure.add_axes((0, 0, 1, 1))
-        self.axes.set_axis_off()
+        self._elements: list[str] = []
         self._labels: list[Content] = []
 
     def write(
@@ -57,27 +73,66 @@ class Canvas:
                 {"text": text, "align": align, "colour": colour, "upright": upright, **at}
             )
 
-    def rule(self, segments: Sequence[tuple[Point, Point]], colour: str, width: float) -> None:
-        self.axes.add_collection(LineCollection(segments, colors=colour, linewidths=width))
+    def rule(
+        self, lines: Iterable[Iterable[Point]], colour: str, width: float, dashed: bool = False
+    ) -> None:
+        """A line through each sequence of points."""
+        dashes = ' stroke-dasharray="3 1.3"' if dashed else ""
+        pen = f'stroke="{colour}" stroke-width="{width}" stroke-linejoin="round"{dashes}'
+        self._path(map(_through, lines), f'fill="none" {pen}')
+
+    def fill(
+        self,
+        polygons: Iterable[Iterable[Point]],
+        colour: str,
+        opacity: float = 1.0,
+        edge: str = "none",
+    ) -> None:
+        paint = f'fill="{colour}" fill-opacity="{opacity:.3f}" stroke="{edge}" stroke-width="0.5"'
+        self._path((f"{_through(corners)}z" for corners in polygons), paint)
+
+    def mark(self, points: Iterable[Point], style: Style, size: float) -> None:
+        outline = style.outline.format(r=size / 2, d=size, s=round(size / 2**0.5, 2))
+        paint = f'fill="{style.colour}" stroke="{style.colour}"'
+        self._path((_through([point]) + outline for point in points), paint)
+
+    def picture(self, pixels: Floats, box: Box) -> None:
+        """`pixels` is (rows from the top, columns, 3), from 0 to 1."""
+        left, top, right, bottom = box
+        image = Image.fromarray(np.rint(pixels * 255).astype(np.uint8))
+        # Enlarged here, since some viewers would blur the voxels into one another.
+        across = max(1, round((right - left) * _PIXELS_PER_POINT))
+        down = max(1, round((bottom - top) * _PIXELS_PER_POINT))
+        png = io.BytesIO()
+        image.resize((across, down), Image.Resampling.NEAREST).save(png, "png", compress_level=1)
+        self._elements.append(
+            f'<image x="{left}" y="{top}" width="{right - left}" height="{bottom - top}" '
+            'preserveAspectRatio="none" image-rendering="optimizeSpeed" '
+            f'href="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"/>'
+        )
 
     def finish(self) -> Content:
-        self.axes.set(xlim=(0, self._width), ylim=(self._height, 0))
-        svg = io.StringIO()
-        with matplotlib.rc_context({"svg.image_inline": True, "savefig.bbox": None}):
-            self._figure.savefig(svg, format="svg", dpi=200, transparent=True)
-        size = {"width": self._width, "height": self._height}
-        return {"svg": svg.getvalue(), "labels": self._labels, **size}
+        svg = (
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {self._width} {self._height}">'
+            f"{''.join(self._elements)}</svg>"
+        )
+        return {"svg": svg, "labels": self._labels, "width": self._width, "height": self._height}
+
+    def _path(self, parts: Iterable[str], paint: str) -> None:
+        if path := "".join(parts):
+            self._elements.append(f'<path d="{path}" {paint}/>')
 
 
-@dataclass(frozen=True)
-class Style:
-    colour: str
-    marker: str
-    symbol: str
+def _through(points: Iterable[Point]) -> str:
+    return "M" + " ".join([f"{x:.2f} {y:.2f}" for x, y in points])
+
+
+def rectangle(left: float, top: float, right: float, bottom: float) -> list[Point]:
+    return [(left, top), (right, top), (right, bottom), (left, bottom)]
 
 
 def styles() -> Iterator[Style]:
-    shapes = cycle(_MARKERS.items())
+    shapes = cycle(zip(_OUTLINES, MARKERS, strict=True))
     return (Style(colour, *next(shapes)) for colour in cycle(PALETTE))
 
 
@@ -113,8 +168,8 @@ class Axis:
             if max(map(len, names)) * SIZE * 0.7 * bins < abs(end - start):
                 break
         self.ticks = [
-            (float(self([tick])[0]), name)
-            for tick, name in zip(ticks, names, strict=True)
+            (place, name)
+            for tick, place, name in zip(ticks, self(list(ticks)).tolist(), names, strict=True)
             if self._range[0] <= tick <= self._range[1]
         ]
 

@@ -44,7 +44,7 @@ def lay_out_chapters(
     whole_room = _PAGES * (PAPERS[settings.paper][1] - 2 * MARGIN)
     for most, answers in _IN_FULL:
         texts = [_text(chapter, report, most, answers, page) for chapter in chapters]
-        room = whole_room - sum(map(_exhibit_height, study["blocks"]))
+        room = whole_room - sum(map(exhibit_height, study["blocks"]))
         room -= sum(
             _HEADING + _text_height(each) for each in (study["use"], study["design"], *texts)
         )
@@ -59,7 +59,7 @@ def lay_out_chapters(
         laid_out = lay_out_block(
             with_titles(block, page.words), replace(page, is_compact=True, marked=marked)
         )
-        if (height := _exhibit_height(laid_out)) <= min(room, _TALLEST_EXHIBIT):
+        if (height := exhibit_height(laid_out)) <= min(room, _TALLEST_EXHIBIT):
             room -= height
             exhibits[at].append(laid_out)
             if block == legible(evidence.block):
@@ -99,7 +99,7 @@ def _study(report: Report, settings: PdfSettings, page: Page) -> Content:
 
 def _fitted_cohort(cohort: TableBlock, page: Page) -> AnyExhibit:
     """Long names can spread it over several pages. The attached report has every row."""
-    height = _exhibit_height(lay_out_block(cohort, page))
+    height = exhibit_height(lay_out_block(cohort, page))
     return abridged(cohort, max(2, int(len(cohort.rows) * _TALLEST_COHORT / height)))
 
 
@@ -114,7 +114,8 @@ def _fitted(evidence: Evidence, report: Report) -> tuple[AnyExhibit, frozenset[s
     return abridged(block, _MOST_ROWS, named), marked
 
 
-def _exhibit_height(exhibit: Content) -> float:
+def exhibit_height(exhibit: Content) -> float:
+    """Roughly, in points."""
     drawn = sum(panel["height"] + _LINE for panel in exhibit.get("panels", ()))
     key = " ".join(entry["name"] for entry in exhibit.get("legend", ()))
     return float(_AROUND_AN_EXHIBIT + drawn + exhibit.get("height", 0) + _text_height([key]))

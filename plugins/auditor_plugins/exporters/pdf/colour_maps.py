@@ -4,9 +4,7 @@ from itertools import chain
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import Colormap
-from matplotlib.patches import PathPatch, Rectangle
-from matplotlib.path import Path
+from matplotlib.colors import Colormap, to_hex
 
 from auditor.api import Floats, HeatMap, VolumeSlices, format_number
 from auditor.api.display import colour_range, format_coordinate
@@ -17,13 +15,13 @@ from auditor_plugins.exporters.pdf.canvas import (
     Canvas,
     colour_bar,
     panel_rows,
+    rectangle,
     runs,
 )
 from auditor_plugins.exporters.pdf.page import INK, MUTED, Content, Page
 
 _WIDEST_CELL, _TALLEST_HEADER = 96.0, 130.0
 _SHADES = 65
-_CORNERS = np.array([(0, 0), (1, 0), (1, 1), (0, 1)])
 # By the RAS axis that a plane cuts: its name, and the directions to its left and right.
 _PLANES = (("Sagittal", "P", "A"), ("Coronal", "L", "R"), ("Axial", "L", "R"))
 _TALLEST_SLICE, _SIDE = 150.0, 9.0
@@ -56,6 +54,9 @@ class _Grid:
         self.values, self.page, lettering = values, page, page.lettering
         self.low, self.high = colour_range(values)
         self.colours = colormaps["RdBu_r" if self.low else "Blues"].resampled(_SHADES)
+        shades = self.colours(np.arange(_SHADES))[:, :3]
+        self.fills = [to_hex(tuple(shade)) for shade in shades]
+        self.inks = [INK if light > 0.5 else "#FFFFFF" for light in shades @ (0.3, 0.59, 0.11)]
         self.rows = [lettering.lines(name, SIZE, page.width * 0.32) for name in chart.rows]
         self.heights = [len(lines) * LINE_HEIGHT + 4 for lines in self.rows]
         self.left = lettering.widest(chain(*self.rows), SIZE) + 8
@@ -75,7 +76,7 @@ class _Grid:
             self.columns = [lettering.lines(name, SIZE, share - 4, most=12) for name in names]
             self.widths = [share] * len(names)
             self.top = max(map(len, self.columns)) * LINE_HEIGHT + 4
-        numbers = map(format_number, values[~np.isnan(values)])
+        numbers = map(format_number, values[~np.isnan(values)].tolist())
         self.numbered = lettering.widest(numbers, SIZE) + 3 <= min(self.widths)
         """Whether the cells are wide enough to hold their values."""
 
@@ -92,31 +93,25 @@ class _Grid:
             else:
                 canvas.write(lines, at, self.top - 3 - len(lines) * LINE_HEIGHT / 2)
         shares = (values - self.low) / (self.high - self.low)
-        _fill_cells(canvas, x, y, shares, self.colours)
+        shades = np.minimum(np.floor(shares * _SHADES), _SHADES - 1)
+        self._fill_cells(canvas, x.tolist(), y.tolist(), shades)
         gaps = [(x_middle[column], y_middle[row]) for row, column in np.argwhere(np.isnan(values))]
         canvas.rule([((at - 2, level), (at + 2, level)) for at, level in gaps], MUTED, 0.7)
         for row, lines in enumerate(self.rows[down]):
             canvas.write(lines, self.left - 5, y_middle[row], "right")
             for column in np.flatnonzero(~np.isnan(values[row]) & self.numbered):
-                red, green, blue, _ = self.colours(float(shares[row, column]))
-                ink = INK if 0.3 * red + 0.59 * green + 0.11 * blue > 0.5 else "#FFFFFF"
-                text = format_number(values[row, column])
+                text, ink = format_number(values[row, column]), self.inks[int(shades[row, column])]
                 canvas.write([text], x_middle[column], y_middle[row], colour=ink)
         return canvas.finish()
 
-
-def _fill_cells(canvas: Canvas, x: Floats, y: Floats, shares: Floats, colours: Colormap) -> None:
-    """One path for each shade, which is many times quicker than one for each cell."""
-    shades = np.minimum(np.floor(shares * _SHADES), _SHADES - 1)
-    for shade in np.unique(shades[~np.isnan(shades)]):
-        row, column = np.nonzero(shades == shade)
-        corners = np.stack(
-            [x[column[:, None] + _CORNERS[:, 0]], y[row[:, None] + _CORNERS[:, 1]]], axis=-1
-        )
-        path = Path.make_compound_path_from_polys(corners)
-        canvas.axes.add_artist(
-            PathPatch(path, facecolor=colours(int(shade)), edgecolor="white", linewidth=0.5)
-        )
+    def _fill_cells(self, canvas: Canvas, x: list[float], y: list[float], shades: Floats) -> None:
+        """One path for each shade, which is many times quicker than one for each cell."""
+        for shade in np.unique(shades[~np.isnan(shades)]):
+            cells = (
+                rectangle(x[column], y[row], x[column + 1], y[row + 1])
+                for row, column in np.argwhere(shades == shade).tolist()
+            )
+            canvas.fill(cells, self.fills[int(shade)], edge="white")
 
 
 def draw_volume_slices(block: VolumeSlices, page: Page) -> Content:
@@ -178,14 +173,10 @@ def _slice_panel(
                 opacity = (np.clip(size / high * 3, 0, 1) * (size >= block.threshold))[..., None]
                 tint = np.asarray(colours((plane - low) / (high - low)))[..., :3]
                 pixels += opacity * (tint - pixels)
-            canvas.axes.add_artist(Rectangle((left, top), width, depth, color="k", zorder=-1))
-            canvas.axes.imshow(
-                pixels.clip(0, 1).swapaxes(0, 1),
-                extent=(left, left + width, middle + height / 2, middle - height / 2),
-                origin="lower",
-                aspect="auto",
-                interpolation="nearest",
-            )
+            frame = rectangle(left - 0.5, top - 0.5, left + width + 0.5, top + depth + 0.5)
+            canvas.fill([frame], "black")
+            box = (left, middle - height / 2, left + width, middle + height / 2)
+            canvas.picture(np.rot90(pixels.clip(0, 1)), box)
             _, to_left, to_right = _PLANES[axis]
             canvas.write([to_left], left - 2, middle, "right")
             canvas.write([to_right], left + width + 2, middle, "left")

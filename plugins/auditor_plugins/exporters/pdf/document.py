@@ -7,6 +7,7 @@ from datetime import datetime
 from importlib.resources import files
 from pathlib import Path
 
+import numpy as np
 import typst
 
 from auditor.api import (
@@ -23,7 +24,7 @@ from auditor.api.plain_words import PlainWords
 from auditor.api.provenance_tables import flow_table
 from auditor_plugins.exporters.pdf import tripod
 from auditor_plugins.exporters.pdf.canvas import runs
-from auditor_plugins.exporters.pdf.chapters import LaidOutChapters, lay_out_chapters
+from auditor_plugins.exporters.pdf.chapters import LaidOutChapters, exhibit_height, lay_out_chapters
 from auditor_plugins.exporters.pdf.description import the_design
 from auditor_plugins.exporters.pdf.first_page import lay_out_first_page
 from auditor_plugins.exporters.pdf.lettering import Lettering
@@ -60,6 +61,8 @@ _MONOSPACE_EM = 0.603
 # For the box's padding, the indent and the closing backslash.
 _COMMAND_MARGINS = 50.0
 _MOST_COMMAND_LINES = 12
+# About ten pages of exhibits, in points.
+_LONG_APPENDIX = 7000.0
 
 
 def typeset(report: Report, settings: PdfSettings, reword: Callable[[str], str] = str) -> bytes:
@@ -96,13 +99,15 @@ def _lay_out_appendix(
     earlier = (provenance.cohort, flow_table(provenance))
     tables = [table for table in provenance_tables(provenance) if table not in earlier]
     compact = replace(page, is_compact=True)
+    sections = [
+        lay_out_section(section, page, [place for own, place in main.shown_whole if own == at])
+        | {"position": at}
+        for at, section in enumerate(report.sections)
+        if not was_skipped(section)
+    ]
     return {
-        "sections": [
-            lay_out_section(section, page, [place for own, place in main.shown_whole if own == at])
-            | {"position": at}
-            for at, section in enumerate(report.sections)
-            if not was_skipped(section)
-        ],
+        "sections": sections,
+        "halfway": _halfway(sections),
         "skipped": [lay_out_skipped(s, page) for s in report.sections if was_skipped(s)],
         "later_answers": main.later_answers,
         "methods": _lay_out_methods(report, page),
@@ -111,6 +116,14 @@ def _lay_out_appendix(
         "tripod": [lay_out_block(each, compact) for each in tripod.tripod_tables(report, settings)],
         "tripod_source": tripod.SOURCE,
     }
+
+
+def _halfway(sections: list[Content]) -> int | None:
+    """The section that starts nearest to the middle of a long appendix. It gets a new page."""
+    ends = np.cumsum([sum(map(exhibit_height, section["blocks"])) for section in sections])
+    if len(ends) < 2 or ends[-1] < _LONG_APPENDIX:
+        return None
+    return int(np.abs(ends[:-1] - ends[-1] / 2).argmin()) + 1
 
 
 def typeset_comparison(
@@ -157,10 +170,15 @@ def _compiled(
     template: str, content: Content, page: Page, created: datetime, **attached: str
 ) -> bytes:
     # Known only once all the text has been seen.
-    content |= {"fonts": page.lettering.families, "used_codes": page.lettering.used_codes}
+    lettering = page.lettering
+    content |= {
+        "fonts": lettering.families,
+        "used_codes": lettering.used_codes,
+        "uses_fallback": lettering.uses_fallback,
+    }
     return typst.compile(
         _TEMPLATES / f"{template}.typ",
-        font_paths=page.lettering.fonts,
+        font_paths=lettering.fonts,
         sys_inputs={"content": json.dumps(content), **attached},
         # Besides tagging the file, PDF/UA makes a missing glyph an error instead of a box.
         pdf_standards=["ua-1"],

@@ -80,9 +80,12 @@ class Lettering:
         self.fonts, installed = _installed(system=False)
         self._families = [_open(name, installed[name]) for name in _BUNDLED]
         self._shown: dict[str, str] = {c: c for c in "\n" + _JOINERS} | {"\t": " "}
-        self._advances = dict.fromkeys("\n" + _MAY_BREAK + _JOINERS + _LEFT_TO_RIGHT_MARK, 0.0)
+        self._advance = cache(self._measure)
+        self._ems = cache(lambda printable: sum(map(self._advance, printable)))
         self.used_codes = False
         """Whether any character had to be written as its code."""
+        self.uses_fallback = False
+        """Whether any character is drawn by another font than the first."""
 
     @property
     def families(self) -> list[str]:
@@ -98,7 +101,7 @@ class Lettering:
 
     def width(self, printable: str, size: float) -> float:
         """An upper bound: that of bold type with no kerning or joining."""
-        return size * sum(map(self._advance, printable))
+        return size * self._ems(printable)
 
     def widest(self, printables: Iterable[str], size: float) -> float:
         return max((self.width(text, size) for text in set(printables)), default=0)
@@ -108,7 +111,7 @@ class Lettering:
 
     def breakable(self, printable: str, size: float, width: float) -> str:
         """Lets a line break inside any word that is wider than `width`."""
-        if self.width(printable, size) <= width:
+        if size * max(map(self._ems, printable.split()), default=0) <= width:
             return printable
         return _WORD.sub(lambda w: _MAY_BREAK.join(self._pieces(w[0], size, width)), printable)
 
@@ -125,6 +128,9 @@ class Lettering:
         return lines or [""]
 
     def _pieces(self, word: str, size: float, width: float) -> Iterator[str]:
+        if self.width(word, size) <= width:
+            yield word
+            return
         piece, used = "", 0.0
         for cluster in _clusters(word):
             step = self.width(cluster, size)
@@ -134,20 +140,21 @@ class Lettering:
             piece, used = piece + cluster, used + step
         yield piece
 
-    def _advance(self, character: str) -> float:
-        if character not in self._advances:
-            faces = next(family for family in self._families if family.has(character)).faces
-            # At 1000 points and 72 dots per inch, advances are in 65,536ths of a milli-em.
-            for face in faces:
-                face.set_size(1000, 72)
-            widest = max(face.load_char(ord(character)).linearHoriAdvance for face in faces)
-            self._advances[character] = widest / 65536e3
-        return self._advances[character]
+    def _measure(self, character: str) -> float:
+        """Its advance in ems."""
+        if character in f"\n{_MAY_BREAK}{_JOINERS}{_LEFT_TO_RIGHT_MARK}":
+            return 0.0
+        faces = next(family for family in self._families if family.has(character)).faces
+        # At 1000 points and 72 dots per inch, advances are in 65,536ths of a milli-em.
+        for face in faces:
+            face.set_size(1000, 72)
+        return max(face.load_char(ord(character)).linearHoriAdvance for face in faces) / 65536e3
 
     def _show(self, cluster: str) -> str:
         if cluster not in self._shown:
             if unicodedata.category(cluster[0])[0] != "C" and self._find_family(cluster):
                 self._shown[cluster] = cluster
+                self.uses_fallback |= not self._families[0].has(cluster)
             else:
                 self.used_codes = True
                 base = self._show(cluster[:-1]) if cluster[:-1] else ""

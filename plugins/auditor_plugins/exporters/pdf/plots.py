@@ -1,10 +1,22 @@
 """Draws the blocks that have axes: `IntervalChart`, `XYChart` and `PanelChart`."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 
 import numpy as np
 
-from auditor.api import Interval, IntervalChart, Panel, PanelChart, Series, XYChart, format_interval
+from auditor.api import (
+    Floats,
+    Interval,
+    IntervalChart,
+    Panel,
+    PanelChart,
+    Series,
+    XYChart,
+    format_interval,
+)
 from auditor.api.display import marked_points
 from auditor.api.legible import is_named
 from auditor_plugins.exporters.pdf.canvas import (
@@ -16,6 +28,7 @@ from auditor_plugins.exporters.pdf.canvas import (
     Style,
     legend,
     panel_rows,
+    rectangle,
     styles,
 )
 from auditor_plugins.exporters.pdf.page import MARKED, MUTED, RULE, STRIPE, Content, Page
@@ -29,7 +42,9 @@ _ACROSS, _DOWN = 4, 3
 """Small plots in one drawing."""
 _PANEL, _TITLE, _BARS, _PANEL_GAP = 135.0, 13.0, 18.0, 10.0
 _MARKED_NOTE = "Orange shading marks where the concern was shown."
-_REFERENCE = Style(MUTED, marker="", symbol="- -")
+_REFERENCE = Style(MUTED, outline="", symbol="- -")
+
+_Range = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -45,7 +60,10 @@ class _Row:
 
 
 def draw_intervals(chart: IntervalChart, page: Page) -> Content:
-    """As a forest plot, with each estimate written beside its mark."""
+    """As a forest plot, with each estimate written beside its mark.
+
+    A panel's `keys` are the positions in the legend of the series that it shows.
+    """
     series = dict(zip(dict.fromkeys(i.series for i in chart.intervals), styles(), strict=False))
     rows = _rows(chart, page)
     labels = [line for row in rows for line in row.lines]
@@ -54,13 +72,16 @@ def draw_intervals(chart: IntervalChart, page: Page) -> Content:
     right = page.lettering.widest(estimates, SIZE) + 14
     values = [value for i in chart.intervals for value in (i.value, i.low, i.high)]
     scale = Axis([*values, chart.reference], left, page.width - right)
+    places = {name: at for at, name in enumerate(filter(None, series))}
+    panels = [
+        _interval_panel(rows[run], series, scale, chart.reference, page)
+        | {"keys": sorted({places[i.series] for r in rows[run] for i in r.intervals if i.series})}
+        for run in panel_rows([row.height for row in rows])
+    ]
     return {
         "legend": [] if page.is_compact and len(series) < 2 else legend([*series.items()], page),
         "note": _MARKED_NOTE if any(row.is_marked for row in rows) else "",
-        "panels": [
-            _interval_panel(rows[run], series, scale, chart.reference, page)
-            for run in panel_rows([row.height for row in rows])
-        ],
+        "panels": panels,
         "x_axis": {"name": page.prose(chart.axis), "left": left, "right": right},
     }
 
@@ -89,7 +110,7 @@ def _interval_panel(
         middle = top + row.height / 2
         if row.is_marked or number % 2 == 0:
             colour = MARKED if row.is_marked else STRIPE
-            canvas.axes.axhspan(top, top + row.height, color=colour, linewidth=0, zorder=0)
+            canvas.fill([rectangle(0, top, page.width, top + row.height)], colour)
         canvas.write(row.lines, 4, middle, "left")
         for slot, interval in enumerate(row.intervals):
             y = middle + (slot - (len(row.intervals) - 1) / 2) * _SLOT
@@ -103,17 +124,24 @@ def _interval_panel(
     for x, name in scale.ticks:
         canvas.write([name], x, bottom + 8, colour=MUTED)
     if reference is not None:
-        canvas.axes.plot(scale([reference] * 2), [0, bottom], "--", color=MUTED, linewidth=0.8)
+        (x,) = scale([reference])
+        canvas.rule([((x, 0), (x, bottom))], MUTED, 0.8, dashed=True)
     for name, placed in marks.items():
         _mark(canvas, placed, scale, series[name])
     return canvas.finish()
 
 
 def _mark(canvas: Canvas, placed: list[tuple[float, Interval]], scale: Axis, style: Style) -> None:
-    bars = [(y, scale([i.low, i.high])) for y, i in placed if None not in (i.low, i.high)]
-    canvas.rule([((low, y), (high, y)) for y, (low, high) in bars], style.colour, 1.3)
-    x, y = scale([interval.value for _, interval in placed]), [y for y, _ in placed]
-    canvas.axes.plot(x, y, style.marker, color=style.colour, markersize=4, zorder=3)
+    y = [y for y, _ in placed]
+    x, low, high = map(scale, zip(*((i.value, i.low, i.high) for _, i in placed), strict=True))
+    canvas.rule(_bars(low, y, high, y), style.colour, 1.3)
+    canvas.mark(zip(x, y, strict=True), style, 4)
+
+
+def _bars(*ends: Floats | Sequence[float]) -> list[tuple[Point, Point]]:
+    """From the x and y of their starts, and of their ends. Those with a NaN are left out."""
+    bars = np.column_stack(ends)
+    return [((a, b), (c, d)) for a, b, c, d in bars[np.isfinite(bars).all(axis=1)].tolist()]
 
 
 def draw_xy(chart: XYChart, page: Page) -> Content:
@@ -134,20 +162,16 @@ def draw_xy(chart: XYChart, page: Page) -> Content:
         canvas.write([name], left - 4, y, "right", MUTED)
     for x, name in x_scale.ticks:
         canvas.write([name], x, bottom + 9, colour=MUTED)
-    usual = styles()
-    styled = [(s, _REFERENCE if s.style == "reference" else next(usual)) for s in chart.series]
+    styled = _styled(chart.series)
     if chart.slider:
         # Its curves are computed, so their points are no observations to mark.
         styled = [
             (s, replace(style, symbol="━") if s.style == "line" else style) for s, style in styled
         ]
-    drawn = [
-        _plot(canvas, series, style, x_scale, y_scale, len(styled), marked=not chart.slider)
-        for series, style in styled
-    ]
+    has_points = _plot(canvas, styled, x_scale, y_scale, marked=not chart.slider)
     return {
         "legend": legend([(series.name, style) for series, style in styled], page),
-        "panels": [canvas.finish()] if any(drawn) else [],
+        "panels": [canvas.finish()] if has_points else [],
         "x_axis": {"name": page.prose(chart.x_axis), "left": left, "right": _RIGHT},
         "y_axis": page.prose(chart.y_axis),
     }
@@ -155,12 +179,13 @@ def draw_xy(chart: XYChart, page: Page) -> Content:
 
 def draw_panels(chart: PanelChart, page: Page) -> Content:
     drawings, width = [], page.width / min(_ACROSS, max(2, len(chart.panels)))
+    ranges = chart.ranges()
     for start in range(0, len(chart.panels), _ACROSS * _DOWN):
         panels = chart.panels[start : start + _ACROSS * _DOWN]
         canvas = Canvas(page.width, -(-len(panels) // _ACROSS) * _PANEL)
         for number, panel in enumerate(panels):
             down, across = divmod(number, _ACROSS)
-            _small_plot(canvas, panel, chart, (across * width, down * _PANEL), width, page)
+            _small_plot(canvas, panel, ranges, (across * width, down * _PANEL), width, page)
         drawings.append(canvas.finish())
     return {
         "panels": drawings,
@@ -171,9 +196,14 @@ def draw_panels(chart: PanelChart, page: Page) -> Content:
 
 
 def _small_plot(
-    canvas: Canvas, panel: Panel, chart: PanelChart, corner: Point, width: float, page: Page
+    canvas: Canvas,
+    panel: Panel,
+    ranges: tuple[_Range, _Range],
+    corner: Point,
+    width: float,
+    page: Page,
 ) -> None:
-    across, up = chart.ranges()
+    across, up = ranges
     top, floor = corner[1] + _TITLE, corner[1] + _PANEL - _AXIS - _PANEL_GAP / 2
     y_scale = Axis(up, floor - _BARS, top)
     left = corner[0] + max((page.lettering.width(n, SIZE) for _, n in y_scale.ticks), default=0) + 5
@@ -181,7 +211,7 @@ def _small_plot(
     x_scale = Axis(across, left, right)
     title = page.lettering.lines(panel.title, SIZE, right - left, most=1)
     if is_named(panel.title, page.marked):
-        canvas.axes.fill_between([left, right], top, floor, color=MARKED, linewidth=0, zorder=0)
+        canvas.fill([rectangle(left, top, right, floor)], MARKED)
     canvas.write(title, left, corner[1] + _TITLE / 2, "left")
     canvas.rule([((left, y), (right, y)) for y, _ in y_scale.ticks], RULE, 0.5)
     canvas.rule([((x, top), (x, floor + 2)) for x, _ in x_scale.ticks], RULE, 0.5)
@@ -192,48 +222,50 @@ def _small_plot(
         canvas.write([name], x, floor + 8, colour=MUTED)
     if any(panel.heights):
         tops = floor - np.array(panel.heights) / max(panel.heights) * _BARS
-        edges = x_scale(panel.edges)
-        canvas.axes.stairs(tops, edges, baseline=floor, fill=True, color=MUTED, alpha=0.45, lw=0)
+        bars = zip(pairwise(x_scale(panel.edges)), tops, strict=True)
+        canvas.fill([rectangle(start, y, end, floor) for (start, end), y in bars], MUTED, 0.45)
+    _plot(canvas, _styled(panel.series), x_scale, y_scale)
+
+
+def _styled(series: Sequence[Series]) -> list[tuple[Series, Style]]:
     usual = styles()
-    for series in panel.series:
-        style = _REFERENCE if series.style == "reference" else next(usual)
-        _plot(canvas, series, style, x_scale, y_scale, len(panel.series))
+    return [(each, _REFERENCE if each.style == "reference" else next(usual)) for each in series]
 
 
 def _plot(
     canvas: Canvas,
-    series: Series,
-    style: Style,
+    styled: list[tuple[Series, Style]],
     x_scale: Axis,
     y_scale: Axis,
-    among: int,
     marked: bool = True,
 ) -> bool:
-    """Whether the series, one `among` several, has any point to draw."""
-    x, y = x_scale(series.x), y_scale(series.y)
-    known = np.isfinite(x + y)
-    if series.style == "reference":
-        canvas.axes.plot(x, y, "--", color=style.colour, linewidth=0.8)
-        return bool(known.any())
-    is_line = series.style == "line"
-    if series.low and series.high:
+    """Whether any series has a point to draw. The data lie on top of bands and references."""
+    placed = [(each, style, x_scale(each.x), y_scale(each.y)) for each, style in styled]
+    # Many bands on top of one another would hide the lines.
+    opacity = 0.45 / max(3, len(styled))
+    for series, style, x, y in placed:
         low, high = y_scale(series.low), y_scale(series.high)
-        if is_line:
-            # Many bands on top of one another would hide the lines.
-            alpha = min(0.15, 0.45 / among)
-            canvas.axes.fill_between(x, low, high, color=style.colour, alpha=alpha, linewidth=0)
-        else:
-            canvas.axes.vlines(x, low, high, color=style.colour, linewidth=0.8)
-    marks = marked_points(known, regular=marked) if is_line else known
-    canvas.axes.plot(
-        x,
-        y,
-        color=style.colour,
-        linestyle="-" if is_line else "",
-        linewidth=1.2,
-        marker=style.marker,
-        markersize=3,
-        markevery=np.flatnonzero(marks).tolist(),
-        zorder=3,
-    )
-    return bool(known.any())
+        if series.style == "reference":
+            canvas.rule(_stretches(x, y), style.colour, 0.8, dashed=True)
+        elif series.low and series.style == "line":
+            # Each edge of a band stops wherever the other does.
+            both = np.where(np.isfinite(low + high), x, np.nan)
+            edges = zip(_stretches(both, low), _stretches(both, high), strict=True)
+            canvas.fill([lower + upper[::-1] for lower, upper in edges], style.colour, opacity)
+        elif series.low:
+            canvas.rule(_bars(x, low, x, high), style.colour, 0.8)
+    for series, style, x, y in placed:
+        marks = np.isfinite(x + y)
+        if series.style == "line":
+            canvas.rule(_stretches(x, y), style.colour, 1.2)
+            marks = marked_points(marks, regular=marked)
+        if series.style != "reference":
+            canvas.mark(zip(x[marks].tolist(), y[marks].tolist(), strict=True), style, 3)
+    return any(np.isfinite(x + y).any() for *_, x, y in placed)
+
+
+def _stretches(x: Floats, y: Floats) -> list[list[Point]]:
+    """The points of a line, cut wherever one is undefined."""
+    points = zip(x.tolist(), y.tolist(), strict=True)
+    stretches = groupby(points, key=lambda point: math.isnan(sum(point)))
+    return [list(stretch) for is_gap, stretch in stretches if not is_gap]

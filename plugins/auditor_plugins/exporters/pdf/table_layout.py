@@ -21,6 +21,9 @@ _NUMBER = re.compile(
 # Such an interval moves to a second line whole. It is narrower than the least width of its column.
 _INTERVAL = re.compile(r"(?<=\d )(\([-\d.,e]{1,8}) to ([-\d.,e]{1,8}\))$")
 
+# Text whose width and height are sure: in Lato, and with no line break.
+_PLAIN = re.compile("[ -~\u00a0-\u017f–—−]*")
+
 
 def lay_out_table(table: TableBlock, page: Page) -> Content:
     """Each part repeats the first column. Its `height` is a guess: typst breaks the lines."""
@@ -37,25 +40,29 @@ def lay_out_table(table: TableBlock, page: Page) -> Content:
     # Words that follow right-aligned numbers would otherwise seem to belong to them.
     gaps = np.array([0.0] + [_GAP * (left and not right) for left, right in pairwise(numeric)])
     least, most = least + gaps, most + gaps
+    text_widths = np.transpose([[lettering.width(cell, _SIZE) for cell in own] for own in columns])
+    is_plain = np.transpose([[bool(_PLAIN.fullmatch(cell)) for cell in own] for own in columns])
     parts, height, padding = [], 0.0, 2.6 if page.is_compact else 4.0
     for run in runs(least[1:].tolist(), page.width - least[0]) or [slice(0)]:
         chosen = [0, *range(1, count)[run]]
         widths = _share(least[chosen], most[chosen], page.width)
+        rooms = widths - gaps[chosen] - 2 * _INSET
         cells = []
-        for at, room in zip(chosen, widths - gaps[chosen], strict=True):
-            column = [lettering.breakable(cell, _SIZE, room - 2 * _INSET) for cell in columns[at]]
+        for at, room in zip(chosen, rooms.tolist(), strict=True):
+            column = [lettering.breakable(cell, _SIZE, room) for cell in columns[at]]
             if numeric[at]:
                 column = [_INTERVAL.sub("\\1\u00a0to\u00a0\\2", cell) for cell in column]
             cells.append(column)
-        text_widths = [[lettering.width(cell, _SIZE) for cell in columns[at]] for at in chosen]
-        lines = np.ceil(np.transpose(text_widths) / (widths - 2 * _INSET)).max(axis=1).clip(1)
+        lines = np.ceil(text_widths[:, chosen] / (widths - 2 * _INSET)).max(axis=1).clip(1)
         height += float((_LINE * lines - _LEADING + 2 * padding).sum())
+        one_line = ((text_widths[:, chosen] <= rooms) & is_plain[:, chosen]).all(axis=1)
         header, *rows = zip(*cells, strict=True)
         parts.append(
             {
                 "widths": widths.tolist(),
                 "indents": (gaps[chosen] + _INSET).tolist(),
                 "numeric": [numeric[at] for at in chosen],
+                "one_line": one_line.tolist(),
                 "header": header,
                 "rows": rows,
             }
