@@ -190,12 +190,14 @@ def _reduced_features(
     if features is not None:
         count = min(components, len(phi) // _ROWS_PER_COMPONENT)
         phi = np.hstack([phi, _components_beyond(phi, features.reshape(len(phi), -1), count)])
-    frame = pd.DataFrame(phi).rename(columns=str)
+    frame = pd.DataFrame(phi, columns=[str(number) for number in range(phi.shape[1])])
     # A φ that takes only a few values is a category: any of them may go with any outcome.
     rounded = np.round(phi / np.maximum(phi.std(axis=0), 1e-9), 4)
-    patterns, codes = np.unique(rounded, axis=0, return_inverse=True)
-    if 2 < len(patterns) <= min(_MOST_PATTERNS, len(phi) // _ROWS_PER_PATTERN):
-        frame["pattern"] = pd.Categorical(codes.ravel().astype(str))
+    most = min(_MOST_PATTERNS, len(phi) // _ROWS_PER_PATTERN)
+    if len(np.unique(rounded[:, 0])) <= most:
+        patterns, codes = np.unique(rounded, axis=0, return_inverse=True)
+        if 2 < len(patterns) <= most:
+            frame["pattern"] = pd.Categorical(codes.ravel().astype(str))
     return frame
 
 
@@ -205,7 +207,7 @@ def _components_beyond(score: Floats, features: Floats, count: int) -> Floats:
     features = features - features.mean(axis=0, dtype=float)
     score = score - score.mean(axis=0)
     rest = features - score @ np.linalg.lstsq(score, features, rcond=1e-6)[0]
-    left, sizes, _ = randomized_svd(rest, max(1, count), random_state=0)
+    left, sizes, _ = randomized_svd(rest, max(1, count), n_iter=3, random_state=0)
     # Anything smaller is the rounding of float32 features.
     return np.asarray((left * sizes)[:, sizes > 1e-4 * np.linalg.norm(features)][:, :count])
 

@@ -54,12 +54,11 @@ def estimate(world, seed, estimator="crossfit"):
     )
     context = make_context(estimator=estimator, seed=seed)
     terms = decompose(Predictions(FitRequest("known"), fits), data, "id", context, world.rows)
-    return data, prediction, terms
+    return data, prediction, terms | {DIFFERENCE: informativeness_less_residual(terms)}
 
 
 def readings(world, seed):
-    terms = estimate(world, seed)[2]
-    for name, term in (terms | {DIFFERENCE: informativeness_less_residual(terms)}).items():
+    for name, term in estimate(world, seed)[2].items():
         yield Reading(f"`{name}`", term.low, term.high, truth(world)[name])
 
 

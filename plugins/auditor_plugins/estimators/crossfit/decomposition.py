@@ -22,6 +22,7 @@ from auditor.api.stats import (
     normal_scores,
     relative_weights,
 )
+from auditor_plugins.estimators.crossfit.basis_ridge import Basis
 from auditor_plugins.estimators.crossfit.joint_model import JointModel
 
 
@@ -41,7 +42,10 @@ def decompose(sample: Sample, prediction: NDArray[Any], context: Context) -> Dec
             sample = replace(sample, x=sample.x.assign(reshaped=prediction))
 
     first = assign_folds(unit, 2, context.seed, environment) == 0
-    one, other = (_gains(sample, half, prediction, only_score, context) for half in (first, ~first))
+    basis, narrow = Basis.of(sample.x, context.seed), None
+    if not (sample.discrete or only_score):
+        narrow = Basis.of(pd.DataFrame({"prediction": prediction}), context.seed)
+    one, other = (_gains(sample, basis, narrow, half, prediction) for half in (first, ~first))
     # A difference too small to be sure of is shrunk away, on seen and unseen rows alike. That hides
     # up to about 1/2n nats for each parameter of the target's level in each environment.
     levels = max(1, environment.max()) * (y.max() if sample.discrete else 2)
@@ -61,23 +65,25 @@ def _untied(y: Floats, seed: int) -> Floats:
 
 
 def _gains(
-    sample: Sample, train: Mask, prediction: NDArray[Any], only_score: bool, context: Context
+    sample: Sample, basis: Basis, narrow: Basis | None, train: Mask, prediction: NDArray[Any]
 ) -> dict[str, Floats]:
-    """Each row's score for each term, in nats, under a model of the `train` rows."""
-    model = JointModel(sample, train, context)
+    """Each row's score for each term, in nats, under a model of the `train` rows.
+
+    `basis` is that of φ, and `narrow` that of a numeric Ŷ which is less than all of φ.
+    """
+    model = JointModel(sample, basis, train)
     own = np.arange(len(sample.y)), sample.environment
     prior, e_given_x = model.prior(), model.environment_given_features()
     given_e, given_xe = model.target_given_environment(), model.target_given_both()
     plain, given_x = _mixed(prior, given_e), _mixed(e_given_x, given_xe)
     if sample.discrete:
         given_prediction = model.class_given(prediction)[prediction, sample.y]
-    elif only_score:
+    elif narrow is None:
         # The score is all of φ, so φ has nothing to add to it.
         given_prediction = given_x
     else:
-        x = pd.DataFrame({"prediction": prediction})
-        narrow = JointModel(replace(sample, x=x), train, context)
-        given_prediction = _mixed(narrow.environment_given_features(), narrow.target_given_both())
+        alone = JointModel(sample, narrow, train)
+        given_prediction = _mixed(alone.environment_given_features(), alone.target_given_both())
     label, concept = given_e[own] - plain, given_xe[own] - given_x
     feature = e_given_x[own] - prior[own]
     return {

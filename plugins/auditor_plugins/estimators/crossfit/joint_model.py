@@ -1,31 +1,25 @@
 """A quick model of target and environment given a few features, learned on half of the rows."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.optimize import minimize
 from scipy.special import gammaln
-from sklearn.preprocessing import SplineTransformer
 
-from auditor.api import Context, Floats, Ints, Mask, Sample, count_distinct
+from auditor.api import Floats, Ints, Mask, Sample, count_distinct
 from auditor.api.stats import (
     effective_weights,
-    fit_ridge,
     log_probabilities,
     log_shares,
     log_softmax,
+    margin_from_logs,
     weights_at,
 )
-from auditor_plugins.shared.learner import Inputs, Learner
+from auditor_plugins.estimators.crossfit.basis_ridge import Basis, BasisRidge
 
-_FEWEST_ROWS_FOR_TREES = 750
-_FEWEST_ROWS_FOR_SCREENING = 50
 _FEWEST_ROWS_FOR_SPREAD = 80
-_KNOTS = 8
 _STRENGTHS = np.logspace(0, 4, 13)
 # This many errors get half of their shape from themselves, and half from a bell.
 _UNITS_FOR_SHAPE = 100
@@ -42,21 +36,19 @@ class JointModel:
     Every answer is a natural logarithm, of shape (rows, environments).
     """
 
-    def __init__(self, sample: Sample, train: Mask, context: Context) -> None:
-        self.sample, self.train, self.x = sample, train, _encode(sample.x, train)
+    def __init__(self, sample: Sample, basis: Basis, train: Mask) -> None:
+        self.sample, self.train = sample, train
         environment, unit = sample.environment, sample.unit[train]
         self._members = [train & (environment == code) for code in range(environment.max() + 1)]
-        validation = np.random.default_rng(context.seed).permutation(unit.max() + 1)[unit] % 5 == 0
-        copies = len(unit) / count_distinct(unit)
-        weights = weights_at(sample.weight, train)
-        self.learner = Learner(
-            validation, copies, context.seed, context.threads, _FEWEST_ROWS_FOR_TREES, weights
-        )
+        self._score = basis.columns[:, min(1, len(basis.block) - 1)]
+        self._weights = weights_at(sample.weight, train)
+        self._rows_per_unit = len(unit) / count_distinct(unit)
+        self._ridge = BasisRidge(basis, train, self._weights, self._rows_per_unit)
 
     def prior(self) -> Floats:
         """log p(e)"""
         environment = self.sample.environment[self.train]
-        shares = log_shares(environment, len(self._members), self.learner.weights)
+        shares = log_shares(environment, len(self._members), self._weights)
         return np.tile(shares, (len(self.train), 1))
 
     def environment_given_features(self) -> Floats:
@@ -64,14 +56,14 @@ class JointModel:
         count = len(self._members)
         if count == 1:
             return self.prior()
-        return log_probabilities(self._margin(self.train, self.sample.environment, count))
+        return log_probabilities(self._pooled(self.sample.environment, count))
 
     def target_given_environment(self) -> Floats:
         """log p(y|e), at each row's own y."""
         y = self.sample.y
         if self.sample.discrete:
             return self.class_given(self.sample.environment)[:, y].T
-        overall = np.average(y[self.train], weights=self.learner.weights)
+        overall = np.average(y[self.train], weights=self._weights)
         means = [self._shrunk_mean(y, own, overall, 1) for own in self._members]
         return self._error_density(y[:, None] - means, np.ones((len(y), 1)), None)
 
@@ -79,9 +71,9 @@ class JointModel:
         """log p(y|code) as (codes, classes), pulled towards p(y) as far as the evidence favours."""
         y = self.sample.y
         counts = np.zeros((codes.max() + 1, y.max() + 1))
-        np.add.at(counts, (codes[self.train], y[self.train]), self.learner.effective_weights)
-        overall = np.exp(log_shares(y[self.train], counts.shape[1], self.learner.weights))
-        counts /= self.learner.rows_per_unit
+        np.add.at(counts, (codes[self.train], y[self.train]), self._counted(self.train))
+        overall = np.exp(log_shares(y[self.train], counts.shape[1], self._weights))
+        counts /= self._rows_per_unit
         priors = _STRENGTHS[:, None, None] * overall
         # The Dirichlet-multinomial likelihood of each strength.
         evidence = (gammaln(counts + priors) - gammaln(priors)).sum(axis=2)
@@ -97,13 +89,13 @@ class JointModel:
         margins = self._by_environment(y, classes)
         if classes:
             return np.column_stack([log_probabilities(margin)[rows, y] for margin in margins])
-        errors = y[:, None] - np.hstack(margins)
+        errors = y[:, None] - margins[:, :, 0].T
         spread = np.ones((len(y), 1))
         if self.train.sum() >= _FEWEST_ROWS_FOR_SPREAD:
             distance = np.abs(errors[rows, self.sample.environment])
-            distance /= max(np.average(distance[self.train], weights=self.learner.weights), 1e-9)
-            spread = np.hstack(self._by_environment(distance, 0)).clip(0.2)
-        return self._error_density(errors, spread, self.x.trees.values[:, 0])
+            distance /= max(np.average(distance[self.train], weights=self._weights), 1e-9)
+            spread = self._by_environment(distance, 0)[:, :, 0].T.clip(0.2)
+        return self._error_density(errors, spread, self._score)
 
     def _counted(self, rows: Mask) -> Floats:
         """The weights of these rows, which sum to their effective number."""
@@ -114,59 +106,34 @@ class JointModel:
         counted = self._counted(rows)
         return float((counted @ values[rows] + strength * prior) / (counted.sum() + strength))
 
-    def _by_environment(self, y: NDArray[Any], classes: int) -> list[Floats]:
-        pooled = self._margin(self.train, y, classes)
+    def _by_environment(self, y: NDArray[Any], classes: int) -> Floats:
+        """(environments, rows, margin width)"""
+        pooled = self._pooled(y, classes)
         if len(self._members) == 1:
-            return [pooled]
-        return [
-            self._margin(own, y, classes, pooled) if own.any() else pooled for own in self._members
-        ]
+            return pooled[None]
+        return self._ridge.margins(y, classes, pooled, self.sample.environment)
 
-    def _margin(
-        self, rows: Mask, y: NDArray[Any], classes: int, offset: Floats | None = None
-    ) -> Floats:
-        """Fitted on `rows`, and evaluated on all."""
-        known, base = (None, 0.0) if offset is None else (offset[rows], offset)
-        if rows.sum() < _FEWEST_ROWS_FOR_SCREENING:
-            x, copies = self.x.linear, self.learner.rows_per_unit
-            weights = weights_at(self.sample.weight, rows)
-            ridge = fit_ridge(
-                x[rows], y[rows], classes, weights=weights, offset=known, rows_per_unit=copies
-            )
-            return np.asarray(base + ridge.margin(x))
-        learned = self.learner.take(rows[self.train]).fit(
-            self.x.take(rows), y[rows], classes, known
-        )
-        return learned.margin(self.x, base)
+    def _pooled(self, y: NDArray[Any], classes: int) -> Floats:
+        """(rows, margin width)"""
+        if classes:
+            level = margin_from_logs(log_shares(y[self.train], classes, self._weights)[None])
+        else:
+            level = np.average(y[self.train, None], axis=0, weights=self._weights)
+        return np.asarray(self._ridge.margins(y, classes, np.tile(level, (len(y), 1)))[0])
 
     def _error_density(self, errors: Floats, spread: Floats, score: Floats | None) -> Floats:
         """With a scale and a shape for each environment, from its training rows."""
         scaled = errors / spread
         own_error = scaled[np.arange(len(scaled)), self.sample.environment]
-        pooled = max(
-            float(np.average(own_error[self.train] ** 2, weights=self.learner.weights)), 1e-8
-        )
+        pooled = max(float(np.average(own_error[self.train] ** 2, weights=self._weights)), 1e-8)
         logs = []
         for code, own in enumerate(self._members):
-            column, counted = scaled[:, code], self._counted(own) / self.learner.rows_per_unit
+            column, counted = scaled[:, code], self._counted(own) / self._rows_per_unit
             scale = np.sqrt(self._shrunk_mean(column**2, own, pooled, 5))
             mean = self.sample.y - errors[:, code]
             inputs = None if score is None else np.column_stack([score, mean])
             logs.append(_log_density(column / scale, own, counted, inputs) - np.log(scale))
         return np.asarray(np.column_stack(logs) - np.log(spread))
-
-
-def _encode(x: pd.DataFrame, train: Mask) -> Inputs:
-    """The first column is the model's score, which matters most and gets a spline."""
-    inputs = Inputs.encode(x, train)
-    score = inputs.trees.values[:, :1].astype(float)
-    knots = np.unique(np.quantile(score[train], np.linspace(0.01, 0.99, _KNOTS)))
-    if len(knots) < _KNOTS:
-        return inputs
-    # These knots run on past the ends, which follows a curved tail better than `Spline` does under
-    # a ridge. They are scaled up, so that its penalty suits them as it does standardised columns.
-    basis = 2 * SplineTransformer(knots=knots[:, None]).fit_transform(score)
-    return replace(inputs, linear=np.hstack([inputs.linear, basis], dtype=np.float32))
 
 
 def _log_density(errors: Floats, learn: Mask, counted: Floats, inputs: Floats | None) -> Floats:
