@@ -67,10 +67,11 @@ class Rows:
 
     def take(self, rows: Ints | Mask) -> Self:
         """These rows, by position. Level lists are kept whole."""
+        rows = _positions(rows)
         return replace(
             self,
-            x=self.x.iloc[rows].reset_index(drop=True),
-            z=self.z.iloc[rows].reset_index(drop=True),
+            x=_rows_of(self.x, rows),
+            z=_rows_of(self.z, rows),
             arrays=None if self.arrays is None else self.arrays.take(rows),
             environment=self.environment[rows],
             unit=self.unit[rows],
@@ -175,14 +176,14 @@ class Dataset(Rows):
         return 1 + (rows - 1) * (1.0 if alike is None else alike)
 
     def take(self, rows: Ints | Mask) -> Self:
-        groups, dates = self.subgroups, self.dates
+        groups, dates, rows = self.subgroups, self.dates, _positions(rows)
         return replace(
             super().take(rows),
             y=self.y[rows],
             suspected_subject=None if self.suspected_subject is None else self.subjects[rows],
             ungrouped=None if self.ungrouped is None else self.ungrouped[rows],
-            subgroups=groups if groups.empty else groups.iloc[rows].reset_index(drop=True),
-            dates=dates if dates.empty else dates.iloc[rows].reset_index(drop=True),
+            subgroups=groups if groups.empty else _rows_of(groups, rows),
+            dates=dates if dates.empty else _rows_of(dates, rows),
             time=None if self.time is None else self.time[rows],
             follow_up=self.follow_up and self.follow_up.take(rows),
         )
@@ -206,3 +207,16 @@ class Dataset(Rows):
 
     def without_target(self) -> Rows:
         return Rows(**{each.name: getattr(self, each.name) for each in fields(Rows)})
+
+
+def _positions(rows: Ints | Mask) -> Ints:
+    """A mask takes several times as long as positions do to pick from each array."""
+    rows = np.asarray(rows)
+    return np.flatnonzero(rows) if rows.dtype == bool else rows.astype(int, copy=False)
+
+
+def _rows_of(frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:
+    # With no columns there is nothing to pick, and an index of any length may be set.
+    taken = frame.take(rows) if len(frame.columns) else frame.copy(deep=False)
+    taken.index = pd.RangeIndex(len(rows))
+    return taken

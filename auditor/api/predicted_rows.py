@@ -43,6 +43,7 @@ class PredictedRows:
 
     def take(self, rows: Ints | Mask) -> Self:
         """These rows, by position."""
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         parts = self.prediction[rows], self.model[rows], self.fold[rows]
         return type(self)(self.rows.take(rows), *parts)
 

@@ -62,13 +62,15 @@ class Spline:
         return np.asarray(basis.toarray())
 
 
-def curves(values: Floats, size: int) -> Floats:
+def curves(values: Floats, size: int, weights: Floats | None = None) -> Floats:
     """(rows, at most `size`), spanning the constant: a spline of the ranks, or else indicators."""
     distinct, codes = np.unique(values, return_inverse=True)
     if len(distinct) <= size:
         return np.asarray(np.eye(len(distinct))[codes])
     degree = min(3, size - 1)
-    return Spline(tuple(np.linspace(0, 1, size - degree + 1)), degree).design(percentiles(values))
+    ranks = percentiles(distinct, np.bincount(codes, weights))
+    spline = Spline(tuple(np.linspace(0, 1, size - degree + 1)), degree)
+    return np.asarray(spline.design(ranks)[codes])
 
 
 def expansion(values: pd.Series, size: int, levels: int) -> Floats:

@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 
@@ -207,14 +207,14 @@ class Estimate:
         low, high = wilson(value, size)
         # Two shares that agree on all of n units may still differ by 3 / n (the rule of three).
         share = self.allowing_in_pairs(1.5 / self.units)
-        return replace(share, value=value, low=float(low), high=float(high))
+        return share._with(value=value, low=float(low), high=float(high))
 
     def allowing_in_pairs(self, error: float) -> Self:
         """So that a paired difference of two such estimates has at least this standard error."""
         if not self.influence:
             return self
         unseen = max(self.influence.unseen, error / math.sqrt(2))
-        return replace(self, influence=replace(self.influence, unseen=unseen))
+        return self._with(influence=Influence(self.influence.unit, self.influence.totals, unseen))
 
     def tested(self, side: Side, against: float = 0.0, least_error: float = 0.0) -> Self:
         """With the p-value of Student's test that the truth lies on that `side` of `against`."""
@@ -224,9 +224,9 @@ class Estimate:
         gap = {"above": gap, "below": -gap, "either": abs(gap)}[side]
         error = float(np.maximum(self.standard_error, least_error))
         if error == 0:
-            return replace(self, p_value=float(not gap > 0))
+            return self._with(p_value=float(not gap > 0))
         tail = float(special.stdtr(max(1, self.units - 1), -gap / error))
-        return replace(self, p_value=2 * tail if side == "either" else tail)
+        return self._with(p_value=2 * tail if side == "either" else tail)
 
     def allowing_for_choice(self, among: int, side: Side) -> Self:
         """For the most extreme `among` several estimates, which was picked partly by luck.
@@ -235,8 +235,7 @@ class Estimate:
         """
         stretch = critical_value(among=among) / critical_value()
         low, high = (self.value + stretch * (end - self.value) for end in (self.low, self.high))
-        return replace(
-            self,
+        return self._with(
             low=self.low if side == "above" else low,
             high=self.high if side == "below" else high,
         )
@@ -244,7 +243,7 @@ class Estimate:
     def clipped(self, least: float = -math.inf, most: float = math.inf) -> Self:
         """With its value and interval kept within the range that is possible."""
         value, low, high = np.clip([self.value, self.low, self.high], least, most).tolist()
-        return replace(self, value=value, low=low, high=high)
+        return self._with(value=value, low=low, high=high)
 
     def unless_few_units(self) -> "Estimate":
         """The value alone, with no interval, if it rests on fewer than `FEWEST_UNITS`."""
@@ -252,13 +251,12 @@ class Estimate:
 
     def unpaired(self) -> Self:
         """Without the units' influences, and so without their memory."""
-        return replace(self, influence=None) if self.influence else self
+        return self._with(influence=None) if self.influence else self
 
     def __mul__(self, factor: float) -> "Estimate":
         ends = self.low * factor, self.high * factor
         low, high = ends if factor >= 0 else ends[::-1]
-        return replace(
-            self,
+        return self._with(
             value=self.value * factor,
             low=low,
             high=high,
@@ -270,7 +268,7 @@ class Estimate:
     def __add__(self, other: "Estimate | float") -> "Estimate":
         if not isinstance(other, Estimate):
             value, low, high = (each + other for each in (self.value, self.low, self.high))
-            return replace(self, value=value, low=low, high=high, p_value=math.nan)
+            return self._with(value=value, low=low, high=high, p_value=math.nan)
         if reason := self.undefined_because or other.undefined_because:
             return Estimate.undefined(reason, self.n)
         value, units = self.value + other.value, min(self.units, other.units)
@@ -278,7 +276,7 @@ class Estimate:
         if own and its and np.array_equal(own.unit, its.unit):
             both = own + its
             paired = Estimate.normal(value, both.standard_error, self.n, units)
-            return replace(paired, influence=both)
+            return paired._with(influence=both)
 
         # Newcombe's interval keeps the skew of the two that it is made from. Units that are in
         # both estimates make them correlated.
@@ -318,6 +316,12 @@ class Estimate:
 
     __radd__, __rmul__ = __add__, __mul__
 
+    def _with(self, **changes: Any) -> Self:
+        """As `dataclasses.replace`, which would take longer than the arithmetic of a small site."""
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **changes)
+        return changed
+
     @property
     def _by_unit(self) -> Influence:
         """Without an influence, all of its error is unseen."""
@@ -326,6 +330,9 @@ class Estimate:
     def _correlation(self, other: "Estimate") -> float:
         if not ((own := self.influence) and (its := other.influence)):
             return 0.0
-        _, here, there = np.intersect1d(own.unit, its.unit, assume_unique=True, return_indices=True)
+        codes, position = distinct_codes(np.concatenate([own.unit, its.unit]))
+        totals = np.zeros(len(codes))
+        totals[position[: len(own.unit)]] = own.totals
+        products = float(totals[position[len(own.unit) :]] @ its.totals)
         spread = self.standard_error * other.standard_error
-        return float(own.totals[here] @ its.totals[there]) / spread if spread > 0 else 0.0
+        return products / spread if spread > 0 else 0.0

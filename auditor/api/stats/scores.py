@@ -52,6 +52,9 @@ class ScoredRows:
         """The classes that some row with a weight above zero has."""
         return np.flatnonzero(np.bincount(y, self._weights))
 
+    def has_weight(self, among: Mask) -> bool:
+        return bool(self._weights @ among > 0)
+
     def loss(self, values: Floats) -> Estimate:
         """A mean of skewed, positive values."""
         return self._on_log_scale(self._mean(values))

@@ -130,9 +130,9 @@ class Task(str):
 
     def recall(self, y: Ints, called: Ints, position: int, rows: ScoredRows) -> Estimate:
         """The share of the rows of the class at this position that are `called` by its name."""
-        if position not in rows.classes_in(y):
+        if not rows.has_weight(among := y == position):
             return Estimate.undefined(f'no row has the class "{self.classes[position]}"', len(y))
-        return rows.recall((called == y).astype(float), y == position)
+        return rows.recall((called == y).astype(float), among)
 
     def beats_guessing(self, scores: dict[str, Estimate]) -> bool:
         """Whether these scores are clearly better than any constant prediction's."""
@@ -182,8 +182,7 @@ class _Multiclass(Task):
         return np.asarray(np.eye(len(self.classes))[y] - prediction)
 
     def loss(self, y: NDArray[Any], prediction: Floats) -> Floats:
-        own = self._by_class(prediction)[np.arange(len(y)), y]
-        return np.asarray(-np.log(own.clip(_SMALLEST_PROBABILITY)))
+        return np.asarray(-np.log(self._own_chance(y, prediction).clip(_SMALLEST_PROBABILITY)))
 
     def errors(self, y: NDArray[Any], prediction: Floats, threshold: float = THRESHOLD) -> Floats:
         return np.asarray(self.decide(prediction, threshold) != y, dtype=float)
@@ -215,15 +214,16 @@ class _Multiclass(Task):
         if len(present) == 1:
             reason = f'all {len(y):,} rows have the class "{self.classes[present[0]]}"'
             return Estimate.undefined(reason, len(y))
-        truth = y[:, None] == present
+        truth = (present[:, None] == y).T
         if name == "balanced_accuracy":
             return rows.balanced_accuracy(1 - self.errors(y, prediction), truth)
         if prediction.ndim == 1:
             return rows.auc(prediction[:, None], truth[:, 1:])
         return rows.auc(prediction[:, present], truth)
 
-    def _by_class(self, prediction: Floats) -> Floats:
-        return prediction.astype(float)
+    def _own_chance(self, y: Ints, prediction: Floats) -> Floats:
+        """The probability that each row's own class was given."""
+        return np.asarray(prediction[np.arange(len(y)), y], dtype=float)
 
 
 class _Binary(_Multiclass):
@@ -234,8 +234,8 @@ class _Binary(_Multiclass):
     def decide(self, prediction: Floats, threshold: float = THRESHOLD) -> NDArray[Any]:
         return (prediction > threshold).astype(int)
 
-    def _by_class(self, prediction: Floats) -> Floats:
-        return np.column_stack([1 - prediction.astype(float), prediction])
+    def _own_chance(self, y: Ints, prediction: Floats) -> Floats:
+        return np.where(y == 1, prediction, 1 - prediction.astype(float))
 
 
 class _Survival(_Binary):

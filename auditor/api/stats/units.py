@@ -9,17 +9,18 @@ from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats, Ints, Mask
 
-
-_COUNTED_SPAN = 8
-"""Codes that span no more than this many times their number are quicker to count than to sort."""
+_COUNTED_SPAN, _ALWAYS_COUNTED = 12, 10_000
+"""Codes are quicker to count than to sort if they span no more than so many for each row, and so
+many more."""
 
 
 def distinct_codes(codes: Ints) -> tuple[Ints, Ints]:
     """The distinct codes in increasing order, and each row's position among them."""
     if not _are_dense(codes):
         return np.unique(codes, return_inverse=True)
-    position = np.bincount(codes)
-    present = np.flatnonzero(position > 0)
+    is_present = np.zeros(int(codes.max()) + 1, dtype=bool)
+    is_present[codes] = True
+    present, position = np.flatnonzero(is_present), np.empty(len(is_present), dtype=int)
     position[present] = np.arange(len(present))
     return present, position[codes]
 
@@ -27,12 +28,14 @@ def distinct_codes(codes: Ints) -> tuple[Ints, Ints]:
 def _are_dense(codes: Ints) -> bool:
     """Whether a table with an entry for every code is not much longer than the rows."""
     is_whole = codes.dtype.kind == "i" and codes.ndim == 1 and len(codes) > 0
-    return is_whole and codes.min() >= 0 and codes.max() < _COUNTED_SPAN * len(codes)
+    return bool(
+        is_whole and codes.min() >= 0 and codes.max() < _COUNTED_SPAN * len(codes) + _ALWAYS_COUNTED
+    )
 
 
 def _compact(codes: Ints) -> Ints:
     """Renumbered if they are of a few rows of a long table, so that counting them is quick."""
-    return codes if _are_dense(codes) else gapless(codes)
+    return codes if len(codes) and codes.max() < 4 * len(codes) else gapless(codes)
 
 
 def count_distinct(codes: Ints) -> int:
