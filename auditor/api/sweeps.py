@@ -4,7 +4,7 @@ The difference between two thresholds describes the rows that lie between them. 
 chooses where figures can be given so that those rows are never of just a few subjects.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
 from typing import Self
 
@@ -107,15 +107,13 @@ def disclosable(
     `sites` are codes. `fixed` are the thresholds at which the report has every site's figures
     anyway. Only the sites in `shown` are wanted.
     """
-    rows = pd.DataFrame({"site": sites, "step": steps, "subject": subjects}).drop_duplicates()
-    # A cell's first few subjects are enough to tell whether any union of cells has too few.
-    rows = rows.groupby(["site", "step"]).head(FEWEST_SUBJECTS)
     cells: dict[int, list[set[int]]] = {
-        site: [set() for _ in range(count + 1)] for site in rows.site.unique().tolist()
+        site: [set() for _ in range(count + 1)] for site in pd.unique(sites).tolist()
     }
-    for site, step, subject in rows.to_numpy().tolist():
-        cells[site][step].add(subject)
-    everyone = [set().union(*own) for own in zip(*cells.values(), strict=True)]
+    few = few_subjects_by_cell(sites * (count + 1) + steps, subjects)
+    for cell, subject in zip(*(each.tolist() for each in few), strict=True):
+        cells[cell // (count + 1)][cell % (count + 1)].add(subject)
+    everyone = [_union(own) for own in zip(*cells.values(), strict=True)]
     sizes, candidates = np.bincount(sites), list(range(count))
     by_size = sorted(cells, key=lambda site: sizes[site])
 
@@ -128,13 +126,12 @@ def disclosable(
                 continue
             # The total less the sites that are shown gives the sum of the others. Whatever is
             # worked out from that spans, at each of them, one of the two steps beside it.
-            thinner = {
-                site: min(
-                    _between(cells[site], before, at), _between(cells[site], at, after), key=len
-                )
-                for site in by_size
-            }
-            hidden = set().union(*(thinner[site] for site in cells.keys() - found[at]))
+            hidden = _union(
+                _thinner(cells[site], before, at, after) for site in cells.keys() - found[at]
+            )
+            if len(hidden) >= FEWEST_SUBJECTS:
+                continue
+            thinner = {site: _thinner(cells[site], before, at, after) for site in by_size}
             for site in sorted(thinner, key=lambda site: -min(len(thinner[site]), FEWEST_SUBJECTS)):
                 if len(hidden) < FEWEST_SUBJECTS:
                     hidden |= thinner[site]
@@ -146,9 +143,37 @@ def disclosable(
             return found
 
 
+def few_subjects_by_cell(cells: Ints, subjects: Ints) -> tuple[Ints, Ints]:
+    """Up to `FEWEST_SUBJECTS` subjects from each cell, as codes of the cells and of the subjects.
+
+    They are enough to tell whether any union of cells has too few.
+    """
+    span = int(subjects.max()) + 1
+    pairs = np.sort(cells.astype(int) * span + subjects)
+    cell, subject = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], span)
+    kept = np.ones(len(cell), dtype=bool)
+    kept[FEWEST_SUBJECTS:] = cell[FEWEST_SUBJECTS:] != cell[:-FEWEST_SUBJECTS]
+    return cell[kept], subject[kept]
+
+
+def _union(cells: Iterable[set[int]]) -> set[int]:
+    """Their subjects, or else some of them that are already enough."""
+    found: set[int] = set()
+    for cell in cells:
+        found |= cell
+        if len(found) >= FEWEST_SUBJECTS:
+            break
+    return found
+
+
+def _thinner(cells: Sequence[set[int]], before: int, at: int, after: int) -> set[int]:
+    """The subjects of whichever step beside the threshold `at` has fewer."""
+    return min(_between(cells, before, at), _between(cells, at, after), key=len)
+
+
 def _between(cells: Sequence[set[int]], lower: int, upper: int) -> set[int]:
     """The subjects that the `lower` threshold flags and the `upper` does not."""
-    return set().union(*cells[lower + 1 : upper + 1])
+    return _union(cells[lower + 1 : upper + 1])
 
 
 def _apart(

@@ -1,11 +1,9 @@
 """Whether a count or a rate may be shown."""
 
-import numpy as np
-
-from auditor.api import FEWEST_SUBJECTS, Ints, Mask
+from auditor.api import FEWEST_SUBJECTS, Ints, Mask, count_distinct
 
 
 def can_be_told(marked: Mask, subject: Ints) -> bool:
     """False if the rows that are `marked`, or the others, are of only a few subjects."""
-    counts = (len(np.unique(subject[side])) for side in (marked, ~marked))
+    counts = (count_distinct(subject[side]) for side in (marked, ~marked))
     return not any(0 < count < FEWEST_SUBJECTS for count in counts)

@@ -28,7 +28,10 @@ def reliability_curve(
     count = int(np.clip(effective_units(unit, weights) // _UNITS_PER_POINT, 2, 10))
     mean = Estimate.share if has_classes else Estimate.mean
     across, up = [], []
-    for _, own in Bins.of(pd.Series(prediction), count, 0, weights).masks(unit, FEWEST_IN_A_POINT):
+    for _, inside in Bins.of(pd.Series(prediction), count, 0, weights).masks(
+        unit, FEWEST_IN_A_POINT
+    ):
+        own = np.flatnonzero(inside)
         own_weights = weights_at(weights, own)
         across.append(float(np.average(prediction[own], weights=own_weights)))
         up.append(mean(y[own], unit[own], own_weights))  # type: ignore[arg-type]

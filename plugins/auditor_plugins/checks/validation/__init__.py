@@ -128,8 +128,9 @@ def _measures(found: Assessment) -> list[Measure]:
         at = key.threshold
         return at.value if at and (at.is_given or not key.of_labels) else None
 
-    for site in dict.fromkeys([*model.sites, *model.seen, model.together]):
-        is_whole = site not in model.sites + model.seen
+    alone = dict.fromkeys([*model.sites, *model.seen])
+    for site in alone | {model.together: None}:
+        is_whole = site not in alone
         for key, reading in site.readings.items():
             name = f"{key.name}_within" if is_whole and key.name in _WITHIN_SITES else key.measure
             add(name, reading.estimate, site, threshold=threshold(key))

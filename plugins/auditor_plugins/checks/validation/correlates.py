@@ -40,13 +40,10 @@ def column_averages(data: Dataset) -> Averages:
     weights = np.ones(len(data)) if data.weight is None else data.weight
     count = len(data.environments)
 
-    def by_site(values: Floats) -> Floats:
-        known = ~np.isnan(values)
-        sums, mass = (
-            np.bincount(data.environment[known], each[known], count)
-            for each in (weights * values, weights)
-        )
-        return np.asarray(sums / np.where(mass > 0, mass, np.nan))
+    mass = np.bincount(data.environment, weights, count)
+
+    def over(sums: Floats, totals: Floats) -> Floats:
+        return np.asarray(sums / np.where(totals > 0, totals, np.nan))
 
     left_out = {*data.nested, *data.roles.environment_columns}
     left_out.update(each.column for each in data.identifiers)
@@ -60,15 +57,24 @@ def column_averages(data: Dataset) -> Averages:
     for name, values in columns.items():
         if is_category(values):
             bins = Bins.of(values, 0, _MOST_LEVELS, data.weight)
-            levels = bins.labels[:-2]
-            for code, level in enumerate(levels[:1] if len(levels) == 2 else levels):
-                shares = by_site(np.where(values.isna(), np.nan, bins.codes == code).astype(float))
-                found[f'the share with "{level}" for "{name}"', name, level] = shares
+            levels, width = bins.labels[:-2], len(bins.labels)
+            cells = np.bincount(bins.codes * count + data.environment, weights, width * count)
+            *filled, blank = cells.reshape(width, count)
+            for level, own in zip(levels[:1] if len(levels) == 2 else levels, filled, strict=False):
+                found[f'the share with "{level}" for "{name}"', name, level] = over(
+                    own, sum(filled)
+                )
+            is_blank = bins.codes == width - 1
         else:
-            found[f'the mean of "{name}"', name, None] = by_site(values.to_numpy(dtype=float))
-        if values.isna().mean() >= _FEWEST_BLANK:
-            blanks = by_site(np.where(values.isna(), 1.0, 0.0))
-            found[f'the share with "{name}" blank', name, "(blank)"] = blanks
+            numbers = values.to_numpy(dtype=float)
+            is_blank = np.isnan(numbers)
+            sums, known, blank = (
+                np.bincount(data.environment, weights * each, count)
+                for each in (np.where(is_blank, 0, numbers), ~is_blank, is_blank)
+            )
+            found[f'the mean of "{name}"', name, None] = over(sums, known)
+        if is_blank.mean() >= _FEWEST_BLANK:
+            found[f'the share with "{name}" blank', name, "(blank)"] = over(blank, mass)
     return found
 
 
@@ -98,8 +104,9 @@ def find_correlates(model: ModelAtSites, averages: Averages, seed: int) -> list[
 
     rng, found = np.random.default_rng(seed), []
     for each in ranges:
-        known = table.iloc[each.sites].rank()
-        ranks, roots = known.fillna(known.mean()).fillna(0).to_numpy(), np.sqrt(each.precisions)
+        ranks, roots = table.iloc[each.sites].rank().to_numpy(), np.sqrt(each.precisions)
+        # A site with no value has the mean rank.
+        ranks = np.where(np.isnan(ranks), (np.isfinite(ranks).sum(axis=0) + 1) / 2, ranks)
         columns = (ranks - np.average(ranks, axis=0, weights=roots**2)) * roots[:, None]
         lengths = np.linalg.norm(columns, axis=0)
         varied = np.flatnonzero(lengths > 1e-6 * np.linalg.norm(roots))
@@ -109,8 +116,11 @@ def find_correlates(model: ModelAtSites, averages: Averages, seed: int) -> list[
         residuals = each.residuals / np.linalg.norm(each.residuals)
         shuffled = rng.permuted(np.tile(residuals, (_SHUFFLES, 1)), axis=1)
         by_luck = np.abs(shuffled @ columns).max(axis=1)
-        for at, correlation in zip(varied, (residuals @ columns).tolist(), strict=True):
-            p_value = (1 + (by_luck >= abs(correlation) - 1e-12).sum()) / (1 + _SHUFFLES)
-            p_value = min(1.0, float(p_value) * len(ranges))
+        correlations = residuals @ columns
+        as_strong = (by_luck >= np.abs(correlations)[:, None] - 1e-12).sum(axis=1)
+        p_values = ((1 + as_strong) / (1 + _SHUFFLES) * len(ranges)).clip(max=1)
+        for at, correlation, p_value in zip(
+            varied, correlations.tolist(), p_values.tolist(), strict=True
+        ):
             found.append(Correlate(each.key, *names[at], correlation, p_value, len(each.sites)))
     return sorted(found, key=lambda each: (each.p_value, -abs(each.correlation)))

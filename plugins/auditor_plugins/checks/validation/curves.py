@@ -1,6 +1,5 @@
 """Decision curves, the rates at every threshold, and each site's calibration plot."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,12 +11,11 @@ from auditor.api import (
     PanelChart,
     Series,
     XYChart,
-    count_distinct,
     count_units,
 )
 from auditor.api.requirements import AT_A_THRESHOLD
 from auditor_plugins.checks.validation.kinds import KINDS
-from auditor_plugins.checks.validation.readings import Sample, net_benefit, rate_parts
+from auditor_plugins.checks.validation.readings import Sample
 from auditor_plugins.checks.validation.sites import ModelAtSites, Site
 from auditor_plugins.checks.validation.stops import round_steps
 from auditor_plugins.shared.reliability import (
@@ -36,8 +34,7 @@ def decision_curves(models: Sequence[ModelAtSites]) -> XYChart | None:
     models = [each for each in models if each.named("net_benefit")]
     if not models:
         return None
-    first = models[0].together.sample
-    rate = first.mean(first.y)
+    rate = models[0].together.sample.mean_outcome
     tops = [
         float(np.quantile(each.together.sample.prediction, 0.99))
         for each in models
@@ -48,11 +45,10 @@ def decision_curves(models: Sequence[ModelAtSites]) -> XYChart | None:
     series = []
     for model in models:
         sample = model.together.sample
-        if sample.scale == "label":
-            calls = dict.fromkeys(grid, sample.prediction > 0.5)
-        else:
-            calls = {stop.level: sample.prediction > stop.cut for stop in model.stops}
-        gains = {at: net_benefit(sample, flagged, at) for at, flagged in calls.items()}
+        cuts = {stop.level: stop.cut for stop in model.stops}
+        cuts = dict.fromkeys(grid, 0.5) if sample.scale == "label" else cuts
+        found = sample.net_benefit(sample.calls(list(cuts.values())), list(cuts))
+        gains = {at: found.at(place) for place, at in enumerate(cuts)}
         gains = {at: gain for at, gain in gains.items() if gain.value > -_BELOW_ZERO * rate}
         series.append(Series.of(model.method, list(gains), list(gains.values())))
     if not any(each.x for each in series):
@@ -83,13 +79,8 @@ def rate_curves(model: ModelAtSites) -> XYChart | None:
     sample = model.together.sample
     if len(model.stops) < 2:
         return None
-
-    def rate(name: str, cut: float) -> float:
-        counted, among = rate_parts(name, sample.y, sample.prediction > cut)
-        if count_distinct(sample.subject[among]) < FEWEST_SUBJECTS:
-            return math.nan
-        return float(sample.weights @ (counted & among) / (sample.weights @ among))
-
+    calls = sample.calls([stop.cut for stop in model.stops])
+    rates, is_told = calls.rates(), calls.can_be_told(sample.subject)
     sign = -1 if model.is_negated else 1
     return XYChart(
         title=f"Rates of {model.method} at each threshold",
@@ -100,7 +91,7 @@ def rate_curves(model: ModelAtSites) -> XYChart | None:
             Series(
                 name=KINDS[name].heading,
                 x=[sign * stop.level for stop in model.stops],
-                y=[rate(name, stop.cut) for stop in model.stops],
+                y=np.where(is_told[name], rates[name].value, np.nan),
             )
             for name in AT_A_THRESHOLD
             if KINDS[name].is_percent

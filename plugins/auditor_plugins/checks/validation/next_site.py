@@ -76,7 +76,7 @@ class Range:
 def _prior_scale(key: Key, rows: Sample) -> float:
     """A large but plausible standard deviation between sites, on the scale of pooling."""
     if key.name == "net_benefit":  # It is at most the outcome's rate.
-        return key.kind.stretch.forward(max(rows.mean(rows.y), 1e-4)) / 2
+        return key.kind.stretch.forward(max(rows.mean_outcome, 1e-4)) / 2
     if key.name == "calibration_intercept" and not rows.task.classes:
         return float(standard_deviation(rows.y, rows.weights)) / 3 or 1.0
     # Fisher's z is half of a logit.

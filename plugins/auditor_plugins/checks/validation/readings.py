@@ -1,6 +1,7 @@
 """Every measure of one model on one set of rows, ready to be printed, tested and pooled."""
 
 import math
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -21,7 +22,9 @@ from auditor.api.stats import (
     link_slope,
     log_odds,
     outcome_weights,
+    rows_by_group,
 )
+from auditor_plugins.checks.validation.calls import RATES, Calls, Figures
 from auditor_plugins.checks.validation.kinds import Key
 from auditor_plugins.checks.validation.times import Times
 from auditor_plugins.shared.drops.sides import FEWEST_OF_A_CLASS
@@ -58,14 +61,30 @@ class Sample:
     times: Times | None = None
     """For survival. The arrays above leave out the rows that were censored before the horizon."""
 
-    def at_site(self, code: int) -> Self:
-        rows = self.site == code
-        names = "y", "prediction", "unit", "subject", "weights", "site", "fit"
-        parts = {name: getattr(self, name)[rows] for name in names}
-        for name in ("unit", "subject"):
-            parts[name] = gapless(parts[name])
-        times = self.times and self.times.take(self.times.site == code)
-        return replace(self, **parts, times=times)
+    def by_site(self, skipped: Collection[int]) -> Iterator[tuple[int, Self]]:
+        """The code and the rows of each site but the `skipped` ones."""
+        followed = rows_by_group(self.times.site) if self.times else {}
+        for code, rows in rows_by_group(self.site).items():
+            if code in skipped:
+                continue
+            names = "y", "prediction", "unit", "subject", "weights", "site", "fit"
+            parts = {name: getattr(self, name)[rows] for name in names}
+            for name in ("unit", "subject"):
+                parts[name] = gapless(parts[name])
+            yield code, replace(self, **parts, times=self.times and self.times.take(followed[code]))
+
+    def calls(self, cuts: Sequence[float]) -> Calls:
+        return Calls(self.y, self.prediction, self.unit, self.weights, np.array(cuts))
+
+    def net_benefit(self, calls: Calls, probabilities: Sequence[float | None]) -> Figures:
+        # Rows with no true positive among them could still be followed by one.
+        return calls.net_benefit(np.array(probabilities, dtype=float), unseen=1 / self.units)
+
+    def figures(self, thresholds: Sequence[Threshold]) -> tuple[dict[str, Figures], Ints]:
+        """The rates and the net benefit by their names, and the number of rows flagged."""
+        calls = self.calls([at.cut for at in thresholds])
+        gains = self.net_benefit(calls, [at.probability for at in thresholds])
+        return calls.rates() | {"net_benefit": gains}, calls.flagged_rows
 
     def effective_units(self, among: Mask | None = None) -> float:
         weights = self.weights if among is None else self.weights * among
@@ -103,7 +122,11 @@ class Sample:
         return self.has_some and (not self.task.classes or self.scarce >= 2 * FEWEST_OF_A_CLASS)
 
     def mean(self, values: Floats) -> float:
-        return float(np.average(values, weights=self.weights))
+        return float(self.weights @ values / self.weights.sum())
+
+    @cached_property
+    def mean_outcome(self) -> float:
+        return self.mean(self.y)
 
     @property
     def link(self) -> Link:
@@ -125,8 +148,8 @@ def keys_for(sample: Sample, thresholds: tuple[Threshold, ...]) -> list[Key]:
     """What will be measured at each site, the score to quote first at the front."""
     task, keys = sample.task, []
     for name in site_measures(task, sample.scale):
-        if name in _RATES or name == "net_benefit":
-            of_labels = sample.scale == "label" and name in _RATES
+        if name in RATES or name == "net_benefit":
+            of_labels = sample.scale == "label" and name in RATES
             keys += [Key(name, each, of_labels=of_labels) for each in thresholds]
         elif name == "observed_expected" and len(task.classes) > 2:
             common = np.argsort(-sample.class_units, kind="stable")[:_MOST_CLASSES]
@@ -140,17 +163,24 @@ def keys_for(sample: Sample, thresholds: tuple[Threshold, ...]) -> list[Key]:
 
 def read(sample: Sample, keys: list[Key]) -> dict[Key, Reading]:
     """Over several sites, ranks and R² leave out the differences between them."""
-    within = gapless(sample.site) if np.ptp(sample.site) else None
-    scored = sample.y, sample.prediction, sample.unit, sample.weights, sample.scale
-    scores = sample.task.scores(*scored, [key.name for key in keys if not key.threshold], within)
-    rows, found = ScoredRows(sample.unit, sample.weights), {}
+    scores = {}
+    if names := [key.name for key in keys if not key.threshold]:
+        within = sample.site if np.ptp(sample.site) else None
+        scored = sample.y, sample.prediction, sample.unit, sample.weights, sample.scale
+        scores = sample.task.scores(*scored, names, within)
+    thresholds = list(dict.fromkeys(key.threshold for key in keys if key.threshold))
+    figures, found = sample.figures(thresholds)[0] if thresholds else {}, {}
     for key in keys:
-        if key.name in scores:
+        if key.threshold:
+            found[key] = _of_calls(
+                key, figures[key.name].at(thresholds.index(key.threshold)), sample
+            )
+        elif key.name in scores:
             found[key] = _reading(key, scores[key.name], _size_of_score(key, sample), sample)
-        elif key.name in _RATES:
-            found[key] = _rate(key, sample, rows)
         elif key.name == "mean_absolute_error":
-            errors = rows.loss(np.abs(sample.y - sample.prediction))
+            errors = ScoredRows(sample.unit, sample.weights).loss(
+                np.abs(sample.y - sample.prediction)
+            )
             found[key] = _reading(key, errors, sample.units, sample)
         else:
             found[key] = _OTHERS[key.name](key, sample)
@@ -182,45 +212,14 @@ def _size_of_score(key: Key, sample: Sample) -> float:
     return sample.units
 
 
-_RATES = {
-    "sensitivity": "no row has the outcome",
-    "specificity": "every row has the outcome",
-    "positive_predictive_value": "no row is flagged",
-    "negative_predictive_value": "every row is flagged",
-    "flagged_share": "",
-}
-"""With the reason why each may be undefined."""
-
-
-def rate_parts(name: str, y: Ints, flagged: Mask) -> tuple[Mask, Mask]:
-    """The rows that a rate counts, and the rows that it is a share of."""
-    if name == "flagged_share":
-        return flagged, np.ones(len(y), dtype=bool)
-    among = y == 1 if name in ("sensitivity", "specificity") else flagged
-    is_positive = name in ("sensitivity", "positive_predictive_value")
-    return flagged == y, among if is_positive else ~among
-
-
-def _rate(key: Key, sample: Sample, rows: ScoredRows) -> Reading:
-    assert key.threshold is not None
-    counted, among = rate_parts(key.name, sample.y, sample.prediction > key.threshold.cut)
-    if not (size := sample.effective_units(among)):
-        return Reading(Estimate.undefined(_RATES[key.name]), 0, None)
-    return _reading(key, rows.recall(counted.astype(float), among), size, sample, is_count=True)
-
-
-def net_benefit(sample: Sample, flagged: Mask, probability: float) -> Estimate:
-    """True positives, less false ones at the threshold's odds, as a share of all the rows."""
-    gains = np.where(flagged, np.where(sample.y == 1, 1.0, -probability / (1 - probability)), 0.0)
-    # Rows with no true positive among them could still be followed by one.
-    return Estimate.mean(gains, sample.unit, sample.weights, unseen=1 / sample.units)
-
-
-def _net_benefit(key: Key, sample: Sample) -> Reading:
+def _of_calls(key: Key, found: Estimate, sample: Sample) -> Reading:
+    if key.name in RATES:
+        if not (size := round(found.units, 6)):
+            return Reading(Estimate.undefined(RATES[key.name]), 0, None)
+        return _reading(key, found, size, sample, is_count=True)
     assert key.threshold is not None and key.threshold.probability is not None
-    risk = key.threshold.probability
-    found = net_benefit(sample, sample.prediction > key.threshold.cut, risk)
     # The threshold stands for the site's rate of events, and has none of its luck.
+    risk = key.threshold.probability
     return _reading(key, found, sample.units * risk * (1 - risk), sample, is_count=True)
 
 
@@ -268,14 +267,13 @@ def _slope(key: Key, sample: Sample) -> Reading:
     size = sample.units
     if sample.task.classes:
         information = sample.weights * link_slope(sample.prediction.clip(1e-9, 1 - 1e-9), "logit")
-        spread = np.cov(sample.margin, aweights=information, ddof=0)
-        size *= float(information.sum() / sample.weights.sum() * spread)
+        centred = sample.margin - information @ sample.margin / information.sum()
+        size *= float(information @ centred**2 / sample.weights.sum())
     return _reading(key, sample.line.slope, size, sample)
 
 
 _OTHERS = {
     "concordance": _concordance,
-    "net_benefit": _net_benefit,
     "observed_expected": _observed_expected,
     "calibration_intercept": _intercept,
     "calibration_slope": _slope,

@@ -91,9 +91,9 @@ class ModelAtSites:
 
         found: dict[int, Site] = {}
         for kind in reversed(kinds):
-            for code in set(np.unique(samples[kind].site).tolist()) - found.keys():
+            for code, sample in samples[kind].by_site(skipped=set(found)):
                 name = data.environments[code] if data.roles.environment else None
-                found[code] = measured(name, kind, samples[kind].at_site(code))
+                found[code] = measured(name, kind, sample)
         only_new = "ood" in kinds and (
             not predictions.supplied or data.roles.trained_on == "training"
         )
@@ -101,7 +101,7 @@ class ModelAtSites:
         sites = [site for site in every if site.split == "ood" or not only_new]
         wanted = data.held_out if only_new and data.held_out else range(len(data.environments))
 
-        together = sites[0]
+        together, judged = sites[0], {site.code for site in sites}
         if len(sites) > 1 and (only_new or len(kinds) == 1):
             together = measured(None, kinds[-1], samples[kinds[-1]])
         elif len(sites) > 1:
@@ -114,8 +114,8 @@ class ModelAtSites:
             keys,
             thresholds,
             sites,
-            [site for site in every if site not in sites],
-            [data.environments[c] for c in wanted if c not in {site.code for site in sites}],
+            [site for site in every if site.code not in judged],
+            [data.environments[c] for c in wanted if c not in judged],
             together,
             home,
             len(data.environments) > 1 and (only_new or predictions.supplied),

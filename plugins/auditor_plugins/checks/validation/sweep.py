@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from auditor.api import FEWEST_SUBJECTS, Dataset, Estimate, Outcome, Predictions, Threshold
+from auditor.api import FEWEST_SUBJECTS, Dataset, Outcome, Predictions, Threshold
 from auditor.api.formats import format_count, format_number
 from auditor.api.requirements import AT_A_THRESHOLD, parse_requirements, thresholds_after_choosing
 from auditor.api.scorecard import weighting_note
@@ -18,10 +18,11 @@ from auditor.api.sweeps import (
 )
 from auditor.api.thresholds import model_thresholds
 from auditor_plugins.checks.validation import wording
+from auditor_plugins.checks.validation.calls import Figures
 from auditor_plugins.checks.validation.criteria import Status, Verdict, criteria_for, judge_sites
 from auditor_plugins.checks.validation.findings import Assessment
 from auditor_plugins.checks.validation.kinds import KINDS, Key
-from auditor_plugins.checks.validation.readings import keys_for, net_benefit, read
+from auditor_plugins.checks.validation.readings import keys_for, read
 from auditor_plugins.checks.validation.sites import ModelAtSites, Site
 from auditor_plugins.checks.validation.stops import Stop
 
@@ -73,19 +74,20 @@ class Sweeper:
         keys = keys_for(model.together.sample, (thresholds[0],))
         names = [key.name for key in keys if key.threshold]
         reported = [_shown(each) for each in found.at_sites]
-        moved = [self._judged(at.value)[number] if self._moves else reported for at in thresholds]
-        verdicts = list(dict.fromkeys(each for own in (reported, *moved) for each in own))
+        verdicts = list(dict.fromkeys(reported))
+        numbers = [[verdicts.index(each) for each in reported]] * (1 + len(thresholds))
+        if self._moves:
+            moved = [reported, *(self._judged(at.value)[number] for at in thresholds)]
+            verdicts = list(dict.fromkeys(each for own in moved for each in own))
+            numbers = [[verdicts.index(each) for each in own] for own in moved]
         together = _rows(model.together, thresholds, names)
         sites = []
         for place, site in sorted(enumerate(model.sites), key=lambda pair: -pair[1].rows):
             own = together
             if site is not model.together:
                 own = _rows(site, [at if site.code in s.sites else None for s, at in stops], names)
-            judged = {
-                "verdicts": tuple(verdicts.index(each[place]) for each in moved),
-                "reported": verdicts.index(reported[place]),
-            }
-            sites.append(own.model_copy(update=judged))
+            first, *others = (each[place] for each in numbers)
+            sites.append(own.model_copy(update={"verdicts": tuple(others), "reported": first}))
         return ThresholdSweep(
             method=model.method,
             caption=self._caption(model),
@@ -184,9 +186,9 @@ def _shown(verdict: Verdict) -> SiteVerdict:
 
 
 def _labelled(stop: Stop, at: Threshold, model: ModelAtSites) -> SweptThreshold:
-    remark, sample = "", model.together.sample
+    remark, rate = "", model.together.sample.mean_outcome
     if at.probability is not None:
-        everyone = net_benefit(sample, sample.y >= 0, at.probability).value
+        everyone = rate - (1 - rate) * at.probability / (1 - at.probability)
         remark = (
             f"Acting on everyone has a net benefit of {format_number(everyone)}, and acting on "
             "no one has 0. The model is worth using only if it beats both."
@@ -199,21 +201,26 @@ def _labelled(stop: Stop, at: Threshold, model: ModelAtSites) -> SweptThreshold:
 
 def _rows(site: Site, thresholds: Sequence[Threshold | None], names: Sequence[str]) -> SweptRows:
     """A threshold of None is withheld."""
-    readings = read(site.sample, [Key(name, at) for at in thresholds if at for name in names])
-    prediction = site.sample.prediction
+    flagged: dict[Threshold | None, int] = {}
+    figures: dict[Threshold | None, tuple[Bounded | None, ...]] = {}
+    if shown := [at for at in thresholds if at]:
+        found, counts = site.sample.figures(shown)
+        flagged = dict(zip(shown, counts.tolist(), strict=True))
+        by_threshold = zip(*(_bounded(found[name]) for name in names), strict=True)
+        figures = dict(zip(shown, by_threshold, strict=True))
     return SweptRows(
         environment=site.name,
-        rows=len(prediction),
-        flagged=tuple(int((prediction > at.cut).sum()) if at else None for at in thresholds),
-        figures=tuple(
-            tuple(_bounded(readings[Key(name, at)].estimate) for name in names) if at else ()
-            for at in thresholds
-        ),
+        rows=len(site.sample.y),
+        flagged=tuple(map(flagged.get, thresholds)),
+        figures=tuple(figures.get(at, ()) for at in thresholds),
     )
 
 
-def _bounded(found: Estimate) -> Bounded | None:
-    if math.isnan(found.value) or found.n < FEWEST_SUBJECTS:
-        return None
-    value, low, high = (float(f"{each:.6g}") for each in (found.value, found.low, found.high))
-    return value, low, high
+def _bounded(found: Figures) -> list[Bounded | None]:
+    parts = (each.tolist() for each in (found.value, found.low, found.high, found.rows))
+    return [
+        None
+        if math.isnan(value) or rows < FEWEST_SUBJECTS
+        else (float(f"{value:.6g}"), float(f"{low:.6g}"), float(f"{high:.6g}"))
+        for value, low, high, rows in zip(*parts, strict=True)
+    ]

@@ -40,7 +40,7 @@ class Times:
     def __len__(self) -> int:
         return len(self.unit)
 
-    def take(self, rows: Mask) -> Self:
+    def take(self, rows: Ints | Mask) -> Self:
         own = self.follow_up.take(rows), self.prediction[rows]
         codes = gapless(self.unit[rows]), gapless(self.subject[rows])
         return type(self)(*own, *codes, self.weights[rows], self.site[rows])
