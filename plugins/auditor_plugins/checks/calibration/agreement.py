@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from auditor.api import Estimate, Floats, Ints
+from auditor.api import Estimate, Floats
 from auditor.api.predicted_rows import PredictedRows
 from auditor.api.stats import (
     CalibrationLine,
@@ -21,6 +21,7 @@ from auditor.api.stats import (
     outcome_variance,
     outcome_weights,
     relative_weights,
+    standard_deviation,
 )
 
 Pair = tuple[PredictedRows, PredictedRows]
@@ -104,7 +105,7 @@ def _recalibrated(
     correction = float(np.sqrt(np.average((line.fitted - prediction) ** 2, weights=weights)))
     information = link_slope(inverse_link(margin, link), link) * relative_weights(weights, len(y))
     centred = centre_within(margin, scored.fold, weights)
-    spread = math.sqrt(np.cov(centred, aweights=information, ddof=0))
+    spread = float(standard_deviation(centred, information))
     # Folds that train on each other's rows can double the variance, as for the error curve's tilt.
     least_error = line.slope.standard_error * 2**0.5 if np.ptp(scored.fold) else 0.0
     return line.slope.tested("either", 1.0, least_error).unpaired(), spread, correction
@@ -120,29 +121,35 @@ def log_odds_gap(pairs: tuple[Pair, ...], position: int) -> Estimate:
     outcomes = zip(*(_one_outcome(side, position) for side in sides), strict=True)
     y, prediction = (np.concatenate(parts) for parts in outcomes)
     number = np.repeat(np.arange(len(sides)), [len(side.rows) for side in sides])
-    unit, inside = np.concatenate([side.rows.unit for side in sides]), 1.0 - number % 2
+    unit, inside = np.concatenate([side.rows.unit for side in sides]), 1 - (number & 1)
     weights = np.concatenate([outcome_weights(each.rows.y, each.rows.weight) for each in sides])
     margin = log_odds(prediction)
     band = np.round((margin - np.median(margin)) / _BAND).astype(int)
-    band = gapless((band - band.min()) * len(pairs) + number // 2)
+    band = gapless((band - band.min()) * len(pairs) + (number >> 1))
 
-    cells = inside * y, inside * (1 - y), (1 - inside) * y, (1 - inside) * (1 - y)
-    a, b, c, d = (_band_mean(each, band, weights) for each in cells)
+    # A cell is a band's rows of one side and one outcome: a and b are inside, a and c are cases.
+    cell = 4 * band + 2 * inside + (y > 0)
+    mass, margins = (
+        np.bincount(cell, each, 4 * band.max() + 4).reshape(-1, 4).T
+        for each in (weights, weights * margin)
+    )
+    totals = mass.sum(axis=0)
+    d, c, b, a = mass / totals
     # Half an event on each side keeps the ratio finite.
-    higher, lower = float(weights @ (a * d)) + 0.5, float(weights @ (b * c)) + 0.5
-    for_higher, for_lower = cells[0] * d + cells[3] * a - a * d, cells[1] * c + cells[2] * b - b * c
-    influence = weights * centre_within(for_higher / higher - for_lower / lower, band, weights)
-    seen = Estimate.of(math.log(higher / lower), influence, unit)
+    higher, lower = float(totals @ (a * d)) + 0.5, float(totals @ (b * c)) + 0.5
+    moved = np.array([a / higher, -b / lower, -c / lower, d / higher])
+    moved -= (moved * mass).sum(axis=0) / totals
+    seen = Estimate.of(math.log(higher / lower), weights * moved.T.ravel()[cell], unit)
 
     # Within a band one side's predictions may still be the higher, which is no gap.
-    side, rate = centre_within(inside, band, weights), _band_mean(y, band, weights)
-    pull = weights * side * rate * (1 - rate)
-    information = float(pull @ side)
+    side = np.array([[0], [0], [1], [1]]) - (a + b)
+    pull = side * (a + c) * (b + d)
+    information = float((pull * side * mass).sum())
     if information <= 0:
         return Estimate.undefined("no rows with like predictions differ in outcome", len(y))
     # A side with no events shows no spread at all.
     error = max(seen.standard_error, math.sqrt((1 / higher + 1 / lower) / 2))
-    value = seen.value - float(pull @ margin) / information
+    value = seen.value - float((pull * margins).sum()) / information
     return Estimate.normal(value, error, int(inside.sum()), effective_units(unit, weights))
 
 
@@ -150,7 +157,3 @@ def exponential(logs: Estimate) -> Estimate:
     """A ratio, from its logarithm."""
     value, low, high = np.exp([logs.value, logs.low, logs.high]).tolist()
     return replace(logs, value=value, low=low, high=high, standard_error=math.nan)
-
-
-def _band_mean(values: Floats, band: Ints, weights: Floats) -> Floats:
-    return np.asarray((np.bincount(band, weights * values) / np.bincount(band, weights))[band])

@@ -15,15 +15,17 @@ from auditor.api.predicted_rows import PredictedRows
 from auditor.api.stats import (
     covariance,
     curves,
+    distinct_codes,
     magnitude,
-    orthonormal,
     outcome_variance,
     outcome_weights,
     percentiles,
     percentiles_within,
+    principal_axes,
 )
 
 _TERMS = 3
+_MOST_STEPS = 2.0**52
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,16 @@ class ErrorCurve:
     @classmethod
     def of(cls, scored: PredictedRows, classes: Ints) -> Self:
         """`classes` are those to look at, for a multiclass target."""
-        residuals, prediction = _columns(scored, classes)
+        y, prediction = _columns(scored, classes)
         weights, unit, folded = _weights(scored), scored.rows.unit, bool(np.ptp(scored.fold))
-        roots, size = np.sqrt(weights)[:, None], float(weights.sum())
-        bases = [_in_order(roots * _terms(each, scored.fold, weights)) for each in prediction.T]
-        seen = weights**2 @ (residuals - weights @ residuals / size) ** 2 / size
-        variance = max(seen.mean(), _promised(scored, residuals, prediction))
-        return cls._fit(bases, roots * residuals, size, unit, variance, scored.units, folded)
+        residuals, size = y - prediction, float(weights.sum())
+        # A fold's outcomes are high when those that trained its model were low. Ranking within
+        # folds keeps that from looking like a tilt.
+        ranks = (percentiles_within(each, scored.fold, weights) for each in prediction)
+        bases = [_in_order(_terms(each), weights) for each in ranks]
+        seen = (residuals - (residuals @ weights / size)[:, None]) ** 2 @ weights**2 / size
+        variance = max(seen.mean(), _promised(scored, y, prediction, weights))
+        return cls._fit(bases, residuals, weights, size, unit, variance, scored.units, folded)
 
     @classmethod
     def between(cls, one: PredictedRows, other: PredictedRows, classes: Ints, step: float) -> Self:
@@ -54,52 +59,57 @@ class ErrorCurve:
         Predictions within about `step` of each other count as the same. Otherwise two fits of one
         nearly constant model would have no prediction in common.
         """
-        sides = _columns(one, classes), _columns(other, classes)
-        residuals, prediction = (np.vstack(parts) for parts in zip(*sides, strict=True))
-        inside, units = np.arange(len(residuals)) < len(one.rows), min(one.units, other.units)
-        weights = np.concatenate([_weights(one), _weights(other)])
-        roots, bases, errors, sizes = np.sqrt(weights)[:, None], [], [], []
-        for error, column in zip(residuals.T, prediction.T, strict=True):
-            rounded = np.round((column - np.median(column)) / step)
-            line = rounded / (rounded.std() or 1)
-            known = np.column_stack([curves(rounded, spline_size(units)), line])
-            terms = np.vander(percentiles(rounded, weights) - 0.5, _TERMS, increasing=True)
-            common, weighted = orthonormal(roots * known), roots * terms * inside[:, None]
+        sides = [(each, *_columns(each, classes), _weights(each)) for each in (one, other)]
+        y, prediction, weights = (np.hstack([side[at] for side in sides]) for at in (1, 2, 3))
+        inside, units = np.arange(len(weights)) < len(one.rows), min(one.units, other.units)
+        bases, errors, sizes = [], y - prediction, []
+        for error, column in zip(errors, prediction, strict=True):
+            # A cell is one side's rows with the same prediction. Only their errors differ.
+            steps = np.round((column - np.median(column)) / step).clip(-_MOST_STEPS, _MOST_STEPS)
+            values, value = distinct_codes((steps - steps.min()).astype(int))
+            cell, count = 2 * value + inside, 2 * len(values)
+            mass, total = (np.bincount(cell, each, count) for each in (weights, weights * error))
+            by_value = mass[::2] + mass[1::2]
+            line = (values + steps.min()) / (steps.std() or 1)
+            known = np.vstack([curves(line, spline_size(units), np.bincount(value)).T, line])
+            squares, axes = principal_axes((known * np.sqrt(by_value)).T)
+            common = ((axes / np.sqrt(squares)).T @ known).repeat(2, axis=1)
+            terms = _terms(percentiles(line, by_value)).repeat(2, axis=1)
+            terms[:, ::2] = 0
             # What is left of the side and of the error, once the prediction is known.
-            terms, left = (e - common @ (common.T @ e) for e in (weighted, roots[:, 0] * error))
-            bases.append(_in_order(terms))
-            errors.append(left)
-            sizes.append(float(terms[:, 0] @ terms[:, 0]))
-        size, share = max(min(sizes), 1e-9), float(np.average(inside, weights=weights))
+            terms -= terms * mass @ common.T @ common
+            error -= (common @ total @ common)[cell]
+            bases.append(_in_order(terms, mass).take(cell, axis=1))
+            sizes.append(float(terms[0] ** 2 @ mass))
+        size, share = max(min(sizes), 1e-9), float(weights @ inside / weights.sum())
         shared = round(units * size / (weights.sum() * share * (1 - share)))
-        promised = _promised(other, *sides[1]) if share > 0.5 else _promised(one, *sides[0])
-        variance = max(np.average(np.square(errors), axis=1, weights=weights).mean(), promised)
+        promised = _promised(*sides[share > 0.5])
+        variance = max((errors**2 @ weights**2).mean() / weights.sum(), promised)
         unit = np.concatenate([one.rows.unit, other.rows.unit])
         folded = bool(np.ptp(one.fold) or np.ptp(other.fold))
-        return cls._fit(bases, np.transpose(errors), size, unit, variance, shared, folded)
+        return cls._fit(bases, errors, weights, size, unit, variance, shared, folded)
 
     @classmethod
     def _fit(
         cls,
         bases: list[Floats],
         errors: Floats,
+        weights: Floats,
         size: float,
         unit: Ints,
         variance: float,
         units: int,
         folded: bool,
     ) -> Self:
-        """Each class has an orthonormal basis and a column of `errors`, worth `size` rows.
-
-        Both have been multiplied by the square roots of the rows' weights.
-        """
-        coefficients, influences = [], []
-        for basis, error in zip(bases, errors.T, strict=True):
-            coefficients.append(basis.T @ error)
-            influences.append(basis * (error - basis @ coefficients[-1])[:, None])
+        """Each class has a basis (terms, rows) that is orthonormal under the `weights`, and a row
+        of `errors`. They are worth `size` rows."""
+        coefficients, influences = [], np.empty((len(bases), _TERMS, len(unit)))
+        for basis, error, influence in zip(bases, errors, influences, strict=True):
+            coefficients.append(basis @ (weights * error))
+            np.multiply(basis, weights * (error - coefficients[-1] @ basis), out=influence)
         # `covariance` allows for one fitted term among all units. There are more, among fewer.
         correction = (1 - 1 / count_distinct(unit)) * units / max(1, units - _TERMS)
-        observed = covariance(np.hstack(influences), unit) * correction
+        observed = covariance(influences.reshape(-1, len(unit)).T, unit) * correction
         if folded:
             # In cross-validation each pair of rows meets twice, once with either as the training
             # row. That can double the variance of every term but the level.
@@ -139,11 +149,10 @@ def spline_size(units: int) -> int:
 
 
 def _columns(scored: PredictedRows, classes: Ints) -> tuple[Floats, Floats]:
-    """Residuals and predictions, each (rows, classes)."""
-    residuals = scored.rows.task.residuals(scored.rows.y, scored.prediction)
-    if residuals.ndim == 1:
-        return residuals[:, None], scored.prediction[:, None]
-    return residuals[:, classes], scored.prediction[:, classes]
+    """Outcomes and predictions, each (classes, rows)."""
+    if scored.prediction.ndim == 1:
+        return scored.rows.y[None].astype(float), scored.prediction[None]
+    return 1.0 * (scored.rows.y == classes[:, None]), scored.prediction.T[classes]
 
 
 def _weights(scored: PredictedRows) -> Floats:
@@ -151,23 +160,27 @@ def _weights(scored: PredictedRows) -> Floats:
     return outcome_weights(scored.rows.y, scored.rows.weight)
 
 
-def _promised(scored: PredictedRows, residuals: Floats, prediction: Floats) -> float:
+def _promised(scored: PredictedRows, y: Floats, prediction: Floats, weights: Floats) -> float:
     """The variance of an outcome if the probabilities were right; 0 for a numeric target."""
     if not scored.rows.classes:
         return 0.0
-    weights, classes = _weights(scored), zip((residuals + prediction).T, prediction.T, strict=True)
-    variances = np.mean([outcome_variance(*each, scored.rows.weight) for each in classes], axis=0)
-    return float(weights**2 @ variances / weights.sum())
+    variances = (
+        outcome_variance(*each, scored.rows.weight) for each in zip(y, prediction, strict=True)
+    )
+    return float(sum(weights**2 @ each for each in variances) / len(y) / weights.sum())
 
 
-def _terms(prediction: Floats, fold: Ints, weights: Floats) -> Floats:
-    # A fold's outcomes are high when those that trained its model were low. Ranking within folds
-    # keeps that from looking like a tilt.
-    return np.vander(percentiles_within(prediction, fold, weights) - 0.5, _TERMS, increasing=True)
+def _terms(ranks: Floats) -> Floats:
+    centred = ranks - 0.5
+    return np.array([np.ones(len(centred)), centred, centred**2])
 
 
-def _in_order(terms: Floats) -> Floats:
-    """Each column less the earlier ones, of length 1, or 0 where predictions are too few."""
-    basis, triangle = np.linalg.qr(terms)
-    lengths = np.diag(triangle)
-    return np.asarray(basis * np.sign(lengths) * (np.abs(lengths) > 1e-4))
+def _in_order(terms: Floats, weights: Floats) -> Floats:
+    """Each term less the earlier ones, of length 1, or 0 where predictions are too few."""
+    basis = terms.copy()
+    for at, term in enumerate(basis):
+        for earlier in basis[:at]:
+            term -= (weights * earlier) @ term * earlier
+        length = float((weights * term) @ term) ** 0.5
+        term *= 1 / length if length > 1e-4 else 0
+    return basis

@@ -5,11 +5,12 @@ model that learned from few rows is worse than one that learned from many, where
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from auditor.api import (
     Dataset,
@@ -30,6 +31,7 @@ from auditor.api.stats import (
     Glm,
     curves,
     effective_units,
+    rows_by_group,
     weights_at,
 )
 from auditor.api.thresholds import given_thresholds
@@ -65,7 +67,8 @@ class Stratum:
     rates: dict[str, Estimate] = field(default_factory=dict)
     """By the names of their measures. Only a stratum that had `pairs` has a `calibration_gap`."""
     error_elsewhere: float = math.nan
-    """For an environment, the most that the calibration error can be in those other rows."""
+    """For an environment outside the judged split, the most that the calibration error can be in
+    those other rows."""
     agreements: tuple[Agreement, ...] = ()
     """One, or one for each of several classes. None unless the predictions are means."""
     odds_gaps: tuple[Estimate, ...] = ()
@@ -137,24 +140,29 @@ class Assessment:
                 threshold = threshold and replace(threshold, cut=threshold.cut / 100)
             else:
                 predictions = _as_probabilities(predictions, data)
-        sides = _by_split(data, predictions)
-        strata = [Stratum(scored, split) for split, scored in sides.items()]
-        strata += _environment_strata(data, predictions)
-        strata += _column_strata(
-            sides[kind] if kind == "ood" else PredictedRows.of(data, predictions)
-        )
-
+        # Taking rows is quicker with no columns.
+        bare = replace(data.without_inputs(), subgroups=pd.DataFrame())
+        sides = _by_split(bare, predictions)
         classes = np.array([1])
         if sides[kind].prediction.ndim > 1:
             classes = np.argsort(-np.bincount(data.y, data.weight))[:_MOST_CLASSES]
         step = _SAME_PREDICTION * data.task.typical_deviation(data.y, data.weight) or 1.0
 
-        def measured(groups: list[Stratum]) -> list[Stratum]:
+        def measured(groups: Iterable[Stratum]) -> list[Stratum]:
             shown = (each for each in groups if each.scored.units >= _FEWEST_SHOWN)
             cut = threshold.cut if threshold else THRESHOLD
             return [_measured(each, scale, classes, step, cut) for each in shown]
 
-        strata = measured(strata)
+        def highest_error(other: PredictedRows) -> float:
+            return ErrorCurve.of(other, classes).length().high if scale == "mean" else math.nan
+
+        # Strata are made one at a time, since each holds all the rows that it is compared with.
+        strata = measured(Stratum(scored, split) for split, scored in sides.items())
+        strata += measured(_environment_strata(bare, predictions, kind, highest_error))
+        if not data.z.columns.empty:
+            numbered = replace(bare, row=np.arange(len(data)))
+            scored = PredictedRows.of(numbered, predictions, kind if kind == "ood" else None)
+            strata += measured(_column_strata(scored, data.z.take(scored.rows.row)))
         judged = [each for each in strata if each.split == kind]
         whole, places = next(iter(judged), None), judged[1:]
         if whole and not places and scale == "mean":
@@ -209,15 +217,12 @@ def _with_outputs(predictions: Predictions, parts: Sequence[Floats]) -> Predicti
 
 def _measured(stratum: Stratum, scale: Scale, classes: Ints, step: float, cut: float) -> Stratum:
     """With its rates, and without the rows that it was compared with."""
-    scored, rates, elsewhere = stratum.scored, {}, math.nan
+    scored, rates = stratum.scored, {}
     agreements: list[Agreement] = []
     odds_gaps, level_gap = [], _NO_GAP
     if scale == "mean":
         rates["calibration_error"] = ErrorCurve.of(scored, classes).length()
         agreements = [Agreement.of(scored, position) for position in classes]
-        if stratum.pairs and stratum.environment is not None:
-            others = [ErrorCurve.of(other, classes).length() for _, other in stratum.pairs]
-            elsewhere = max(each.high for each in others)
     if scale != "label" and stratum.pairs:
         gap = average([ErrorCurve.between(*pair, classes, step) for pair in stratum.pairs])
         rates["calibration_gap"] = replace(gap.length(), n=len(scored.rows))
@@ -228,11 +233,11 @@ def _measured(stratum: Stratum, scale: Scale, classes: Ints, step: float, cut: f
             odds_gaps.append(replace(log_odds_gap(stratum.pairs, position), p_value=p_value))
     if scored.prediction.ndim == 1:
         rates |= _plain_measures(agreements, odds_gaps, stratum, scale)
+    rates |= _error_rates(scored, scale, cut)
     return replace(
         stratum,
         pairs=(),
-        rates=rates | _error_rates(scored, scale, cut),
-        error_elsewhere=elsewhere,
+        rates={name: rate.unpaired() for name, rate in rates.items()},
         agreements=tuple(agreements),
         odds_gaps=tuple(odds_gaps),
         level_gap=level_gap,
@@ -273,7 +278,8 @@ def _error_rates(scored: PredictedRows, scale: Scale, cut: float) -> dict[str, E
             "positive_predictive_value": called == 1,
             "negative_predictive_value": called == 0,
         }
-        for name, own in among.items():
+        for name, marked in among.items():
+            own = np.flatnonzero(marked)
             rates[name] = Estimate.share(right[own], rows.unit[own], weights_at(rows.weight, own))
     return rates
 
@@ -290,55 +296,69 @@ def shown_environments(data: Dataset) -> list[int]:
     return sorted(order[:_MOST_ENVIRONMENTS]) if len(sizes) > 1 else []
 
 
-def _environment_strata(data: Dataset, predictions: Predictions) -> list[Stratum]:
+def _environment_strata(
+    data: Dataset,
+    predictions: Predictions,
+    judged: SplitKind,
+    highest_error: Callable[[PredictedRows], float],
+) -> Iterator[Stratum]:
     """A new environment against the training ones, and any that is never new against the rest."""
-    strata, shown = [], shown_environments(data)
+    shown = shown_environments(data)
     for left_out in dict.fromkeys(fit.split.left_out for fit in predictions.fits):
-        sides = _by_split(data, predictions.leaving_out(left_out))
+        fits = predictions.leaving_out(left_out)
+        sides, shared = _by_split(data, fits), fits.in_shared_windows().by_window()
         home, away = sides.get("id"), sides.get("ood")
-        shared = predictions.leaving_out(left_out).in_shared_windows().by_window()
-        windows = [_by_split(data, fits) for fits in shared.values()]
+        windows = [
+            sides if len(each.fits) == len(fits.fits) else _by_split(data, each)
+            for each in shared.values()
+        ]
+        # Every new environment is compared with the very same rows.
+        homes: dict[int, float] = {}
         for code in shown:
             name = data.environments[code]
             if away and code in left_out:
                 own = away.take(away.rows.environment == code)
-                both = ((each["ood"], each["id"]) for each in windows)
-                pairs = _testable([(a.take(a.rows.environment == code), b) for a, b in both])
-                strata.append(
-                    Stratum(own, "ood", name, pairs=pairs, against="the training environments")
+                parts = (
+                    own if each is sides else each["ood"].take(each["ood"].rows.environment == code)
+                    for each in windows
                 )
+                pairs = _testable([(a, each["id"]) for a, each in zip(parts, windows, strict=True)])
+                stratum = Stratum(
+                    own, "ood", name, pairs=pairs, against="the training environments"
+                )
+                if pairs and judged != "ood":
+                    homes |= {id(b): highest_error(b) for _, b in pairs if id(b) not in homes}
+                    stratum = replace(stratum, error_elsewhere=max(homes[id(b)] for _, b in pairs))
+                yield stratum
             elif home and (data.held_out or predictions.supplied):
                 inside = home.rows.environment == code
                 own, pairs = home.take(inside), _against_the_rest(home, inside)
-                strata.append(
-                    Stratum(own, "id", name, pairs=pairs, against="the other environments")
-                )
-    return strata
+                stratum = Stratum(own, "id", name, pairs=pairs, against="the other environments")
+                if pairs and judged != "id":
+                    stratum = replace(
+                        stratum, error_elsewhere=max(highest_error(b) for _, b in pairs)
+                    )
+                yield stratum
 
 
-def _by_environment(whole: Stratum, data: Dataset) -> list[Stratum]:
-    parts = {code: whole.scored.rows.environment == code for code in shown_environments(data)}
-    return [
-        Stratum(whole.scored.take(own), whole.split, data.environments[code])
-        for code, own in parts.items()
-        if own.any()
-    ]
+def _by_environment(whole: Stratum, data: Dataset) -> Iterator[Stratum]:
+    parts = rows_by_group(whole.scored.rows.environment)
+    for code in filter(parts.__contains__, shown_environments(data)):
+        yield Stratum(whole.scored.take(parts[code]), whole.split, data.environments[code])
 
 
-def _column_strata(scored: PredictedRows) -> list[Stratum]:
+def _column_strata(scored: PredictedRows, z: pd.DataFrame) -> Iterator[Stratum]:
     """Each common level of a category, or each third of a number's range, against the rest."""
-    strata, rows = [], scored.rows
-    for name, values in rows.z.items():
-        bins = Bins.of(values, 5 if values.nunique() <= 5 else 3, _MOST_LEVELS, rows.weight)
-        for level, inside in bins.masks(rows.unit, _FEWEST_SHOWN):
+    for name, values in z.items():
+        bins = Bins.of(values, 5 if values.nunique() <= 5 else 3, _MOST_LEVELS, scored.rows.weight)
+        for level, inside in bins.masks(scored.rows.unit, _FEWEST_SHOWN):
             own, pairs = scored.take(inside), _against_the_rest(scored, inside)
-            strata.append(Stratum(own, None, None, str(name), level, pairs, "the other rows"))
-    return strata
+            yield Stratum(own, None, None, str(name), level, pairs, "the other rows")
 
 
 def _against_the_rest(scored: PredictedRows, inside: Mask) -> tuple[Pair, ...]:
-    models = (scored.model == model for model in np.unique(scored.model))
-    return _testable([(scored.take(own & inside), scored.take(own & ~inside)) for own in models])
+    models = ((rows, inside[rows]) for rows in rows_by_group(scored.model).values())
+    return _testable([(scored.take(rows[own]), scored.take(rows[~own])) for rows, own in models])
 
 
 def _testable(pairs: list[Pair]) -> tuple[Pair, ...]:
