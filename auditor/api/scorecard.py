@@ -11,7 +11,16 @@ from auditor.api.dataset import Dataset
 from auditor.api.fits import Fit, FitRequest, Predictions, Split, SplitKind
 from auditor.api.formats import capitalised, format_names, format_time
 from auditor.api.report import Finding, Measure
-from auditor.api.stats import LOSSES, RANK_SCORES, SCORE_NAMES, Estimate, gapless, weights_at
+from auditor.api.stats import (
+    LOSSES,
+    RANK_SCORES,
+    SCORE_NAMES,
+    Estimate,
+    Scale,
+    gapless,
+    rows_by_group,
+    weights_at,
+)
 from auditor.api.thresholds import given_cut, given_thresholds
 
 CONSTANT = "constant"
@@ -103,7 +112,9 @@ def score_predictions(
     if not len(rows[kept]):
         return {}
     prediction, fit = predictions.scored(kind)[kept], _fit_numbers(predictions, kind)[kept]
-    return _scores(data, rows[kept], prediction, fit, predictions, only)
+    return _scores(
+        data, rows[kept], prediction, fit, predictions.scale, given_cut(data, predictions), only
+    )
 
 
 def within_score(
@@ -192,8 +203,10 @@ class Scorecard:
     def of(
         cls, predictions: Predictions, data: Dataset, only: Collection[str] | None = None
     ) -> Self:
+        cut = given_cut(data, predictions)
+
         def scores(rows: Ints, prediction: Floats, fit: Ints) -> Scores:
-            found = _scores(data, rows, prediction, fit, predictions, only)
+            found = _scores(data, rows, prediction, fit, predictions.scale, cut, only)
             return {name: estimate.unpaired() for name, estimate in found.items()}
 
         overall, by_environment = {}, {}
@@ -201,10 +214,9 @@ class Scorecard:
             rows, prediction = predictions.rows(kind), predictions.scored(kind)
             fit = _fit_numbers(predictions, kind)
             overall[kind] = scores(rows, prediction, fit)
-            environment = data.environment[rows]
-            for code in np.unique(environment) if data.roles.environment else ():
-                own = environment == code
-                by_environment[kind, int(code)] = scores(rows[own], prediction[own], fit[own])
+            places = rows_by_group(data.environment[rows]) if data.roles.environment else {}
+            for code, own in places.items():
+                by_environment[kind, code] = scores(rows[own], prediction[own], fit[own])
         return cls(predictions, overall, by_environment)
 
     @property
@@ -279,11 +291,14 @@ def _scores(
     rows: Ints,
     prediction: Floats,
     fit: Ints,
-    model: Predictions,
+    scale: Scale,
+    cut: float | None,
     only: Collection[str] | None,
 ) -> Scores:
-    scored = data.y[rows], prediction, data.unit[rows], weights_at(data.weight, rows), model.scale
-    names = set(SCORE_NAMES if only is None else only)
-    found = data.task.scores(*scored, names - set(RANK_SCORES), threshold=given_cut(data, model))
-    found |= data.task.scores(*scored, names & set(RANK_SCORES), within=fit)
+    scored = data.y[rows], prediction, data.unit[rows], weights_at(data.weight, rows), scale
+    names, found = set(SCORE_NAMES if only is None else only), {}
+    if unranked := names - set(RANK_SCORES):
+        found |= data.task.scores(*scored, unranked, threshold=cut)
+    if ranked := names & set(RANK_SCORES):
+        found |= data.task.scores(*scored, ranked, within=fit)
     return {name: found[name] for name in SCORE_NAMES if name in found}

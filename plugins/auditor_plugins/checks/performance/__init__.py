@@ -24,7 +24,7 @@ from auditor.api import (
     within_score,
 )
 from auditor.api.scorecard import undefined_score_findings
-from auditor.api.stats import RANK_SCORES, SCORE_NAMES, is_category, weights_at
+from auditor.api.stats import RANK_SCORES, SCORE_NAMES, is_category, rows_by_group, weights_at
 from auditor.api.thresholds import given_thresholds
 from auditor_plugins.checks.performance.exhibits import Within, exhibits, summary
 from auditor_plugins.checks.performance.finding import drop_finding
@@ -145,8 +145,8 @@ def _outcome_rates(data: Dataset) -> dict[str | None, Estimate]:
     if not data.task.is_binary:
         return {}
     places: dict[str | None, Ints] = {None: np.arange(len(data))}
-    for code in np.unique(data.environment) if data.roles.environment else ():
-        places[data.environments[code]] = np.flatnonzero(data.environment == code)
+    if data.roles.environment:
+        places |= {data.environments[c]: at for c, at in rows_by_group(data.environment).items()}
     return {
         name: Estimate.share(data.y[at] == 1, data.unit[at], weights_at(data.weight, at)).unpaired()
         for name, at in places.items()
@@ -160,11 +160,10 @@ def _drop_measures(model: ModelDrops, data: Dataset) -> list[Measure]:
         place = None if others else data.environments[first]
         return {"method": model.method, "environment": place, "threshold": drop.threshold}
 
-    found = []
+    found, variance = [], data.task.size_of("mse", data.y, data.weight)
     for drop in (*model.means, *model.each, *model.plain):
         size = replace(drop.size, p_value=drop.counted.p_value)
         if drop.score.name == "mse":
-            variance = data.task.size_of("mse", data.y, data.weight)
             size = replace(size / variance, p_value=size.p_value)
         found.append(Measure.of(drop.score.measure("_drop"), size, None, **about(drop)))
     # The scorecard has the others already.
@@ -188,7 +187,9 @@ def _note_unseen_levels(data: Dataset, context: CheckContext) -> None:
             continue
         codes = values.cat.codes.to_numpy()
         for split in (split for split in context.splits if split.kind == "ood"):
-            unseen = (codes[split.test] >= 0) & ~np.isin(codes[split.test], codes[split.train])
+            is_new = np.ones(len(values.cat.categories) + 1, dtype=bool)
+            is_new[codes[split.train]] = is_new[-1] = False  # A blank has the code -1.
+            unseen = is_new[codes[split.test]]
             affected[split.test[unseen]] = True
             if unseen.any():
                 columns.append(str(name))

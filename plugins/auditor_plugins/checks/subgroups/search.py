@@ -5,8 +5,7 @@ flattens their slope. Rows that are merely hard to predict need neither, and sco
 """
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -39,6 +38,8 @@ class Conditions:
     """Every condition that a rule may use. Each is a run of neighbouring bins of one column."""
 
     every: list[Condition]
+    family: Ints
+    """Equal for cuts of one column that keep the same side. Each level has its own."""
     bins: Ints
     """(rows, columns), numbered on from one column to the next."""
     column: Ints
@@ -55,27 +56,29 @@ class Conditions:
             own.append((Condition(str(name), "is blank"), blank, blank))
             every += [condition for condition, *_ in own]
             runs += [(position, start + first, start + last) for _, first, last in own]
-            bins.append(start + np.where(values.isna(), blank, codes))
+            bins.append((start + np.where(pd.isna(values.array), blank, codes)).astype(np.int32))
             start += blank + 1
-        return cls(every, np.column_stack(bins), *np.array(runs).T)
-
-    @cached_property
-    def family(self) -> Ints:
-        """Equal for cuts of one column that keep the same side. Each level has its own."""
-        keys = (each if each.relation == "is" else replace(each, value="") for each in self.every)
-        return pd.factorize(pd.Series(list(keys)))[0]
+        keys = [(e.column, e.relation, e.value if e.relation == "is" else "") for e in every]
+        return cls(every, pd.factorize(pd.Series(keys))[0], np.array(bins).T, *np.array(runs).T)
 
     def meets(self, rule: Rule) -> Mask:
         """Which rows meet all of the conditions at these positions."""
-        own, at = self.bins[:, self.column[list(rule)]], list(rule)
-        return np.asarray(((self.first[at] <= own) & (own <= self.last[at])).all(axis=1))
+        inside = np.ones(len(self.bins), dtype=bool)
+        for at in rule:
+            own = self.bins[:, self.column[at]]
+            inside &= (int(self.first[at]) <= own) & (own <= int(self.last[at]))
+        return inside
+
+    def take(self, rows: Ints) -> Self:
+        """Of these rows alone, with each row's bins side by side in memory."""
+        return replace(self, bins=np.ascontiguousarray(self.bins[rows]))
 
     def sums(self, rows: Ints, values: Floats) -> Floats:
         """(conditions, k) sums of `values` (n, k), over those of these rows that meet each."""
         from scipy import sparse
 
-        own, width = self.bins[rows], self.bins.shape[1]
-        starts = np.arange(0, own.size + 1, width)
+        own, width = self.bins.take(rows, axis=0), self.bins.shape[1]
+        starts = np.arange(0, own.size + 1, width, dtype=own.dtype)
         shape = self.last.max() + 1, len(rows)
         by_bin = sparse.csc_array((np.ones(own.size), own.ravel(), starts), shape) @ values[rows]
         running = np.vstack([np.zeros(values.shape[1]), by_bin.cumsum(axis=0)])
@@ -118,12 +121,12 @@ def _cuts(values: pd.Series) -> tuple[Ints, list[tuple[Condition, int, int]]]:
 @dataclass(frozen=True)
 class Search:
     conditions: Conditions
-    rows: Ints
-    """The positions of the rows that may be looked at."""
+    """Of the n rows that may be looked at."""
     moments: Floats
     """(n, 6), from `moments`."""
     fewest: int
     """Rows that a rule must hold."""
+    _known: dict[Rule, dict[Rule, float]] = field(default_factory=dict, init=False)
 
     def best_rule(self) -> Rule:
         """By a beam search. It is empty if no rule holds enough rows."""
@@ -144,20 +147,25 @@ class Search:
 
     def _extended(self, rule: Rule) -> dict[Rule, float]:
         """The rule with one more condition: the best of each of the most promising families."""
+        if rule not in self._known:
+            self._known[rule] = self._best_additions(rule)
+        return self._known[rule]
+
+    def _best_additions(self, rule: Rule) -> dict[Rule, float]:
         conditions = self.conditions
-        rows = self.rows[conditions.meets(rule)[self.rows]]
+        rows = np.flatnonzero(conditions.meets(rule))
         if len(rows) < self.fewest:
             return {}
         sums = conditions.sums(rows, self.moments)
         allowed = (sums[:, 0] >= self.fewest) & (sums[:, 0] < len(rows))
         # A segment is a minority. What most rows share is the model's overall calibration.
-        allowed &= sums[:, 0] <= len(self.rows) * (0.5 if rule else 0.8)
+        allowed &= sums[:, 0] <= len(self.moments) * (0.5 if rule else 0.8)
         # The best of c conditions gains about 2 ln c by chance, so each must earn that.
         price = 2 * math.log(len(conditions.every) + 1) * (len(rule) + 1)
-        scores = pd.Series(chi_square(sums) - price)[allowed]
-        best = scores.groupby(conditions.family[allowed]).idxmax()
-        top = scores[best].nlargest(_BEAM)
-        return {tuple(sorted((*rule, at))): top[at] for at in top.index}
+        scores, candidates = chi_square(sums) - price, np.flatnonzero(allowed)
+        ranked = candidates[np.argsort(-scores[candidates], kind="stable")]
+        best = ranked[np.sort(np.unique(conditions.family[ranked], return_index=True)[1])[:_BEAM]]
+        return {tuple(sorted((*rule, at))): float(scores[at]) for at in best.tolist()}
 
 
 def moments(residual: Floats, variance: Floats, position: Floats) -> Floats:

@@ -100,7 +100,8 @@ def search_segments(
     conditions, left = Conditions.of(x), np.ones(len(x), dtype=bool)
     segments: list[Segment] = []
     while len(segments) < _MOST_SEGMENTS:
-        rule = Search(conditions, np.flatnonzero(looked_at & left), sums, fewest).best_rule()
+        searched = np.flatnonzero(looked_at & left)
+        rule = Search(conditions.take(searched), sums[searched], fewest).best_rule()
         inside = conditions.meets(rule)
         own = inside & left
         if not rule or risks.units(own & ~first_half) < FEWEST_UNITS:

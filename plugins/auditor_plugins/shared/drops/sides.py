@@ -31,6 +31,7 @@ from auditor.api.stats import (
     calibration_intercept,
     effective_units,
     effective_units_by,
+    rows_by_group,
     standard_deviation,
     weights_at,
 )
@@ -121,6 +122,7 @@ class Side:
     sampling: Floats | None = None
     """The rows' own weights, if any, which stay as they are when `weights` are changed."""
     _scores: dict[Score, Estimate] = field(default_factory=dict, init=False, repr=False)
+    _intercepts: dict[int, Estimate] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, predictions: Predictions, data: Dataset, kind: SplitKind) -> Self:
@@ -143,7 +145,7 @@ class Side:
             weights_at(data.weight, rows),
         )
 
-    def take(self, kept: Mask) -> Self:
+    def take(self, kept: Ints) -> Self:
         names = "rows", "y", "prediction", "unit", "weights", "environment", "fit"
         parts = {name: getattr(self, name)[kept] for name in names}
         return replace(self, **parts, sampling=weights_at(self.sampling, kept))
@@ -163,15 +165,21 @@ class Side:
     def log_odds(self, position: int) -> Floats:
         """That the model gives to this class."""
         if self.prediction.ndim > 1:
-            return apply_link(self.prediction[:, position], "logit")
-        return apply_link(self.prediction, "logit") * (1 if position else -1)
+            return self._logits[:, position]
+        return self._logits if position else -self._logits
+
+    @cached_property
+    def _logits(self) -> Floats:
+        return apply_link(self.prediction, "logit")
 
     def intercept(self, position: int) -> Estimate:
         """What must be added to those log-odds for the class's mean probability to be its rate."""
-        truth = (self.y == position).astype(float)
-        return calibration_intercept(
-            truth, self.log_odds(position), self.unit, weights=self.weights
-        )
+        if position == 0 and self.prediction.ndim == 1:
+            return -self.intercept(1)
+        if position not in self._intercepts:
+            scored = (self.y == position).astype(float), self.log_odds(position), self.unit
+            self._intercepts[position] = calibration_intercept(*scored, weights=self.weights)
+        return self._intercepts[position]
 
     def margin(self, score: Score) -> Floats:
         """For a recall: how far those log-odds, or a plain score, lie above the threshold's."""
@@ -218,7 +226,7 @@ class Side:
         own, its = self.windows[self.fit], other.windows[other.fit]
         wanted = np.bincount(its, other.weights, own.max() + 1)[own]
         weights = self.weights * wanted / np.bincount(own, self.weights)[own]
-        return replace(self, weights=weights).take(wanted > 0)
+        return replace(self, weights=weights).take(np.flatnonzero(wanted > 0))
 
     def with_equal_classes(self, kept: Mask) -> Self:
         """Weighted so that the `kept` classes are equally common, and the others absent."""
@@ -287,10 +295,9 @@ class Contrasts:
         return [next(each for each in alone if each.environments == environments)]
 
     def _each(self, home: Side, away: Side) -> Iterator[Contrast]:
-        for code in np.unique(away.environment).tolist():
-            inside = away.environment == code
+        for code, inside in rows_by_group(away.environment).items():
+            there = away.take(inside)
             if not self.against_others:
-                there = away.take(inside)
                 yield Contrast((code,), home.in_step_with(there), there)
-            elif not inside.all():
-                yield Contrast((code,), home.take(~inside), away.take(inside))
+            elif len(inside) < len(away.y):
+                yield Contrast((code,), home.take(np.flatnonzero(home.environment != code)), there)

@@ -34,11 +34,13 @@ def gain_from_equal_calls(contrast: Contrast, score: Score) -> Estimate:
     margin = away.margin(score)
     wanted = Estimate.mean((home.margin(score) > 0).astype(float), home.unit, home.weights)
 
+    order = np.argsort(margin)
+    below = away.weights[order].cumsum()
+
     def called(share: float) -> Mask:
-        cut = np.quantile(
-            margin, np.clip(1 - share, 0, 1), weights=away.weights, method="inverted_cdf"
-        )
-        return np.asarray(margin >= cut)
+        """From the weighted quantile upwards."""
+        at = np.searchsorted(below / below[-1], min(1.0, max(1e-300, 1 - share)))
+        return np.asarray(margin >= margin[order[at]])
 
     reached = Estimate.mean(called(wanted.value).astype(float), away.unit, away.weights)
     return _gain(away, score, wanted.unpaired() - (reached - reached.value), called)
@@ -48,7 +50,7 @@ def _gain(side: Side, score: Score, setting: Estimate, called: Callable[[float],
     """In recall, from making the calls of an estimated `setting` in place of the model's own."""
     if not np.isfinite(setting.standard_error):
         return Estimate(np.nan)
-    own = side.y == score.position
+    own = np.flatnonzero(side.y == score.position)
     weights, step = side.weights[own], max(2 * setting.standard_error, 1e-6)
     above, below = (called(setting.value + sign * step)[own] for sign in (1, -1))
     slope = np.average(above.astype(float) - below, weights=weights) / (2 * step)
