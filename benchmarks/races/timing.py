@@ -11,8 +11,6 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
 AUDITOR = Path(sys.executable).with_name("auditor")
 
 
@@ -69,6 +67,8 @@ class Run:
 
 def run(*command, watch_memory=False, cache=None):
     """With an empty cache, unless `cache` names a folder. Watching memory takes some time."""
+    import psutil  # Only here, since `benchmarks/gpu` must run without it.
+
     peak, done = 0, threading.Event()
 
     def watch(process):
