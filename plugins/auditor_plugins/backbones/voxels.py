@@ -128,7 +128,7 @@ def _streamed_axes(
 
     Memory is that of the axes, however many scans there are.
     """
-    from scipy.linalg import blas, qr
+    from scipy.linalg import blas
 
     width = min(math.ceil(1.1 * most), len(scans), len(mean))
 
@@ -137,7 +137,7 @@ def _streamed_axes(
         total = np.zeros((len(mean), width), dtype=np.float32, order="F")
         for batch in _centred(scans, grid, mean):
             total = blas.sgemm(1.0, batch.T, mixing(batch), beta=1.0, c=total, overwrite_c=True)
-        return np.asarray(qr(total, mode="economic", overwrite_a=True, check_finite=False)[0])
+        return _orthonormal(total)
 
     random = np.random.default_rng(seed)
     basis = span(lambda batch: random.standard_normal((len(batch), width), dtype=np.float32))
@@ -150,3 +150,18 @@ def _streamed_axes(
         return np.zeros((len(mean), 1), dtype=np.float32)
     leading = rotation[:, ::-1][:, :most] / math.sqrt(squares[-1] / len(scans))
     return np.asarray(basis @ leading.astype(np.float32))
+
+
+def _orthonormal(tall: Floats) -> Floats:
+    """The Q of its QR decomposition, in its own memory if that is float32 in Fortran's order.
+
+    It is the first columns of I − V T Vᵀ, which takes half as long as `scipy.linalg.qr` does.
+    """
+    from scipy.linalg import blas, lapack
+
+    width = tall.shape[1]
+    v, t, _ = lapack.sgeqrt(width, tall, overwrite_a=True)
+    v[:width] = np.tril(v[:width], -1) + np.eye(width)
+    q = blas.strmm(-1.0, np.triu(t) @ v[:width].T, v, side=1, overwrite_b=True)
+    q[:width] += np.eye(width)
+    return np.asarray(q)
