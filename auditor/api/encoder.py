@@ -28,11 +28,12 @@ class NumericCoding(Record):
 
     def write(self, values: pd.Series, out: NDArray[np.float32]) -> None:
         numbers = values.to_numpy(dtype=float)
+        blank = np.isnan(numbers)
         if self.scale > 0:
-            standard = np.nan_to_num((numbers - self.mean) / self.scale)
-            out[:, 0] = standard.clip(-self.limit, self.limit)
+            out[:, 0] = ((numbers - self.mean) / self.scale).clip(-self.limit, self.limit)
+            out[blank, 0] = 0
         if self.flag_missing:
-            out[:, -1] = np.isnan(numbers)
+            out[:, -1] = blank
 
 
 class LevelCoding(Record):
@@ -47,16 +48,16 @@ class LevelCoding(Record):
     def codes(self, values: pd.Series) -> NDArray[np.intp]:
         """Positions in `levels`; -1 for a missing, rare or unseen level."""
         # Building an index of the levels takes pandas longer than coding a column does.
-        known, column = {level: at for at, level in enumerate(self.levels)}, pd.Categorical(values)
+        known, column = {level: at for at, level in enumerate(self.levels)}, _categorical(values)
         positions = [known.get(level, -1) for level in column.categories.tolist()]
-        return np.array([*positions, -1])[column.codes]
+        return np.array([*positions, -1]).take(column.codes)
 
     def write(self, values: pd.Series, out: NDArray[np.float32]) -> None:
         codes = self.codes(values)
         known = np.flatnonzero(codes >= 0)
         out[known, codes[known]] = 1
         if self.flag_missing:
-            out[:, -1] = values.isna()
+            out[:, -1] = _categorical(values).codes < 0
 
 
 class Encoder(Record):
@@ -74,10 +75,10 @@ class Encoder(Record):
         """With `long_tails`, a far value stays as it is if several others are nearly as far."""
         return cls(
             codings=tuple(
-                _level_coding(name, x[name], most_levels, least_rows)
-                if isinstance(x[name].dtype, pd.CategoricalDtype)
-                else _numeric_coding(name, x[name], long_tails)
-                for name in x.columns
+                _level_coding(str(name), values, most_levels, least_rows)
+                if isinstance(values.dtype, pd.CategoricalDtype)
+                else _numeric_coding(str(name), values, long_tails)
+                for name, values in x.items()
             )
         )
 
@@ -125,9 +126,17 @@ def _numeric_coding(name: str, values: pd.Series, long_tails: bool) -> NumericCo
 
 
 def _level_coding(name: str, values: pd.Series, most: int, least_rows: int) -> LevelCoding:
+    column = _categorical(values)
     # Ties go by first appearance, so that respelling the levels changes nothing.
-    codes, levels = pd.factorize(values)
-    counts = np.bincount(codes[codes >= 0], minlength=len(levels))
-    order = np.argsort(-counts, kind="stable")[: most if len(levels) > 1 else 0]
-    kept = tuple(str(levels[code]) for code in order if counts[code] >= least_rows)
-    return LevelCoding(column=name, levels=kept, flag_missing=0 < counts.sum() < len(codes))
+    seen = pd.unique(column.codes)
+    seen = seen[seen >= 0]
+    counts = np.bincount(column.codes.astype(int) + 1)[1:][seen]
+    order = np.argsort(-counts, kind="stable")[: most if len(seen) > 1 else 0]
+    levels = column.categories.tolist()
+    kept = tuple(str(levels[code]) for code in seen[order[counts[order] >= least_rows]].tolist())
+    return LevelCoding(column=name, levels=kept, flag_missing=0 < counts.sum() < len(column))
+
+
+def _categorical(values: pd.Series) -> pd.Categorical:
+    """Without the copies that `values.cat` makes."""
+    return values.array if isinstance(values.array, pd.Categorical) else pd.Categorical(values)
