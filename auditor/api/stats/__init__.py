@@ -84,4 +84,5 @@ from auditor.api.stats.weights import outcome_variance as outcome_variance
 from auditor.api.stats.weights import outcome_weights as outcome_weights
 from auditor.api.stats.weights import relative_weights as relative_weights
 from auditor.api.stats.weights import standard_deviation as standard_deviation
+from auditor.api.stats.weights import variance_factor as variance_factor
 from auditor.api.stats.weights import weights_at as weights_at

@@ -54,8 +54,7 @@ def standard_deviation(values: Floats, weights: Floats | None = None) -> Floats:
 def outcome_variance(y: Floats, chance: Floats, weights: Floats | None) -> Floats:
     """(rows,) v, for which Σ w² v is the variance of Σ w (y − chance) if the chances are right.
 
-    It is p (1 − p) unless weights go with `y`, which is 0 or 1. If cases weigh a₁ and the others
-    a₀, a row stands for rows of either class, and v = p (1 − p) ((1 − p) a₁ + p a₀) / its own a.
+    It is p (1 − p) unless weights go with `y`, which is 0 or 1.
     """
     variance = chance * (1 - chance)
     if weights is None:
@@ -63,7 +62,16 @@ def outcome_variance(y: Floats, chance: Floats, weights: Floats | None) -> Float
     is_case = (y > 0.5).astype(int)
     totals = np.bincount(is_case, weights, 2) + _ROWS_OF_USUAL_WEIGHT * weights.mean()
     usual = totals / (np.bincount(is_case, minlength=2) + _ROWS_OF_USUAL_WEIGHT)
-    return np.asarray(variance * ((1 - chance) * usual[1] + chance * usual[0]) / usual[is_case])
+    return variance * variance_factor(y, chance, *usual)
+
+
+def variance_factor(y: Floats, chance: Floats, of_others: Floats, of_cases: Floats) -> Floats:
+    """(rows,) by which p (1 − p) is multiplied where cases usually weigh a₁ and the others a₀.
+
+    A row then stands for rows of either class, so it is ((1 − p) a₁ + p a₀) / its own a.
+    """
+    own = np.where(y > 0.5, of_cases, of_others)
+    return np.asarray(((1 - chance) * of_cases + chance * of_others) / own)
 
 
 def outcome_weights(y: Floats, weights: Floats | None) -> Floats:

@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 
 from auditor.api import Floats, Ints
+from auditor.api.stats import variance_factor
 
 # Rows of a prior on a cell's mean weight, for each unit of the relative variance within cells.
 _PRIOR_ROWS = 5.0
@@ -41,11 +42,9 @@ def typical_weights(weights: Floats, group: Ints, groups: int, strata: Ints | No
 def noise_weights(weights: Floats, y: Floats, mean: Floats, group: Ints) -> Floats:
     """(rows,): times w × μ(1 − μ), the variance of w × (y − μ) for a yes or no of mean μ.
 
-    It is the weight that the row would have with either outcome, by how far each lies from μ.
+    Unlike `outcome_variance`, it lets the weight of each outcome differ from group to group.
     """
-    outcome = y.astype(int)
-    no, yes = typical_weights(weights, outcome, 2, group).T
-    return np.asarray(weights / np.where(outcome, yes, no) * (mean * no + (1 - mean) * yes))
+    return weights * variance_factor(y, mean, *typical_weights(weights, y.astype(int), 2, group).T)
 
 
 @dataclass(frozen=True)
