@@ -16,6 +16,7 @@ RACES = (
     "knn",
     "refit",
     "reliance",
+    "forecast",
     "report",
     "cohort",
     "registration",

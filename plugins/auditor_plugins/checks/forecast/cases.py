@@ -18,7 +18,13 @@ from auditor.api import (
     with_unlabelled,
 )
 from auditor.api.predicted_rows import judged_split
-from auditor.api.stats import effective_units, is_category, relative_weights, sample_units
+from auditor.api.stats import (
+    effective_units,
+    is_category,
+    relative_weights,
+    rows_by_group,
+    sample_units,
+)
 from auditor_plugins.shared.learner import Inputs
 from auditor_plugins.shared.measured_inputs import measured_inputs
 
@@ -91,9 +97,7 @@ class Cases:
 
     def by_environment(self) -> dict[int, Ints]:
         """The positions of each environment's rows."""
-        order = np.argsort(self.environment, kind="stable")
-        codes, starts = np.unique(self.environment[order], return_index=True)
-        return dict(zip(codes.tolist(), np.split(order, starts[1:]), strict=False))
+        return rows_by_group(self.environment)
 
 
 @dataclass(frozen=True)

@@ -134,7 +134,7 @@ class _Stages:
 
     def fit(self, y: NDArray[Any], classes: int, start: Floats) -> Floats:
         """The margin of every row, from the margins to `start` with."""
-        known, margin = np.arange(self._count), start
+        known, margin = slice(self._count), start
         for design in self._designs:
             ridge = fit_ridge(
                 design[known],
@@ -145,7 +145,7 @@ class _Stages:
                 rows_per_unit=self._learner.rows_per_unit,
             )
             margin = margin + ridge.margin(design)
-        rows = self._trees.take(known)
+        rows = self._trees.take(np.arange(self._count))
         trees = self._learner.boost(rows, y, classes, margin[known])
         return trees.added_to(margin, self._trees)
 
