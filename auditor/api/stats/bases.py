@@ -96,10 +96,15 @@ def principal_axes(
     """
     wide = columns.shape[1] > len(columns)
     gram = columns @ columns.T if wide else columns.T @ columns
+    squares, axes = axes_of_gram(gram, floor, relative)
+    return squares, columns.T @ axes / np.sqrt(squares) if wide else axes
+
+
+def axes_of_gram(gram: Floats, floor: float, relative: float) -> tuple[Floats, Floats]:
+    """`principal_axes`, from XᵀX itself."""
     squares, axes = np.linalg.eigh(gram.astype(float))
     kept = squares > max(floor, relative * squares.max(initial=0))
-    squares, axes = squares[kept], axes[:, kept]
-    return squares, columns.T @ axes / np.sqrt(squares) if wide else axes
+    return squares[kept], axes[:, kept]
 
 
 def orthonormal(columns: Floats, floor: float = 0.0) -> Floats:
