@@ -58,8 +58,8 @@ class Spline:
             # A cubic runs wild beyond its data, so it is held level there. A line goes on.
             values = values.clip(self.knots[0], self.knots[-1])
         knots = np.pad(self.knots, self.degree, mode="edge")
-        basis = BSpline.design_matrix(values, knots, self.degree, extrapolate=True)
-        return np.asarray(basis.toarray())
+        each_alone = np.eye(len(knots) - self.degree - 1)
+        return np.asarray(BSpline.construct_fast(knots, each_alone, self.degree)(values))
 
 
 def curves(values: Floats, size: int, weights: Floats | None = None) -> Floats:

@@ -20,14 +20,12 @@ from auditor.api import (
     hookimpl,
 )
 from auditor.api.requirements import AT_A_THRESHOLD
+from auditor_plugins.checks.calibration.assessment import Assessment
 from auditor_plugins.checks.calibration.exhibits import exhibits
 from auditor_plugins.checks.calibration.face_value import face_value_finding
 from auditor_plugins.checks.calibration.gaps import GapFindings
 from auditor_plugins.checks.calibration.limits import Limits, verdicts
-from auditor_plugins.checks.calibration.strata import (
-    Assessment,
-    shown_environments,
-)
+from auditor_plugins.checks.calibration.strata import shown_environments
 
 _OF_CALLS = "error_rate", *AT_A_THRESHOLD
 

@@ -23,6 +23,7 @@ from auditor.api.stats import (
     relative_weights,
     standard_deviation,
 )
+from auditor_plugins.checks.calibration.error_curve import steps_from_median
 
 Pair = tuple[PredictedRows, PredictedRows]
 """A group's rows and those that it is compared with, scored by models with the same training."""
@@ -124,7 +125,7 @@ def log_odds_gap(pairs: tuple[Pair, ...], position: int) -> Estimate:
     unit, inside = np.concatenate([side.rows.unit for side in sides]), 1 - (number & 1)
     weights = np.concatenate([outcome_weights(each.rows.y, each.rows.weight) for each in sides])
     margin = log_odds(prediction)
-    band = np.round((margin - np.median(margin)) / _BAND).astype(int)
+    band = steps_from_median(margin, _BAND)
     band = gapless((band - band.min()) * len(pairs) + (number >> 1))
 
     # A cell is a band's rows of one side and one outcome: a and b are inside, a and c are cases.

@@ -65,8 +65,8 @@ class ErrorCurve:
         bases, errors, sizes = [], y - prediction, []
         for error, column in zip(errors, prediction, strict=True):
             # A cell is one side's rows with the same prediction. Only their errors differ.
-            steps = np.round((column - np.median(column)) / step).clip(-_MOST_STEPS, _MOST_STEPS)
-            values, value = distinct_codes((steps - steps.min()).astype(int))
+            steps = steps_from_median(column, step)
+            values, value = distinct_codes(steps - steps.min())
             cell, count = 2 * value + inside, 2 * len(values)
             mass, total = (np.bincount(cell, each, count) for each in (weights, weights * error))
             by_value = mass[::2] + mass[1::2]
@@ -141,6 +141,13 @@ def average(parts: list[ErrorCurve]) -> ErrorCurve:
         sum(each.rows for each in parts),
         sum(each.units for each in parts),
     )
+
+
+def steps_from_median(values: Floats, step: float) -> Ints:
+    """How many whole steps each value lies above the median."""
+    # Sorting takes a third of the time of `np.median`.
+    middle = np.sort(values)[[(len(values) - 1) // 2, len(values) // 2]].mean()
+    return np.asarray(np.round((values - middle) / step).clip(-_MOST_STEPS, _MOST_STEPS), dtype=int)
 
 
 def spline_size(units: int) -> int:

@@ -7,7 +7,8 @@ import numpy as np
 from auditor.api import Block, Dataset, Series, TableBlock, XYChart, format_estimate
 from auditor.api.formats import format_label
 from auditor.api.scorecard import weighting_note
-from auditor_plugins.checks.calibration.strata import Assessment, Stratum
+from auditor_plugins.checks.calibration.assessment import Assessment
+from auditor_plugins.checks.calibration.strata import Stratum
 from auditor_plugins.shared.reliability import (
     FEWEST_IN_A_POINT,
     reliability_axes,

@@ -7,8 +7,9 @@ from auditor.api import Dataset, Finding, Outcome, format_names
 from auditor.api.formats import capitalised
 from auditor_plugins.checks.calibration import wording
 from auditor_plugins.checks.calibration.agreement import Agreement
+from auditor_plugins.checks.calibration.assessment import Assessment
 from auditor_plugins.checks.calibration.limits import Limits, Verdict
-from auditor_plugins.checks.calibration.strata import Assessment, Stratum
+from auditor_plugins.checks.calibration.strata import Stratum
 
 _AVERAGED = (
     " These are its predictions averaged over the confounders, which are meant for rows where the "

@@ -15,9 +15,10 @@ from auditor.api.formats import capitalised
 from auditor.api.stats import FEWEST_UNITS
 from auditor_plugins.checks.calibration import wording
 from auditor_plugins.checks.calibration.agreement import exponential
+from auditor_plugins.checks.calibration.assessment import Assessment
 from auditor_plugins.checks.calibration.face_value import fault
 from auditor_plugins.checks.calibration.limits import Limits, Verdict
-from auditor_plugins.checks.calibration.strata import Assessment, Stratum
+from auditor_plugins.checks.calibration.strata import Stratum
 
 
 @dataclass(frozen=True)
