@@ -1,6 +1,7 @@
 """Each covariate, and the target, in the forms that statistics of one feature at a time need."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,47 +18,72 @@ _FEWEST_ROWS = 10
 _FINE_BINS = 48
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CodedColumn:
-    """One covariate of n rows."""
+    """One covariate of n rows. Each form is made when it is first read."""
 
-    name: str
-    numbers: Floats | None
-    """As given, with NaN for missing. None for a category."""
-    levels: tuple[str, ...]
-    """A category's levels, commonest first."""
-    codes: Ints
-    """0 for missing, and then each level or each narrow bin."""
-    linear: NDArray[np.float32]
-    """(k, n): the standardised number or the common levels, then a flag if some are missing."""
-    basis: NDArray[np.float32]
-    """(k, n), centred and whitened: `linear` and a number's curvature. k is 0 if constant."""
+    values: pd.Series
 
     @classmethod
     def each_of(cls, x: pd.DataFrame) -> list[Self]:
         """One for each column of `x`, in their order."""
-        return [cls.of(values) for _, values in x.items()]
+        return [cls(values) for _, values in x.items()]
 
     @classmethod
     def of(cls, values: pd.Series) -> Self:
         """From a named column of numbers or levels."""
-        name = str(values.name)
-        frame = values.to_frame(name)
-        (coding,) = Encoder.fit(frame, _MOST_LEVELS, _FEWEST_ROWS).codings
-        if values.isna().sum() < _FEWEST_ROWS:
+        return cls(values)
+
+    @property
+    def name(self) -> str:
+        return str(self.values.name)
+
+    @cached_property
+    def numbers(self) -> Floats | None:
+        """As given, with NaN for missing. None for a category."""
+        return None if is_category(self.values) else self.values.to_numpy(dtype=float)
+
+    @cached_property
+    def _by_level(self) -> Bins:
+        return Bins.of(self.values, 0, levels=len(self.values))
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """A category's levels, commonest first."""
+        return self._by_level.labels[:-2] if self.numbers is None else ()
+
+    @cached_property
+    def codes(self) -> Ints:
+        """0 for missing, and then each level or each narrow bin."""
+        if self.numbers is not None:
+            return _bin(self.numbers, _FINE_BINS)
+        return np.roll(np.arange(len(self._by_level.labels)), -1)[self._by_level.codes]
+
+    @cached_property
+    def linear(self) -> NDArray[np.float32]:
+        """(k, n): the standardised number or the common levels, then a flag if some are missing."""
+        if self.numbers is None:
+            rows = np.bincount(self.codes, minlength=1)
+            flagged = _FEWEST_ROWS <= rows[0] < len(self.codes)
+            common = np.flatnonzero(rows[1 : _MOST_LEVELS + 1] >= _FEWEST_ROWS) + 1
+            shown = [*(common if len(rows) > 2 else ()), *([0] if flagged else ())]
+            return (self.codes == np.array(shown, dtype=int)[:, None]).astype(np.float32)
+        frame = self.values.to_frame(self.name)
+        (coding,) = Encoder.fit(frame).codings
+        if np.isnan(self.numbers).sum() < _FEWEST_ROWS:
             coding = coding.model_copy(update={"flag_missing": False})
-        terms = linear = Encoder(codings=(coding,)).transform(frame).clip(-5, 5)
-        if is_category(values):
-            bins = Bins.of(values, 0, levels=len(values))
-            numbers, levels, codes = None, bins.labels[:-2], (bins.codes + 1) % len(bins.labels)
-        else:
-            numbers, levels = values.to_numpy(dtype=float), ()
-            codes, bounded = _bin(numbers, _FINE_BINS), linear[:, :1].clip(-2.5, 2.5)
-            terms = np.hstack([linear, bounded * bounded, bounded * bounded * bounded])
-        centred = np.ascontiguousarray(terms.T, dtype=float)
+        return np.ascontiguousarray(Encoder(codings=(coding,)).transform(frame).clip(-5, 5).T)
+
+    @cached_property
+    def basis(self) -> NDArray[np.float32]:
+        """(k, n), centred and whitened: `linear` and a number's curvature. k is 0 if constant."""
+        terms = self.linear
+        if self.numbers is not None:
+            bounded = terms[:1].clip(-2.5, 2.5)
+            terms = np.vstack([terms, bounded * bounded, bounded * bounded * bounded])
+        centred = terms.astype(float)
         centred -= centred.mean(axis=1, keepdims=True)
-        basis = (whitening(centred.T, relative=1e-4).T @ centred).astype(np.float32)
-        return cls(name, numbers, levels, codes, linear.T.copy(), basis)
+        return np.asarray(whitening(centred.T, relative=1e-4).T @ centred, dtype=np.float32)
 
     @property
     def fully_described(self) -> bool:

@@ -13,9 +13,10 @@ BITS_PER_NAT = 1 / math.log(2)
 
 def entropy(codes: Ints, weights: Floats | None = None) -> float:
     """Of codes from 0 upwards, in bits. Nothing can hold more information about them."""
-    from scipy import stats
+    from scipy.special import entr
 
-    return float(stats.entropy(np.bincount(codes, weights), base=2))
+    totals = np.bincount(codes, weights)
+    return float(entr(totals / totals.sum()).sum() * BITS_PER_NAT)
 
 
 def bounded_bits(log_ratio: Floats) -> Floats:

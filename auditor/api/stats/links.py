@@ -61,8 +61,13 @@ def log_probabilities(margin: Floats) -> Floats:
     """(n, classes) log-probabilities."""
     if margin.shape[1] > 1:
         return log_softmax(margin)
-    negative = -np.logaddexp(0, margin)
+    negative = -_softplus(margin)
     return np.hstack([negative, negative + margin])
+
+
+def _softplus(margin: Floats) -> Floats:
+    """log(1 + eᵐ), several times as fast as by `np.logaddexp`."""
+    return np.asarray(np.maximum(margin, 0) + np.log1p(np.exp(-np.abs(margin))))
 
 
 def margin_from_logs(logs: Floats) -> Floats:
@@ -101,14 +106,13 @@ def loss_and_residual(
         losses = np.log(total) - own_margin
         residual *= -1 / total
         residual[own] += 1
+    elif classes or link == "logit":
+        total = _softplus(margin)
+        losses, residual = total - y[:, None] * margin, y[:, None] - np.exp(margin - total)
     else:
-        mean = mean_from_margin(margin, classes, link)
+        mean = inverse_link(margin, link)
         residual = y[:, None] - mean
-        if classes or link == "logit":
-            wrong = margin * (1.0 - 2 * y[:, None])
-            losses = np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong)))
-        else:
-            losses = mean - y[:, None] * margin if link == "log" else residual**2 / 2
+        losses = mean - y[:, None] * margin if link == "log" else residual**2 / 2
     if weights is not None:
         losses, residual = losses * weights[:, None], residual * weights[:, None]
     return float(losses.sum(dtype=float)), residual

@@ -49,6 +49,7 @@ def fit_ridge(
     rows_per_unit: float = 1.0,
     penalty: float | None = None,
     start: Ridge | None = None,
+    rough: bool = False,
 ) -> Ridge:
     """Minimise the negative log-likelihood plus ½ × penalty × |coefficients|².
 
@@ -56,6 +57,8 @@ def fit_ridge(
     a margin that the fit adds to. `weights` are sampling weights, and never counts. Rows of one
     subject may be near copies, so `rows_per_unit` of them count as one in choosing the penalty.
     `start` is a fit of the same problem on the first columns of `x`, which shortens the search.
+    A `rough` fit ends once a step gains a thousandth of what sampling noise costs. That is ample
+    for predictions, but not for a test of the coefficients.
     """
     link = "logit" if classes else link
     # A weak prior keeps the intercept finite when a class is absent. On top of an offset, the
@@ -90,12 +93,16 @@ def fit_ridge(
             known = len(start.coefficients)
             rotated = axes[:known].T @ start.coefficients
             intercept = start.intercept + mean[:known] @ start.coefficients
-        problem = centred, axes, spectrum, information
+        # Sampling noise costs half a nat for each coefficient, so more of them allow more slack.
+        slack = 1e-7 * score.shape[1]
+        if rough:
+            slack = max(slack, 5e-4 * _effective(curvature, chosen) / max(1, abs(loss)))
+        problem = centred, axes, spectrum, information, slack
         rotated, intercept = likelihood.solve(*problem, chosen, rotated, intercept)
         # The first choice saw only one Newton step, which understates strong effects. MacKay's
         # update, effective parameters over squared norm, corrects it.
         for _ in range(0 if penalty else 3):
-            effective = (curvature / (curvature + chosen)).sum()
+            effective = _effective(curvature, chosen)
             better = max(0.1, rows_per_unit * effective / max((rotated**2).sum(), 1e-30))
             if better > chosen / 1.5:
                 break
@@ -112,6 +119,11 @@ def _product(x: NDArray[np.float32], values: Floats) -> Floats:
     """
     size = np.ldexp(1.0, np.frexp(np.abs(values).max(initial=0))[1])
     return np.asarray(((values / size).astype(np.float32).T @ x.T).T * size, dtype=float)
+
+
+def _effective(curvature: Floats, penalty: float) -> float:
+    """The number of coefficients, each counted as far as the penalty leaves it free."""
+    return float((curvature / (curvature + penalty)).sum())
 
 
 def _laplace_penalty(score: Floats, curvature: Floats, rows_per_unit: float) -> float:
@@ -146,9 +158,10 @@ class _Likelihood:
         base: Floats,
         prior: float,
     ) -> None:
-        self.y, self.classes, self.link, self.prior = y, classes, link, prior
-        # A softmax is bound by memory, and single precision is ample for it.
-        self.precision = np.float32 if classes > 2 else np.float64
+        self.classes, self.link, self.prior = classes, link, prior
+        # Log-odds have a bounded range, so single precision is ample for them.
+        self.precision = np.float32 if link == "logit" else np.float64
+        self.y = y if classes > 2 else y.astype(self.precision)
         self.base = np.asfortranarray(base, self.precision)
         self.weights = None if weights is None else weights.astype(self.precision)
 
@@ -195,6 +208,7 @@ class _Likelihood:
         axes: Floats,
         spectrum: Floats,
         information: Floats,
+        slack: float,
         penalty: float,
         rotated: Floats,
         intercept: Floats,
@@ -202,7 +216,7 @@ class _Likelihood:
         """Better values of the last two. `information` is that of `best_intercept`.
 
         The curvature is about spectrum ⊗ information / rows. L-BFGS runs along the axes of both,
-        scaled so that it is about 1 in every direction.
+        scaled to make it about 1 in every direction, until a step gains under `slack` × the loss.
         """
         from scipy.optimize import minimize
 
@@ -221,8 +235,7 @@ class _Likelihood:
             return total, (gradient @ contrasts * scale).ravel()
 
         start = (np.vstack([rotated, intercept]) @ contrasts / scale).ravel()
-        # Sampling noise costs half a nat for each coefficient, so more of them allow more slack.
-        options = {"maxiter": 200, "gtol": 1e-2, "ftol": 1e-7 * len(amounts)}
+        options = {"maxiter": 200, "gtol": 1e-2, "ftol": slack}
         best = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
         values = (best.x.reshape(scale.shape) * scale) @ contrasts.T
         return values[:-1], values[-1]

@@ -46,7 +46,7 @@ class StrongTerms:
         weights: Floats | None = None,
     ) -> tuple[Self, Ridge]:
         """The terms that predict `y`, and a ridge on them. The arguments are as for `fit_ridge`."""
-        base = np.zeros((len(y), margin_width(classes))) if offset is None else offset
+        base = np.zeros((len(y), margin_width(classes)), order="F") if offset is None else offset
         ridge_on = partial(
             fit_ridge,
             y=y,
@@ -54,12 +54,13 @@ class StrongTerms:
             weights=weights,
             offset=offset,
             rows_per_unit=rows_per_unit,
+            rough=True,
         )
         terms = cls.screen(x, loss_and_residual(base, y, classes)[1], rows_per_unit, weights)
-        ridge = ridge_on(terms.design(x))
-        residual = loss_and_residual(base + ridge.margin(terms.design(x)), y, classes)[1]
+        ridge = ridge_on(design := terms.design(x))
+        residual = loss_and_residual(base + ridge.margin(design), y, classes)[1]
         terms = terms.with_products(x, residual, rows_per_unit, weights)
-        return terms, ridge_on(terms.design(x)) if len(terms.first) else ridge
+        return terms, ridge_on(terms.design(x), start=ridge) if len(terms.first) else ridge
 
     @classmethod
     def screen(
@@ -72,8 +73,10 @@ class StrongTerms:
         """Single columns only."""
         centre = column_means(x, weights).astype(x.dtype)
         none = np.empty(0, dtype=int)
-        ones = np.ones((len(x), 1), dtype=np.float32)
-        z = _strength(x - centre, ones, residual, rows_per_unit, weights)
+        centred, outputs = x - centre, _busiest(residual, weights)
+        scores = outputs @ centred
+        variances = outputs**2 @ np.square(centred, out=centred)
+        z = _strength(scores, variances * rows_per_unit)
         return cls(centre, _strongest(z, z.size * residual.shape[1]), none, none)
 
     def with_products(
@@ -84,35 +87,36 @@ class StrongTerms:
         weights: Floats | None = None,
     ) -> Self:
         """With the squares and products that covary with what the single columns left."""
-        factors = np.argsort(-x.var(axis=0), kind="stable")[:_MOST_FACTORS]
-        factors = np.union1d(factors, self.columns)
-        centred = x[:, factors] - self.centre[factors]
-        z = np.triu(_strength(centred, centred, residual, rows_per_unit, weights))
+        spread = np.einsum("ij,ij->j", x, x) / len(x) - self.centre**2
+        factors = np.union1d(np.argsort(-spread, kind="stable")[:_MOST_FACTORS], self.columns)
+        centred = x.T[factors] - self.centre[factors, None]
+        scores, variances = [], []
+        for output in _busiest(residual, weights):
+            weighted = centred * output
+            scores.append(weighted @ centred.T)
+            weighted *= centred
+            variances.append(weighted @ weighted.T)
+        z = np.triu(_strength(np.array(scores), np.array(variances) * rows_per_unit))
         first, second = np.divmod(_strongest(z, z.size * residual.shape[1]), max(1, len(factors)))
         return replace(self, first=factors[first], second=factors[second])
 
     def design(self, x: NDArray[np.float32]) -> NDArray[np.float32]:
         """(rows, terms), for any rows."""
-        left, right = (x[:, side] - self.centre[side] for side in (self.first, self.second))
-        return np.hstack([x[:, self.columns], left * right])
+        left, right = (x.T[side] - self.centre[side, None] for side in (self.first, self.second))
+        return np.vstack([x.T[self.columns], left * right]).T
 
 
-def _strength(
-    left: Floats,
-    right: Floats,
-    residual: Floats,
-    rows_per_unit: float,
-    weights: Floats | None = None,
-) -> Floats:
-    """|z| for the covariance of each left[:, i] × right[:, j] with the residual, at its largest."""
-    strength = np.zeros((left.shape[1], right.shape[1]))
-    busiest = np.argsort(-residual.var(axis=0))[:_MOST_OUTPUTS]
-    counted = relative_weights(weights, len(residual)).astype(np.float32)
-    for column in residual[:, busiest].astype(np.float32).T:
-        weighted = right * (counted * (column - (counted * column).mean()))[:, None]
-        variance = (left**2).T @ weighted**2 * rows_per_unit
-        strength = np.maximum(strength, np.abs(left.T @ weighted) / np.sqrt(variance + 1e-12))
-    return strength
+def _busiest(residual: Floats, weights: Floats | None) -> NDArray[np.float32]:
+    """(outputs, rows): the columns of `residual` that vary most, centred and weighted."""
+    counted = relative_weights(weights, len(residual))
+    outputs = residual.T[np.argsort(-residual.var(axis=0))[:_MOST_OUTPUTS]]
+    centred = outputs - (outputs @ counted / len(residual))[:, None]
+    return np.asarray(centred * counted, dtype=np.float32)
+
+
+def _strength(scores: Floats, variances: Floats) -> Floats:
+    """The largest |z| over the outputs, which are the first axis."""
+    return np.asarray((np.abs(scores) / np.sqrt(variances + 1e-12)).max(axis=0))
 
 
 def _strongest(z: Floats, tests: int) -> Ints:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api import Encoder, Floats, Ints, Mask, assign_folds, count_distinct
+from auditor.api import Encoder, Floats, Ints, LevelCoding, Mask, assign_folds, count_distinct
 from auditor.api.stats import (
     Ridge,
     StrongTerms,
@@ -23,9 +23,11 @@ _AMPLE_ROWS_PER_COLUMN = 50
 _MOST_INDICES = 6
 _MOST_INDICATORS = 500
 _MOST_LEVELS = 250
-_MOST_ROUNDS = 400
+_MOST_ROUNDS = 200
+_PATIENCE, _FIRST_PATIENCE = 8, 3
+_MANY_CLASSES = 32
 # A round grows one tree per class. This bounds the time that hundreds of environments take.
-_MOST_TREES = 1500
+_MOST_TREES = 750
 # In nats. By Ville's inequality, trees that learn only noise gain this much in under 14% of fits.
 _LEAST_GAIN = 2.0
 _MOST_BENT = 4
@@ -43,19 +45,27 @@ class Inputs:
     trees: TreeInputs
 
     @classmethod
-    def encode(cls, x: pd.DataFrame, train: Mask) -> Self:
-        categories = max(1, x.select_dtypes("category").shape[1])
-        most = max(40, _MOST_INDICATORS // categories)
-        for_ridge = for_trees = Encoder.fit(x[train], most, least_rows=3)
-        if most < _MOST_LEVELS:
-            for_trees = Encoder.fit(x[train], _MOST_LEVELS, least_rows=3)
-        return cls(for_ridge.transform(x), TreeInputs.encode(x, for_trees))
+    def encode(cls, x: pd.DataFrame, train: Mask | None = None) -> Self:
+        """The coding is learned from the `train` rows, or else from all."""
+        categories = sum(isinstance(dtype, pd.CategoricalDtype) for dtype in x.dtypes)
+        most = max(40, _MOST_INDICATORS // max(1, categories))
+        known = x if train is None else x[train]
+        for_trees = Encoder.fit(known, max(most, _MOST_LEVELS), least_rows=3)
+        for_ridge = Encoder(
+            codings=tuple(
+                coding.model_copy(update={"levels": coding.levels[:most]})
+                if isinstance(coding, LevelCoding)
+                else coding
+                for coding in for_trees.codings
+            )
+        )
+        return cls(for_ridge.transform(x), TreeInputs.encode(x, for_trees).filled())
 
     def take(self, rows: Ints | Mask) -> Self:
         return replace(self, linear=self.linear[rows], trees=self.trees.take(rows))
 
     def beside(self, column: Floats) -> Self:
-        linear = np.column_stack([self.linear, column]).astype(np.float32)
+        linear = np.hstack([self.linear, column.reshape(len(column), -1)], dtype=np.float32)
         return replace(self, linear=linear, trees=self.trees.beside(column))
 
 
@@ -66,23 +76,27 @@ class Bends:
     Trees would need far more rows to follow a curve.
     """
 
+    columns: Ints
+    """Those with enough values to be bent."""
     mean: Floats
     scale: Floats
-    """Infinite for a column of few values, which then has no bends."""
     level: Floats
     slope: Floats
 
     @classmethod
     def fit(cls, x: Floats) -> Self:
         values = 1 + (np.diff(np.sort(x[:1000], axis=0), axis=0) > 0).sum(axis=0)
-        mean = x.mean(axis=0)
-        scale = np.where(values >= _FEWEST_VALUES_TO_BEND, x.std(axis=0), np.inf)
-        z, steps = _steps(x, mean, scale)
-        return cls(mean, scale, steps.mean(axis=0), (z * steps).mean(axis=0))
+        columns = np.flatnonzero(values >= _FEWEST_VALUES_TO_BEND)
+        bent = x.T[columns]
+        mean, scale = bent.mean(axis=1, keepdims=True), bent.std(axis=1, keepdims=True)
+        z, steps = _steps(bent, mean, scale)
+        level, slope = steps.mean(axis=2, keepdims=True), steps @ z.swapaxes(1, 2) / len(x)
+        return cls(columns, mean, scale, level, slope)
 
     def design(self, x: Floats) -> NDArray[np.float32]:
-        z, steps = _steps(x, self.mean, self.scale)
-        return np.asarray(steps - self.level - self.slope * z, np.float32).reshape(len(x), -1)
+        z, steps = _steps(x.T[self.columns], self.mean, self.scale)
+        steps -= self.level + self.slope * z
+        return steps.reshape(-1, len(x)).T
 
 
 @dataclass(frozen=True)
@@ -97,11 +111,16 @@ class Learned:
     indices: int
     """How many columns of the linear margin the trees also see, so that they can bend its link."""
     trees: Trees
+    fitted: Floats
+    """The margin at the training rows, with their offset."""
 
     def margin(self, x: Inputs, offset: Floats | float = 0.0) -> Floats:
         linear = self.on_terms.margin(self.terms.design(x.linear))
-        linear += self.on_bends.margin(self.bends.design(_to_bend(x, self.terms, linear)))
+        if len(self.bends.columns):
+            linear += self.on_bends.margin(self.bends.design(_to_bend(x, self.terms, linear)))
         linear += self.on_all.margin(x.linear)
+        if not self.trees.rounds:
+            return offset + linear
         return self.trees.added_to(offset + linear, x.trees.beside(*linear.T[: self.indices]))
 
 
@@ -138,7 +157,7 @@ class Learner:
     def fit(
         self, x: Inputs, y: NDArray[Any], classes: int, offset: Floats | None = None
     ) -> Learned:
-        base = np.zeros((len(y), margin_width(classes))) if offset is None else offset
+        base = 0.0 if offset is None else offset
 
         def ridge(design: NDArray[np.float32], linear: Floats) -> tuple[Ridge, Floats]:
             on = base + linear
@@ -149,6 +168,7 @@ class Learner:
                 weights=self.weights,
                 offset=on,
                 rows_per_unit=self.rows_per_unit,
+                rough=True,
             )
             return fitted, linear + fitted.margin(design)
 
@@ -164,8 +184,10 @@ class Learner:
         units = len(y) / self.rows_per_unit / design_effect(self.weights)
         ample = units > _AMPLE_ROWS_PER_COLUMN * x.linear.shape[1]
         indices = _MOST_INDICES if ample else 0
-        trees = self.boost(x.trees.beside(*linear.T[:indices]), y, classes, base + linear)
-        return Learned(terms, on_terms, bends, on_bends, on_all, indices, trees)
+        inputs, margin = x.trees.beside(*linear.T[:indices]), base + linear
+        trees = self.boost(inputs, y, classes, margin)
+        fitted = trees.added_to(margin, inputs)
+        return Learned(terms, on_terms, bends, on_bends, on_all, indices, trees, fitted)
 
     def boost(
         self,
@@ -179,10 +201,13 @@ class Learner:
         checked = int(self.validation.sum())
         if len(y) < self.fewest_for_trees or len(y) - checked < 50 or checked < 10:
             return Trees()
+        # Of many classes, most have few rows. A split on noise costs them accuracy, and time.
+        crowded = float(np.clip((classes - 2) / _MANY_CLASSES, 0, 1))
         parameters = {
             "max_depth": 4 if len(y) > 2000 else 3,
-            "eta": 0.15,
-            "lambda": 5,
+            "eta": 0.3,
+            "lambda": 5 + 5 * crowded,
+            "gamma": 2 * crowded,
             "min_child_weight": 2 if classes else 10,
             "max_bin": 128,
             "max_cat_threshold": 16,
@@ -194,16 +219,17 @@ class Learner:
         if weights is None and self.weights is not None:
             # On this scale the penalties, and the gain that noise can make, are as without weights.
             weights = self.effective_weights
-        stopping = self.validation, least_gain
-        return fit_trees(x, y, classes, offset, parameters, rounds, *stopping, weights)
+        stopping = self.validation, least_gain, weights, _PATIENCE, _FIRST_PATIENCE
+        return fit_trees(x, y, classes, offset, parameters, rounds, *stopping)
 
 
 def _to_bend(x: Inputs, terms: StrongTerms, margin: Floats) -> Floats:
     """The strongest columns, and their combination if there are several."""
     columns = list(dict.fromkeys([*terms.columns, *terms.first, *terms.second]))[:_MOST_BENT]
-    return np.hstack([x.linear[:, columns], margin[:, : _MOST_INDICES * (len(columns) > 1)]])
+    return np.vstack([x.linear.T[columns], margin.T[: _MOST_INDICES * (len(columns) > 1)]]).T
 
 
 def _steps(x: Floats, mean: Floats, scale: Floats) -> tuple[Floats, NDArray[np.float32]]:
-    z = ((x - mean) / scale).astype(np.float32)[:, :, None]
-    return z, np.tanh((z - _STEP_CENTRES) / _STEP_WIDTH)
+    """For `x` (k, n): the standardised values (k, 1, n), and the steps (k, centres, n)."""
+    z = ((x - mean) / scale).astype(np.float32)[:, None]
+    return z, np.tanh(z / _STEP_WIDTH - _STEP_CENTRES[:, None] / _STEP_WIDTH)

@@ -9,7 +9,7 @@ import xgboost
 from numpy.typing import NDArray
 
 from auditor.api import Encoder, Floats, Ints, LevelCoding, Mask
-from auditor.api.stats import loss_and_residual
+from auditor.api.stats import loss_and_residual, weights_at
 
 PATIENCE = 15
 
@@ -37,6 +37,15 @@ class TreeInputs:
             types.append("c" if isinstance(coding, LevelCoding) else "q")
         return cls(values, tuple(types))
 
+    def filled(self) -> Self:
+        """With a blank as one more level, or as the least number. Trees then grow twice as fast."""
+        values = self.values.copy()
+        for at in np.flatnonzero(np.isnan(values).any(axis=0)):
+            blank = np.isnan(column := values[:, at])
+            known, is_level = column[~blank], self.types[at] == "c"
+            column[blank] = known.max(initial=0) + 1 if is_level else 2 * known.min(initial=-1)
+        return replace(self, values=values)
+
     def take(self, rows: Ints | Mask) -> Self:
         return replace(self, values=self.values[rows])
 
@@ -45,7 +54,9 @@ class TreeInputs:
         return xgboost.DMatrix(self.values, labels, nthread=threads, **kinds, **more)
 
     def beside(self, *columns: Floats) -> Self:
-        values = np.column_stack([self.values, *columns]).astype(np.float32)
+        if not columns:
+            return self
+        values = np.hstack([self.values, np.column_stack(columns)], dtype=np.float32)
         return replace(self, values=values, types=self.types + ("q",) * len(columns))
 
 
@@ -76,10 +87,13 @@ def fit_trees(
     validation: Mask | None = None,
     least_gain: float = 0.0,
     weights: Floats | None = None,
+    patience: int = PATIENCE,
+    first_patience: int = PATIENCE,
 ) -> Trees:
     """Boost for `rounds`, or until the `validation` rows, never trained on, stop gaining.
 
-    The trees are kept only if those rows' log-likelihood rises by over `least_gain` nats.
+    It stops after `patience` rounds with no gain, or `first_patience` if there never was any. The
+    trees are kept only if those rows' log-likelihood rises by over `least_gain` nats.
     """
     if not (rounds and x.types):
         return Trees()
@@ -94,19 +108,23 @@ def fit_trees(
 
     if validation is None:
         return Trees(xgboost.train(parameters, matrix(np.ones(len(y), dtype=bool)), rounds))
-    booster = xgboost.train(
-        parameters,
-        matrix(~validation),
-        rounds,
-        evals=[(matrix(validation), "validation")],
-        early_stopping_rounds=PATIENCE,
-        verbose_eval=False,
-    )
-    trees = Trees(booster[: booster.best_iteration + 1])
-    margins = offset[validation], trees.added_to(offset[validation], x.take(validation))
-    counted = None if weights is None else weights[validation]
-    before, after = (
-        loss_and_residual(margin, y[validation], classes, weights=counted)[0] for margin in margins
-    )
+    grown, checked = matrix(~validation), matrix(validation)
+    outcomes, counted = y[validation], weights_at(weights, validation)
+
+    def loss(margin: Floats) -> float:
+        margin = np.asfortranarray(margin.reshape(len(outcomes), -1), dtype=float)
+        return loss_and_residual(margin, outcomes, classes, weights=counted)[0]
+
+    # `xgboost.train` would spend more on its callbacks than on a small table's trees.
+    booster = xgboost.Booster(parameters, [grown, checked])
+    before = after = loss(offset[validation])
+    best = 0
+    for done in range(1, rounds + 1):
+        booster.update(grown, done - 1)
+        now = loss(booster.predict(checked, output_margin=True, validate_features=False))
+        if now < after:
+            best, after = done, now
+        if done - best >= (patience if best else first_patience):
+            break
     variance = 1.0 if classes else 2 * after / (validation if counted is None else counted).sum()
-    return trees if before - after > least_gain * variance else Trees()
+    return Trees(booster[:best]) if before - after > least_gain * variance else Trees()

@@ -8,9 +8,10 @@ from auditor_plugins.shared.learner import Bends
 def test_bends_follow_a_curve_and_leave_lines_and_indicators_alone():
     rng = np.random.default_rng(0)
     x = np.column_stack([rng.normal(5, 2, 2000), rng.integers(2, size=2000)])
-    curve, indicator = np.split(Bends.fit(x).design(x), 2, axis=1)
+    bends = Bends.fit(x)
+    curve = bends.design(x)
     line = np.column_stack([np.ones(2000), x[:, 0]])
-    assert np.abs(indicator).max() < 1e-4
+    assert bends.columns.tolist() == [0]
     assert np.abs(line.T @ curve / 2000).max() < 1e-3
     both, y = np.hstack([line, curve]), np.sin(x[:, 0])
     assert (y - both @ np.linalg.lstsq(both, y)[0]).var() < 0.02 * y.var()

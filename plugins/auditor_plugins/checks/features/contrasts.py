@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, stats
+from scipy import linalg, special
 
 from auditor.api import Floats
 from auditor.api.stats import Z_95, design_effect, sum_by
@@ -44,8 +44,10 @@ def contrast_all(problem: EffectsProblem, fit: Linearised, changed: list[int]) -
         for group, residual in enumerate(compared):
             plain = shapes * residual
             mass = float(residual @ residual) + 1e-9
-            centred = plain - np.outer(plain @ residual / mass, residual)
-            own = plain - (plain @ kept.T @ inverse).astype(np.float32) @ kept
+            own = (plain @ kept.T @ -inverse).astype(np.float32) @ kept
+            own += plain
+            centred = shapes - (plain @ residual / mass)[:, None]
+            centred *= residual
             centred, own = (a.reshape(len(features), -1, len(response)) for a in (centred, own))
             results[:, features, group] = _contrast(centred, own, response, mass, noise)
 
@@ -90,7 +92,7 @@ def choose_changes(problem: EffectsProblem, fit: Linearised, candidates: list[in
         owner, room = owner[rest], room - own.sum()
         scores = {at: strength(at) for at in candidates if 0 < (owner == at).sum() <= room}
         latest = max(scores, key=scores.__getitem__, default=-1)
-        if latest < 0 or scores[latest] < stats.norm.isf(_ENTRY_P):
+        if latest < 0 or scores[latest] < -special.ndtri(_ENTRY_P):
             return chosen
         chosen.append(latest)
 
@@ -156,5 +158,5 @@ def _contrast(plain: Floats, own: Floats, response: Floats, mass: float, noise: 
     spectrum = np.max(spectra, axis=0).clip(0)
     size = np.sqrt((length**2 - spectrum.sum(axis=1)).clip(0))
     half = Z_95 * np.sqrt(spectrum[:, -1])
-    p_value = stats.chi2.sf(np.min(statistics, axis=0), width)
+    p_value = special.chdtrc(width, np.min(statistics, axis=0).clip(0))
     return np.array([size, (size - half).clip(0), length + half, p_value])

@@ -84,7 +84,7 @@ class ShiftMeter:
         )
 
     def _move(self, column: CodedColumn) -> float | None:
-        if column.numbers is None or not len(column.basis):
+        if column.numbers is None:
             return None
         known = ~np.isnan(column.numbers)
         values, environment = column.numbers[known], self._environment[known]
@@ -112,19 +112,21 @@ class ShiftMeter:
 
     def _class_gains(self, codes: Ints, cell: Ints, counts: Floats, given_x: Floats) -> Floats:
         """log p(y|x,e) − log p(y|x) for each row."""
-        table = self._elsewhere(cell * self._classes + self._y, (*counts.shape[1:], self._classes))
-        by_place = _shares(table.sum(axis=1, keepdims=True) + 0.5)
-        overall = _shares(table.sum(axis=(1, 2), keepdims=True) + 0.5)
+        cell = self._y * counts[0].size + cell
+        table = self._elsewhere(cell, (self._classes, *counts.shape[1:]))
+        by_place = _shares(table.sum(axis=2, keepdims=True) + 0.5)
+        overall = _shares(table.sum(axis=(2, 3), keepdims=True) + 0.5)
+        in_bins = table.sum(axis=3, keepdims=True)
         options = []
         for strength in self._strengths[1:]:
-            by_bin = _shares(table.sum(axis=2, keepdims=True) + strength * overall)
+            by_bin = _shares(in_bins + strength * overall)
             additive = _shares(by_bin * by_place / overall)
             # The second start suits a covariate that accounts for the differences in prevalence.
             options += [_shares(table + strength * start) for start in (additive, by_bin)]
-        own = self._fold, codes, self._environment, self._y
-        best = max(options, key=lambda chances: float(self._weights @ np.log(chances[own])))
-        mixed = (best * given_x[..., None]).sum(axis=2)
-        return np.asarray(np.log(best[own] / mixed[self._fold, codes, self._y]))
+        own = self._fold * table[0].size + cell
+        best = max(options, key=lambda chances: float(self._weights @ np.log(chances.take(own))))
+        mixed = np.einsum("fybe,fbe->fyb", best, given_x)
+        return np.asarray(np.log(best.take(own) / mixed[self._fold, self._y, codes]))
 
     def _numeric_gains(self, codes: Ints, cell: Ints, counts: Floats, given_x: Floats) -> Floats:
         """The same with a normal y in each cell, whose spread depends on the environment."""
@@ -162,4 +164,5 @@ class ShiftMeter:
 
 
 def _shares(counts: Floats) -> Floats:
-    return np.asarray(counts / counts.sum(axis=-1, keepdims=True))
+    """Of the classes, for `counts` (folds, classes, …)."""
+    return np.asarray(counts / counts.sum(axis=1, keepdims=True))

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
-from sklearn.ensemble import HistGradientBoostingRegressor
+from scipy import special
 
 from auditor.api import Floats, Ints
 from auditor.api.coded_columns import CodedColumn
@@ -66,6 +65,7 @@ class EffectsProblem:
     def membership(self) -> Floats:
         return np.eye(self.group.max() + 1, dtype=np.float32)[self.group]
 
+    @cached_property
     def linear(self) -> NDArray[np.float32]:
         """(n, k), without the revealing columns."""
         kept = [c.linear for at, c in enumerate(self.columns) if at not in self.revealing]
@@ -95,14 +95,14 @@ class Linearised:
 
 def group_chances(problem: EffectsProblem) -> Floats:
     """p(group | x) as (n, groups), from strong columns, their products, and a ridge on all."""
-    x, group = problem.linear(), problem.group
+    x, group = problem.linear, problem.group
     groups, copies = int(group.max()) + 1, len(group) / problem.units
     terms, on_terms = StrongTerms.fit(
         x, group, groups, rows_per_unit=copies, weights=problem.sampling
     )
     fitted = on_terms.margin(terms.design(x))
     on_all = fit_ridge(
-        x, group, groups, weights=problem.sampling, offset=fitted, rows_per_unit=copies
+        x, group, groups, weights=problem.sampling, offset=fitted, rows_per_unit=copies, rough=True
     )
     return np.exp(log_probabilities(fitted + on_all.margin(x)))
 
@@ -111,7 +111,7 @@ def fit_pooled(
     problem: EffectsProblem, link: Link, chances: Floats, changed: list[int]
 ) -> Linearised:
     """The effects of the `changed` columns may differ by group. `chances` is p(group | x)."""
-    y, member, x = problem.y, problem.membership, problem.linear()
+    y, member, x = problem.y, problem.membership, problem.linear
     copies, weights = len(y) / problem.units, problem.weights
     intercepts = np.eye(problem.environment.max() + 1, dtype=np.float32)[problem.environment]
     shapes = problem.basis(changed).T
@@ -173,7 +173,7 @@ def _strong_columns(problem: EffectsProblem, residual: Floats, present: list[int
     explained *= problem.units / len(residual)
     explained[present] = 0
     order = np.argsort(widths - explained, kind="stable")
-    order = order[(explained > stats.chi2.isf(0.01, widths.clip(1)))[order]]
+    order = order[(explained > special.chdtri(widths.clip(1), 0.01))[order]]
     room = (
         min(_MOST_COLUMNS, max(12, problem.effective // _UNITS_PER_COLUMN)) - widths[present].sum()
     )
@@ -188,6 +188,8 @@ def _boost(
     inputs = inputs[:_MOST_TREE_INPUTS]
     if not inputs or problem.effective < _FEWEST_UNITS_FOR_TREES:
         return margin, 1.0
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
     codes: NDArray[Any] = np.column_stack([column.codes.clip(max=100) for column in inputs])
     weight = _weight(margin, link)
     working = (problem.y - inverse_link(margin, link)) / weight

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import special
 
 from auditor.api import CheckContext, Dataset, Estimate, Floats, Ints, Mask
 from auditor.api.coded_columns import CodedColumn, target_columns
@@ -171,7 +171,7 @@ class _WithinEnvironments:
             numbers[:, at], explained = fit(column.basis.T)
             if column.numbers is not None:
                 beyond = explained - fit(column.linear[:1].T)[1]
-                if beyond < stats.chi2.isf(_CURVATURE_P, max(1, len(column.basis) - 1)):
+                if beyond < special.chdtri(max(1, len(column.basis) - 1), _CURVATURE_P):
                     numbers[:, at] = column.linear[0]
         numbers -= column_means(numbers, self.weights)
         return np.asarray(numbers / (standard_deviation(numbers, self.weights) + 1e-12))
@@ -232,7 +232,7 @@ class _Halves:
         copies = len(self.unit) / count_distinct(self.unit)
         weights = weights_at(self.weights, learn)
         ridge = partial(fit_ridge, weights=weights, rows_per_unit=copies)
-        membership = ridge(x[learn], self.group[learn], groups)
+        membership = ridge(x[learn], self.group[learn], groups, rough=True)
         given_x = log_probabilities(membership.margin(x[~learn]))
 
         indicators = np.eye(groups, dtype=np.float32) * _INTERCEPT_SCALE
@@ -250,7 +250,7 @@ class _Halves:
             variance = max(1e-3, np.average(squares, weights=weights))
             likelihood = -((y[:, None] - common - levels.T) ** 2) / (2 * variance)
         own = likelihood[rows, self.group[~learn]]
-        return bounded_bits(own - np.logaddexp.reduce(likelihood + given_x, axis=1))
+        return bounded_bits(own - special.logsumexp(likelihood + given_x, axis=1))
 
     def mean(self, scores: Floats) -> Estimate:
         return Estimate.mean(scores, self.unit[~self.learn], weights_at(self.weights, ~self.learn))

@@ -1,6 +1,7 @@
 """How the outcome, and each input, differs on average between the groups."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from auditor.api import (
 from auditor.api.coded_columns import target_columns
 from auditor.api.stats import (
     centre_within,
+    column_means,
     curves,
     fit_ridge,
     gapless,
@@ -53,7 +55,7 @@ class InputTerms:
     @classmethod
     def of(cls, x: pd.DataFrame, unit: Ints, weights: Floats | None = None) -> Self:
         encoder = Encoder.fit(x, _MOST_LEVELS, _FEWEST_UNITS_AT_A_LEVEL)
-        values, kept = encoder.transform(x).astype(float), []
+        values, kept = np.asfortranarray(encoder.transform(x)), []
         terms: list[Term] = []
         for coding in encoder.codings:
             name, start = coding.column, len(terms)
@@ -72,22 +74,26 @@ class InputTerms:
                 for at in range(start, len(terms))
                 if not terms[at].is_share or _is_common(values[:, at] > 0, unit)
             ]
-        return cls(tuple(terms[at] for at in kept), values[:, kept], weights)
+        by_row = np.ascontiguousarray(values[:, kept], dtype=float)
+        return cls(tuple(terms[at] for at in kept), by_row, weights)
 
     @property
     def is_share(self) -> Mask:
         return np.array([term.is_share for term in self.terms], dtype=bool)
 
+    @cached_property
     def centred(self) -> Floats:
         """With a mean of 0, and with 0 for a missing number."""
-        weights = relative_weights(self.weights, len(self.values))
-        means = weights @ np.nan_to_num(self.values) / (weights @ ~np.isnan(self.values))
-        return np.asarray(np.nan_to_num(self.values - means))
+        weights, known = relative_weights(self.weights, len(self.values)), ~np.isnan(self.values)
+        centred = np.where(known, self.values, 0)
+        centred -= weights @ centred / (weights @ known)
+        return np.multiply(centred, known, out=centred)
 
+    @cached_property
     def standardised(self) -> Floats:
         """`centred`, with a standard deviation of 1."""
-        centred = self.centred()
-        return np.asarray(centred / standard_deviation(centred, self.weights).clip(1e-9))
+        deviation = np.sqrt(column_means(self.centred**2, self.weights))
+        return np.asarray(self.centred / deviation.clip(1e-9))
 
 
 def _is_common(marked: Mask, unit: Ints) -> bool:
@@ -122,26 +128,27 @@ class _Means:
         """
         redraws = Redraws.of(code, plain_chances(code), weights, classes)
         weights = relative_weights(weights, len(code))
-        known = ~np.isnan(values)
-        mass, repeated = (sum_by(known.astype(float), code, each) for each in (weights, weights**2))
-        sums = sum_by(np.nan_to_num(values), code, weights)
-        errors = np.nan_to_num(values - (sums / mass.clip(1e-300))[code])
+        blank = np.isnan(values)
+        known, errors = 1.0 - blank, np.where(blank, 0, values)
+        mass, repeated = (sum_by(known, code, each) for each in (weights, weights**2))
+        sums = sum_by(errors, code, weights)
+        errors -= (sums / mass.clip(1e-300))[code]
+        errors *= known
+        squared = errors**2
         free = (mass - repeated / mass.clip(1e-300)).sum(axis=0).clip(1)
-        within = weights @ errors**2 / free
+        within = weights @ squared / free
 
         cells = Cells(code, redraws, unit, weights)
         by_cell, units = cells.totals(errors) ** 2, np.bincount(cells.group)[:, None]
         squares = sum_by(by_cell, cells.group) * units / (units - 1).clip(1)
         # A small group may happen to show no spread. It is given at least what all the units would
         # show if they were drawn into it, by its share of the values that are known.
-        pooled = cells.redraws.masses(2).T @ (cells.redraws.relative[:, None] ** 2 * by_cell)
+        pooled = cells.redraws.masses(2).T * cells.redraws.relative**2 @ by_cell
         shares = mass / mass.sum(axis=0).clip(1e-300) / (np.bincount(code) / len(code))[:, None]
         squares = np.maximum(squares, pooled * shares)
         # The design effect for each mean. Kish's is far too large if only a common class is heavy.
-        first, second = (
-            redraws.masses(power).T @ (redraws.relative[:, None] ** power * (errors**2 + 1e-12))
-            for power in (1, 2)
-        )
+        squared += 1e-12
+        first, second = (redraws.masses(k).T * redraws.relative**k @ squared for k in (1, 2))
         stands_for = groups.stands_for(code)[:, None]
         mass, sums, squares = mass * stands_for, sums * stands_for, squares * stands_for**2
 
@@ -215,7 +222,7 @@ def input_differences(
     inputs: InputTerms, code: Ints, groups: Groups, unit: Ints, classes: Ints | None = None
 ) -> Differences:
     means = _Means.of(inputs.values, code, groups, unit, inputs.weights, classes)
-    p_value = _plain_tests(code, unit, inputs.weights, classes).columns(inputs.standardised())
+    p_value = _plain_tests(code, unit, inputs.weights, classes).columns(inputs.standardised)
     return _of_inputs("covariate", inputs, groups, means, p_value)
 
 
@@ -223,7 +230,7 @@ def input_differences_given_outcome(
     inputs: InputTerms, data: Dataset, code: Ints, groups: Groups
 ) -> Differences:
     """An analysis of covariance, with the classes or with curves of a numeric outcome."""
-    x, member = inputs.standardised(), np.eye(len(groups))[code]
+    x, member = inputs.standardised, np.eye(len(groups))[code]
     weights, classes = relative_weights(data.weight, len(data)), data.task.strata(data.y)
     if data.classes:
         y = gapless(data.y)
@@ -244,7 +251,7 @@ def input_differences_given_outcome(
     shapes = (pooled - weights @ pooled / len(x)) * np.sqrt(len(x))
     within = centre_within(shapes, code, data.weight)
     weighted = within.T * weights
-    slopes = np.linalg.pinv(weighted @ within, rcond=1e-8) @ (weighted @ inputs.centred())
+    slopes = np.linalg.pinv(weighted @ within, rcond=1e-8) @ (weighted @ inputs.centred)
     adjusted = inputs.values - shapes @ slopes
     means = _Means.of(adjusted, code, groups, data.unit, data.weight, classes)
     # The adjustment has an error too, which grows as the outcome gives the group away.

@@ -6,6 +6,7 @@ model is right, the tests are its score tests.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -50,19 +51,20 @@ def relation_differences(
     unit, link = gapless(data.unit), data.task.link if data.classes else "identity"
     y = data.y if data.classes else near_normal(data.y, data.weight)
     targets = target_columns(replace(data, y=y), MOST_CLASSES)
-    encoded = Inputs.encode(x, np.ones(len(x), dtype=bool))
+    encoded = Inputs.encode(x)
     learner = Learner.of(unit, data.task.strata(y), context.seed, context.threads, data.weight)
     # What this model overfits costs no validity, so a day's rows need not count as one.
     of_outcome = replace(learner, rows_per_unit=data.rows_per_subject)
-    margins = of_outcome.fit(encoded, y, len(data.classes)).margin(encoded)
+    margins = of_outcome.fit(encoded, y, len(data.classes)).fitted
     if len(data.classes) > 2:
         margins = apply_link(np.exp(log_probabilities(margins))[:, np.array([*targets])], "logit")
     # Trees for every group would take most of the time, and one flexible model is enough.
     of_group = replace(learner, fewest_for_trees=len(x) + 1).fit(encoded, code, len(groups))
-    chances = np.exp(log_probabilities(of_group.margin(encoded)))
+    chances = np.exp(log_probabilities(of_group.fitted))
 
-    linear = inputs.standardised()
-    bounded = np.where(inputs.is_share, linear, linear.clip(-_FURTHEST, _FURTHEST))
+    linear = inputs.standardised
+    furthest = np.where(inputs.is_share, np.inf, _FURTHEST)
+    bounded = np.ascontiguousarray(linear.clip(-furthest, furthest))
     rows = _Rows(
         linear, bounded, code, chances, unit, data.weight, data.rows_per_subject, groups, link
     )
@@ -158,7 +160,11 @@ class _Rows:
     groups: Groups
     link: Link
 
-    @property
+    @cached_property
+    def squares(self) -> Floats:
+        return self.bounded**2
+
+    @cached_property
     def weights(self) -> Floats:
         return relative_weights(self.sampling, len(self.code))
 
@@ -210,21 +216,33 @@ class _Rows:
         unexplained = (own + others[self.code]) * (own - here / (here + there))
         weight = fit.weight * unexplained**2
         information = max(float(weight.sum()), 1e-9)
-        x = _centred(self.bounded, weight)
-        plain, again = np.stack([weight, fit.spread * unexplained**2]) @ (x * x) + 1e-12
-        x /= np.sqrt(plain / information).clip(0.05)
-        totals = sum_by(x, self.unit, unexplained * fit.sampling * fit.residual)
-        value = totals.sum(axis=0) / information
-        observed = ((totals - totals.mean(axis=0)) ** 2).sum(axis=0) / information**2
+        # The terms are centred and scaled in their sums, which spares a copy for each group.
+        both = np.stack([weight, fit.spread * unexplained**2])
+        sums, mass = both @ self.bounded, both.sum(axis=1, keepdims=True)
+        mean = sums[0] / max(mass[0, 0], 1e-12)
+        squares = both @ self.squares - 2 * mean * sums + mean**2 * mass
+        plain, again = squares.clip(0) + 1e-9 * information
+        scale = np.sqrt(plain / information).clip(0.05)
+        products = unexplained * fit.sampling * fit.residual
+        totals, by_unit = (
+            sum_by(self.bounded, self.unit, products),
+            np.bincount(self.unit, products),
+        )
+        total, across = np.stack([np.ones_like(by_unit), by_unit]) @ totals
+        total -= mean * by_unit.sum()
+        scatter = np.einsum("ij,ij->j", totals, totals) - 2 * mean * across
+        scatter += mean**2 * (by_unit @ by_unit) - total**2 / len(totals)
+        value, observed = total / scale / information, scatter / (scale * information) ** 2
         found = np.stack(
             [value, np.sqrt(np.maximum(noise * again / plain / information, observed))]
         )
         z = np.abs(value) / found[1]
         if self.link == "logit" and z.max(initial=0) > _Z_TO_REFIT:
             # One Newton step falls short of a large change in the log-odds.
-            column = x[:, z.argmax()]
-            design = np.column_stack([self.bounded[:, z.argmax()], common, unexplained])
+            term = z.argmax()
+            column = (self.bounded[:, term] - mean[term]) / scale[term]
+            design = np.column_stack([self.bounded[:, term], common, unexplained])
             design = _UNPENALISED * np.column_stack([design, unexplained * column])
             refit = _Regression.fit(design, y, self, fit.margin)
-            found[:, [z.argmax()]] = refit.contrasts(np.array([[_UNPENALISED]]), self.unit, noise)
+            found[:, [term]] = refit.contrasts(np.array([[_UNPENALISED]]), self.unit, noise)
         return found

@@ -8,12 +8,13 @@ With sampling weights, the score is the weighted sum, and `Redraws` gives its mo
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from auditor.api import Floats, Ints, Mask
-from auditor.api.stats import gapless, principal_axes, relative_weights, sum_by
+from auditor.api import Floats, Ints
+from auditor.api.stats import distinct_codes, gapless, principal_axes, relative_weights, sum_by
 from auditor_plugins.shared.redraws import Redraws
 
 # Among this many, the joint test sees one odd group nearly as well as a test of each would.
@@ -36,7 +37,7 @@ class Cells:
 
     def __init__(self, group: Ints, redraws: Redraws, unit: Ints, weights: Floats) -> None:
         groups = redraws.chances.shape[1]
-        codes, self._cell = np.unique(gapless(unit) * groups + group, return_inverse=True)
+        codes, self._cell = distinct_codes(gapless(unit) * groups + group)
         self._unit, self.group = np.divmod(codes, groups)
         self._weights, self._mass = weights, np.bincount(self._cell, weights)[:, None].astype(float)
         chances = sum_by(redraws.chances, self._cell, weights) / self._mass
@@ -53,11 +54,12 @@ class Cells:
         uneven = sum_by(self._mass * (np.eye(groups)[self.group] - chances), self._unit) ** 2
         at_random = sum_by(self._mass**2 * chances * (1 - chances), self._unit)
         ratio = uneven.sum(axis=1) / at_random.sum(axis=1).clip(1e-12)
-        self._uneven = np.where(self._siblings > 1, np.sqrt(ratio)[self._unit, None], 1)
+        self._uneven = np.sqrt(ratio)[self._unit, None]
 
-    def units_with(self, marked: Mask) -> Floats:
-        """(groups, terms): how many units have a row that is `marked`, (rows, terms)."""
-        return sum_by(1.0 * (sum_by(1.0 * marked, self._cell) > 0), self.group)
+    def units_with(self, marked: Floats) -> Floats:
+        """(groups, terms): how many units have a row that is `marked` 1, and not 0."""
+        cells = sum_by(marked, self._cell)
+        return sum_by(np.minimum(cells, 1, out=cells), self.group)
 
     def totals(self, values: Floats) -> Floats:
         """(cells, terms) of weighted sums, to be taken as independent.
@@ -68,16 +70,19 @@ class Cells:
         totals = sum_by(values, self._cell, self._weights)
         if self._siblings.max() == 1:
             return totals
-        means = sum_by(totals, self._unit) / sum_by(self._mass, self._unit)
-        common = self._mass * means[self._unit]
-        bessel = np.sqrt(self._siblings / (self._siblings - 1).clip(1))
-        return np.asarray((totals - common) * bessel + common * self._uneven)
+        # A cell that is all of its unit stays as it is.
+        split = np.flatnonzero(self._siblings[:, 0] > 1)
+        unit, mass, siblings = gapless(self._unit[split]), self._mass[split], self._siblings[split]
+        common = mass * (sum_by(totals[split], unit) / sum_by(mass, unit))[unit]
+        bessel = np.sqrt(siblings / (siblings - 1))
+        totals[split] = (totals[split] - common) * bessel + common * self._uneven[split]
+        return totals
 
 
 def plain_chances(group: Ints, weights: Floats | None = None) -> Floats:
     """(rows, groups): each group's share of the rows, or of their weights."""
     totals = np.bincount(group, weights)
-    return np.tile(totals / totals.sum(), (len(group), 1))
+    return np.tile(totals[:, None] / totals.sum(), len(group)).T
 
 
 class ScoreTests:
@@ -97,7 +102,8 @@ class ScoreTests:
     ) -> None:
         self._groups, self._unit = chances.shape[1], gapless(unit)
         self._weights = relative_weights(weights, len(group))
-        self._unexplained = (np.eye(self._groups)[group] - chances) * self._weights[:, None]
+        self._unexplained = chances * -self._weights[:, None]
+        self._unexplained[np.arange(len(group)), group] += self._weights
         redraws = Redraws.of(group, chances, None if weights is None else self._weights, classes)
         clustered = self._unit.max() + 1 < len(unit)
         self._cells = Cells(group, redraws, unit, self._weights) if clustered else None
@@ -158,7 +164,7 @@ class ScoreTests:
         excess = np.ones_like(score)
         if self._cells:
             by_unit = (sum_by(values, self._unit, own) for own in self._unexplained.T)
-            observed = np.array([(each * each).sum(axis=0) for each in by_unit])
+            observed = np.array([np.einsum("ij,ij->j", each, each) for each in by_unit])
         else:
             # It is noisy in a small group, so it counts only beyond two of its standard errors.
             noise = np.sqrt((peaked - spread**2).clip(0).T @ fourth)
@@ -178,21 +184,26 @@ class ScoreTests:
         by_units = np.minimum(tamed, score**2 / np.maximum(implied, observed))
         return z, np.where(observed > implied, by_units, tamed)
 
+    @cached_property
+    def _factors(self) -> Floats:
+        """b, p and the variance of a redraw, as (3, groups, cells), for its masses a.
+
+        Σₕ aₕ (1[h] − p)(1[h] − p)ᵀ = diag(a) − b pᵀ − p bᵀ, where b = a − ½ p Σ a.
+        """
+        chances, masses = self._redraws.chances, self._redraws.masses(2)
+        halved = masses - chances * masses.sum(axis=1, keepdims=True) / 2
+        return np.array([halved.T, chances.T, self._moments[0].T], dtype=np.float32)
+
     def _joint(self, totals: Floats, plain: Floats, cautious: Floats) -> float:
         """The χ² test of these scores, scaled as their safe forms are."""
-        terms = totals.shape[1]
-        chances, masses = self._redraws.chances, self._redraws.masses(2)
-
-        def by_group(factors: Floats) -> Floats:
-            return (factors[:, :, None] * totals[:, None, :]).reshape(len(totals), -1)
-
-        # Σₕ aₕ (1[h] − p)(1[h] − p)ᵀ = diag(a) − b pᵀ − p bᵀ, where b = a − ½ p Σ a.
-        halved = masses - chances * masses.sum(axis=1, keepdims=True) / 2
-        covariance = -by_group(halved).T @ by_group(chances)
+        terms, values = totals.shape[1], np.ascontiguousarray(totals.T, dtype=np.float32)
+        halved, chances, spread = (self._factors[:, :, None] * values).reshape(3, -1, len(totals))
+        covariance = -(halved @ chances.T).astype(float)
         covariance = covariance + covariance.T
-        for start, mass in zip(range(0, len(covariance), terms), masses.T, strict=True):
-            own = slice(start, start + terms)
-            covariance[own, own] += (totals.T * mass) @ totals
+        # Within a group those terms would cancel where p is near 1, so its variance stands in.
+        for at, block in enumerate((spread @ values.T).reshape(-1, terms, terms)):
+            own = slice(at * terms, (at + 1) * terms)
+            covariance[own, own] = block
         scale = np.sqrt(covariance.diagonal().clip(1e-12))
         eigenvalues, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
         kept = eigenvalues > _LEAST_EIGENVALUE

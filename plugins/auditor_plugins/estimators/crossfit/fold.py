@@ -3,7 +3,7 @@
 Every "given" array is log p(e|…), of shape (rows, environments).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from auditor.api import Floats, Ints, Mask, Sample
 from auditor.api.stats import bounded_bits, log_probabilities, log_shares, weights_at
 from auditor_plugins.shared.learner import Inputs, Learner
+
+# In a smaller environment, too few rows would be left to show that its own trees help.
+_FEWEST_ROWS_FOR_OWN_TREES = 300
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,11 @@ class FoldRows:
 
 
 class Fold:
-    """`sample` has environment codes, and class codes if any, with no gaps."""
+    """`sample` has environment codes, and class codes if any, with no gaps. `x` is its inputs."""
 
-    def __init__(self, sample: Sample, test: Mask, seed: int, threads: int) -> None:
+    def __init__(self, sample: Sample, x: Inputs, test: Mask, seed: int, threads: int) -> None:
         self.environments = int(sample.environment.max()) + 1
         self.classes = max(2, int(sample.y.max()) + 1) if sample.discrete else 0
-        x = Inputs.encode(sample.x, ~test)
         self.train, self.test = (
             FoldRows(
                 x.take(rows),
@@ -43,7 +45,7 @@ class Fold:
         self.prior = log_shares(environment, self.environments, weight)
         learned = self.learner.fit(self.train.x, environment, self.environments)
         self.given_x = log_probabilities(learned.margin(self.test.x))
-        self.given_x_on_train = log_probabilities(learned.margin(self.train.x))
+        self.given_x_on_train = log_probabilities(learned.fitted)
 
     def training_gains(self, given_y: Floats, given_xy: Floats) -> Floats:
         """`TargetFit.on_train`, from the answers at the training rows."""
@@ -60,11 +62,12 @@ class Fold:
         """
         x, environment = self.train.x, self.train.environment
         pooled = self.learner.fit(x, y, classes)
-        base, test_base = pooled.margin(x), pooled.margin(self.test.x)
+        base, test_base = pooled.fitted, pooled.margin(self.test.x)
         on_train, on_test = [base] * self.environments, [test_base] * self.environments
+        learner = replace(self.learner, fewest_for_trees=_FEWEST_ROWS_FOR_OWN_TREES)
         for code in np.unique(environment):
             own = environment == code
-            added = self.learner.take(own).fit(x.take(own), y[own], classes, base[own])
+            added = learner.take(own).fit(x.take(own), y[own], classes, base[own])
             on_train[code] = added.margin(x, base)
             on_test[code] = added.margin(self.test.x, test_base)
         return on_train, on_test

@@ -11,6 +11,7 @@ from auditor.api import Context, Floats, Ints, Sample, assign_folds
 from auditor.api.stats import log_probabilities, log_softmax
 from auditor_plugins.estimators.crossfit.fold import Fold, TargetFit, bounded_log_ratio
 from auditor_plugins.estimators.crossfit.numeric_target import fit_numeric_target
+from auditor_plugins.shared.learner import Inputs
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,14 @@ class CrossFitted(TargetFit):
 def cross_fit(sample: Sample, folds: int, context: Context) -> CrossFitted:
     # Balanced on E alone. Balancing on Y too would copy chance differences into every fold.
     numbers = assign_folds(sample.unit, folds, context.seed, sample.environment)
+    # The coding of columns looks at no target or environment, so every fold can use the same one.
+    x = Inputs.encode(sample.x)
     # Small models share cores badly, so the folds run side by side.
     at_once, threads = folds if context.threads > 1 else 1, max(1, context.threads // folds)
 
     def held_out(number: int) -> dict[str, Any]:
         test = numbers == number
-        fold = Fold(sample, test, context.seed, threads)
+        fold = Fold(sample, x, test, context.seed, threads)
         fit = _fit_class_target(fold) if sample.discrete else fit_numeric_target(fold)
         each = np.ones(test.sum(), dtype=int)
         return vars(fit) | {

@@ -6,9 +6,10 @@ two residuals has mean zero if either model is right, and its bias is the produc
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from auditor.api import Floats, Ints, Sample
 from auditor.api.stats import centre_within, relative_weights, sum_by
@@ -76,7 +77,7 @@ class ResidualTests:
     fold: Ints
     weights: Floats
 
-    @property
+    @cached_property
     def _unexplained(self) -> Floats:
         """(rows, environments): w × (1[e] − p(e|…))"""
         chances = self.redraws.chances
@@ -96,7 +97,7 @@ class ResidualTests:
         variance = max(totals @ totals, implied @ weight**2)
         # Each pair of rows meets twice, once with either as the training row. With no shift the
         # two terms are nearly equal, which doubles the variance.
-        return float(stats.norm.sf(totals.sum() / math.sqrt(2 * variance))) if variance else 1.0
+        return float(special.ndtr(-totals.sum() / math.sqrt(2 * variance))) if variance else 1.0
 
     def by_cell(self, residuals: Floats) -> float:
         """The generalised covariance measure, for each environment and column of `residuals`."""
@@ -116,4 +117,4 @@ def _largest_sum(totals: Floats, implied: Floats) -> float:
     """Bonferroni's p-value that any column of `totals`, (units, k), has a mean other than zero."""
     variance = np.maximum((totals**2).sum(axis=0), implied)
     z = np.abs(totals.sum(axis=0)) / np.sqrt(variance.clip(1e-12))
-    return min(1.0, 2 * max(1, len(z)) * float(stats.norm.sf(z.max(initial=0))))
+    return min(1.0, 2 * max(1, len(z)) * float(special.ndtr(-z.max(initial=0))))
