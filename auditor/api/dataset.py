@@ -211,8 +211,7 @@ class Dataset(Rows):
 
 def _positions(rows: Ints | Mask) -> Ints:
     """A mask takes several times as long as positions do to pick from each array."""
-    rows = np.asarray(rows)
-    return np.flatnonzero(rows) if rows.dtype == bool else rows.astype(int, copy=False)
+    return np.flatnonzero(rows) if np.asarray(rows).dtype == bool else np.asarray(rows, dtype=int)
 
 
 def _rows_of(frame: pd.DataFrame, rows: Ints) -> pd.DataFrame:

@@ -296,7 +296,8 @@ def _scores(
     only: Collection[str] | None,
 ) -> Scores:
     scored = data.y[rows], prediction, data.unit[rows], weights_at(data.weight, rows), scale
-    names, found = set(SCORE_NAMES if only is None else only), {}
+    names = set(SCORE_NAMES if only is None else only)
+    found: Scores = {}
     if unranked := names - set(RANK_SCORES):
         found |= data.task.scores(*scored, unranked, threshold=cut)
     if ranked := names & set(RANK_SCORES):

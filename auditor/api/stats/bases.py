@@ -59,7 +59,7 @@ class Spline:
             values = values.clip(self.knots[0], self.knots[-1])
         knots = np.pad(self.knots, self.degree, mode="edge")
         each_alone = np.eye(len(knots) - self.degree - 1)
-        return np.asarray(BSpline.construct_fast(knots, each_alone, self.degree)(values))
+        return np.asarray(BSpline(knots, each_alone, self.degree)(values))
 
 
 def curves(values: Floats, size: int, weights: Floats | None = None) -> Floats:
@@ -68,7 +68,7 @@ def curves(values: Floats, size: int, weights: Floats | None = None) -> Floats:
     if len(distinct) <= size:
         return np.asarray(np.eye(len(distinct))[codes])
     degree = min(3, size - 1)
-    ranks = percentiles(distinct, np.bincount(codes, weights))
+    ranks = percentiles(distinct, np.bincount(codes, weights).astype(float))
     spline = Spline(tuple(np.linspace(0, 1, size - degree + 1)), degree)
     return np.asarray(spline.design(ranks)[codes])
 

@@ -208,14 +208,17 @@ class _Order:
 
     def mean_below(self, values: Floats | float) -> Floats:
         """The group's mean of `values`, with 0 for each row that is not below this one."""
-        below = self._below(np.bincount(self._step, self._weights * values))
+        below = self._below(
+            np.bincount(self._step, self._weights * values).astype(float, copy=False)
+        )
         return np.asarray((below / self._totals)[self._step])
 
     def placements(self, positive: Mask) -> tuple[float, Floats, Floats]:
         """The AUC, each row's part of its error, and the share of each row's group that is of the
         other class. The AUC is NaN if no group has both."""
         cell = 2 * self._step + positive
-        no, yes = np.bincount(cell, self._weights, 2 * len(self._totals)).reshape(-1, 2).T
+        mass = np.bincount(cell, self._weights, 2 * len(self._totals)).astype(float, copy=False)
+        no, yes = mass[::2], mass[1::2]
         negatives, positives = self._sums(no) / self._totals, self._sums(yes) / self._totals
         pairs = float(yes @ negatives)
         if not pairs > 0:
@@ -230,7 +233,7 @@ class _Order:
     @cached_property
     def _totals(self) -> Floats:
         """For each step, the weight of its group."""
-        totals = self._sums(np.bincount(self._step, self._weights))
+        totals = self._sums(np.bincount(self._step, self._weights).astype(float, copy=False))
         return np.where(totals > 0, totals, np.inf)
 
     def _sums(self, mass: Floats) -> Floats:

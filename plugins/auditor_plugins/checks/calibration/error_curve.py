@@ -59,8 +59,8 @@ class ErrorCurve:
         Predictions within about `step` of each other count as the same. Otherwise two fits of one
         nearly constant model would have no prediction in common.
         """
-        sides = [(each, *_columns(each, classes), _weights(each)) for each in (one, other)]
-        y, prediction, weights = (np.hstack([side[at] for side in sides]) for at in (1, 2, 3))
+        sides = [(*_columns(each, classes), _weights(each)) for each in (one, other)]
+        y, prediction, weights = (np.hstack(parts) for parts in zip(*sides, strict=True))
         inside, units = np.arange(len(weights)) < len(one.rows), min(one.units, other.units)
         bases, errors, sizes = [], y - prediction, []
         for error, column in zip(errors, prediction, strict=True):
@@ -68,10 +68,14 @@ class ErrorCurve:
             steps = steps_from_median(column, step)
             values, value = distinct_codes(steps - steps.min())
             cell, count = 2 * value + inside, 2 * len(values)
-            mass, total = (np.bincount(cell, each, count) for each in (weights, weights * error))
+            mass = np.bincount(cell, weights, count).astype(float)
+            total, rows = (
+                np.bincount(cell, weights * error, count),
+                np.bincount(value).astype(float),
+            )
             by_value = mass[::2] + mass[1::2]
             line = (values + steps.min()) / (steps.std() or 1)
-            known = np.vstack([curves(line, spline_size(units), np.bincount(value)).T, line])
+            known = np.vstack([curves(line, spline_size(units), rows).T, line])
             squares, axes = principal_axes((known * np.sqrt(by_value)).T)
             common = ((axes / np.sqrt(squares)).T @ known).repeat(2, axis=1)
             terms = _terms(percentiles(line, by_value)).repeat(2, axis=1)
@@ -83,7 +87,7 @@ class ErrorCurve:
             sizes.append(float(terms[0] ** 2 @ mass))
         size, share = max(min(sizes), 1e-9), float(weights @ inside / weights.sum())
         shared = round(units * size / (weights.sum() * share * (1 - share)))
-        promised = _promised(*sides[share > 0.5])
+        promised = _promised(other, *sides[1]) if share > 0.5 else _promised(one, *sides[0])
         variance = max((errors**2 @ weights**2).mean() / weights.sum(), promised)
         unit = np.concatenate([one.rows.unit, other.rows.unit])
         folded = bool(np.ptp(one.fold) or np.ptp(other.fold))

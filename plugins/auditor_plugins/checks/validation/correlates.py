@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from auditor.api import Dataset, Floats
+from auditor.api import Dataset, Floats, Ints
 from auditor.api.stats import Bins, is_category, standard_deviation
 from auditor_plugins.checks.validation.kinds import Key
 from auditor_plugins.checks.validation.sites import ModelAtSites
@@ -42,7 +42,7 @@ def column_averages(data: Dataset) -> Averages:
 
     mass = np.bincount(data.environment, weights, count)
 
-    def over(sums: Floats, totals: Floats) -> Floats:
+    def over(sums: Floats | Ints, totals: Floats | Ints) -> Floats:
         return np.asarray(sums / np.where(totals > 0, totals, np.nan))
 
     left_out = {*data.nested, *data.roles.environment_columns}
@@ -59,10 +59,10 @@ def column_averages(data: Dataset) -> Averages:
             bins = Bins.of(values, 0, _MOST_LEVELS, data.weight)
             levels, width = bins.labels[:-2], len(bins.labels)
             cells = np.bincount(bins.codes * count + data.environment, weights, width * count)
-            *filled, blank = cells.reshape(width, count)
+            filled, blank = cells.reshape(width, count)[:-1], cells[-count:]
             for level, own in zip(levels[:1] if len(levels) == 2 else levels, filled, strict=False):
                 found[f'the share with "{level}" for "{name}"', name, level] = over(
-                    own, sum(filled)
+                    own, filled.sum(axis=0)
                 )
             is_blank = bins.codes == width - 1
         else:
