@@ -13,6 +13,7 @@ from auditor_plugins.shared.last_layer.links import Link
 from auditor_plugins.shared.last_layer.solver import TOLERANCE, Problem
 from benchmarks.gpu.cohort import draw
 from benchmarks.gpu.measuring import host_waits, timed
+from benchmarks.methods.host_waits import HostWaits
 from benchmarks.races.timing import Line, seconds
 
 PENALTIES = 100
@@ -73,7 +74,9 @@ def waits_of_a_refit(device):
 
     work, waits = "Host waits of a 500-row refit's layers", host_waits(cross_fitted, device)
     if waits is None:
-        return Line(work, "", "", "counted only on CUDA", f"under {_MOST_WAITS}", None)
+        with HostWaits() as calls:
+            cross_fitted()
+        work, waits = f"{work}, judged from its calls", calls.count
     return Line(work, str(waits), "", "", f"under {_MOST_WAITS}", 0 < waits < _MOST_WAITS)
 
 

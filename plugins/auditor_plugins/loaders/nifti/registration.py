@@ -83,7 +83,7 @@ class Miniature:
         """Its values at `pose` (4, 4) times the `points` (4, n), and which of those it covers."""
         where = (self._from_millimetres @ pose @ points).astype(np.float32)
         edge = np.array(self.grid.shape, np.float32)[:, None] - 0.5
-        covered = ((where > -0.5) & (where < edge)).all(axis=0)
+        covered = np.asarray(((where > -0.5) & (where < edge)).all(axis=0))
         return trilinear(self.values, where), covered
 
 
