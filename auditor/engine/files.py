@@ -33,7 +33,7 @@ def read_text(path: Path) -> str:
 
 
 def write_atomically(
-    path: Path, content: bytes | list[bytes | memoryview], *, durable: bool = True
+    path: Path, content: bytes | Iterable[bytes | memoryview], *, durable: bool = True
 ) -> None:
     """Either the whole new file is there afterwards, or the old one still is."""
     # Beside the file: on Windows, a draft keeps the rights of the folder that it was made in.

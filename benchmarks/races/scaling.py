@@ -1,9 +1,11 @@
-"""The default audit, as a whole process, on ten times the rows and ten times the columns."""
+"""The default audit, as a whole process, on ten times the rows and ten times the columns, and
+`auditor predict` on 2 million rows."""
 
 import pyarrow as pa
 from pyarrow import csv
 
 from auditor.testing import SCENARIOS
+from benchmarks.races import predict
 from benchmarks.races.timing import AUDITOR, Line, no_longer, run
 
 
@@ -28,3 +30,4 @@ def race(folder):
     yield Line(
         "Its peak memory, all processes", f"{gigabytes:.1f} GB", "", "", "≤ 6 GB", gigabytes <= 6
     )
+    yield from predict.race(folder)

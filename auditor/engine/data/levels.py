@@ -45,7 +45,7 @@ def categorise(spellings: Spellings, notes: list[str]) -> pd.Categorical:
 def identify(spellings: Spellings, notes: list[str]) -> pd.Categorical:
     """Ids as they are spelled. Each row that has a filler in place of an id gets one of its own."""
     names, codes = spellings.texts.to_pylist(), spellings.codes.copy()
-    if len(rows := np.flatnonzero(spellings.in_rows(_fillers(spellings)))):
+    if len(rows := np.flatnonzero(spellings.in_rows(id_fillers(spellings)))):
         own = [f"{names[codes[row]]} (row {row + 1})" for row in rows]
         codes[rows] = len(names) + np.arange(len(rows))
         names += own
@@ -132,7 +132,7 @@ def as_truth(text: str) -> float:
     return {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}.get(text.casefold(), np.nan)
 
 
-def _fillers(spellings: Spellings) -> Mask:
+def id_fillers(spellings: Spellings) -> Mask:
     """Spellings that stand for "no id": they repeat, and are unlike the ids in form or in count."""
     counts, with_digit = spellings.counts, spellings.containing(r"\d")
     word, code = spellings.matching(_FILLER), spellings.matching(_FILLER_CODE)

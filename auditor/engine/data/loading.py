@@ -24,6 +24,8 @@ from auditor.engine.data.spellings import as_text
 from auditor.engine.plugins.registry import Registry, configure
 from auditor.engine.study import Study
 
+_CELLS_AT_ONCE = 2**22
+
 
 def load(
     study: Study,
@@ -51,7 +53,7 @@ def load(
         table = read(source)
     else:
         parts = [source.model_copy(update={"files": (path,)}) for path in source.files]
-        table = _stacked(source.files, [read(part) for part in parts])
+        table = _stacked(source.files, [read(part) for part in parts], context)
     return with_joins(table, study, registry, context, preview=preview)
 
 
@@ -119,7 +121,7 @@ def loader_for(source: Source, registry: Registry) -> type[Loader]:
     raise InputError(f'No loader reads "{source.files[0].name}". Known endings: {suffixes}.')
 
 
-def _stacked(paths: tuple[Path, ...], tables: list[Table]) -> Table:
+def _stacked(paths: tuple[Path, ...], tables: list[Table], context: Context) -> Table:
     names = environment_names(paths)
     columns: list[str] = []
     for at, table in enumerate(tables):
@@ -144,12 +146,17 @@ def _stacked(paths: tuple[Path, ...], tables: list[Table]) -> Table:
         start += len(table.cells) + sum(table.dropped.values())
         dropped.update(table.dropped)
     files = tuple(file for table in tables for file in table.files)
-    cells = pd.concat(frames)[[*columns, file_column]]
+    columns.append(file_column)
+    # A few columns at a time, since pandas copies them.
+    step = max(1, _CELLS_AT_ONCE // start)
+    groups = (columns[at : at + step] for at in range(0, len(columns), step))
+    stacks = (pd.concat([frame.filter(group) for frame in frames])[group] for group in groups)
+    cells = pd.concat(map(context.spill, stacks), axis=1)
     for column in {name for frame in frames for name in frame.select_dtypes("category")}:
         cells[column] = _joined_category(cells[column], frames)
     notations = {
         column: _shared_notation([t.notations[column] for t in tables if column in t.notations])
-        for column in columns
+        for column in columns[:-1]
     }
     return Table(
         cells,

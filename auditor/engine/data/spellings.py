@@ -31,8 +31,8 @@ def as_text(cells: pd.Series) -> pa.Array:
         return pa.array([_spell(value) for value in cells], pa.string())
     codes, distinct = pd.factorize(cells)
     values = distinct.to_numpy() if distinct.dtype.kind == "f" else distinct
-    texts = pa.array([_spell(value) for value in values], pa.string())
-    return texts.take(pa.array(codes, mask=codes < 0))
+    spelled = np.asarray(values) if values.dtype.kind in "iu" else list(map(_spell, values))
+    return pa.array(spelled).cast(pa.string()).take(pa.array(codes, mask=codes < 0))
 
 
 def _spell(value: object) -> str | None:

@@ -1,18 +1,24 @@
 """Applies a saved model to new rows or scans."""
 
 import threading
-from collections.abc import Callable
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from auditor.api import (
+    Arrays,
     Floats,
     InputError,
     Matching,
     Method,
+    Model,
     Plugin,
     Remedy,
     Rows,
@@ -20,37 +26,41 @@ from auditor.api import (
     Transform,
     format_count,
     format_names,
-    inert,
 )
-from auditor.api.pipeline import adapted
-from auditor.engine.data.spellings import as_text
+from auditor.api.pipeline import adapted_in_batches
 from auditor.engine.data.target import describe_grades
 from auditor.engine.deploy.mending import Mending
 from auditor.engine.deploy.new_outcomes import LocalData, NewOutcomes
 from auditor.engine.deploy.new_rows import load_new_rows, new_rows
+from auditor.engine.deploy.output_table import UNLIKE, count_blank, output_table
 from auditor.engine.deploy.saved_columns import Marks
 from auditor.engine.deploy.saved_models import SavedModel
+from auditor.engine.files import explaining_os_errors, write_atomically
 from auditor.engine.plugins.registry import Registry
-from auditor.engine.reports.predictions_file import output_columns
+from auditor.engine.reports.predictions_file import output_columns, public_outputs
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import Job
 from auditor.engine.running.runner import Progress, Runner
+from auditor.engine.running.spill import Spill
 from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study, revise
 
 BEFORE = "before_remedy"
 """The column with the prediction that a remedy has mended."""
-UNLIKE = "unlike_training"
-"""The column that says why a row is unlike those that the model learned from."""
+_BYTES_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
 class Applied:
     predictions: pd.DataFrame
+    """With no rows, if they were written to a file."""
     notes: tuple[str, ...]
     matching: Matching | None
     warnings: tuple[str, ...] = ()
     """Where the new rows lack something that the model needs. They must be shown."""
+    rows: int = 0
+    blank: int = 0
+    """How many of the rows have no prediction."""
 
 
 def apply_model(
@@ -62,11 +72,16 @@ def apply_model(
     cancel: threading.Event | None = None,
     *,
     table: Table | None = None,
+    out: Path | None = None,
 ) -> Applied:
     """`study` names the new data. Its settings go on top of those that the model was saved with.
 
     If it names a subject, the predictions carry that column. An environment, target, event or
     weight that it names is read in place of the saved one. `table` stands in for its files.
+
+    Whatever is settled by a whole column, or learned from a whole site, is so here too. Many rows
+    wait on disk, and are read a column at a time and predicted a batch at a time. With `out`, the
+    predictions go to that CSV file, and never pass through this process's memory.
     """
     card = model.card
     used: list[tuple[type[Plugin], str | None]] = [
@@ -97,8 +112,13 @@ def apply_model(
             # In a job of its own, since XGBoost must not run beside torch.
             own = runner.run_one(_RunScore(study=study, model=model, table=table))
         uses_torch = card.uses_torch or any(plugin.uses_torch for plugin, _ in used)
+        # A worker that is killed must leave nothing beside `out`.
+        draft = runner.folder / "predictions.csv"
         job = _Apply(study=study, uses_torch=uses_torch, model=model, table=table, own=own)
-        applied: Applied = runner.run_one(job)
+        applied: Applied = runner.run_one(replace(job, draft=out and draft))
+        if out:
+            with draft.open("rb") as text:
+                write_atomically(out, iter(partial(text.read, _BYTES_AT_ONCE), b""))
     return replace(applied, notes=tuple(dict.fromkeys(runner.notes)))
 
 
@@ -117,6 +137,13 @@ class _OnNewRows(Job):
     model: SavedModel
     table: Table | None
 
+    def work(self, context: JobContext) -> Any:
+        with Spill() as context.spill:
+            return self.work_on(load_new_rows(self.model, self.table, context), context)
+
+    @abstractmethod
+    def work_on(self, table: Table, context: JobContext) -> Any: ...
+
     def score(self, table: Table, context: JobContext) -> _Scored:
         assert self.model.card.score is not None
         marks = Marks()
@@ -126,20 +153,21 @@ class _OnNewRows(Job):
 
 @dataclass(frozen=True, kw_only=True)
 class _RunScore(_OnNewRows):
-    def work(self, context: JobContext) -> _Scored:
-        return self.score(load_new_rows(self.model, self.table, context), context)
+    def work_on(self, table: Table, context: JobContext) -> _Scored:
+        return self.score(table, context)
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Apply(_OnNewRows):
     own: _Scored | None
+    draft: Path | None = None
+    """Where to write the predictions, in place of returning them."""
 
-    def work(self, context: JobContext) -> Applied:
+    def work_on(self, table: Table, context: JobContext) -> Applied:
         card, subject = self.model.card, self.study.roles.subject
-        table = load_new_rows(self.model, self.table, context)
         own = self.own or (self.score(table, context) if card.score else None)
         marks, warnings = (dict(own.marks), list(own.warnings)) if own else (Marks(), [])
-        rows = new_rows(card, table, self.study, marks, warnings)
+        rows = new_rows(card, table, context, marks, warnings)
         local = LocalData(card, table, self.study.roles, context.notes, warnings)
         rows, outcomes = local.read(rows, own.values if own else None)
         usable = np.ones(len(rows), dtype=bool)
@@ -152,12 +180,14 @@ class _Apply(_OnNewRows):
         # A scan that cannot be used must not enter what is learned of its environment.
         at, found = np.flatnonzero(usable if usable.any() else ~usable), Marks()
         before, outcomes = own.values[at] if own else None, outcomes and outcomes.take(at)
-        columns = self._predict(rows.take(at), before, outcomes, found, warnings, context)
-        marks |= {
-            reason: np.isin(np.arange(len(rows)), at[which]) for reason, which in found.items()
-        }
-        predictions = pd.DataFrame(columns, index=at)[usable[at]].reindex(range(len(rows)))
-        predictions.insert(0, "row", rows.row)
+        chosen = rows if usable.all() else rows.take(at)
+        columns = self._predict(chosen, before, outcomes, found, warnings, context)
+        if not usable.all():
+            every = np.arange(len(rows))
+            found = {reason: np.isin(every, at[which]) for reason, which in found.items()}
+            spread = pd.DataFrame(columns, index=at)[usable[at]].reindex(every)
+            columns = {name: spread[name].to_numpy() for name in columns}
+        marks |= found
 
         if absent := [name for name in card.confounders if name not in table.cells]:
             result = "each prediction is marginalised"
@@ -166,23 +196,24 @@ class _Apply(_OnNewRows):
             context.note(f"With no column {format_names(absent)}, {result}.")
         if card.grades:
             context.note(f"Each prediction is an expected grade: {describe_grades(card.grades)}.")
-        reasons = np.full(len(rows), "", object)
         for reason, which in marks.items():
-            reasons[which] += f" | {reason}"
             context.note(
                 f"Unlike the training rows: {format_count(which.sum(), 'row')} with {reason}."
             )
-        if card.knows_readings:
-            predictions[UNLIKE] = [inert(text.removeprefix(" | ")) for text in reasons]
-        else:
+        if not card.knows_readings:
             context.note(
                 "The model is of format 1, which did not keep how its columns were read. Give the "
                 "table settings of its training again, or save it anew."
             )
-        if subject:
-            ids = [text and inert(text) for text in as_text(table.cells[subject]).to_pylist()]
-            predictions.insert(1, "subject" if subject in predictions else inert(subject), ids)
-        return Applied(predictions, (), table.matching, tuple(warnings))
+        ids = table.cells[subject] if subject else None
+        frame = output_table(rows.row, ids, columns, marks if card.knows_readings else None)
+        blank = count_blank(frame)
+        if self.draft:
+            with explaining_os_errors(f'Cannot write in "{self.draft.parent}"'):
+                frame.to_csv(self.draft, index=False)
+            frame = pd.DataFrame(columns=frame.columns)
+        frame = frame.astype({UNLIKE: str} if card.knows_readings else {})
+        return Applied(frame, (), table.matching, tuple(warnings), len(rows), blank)
 
     def _predict(
         self,
@@ -196,19 +227,19 @@ class _Apply(_OnNewRows):
         """The columns of predictions. `before` is from the user's own model."""
         model, card = self.model, self.model.card
         if card.method:
+            transforms = [context.create(Transform, saved.id) for saved in card.transforms]
             steps = [
-                context.create(Transform, saved.id).restore(state, context)
-                for saved, state in zip(card.transforms, model.transforms, strict=True)
+                transform.restore(state, context)
+                for transform, state in zip(transforms, model.transforms, strict=True)
             ]
-            _, inputs, untreated = adapted(rows, steps)
+            batches, untreated = adapted_in_batches(rows, transforms, steps)
             for reason, which in untreated.items():
                 marks[reason] = which
                 warnings.append(
                     f"There are rows with {reason}: their inputs were used as they are."
                 )
-            outputs = (
-                context.create(Method, card.method).restore(model.state, context).predict(inputs)
-            )
+            restored = context.create(Method, card.method).restore(model.state, context)
+            outputs = _predict_batches(restored, batches, len(rows), context)
             if not card.remedy:
                 return output_columns(outputs, card.classes)
             before = outputs.get("marginalised", outputs["prediction"])
@@ -220,7 +251,7 @@ class _Apply(_OnNewRows):
         if card.remedy.formula:
             context.note(card.worded(card.remedy.formula))
         fitted = remedy.restore(model.remedy, context)
-        mended = Mending(card, remedy, fitted, marks, warnings, context.notes).predict(
+        mended = Mending(card, remedy, fitted, marks, warnings, context).predict(
             rows, before, outcomes
         )
         columns = output_columns({"prediction": mended}, card.classes)
@@ -228,3 +259,15 @@ class _Apply(_OnNewRows):
             unmended = output_columns({"prediction": before}, card.classes)
             columns |= {name.replace("prediction", BEFORE, 1): v for name, v in unmended.items()}
         return columns
+
+
+def _predict_batches(
+    model: Model, batches: Iterable[Rows], rows: int, context: JobContext
+) -> Arrays:
+    parts, done = defaultdict(list), 0
+    for batch in batches:
+        for name, values in public_outputs(model.predict(batch)).items():
+            parts[name].append(context.spill(values))
+        done += len(batch)
+        context.progress(done / rows)
+    return {name: context.spill(np.concatenate(each)) for name, each in parts.items()}

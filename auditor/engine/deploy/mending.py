@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
 from auditor.api import (
     FittedRemedy,
@@ -17,9 +18,11 @@ from auditor.api import (
     format_count,
     format_names,
 )
+from auditor.api.stats import rows_by_group
 from auditor.engine.deploy.new_outcomes import NewOutcomes
 from auditor.engine.deploy.saved_columns import Marks
 from auditor.engine.deploy.saved_models import ModelCard
+from auditor.engine.running.context import JobContext
 
 # A mean over fewer subjects than this is off by about a fifth of a standard deviation, or more.
 _FEWEST_FOR_A_MEAN = 30
@@ -36,7 +39,7 @@ class Mending:
     fitted: FittedRemedy
     marks: Marks
     warnings: list[str]
-    notes: list[str]
+    context: JobContext
     _lacking: dict[str, list[str]] = field(default_factory=dict)
 
     def predict(self, rows: Rows, before: Floats | None, outcomes: NewOutcomes | None) -> Floats:
@@ -49,10 +52,10 @@ class Mending:
         if not usable.all():
             blank = format_count(int((~usable).sum()), "row")
             self.warnings.append(f"The model has no prediction to mend in {blank}: they are blank.")
-        formulas = []
-        for code in np.unique(rows.environment[usable]):
-            own, name = np.flatnonzero(usable & (rows.environment == code)), rows.environments[code]
-            site = Site(rows.take(own), None if before is None else before[own])
+        formulas, rows, at = [], self.fitted.reads(Site(rows)).rows, np.flatnonzero(usable)
+        for code, among in rows_by_group(rows.environment[at]).items():
+            own, name = at[among], rows.environments[code]
+            site = Site(self._take(rows, own), None if before is None else before[own])
             if outcomes and not np.isnan((local := outcomes.take(own)).y).all():
                 site = replace(site, y=local.y, weight=local.weight)
             adapted = self.fitted.adapt(site)
@@ -69,6 +72,14 @@ class Mending:
                 formulas.append(f'In "{name}", from {source}. {self.card.worded(formula)}')
         self._report(formulas, outcomes.y if outcomes else None)
         return mended
+
+    def _take(self, rows: Rows, at: Ints) -> Rows:
+        """As `rows.take(at)`, but a site may have more inputs than fit in memory."""
+        if len(at) == len(rows):
+            return rows
+        x = {name: self.context.spill(values.array.take(at)) for name, values in rows.x.items()}
+        own = replace(rows, x=rows.x[[]]).take(at)
+        return replace(own, x=pd.DataFrame(x, index=own.x.index, copy=False))
 
     def _shortfalls(self, site: Site, name: str) -> Marks:
         assert self.card.remedy is not None
@@ -100,12 +111,12 @@ class Mending:
                 f'The remedy "{self.remedy.id}" may not do as the audit measured in '
                 f"{format_names(names)}: there are rows with {reason}."
             )
-        self.notes += formulas[:_MOST_FORMULAS]
+        self.context.notes += formulas[:_MOST_FORMULAS]
         if formulas[_MOST_FORMULAS:]:
             more = format_count(len(formulas) - _MOST_FORMULAS, "more environment")
-            self.notes.append(f"For the formulas of {more}, predict their rows on their own.")
+            self.context.note(f"For the formulas of {more}, predict their rows on their own.")
         if y is not None and (known := int((~np.isnan(y)).sum())):
-            self.notes.append(
+            self.context.note(
                 f"The remedy learned from the outcomes of {format_count(known, 'row')}. Judge its "
                 "predictions on other rows."
             )

@@ -14,8 +14,9 @@ from auditor.api import (
     format_names,
 )
 from auditor.engine.data import loading
-from auditor.engine.data.columns import table_column
+from auditor.engine.data.levels import id_fillers
 from auditor.engine.data.reading import OTHER_LEVELS
+from auditor.engine.data.spellings import Spellings
 from auditor.engine.deploy.saved_columns import UNKNOWN, Marks, SavedColumn
 from auditor.engine.deploy.saved_models import ModelCard, SavedModel
 from auditor.engine.running.context import JobContext
@@ -85,22 +86,30 @@ def load_new_rows(model: SavedModel, table: Table | None, context: JobContext) -
 
 
 def new_rows(
-    card: ModelCard, table: Table, study: Study, marks: Marks, warnings: list[str]
+    card: ModelCard, table: Table, context: JobContext, marks: Marks, warnings: list[str]
 ) -> Rows:
+    study = context.study
     environment, environments = _environments(card, table, study, marks, warnings)
-    unit = np.arange(len(table.cells))
-    if (subject := study.roles.subject or card.subject) in table.cells:
-        codes = table_column(table, str(subject), ids=True).values.cat.codes.to_numpy()
-        unit = pd.factorize(np.where(codes < 0, -1 - unit, codes))[0]
+    unit = _units(table, study.roles.subject or card.subject)
     return Rows(
-        x=_frame(card, table, card.covariates, marks, pool=True),
-        z=_frame(card, table, card.confounders, marks, pool=False),
+        x=_frame(card, table, card.covariates, marks, context, pool=True),
+        z=_frame(card, table, card.confounders, marks, context, pool=False),
         arrays=table.arrays,
         environment=environment,
         environments=environments,
         unit=unit,
         row=table.cells.index.to_numpy(),
     )
+
+
+def _units(table: Table, subject: str | None) -> Ints:
+    """A code for each subject. A row with no id is a subject of its own."""
+    rows = np.arange(len(table.cells))
+    if subject is None or subject not in table.cells:
+        return rows
+    ids, _ = Spellings.of(table.cells[subject], table.notation(subject)).without_missing()
+    codes = ids.without(id_fillers(ids)).codes
+    return pd.factorize(np.where(codes < 0, -1 - rows, codes))[0]
 
 
 def _environments(
@@ -123,12 +132,19 @@ def _environments(
     if (blank := values.isna().to_numpy()).any():
         marks["a blank environment"] = blank
         warnings.append("The rows whose environment is blank were taken to be from one new one.")
-    codes, names = pd.factorize(values.astype(object).fillna(_BLANK))
-    return codes, tuple(map(str, names))
+    codes, levels = pd.factorize(values, use_na_sentinel=False)
+    places, names = pd.factorize(levels.astype(object).fillna(_BLANK))
+    return places[codes], tuple(map(str, names))
 
 
 def _frame(
-    card: ModelCard, table: Table, columns: dict[str, SavedColumn], marks: Marks, *, pool: bool
+    card: ModelCard,
+    table: Table,
+    columns: dict[str, SavedColumn],
+    marks: Marks,
+    context: JobContext,
+    *,
+    pool: bool,
 ) -> pd.DataFrame:
     """With `pool`, unknown levels join the rare ones, where the model has those."""
     frame = {}
@@ -146,6 +162,7 @@ def _frame(
             where = "a region of the atlas" if regions and name in regions.columns else f'"{name}"'
             for why, rows in found.items():
                 if rows.any():
-                    marks[f"{why} {where}"] = rows | marks.get(f"{why} {where}", False)
-        frame[name] = values
-    return pd.DataFrame(frame, index=pd.RangeIndex(len(table.cells)))
+                    reason = f"{why} {where}"
+                    marks[reason] = context.spill(rows | marks.get(reason, False))
+        frame[name] = context.spill(values)
+    return pd.DataFrame(frame, index=pd.RangeIndex(len(table.cells)), copy=False)

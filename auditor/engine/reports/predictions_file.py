@@ -12,11 +12,15 @@ from auditor.engine.files import write_atomically
 _OUTPUTS = ("prediction", "input_effect", "confounder_effect", "residual_effect", "marginalised")
 
 
+def public_outputs(outputs: Arrays) -> Arrays:
+    """Those that are written to a file, which a model's features are not."""
+    return {name: outputs[name] for name in _OUTPUTS if name in outputs}
+
+
 def output_columns(outputs: Arrays, classes: tuple[str, ...]) -> dict[str, Any]:
     """A model's public outputs as columns. A class follows a prefix, so it is never a formula."""
     columns: dict[str, Any] = {}
-    for name in filter(outputs.__contains__, _OUTPUTS):
-        values = outputs[name]
+    for name, values in public_outputs(outputs).items():
         if values.ndim == 1:
             columns[name] = values
         else:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from auditor.api import (
@@ -22,7 +23,7 @@ from auditor.api import (
     Site,
     Training,
 )
-from auditor.api.pipeline import AnyRows, adapted, confounders_needed
+from auditor.api.pipeline import AnyRows, adapted_in_batches, confounders_needed
 from auditor_plugins.shared.recalibration import Scaling
 
 STAND_IN = "linear"
@@ -97,8 +98,10 @@ class Retrained(FittedRemedy):
         return cls(inputs.model_copy(update={"covariates": covariates}), pipeline)
 
     def predict(self, rows: Rows, prediction: Floats | None) -> Floats:
-        outputs = self.pipeline.predict(self.inputs(rows, prediction))
-        return outputs.get("marginalised", outputs["prediction"])
+        pipeline, inputs = self.pipeline, self.inputs(rows, prediction)
+        batches, _ = adapted_in_batches(inputs, pipeline.transforms, pipeline.steps)
+        outputs = map(pipeline.model.predict, batches)
+        return np.concatenate([each.get("marginalised", each["prediction"]) for each in outputs])
 
     def can_lack(self) -> tuple[str, ...]:
         needed = confounders_needed(self.confounders, self.pipeline.steps)
@@ -106,7 +109,8 @@ class Retrained(FittedRemedy):
         return () if self.inputs.reads_confounders else spare
 
     def untreated(self, site: Site) -> dict[str, Mask]:
-        return adapted(self.inputs(site.rows, site.prediction), self.pipeline.steps)[2]
+        inputs = self.inputs(site.rows, site.prediction)
+        return adapted_in_batches(inputs, self.pipeline.transforms, self.pipeline.steps)[1]
 
     def state(self) -> ModelState:
         description = {"inputs": self.inputs.model_dump(mode="json")}

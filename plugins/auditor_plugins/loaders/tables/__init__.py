@@ -23,6 +23,7 @@ from auditor.api import (
     hookimpl,
 )
 from auditor_plugins.loaders.tables.delimited import read_delimited
+from auditor_plugins.loaders.tables.grid import CELLS_AT_ONCE, Spill
 from auditor_plugins.loaders.tables.layout import find_table
 from auditor_plugins.loaders.tables.notation import (
     blank_listed,
@@ -78,7 +79,7 @@ class TableLoader(Loader):
     def load(self, source: Source, roles: Roles, context: Context) -> Table:
         path, notes = source.files[0], list[str]()
         try:
-            file = self._read(source, roles, notes)
+            file = self._read(source, roles, notes, context.spill)
             digest = FileDigest.of(path)
         except (OSError, EOFError, zlib.error) as error:
             cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
@@ -86,14 +87,14 @@ class TableLoader(Loader):
         settings, columns, signs = self.settings, file.columns, dict[str, Notation]()
         if not file.typed and isinstance(source, NewRows):
             columns = rewrite_as_trained(
-                columns, settings.decimal, file.delimiter, source.notations
+                columns, settings.decimal, file.delimiter, source.notations, context.spill
             )
         elif not file.typed:
             as_typed = _Unread(roles)
             columns, signs = rewrite_numbers(
                 columns, settings.decimal, file.delimiter, as_typed, notes
             )
-        columns, missing = blank_listed(columns, settings.missing, notes)
+        columns, missing = blank_listed(columns, settings.missing, notes, context.spill)
         if "NA" not in settings.keep and not isinstance(source, NewRows):
             columns = blank_na(columns, notes)
         given = settings.model_dump(include={"keep", "last_year"})
@@ -106,7 +107,7 @@ class TableLoader(Loader):
             mode="json", include=_MEANING | _LAYOUT, exclude_defaults=True
         )
         return Table(
-            pa.table(columns).to_pandas(types_mapper=_keep_in_arrow),
+            _frame(pa.table(columns), context.spill),
             (digest,),
             tuple(notes),
             notations=notations,
@@ -114,7 +115,7 @@ class TableLoader(Loader):
             unranked=file.unranked,
         )
 
-    def _read(self, source: Source, roles: Roles, notes: list[str]) -> FileColumns:
+    def _read(self, source: Source, roles: Roles, notes: list[str], spill: Spill) -> FileColumns:
         """A saved model's new file may be laid out as its training file was, or in its own way."""
         saved = source.settings.get(self.id, {}) if isinstance(source, NewRows) else {}
         asked = self.settings.model_dump(exclude_unset=True)
@@ -122,8 +123,8 @@ class TableLoader(Loader):
         def read(keys: set[str]) -> FileColumns:
             notes.clear()
             settings = TableSettings(**{key: saved[key] for key in keys & set(saved)} | asked)
-            file = _read_format(source.files[0], source.encoding, roles, settings, notes)
-            return replace(file, columns=with_base_rows(file.columns, roles, notes))
+            file = _read_format(source.files[0], source.encoding, roles, settings, notes, spill)
+            return replace(file, columns=with_base_rows(file.columns, roles, notes, spill))
 
         if isinstance(source, NewRows) and _LAYOUT & set(saved):
             with contextlib.suppress(InputError):
@@ -134,22 +135,27 @@ class TableLoader(Loader):
 
 
 def _read_format(
-    path: Path, encoding: str | None, roles: Roles, settings: TableSettings, notes: list[str]
+    path: Path,
+    encoding: str | None,
+    roles: Roles,
+    settings: TableSettings,
+    notes: list[str],
+    spill: Spill,
 ) -> FileColumns:
     suffix, known = path.suffix.lower(), _Tagged(roles, *_TAGS, *_TYPE_AND_USE_TAGS, *_TIER_TAGS)
     if suffix in _PARQUET:
-        return FileColumns(read_parquet(path, known, notes), typed=True)
+        return FileColumns(read_parquet(path, known, notes, spill), typed=True)
     if suffix in PROGRAMS:
         columns, unranked = read_labelled(path, encoding, roles, settings.labels, notes)
         return FileColumns(columns, typed=True, unranked=unranked)
     if suffix in _WORKBOOKS:
         grid = read_workbook(path, settings.sheet, roles, known, notes)
-        return FileColumns(find_table(grid, path.name, settings, known, notes))
+        return FileColumns(find_table(grid, path.name, settings, known, notes, spill))
     encoding = encoding or "utf-8-sig"
     try:
         if path.name.lower().endswith((".arff", ".arff.gz")):
             return FileColumns(read_arff(path, encoding), typed=True)
-        grid, delimiter = read_delimited(path, encoding, settings.delimiter)
+        grid, delimiter = read_delimited(path, encoding, settings.delimiter, spill)
     except UnicodeError:
         raise InputError(
             f'"{path.name}" is not {encoding.removesuffix("-sig").upper()} text. Save it as UTF-8, '
@@ -161,7 +167,8 @@ def _read_format(
         for name, sign in DELIMITERS.items()
         if sign == delimiter and sign not in ",\t"
     ]
-    return FileColumns(find_table(grid, path.name, settings, known, notes), delimiter=delimiter)
+    columns = find_table(grid, path.name, settings, known, notes, spill)
+    return FileColumns(columns, delimiter=delimiter)
 
 
 class _Tagged:
@@ -190,6 +197,13 @@ class _Unread:
         if name not in roles.ignore:
             return name == roles.subject
         return name != roles.time and not any(str(name) in text for text in roles.where)
+
+
+def _frame(table: pa.Table, spill: Spill) -> pd.DataFrame:
+    """A few columns at a time, since pandas copies all but those that it keeps in Arrow."""
+    step, positions = max(1, CELLS_AT_ONCE // table.num_rows), range(table.num_columns)
+    parts = (table.select(positions[start : start + step]) for start in positions[::step])
+    return pd.concat([spill(each.to_pandas(types_mapper=_keep_in_arrow)) for each in parts], axis=1)
 
 
 def _keep_in_arrow(kind: pa.DataType) -> pd.ArrowDtype | None:

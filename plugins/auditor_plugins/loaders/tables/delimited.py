@@ -14,14 +14,21 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from auditor.api import InputError, Option
-from auditor_plugins.loaders.tables.grid import Grid, check_size, grid_from_rows, tidy, to_mask
+from auditor_plugins.loaders.tables.grid import (
+    Grid,
+    Spill,
+    check_size,
+    grid_from_rows,
+    tidy,
+    to_mask,
+)
 from auditor_plugins.loaders.tables.settings import DELIMITERS
 
 _HEAD_CHARACTERS = 2**22
 _HEAD_LINES = 100
 
 
-def read_delimited(path: Path, encoding: str, chosen: str) -> tuple[Grid, str]:
+def read_delimited(path: Path, encoding: str, chosen: str, spill: Spill) -> tuple[Grid, str]:
     """The file's cells and its delimiter. `chosen` is a delimiter's name, or "auto"."""
     try:
         with open_text(path, encoding) as text:
@@ -35,10 +42,10 @@ def read_delimited(path: Path, encoding: str, chosen: str) -> tuple[Grid, str]:
         grid = None
         # Arrow is many times quicker, but takes only rectangles with no space before a quote.
         if width and delimiter != " " and not any(f'{delimiter} "' in line for line in head):
-            grid = _read_rectangle(path, encoding, delimiter, width)
+            grid = _read_rectangle(path, encoding, delimiter, width, spill)
         if grid is None:
             with open_text(path, encoding) as text:
-                grid = grid_from_rows(_within_limits(path, _split(text, delimiter)))
+                grid = grid_from_rows(_within_limits(path, _split(text, delimiter)), spill)
     except csv.Error as error:
         raise InputError(
             f'Cannot split "{path.name}" into cells ({error}). Look for a quotation mark that is '
@@ -129,22 +136,26 @@ def _within_limits(path: Path, rows: Iterator[list[str]]) -> Iterator[list[str]]
         yield row
 
 
-def _read_rectangle(path: Path, encoding: str, delimiter: str, width: int) -> Grid | None:
+def _read_rectangle(
+    path: Path, encoding: str, delimiter: str, width: int, spill: Spill
+) -> Grid | None:
     """None if the rows differ in length."""
     names = [str(position) for position in range(width)]
+    # Arrow reads up to 32 blocks ahead. A wide table is quicker in large ones.
+    block = min(max(2**21, width * 2**15), 2**23)
     try:
         with _open(path) as file:
             batches = arrow_csv.open_csv(
                 file,
                 arrow_csv.ReadOptions(
-                    column_names=names, encoding=encoding, block_size=2**23, use_threads=False
+                    column_names=names, encoding=encoding, block_size=block, use_threads=False
                 ),
                 arrow_csv.ParseOptions(
                     delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
                 ),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
-            chunks = [[tidy(column) for column in batch.columns] for batch in batches]
+            chunks = [spill([tidy(column) for column in batch.columns]) for batch in batches]
     except pa.ArrowInvalid:
         return None
     return Grid([pa.chunked_array(column) for column in zip(*chunks, strict=True)])

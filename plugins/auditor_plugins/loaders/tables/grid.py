@@ -1,10 +1,11 @@
 """A sheet or a text file as a rectangle of text: how large it may be, and what its cells hold."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 from auditor.api import InputError, Ints, Mask
 
 SAMPLE_ROWS = 200
+CELLS_AT_ONCE = 2**22
 NUMBER = re.compile(r"[<>$€£]?[-+−]?[\d.,'’\s]*\d[.,]?([eE][-+]?\d+)?\s?[%+]?")
 NO_ANSWER = re.compile(
     r"#?n\W?a\W?|missing|unknown|refus(ed|al)|declined|pending|no (answer|response|data)"
@@ -23,6 +25,8 @@ NO_ANSWER = re.compile(
 _BLANK = re.compile(rf"\W*|nan|null|none|-?inf|{NO_ANSWER.pattern}", re.IGNORECASE)
 
 Row = list[str]
+Spill = Callable[[Any], Any]
+"""`Context.spill`. Whatever makes a new copy of every column passes it through this."""
 MOST = {"rows": 20_000_000, "columns": 20_000, "cells": 500_000_000, "bytes": 4_000_000_000}
 
 
@@ -67,13 +71,13 @@ def as_category(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pa.chunked_array([cells.cast(pa.string()).combine_chunks().dictionary_encode()])
 
 
-def grid_from_rows(rows: Iterable[Sequence[str]]) -> Grid:
+def grid_from_rows(rows: Iterable[Sequence[str]], spill: Spill = list) -> Grid:
     """Rows may differ in length. Few are held as Python objects at a time."""
     remaining, batches, widths = iter(rows), [], []
     while batch := list(islice(remaining, 5000)):
         widths += [len(row) for row in batch]
         cells = [tidy(pa.array(column, pa.string())) for column in zip_longest(*batch)]
-        batches.append((len(batch), cells))
+        batches.append((len(batch), spill(cells)))
     columns = [
         pa.chunked_array(
             [cells[at] if at < len(cells) else pa.nulls(n, pa.string()) for n, cells in batches]

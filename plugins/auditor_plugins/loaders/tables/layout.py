@@ -15,6 +15,7 @@ from auditor_plugins.loaders.tables.grid import (
     SAMPLE_ROWS,
     Grid,
     Row,
+    Spill,
     as_category,
     count_filled,
     has_digit,
@@ -43,7 +44,12 @@ _STAND_INS = ("X", "index", "level_0", "rownames", "row.names")
 
 
 def find_table(
-    grid: Grid, file: str, settings: TableSettings, known: Container[str], notes: list[str]
+    grid: Grid,
+    file: str,
+    settings: TableSettings,
+    known: Container[str],
+    notes: list[str],
+    spill: Spill,
 ) -> dict[str, pa.ChunkedArray]:
     """The data rows of each column, by name. `known` are the names that have roles."""
     rows = grid.used_rows()
@@ -69,7 +75,7 @@ def find_table(
         )
 
     together = body[-1] - body[0] + 1 == len(body)
-    columns = [c[body[0] : body[-1] + 1] if together else c.take(body) for c in grid.columns]
+    columns = [c[body[0] : body[-1] + 1] if together else spill(c.take(body)) for c in grid.columns]
     for at in header.categories:
         columns[at] = as_category(columns[at])
     pairs = [(n, c) for n, c in zip(names, columns, strict=True) if n or c.null_count < len(c)]

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.api import InputError, Notation, Option, column_key, format_names
+from auditor_plugins.loaders.tables.grid import Spill
 
 Columns = dict[str, pa.ChunkedArray]
 
@@ -77,7 +78,11 @@ def rewrite_numbers(
 
 
 def rewrite_as_trained(
-    columns: Columns, chosen: str, delimiter: str | None, trained: Mapping[str, Notation | None]
+    columns: Columns,
+    chosen: str,
+    delimiter: str | None,
+    trained: Mapping[str, Notation | None],
+    spill: Spill,
 ) -> Columns:
     """New rows for a saved model, whose numbers never depend on the other rows.
 
@@ -91,29 +96,39 @@ def rewrite_as_trained(
     usual = {",": "comma"} if delimiter == ";" else {}
     if delimiter == "," or (delimiter != ";" and "," not in decimals):
         usual["."] = "point"
+    shown_by_any = _shown(marks)
+
+    def mark_by(name: str, sign: str) -> str | None:
+        """The decimal mark of a number that has only this sign. None if that is not settled."""
+        notation = known[column_key(name)]
+        shown = marks[name] if len(marks[name]) == 1 else shown_by_any
+        by_role = {signs.index(sign): each for each, signs in _SIGNS.items()}
+        role = {notation.decimal: by_role[0], notation.thousands: by_role[1]}.get(sign)
+        expected = {role or usual[sign]} if role or sign in usual else shown
+        # A training file may itself have had one mark in one column, and one in another.
+        against = shown - expected
+        if len(marks[name]) != 1:
+            against -= {each for each, signs in _SIGNS.items() if signs[0] in decimals and role}
+        return min(expected) if len(expected) == 1 and not against else None
+
     for name in marks:
-        notation, distinct = known[column_key(name)], columns[name].unique()
-        shown = marks[name] if len(marks[name]) == 1 else _shown(marks)
+        if casts[name] and (mark_by(name, ".") if chosen == "auto" else chosen) == "point":
+            continue
+        cells, distinct = columns[name], columns[name].unique()
         doubtful = distinct.filter(_fits(distinct, "point"))
         doubtful = doubtful.filter(_fits(doubtful, "comma"))
         mark = chosen
         for sign in (s for s in ".," if chosen == "auto" and _any(doubtful, f"[{s}]")):
-            by_role = {signs.index(sign): each for each, signs in _SIGNS.items()}
-            role = {notation.decimal: by_role[0], notation.thousands: by_role[1]}.get(sign)
-            expected = {role or usual[sign]} if role or sign in usual else shown
-            # A training file may itself have had one mark in one column, and one in another.
-            against = shown - expected
-            if len(marks[name]) != 1:
-                against -= {each for each, signs in _SIGNS.items() if signs[0] in decimals and role}
-            if len(expected) != 1 or against or mark not in ("auto", *expected):
+            if (expected := mark_by(name, sign)) is None or mark not in ("auto", expected):
                 raise _unsettled(name, doubtful, sign)
-            (mark,) = expected
+            mark = expected
         if mark == "comma" or not casts[name]:
             first, second = ("comma", "point") if mark == "comma" else ("point", "comma")
-            cells = columns[name]
-            columns[name] = pc.if_else(
-                _fits(cells, first), _rewrite(cells, first), _rewrite(cells, second)
+            texts = pc.if_else(
+                _fits(distinct, first), _rewrite(distinct, first), _rewrite(distinct, second)
             )
+            if not texts.equals(distinct):
+                columns[name] = spill(pc.take(texts, pc.index_in(cells, distinct)))
     return columns
 
 
@@ -185,7 +200,7 @@ def _rewrite(column: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
 
 
 def blank_listed(
-    columns: Columns, listed: tuple[str, ...], notes: list[str]
+    columns: Columns, listed: tuple[str, ...], notes: list[str], spill: Spill
 ) -> tuple[Columns, dict[str, tuple[str, ...]]]:
     """Empty the cells that the setting `missing` lists. Also gives the spellings by column."""
     columns, spellings = dict(columns), dict.fromkeys(columns, tuple[str, ...]())
@@ -196,7 +211,7 @@ def blank_listed(
         value, count = (value if names else entry).strip(), 0
         for name in names or list(columns):
             before = columns[name].null_count
-            columns[name] = _blank(columns[name], value)
+            columns[name] = spill(_blank(columns[name], value))
             count += columns[name].null_count - before
             spellings[name] += (value,)
         notes.append(f'As table.missing asks, "{entry}" was read as missing ({count:,} cells).')
@@ -231,4 +246,6 @@ def _blank(column: pa.ChunkedArray, value: str) -> pa.ChunkedArray:
         return column
     text = pc.replace_substring_regex(column.cast(pa.string()), r"^(-?\d+)\.0+$", r"\1")
     marked = pc.is_in(text, pa.array([value, value.removesuffix(".0")]))
+    if not pc.any(marked).as_py():
+        return column
     return column.take(pc.if_else(marked, None, pa.array(np.arange(len(column)))))

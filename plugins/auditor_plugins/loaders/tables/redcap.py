@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from auditor.api import Ints, Mask, Roles, format_names
-from auditor_plugins.loaders.tables.grid import to_mask
+from auditor_plugins.loaders.tables.grid import Spill, to_mask
 
 # As in an export of raw data, and in one with labels.
 _INSTANCE = ("redcap_repeat_instance", "Repeat Instance")
@@ -14,7 +14,7 @@ _EVENT = ("redcap_event_name", "Event Name")
 
 
 def with_base_rows(
-    columns: dict[str, pa.ChunkedArray], roles: Roles, notes: list[str]
+    columns: dict[str, pa.ChunkedArray], roles: Roles, notes: list[str], spill: Spill
 ) -> dict[str, pa.ChunkedArray]:
     """No row is left out. Any other table is returned as it is."""
     instance = next((name for name in _INSTANCE if name in columns), None)
@@ -43,7 +43,7 @@ def with_base_rows(
                 "subject to have it carried to the record's other rows."
             )
             continue
-        columns[name] = column.take(source)
+        columns[name] = spill(column.take(source))
         carried.append(name)
     if carried:
         notes.append(

@@ -13,7 +13,14 @@ import pyarrow.compute as pc
 
 from auditor.api import InputError, Option, Roles, format_names
 from auditor_plugins.loaders.tables.delimited import open_text
-from auditor_plugins.loaders.tables.grid import NO_ANSWER, as_category, check_size, tidy
+from auditor_plugins.loaders.tables.grid import (
+    CELLS_AT_ONCE,
+    NO_ANSWER,
+    Spill,
+    as_category,
+    check_size,
+    tidy,
+)
 from auditor_plugins.loaders.tables.layout import unique_names
 
 # The program that writes each ending, and pyreadstat's reader for it.
@@ -151,16 +158,19 @@ def _with_labels(column: pa.ChunkedArray, labels: dict[Any, str]) -> pa.ChunkedA
     return pa.chunked_array([pa.DictionaryArray.from_arrays(positions, levels, ordered=True)])
 
 
-def read_parquet(path: Path, known: Container[str], notes: list[str]) -> dict[str, pa.ChunkedArray]:
+def read_parquet(
+    path: Path, known: Container[str], notes: list[str], spill: Spill
+) -> dict[str, pa.ChunkedArray]:
     """`known` are the names that have roles."""
     from pyarrow.parquet import ParquetFile
 
     try:
-        with ParquetFile(path) as file:
+        with ParquetFile(path, pre_buffer=False, buffer_size=2**16) as file:
             about = file.metadata
             size = sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
             check_size(path, rows=about.num_rows, columns=about.num_columns, size=size)
-            table = file.read()
+            batches = file.iter_batches(CELLS_AT_ONCE // max(about.num_columns, 1))
+            table = pa.Table.from_batches(map(spill, batches), file.schema_arrow)
     except pa.ArrowException as error:
         raise InputError(f'"{path.name}" is damaged or is not a Parquet file: {error}') from None
     table = _as_pandas_saved_it(table.unify_dictionaries(), known)

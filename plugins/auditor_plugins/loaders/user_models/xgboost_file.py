@@ -26,6 +26,7 @@ from auditor.api import (
     format_names,
     missing_codes,
 )
+from auditor.api.pipeline import ROWS_AT_ONCE
 
 if TYPE_CHECKING:
     from auditor_plugins.loaders.user_models import XgboostSettings
@@ -54,7 +55,7 @@ class SavedBooster:
                 'save_model("model.json"); a text dump of the trees cannot be loaded.'
             ) from None
         self._name, self._inputs, self._settings = path.stem, inputs, settings
-        self._note = context.note
+        self._note, self._spill = context.note, context.spill
         self._matcher = InputMatcher(self._name, inputs, context.note)
         learner = json.loads(self._booster.save_raw("json"))["learner"]
         self._objective = learner["objective"]["name"]
@@ -66,11 +67,9 @@ class SavedBooster:
         booster, matcher = self._booster, self._matcher
         names = matcher.find(booster.feature_names, booster.num_features())
         types = list(booster.feature_types or ["q"] * len(names))
-        columns = [
-            self._category(name, at) if types[at] == "c" else matcher.numbers(name)
-            for at, name in enumerate(names)
-        ]
-        table = np.column_stack(columns)
+        table = self._spill(np.zeros((len(names), self._inputs.rows))).T
+        for at, name in enumerate(names):
+            table[:, at] = self._category(name, at) if types[at] == "c" else matcher.numbers(name)
         matcher.check_cuts(table, {at: cuts for at, (cuts, _) in self._splits.items()})
         missing = self._missing(table, names)
         self._check_indicators(names, missing)
@@ -78,20 +77,25 @@ class SavedBooster:
         rounds = int(best) + 1 if best else 0
         if 0 < rounds < booster.num_boosted_rounds():
             self._note(f'"{self._name}" predicts with its best {rounds} rounds, as it was stopped.')
-        scale = _SCALES.get(self._objective)
-        matrix = xgboost.DMatrix(
-            table,
-            missing=missing,
-            base_margin=self._offset(),
-            feature_types=types,
-            enable_categorical=True,
-        )
-        output = booster.predict(
-            matrix,
-            output_margin=scale == "logit",
-            iteration_range=(0, rounds),
-            validate_features=False,
-        )
+        scale, offset = _SCALES.get(self._objective), self._offset()
+
+        def predict_from(start: int) -> Floats:
+            batch = slice(start, start + ROWS_AT_ONCE)
+            matrix = xgboost.DMatrix(
+                table[batch],
+                missing=missing,
+                base_margin=None if offset is None else offset[batch],
+                feature_types=types,
+                enable_categorical=True,
+            )
+            return booster.predict(
+                matrix,
+                output_margin=scale == "logit",
+                iteration_range=(0, rounds),
+                validate_features=False,
+            )
+
+        output = np.concatenate([predict_from(at) for at in range(0, len(table), ROWS_AT_ONCE)])
         if self._inputs.survival and self._objective in _RISK_SIGNS:
             output, scale = output * _RISK_SIGNS[self._objective], "score"
         return ModelOutput(output.astype(float), scale=scale, by_position=matcher.by_position)

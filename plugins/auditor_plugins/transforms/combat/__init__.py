@@ -28,6 +28,7 @@ from auditor.api import (
     format_names,
     hookimpl,
 )
+from auditor.api.pipeline import batches_of
 from auditor.api.stats import is_category, relative_weights
 from auditor_plugins.transforms.combat.estimation import Features, Harmoniser
 
@@ -65,8 +66,12 @@ class Layout(Record):
 
     def terms(self, rows: Rows) -> Floats:
         """(rows, terms) of the preserved columns, centred."""
-        basis = self.preserved.basis(_columns(rows, tuple(self.preserved.columns)))
-        return np.nan_to_num(basis - self.usual_terms)
+        own = replace(rows, x=_columns(rows, tuple(self.preserved.columns)), z=rows.z[[]])
+        terms, start = np.empty((len(rows), len(self.usual_terms))), 0
+        for batch in batches_of(own):
+            terms[start : start + len(batch)] = self.preserved.basis(batch.x) - self.usual_terms
+            start += len(batch)
+        return np.nan_to_num(terms, copy=False)
 
     def site(self, rows: Rows) -> Ints:
         """Each row's position in `sites`, or -1."""
@@ -77,9 +82,9 @@ class Layout(Record):
         found = {}
         weights = relative_weights(rows.weight, len(rows))
         if self.columns:
-            table = rows.x[list(self.columns)].to_numpy(dtype=float)
+            table = rows.x[list(self.columns)]
             found["columns"] = Features(
-                table.__getitem__, table.shape[1], weights, are_voxels=False
+                lambda at: table.take(at).to_numpy(float), table.shape[1], weights, are_voxels=False
             )
         if (scans := rows.arrays) is not None:
             count = int(np.prod(scans.shape))
@@ -142,9 +147,10 @@ class Harmonised(FittedTransform):
         found = {f"an environment too small to be harmonised (under {fewest} rows)": site < 0}
         if table := fitted.parts.get("columns"):
             left = np.isnan(table.location) & (table.deviation > 0)
-            known = rows.x[list(self.layout.columns)].notna().to_numpy()
+            some = np.flatnonzero(left.any(axis=0))
+            left, known = left[:, some], rows.x[[self.layout.columns[at] for at in some]].notna()
             rare = "a column that has too few values in its environment to be harmonised"
-            found[rare] = (site >= 0) & (left[site] & known).any(axis=1)
+            found[rare] = (site >= 0) & (left[site] & known.to_numpy(bool)).any(axis=1)
         return {reason: which for reason, which in found.items() if which.any()}
 
     def columns_needed(self, kept: frozenset[str]) -> frozenset[str]:
