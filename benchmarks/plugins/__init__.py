@@ -1,0 +1,1 @@
+"""Times every installed plugin, and whole audits, on inputs of two sizes."""
