@@ -202,7 +202,7 @@ class Dataset(Rows):
 
     def without_inputs(self) -> Self:
         """Enough to score predictions, and far quicker to `take` from."""
-        bare = replace(self, x=self.x[[]], z=self.z[[]], networks=())
+        bare = replace(self, x=self.x.iloc[:, :0], z=self.z.iloc[:, :0], networks=())
         return replace(bare, arrays=None, unlabelled=None, dates=pd.DataFrame())
 
     def without_target(self) -> Rows:

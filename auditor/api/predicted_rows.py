@@ -38,7 +38,9 @@ class PredictedRows:
         fold = np.repeat(np.arange(len(fits)), [len(part) for part in parts])
         fold = np.zeros_like(fold) if predictions.supplied else fold
         model = np.array([groups.index(group) for group in groups])[fold]
-        rows = replace(data, x=data.x[[]]).take(np.concatenate([fit.split.test for fit in fits]))
+        rows = replace(data, x=data.x.iloc[:, :0]).take(
+            np.concatenate([fit.split.test for fit in fits])
+        )
         return cls(rows, np.concatenate(parts).astype(float), model, fold)
 
     def take(self, rows: Ints | Mask) -> Self:

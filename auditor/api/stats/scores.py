@@ -46,7 +46,8 @@ class ScoredRows:
             np.full(len(unit), 1 / len(unit)) if weights is None else weights / weights.sum()
         )
         self._codes, self._unit = distinct_codes(unit)
-        self._units = None if weights is None else effective_units(self._unit, weights)
+        is_even = weights is None or weights.min() == weights.max()
+        self._units = None if is_even else effective_units(self._unit, weights)
 
     def classes_in(self, y: Ints) -> Ints:
         """The classes that some row with a weight above zero has."""
@@ -200,7 +201,7 @@ class _Order:
         self._step, self._weights = np.empty_like(steps), weights
         self._step[order] = steps
         self._first = steps[starts]
-        self._lengths = np.diff(self._first, append=steps[-1] + 1)
+        self._lengths = steps[starts + rows - 1] + 1 - self._first
 
     def percentiles(self) -> Floats:
         """The share of its group that lies below each row."""

@@ -1,6 +1,7 @@
 """The section's reliability plots and tables."""
 
 import math
+from itertools import islice
 
 import numpy as np
 
@@ -39,7 +40,7 @@ _SCORES = (
 
 def exhibits(methods: list[Assessment], data: Dataset) -> list[Block]:
     kinds = [None, *data.z.columns]
-    plots = [_plot(m, kind, data) for kind in kinds for m in methods if m.scale != "label"]
+    plots = (_plot(m, kind, data) for kind in kinds for m in methods if m.scale != "label")
     unit = "probability" if data.classes else "the target's unit"
     measured = dict.fromkeys(name for m in methods for each in m.strata for name in each.rates)
     ratios = _table(
@@ -71,7 +72,7 @@ def exhibits(methods: list[Assessment], data: Dataset) -> list[Block]:
         f"In per cent, with 95% intervals. {calls}. These rates change with the mix of rows even "
         "for a well-calibrated model, and are not tested.",
     )
-    drawn = [plot for plot in plots if plot][:_MOST_PLOTS]
+    drawn = list(islice(filter(None, plots), _MOST_PLOTS))
     return [block for block in (*drawn[:1], ratios, *drawn[1:], calibration, rates) if block]
 
 
