@@ -145,7 +145,7 @@ class Side:
             weights_at(data.weight, rows),
         )
 
-    def take(self, kept: Ints) -> Self:
+    def take(self, kept: Ints | Mask) -> Self:
         names = "rows", "y", "prediction", "unit", "weights", "environment", "fit"
         parts = {name: getattr(self, name)[kept] for name in names}
         return replace(self, **parts, sampling=weights_at(self.sampling, kept))
