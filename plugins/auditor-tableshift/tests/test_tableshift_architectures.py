@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from rtdl_revisiting_models import MultiheadAttention
 from scipy.optimize import brentq
 
 from auditor.testing import make_dataset
 from auditor_tableshift.oblivious_trees import entmax, entmoid
+from auditor_tableshift.transformers import FusedAttention
 
 
 @pytest.fixture
@@ -112,3 +114,10 @@ def test_many_columns_only_categories_and_no_inputs(id, fit, data, rng):
         with torch.device("meta"):
             model = fit(id, replace(few, x=x), steps=2)
             assert np.isfinite(model.predict(replace(few, x=x))["prediction"]).all()
+
+
+def test_fused_attention_is_the_librarys():
+    own = MultiheadAttention(d_embedding=16, n_heads=4, dropout=0)
+    fused, tokens = FusedAttention(4, own.W_q, own.W_k, own.W_v, own.W_out), torch.randn(5, 9, 16)
+    assert torch.allclose(fused(tokens), own(tokens, tokens), atol=1e-5)
+    assert torch.allclose(fused(tokens[:, :1], tokens), own(tokens[:, :1], tokens), atol=1e-5)

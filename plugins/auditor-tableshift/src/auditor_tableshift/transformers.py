@@ -46,6 +46,23 @@ class Tokens(nn.Module):
         return torch.cat([self.summary.expand(len(table), 1, -1), self.fewer(tokens)], dim=1)
 
 
+class FusedAttention(nn.Module):
+    """A library's attention, by torch's kernel, which never holds every pair of tokens at once."""
+
+    def __init__(self, heads: int, *layers: nn.Module) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.key, self.value, self.out = layers
+
+    def forward(self, tokens: Tensor, others: Tensor | None = None) -> Tensor:
+        others = tokens if others is None else others
+        parts = self.query(tokens), self.key(others), self.value(others)
+        query, key, value = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts)
+        attended = functional.scaled_dot_product_attention(query, key, value)
+        mixed: Tensor = self.out(attended.transpose(1, 2).flatten(2))
+        return mixed
+
+
 def ft_transformer(layout: Layout, width: int, blocks: int, heads: int) -> nn.Module:
     transformer = FTTransformerBackbone(
         d_out=None,
@@ -58,6 +75,9 @@ def ft_transformer(layout: Layout, width: int, blocks: int, heads: int) -> nn.Mo
         ffn_dropout=0.1,
         residual_dropout=0,
     )
+    for block in transformer.blocks:
+        own = block["attention"]
+        block["attention"] = FusedAttention(heads, own.W_q, own.W_k, own.W_v, own.W_out)
     tokens = Tokens(layout, width, nn.Identity())
     return nn.Sequential(tokens, transformer, nn.LayerNorm(width), nn.ReLU())
 
@@ -132,11 +152,12 @@ class TabTransformerTrunk(nn.Module):
         self.layout, fewer = layout, FewerTokens(len(layout.levels))
         self.in_context = None
         if layout.levels:
-            self.in_context = nn.Sequential(
-                CategoricalEmbeddings(list(layout.levels), width),
-                fewer,
-                *(TabTransformerConv(width, heads) for _ in range(blocks)),
-            )
+            embeddings = CategoricalEmbeddings(list(layout.levels), width)
+            layers = [TabTransformerConv(width, heads) for _ in range(blocks)]
+            for layer in layers:
+                own = layer.attn
+                layer.attn = FusedAttention(heads, own.lin_q, own.lin_k, own.lin_v, own.lin_out)
+            self.in_context = nn.Sequential(embeddings, fewer, *layers)
         self.dense = perceptron(layout.numbers + fewer.count * width, *_HIDDEN)
 
     def forward(self, table: Tensor) -> Tensor:
