@@ -245,7 +245,7 @@ class Model(ABC):
         """Needed only if its method has `controls_confounders`. `outputs` is `predict(rows)`."""
         raise NotImplementedError
 
-    def baseline(self, id: str) -> "Model":
+    def contained(self, id: str) -> "Model":
         """Needed only if its method `contains` that one: its model of the same rows."""
         raise NotImplementedError
 
@@ -267,7 +267,7 @@ class Method(Plugin, ABC):
     """Ids of the baselines that always run beside it."""
     contains: ClassVar[tuple[str, ...]] = ()
     """Those that it fits along the way, unless they have settings of their own. They are then
-    taken from `Model.baseline`, and not fitted again."""
+    taken from `Model.contained`, and not fitted again."""
     thorough: ClassVar[bool] = False
     """Whether the thorough preset adds it to the default methods."""
     can_save: ClassVar[bool] = False

@@ -71,7 +71,7 @@ def fit_together(
     test = replace(data, unlabelled=None).take(split.test)
     models = [whole := _train(data, requests[0], split.train, test.without_target(), context)]
     for id in (request.method for request in requests[1:]):
-        models.append(replace(whole, method=context.method(id), model=whole.model.baseline(id)))
+        models.append(replace(whole, method=context.method(id), model=whole.model.contained(id)))
     return tuple(
         _predicted(data, request, split, trained, test, context, first)
         for request, trained in zip(requests, models, strict=True)

@@ -247,7 +247,7 @@ class RefitModel(Model):
         outputs["prediction"][~z.complete] = outputs["marginalised"][~z.complete]
         if extra := self.diagnostics:
             # For `control_record`, which would otherwise have to read every scan again.
-            ordinary = self.baseline("uncontrolled")
+            ordinary = self.contained("uncontrolled")
             plain = ordinary.outputs(_effect(ordinary.input_effect, features))
             outputs |= {
                 "uncontrolled_prediction": plain["prediction"],
@@ -270,7 +270,7 @@ class RefitModel(Model):
         parts = (share * self.family.means(self.intercept, effect + own) for own, share in groups)
         return np.asarray(sum(parts))
 
-    def baseline(self, id: str) -> UncontrolledModel:
+    def contained(self, id: str) -> UncontrolledModel:
         assert self.uncontrolled is not None
         return self.uncontrolled
 
