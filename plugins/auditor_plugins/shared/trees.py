@@ -121,6 +121,9 @@ def fit_trees(
     best = 0
     for done in range(1, rounds + 1):
         booster.update(grown, done - 1)
+        # A check costs up to as much as a round, and later rounds each change little.
+        if done % max(1, min(1 + done // 16, patience // 3)) and done < rounds:
+            continue
         now = loss(booster.predict(checked, output_margin=True, validate_features=False))
         if now < after:
             best, after = done, now

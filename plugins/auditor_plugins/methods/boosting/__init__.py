@@ -15,6 +15,9 @@ from auditor.api import (
     hookimpl,
 )
 
+# Below this many rows, it pays to train again with the validation rows included.
+_RETRAIN_BELOW = 20_000
+
 
 class BoostingSettings(Settings):
     depth: int = Field(
@@ -36,6 +39,12 @@ class BoostingSettings(Settings):
         ge=1,
         le=100_000,
         description="Most boosting rounds. Training stops once more of them no longer help.",
+    )
+    retrain: bool = Field(
+        default=True,
+        description=f"With under {_RETRAIN_BELOW:,} rows, train again on them all once the number "
+        "of rounds is chosen.",
+        json_schema_extra={"while_searching": False},
     )
 
 
@@ -74,7 +83,8 @@ class Boosting(Method):
             "nthread": context.threads,
         }
         kind = BoostedHazards if train.follow_up else BoostedModel
-        return kind.fit(train, parameters, self.settings.rounds)
+        retrain = self.settings.retrain and len(train) < _RETRAIN_BELOW
+        return kind.fit(train, parameters, self.settings.rounds, retrain)
 
     def restore(self, state: ModelState, context: Context) -> Model:
         from auditor_plugins.methods.boosting.model import BoostedModel

@@ -1,24 +1,28 @@
 """Boosted trees as plain arrays, which hold less than XGBoost's own file and need no parser."""
 
-import json
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from auditor.api import FEWEST_SUBJECTS, Floats, Ints, Mask
-from auditor_plugins.shared.trees import TreeInputs, Trees
+from auditor_plugins.shared.trees import TreeInputs
 
 _NODE = np.dtype(
     [("column", "i4"), ("value", "f4"), ("blank_goes_right", "?"), ("left", "i4"), ("right", "i4")]
 )
+_ROWS_AT_ONCE, _TREES_AT_ONCE = 2**15, 32
 
 
 @dataclass(frozen=True)
 class SavedTrees:
-    """All but the last two have an entry for each node. A node comes after its children."""
+    """All but the last two have an entry for each node.
+
+    A tree's nodes stand together, and a node comes after its children.
+    """
 
     column: Ints
     """The one that it splits on, or -1 for a leaf."""
@@ -32,70 +36,88 @@ class SavedTrees:
     output: Ints
     """The column of the margin that each tree adds to."""
 
-    @classmethod
-    def of(cls, trees: Trees, x: TreeInputs, subjects: Ints) -> tuple[Self, int]:
+    def without_small_groups(
+        self, x: TreeInputs, subjects: Ints, means: Floats
+    ) -> tuple[Self, int]:
         """Without the splits that single out too few of these training rows' subjects.
 
-        Their number is returned too.
+        Their number is returned too. A node that loses both children takes its value from `means`.
         """
-        model: dict[str, Any] = {"trees": [], "tree_info": []}
-        if trees.booster is not None:
-            whole = json.loads(trees.booster.save_raw("json"))
-            model = whole["learner"]["gradient_booster"]["model"]
-        copier = _Copier(x, subjects)
-        roots = [copier.copy(tree, 0, np.arange(len(subjects))) for tree in model["trees"]]
+        copier = _Copier(self, means, x, subjects)
+        roots = [copier.copy(root, np.arange(len(subjects))) for root in self.root]
         nodes = np.array(copier.nodes, dtype=_NODE)
         fields = (nodes[name] for name in _NODE.names or ())
-        ends = np.array([roots, model["tree_info"]], dtype=np.int32)
-        return cls(*fields, *ends), copier.removed
+        ends = np.array([roots, self.output], dtype=np.int32)
+        return type(self)(*fields, *ends), copier.removed
 
-    def added_to(self, offset: Floats, x: TreeInputs) -> Floats:
-        margin, is_level = offset.astype(float), np.array(x.types) == "c"
-        for root, output in zip(self.root, self.output, strict=True):
-            waiting = [(root, np.arange(len(margin)))]
-            while waiting:
-                node, rows = waiting.pop()
-                if (column := self.column[node]) < 0:
-                    margin[rows, output] += self.value[node]
-                elif max(self.left[node], self.right[node]) >= node:
+    def sums(self, values: Floats, x: TreeInputs, width: int) -> Floats:
+        """(rows, margin's width, k): of `values` (nodes, k) over the leaves that a row reaches."""
+        sums = np.zeros((len(x.values), width, values.shape[1]))
+        for start in range(0, len(sums), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            columns = np.ascontiguousarray(x.values[rows].T)
+            for output in np.unique(self.output):
+                trees = np.flatnonzero(self.output == output)
+                for some in np.split(trees, range(_TREES_AT_ONCE, len(trees), _TREES_AT_ONCE)):
+                    sums[rows, output] += self._leaves_reached(some, columns, x.types) @ values
+        return sums
+
+    def _leaves_reached(self, trees: Ints, columns: Floats, types: tuple[str, ...]) -> Any:
+        """Sparse indicators (rows, nodes), for `columns` (columns, rows).
+
+        Every split is tried on all rows, from the leaves up. Arithmetic on whole arrays of bytes is
+        several times as fast as following each row down.
+        """
+        leaves = np.empty((len(trees), columns.shape[1]), dtype=np.int32)
+        for into, tree in zip(leaves, trees, strict=True):
+            first, root = int(self.root[tree - 1]) + 1 if tree else 0, int(self.root[tree])
+            small = np.min_scalar_type(root - first)
+            fields = (getattr(self, name)[first : root + 1].tolist() for name in _NODE.names or ())
+            reached: dict[int, Any] = {}
+            for node, (at, value, blank, left, right) in enumerate(
+                zip(*fields, strict=True), first
+            ):
+                if at < 0:
+                    reached[node] = np.array(node - first, small)
+                    continue
+                if left == right or left not in reached or right not in reached:
                     raise ValueError("The saved trees are damaged.")
-                elif len(rows):
-                    split = self.value[node], is_level[column], self.blank_goes_right[node]
-                    right = _goes_right(x.values[rows, column], *split)
-                    waiting += [(self.left[node], rows[~right]), (self.right[node], rows[right])]
-        return margin
+                goes = _goes_right(columns[at], value, types[at] == "c", blank).view(np.uint8)
+                on_left = reached.pop(left)
+                reached[node] = on_left ^ (goes * (on_left ^ reached.pop(right)))
+            np.add(reached[root], first, out=into, dtype=np.int32)
+        starts = np.arange(0, leaves.size + 1, len(trees), dtype=np.int32)
+        shape = columns.shape[1], len(self.value)
+        return sparse.csr_array((np.ones(leaves.size), leaves.T.ravel(), starts), shape)
 
 
 class _Copier:
-    """Copies trees from XGBoost's JSON into `nodes`, following the training rows down them."""
+    """Copies trees into `nodes`, following the training rows down them."""
 
-    def __init__(self, x: TreeInputs, subjects: Ints) -> None:
+    def __init__(self, trees: SavedTrees, means: Floats, x: TreeInputs, subjects: Ints) -> None:
         self.nodes: list[tuple[int, float, bool, int, int]] = []
         self.removed = 0
-        self._x, self._subjects = x, subjects
+        self._trees, self._means, self._subjects = trees, means, subjects
+        self._columns, self._types = np.ascontiguousarray(x.values.T), x.types
         self._low, self._high = inner_range(x, subjects)
 
-    def copy(self, tree: dict[str, Any], node: int, rows: Ints) -> int:
+    def copy(self, node: int, rows: Ints) -> int:
         """The position in `nodes` of what stands for this node, which these rows reach."""
-        if tree["left_children"][node] < 0:
-            return self._add(-1, tree["split_conditions"][node])
-        column, blank = tree["split_indices"][node], not tree["default_left"][node]
-        value, is_level = np.float32(tree["split_conditions"][node]), self._x.types[column] == "c"
-        if is_level:
-            value = tree["categories"][
-                tree["categories_segments"][tree["categories_nodes"].index(node)]
-            ]
-        elif not self._low[column] <= value <= self._high[column]:
+        trees = self._trees
+        column, value, blank = trees.column[node], trees.value[node], trees.blank_goes_right[node]
+        if column < 0:
+            return self._add(-1, value)
+        if not self._low[column] <= value <= self._high[column]:
             # Such a split parts blanks from numbers, at a place that gives an extreme away.
             value = np.float32(np.inf if value > self._high[column] else -np.inf)
-        right = _goes_right(self._x.values[rows, column], value, is_level, blank)
-        children = tree["left_children"][node], tree["right_children"][node]
-        sides = zip(children, (rows[~right], rows[right]), strict=True)
-        kept = [self.copy(tree, child, own) for child, own in sides if self._are_many(own)]
+        values = self._columns[column].take(rows)
+        right = _goes_right(values, value, self._types[column] == "c", blank)
+        sides = (trees.left[node], rows.compress(~right)), (trees.right[node], rows.compress(right))
+        kept = [self.copy(child, own) for child, own in sides if self._are_many(own)]
         if len(kept) == 2:
             return self._add(column, value, blank, *kept)
         self.removed += 1
-        return kept[0] if kept else self._add(-1, _mean_leaf(tree, node))
+        return kept[0] if kept else self._add(-1, self._means[node])
 
     def _are_many(self, rows: Ints) -> bool:
         first = set(self._subjects[rows[: 4 * FEWEST_SUBJECTS]].tolist())
@@ -110,25 +132,21 @@ class _Copier:
 
 def inner_range(x: TreeInputs, subjects: Ints | None = None) -> NDArray[np.float32]:
     """(2, columns): each number's fifth least and fifth greatest value, by subject if given."""
-    ends = []
+    ends, is_number = [], np.array([kind != "c" for kind in x.types], dtype=bool)
+    numbers = x.values[:, is_number]
     for sign in (1, -1):
-        values = sign * x.values
+        values = sign * numbers
         if subjects is not None:
             values = pd.DataFrame(values).groupby(subjects).min().to_numpy()
         at = min(FEWEST_SUBJECTS, len(values)) - 1
         ends.append(sign * np.partition(values, at, axis=0)[at])
-    everything = np.array([[-np.inf], [np.inf]], dtype=np.float32)
-    return np.where(np.array(x.types) == "c", everything, np.sort(np.nan_to_num(ends), axis=0))
+    limits = np.full((2, len(is_number)), [[-np.inf], [np.inf]], dtype=np.float32)
+    limits[:, is_number] = np.sort(np.nan_to_num(ends), axis=0)
+    return limits
 
 
 def _goes_right(values: Floats, value: Any, is_level: bool, blank: bool) -> Mask:
-    return np.where(np.isnan(values), blank, values == value if is_level else values >= value)
-
-
-def _mean_leaf(tree: dict[str, Any], node: int) -> float:
-    """Of the leaves under this node, by the weight of the rows in each."""
-    if tree["left_children"][node] < 0:
-        return float(tree["split_conditions"][node])
-    children = tree["left_children"][node], tree["right_children"][node]
-    means = [_mean_leaf(tree, child) for child in children]
-    return float(np.average(means, weights=[tree["sum_hessian"][child] for child in children]))
+    # Every comparison with a blank is false.
+    if is_level:
+        return np.asarray((values == value) | np.isnan(values) if blank else values == value)
+    return np.asarray(~(values < value) if blank else values >= value)

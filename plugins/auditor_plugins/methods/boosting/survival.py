@@ -20,10 +20,12 @@ class BoostedHazards(Model):
     baseline: Baseline
 
     @classmethod
-    def fit(cls, train: Dataset, parameters: dict[str, Any], rounds: int) -> Self:
+    def fit(cls, train: Dataset, parameters: dict[str, Any], rounds: int, retrain: bool) -> Self:
         assert train.follow_up is not None
         times = train.follow_up.to_horizon()
-        causes = tuple(BoostedModel.fit(train, parameters, rounds, c) for c in causes_in(times))
+        causes = tuple(
+            BoostedModel.fit(train, parameters, rounds, retrain, c) for c in causes_in(times)
+        )
         margins = np.hstack([each.margin(each.inputs(train)) for each in causes])
         fewest = FEWEST_SUBJECTS * train.rows_per_subject
         baseline = Baseline.fit(times, margins, train.weight, fewest)

@@ -236,16 +236,15 @@ def best_settings(id: str, trials: int, train: Dataset, context: Context) -> dic
         fold[train.follow_up.is_known] if len(held) < len(train) and train.follow_up else fold
     )
     losses = np.zeros((len(candidates), len(held)))
-    for number, changes in enumerate(candidates):
-        for k in folds:
-            if not len(test := held.take(held_fold == k)):
-                continue
-            model = fit_method(
-                context.method(id, **changes | fixed), train.take(fold != k), context
-            )
+    for k in folds:
+        if not len(test := held.take(held_fold == k)):
+            continue
+        taught = train.take(fold != k)
+        for number, changes in enumerate(candidates):
+            model = fit_method(context.method(id, **changes | fixed), taught, context)
             outputs = model.predict(test.without_target())
             losses[number, held_fold == k] = test.task.loss(test.y, outputs["prediction"])
-        context.progress((number + 1) / (len(candidates) + 1))
+            context.progress((k * len(candidates) + number + 1) / (len(folds) * len(losses) + 1))
 
     scored = held_fold < len(folds)
     weights = weights_at(held.weight, scored)
