@@ -106,6 +106,7 @@ class Anchor(Method):
             train.weight,
             train.rows_worth_one,
             self.settings.penalty,
+            context.seed,
         )
         strength, count = self.settings.strength, environment.max() + 1
         if count == 1:
@@ -117,7 +118,7 @@ class Anchor(Method):
                 "Two training environments are too few to choose a strength by. Where a fit saw "
                 f"only two, anchor used {strength:g}."
             )
-        strength = strength or problem.best_strength(context.seed)
+        strength = strength or problem.best_strength()
         return AnchorModel(backbone, features, problem.fit(strength), len(train.classes), strength)
 
     def restore(self, state: ModelState, context: Context) -> AnchorModel:
