@@ -131,6 +131,10 @@ class FittedRemedy(ABC):
         """
         return self
 
+    def adapt_each(self, sites: Sequence[Site]) -> Sequence["FittedRemedy"]:
+        """As `adapt`, for each of these. Override it where they are quicker done together."""
+        return [self.adapt(site) for site in sites]
+
     @abstractmethod
     def predict(self, rows: Rows, prediction: Floats | None) -> Floats:
         """Means or probabilities, in the shape of `Task.shape`, for all the rows of a site.

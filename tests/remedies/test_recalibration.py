@@ -125,3 +125,14 @@ def test_copies_of_a_subject_count_once():
     copies, once = (others.take(np.arange(0, 100, step)) for step in (1, 5))
     lines = [fitted.adapt(site_of(each, np.ones(len(each.rows)))).line for each in (copies, once)]
     np.testing.assert_allclose(*lines, atol=0.02)
+
+
+def test_sites_adapted_together_get_the_lines_that_they_get_alone():
+    rng = np.random.default_rng(0)
+    y, p = risks(400, rng, shift=0.5)
+    given = training(y, p)
+    fitted = RecalibrateLocally().fit(given, make_context())
+    rows = replace(given.rows.without_target(), weight=rng.lognormal(0, 0.5, 400))
+    sites = [Site(rows, p, np.where(rng.permutation(400) < n, y, np.nan)) for n in (3, 0, 40, 400)]
+    for together, site in zip(fitted.adapt_each(sites), sites, strict=True):
+        np.testing.assert_allclose(together.line, fitted.adapt(site).line)

@@ -14,7 +14,7 @@ from auditor.api import (
     Site,
     Training,
 )
-from auditor.api.stats import effective_units, log_softmax, newton, relative_weights
+from auditor.api.stats import effective_units, newton, relative_weights
 from auditor_plugins.shared.recalibration import Recalibration
 
 _SCORING_STEPS = 30
@@ -66,15 +66,16 @@ class RateCorrection(Recalibration):
 
         A row's inputs have the likelihood Σₖ pₖ rₖ / Σₖ πₖ rₖ, for ratios r and usual shares π.
         """
-        logs, start = np.log(chances.clip(1e-12)), np.zeros(len(self.usual))
+        by_class, start = np.ascontiguousarray(chances.T).clip(1e-12), np.zeros(len(self.usual))
         # Two ratios of this precision differ by a variance of 1.
         precision = 2 * np.eye(len(start))
 
         def step_at(ratios: Floats) -> tuple[Floats, None]:
-            shares = np.exp(log_softmax(np.log(self.usual) + ratios))
-            scores = np.exp(log_softmax(logs + ratios)) - shares
-            information = scores.T @ (weights[:, None] * scores) + precision
-            return np.linalg.solve(information, weights @ scores - precision @ ratios), None
+            factors = np.exp(ratios - ratios.max())
+            shares = factors * self.usual / (factors @ self.usual)
+            scores = by_class * factors[:, None] / (factors @ by_class) - shares[:, None]
+            information = scores * weights @ scores.T + precision
+            return np.linalg.solve(information, scores @ weights - precision @ ratios), None
 
         return newton(step_at, start, damped=True, most_steps=_SCORING_STEPS)[0]
 

@@ -4,6 +4,7 @@ The prior is a mixture. Most of it is what random effects predict for a new site
 so that a site unlike all the others is not held back by them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -29,8 +30,8 @@ from auditor.api.stats import (
     centre_within,
     correlation_within,
     design_effect,
+    gapless,
     log_softmax,
-    newton,
     relative_weights,
     weights_at,
 )
@@ -61,28 +62,47 @@ class SitePrior(Recalibration):
         return _name(site) in self.own_lines
 
     def adapt(self, site: Site) -> Recalibration:
-        known = site.known
-        if site.y is None or site.prediction is None or not known.any():
-            return Recalibration(self.scaling, self.own_lines.get(_name(site), self.line))
+        return self.adapt_each([site])[0]
+
+    def adapt_each(self, sites: Sequence[Site]) -> list[Recalibration]:
+        lines, given = [], {}
+        for at, site in enumerate(sites):
+            lines.append(self.own_lines.get(_name(site), self.line))
+            known = np.flatnonzero(site.known)
+            if site.y is not None and site.prediction is not None and len(known):
+                weights = np.ones(len(known)) if site.weight is None else site.weight[known]
+                given[at] = site.prediction[known], site.y[known], site.rows.unit[known], weights
+        if given:
+            sizes = np.array([len(each[0]) for each in given.values()])
+            prediction, y, unit, weights = map(np.concatenate, zip(*given.values(), strict=True))
+            found = self.posterior_lines(prediction, y, unit, weights, sizes)
+            for at, line in zip(given, found, strict=True):
+                lines[at] = line
+        return [Recalibration(self.scaling, line) for line in lines]
+
+    def posterior_lines(
+        self, prediction: Floats, y: Floats, unit: Ints, weights: Floats | None, sizes: Ints
+    ) -> Floats:
+        """One for each group of rows, which `sizes` mark as for `Outcomes`."""
         scaling = self.scaling
-        margins, targets = scaling.margins(site.prediction[known]), scaling.targets(site.y[known])
+        margins, targets = scaling.margins(prediction), scaling.targets(y)
         residuals = targets - scaling.means(self.line, margins)
-        worth = _worth(site.rows.unit[known], weights_at(site.weight, known), residuals, self.noise)
-        outcomes = Outcomes(scaling, margins, targets, worth)
+        worth = _worth(unit, weights, residuals, self.noise, sizes)
         precisions = np.eye(len(self.line)) / self.variances[:, None]
         logs = np.log(_WEIGHTS) - np.log(self.variances).sum(axis=1) / 2
 
-        def step_at(line: Floats) -> tuple[Floats, None]:
-            # With the log-likelihood taken as quadratic about `line`, each part's posterior and
-            # evidence are those of a normal model.
-            gradient, curvature = outcomes.derivatives(line)
-            pull, posterior = gradient + curvature @ (line - self.line), curvature + precisions
-            moves = np.linalg.inv(posterior) @ pull
-            evidence = logs + (moves @ pull - np.linalg.slogdet(posterior)[1]) / 2
-            return self.line + np.exp(log_softmax(evidence)) @ moves - line, None
+        def step_from(lines: Floats, gradient: Floats, curvature: Floats) -> Floats:
+            # With the log-likelihood taken as quadratic about a line, each part's posterior and
+            # evidence are those of a normal model. The axes are groups, parts and coefficients.
+            pull = (gradient[..., None] + curvature @ (lines - self.line)[..., None])[:, None]
+            posterior = curvature[:, None] + precisions
+            moves = np.linalg.solve(posterior, pull)
+            gains = (moves * pull).sum(axis=(2, 3)) - np.linalg.slogdet(posterior)[1]
+            shares = np.exp(log_softmax(logs + gains / 2))
+            return np.asarray(self.line + (shares[..., None] * moves[..., 0]).sum(axis=1) - lines)
 
-        line = newton(step_at, self.line, bool(scaling.classes), 0.01, most_steps=_NEWTON_STEPS)[0]
-        return Recalibration(scaling, line)
+        outcomes = Outcomes(scaling, margins, targets, worth, sizes)
+        return outcomes.climb(step_from, self.line, 0.01, _NEWTON_STEPS)[0]
 
     def state(self) -> ModelState:
         state, own = super().state(), {"variances": self.variances, "noise": self.noise}
@@ -114,14 +134,13 @@ class RecalibrateLocally(Remedy):
 
         sizes = count_units(rows.unit, rows.environment)
         largest = np.argsort(-sizes, kind="stable")[:_MOST_SITES]
-        sites = [rows.environment == code for code in largest if sizes[code] >= FEWEST_SUBJECTS]
-        lines, errors = [], []
-        for own in sites or [np.ones(len(rows), dtype=bool)]:
-            worth = _worth(rows.unit[own], weights_at(rows.weight, own), residuals[own], noise)
-            outcomes = Outcomes(scaling, margins[own], targets[own], worth)
-            line, covariance = outcomes.best_line(pooled.line, _ONE_SITES_SD)
-            lines.append(line)
-            errors.append(_errors(covariance))
+        at, counts = _rows_at(rows, largest[sizes[largest] >= FEWEST_SUBJECTS])
+        if not len(at):
+            at, counts = np.arange(len(rows)), np.array([len(rows)])
+        worth = _worth(rows.unit[at], weights_at(rows.weight, at), residuals[at], noise, counts)
+        outcomes = Outcomes(scaling, margins[at], targets[at], worth, counts)
+        lines, covariances = outcomes.best_lines(pooled.line, _ONE_SITES_SD, pooled.line)
+        errors = [_errors(covariance) for covariance in covariances]
 
         # Rows: each coefficient's usual and wide SD. Even a flat line may be steep somewhere.
         steepness = max(abs(pooled.line[-1]), 0.2)
@@ -147,14 +166,22 @@ def _name(site: Site) -> str:
     return site.rows.environments[int(site.rows.environment[0])]
 
 
+def _rows_at(rows: Dataset, codes: Ints) -> tuple[Ints, Ints]:
+    """The positions of these environments' rows, by increasing code, and their counts."""
+    at = np.flatnonzero(np.isin(rows.environment, codes))
+    at = at[np.argsort(rows.environment[at], kind="stable")]
+    return at, np.unique(rows.environment[at], return_counts=True)[1]
+
+
 def _own_lines(prior: SitePrior, training: Training) -> dict[str, Floats]:
-    rows, lines = training.rows.without_inputs(), {}
-    for code in np.flatnonzero(count_units(rows.unit, rows.environment) >= FEWEST_UNITS):
-        at = rows.environment == code
-        own = rows.take(at)
-        site = Site(own, training.prediction[at], own.y.astype(float))
-        lines[_name(site)] = prior.adapt(site).line
-    return lines
+    rows = training.rows
+    codes = np.flatnonzero(count_units(rows.unit, rows.environment) >= FEWEST_UNITS)
+    if not len(codes):
+        return {}
+    at, counts = _rows_at(rows, codes)
+    given = training.prediction[at], rows.y[at], rows.unit[at], weights_at(rows.weight, at)
+    lines = prior.posterior_lines(*given, counts)
+    return {rows.environments[code]: line for code, line in zip(codes, lines, strict=True)}
 
 
 def _errors(covariance: Floats) -> Floats:
@@ -171,9 +198,22 @@ def _noise(residuals: Floats, rows: Dataset) -> Floats:
     return np.array([1.0 if rows.classes else variance, correlation])
 
 
-def _worth(unit: Ints, weights: Floats | None, residuals: Floats, noise: Floats) -> Floats:
-    """Each row's weight in the likelihood, after the design effects of units and of `weights`."""
+def _worth(
+    unit: Ints, weights: Floats | None, residuals: Floats, noise: Floats, sizes: Ints
+) -> Floats:
+    """Each row's weight in the likelihood of its group, after the design effects of units and of
+    `weights`. `sizes` mark the groups as for `Outcomes`."""
     variance, correlation = noise
-    _, position, sizes = np.unique(unit, return_inverse=True, return_counts=True)
-    counted = relative_weights(weights, len(unit)) / design_effect(weights, residuals)
-    return np.asarray(counted / (variance * (1 + correlation * (sizes[position] - 1))))
+    worth = np.full(len(unit), 1 / variance)
+    if weights is not None and np.ptp(weights):
+        groups = (np.split(each, sizes.cumsum()[:-1]) for each in (weights, residuals))
+        worth *= np.concatenate(
+            [
+                relative_weights(own, len(own)) / design_effect(own, errors)
+                for own, errors in zip(*groups, strict=True)
+            ]
+        )
+    if correlation:
+        cell = gapless(np.arange(len(sizes)).repeat(sizes) * (unit.max() + 1) + unit)
+        worth /= 1 + correlation * (np.bincount(cell)[cell] - 1)
+    return worth

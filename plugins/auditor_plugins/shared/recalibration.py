@@ -4,16 +4,27 @@ The new margin is a + b u, where u is the model's standardised margin. Several c
 intercept each and one slope. Every number has the identity link, since squared error judges it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
-from auditor.api import FittedRemedy, Floats, ModelState, Record, Rows, Scale, TaskName, Training
+from auditor.api import (
+    FittedRemedy,
+    Floats,
+    Ints,
+    ModelState,
+    Record,
+    Rows,
+    Scale,
+    TaskName,
+    Training,
+)
 from auditor.api.stats import (
     gapless,
     log_odds,
-    newton,
     prediction_from_margin,
     relative_weights,
     standard_deviation,
@@ -65,50 +76,87 @@ class Scaling(Record):
     def targets(self, y: Floats) -> Floats:
         """In the shape of u: indicators of the classes, or the standardised number."""
         if len(self.classes) > 2:
-            return np.asarray(np.eye(len(self.classes))[y.astype(int)])
+            return np.asarray(1.0 * (y[:, None] == np.arange(len(self.classes))))
         return ((y - self.level) / self.unit)[:, None]
 
     def means(self, line: Floats, margins: Floats) -> Floats:
-        """What `line`, which is the intercepts and then the slope, expects `targets` to be."""
-        mean = prediction_from_margin(line[:-1] + line[-1] * margins, len(self.classes))
+        """What `line` expects `targets` to be. It is the intercepts and then the slope, for all
+        the rows or in a row for each."""
+        margin = line[..., :-1] + line[..., -1:] * margins
+        mean = prediction_from_margin(margin, len(self.classes))
         return mean.reshape(margins.shape)
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """The log-likelihood of a line, given some rows' `margins` and `targets`."""
+    """The log-likelihoods of a line for each group of rows, given their `margins` and `targets`.
+
+    Lines are (groups, coefficients). They are fitted together, since a group is often tiny.
+    """
 
     scaling: Scaling
     margins: Floats
     targets: Floats
     weights: Floats
     """How many independent rows each is worth, divided by the noise's variance for a number."""
+    sizes: Ints
+    """The first so many rows are one group, the next so many another, and so on. None is empty."""
 
-    def derivatives(self, line: Floats) -> tuple[Floats, Floats]:
-        """The gradient, and minus the Hessian."""
-        u, weights = self.margins, self.weights[:, None]
-        mean = self.scaling.means(line, u)
-        residuals = weights * (self.targets - mean)
-        gradient = np.append(residuals.sum(axis=0), (residuals * u).sum())
+    def derivatives(self, lines: Floats) -> tuple[Floats, Floats]:
+        """Each line's gradient, and minus its Hessian."""
+        u, weights, ends = self.margins, self.weights[:, None], np.append(0, self.sizes.cumsum())
+
+        def sums(values: Floats) -> Floats:
+            return np.asarray(np.add.reduceat(values, ends[:-1]))
+
+        def by_coefficient(values: Floats) -> Floats:
+            return np.column_stack([sums(values), sums(values * u).sum(axis=1)])
+
+        mean = self.scaling.means(lines.repeat(self.sizes, axis=0), u)
+        gradient = by_coefficient(weights * (self.targets - mean))
         # A row's targets have the covariance diag(μ) − μμᵀ for classes, and 1 for a number.
-        diagonal = weights * (mean if self.scaling.classes else 1.0)
-        curvature = np.diag(np.append(diagonal.sum(axis=0), (diagonal * u**2).sum()))
-        curvature[-1, :-1] = curvature[:-1, -1] = (diagonal * u).sum(axis=0)
-        if self.scaling.classes:
-            moments = np.column_stack([mean, (mean * u).sum(axis=1)])
-            curvature -= moments.T @ (weights * moments)
+        variance = mean * (1 - mean) if len(self.scaling.classes) == 2 else mean
+        diagonal = weights * variance if self.scaling.classes else weights
+        curvature = sums(diagonal)[:, None] * np.eye(lines.shape[1], u.shape[1])
+        curvature = np.concatenate([curvature, by_coefficient(diagonal * u)[..., None]], axis=2)
+        curvature[:, -1] = curvature[..., -1]
+        if u.shape[1] > 1:
+            moments = np.column_stack([mean, (mean * u).sum(axis=1)]) * np.sqrt(weights)
+            curvature -= [moments[a:b].T @ moments[a:b] for a, b in pairwise(ends)]
         return gradient, curvature
 
-    def best_line(self, prior: Floats, sd: float = _VAGUE_SD) -> tuple[Floats, Floats]:
-        """The posterior's mode and covariance. The prior keeps it finite with one class alone."""
+    def climb(
+        self,
+        step_from: Callable[[Floats, Floats, Floats], Floats],
+        start: Floats,
+        tolerance: float = 1e-4,
+        most_steps: int = 50,
+    ) -> tuple[Floats, Floats]:
+        """Where the steps from the lines and their `derivatives` end, and the last curvature.
+
+        Each line stops on its own, so none depends on the others. For classes a step is at most 1,
+        which changes no curvature enough to overshoot.
+        """
+        lines, moving = np.tile(start, (len(self.sizes), 1)), np.ones((len(self.sizes), 1), bool)
+        for _ in range(most_steps):
+            gradient, curvature = self.derivatives(lines)
+            steps = moving * step_from(lines, gradient, curvature)
+            size = np.abs(steps).max(axis=1, keepdims=True)
+            lines = lines + (steps / np.maximum(size, 1) if self.scaling.classes else steps)
+            if not (moving := size >= tolerance).any():
+                break
+        return lines, curvature
+
+    def best_lines(self, prior: Floats, sd: float, start: Floats) -> tuple[Floats, Floats]:
+        """The posteriors' modes and covariances. The prior keeps one finite with a single class."""
         precision = np.eye(len(prior)) / sd**2
 
-        def step_at(line: Floats) -> tuple[Floats, Floats]:
-            gradient, curvature = self.derivatives(line)
-            covariance = np.linalg.inv(curvature + precision)
-            return covariance @ (gradient - precision @ (line - prior)), covariance
+        def step_from(lines: Floats, gradient: Floats, curvature: Floats) -> Floats:
+            pull = gradient - (lines - prior) @ precision
+            return np.linalg.solve(curvature + precision, pull[..., None])[..., 0]
 
-        return newton(step_at, prior, bool(self.scaling.classes), most_steps=50)[:2]
+        lines, curvature = self.climb(step_from, start)
+        return lines, np.linalg.inv(curvature + precision)
 
 
 @dataclass(frozen=True)
@@ -120,13 +168,19 @@ class Recalibration(FittedRemedy):
     @classmethod
     def fit(cls, training: Training, weights: Floats | None = None) -> "Recalibration":
         """One line for all the rows that have a prediction. `weights` multiply their own."""
-        rows, scaling = training.scored.rows, Scaling.of(training)
-        margins = scaling.margins(training.scored.prediction)
+        scaling = Scaling.of(training)
+        flat = Recalibration(scaling, np.zeros(len(scaling.centre) + 1))
+        return flat._refitted(training, weights)
+
+    def _refitted(self, training: Training, weights: Floats | None) -> "Recalibration":
+        """As `fit`, starting from this line."""
+        rows, scaling = training.scored.rows, self.scaling
+        margins, size = scaling.margins(training.scored.prediction), np.array([len(rows)])
         both = relative_weights(rows.weight, len(rows)) * relative_weights(weights, len(rows))
-        outcomes = Outcomes(scaling, margins, scaling.targets(rows.y), both / both.mean())
+        outcomes = Outcomes(scaling, margins, scaling.targets(rows.y), both / both.mean(), size)
         # Rows are counted as if a number had little noise, so that the prior shrinks no slope.
         sd = _VAGUE_SD if rows.classes else 1e3
-        return Recalibration(scaling, outcomes.best_line(np.zeros(margins.shape[1] + 1), sd)[0])
+        return Recalibration(scaling, outcomes.best_lines(0 * self.line, sd, self.line)[0][0])
 
     @classmethod
     def over_sites(cls, training: Training) -> "Recalibration":
@@ -148,7 +202,7 @@ class Recalibration(FittedRemedy):
         squares = ((sum_by(residuals, site, weights) / totals[:, None]) ** 2).sum(axis=1)
         excess = squares / max((weights @ residuals**2).sum() / len(rows), 1e-12) - 1 / sizes
         between = max(0.0, np.average(excess, weights=sizes))
-        return cls.fit(training, (sizes / totals / (1 + sizes * between))[site])
+        return pooled._refitted(training, (sizes / totals / (1 + sizes * between))[site])
 
     def predict(self, rows: Rows, prediction: Floats | None) -> Floats:
         assert prediction is not None

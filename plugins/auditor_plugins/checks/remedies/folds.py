@@ -258,10 +258,10 @@ class Folds:
         rng, gaps = np.random.default_rng([self.seed, at[0]]), []
         for _ in range(_PAIRS_OF_HALVES):
             first = rng.permutation(unit.max() + 1)[unit] % 2 == 0
-            halves = (Site(site.rows.take(own), site.prediction[own]) for own in (first, ~first))
+            halves = [Site(site.rows.take(own), site.prediction[own]) for own in (first, ~first)]
             one, other = (
                 self.data.task.loss(self.data.y[at], each.predict(site.rows, site.prediction))
-                for each in map(fitted.adapt, halves)
+                for each in fitted.adapt_each(halves)
             )
             gaps.append(np.average(one - other, weights=site.weight))
         return math.sqrt(np.mean(np.square(gaps))) / 2
@@ -295,21 +295,28 @@ class Folds:
         if time is not None:
             last = pd.Series(time).groupby(unit).max().to_numpy()
             orders = [order[np.argsort(last[order], kind="stable")] for order in orders]
+        turns = np.empty((len(orders), len(sizes)), dtype=int)
+        np.put_along_axis(turns, np.array(orders), np.arange(len(sizes)), axis=1)
+        turns = turns[:, unit]
         done: dict[int, Losses] = {}
         for wanted, into in found.items():
             count = min(round(wanted / sizes.mean()) or min(wanted, 1), len(sizes) // 2)
             if count in done:
                 into.loss[at], into.unseen[code] = done[count].loss[at], done[count].unseen[code]
                 continue
-            known = np.array([np.isin(unit, o[:count]) for o in orders[: None if count else 1]])
+            known = turns[: None if count else 1] < count
             scored = ~known
             if time is not None:
                 scored &= time >= np.where(known, time, -np.inf).max(axis=1, keepdims=True)
-            losses = np.empty(known.shape)
-            for number, given in enumerate(known):
-                adapted = fitted.adapt(replace(site, y=np.where(given, y, np.nan)))
-                losses[number] = self.data.task.loss(y, adapted.predict(site.rows, site.prediction))
-            into.loss[at] = np.ma.array(losses, mask=~scored).mean(axis=0).filled(np.nan)
+            draws = [Site(site.rows, site.prediction, own) for own in np.where(known, y, np.nan)]
+            losses = np.array(
+                [
+                    self.data.task.loss(y, adapted.predict(site.rows, site.prediction))
+                    for adapted in fitted.adapt_each(draws)
+                ]
+            )
+            times = scored.sum(axis=0)
+            into.loss[at] = losses.sum(axis=0, where=scored) / np.where(times, times, np.nan)
             # The draws are few, and all come from these rows (Hoeffding's bound for the latter).
             share = 1 / len(known) + count / len(sizes)
             into.unseen[code] = np.average(losses, 1, site.weight).std() * math.sqrt(share)

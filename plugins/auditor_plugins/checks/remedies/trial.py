@@ -213,10 +213,13 @@ class _Attempt:
 
     def _curve(self) -> dict[int, Estimate]:
         folds, data = self._folds, self._data
-        sizes = sorted({self._outcomes, *(n for n in _CURVE if n <= self._most_outcomes)})
-        found = folds.score(self._remedy, self._fits(folds), sizes)
-        gains = (_saved(data, folds.baseline, each, folds.weights).unpaired() for each in found)
-        return dict(zip(sizes, gains, strict=True))
+        sizes = [n for n in _CURVE if n <= self._most_outcomes and n != self._outcomes]
+        found = dict(zip(sizes, folds.score(self._remedy, self._fits(folds), sizes), strict=True))
+        found[self._outcomes] = self._losses(folds)
+        return {
+            size: _saved(data, folds.baseline, found[size], folds.weights).unpaired()
+            for size in sorted(found)
+        }
 
     def _formulas(self) -> dict[str | None, str]:
         """Of the remedy as it would be saved, and adapted to all the rows of each environment."""
