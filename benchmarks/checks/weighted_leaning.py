@@ -35,7 +35,7 @@ from auditor.testing.in_process import section_after_steps
 from auditor_plugins.checks.control import Control
 from auditor_plugins.checks.forecast import Forecast
 from auditor_plugins.checks.reliance import Reliance
-from auditor_plugins.checks.reliance.dependence import dependence
+from auditor_plugins.checks.reliance.dependence import dependences
 from auditor_plugins.checks.remedies import Remedies
 from auditor_plugins.checks.site_skill import SiteSkill
 from auditor_plugins.shared.leaning import Judged, confounder_bases
@@ -149,9 +149,9 @@ def tails(design: Design, seed: int) -> Tally:
     basis = confounder_bases(rows, same)["z"]
     on_z = Regression([basis, np.ones(len(rows))], rows.unit, rows.weight)
     tests = {
-        "reliance": dependence(scored, "z", []).share,
+        "reliance": dependences({"": scored}, ["z"], [])["", "z"].share,
         "lost skill": LostSkill.of(Judged(scored, "mean"), "z").drop,
-        "effect of z": on_z.spread(rows.y * 1.0, basis.shape[1]),
+        "effect of z": on_z.fit(rows.y * 1.0).spread(slice(basis.shape[1])),
     }
     for level in (0.05, 0.005):
         yield from ((f"{name}, p < {level}", each.p_value < level) for name, each in tests.items())

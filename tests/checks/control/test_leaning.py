@@ -15,6 +15,7 @@ from auditor.api import FitRequest
 from auditor.testing import make_context, make_dataset, run_check
 from auditor_plugins.checks.control import Control
 from auditor_plugins.checks.reliance import Reliance
+from auditor_plugins.shared.leaning.regression import Regression
 from benchmarks.checks.leaning_rates import answers, curved, marked, scanners, three_classes, wide
 from sample_tables import measure
 
@@ -204,3 +205,21 @@ def test_torch_is_not_imported():
     modules = "auditor_plugins.checks.control.section, auditor_plugins.checks.reliance.section"
     script = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_shortcuts_in_a_regression_agree_with_fitting_it_anew():
+    rng = np.random.default_rng(0)
+    x, y, weights = rng.normal(size=(200, 5)), rng.normal(size=200), rng.uniform(0.5, 2, 200)
+    unit, given = np.arange(200) // 2, [x[:, 2:], np.ones(200)]
+    whole, rest = (Regression(blocks, unit, weights) for blocks in ([x[:, :2], *given], given))
+    plain, quick = whole.fit(y), rest.beside(rest.residuals(x[:, :2])).fit(rest.residuals(y))
+    for column in (0, 1):
+        one, other = ((f.slope(column).high, f.usual_error(column)) for f in (plain, quick))
+        assert one == pytest.approx(other)
+
+    # The first column is repeated, so only the second adds anything.
+    repeated = Regression([x[:, :2], x[:, 0], *given], unit, weights)
+    without = Regression([x[:, 0], *given], unit, weights)
+    added = repeated.weights @ (without.residuals(y) ** 2 - repeated.residuals(y) ** 2)
+    found = repeated.squares_added(repeated.coefficients(y), slice(2))
+    assert found == pytest.approx(added, abs=1e-5)

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from scipy.special import expit, softmax
 
+from auditor.api import PredictedRows
 from auditor.testing import make_dataset, run_check
 from auditor_plugins.checks.reliance import Reliance
+from auditor_plugins.checks.reliance.dependence import dependences
 from benchmarks.checks.leaning_rates import marked
 from checks.reliance.own_model import audit, concerns, is_near, most_alarms
 from sample_tables import clinic, measure
@@ -144,3 +146,21 @@ def test_memory_is_linear():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4000 * len(frame)
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_confounders_that_are_tested_together_get_what_each_would_alone(binary):
+    frame, scores, rng = cohort(600, binary=binary)
+    a, b = rng.integers(3, size=(2, 600))
+    # Each of the last three repeats a part of the other two.
+    others = {"twin": frame.z, "a": a.astype(str), "b": b.astype(str), "sum": (a + b).astype(str)}
+    names, same = ["z", *others], np.zeros(600, dtype=int)
+    frame = frame.assign(**others, w=rng.uniform(0.5, 2, 600))
+    rows = make_dataset(frame, target="y", confounders=tuple(names), weight="w")
+    models = {"own": PredictedRows(rows, scores + 0.3 * a, same, same)}
+    for (model, name), found in dependences(models, names, names).items():
+        rest = [other for other in names if other != name]
+        alone = dependences(models, [name], rest)[model, name].share
+        assert found.share.undefined_because == alone.undefined_because
+        both = [(each.value, each.high, each.p_value) for each in (found.share, alone)]
+        assert both[0] == pytest.approx(both[1], abs=1e-6, nan_ok=True)

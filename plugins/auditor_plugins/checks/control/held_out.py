@@ -73,7 +73,8 @@ class HeldOut:
         scored = predictions.rows("id")
         terms = ConfounderTerms.fit(data.z.iloc[scored][names], effects[0].terms.most_knots)
         pairs = zip(fits, effects, strict=True)
-        matrices = np.hstack([_on_basis(terms, data, fit.split, each) for fit, each in pairs])
+        common = terms.basis(data.z), terms.complete(data.z)
+        matrices = np.hstack([_on_basis(*common, data, fit.split, each) for fit, each in pairs])
         complete = np.isfinite(matrices).all(axis=(0, 2))
         basis, rows = matrices[0, complete], data.take(scored[complete])
         own = rows.weight if len(rows) else None
@@ -256,21 +257,21 @@ def _unlearned(effects: AdditiveEffects, name: str) -> float:
 
 
 def _on_basis(
-    terms: ConfounderTerms, data: Dataset, split: Split, effects: AdditiveEffects
+    common: Floats, complete: Mask, data: Dataset, split: Split, effects: AdditiveEffects
 ) -> Floats:
     """(3, test rows, p): `basis`, `hidden` and `instrument`, with NaN in an incomplete row.
 
-    Each fit has its own knots and levels, so its basis is carried to the common one by least
-    squares on its training rows.
+    Each fit has its own knots and levels, so its basis is carried to the `common` one, which
+    is of all rows, by least squares on its training rows.
     """
-    own, train, test = effects.terms, data.z.iloc[split.train], data.z.iloc[split.test]
-    complete = terms.complete(train) & own.complete(train)
-    common, its = terms.basis(train[complete]), own.basis(train[complete])
-    weights = relative_weights(weights_at(data.weight, split.train[complete]), len(its))
-    centre, its_centre = (weights @ each / len(its) for each in (common, its))
-    carry = _least_squares(its - its_centre, common - centre, weights)[0]
-    basis = terms.basis(test) - centre
-    basis[~own.complete(test)] = np.nan
+    own, known = effects.terms.basis(data.z), effects.terms.complete(data.z)
+    train = split.train[(known & complete)[split.train]]
+    shared, its = common[train], own[train]
+    weights = relative_weights(weights_at(data.weight, train), len(train))
+    centre, its_centre = (weights @ each / len(train) for each in (shared, its))
+    carry = _least_squares(its - its_centre, shared - centre, weights)[0]
+    basis = common[split.test] - centre
+    basis[~known[split.test]] = np.nan
     revealed = absorbed = (effects.revealed - its_centre) @ carry
     if effects.absorbed is not None:
         absorbed = (effects.absorbed - its_centre) @ carry

@@ -71,7 +71,8 @@ def _effects(rows: Dataset, errors: Floats, group: Ints) -> tuple[Floats, tuple[
     for name, basis in bases.items():
         if basis.size:
             regression = Regression([basis, groups], rows.unit, weights)
-            smallest = min(regression.spread(each, basis.shape[1]).p_value for each in errors.T)
+            own = slice(basis.shape[1])
+            smallest = min(regression.fit(each).spread(own).p_value for each in errors.T)
             p_values[name] = smallest * errors.shape[1]
     shown = holm(list(p_values.values()), _LEVEL)
     names = tuple(name for name, real in zip(p_values, shown, strict=True) if real)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from auditor.api import Dataset, Estimate, Outcome, PredictedRows, judge, judge_all
-from auditor_plugins.checks.reliance.dependence import Dependence, dependence
+from auditor_plugins.checks.reliance.dependence import Dependence, dependences
 from auditor_plugins.shared.leaning import Judged, Leaning, Leanings
 
 Cause = Literal["collider", "inputs", "bias", "unexplained", "unsettled"]
@@ -17,6 +17,12 @@ OUTCOMES: dict[Cause, Outcome] = {
     "bias": "concern",
     "unexplained": "concern",
     "unsettled": "inconclusive",
+}
+# By the outcome of the test over all rows.
+_CAUSES: dict[Outcome, Cause] = {
+    "concern": "unexplained",
+    "clear": "collider",
+    "inconclusive": "unsettled",
 }
 
 
@@ -43,37 +49,29 @@ def verdicts(scored: Mapping[str, PredictedRows], minimum: float, alpha: float) 
     """
     names = [str(name) for name in next(iter(scored.values())).rows.z.columns]
     alpha /= min(2, len(names))
-    own = {
-        (method, name): dependence(each, name, [other for other in names if other != name])
-        for method, each in scored.items()
-        for name in names
-    }
+    own = dependences(scored, names, names)
     first = judge_all({key: each.share for key, each in own.items()}, minimum, alpha)
     again: dict[tuple[str, str], Estimate] = {}
     for method, each in scored.items():
         named = [name for name in names if first[method, name] == "concern"]
         if len(names) - len(named) > 1:
-            rest = (name for name in names if name not in named)
-            again |= {(method, name): dependence(each, name, named).share for name in rest}
+            rest = dependences({method: each}, [name for name in names if name not in named], named)
+            again |= {key: found.share for key, found in rest.items()}
     second = judge_all(again, minimum, alpha)
-    found = []
+    shown = [key for key in own if "concern" in (first[key], second.get(key))]
+    # Where inputs and confounder both cause the target, knowing it links the two.
+    carried = list(dict.fromkeys(name for _, name in shown))
+    overall = dependences({m: scored[m] for m, _ in shown}, carried, [], on_target=False)
+    judged = []
     for key, measured in own.items():
         depends = first[key] if second.get(key, "clear") == "clear" else "inconclusive"
         shared = again[key] if second.get(key) == "concern" else None
-        cause: Cause | None = None
+        cause = None
         if depends == "concern" or shared:
-            # Where inputs and confounder both cause the target, knowing it links the two.
-            overall = dependence(scored[key[0]], key[1], [], on_target=False).share
-            seen = judge(overall, overall.p_value <= alpha, minimum)
-            cause = (
-                "unexplained"
-                if seen == "concern"
-                else "collider"
-                if seen == "clear"
-                else "unsettled"
-            )
-        found.append(Verdict(*key, measured, depends, shared, cause))
-    return found
+            share = overall[key].share
+            cause = _CAUSES[judge(share, share.p_value <= alpha, minimum)]
+        judged.append(Verdict(*key, measured, depends, shared, cause))
+    return judged
 
 
 def explained(
@@ -84,9 +82,10 @@ def explained(
     alpha: float,
 ) -> list[Verdict]:
     """With each unexplained dependence put down to the inputs or to a bias, where it can be."""
-    if leanings is None or all(each.cause != "unexplained" for each in found):
+    wanted = [(each.method, each.confounder) for each in found if each.cause == "unexplained"]
+    if leanings is None or not wanted:
         return found
-    estimated = leanings.of(data, models)
+    estimated = leanings.of(data, models, wanted)
 
     def cause(leaning: Leaning, model: Judged) -> Cause:
         bias = leaning.bias(leanings.minimum)[1]

@@ -4,7 +4,7 @@ The refit here is a cross-fitted ridge in NumPy, so it needs neither torch nor a
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Self
@@ -33,7 +33,7 @@ from auditor.api.stats import (
     whitening,
 )
 from auditor_plugins.shared.leaning.bias import Leaning as Leaning
-from auditor_plugins.shared.leaning.bias import Revealed, Score
+from auditor_plugins.shared.leaning.bias import Score
 from auditor_plugins.shared.leaning.comparison import FEWEST_OF_A_CLASS, MOST_CLASSES, Comparison
 from auditor_plugins.shared.leaning.features import (
     Columns,
@@ -42,6 +42,10 @@ from auditor_plugins.shared.leaning.features import (
     layer_components,
     with_curves,
 )
+from auditor_plugins.shared.leaning.revealed import Revealed
+
+Pair = tuple[str, str]
+"""A model and a confounder."""
 
 NO_INPUTS = "there are no inputs beside the confounders"
 MOST_ROWS, MOST_ROWS_OF_STAND_IN = 20_000, 50_000
@@ -96,31 +100,38 @@ class Leanings:
     minimum: float
     concurvity: float
 
-    def of(self, data: Dataset, models: Mapping[str, Judged]) -> dict[tuple[str, str], Leaning]:
-        """By model and confounder. A user's network is judged on its own hidden layer."""
-        found = self._from(self.scans, data, models)
+    def of(
+        self, data: Dataset, models: Mapping[str, Judged], wanted: Collection[Pair] | None = None
+    ) -> dict[Pair, Leaning]:
+        """For the `wanted` pairs, or all. A user's network is judged on its own hidden layer."""
+        wanted = set(product(models, map(str, data.z)) if wanted is None else wanted)
+        found = self._from(self.scans, data, models, wanted)
         for name, features in layer_components(data).items():
             judged = {name: models[name]} if name in models else {}
-            for pair, own in self._from(features, data, judged).items():
+            for pair, own in self._from(features, data, judged, wanted).items():
                 # Features that had memorised these rows' outcomes would justify any score.
                 bound = found[pair].bound if data.roles.trained_on is None else 0.0
                 found[pair] = replace(own, bound=max(own.bound, bound))
         return found
 
     def _from(
-        self, features: Columns | None, data: Dataset, models: Mapping[str, Judged]
-    ) -> dict[tuple[str, str], Leaning]:
-        """Models that scored the same rows share one refit."""
-        alike: dict[bytes, dict[tuple[str, str], Judged]] = {}
+        self,
+        features: Columns | None,
+        data: Dataset,
+        models: Mapping[str, Judged],
+        wanted: set[Pair],
+    ) -> dict[Pair, Leaning]:
+        """Models that scored the same rows share one refit, whichever of them are wanted."""
+        alike: dict[bytes, dict[Pair, Judged]] = {}
         for model, name in product(models, map(str, data.z)):
             known = models[model].where_known(name)
             key = known.scored.rows.row.tobytes() + known.scored.model.tobytes()
             alike.setdefault(key, {})[model, name] = known
-        found: dict[tuple[str, str], Leaning] = {}
+        found: dict[Pair, Leaning] = {}
         x = InputColumns.of(data, features, self.seed)
         for own in alike.values():
-            estimated = self._alike(data, x, {model: each for (model, _), each in own.items()})
-            found |= {pair: estimated[pair] for pair in own}
+            if pairs := [pair for pair in own if pair in wanted]:
+                found |= self._alike(data, x, {m: each for (m, _), each in own.items()}, pairs)
         return found
 
     def stand_in(self, data: Dataset) -> Judged | None:
@@ -139,10 +150,10 @@ class Leanings:
         return Judged(PredictedRows(replace(data, x=data.x[[]]), score, same, same), "score")
 
     def _alike(
-        self, data: Dataset, x: InputColumns, models: dict[str, Judged]
-    ) -> dict[tuple[str, str], Leaning]:
+        self, data: Dataset, x: InputColumns, models: dict[str, Judged], pairs: list[Pair]
+    ) -> dict[Pair, Leaning]:
         scored = next(iter(models.values())).scored
-        rows, pairs = scored.rows, [(m, str(name)) for m in models for name in data.z]
+        rows = scored.rows
         if not x.width:
             return dict.fromkeys(pairs, Leaning({}, NO_INPUTS))
         kept = np.flatnonzero(
@@ -157,7 +168,7 @@ class Leanings:
             if _is_enough(target, compared := sample.take(own)):
                 covered[own] = True
                 columns = x.take(positions[own])
-                parts.append(self._compared(columns, compared, group[own], target, models))
+                parts.append(self._compared(columns, compared, group[own], target, models, pairs))
         if not parts:
             return dict.fromkeys(pairs, Leaning({}, "there are too few independent rows or cases"))
         seen = float(np.average(covered, weights=sample.weight))
@@ -171,13 +182,14 @@ class Leanings:
         group: Ints,
         target: Comparison,
         models: Mapping[str, Judged],
-    ) -> dict[tuple[str, str], Leaning]:
+        pairs: list[Pair],
+    ) -> dict[Pair, Leaning]:
         group, weights = gapless(group), rows.weight
         levels, every = _most_levels(rows), confounder_bases(rows, group)
         basis = {name: columns for name, columns in every.items() if columns.size}
         flat = Leaning({}, "it does not vary among the rows that one model scored")
-        found = {(model, name): flat for model in target.scores for name in every}
-        if not basis:
+        found = dict.fromkeys(pairs, flat)
+        if not (pairs := [pair for pair in pairs if pair[1] in basis]):
             return found
 
         outcomes = np.column_stack([target.y, *target.scores.values()])
@@ -201,16 +213,16 @@ class Leanings:
             ordinary=of_outcomes[:, 0],
             unlearned=math.sqrt(unread + x.shape[1] / effective_units(rows.unit, weights)),
         )
+        # Differences among pooled levels go unseen, so nothing bounds them.
+        unseen = {n for n in basis if pooled_share(rows.z[n], levels + 1, weights) > _MOST_UNSEEN}
         for model, own in zip(target.scores, of_outcomes.T[1:], strict=True):
-            score, supplied = Score(seen, model, own), models[model].supplied
-            ordinary = not (supplied or models[model].controlled)
-            for name in basis:
-                leaning = score.leaning(
-                    name, self.concurvity, supplied or name in self.inputs, ordinary
-                )
-                # Differences among pooled levels go unseen, so nothing bounds them.
-                unseen = pooled_share(rows.z[name], levels + 1, weights) > _MOST_UNSEEN
-                found[model, name] = replace(leaning, bound=math.inf) if unseen else leaning
+            if not (names := [name for its, name in pairs if its == model]):
+                continue
+            may_read = names if models[model].supplied else self.inputs
+            ordinary = not (models[model].supplied or models[model].controlled)
+            leanings = Score(seen, model, own).leanings(names, self.concurvity, may_read, ordinary)
+            for name, each in leanings.items():
+                found[model, name] = replace(each, bound=math.inf) if name in unseen else each
         return found
 
     def _worst(self, parts: list[Leaning], whole: bool) -> Leaning:

@@ -11,26 +11,24 @@ d. For any increasing function of the true f_X, however curved, d has no weight 
 """
 
 import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from auditor.api import Estimate, Floats, Ints
+from auditor.api import Estimate, Floats
 from auditor.api.stats import (
     curves,
     fit_ridge,
     inverse_link,
     link_slope,
     normal_scores,
-    relative_weights,
-    standard_deviation,
     whitening,
 )
-from auditor_plugins.shared.leaning.comparison import Comparison
-from auditor_plugins.shared.leaning.regression import Regression
+from auditor_plugins.shared.leaning.regression import Fitted, Regression
+from auditor_plugins.shared.leaning.revealed import Revealed
 from auditor_plugins.shared.leaning.sizes import correlation, pearson, product, sized, smaller
 
 Route = Literal["effect", "signs", "itself"]
@@ -44,8 +42,6 @@ _LEAST_APART, _ERROR_IN_UNITS = 0.02, 25
 _PLAUSIBLE = 0.05
 # In standard deviations of the target. A score that predicts nothing may still follow a confounder.
 _LEAST_SPREAD = 0.3
-# The correlation above which two confounders are one, told twice.
-_TWINS = 0.95
 
 
 @dataclass(frozen=True)
@@ -75,40 +71,15 @@ class Leaning:
         return route, replace(self.routes[route], high=self.bound, p_value=p_value)
 
 
-@dataclass(frozen=True)
-class Revealed:
-    """What the inputs show, on held-out rows. Every matrix is centred within `groups`."""
+class _Direction(NamedTuple):
+    """d: what the inputs reveal of one function of a confounder."""
 
-    target: Comparison
-    unit: Ints
-    weights: Floats | None
-    """Sampling weights. Every mean, spread and regression here heeds them."""
-    fold: Ints
-    groups: Floats
-    """Indicators of the rows whose models were trained alike. They span the constant."""
-    basis: dict[str, Floats]
-    """b(z) of each confounder, white."""
-    signs: dict[str, Floats]
-    """The same columns, predicted from the inputs."""
-    ordinary: Floats
-    """The target, predicted from the inputs."""
-    unlearned: float
-    """The correlation with a confounder that a score can keep by reading the inputs better."""
-
-    def apart_from(self, name: str) -> list[Floats]:
-        """The other confounders' columns, less near copies, behind which this one would hide."""
-        own = self.basis[name]
-        others = (each for each in self.basis.values() if each is not own)
-        weighted = own.T * self.shares
-        return [each for each in others if np.linalg.norm(weighted @ each, 2) < _TWINS]
-
-    @cached_property
-    def shares(self) -> Floats:
-        """Each row's share of the total weight."""
-        return relative_weights(self.weights, len(self.unit)) / len(self.unit)
-
-    def spread(self, values: Floats) -> float:
-        return float(standard_deviation(values, self.weights))
+    shown: Estimate
+    """Its correlation with that function."""
+    values: Floats
+    """With a standard deviation of 1, or else all 0."""
+    left: Floats
+    """What the groups and the confounders leave unexplained of it."""
 
 
 class Score:
@@ -121,6 +92,8 @@ class Score:
         self._given = [seen.groups, *seen.basis.values()]
         self._margin, self._target, self._precision = self._working_target()
         self._weights = len(seen.unit) * seen.shares * self._precision
+        self._adjusted = self._on(*self._given)
+        self._target_left = self._adjusted.residuals(self._target)
         self._score = self._scaled(given)
         self._calibration, within = (
             float(self._plain(self._score, *blocks).coefficients(self._margin)[0])
@@ -129,46 +102,76 @@ class Score:
         # A timid model ranks its rows as a bold one does, so its bias is bounded as if it were
         # calibrated. Confounding alone can make a sound model look half as bold as it should be.
         self._boldness = max(1.0, within, self._calibration / 2)
-
-    def leaning(self, name: str, concurvity: float, may_read: bool, ordinary: bool) -> Leaning:
-        """`may_read` is whether the model could have been given the confounder, and `ordinary`
-        whether it was fitted to these data with no control."""
-        seen, basis, signs = self._seen, self._seen.basis[name], self._seen.signs[name]
-        width, others = basis.shape[1], seen.apart_from(name)
-        score, size, boldness = self._score, seen.target.size, self._boldness
-        marginal = self._plain(basis, seen.groups, *others)
-        movement, along = marginal.spread(score, width), marginal.coefficients(score)[:width]
-        effects = self._refit[1][name]
-        directions = (
-            ((basis * effects).sum(axis=1), (signs * effects).sum(axis=1)),
-            (basis @ along, signs @ along),
+        self._own_effect, self._effects = self._refit()
+        # Names that end in "left" are of what the groups and the confounders leave unexplained.
+        self._score_left, self._own_effect_left, self._curve_left = (
+            self._adjusted.residuals(each) for each in (self._score, self._own_effect, self._curve)
         )
-        shown = [correlation(whole, part, seen.unit, seen.weights) for whole, part in directions]
-        if max(each.value for each in shown) ** 2 > concurvity:
-            reason = f'the inputs all but determine "{name}"'
-            return Leaning({}, reason, movement.high * size * boldness)
 
-        given_inputs = self._on(basis, seen.groups, *others, *seen.signs.values(), seen.ordinary)
-        offered = product(given_inputs.spread(self._target, width), shown[0])
-        excess = product(self._excess(directions[1][1]), shown[1])
-        weight = self._excess(directions[0][1])
+    def leanings(
+        self, names: Sequence[str], concurvity: float, may_read: Collection[str], ordinary: bool
+    ) -> dict[str, Leaning]:
+        """`may_read` are the confounders that the model could have been given, and `ordinary` is
+        whether it was fitted to these data with no control."""
+        seen, found = self._seen, {}
+        signs = list(seen.signs.values())
+        inputs = [self._learned, curves(self._learned, 2 * _CURVE_SIZE), *signs]
+        # Confounders that have no twin share their regressions.
+        for beside in dict.fromkeys(seen.beside[name] for name in names):
+            given, columns = [*(seen.basis[n] for n in beside), seen.groups], seen.columns(beside)
+            own = {name: columns[name] for name in names if seen.beside[name] == beside}
+            marginal = self._plain(*given).fit(self._score)
+            offered = self._on(*given, *signs, seen.ordinary).fit(self._target)
+            direct = self._plain(*given, *inputs).fit(self._score)
+            directions = self._directions({n: marginal.coefficients[at] for n, at in own.items()})
+            for (name, at), (effect, along) in zip(own.items(), directions, strict=True):
+                movement = marginal.spread(at)
+                if max(effect.shown.value, along.shown.value) ** 2 > concurvity:
+                    bound = movement.high * seen.target.size * self._boldness
+                    found[name] = Leaning({}, f'the inputs all but determine "{name}"', bound)
+                    continue
+                itself = self._direct_use(direct, at, name in may_read)
+                taken = self._taken(effect, offered.spread(at), ordinary)
+                excess = product(self._excess(along), along.shown)
+                found[name] = self._leaning(movement, taken, excess, itself)
+        return found
+
+    def _directions(self, along: dict[str, Floats]) -> list[tuple[_Direction, _Direction]]:
+        """For each confounder: that of its effect, and that `along` which the score moves."""
+        seen, shown, revealed = self._seen, [], []
+        for name, coefficients in along.items():
+            both = seen.basis[name], seen.signs[name]
+            effect = [np.einsum("ij,ij->i", each, self._effects[name][seen.fold]) for each in both]
+            for whole, part in (effect, [each @ coefficients for each in both]):
+                shown.append(correlation(whole, part, seen.unit, seen.weights))
+                spread = seen.spread(part)
+                revealed.append(part / spread if spread >= 1e-9 else np.zeros(len(part)))
+        left = np.ascontiguousarray(self._adjusted.residuals(np.array(revealed).T).T)
+        found = list(map(_Direction, shown, revealed, left))
+        return list(zip(found[::2], found[1::2], strict=True))
+
+    def _taken(self, effect: _Direction, offered: Estimate, ordinary: bool) -> Estimate:
+        """How much the score took up of the confounder's effect, whose size is `offered`."""
+        weight = self._excess(effect)
         if ordinary and weight.p_value < _PLAUSIBLE:
             # Such a fit takes up whatever is offered, so its weight need only bear that out.
             weight = replace(weight, p_value=0.0)
-        taken = smaller(weight, offered)
-        itself = self._direct_use(name, may_read)
+        return smaller(weight, product(offered, effect.shown))
+
+    def _leaning(
+        self, movement: Estimate, taken: Estimate, excess: Estimate, itself: Estimate
+    ) -> Leaning:
         routes: dict[Route, Estimate] = {
             # A fair model that leaves out some inputs can look as if it had added d to the rest.
             "effect": replace(taken, p_value=max(taken.p_value, movement.p_value)),
             "signs": smaller(excess, movement),
             "itself": itself,
         }
-        routes = {route: sized(each, size) for route, each in routes.items()}
+        routes = {route: sized(each, self._seen.target.size) for route, each in routes.items()}
         moved = movement.value - itself.value
         justified = excess.high < moved and excess.value < moved / 2
-        return Leaning(
-            routes, None, boldness * max(each.high for each in routes.values()), justified
-        )
+        bound = self._boldness * max(each.high for each in routes.values())
+        return Leaning(routes, None, bound, justified)
 
     def _on(self, *blocks: Floats) -> Regression:
         return Regression(list(blocks), self._seen.unit, self._seen.weights, self._precision)
@@ -202,81 +205,75 @@ class Score:
             return np.zeros(len(given))
         forms = [given, normal_scores(given, seen.weights)]
         forms = [(each - seen.shares @ each) / seen.spread(each) for each in forms]
-        errors = [self._on(each, *self._given).residuals(self._target) ** 2 for each in forms]
+        fits = (self._adjusted.beside(self._adjusted.residuals(each)) for each in forms)
+        errors = [each.residuals(self._target_left) ** 2 for each in fits]
         score = forms[int(self._weights @ errors[1] < 0.998 * self._weights @ errors[0])]
         if not self._on_link:
             left = self._plain(score, seen.ordinary, seen.groups).residuals(self._margin)
             spread = max(seen.spread(self._margin - left), _LEAST_SPREAD / seen.target.size)
         return np.asarray(score * spread)
 
-    @cached_property
     def _refit(self) -> tuple[Floats, dict[str, Floats]]:
-        """Each row's f_X, and the coefficients of each f_Z, from the folds that it is not in."""
+        """Each row's f_X, and each fold's coefficients of each f_Z, from the other folds."""
         seen = self._seen
         inputs = np.column_stack([seen.ordinary, *seen.signs.values()])
-        design = np.column_stack([inputs, *seen.basis.values(), seen.groups])
-        by_row = np.empty(design.shape)
-        for number in np.unique(seen.fold):
-            weighted = design * (self._weights * (seen.fold != number))[:, None]
-            gram = weighted.T @ design
-            # The small ridge keeps a column that the inputs barely predict from running wild.
-            gram += np.diag(0.002 * np.diag(gram)) + 1e-9 * np.eye(len(gram))
-            by_row[seen.fold == number] = np.linalg.solve(gram, weighted.T @ self._target)
-        ends = np.cumsum([inputs.shape[1], *(each.shape[1] for each in seen.basis.values())])
-        own, *effects, _ = np.split(by_row, ends, axis=1)
-        return (inputs * own).sum(axis=1), dict(zip(seen.basis, effects, strict=True))
+        table = np.column_stack([*seen.basis.values(), seen.groups, inputs, self._target])
+        table *= np.sqrt(self._weights)[:, None]
+        folds = (table[seen.fold == number] for number in range(seen.fold.max() + 1))
+        sums = np.array([each.T @ each for each in folds])
+        sums = sums.sum(axis=0) - sums
+        # The small ridge keeps a column that the inputs barely predict from running wild.
+        grams = sums[:, :-1, :-1] + np.eye(table.shape[1] - 1) * (0.002 * sums[:, :-1, :-1] + 1e-9)
+        by_fold = np.linalg.solve(grams, sums[:, :-1, -1:])[:, :, 0]
+        own = (inputs @ by_fold[:, -inputs.shape[1] :].T)[np.arange(len(inputs)), seen.fold]
+        return own, {name: by_fold[:, at] for name, at in seen.columns(seen.basis).items()}
 
-    def _excess(self, direction: Floats) -> Estimate:
-        """δ for a `direction` of standard deviation 1, with both regressions' larger p-value."""
-        if (spread := self._seen.spread(direction)) < 1e-9:
-            return Estimate(0.0, 0.0, 0.0, 1.0, len(direction))
-        direction = direction / spread
-        both, target = self._on(direction, self._refit[0], *self._given), self._target
-        instrument = both.slope(target, 1)
+    def _excess(self, direction: _Direction) -> Estimate:
+        """δ, with both regressions' larger p-value."""
+        if not direction.values.any():
+            return Estimate(0.0, 0.0, 0.0, 1.0, len(direction.values))
+        alone = self._adjusted.beside(direction.left)
+        both = self._adjusted.beside(direction.left, self._own_effect_left)
+        target = both.fit(self._target_left)
+        instrument = target.slope(1)
         # Two estimates of one direction differ by their errors, which tell nothing about α.
-        apart = 1 - pearson(direction, self._refit[0], self._seen.weights)[0] ** 2
+        apart = 1 - pearson(direction.values, self._own_effect, self._seen.weights)[0] ** 2
         alike = apart < _LEAST_APART + _ERROR_IN_UNITS / both.units
         if alike or not instrument.value > _LEAST_T_OF_AN_INSTRUMENT * instrument.standard_error:
-            return self._excess_by_scale(direction)
-        score, earned = self._score, both.slope(target)
-        alpha = both.slope(score, 1) / instrument
-        excess = both.slope(score) - earned * alpha.value - (alpha - alpha.value) * earned.value
-        reverse = self._on(direction, self._curve, *self._given)
-        against = reverse.slope(target).tested("below", least_error=reverse.usual_error(target))
+            return self._excess_by_scale(alone)
+        score, earned = both.fit(self._score_left), target.slope()
+        alpha = score.slope(1) / instrument
+        excess = score.slope() - earned * alpha.value - (alpha - alpha.value) * earned.value
+        reverse = self._adjusted.beside(direction.left, self._curve_left).fit(self._target_left)
+        against = reverse.slope().tested("below", least_error=reverse.usual_error())
         p_value = max(excess.tested("above").p_value, against.p_value)
         # A model that makes too little of its other inputs has not made too much of these.
-        outright = self._on(direction, *self._given).slope(
-            score * max(1.0, self._calibration) - target
-        )
+        bold = self._score_left * max(1.0, self._calibration)
+        outright = alone.fit(bold - self._target_left).slope()
         value = min(excess.value, outright.value)
         return replace(excess, value=value, low=min(excess.low, outright.low), p_value=p_value)
 
-    def _excess_by_scale(self, direction: Floats) -> Estimate:
+    def _excess_by_scale(self, on_direction: Regression) -> Estimate:
         """Where the inputs show no effect apart from d, α cannot be estimated and is taken as 1."""
-        fit, target = self._on(direction, *self._given), self._target
-        excess = fit.slope(self._score - target)
+        fit, score, target = on_direction.fit, self._score_left, self._target_left
+        excess = fit(score - target).slope()
         if not self._on_link:
             return replace(excess, p_value=1.0)
         # Neither an overconfident model nor a timid one is blamed for its scale.
-        modest = self._score * min(1.0, max(0.0, self._calibration))
-        tests = fit.slope(modest - target), fit.slope(modest)
-        errors = fit.usual_error(target), 0.0
-        p = max(
-            t.tested("above", least_error=e).p_value for t, e in zip(tests, errors, strict=True)
-        )
-        return replace(excess, p_value=p)
+        modest = score * min(1.0, max(0.0, self._calibration))
+        beyond = fit(modest - target).slope().tested("above", least_error=fit(target).usual_error())
+        at_all = fit(modest).slope().tested("above")
+        return replace(excess, p_value=max(beyond.p_value, at_all.p_value))
 
-    def _direct_use(self, name: str, may_read: bool) -> Estimate:
+    def _direct_use(self, given_inputs: Fitted, columns: slice, may_read: bool) -> Estimate:
         """The spread of the part of the score that goes with the confounder, given the inputs."""
-        seen, basis, score = self._seen, self._seen.basis[name], self._score
-        inputs = [self._learned, curves(self._learned, 2 * _CURVE_SIZE), *seen.signs.values()]
-        given = [seen.groups, *seen.apart_from(name), *inputs]
-        full = self._plain(basis, *given)
-        size = full.spread(score, basis.shape[1])
-        before, after = (seen.shares @ e.residuals(score) ** 2 for e in (self._plain(*given), full))
-        if not may_read or seen.unlearned >= 1 or before * len(score) < 1e-12:
+        seen, size, on = self._seen, given_inputs.spread(columns), given_inputs.regression
+        if not may_read or seen.unlearned >= 1:
             return replace(size, p_value=1.0)
-        units = full.units
-        share = min(1 - 1e-9, max(0.0, 1 - after / before - basis.shape[1] / units))
-        beyond = (math.atanh(math.sqrt(share)) - math.atanh(seen.unlearned)) * math.sqrt(units)
+        added = on.squares_added(given_inputs.coefficients, columns)
+        before = added + on.weights @ given_inputs.residuals**2
+        if before < 1e-12:
+            return replace(size, p_value=1.0)
+        share = min(1 - 1e-9, max(0.0, added / before - (columns.stop - columns.start) / on.units))
+        beyond = (math.atanh(math.sqrt(share)) - math.atanh(seen.unlearned)) * math.sqrt(on.units)
         return replace(size, p_value=max(size.p_value, float(special.ndtr(-beyond))))

@@ -19,6 +19,7 @@ from auditor.api.stats import (
     relative_weights,
     sample_units,
 )
+from auditor.api.stats.bases import axes_of_gram
 
 Columns = NDArray[np.float32]
 
@@ -30,6 +31,8 @@ _CURVE_SIZE = 9
 _UNITS_PER_BEND = 15
 # A column that is this many times as large all but escapes the penalty that noise columns need.
 _STRONG = 5
+# An axis must have a sum of squares above the first, and above the second times the largest.
+_LEAST_SQUARES = 1e-6, 1e-7
 _PENALTIES = np.logspace(-7, 4, 34)
 
 
@@ -115,25 +118,32 @@ def held_out_fit(x: Columns, values: Floats, fold: Ints, rows: Dataset) -> Float
     """
     predicted, root = np.zeros(values.shape), _root_of_weights(rows)
     units = effective_units(rows.unit, rows.weight)
-    for number in np.unique(fold):
-        train, known = x[fold != number], values[fold != number].astype(np.float32)
-        train *= root[fold != number]
-        known *= root[fold != number]
-        spectrum, axes = principal_axes(train, floor=1e-6, relative=1e-7)
-        along = axes.T @ (train.T @ known)
-        penalties = len(train) * _PENALTIES[:, None]
+    folds = [np.flatnonzero(fold == number) for number in np.unique(fold)]
+    weighted, known = x * root, values.astype(np.float32) * root
+    # Each fold's sums of products are made once, and serve all the other folds.
+    tables = (np.hstack([weighted[own], known[own]]) for own in folds)
+    sums, width = np.array([each.T @ each for each in tables], dtype=float), x.shape[1]
+    for own, others in zip(folds, sums.sum(axis=0) - sums, strict=True):
+        size = len(x) - len(own)
+        if width > size:
+            spectrum, axes = principal_axes(np.delete(weighted, own, axis=0), *_LEAST_SQUARES)
+        else:
+            spectrum, axes = axes_of_gram(others[:width, :width], *_LEAST_SQUARES)
+        along = axes.T @ others[:width, width:]
+        penalties = size * _PENALTIES[:, None]
         kept = spectrum / (spectrum + penalties)
-        total = (known.astype(float) ** 2).sum(axis=0)
+        total = np.diag(others)[width:]
         left = np.maximum(total - (kept * (2 - kept) / spectrum) @ along**2, 1e-4 * total)
-        free = 1 - kept.sum(axis=1, keepdims=True) / (units * len(train) / len(x))
+        free = 1 - kept.sum(axis=1, keepdims=True) / (units * size / len(x))
         error = np.where(free > 0.1, left / free.clip(0.1) ** 2, np.inf)
         weights = axes @ (along / (spectrum[:, None] + penalties[error.argmin(axis=0), 0]))
-        predicted[fold == number] = x[fold == number] @ weights.astype(np.float32)
+        predicted[own] = x[own] @ weights.astype(np.float32)
     return predicted
 
 
 def _centred(x: Columns, weights: Floats | None) -> Columns:
-    return np.asarray(x - np.average(x, axis=0, weights=weights).astype(np.float32))
+    shares = (relative_weights(weights, len(x)) / len(x)).astype(np.float32)
+    return np.asarray(x - shares @ x)
 
 
 def _root_of_weights(rows: Dataset) -> Columns:
