@@ -5,12 +5,13 @@ and only the user knows whether it is at hand in time, so that is a concern whic
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import islice
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from auditor.api import (
     Action,
@@ -22,11 +23,12 @@ from auditor.api import (
     format_count,
     format_names,
 )
-from auditor.api.stats import Bins, is_category, sample_rows
+from auditor.api.stats import sample_rows
 from auditor_plugins.checks.data_quality import DataSettings
 from auditor_plugins.checks.data_quality.formulas import find_formula, find_rule
 from auditor_plugins.checks.data_quality.marks import telling_marks
 from auditor_plugins.checks.data_quality.recovery import Miss, Recovery
+from auditor_plugins.checks.data_quality.screening import Screen
 
 MOST_ROWS = 6000
 _MOST_TRIED, _ALWAYS_TRIED = 20, 2
@@ -69,13 +71,16 @@ def leak_findings(data: Dataset, settings: DataSettings, seed: int) -> list[Find
     skip = [e.column for e in data.identifiers if e.kind == "subject"]
     columns = [str(name) for name in data.x if name not in skip]
     limits = _Limits.of(data, settings)
-    sample = _sample(data, np.arange(len(data)), columns, MOST_ROWS, seed)
+    bare, screen = data.without_inputs(), Screen(data.x)
+    rows = _sample(data, np.arange(len(data)), MOST_ROWS, seed)
+    sample = bare.take(rows)
     recovery = Recovery(sample, seed)
-    explained = _explained(sample.x, recovery)
-    strong = _strong(explained, 0.3)
-    misses = {
-        name: recovery.alone(sample.x[name]) for name in strong or explained.index[:_ALWAYS_TRIED]
-    }
+    explained = screen.explained(columns, rows, recovery)
+    x, strong = (
+        data.x[[name for name in columns if name in explained]].take(rows),
+        _strong(explained, 0.3),
+    )
+    misses = {name: recovery.alone(x[name]) for name in strong or [*explained][:_ALWAYS_TRIED]}
     misses = dict(sorted(misses.items(), key=lambda pair: pair[1].error.value))
 
     found: dict[str, Finding] = {}
@@ -88,7 +93,7 @@ def leak_findings(data: Dataset, settings: DataSettings, seed: int) -> list[Find
             exact = miss.error.value <= limits.exact and _enough_rows(miss.error.value, recovery)
             found[name] = _alone(name, miss, "concern" if exact else outcome, exact, data)
     close = [name for name, miss in misses.items() if miss.error.value <= 3 * limits.exact]
-    together = _together(sample.x.drop(columns=close), sample, recovery, limits.exact)
+    together = _together(x.drop(columns=close), sample, recovery, limits.exact)
     marks = telling_marks(data, columns, _LEVEL)
     marked = [_finding(name, "concern", fact, exact=False) for name, fact in marks.items()]
     for finding in (*together, *marked):
@@ -96,38 +101,19 @@ def leak_findings(data: Dataset, settings: DataSettings, seed: int) -> list[Find
             found[str(finding.feature)] = finding
 
     settled = [name for name, finding in found.items() if finding.outcome == "concern"]
-    parts = list(_parts(data, explained.drop(settled, errors="ignore").index.tolist()))
-    found |= _in_parts(parts, data, limits, seed)
+    parts = list(_parts(data, [name for name in explained if name not in settled]))
+    found |= _in_parts(parts, screen, bare, limits, seed)
     searched = sum(part.environment is not None for part in parts)
     return list(found.values()) or vague[:1] or [_clear(misses, searched, data)]
 
 
-def _sample(data: Dataset, rows: Ints, columns: list[str], most: int, seed: int) -> Dataset:
-    """At most `most` of these rows, rare classes first, with those `columns` that vary there."""
-    rows = sample_rows(rows, most, seed, data.task.strata(data.y[rows]))
-    sample = replace(data.without_inputs(), x=data.x[columns]).take(rows)
-    return replace(sample, x=sample.x.loc[:, sample.x.nunique(dropna=False) > 1])
+def _sample(data: Dataset, rows: Ints, most: int, seed: int) -> Ints:
+    """At most `most` of these rows, rare classes first."""
+    return sample_rows(rows, most, seed, data.task.strata(data.y[rows]))
 
 
-def _explained(x: pd.DataFrame, recovery: Recovery) -> pd.Series:
-    """The share of the target's variance that each column's coarse bins explain, best first."""
-    target, weights = recovery.outputs, np.ones(len(x))
-    if recovery.discrete:
-        weights = target @ (1 / target.sum(axis=0))
-    target = target - np.average(target, axis=0, weights=weights)
-    squares = weights * (target**2).sum(axis=1)
-    explained = {}
-    for name, values in x.items():
-        bins = Bins.of(values, 32, len(x) // 2 if is_category(values) else 0)
-        between = sum(bins.totals(weights) @ bins.means(each, weights) ** 2 for each in target.T)
-        # What each row explains of itself, which is much where there are many small bins.
-        chance = bins.means(squares, weights).sum()
-        explained[str(name)] = (between - chance) / max(squares.sum() - chance, 1e-12)
-    return pd.Series(explained, dtype=float).sort_values(ascending=False, kind="stable")
-
-
-def _strong(explained: pd.Series, least: float) -> list[str]:
-    return list(explained.index[explained > least][:_MOST_TRIED])
+def _strong(explained: dict[str, float], least: float) -> list[str]:
+    return [name for name, share in explained.items() if share > least][:_MOST_TRIED]
 
 
 def _enough_rows(error: float, recovery: Recovery) -> bool:
@@ -135,7 +121,7 @@ def _enough_rows(error: float, recovery: Recovery) -> bool:
     if not recovery.discrete:
         return True
     size = recovery.balanced_units
-    return bool(stats.beta.ppf(0.99, error * size + 1, size * (1 - error)) < 0.05)
+    return bool(special.betaincinv(error * size + 1, size * (1 - error), 0.99) < 0.05)
 
 
 def _together(x: pd.DataFrame, sample: Dataset, recovery: Recovery, limit: float) -> list[Finding]:
@@ -188,23 +174,25 @@ def _parts(data: Dataset, columns: list[str]) -> Iterator[_Part]:
         if can_tell(rows := np.flatnonzero(data.environment == code)):
             name = data.environments[code]
             yield _Part(rows, columns, f'In "{name}", ', name)
-    for name in [name for name in columns if data.x[name].hasnans][:_MOST_WITH_BLANKS]:
+    for name in islice((name for name in columns if data.x[name].hasnans), _MOST_WITH_BLANKS):
         rows = np.flatnonzero(data.x[name].notna())
         if len(rows) < 0.98 * len(data) and can_tell(rows):
             yield _Part(rows, [name], f"In the {len(rows):,} rows where it is filled in, ")
 
 
-def _in_parts(parts: list[_Part], data: Dataset, limits: _Limits, seed: int) -> dict[str, Finding]:
+def _in_parts(
+    parts: list[_Part], screen: Screen, data: Dataset, limits: _Limits, seed: int
+) -> dict[str, Finding]:
     """For each column, the part in which it comes closest to the target."""
     found = []
     for part in parts:
-        sample = _sample(data, part.rows, part.columns, _ROWS_OF_A_PART[1], seed)
-        if not np.ptp(sample.y):
+        rows = _sample(data, part.rows, _ROWS_OF_A_PART[1], seed)
+        if not np.ptp(data.y[rows]):
             continue
-        recovery = Recovery(sample, seed)
-        strong = _strong(_explained(sample.x, recovery), 0.45)
+        recovery = Recovery(data.take(rows), seed)
+        strong = _strong(screen.explained(part.columns, rows, recovery), 0.45)
         for name in strong:
-            miss = recovery.alone(sample.x[name])
+            miss = recovery.alone(screen.x[name].take(rows))
             if limits.judge(miss.error, len(strong) * len(parts)) == "concern":
                 exact = miss.error.value <= limits.exact and _enough_rows(
                     miss.error.value, recovery

@@ -22,7 +22,7 @@ from auditor.api import (
     format_count,
     format_names,
 )
-from auditor.api.stats import centre_within, judge_all, wilson
+from auditor.api.stats import judge_all, weights_at, wilson
 from auditor_plugins.checks.data_quality.dependence import design_effect
 
 _finding = partial(Finding, code="missingness-shift")
@@ -52,20 +52,22 @@ class Sites:
     cell_size: Floats
     """The rows in a row's cell, averaged over each environment."""
     weight: Floats | None
+    mass: Floats
+    """Each environment's total weight."""
 
     @classmethod
     def of(cls, environment: Ints, unit: Ints, weight: Floats | None = None) -> Self:
         rows = np.bincount(environment)
         cell = pd.factorize(unit * len(rows) + environment)[0]
         cell_size = np.bincount(environment, np.bincount(cell)[cell]) / rows
-        return cls(environment, rows, cell, cell_size, weight)
+        return cls(environment, rows, cell, cell_size, weight, np.bincount(environment, weight))
 
     def units(self, marked: Mask) -> Floats:
         """Each environment's effective number of independent rows, for this mark."""
         rows = self._effective_rows(marked)
         if self.cell_size.max() == 1:
             return rows
-        residuals = centre_within(marked.astype(float), self.environment)
+        residuals = marked - (self._totals(marked, None) / self.rows)[self.environment]
         return rows / design_effect(residuals, self.cell, self.cell_size, len(self.rows))
 
     def _effective_rows(self, marked: Mask) -> Floats:
@@ -76,15 +78,15 @@ class Sites:
         spread = (marked - share[self.environment]) ** 2 / (share * (1 - share)).clip(1e-12)[
             self.environment
         ]
-        totals = np.bincount(self.environment, self.weight)
         variances = (np.bincount(self.environment, squares * each) for each in (1, spread))
-        return np.asarray(totals**2 / np.maximum(*variances))
+        return np.asarray(self.mass**2 / np.maximum(*variances))
 
     def shares(self, marked: Mask) -> Floats:
-        own = marked if self.weight is None else marked * self.weight
-        return np.asarray(
-            np.bincount(self.environment, own) / np.bincount(self.environment, self.weight)
-        )
+        return self._totals(marked, self.weight) / self.mass
+
+    def _totals(self, marked: Mask, weight: Floats | None) -> Floats:
+        own = np.flatnonzero(marked)
+        return np.bincount(self.environment[own], weights_at(weight, own), len(self.rows))
 
     def estimates(self, marked: Mask) -> list[Estimate]:
         """For each environment, and last for all rows."""

@@ -18,7 +18,7 @@ from auditor.api import (
     format_count,
     format_names,
 )
-from auditor.api.stats import FEWEST_UNITS, judge_all, sample_rows, weights_at
+from auditor.api.stats import FEWEST_UNITS, count_units, judge_all, sample_rows, weights_at
 from auditor_plugins.shared import densities
 
 _CODE = "poor-overlap"
@@ -33,8 +33,8 @@ def overlap(
 
     Only the first `labelled` have outcomes. No model learns from the rest, so none is a reference.
     """
-    units = pd.Series(data.clusters).groupby(data.environment).nunique()
     count = len(data.environments)
+    units = pd.Series(count_units(data.clusters, data.environment, count))
     reference = np.isin(np.arange(count), data.held_out, invert=True)
     reference[labelled:] = False
     # Each of two environments overlaps the other equally, and one alone has no other.

@@ -36,7 +36,7 @@ def placeholder_findings(
     suspects = [
         suspect
         for name, values in columns.select_dtypes("number").items()
-        for suspect in _suspects(str(name), values.to_numpy())
+        for suspect in _suspects(str(name), values)
     ]
     p_values = [
         sites.contrast(each.marked).size.p_value if len(sites.rows) > 1 else 1.0
@@ -53,9 +53,11 @@ def placeholder_findings(
     return [_placeholder(outcome="clear", message=message, brief=message), *findings]
 
 
-def _suspects(name: str, values: Floats) -> list[_Suspect]:
+def _suspects(name: str, column: pd.Series) -> list[_Suspect]:
+    values, coded = column.to_numpy(), column.isin((0.0, *CODES)).to_numpy()
+    if not coded.any():
+        return []
     blatant = missing_codes(values)
-    coded = np.isin(values, (0, *CODES))
     if len(np.unique(values[~coded])) < 3:
         coded = np.isin(values, blatant)
     others = values[~coded & ~np.isnan(values)]

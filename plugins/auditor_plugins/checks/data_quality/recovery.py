@@ -3,18 +3,19 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import special, stats
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from auditor.api import Dataset, Encoder, Estimate, Floats, Ints, Mask, assign_folds, count_distinct
-from auditor.api.stats import is_category, percentiles, wilson
+from auditor.api.stats import count_units, is_category, percentiles, wilson
 
 _FOLDS = 3
 _FEWEST_IN_A_CLASS = 5
@@ -42,17 +43,21 @@ class Recovery:
         self.discrete, self._seed = bool(rows.classes), seed
         self._y = y if self.discrete else percentiles(y)
         self._values, self._unit = y, unit
-        self._fold = assign_folds(unit, _FOLDS, seed, rows.task.strata(y))
+        self._strata = rows.task.strata(y)
         self.units = count_distinct(unit)
         self.outputs: Floats = self._y[:, None]
         """(rows, outputs): the rank, or an indicator for each class."""
         if self.discrete:
-            sizes = pd.Series(unit).groupby(y).nunique()
+            sizes = count_units(unit, y)
             # A class of a few rows cannot be learned, and must not hide a leak of the others.
-            sizes = sizes[sizes >= min(_FEWEST_IN_A_CLASS, sizes.nlargest(2).min())]
-            self._classes = sizes.index.to_numpy()
-            self.balanced_units = _balanced(sizes.to_numpy())
+            fewest = min(_FEWEST_IN_A_CLASS, np.sort(sizes[sizes > 0])[-2:].min())
+            self._classes = np.flatnonzero(sizes >= fewest)
+            self.balanced_units = _balanced(sizes[self._classes])
             self.outputs = (y[:, None] == self._classes).astype(float)
+
+    @cached_property
+    def _fold(self) -> Ints:
+        return assign_folds(self._unit, _FOLDS, self._seed, self._strata)
 
     def alone(self, values: pd.Series) -> Miss:
         """The closest that any simple reading of this column comes."""
@@ -139,21 +144,24 @@ class Recovery:
         # Few leaves, or near copies of one subject's row would be recalled by any measurement.
         spare = min(14, self.units // 100 + 2 * (numbers.shape[1] - 1))
         leaves = leaves or len(self._classes) + spare
-        tree = DecisionTreeClassifier(
-            max_leaf_nodes=leaves, class_weight="balanced", random_state=self._seed
-        )
-        return tree.fit(numbers, self._y[train])
+        y = self._y[train]
+        sizes = np.bincount(y)
+        balanced = len(y) / (np.count_nonzero(sizes) * sizes[y])
+        tree = DecisionTreeClassifier(max_leaf_nodes=leaves, random_state=self._seed)
+        return tree.fit(numbers, y, balanced)
 
     def _ordered(self, x: pd.DataFrame, train: Mask) -> Floats:
         """Numbers as ranks, with blanks below them, and levels as their training rows' mean."""
         columns = []
         for _, values in x.items():
             if is_category(values):
-                codes = values.cat.codes.to_numpy()
-                means = pd.Series(self._y[train]).groupby(codes[train]).mean()
-                columns.append(means.reindex(codes).fillna(self._y[train].mean()).to_numpy())
+                codes, y = values.cat.codes.to_numpy().astype(int) + 1, self._y[train]
+                rows, sums = (np.bincount(codes[train], w, codes.max() + 1) for w in (None, y))
+                columns.append(np.where(rows, sums / rows.clip(1), y.mean())[codes])
             else:
-                columns.append(values.rank(method="dense").fillna(-len(x)).to_numpy())
+                numbers = values.to_numpy()
+                ranks = np.unique(numbers, return_inverse=True)[1] + 1.0
+                columns.append(np.where(np.isnan(numbers), -len(x), ranks))
         return np.column_stack(columns)
 
     def _cross_validated(self, predict: Callable[[Mask], NDArray[Any]]) -> NDArray[Any]:
@@ -185,7 +193,7 @@ def _balanced(sizes: Floats | Ints) -> float:
 
 def _error_rate(error: float, size: float) -> Estimate:
     low, high = wilson(np.asarray(error), np.asarray(size))
-    p_value = stats.beta.sf(_HONEST_ERROR, error * size + 1, size * (1 - error))
+    p_value = special.betaincc(error * size + 1, size * (1 - error), _HONEST_ERROR)
     return Estimate(error, float(low), float(high), float(p_value))
 
 

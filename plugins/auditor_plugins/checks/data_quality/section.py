@@ -218,7 +218,10 @@ def _duplicate_rows(data: Dataset) -> list[Finding]:
 
 
 def _constant_columns(columns: pd.DataFrame) -> list[Finding]:
-    same = [str(name) for name, values in columns.items() if values.nunique(dropna=False) == 1]
+    same = list(map(str, columns))
+    # Most columns vary within their first rows, which spares counting the values of a long table.
+    for rows in (columns.head(100), columns):
+        same = [name for name in same if rows[name].nunique(dropna=False) == 1]
     blank = [name for name in same if not columns[name].count()]
     constant = [name for name in same if name not in blank]
     return [
