@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from auditor.api import Dataset, Estimate, Floats, Mask
 from auditor.api.stats import Bins, is_category, kish_size, relative_weights
@@ -37,9 +37,9 @@ def feature_contributions(each: Comparison, data: Dataset) -> Contributions:
     effective = min(kish_size(weights[side]) for side in (each.away, ~each.away))
     ranges = int(np.clip(effective / rows_per_unit // 25, 2, 10))
     covariate, concept = {}, {}
-    for name, values in data.x.items():
-        bins = Bins.of(values.iloc[each.rows], ranges, 2 * ranges)
-        trend = _trend(bins, values.iloc[each.rows], each)
+    for name, values in data.x.iloc[each.rows].items():
+        bins = Bins.of(values, ranges, 2 * ranges)
+        trend = _trend(bins, values, each)
         covariate[str(name)] = _covariate_part(bins, each, trend)
         concept[str(name)] = _relation_change(bins, each.away, errors, weights, rows_per_unit)
     return Contributions(each.left_out, _standing_out(covariate), _standing_out(concept))
@@ -102,7 +102,7 @@ def _relation_change(
         )
         change, precision = (means[0] - means[1])[usable], 1 / np.clip(variance, 1e-300, None)
         cochran = precision @ (change - np.average(change, weights=precision)) ** 2
-        p_value = min(p_value, errors.shape[1] * float(stats.chi2.sf(cochran, usable.sum() - 1)))
+        p_value = min(p_value, errors.shape[1] * float(special.chdtrc(usable.sum() - 1, cochran)))
         square += share @ ((change - share @ change) ** 2 - (1 - share) * variance)
     return Estimate(math.sqrt(max(0.0, square) / errors.shape[1]), p_value=p_value, n=len(errors))
 

@@ -13,6 +13,7 @@ from typing import Final, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.polynomial.polynomial import polyvander
 
 from auditor.api import (
     CheckContext,
@@ -75,7 +76,7 @@ class Comparison:
     def mass_away(self) -> float:
         return float(self.away.sum() if self.sampling is None else self.sampling[self.away].sum())
 
-    @property
+    @cached_property
     def weights(self) -> Floats:
         """Those that carry each side to the shared distribution. They sum to 1 on each."""
         return self._by_side(self.shares * np.where(self.away, 1 - self.chance, self.chance))
@@ -96,7 +97,7 @@ class Comparison:
         )
         return away - home
 
-    @property
+    @cached_property
     def deviations(self) -> Floats:
         """Each row's loss less the mean of its side."""
         return centre_within(self.loss, self.away.astype(int), self.sampling)
@@ -118,7 +119,7 @@ class Comparison:
         # Ranks bunch the extremes together, and a squared error grows fastest there.
         odds = apply_link(self.chance, "logit").clip(-12, 12)
         design = [curves(self.chance, size), curves(confidence, size), odds[:, None]]
-        design += [np.vander(values, 5) for values in self.moved.T[: int(effective // 100)]]
+        design += [polyvander(values, 4) for values in self.moved.T[: int(effective // 100)]]
         root = np.sqrt(weights)
         basis = orthonormal(root[:, None] * np.hstack(design))
         side, loss = (root * v - basis @ (basis.T @ (root * v)) for v in (away, self.loss))
@@ -159,13 +160,17 @@ def find_comparisons(
     group = np.full(len(data), len(groups))
     for number, left_out in enumerate(groups):
         group[np.isin(data.environment, left_out)] = number
-    used = np.unique(np.concatenate([fit.split.test for each in results for fit in each.fits]))
+    tests = [fit.split.test for each in results for fit in each.fits]
+    used = np.flatnonzero(np.bincount(np.concatenate(tests)))
     if len(used) > _MOST_ROWS:
         context.note(f"The drop was attributed on a random {_MOST_ROWS:,} of {len(used):,} rows.")
         used = sample_rows(used, _MOST_ROWS, context.seed)
 
+    position = np.full(len(data), -1)
+    position[used] = np.arange(len(used))
+
     def large_enough(fits: Predictions) -> bool:
-        sides = (np.intersect1d(fits.rows(kind), used, assume_unique=True) for kind in _SIDES)
+        sides = (rows[position[rows] >= 0] for rows in map(fits.rows, _SIDES))
         return (
             min(effective_units(data.unit[s], weights_at(data.weight, s)) for s in sides)
             >= FEWEST_UNITS
@@ -199,12 +204,12 @@ def find_comparisons(
         left_out = fits.fits[0].split.left_out
         rows = np.concatenate([fits.rows(kind) for kind in _SIDES])
         prediction = np.concatenate([fits.scored(kind) for kind in _SIDES]).astype(float)
-        kept = np.isin(rows, used)
+        kept = position[rows] >= 0
         rows, prediction = rows[kept], prediction[kept]
         away = np.isin(data.environment[rows], left_out)
         cut = given_cut(data, fits)
         loss = data.task.errors(data.y[rows], prediction, THRESHOLD if cut is None else cut)
-        chance, moved = (values[used.searchsorted(rows)] for values in for_group(left_out))
+        chance, moved = (values[position[rows]] for values in for_group(left_out))
         names = tuple(data.environments[code] for code in left_out)
         own = weights_at(data.weight, rows)
         return Comparison(names, rows, data.unit[rows], away, prediction, loss, chance, moved, own)
@@ -237,12 +242,18 @@ def comparison_of(
 def _most_moved(x: pd.DataFrame, chance: Floats, rows: Ints, weights: Floats | None) -> Floats:
     """The numeric columns whose level or spread goes most with `chance` in `rows`, standardised."""
 
-    def standardised(frame: pd.DataFrame) -> Floats:
-        return ((frame - frame.mean()) / frame.std()).fillna(0).to_numpy().clip(-5, 5)
+    def standardised(values: Floats) -> Floats:
+        known = ~np.isnan(values)
+        count = known.sum(axis=0)
+        centred = np.where(known, values - np.nansum(values, axis=0) / count.clip(1), 0)
+        spread = np.sqrt((centred**2).sum(axis=0) / (count - 1).clip(1))
+        return np.asarray(centred / np.where(spread > 0, spread, 1)).clip(-5, 5)
 
-    numbers = x.iloc[rows].select_dtypes("number")
+    numbers = x.select_dtypes("number")
     own = relative_weights(weights_at(weights, rows), len(rows))
-    values, centred = standardised(numbers), own * (chance[rows] - (own * chance[rows]).mean())
+    values = standardised(numbers.iloc[rows].to_numpy(dtype=float))
+    centred = own * (chance[rows] - (own * chance[rows]).mean())
     # The square of a standard normal value has a standard deviation of √2.
     ties = np.hypot(centred @ values, centred @ values**2 / 2**0.5)
-    return standardised(x[numbers.columns[np.argsort(-ties, kind="stable")[:_MOST_MOVED]]])
+    most = np.argsort(-ties, kind="stable")[:_MOST_MOVED]
+    return standardised(numbers.iloc[:, most].to_numpy(dtype=float))

@@ -52,7 +52,7 @@ def attribution_section(data: Dataset, minimum: float, context: CheckContext) ->
     comparisons = find_comparisons(data, x, with_errors, context) if with_errors else {}
 
     findings, explanations = [], []
-    for model in find_drops(results, data, rule):
+    for model in find_drops(results, data, rule, only_concerns=True):
         if (drop := model.worst) and drop.size.value > minimum:
             known = comparisons.get(model.method, [])
             explanations.append(_explain(model, drop, known, data, x, context))
