@@ -36,7 +36,7 @@ from auditor.engine.reports.predictions_file import predictions_frame
 from auditor.engine.reports.report_file import load_report, save_comparison, save_report
 from auditor.engine.running.context import JobContext
 from auditor.engine.running.runner import open_workers
-from auditor.engine.running.workers import usable_cores
+from auditor.engine.running.workers import Workers, usable_cores
 from auditor.engine.study import Study, input_parts, revise
 from auditor.engine.study.study_file import starting_study
 from auditor.tools.comparison import audit_name, compare_reports, file_names
@@ -251,7 +251,7 @@ def predict(
     choices = {name: _as_field(name, value) for name, value in given.items() if value is not None}
     saved, registry = load_model(Path(model)), Registry()
     study, table = _study_and_table(data, choices, registry)
-    with open_workers() as workers:
+    with Workers(keep_tables=False, most=1) as workers:
         applied = apply_model(saved, study, registry, workers, table=table)
     for text in applied.warnings:
         warnings.warn(text, stacklevel=2)

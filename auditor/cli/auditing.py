@@ -26,11 +26,13 @@ from auditor.engine.reports.report_file import (
     comparison_exporter,
     exporter_for,
     load_report,
+    preparing_exporters,
     rescue,
     save_comparison,
     save_report,
 )
 from auditor.engine.running.runner import open_workers
+from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study, input_parts, revise
 from auditor.engine.study.study_file import data_problems, save_study, starting_study
 from auditor.tools.comparison import compare_reports, file_names
@@ -140,7 +142,11 @@ def audit_to_files(
     if outputs.model:
         check_saving(study, registry)
     reads_twice = outputs.model is not None
-    with open_workers(scheduler, reads_twice) as workers, terminal.progress_bar() as progress:
+    with (
+        open_workers(scheduler, reads_twice) as workers,
+        terminal.progress_bar() as progress,
+        preparing_exporters(outputs.reports, registry),
+    ):
         fit_all = outputs.predictions is not None
         audit = run_audit(study, registry, workers, fit_all=fit_all, fresh=fresh, progress=progress)
         model, refusal = None, None
@@ -278,14 +284,12 @@ def predict_to_file(model: Path, data: list[Path], options: dict[str, Any], out:
     registry, saved = load_plugins(), load_model(model)
     study = study_from(data, options, registry)
     Outputs(predictions=out).check(study, registry)
-    with open_workers() as workers, terminal.progress_bar() as progress:
-        applied = apply_model(saved, study, registry, workers, progress)
-    write_atomically(out, applied.predictions.to_csv(index=False).encode())
+    with Workers(keep_tables=False, most=1) as workers, terminal.progress_bar() as progress:
+        applied = apply_model(saved, study, registry, workers, progress, out=out)
     for note in applied.notes:
         terminal.say(note, "dim")
     terminal.show_unmatched(applied.matching)
     for warning in applied.warnings:
         terminal.say(f"Warning: {warning}", "bold yellow")
-    blank = int(applied.predictions.filter(regex="^prediction").isna().all(axis=1).sum())
-    rest = f", and left {blank:,} blank" if blank else ""
-    terminal.say(f"Wrote {len(applied.predictions) - blank:,} predictions to {out}{rest}")
+    rest = f", and left {applied.blank:,} blank" if applied.blank else ""
+    terminal.say(f"Wrote {applied.rows - applied.blank:,} predictions to {out}{rest}")

@@ -50,10 +50,12 @@ class Workers:
     With `keep_tables`, a table that a job loads is kept for the later jobs of all such workers.
     """
 
-    def __init__(self, cores: int | None = None, keep_tables: bool = True) -> None:
+    def __init__(
+        self, cores: int | None = None, keep_tables: bool = True, most: int = _MOST_WORKERS
+    ) -> None:
         self._keep_tables = keep_tables
         self.cores = cores or usable_cores()
-        self._size = min(self.cores, _MOST_WORKERS)
+        self._size = self._most = min(self.cores, most)
         self._pools: dict[PoolKind, ProcessPool] = {}
         self._lock = threading.Lock()
         self._software: str | None = None
@@ -66,7 +68,7 @@ class Workers:
     def make_room_for(self, input_bytes: int) -> None:
         """A large table gets fewer workers, with more threads each, to bound the memory used."""
         room = max(1, _BYTES_FOR_JOBS // (_COPIES_PER_JOB * input_bytes + 1))
-        size = min(self.cores, _MOST_WORKERS, room)
+        size = min(self._most, room)
         if size != self._size:
             with self._lock:
                 self._end_pools()
