@@ -1,144 +1,109 @@
-"""The logit path of the refit's last layer, and the speed of the backbone `cnn`.
+"""The logit path of the refit's last layer, and how often a refit would wait for a GPU.
 
-All three solvers minimise the same objective, from the same features, with no work done for them
-by another. scikit-learn has one penalty for all columns, so the confounders' columns are scaled
-up until it all but spares them, and the other two penalise them likewise.
+All solvers minimise one objective, and each is timed from the raw features. adelie is far quicker
+on principal axes, so it is given those, and their time is added to its own. The peers have one
+penalty for all columns, so the confounders' columns are scaled up until it all but spares them, and
+ours penalises them likewise. An error is the largest in any row's risk, beside an exact solution.
 """
 
 import time
-from dataclasses import dataclass
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import torch
-from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from auditor.api.confounder_terms import ConfounderTerms
 from auditor.testing import make_context, make_dataset
-from auditor_plugins.methods.refit.layer import TOLERANCE
-from auditor_plugins.methods.refit.solver import Problem
-from benchmarks.methods.simulation import with_scans
-from benchmarks.races.timing import Line, faster, seconds
+from auditor_plugins.methods.refit import ensemble
+from auditor_plugins.shared.last_layer.solver import TOLERANCE, Problem
+from benchmarks import peers
+from benchmarks.gpu.cohort import draw
+from benchmarks.methods.host_waits import HostWaits
+from benchmarks.races.timing import Line, faster, run
 
-ROWS, FEATURES, PENALTIES = 14_617, 2_048, 100
-VOLUME = (40, 48, 34)  # A head at 4 mm.
-
-
-@dataclass(frozen=True)
-class Cohort:
-    features: np.ndarray
-    terms: np.ndarray
-    y: np.ndarray
-
-    @classmethod
-    def draw(cls, rows, columns):
-        """Like a wide network's pooled features: rectified mixtures of factors of falling size.
-
-        Age, sex and site move some factors, and age and sex also affect the target directly.
-        """
-        random = np.random.default_rng(0)
-        age, sex = random.normal(size=rows), random.integers(2, size=rows)
-        site = random.integers(4, size=rows)
-        factors = random.normal(size=(rows, 256))
-        factors[:, :12] += np.c_[age, sex, site == 0] @ random.normal(size=(3, 12)) / 2
-        loadings = random.normal(size=(256, columns)) / np.arange(1, 257)[:, None] ** 0.75
-        features = (factors @ loadings + 0.2 * random.normal(size=(rows, columns))).clip(0)
-        effect = factors[:, :32] @ random.normal(size=32)
-        y = random.binomial(1, expit(1.5 * effect / effect.std() + 0.7 * age + 0.5 * sex - 1))
-        z = pd.DataFrame({"age": age, "sex": pd.Categorical(sex), "site": pd.Categorical(site)})
-        return cls(features, ConfounderTerms.fit(z, most_knots=5).basis(z), y.astype(float))
-
-    @property
-    def scale(self):
-        """Gives a column of the terms as much variance as all the features have together."""
-        return float(np.sqrt(self.features.var(axis=0).sum() / self.terms.var(axis=0).mean()))
-
-    def design(self):
-        """The scaled terms, and what they leave of the features. Both are centred."""
-        terms, features = (each - each.mean(axis=0) for each in (self.terms, self.features))
-        features -= terms @ np.linalg.solve(terms.T @ terms, terms.T @ features)
-        return np.hstack([self.scale * terms, features])
+PENALTIES = 100
+TARGETS = {(4000, 512): 10, (14_617, 2048): 30}
+MOST_WAITS = 300
+# The penalties at which errors are measured.
+_CHECKED = slice(9, None, 10)
+# scikit-learn takes a second or more a step at the larger size, so it solves this stretch only.
+_STRETCH = slice(55, 60)
 
 
-def our_path(cohort, device="cpu"):
-    """Seconds from arrays in main memory to coefficients there, the penalties and risks (n, L)."""
-    arrays, scale = (cohort.features, cohort.terms, cohort.y), cohort.scale
-    start = time.perf_counter()
-    features, terms, y = (torch.as_tensor(each, device=device) for each in arrays)
-    problem = Problem(features, terms, y, "logit")
-    penalties = problem.penalties(PENALTIES)
-    path = problem.solve(penalties, penalties / scale**2, tolerance=TOLERANCE)
-    path.beta.cpu()
-    taken = time.perf_counter() - start
-    risks = path.linear_predictor(features, terms).sigmoid()
-    return taken, penalties.cpu().numpy(), risks.cpu().numpy()
+def timed(work, repeats=1):
+    """The median seconds, and the result."""
+    times = []
+    for _ in range(repeats):
+        start, result = time.perf_counter(), work()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times)), result
 
 
-def scikit_learn_path(design, y, penalties):
-    """With its default solver and tolerance. Our accuracy would take it three times as long."""
-    model = LogisticRegression(max_iter=10_000, warm_start=True)
+def principal_scores(features, terms):
+    """The principal components of the terms, and then of what they leave of the features."""
+    terms, features = (each - each.mean(axis=0) for each in (terms, features))
+    features -= terms @ np.linalg.solve(terms.T @ terms, terms.T @ features)
+    return np.hstack([m @ np.linalg.eigh(m.T @ m)[1][:, ::-1].copy() for m in (terms, features)])
+
+
+def newton_cholesky(design, y, penalties, start):
+    """The coefficients at the last penalty. `start` is the exact solution before the first."""
+    model = LogisticRegression(solver="newton-cholesky", warm_start=True, tol=1e-6)
+    model.intercept_, model.coef_ = start[:1], start[None, 1:]
     for penalty in penalties:
         model.set_params(C=1 / penalty).fit(design, y)
-        yield np.r_[model.intercept_, model.coef_[0]]
+    return np.r_[model.intercept_, model.coef_[0]]
 
 
-def irls_path(design, y, penalties):
-    """Warm-started, with a symmetric product and Cholesky's factors. It stops by our rule."""
-    design = np.c_[np.ones(len(y)), design]
-    theta, weighted = np.zeros(design.shape[1]), np.empty_like(design)
-    for penalty in penalties:
-        ridge, gain = np.r_[0, np.full(len(theta) - 1, penalty)], np.inf
-        while gain > TOLERANCE * y.sum():
-            risk = expit(design @ theta)
-            np.multiply(design, np.sqrt(risk * (1 - risk))[:, None], out=weighted)
-            hessian = weighted.T @ weighted
-            hessian[np.diag_indices_from(hessian)] += ridge
-            descent = (y - risk) @ design - ridge * theta
-            step = cho_solve(cho_factor(hessian.T, overwrite_a=True, check_finite=False), descent)
-            theta, gain = theta + step, step @ descent
-        yield theta
+def paths(folder, rows, columns):
+    features, terms, y = draw(rows, columns)
+    scale = np.sqrt(features.var(axis=0).sum() / terms.var(axis=0).mean())
+
+    def our_path():
+        problem = Problem(features, terms, y, "logit")
+        penalties = problem.penalties(PENALTIES)
+        return problem, penalties, problem.solve(penalties, penalties / scale**2, None, TOLERANCE)
+
+    ours, (problem, penalties, path) = timed(our_path, repeats=3)
+    checked = penalties[_CHECKED]
+    exact = expit(problem.solve(checked, checked / scale**2).linear_predictor(features, terms))
+    error = np.abs(expit(path.linear_predictor(features, terms)[:, _CHECKED]) - exact).max()
+    work = f"Logit refit path, {rows:,} × {columns:,}, {PENALTIES} penalties (error {error:.0e})"
+
+    rotation, scores = timed(lambda: principal_scores(features, scale * terms))
+    np.savez(folder / "path.npz", scores=scores, y=y, penalties=penalties)
+    taken = run(*peers.command("adelie", "adelie_path.py"), folder / "path.npz").answer
+    for precision, seconds in taken.items():
+        theta = np.load(folder / f"{precision}.npy")[:, _CHECKED]
+        error = np.abs(expit(theta[0] + scores @ theta[1:]) - exact).max()
+        peer = f"adelie on principal axes, {precision} (error {error:.0e})"
+        yield faster(work, ours, peer, rotation + seconds, TARGETS[rows, columns])
+
+    stretch, start = penalties[_STRETCH], np.load(folder / "float64.npy")[:, _STRETCH.start - 1]
+    seconds, theta = timed(lambda: newton_cholesky(scores, y, stretch, start))
+    expected = exact[:, list(checked).index(stretch[-1])]
+    error = np.abs(expit(theta[0] + scores @ theta[1:]) - expected).max()
+    peer = f"scikit-learn's newton-cholesky, scaled up from {len(stretch)} (error {error:.0e})"
+    yield faster(work, ours, peer, seconds * PENALTIES / len(stretch), 5)
 
 
-def volumes_per_second(device, folder, steps):
-    """Training `cnn` with its default batch, reading and standardising the volumes included."""
-    random = np.random.default_rng(0)
-    table = pd.DataFrame({"x": 0.0, "y": random.normal(size=384)})
-    scans = random.standard_normal((len(table), *VOLUME), np.float32)
-    data = with_scans(make_dataset(table, target="y"), scans, folder / "scans.npy")
-    for count in (3, steps):  # The first loads the device's libraries.
-        context = make_context(device=device, settings={"cnn": {"steps": count, "patience": count}})
-        context.threads = torch.get_num_threads()
-        backbone, start = context.backbone("cnn"), time.perf_counter()
-        backbone.fit(data, context)
-    return f"{steps * backbone.settings.batch / (time.perf_counter() - start):,.0f} a second"
-
-
-def race(folder, rows=ROWS, columns=FEATURES):
-    cohort = Cohort.draw(rows, columns)
-    work = f"Logit refit path, {rows:,} × {columns:,}, {PENALTIES} penalties"
-    ours, penalties, risks = sorted((our_path(cohort) for _ in range(3)), key=lambda run: run[0])[1]
-    design = cohort.design()
-    for peer, path, target in (
-        ("scikit-learn's warm-started path", scikit_learn_path, 5),
-        ("warm-started IRLS per penalty", irls_path, 30),
+def waits_of_a_refit():
+    """Of the default refit of a table, with its solver made to work on torch's tensors."""
+    features, terms, y = draw(500, 20)
+    frame = pd.DataFrame(features).add_prefix("x").assign(age=terms[:, 0], y=y)
+    data, context = make_dataset(frame, target="y", confounders=("age",)), make_context()
+    with (
+        mock.patch.object(ensemble, "_gpu", return_value=torch.device("cpu")),
+        HostWaits() as waits,
     ):
-        start = time.perf_counter()
-        theta = np.array(list(path(design, cohort.y, penalties))).T
-        theirs = time.perf_counter() - start
-        gap = np.abs(expit(theta[0] + design @ theta[1:]) - risks).max()
-        yield faster(work, ours, f"{peer} (risks within {gap:.0e} of ours)", theirs, target)
+        context.method("refit").fit(data, context)
+    return waits.count
 
-    training = f"Volumes of {' × '.join(map(str, VOLUME))} that `cnn` trains on"
-    yield Line(f"{training}, CPU", volumes_per_second("cpu", folder, 100), "", "", "", None)
-    on_gpu, target = "The logit refit path on a CUDA GPU", "under 1 s on an H100"
-    if not torch.cuda.is_available():
-        yield Line(on_gpu, "not run: no CUDA device", "", "", target, None)
-        return
-    name = torch.cuda.get_device_name()
-    our_path(cohort, "cuda")  # Loads the device's libraries.
-    taken, _, found = our_path(cohort, "cuda")
-    result = f"{name}; risks within {np.abs(found - risks).max():.0e} of the CPU's"
-    yield Line(on_gpu, seconds(taken), "", result, target, taken < 1 if "H100" in name else None)
-    yield Line(f"{training}, {name}", volumes_per_second("cuda", folder, 1000), "", "", "", None)
+
+def race(folder):
+    waits, work = waits_of_a_refit(), "Waits for a GPU in a 500-row refit, counted on the CPU"
+    yield Line(work, str(waits), "", "", f"under {MOST_WAITS}", waits < MOST_WAITS)
+    for size in TARGETS:
+        yield from paths(folder, *size)

@@ -60,7 +60,7 @@ class PerceptronFeatures(FeatureMap):
             "hidden": [len(biases) for _, biases in self.layers[:-1]],
             "outputs": len(self.layers[-1][1]),
         }
-        tensors = {}
+        tensors: dict[str, Floats] = {}
         for name, (weights, biases) in zip(_names(len(self.layers) - 1), self.layers, strict=True):
             tensors |= {f"{name}.weight": weights, f"{name}.bias": biases[:, 0]}
         encoder = self.encoder.model_dump(mode="json")
@@ -87,7 +87,7 @@ def as_layers(vector: Floats, shapes: Sequence[tuple[int, int]]) -> list[Dense]:
 
 def forward(layers: Sequence[Dense], table: Floats) -> tuple[list[Floats], list[Floats]]:
     """What each layer reads, and the sigmoids s of the hidden layers' SiLU, a × s(a)."""
-    inputs, sigmoids = [table], []
+    inputs, sigmoids = [table], list[Floats]()
     for weights, biases in layers[:-1]:
         sums = weights @ inputs[-1]
         sums += biases
@@ -117,7 +117,7 @@ def loss_and_gradient(
             # The SiLU's slope is s + a s (1 − s).
             slope = sigmoid + inputs[number][: len(sigmoid)] * (1 - sigmoid)
             errors = np.dot(layers[number][0][:, : len(sigmoid)].T, errors) * slope
-    return float(weigh(losses, row_weights).sum()) / y.shape[1]
+    return float(weigh(losses, row_weights).sum() / y.shape[1])
 
 
 def _trained(

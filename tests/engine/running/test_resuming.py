@@ -70,6 +70,18 @@ def test_only_new_work_is_done_and_nothing_stale_is_reused(study, fits_made, reg
     assert fits_made(study) == 5
 
 
+def test_a_baseline_is_taken_from_the_model_that_contains_it(study, fits_made):
+    def scores():
+        return fits_made.report.measures.query("method == 'uncontrolled'").value.tolist()
+
+    study = revise(study, {"methods": ("refit",), "confounders": ("x",)})
+    assert fits_made(study) == 5
+    together = scores()
+    # With a setting of its own, though it is the default, it is fitted by itself.
+    assert fits_made(revise(study, {"settings": {"uncontrolled": {"folds": 2}}})) == 10
+    assert together and scores() == together
+
+
 def test_a_threshold_or_a_criterion_repeats_the_checks_and_no_fit(study, fits_made):
     study = revise(study, {"checks": ("validation",)})
     assert fits_made(study) == 5

@@ -204,3 +204,29 @@ def test_defaults(registry, outline, expected):
         if m.__module__.startswith("auditor_plugins.methods.refit")
     }
     assert [id for id in choose_methods(Study(), outline, registry) if id in ours] == expected
+
+
+@pytest.mark.parametrize(
+    ("study", "device", "settings", "expected"),
+    [
+        (Outline("binary", covariates=20), "auto", {}, False),
+        (Outline("binary", covariates=20), "cuda", {}, True),
+        (Outline("binary", images=True), "cpu", {}, True),
+        (Outline("binary", images=True), "cpu", {"backbone": "voxels"}, False),
+        (Outline("binary", images=True), "cpu", {"backbone": "cnn"}, True),
+    ],
+)
+def test_a_refit_and_its_baseline_say_when_they_load_torch(study, device, settings, expected):
+    context = make_context(device=device, settings={"refit": settings})
+    for id in ("refit", "uncontrolled"):
+        assert context.method(id).loads_torch(study, context) == expected
+
+
+def test_without_its_diagnostics_a_refit_predicts_the_same():
+    data, context = as_table(Discs().draw(300, seed=0)), make_context()
+    method = context.method("refit")
+    plain, whole = (
+        m.fit(data, context).predict(data) for m in (method.without_diagnostics(), method)
+    )
+    assert set(plain) < set(whole)
+    assert all((values == whole[name]).all() for name, values in plain.items())

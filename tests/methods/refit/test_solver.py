@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
 from auditor_plugins.shared.last_layer.arrays import to_device, to_host
-from auditor_plugins.shared.last_layer.solver import TOLERANCE, Problem
+from auditor_plugins.shared.last_layer.solver import FULL_TOLERANCE, TOLERANCE, Problem
 
 MEANS = {"identity": lambda eta: eta, "logit": expit, "log": np.exp}
 WEIGHTS = {"identity": np.ones_like, "logit": lambda mu: mu * (1 - mu), "log": lambda mu: mu}
@@ -96,7 +96,7 @@ def test_a_rank_is_a_ridge_on_the_leading_components():
 
 
 @pytest.mark.parametrize("link", ["logit", "log"])
-@pytest.mark.parametrize(("tolerance", "error"), [(1e-14, 1e-6), (TOLERANCE, 0.01)])
+@pytest.mark.parametrize(("tolerance", "error"), [(FULL_TOLERANCE, 1e-6), (TOLERANCE, 0.01)])
 def test_a_long_path_agrees_with_irls(link, tolerance, error):
     features, terms, y = draw(link, 300, 40)
     problem = Problem(features, terms, y, link)
@@ -191,7 +191,7 @@ def test_tensors_give_the_path_of_arrays_and_stay_on_their_device(link):
     def margins(device):
         arrays = [to_device(each, device) for each in (features, terms, y)]
         problem = Problem(*arrays, link)
-        return to_host(problem.solve(problem.penalties(40)).linear_predictor(*arrays[:2]))
+        return to_host(problem.solve(problem.penalties(50)).linear_predictor(*arrays[:2]))
 
     with torch.device("meta"):
         assert margins(torch.device("cpu")) == pytest.approx(margins(None), abs=1e-6)

@@ -122,7 +122,7 @@ class Components:
             row_weights = shares * rows
         matrix = xp.concatenate([xp.ones_like(shares)[:, None], terms, features], 1)
         self._means = shares @ matrix
-        self._means[0] = 0
+        self._means[:1] = 0
         matrix -= self._means
         self._basis = None
         if columns > rows:

@@ -13,7 +13,7 @@ import numpy as np
 
 from auditor_plugins.shared.last_layer.arrays import HostArray, to_device, to_host, weigh
 from auditor_plugins.shared.last_layer.links import Link, means_and_losses
-from auditor_plugins.shared.last_layer.solver import Path, Problem
+from auditor_plugins.shared.last_layer.solver import FULL_TOLERANCE, Path, Problem
 from auditor_plugins.shared.last_layer.validation import CrossValidation
 
 _PENALTIES = 24
@@ -37,7 +37,7 @@ class Readout:
     offset: HostArray
 
     def __call__(self, features: HostArray) -> HostArray:
-        return features @ self.weights + self.offset
+        return np.asarray(features @ self.weights + self.offset)
 
     @classmethod
     def beside(cls, readouts: Sequence["Readout"]) -> "Readout":
@@ -111,7 +111,7 @@ class LayerRows:
         losses = validation.search(penalties, _TERM_PENALTY, ranks)
         (row,), (column,) = self._best(losses[..., None])
         axes, rank, penalty = problem.components.axes, ranks[row], penalties[column]
-        theta = problem.fit(axes, penalty[None], _TERM_PENALTY, rank, 1e-14)
+        theta = problem.fit(axes, penalty[None], _TERM_PENALTY, rank, FULL_TOLERANCE)
         means = means_and_losses(axes.times(theta)[0, 0], problem.y, link)[0]
         spectrum, best = problem.curvature(means) * problem.spectrum[:rank], problem.path(theta)
         return Layer(

@@ -4,6 +4,7 @@ Coefficients θ are (F, L, classes or 1, k), and margins (F, L, outputs, n).
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,9 @@ _MOST_NEWTON_STEPS = 100
 _MOST_GRADIENT_STEPS = 200
 _MOST_HALVINGS = 40
 _RESIDUAL_OF_A_STEP = 1e-3
-# The host must wait for a GPU to learn whether to go on, so it asks seldom.
-_STEPS_BETWEEN_WAITS = 8
+# The host must wait for a GPU to learn whether to go on, so there it asks once in a Newton step.
+# Conjugate gradients then take this many steps, which doubles whenever it was too few.
+_UNCHECKED_GRADIENT_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,22 @@ def _totals(values: Array) -> Array:
     return values.sum((-2, -1), keepdims=True)
 
 
+class _Point(NamedTuple):
+    """Coefficients, and what a Newton step from them needs."""
+
+    theta: Array
+    margins: Array
+    mean: Array
+    value: Array
+    """The objective."""
+    descent: Array
+    """Minus its gradient."""
+    weight: Array
+    """dμ/dη times the row's weight."""
+    inverse: Array
+    """Of the curvature along each axis, roughly, or 0 where a coefficient is held."""
+
+
 def minimise(
     design: Design,
     y: Array,
@@ -72,59 +90,72 @@ def minimise(
     theta: Array,
     tolerance: float,
 ) -> Array:
-    """From the start `theta`, until a step is expected to gain under `tolerance` × Σy.
+    """From the start `theta`, until a further step is expected to gain under `tolerance` × Σy.
 
     Only the coefficients that are `free` move. It and `penalty` are (1, L, 1, k). A penalty drops
     out once all its fits are done.
     """
     xp, row_weights = namespace(y), design.axes.row_weights
+    rows, scale = nonzero(design.axes.sizes[:, :1, None, None]), _totals(weigh(y, row_weights))
+    # What is left near the minimum is rounding error, which a step must be forgiven.
+    goal, rounding = tolerance * scale.clip(min=1), float(xp.finfo(y.dtype).eps) ** 0.75
 
-    def evaluate(margins: Array, theta: Array) -> tuple[Array, Array]:
+    def at(theta: Array, margins: Array) -> _Point:
         mean, losses = means_and_losses(margins, y, link)
-        return mean, _totals(weigh(losses, row_weights)) + _totals(penalty * theta**2) / 2
-
-    scale = _totals(weigh(y, row_weights)).clip(min=1)
-    rounding = float(xp.finfo(y.dtype).eps) ** 0.75
-    solution, active = xp.zeros_like(theta), xp.arange(theta.shape[1], device=theta.device)
-    margins = design.times(theta)
-    mean, value = evaluate(margins, theta)
-    for _ in range(_MOST_NEWTON_STEPS):
+        value = _totals(weigh(losses, row_weights)) + _totals(penalty * theta**2) / 2
         descent = design.transposed_times(weigh(y - mean, row_weights)) - penalty * theta
-        step = _conjugate_gradients(design, mean, link, penalty, free, descent)
-        gain, move = _totals(step * descent), design.times(step)
-        unfinished = ~(gain <= tolerance * scale)
-        for _ in range(_MOST_HALVINGS):
-            further = margins + move, theta + step
-            mean, trial = evaluate(*further)
-            # The last term forgives rounding error, which is all that is left near the minimum.
-            too_long = ~(trial <= value - 0.1 * gain + rounding * (value + scale))
-            halve, going = to_host(xp.stack([too_long, unfinished])).any(axis=(1, 3, 4))
-            if not halve.any():
-                break
-            move, step, gain = (xp.where(too_long, each / 2, each) for each in (move, step, gain))
-        (margins, theta), value = further, trial
+        weight = weigh(weight_of(mean, link), row_weights)
+        diagonal = design.diagonal(weight.sum(-1, keepdims=True) / rows + 1e-14)
+        return _Point(
+            theta, margins, mean, value, descent, weight, free / nonzero(diagonal + penalty)
+        )
+
+    def is_far(point: _Point) -> Array:
+        return ~(_totals(point.descent * _preconditioned(point, point.descent, link)) <= goal)
+
+    solution, active = xp.zeros_like(theta), xp.arange(theta.shape[1], device=theta.device)
+    point = at(theta, design.times(theta))
+    going = to_host(is_far(point)).any(axis=(0, 2, 3))
+    steps = _MOST_GRADIENT_STEPS if xp is np else _UNCHECKED_GRADIENT_STEPS
+    for _ in range(_MOST_NEWTON_STEPS):
         if not going.all():
-            solution[:, active] = theta
+            solution[:, active] = point.theta
             if not going.any():
                 return solution
             kept = beside(theta, np.flatnonzero(going))
-            active = active[kept]
-            theta, margins, mean, value, penalty, free = (
-                each[:, kept] for each in (theta, margins, mean, value, penalty, free)
-            )
+            active, penalty, free = active[kept], penalty[:, kept], free[:, kept]
+            point = _Point(*(each[:, kept] for each in point))
+        step, unsolved = _conjugate_gradients(design, point, link, penalty, goal, steps)
+        gain, move = _totals(step * point.descent), design.times(step)
+        # Rounding may keep the gradient from ever looking small, but then a step gains little.
+        gains = ~(_RESIDUAL_OF_A_STEP * gain <= goal / 10)
+        for _ in range(_MOST_HALVINGS):
+            trial = at(point.theta + step, point.margins + move)
+            allowed = point.value - 0.1 * gain + rounding * (point.value + scale + 1)
+            too_long = ~(trial.value <= allowed)
+            flags = xp.stack([too_long, gains & is_far(trial), unsolved])
+            halve, going, cut_short = to_host(flags).any(axis=(1, 3, 4))
+            if not halve.any():
+                break
+            move, step, gain = (xp.where(too_long, each / 2, each) for each in (move, step, gain))
+        point = trial
+        if cut_short.any():
+            steps = min(2 * steps, _MOST_GRADIENT_STEPS)
     raise FloatingPointError("The last layer did not converge.")
 
 
+def _preconditioned(point: _Point, residual: Array, link: Link) -> Array:
+    scaled = residual * point.inverse
+    # What is added to every class changes no probability, so each step sums to 0 over them.
+    return scaled - scaled.mean(-2, keepdims=True) if link == "softmax" else scaled
+
+
 def _conjugate_gradients(
-    design: Design, mean: Array, link: Link, penalty: Array, free: Array, right: Array
-) -> Array:
-    """Roughly solves (DᵀWD + penalty) x = `right`, each fit with the W of its own `mean`."""
-    xp, axes = namespace(mean), design.axes
-    weight = weigh(weight_of(mean, link), axes.row_weights)
-    usual = weight.sum(-1, keepdims=True) / nonzero(axes.sizes[:, :1, None, None])
-    inverse = free / nonzero(design.diagonal(usual + 1e-14) + penalty)
-    if link == "softmax":
-        weight = weigh(mean, axes.row_weights)
+    design: Design, point: _Point, link: Link, penalty: Array, enough: Array, steps: int
+) -> tuple[Array, Array]:
+    """A rough x for (DᵀWD + penalty) x = descent, and where the `steps` were too few for it."""
+    xp, mean = namespace(penalty), point.mean
+    weight = weigh(mean, design.axes.row_weights) if link == "softmax" else point.weight
 
     def curved(direction: Array) -> Array:
         move = design.times(direction)
@@ -134,23 +165,19 @@ def _conjugate_gradients(
         move *= weight
         return design.transposed_times(move) + penalty * direction
 
-    def preconditioned(residual: Array) -> Array:
-        scaled = residual * inverse
-        # What is added to every class changes no probability, so each step sums to 0 over them.
-        return scaled - scaled.mean(-2, keepdims=True) if link == "softmax" else scaled
-
-    found, residual, direction = xp.zeros_like(right), right, preconditioned(right)
+    found, residual = xp.zeros_like(point.descent), point.descent
+    direction = _preconditioned(point, residual, link)
     size = _totals(residual * direction)
-    goal, interval = _RESIDUAL_OF_A_STEP * size, 1 if xp is np else _STEPS_BETWEEN_WAITS
-    for number in range(1, _MOST_GRADIENT_STEPS + 1):
+    goal = xp.maximum(_RESIDUAL_OF_A_STEP * size, enough / 4)
+    for _ in range(steps):
         change = curved(direction)
         curvature = _totals(direction * change)
         length = size / xp.where(curvature > 0, curvature, np.inf)
         found += length * direction
         residual = residual - length * change
-        scaled = preconditioned(residual)
+        scaled = _preconditioned(point, residual, link)
         size, before = _totals(residual * scaled), size
-        if not number % interval and not (size > goal).any():
+        if xp is np and not (size > goal).any():
             break
         direction = scaled + size / nonzero(before) * direction
-    return found
+    return found, size > goal

@@ -17,11 +17,11 @@ from auditor_plugins.shared.last_layer.axes import Axes, Components, nonzero
 from auditor_plugins.shared.last_layer.links import Link, link_of, weight_of
 from auditor_plugins.shared.last_layer.newton import Design, minimise
 
-TOLERANCE = 1e-5
-"""Of the paths that choose a penalty, for which float32 is enough. A layer is solved in full."""
-# A longer path starts from a rough one of this many penalties, and then needs a step or two.
-_SKETCH_PENALTIES = 16
-_SKETCH_TOLERANCE = 1e-2
+TOLERANCE = 1e-8
+"""Of the paths that choose a penalty, for which float32 is enough."""
+FULL_TOLERANCE = 1e-21
+# A longer path is interpolated between so many penalties, and then needs a step at most.
+_SKETCH_PENALTIES = 24
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,9 @@ class Problem:
         penalties: Array,
         term_penalty: Array | float = 0.0,
         rank: HostArray | int | None = None,
-        tolerance: float = 1e-14,
+        tolerance: float = FULL_TOLERANCE,
     ) -> Path:
-        """Newton's method on falling `penalties`, until it expects to gain under `tolerance` × Σy.
+        """Newton's method, until a further step is expected to gain under `tolerance` × Σy.
 
         A small `term_penalty` on the total effect of B keeps it finite when a confounder separates
         the classes. With a `rank`, β is confined to that many leading axes. Each of the two is one
@@ -137,28 +137,37 @@ class Problem:
             design = Design(axes.rough, cuts)
             y, penalty, free, theta = (as_type(a, "float32") for a in (y, penalty, free, theta))
         if len(penalties) > 2 * _SKETCH_PENALTIES and np.ndim(rank) == 0:
-            theta = self._sketched(design, y, penalty, free, theta, penalties)
+            theta = self._sketched(design, y, penalty, free, theta, penalties, tolerance)
         theta = minimise(design, y, self.link, penalty, free, theta, tolerance)
         return as_type(design.by_output(theta), "float64")
 
     def _sketched(
-        self, design: Design, y: Array, penalty: Array, free: Array, theta: Array, path: HostArray
+        self,
+        design: Design,
+        y: Array,
+        penalty: Array,
+        free: Array,
+        theta: Array,
+        path: HostArray,
+        tolerance: float,
     ) -> Array:
-        """A start for a long `path`, interpolated in log λ between rough fits of a few penalties.
+        """A start for a long `path`, interpolated in log λ between the fits of a few penalties.
 
         What is interpolated is each coefficient times its curvature plus its penalty. That changes
         little with the penalty, and for the identity link not at all.
         """
         chosen = np.linspace(0, len(path) - 1, _SKETCH_PENALTIES, dtype=int)
-        at = -np.log(path)
-        shares = np.array([np.interp(at, at[chosen], unit) for unit in np.eye(len(chosen))])
+        # Such functions of λ are sums of ratios like 1 / (s + λ), which this kernel reproduces.
+        root = np.sqrt(path / path[chosen, None])
+        kernel = 100 + 1 / (root + 1 / root)
+        shares = np.linalg.lstsq(kernel[:, chosen], kernel, rcond=1e-12)[0]
         few = beside(y, chosen)
-        rough = minimise(
-            design, y, self.link, penalty[:, few], free[:, few], theta[:, few], _SKETCH_TOLERANCE
+        fitted = minimise(
+            design, y, self.link, penalty[:, few], free[:, few], theta[:, few], tolerance / 10
         )
         # With one weight for all classes, the start still sums to 0 over them.
         weight = y[:, :1] * 0 + self.null_curvature / max(1, design.cuts)
         curvature = nonzero(design.diagonal(weight[None, None]) + penalty)
-        unshrunk = (rough * curvature[:, few]).swapaxes(1, 3)
+        unshrunk = (fitted * curvature[:, few]).swapaxes(1, 3)
         shares = beside(y, shares.astype(f"f{y.dtype.itemsize}"))
         return (unshrunk @ shares).swapaxes(1, 3) / curvature

@@ -12,7 +12,14 @@ from auditor_plugins.shared.last_layer.solver import TOLERANCE, Problem
 # Steps along the falling grid of penalties: where a search begins, and how far it then looks.
 _WINDOW = np.arange(-1, 3)
 _REACH = 3
-_NEARLY_BEST = 1 + 1e-4
+# A survey tries every third penalty. The smallest are much the slowest to solve, so it goes by
+# stages, and is abandoned once its loss has risen to this multiple of the best.
+_SURVEY = ((2, 5, 8, 11), (14, 17), (20, 23))
+_OVERFITTED = 1.25
+# Least squares has found nothing unless it saves the loss of this many rows.
+_ROWS_OF_A_FINDING = 6
+# Losses within this ratio are a tie.
+_NEARLY_BEST = 1 + 1e-5
 
 
 class CrossValidation:
@@ -77,23 +84,38 @@ class CrossValidation:
 
         Least squares, which is the first Newton step, costs almost nothing for the whole grid. So
         each rank starts at the penalty that is best for that, and walks on while its loss falls.
+        Outliers can mislead least squares, so for counts, or where it finds nothing, the grid is
+        surveyed as well.
         """
         problem = self._problem
         y = problem.y.sum(0, keepdims=True) if problem.link == "cumulative" else problem.y
         weight = problem.null_curvature
-        squares = self.squares(y, penalties / weight, term_penalty / weight, ranks).sum(axis=2)
+        by_output = self.squares(y, penalties / weight, term_penalty / weight, ranks)
+        squares: HostArray = by_output.sum(axis=2)
         if problem.link == "identity":
             return squares / 2
-        # The largest penalty that is as good, since from a level stretch there is no way down.
-        start = (squares <= _NEARLY_BEST * squares.min(axis=1, keepdims=True)).argmax(axis=1)
+        found = squares.min() < squares[0, 0] * (1 - _ROWS_OF_A_FINDING / y.shape[1])
+        survey = [] if found and problem.link != "log" else list(_SURVEY)
         losses, grid = np.full_like(squares, np.inf), np.arange(len(penalties))
-        wanted = np.isin(grid - start[:, None], _WINDOW)
-        tried = np.zeros_like(wanted)
-        while wanted.any():
-            rows, columns = np.nonzero(wanted)
-            losses[wanted] = self.losses(penalties[columns], term_penalty, np.take(ranks, rows))
+        # The largest penalty that is as good, since from a level stretch there is no way down.
+        wanted = np.isin(grid - _ties(squares).argmax(axis=1)[:, None], _WINDOW)
+        tried, hopeful = np.zeros_like(wanted), np.ones((len(ranks), 1), dtype=bool)
+        while True:
+            stage = np.isin(grid, survey.pop(0) if survey else ())
+            wanted = (wanted | (stage & hopeful)) & ~tried
+            if wanted.any():
+                rows, columns = np.nonzero(wanted)
+                losses[wanted] = self.losses(penalties[columns], term_penalty, np.take(ranks, rows))
+            elif not survey:
+                return losses
             tried |= wanted
+            if stage.any():
+                hopeful &= losses[:, stage][:, -1:] <= _OVERFITTED * losses.min(axis=1)[:, None]
             distance = np.abs(grid - losses.argmin(axis=1)[:, None])
-            at_an_edge = ((distance == 1) & ~tried).any(axis=1, keepdims=True)
-            wanted = at_an_edge & (distance <= _REACH) & ~tried
-        return losses
+            at_an_edge = ((distance == 1) & ~tried).any(axis=1) & (_ties(losses).sum(axis=1) == 1)
+            wanted = at_an_edge[:, None] & (distance <= _REACH)
+
+
+def _ties(losses: HostArray) -> HostArray:
+    """Where in each row the loss is as good as its best."""
+    return np.asarray(losses <= _NEARLY_BEST * losses.min(axis=1, keepdims=True))
