@@ -134,7 +134,7 @@ def minimise(
             allowed = point.value - 0.1 * gain + rounding * (point.value + scale + 1)
             too_long = ~(trial.value <= allowed)
             flags = xp.stack([too_long, gains & is_far(trial), unsolved])
-            halve, going, cut_short = to_host(flags).any(axis=(1, 3, 4))
+            halve, going, cut_short = (each.any(axis=(0, 2, 3)) for each in to_host(flags))
             if not halve.any():
                 break
             move, step, gain = (xp.where(too_long, each / 2, each) for each in (move, step, gain))

@@ -136,7 +136,7 @@ class Problem:
         if tolerance >= TOLERANCE:
             design = Design(axes.rough, cuts)
             y, penalty, free, theta = (as_type(a, "float32") for a in (y, penalty, free, theta))
-        if len(penalties) > 2 * _SKETCH_PENALTIES and np.ndim(rank) == 0:
+        if len(penalties) > 2 * _SKETCH_PENALTIES and not isinstance(rank, np.ndarray):
             theta = self._sketched(design, y, penalty, free, theta, penalties, tolerance)
         theta = minimise(design, y, self.link, penalty, free, theta, tolerance)
         return as_type(design.by_output(theta), "float64")
