@@ -67,7 +67,8 @@ def fit_ridge(
     base = np.zeros((1, margin_width(classes))) if offset is None else offset
     if weights is not None:
         weights = weights / weights.mean()
-    mean = x.mean(axis=0, dtype=float) if weights is None else weights @ x / len(y)
+    # A matrix product with the weights would first copy `x` in double precision.
+    mean = np.einsum("i,ij->j", np.ones(len(y)) if weights is None else weights, x) / len(y)
     centre = mean.astype(np.float32)
     centred = x - centre
     likelihood = _Likelihood(y, classes, link, weights, base, prior)

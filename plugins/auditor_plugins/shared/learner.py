@@ -23,6 +23,7 @@ _AMPLE_ROWS_PER_COLUMN = 50
 _MOST_INDICES = 6
 _MOST_INDICATORS = 500
 _MOST_LEVELS = 250
+_STEP = 0.3
 _MOST_ROUNDS = 200
 _PATIENCE, _FIRST_PATIENCE = 8, 3
 _MANY_CLASSES = 32
@@ -136,6 +137,8 @@ class Learner:
     """With fewer rows than this, no trees are tried."""
     weights: Floats | None = None
     """The training rows' sampling weights, on any scale."""
+    step: float = _STEP
+    """The trees' learning rate. A shorter one is given more rounds in proportion."""
 
     @classmethod
     def of(
@@ -205,7 +208,7 @@ class Learner:
         crowded = float(np.clip((classes - 2) / _MANY_CLASSES, 0, 1))
         parameters = {
             "max_depth": 4 if len(y) > 2000 else 3,
-            "eta": 0.3,
+            "eta": self.step,
             "lambda": 5 + 5 * crowded,
             "gamma": 2 * crowded,
             "min_child_weight": 2 if classes else 10,
@@ -214,12 +217,15 @@ class Learner:
             "seed": self.seed,
             "nthread": self.threads,
         }
-        rounds = min(_MOST_ROUNDS, _MOST_TREES // margin_width(classes))
+        most = min(_MOST_ROUNDS, _MOST_TREES // margin_width(classes))
+        rounds, patience, first_patience = (
+            round(each * _STEP / self.step) for each in (most, _PATIENCE, _FIRST_PATIENCE)
+        )
         least_gain = _LEAST_GAIN * self.rows_per_unit
         if weights is None and self.weights is not None:
             # On this scale the penalties, and the gain that noise can make, are as without weights.
             weights = self.effective_weights
-        stopping = self.validation, least_gain, weights, _PATIENCE, _FIRST_PATIENCE
+        stopping = self.validation, least_gain, weights, patience, first_patience
         return fit_trees(x, y, classes, offset, parameters, rounds, *stopping)
 
 

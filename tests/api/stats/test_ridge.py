@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 
-from auditor.api.stats import StrongTerms, fit_ridge, prediction_from_margin
+from auditor.api.stats import StrongTerms, fit_ridge, loss_and_residual, prediction_from_margin
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -74,3 +74,19 @@ def test_sampling_the_controls_of_a_rare_outcome_hardly_changes_the_penalty():
     # The events hold most of the information, and all are kept. Weights count for their mean.
     ratio = sampled.penalty * weights[kept].mean() / fit_ridge(x, y, 2).penalty
     assert 0.5 < ratio < 2.5
+
+
+@pytest.mark.parametrize("classes", [2, 12])
+def test_a_warm_start_and_a_rough_fit_end_near_the_optimum(classes):
+    rng = np.random.default_rng(0)
+    x = rng.normal(1, size=(2000, 6)).astype(np.float32)
+    y = (x @ rng.normal(0, 0.5, (6, classes)) + rng.gumbel(size=(2000, classes))).argmax(axis=1)
+
+    def loss(**options):
+        ridge = fit_ridge(x, y, classes, penalty=1, **options)
+        return loss_and_residual(ridge.margin(x), y, classes)[0] + (ridge.coefficients**2).sum() / 2
+
+    # Sampling noise costs half a nat for each coefficient.
+    noise = 6 * (classes - 1) / 2
+    assert loss(start=fit_ridge(x[:, :3], y, classes)) == pytest.approx(loss(), abs=noise / 100)
+    assert loss(rough=True) == pytest.approx(loss(), abs=noise / 100)

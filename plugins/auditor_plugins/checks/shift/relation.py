@@ -42,6 +42,8 @@ _UNPENALISED = 3.0
 # In standard deviations. Both models are at their worst in the tails.
 _FURTHEST = 3.0
 _Z_TO_REFIT = 3.0
+# Every test here rests on the one model of the outcome, so its trees can afford short steps.
+_CAREFUL_STEP = 0.15
 
 
 def relation_differences(
@@ -54,7 +56,7 @@ def relation_differences(
     encoded = Inputs.encode(x)
     learner = Learner.of(unit, data.task.strata(y), context.seed, context.threads, data.weight)
     # What this model overfits costs no validity, so a day's rows need not count as one.
-    of_outcome = replace(learner, rows_per_unit=data.rows_per_subject)
+    of_outcome = replace(learner, rows_per_unit=data.rows_per_subject, step=_CAREFUL_STEP)
     margins = of_outcome.fit(encoded, y, len(data.classes)).fitted
     if len(data.classes) > 2:
         margins = apply_link(np.exp(log_probabilities(margins))[:, np.array([*targets])], "logit")
