@@ -65,3 +65,14 @@ def test_with_nothing_to_scale_there_is_no_curve():
     data = make_dataset(frame, target="y", environment="site")
     section = run_check(WhatIf(), data, settings={"features": {"minimum": 0.9}})
     assert section.findings[0].outcome == "not_applicable" and not section.blocks
+
+
+def test_a_tier_that_holds_every_covariate_changes_no_curve():
+    frame = SCENARIOS["numeric, no shift"].draw(200, seed=0, columns=2).drop(columns="site")
+    check = WhatIf(WhatIfSettings(features=("x1",)))
+    plain, tagged = (
+        curves(run_check(check, make_dataset(frame, target="y", causal=causal)))
+        for causal in ((), ("x1", "x2"))
+    )
+    assert tagged.keys() == plain.keys()
+    assert all(tagged[name] == pytest.approx(plain[name]) for name in plain)

@@ -109,7 +109,8 @@ class WhatIf(Check):
         rest = tuple(name for name in everything if name not in scaled)
         sets = tagged_sets(data)
         sets |= {"stable": rest, None: everything}
-        distinct = list(dict.fromkeys(sets.values()))
+        # A tier may hold every covariate too, and that set must still come last.
+        distinct = [*dict.fromkeys(s for s in sets.values() if s != everything), everything]
         fitted = loss_curves(sample, scaled, distinct, context.seed)
         curves = dict(zip(distinct, fitted, strict=True))
         labels = {everything: SET_LABELS[None]}
