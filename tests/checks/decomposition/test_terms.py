@@ -8,8 +8,10 @@ from sklearn.metrics import mutual_info_score
 
 from auditor.api import Estimate, Estimator
 from auditor.api.decomposition import TERM_WEIGHTS, _never_negative, _sum_with_bias, decompose
-from auditor.testing import make_context, make_dataset
+from auditor.testing import SCENARIOS, make_context, make_dataset
 from auditor_plugins.estimators.crossfit import Crossfit
+from benchmarks.checks.truths import decomposition as known_terms
+from benchmarks.checks.truths._world import World
 from checks.decomposition.known_models import as_predictions, cells, draw, exact_terms, gaussian
 
 ESTIMATORS = ("crossfit", "knn")
@@ -166,3 +168,9 @@ def test_a_link_too_weak_to_learn_from_a_few_subjects_is_within_the_interval():
         found = terms(frame, known, subject="who")["predictive_information"]
         covered += found.low <= truth <= found.high
     assert covered >= stats.binom.ppf(1e-3, 20, 0.95)
+
+
+def test_a_product_whose_sign_follows_the_environment_is_found_in_small_fits():
+    world = World(SCENARIOS["binary, product interaction"], 1000, columns=2)
+    found = known_terms.estimate(world, 0)[2]["concept_shift"]
+    assert 0 < found.low < known_terms.truth(world)["concept_shift"]

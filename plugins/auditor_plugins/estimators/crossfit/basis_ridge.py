@@ -28,10 +28,8 @@ Columns = NDArray[np.float32]
 
 _MOST_CURVED = 10
 _SLOW_WAVES, _QUICK_WAVES = range(1, 6), range(6, 25)
-_FEWEST_ROWS_FOR_DETAIL = 600
-_ROWS_PER_BUMP, _MOST_BUMPS = 30, 80
-# Two random rows' ranks differ by 1/6 in square, so a bump has fallen to 1% at a typical row.
-_SHARPNESS = 27.0
+_FEWEST_ROWS_FOR_QUICK_WAVES, _FEWEST_ROWS_FOR_BUMPS = 600, 150
+_MOST_BUMPS = 80
 _VARIANCES = np.logspace(-4, 2, 19)[:, None, None]
 # In nats. The evidence that a block must show.
 _LEAST_EVIDENCE = 0.5
@@ -64,9 +62,10 @@ class Basis:
             blocks += _beyond(tame[:, first] * tame[:, second], blocks)
             blocks += _beyond(_waves(ranks[:, :1], _SLOW_WAVES), blocks)
             blocks += _beyond(_waves(ranks[:, 1:], _SLOW_WAVES), blocks)
-            if len(x) >= _FEWEST_ROWS_FOR_DETAIL:
+            if len(x) >= _FEWEST_ROWS_FOR_QUICK_WAVES:
                 blocks.append(_waves(ranks[:, :1], _QUICK_WAVES))
-                for bumps in _beyond(_bumps(ranks, seed), blocks) if ranks.shape[1] > 1 else []:
+            if len(x) >= _FEWEST_ROWS_FOR_BUMPS and ranks.shape[1] > 1:
+                for bumps in _beyond(_bumps(ranks, seed), blocks):
                     blocks.append(bumps @ principal_axes(bumps, relative=1e-4)[1].astype("f4"))
         blocks = [each / np.sqrt(_squares(each).max() / len(x)) for each in blocks]
         block = np.repeat(np.arange(len(blocks)), [each.shape[1] for each in blocks])
@@ -81,10 +80,12 @@ def _waves(ranks: Columns, speeds: range) -> Columns:
 
 def _bumps(ranks: Columns, seed: int) -> Columns:
     """Gaussian bumps about random rows, for what takes several features at once."""
-    count = min(_MOST_BUMPS, len(ranks) // _ROWS_PER_BUMP)
+    count = min(_MOST_BUMPS, int(2 * len(ranks) ** 0.5))
     centres = np.random.default_rng(seed).choice(ranks, count, replace=False)
     distances = _squares(ranks.T)[:, None] - 2 * ranks @ centres.T + _squares(centres.T)
-    return np.asarray(np.exp(distances * (-_SHARPNESS / ranks.shape[1])))
+    # More bumps are narrower. Two random rows' ranks differ by 1/6 in square, so the narrowest have
+    # fallen to 1% at a typical row.
+    return np.asarray(np.exp(distances * (-count / 3 / ranks.shape[1])))
 
 
 def _beyond(block: Columns, earlier: list[Columns]) -> list[Columns]:
