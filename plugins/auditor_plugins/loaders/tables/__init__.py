@@ -203,7 +203,8 @@ def _frame(table: pa.Table, spill: Spill) -> pd.DataFrame:
     """A few columns at a time, since pandas copies all but those that it keeps in Arrow."""
     step, positions = max(1, CELLS_AT_ONCE // table.num_rows), range(table.num_columns)
     parts = (table.select(positions[start : start + step]) for start in positions[::step])
-    return pd.concat([spill(each.to_pandas(types_mapper=_keep_in_arrow)) for each in parts], axis=1)
+    frames: list[pd.DataFrame] = [spill(p.to_pandas(types_mapper=_keep_in_arrow)) for p in parts]
+    return pd.concat(frames, axis=1)
 
 
 def _keep_in_arrow(kind: pa.DataType) -> pd.ArrowDtype | None:
