@@ -161,7 +161,7 @@ def find_comparisons(
     for number, left_out in enumerate(groups):
         group[np.isin(data.environment, left_out)] = number
     tests = [fit.split.test for each in results for fit in each.fits]
-    used = np.flatnonzero(np.bincount(np.concatenate(tests)))
+    used: Ints = np.flatnonzero(np.bincount(np.concatenate(tests)))
     if len(used) > _MOST_ROWS:
         context.note(f"The drop was attributed on a random {_MOST_ROWS:,} of {len(used):,} rows.")
         used = sample_rows(used, _MOST_ROWS, context.seed)
@@ -170,7 +170,7 @@ def find_comparisons(
     position[used] = np.arange(len(used))
 
     def large_enough(fits: Predictions) -> bool:
-        sides = (rows[position[rows] >= 0] for rows in map(fits.rows, _SIDES))
+        sides = (rows[position[rows] >= 0] for rows in (fits.rows(kind) for kind in _SIDES))
         return (
             min(effective_units(data.unit[s], weights_at(data.weight, s)) for s in sides)
             >= FEWEST_UNITS

@@ -60,7 +60,9 @@ class Sites:
         rows = np.bincount(environment)
         cell = pd.factorize(unit * len(rows) + environment)[0]
         cell_size = np.bincount(environment, np.bincount(cell)[cell]) / rows
-        return cls(environment, rows, cell, cell_size, weight, np.bincount(environment, weight))
+        return cls(
+            environment, rows, cell, cell_size, weight, np.bincount(environment, weight) * 1.0
+        )
 
     def units(self, marked: Mask) -> Floats:
         """Each environment's effective number of independent rows, for this mark."""
@@ -86,7 +88,7 @@ class Sites:
 
     def _totals(self, marked: Mask, weight: Floats | None) -> Floats:
         own = np.flatnonzero(marked)
-        return np.bincount(self.environment[own], weights_at(weight, own), len(self.rows))
+        return np.bincount(self.environment[own], weights_at(weight, own), len(self.rows)) * 1.0
 
     def estimates(self, marked: Mask) -> list[Estimate]:
         """For each environment, and last for all rows."""

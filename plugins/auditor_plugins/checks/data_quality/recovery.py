@@ -144,7 +144,7 @@ class Recovery:
         # Few leaves, or near copies of one subject's row would be recalled by any measurement.
         spare = min(14, self.units // 100 + 2 * (numbers.shape[1] - 1))
         leaves = leaves or len(self._classes) + spare
-        y = self._y[train]
+        y = self._y[train].astype(int)
         sizes = np.bincount(y)
         balanced = len(y) / (np.count_nonzero(sizes) * sizes[y])
         tree = DecisionTreeClassifier(max_leaf_nodes=leaves, random_state=self._seed)

@@ -75,7 +75,7 @@ class Basis:
 def _waves(ranks: Columns, speeds: range) -> Columns:
     """Cosines of each column's ranks. The quicker ones are smaller, so curves are smooth."""
     each = np.array(speeds, dtype=np.float32)
-    return (np.cos(np.pi * ranks[:, :, None] * each) / each).reshape(len(ranks), -1)
+    return np.asarray((np.cos(np.pi * ranks[:, :, None] * each) / each).reshape(len(ranks), -1))
 
 
 def _bumps(ranks: Columns, seed: int) -> Columns:
@@ -140,7 +140,8 @@ class BasisRidge:
         residuals call for."""
         block, margin = self._basis.block, problem.offset
         coefficients = np.zeros((len(problem.member), margin.shape[1], len(block)), np.float32)
-        variance, left = np.zeros(coefficients.shape), float(len(margin))
+        variance: Floats = np.zeros(coefficients.shape)
+        freedom = float(len(margin))
         for sweep in range(_MOST_SWEEPS):
             residual = problem.loss_and_residual(margin)[1]
             slopes = np.ones_like(margin)
@@ -148,7 +149,7 @@ class BasisRidge:
                 slopes = link_slope(mean_from_margin(margin, problem.classes), "logit")
             curvature = problem.totals(slopes * self._weights[:, None], self._squares) + 1e-6
             # A score's variance is the larger of what the model implies and what the rows show.
-            dispersion = 1.0 if problem.classes else float((residual**2).sum()) / left + 1e-9
+            dispersion = 1.0 if problem.classes else float((residual**2).sum()) / freedom + 1e-9
             spread = np.maximum(dispersion * curvature, problem.totals(residual**2, self._squares))
             # Each coefficient as if it alone were free of its prior, and the variance of that.
             alone = coefficients + problem.totals(residual, self._x) / curvature
@@ -163,12 +164,14 @@ class BasisRidge:
             penalty = curvature * noise / variance.clip(1e-12)
             penalty[:, :, 0] = 1
             spent = self._rows_per_unit * (curvature / (curvature + penalty)).sum()
-            left = max(len(margin) / 4, len(margin) - spent)
+            freedom = max(len(margin) / 4, len(margin) - spent)
             free = (variance > 0).any(axis=(0, 1)) | (block == 0)
             coefficients *= (variance > 0) | (block == 0)
-            coefficients[:, :, free], margin = problem.solve(
+            coefficients[..., free], margin = problem.solve(
                 self._x[:, free],
-                *(each[:, :, free] for each in (coefficients, curvature, penalty)),
+                coefficients[..., free],
+                curvature[..., free],
+                penalty[..., free],
                 dispersion,
             )
         return coefficients
@@ -184,7 +187,7 @@ def _prior_variance(estimates: Floats, noise: Floats, block: Ints) -> Floats:
     starts = np.flatnonzero(np.diff(block, prepend=-1))
     evidence = np.add.reduceat(gains.sum(axis=1), starts, axis=1) / 2
     shared = _VARIANCES.ravel()[evidence.argmax(axis=0)] * (evidence.max(axis=0) > _LEAST_EVIDENCE)
-    return np.maximum(shared[block], estimates**2 * (squares > bar))
+    return np.asarray(np.maximum(shared[block], estimates**2 * (squares > bar)))
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ class Regression:
         after: "Regression | None" = None,
     ) -> None:
         self.unit, self.precision, self._sampling, self._after = unit, precision, weights, after
-        self.weights = after.weights if after else relative_weights(weights, len(unit))
+        self.weights: Floats = after.weights if after else relative_weights(weights, len(unit))
         self.units: float = after.units if after else effective_units(unit, weights)
         self._root: Floats = after._root if after else np.sqrt(self.weights * precision)
         self._columns = np.empty((sum(each.size for each in blocks) // len(unit), len(unit)))
@@ -122,5 +122,5 @@ class Fitted:
         """Of a row of precision 1, times the design effect of the sampling weights."""
         on = self.regression
         errors = self.residuals * np.sqrt(on.precision)
-        freedom = max(1.0, len(errors) - on.weights @ on.leverage)
+        freedom = max(1.0, len(errors) - float(on.weights @ on.leverage))
         return float(on.weights @ errors**2 / freedom) * design_effect(on.weights, errors)
