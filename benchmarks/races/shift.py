@@ -1,4 +1,7 @@
-"""The check `shift` as a whole process, beside npeet-plus's four estimates alone."""
+"""The check `shift` as a whole process, beside the estimates alone of two nearest-neighbour tools.
+
+npeet-plus is the faster of them. tigramite is made for mixed data, and is the more accurate.
+"""
 
 import json
 
@@ -14,34 +17,52 @@ FORMULAS = {
     "conditional_covariate_shift": "x,e,y",
     "concept_shift": "y,e,x",
 }
+NAMES = {"npeet": "npeet-plus", "tigramite": "tigramite's `CMIknnMixed`"}
+# Rows, and how many times as fast and as accurate `shift` must be. A peer's time grows with the
+# square of the rows, and tigramite would take minutes on the larger table.
+HEATS = {"npeet": (20_000, 20, 5), "tigramite": (6000, 2, 2)}
 
 
-def race(folder):
-    table, arrays, report = folder / "table.csv", folder / "table.npz", folder / "report.json"
-    for target in ("binary", "numeric"):
-        scenario = SCENARIOS[f"{target}, confounded"]
-        frame, truth = scenario.draw(20_000, seed=0, columns=50), scenario.truth()
-        frame.to_csv(table, index=False)
-        np.savez(arrays, x=frame.drop(columns=["y", "site"]), y=frame.y, e=frame.site)
+def race(folder, heats=HEATS):
+    table, report = folder / "table.csv", folder / "report.json"
+    for peer, (rows, as_fast, as_accurate) in heats.items():
+        for target in ("binary", "numeric"):
+            scenario = SCENARIOS[f"{target}, confounded"]
+            frame, truth = scenario.draw(rows, seed=0, columns=50), scenario.truth()
+            frame.to_csv(table, index=False)
+            roles = ("--target", "y", "--environment", "site")
+            ours = typical(AUDITOR, "run", table, *roles, "--check", "shift", "--out", report)
+            (section,) = json.loads(report.read_text())["sections"]
+            found = {measure["name"]: measure["value"] for measure in section["measures"]}
+            x = frame.drop(columns=["y", "site"])
+            theirs, seconds = estimates_by(peer, folder, FORMULAS, x=x, y=frame.y, e=frame.site)
 
-        roles = ("--target", "y", "--environment", "site")
-        ours = typical(AUDITOR, "run", table, *roles, "--check", "shift", "--out", report)
-        (section,) = json.loads(report.read_text())["sections"]
-        found = {measure["name"]: measure["value"] for measure in section["measures"]}
-        npeet = peers.command("npeet", "npeet_estimates.py")
-        theirs = run(*npeet, arrays, *FORMULAS.values()).answer
+            work = f"`shift`, whole process, {rows:,} × 50, {target} target"
+            yield faster(work, ours.seconds, NAMES[peer], seconds, at_least=as_fast)
+            yield worst_errors(found, peer, theirs, truth, as_accurate)
 
-        work = f"`shift`, whole process, 20,000 × 50, {target} target"
-        yield faster(work, ours.seconds, "npeet-plus", theirs["seconds"], at_least=20)
-        error, their_error = (
-            max(abs(estimates[name] - truth[name]) for name in FORMULAS)
-            for estimates in (found, dict(zip(FORMULAS, theirs["values"], strict=True)))
-        )
-        yield Line(
-            "Its worst error",
-            f"{error:.3f} bits",
-            f"npeet-plus, {their_error:.3f} bits",
-            f"1/{their_error / error:.0f} of it",
-            "≤ 1/5",
-            error <= their_error / 5,
-        )
+
+def estimates_by(peer, folder, formulas, **arrays):
+    """The peer's value of each formula by its name, and the seconds for all, without imports."""
+    if peer == "tigramite":
+        # It would list every pair of tied rows, so it is spared the term with no inputs.
+        formulas = {name: formula for name, formula in formulas.items() if "x" in formula}
+    np.savez(file := folder / "arrays.npz", **arrays)
+    answer = run(*peers.command(peer, f"{peer}_estimates.py"), file, *formulas.values()).answer
+    return dict(zip(formulas, answer["values"], strict=True)), answer["seconds"]
+
+
+def worst_errors(ours, peer, theirs, truth, as_accurate=None):
+    """Over the terms that the peer gave and whose truth is known."""
+    error, their_error = (
+        max(abs(estimates[name] - truth[name]) for name in theirs.keys() & truth.keys())
+        for estimates in (ours, theirs)
+    )
+    return Line(
+        "Its worst error",
+        f"{error:.3f} bits",
+        f"{NAMES[peer]}, {their_error:.3f} bits",
+        f"{error / their_error:.2f}× the error",
+        f"≤ 1/{as_accurate}" if as_accurate else "",
+        error <= their_error / as_accurate if as_accurate else None,
+    )
