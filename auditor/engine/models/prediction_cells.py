@@ -16,7 +16,7 @@ from auditor.api import (
     format_names,
     missing_codes,
 )
-from auditor.engine.data.columns import table_column, type_column
+from auditor.engine.data.columns import plain_numbers, table_column, type_column
 from auditor.engine.data.levels import find_level
 from auditor.engine.data.role_rules import prediction_columns
 from auditor.engine.data.spellings import NUMBER, Spellings
@@ -116,7 +116,7 @@ class PredictionCells:
     def _without_percent_sign(self, name: str) -> tuple[Floats | None, bool]:
         """The numbers, or None for a column of words, and whether they are percentages."""
         cells = self._cells[name]
-        if cells.dtype.kind in "fiu":
+        if _are_numbers(cells):
             return self._numbers(name, cells), False
         text = cells.astype("string").str.strip()
         marked = text.str.endswith("%").to_numpy(dtype=bool, na_value=False)
@@ -131,7 +131,7 @@ class PredictionCells:
 
     def _holds_words(self, name: str, cells: pd.Series) -> bool:
         """Not for a word or two among numbers. "<5" and "5-10" are words if there are few."""
-        if cells.dtype.kind in "fiu":
+        if _are_numbers(cells):
             return False
         spellings, _ = Spellings.of(cells, self._table.notation(name)).without_missing()
         digits, order = spellings.containing(r"\d"), self._order
@@ -182,3 +182,7 @@ def _gap_to_whole(table: Floats) -> float:
     """How far rows are, on average, from adding up to 1 or to 100, as a share of that."""
     totals = pd.Series(table.sum(axis=1))
     return min(float((totals / whole - 1).abs().mean()) for whole in (1, 100))
+
+
+def _are_numbers(cells: pd.Series) -> bool:
+    return cells.dtype.kind != "m" and plain_numbers(cells, "numeric") is not None
