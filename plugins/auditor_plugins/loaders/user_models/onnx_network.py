@@ -127,9 +127,7 @@ class Network:
     ) -> Iterator[tuple[dict[str, NDArray[Any]], int]]:
         slots = self._session.get_inputs()
         volumes = [slot for slot in slots if len(slot.shape) > 2]
-        tables = self._tables(
-            [slot for slot in slots if len(slot.shape) <= 2], matcher, inputs.rows
-        )
+        tables = self._tables([slot for slot in slots if len(slot.shape) <= 2], matcher)
         fixed = slots[0].shape[0] if slots[0].shape and isinstance(slots[0].shape[0], int) else None
         step = fixed or (_BATCH_SCANS if volumes else _BATCH_ROWS)
         for start in range(0, inputs.rows, step):
@@ -139,11 +137,9 @@ class Network:
             feed = {name: table[rows] for name, table in tables.items()}
             yield feed | {slot.name: self._volumes(slot, inputs, rows) for slot in volumes}, count
 
-    def _tables(
-        self, slots: list[Any], matcher: InputMatcher, rows: int
-    ) -> dict[str, NDArray[Any]]:
+    def _tables(self, slots: list[Any], matcher: InputMatcher) -> dict[str, NDArray[Any]]:
         if len(slots) == 1 and len(slots[0].shape) == 2 and not _is_column(slots[0], matcher):
-            return {slots[0].name: self._matrix(slots[0], matcher, rows)}
+            return {slots[0].name: self._matrix(slots[0], matcher)}
         matcher.require([slot.name for slot in slots])
         tables = {}
         for slot in slots:
@@ -151,15 +147,16 @@ class Network:
             tables[slot.name] = column[:, None] if len(slot.shape) == 2 else column
         return tables
 
-    def _matrix(self, slot: Any, matcher: InputMatcher, rows: int) -> NDArray[Any]:
+    def _matrix(self, slot: Any, matcher: InputMatcher) -> NDArray[Any]:
         """For a model that takes all its inputs as one array."""
         listed = self._session.get_modelmeta().custom_metadata_map.get("feature_names") or "[]"
         own = json.loads(listed) if listed.startswith("[") else listed.split(",")
         width = slot.shape[1] if isinstance(slot.shape[1], int) else None
         names = matcher.find(list(map(str, own)), width)
-        table = self._spill(np.zeros((len(names), rows), _type(slot))).T
+        first = self._column(names[0], slot, matcher)
+        table = self._spill(np.zeros((len(names), len(first)), first.dtype)).T
         for at, name in enumerate(names):
-            table[:, at] = self._column(name, slot, matcher)
+            table[:, at] = self._column(name, slot, matcher) if at else first
         matcher.check_cuts(table, self.graph.splits(slot.name, "BRANCH_LT", "BRANCH_LEQ"))
         for at, codes in self.graph.splits(slot.name, "BRANCH_EQ").items():
             present = set(table[:, at].tolist())
