@@ -54,8 +54,8 @@ def identify(spellings: Spellings, notes: list[str]) -> pd.Categorical:
             "them counts as a subject of its own (table.keep changes this)."
         )
     used, codes = np.unique(np.append(codes, -1), return_inverse=True)
-    # The order of ids means nothing, and they are many.
-    place, levels = pd.factorize(pd.Index(names, dtype=str)[used[1:]])
+    # Ids are many and their order means nothing, so they are sorted as plain text.
+    place, levels = pd.factorize(pd.Index(names, dtype=str)[used[1:]], sort=True)
     return pd.Categorical.from_codes(np.append(-1, place)[codes[:-1]], levels)
 
 
