@@ -15,7 +15,7 @@ from auditor_plugins.shared.last_layer.links import Link, means_and_losses, weig
 _MOST_NEWTON_STEPS = 100
 _MOST_GRADIENT_STEPS = 200
 _MOST_HALVINGS = 40
-_RESIDUAL_OF_A_STEP = 1e-3
+_RESIDUAL_OF_A_STEP = 1e-2
 # The host must wait for a GPU to learn whether to go on, so there it asks once in a Newton step.
 # Conjugate gradients then take this many steps, which doubles whenever it was too few.
 _UNCHECKED_GRADIENT_STEPS = 8
@@ -128,7 +128,7 @@ def minimise(
         step, unsolved = _conjugate_gradients(design, point, link, penalty, goal, steps)
         gain, move = _totals(step * point.descent), design.times(step)
         # Rounding may keep the gradient from ever looking small, but then a step gains little.
-        gains = ~(_RESIDUAL_OF_A_STEP * gain <= goal / 10)
+        gains = ~(_RESIDUAL_OF_A_STEP * gain <= goal)
         for _ in range(_MOST_HALVINGS):
             trial = at(point.theta + step, point.margins + move)
             allowed = point.value - 0.1 * gain + rounding * (point.value + scale + 1)
