@@ -67,7 +67,7 @@ class CodedColumn:
             flagged = _FEWEST_ROWS <= rows[0] < len(self.codes)
             common = np.flatnonzero(rows[1 : _MOST_LEVELS + 1] >= _FEWEST_ROWS) + 1
             shown = [*(common if len(rows) > 2 else ()), *([0] if flagged else ())]
-            return (self.codes == np.array(shown, dtype=int)[:, None]).astype(np.float32)
+            return np.asarray(self.codes == np.array(shown, dtype=int)[:, None], dtype=np.float32)
         frame = self.values.to_frame(self.name)
         (coding,) = Encoder.fit(frame).codings
         if np.isnan(self.numbers).sum() < _FEWEST_ROWS:
