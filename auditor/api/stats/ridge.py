@@ -161,7 +161,7 @@ class _Likelihood:
     ) -> None:
         self.classes, self.link, self.prior = classes, link, prior
         # Log-odds have a bounded range, so single precision is ample for them.
-        self.precision: type[Any] = np.float32 if link == "logit" else np.float64
+        self.precision: Any = np.float32 if link == "logit" else np.float64
         self.y = y if classes > 2 else y.astype(self.precision)
         self.base = np.asfortranarray(base, self.precision)
         self.weights = None if weights is None else weights.astype(self.precision)
