@@ -161,10 +161,10 @@ class _Likelihood:
     ) -> None:
         self.classes, self.link, self.prior = classes, link, prior
         # Log-odds have a bounded range, so single precision is ample for them.
-        self.precision: Any = np.float32 if link == "logit" else np.float64
-        self.y = y if classes > 2 else y.astype(self.precision)
-        self.base = np.asfortranarray(base, self.precision)
-        self.weights = None if weights is None else weights.astype(self.precision)
+        self.precision = np.float32 if link == "logit" else np.float64
+        self.y: NDArray[Any] = y if classes > 2 else y.astype(self.precision)
+        self.base: Floats = np.asfortranarray(base, self.precision)
+        self.weights: Floats | None = None if weights is None else weights.astype(self.precision)
 
     def loss_and_residual(self, margin: Floats) -> tuple[float, Floats]:
         total = np.add(margin, self.base, dtype=self.precision)
@@ -175,7 +175,8 @@ class _Likelihood:
 
         By Newton's method. A step of at most 1 changes no curvature enough to overshoot.
         """
-        rows, weights = len(self.y), np.ones(len(self.y)) if self.weights is None else self.weights
+        rows = len(self.y)
+        weights: NDArray[Any] = np.ones(rows) if self.weights is None else self.weights
         observed = weights @ self.y
         if self.classes > 2:
             observed = np.bincount(self.y, weights, self.classes)
