@@ -93,6 +93,8 @@ class Check(Plugin, ABC):
     """The one whose share it draws on. By default, that of its gravest concern."""
     alpha_weight: ClassVar[float] = 1.0
     """The checks of one question divide its share in proportion to this."""
+    least_threads: ClassVar[int] = 1
+    """Threads that it gets even if all cores are busy, if it would otherwise end long after."""
     uses_estimator: ClassVar[bool] = False
     uses_predictions: ClassVar[bool] = False
     """Whether it asks for each of the study's methods as it is. For other fits, write `fits`."""

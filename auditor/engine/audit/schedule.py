@@ -331,7 +331,8 @@ class Schedule:
         finish_if_complete()
 
     def _queue_check(self, check: PlannedCheck, fields: dict[str, Any]) -> None:
-        job = CheckJob(label=f"Checking {check.plugin.id}", **fields)
+        threads = check.plugin.least_threads
+        job = CheckJob(label=f"Checking {check.plugin.id}", threads=threads, **fields)
         self._runner.add(job, partial(self._check_done, check))
 
     def _check_done(self, check: PlannedCheck, value: Section | Failure) -> None:

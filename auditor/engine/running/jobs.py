@@ -1,5 +1,6 @@
 """The work that runs in worker processes. A job names plugins by id and data by its file."""
 
+import importlib
 import pickle
 import sys
 import traceback
@@ -61,6 +62,7 @@ class Job(ABC):
     """What the progress display says while it runs."""
     uses_torch: bool = False
     threads: int = 1
+    """The runner raises it to the job's share of the cores."""
     progress_file: Path | None = None
     tables_folder: Path | None = None
     """Where the program keeps loaded tables, if it does."""
@@ -111,6 +113,12 @@ class StoredJob(Job):
     def key(self) -> str | None:
         """Tells it from the audit's other jobs. With None, its result is not kept."""
         return None
+
+
+def get_ready() -> None:
+    """Load what nearly every job needs, in a worker that has none yet."""
+    _registry()
+    importlib.import_module("sklearn.model_selection")
 
 
 @lru_cache(maxsize=1)

@@ -9,7 +9,7 @@ import gc
 from importlib import import_module
 from importlib.metadata import distribution
 
-_MODULES = ("auditor.engine.audit.run", "scipy.stats", "sklearn.model_selection", "sklearn.tree")
+_MODULES = ("auditor.engine.audit.run", "scipy.stats", "sklearn.model_selection")
 
 # Imports leave no garbage, and looking for it would take a fifth of their time.
 gc.disable()

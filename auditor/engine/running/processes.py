@@ -23,6 +23,8 @@ from typing import Any
 from auditor.engine.running.signals import STOP_SIGNALS
 
 _PRELOAD = "auditor.engine.running.preload"
+# By default glibc returns each freed array to the system, and the next must fault its pages in.
+_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
 _starting = threading.RLock()
 _server: Any = None
 _server_started = 0.0
@@ -46,7 +48,7 @@ def start_server() -> None:
         # Its libraries come from where ours do, and not from whatever the current folder holds.
         path = {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
         # Its socket cannot lie in a temporary folder with a very long name.
-        with contextlib.suppress(OSError), _variables(path), _signals_held():
+        with contextlib.suppress(OSError), _variables(_MEMORY | path), _signals_held():
             _server.ensure_running()
 
 

@@ -154,6 +154,7 @@ class Runner:
             self._finish(job, kept, then)
             return
         progress_file = self.folder / f"progress-{next(self._numbers)}"
+        threads = min(max(threads, job.threads), self.workers.cores)
         job = replace(job, threads=threads, progress_file=progress_file)
         self._running[self.workers.submit_job(job)] = job, key, then
 

@@ -1,7 +1,6 @@
 """Worker processes: they keep the window responsive, and a crash in one costs only its job."""
 
 import contextlib
-import importlib
 import multiprocessing
 import os
 import signal
@@ -15,10 +14,10 @@ from importlib.metadata import version
 from multiprocessing.util import Finalize
 from typing import Any, Literal, Self, cast
 
-from pebble import ProcessPool
+from pebble import CONSTS, ProcessPool
 
 from auditor.engine.running.gpu_turns import MOST_GPU_JOBS
-from auditor.engine.running.jobs import Job, JobResult
+from auditor.engine.running.jobs import Job, JobResult, get_ready
 from auditor.engine.running.locked_folders import SharedFolder, remove_abandoned
 from auditor.engine.running.probes import ProbeError, probe
 from auditor.engine.running.processes import WorkerContext, hold_signals
@@ -34,6 +33,9 @@ _FIND_DEVICE = """
 import torch
 answer = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
 """
+
+# A pool takes two of these pauses to end, and a command waits for that.
+CONSTS.sleep_unit = 0.025
 
 PoolKind = Literal["plain", "torch", "gpu"]
 
@@ -101,7 +103,7 @@ class Workers:
         """While one worker reads the data, the others import what nearly every job needs."""
         with self._lock:
             for _ in range(self._size - 1):
-                self._pool("plain").schedule(_import_statistics)
+                self._pool("plain").schedule(get_ready)
 
     def _pool(self, kind: PoolKind) -> ProcessPool:
         pool = self._pools.get(kind)
@@ -144,10 +146,6 @@ class Workers:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _import_statistics() -> None:
-    importlib.import_module("sklearn.model_selection")
 
 
 @cache

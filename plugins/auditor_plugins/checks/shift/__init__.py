@@ -87,6 +87,7 @@ class Shift(Check):
         ),
     )
     sees_transforms = True
+    least_threads = 2
     how = (
         "With Y the target, X the inputs and E the environment, the estimator measures label shift "
         "I(Y;E), covariate shift I(X;E), conditional covariate shift I(X;E|Y) and concept shift "

@@ -54,7 +54,7 @@ def relation_differences(
     y = data.y if data.classes else near_normal(data.y, data.weight)
     targets = target_columns(replace(data, y=y), MOST_CLASSES)
     encoded = Inputs.encode(x)
-    learner = Learner.of(unit, data.task.strata(y), context.seed, context.threads, data.weight)
+    learner = Learner.of(unit, data.task.strata(y), context.seed, 1, data.weight)
     # What this model overfits costs no validity, so a day's rows need not count as one.
     of_outcome = replace(learner, rows_per_unit=data.rows_per_subject, step=_CAREFUL_STEP)
     margins = of_outcome.fit(encoded, y, len(data.classes)).fitted
