@@ -58,7 +58,8 @@ class AnchorProblem:
         self._y, self._classes, self._environment, self._seed = y, classes, environment, seed
         self._weights = np.ones(len(y)) if weights is None else weights / weights.mean()
         self._sizes = np.bincount(environment, self._weights).clip(1e-12)
-        self._x, self._axes = x, None
+        self._x: Floats = x
+        self._axes = None
         if x.shape[1] > len(x):
             # The coefficients lie in the span of the rows, which is then the smaller space.
             self._axes = principal_axes(x - x.mean(axis=0, dtype=float))[1]

@@ -56,7 +56,7 @@ class FilledColumns:
     @classmethod
     def of(cls, x: TreeInputs) -> Self:
         columns: list[tuple[int, float]] = []
-        has_blanks = np.isnan(x.values).any(axis=0)
+        has_blanks = np.asarray(np.isnan(x.values).any(axis=0))
         copies = sum(x.types[at] != "c" for at in np.flatnonzero(has_blanks))
         for at, is_filled in enumerate(has_blanks & (copies <= _MOST_COPIES * len(x.types))):
             fills = [np.nan]
