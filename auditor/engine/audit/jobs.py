@@ -203,6 +203,10 @@ class AfterFits(_ForCheck):
 class StepsJob(AfterFits):
     """Asks a check that follows the findings which steps those call for."""
 
+    @property
+    def key(self) -> str:
+        return f"steps {self.check} {self.alpha} {self.study.remedy} {self.digest()}"
+
     def work(self, context: JobContext) -> tuple[Step, ...]:
         check, data = self.start(context)
         return tuple(dict.fromkeys(check.steps(data, context)))

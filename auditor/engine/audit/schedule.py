@@ -1,15 +1,12 @@
-"""Runs each shared analysis and each distinct fit once, and each check as soon as it can."""
+"""Runs each check as soon as it has its analyses, its fits and the findings that it follows."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from auditor.api import (
     Finding,
-    Fit,
     FitRequest,
     Method,
     Outcome,
@@ -17,14 +14,13 @@ from auditor.api import (
     Remedy,
     Section,
     Step,
-    Transform,
 )
 from auditor.engine.audit import plan
 from auditor.engine.audit.asking import Answer, Asking
 from auditor.engine.audit.faults import DATA_SECTION, led_by
+from auditor.engine.audit.fit_queue import FitQueue
 from auditor.engine.audit.jobs import (
     CheckJob,
-    FitJob,
     IdleDeviceJob,
     Prepared,
     StepJob,
@@ -33,7 +29,6 @@ from auditor.engine.audit.jobs import (
 from auditor.engine.audit.mended_models import MendJob, mending_check, not_mended
 from auditor.engine.audit.plan import PlannedCheck
 from auditor.engine.plugins.registry import Registry
-from auditor.engine.running.context import JobContext
 from auditor.engine.running.jobs import Failure
 from auditor.engine.running.runner import Runner
 from auditor.engine.study import Study
@@ -60,9 +55,6 @@ class Schedule:
         self._running = self._fit_all = False
         self._requests: dict[PlannedCheck, tuple[FitRequest, ...]] = {}
         self._blocked: dict[PlannedCheck, tuple[FitRequest, ...]] = {}
-        self._fit_for: dict[FitRequest, FitRequest] = {}
-        """Requests that differ only in their alterations share one fit."""
-        self._fits: dict[FitRequest, dict[int, Fit | Failure]] = {}
         self._to_mend: list[str] = []
         """The models that await the study's remedy."""
         self._mending = False
@@ -74,6 +66,9 @@ class Schedule:
         self.methods = plan.choose_methods(study, prepared.outline, registry)
         self.checks = plan.choose_checks(study, prepared.outline, registry)
         self.predictions = {each.request: each for each in prepared.models.predictions}
+        self._fits = FitQueue(
+            study, registry, runner, store, prepared, self.predictions, self._release_checks
+        )
         self._unanswered = [check for check in self.checks if not check.unmet]
         models = self._supplied + self.methods
         self._asking = Asking(runner, models, self._job_fields, self._answered)
@@ -87,7 +82,7 @@ class Schedule:
         """With `fit_all`, every method is fitted even if no check asks."""
         self._running, self._fit_all = True, fit_all
         self._work()
-        order = [*map(FitRequest, self._supplied), *self._fit_for]
+        order = [*map(FitRequest, self._supplied), *self._fits.asked]
         self.predictions = {r: self.predictions[r] for r in order if r in self.predictions}
         self.predictions |= {each.request: each for each in self.mended.values()}
         skipped = plan.skipped_methods(self._study, self._outline, self._registry)
@@ -115,7 +110,7 @@ class Schedule:
     def _job_fields(self, check: PlannedCheck) -> dict[str, Any]:
         return {
             "study": self._study,
-            "uses_torch": check.uses_torch or self._transforms_use_torch(self._study.transforms),
+            "uses_torch": check.uses_torch or self._fits.transforms_use_torch(),
             "store": self._store,
             "check": check.plugin.id,
             "gate": self._gate,
@@ -152,13 +147,11 @@ class Schedule:
         """Once every check has asked, since their requests may share a fit."""
         wanted = [FitRequest(method) for method in self.methods if self._fit_all]
         wanted += [request for check in self.checks for request in self._requests.get(check, ())]
-        for request in wanted:
-            self._fit_for[request] = _with_alterations_of(request, wanted)
-        self._fits = {self._fit_for[r]: {} for r in wanted if r not in self.predictions}
+        self._fits.plan(wanted)
         if mending_check(self._study, self._registry):
             models = self._supplied or [id for id in self.methods if id != self._study.remedy]
             self._to_mend = [id for id in models if self._fit_all or FitRequest(id) in wanted]
-        self._runner.fits = len(self._fits) * len(self._splits.splits)
+        self._runner.fits = len(self._fits.distinct) * len(self._splits.splits)
         if not self._running:
             return
         if self._study.device in ("cuda", "mps") and not self._uses_torch():
@@ -166,84 +159,17 @@ class Schedule:
         steps = _USUAL_STEPS * sum(check.plugin.follows_findings for check in self._blocked)
         self._runner.expect(len(self._blocked) + steps + self._runner.fits + len(self._to_mend))
         self._release_checks()
-        baselines = {request: self._baselines(request) for request in self._fits}
-        for request, own in baselines.items():
-            if not any(request in each for each in baselines.values()):
-                for split in range(len(self._splits.splits)):
-                    self._queue_fit(request, split, own)
+        self._fits.start()
 
     def _uses_torch(self) -> bool:
-        return any(c.uses_torch for c in self._requests) or any(
-            map(self._fit_uses_torch, self._fits)
-        )
-
-    def _fit_uses_torch(self, request: FitRequest) -> bool:
-        chain = plan.method_chain(request.method, self._study, self._registry, **request.settings)
-        transforms = self._study.transforms + request.transforms
-        context = JobContext(self._study, self._registry)
-        loads = any(method.loads_torch(self._outline, context) for method in chain)
-        return loads or self._transforms_use_torch(transforms)
-
-    def _transforms_use_torch(self, ids: tuple[str, ...]) -> bool:
-        return any(self._registry.get(Transform, id).uses_torch for id in ids)
-
-    def _baselines(self, request: FitRequest) -> tuple[FitRequest, ...]:
-        """The other requests whose models are part of this one's."""
-        contained = self._registry.get(Method, request.method).contains
-        plain = replace(request, alterations=())
-        return tuple(
-            other
-            for other in self._fits
-            if other.method in contained
-            and not (other.settings or self._study.settings.get(other.method))
-            and replace(other, method=request.method, alterations=()) == plain
-        )
-
-    def _queue_fit(
-        self, request: FitRequest, split: int, baselines: tuple[FitRequest, ...]
-    ) -> None:
-        def done(value: Fit | tuple[Fit, ...] | Failure) -> None:
-            first, *others = value if isinstance(value, tuple) else (value,)
-            self._fit_done(request, split, first)
-            for baseline, fit in zip_longest(baselines, others):
-                if fit:
-                    self._fit_done(baseline, split, fit)
-                else:
-                    # A baseline need not fail with the method that contains it.
-                    self._queue_fit(baseline, split, ())
-
-        job = FitJob(
-            study=self._study,
-            label=f"Fitting {request.method}",
-            uses_torch=self._fit_uses_torch(request),
-            store=self._store,
-            request=request,
-            split=split,
-            baselines=baselines,
-        )
-        self._runner.add(job, done)
-
-    def _fit_done(self, request: FitRequest, split: int, value: Fit | Failure) -> None:
-        fits = self._fits[request]
-        if isinstance(value, Fit):
-            # Every method's fit then shares one copy of the rows' positions.
-            value = replace(value, split=self._splits.splits[split])
-        fits[split] = value
-        good = tuple(fit for _, fit in sorted(fits.items()) if isinstance(fit, Fit))
-        if len(good) == len(self._splits.splits):
-            asked = [each for each, fitted in self._fit_for.items() if fitted == request]
-            self.predictions |= {each: Predictions(each, good) for each in asked}
-        self._release_checks()
-
-    def _awaits_fits(self, requests: Iterable[FitRequest]) -> bool:
-        begun = (self._fits[self._fit_for[r]] for r in requests if r not in self.predictions)
-        return any(len(fits) < len(self._splits.splits) for fits in begun)
+        checks, fits = self._requests, self._fits
+        return any(each.uses_torch for each in checks) or any(map(fits.uses_torch, fits.distinct))
 
     def _queue_mending(self) -> None:
         """It waits for every plain fit, since a remedy may amount to one of them."""
-        plain = [request for request in self._fit_for if request.is_plain]
+        plain = [request for request in self._fits.asked if request.is_plain]
         check = mending_check(self._study, self._registry)
-        if self._mending or not (check and self._to_mend) or self._awaits_fits(plain):
+        if self._mending or not (check and self._to_mend) or self._fits.awaits(plain):
             return
         self._mending = True
         self._to_mend = [id for id in self._to_mend if FitRequest(id) in self.predictions]
@@ -251,7 +177,7 @@ class Schedule:
         fields = self._job_fields(PlannedCheck(check, uses_torch=remedy.uses_torch))
         fields["predictions"] = {r: each for r, each in self.predictions.items() if r.is_plain}
         for id in self._to_mend:
-            torch = id not in self._supplied and self._fit_uses_torch(FitRequest(id))
+            torch = id not in self._supplied and self._fits.uses_torch(FitRequest(id))
             own: dict[str, Any] = fields | {"uses_torch": torch or fields["uses_torch"]}
             job = MendJob(label=f"Applying {remedy.id}", model=id, **own)
             self._runner.add(job, partial(self._mend_done, id))
@@ -276,7 +202,7 @@ class Schedule:
                 continue
             # A check that acts on the findings does so for the models as they are.
             plain = [r.method for r in requests if r.is_plain and not check.plugin.mends]
-            if self._awaits_fits(requests) or set(plain) & set(self._to_mend):
+            if self._fits.awaits(requests) or set(plain) & set(self._to_mend):
                 continue
             del self._blocked[check]
             predictions = {r: self.predictions[r] for r in requests if r in self.predictions}
@@ -323,9 +249,10 @@ class Schedule:
             results[step] = RuntimeError(self._gate.note(value.cause)) if failed else value
             finish_if_complete()
 
-        for step in steps:
+        # The long ones first, so that none runs on alone: those that train, and those listed late.
+        for step in sorted(steps[::-1], key=lambda each: each.trains is None):
             torch = step.uses_torch or fields["uses_torch"]
-            torch = torch or bool(step.trains and self._fit_uses_torch(FitRequest(step.trains)))
+            torch = torch or bool(step.trains and self._fits.uses_torch(FitRequest(step.trains)))
             job = replace(StepJob(label=step.label, step=step, **fields), uses_torch=torch)
             self._runner.add(job, partial(step_done, step))
         finish_if_complete()
@@ -361,14 +288,9 @@ class Schedule:
         self._runner.sections = tuple(self._sections[id] for id in ids if id in self._sections)
 
     def _failed_methods(self) -> list[Section]:
-        causes = {
-            request.method: self._gate.note(fit.cause)
-            for request, fits in self._fits.items()
-            for _, fit in sorted(fits.items(), reverse=True)
-            if isinstance(fit, Failure)
-        }
         sections = []
-        for id, cause in causes.items():
+        for id, failure in self._fits.failures().items():
+            cause = self._gate.note(failure.cause)
             message = f'The method "{id}" failed, so it is left out of every check. {cause}'
             if FitRequest(id) in self.predictions:
                 message = f'A check asked for a variant of the method "{id}", which failed. {cause}'
@@ -379,12 +301,3 @@ class Schedule:
         finding = Finding(code=code, outcome=outcome, message=message, method=id)
         title = self._registry.get(Method, id).title
         return Section(check=id, title=title, findings=(finding,), is_check=False)
-
-
-def _with_alterations_of(request: FitRequest, others: list[FitRequest]) -> FitRequest:
-    """The request, with the alterations of all that ask for the same fit, unless names clash."""
-    bare = replace(request, alterations=())
-    alike = (other for other in others if replace(other, alterations=()) == bare)
-    union = tuple(dict.fromkeys(each for other in alike for each in other.alterations))
-    distinct = len({each.name for each in union}) == len(union)
-    return replace(request, alterations=union) if distinct else request
