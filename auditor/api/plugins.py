@@ -110,7 +110,8 @@ class Plugin:
 
     @classmethod
     def settings_model(cls) -> type[Settings]:
-        return _annotated_settings(cls)
+        plugin: type = cls
+        return _annotated_settings(plugin)
 
     @classmethod
     def parts(cls, path: Path) -> tuple[Path, ...]:

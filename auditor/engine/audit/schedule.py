@@ -250,7 +250,7 @@ class Schedule:
             finish_if_complete()
 
         # The long ones first, so that none runs on alone: those that train, and those listed late.
-        for step in sorted(steps[::-1], key=lambda each: each.trains is None):
+        for step in sorted(steps, key=lambda each: each.trains is not None)[::-1]:
             torch = step.uses_torch or fields["uses_torch"]
             torch = torch or bool(step.trains and self._fits.uses_torch(FitRequest(step.trains)))
             job = replace(StepJob(label=step.label, step=step, **fields), uses_torch=torch)

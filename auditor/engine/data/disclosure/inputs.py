@@ -131,7 +131,7 @@ def rare_levels(values: pd.Series, data: Dataset) -> Mask:
     rare = np.bincount(codes, minlength=size) < FEWEST_SUBJECTS * np.bincount(data.subjects).max()
     if len(rows := np.flatnonzero(rare[codes])):
         rare &= count_units(data.subjects[rows], codes[rows], size) < FEWEST_SUBJECTS
-    return rare[1:]
+    return np.asarray(rare[1:])
 
 
 def extreme_rows(values: Floats, subjects: Ints) -> Ints:
