@@ -60,9 +60,9 @@ def adapted(
 
 
 def adapted_in_batches(
-    rows: Rows, transforms: Sequence[Transform], steps: Sequence[FittedTransform]
+    rows: Rows, transforms: Sequence[Transform], steps: Sequence[FittedTransform], model: Model
 ) -> tuple[Iterator[Rows], dict[str, Mask]]:
-    """As `adapted`, but the output is made a batch at a time, so that it need not fit in memory.
+    """As `adapted`, but a batch at a time if the `model` takes that, to spare memory.
 
     A step still learns of each environment from all of its rows.
     """
@@ -82,7 +82,8 @@ def adapted_in_batches(
             rows = transformed(rows, [known])  # It may learn as it is applied.
         else:
             steps = [known, *steps]
-    return (transformed(batch, steps) for batch in batches_of(rows)), untreated
+    batches = batches_of(rows) if model.takes_batches() else [rows]
+    return (transformed(batch, steps) for batch in batches), untreated
 
 
 def batches_of(rows: Rows) -> Iterator[Rows]:

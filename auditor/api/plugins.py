@@ -231,8 +231,12 @@ class Model(ABC):
         """Named arrays with one entry per row.
 
         `prediction` is required: (n,) means or positive-class probabilities, or (n, classes)
-        probabilities for a multiclass task. A saved model is given many rows in batches.
+        probabilities for a multiclass task.
         """
+
+    def takes_batches(self) -> bool:
+        """Whether no row's outputs depend on the other rows, so that many may come in batches."""
+        return False
 
     def describe(self) -> Arrays:
         """Named arrays about the fit as a whole, for checks to read."""

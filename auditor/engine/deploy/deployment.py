@@ -232,13 +232,13 @@ class _Apply(_OnNewRows):
                 transform.restore(state, context)
                 for transform, state in zip(transforms, model.transforms, strict=True)
             ]
-            batches, untreated = adapted_in_batches(rows, transforms, steps)
+            restored = context.create(Method, card.method).restore(model.state, context)
+            batches, untreated = adapted_in_batches(rows, transforms, steps, restored)
             for reason, which in untreated.items():
                 marks[reason] = which
                 warnings.append(
                     f"There are rows with {reason}: their inputs were used as they are."
                 )
-            restored = context.create(Method, card.method).restore(model.state, context)
             outputs = _predict_batches(restored, batches, len(rows), context)
             if not card.remedy:
                 return output_columns(outputs, card.classes)

@@ -1,7 +1,7 @@
 """What the remedies that train a model share: which columns it gets, and how it is saved."""
 
 from abc import ABC
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -98,9 +98,7 @@ class Retrained(FittedRemedy):
         return cls(inputs.model_copy(update={"covariates": covariates}), pipeline)
 
     def predict(self, rows: Rows, prediction: Floats | None) -> Floats:
-        pipeline, inputs = self.pipeline, self.inputs(rows, prediction)
-        batches, _ = adapted_in_batches(inputs, pipeline.transforms, pipeline.steps)
-        outputs = map(pipeline.model.predict, batches)
+        outputs = map(self.pipeline.model.predict, self._adapted(rows, prediction)[0])
         return np.concatenate([each.get("marginalised", each["prediction"]) for each in outputs])
 
     def can_lack(self) -> tuple[str, ...]:
@@ -109,8 +107,13 @@ class Retrained(FittedRemedy):
         return () if self.inputs.reads_confounders else spare
 
     def untreated(self, site: Site) -> dict[str, Mask]:
-        inputs = self.inputs(site.rows, site.prediction)
-        return adapted_in_batches(inputs, self.pipeline.transforms, self.pipeline.steps)[1]
+        return self._adapted(site.rows, site.prediction)[1]
+
+    def _adapted(
+        self, rows: Rows, prediction: Floats | None
+    ) -> tuple[Iterator[Rows], dict[str, Mask]]:
+        pipeline, inputs = self.pipeline, self.inputs(rows, prediction)
+        return adapted_in_batches(inputs, pipeline.transforms, pipeline.steps, pipeline.model)
 
     def state(self) -> ModelState:
         description = {"inputs": self.inputs.model_dump(mode="json")}

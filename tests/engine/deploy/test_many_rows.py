@@ -20,7 +20,7 @@ from auditor.engine.deploy.final_model import fit_final_model
 from auditor.engine.running import spill
 from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study, revise
-from auditor.testing import make_dataset
+from auditor.testing import make_context, make_dataset
 from auditor_plugins.loaders import tables
 from auditor_plugins.loaders.user_models import xgboost_file
 
@@ -121,9 +121,23 @@ def test_a_transform_that_learns_as_it_is_applied_gets_all_the_rows(monkeypatch)
             return Centred()
 
     monkeypatch.setattr(pipeline, "ROWS_AT_ONCE", 150)
-    rows = make_dataset(visits(["A"], 0)[["a", "sick"]], target="sick").without_target()
-    batches, _ = pipeline.adapted_in_batches(rows, [Centring()], [Centred()])
+    data, context = make_dataset(visits(["A"], 0)[["a", "sick"]], target="sick"), make_context()
+    rows, model = data.without_target(), context.method("linear").fit(data, context)
+    batches = list(pipeline.adapted_in_batches(rows, [Centring()], [Centred()], model)[0])
+    assert len(batches) == 3
     np.testing.assert_allclose(pd.concat(each.x for each in batches), Centred().apply(rows).x)
+
+
+@pytest.mark.parametrize(("population", "count"), [("training", 3), ("predicted", 1)])
+def test_a_model_that_averages_over_the_rows_gets_them_all(population, count, monkeypatch):
+    monkeypatch.setattr(pipeline, "ROWS_AT_ONCE", 150)
+    frame, context = visits(["A"], 0)[["a", "b", "sick"]].sort_values("b"), make_context()
+    data = make_dataset(frame, target="sick", confounders=("b",))
+    model = context.method("refit", backbone="identity", population=population).fit(data, context)
+    batches = list(pipeline.adapted_in_batches(data.without_target(), [], [], model)[0])
+    assert len(batches) == count
+    parts = np.concatenate([model.predict(each)["marginalised"] for each in batches])
+    np.testing.assert_allclose(parts, model.predict(data)["marginalised"], atol=1e-6)
 
 
 def test_spilled_arrays_keep_their_values_and_lie_in_a_file():

@@ -50,6 +50,9 @@ class AnchorModel(Model):
     classes: int
     strength: float
 
+    def takes_batches(self) -> bool:
+        return True
+
     def predict(self, rows: Rows) -> Arrays:
         margin = self.ridge.margin(self.features.transform(rows).astype(np.float32, copy=False))
         return {"prediction": prediction_from_margin(margin, self.classes)}

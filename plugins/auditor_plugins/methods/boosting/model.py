@@ -102,6 +102,9 @@ class BoostedModel(Model):
     def margin(self, x: TreeInputs) -> Floats:
         return self.start + self._sums(x)[..., 0]
 
+    def takes_batches(self) -> bool:
+        return True
+
     def predict(self, rows: Rows) -> Arrays:
         """`features` are the margin, and what the columns with the most gain add to it."""
         most = max(1, _MOST_ATTRIBUTIONS // self.start.shape[1])

@@ -31,6 +31,9 @@ class BoostedHazards(Model):
         baseline = Baseline.fit(times, margins, train.weight, fewest)
         return cls(causes, _matching_incidence(baseline, margins, train))
 
+    def takes_batches(self) -> bool:
+        return True
+
     def predict(self, rows: Rows) -> Arrays:
         """`features` are the risk's log-odds, the event's attributions and any competing margin."""
         event, *others = outputs = [each.predict(rows) for each in self.causes]

@@ -55,6 +55,9 @@ class CoxModel(Model):
     intercepts: Floats
     baseline: Baseline
 
+    def takes_batches(self) -> bool:
+        return True
+
     def predict(self, rows: Rows) -> Arrays:
         margins = self.encoder.transform(rows.x) @ self.coefficients + self.intercepts
         return {"prediction": self.baseline.risk(margins)}

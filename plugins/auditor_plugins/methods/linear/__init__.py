@@ -37,6 +37,9 @@ class LinearModel(Model):
     ridge: Ridge
     classes: int
 
+    def takes_batches(self) -> bool:
+        return True
+
     def predict(self, rows: Rows) -> Arrays:
         margin = self.ridge.margin(self.encoder.transform(rows.x))
         return {"prediction": prediction_from_margin(margin, self.classes)}

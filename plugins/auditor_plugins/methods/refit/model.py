@@ -56,6 +56,9 @@ class UncontrolledModel(Model):
         effect = crossfit.centred(whole)
         return cls(crossfit.ensemble, family, whole.offset - effect.offset, effect, layers)
 
+    def takes_batches(self) -> bool:
+        return True
+
     def predict(self, rows: Rows) -> Arrays:
         return self.outputs(_effect(self.input_effect, self.ensemble.transform(rows)))
 
@@ -229,6 +232,9 @@ class RefitModel(Model):
         usual = effect.terms.mean(z, weights, effect.centre)
         effects = (np.where(np.isnan(basis), usual, basis) - effect.centre) @ effect.coefficients
         return replace(self, population=Population.of(effects, weights))
+
+    def takes_batches(self) -> bool:
+        return not self.follows_rows
 
     def predict(self, rows: Rows) -> Arrays:
         features, z = self.ensemble.transform(rows), Basis.of(self.confounder_effect.terms, rows)
