@@ -94,7 +94,7 @@ class Check(Plugin, ABC):
     alpha_weight: ClassVar[float] = 1.0
     """The checks of one question divide its share in proportion to this."""
     least_threads: ClassVar[int] = 1
-    """Threads that it gets even if all cores are busy, if it would otherwise end long after."""
+    """Threads that `run` gets even if all cores are busy. Raise it if the check finishes last."""
     uses_estimator: ClassVar[bool] = False
     uses_predictions: ClassVar[bool] = False
     """Whether it asks for each of the study's methods as it is. For other fits, write `fits`."""

@@ -56,8 +56,8 @@ class Context(Protocol):
         """A folder that outlives the audit and that only this user can read."""
 
     def spill(self, arrays: T) -> T:
-        """The same NumPy or Arrow arrays. Of many new rows for a saved model, they come back on
-        disk, so that a loader which spills each piece as it reads never holds the whole file."""
+        """The same NumPy or Arrow arrays, moved to disk if a saved model is being applied to many
+        rows. A loader that spills each piece as it reads then never holds the whole file."""
 
     def read_table(self, source: Source) -> Table:
         """The source's files as one table, without its images."""
@@ -271,8 +271,8 @@ class Method(Plugin, ABC):
     brings: ClassVar[tuple[str, ...]] = ()
     """Ids of the baselines that always run beside it."""
     contains: ClassVar[tuple[str, ...]] = ()
-    """Those that it fits along the way, unless they have settings of their own. They are then
-    taken from `Model.contained`, and not fitted again."""
+    """Ids of the baselines that it fits along the way. They are taken from `Model.contained`, and
+    not fitted again, unless they have settings of their own."""
     thorough: ClassVar[bool] = False
     """Whether the thorough preset adds it to the default methods."""
     can_save: ClassVar[bool] = False

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from auditor.api.arrays import Floats, Ints, Mask
 
 _COUNTED_SPAN, _ALWAYS_COUNTED = 12, 10_000
-"""Codes are quicker to count than to sort if they span no more than so many for each row, and so
-many more."""
+"""Codes are quicker to count than to sort if the largest is under the first × rows + the second."""
 
 
 def distinct_codes(codes: Ints) -> tuple[Ints, Ints]:

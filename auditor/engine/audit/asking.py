@@ -1,4 +1,4 @@
-"""Runs the analyses that checks share, and asks each check for its fits once it has its own."""
+"""Runs the analyses that checks share, and asks each check for its fits once those are done."""
 
 from collections.abc import Callable
 from functools import partial

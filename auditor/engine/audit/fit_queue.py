@@ -34,6 +34,7 @@ class FitQueue:
         self.asked: dict[FitRequest, FitRequest] = {}
         """The fit for each request. Those that differ only in their alterations share one."""
         self.distinct: dict[FitRequest, dict[int, Fit | Failure]] = {}
+        """The fits to be made, each with its results so far by the number of the split."""
 
     def plan(self, wanted: list[FitRequest]) -> None:
         for request in wanted:
@@ -48,7 +49,7 @@ class FitQueue:
                     self._queue_fit(request, split, own)
 
     def failures(self) -> dict[str, Failure]:
-        """By method."""
+        """For each method that failed, the failure on its earliest split."""
         return {
             request.method: fit
             for request, fits in self.distinct.items()
@@ -63,7 +64,7 @@ class FitQueue:
         return loads or self.transforms_use_torch(*request.transforms)
 
     def transforms_use_torch(self, *more: str) -> bool:
-        """The study's own, or these."""
+        """Whether any of the study's transforms does, or any of these `more`."""
         ids = self._study.transforms + more
         return any(self._registry.get(Transform, id).uses_torch for id in ids)
 

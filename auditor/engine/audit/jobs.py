@@ -157,7 +157,7 @@ class FitJob(StoredJob):
     request: FitRequest
     split: int
     baselines: tuple[FitRequest, ...] = ()
-    """For methods that the request's `contains`. With any, it gives a fit for each request."""
+    """For methods that the request's method `contains`. Their fits follow its own in a tuple."""
     sees_decisions = False
 
     @property

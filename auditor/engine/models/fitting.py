@@ -67,7 +67,7 @@ def fit_split(
 def fit_together(
     data: Dataset, requests: Sequence[FitRequest], split: Split, context: JobContext, *, first: bool
 ) -> tuple[Fit, ...]:
-    """As `fit_split`, for a request and then any for the methods that its own `contains`."""
+    """As `fit_split`, for the first request and for the others, which its method `contains`."""
     test = replace(data, unlabelled=None).take(split.test)
     models = [whole := _train(data, requests[0], split.train, test.without_target(), context)]
     for id in (request.method for request in requests[1:]):

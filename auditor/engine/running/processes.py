@@ -42,7 +42,7 @@ def start_server() -> None:
             # Not the module's own server, which the user's program may want for itself.
             _server, _server_started = forkserver.ForkServer(), time.time()
             _server.set_forkserver_preload([_PRELOAD])
-        # The server needs it, and to start it lets the signals through again.
+        # The server would start the tracker itself, and that lets the held signals through.
         with _signals_held():
             resource_tracker.ensure_running()
         # Its libraries come from where ours do, and not from whatever the current folder holds.
@@ -81,7 +81,7 @@ class _Process(SpawnProcess):
         return SpawnProcess._Popen(process_obj)
 
     def run(self) -> None:
-        # The server has those of the moment at which it started.
+        # A copy of the server would otherwise keep the variables of the server's start.
         os.environ.clear()
         os.environ.update(self._variables)
         super().run()

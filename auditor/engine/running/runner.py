@@ -79,7 +79,7 @@ class Runner:
         self._running: dict[Future[JobResult], tuple[Job, Key | None, Callable[[Any], None]]] = {}
         self._numbers = itertools.count()
         self._urgent = 0
-        """How many of the waiting jobs are, at their head."""
+        """How many of the waiting jobs are urgent. They stand at the head of the queue."""
         self._done = 0
         self._total = 0
 

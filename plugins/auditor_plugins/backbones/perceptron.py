@@ -54,7 +54,7 @@ class PerceptronFeatures(FeatureMap):
         return forward(self.layers, self.encoder.transform(rows.x).T)[0][-1].T
 
     def state(self) -> ModelState:
-        """As `LearnedFeatures` saves the same network, for the method `nam`."""
+        """In the layout of `LearnedFeatures`, so that `restore` also reads what `nam` saves."""
         architecture = {
             "columns": self.encoder.width,
             "hidden": [len(biases) for _, biases in self.layers[:-1]],

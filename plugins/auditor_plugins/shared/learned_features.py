@@ -50,13 +50,13 @@ class LearnedFeatures(FeatureMap):
         cls,
         train: Dataset,
         hidden: tuple[int, ...],
-        most_voxels: int | None,
+        most_voxels: int,
         schedule: Schedule,
         context: Context,
     ) -> Self:
-        """`hidden` holds the dense layers' widths. With no `most_voxels`, no scan is read."""
+        """`hidden` holds the dense layers' widths."""
         encoder, scans = Encoder.fit(train.x), train.arrays
-        scaling = ScanScaling.fit(scans, most_voxels) if scans and most_voxels else None
+        scaling = ScanScaling.fit(scans, most_voxels) if scans else None
         architecture = Architecture(
             columns=encoder.width,
             volume=scaling.grid.blocks if scaling else (),

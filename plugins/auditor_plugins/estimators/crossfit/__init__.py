@@ -37,8 +37,8 @@ class Crossfit(Estimator):
         "Information is a difference in held-out log-likelihood between models that are given "
         "different variables. Each model is a ridge regression with curves and trees on top. The "
         "p-values come from products of residuals, whose bias is the product of two models' "
-        "errors. A numeric target is never binned. A model's own features are few, so "
-        "the decomposition has products and smooth bumps in place of trees."
+        "errors. A numeric target is never binned. The decomposition reads only a few features, "
+        "so there products and smooth curves take the place of trees."
     )
     assumes = (
         "A dependence that the models cannot learn from these rows is missed, so each estimate is "

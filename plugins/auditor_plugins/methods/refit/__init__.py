@@ -41,7 +41,7 @@ from auditor_plugins.shared.ages import names_age
 from auditor_plugins.shared.references import CONTROL_VARIABLES
 
 _FEWEST_TO_BALANCE = 30
-# Jobs are placed before their rows are counted, so a table is judged by its width.
+# Jobs are placed before their rows are counted, so a table is taken to have this many.
 _MANY_ROWS = 30_000
 
 
