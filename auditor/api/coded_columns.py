@@ -29,11 +29,6 @@ class CodedColumn:
         """One for each column of `x`, in their order."""
         return [cls(values) for _, values in x.items()]
 
-    @classmethod
-    def of(cls, values: pd.Series) -> Self:
-        """From a named column of numbers or levels."""
-        return cls(values)
-
     @property
     def name(self) -> str:
         return str(self.values.name)

@@ -9,7 +9,7 @@ from auditor.testing import make_dataset
 
 def test_a_number_gets_a_white_basis_and_bins_in_its_order():
     numbers = np.append(np.linspace(-1, 1, 480), np.full(20, np.nan))
-    column = CodedColumn.of(pd.Series(numbers, name="dose"))
+    column = CodedColumn(pd.Series(numbers, name="dose"))
     assert column.basis @ column.basis.T / 500 == pytest.approx(np.eye(4), abs=1e-4)
     assert np.corrcoef(column.linear[0, :480], numbers[:480])[0, 1] == pytest.approx(1)
     assert (column.linear[1] == np.isnan(numbers)).all()
@@ -20,7 +20,7 @@ def test_a_number_gets_a_white_basis_and_bins_in_its_order():
 
 def test_a_category_has_its_commonest_levels_first():
     values = pd.Series(["rare", None] + ["b"] * 10 + ["c"] * 20, dtype="category", name="ward")
-    column = CodedColumn.of(values)
+    column = CodedColumn(values)
     assert column.levels == ("c", "b", "rare")
     assert column.codes.tolist() == [3, 0] + [2] * 10 + [1] * 20
     assert column.linear.sum(axis=1).tolist() == [20, 10]
@@ -28,7 +28,7 @@ def test_a_category_has_its_commonest_levels_first():
 
 @pytest.mark.parametrize("value", [3.0, np.nan])
 def test_a_constant_has_no_basis(value):
-    assert CodedColumn.of(pd.Series([value] * 30)).basis.shape == (0, 30)
+    assert CodedColumn(pd.Series([value] * 30)).basis.shape == (0, 30)
 
 
 @pytest.mark.parametrize(

@@ -43,8 +43,12 @@ class FitQueue:
 
     def start(self) -> None:
         baselines = {request: self._baselines(request) for request in self.distinct}
-        for request, own in baselines.items():
-            if not any(request in each for each in baselines.values()):
+        contained = {other for own in baselines.values() for other in own}
+        queued: set[FitRequest] = set()
+        for request in sorted(self.distinct, key=contained.__contains__):
+            if request not in queued:
+                own = tuple(other for other in baselines[request] if other not in queued)
+                queued |= {request, *own}
                 for split in range(len(self._splits.splits)):
                     self._queue_fit(request, split, own)
 

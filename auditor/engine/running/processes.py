@@ -112,7 +112,7 @@ def _last_edit() -> float:
     folders = {n: Path(spec.origin).parent for n, spec in specs.items() if spec and spec.origin}
     installed = folders.pop("numpy").parent
     sources = (file for folder in folders.values() for file in folder.rglob("*.py"))
-    return max(path.stat().st_mtime for path in (installed, *sources))
+    return max(path.stat().st_mtime for path in (installed, *filter(Path.is_file, sources)))
 
 
 @contextlib.contextmanager
