@@ -14,7 +14,15 @@ from auditor.api.answers import (
     answered_models,
     listed_answers,
 )
-from auditor.api.blocks import AnyExhibit, IntervalChart, PanelChart, TableBlock, TextBlock, XYChart
+from auditor.api.blocks import (
+    AnyExhibit,
+    Interval,
+    IntervalChart,
+    PanelChart,
+    TableBlock,
+    TextBlock,
+    XYChart,
+)
 from auditor.api.display import OUTCOME_LABELS, PALETTE
 from auditor.api.plain_words import speaks_of_bits
 from auditor.api.report import USUAL_GRAVITY, Question, Report
@@ -106,9 +114,8 @@ def lead_picture(report: Report) -> Evidence | None:
 
 def about_models(block: AnyExhibit, report: Report, models: Sequence[str]) -> AnyExhibit:
     """Without the rows or series of the report's other models, unless nothing would be left."""
-    others = set(report.provenance.methods) - set(models)
     if models and isinstance(block, IntervalChart):
-        kept = tuple(each for each in block.intervals if not others & {each.label, each.series})
+        kept = _intervals_of(block, report, models)
         return block.model_copy(update={"intervals": kept or block.intervals})
     return block
 
@@ -175,13 +182,27 @@ def _showing(report: Report, topic: Topic, models: Sequence[str]) -> Iterator[Ev
     ]
     marking = {each.section for each in exhibits if each.block.supports}
     about = [topic.lead.method] if topic.lead.method else models
-    exhibits = [each for each in exhibits if not about or each.block.method in (None, *about)]
+    exhibits = [each for each in exhibits if not about or _is_about(each.block, report, about)]
     # One that shows several facts at once, as a forest plot does, says the most in its room.
     exhibits.sort(key=lambda e: (isinstance(e.block, TableBlock), -len(e.block.supports)))
     for each in (topic, *topic.restatements):
         marked = [e for e in exhibits if each.lead.code in e.block.supports]
         unmarked = [e for e in exhibits if e.section == each.section and e.section not in marking]
         yield from marked or sorted(unmarked, key=lambda e: e.position)[:MOST_EXHIBITS]
+
+
+def _is_about(block: AnyExhibit, report: Report, models: Sequence[str]) -> bool:
+    """False if it shows only the report's other models."""
+    if isinstance(block, IntervalChart) and not _intervals_of(block, report, models):
+        return False
+    return block.method in (None, *models)
+
+
+def _intervals_of(
+    chart: IntervalChart, report: Report, models: Sequence[str]
+) -> tuple[Interval, ...]:
+    others = set(report.provenance.methods) - set(models)
+    return tuple(each for each in chart.intervals if not others & {each.label, each.series})
 
 
 def _is_a_picture(block: AnyExhibit) -> bool:

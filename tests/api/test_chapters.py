@@ -37,6 +37,16 @@ def test_a_chapter_is_about_the_answered_model_and_names_the_others_concerns():
     assert len(about_models(forest("All", methods), sample, ["m7"]).intervals) == 1
 
 
+def test_a_chart_of_only_the_other_models_is_no_evidence():
+    own = section(
+        forest("Others", ("a", "b"), supports=("off", "on")),
+        forest("Own", ("b", "c"), supports=("off",)),
+        findings=(concern("off", "transfer", "c"),),
+    )
+    sample = answered(report(own, methods=("a", "b", "c")), ["c"])
+    assert titles(chapters(sample)[2]) == ["Own"]
+
+
 def test_findings_on_no_question_get_a_last_chapter():
     assert len(chapters(answered(report()))) == 6 and lead_picture(report()) is None
     last = chapters(answered(report(section(findings=(concern("odd", None),)))))[-1]

@@ -274,3 +274,15 @@ def test_criteria_are_not_met_by_leaving_the_missed_cases_blank(go_with_the_outc
     found = Validation().run(data, context).findings[0]
     assert found.outcome == ("inconclusive" if go_with_the_outcome else "clear")
     assert ("left blank" in found.brief) == go_with_the_outcome
+
+
+def test_the_best_of_many_methods_is_in_the_charts():
+    frame = cohort([300] * 3, spread=2.5)
+
+    frame["y"] = frame.y ^ (frame.x.abs() > 2.5)
+    data = make_dataset(frame, target="y", environment="site")
+    section = run_check(Validation(), data, methods=("linear", "anchor", "xgboost"))
+    aucs = {name: measure(section, "next_auc", method=name).value for name in ("linear", "xgboost")}
+    assert aucs["xgboost"] > aucs["linear"]
+    charts = [block for block in section.blocks if "at each site, and at" in block.title]
+    assert charts and all("xgboost" in {each.series for each in c.intervals} for c in charts)

@@ -104,6 +104,8 @@ class Validation(Check):
             )
             for model in models
         ]
+        predictions = context.predictions.items()
+        controlled = {r.method for r, each in predictions if any(fit.control for fit in each.fits)}
         return Section(
             summary=" ".join(
                 each.summary(found[0].criteria if number else None)
@@ -111,7 +113,7 @@ class Validation(Check):
             ),
             findings=tuple(finding for each in found for finding in each.findings()),
             measures=tuple(measure for each in found for measure in _measures(each)),
-            blocks=tuple(exhibits(found)),
+            blocks=tuple(exhibits(found, controlled)),
             sweeps=Sweeper(found, list(context.predictions.values()), data, alpha).sweeps(),
         )
 

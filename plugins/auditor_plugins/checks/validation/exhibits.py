@@ -1,7 +1,7 @@
 """The tables and forest plots of the check `validation`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -37,8 +37,10 @@ _SHOWN_BY_RANKING = ("next-site", "performance-drop", "requirement")
 _SHOWN_BY_LEVEL = ("next-site", "calibration-gap", "label-shift", "concept-shift")
 
 
-def exhibits(found: Sequence[Assessment]) -> list[Block]:
-    shown = found[:_MOST_MODELS]
+def exhibits(found: Sequence[Assessment], controlled: Container[str]) -> list[Block]:
+    """`controlled` names the methods that control for confounders."""
+    foremost = sorted(found, key=lambda each: _standing(each, controlled))[:_MOST_MODELS]
+    shown = [each for each in found if any(each is other for other in foremost)]
     first, *tables = (_site_table(each, _MOST_ROWS // len(shown)) for each in shown)
     forests = [_forest(shown, key) for key in _forest_keys(shown[0])]
     plots = [calibration_plots(e.model, _notable(e, _MOST_PANELS // len(shown))) for e in shown]
@@ -61,6 +63,15 @@ def exhibits(found: Sequence[Assessment]) -> list[Block]:
         _correlate_table(shown),
     ]
     return [block for block in (first, lead, *(b for b in rest if b is not lead)) if block]
+
+
+def _standing(found: Assessment, controlled: Container[str]) -> tuple[int, float]:
+    """Lowest for the models that the answers are about: the user's, or the best ordinary method."""
+    model, key = found.model, found.model.keys[0]
+    if model.method in found.data.supplied:
+        return 0, 0.0
+    score = model.ranges[key].mean if key in model.ranges else model.together.readings[key].estimate
+    return 1 + (model.method in controlled), -float(np.nan_to_num(score.value, nan=-np.inf))
 
 
 def _notable(found: Assessment, most: int) -> list[Site]:
