@@ -15,7 +15,7 @@ def readings(world, seed):
     run = replay(Performance(), world, seed, ("linear",))
     scored = cache(run.scored)
     among = cache(lambda method, *where: about(scored(method), *where))
-    for each in run.section.measures:
+    for each in (measure for measure in run.section.measures if measure.method):
         if each.name.endswith("_spread") or (each.name.endswith("_drop") and not each.environment):
             continue
         rows, name = scored(each.method), each.name.removesuffix("_drop").removesuffix("_within")
