@@ -108,7 +108,7 @@ def _copy_of_server(process: _Process) -> Any:
 
 def _last_edit() -> float:
     """When the code that the server imports last changed. After that, its copies would be stale."""
-    specs = {name: find_spec(name) for name in ("auditor", "auditor_plugins", "numpy")}
+    specs = {name: find_spec(name) for name in ("auditor", "numpy")}
     folders = {n: Path(spec.origin).parent for n, spec in specs.items() if spec and spec.origin}
     installed = folders.pop("numpy").parent
     sources = (file for folder in folders.values() for file in folder.rglob("*.py"))
