@@ -23,7 +23,8 @@ from auditor.api import (
     Table,
     TaskName,
 )
-from auditor.engine.audit.run import Audit, run_audit
+from auditor.engine.audit.result import Audit
+from auditor.engine.audit.run import run_audit
 from auditor.engine.data import loading
 from auditor.engine.deploy.deployment import apply_model
 from auditor.engine.deploy.final_model import fit_final_model

@@ -133,6 +133,8 @@ class Loader(Plugin, ABC):
 
     suffixes: ClassVar[tuple[str, ...]] = ()
     """Lower-case endings, with their dot, of the files it reads."""
+    repeatable: ClassVar[bool] = False
+    """Whether the same files always give the same table. An unchanged audit then reads none."""
 
     @classmethod
     def accepts(cls, source: Source) -> bool:

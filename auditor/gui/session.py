@@ -10,7 +10,8 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from auditor.api import Option, Roles, Section, format_names
 from auditor.engine.audit.preview import Preview, PreviewJob
-from auditor.engine.audit.run import Audit, run_audit
+from auditor.engine.audit.result import Audit
+from auditor.engine.audit.run import run_audit
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.runner import Progress, run_job
 from auditor.engine.running.workers import Workers

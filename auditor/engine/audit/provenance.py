@@ -76,7 +76,7 @@ def make_provenance(
             f"Disabled on this machine, and so not run: {format_names(registry.disabled)}."
         )
     return Provenance(
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        created=now(),
         data=tuple(read),
         credit=study.credit,
         roles=data.roles,
@@ -106,6 +106,10 @@ def make_provenance(
         statements=tuple(statements),
         supplied=data.supplied,
     )
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def _statement(kind: str, plugin: type[Plugin]) -> Statement:

@@ -5,49 +5,28 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from auditor.api import (
-    FitRequest,
-    Ints,
-    Matching,
-    ModelOutput,
-    Predictions,
-    Remedy,
-    Report,
-    ScanMap,
-    Table,
-)
+from auditor.api import FitRequest, ModelOutput, Remedy, Report, Table
 from auditor.api.answers import answered_models
 from auditor.api.grouped_scores import GroupedScores
 from auditor.engine.audit import external, plan
 from auditor.engine.audit.advice import deferring
 from auditor.engine.audit.answers import make_answers, qualified
 from auditor.engine.audit.jobs import Prepared, PrepareJob
+from auditor.engine.audit.kept_audit import KeptAudit
 from auditor.engine.audit.mended_models import of_mended_model, with_remedy_used
 from auditor.engine.audit.provenance import make_provenance
+from auditor.engine.audit.result import Audit
 from auditor.engine.audit.schedule import Schedule
 from auditor.engine.audit.score_groups import GroupScoresJob
 from auditor.engine.plugins.builds import software_stamp
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.jobs import Failure
-from auditor.engine.running.results_cache import ResultsCache
+from auditor.engine.running.results_cache import Key, ResultsCache
 from auditor.engine.running.runner import Progress, Runner
 from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study
 
 _STORE = "dataset"
-
-
-@dataclass(frozen=True)
-class Audit:
-    """The report, and the row-level results that must stay out of it."""
-
-    report: Report
-    row: Ints
-    """Each used row's position among the input's data rows."""
-    classes: tuple[str, ...]
-    predictions: dict[FitRequest, Predictions]
-    matching: Matching | None
-    maps: tuple[ScanMap, ...] = ()
 
 
 def run_audit(
@@ -71,11 +50,28 @@ def run_audit(
     software = software_stamp(registry)
     workers.keep_only_if_running(software)
     with Runner(workers, progress, cancel) as runner:
-        schedule = _schedule(study, registry, runner, table=table, live=live or {})
-        prepared, methods, checks = schedule.prepared, schedule.methods, schedule.checks
-        runner.cache = ResultsCache(study, registry, prepared.digest, software, reuse=not fresh)
-        sections = schedule.run(fit_all)
-        scores = _grouped_scores(study, schedule, runner)
+        reading = PrepareJob(
+            study=study, store=runner.folder / _STORE, table=table, live=live or {}
+        )
+        key = Key(f"audit {fit_all} {type(workers).__name__}", workers.device_for(reading))
+        kept = None if table or live else KeptAudit(study, registry, software, key)
+        if kept and not fresh and (audit := kept.get()):
+            return audit
+        schedule = _schedule(reading, registry, runner)
+        digest = schedule.prepared.digest
+        runner.cache = ResultsCache(study, registry, digest, software, reuse=not fresh)
+        audit = _audit(study, registry, schedule, runner, fit_all)
+        if kept and runner.repeatable:
+            kept.put(audit)
+    return audit
+
+
+def _audit(
+    study: Study, registry: Registry, schedule: Schedule, runner: Runner, fit_all: bool
+) -> Audit:
+    prepared, methods, checks = schedule.prepared, schedule.methods, schedule.checks
+    sections = schedule.run(fit_all)
+    scores = _grouped_scores(study, schedule, runner)
     maps = tuple(each for section in sections for each in section.maps)
     sections = tuple(section.model_copy(update={"maps": ()}) for section in sections)
     provenance = make_provenance(study, registry, prepared, methods, checks, runner)
@@ -128,17 +124,16 @@ def count_work(
 ) -> Workload:
     """What an audit would do. It reads the data, and fits nothing."""
     with Runner(workers, cancel=cancel) as runner:
-        schedule = _schedule(study, registry, runner)
+        reading = PrepareJob(study=study, store=runner.folder / _STORE)
+        schedule = _schedule(reading, registry, runner)
         fits = schedule.count_fits()
     checks = tuple(check.plugin.id for check in schedule.checks if not check.unmet)
     return Workload(schedule.methods, checks, fits)
 
 
-def _schedule(study: Study, registry: Registry, runner: Runner, **in_memory: Any) -> Schedule:
-    """Reads the data. `in_memory` may give the `table` and `live` of `PrepareJob`."""
-    plan.check_choices(study, registry)
-    store = runner.folder / _STORE
+def _schedule(reading: PrepareJob, registry: Registry, runner: Runner) -> Schedule:
+    plan.check_choices(reading.study, registry)
     runner.workers.warm_up()
-    prepared: Prepared = runner.run_one(PrepareJob(study=study, store=store, **in_memory))
+    prepared: Prepared = runner.run_one(reading)
     runner.workers.make_room_for(prepared.input_bytes)
-    return Schedule(study, registry, runner, store, prepared)
+    return Schedule(reading.study, registry, runner, reading.store, prepared)

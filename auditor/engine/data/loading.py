@@ -63,14 +63,19 @@ def with_joins(
     """With the columns of the files that the study joins to its rows."""
 
     def read(path: Path) -> Table:
-        plain = {"files": (path,), "join": (), "images": None, "image_column": None, "atlas": None}
-        part = study.data.model_copy(update=plain)
+        part = one_table(study.data, path)
         return configure(loader_for(part, registry), study.settings).load(
             part, study.roles, context
         )
 
     _check_files(study.data)
     return joined(table, study.data, study.roles, read, preview)
+
+
+def one_table(source: Source, path: Path) -> Source:
+    """One of the source's files, with nothing joined to it."""
+    plain = {"files": (path,), "join": (), "images": None, "image_column": None, "atlas": None}
+    return source.model_copy(update=plain)
 
 
 def _check_files(source: Source) -> None:

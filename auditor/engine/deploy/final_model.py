@@ -17,7 +17,7 @@ from auditor.api import (
     format_names,
 )
 from auditor.engine.audit.jobs import Prepared, PrepareJob
-from auditor.engine.audit.run import Audit
+from auditor.engine.audit.result import Audit
 from auditor.engine.data.filters import filtered
 from auditor.engine.deploy.choice import check_saving, choose
 from auditor.engine.deploy.final_fit import FinalFit

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from auditor.api import InputError, ScanMap
-from auditor.engine.audit.run import Audit
+from auditor.engine.audit.result import Audit
 from auditor.engine.files import check_writable, explaining_os_errors, write_atomically
 from auditor.engine.study import Study
 

@@ -6,7 +6,7 @@ from typing import Any, get_args
 import pandas as pd
 
 from auditor.api import Arrays, SplitKind
-from auditor.engine.audit.run import Audit
+from auditor.engine.audit.result import Audit
 from auditor.engine.files import write_atomically
 
 _OUTPUTS = ("prediction", "input_effect", "confounder_effect", "residual_effect", "marginalised")

@@ -71,6 +71,8 @@ class Runner:
         self.devices: list[str] = []
         self.worker_versions: dict[str, set[str]] = {}
         self.cache: ResultsCache | None = None
+        self.repeatable = True
+        """Whether no job has failed, and none was left to find a device."""
         self.sections: tuple[Section, ...] = ()
         self.fits: int | None = None
         self._progress = progress
@@ -164,7 +166,10 @@ class Runner:
         self.devices += result.devices
         for name, version in result.versions.items():
             self.worker_versions.setdefault(name, set()).add(version)
+        if job.uses_torch and job.study.device != "cpu":
+            self.repeatable = False
         if isinstance(result.value, Failure):
+            self.repeatable = False
             log.error("%s failed. %s", job.label, result.value.traceback or result.value.cause)
         then(result.value)
 

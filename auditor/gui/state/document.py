@@ -6,7 +6,7 @@ from typing import Any
 
 from auditor.api import Exporter, Loader, Option, Outline, Report
 from auditor.engine.audit.preview import Preview
-from auditor.engine.audit.run import Audit
+from auditor.engine.audit.result import Audit
 from auditor.engine.plugins.declarations import KINDS
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.study import Study, input_parts

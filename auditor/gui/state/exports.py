@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from auditor.api import Comparison, Method, Remedy, Report
-from auditor.engine.audit.run import Audit
+from auditor.engine.audit.result import Audit
 from auditor.engine.deploy.choice import best_remedies, tried_remedies
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.reports.map_files import save_maps

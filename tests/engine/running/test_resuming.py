@@ -2,14 +2,17 @@ import errno
 import os
 import stat
 import threading
+from dataclasses import replace
 from unittest.mock import Mock
 
 import pytest
 
 from auditor.api import InputError, Roles, Source
 from auditor.engine import files
+from auditor.engine.audit import kept_audit
 from auditor.engine.audit.jobs import FitJob, PrepareJob
 from auditor.engine.audit.run import count_work, run_audit
+from auditor.engine.audit.score_groups import GroupScoresJob
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running import results_cache
 from auditor.engine.running import workers as pools
@@ -17,6 +20,7 @@ from auditor.engine.running.caches import cache_folder, cache_root, cache_sizes,
 from auditor.engine.running.runner import Cancelled
 from auditor.engine.running.workers import Workers
 from auditor.engine.study import Study, revise
+from auditor_plugins.loaders.tables import TableLoader
 from sample_tables import clinic
 
 
@@ -41,6 +45,7 @@ def fits_made(registry, workers, monkeypatch):
         fits_made.report = run_audit(study, registry, workers, **options).report
         return sum(isinstance(job, FitJob) for job in jobs)
 
+    fits_made.jobs = jobs
     return fits_made
 
 
@@ -195,3 +200,40 @@ def test_an_edited_plugin_is_run_anew_by_warm_workers(study, install):
         assert run_audit(study, registry, workers).report.sections[0].summary == "before"
         source.write_text(code.format("and after"))
         assert run_audit(study, registry, workers).report.sections[0].summary == "and after"
+
+
+def test_an_unchanged_audit_is_not_read_again_and_a_changed_file_is(study, fits_made, monkeypatch):
+    fits_made(study)
+    first, file = fits_made.report, study.data.files[0]
+    monkeypatch.setattr(kept_audit, "now", lambda: "2040-01-01T00:00:00+00:00")
+    fits_made(study)
+    assert not fits_made.jobs and fits_made.report.provenance.created.startswith("2040")
+    assert fits_made.report.sections == first.sections
+
+    fits_made(study, fit_all=True)
+    assert fits_made.jobs
+    saved = file.stat()
+    file.write_bytes(file.read_bytes().replace(b"1", b"2", 1))
+    os.utime(file, ns=(saved.st_atime_ns, saved.st_mtime_ns))
+    fits_made(study)
+    assert fits_made.report.provenance.data != first.provenance.data
+
+
+def test_a_loader_that_is_not_repeatable_is_asked_every_time(study, fits_made, monkeypatch):
+    monkeypatch.setattr(TableLoader, "repeatable", False)
+    fits_made(study)
+    assert fits_made(study) == 0 and isinstance(fits_made.jobs[0], PrepareJob)
+
+
+def test_an_audit_in_which_a_job_failed_is_run_again(study, fits_made, workers, monkeypatch):
+    submit = workers.submit_job
+
+    def without_scoring(job):
+        return submit(replace(job, models=None) if isinstance(job, GroupScoresJob) else job)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(workers, "submit_job", without_scoring)
+        fits_made(study)
+    assert not fits_made.report.scores
+    fits_made(study)
+    assert fits_made.report.scores

@@ -74,6 +74,7 @@ class TableLoader(Loader):
     id = "table"
     title = "Table"
     suffixes = SUFFIXES
+    repeatable = True
     settings: TableSettings
 
     def load(self, source: Source, roles: Roles, context: Context) -> Table:
