@@ -8,7 +8,6 @@ from auditor.engine.audit.plan import default_checks
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.study import Study, revise, setting_files
 from auditor.engine.study.study_file import parse_study
-from auditor.tools.examples import EXAMPLES
 
 
 def attached_study(report: Report, path: Path) -> Study:
@@ -74,6 +73,8 @@ def _checks(report: Report) -> list[str]:
 
 def _with_example_data(study: Study) -> Study:
     """An example's data lies inside the program, and is named after the example."""
+    from auditor.tools.examples import EXAMPLES  # It loads scipy, which every command would await.
+
     source = study.data.images or next(iter(study.data.files), None)
     if source is None or not study.credit or source.stem not in EXAMPLES or source.exists():
         return study

@@ -4,8 +4,10 @@ It leaves out torch and XGBoost, which must not meet, and all plugins, which may
 edited, may crash, and may start threads that a copy would lack.
 """
 
+import atexit
 import contextlib
 import gc
+import os
 from importlib import import_module
 
 _MODULES = ("auditor.engine.audit.run", "scipy.stats", "sklearn.model_selection")
@@ -18,3 +20,5 @@ for _name in _MODULES:
         import_module(_name)
 gc.freeze()
 gc.enable()
+# It has nothing to save, and whoever reads the program's output waits until it has gone.
+atexit.register(os._exit, 0)

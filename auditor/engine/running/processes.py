@@ -3,8 +3,8 @@
 On Linux each is a copy of one server process, which has imported the libraries and has never seen
 any data, so that it starts at once. Elsewhere such copies are unsafe, and each starts afresh.
 
-This module imports only the standard library, so that a command can start the server first, and
-do its own imports meanwhile.
+This module needs only the standard library to start the server, so that a command can do that
+first, and its own imports meanwhile.
 """
 
 import contextlib
@@ -14,7 +14,6 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from importlib.util import find_spec
 from multiprocessing.context import SpawnContext, SpawnProcess
 from pathlib import Path
 from types import ModuleType
@@ -108,10 +107,9 @@ def _copy_of_server(process: _Process) -> Any:
 
 def _last_edit() -> float:
     """When the code that the server imports last changed. After that, its copies would be stale."""
-    specs = {name: find_spec(name) for name in ("auditor", "numpy")}
-    folders = {n: Path(spec.origin).parent for n, spec in specs.items() if spec and spec.origin}
-    installed = folders.pop("numpy").parent
-    sources = (file for folder in folders.values() for file in folder.rglob("*.py"))
+    import numpy  # Its folder's parent changes when any package is installed.
+
+    installed, sources = Path(numpy.__file__).parents[1], Path(__file__).parents[2].rglob("*.py")
     return max(path.stat().st_mtime for path in (installed, *filter(Path.is_file, sources)))
 
 
