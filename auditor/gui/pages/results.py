@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QAction, QKeySequence, QShortcut
 from PySide6.QtWidgets import QBoxLayout, QMenu, QSizePolicy, QWidget
 
@@ -55,6 +55,8 @@ from auditor.gui.widgets.text import Label, button, tooltip
 _STALE = "The study has changed since this audit ran, so these results do not reflect it."
 _EXPORT_TITLE = "Intended use and export"
 _EXPORT_HINT = "These go into the report when you export it. They need no new audit."
+# Sections that finish meanwhile are drawn together: each drawing takes a core from the audit.
+_MILLISECONDS_TO_GATHER = 1000
 
 
 @dataclass
@@ -115,7 +117,9 @@ class ResultsPage(QWidget):
         for keys in ("Esc", "Alt+Left"):
             QShortcut(QKeySequence(keys), self, self.back)
         session.changed.connect(self._refresh)
-        session.arrived.connect(self._refresh)
+        self._gathering = QTimer(self, interval=_MILLISECONDS_TO_GATHER, singleShot=True)
+        self._gathering.timeout.connect(self._refresh)
+        session.arrived.connect(self._gather)
 
     @property
     def sections(self) -> tuple[Section, ...]:
@@ -156,6 +160,10 @@ class ResultsPage(QWidget):
     @property
     def _result(self) -> AuditResult | None:
         return self._shown if isinstance(self._shown, AuditResult) else None
+
+    def _gather(self) -> None:
+        if not self._gathering.isActive():
+            self._gathering.start()
 
     def _refresh(self) -> None:
         session, document = self._session, self._session.document

@@ -70,14 +70,9 @@ class Choices:
 
     def brought_by(self, plugin: type[Plugin]) -> type[Plugin] | None:
         """The picked method or check beside which this one runs."""
-        if issubclass(plugin, Check):
-            checks = [c for c in self.registry.all(Check) if c.id in self.picked(Check)]
-            return next((check for check in checks if plugin.id in check.brings), None)
-        if not issubclass(plugin, Method):
+        if not issubclass(plugin, Check | Method):
             return None
-        ids = self.picked(Method)
-        picked = [m for m in self.registry.all(Method) if m.id in ids]
-        return next((method for method in picked if plugin.id in method.brings), None)
+        return self._bringers[Check if issubclass(plugin, Check) else Method].get(plugin.id)
 
     def toggled(self, plugin: type[Plugin], on: bool) -> Study:
         """Raises `InputError` for the last of a kind, since naming none means the defaults."""
@@ -119,8 +114,26 @@ class Choices:
         if issubclass(kind, Method):
             return self._default_methods
         if issubclass(kind, Check):
-            return plan.default_checks(self.registry, self.study.preset)
+            return self._default_checks
         return ()
+
+    @cached_property
+    def _bringers(self) -> dict[type[Plugin], dict[str, type[Plugin]]]:
+        """By kind and id, the first picked plugin that brings it."""
+        kinds: tuple[type[Check | Method], ...] = Check, Method
+        return {
+            kind: {
+                id: each
+                for each in reversed(self.registry.all(kind))
+                if each.id in self.picked(kind)
+                for id in each.brings
+            }
+            for kind in kinds
+        }
+
+    @cached_property
+    def _default_checks(self) -> tuple[str, ...]:
+        return plan.default_checks(self.registry, self.study.preset)
 
     @cached_property
     def _named_methods(self) -> tuple[str, ...]:
