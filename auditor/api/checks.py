@@ -35,6 +35,8 @@ class CheckContext(Context, Protocol):
     """The ids of the study's."""
     sections: tuple[Section, ...]
     """For a check that `follows_findings`, those of all the checks that do not."""
+    workings: dict[str, Any]
+    """By their ids, those that the checks in `Check.builds_on` left."""
     steps: "dict[Step, Any]"
     """What each of `Check.steps` returned. One that failed has a `RuntimeError` with the cause."""
     followed: Followed | None
@@ -114,6 +116,9 @@ class Check(Plugin, ABC):
     """One for each code that can be a concern. An undeclared code has no headline."""
     uses: ClassVar[tuple[str, ...]] = ()
     """The ids of the checks whose analyses it reads through `context.analysis`."""
+    builds_on: ClassVar[tuple[str, ...]] = ()
+    """The ids of checks of a lower `order` whose `Section.workings` spare it some work. It waits
+    for those that are in the audit, and must be able to do without them."""
     sees_transforms: ClassVar[bool] = False
     """Whether it is about the inputs as methods get them, after the study's transforms. It is then
     given no splits, and should ask for no fit."""

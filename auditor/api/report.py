@@ -146,6 +146,8 @@ class Section(Record):
     unless the user brought a model."""
     advice: tuple[Advice, ...] = Field(default=(), exclude=True)
     """The engine moves these into the findings that they are for."""
+    workings: Any = Field(default=None, exclude=True)
+    """Something small and picklable for a check that `builds_on` this one. No report holds it."""
 
     @classmethod
     def only(cls, code: str, outcome: Outcome, message: str) -> Self:

@@ -179,10 +179,12 @@ class AfterFits(_ForCheck):
     predictions: dict[FitRequest, Predictions]
     sections: tuple[Section, ...] = ()
     steps: dict[Step, Any] = field(default_factory=dict)
+    workings: tuple[tuple[str, Any], ...] = ()
 
     def start(self, context: JobContext) -> tuple[Check, Dataset]:
         context.predictions = self.predictions
         context.sections, context.steps = self.sections, self.steps
+        context.workings = dict(self.workings)
         check, data = super().start(context)
         # The user's own model is still theirs after a remedy.
         own = [request.method for request, each in self.predictions.items() if each.supplied]
@@ -191,7 +193,7 @@ class AfterFits(_ForCheck):
     def digest(self) -> str:
         """Of all that it is given beside the data."""
         findings = [(section.leader, section.findings) for section in self.sections]
-        inputs: list[Any] = [pickle.dumps(self.analyses), repr(findings)]
+        inputs: list[Any] = [pickle.dumps(self.analyses), repr(findings), self.workings]
         for request, each in self.predictions.items():
             # The training rows are many, and follow from the data and the seed.
             fits = [vars(fit) | {"split": fit.split.test} for fit in each.fits]

@@ -52,6 +52,7 @@ class Schedule:
         self._faults = (*prepared.models.findings, *prepared.binding.findings)
         self._sections: dict[str, Section] = {}
         self._finished: set[str] = set()
+        self._workings: dict[str, Any] = {}
         self._running = self._fit_all = False
         self._requests: dict[PlannedCheck, tuple[FitRequest, ...]] = {}
         self._blocked: dict[PlannedCheck, tuple[FitRequest, ...]] = {}
@@ -196,7 +197,8 @@ class Schedule:
             return
         self._queue_mending()
         for check, requests in list(self._blocked.items()):
-            if check not in self._blocked or self._awaits_findings(check):
+            earlier = set(self._comes_after(check))
+            if check not in self._blocked or not earlier <= self._finished:
                 continue
             if requests and self._unanswered:
                 continue
@@ -213,6 +215,8 @@ class Schedule:
                 predictions |= {each.request: each for each in mended}
                 self.given_mended.add(check.plugin.id)
             fields: dict[str, Any] = self._job_fields(check) | {"predictions": predictions}
+            left = sorted(earlier.intersection(check.plugin.builds_on, self._workings))
+            fields["workings"] = tuple((id, self._workings[id]) for id in left)
             if check.plugin.follows_findings:
                 first = {c.plugin.id for c in self.checks if not c.plugin.follows_findings}
                 sections = tuple(s for s in self._runner.sections if s.check in first)
@@ -221,11 +225,15 @@ class Schedule:
             else:
                 self._queue_check(check, fields)
 
-    def _awaits_findings(self, check: PlannedCheck) -> bool:
-        first = (each.plugin for each in self.checks if not each.plugin.follows_findings)
-        return check.plugin.follows_findings and any(
-            each.id not in self._finished for each in first
-        )
+    def _comes_after(self, check: PlannedCheck) -> list[str]:
+        """The checks that it waits for. None of them can be waiting for it."""
+        own = check.plugin
+        return [
+            each.id
+            for each in (planned.plugin for planned in self.checks)
+            if not each.follows_findings
+            and (own.follows_findings or (each.id in own.builds_on and each.order < own.order))
+        ]
 
     def _queue_steps(
         self,
@@ -268,7 +276,9 @@ class Schedule:
             self._close(check, "failed", f"This check failed, so it shows nothing. {cause}")
         else:
             self._finished.add(check.plugin.id)
-            self._publish(value)
+            if value.workings is not None:
+                self._workings[check.plugin.id] = value.workings
+            self._publish(value.model_copy(update={"workings": None}))
         self._release_checks()
 
     def _close(self, check: PlannedCheck, outcome: Outcome, message: str) -> None:

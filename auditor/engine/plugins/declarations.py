@@ -90,7 +90,7 @@ def check_class(plugin: type[Plugin]) -> None:
     if not re.fullmatch(r"[\w-]+", plugin.id):
         raise DeclarationError(f'The id "{plugin.id}" may hold only letters, digits, - and _.')
     if issubclass(plugin, Check):
-        for field, kind in (("concerns", Concern), ("uses", str)):
+        for field, kind in (("concerns", Concern), ("uses", str), ("builds_on", str)):
             given = getattr(plugin, field)
             if not (isinstance(given, tuple | list) and all(isinstance(e, kind) for e in given)):
                 raise DeclarationError(f"{name}.{field} must be a tuple of {kind.__name__}.")

@@ -63,6 +63,7 @@ class JobContext:
     predictions: dict[FitRequest, Predictions] = field(default_factory=dict)
     analyses: dict[str, Any] = field(default_factory=dict)
     sections: tuple[Section, ...] = ()
+    workings: dict[str, Any] = field(default_factory=dict)
     steps: dict[Step, Any] = field(default_factory=dict)
     followed: Followed | None = None
     spill: Callable[[Any], Any] = lambda arrays: arrays

@@ -35,7 +35,7 @@ class Attribution(Check):
     order = 28
     alpha_weight = 0.25
     uses_predictions = True
-    uses = ("performance",)
+    uses = builds_on = ("performance",)
     concerns = (
         Concern(
             code="drop-attribution",

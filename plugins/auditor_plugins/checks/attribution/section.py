@@ -12,6 +12,7 @@ from auditor.api import (
     Interval,
     IntervalChart,
     Measure,
+    Predictions,
     Section,
     TableBlock,
     format_estimate,
@@ -29,7 +30,7 @@ from auditor_plugins.checks.attribution.parts import (
 from auditor_plugins.shared.densities import separating_columns
 from auditor_plugins.shared.drops.sides import Contrasts
 from auditor_plugins.shared.drops.sizes import Drop
-from auditor_plugins.shared.drops.verdicts import DropRule, ModelDrops, find_drops, place_name
+from auditor_plugins.shared.drops.verdicts import DropRule, find_drops, place_name, worst_drops
 from auditor_plugins.shared.measured_inputs import measured_inputs
 
 _FEATURE_MEASURES = {"covariate": "feature_covariate_part", "concept": "feature_relation_change"}
@@ -45,6 +46,7 @@ def attribution_section(data: Dataset, minimum: float, context: CheckContext) ->
         return Section.only(CODE, "not_applicable", message)
     results = list(context.predictions.values())
     rule = context.analysis("performance") or DropRule(context.alpha)
+    worst = context.workings.get("performance") or worst_drops(find_drops(results, data, rule))
     # A score that only ranks has no error rate.
     with_errors = [
         r for r in results if len(r.rows("ood")) and not (data.classes and r.scale == "score")
@@ -52,16 +54,17 @@ def attribution_section(data: Dataset, minimum: float, context: CheckContext) ->
     comparisons = find_comparisons(data, x, with_errors, context) if with_errors else {}
 
     findings, explanations = [], []
-    for model in find_drops(results, data, rule, only_concerns=True):
-        if (drop := model.worst) and drop.size.value > minimum:
-            known = comparisons.get(model.method, [])
+    for model in results:
+        method = model.request.method
+        if (drop := worst[method]) and drop.size.value > minimum:
+            known = comparisons.get(method, [])
             explanations.append(_explain(model, drop, known, data, x, context))
             findings.append(explanations[-1].finding())
         else:
             above = f" above {minimum:g}" if drop else ""
-            message = f'No drop{above} was shown for "{model.method}", so there is none to explain.'
+            message = f'No drop{above} was shown for "{method}", so there is none to explain.'
             findings.append(
-                Finding(code=CODE, outcome="not_applicable", message=message, method=model.method)
+                Finding(code=CODE, outcome="not_applicable", message=message, method=method)
             )
     measures = [measure for each in explanations for measure in _cause_measures(each)]
     for method, own in comparisons.items():
@@ -88,7 +91,7 @@ def attribution_section(data: Dataset, minimum: float, context: CheckContext) ->
 
 
 def _explain(
-    model: ModelDrops,
+    model: Predictions,
     drop: Drop,
     known: list[Comparison],
     data: Dataset,
@@ -97,8 +100,8 @@ def _explain(
 ) -> Explanation:
     """A drop over several groups of environments has the mean of their causes."""
     by_place = {each.left_out: each for each in known}
-    found, compared = [], []
-    for contrast in Contrasts(model.predictions, data).of(drop.environments):
+    method, found, compared = model.request.method, [], []
+    for contrast in Contrasts(model, data).of(drop.environments):
         names = tuple(data.environments[code] for code in contrast.environments)
         comparison = by_place.get(names) or comparison_of(contrast, data, x, context)
         causes = find_causes(drop, contrast, comparison, x, context.seed)
@@ -106,13 +109,13 @@ def _explain(
             apart = separating_columns(
                 data.x.iloc[comparison.rows], comparison.away, comparison.sampling
             )
-            return Explanation(model.method, drop, data, context.alpha, separating=tuple(apart))
+            return Explanation(method, drop, data, context.alpha, separating=tuple(apart))
         found.append(causes)
         compared.append(comparison)
     _, largest = max(zip(found, compared, strict=True), key=lambda pair: pair[0].total.low)
-    only_ranks = data.classes and model.predictions.scale == "score"
+    only_ranks = data.classes and model.scale == "score"
     return Explanation(
-        model.method,
+        method,
         drop,
         data,
         context.alpha,

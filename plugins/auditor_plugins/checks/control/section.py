@@ -67,6 +67,7 @@ def control_section(
         findings=tuple(findings),
         measures=tuple(measures),
         blocks=tuple(blocks),
+        workings={(v.model, v.confounder): v.leaning for v in found if not v.by_stand_in},
     )
 
 

@@ -30,7 +30,7 @@ from auditor_plugins.checks.performance.exhibits import Within, exhibits, summar
 from auditor_plugins.checks.performance.finding import drop_finding
 from auditor_plugins.shared.counts import can_be_told
 from auditor_plugins.shared.drops.sizes import Drop
-from auditor_plugins.shared.drops.verdicts import DropRule, ModelDrops, find_drops
+from auditor_plugins.shared.drops.verdicts import DropRule, ModelDrops, find_drops, worst_drops
 
 
 class PerformanceSettings(Settings):
@@ -125,6 +125,7 @@ class Performance(Check):
                 *exhibits(cards, constant, drops, everyone),
                 *(block for each in results for fit in each.fits for block in fit.exhibits),
             ),
+            workings=worst_drops(drops),
         )
 
 

@@ -38,7 +38,7 @@ class Reliance(Check):
     order = 35
     alpha_weight = 0.3
     uses_predictions = True
-    uses = ("control",)
+    uses = builds_on = ("control",)
     concerns = (
         Concern(
             code="confounder-reliance",

@@ -38,7 +38,8 @@ def reliance_section(data: Dataset, minimum: float, context: CheckContext) -> Se
     models = {method: Judged.of(data, each) for method, each in fitted.items()}
     scored = {method: _by_fit(each) for method, each in models.items()}
     found = verdicts(scored, minimum, context.alpha)
-    found = explained(found, data, models, context.analysis("control"), context.alpha)
+    known = context.workings.get("control", {})
+    found = explained(found, data, models, context.analysis("control"), known, context.alpha)
 
     records = (each.fits[0].control for each in fitted.values())
     stand_ins = {record.baseline for record in records if record}

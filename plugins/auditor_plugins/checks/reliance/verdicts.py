@@ -6,7 +6,7 @@ from typing import Literal
 
 from auditor.api import Dataset, Estimate, Outcome, PredictedRows, judge, judge_all
 from auditor_plugins.checks.reliance.dependence import Dependence, dependences
-from auditor_plugins.shared.leaning import Judged, Leaning, Leanings
+from auditor_plugins.shared.leaning import Judged, Leaning, Leanings, Pair
 
 Cause = Literal["collider", "inputs", "bias", "unexplained", "unsettled"]
 """Of a dependence: rows were compared at the same target; the inputs' own effects; a bias that was
@@ -79,13 +79,18 @@ def explained(
     data: Dataset,
     models: Mapping[str, Judged],
     leanings: Leanings | None,
+    known: dict[Pair, Leaning],
     alpha: float,
 ) -> list[Verdict]:
-    """With each unexplained dependence put down to the inputs or to a bias, where it can be."""
+    """With each unexplained dependence put down to the inputs or to a bias, where it can be.
+
+    `known` are the leanings that the check `control` has estimated already.
+    """
     wanted = [(each.method, each.confounder) for each in found if each.cause == "unexplained"]
     if leanings is None or not wanted:
         return found
-    estimated = leanings.of(data, models, wanted)
+    missing = set(wanted) - known.keys()
+    estimated = known | leanings.of(data, models, missing) if missing else known
 
     def cause(leaning: Leaning, model: Judged) -> Cause:
         bias = leaning.bias(leanings.minimum)[1]

@@ -122,6 +122,7 @@ class Side:
     sampling: Floats | None = None
     """The rows' own weights, if any, which stay as they are when `weights` are changed."""
     _scores: dict[Score, Estimate] = field(default_factory=dict, init=False, repr=False)
+    _margins: dict[Score, Floats] = field(default_factory=dict, init=False, repr=False)
     _intercepts: dict[int, Estimate] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -183,6 +184,11 @@ class Side:
 
     def margin(self, score: Score) -> Floats:
         """For a recall: how far those log-odds, or a plain score, lie above the threshold's."""
+        if score not in self._margins:
+            self._margins[score] = self._margin(score)
+        return self._margins[score]
+
+    def _margin(self, score: Score) -> Floats:
         position = score.position
         assert position is not None
         if score.threshold:

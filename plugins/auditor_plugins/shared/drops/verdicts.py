@@ -79,14 +79,9 @@ def place_name(environments: tuple[int, ...], data: Dataset) -> str:
     return format_names(data.environments[code] for code in environments)
 
 
-def find_drops(
-    results: Sequence[Predictions], data: Dataset, rule: DropRule, only_concerns: bool = False
-) -> list[ModelDrops]:
-    """Holm's correction runs over every model, environment and score that could be tested.
-
-    With `only_concerns`, those are the same, but `plain` is empty and fewer drops are clear.
-    """
-    models = [_measure(predictions, data, rule, only_concerns) for predictions in results]
+def find_drops(results: Sequence[Predictions], data: Dataset, rule: DropRule) -> list[ModelDrops]:
+    """Holm's correction runs over every model, environment and score that could be tested."""
+    models = [_measure(predictions, data, rule) for predictions in results]
     joint = [drop.counted.p_value for model in models for drop in model.means]
     joint += [model.spread.deviation.p_value for model in models if model.spread]
     alone = [drop.counted.p_value for model in models for drop in model.each if drop.is_tested]
@@ -111,14 +106,17 @@ def find_drops(
     return models
 
 
-def _measure(
-    predictions: Predictions, data: Dataset, rule: DropRule, only_concerns: bool
-) -> ModelDrops:
+def worst_drops(models: Sequence[ModelDrops]) -> dict[str, Drop | None]:
+    """By method. They are the workings of the check `performance`."""
+    return {model.method: model.worst for model in models}
+
+
+def _measure(predictions: Predictions, data: Dataset, rule: DropRule) -> ModelDrops:
     task, scale = data.task, predictions.scale
     scores, contrasts = deciding_scores(data, predictions), Contrasts(predictions, data)
     # At a threshold of probabilities a drop has limits, which belong to one environment.
     averaged = [score for score in scores if scale != "mean" or not score.is_recall]
-    has_plain = task.plain_score in task.score_names(scale) and not only_concerns
+    has_plain = task.plain_score in task.score_names(scale)
     plain_scores = [Score(task.plain_score)] if has_plain else []
     groups: list[list[Drop]] = []
     together: list[Drop] = []
@@ -126,7 +124,7 @@ def _measure(
     for whole, alone in contrasts.by_group():
         groups.append([])
         for contrast in alone:
-            groups[-1] += _drops_in(contrast, scores, rule, only_concerns)
+            groups[-1] += _drops_in(contrast, scores, rule)
             plain += [measure_drop(contrast, score) for score in plain_scores]
         if whole and len(whole.environments) == 1:
             together += groups[-1]
@@ -148,9 +146,7 @@ def _measure(
     )
 
 
-def _drops_in(
-    contrast: Contrast, scores: list[Score], rule: DropRule, only_concerns: bool
-) -> list[Drop]:
+def _drops_in(contrast: Contrast, scores: list[Score], rule: DropRule) -> list[Drop]:
     drops = [measure_drop(contrast, score) for score in scores]
     # Predictions with no skill all lie about the assumed threshold, so luck alone makes its calls.
     if drops[0].score.name == "auc" and not drops[0].home.low > 0.5:
@@ -162,8 +158,7 @@ def _drops_in(
         has_limits = drop.score.is_recall and contrast.away.scale == "mean"
         if not (has_limits and drop.size.high >= rule.recall_minimum):
             return False
-        could_be_concern = drop.size.p_value <= rule.alpha
-        return could_be_concern or (not only_concerns and (could_be_clear or drop.size.low > 0))
+        return drop.size.p_value <= rule.alpha or could_be_clear or drop.size.low > 0
 
     return [with_limits(drop, contrast) if could_matter(drop) else drop for drop in drops]
 

@@ -234,7 +234,7 @@ class Leanings:
 
         worst = max(parts, key=gravity)
         routes = {
-            route: replace(each, p_value=min(1.0, len(parts) * each.p_value))
+            route: replace(each.unpaired(), p_value=min(1.0, len(parts) * each.p_value))
             for route, each in worst.routes.items()
         }
         bound = max(part.bound for part in parts) if whole else math.inf
