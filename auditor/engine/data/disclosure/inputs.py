@@ -34,9 +34,11 @@ def rows_for_checks(data: Dataset, limits: Limits | None) -> Dataset:
     """
     personal = {each.column for each in data.identifiers if each.is_personal}
     changed, unlabelled = {}, {}
-    for name, values in input_columns(data).items():
-        if name in personal or (is_category(values) and rare_levels(values, data).any()):
-            changed[name] = _disguised(values, name in personal, data)
+    columns = input_columns(data)
+    rare = rare_levels({n: values for n, values in columns.items() if n not in personal}, data)
+    for name, values in columns.items():
+        if name in personal or (name in rare and rare[name].any()):
+            changed[name] = _disguised(values, rare.get(name))
             if data.unlabelled is not None and name in data.roles.inputs:
                 unlabelled[name] = _disguised_alike(data.unlabelled, name, values, changed[name])
     return replace(
@@ -70,8 +72,9 @@ def rows_for_saving(train: Dataset) -> tuple[Dataset, list[str]]:
         if not is_category(values):
             continue
         values = values.cat.remove_unused_categories()
-        changed[name] = _with_pooled_levels(values, train)
-        if rare_levels(values, train).any():
+        rare = rare_levels({name: values}, train)[name]
+        changed[name] = _with_pooled_levels(values, rare, train)
+        if rare.any():
             pooled.append(name)
     if pooled:
         notes.append(
@@ -124,14 +127,21 @@ def numeric_inputs(rows: Rows) -> dict[str, Floats]:
     return {name: v.to_numpy() for name, v in input_columns(rows).items() if not is_category(v)}
 
 
-def rare_levels(values: pd.Series, data: Dataset) -> Mask:
-    """For each of a category's levels, whether too few subjects have it."""
-    codes, size = values.array.codes.astype(int) + 1, len(values.cat.categories) + 1
-    # No few subjects could have so many rows, so only the other levels' subjects need counting.
-    rare = np.bincount(codes, minlength=size) < FEWEST_SUBJECTS * np.bincount(data.subjects).max()
-    if len(rows := np.flatnonzero(rare[codes])):
-        rare &= count_units(data.subjects[rows], codes[rows], size) < FEWEST_SUBJECTS
-    return np.asarray(rare[1:])
+def rare_levels(columns: dict[str, pd.Series], data: Dataset) -> dict[str, Mask]:
+    """For each level of each of these that is a category, whether too few subjects have it."""
+    found, enough = {}, FEWEST_SUBJECTS * np.bincount(data.subjects).max()
+    for name, values in columns.items():
+        if not is_category(values):
+            continue
+        codes, size = values.array.codes + np.intp(1), len(values.array.categories) + 1
+        # No few subjects could have `enough` rows, so only the other levels' need counting.
+        counts = np.bincount(codes, minlength=size)
+        rare = counts < FEWEST_SUBJECTS
+        if (unsure := ~rare & (counts < enough)).any():
+            rows = unsure.take(codes).nonzero()[0]
+            rare |= unsure & (count_units(data.subjects[rows], codes[rows], size) < FEWEST_SUBJECTS)
+        found[name] = rare[1:]
+    return found
 
 
 def extreme_rows(values: Floats, subjects: Ints) -> Ints:
@@ -150,14 +160,15 @@ def extreme_rows(values: Floats, subjects: Ints) -> Ints:
     return known
 
 
-def _disguised(values: pd.Series, personal: bool, data: Dataset) -> pd.Series:
+def _disguised(values: pd.Series, rare: Mask | None) -> pd.Series:
+    """With stand-ins for the `rare` levels, or for all."""
     if not is_category(values):
         if values.is_unique:
             # The order of ids can leak the target, which a check must still be able to find.
             return values.rank()
         values = values.astype("category")
     levels = np.array(values.cat.categories, dtype=object)
-    hidden = np.arange(len(levels)) if personal else np.flatnonzero(rare_levels(values, data))
+    hidden = np.arange(len(levels)) if rare is None else np.flatnonzero(rare)
     levels[hidden] = [f"{WITHHELD} {code + 1})" for code in hidden]
     return values.cat.rename_categories(pd.Index(levels, dtype=str))
 
@@ -183,9 +194,9 @@ def _with_columns(rows: AnyRows, columns: dict[str, pd.Series]) -> AnyRows:
     return replace(rows, **frames)
 
 
-def _with_pooled_levels(values: pd.Series, data: Dataset) -> pd.Series:
+def _with_pooled_levels(values: pd.Series, rare_level: Mask, data: Dataset) -> pd.Series:
     """Rare levels become one level, or blanks if even that one would be rare."""
-    rare = values.isin(values.cat.categories[rare_levels(values, data)]).to_numpy()
+    rare = values.isin(values.cat.categories[rare_level]).to_numpy()
     common = values.mask(rare).cat.remove_unused_categories()
     if len(np.unique(data.subjects[rare])) < FEWEST_SUBJECTS:
         return common

@@ -45,6 +45,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _COUNT_HEADING = re.compile(r"n|count|size|rows|subjects|patients|people", re.IGNORECASE)
 _MOST_WORDS = 6
 _FEWEST_POINTS = 20
+_PLAIN = str, float, int
 _NOTICE = f"Whatever named a person or described under {FEWEST_SUBJECTS} subjects was withheld."
 
 AnyRecord = TypeVar("AnyRecord", bound=Record)
@@ -73,11 +74,10 @@ class Gate:
         measured = [values for name, values in numeric_inputs(data).items() if name not in personal]
         if not data.classes:
             measured.append(data.y)
-        for name, values in columns.items():
-            if name not in personal and values.dtype == "category":
-                rare = rare_levels(values, data)
-                secret += list(values.cat.categories[rare])
-                public += list(values.cat.categories[~rare])
+        for name, rare in rare_levels(columns, data).items():
+            if name not in personal:
+                secret += list(columns[name].cat.categories[rare])
+                public += list(columns[name].cat.categories[~rare])
         shown = _hashes(_phrases(pd.Series(public, dtype=str)))
         hidden = [*named, _phrases(pd.Series(secret, dtype=str))]
         extremes = {value for values in measured for value in _lone_extremes(values, data)}
@@ -94,19 +94,21 @@ class Gate:
 
     def text(self, text: str) -> str:
         """With a mark in place of each id, name, rare level and subject's own value."""
-        text = _NUMBER.sub(lambda m: _MARK if self._is_printed(m[0]) else m[0], text)
+        if len(self.numbers):
+            text = _NUMBER.sub(lambda m: _MARK if self._is_printed(m[0]) else m[0], text)
         if not len(self.phrases):
             return _STAND_IN.sub(_MARK, text)
         words = list(_WORD.finditer(text))
-        windows = (words[at : at + _MOST_WORDS] for at in range(len(words)))
-        runs = [window[: last + 1] for window in windows for last in range(len(window))]
-        hashes = _hashes(" ".join(word[0] for word in run) for run in runs)
+        spelled, count = [word[0] for word in words], len(words)
+        runs = [(a, b) for a in range(count) for b in range(a, min(count, a + _MOST_WORDS))]
+        hashes = _hashes([" ".join(spelled[a : b + 1]) for a, b in runs])
         nearest = np.searchsorted(self.phrases, hashes).clip(max=len(self.phrases) - 1)
         pieces, end = [], 0
         for at in np.flatnonzero(self.phrases[nearest] == hashes):
-            if runs[at][0].start() >= end:
-                pieces += [text[end : runs[at][0].start()], _MARK]
-            end = max(end, runs[at][-1].end())
+            first, last = (words[each] for each in runs[at])
+            if first.start() >= end:
+                pieces += [text[end : first.start()], _MARK]
+            end = max(end, last.end())
         return _STAND_IN.sub(_MARK, "".join(pieces) + text[end:])
 
     def prose(self, text: str) -> str:
@@ -121,10 +123,8 @@ class Gate:
         """Findings all stay, with their outcomes. The summary says if anything was withheld."""
         changes: dict[str, Any] = {
             "findings": tuple(self._reworded(finding) for finding in section.findings),
-            "measures": tuple(
-                measure
-                for measure in section.measures
-                if not 0 < (measure.n or 0) < FEWEST_SUBJECTS and self._passes(measure)
+            "measures": self._passing(
+                each for each in section.measures if not 0 < (each.n or 0) < FEWEST_SUBJECTS
             ),
             "blocks": tuple(self._block(block, data) for block in section.blocks),
             "sweeps": tuple(self._sweep(s) for s in section.sweeps if self._passes(s.thresholds)),
@@ -189,13 +189,14 @@ class Gate:
         return record.model_copy(update=changes)
 
     def _passing(self, items: Iterable[Any]) -> tuple[Any, ...]:
-        return tuple(filter(self._passes, items))
+        items = tuple(items)  # Nearly always they all pass, which one look at them shows.
+        return items if self._passes(items) else tuple(filter(self._passes, items))
 
     def _passes(self, item: object) -> bool:
-        leaves = list(_leaves(item))
-        text = " | ".join(leaf for leaf in leaves if isinstance(leaf, str))
-        numbers = np.abs([leaf for leaf in leaves if isinstance(leaf, float)])
-        return self.text(text) == text and not np.isin(numbers, self.numbers).any()
+        leaves = _leaves(item)
+        text = " | ".join([leaf for leaf in leaves if isinstance(leaf, str)])
+        numbers = {abs(leaf) for leaf in leaves if isinstance(leaf, float)}
+        return self.text(text) == text and numbers.isdisjoint(self.numbers.tolist())
 
     def _is_printed(self, printed: str) -> bool:
         """Whether this is one of `numbers`, rounded to no fewer than five digits."""
@@ -238,14 +239,20 @@ def _steps_apart(rows: SweptRows) -> SweptRows:
     return rows.model_copy(update={"flagged": tuple(flagged), "figures": tuple(figures)})
 
 
-def _leaves(item: object) -> Iterator[object]:
-    if isinstance(item, Record | dict):
-        item = tuple(dict(item).values())
+def _leaves(item: object) -> list[object]:
     if isinstance(item, tuple | list):
-        for part in item:
-            yield from _leaves(part)
+        parts: Iterable[object] = item
+    elif isinstance(item, dict | Record):
+        parts = (item if isinstance(item, dict) else vars(item)).values()
     else:
-        yield item
+        return [item]
+    leaves: list[object] = []
+    for part in parts:
+        if isinstance(part, _PLAIN):
+            leaves.append(part)
+        elif part is not None:
+            leaves += _leaves(part)
+    return leaves
 
 
 def _spellings(values: pd.Series) -> pd.Series:
