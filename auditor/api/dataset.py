@@ -67,17 +67,18 @@ class Rows:
 
     def take(self, rows: Ints | Mask) -> Self:
         """These rows, by position. Level lists are kept whole."""
-        rows = _positions(rows)
-        return replace(
-            self,
-            x=_rows_of(self.x, rows),
-            z=_rows_of(self.z, rows),
-            arrays=None if self.arrays is None else self.arrays.take(rows),
-            environment=self.environment[rows],
-            unit=self.unit[rows],
-            row=self.row[rows],
-            weight=None if self.weight is None else self.weight[rows],
-        )
+        return replace(self, **self._parts_at(_positions(rows)))
+
+    def _parts_at(self, rows: Ints) -> dict[str, Any]:
+        return {
+            "x": _rows_of(self.x, rows),
+            "z": _rows_of(self.z, rows),
+            "arrays": None if self.arrays is None else self.arrays.take(rows),
+            "environment": self.environment[rows],
+            "unit": self.unit[rows],
+            "row": self.row[rows],
+            "weight": None if self.weight is None else self.weight[rows],
+        }
 
     def sample(self, most: int, seed: int, strata: Ints | None = None) -> Self:
         """About `most` rows, in whole units. With `strata`, the largest give way first."""
@@ -175,18 +176,17 @@ class Dataset(Rows):
         alike = correlation_within(errors.reshape(len(self), -1), unit)
         return 1 + (rows - 1) * (1.0 if alike is None else alike)
 
-    def take(self, rows: Ints | Mask) -> Self:
-        groups, dates, rows = self.subgroups, self.dates, _positions(rows)
-        return replace(
-            super().take(rows),
-            y=self.y[rows],
-            suspected_subject=None if self.suspected_subject is None else self.subjects[rows],
-            ungrouped=None if self.ungrouped is None else self.ungrouped[rows],
-            subgroups=groups if groups.empty else _rows_of(groups, rows),
-            dates=dates if dates.empty else _rows_of(dates, rows),
-            time=None if self.time is None else self.time[rows],
-            follow_up=self.follow_up and self.follow_up.take(rows),
-        )
+    def _parts_at(self, rows: Ints) -> dict[str, Any]:
+        groups, dates = self.subgroups, self.dates
+        return super()._parts_at(rows) | {
+            "y": self.y[rows],
+            "suspected_subject": None if self.suspected_subject is None else self.subjects[rows],
+            "ungrouped": None if self.ungrouped is None else self.ungrouped[rows],
+            "subgroups": groups if groups.empty else _rows_of(groups, rows),
+            "dates": dates if dates.empty else _rows_of(dates, rows),
+            "time": None if self.time is None else self.time[rows],
+            "follow_up": self.follow_up and self.follow_up.take(rows),
+        }
 
     def known(self) -> Self:
         """The rows whose outcome at the horizon is known, weighted to stand for the others too.

@@ -16,12 +16,10 @@ _MANY_VALUES = 10
 
 def missing_codes(values: Floats) -> list[float]:
     """The usual codes that lie too far outside the column's other values to be measurements."""
-    known = values[np.isfinite(values)]
-    codes, rows = np.unique(known[np.isin(known, CODES)], return_counts=True)
-    if not len(codes):
-        return []
-    real = np.unique(known[~np.isin(known, codes)])
-    if len(real) < 2:
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    is_code, known = np.isin(distinct, CODES), counts.sum()
+    codes, rows, real = distinct[is_code], counts[is_code], distinct[~is_code]
+    if not len(codes) or len(real) < 2:
         return []
     step = float(np.median(np.diff(real)))
     low, high = real[0], real[-1]
@@ -32,7 +30,7 @@ def missing_codes(values: Floats) -> list[float]:
     found = []
     for code, count in zip(codes.tolist(), rows, strict=True):
         gap = max(low - code, code - high)
-        heaped = _FEWEST_ROWS <= count < len(known) / 2
+        heaped = _FEWEST_ROWS <= count < known / 2
         if code in _LONG:
             sure = gap > 3 * (high - low) or (heaped and gap > (high - low) / 2)
         elif len(real) >= _MANY_VALUES:

@@ -1,7 +1,7 @@
 """The scores of stored predictions: overall, by environment, and against another model's."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -203,20 +203,14 @@ class Scorecard:
     def of(
         cls, predictions: Predictions, data: Dataset, only: Collection[str] | None = None
     ) -> Self:
-        cut = given_cut(data, predictions)
-
-        def scores(rows: Ints, prediction: Floats, fit: Ints) -> Scores:
+        cut, overall, by_environment = given_cut(data, predictions), {}, {}
+        for kind, code, rows, prediction, fit in _scored_cells(predictions, data):
             found = _scores(data, rows, prediction, fit, predictions.scale, cut, only)
-            return {name: estimate.unpaired() for name, estimate in found.items()}
-
-        overall, by_environment = {}, {}
-        for kind in scored_kinds(predictions):
-            rows, prediction = predictions.rows(kind), predictions.scored(kind)
-            fit = _fit_numbers(predictions, kind)
-            overall[kind] = scores(rows, prediction, fit)
-            places = rows_by_group(data.environment[rows]) if data.roles.environment else {}
-            for code, own in places.items():
-                by_environment[kind, code] = scores(rows[own], prediction[own], fit[own])
+            scores = {name: estimate.unpaired() for name, estimate in found.items()}
+            if code is None:
+                overall[kind] = scores
+            else:
+                by_environment[kind, code] = scores
         return cls(predictions, overall, by_environment)
 
     @property
@@ -236,12 +230,11 @@ class Scorecard:
         cells, about = self._cells(data), about | {"method": self.method}
         ranks = {name for *_, scores in cells for name in scores if name in RANK_SCORES}
         if ranks and not self.predictions.supplied:
-            as_one_fit = Scorecard.of(replace(self.predictions, supplied=True), data, ranks)
+            as_one_fit = self._as_one_fit(data, ranks)
             cells = [
                 (kind, place, own | pooled | {f"{name}_by_fit": own[name] for name in pooled})
-                for (kind, place, own), (*_, pooled) in zip(
-                    cells, as_one_fit._cells(data), strict=True
-                )
+                for kind, place, own in cells
+                for pooled in [as_one_fit[kind, place]]
             ]
         given = given_thresholds(data, self.predictions)
         at = dict.fromkeys(SCORES_OF_CALLS, given[0].value) if given else {}
@@ -252,6 +245,18 @@ class Scorecard:
             for kind, place, scores in cells
             for name, estimate in scores.items()
         ]
+
+    def _as_one_fit(
+        self, data: Dataset, ranks: set[str]
+    ) -> dict[tuple[SplitKind, str | None], Scores]:
+        found, scale = {}, self.predictions.scale
+        for kind, code, rows, prediction, fit in _scored_cells(self.predictions, data):
+            scores = self.overall[kind] if code is None else self.by_environment[kind, code]
+            if fit.min() < fit.max():
+                scores = _scores(data, rows, prediction, 0 * fit, scale, None, ranks)
+            place = None if code is None else data.environments[code]
+            found[kind, place] = {n: each.unpaired() for n, each in scores.items() if n in ranks}
+        return found
 
     def _cells(self, data: Dataset) -> list[tuple[SplitKind, str | None, Scores]]:
         own = [(k, data.environments[c], scores) for (k, c), scores in self.by_environment.items()]
@@ -279,6 +284,19 @@ def undefined_score_findings(cards: Iterable[Scorecard], data: Dataset) -> list[
     ]
 
 
+def _scored_cells(
+    predictions: Predictions, data: Dataset
+) -> Iterator[tuple[SplitKind, int | None, Ints, Floats, Ints]]:
+    """The rows, predictions and fits of each kind of split: all, and then by environment."""
+    for kind in scored_kinds(predictions):
+        rows, prediction = predictions.rows(kind), predictions.scored(kind)
+        fit = _fit_numbers(predictions, kind)
+        yield kind, None, rows, prediction, fit
+        places = rows_by_group(data.environment[rows]) if data.roles.environment else {}
+        for code, own in places.items():
+            yield kind, code, rows[own], prediction[own], fit[own]
+
+
 def _fit_numbers(predictions: Predictions, kind: SplitKind) -> Ints:
     """Which fit scored each row, in the order of `Predictions.rows`."""
     sizes = [len(fit.split.test) for fit in predictions.fits if fit.split.kind == kind]
@@ -297,9 +315,7 @@ def _scores(
 ) -> Scores:
     scored = data.y[rows], prediction, data.unit[rows], weights_at(data.weight, rows), scale
     names = set(SCORE_NAMES if only is None else only)
-    found: Scores = {}
-    if unranked := names - set(RANK_SCORES):
-        found |= data.task.scores(*scored, unranked, threshold=cut)
-    if ranked := names & set(RANK_SCORES):
-        found |= data.task.scores(*scored, ranked, within=fit)
+    found = data.task.scores(*scored, names - {"r2"}, fit, cut)
+    if "r2" in names and not data.classes:  # It compares no two rows, so it is of all fits as one.
+        found |= data.task.scores(*scored, ["r2"])
     return {name: found[name] for name in SCORE_NAMES if name in found}

@@ -9,6 +9,7 @@ from auditor.api.stats.bases import percentiles as percentiles
 from auditor.api.stats.bases import principal_axes as principal_axes
 from auditor.api.stats.bases import whitening as whitening
 from auditor.api.stats.bins import Bins as Bins
+from auditor.api.stats.bins import bin_numbers as bin_numbers
 from auditor.api.stats.bins import is_category as is_category
 from auditor.api.stats.bins import quantile_edges as quantile_edges
 from auditor.api.stats.bits import BITS_PER_NAT as BITS_PER_NAT

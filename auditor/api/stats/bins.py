@@ -23,7 +23,7 @@ def is_category(values: pd.Series) -> bool:
 def quantile_edges(numbers: Floats, most: int, weights: Floats | None = None) -> Floats:
     """The largest value in each but the last of at most `most` bins of about equal weight.
 
-    `np.searchsorted(edges, numbers)` gives the bins, for these numbers or for others. Equal
+    `bin_numbers(edges, numbers)` gives the bins, for these numbers or for others. Equal
     numbers share a bin, each of a few distinct ones has its own, and NaN is ignored.
     """
     known = np.sort(numbers[~np.isnan(numbers)])
@@ -42,6 +42,15 @@ def quantile_edges(numbers: Floats, most: int, weights: Floats | None = None) ->
     return np.unique(np.minimum(quantiles, below_largest[-1]))
 
 
+def bin_numbers(edges: Floats, numbers: Floats) -> Ints:
+    """How many of the `edges` each number lies above. NaN lies above none.
+
+    For a few dozen edges it takes a fraction of the time of `np.searchsorted`.
+    """
+    above = (numbers > edges[:, None]).view(np.uint8)
+    return np.asarray(above.sum(axis=0, dtype=np.min_scalar_type(len(edges))), dtype=int)
+
+
 @dataclass(frozen=True)
 class Bins:
     """`codes` are positions in `labels`. Blank rows have the last. A bin may be empty."""
@@ -54,15 +63,15 @@ class Bins:
         """At most `ranges` bins for numbers, or `levels` and one for the rest for a category."""
         if is_category(values):
             # Ties go by first appearance, so that respelling the levels changes nothing.
-            stored = values.cat.codes.to_numpy()
-            present = pd.unique(stored)
-            present = present[present >= 0]
-            sizes = np.bincount(stored.astype(int) + 1, weights)[present.astype(int) + 1]
-            common = present[np.argsort(-sizes, kind="stable")[:levels]]
-            labels = [*map(str, values.cat.categories[common]), OTHER]
-            position = np.full(len(values.cat.categories) + 1, len(common))
-            position[common], position[-1] = np.arange(len(common)), len(labels)
-            return cls(position[stored], (*labels, BLANK))
+            stored, names = values.array.codes, values.array.categories
+            present, codes = pd.unique(stored) + np.intp(1), stored + np.intp(1)
+            present = present[present > 0]
+            common = present[np.argsort(-np.bincount(codes, weights)[present], kind="stable")]
+            common = common[:levels]
+            labels = [*map(str, names.array[common - 1].tolist()), OTHER]
+            position = np.full(len(names) + 1, len(common))
+            position[common], position[0] = np.arange(len(common)), len(labels)
+            return cls(position.take(codes), (*labels, BLANK))
         numbers = values.to_numpy(dtype=float)
         codes, labels = _ranges(numbers, ranges, weights)
         codes[np.isnan(numbers)] = len(labels)
@@ -84,9 +93,9 @@ class Bins:
 
 def _ranges(numbers: Floats, most: int, weights: Floats | None) -> tuple[Ints, list[str]]:
     edges = quantile_edges(numbers, most, weights)
-    codes, blank = np.searchsorted(edges, numbers), np.isnan(numbers)
+    codes, blank = bin_numbers(edges, numbers), np.isnan(numbers)
     largest = np.append(edges, numbers.max(initial=-np.inf, where=~blank))
-    if ((largest[codes] == numbers) | blank).all():  # Each bin holds one value.
+    if ((largest.take(codes) == numbers) | blank).all():  # Each bin holds one value.
         return codes, [] if blank.all() else [_text(value) for value in largest]
     texts = [_text(edge) for edge in edges]
     inner = [f"over {low} to {high}" for low, high in pairwise(texts)]

@@ -14,7 +14,7 @@ from typing import Any, Literal, Self, TypeVar
 import numpy as np
 
 from auditor.api.arrays import Floats, Ints, Mask
-from auditor.api.stats.units import distinct_codes, effective_units, sum_by
+from auditor.api.stats.units import count_distinct, distinct_codes, effective_units, gapless, sum_by
 
 Side = Literal["above", "below", "either"]
 """Where the truth lies, relative to the value that a test rejects."""
@@ -57,9 +57,9 @@ def standard_error(influence: Floats, unit: Ints) -> float:
 
 def covariance(influence: Floats, unit: Ints) -> Floats:
     """(k, k), of k statistics whose errors are the sums of `influence`, (rows, k), over rows."""
-    codes, position = distinct_codes(unit)
-    totals = influence if len(codes) == len(unit) else sum_by(influence, position)
-    return np.asarray(totals.T @ totals * bessel(len(codes)))
+    units = count_distinct(unit)
+    totals = influence if units == len(unit) else sum_by(influence, gapless(unit))
+    return np.asarray(totals.T @ totals * bessel(units))
 
 
 def bessel(units: int) -> float:
@@ -86,19 +86,24 @@ class Influence:
     @classmethod
     def at(cls, codes: Ints, position: Ints, by_row: Floats, unseen: float = 0.0) -> Self:
         """As `of`, where each row's `position` among the sorted `codes` is known already."""
-        return cls(codes, np.bincount(position, by_row) * math.sqrt(bessel(len(codes))), unseen)
+        totals = np.bincount(position, by_row).astype(float, copy=False)
+        totals *= math.sqrt(bessel(len(codes)))
+        return cls(codes, totals, unseen)
 
     @property
     def standard_error(self) -> float:
         return math.hypot(math.sqrt(self.totals @ self.totals), self.unseen)
 
+    def has_units_of(self, other: "Influence") -> bool:
+        return self.unit is other.unit or np.array_equal(self.unit, other.unit)
+
     def __add__(self, other: "Influence") -> "Influence":
         unseen = math.hypot(self.unseen, other.unseen)
-        if np.array_equal(self.unit, other.unit):
+        if self.has_units_of(other):
             return Influence(self.unit, self.totals + other.totals, unseen)
         codes, position = distinct_codes(np.concatenate([self.unit, other.unit]))
         totals = np.bincount(position, np.concatenate([self.totals, other.totals]))
-        return Influence(codes, totals.astype(float), unseen)
+        return Influence(codes, totals.astype(float, copy=False), unseen)
 
     def __mul__(self, factor: float) -> "Influence":
         return Influence(self.unit, self.totals * factor, self.unseen * abs(factor))
@@ -273,17 +278,21 @@ class Estimate:
             return Estimate.undefined(reason, self.n)
         value, units = self.value + other.value, min(self.units, other.units)
         own, its = self.influence, other.influence
-        if own and its and np.array_equal(own.unit, its.unit):
+        if own and its and own.has_units_of(its):
             both = own + its
             paired = Estimate.normal(value, both.standard_error, self.n, units)
             return paired._with(influence=both)
 
         # Newcombe's interval keeps the skew of the two that it is made from. Units that are in
         # both estimates make them correlated.
-        correlation = self._correlation(other)
+        either = self._by_unit + other._by_unit if own or its else None
+        correlation, spread = 0.0, self.standard_error * other.standard_error
+        if own and its and either and spread > 0:
+            squares = [float(each.totals @ each.totals) for each in (either, own, its)]
+            correlation = (squares[0] - squares[1] - squares[2]) / (2 * spread)
 
         def combined(a: float, b: float) -> float:
-            return float(np.sqrt(np.maximum(a * a + b * b + 2 * correlation * a * b, 0)))
+            return math.sqrt(max(a * a + b * b + 2 * correlation * a * b, 0))
 
         return Estimate(
             value,
@@ -292,7 +301,7 @@ class Estimate:
             n=self.n,
             standard_error=combined(self.standard_error, other.standard_error),
             units=units,
-            influence=self._by_unit + other._by_unit if own or its else None,
+            influence=either,
         )
 
     def __truediv__(self, other: "Estimate | float") -> "Estimate":
@@ -326,13 +335,3 @@ class Estimate:
     def _by_unit(self) -> Influence:
         """Without an influence, all of its error is unseen."""
         return self.influence or Influence(np.empty(0, int), np.empty(0), self.standard_error)
-
-    def _correlation(self, other: "Estimate") -> float:
-        if not ((own := self.influence) and (its := other.influence)):
-            return 0.0
-        codes, position = distinct_codes(np.concatenate([own.unit, its.unit]))
-        totals = np.zeros(len(codes))
-        totals[position[: len(own.unit)]] = own.totals
-        products = float(totals[position[len(own.unit) :]] @ its.totals)
-        spread = self.standard_error * other.standard_error
-        return products / spread if spread > 0 else 0.0

@@ -27,10 +27,10 @@ def apply_link(mean: Floats, link: Link) -> Floats:
 
 def inverse_link(margin: Floats, link: Link) -> Floats:
     """The mean or probability μ of each margin, entry by entry."""
-    from scipy.special import expit
-
     if link == "logit":
-        return np.asarray(expit(margin))
+        # It takes a third of the time of SciPy's `expit`. An infinite eᵐ rightly gives 0.
+        with np.errstate(over="ignore"):
+            return np.asarray(1 / (1 + np.exp(-margin)))
     return np.exp(margin.clip(max=_LARGEST_LOG_MEAN)) if link == "log" else margin
 
 
@@ -61,11 +61,11 @@ def log_probabilities(margin: Floats) -> Floats:
     """(n, classes) log-probabilities."""
     if margin.shape[1] > 1:
         return log_softmax(margin)
-    negative = -_softplus(margin)
+    negative = -softplus(margin)
     return np.hstack([negative, negative + margin])
 
 
-def _softplus(margin: Floats) -> Floats:
+def softplus(margin: Floats) -> Floats:
     """log(1 + eᵐ), several times as fast as by `np.logaddexp`."""
     return np.asarray(np.maximum(margin, 0) + np.log1p(np.exp(-np.abs(margin))))
 
@@ -107,7 +107,7 @@ def loss_and_residual(
         residual *= -1 / total
         residual[own] += 1
     elif classes or link == "logit":
-        total = _softplus(margin)
+        total = softplus(margin)
         losses, residual = total - y[:, None] * margin, y[:, None] - np.exp(margin - total)
     else:
         mean = inverse_link(margin, link)

@@ -46,6 +46,7 @@ class ScoredRows:
             np.full(len(unit), 1 / len(unit)) if weights is None else weights / weights.sum()
         )
         self._codes, self._unit = distinct_codes(unit)
+        self._is_clustered = len(self._codes) < len(unit)
         is_even = weights is None or weights.min() == weights.max()
         self._units = None if is_even else effective_units(self._unit, weights)
 
@@ -148,7 +149,8 @@ class ScoredRows:
         """As `Estimate.mean`, without sorting the units again. `among` multiplies the weights."""
         weights = self._weights
         if among is not None:
-            weights = weights * among / (weights @ among)
+            weights = weights * among
+            weights /= weights.sum()
         mean = float(weights @ values)
         influence = Influence.at(self._codes, self._unit, weights * (values - mean), unseen)
         return Estimate.from_influence(mean, influence, len(values), self._units)
@@ -173,8 +175,8 @@ class ScoredRows:
         return self._effective_units(1.0)
 
     def _effective_units(self, among: Mask | Floats | float) -> float:
-        weights, is_clustered = self._weights * among, len(self._codes) < len(self._unit)
-        return kish_size(np.bincount(self._unit, weights) if is_clustered else weights)
+        weights = self._weights * among
+        return kish_size(np.bincount(self._unit, weights) if self._is_clustered else weights)
 
 
 def percentiles_within(values: Floats, group: Ints, weights: Floats) -> Floats:
@@ -190,10 +192,10 @@ class _Order:
 
     def __init__(self, values: Floats, group: Ints, weights: Floats) -> None:
         order, rows = np.argsort(values), np.array([len(group)])
-        if group.any():
-            order, rows = order[order_by_group(group[order])], np.bincount(group)
+        if group.min() < group.max():
+            order, rows = order.take(order_by_group(group.take(order))), np.bincount(group)
         rows = rows[rows > 0]
-        starts, ordered = rows.cumsum() - rows, values[order]
+        starts, ordered = rows.cumsum() - rows, values.take(order)
         is_new = np.ones(len(values), dtype=bool)
         is_new[1:] = ordered[1:] != ordered[:-1]
         is_new[starts] = True
@@ -217,30 +219,32 @@ class _Order:
     def placements(self, positive: Mask) -> tuple[float, Floats, Floats]:
         """The AUC, each row's part of its error, and the share of each row's group that is of the
         other class. The AUC is NaN if no group has both."""
-        cell = 2 * self._step + positive
-        mass = np.bincount(cell, self._weights, 2 * len(self._totals)).astype(float, copy=False)
-        no, yes = mass[::2], mass[1::2]
-        negatives, positives = self._sums(no) / self._totals, self._sums(yes) / self._totals
-        pairs = float(yes @ negatives)
+        steps = int(self._lengths.sum())
+        cell = self._step + steps * positive
+        mass = np.bincount(cell, self._weights, 2 * steps).astype(float, copy=False)
+        no, yes = mass[:steps], mass[steps:]
+        # For each group, the weight of its negatives and of its positives.
+        sides = np.add.reduceat(mass.reshape(2, steps), self._first, axis=1)
+        totals = sides.sum(axis=0)
+        per_total = 1 / np.where(totals > 0, totals, np.inf)
+        pairs = float(sides[0] * sides[1] @ per_total)
         if not pairs > 0:
             return math.nan, no, no
+        others = (sides[::-1] * per_total).repeat(self._lengths, axis=1)
+        per_total = per_total.repeat(self._lengths)
         # A positive beats the negatives below it, and a negative loses to the positives above.
-        wins, losses = self._below(no) / self._totals, positives - self._below(yes) / self._totals
+        wins, losses = self._below(no) * per_total, others[0] - self._below(yes) * per_total
         area = float(yes @ wins) / pairs
-        parts = np.column_stack([losses - area * positives, wins - area * negatives]).ravel()
-        others = np.column_stack([positives, negatives]).ravel()
-        return area, parts[cell] * self._weights / pairs, others[cell]
+        parts = (np.concatenate([losses, wins]) - area * others.ravel()) / pairs
+        return area, parts.take(cell) * self._weights, others.take(cell)
 
     @cached_property
     def _totals(self) -> Floats:
         """For each step, the weight of its group."""
-        totals = self._sums(np.bincount(self._step, self._weights).astype(float, copy=False))
-        return np.where(totals > 0, totals, np.inf)
-
-    def _sums(self, mass: Floats) -> Floats:
-        """For each step, the sum of `mass` (steps,) over its group."""
-        return np.add.reduceat(mass, self._first).repeat(self._lengths)
+        totals = np.add.reduceat(np.bincount(self._step, self._weights), self._first)
+        return np.where(totals > 0, totals, np.inf).repeat(self._lengths)
 
     def _below(self, mass: Floats) -> Floats:
-        before = mass.cumsum() - mass
-        return np.asarray(before - before[self._first].repeat(self._lengths) + mass / 2)
+        through = mass.cumsum()
+        through -= (through[self._first] - mass[self._first]).repeat(self._lengths)
+        return np.asarray(through - mass / 2)

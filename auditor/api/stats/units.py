@@ -1,6 +1,6 @@
 """Counts and sums by unit or group, and samples and folds that keep each unit whole."""
 
-import warnings
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,49 +9,56 @@ from numpy.typing import NDArray
 
 from auditor.api.arrays import Floats, Ints, Mask
 
-_COUNTED_SPAN, _ALWAYS_COUNTED = 12, 10_000
-"""Codes are quicker to count than to sort if the largest is under the first × rows + the second."""
+_COUNTED_SPAN, _ALWAYS_COUNTED = 12, 150_000
+"""Codes are quicker to mark than to sort if the largest is under the first × rows + the second."""
 
 
 def distinct_codes(codes: Ints) -> tuple[Ints, Ints]:
-    """The distinct codes in increasing order, and each row's position among them."""
-    if not _are_dense(codes):
+    """The distinct codes in increasing order, and each row's position among them.
+
+    Either may be `codes` itself.
+    """
+    if codes.ndim == 1 and (codes[1:] > codes[:-1]).all():
+        return codes, np.arange(len(codes))
+    if (is_present := _presence(codes)) is None:
         return np.unique(codes, return_inverse=True)
-    is_present = np.zeros(int(codes.max()) + 1, dtype=bool)
-    is_present[codes] = True
-    present, position = np.flatnonzero(is_present), np.empty(len(is_present), dtype=int)
+    if is_present.all():
+        return np.arange(len(is_present)), codes.astype(int, copy=False)
+    present, position = is_present.nonzero()[0], np.empty(len(is_present), dtype=int)
     position[present] = np.arange(len(present))
-    return present, position[codes]
+    return present, position.take(codes)
 
 
-def _are_dense(codes: Ints) -> bool:
-    """Whether a table with an entry for every code is not much longer than the rows."""
-    is_whole = codes.dtype.kind == "i" and codes.ndim == 1 and len(codes) > 0
-    return bool(
-        is_whole and codes.min() >= 0 and codes.max() < _COUNTED_SPAN * len(codes) + _ALWAYS_COUNTED
-    )
-
-
-def _compact(codes: Ints) -> Ints:
-    """Renumbered if they are of a few rows of a long table, so that counting them is quick."""
-    return codes if len(codes) and codes.max() < 4 * len(codes) else gapless(codes)
+def _presence(codes: Ints) -> Mask | None:
+    """Whether each code from 0 upwards occurs. None if that is far longer than the rows."""
+    if not (codes.dtype.kind == "i" and codes.ndim == 1 and len(codes) and codes.min() >= 0):
+        return None
+    if (span := int(codes.max()) + 1) > _COUNTED_SPAN * len(codes) + _ALWAYS_COUNTED:
+        return None
+    is_present = np.zeros(span, dtype=bool)
+    is_present[codes] = True
+    return is_present
 
 
 def count_distinct(codes: Ints) -> int:
     """Count the distinct values in an array of codes from 0 upwards."""
-    return int(np.count_nonzero(np.bincount(_compact(codes))))
+    if (is_present := _presence(codes)) is None:
+        return len(distinct_codes(codes)[0])
+    return int(np.count_nonzero(is_present))
 
 
 def count_units(unit: Ints, groups: Ints, size: int = 0) -> Ints:
     """Count the distinct units in each group. Both are codes from 0; `size` is the least length."""
-    unit, size = _compact(unit), max(size, int(groups.max(initial=-1)) + 1)
-    span = int(unit.max(initial=0)) + 1
+    if count_distinct(unit) == len(unit):
+        return np.bincount(groups, minlength=size)
+    unit, size = gapless(unit), max(size, int(groups.max()) + 1)
+    span = int(unit.max()) + 1
     # Each unit is counted in one of its groups. Most have no other, which leaves little to hash.
-    one_group = np.full(span, size)
+    one_group = np.empty(span, dtype=int)
     one_group[unit] = groups
     rest = np.flatnonzero(one_group[unit] != groups)
     others = pd.unique(groups[rest].astype(int) * span + unit[rest]) // span
-    return np.bincount(one_group, minlength=size)[:size] + np.bincount(others, minlength=size)
+    return np.bincount(one_group, minlength=size) + np.bincount(others, minlength=size)
 
 
 def kish_size(totals: Floats | Ints) -> float:
@@ -79,10 +86,13 @@ def design_effect(weights: Floats | None, errors: Floats | None = None) -> float
 
 def effective_units(unit: Ints, weights: Floats | None = None) -> float:
     """The distinct units, over the design effect of their mean weights (Kish's effective size)."""
+    units = count_distinct(unit)
     if weights is None:
-        return count_distinct(unit)
-    unit = _compact(unit)
-    return round(kish_size(np.bincount(unit, weights) / np.maximum(np.bincount(unit), 1)), 6)
+        return units
+    if units < len(unit):
+        unit = gapless(unit)
+        weights = np.bincount(unit, weights) / np.bincount(unit)
+    return round(kish_size(weights), 6)
 
 
 def gapless(codes: Ints) -> Ints:
@@ -98,8 +108,8 @@ def order_by_group(group: Ints) -> Ints:
 
 def rows_by_group(group: Ints) -> dict[int, Ints]:
     """The positions of each group's rows, by its code, for the codes that some row has."""
-    parts = np.split(order_by_group(group), np.bincount(group).cumsum()[:-1])
-    return {code: rows for code, rows in enumerate(parts) if len(rows)}
+    order, ends = order_by_group(group), [0, *np.bincount(group).cumsum().tolist()]
+    return {code: order[a:b] for code, (a, b) in enumerate(pairwise(ends)) if a < b}
 
 
 def sample_units(
@@ -121,7 +131,8 @@ def sample_units(
     drawn = np.random.default_rng(seed).permutation(span)[unit]
     cells, cell = distinct_codes(strata.astype(int) * span + drawn)
     rows = np.bincount(cell)
-    first = np.searchsorted(cells, np.arange(len(sizes)) * span)[cells // span]
+    starts = np.searchsorted(cells, np.arange(len(sizes) + 1) * span)
+    first = starts[:-1].repeat(np.diff(starts))
     before = rows.cumsum() - rows
     kept = (before - before[first] < cap) | (np.arange(len(cells)) - first < fewest)
     return np.asarray(kept[cell])
@@ -137,21 +148,23 @@ def assign_folds(unit: Ints, folds: int, seed: int, strata: Ints | None = None) 
 
     With fewer units than folds, each unit is a fold of its own.
     """
-    from sklearn.model_selection import KFold, StratifiedKFold
-
-    _, first, position = np.unique(unit, return_index=True, return_inverse=True)
-    if len(first) <= folds:
-        return position
-    labels = np.zeros(len(first), dtype=int) if strata is None else strata[first]
-    can_stratify = np.unique(labels, return_counts=True)[1].max() >= folds
-    splitter = (StratifiedKFold if can_stratify else KFold)(folds, shuffle=True, random_state=seed)
-    fold = np.empty(len(first), dtype=int)
-    with warnings.catch_warnings():
-        # A stratum with fewer units than folds is simply absent from some of them.
-        warnings.filterwarnings("ignore", "The least populated class")
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        for number, (_, test) in enumerate(splitter.split(first, labels)):
-            fold[test] = number
+    codes, position = distinct_codes(unit)
+    if len(codes) <= folds:
+        return position.copy()
+    # A unit's stratum is that of its first row. Strata are numbered as they first appear.
+    first = np.full(len(codes), len(unit))
+    np.minimum.at(first, position, np.arange(len(unit)))
+    labels = np.zeros(len(codes), dtype=int) if strata is None else pd.factorize(strata[first])[0]
+    # The generator is scikit-learn's, so that the folds are those of its shuffled splitters.
+    random, dealt = np.random.RandomState(seed), np.arange(len(codes)) % folds
+    fold, start = np.empty(len(codes), dtype=int), 0
+    if np.bincount(labels).max() < folds:
+        fold[random.permutation(len(codes))] = np.sort(dealt)
+        return fold[position]
+    # One round of dealing runs on through the strata, which keeps the folds' sizes even too.
+    for own in rows_by_group(labels).values():
+        fold[own] = random.permutation(np.sort(dealt[start : start + len(own)]))
+        start += len(own)
     return fold[position]
 
 

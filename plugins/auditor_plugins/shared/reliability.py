@@ -1,10 +1,16 @@
 """The points of a calibration plot."""
 
 import numpy as np
-import pandas as pd
 
 from auditor.api import Estimate, Floats, Ints, Series
-from auditor.api.stats import Bins, effective_units, weights_at
+from auditor.api.stats import (
+    bin_numbers,
+    count_distinct,
+    effective_units,
+    quantile_edges,
+    rows_by_group,
+    weights_at,
+)
 
 FEWEST_IN_A_POINT = 10
 _UNITS_PER_POINT = 25
@@ -25,16 +31,17 @@ def reliability_curve(
     """
     if prediction.ndim > 1:
         prediction, y = prediction.max(axis=1), prediction.argmax(axis=1) == y
+    prediction = prediction.astype(float, copy=False)
     count = int(np.clip(effective_units(unit, weights) // _UNITS_PER_POINT, 2, 10))
     mean = Estimate.share if has_classes else Estimate.mean
     across, up = [], []
-    for _, inside in Bins.of(pd.Series(prediction), count, 0, weights).masks(
-        unit, FEWEST_IN_A_POINT
-    ):
-        own = np.flatnonzero(inside)
+    bins = bin_numbers(quantile_edges(prediction, count, weights), prediction)
+    for own in rows_by_group(bins).values():
+        if count_distinct(units := unit[own]) < FEWEST_IN_A_POINT:
+            continue
         own_weights = weights_at(weights, own)
         across.append(float(np.average(prediction[own], weights=own_weights)))
-        up.append(mean(y[own], unit[own], own_weights))  # type: ignore[arg-type]
+        up.append(mean(y[own], units, own_weights))  # type: ignore[arg-type]
     return Series.of(name, across, up)
 
 

@@ -54,20 +54,22 @@ def placeholder_findings(
 
 
 def _suspects(name: str, column: pd.Series) -> list[_Suspect]:
-    values, coded = column.to_numpy(), column.isin((0.0, *CODES)).to_numpy()
+    values = column.to_numpy()
+    every, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    coded = np.isin(every, (0.0, *CODES))
     if not coded.any():
         return []
     blatant = missing_codes(values)
-    if len(np.unique(values[~coded])) < 3:
-        coded = np.isin(values, blatant)
-    others = values[~coded & ~np.isnan(values)]
-    distinct = np.unique(others)
+    if (~coded).sum() + column.hasnans < 3:
+        coded = np.isin(every, blatant)
+    distinct = every[~coded]
+    others = distinct.repeat(counts[~coded])
     if len(others) < 10 or len(distinct) < 2:
         return []
     low, first, third, high = np.quantile(others, [0.01, 0.25, 0.75, 0.99])
     step = float(np.median(np.diff(distinct)))
     suspects = []
-    for value, rows in zip(*np.unique(values[coded], return_counts=True), strict=True):
+    for value, rows in zip(every[coded], counts[coded], strict=True):
         gap = max(low - value, value - high)
         # A long tail reaches a far value by steps, and a dose of 0 is one of a few real levels.
         alone = not distinct[0] < value < distinct[-1] or (value == 0 and gap > 0)
@@ -91,6 +93,8 @@ def _otherwise_alike(suspect: _Suspect, inside: Mask, environments: int) -> bool
 
 
 def _finding(suspect: _Suspect, uneven: bool, data: Dataset, sites: Sites) -> Finding | None:
+    if not (uneven or suspect.far or suspect.blatant):
+        return None
     marked, shares = suspect.marked, sites.shares(suspect.marked)
     estimates = sites.estimates(marked)[:-1]
     code = int(np.argmax([each.low for each in estimates]))

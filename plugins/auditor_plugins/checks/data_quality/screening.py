@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from auditor.api import Ints
-from auditor.api.stats import gapless, is_category, quantile_edges
+from auditor.api.stats import bin_numbers, gapless, is_category, quantile_edges
 from auditor_plugins.checks.data_quality.recovery import Recovery
 
 _RANGES = 32
@@ -19,7 +19,7 @@ class Screen:
     def __init__(self, x: pd.DataFrame) -> None:
         self.x = x
         self._values = {
-            str(name): (values.cat.codes if is_category(values) else values).to_numpy()
+            str(name): values.array.codes if is_category(values) else values.to_numpy()
             for name, values in x.items()
         }
 
@@ -49,7 +49,7 @@ class Screen:
 def _bins(values: NDArray[Any]) -> Ints:
     """Of numbers, or of a category's codes. Blanks have a bin of their own."""
     if values.dtype.kind == "f":
-        ranges = np.searchsorted(quantile_edges(values, _RANGES), values)
+        ranges = bin_numbers(quantile_edges(values, _RANGES), values)
         return np.where(np.isnan(values), _RANGES, ranges)
     levels = gapless(values.astype(int) + 1)
     if levels.max() <= len(levels) // 2:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, special, stats
+from scipy import optimize, special
 
 from auditor.api import Floats, Ints, Mask
 from auditor_plugins.checks.data_quality.dependence import design_effect, unit_size
@@ -56,10 +56,11 @@ class Runs:
 
 def _fixed_target(codes: Ints, y: NDArray[Any]) -> tuple[Floats, Ints]:
     """For each code, the target that all its rows share, or else NaN; and its number of rows."""
+    codes, y = codes.astype(int, copy=False), y.astype(float, copy=False)
     rows = np.bincount(codes)
     fixed = np.full(len(rows), np.nan)
     fixed[codes] = y
-    fixed[codes[y != fixed[codes]]] = np.nan
+    fixed[np.bincount(codes, y != fixed.take(codes)) > 0] = np.nan
     return fixed, rows
 
 
@@ -143,7 +144,7 @@ def _dispersion(side: Floats, fitted: Floats, parameters: int) -> float:
     rows, hits = side[:, :2].T
     errors, free = hits - rows * fitted, len(side) - parameters
     expected = rows @ (fitted * (1 - fitted)) * free / len(side)
-    if expected < 1e-3 or errors @ errors < expected * stats.chi2.isf(0.05, free) / free:
+    if expected < 1e-3 or errors @ errors < expected * special.chdtri(free, 0.05) / free:
         return 1.0
     # Batches that follow one another with correlation r count (1 + r) / (1 − r) times less.
     serial = max(0.0, errors[1:] @ errors[:-1] / (errors @ errors))

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from auditor.api import Floats, Ints, Mask
-from auditor.api.stats import Bins, is_category, quantile_edges
+from auditor.api.stats import Bins, bin_numbers, is_category, quantile_edges
 
 _RANGES = 20
 _LEVELS = 30
@@ -49,17 +49,18 @@ class Conditions:
 
     @classmethod
     def of(cls, x: pd.DataFrame) -> Self:
-        every, runs, bins, start = [], [], [], 0
+        every, runs, bins, start = [], [], np.empty(x.shape[::-1], np.int32), 0
         for position, (name, values) in enumerate(x.items()):
             codes, own = _levels(str(name), values) if is_category(values) else _cuts(values)
             blank = int(codes.max()) + 1
             own.append((Condition(str(name), "is blank"), blank, blank))
             every += [condition for condition, *_ in own]
             runs += [(position, start + first, start + last) for _, first, last in own]
-            bins.append((start + np.where(pd.isna(values.array), blank, codes)).astype(np.int32))
+            codes[pd.isna(values.array)] = blank
+            np.add(codes, start, out=bins[position], casting="unsafe")
             start += blank + 1
         keys = [(e.column, e.relation, e.value if e.relation == "is" else "") for e in every]
-        return cls(every, pd.factorize(pd.Series(keys))[0], np.array(bins).T, *np.array(runs).T)
+        return cls(every, pd.factorize(pd.Series(keys))[0], bins.T, *np.array(runs).T)
 
     def meets(self, rule: Rule) -> Mask:
         """Which rows meet all of the conditions at these positions."""
@@ -71,7 +72,7 @@ class Conditions:
 
     def take(self, rows: Ints) -> Self:
         """Of these rows alone, with each row's bins side by side in memory."""
-        return replace(self, bins=np.ascontiguousarray(self.bins[rows]))
+        return replace(self, bins=np.ascontiguousarray(self.bins.T.take(rows, axis=1).T))
 
     def sums(self, rows: Ints, values: Floats) -> Floats:
         """(conditions, k) sums of `values` (n, k), over those of these rows that meet each."""
@@ -107,7 +108,7 @@ def _cuts(values: pd.Series) -> tuple[Ints, list[tuple[Condition, int, int]]]:
         # Round cuts are easier to read, and are no subject's own value.
         digits = 1 - math.floor(math.log10(edges[-1] - edges[0]) - 0.5)
         edges = np.unique(edges.round(digits)) + 0.0
-    codes = np.searchsorted(edges, np.nan_to_num(numbers, nan=-np.inf))
+    codes = bin_numbers(edges, numbers)
     top, own = int(codes.max()), []
     for k, edge in enumerate(edges[:top]):
         lone = len(distinct) <= _RANGES

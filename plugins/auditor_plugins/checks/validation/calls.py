@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from auditor.api import FEWEST_SUBJECTS, Estimate, Floats, Ints, Mask, count_distinct
-from auditor.api.stats import critical_value, effective_units, wilson
+from auditor.api.stats import bin_numbers, critical_value, effective_units, wilson
 from auditor.api.stats.estimate import bessel
 from auditor.api.sweeps import few_subjects_by_cell
 
@@ -56,19 +56,23 @@ class Calls:
     ) -> None:
         levels, place = np.unique(cuts, return_inverse=True)
         cells = np.arange(2 * len(levels) + 2)
-        self._cell = 2 * np.searchsorted(levels, prediction) + y
+        self._cell = 2 * bin_numbers(levels, prediction) + y
         self._flagged = cells // 2 > place[:, None]
         """(cuts, cells), as is `_is_case`."""
         self._is_case = np.broadcast_to(cells % 2 == 1, self._flagged.shape)
         self._unit, self._weights, self._units = unit, weights, int(unit.max()) + 1
         self._rows = np.bincount(self._cell, minlength=len(cells))
         self._mass = np.bincount(self._cell, weights, len(cells))
-        if self._units == len(unit):
-            self._products = np.diag(np.bincount(self._cell, weights**2, len(cells)))
-        else:
+        # A unit of one row has a product only with itself.
+        shared = np.flatnonzero(np.bincount(unit)[unit] > 1) if self._units < len(unit) else []
+        squares = weights**2
+        squares[shared] = 0
+        self._squares, self._products = np.bincount(self._cell, squares, len(cells)), None
+        if len(shared):
             from scipy import sparse
 
-            by_unit = sparse.csr_array((weights, (unit, self._cell)), (self._units, len(cells)))
+            places = unit[shared], self._cell[shared]
+            by_unit = sparse.csr_array((weights[shared], places), (self._units, len(cells)))
             self._products = (by_unit.T @ by_unit).toarray()
 
     @property
@@ -122,10 +126,13 @@ class Calls:
         mean = (values * among) @ self._mass / mass
         deviations = among * (values - mean[..., None])
         squares = self._sum_of_squares(deviations)
-        # Where every unit's rows cancel, only rounding is left.
-        squares[squares < 1e-13 * self._sum_of_squares(np.abs(deviations))] = 0
+        if self._products is not None:  # Where every unit's rows cancel, only rounding is left.
+            squares[squares < 1e-13 * self._sum_of_squares(np.abs(deviations))] = 0
         return mean, squares * bessel(self._units) / mass**2
 
     def _sum_of_squares(self, values: Floats | Mask) -> Floats:
         """Over units, of the sum of a unit's weights times the `values` of their cells."""
-        return np.asarray((values @ self._products * values).sum(axis=-1))
+        squares = np.square(values, dtype=float) @ self._squares
+        if self._products is not None:
+            squares += (values @ self._products * values).sum(axis=-1)
+        return np.asarray(squares)

@@ -6,6 +6,7 @@ coefficient that stands out alone. A block that shows no evidence takes no part 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -30,7 +31,9 @@ _MOST_CURVED = 10
 _SLOW_WAVES, _QUICK_WAVES = range(1, 6), range(6, 25)
 _FEWEST_ROWS_FOR_QUICK_WAVES, _FEWEST_ROWS_FOR_BUMPS = 600, 150
 _MOST_BUMPS = 80
-_VARIANCES = np.logspace(-4, 2, 19)[:, None, None]
+_MOST_BENDS = (_MOST_CURVED + len(_SLOW_WAVES)) * _MOST_CURVED + len(_QUICK_WAVES) + _MOST_BUMPS
+"""Room for the constant and for all the products, waves and bumps."""
+_VARIANCES = np.logspace(-4, 2, 19, dtype=np.float32)[:, None, None]
 # In nats. The evidence that a block must show.
 _LEAST_EVIDENCE = 0.5
 _MOST_SWEEPS = 4
@@ -38,70 +41,94 @@ _MOST_SWEEPS = 4
 
 @dataclass(frozen=True)
 class Basis:
-    """`columns` is (rows, columns), with the constant first. It is made without any target."""
+    """`columns` is (columns, rows), with the constant first. It is made without any target."""
 
     columns: Columns
     block: Ints
     """Of each column, from 0 upwards."""
-    straight: Mask
-    """The columns that are the features themselves, or the constant."""
+    straight: int
+    """How many of the first columns are the features themselves, or the constant."""
 
     @classmethod
     def of(cls, x: pd.DataFrame, seed: int) -> Self:
         """The first feature is the model's score, which matters most and gets the finest curve."""
-        linear = Encoder.fit(x, least_rows=3).transform(x)
-        inner = (linear > linear.min(axis=0)) & (linear < linear.max(axis=0))
-        numbers = linear[:, inner.any(axis=0)][:, :_MOST_CURVED]
-        centred = linear - linear.mean(axis=0)
-        blocks = [np.ones((len(x), 1), np.float32), centred[:, :1], centred[:, 1:]]
-        blocks = [each for each in blocks if each.any()]
-        straight = sum(each.shape[1] for each in blocks)
+        linear = np.ascontiguousarray(Encoder.fit(x, least_rows=3).transform(x).T)
+        low, high = linear.min(axis=1, keepdims=True), linear.max(axis=1, keepdims=True)
+        numbers = linear[((linear > low) & (linear < high)).any(axis=1)][:_MOST_CURVED]
+        centred = linear - linear.mean(axis=1, keepdims=True)
+        blocks = _Blocks(len(linear) + _MOST_BENDS, len(x))
+        for each in np.ones((1, len(x)), np.float32), centred[:1], centred[1:]:
+            if each.any():
+                blocks.add(each)
+        straight = len(blocks.columns)
         if numbers.size:
-            ranks, tame = percentiles(numbers).astype(np.float32), numbers.clip(-4, 4)
-            first, second = np.triu_indices(numbers.shape[1])
-            blocks += _beyond(tame[:, first] * tame[:, second], blocks)
-            blocks += _beyond(_waves(ranks[:, :1], _SLOW_WAVES), blocks)
-            blocks += _beyond(_waves(ranks[:, 1:], _SLOW_WAVES), blocks)
+            ranks = np.ascontiguousarray(percentiles(numbers.T).T, np.float32)
+            tame, (first, second) = numbers.clip(-4, 4), np.triu_indices(len(numbers))
+            blocks.add(blocks.beyond(tame[first] * tame[second]))
+            blocks.add(blocks.beyond(_waves(ranks[:1], _SLOW_WAVES)))
+            blocks.add(blocks.beyond(_waves(ranks[1:], _SLOW_WAVES)))
             if len(x) >= _FEWEST_ROWS_FOR_QUICK_WAVES:
-                blocks.append(_waves(ranks[:, :1], _QUICK_WAVES))
-            if len(x) >= _FEWEST_ROWS_FOR_BUMPS and ranks.shape[1] > 1:
-                for bumps in _beyond(_bumps(ranks, seed), blocks):
-                    blocks.append(bumps @ principal_axes(bumps, relative=1e-4)[1].astype("f4"))
-        blocks = [each / np.sqrt(_squares(each).max() / len(x)) for each in blocks]
-        block = np.repeat(np.arange(len(blocks)), [each.shape[1] for each in blocks])
-        return cls(np.hstack(blocks), block, np.arange(len(block)) < straight)
+                blocks.add(_waves(ranks[:1], _QUICK_WAVES))
+            if len(x) >= _FEWEST_ROWS_FOR_BUMPS and len(ranks) > 1:
+                bumps = blocks.beyond(_bumps(ranks, seed))
+                blocks.add(principal_axes(bumps.T, relative=1e-4)[1].T.astype("f4") @ bumps)
+        block = np.repeat(np.arange(len(blocks.widths)), blocks.widths)
+        return cls(blocks.columns, block, straight)
+
+
+class _Blocks:
+    """Blocks (columns, rows), gathered in one array that has room for `most` columns."""
+
+    def __init__(self, most: int, rows: int) -> None:
+        self._room, self._gram = np.empty((most, rows), np.float32), np.zeros((most, most))
+        self._multiplied = 0
+        self.widths: list[int] = []
+
+    @property
+    def columns(self) -> Columns:
+        return self._room[: sum(self.widths)]
+
+    def add(self, block: Columns) -> None:
+        """Scaled so that its largest column has a mean square of 1."""
+        if len(block):
+            room = self._room[sum(self.widths) :][: len(block)]
+            np.divide(block, np.sqrt(_squares(block).max() / block.shape[1]), out=room)
+            self.widths.append(len(block))
+
+    def beyond(self, block: Columns) -> Columns:
+        """What the blocks so far cannot express of this one, unless that is only rounding."""
+        known, new = self.columns, slice(self._multiplied, sum(self.widths))
+        gram, self._multiplied = self._gram[: len(known), : len(known)], len(known)
+        gram[new] = known[new] @ known.T
+        gram[:, new] = gram[new].T
+        gram = gram + 1e-5 * np.diag(np.diag(gram) + 1e-9)
+        left = np.linalg.solve(gram, known @ block.T).T.astype(np.float32) @ known
+        np.subtract(block, left, out=left)
+        kept = _squares(left) > 1e-4 * _squares(block)
+        return np.asarray(left if kept.all() else left[kept])
 
 
 def _waves(ranks: Columns, speeds: range) -> Columns:
     """Cosines of each column's ranks. The quicker ones are smaller, so curves are smooth."""
-    each = np.array(speeds, dtype=np.float32)
-    return np.asarray((np.cos(np.pi * ranks[:, :, None] * each) / each).reshape(len(ranks), -1))
+    each = np.array(speeds, dtype=np.float32)[:, None]
+    return np.asarray((np.cos(np.pi * ranks[:, None] * each) / each).reshape(-1, ranks.shape[1]))
 
 
 def _bumps(ranks: Columns, seed: int) -> Columns:
     """Gaussian bumps about random rows, for what takes several features at once."""
-    count = min(_MOST_BUMPS, int(2 * len(ranks) ** 0.5))
-    centres = np.random.default_rng(seed).choice(ranks, count, replace=False)
-    distances = _squares(ranks.T)[:, None] - 2 * ranks @ centres.T + _squares(centres.T)
+    count = min(_MOST_BUMPS, int(2 * ranks.shape[1] ** 0.5))
+    centres = np.random.default_rng(seed).choice(ranks.T, count, replace=False)
+    distances = -2 * centres @ ranks
+    distances += _squares(ranks.T)
+    distances += _squares(centres)[:, None]
     # More bumps are narrower. Two random rows' ranks differ by 1/6 in square, so the narrowest have
     # fallen to 1% at a typical row.
-    return np.asarray(np.exp(distances * (-count / 3 / ranks.shape[1])))
-
-
-def _beyond(block: Columns, earlier: list[Columns]) -> list[Columns]:
-    """What the `earlier` blocks cannot express of `block`, or nothing if that is only rounding."""
-    if not block.size:
-        return []
-    known = np.hstack(earlier)
-    gram = (known.T @ known).astype(float)
-    gram += 1e-5 * np.diag(np.diag(gram) + 1e-9)
-    left = block - known @ np.linalg.solve(gram, known.T @ block).astype(np.float32)
-    kept = _squares(left) > 1e-4 * _squares(block)
-    return [left.compress(kept, axis=1)] if kept.any() else []
+    distances *= -count / 3 / len(ranks)
+    return np.asarray(np.exp(distances, out=distances))
 
 
 def _squares(columns: Columns) -> Columns:
-    return np.asarray(np.einsum("ij,ij->j", columns, columns))
+    return np.asarray(np.einsum("ij,ij->i", columns, columns))
 
 
 class BasisRidge:
@@ -110,120 +137,135 @@ class BasisRidge:
     def __init__(
         self, basis: Basis, train: Mask, weights: Floats | None, rows_per_unit: float
     ) -> None:
-        self._basis, self._train, self._rows_per_unit = basis, train, rows_per_unit
-        self._x = basis.columns[train]
+        self._basis, self._train, self._rows_per_unit = basis, np.flatnonzero(train), rows_per_unit
+        self._x = basis.columns.take(self._train, axis=1)
         self._squares = self._x**2
-        self._weights = relative_weights(weights, len(self._x)).astype(np.float32)
+        self._weights = None
+        if weights is not None:
+            self._weights = relative_weights(weights, len(weights)).astype(np.float32)
 
     def margins(
         self, y: NDArray[Any], classes: int, offset: Floats, group: Ints | None = None
     ) -> Floats:
         """(groups, rows, margin width): `offset` plus what each group's own rows add to it.
 
-        `y` and `offset` are as for `fit_ridge`, and like `group` they cover all rows.
+        `y` and `offset` are as for `fit_ridge`, and like `group` they cover all rows. One row of
+        `offset` may stand for them all.
         """
+        offset = np.broadcast_to(offset, (len(y), offset.shape[1]))
         group = np.zeros(len(y), dtype=int) if group is None else group
-        member = (np.arange(group.max() + 1)[:, None] == group[self._train]).astype(np.float32)
+        own = np.asfortranarray(offset.take(self._train, axis=0), np.float32)
         problem = _Problem(
-            y[self._train],
-            classes,
-            np.asfortranarray(offset[self._train], np.float32),
-            member[:, None, :],
-            self._weights,
+            y[self._train], classes, own, group[self._train], group.max() + 1, self._weights
         )
-        coefficients = self._fit(problem)
-        added = coefficients.reshape(-1, len(self._basis.block)) @ self._basis.columns.T
-        return np.asarray(offset + added.reshape(len(member), -1, len(y)).transpose(0, 2, 1))
+        coefficients = self._fit(problem).reshape(-1, len(self._x))
+        used = np.flatnonzero(coefficients.any(axis=0)).max(initial=0) + 1
+        added = coefficients[:, :used] @ self._basis.columns[:used]
+        return np.asarray(offset.T + added.reshape(problem.groups, -1, len(y))).transpose(0, 2, 1)
 
     def _fit(self, problem: "_Problem") -> Columns:
         """Coefficients (groups, margin width, columns). Each sweep frees those that the last one's
         residuals call for."""
-        block, margin = self._basis.block, problem.offset
-        coefficients = np.zeros((len(problem.member), margin.shape[1], len(block)), np.float32)
-        variance: Floats = np.zeros(coefficients.shape)
-        freedom = float(len(margin))
+        margin = problem.offset
+        every = np.zeros((problem.groups, margin.shape[1], len(self._x)), np.float32)
+        variance, freedom = np.zeros(every.shape), float(len(margin))
+        residual = problem.loss_and_residual(margin)[1]
         for sweep in range(_MOST_SWEEPS):
-            residual = problem.loss_and_residual(margin)[1]
+            # Curves are judged on what a straight line leaves.
+            judged = slice(None if sweep else self._basis.straight)
+            block, coefficients = self._basis.block[judged], every[..., judged]
             slopes = np.ones_like(margin)
             if problem.classes:
                 slopes = link_slope(mean_from_margin(margin, problem.classes), "logit")
-            curvature = problem.totals(slopes * self._weights[:, None], self._squares) + 1e-6
+            if self._weights is not None:
+                slopes *= self._weights[:, None]
+            both = problem.totals(np.vstack([slopes.T, residual.T**2]), self._squares[judged])
+            curvature, shown = both[:, : margin.shape[1]] + 1e-6, both[:, margin.shape[1] :]
             # A score's variance is the larger of what the model implies and what the rows show.
             dispersion = 1.0 if problem.classes else float((residual**2).sum()) / freedom + 1e-9
-            spread = np.maximum(dispersion * curvature, problem.totals(residual**2, self._squares))
+            spread = np.maximum(dispersion * curvature, shown)
             # Each coefficient as if it alone were free of its prior, and the variance of that.
-            alone = coefficients + problem.totals(residual, self._x) / curvature
+            alone = coefficients + problem.totals(residual.T, self._x[judged]) / curvature
             noise = self._rows_per_unit * spread / curvature.astype(float) ** 2
-            wanted = _prior_variance(alone, noise, block) * (block > 0)
-            if not sweep:
-                # Curves are judged on what a straight line leaves.
-                wanted *= self._basis.straight
-            elif np.abs(np.log((wanted + noise) / (variance + noise))).max() < np.log(3):
+            wanted = _prior_variance(alone, noise, block, every.size) * (block > 0)
+            if sweep and np.abs(np.log((wanted + noise) / (variance + noise))).max() < np.log(3):
                 break
-            variance = wanted
-            penalty = curvature * noise / variance.clip(1e-12)
+            variance[..., judged] = wanted
+            penalty = curvature * noise / wanted.clip(1e-12)
             penalty[:, :, 0] = 1
             spent = self._rows_per_unit * (curvature / (curvature + penalty)).sum()
             freedom = max(len(margin) / 4, len(margin) - spent)
-            free = (variance > 0).any(axis=(0, 1)) | (block == 0)
-            coefficients *= (variance > 0) | (block == 0)
-            coefficients[..., free], margin = problem.solve(
-                self._x[:, free],
+            is_free = (wanted > 0) | (block == 0)
+            coefficients *= is_free
+            free = np.flatnonzero(is_free.any(axis=(0, 1)))
+            coefficients[..., free], margin, residual = problem.solve(
+                self._x[free],
                 coefficients[..., free],
                 curvature[..., free],
                 penalty[..., free],
                 dispersion,
             )
-        return coefficients
+        return every
 
 
-def _prior_variance(estimates: Floats, noise: Floats, block: Ints) -> Floats:
-    """For independent `estimates` (groups, outputs, columns) that have this much `noise`."""
-    squares = estimates**2 / noise
-    bar = critical_value(among=squares.size) ** 2
-    ratio = _VARIANCES / noise.reshape(-1, len(block))
+def _prior_variance(estimates: Floats, noise: Floats, block: Ints, among: int) -> Floats:
+    """For independent `estimates` (groups, outputs, columns) that have this much `noise`, and are
+    `among` so many."""
+    squares, bar = estimates**2 / noise, critical_value(among=among) ** 2
+    ratio = _VARIANCES / noise.reshape(-1, len(block)).astype(np.float32)
     # The log-likelihood of each variance against none. One strong term must not free its block.
-    gains = squares.reshape(-1, len(block)).clip(max=bar) * ratio / (1 + ratio) - np.log1p(ratio)
-    starts = np.flatnonzero(np.diff(block, prepend=-1))
+    capped = squares.reshape(-1, len(block)).clip(max=bar).astype(np.float32)
+    gains = capped * ratio / (1 + ratio) - np.log1p(ratio)
+    starts = np.searchsorted(block, np.arange(block[-1] + 1))
     evidence = np.add.reduceat(gains.sum(axis=1), starts, axis=1) / 2
     shared = _VARIANCES.ravel()[evidence.argmax(axis=0)] * (evidence.max(axis=0) > _LEAST_EVIDENCE)
-    return np.asarray(np.maximum(shared[block], estimates**2 * (squares > bar)))
+    return np.asarray(np.maximum(shared[block], estimates**2 * (squares > bar)), dtype=float)
 
 
 @dataclass(frozen=True)
 class _Problem:
-    """One regression for each group, of the training rows' `y` on top of their `offset`."""
+    """One regression for each `group`, of the training rows' `y` on top of their `offset`."""
 
     y: NDArray[Any]
     classes: int
     offset: Columns
-    member: Columns
-    """(groups, 1, rows): 1 where the row is in the group."""
-    weights: Columns
+    group: Ints
+    groups: int
+    weights: Columns | None
 
     def loss_and_residual(self, margin: Floats) -> tuple[float, Floats]:
         return loss_and_residual(margin, self.y, self.classes, weights=self.weights)
 
+    @cached_property
+    def _member(self) -> Columns:
+        """(groups, 1, rows): 1 where the row is in the group."""
+        return np.asarray(np.arange(self.groups)[:, None, None] == self.group, np.float32)
+
     def totals(self, values: Floats, x: Columns) -> Floats:
-        """(groups, outputs, columns): each group's sums of `values` (rows, outputs) times `x`."""
-        own = (self.member * values.T.astype(np.float32)).reshape(-1, len(x))
-        return np.asarray(own @ x).reshape(len(self.member), -1, x.shape[1])
+        """(groups, outputs, columns): each group's sums of `values` (outputs, rows) times `x`."""
+        own = values.astype(np.float32, copy=False)
+        if self.groups > 1:
+            own = (self._member * own).reshape(-1, x.shape[1])
+        return np.asarray(x @ own.T).T.reshape(self.groups, -1, len(x))
 
     def solve(
         self, x: Columns, start: Floats, curvature: Floats, penalty: Floats, dispersion: float
-    ) -> tuple[Floats, Floats]:
-        """The coefficients and the margin. L-BFGS runs in units of about one standard error."""
+    ) -> tuple[Floats, Floats, Floats]:
+        """The coefficients, the margin and the residuals. L-BFGS runs in units of about one
+        standard error."""
         scale = np.sqrt(dispersion / (curvature + penalty))
-
-        def margin_at(values: Floats) -> Floats:
-            every = values.reshape(-1, x.shape[1]).astype(np.float32) @ x.T
-            own = (every.reshape(len(values), -1, len(x)) * self.member).sum(axis=0)
-            return np.asarray(self.offset + own.T)
+        last: list[Floats] = []
 
         def objective(flat: Floats) -> tuple[float, Floats]:
             values = flat.reshape(scale.shape) * scale
-            loss, residual = self.loss_and_residual(margin_at(values))
-            gradient = (penalty * values - self.totals(residual, x)) * scale
+            added = values.reshape(-1, len(x)).astype(np.float32) @ x
+            if self.groups > 1:
+                by_group = added.reshape(self.groups, -1, x.shape[1])
+                added = np.einsum("gwn,gwn->wn", by_group, self._member)
+            margin = self.offset + added.T
+            loss, residual = self.loss_and_residual(margin)
+            last[:] = values, margin, residual
+            gradient = (penalty * values - self.totals(residual.T, x)) * scale
             loss += float((penalty * values**2).sum()) / 2
             return loss / dispersion, gradient.ravel() / dispersion
 
@@ -231,5 +273,6 @@ class _Problem:
         best = minimize(
             objective, (start / scale).ravel(), jac=True, method="L-BFGS-B", options=options
         )
-        values = best.x.reshape(scale.shape) * scale
-        return values, margin_at(values)
+        if not np.array_equal(last[0], best.x.reshape(scale.shape) * scale):
+            objective(best.x)
+        return last[0], last[1], last[2]

@@ -99,7 +99,10 @@ def _gains(
 
 def _mixed(weights: Floats, likelihoods: Floats) -> Floats:
     """log Σₑ p(e|…) p(y|…,e)"""
-    return np.asarray(np.logaddexp.reduce(weights + likelihoods, axis=1))
+    # Sums across a few long columns are far quicker than along many short rows.
+    logs = np.add(weights, likelihoods, order="F")
+    top = logs.max(axis=1, keepdims=True)
+    return np.asarray(np.log(np.exp(logs - top).sum(axis=1)) + top[:, 0])
 
 
 def _estimate(seen: Floats, unseen: Floats, sample: Sample, shrunk: float) -> Estimate:

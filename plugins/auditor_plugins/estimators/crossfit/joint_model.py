@@ -17,6 +17,7 @@ from auditor.api.stats import (
     margin_from_logs,
     weights_at,
 )
+from auditor.api.stats.links import softplus
 from auditor_plugins.estimators.crossfit.basis_ridge import Basis, BasisRidge
 
 _FEWEST_ROWS_FOR_SPREAD = 80
@@ -40,7 +41,7 @@ class JointModel:
         self.sample, self.train = sample, train
         environment, unit = sample.environment, sample.unit[train]
         self._members = [train & (environment == code) for code in range(environment.max() + 1)]
-        self._score = basis.columns[:, min(1, len(basis.block) - 1)]
+        self._score = basis.columns[min(1, len(basis.block) - 1)]
         self._weights = weights_at(sample.weight, train)
         self._rows_per_unit = len(unit) / count_distinct(unit)
         self._ridge = BasisRidge(basis, train, self._weights, self._rows_per_unit)
@@ -49,7 +50,7 @@ class JointModel:
         """log p(e)"""
         environment = self.sample.environment[self.train]
         shares = log_shares(environment, len(self._members), self._weights)
-        return np.tile(shares, (len(self.train), 1))
+        return np.broadcast_to(shares, (len(self.train), len(shares)))
 
     def environment_given_features(self) -> Floats:
         """log p(e|φ)"""
@@ -70,10 +71,11 @@ class JointModel:
     def class_given(self, codes: Ints) -> Floats:
         """log p(y|code) as (codes, classes), pulled towards p(y) as far as the evidence favours."""
         y = self.sample.y
-        counts = np.zeros((codes.max() + 1, y.max() + 1))
-        np.add.at(counts, (codes[self.train], y[self.train]), self._counted(self.train))
+        classes = y.max() + 1
+        cells, size = (codes * classes + y)[self.train], (codes.max() + 1) * classes
+        counts = np.bincount(cells, self._counted(self.train), size).reshape(-1, classes)
         overall = np.exp(log_shares(y[self.train], counts.shape[1], self._weights))
-        counts /= self._rows_per_unit
+        counts = counts / self._rows_per_unit
         priors = _STRENGTHS[:, None, None] * overall
         # The Dirichlet-multinomial likelihood of each strength.
         evidence = (gammaln(counts + priors) - gammaln(priors)).sum(axis=2)
@@ -87,6 +89,9 @@ class JointModel:
         if classes == 1:
             return np.zeros_like(self.prior())
         margins = self._by_environment(y, classes)
+        if classes == 2:
+            # A row's own class has the log-odds ±margin.
+            return -softplus(margins[:, :, 0] * (1 - 2 * y)).T
         if classes:
             return np.column_stack([log_probabilities(margin)[rows, y] for margin in margins])
         errors = y[:, None] - margins[:, :, 0].T
@@ -119,7 +124,7 @@ class JointModel:
             level = margin_from_logs(log_shares(y[self.train], classes, self._weights)[None])
         else:
             level = np.average(y[self.train, None], axis=0, weights=self._weights)
-        return np.asarray(self._ridge.margins(y, classes, np.tile(level, (len(y), 1)))[0])
+        return np.asarray(self._ridge.margins(y, classes, level.reshape(1, -1))[0])
 
     def _error_density(self, errors: Floats, spread: Floats, score: Floats | None) -> Floats:
         """With a scale and a shape for each environment, from its training rows."""
