@@ -36,6 +36,7 @@ from auditor.engine.reports.map_files import check_maps_folder, save_maps
 from auditor.engine.reports.predictions_file import predictions_frame
 from auditor.engine.reports.report_file import load_report, save_comparison, save_report
 from auditor.engine.running.context import JobContext
+from auditor.engine.running.processes import start_server
 from auditor.engine.running.runner import open_workers
 from auditor.engine.running.workers import Workers, usable_cores
 from auditor.engine.study import Study, input_parts, revise
@@ -165,6 +166,7 @@ def audit(
     }
     live = _sort_models(choices)
 
+    start_server()
     registry = Registry()
     study, table = _study_and_table(data, choices, registry)
     check_maps_folder(study)
@@ -250,6 +252,7 @@ def predict(
     given = dict(locals())
     del given["model"], given["data"]
     choices = {name: _as_field(name, value) for name, value in given.items() if value is not None}
+    start_server()
     saved, registry = load_model(Path(model)), Registry()
     study, table = _study_and_table(data, choices, registry)
     with Workers(keep_tables=False, most=1) as workers:
