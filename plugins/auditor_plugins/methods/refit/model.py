@@ -237,7 +237,9 @@ class RefitModel(Model):
         return not self.follows_rows
 
     def predict(self, rows: Rows) -> Arrays:
-        features, z = self.ensemble.transform(rows), Basis.of(self.confounder_effect.terms, rows)
+        # Each readout would otherwise make its own copy in float64.
+        features = self.ensemble.transform(rows).astype(float, copy=False)
+        z = Basis.of(self.confounder_effect.terms, rows)
         model = self.over(rows.z, rows.weight) if self.follows_rows else self
         effect, own = _effect(self.input_effect, features), self.confounder_effect(z)
         own[~z.complete] = 0

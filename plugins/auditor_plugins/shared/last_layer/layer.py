@@ -13,17 +13,21 @@ import numpy as np
 
 from auditor_plugins.shared.last_layer.arrays import HostArray, to_device, to_host, weigh
 from auditor_plugins.shared.last_layer.links import Link, means_and_losses
-from auditor_plugins.shared.last_layer.solver import FULL_TOLERANCE, Path, Problem
+from auditor_plugins.shared.last_layer.solver import Path, Problem
 from auditor_plugins.shared.last_layer.validation import CrossValidation
 
 _PENALTIES = 24
 _RANKS = (4, 16, 64)
 # Each larger rank must beat the one before by the loss of this many rows, or chance would pick it.
 _ROWS_PER_RANK = 6
+# A rank that least squares finds worse than a larger one by so many rows has no chance.
+_ROWS_OF_A_DEFEAT = 50
 ENOUGH_VALIDATION_ROWS = 4000
 # A prior SD of 10 on the link scale: it matters only where a confounder separates the classes.
 _TERM_PENALTY = 0.01
 _FREEDOM_OF_AN_INSTRUMENT = 1 / 3
+# It leaves an error in the margins of about 1e-7, which is that of features in float32.
+_LAYER_TOLERANCE = 1e-15
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -108,10 +112,11 @@ class LayerRows:
         problem = self._problem(basis, y, link, self.row_weights)
         penalties, ranks = problem.penalties(_PENALTIES), _ranks(problem.spectrum)
         validation = CrossValidation(problem, self.folds(_strata(y, link)))
-        losses = validation.search(penalties, _TERM_PENALTY, ranks)
+        losses = validation.search(penalties, _TERM_PENALTY, ranks, self._share(_ROWS_OF_A_DEFEAT))
         (row,), (column,) = self._best(losses[..., None])
         axes, rank, penalty = problem.components.axes, ranks[row], penalties[column]
-        theta = problem.fit(axes, penalty[None], _TERM_PENALTY, rank, FULL_TOLERANCE)
+        start = validation.consensus(rank, penalty)
+        theta = problem.fit(axes, penalty[None], _TERM_PENALTY, rank, _LAYER_TOLERANCE, start)
         means = means_and_losses(axes.times(theta)[0, 0], problem.y, link)[0]
         spectrum, best = problem.curvature(means) * problem.spectrum[:rank], problem.path(theta)
         return Layer(
@@ -136,7 +141,8 @@ class LayerRows:
         """A layer that keeps every axis, and each row's f_X (n,) from such a layer of the other
         folds. With many rows, some of those are left NaN."""
         problem, folds = self._problem(basis, y, link, self.row_weights), self.folds(None)
-        theta = CrossValidation(problem, folds).fit(np.array([penalty]), _TERM_PENALTY, None)
+        rank = np.array([len(problem.spectrum)])
+        theta = CrossValidation(problem, folds).fit(np.array([penalty]), _TERM_PENALTY, rank)
         effects = self.features @ to_host(problem.path(theta.swapaxes(0, 1)).beta)
         scores = np.full(len(y), np.nan)
         for fold, effect in zip(folds, effects.T, strict=True):
@@ -189,10 +195,14 @@ class LayerRows:
         own = None if weights is None else to_device(weights, self.device)
         return Problem(features, terms, target, link, own)
 
+    def _share(self, rows: int) -> float:
+        """Of the held-out loss, that of this many independent rows."""
+        return rows / min(self.units, ENOUGH_VALIDATION_ROWS)
+
     def _best(self, losses: HostArray) -> tuple[HostArray, ...]:
         """From losses (ranks, penalties, m), the positions (m,) of the best rank and penalty."""
         steps = np.arange(len(losses))[:, None, None]
-        handicap = 1 + steps * _ROWS_PER_RANK / min(self.units, ENOUGH_VALIDATION_ROWS)
+        handicap = 1 + steps * self._share(_ROWS_PER_RANK)
         best = (losses * handicap).reshape(-1, losses.shape[2]).argmin(axis=0)
         return np.divmod(best, losses.shape[1])
 

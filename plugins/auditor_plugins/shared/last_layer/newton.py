@@ -56,6 +56,10 @@ class Design:
         slopes = xp.tile(theta[..., self.cuts :], (1, 1, self.cuts, 1))
         return xp.concatenate([theta[..., : self.cuts].mT, slopes], -1)
 
+    def shared(self, theta: Array) -> Array:
+        """The inverse of `by_output`."""
+        return self._joined(theta[..., :1], theta[:, :, :1]) if self.cuts else theta
+
     @staticmethod
     def _joined(of_cuts: Array, shared: Array) -> Array:
         return namespace(shared).concatenate([of_cuts.mT, shared[..., 1:]], -1)

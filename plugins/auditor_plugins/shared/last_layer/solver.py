@@ -113,8 +113,12 @@ class Problem:
         term_penalty: Array | float,
         rank: HostArray | int | None,
         tolerance: float,
+        start: Array | None = None,
     ) -> Array:
-        """As `solve`, for each fit of `axes`: the coefficients (F, L, outputs, k) of its axes."""
+        """As `solve`, for each fit of `axes`: the coefficients (F, L, outputs, k) of its axes.
+
+        Any `start` is such coefficients of a problem that is much like this one.
+        """
         cuts = len(self.y) if self.link == "cumulative" else 0
         first, penalties = max(1, cuts), to_host(penalties)
         axis = np.arange(1 - first, axes.sizes.shape[1]) - axes.fixed
@@ -132,7 +136,7 @@ class Problem:
             slopes = products * free / nonzero(axes.sizes[:, None, None] + penalty)
             theta[..., 1:] = slopes[..., 1:]
             return theta
-        y = self.y
+        y, theta = self.y, theta if start is None else design.shared(start) * free
         if tolerance >= TOLERANCE:
             design = Design(axes.rough, cuts)
             y, penalty, free, theta = (as_type(a, "float32") for a in (y, penalty, free, theta))

@@ -1,10 +1,19 @@
 """Held-out losses of a last layer, by penalty and rank, from all folds at once."""
 
 from collections.abc import Sequence
+from math import inf, log
 
 import numpy as np
 
-from auditor_plugins.shared.last_layer.arrays import Array, HostArray, beside, to_host, weigh, zeros
+from auditor_plugins.shared.last_layer.arrays import (
+    Array,
+    HostArray,
+    beside,
+    namespace,
+    to_host,
+    weigh,
+    zeros,
+)
 from auditor_plugins.shared.last_layer.axes import nonzero
 from auditor_plugins.shared.last_layer.links import means_and_losses
 from auditor_plugins.shared.last_layer.solver import TOLERANCE, Problem
@@ -18,6 +27,9 @@ _SURVEY = ((2, 5, 8, 11), (14, 17), (20, 23))
 _OVERFITTED = 1.25
 # Least squares has found nothing unless it saves the loss of this many rows.
 _ROWS_OF_A_FINDING = 6
+# With so many classes, each has few rows and ends far from where Newton's method starts. The way
+# there is much the same for every penalty, so one goes ahead.
+_OUTPUTS_WORTH_A_PILOT = 5
 # Losses within this ratio are a tie.
 _NEARLY_BEST = 1 + 1e-5
 
@@ -40,11 +52,34 @@ class CrossValidation:
         self.axes, self._held_scores = problem.components.without(
             self._held, self._held_weights, weigh(beside(y, trained), whole.weights)
         )
+        self._solved: dict[tuple[int, float], Array] = {}
+        """By rank and penalty, (F, outputs, k) coefficients of each fit's own axes."""
 
-    def fit(self, penalties: HostArray, term_penalty: float, ranks: HostArray | None) -> Array:
-        """(F, L, outputs, k) coefficients of the axes of all rows."""
-        theta = self._problem.fit(self.axes, penalties, term_penalty, ranks, TOLERANCE)
+    def fit(self, penalties: HostArray, term_penalty: float, ranks: HostArray) -> Array:
+        """(F, L, outputs, k) coefficients of the axes of all rows. Each fit starts from the most
+        similar one so far."""
+        problem, pairs, start = self._problem, list(zip(ranks, penalties, strict=True)), None
+        if not self._solved and len(pairs) > 1 and len(problem.y) >= _OUTPUTS_WORTH_A_PILOT:
+            middle = [len(pairs) // 2]
+            self.fit(penalties[middle], term_penalty, ranks[middle])
+        if self._solved:
+            start = namespace(problem.y).stack([self._most_similar(*pair) for pair in pairs], 1)
+        theta = problem.fit(self.axes, penalties, term_penalty, ranks, TOLERANCE, start)
+        self._solved |= {pair: theta[:, number] for number, pair in enumerate(pairs)}
         return self.axes.rotated(theta)
+
+    def consensus(self, rank: int, penalty: float) -> Array | None:
+        """A start for the fit of all rows: the mean of the folds' fits, if there are any.
+
+        Counts get none, as a fold may predict a vast one for an outlier that it left out.
+        """
+        if not self._solved or self._problem.link == "log":
+            return None
+        return self.axes.rotated(self._most_similar(rank, penalty)[:, None]).mean(0, keepdims=True)
+
+    def _most_similar(self, rank: int, penalty: float) -> Array:
+        distances = {pair: (pair[0] != rank, abs(log(pair[1] / penalty))) for pair in self._solved}
+        return self._solved[min(distances, key=distances.__getitem__)]
 
     def squares(
         self, y: Array, penalties: HostArray, term_penalty: float, ranks: Sequence[int]
@@ -79,13 +114,16 @@ class CrossValidation:
         losses = means_and_losses(margins, y, problem.link)[1]
         return to_host((losses * self._held_weights[:, None, None]).sum((0, 2, 3)))
 
-    def search(self, penalties: HostArray, term_penalty: float, ranks: Sequence[int]) -> HostArray:
+    def search(
+        self, penalties: HostArray, term_penalty: float, ranks: Sequence[int], margin: float = inf
+    ) -> HostArray:
         """(ranks, penalties) `losses`, which are infinite where they were not needed.
 
         Least squares, which is the first Newton step, costs almost nothing for the whole grid. So
         each rank starts at the penalty that is best for that, and walks on while its loss falls.
         Outliers can mislead least squares, so for counts, or where it finds nothing, the grid is
-        surveyed as well.
+        surveyed as well. Otherwise a rank is passed over if its squared error exceeds that of a
+        larger one by the share `margin`.
         """
         problem = self._problem
         y = problem.y.sum(0, keepdims=True) if problem.link == "cumulative" else problem.y
@@ -99,6 +137,10 @@ class CrossValidation:
         losses, grid = np.full_like(squares, np.inf), np.arange(len(penalties))
         # The largest penalty that is as good, since from a level stretch there is no way down.
         wanted = np.isin(grid - _ties(squares).argmax(axis=1)[:, None], _WINDOW)
+        if not survey:
+            best = squares.min(axis=1)
+            with_more_axes = np.minimum.accumulate(best[::-1])[::-1]
+            wanted[best > with_more_axes * (1 + margin)] = False
         tried, hopeful = np.zeros_like(wanted), np.ones((len(ranks), 1), dtype=bool)
         while True:
             stage = np.isin(grid, survey.pop(0) if survey else ())
