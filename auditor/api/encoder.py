@@ -1,6 +1,6 @@
 """Mixed columns to numbers, learned from training rows only."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -45,12 +45,12 @@ class LevelCoding(Record):
     def width(self) -> int:
         return len(self.levels) + self.flag_missing
 
-    def codes(self, values: pd.Series) -> NDArray[np.intp]:
-        """Positions in `levels`; -1 for a missing, rare or unseen level."""
+    def codes(self, values: pd.Series, other: int = -1, blank: float = -1) -> NDArray[Any]:
+        """Positions in `levels`; `other` for a rare or unseen level, and `blank` for none."""
         # Building an index of the levels takes pandas longer than coding a column does.
         known, column = {level: at for at, level in enumerate(self.levels)}, _categorical(values)
-        positions = [known.get(level, -1) for level in column.categories.tolist()]
-        return np.array([*positions, -1]).take(column.codes)
+        positions = [known.get(level, other) for level in column.categories.tolist()]
+        return np.array([*positions, blank]).take(column.codes)
 
     def write(self, values: pd.Series, out: NDArray[np.float32]) -> None:
         codes = self.codes(values)

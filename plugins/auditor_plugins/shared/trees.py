@@ -1,5 +1,6 @@
 """Boosted trees on top of an offset, stopped early."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -23,35 +24,43 @@ class TreeInputs:
 
     @classmethod
     def encode(cls, x: pd.DataFrame, encoder: Encoder) -> Self:
-        values = np.empty((len(x), len(encoder.codings)), dtype=np.float32)
-        types = []
-        for position, coding in enumerate(encoder.codings):
+        values = np.empty((len(encoder.codings), len(x)), dtype=np.float32)
+        for into, coding in zip(values, encoder.codings, strict=True):
             if isinstance(coding, LevelCoding):
                 # Rare and unseen levels share the last code.
-                codes = coding.codes(x[coding.column]) % (len(coding.levels) + 1)
-                values[:, position] = np.where(x[coding.column].isna(), np.nan, codes)
+                into[:] = coding.codes(x[coding.column], other=len(coding.levels), blank=np.nan)
             else:
                 # Standardised first, so that float32 keeps the detail of values far from zero.
                 numbers = (x[coding.column].to_numpy() - coding.mean) / (coding.scale or 1)
-                values[:, position] = numbers.clip(-1e30, 1e30)
-            types.append("c" if isinstance(coding, LevelCoding) else "q")
-        return cls(values, tuple(types))
+                into[:] = numbers.clip(-1e30, 1e30)
+        types = ("c" if isinstance(coding, LevelCoding) else "q" for coding in encoder.codings)
+        return cls(values.T, tuple(types))
 
-    def filled(self) -> Self:
-        """With a blank as one more level, or as the least number. Trees then grow twice as fast."""
+    def filled(self, above: Container[int] = ()) -> Self:
+        """With a blank as one more level, or as the least number. Trees then grow twice as fast.
+
+        In the columns `above`, it is the greatest number.
+        """
         values = self.values.copy()
-        for at in np.flatnonzero(np.isnan(values).any(axis=0)):
-            blank = np.isnan(column := values[:, at])
-            known, is_level = column[~blank], self.types[at] == "c"
-            column[blank] = known.max(initial=0) + 1 if is_level else 2 * known.min(initial=-1)
+        for at in np.flatnonzero(np.isnan(self.values).any(axis=0)):
+            blank = np.isnan(column := self.values[:, at])
+            known = column[~blank]
+            if self.types[at] == "c":
+                values[blank, at] = known.max(initial=0) + 1
+            elif at in above:
+                values[blank, at] = 2 * known.max(initial=1)
+            else:
+                values[blank, at] = 2 * known.min(initial=-1)
         return replace(self, values=values)
 
     def take(self, rows: Ints | Mask) -> Self:
         return replace(self, values=self.values[rows])
 
     def matrix(self, labels: NDArray[Any] | None, threads: int, **more: Any) -> xgboost.DMatrix:
-        kinds: dict[str, Any] = {"feature_types": self.types, "enable_categorical": True}
-        return xgboost.DMatrix(self.values, labels, nthread=threads, **kinds, **more)
+        # XGBoost reads any types anew in every round.
+        if "c" in self.types:
+            more |= {"feature_types": self.types, "enable_categorical": True}
+        return xgboost.DMatrix(self.values, labels, nthread=threads, **more)
 
     def beside(self, *columns: Floats) -> Self:
         if not columns:

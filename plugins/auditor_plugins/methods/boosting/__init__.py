@@ -1,5 +1,7 @@
 """The method `xgboost`."""
 
+from copy import copy
+
 from pydantic import Field
 
 from auditor.api import (
@@ -67,6 +69,12 @@ class Boosting(Method):
         "Trees do not extrapolate: beyond the training range of an input, its effect stays level."
     )
     settings: BoostingSettings
+    _with_features = True
+
+    def without_diagnostics(self) -> Method:
+        plain = copy(self)
+        plain._with_features = False
+        return plain
 
     @classmethod
     def by_default(cls, study: Outline) -> bool:
@@ -84,7 +92,7 @@ class Boosting(Method):
         }
         kind = BoostedHazards if train.follow_up else BoostedModel
         retrain = self.settings.retrain and len(train) < _RETRAIN_BELOW
-        return kind.fit(train, parameters, self.settings.rounds, retrain)
+        return kind.fit(train, parameters, self.settings.rounds, retrain, self._with_features)
 
     def restore(self, state: ModelState, context: Context) -> Model:
         from auditor_plugins.methods.boosting.model import BoostedModel

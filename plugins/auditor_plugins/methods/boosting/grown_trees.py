@@ -27,7 +27,10 @@ def binned(x: TreeInputs) -> TreeInputs:
     bins = max(_FEWEST_BINS, int(2 * len(x.values) ** 0.5))
     if bins >= _XGBOOSTS_BINS:
         return x
-    shares, values = np.sin(np.linspace(0, np.pi / 2, bins, endpoint=False)) ** 2, x.values.copy()
+    shares, values = (
+        np.sin(np.linspace(0, np.pi / 2, bins, endpoint=False)) ** 2,
+        x.values.copy("F"),
+    )
     for column, kind in zip(values.T, x.types, strict=True):
         if kind == "c":
             continue
@@ -43,32 +46,28 @@ def binned(x: TreeInputs) -> TreeInputs:
 class FilledColumns:
     """Training columns with no blank, on which XGBoost grows trees twice as fast.
 
-    A blank level is one more level. A number with blanks is given twice, with those below and then
-    above all its values, so that a split may still send them either way.
+    A number with blanks is given twice, with those below and then above all its values, so that a
+    split may still send them either way. A constant one is left out.
     """
 
     x: TreeInputs
     source: Ints
     """For each column of `x`, the one that it was made from."""
-    fill: NDArray[np.float32]
-    """What stands for a blank there. NaN if nothing does."""
+    blanks: Ints
+    """Whether they stand below (-1) or above (1) its values, or else 0."""
 
     @classmethod
     def of(cls, x: TreeInputs) -> Self:
-        columns: list[tuple[int, float]] = []
-        has_blanks = np.asarray(np.isnan(x.values).any(axis=0))
-        copies = sum(x.types[at] != "c" for at in np.flatnonzero(has_blanks))
-        for at, is_filled in enumerate(has_blanks & (copies <= _MOST_COPIES * len(x.types))):
-            fills = [np.nan]
-            if is_filled:
-                largest = np.fmax.reduce(np.abs(x.values[:, at]), initial=0)
-                fills = [largest + 1] if x.types[at] == "c" else [-2 * largest - 1, 2 * largest + 1]
-            columns += [(at, fill) for fill in fills]
-        source = np.array([at for at, _ in columns], dtype=int)
-        fill = np.array([value for _, value in columns], dtype=np.float32)
-        values = x.values.take(source, axis=1)
-        np.copyto(values, fill, where=np.isnan(values))
-        return cls(TreeInputs(values, tuple(x.types[at] for at in source)), source, fill)
+        """No category of `x` has a blank."""
+        has_blanks = np.isnan(x.values).any(axis=0)
+        varies = np.flatnonzero(has_blanks | (x.values != x.values[0]).any(axis=0))
+        twice = np.flatnonzero(has_blanks)
+        if len(twice) > _MOST_COPIES * len(varies):
+            return cls(x, np.arange(len(x.types)), np.zeros(len(x.types), dtype=int))
+        source = np.append(varies, twice)
+        both = TreeInputs(x.values[:, source], tuple(x.types[at] for at in source))
+        blanks = np.append(-1 * has_blanks[varies], np.ones_like(twice))
+        return cls(both.filled(above=range(len(varies), len(source))), source, blanks)
 
 
 @dataclass(frozen=True)
@@ -98,12 +97,9 @@ class GrownTrees:
             for child in (nodes("left_children", np.int32), nodes("right_children", np.int32))
         )
         filled, value = nodes("split_indices", np.int32), nodes("split_conditions", np.float32)
-        is_level, fill = nodes("split_type", bool), columns.fill[filled]
-        value[is_level] = nodes("categories", np.float32)
-        blank = np.where(is_level, fill == value, fill >= value)
-        # A split on the level that stands for a blank sends no level right.
-        value[is_level & blank] = -1
-        blank |= np.isnan(fill) & ~nodes("default_left", bool)
+        value[nodes("split_type", bool)] = nodes("categories", np.float32)
+        side = columns.blanks[filled]
+        blank = np.where(side == 0, ~nodes("default_left", bool), side > 0)
         column = np.where(left < 0, -1, columns.source[filled]).astype(np.int32)
         output = np.array(model["tree_info"], dtype=np.int32)
         trees = SavedTrees(column, value, blank, left, right, root, output)
@@ -126,18 +122,20 @@ class GrownTrees:
             means[nodes] = np.average(means[children], axis=0, weights=self.cover[children])
         return means
 
-    def attributions(self, most: int) -> Floats:
+    def attributions(self, most: int, origins: Ints) -> Floats:
         """(nodes, columns): what each of the `most` columns with the most gain adds on the way.
 
         A split's column is credited with the change in the mean (Saabas), as in XGBoost's
-        approximate SHAP values. Exact ones take longer than the training.
+        approximate SHAP values. Exact ones take longer than the training. Columns of the same
+        `origins` count as one.
         """
         trees, means, splits = self.trees, self.means, self.trees.column >= 0
-        gains = np.bincount(trees.column[splits], self.gain[splits])
+        origin = np.append(origins, -1)[trees.column]
+        gains = np.bincount(origin[splits], self.gain[splits])
         main = np.argsort(-gains, kind="stable")[: min(most, np.count_nonzero(gains))]
-        added = np.zeros((len(means), len(main)))
+        added = np.zeros((len(means), len(main)), dtype=np.float32)
         for nodes in self._splits_by_depth:
-            credited = trees.column[nodes, None] == main
+            credited = origin[nodes, None] == main
             for children in (trees.left[nodes], trees.right[nodes]):
                 change = means[children] - means[nodes]
                 added[children] = added[nodes] + credited * change[:, None]

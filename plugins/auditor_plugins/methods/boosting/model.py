@@ -27,6 +27,7 @@ from auditor.api.stats import (
 )
 from auditor_plugins.methods.boosting.grown_trees import FilledColumns, GrownTrees, binned
 from auditor_plugins.methods.boosting.hazards import fit_hazard_trees
+from auditor_plugins.methods.boosting.levels import LevelColumns
 from auditor_plugins.methods.boosting.saved_trees import SavedTrees, inner_range
 from auditor_plugins.shared.trees import TreeInputs, fit_trees
 
@@ -37,6 +38,7 @@ _REGULARISATION = {
     # One level against the rest. A free split of hundreds of levels would memorise them.
     "max_cat_to_onehot": 1000,
 }
+_MOST_CLASSES_RANKED = 4
 _MOST_ATTRIBUTIONS = 16
 
 
@@ -51,10 +53,13 @@ class BoostedModel(Model):
     """Of a numeric target, which the trees learn standardised."""
     start: Floats
     """(1, margin width): what the trees add to."""
+    levels: LevelColumns | None
+    """None in a model of format 1, whose trees read the categories as they are."""
     trees: SavedTrees
     grown: GrownTrees | None = None
     train: Dataset | None = None
-    """These two are None once it has been restored."""
+    attributions: Floats | None = None
+    """(nodes, columns), for `features`. These three are None once it has been restored."""
 
     @classmethod
     def fit(
@@ -63,14 +68,17 @@ class BoostedModel(Model):
         parameters: dict[str, Any],
         rounds: int,
         retrain: bool,
+        features: bool,
         cause: int | None = None,
     ) -> Self:
-        """With a `cause`, a status of the follow-up, it predicts the log hazard ratio of that."""
+        """With a `cause`, a status of the follow-up, it predicts the log hazard ratio of that.
+
+        Without `features` it gives only predictions, which takes less time.
+        """
         classes, encoder = len(train.classes), Encoder.fit(train.x, most_levels=250, least_rows=5)
         x = TreeInputs.encode(train.x, encoder)
         # No leaf could hold only the rows beyond, and a split there would give an extreme away.
         limits = inner_range(x)
-        columns = FilledColumns.of(binned(_within(x, limits)))
         times, y = train.follow_up and train.follow_up.to_horizon(), train.y
         if times and cause:
             classes, y = 0, (times.status == cause).astype(int)
@@ -80,6 +88,9 @@ class BoostedModel(Model):
         centre, scale = 0.0, 1.0
         start: Floats = np.zeros((1, 1))
         folds = assign_folds(train.unit, 5, parameters["seed"], train.task.strata(y))
+        x = binned(_within(x, limits))
+        levels, ranked = LevelColumns.fit(x, _targets(y, classes), weights, folds, train.subjects)
+        columns, origins = FilledColumns.of(ranked), levels.origins(x)
         if times and cause:
             grow = partial(fit_hazard_trees, columns.x, times.time, y == 1, parameters)
         else:
@@ -94,42 +105,47 @@ class BoostedModel(Model):
         if retrain:
             trees = grow(trees.rounds, weights=weights)
         grown = GrownTrees.of(trees, columns)
-        return cls(encoder, limits, classes, centre, scale, start, grown.trees, grown, train)
+        model = cls(
+            encoder, limits, classes, centre, scale, start, levels, grown.trees, grown, train
+        )
+        most = max(1, _MOST_ATTRIBUTIONS // start.shape[1])
+        return replace(model, attributions=grown.attributions(most, origins)) if features else model
 
     def inputs(self, rows: Rows) -> TreeInputs:
-        return _within(TreeInputs.encode(rows.x, self.encoder), self.limits)
+        x = _within(TreeInputs.encode(rows.x, self.encoder), self.limits)
+        return self.levels.apply(x) if self.levels else x
 
     def margin(self, x: TreeInputs) -> Floats:
-        return self.start + self._sums(x)[..., 0]
+        return self._margin_and_sums(x)[0]
 
     def takes_batches(self) -> bool:
         return True
 
     def predict(self, rows: Rows) -> Arrays:
         """`features` are the margin, and what the columns with the most gain add to it."""
-        most = max(1, _MOST_ATTRIBUTIONS // self.start.shape[1])
-        sums = self._sums(self.inputs(rows), *[self.grown.attributions(most)] if self.grown else [])
-        margin = self.start + sums[..., 0]
+        more = [] if self.attributions is None else [self.attributions]
+        margin, *sums = self._margin_and_sums(self.inputs(rows), *more)
         prediction = prediction_from_margin(self.centre + self.scale * margin, self.classes)
-        if self.grown is None:
+        if not sums:
             return {"prediction": prediction}
-        features = np.hstack([margin, *sums[..., 1:].swapaxes(0, 1)], dtype=np.float32)
-        return {"prediction": prediction, "features": features}
+        return {"prediction": prediction, "features": np.hstack([margin, *sums[0]], dtype="f4")}
 
-    def _sums(self, x: TreeInputs, *more: Floats) -> Floats:
-        """Of each leaf's value, and then of `more` (nodes, k)."""
-        values = np.column_stack([self.trees.value.astype(float), *more])
-        return self.trees.sums(values, x, self.start.shape[1])
+    def _margin_and_sums(self, x: TreeInputs, *more: Floats) -> list[Floats]:
+        added, *sums = self.trees.sums(
+            x, self.start.shape[1], self.trees.value.astype(float), *more
+        )
+        return [self.start + np.ascontiguousarray(added.T), *sums]
 
     def state(self) -> ModelState:
         trees, limits, removed = self.trees, self.limits, 0
         if self.grown is not None and self.train is not None:
             x, subjects = self.inputs(self.train), self.train.subjects
             trees, removed = trees.without_small_groups(x, subjects, self.grown.means)
-            limits = inner_range(x, subjects)
+            limits = inner_range(TreeInputs.encode(self.train.x, self.encoder), subjects)
         numbers = {"classes": self.classes, "centre": self.centre, "scale": self.scale}
         description = {"encoder": self.encoder.model_dump(mode="json"), "numbers": numbers}
         tensors = vars(trees) | {"limits": limits, "start": self.start}
+        tensors |= vars(self.levels) if self.levels else {}
         note = (
             f"The saved trees lack the splits that single out fewer than {FEWEST_SUBJECTS} "
             f"subjects ({removed:,}), so their predictions differ a little from the audit's."
@@ -140,11 +156,24 @@ class BoostedModel(Model):
     def restore(cls, state: ModelState) -> Self:
         saved, tensors = state.description, dict(state.tensors)
         encoder, limits, start = Encoder(**saved["encoder"]), *map(tensors.pop, ("limits", "start"))
-        return cls(encoder, limits, **saved["numbers"], start=start, trees=SavedTrees(**tensors))
+        levels = None
+        if "by_code" in tensors:
+            levels = LevelColumns(*map(tensors.pop, ("source", "by_code", "is_category")))
+        parts = {"start": start, "levels": levels, "trees": SavedTrees(**tensors)}
+        return cls(encoder, limits, **saved["numbers"], **parts)
 
 
 def _within(x: TreeInputs, limits: NDArray[np.float32]) -> TreeInputs:
     return replace(x, values=x.values.clip(*limits))
+
+
+def _targets(y: NDArray[Any], classes: int) -> Floats:
+    """(k, rows), to rank levels by: the outcome, or indicators of the commonest classes."""
+    if classes <= 2:
+        return y[None].astype(float)
+    return np.asarray(
+        y == np.argsort(-np.bincount(y), kind="stable")[:_MOST_CLASSES_RANKED, None], float
+    )
 
 
 def _weights(train: Dataset, y: NDArray[Any]) -> Floats | None:

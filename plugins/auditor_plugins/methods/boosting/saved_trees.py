@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
 from auditor.api import FEWEST_SUBJECTS, Floats, Ints, Mask
 from auditor_plugins.shared.trees import TreeInputs
@@ -14,7 +13,7 @@ from auditor_plugins.shared.trees import TreeInputs
 _NODE = np.dtype(
     [("column", "i4"), ("value", "f4"), ("blank_goes_right", "?"), ("left", "i4"), ("right", "i4")]
 )
-_ROWS_AT_ONCE, _TREES_AT_ONCE = 2**15, 32
+_ROWS_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True)
@@ -50,45 +49,43 @@ class SavedTrees:
         ends = np.array([roots, self.output], dtype=np.int32)
         return type(self)(*fields, *ends), copier.removed
 
-    def sums(self, values: Floats, x: TreeInputs, width: int) -> Floats:
-        """(rows, margin's width, k): of `values` (nodes, k) over the leaves that a row reaches."""
-        sums = np.zeros((len(x.values), width, values.shape[1]))
-        for start in range(0, len(sums), _ROWS_AT_ONCE):
+    def sums(self, x: TreeInputs, width: int, *values: NDArray[Any]) -> list[NDArray[Any]]:
+        """Each of `values` (nodes, ...), summed over the leaves that a row reaches.
+
+        The sums are (margin's width, rows, ...).
+        """
+        sums = [np.zeros((width, len(x.values), *v.shape[1:]), v.dtype) for v in values]
+        for start in range(0, len(x.values), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            columns = np.ascontiguousarray(x.values[rows].T)
-            for output in np.unique(self.output):
-                trees = np.flatnonzero(self.output == output)
-                for some in np.split(trees, range(_TREES_AT_ONCE, len(trees), _TREES_AT_ONCE)):
-                    sums[rows, output] += self._leaves_reached(some, columns, x.types) @ values
+            columns = list(np.asfortranarray(x.values[rows]).T)
+            for tree, output in enumerate(self.output):
+                first = int(self.root[tree - 1]) + 1 if tree else 0
+                leaves = self._leaves_reached(first, int(self.root[tree]), columns, x.types)
+                for into, each in zip(sums, values, strict=True):
+                    into[output, rows] += each[first:].take(leaves, axis=0)
         return sums
 
-    def _leaves_reached(self, trees: Ints, columns: Floats, types: tuple[str, ...]) -> Any:
-        """Sparse indicators (rows, nodes), for `columns` (columns, rows).
+    def _leaves_reached(
+        self, first: int, root: int, columns: list[Floats], types: tuple[str, ...]
+    ) -> Ints:
+        """Each row's, counted from the `first` node of a tree.
 
         Every split is tried on all rows, from the leaves up. Arithmetic on whole arrays of bytes is
         several times as fast as following each row down.
         """
-        leaves = np.empty((len(trees), columns.shape[1]), dtype=np.int32)
-        for into, tree in zip(leaves, trees, strict=True):
-            first, root = int(self.root[tree - 1]) + 1 if tree else 0, int(self.root[tree])
-            small = np.min_scalar_type(root - first)
-            fields = (getattr(self, name)[first : root + 1].tolist() for name in _NODE.names or ())
-            reached: dict[int, Any] = {}
-            for node, (at, value, blank, left, right) in enumerate(
-                zip(*fields, strict=True), first
-            ):
-                if at < 0:
-                    reached[node] = np.array(node - first, small)
-                    continue
-                if left == right or left not in reached or right not in reached:
-                    raise ValueError("The saved trees are damaged.")
-                goes = _goes_right(columns[at], value, types[at] == "c", blank).view(np.uint8)
-                on_left = reached.pop(left)
-                reached[node] = on_left ^ (goes * (on_left ^ reached.pop(right)))
-            np.add(reached[root], first, out=into, dtype=np.int32)
-        starts = np.arange(0, leaves.size + 1, len(trees), dtype=np.int32)
-        shape = columns.shape[1], len(self.value)
-        return sparse.csr_array((np.ones(leaves.size), leaves.T.ravel(), starts), shape)
+        small = np.min_scalar_type(root - first)
+        fields = (getattr(self, name)[first : root + 1].tolist() for name in _NODE.names or ())
+        reached: dict[int, Any] = {}
+        for node, (at, value, blank, left, right) in enumerate(zip(*fields, strict=True), first):
+            if at < 0:
+                reached[node] = np.array(node - first, small)
+                continue
+            if left == right or left not in reached or right not in reached:
+                raise ValueError("The saved trees are damaged.")
+            goes = _goes_right(columns[at], value, types[at] == "c", blank).view(np.uint8)
+            on_left = reached.pop(left)
+            reached[node] = on_left ^ (goes * (on_left ^ reached.pop(right)))
+        return np.asarray(reached[root], dtype=np.intp)
 
 
 class _Copier:

@@ -20,11 +20,14 @@ class BoostedHazards(Model):
     baseline: Baseline
 
     @classmethod
-    def fit(cls, train: Dataset, parameters: dict[str, Any], rounds: int, retrain: bool) -> Self:
+    def fit(
+        cls, train: Dataset, parameters: dict[str, Any], rounds: int, retrain: bool, features: bool
+    ) -> Self:
         assert train.follow_up is not None
         times = train.follow_up.to_horizon()
         causes = tuple(
-            BoostedModel.fit(train, parameters, rounds, retrain, c) for c in causes_in(times)
+            BoostedModel.fit(train, parameters, rounds, retrain, features, c)
+            for c in causes_in(times)
         )
         margins = np.hstack([each.margin(each.inputs(train)) for each in causes])
         fewest = FEWEST_SUBJECTS * train.rows_per_subject
