@@ -2,18 +2,19 @@
 
 import json
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.api import Arrays, Backbone, Dataset, Floats, ModelState, Rows, TaskName
+from auditor.api import Arrays, Backbone, Dataset, Floats, Model, ModelState, Rows, TaskName
 from auditor.api.pipeline import transformed
 from auditor.engine.models.fitting import check_control_record, check_outputs
 from auditor.engine.running.context import JobContext
 from auditor.testing.samples import sample_dataset
-from auditor.testing.suite import Suite, first_difference, snapshot
+from auditor.testing.suite import Suite, Trial, first_difference, snapshot
 
 # Three standard errors below no correlation, in 60 rows: a constant or a poor model passes.
 _BACKWARDS = -0.4
@@ -41,9 +42,20 @@ class _FittingSuite(Suite):
         last = data.environment == data.environment.max()
         return TrainAndTest(data.take(~last), data.take(last), data.take(last).without_target())
 
+    @cached_property
+    def _fits(self) -> list[tuple[TrainAndTest, Any]]:
+        return []
+
+    def _fit(self, inputs: TrainAndTest, context: JobContext) -> Any:
+        self._fits.append((inputs, self.instance().fit(inputs.train, context)))
+        return self._fits[-1][1]
+
+    def _fitted_in(self, trial: Trial) -> tuple[TrainAndTest, Any]:
+        """That run's inputs, and what was fitted to them."""
+        return next(each for each in self._fits if each[0] is trial.inputs)
+
     def row_order(self) -> None:
-        parts: TrainAndTest = self.first.inputs
-        fitted = self.instance().fit(parts.train, self.context())
+        parts, fitted = self._fitted_in(self.first)
         order = np.random.default_rng(0).permutation(len(parts.new))
         shuffled = self._output(fitted, parts.new.take(order))
         whole = self._output(fitted, parts.new)
@@ -52,8 +64,7 @@ class _FittingSuite(Suite):
         )
 
     def saving(self) -> None:
-        parts: TrainAndTest = self.inputs(self.plugin.needs.tasks[0], True, self.new_folder())
-        fitted = self.instance().fit(parts.train, self.context())
+        parts, fitted = self._fitted_in(self.awkward)
         state = fitted.state()
         assert all(each.dtype.kind in "biuf" for each in state.tensors.values()), (
             "A state's tensors must be arrays of numbers."
@@ -70,8 +81,12 @@ class _FittingSuite(Suite):
 
 
 class MethodSuite(_FittingSuite):
+    def cases(self) -> tuple[str, ...]:
+        baselines = ("baselines",) if self.plugin.contains else ()
+        return (*super().cases(), "batches", *baselines)
+
     def run(self, inputs: TrainAndTest, context: JobContext) -> dict[str, Arrays]:
-        model = self.instance().fit(inputs.train, context)
+        model = self._fit(inputs, context)
         outputs = {name: np.asarray(each) for name, each in model.predict(inputs.new).items()}
         if self.plugin.controls_confounders and len(inputs.train.z.columns):
             check_control_record(model.control_record(inputs.new, outputs), inputs.test)
@@ -90,6 +105,27 @@ class MethodSuite(_FittingSuite):
             "probability of class 1, or a column for each class in the order of `classes`."
         )
 
+    def batches(self) -> None:
+        parts, model = self._fitted_in(self.first)
+        if not model.takes_batches():
+            return
+        # The last batch of a table may be a single row.
+        batches = np.split(np.arange(len(parts.new)), [len(parts.new) // 3, len(parts.new) - 1])
+        outputs = [model.predict(parts.new.take(rows)) for rows in batches]
+        for name, whole in model.predict(parts.new).items():
+            assert _agree(np.concatenate([each[name] for each in outputs]), np.asarray(whole)), (
+                f'It takes_batches, yet its "{name}" changes when the rows come in batches.'
+            )
+
+    def baselines(self) -> None:
+        parts, model = self._fitted_in(self.first)
+        for id in self.plugin.contains:
+            self.context().method(id)
+            baseline = model.contained(id)
+            assert isinstance(baseline, Model), f'contained("{id}") must return a Model.'
+            outputs = {name: np.asarray(each) for name, each in baseline.predict(parts.new).items()}
+            self.verify(parts, {"predict": outputs, "describe": baseline.describe()})
+
 
 class _FeatureSuite(_FittingSuite):
     """Of the plugins that give new features: backbones and transforms."""
@@ -98,7 +134,7 @@ class _FeatureSuite(_FittingSuite):
         return (*super().cases(), "blindness")
 
     def run(self, inputs: TrainAndTest, context: JobContext) -> Any:
-        return self._output(self.instance().fit(inputs.train, context), inputs.new)
+        return self._output(self._fit(inputs, context), inputs.new)
 
     def blindness(self) -> None:
         parts: TrainAndTest = self.first.inputs

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from auditor.api import Dataset, FittedRemedy, Floats, ModelState, Site, TaskName, Training
+from auditor.api import Dataset, FittedRemedy, Floats, Ints, ModelState, Site, TaskName, Training
 from auditor.engine.models.fitting import check_outputs
 from auditor.engine.running.context import JobContext
 from auditor.testing.in_process import make_context
@@ -29,7 +29,7 @@ class RemedyInputs:
 class RemedySuite(Suite):
     def cases(self) -> tuple[str, ...]:
         saving = ("saving",) if self.plugin.can_save else ()
-        return (*super().cases(), "own_model", "row_order", *saving)
+        return (*super().cases(), "own_model", "row_order", "adapting_together", *saving)
 
     def inputs(self, task: TaskName, awkward: bool, folder: Path) -> RemedyInputs:
         data, context = sample_dataset(task, self.plugin.needs, awkward, folder), make_context()
@@ -69,17 +69,31 @@ class RemedySuite(Suite):
 
     def row_order(self) -> None:
         inputs: RemedyInputs = self.first.inputs
-        site, order = inputs.site, np.random.default_rng(0).permutation(len(inputs.test))
-        assert site.prediction is not None
-        y = None if site.y is None else site.y[order]
-        shuffled = Site(site.rows.take(order), site.prediction[order], y)
+        order = np.random.default_rng(0).permutation(len(inputs.test))
+        shuffled = _part(inputs.site, order)
         found = _mended(self._fitted(inputs.training, self.context()), shuffled)
         assert found is None or _agree(found, self.first.outputs[order]), (
             "Shuffling a site's rows must shuffle the outputs in the same way."
         )
 
+    def adapting_together(self) -> None:
+        """To the whole site and to each half of it, one of which has no outcome."""
+        inputs: RemedyInputs = self.first.inputs
+        fitted = self._fitted(inputs.training, self.context())
+        if fitted is None or type(fitted).adapt_each is FittedRemedy.adapt_each:
+            return
+        every = np.arange(len(inputs.test))
+        sites = [fitted.reads(_part(inputs.site, at)) for at in (every, *np.array_split(every, 2))]
+        together = fitted.adapt_each(sites)
+        assert len(together) == len(sites), "adapt_each must return a remedy for each site."
+        for site, own in zip(sites, together, strict=True):
+            found, alone = (
+                each.predict(site.rows, site.prediction) for each in (own, fitted.adapt(site))
+            )
+            assert _agree(found, alone), "adapt_each gives other predictions than adapt does."
+
     def saving(self) -> None:
-        inputs = self.inputs(self.plugin.needs.tasks[0], True, self.new_folder())
+        inputs: RemedyInputs = self.awkward.inputs
         if (fitted := self._fitted(inputs.training, self.context())) is None:
             return
         state = fitted.state()
@@ -92,6 +106,12 @@ class RemedySuite(Suite):
     def _fitted(self, training: Training, context: JobContext) -> FittedRemedy | None:
         remedy = self.instance()
         return None if remedy.obstacle(training, context) else remedy.fit(training, context)
+
+
+def _part(site: Site, rows: Ints) -> Site:
+    assert site.prediction is not None
+    y = None if site.y is None else site.y[rows]
+    return Site(site.rows.take(rows), site.prediction[rows], y)
 
 
 def _mended(fitted: FittedRemedy | None, site: Site) -> Floats | None:

@@ -62,7 +62,7 @@ class Trial:
 
 
 class Suite(ABC):
-    """Its cases share two runs: the first, and a repeat under watch."""
+    """Its cases share three runs: the first, a repeat under watch, and one on awkward data."""
 
     varies_by_task: ClassVar[bool] = True
     is_killed: ClassVar[bool] = True
@@ -126,9 +126,8 @@ class Suite(ABC):
         assert changed is None, f"It changed inputs{changed}. Work on a copy."
 
     def missing_and_unseen(self) -> None:
-        trial = self.trial(awkward=True)
-        self.verify(trial.inputs, trial.outputs)
-        self.inputs_unchanged(trial)
+        self.verify(self.awkward.inputs, self.awkward.outputs)
+        self.inputs_unchanged(self.awkward)
 
     def cancellation(self) -> None:
         left = self.first.leftovers | self.repeat.leftovers
@@ -147,6 +146,10 @@ class Suite(ABC):
     def repeat(self) -> Trial:
         _ = self.first
         return self.trial(watched=True)
+
+    @cached_property
+    def awkward(self) -> Trial:
+        return self.trial(awkward=True)
 
     def trial(
         self, task: TaskName | None = None, *, awkward: bool = False, watched: bool = False

@@ -22,6 +22,7 @@ from auditor.api import (
     FileDigest,
     Finding,
     FitRequest,
+    FittedRemedy,
     FittedTransform,
     Information,
     InputError,
@@ -30,6 +31,7 @@ from auditor.api import (
     Model,
     ModelState,
     Needs,
+    Remedy,
     Section,
     Settings,
     Table,
@@ -99,6 +101,18 @@ def formula(function):
     return {"formula": staticmethod(function)}
 
 
+class Batched(Formula):
+    def takes_batches(self):
+        return True
+
+    def contained(self, id):
+        return Formula(lambda rows: self.transform(rows) if id == "linear" else 1 - chance(rows))
+
+
+def batched(function):
+    return {"fit": lambda *_: Batched(function)}
+
+
 def by_colour(rows):
     return np.array([{"amber": np.nan}.get(colour, 0.5) for colour in rows.x["colour"]])
 
@@ -119,10 +133,39 @@ def by_colour(rows):
         ({"meddle": keep_a_checkpoint}, {"cancellation"}),
         (formula(lambda rows: np.sort(chance(rows))), {"row_order"}),
         ({"can_save": True, "restore": lambda *_: Formula(lambda r: chance(r) / 2)}, {"saving"}),
+        (batched(chance) | {"contains": ("linear",)}, set()),
+        (batched(lambda rows: chance(rows) / chance(rows).max()), {"batches"}),
+        (batched(chance) | {"contains": ("xgboost",)}, {"baselines"}),
+        ({"contains": ("linear",)}, {"baselines"}),
     ],
 )
 def test_methods(changes, cases):
     assert failing(Sound, **changes) == cases
+
+
+def test_a_remedy_must_adapt_to_several_sites_as_to_each():
+    class Shifted(FittedRemedy):
+        def __init__(self, share=1.0):
+            self.share = share
+
+        def adapt(self, site):
+            return type(self)(1 - 1 / len(site.rows))
+
+        def adapt_each(self, sites):
+            return [self.adapt(site) for site in sites]
+
+        def predict(self, rows, prediction):
+            return self.share / (1 + np.exp(-prediction))
+
+    class Muddled(Shifted):
+        def adapt_each(self, sites):
+            return super().adapt_each(sites)[::-1]
+
+    class Shift(Remedy):
+        id, title, needs = "shift", "Shift", Needs(tasks=("binary",))
+
+    assert failing(Shift, fit=lambda *_: Shifted()) == set()
+    assert failing(Shift, fit=lambda *_: Muddled()) == {"adapting_together"}
 
 
 def test_a_child_process_would_survive_cancelling():
