@@ -1,5 +1,6 @@
 """Rows with their roles applied: what methods and checks work on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
@@ -207,6 +208,13 @@ class Dataset(Rows):
 
     def without_target(self) -> Rows:
         return Rows(**{each.name: getattr(self, each.name) for each in fields(Rows)})
+
+
+def columns_of(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """As `frame[list(names)]`, which takes long even to pick all of the columns, or none."""
+    if not names:
+        return pd.DataFrame(index=frame.index) if len(frame.columns) else frame
+    return frame if frame.columns.tolist() == list(names) else frame[list(names)]
 
 
 def _positions(rows: Ints | Mask) -> Ints:

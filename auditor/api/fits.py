@@ -143,6 +143,11 @@ class Predictions:
         """Whether the method gives a prediction with the confounders averaged out."""
         return any("marginalised" in fit.outputs for fit in self.fits)
 
+    @property
+    def controlled(self) -> bool:
+        """Whether it gives up on purpose what the confounders predict."""
+        return self.marginalised or any(fit.control for fit in self.fits)
+
     def scored(self, kind: SplitKind) -> Floats:
         """The output that is judged: `marginalised` if the method gives it, else `prediction`."""
         return self.output(kind, "marginalised" if self.marginalised else "prediction")

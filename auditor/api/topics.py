@@ -5,7 +5,8 @@ The window, the terminal and the PDF all list them this way.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from functools import cache
+from itertools import chain, compress, product
 
 from auditor.api.display import OUTCOME_LABELS
 from auditor.api.formats import format_names
@@ -125,19 +126,24 @@ def _restates(topic: Topic, graver: list[Topic]) -> bool:
     if topic.outcome != "concern" or not topic.concern:
         return False
     codes = topic.concern.restates
-    counterparts = [f for each in graver for f in each.findings if f.code in codes]
+    counterparts = {_subject(f) for each in graver for f in each.findings if f.code in codes}
 
-    def same_subject(one: Finding, other: Finding) -> bool:
-        # That a group is failed is a fact of its own, whatever else has the same cause.
-        if "groups" in (one.question, other.question) and one.question != other.question:
-            return False
-        pairs = ((getattr(one, key), getattr(other, key)) for key in _SUBJECT_KEYS)
-        return all(a == b or a is None or b is None for a, b in pairs)
+    @cache
+    def known_in(is_named: tuple[bool, ...]) -> set[tuple[object, ...]]:
+        return {tuple(compress(subject, is_named)) for subject in counterparts}
 
-    return all(
-        not finding.note and any(same_subject(finding, other) for other in counterparts)
-        for finding in topic.findings
-    )
+    def has_counterpart(finding: Finding) -> bool:
+        """One that names the same, or nothing, wherever the finding names something."""
+        subject = _subject(finding)
+        alike = product(*((part, None) for part in subject if part is not None))
+        return not known_in(tuple(part is not None for part in subject)).isdisjoint(alike)
+
+    return all(not finding.note and has_counterpart(finding) for finding in topic.findings)
+
+
+def _subject(finding: Finding) -> tuple[object, ...]:
+    # That a group is failed is a fact of its own, whatever else has the same cause.
+    return finding.question == "groups", *(getattr(finding, key) for key in _SUBJECT_KEYS)
 
 
 def section_title(section: Section) -> str:

@@ -20,6 +20,18 @@ def is_category(values: pd.Series) -> bool:
     return isinstance(values.dtype, pd.CategoricalDtype)
 
 
+def levels_by_size(codes: Ints, weights: Floats | None = None) -> tuple[Ints, Floats]:
+    """The codes of a category that occur, commonest first, and their sizes. -1 is a blank.
+
+    Ties go by first appearance, so that respelling the levels changes nothing.
+    """
+    present = pd.unique(codes).astype(int)
+    present = present[present >= 0]
+    sizes = np.bincount(codes + np.intp(1), weights)[present + 1]
+    order = np.argsort(-sizes, kind="stable")
+    return present[order], sizes[order]
+
+
 def quantile_edges(numbers: Floats, most: int, weights: Floats | None = None) -> Floats:
     """The largest value in each but the last of at most `most` bins of about equal weight.
 
@@ -62,16 +74,12 @@ class Bins:
     def of(cls, values: pd.Series, ranges: int, levels: int, weights: Floats | None = None) -> Self:
         """At most `ranges` bins for numbers, or `levels` and one for the rest for a category."""
         if is_category(values):
-            # Ties go by first appearance, so that respelling the levels changes nothing.
             stored, names = values.array.codes, values.array.categories
-            present, codes = pd.unique(stored) + np.intp(1), stored + np.intp(1)
-            present = present[present > 0]
-            common = present[np.argsort(-np.bincount(codes, weights)[present], kind="stable")]
-            common = common[:levels]
-            labels = [*map(str, names.array[common - 1].tolist()), OTHER]
+            common = levels_by_size(stored, weights)[0][:levels]
+            labels = [*map(str, names.array[common].tolist()), OTHER]
             position = np.full(len(names) + 1, len(common))
-            position[common], position[0] = np.arange(len(common)), len(labels)
-            return cls(position.take(codes), (*labels, BLANK))
+            position[common], position[-1] = np.arange(len(common)), len(labels)
+            return cls(position.take(stored), (*labels, BLANK))
         numbers = values.to_numpy(dtype=float)
         codes, labels = _ranges(numbers, ranges, weights)
         codes[np.isnan(numbers)] = len(labels)

@@ -27,16 +27,18 @@ def newton(
     """Where the steps end, what else the last `step_at` found, and whether they converged.
 
     They end with one under `tolerance` + `relative` × the largest value. A `damped` step is at most
-    1, which on a link scale changes no curvature enough to overshoot.
+    1, which on a link scale changes no curvature enough to overshoot. Each row of a 2-D `start` is
+    a problem that stops on its own, so none depends on the others.
     """
-    values = start.astype(float)
+    values, moving = start.astype(float), np.True_
     for _ in range(most_steps):
         step, found = step_at(values)
-        size = np.abs(step).max()
-        values = values + (step / max(1.0, size) if damped else step)
-        if converged := bool(size < tolerance + relative * np.abs(values).max()):
+        size = np.abs(step).max(axis=-1, keepdims=True)
+        values = values + moving * (step / np.maximum(size, 1) if damped else step)
+        enough = tolerance + relative * np.abs(values).max(axis=-1, keepdims=True)
+        if not (moving := moving & ~(size < enough)).any():
             break
-    return values, found, converged
+    return values, found, not moving.any()
 
 
 def _pseudo_inverse(information: Floats) -> Floats:

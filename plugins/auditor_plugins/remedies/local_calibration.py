@@ -33,6 +33,7 @@ from auditor.api.stats import (
     gapless,
     log_softmax,
     relative_weights,
+    rows_by_group,
     weights_at,
 )
 from auditor_plugins.shared.recalibration import Outcomes, Recalibration
@@ -168,9 +169,9 @@ def _name(site: Site) -> str:
 
 def _rows_at(rows: Dataset, codes: Ints) -> tuple[Ints, Ints]:
     """The positions of these environments' rows, by increasing code, and their counts."""
-    at = np.flatnonzero(np.isin(rows.environment, codes))
-    at = at[np.argsort(rows.environment[at], kind="stable")]
-    return at, np.unique(rows.environment[at], return_counts=True)[1]
+    wanted = set(codes.tolist())
+    parts = [at for code, at in rows_by_group(rows.environment).items() if code in wanted]
+    return np.concatenate([np.empty(0, int), *parts]), np.array([len(at) for at in parts])
 
 
 def _own_lines(prior: SitePrior, training: Training) -> dict[str, Floats]:

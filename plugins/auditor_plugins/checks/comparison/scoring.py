@@ -96,6 +96,5 @@ class Balanced:
 
 
 def controls(predictions: Predictions, data: Dataset) -> bool:
-    """Whether it gives up on purpose what the confounders predict."""
-    recorded = any(fit.control for fit in predictions.fits)
-    return (recorded or predictions.marginalised) and not data.z.columns.empty
+    """Whether there are confounders, and it controls for them."""
+    return predictions.controlled and not data.z.columns.empty

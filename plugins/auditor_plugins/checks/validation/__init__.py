@@ -104,8 +104,7 @@ class Validation(Check):
             )
             for model in models
         ]
-        predictions = context.predictions.items()
-        controlled = {r.method for r, each in predictions if any(fit.control for fit in each.fits)}
+        controlled = {r.method for r, each in context.predictions.items() if each.controlled}
         return Section(
             summary=" ".join(
                 each.summary(found[0].criteria if number else None)

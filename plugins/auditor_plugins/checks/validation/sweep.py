@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from auditor.api import FEWEST_SUBJECTS, Dataset, Outcome, Predictions, Threshold
 from auditor.api.formats import format_count, format_number
 from auditor.api.requirements import AT_A_THRESHOLD, parse_requirements, thresholds_after_choosing
@@ -217,10 +219,10 @@ def _rows(site: Site, thresholds: Sequence[Threshold | None], names: Sequence[st
 
 
 def _bounded(found: Figures) -> list[Bounded | None]:
-    parts = (each.tolist() for each in (found.value, found.low, found.high, found.rows))
-    return [
-        None
-        if math.isnan(value) or rows < FEWEST_SUBJECTS
-        else (float(f"{value:.6g}"), float(f"{low:.6g}"), float(f"{high:.6g}"))
-        for value, low, high, rows in zip(*parts, strict=True)
-    ]
+    ends = np.array([found.value, found.low, found.high])
+    # To six significant digits.
+    sizes = np.abs(ends, where=np.isfinite(ends) & (ends != 0), out=np.ones_like(ends))
+    scale = 10.0 ** (5 - np.floor(np.log10(sizes))).clip(max=22)
+    rounded = zip(*(np.round(ends * scale) / scale).tolist(), strict=True)
+    is_shown = ~np.isnan(found.value) & (found.rows >= FEWEST_SUBJECTS)
+    return [each if shown else None for each, shown in zip(rounded, is_shown, strict=True)]

@@ -30,6 +30,7 @@ from auditor.api.stats import (
     is_category,
     sample_units,
     standard_deviation,
+    weights_at,
     whitening,
 )
 from auditor_plugins.shared.leaning.bias import Leaning as Leaning
@@ -199,6 +200,7 @@ class Leanings:
         fold = assign_folds(rows.unit, _FOLDS, self.seed, rows.task.strata(rows.y))
         features = with_curves(x, [outcomes, terms], rows, self.seed)
         learned = held_out_fit(features, np.hstack([outcomes, terms]), fold, rows)
+        del features  # They are the largest thing here.
         ends = np.cumsum([outcomes.shape[1], *(each.shape[1] for each in basis.values())])
         of_outcomes, *signs, _ = np.split(centre_within(learned, group, weights), ends, axis=1)
         unread = _UNREAD_IN_TABLES if self.scans is None else _UNREAD_IN_SCANS
@@ -251,8 +253,8 @@ def note_any_sample(data: Dataset, context: Context) -> None:
 def _is_enough(target: Comparison, rows: Dataset) -> bool:
     if not len(rows) or effective_units(rows.unit, rows.weight) < _FEWEST_UNITS:
         return False
-    unusual = rows.take(target.y != np.median(target.y))
-    return bool(len(unusual)) and effective_units(unusual.unit, unusual.weight) >= FEWEST_OF_A_CLASS
+    odd = target.y != np.median(target.y)
+    return effective_units(rows.unit[odd], weights_at(rows.weight, odd)) >= FEWEST_OF_A_CLASS
 
 
 def confounder_bases(rows: Dataset, group: Ints) -> dict[str, Floats]:

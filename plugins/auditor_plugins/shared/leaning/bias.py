@@ -120,20 +120,23 @@ class Score:
         for beside in dict.fromkeys(seen.beside[name] for name in names):
             given, columns = [*(seen.basis[n] for n in beside), seen.groups], seen.columns(beside)
             own = {name: columns[name] for name in names if seen.beside[name] == beside}
-            marginal = self._plain(*given).fit(self._score)
-            offered = self._on(*given, *signs, seen.ordinary).fit(self._target)
-            direct = self._plain(*given, *inputs).fit(self._score)
-            directions = self._directions({n: marginal.coefficients[at] for n, at in own.items()})
+            # Each fit holds its whole design, so only what is needed of it is kept.
+            fit = self._on(*given, *signs, seen.ordinary).fit(self._target)
+            offered = {name: fit.spread(at) for name, at in own.items()}
+            del fit
+            fit = self._plain(*given, *inputs).fit(self._score)
+            direct = {name: self._direct_use(fit, at, name in may_read) for name, at in own.items()}
+            fit = self._plain(*given).fit(self._score)
+            directions = self._directions({name: fit.coefficients[at] for name, at in own.items()})
             for (name, at), (effect, along) in zip(own.items(), directions, strict=True):
-                movement = marginal.spread(at)
+                movement = fit.spread(at)
                 if max(effect.shown.value, along.shown.value) ** 2 > concurvity:
                     bound = movement.high * seen.target.size * self._boldness
                     found[name] = Leaning({}, f'the inputs all but determine "{name}"', bound)
                     continue
-                itself = self._direct_use(direct, at, name in may_read)
-                taken = self._taken(effect, offered.spread(at), ordinary)
+                taken = self._taken(effect, offered[name], ordinary)
                 excess = product(self._excess(along), along.shown)
-                found[name] = self._leaning(movement, taken, excess, itself)
+                found[name] = self._leaning(movement, taken, excess, direct[name])
         return found
 
     def _directions(self, along: dict[str, Floats]) -> list[tuple[_Direction, _Direction]]:

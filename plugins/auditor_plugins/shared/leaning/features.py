@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from auditor.api.stats import (
     orthonormal,
     principal_axes,
     relative_weights,
+    rows_by_group,
     sample_units,
 )
 from auditor.api.stats.bases import axes_of_gram
@@ -84,31 +86,42 @@ class InputColumns:
 
 def with_curves(x: Columns, outputs: Sequence[Floats], rows: Dataset, seed: int) -> Columns:
     """Centred columns: those of `x`, and the products and curves that any of `outputs` may need."""
-    x, rows_per_unit = _centred(x, rows.weight), len(x) / count_distinct(rows.unit)
-    root, units = _root_of_weights(rows), int(effective_units(rows.unit, rows.weight))
+    x, units = x - _means(x, rows.weight), int(effective_units(rows.unit, rows.weight))
     strong: dict[int, None] = {}
     products: dict[tuple[int, int], None] = {}
-    for values in outputs:
-        terms = StrongTerms.screen(x, values, rows_per_unit, rows.weight)
-        basis = orthonormal(root * terms.design(x).astype(float))
-        left = values - basis @ (basis.T @ (root * values)) / root
-        terms = terms.with_products(x, left, rows_per_unit, rows.weight)
+    for terms in (_strong_terms(x, values, rows) for values in outputs):
         strong |= dict.fromkeys(terms.columns.tolist())
         products |= dict.fromkeys(zip(terms.first.tolist(), terms.second.tolist(), strict=True))
-    crossed = [x[:, first] * x[:, second] for first, second in products]
-    picked = np.column_stack([x[:, list(strong)], *crossed])
+    picked = np.column_stack([x[:, list(strong)], *(x[:, a] * x[:, b] for a, b in products)])
+    picked *= _STRONG / (picked.std(axis=0) + 1e-6)
 
     order = dict.fromkeys([*strong, *(at for pair in products for at in pair), *range(x.shape[1])])
     numbers = (at for at in order if len(np.unique(x[:1000, at])) > 2)
     room = range(min(_MOST_BENT, units // (_UNITS_PER_BEND * _CURVE_SIZE) + 1))
-    bends = [curves(x[:, at], _CURVE_SIZE) for _, at in zip(room, numbers, strict=False)]
+    bent = [at for _, at in zip(room, numbers, strict=False)]
 
+    straight = x
     if x.shape[1] > _MOST_COLUMNS:
         from sklearn.utils.extmath import randomized_svd
 
-        x = x @ randomized_svd(x, _MOST_COLUMNS, n_iter=1, random_state=seed)[2].T
-    columns = np.hstack([x, _STRONG * picked / (picked.std(axis=0) + 1e-6), *bends], dtype="f4")
-    return _centred(columns, rows.weight)
+        straight = x @ randomized_svd(x, _MOST_COLUMNS, n_iter=1, random_state=seed)[2].T
+    # Each block goes into its place as it is made, so that the whole is held only once.
+    width = straight.shape[1] + picked.shape[1] + _CURVE_SIZE * len(bent)
+    columns, end = np.empty((len(x), width), np.float32, order="F"), 0
+    bends = (curves(x[:, at], _CURVE_SIZE) for at in bent)
+    for block in chain([straight, picked], bends):
+        columns[:, end : end + block.shape[1]] = block
+        end += block.shape[1]
+    columns[:, :end] -= _means(columns[:, :end], rows.weight)
+    return columns[:, :end]
+
+
+def _strong_terms(x: Columns, values: Floats, rows: Dataset) -> StrongTerms:
+    root, rows_per_unit = _root_of_weights(rows), len(x) / count_distinct(rows.unit)
+    terms = StrongTerms.screen(x, values, rows_per_unit, rows.weight)
+    basis = orthonormal(root * terms.design(x).astype(float))
+    left = values - basis @ (basis.T @ (root * values)) / root
+    return terms.with_products(x, left, rows_per_unit, rows.weight)
 
 
 def held_out_fit(x: Columns, values: Floats, fold: Ints, rows: Dataset) -> Floats:
@@ -118,15 +131,22 @@ def held_out_fit(x: Columns, values: Floats, fold: Ints, rows: Dataset) -> Float
     """
     predicted, root = np.zeros(values.shape), _root_of_weights(rows)
     units = effective_units(rows.unit, rows.weight)
-    folds = [np.flatnonzero(fold == number) for number in np.unique(fold)]
-    weighted, known = x * root, values.astype(np.float32) * root
+    folds = list(rows_by_group(fold).values())
+    known, width = values.astype(np.float32), x.shape[1]
+
+    def products(own: Ints) -> Columns:
+        table = np.empty((width + known.shape[1], len(own)), np.float32)
+        np.take(x.T, own, axis=1, out=table[:width], mode="clip")  # Any other mode makes a copy.
+        table[width:] = known[own].T
+        table *= root[own, 0]
+        return np.asarray(table @ table.T)
+
     # Each fold's sums of products are made once, and serve all the other folds.
-    tables = (np.hstack([weighted[own], known[own]]) for own in folds)
-    sums, width = np.array([each.T @ each for each in tables], dtype=float), x.shape[1]
+    sums = np.array([products(own) for own in folds], dtype=float)
     for own, others in zip(folds, sums.sum(axis=0) - sums, strict=True):
         size = len(x) - len(own)
         if width > size:
-            spectrum, axes = principal_axes(np.delete(weighted, own, axis=0), *_LEAST_SQUARES)
+            spectrum, axes = principal_axes(np.delete(x * root, own, axis=0), *_LEAST_SQUARES)
         else:
             spectrum, axes = axes_of_gram(others[:width, :width], *_LEAST_SQUARES)
         along = axes.T @ others[:width, width:]
@@ -137,13 +157,13 @@ def held_out_fit(x: Columns, values: Floats, fold: Ints, rows: Dataset) -> Float
         free = 1 - kept.sum(axis=1, keepdims=True) / (units * size / len(x))
         error = np.where(free > 0.1, left / free.clip(0.1) ** 2, np.inf)
         weights = axes @ (along / (spectrum[:, None] + penalties[error.argmin(axis=0), 0]))
-        predicted[own] = x[own] @ weights.astype(np.float32)
+        predicted[own] = x.T.take(own, axis=1).T @ weights.astype(np.float32)
     return predicted
 
 
-def _centred(x: Columns, weights: Floats | None) -> Columns:
+def _means(x: Columns, weights: Floats | None) -> Columns:
     shares = (relative_weights(weights, len(x)) / len(x)).astype(np.float32)
-    return np.asarray(x - shares @ x)
+    return np.asarray(shares @ x)
 
 
 def _root_of_weights(rows: Dataset) -> Columns:

@@ -62,16 +62,15 @@ class Regression:
     def fit(self, values: Floats) -> "Fitted":
         return Fitted(self, values)
 
-    @cached_property
-    def pull(self) -> Floats:
-        """(columns, rows): how far each row's value moves each coefficient."""
-        pull = self.inverse @ self._columns
+    def pull(self, columns: int | slice) -> Floats:
+        """(columns, rows): how far each row's value moves each of these coefficients."""
+        pull = self.inverse[columns] @ self._columns
         pull *= self._root
         return np.asarray(pull)
 
     @cached_property
     def leverage(self) -> Floats:
-        own = np.einsum("ji,ji->i", self.pull, self._columns) / self._root
+        own = np.einsum("ji,ji->i", self.inverse @ self._columns, self._columns)
         return np.asarray(own + self._after.leverage if self._after else own)
 
     def squares_added(self, coefficients: Floats, columns: slice) -> float:
@@ -91,7 +90,7 @@ class Fitted:
 
     def slope(self, column: int = 0) -> Estimate:
         """One coefficient. Those of different values, or of other designs, can be combined."""
-        influence = self.regression.pull[column] * self._errors
+        influence = self.regression.pull(column) * self._errors
         return Estimate.of(float(self.coefficients[column]), influence, self.regression.unit)
 
     def usual_error(self, column: int = 0) -> float:
@@ -102,7 +101,7 @@ class Fitted:
     def spread(self, columns: slice) -> Estimate:
         """The standard deviation of what these columns, which are white, add."""
         on = self.regression
-        observed = covariance((on.pull[columns] * self._errors).T, on.unit)
+        observed = covariance((on.pull(columns) * self._errors).T, on.unit)
         implied = self._variance * float(np.diag(on.inverse)[columns].mean())
         found = magnitude(self.coefficients[columns], observed, implied, on.units, len(on.unit))
         if found.undefined_because:
