@@ -13,11 +13,13 @@ from auditor.neural.objective import Batch, Objective
 if TYPE_CHECKING:
     from auditor.api import Dataset
 
-Kernel = Callable[[Tensor], Tensor]
-"""From (b, q) whitened features to their (b, b) similarities."""
+Kernel = Callable[[Tensor, Tensor], Tensor]
+"""From two sets of whitened features, (a, q) and (b, q), to their (a, b) similarities."""
 
 _RIDGE = 0.01
 _PRECISIONS = (0.25, 1.0, 4.0)
+# The similarities of all the rows that validate a network would take far more memory than they do.
+_ROWS_AT_ONCE = 128
 
 
 def whitened(batch: Batch) -> Tensor:
@@ -36,36 +38,43 @@ def whitened(batch: Batch) -> Tensor:
     return white / (batch.mean(white.detach() ** 2).mean() + 1e-12).sqrt()
 
 
-def moment_kernel(features: Tensor) -> Tensor:
+def moment_kernel(rows: Tensor, others: Tensor) -> Tensor:
     """Its discrepancy is CORAL's: the mean squared gap in the q means, plus that in the q × q
     second moments, which are the covariances once the means agree."""
-    inner = features @ features.T / features.shape[1]
+    inner = rows @ others.T / rows.shape[1]
     return inner + inner**2
 
 
-def gaussian_kernel(features: Tensor) -> Tensor:
+def gaussian_kernel(rows: Tensor, others: Tensor) -> Tensor:
     """Three bandwidths about the typical distance. Its discrepancy sees any kind of difference."""
-    inner = features @ features.T / features.shape[1]
-    lengths = inner.diagonal()
-    distances = (lengths[:, None] + lengths - 2 * inner).clamp(0, 20)
-    return sum((torch.exp(-each * distances) for each in _PRECISIONS), inner.new_zeros(()))
+    lengths = rows.square().mean(1, keepdim=True) + others.square().mean(1)
+    distances = lengths.addmm(rows, others.T, alpha=-2 / rows.shape[1]).clamp(0, 20)
+    return sum((torch.exp(-each * distances) for each in _PRECISIONS), rows.new_zeros(()))
 
 
-def discrepancy(similarity: Tensor, group: Tensor, groups: int, shares: Tensor) -> Tensor:
+def discrepancy(
+    kernel: Kernel, features: Tensor, group: Tensor, groups: int, shares: Tensor
+) -> Tensor:
     """Σₑ sₑ MMD²(group e, all rows), less what chance gives, where sₑ sums its rows' `shares`.
 
     That is half the mean MMD² over pairs of groups, without a term for each pair.
-    Without the chance part, small groups would always seem to differ.
+    Without the chance part, small groups would always seem to differ. `group` is (b,), or
+    (groupings, b) for the mean over several ways of grouping the rows.
     """
-    means = similarity @ shares
+    members = torch.atleast_2d(group)[..., None] == torch.arange(groups, device=group.device)
+    weights, parts, with_itself = members * shares[:, None], [], []
+    for start in range(0, len(features), _ROWS_AT_ONCE):
+        similarity = kernel(features[start : start + _ROWS_AT_ONCE], features)
+        parts.append(torch.einsum("ab,dbg->dag", similarity, weights))
+        with_itself.append(similarity.diagonal(start).clone())
+    with_groups = torch.cat(parts, dim=1)
+    means = with_groups[0].sum(dim=1)
     overall = shares @ means
-    totals = shares.new_zeros(groups).index_add(0, group, shares)[group].clamp(min=1e-12)
-    members = group[:, None] == torch.arange(groups, device=group.device)
-    with_own = (similarity @ (members * shares[:, None]) * members).sum(dim=1)
-    between = (shares / totals) @ with_own - overall
-    spreads = similarity.diagonal() - 2 * means + overall
+    totals = (weights.sum(dim=1, keepdim=True) * members).sum(dim=2).clamp(min=1e-12)
+    between = (shares / totals * (with_groups * members).sum(dim=2)).sum(dim=1) - overall
+    spreads = torch.cat(with_itself) - 2 * means + overall
     chance = ((1 - totals) / totals * shares**2) @ spreads / (1 - shares @ shares).clamp(min=1e-6)
-    return between - chance
+    return (between - chance).mean()
 
 
 class AlignmentLoss(Objective):
@@ -80,8 +89,8 @@ class AlignmentLoss(Objective):
         self.strength, self.kernel = strength, kernel
 
     def penalty(self, batch: Batch) -> Tensor:
-        similarity = self.kernel(whitened(batch))
-        return discrepancy(similarity, batch.environment, self.environments, batch.shares)
+        groups = batch.environment, self.environments
+        return discrepancy(self.kernel, whitened(batch), *groups, batch.shares)
 
     def training_loss(self, batch: Batch) -> Tensor:
         return self.risk(batch) + self.strength * self.penalty(batch)

@@ -76,7 +76,7 @@ def test_the_moment_kernel_gives_the_gaps_in_means_and_second_moments():
     plain = ((moments[group == 1].mean(axis=0) - moments.mean(axis=0)) ** 2).sum()
     chance = moments.var(axis=0).sum() / 1999
     shares = torch.full((2000,), 1 / 2000, dtype=torch.float64)
-    found = discrepancy(moment_kernel(torch.tensor(x)), torch.tensor(group), 2, shares)
+    found = discrepancy(moment_kernel, torch.tensor(x), torch.tensor(group), 2, shares)
     assert found.item() == pytest.approx(plain - chance)
 
 
@@ -86,9 +86,9 @@ def test_groups_that_differ_only_in_how_they_were_sampled_have_no_discrepancy():
         x, group = rng.normal(size=400), np.arange(400) % 4
         chance = np.where((group == 0) & (x < 0), 0.25, 1)
         kept = rng.random(400) < chance
-        similarity, codes = gaussian_kernel(torch.tensor(x[kept, None])), torch.tensor(group[kept])
+        given = gaussian_kernel, torch.tensor(x[kept, None]), torch.tensor(group[kept]), 4
         both = (torch.tensor(each / each.sum()) for each in (1 / chance[kept], np.ones(kept.sum())))
-        found.append([discrepancy(similarity, codes, 4, shares).item() for shares in both])
+        found.append([discrepancy(*given, shares).item() for shares in both])
     (weighted, unweighted), errors = np.mean(found, axis=0), np.std(found, axis=0) / 40**0.5
     assert abs(weighted) < 4 * errors[0]
     assert unweighted > 4 * errors[1]

@@ -79,16 +79,14 @@ class MixturesLoss(AlignmentLoss):
     """CausIRL's: the discrepancy between two random mixtures of the environments."""
 
     def penalty(self, batch: Batch) -> Tensor:
-        similarity = self.kernel(whitened(batch))
         # Validation must draw the same mixtures each time, or luck would choose the step to keep.
         fixed = None if self.training else torch.Generator(CPU).manual_seed(0)
-        gaps = []
+        sides = []
         for _ in range(1 if self.training else _DRAWS_IN_VALIDATION):
             draws = torch.rand(self.environments + len(batch.y), generator=fixed, device=CPU)
-            proportion, own = sent(draws, similarity.device).tensor_split([self.environments])
-            side = (own < proportion[batch.environment]).long()
-            gaps.append(discrepancy(similarity, side, 2, batch.shares))
-        return torch.stack(gaps).mean()
+            proportion, own = sent(draws, batch.y.device).tensor_split([self.environments])
+            sides.append((own < proportion[batch.environment]).long())
+        return discrepancy(self.kernel, whitened(batch), torch.stack(sides), 2, batch.shares)
 
 
 class BottleneckLoss(Objective):
