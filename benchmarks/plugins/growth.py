@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections import defaultdict
 from concurrent.futures import Future
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -28,6 +29,9 @@ from benchmarks.plugins.inputs import TABLES, write_network, write_study
 
 # Networks and searches are cut short, in each plugin that has such a setting.
 _BRIEF = {"steps": 20, "trials": 2}
+# With few rows there would otherwise be no experts and no invariance penalty, and so other work.
+_AT_BOTH_SIZES = {"fewest_units": 10}
+_NEVER_CHANCE = patch("auditor.neural.invariance.InvarianceLoss.sees_only_chance", lambda *_: False)
 
 
 def name_of(entry):
@@ -40,6 +44,7 @@ class Bench:
     def __init__(self, registry, entries, seed, most_seconds):
         self._registry, self._entries, self._seed = registry, entries, seed
         self._measure = partial(measure, most_seconds=most_seconds)
+        self._has_networks = any(entry.plugin.uses_torch for entry in self._wanted("method"))
         self.unused = {name_of(entry): "No input calls for it." for entry in entries}
 
     def costs(self, shape):
@@ -52,7 +57,8 @@ class Bench:
             prepare = PrepareJob(study=study, store=folder / "store")
             prepare.work(self._context(study))
             data, splits = stored(prepare.store)
-            found |= self._timed(self._fits(study, data, splits[0]))
+            with _NEVER_CHANCE if self._has_networks else nullcontext():
+                found |= self._timed(self._fits(study, data, splits[0]))
             found |= self._audit(study)
         for work in found:
             self.unused.pop(work.split(",")[0], None)
@@ -65,7 +71,7 @@ class Bench:
         return [entry for entry in self._entries if entry.kind in kinds]
 
     def _with_settings(self, study, folder):
-        given = _BRIEF | {"try_all": True, "features": ("x0", "x1")}
+        given = _BRIEF | _AT_BOTH_SIZES | {"try_all": True, "features": ("x0", "x1")}
         if study.data.has_images:
             given |= {"weights_file": _write_resnet(folder), "size": 16, "slices": 1}
             given["network_file"] = write_network(folder / "scans.onnx")
