@@ -16,8 +16,9 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 
 from auditor.api.arrays import Floats, Ints, Mask, ModelState
-from auditor.api.dataset import Dataset, Rows
+from auditor.api.dataset import Dataset, Rows, columns_of
 from auditor.api.fits import FitRequest, Predictions
+from auditor.api.needs import Outline
 from auditor.api.plugins import Context, Plugin
 from auditor.api.report import Finding
 from auditor.api.stats import Scale
@@ -118,8 +119,8 @@ class FittedRemedy(ABC):
         """The site with only what is declared above, which is all that a saved model is given."""
         rows = replace(
             site.rows,
-            x=site.rows.x[list(self.covariates)],
-            z=site.rows.z[list(self.confounders)],
+            x=columns_of(site.rows.x, self.covariates),
+            z=columns_of(site.rows.z, self.confounders),
             arrays=site.rows.arrays if self.reads_scans else None,
         )
         return replace(site, rows=rows, prediction=None if self.replaces_model else site.prediction)
@@ -194,6 +195,10 @@ class Remedy(Plugin, ABC):
         as when that check was not chosen, it is tried."""
         ruled = [f for f in findings if f.code in self.treats and f.question != "groups"]
         return self.always_tried or not ruled or any(f.outcome == "concern" for f in ruled)
+
+    def loads_torch(self, study: Outline, context: Context) -> bool:
+        """As `uses_torch`, for its trial. Override it where some studies do without torch."""
+        return self.uses_torch
 
     def obstacle(self, training: Training, context: Context) -> str | None:
         """Why it cannot mend this model, as a sentence. Its `needs` are known to be met."""

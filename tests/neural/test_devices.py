@@ -100,7 +100,7 @@ def test_the_cards_memory_is_given_back_after_a_job(card, fails):
                 raise FloatingPointError
             return card.releases
 
-    result = OnCard(study=Study(), label="")()
+    result = OnCard(study=Study(), label="", uses_torch=True)()
     assert card.releases == 1 and (fails or result.value == 0)
 
 
@@ -109,12 +109,18 @@ class Staged(Job):
     """Does `on_card` there, and gives the kind of its device."""
 
     on_card: Callable[[], object]
+    uses_torch: bool = True
 
     def work(self, context):
         device = devices.choose_device(context)
         if device != devices.CPU:
             self.on_card()
         return device.type
+
+
+def test_a_job_that_was_placed_apart_from_torch_looks_for_no_card(card):
+    assert Staged(study=Study(), label="", on_card=Mock())().value == "cuda"
+    assert Staged(study=Study(), label="", on_card=Mock(), uses_torch=False)().value == "cpu"
 
 
 @pytest.mark.parametrize("device", ["auto", "cuda"])

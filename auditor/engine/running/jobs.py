@@ -87,6 +87,9 @@ class Job(ABC):
         kept = KeptTables(self.tables_folder, _software()) if self.tables_folder else None
         context = JobContext(study, _registry(), self.threads, self.progress_file, kept)
         context.gpu_turn = turn
+        if study.device == "auto" and not self.uses_torch:
+            # However large its problem turns out, looking for a GPU would load torch.
+            context.device = "cpu"
         try:
             with _thread_pools(len(sys.modules)).limit(limits=self.threads):
                 value = self.work(context)

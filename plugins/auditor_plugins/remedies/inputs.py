@@ -8,7 +8,9 @@ from auditor.api import (
     Context,
     FitRequest,
     FittedRemedy,
+    InputError,
     Needs,
+    Outline,
     Training,
     balancing_weights,
     count_distinct,
@@ -119,6 +121,13 @@ class Refit(Retraining):
     )
     references = (CONTROL_VARIABLES,)
     order = 30
+
+    def loads_torch(self, study: Outline, context: Context) -> bool:
+        try:
+            return context.method(self.id).loads_torch(study, context)
+        except InputError:
+            # The method is disabled, which the trial will say.
+            return False
 
     def obstacle(self, training: Training, context: Context) -> str | None:
         if not training.supplied and context.method(training.model).controls_confounders:

@@ -82,7 +82,7 @@ class Remedies(Check):
 
     def steps(self, data: Dataset, context: CheckContext) -> list[Step]:
         return [
-            self._trial(model, remedy, data)
+            self._trial(model, remedy, data, context)
             for model in _models(data, context)
             for remedy in context.remedies()
             if not self._why_untried(model, remedy, data, context)
@@ -105,10 +105,11 @@ class Remedies(Check):
         remedy = next(each for each in context.remedies() if each.id == context.chosen_remedy)
         return mended_predictions(model, data, remedy, self.settings.outcomes, context)
 
-    def _trial(self, model: str, remedy: Remedy, data: Dataset) -> Trial:
+    def _trial(self, model: str, remedy: Remedy, data: Dataset, context: CheckContext) -> Trial:
         trains = None if model in data.supplied or remedy.always_tried else model
         outcomes = self.settings.outcomes if remedy.site_needs == "outcomes" else 0
-        return Trial(model, remedy.id, outcomes, f"Trying {remedy.id}", remedy.uses_torch, trains)
+        torch = remedy.loads_torch(Outline.of(data), context)
+        return Trial(model, remedy.id, outcomes, f"Trying {remedy.id}", torch, trains)
 
     def _why_untried(
         self, model: str, remedy: Remedy, data: Dataset, context: CheckContext
@@ -128,7 +129,7 @@ class Remedies(Check):
         remedies = sorted(context.remedies(), key=lambda each: each.order)
         found = {
             remedy: self._why_untried(model, remedy, data, context)
-            or context.steps[self._trial(model, remedy, data)]
+            or context.steps[self._trial(model, remedy, data, context)]
             for remedy in remedies
         }
         treated = {code for remedy in remedies for code in remedy.treats}
