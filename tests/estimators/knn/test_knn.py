@@ -36,18 +36,28 @@ def outcomes(frame):
     return {finding.code: finding.outcome for finding in section.findings}, section
 
 
+@pytest.mark.parametrize("regions", [1, 2])
 @pytest.mark.parametrize("scenario", ["binary, confounded", "numeric, confounded"])
-def test_counts_match_a_plain_version_in_any_block_size(scenario, monkeypatch):
+def test_counts_match_a_plain_version_in_any_block_size(scenario, regions, monkeypatch):
     space = Space.of(sample_of(SCENARIOS[scenario].draw(120, 0, 3)), None, 1000, 0)
     apart = {name: cdist(points, points) for name, points in space.points.items()}
+    region = space.points["x"][:, -1] * regions // 0.01
+    apart["x"][region[:, None] != region] = np.inf
+    parts = [np.flatnonzero(region == each) for each in range(regions)]
+    monkeypatch.setattr(neighbours, "_regions", lambda *_: parts)
     apart |= {name: np.where(c[:, None] == c, 0, np.inf) for name, c in space.codes.items()}
 
     def distances(names):
         return np.max([apart[name] for name in names], axis=0) + np.diag(np.full(120, np.inf))
 
-    radius = np.sort(distances("exy"), axis=1)[:, [3]]
+    nearest = np.sort(distances("exy"), axis=1)[:, :4]
+    # In a cell with too few rows, the furthest sets the radius. A row that is alone has none.
+    radius = nearest.max(axis=1, where=np.isfinite(nearest), initial=0, keepdims=True)
+    radius[radius == 0] = np.inf
     subsets = ("x", "y", "ex", "ey", "xy", "exy")
     monkeypatch.setitem(neighbours._AT_ONCE, "cpu", 120 * 7)
+    monkeypatch.setattr(neighbours, "_FEWEST_AT_ONCE", 1)
+    monkeypatch.setattr(neighbours, "_SET", 7)
     # A tensor made without the working device would be a meta one, and fail.
     with torch.device("meta"):
         found = neighbours.search(space, subsets, 4, 3, make_context(), torch.device("cpu"))
@@ -55,6 +65,14 @@ def test_counts_match_a_plain_version_in_any_block_size(scenario, monkeypatch):
         assert found.logs[names] == pytest.approx(digamma((distances(names) < radius).sum(1) + 1))
     for names, links in found.links.items():
         assert (np.sort(links) == np.sort(np.argsort(distances(names))[:, :3])).all()
+
+
+@pytest.mark.parametrize(("columns", "is_cut"), [(2, True), (30, False)])
+def test_only_a_narrow_table_is_cut_into_regions(columns, is_cut):
+    x, rows = np.random.default_rng(0).normal(size=(16_000, columns)), np.arange(16_000)
+    regions = neighbours._regions(x, rows, 10)
+    assert (len(regions) > 1) == is_cut
+    assert (np.sort(np.concatenate(regions)) == rows).all()
 
 
 @pytest.mark.parametrize("columns", [2, 12])

@@ -28,7 +28,10 @@ class KnnSettings(Settings):
     max_rows: int = Field(
         default=20_000,
         ge=100,
-        description="A larger table is sampled to this many rows. Time grows with its square.",
+        description=(
+            "A larger table is sampled to this many rows. With more than a few columns, time "
+            "grows with its square."
+        ),
     )
 
 
@@ -41,7 +44,8 @@ class Knn(Estimator):
     uses_torch = True
     how = (
         "Information is estimated from counts of nearest neighbours, after Kraskov, Stögbauer and "
-        "Grassberger, with ties broken at random and one row for each subject. The p-values come "
+        "Grassberger, with ties broken at random and one row for each subject. A long, narrow table "
+        "is cut into regions of the inputs, within which neighbours are sought. The p-values come "
         "from permuting environments among rows that are alike in whatever is held fixed."
     )
     assumes = (

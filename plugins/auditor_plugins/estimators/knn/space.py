@@ -21,7 +21,7 @@ _TIE_BREAK = 0.01
 class Space:
     x: pd.DataFrame
     points: dict[str, Floats]
-    """(rows, dimensions) for each variable that has distances."""
+    """(rows, dimensions) for each variable that has distances. Only x has several dimensions."""
     codes: dict[str, Ints]
     """For each variable whose values are only the same or different, with no gaps."""
     notes: tuple[str, ...]
@@ -46,19 +46,21 @@ class Space:
             notes.append(f"The nearest-neighbour estimator used a sample of {len(rows):,} rows.")
 
         x = sample.x.iloc[rows]
-        points: dict[str, Floats] = {"x": Encoder.fit(x, most_levels=250).transform(x)}
+        encoded = Encoder.fit(x, most_levels=250).transform(x)
+        # A coordinate of independent noise changes no information. It puts tied rows in a random
+        # order, so that the formulas for continuous variables hold for all.
+        points = {"x": np.column_stack([encoded, _TIE_BREAK * rng.random(len(rows))])}
         codes = {"e": gapless(sample.environment[rows])}
         # The inputs' distance grows with their number, and would otherwise drown out the target's.
-        stretch = max(1.0, float(points["x"].var(axis=0).sum()))
+        stretch = max(1.0, float(encoded.var(axis=0).sum()))
         for name, values in (("y", sample.y), ("p", prediction)):
             if values is not None and sample.discrete:
                 codes[name] = gapless(values[rows])
             elif values is not None:
-                points[name] = stretch * normal_scores(values[rows])[:, None]
-        # A coordinate of independent noise changes no information. It puts tied rows in a random
-        # order, so that the formulas for continuous variables hold for all.
-        for name, exact in points.items():
-            points[name] = np.column_stack([exact, _TIE_BREAK * rng.random(len(rows))])
+                # The gap around tied scores exceeds their share of the rows, so none changes place.
+                _, tie, tied = np.unique(values[rows], return_inverse=True, return_counts=True)
+                noise = _TIE_BREAK * rng.random(len(rows)) * tied[tie] / len(rows)
+                points[name] = (stretch * normal_scores(values[rows]) + noise)[:, None]
         return cls(x, points, codes, tuple(notes))
 
     def __len__(self) -> int:
@@ -66,9 +68,10 @@ class Space:
 
     def cells(self, names: str) -> Ints:
         """A code for each combination of those of these variables that have codes."""
-        columns = [self.codes[name] for name in names if name in self.codes]
-        table = np.column_stack([np.zeros(len(self), dtype=int), *columns])
-        return np.unique(table, axis=0, return_inverse=True)[1].ravel()
+        cell = np.zeros(len(self), dtype=int)
+        for codes in (self.codes[name] for name in names if name in self.codes):
+            cell = gapless(cell * (codes.max(initial=0) + 1) + codes)
+        return cell
 
 
 def _in_proportion(rows: Ints, weight: Floats | None, seed: int) -> Ints:
