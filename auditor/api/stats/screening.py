@@ -19,6 +19,8 @@ from auditor.api.stats.weights import column_means, relative_weights
 _MOST_TERMS = 30
 _MOST_FACTORS = 100
 _MOST_OUTPUTS = 10
+# So many values stay in the processor's cache while they are worked on.
+_VALUES_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,12 @@ class StrongTerms:
         """Single columns only."""
         centre = column_means(x, weights).astype(x.dtype)
         none = np.empty(0, dtype=int)
-        centred, outputs = x - centre, _busiest(residual, weights)
-        scores = outputs @ centred
-        variances = outputs**2 @ np.square(centred, out=centred)
+        outputs = _busiest(residual, weights)
+        scores, variances = np.zeros((2, len(outputs), x.shape[1]))
+        for rows in _blocks(*x.shape):
+            centred = x[rows] - centre
+            scores += outputs[:, rows] @ centred
+            variances += outputs[:, rows] ** 2 @ np.square(centred, out=centred)
         z = _strength(scores, variances * rows_per_unit)
         return cls(centre, _strongest(z, z.size * residual.shape[1]), none, none)
 
@@ -89,14 +94,16 @@ class StrongTerms:
         """With the squares and products that covary with what the single columns left."""
         spread = np.einsum("ij,ij->j", x, x) / len(x) - self.centre**2
         factors = np.union1d(np.argsort(-spread, kind="stable")[:_MOST_FACTORS], self.columns)
-        centred = x.T[factors] - self.centre[factors, None]
-        scores, variances = [], []
-        for output in _busiest(residual, weights):
-            weighted = centred * output
-            scores.append(weighted @ centred.T)
-            weighted *= centred
-            variances.append(weighted @ weighted.T)
-        z = np.triu(_strength(np.array(scores), np.array(variances) * rows_per_unit))
+        outputs = _busiest(residual, weights)
+        scores, variances = np.zeros((2, len(outputs), len(factors), len(factors)), np.float32)
+        for rows in _blocks(len(x), len(factors)):
+            centred = x[rows].T[factors] - self.centre[factors, None]
+            for at, output in enumerate(outputs[:, rows]):
+                weighted = centred * output
+                scores[at] += weighted @ centred.T
+                weighted *= centred
+                variances[at] += weighted @ weighted.T
+        z = np.triu(_strength(scores, variances * rows_per_unit))
         first, second = np.divmod(_strongest(z, z.size * residual.shape[1]), max(1, len(factors)))
         return replace(self, first=factors[first], second=factors[second])
 
@@ -104,6 +111,11 @@ class StrongTerms:
         """(rows, terms), for any rows."""
         left, right = (x.T[side] - self.centre[side, None] for side in (self.first, self.second))
         return np.vstack([x.T[self.columns], left * right]).T
+
+
+def _blocks(rows: int, columns: int) -> list[slice]:
+    step = max(500, _VALUES_AT_ONCE // max(1, columns))
+    return [slice(start, start + step) for start in range(0, rows, step)]
 
 
 def _busiest(residual: Floats, weights: Floats | None) -> NDArray[np.float32]:

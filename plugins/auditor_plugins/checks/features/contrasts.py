@@ -13,7 +13,8 @@ from auditor_plugins.checks.features.pooled_fit import EffectsProblem, Linearise
 _ENTRY_P = 0.01
 _MOST_CANDIDATE_COLUMNS = 900
 _MOST_CHANGE_COLUMNS = 400
-_FEATURES_AT_A_TIME = 64
+# So many values stay in the processor's cache while they are worked on.
+_VALUES_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True)
@@ -37,26 +38,31 @@ def contrast_all(problem: EffectsProblem, fit: Linearised, changed: list[int]) -
     response = fit.response.astype(np.float32)
     noise = _Noise(problem, fit, response - linalg.solve(gram, given @ response) @ given)
     compared = fit.group_residuals[1:] if len(fit.group_residuals) == 2 else fit.group_residuals
+    masses = np.vecdot(compared, compared) + 1e-9
     results = np.full((4, len(problem.columns), len(compared)), np.nan)
 
     def fill(features: list[int], kept: Floats, inverse: Floats) -> None:
-        shapes = problem.basis(features)
-        for group, residual in enumerate(compared):
+        shapes, grams, scores = problem.basis(features), [], []
+        for residual, mass in zip(compared, masses, strict=True):
             plain = shapes * residual
-            mass = float(residual @ residual) + 1e-9
             own = (plain @ kept.T @ -inverse).astype(np.float32) @ kept
             own += plain
-            centred = shapes - (plain @ residual / mass)[:, None]
+            centred = np.subtract(shapes, (plain @ residual / mass)[:, None], out=plain)
             centred *= residual
             centred, own = (a.reshape(len(features), -1, len(response)) for a in (centred, own))
-            results[:, features, group] = _contrast(centred, own, response, mass, noise)
+            grams.append([_gram(centred), _gram(own), *noise.variances(own)])
+            scores.append(own @ response)
+        stacked = np.swapaxes(grams, 0, 1), np.array(scores, dtype=float)
+        results[:, features] = _contrast(*stacked, masses.astype(float)).swapaxes(1, 2)
 
     inverse = linalg.inv(gram)
     widths = [0 if at in changed else len(c.basis) for at, c in enumerate(problem.columns)]
     for width in set(widths) - {0}:
         alike = [at for at, each in enumerate(widths) if each == width]
-        for start in range(0, len(alike), _FEATURES_AT_A_TIME):
-            fill(alike[start : start + _FEATURES_AT_A_TIME], given, inverse)
+        # Each block reads all of `given`, so it should not be much smaller.
+        step = max(1, max(_VALUES_AT_ONCE, given.size // 4) // (width * len(response)))
+        for start in range(0, len(alike), step):
+            fill(alike[start : start + step], given, inverse)
     for feature in changed:
         others = owner != feature
         fill([feature], given[others], linalg.inv(gram[np.ix_(others, others)]))
@@ -137,26 +143,26 @@ class _Noise:
 
 
 def _gram(terms: Floats) -> Floats:
-    return np.asarray(terms @ terms.swapaxes(1, 2), dtype=float)
+    """(features, k, k) of (features, k, n). A matrix product is slow for so few rows."""
+    return np.asarray(np.vecdot(terms[:, :, None], terms[:, None]), dtype=float)
 
 
-def _contrast(plain: Floats, own: Floats, response: Floats, mass: float, noise: _Noise) -> Floats:
-    """The fields of `Contrasts`, as (4, features). `plain` and `own` are (features, k, n)."""
-    width = own.shape[1]
+def _contrast(grams: Floats, score: Floats, masses: Floats) -> Floats:
+    """The fields of `Contrasts`, as (4, groups, features), from a `score` (groups, features, k).
+
+    `grams` is (4, groups, features, k, k): the sums of squares of a change's terms, those of what
+    the other changes leave of them, and the score's two variances.
+    """
+    whole, left, variances = grams[0], grams[1], grams[2:]
+    width, mass, score = score.shape[-1], masses[:, None, None, None], score[..., None]
     tiny = np.eye(width) * (1e-5 * mass + 1e-9)
-    whole, left = _gram(plain), _gram(own)
-    score = (own @ response).astype(float)[:, :, None]
     # In these coordinates the length of the estimated change is its size.
-    root = np.linalg.cholesky(whole + tiny).swapaxes(1, 2)
-    to_change = root @ np.linalg.inv(left + tiny) / np.sqrt(mass)
-    length = np.linalg.norm(to_change @ score, axis=(1, 2))
-    statistics, spectra = [], []
-    for variance in noise.variances(own):
-        variance = variance + 1e-2 * tiny
-        statistics.append((score * np.linalg.solve(variance, score)).sum(axis=(1, 2)))
-        spectra.append(np.linalg.eigvalsh(to_change @ variance @ to_change.swapaxes(1, 2)))
-    spectrum = np.max(spectra, axis=0).clip(0)
-    size = np.sqrt((length**2 - spectrum.sum(axis=1)).clip(0))
-    half = Z_95 * np.sqrt(spectrum[:, -1])
-    p_value = special.chdtrc(width, np.min(statistics, axis=0).clip(0))
+    to_change = np.linalg.cholesky(whole + tiny).mT @ np.linalg.inv(left + tiny) / np.sqrt(mass)
+    length = np.linalg.norm(to_change @ score, axis=(-2, -1))
+    variances = variances + 1e-2 * tiny
+    statistic = (score * np.linalg.solve(variances, score)).sum(axis=(-2, -1)).min(axis=0)
+    spectrum = np.linalg.eigvalsh(to_change @ variances @ to_change.mT).max(axis=0).clip(0)
+    size = np.sqrt((length**2 - spectrum.sum(axis=-1)).clip(0))
+    half = Z_95 * np.sqrt(spectrum[..., -1])
+    p_value = special.chdtrc(width, statistic.clip(0))
     return np.array([size, (size - half).clip(0), length + half, p_value])

@@ -68,17 +68,15 @@ class ShiftMeter:
         shape = int(codes.max()) + 1, self._environments
         cell = codes * shape[1] + self._environment
         counts = self._elsewhere(cell, shape)
-        own, total = counts.reshape(len(counts), -1)[self._fold, cell], counts.sum(axis=2)
-        prior, strengths = self._prior[self._environment], self._strengths[:, None]
-        gains = np.log((own / prior + strengths) / (total[self._fold, codes] + strengths))
-        best = int((gains @ self._weights).argmax())
-        strength = self._strengths[best]
-        given_x = (counts + strength * self._prior) / (total[:, :, None] + strength)
+        total, own = counts.sum(axis=2, keepdims=True), self._fold * counts[0].size + cell
+        options = [(counts + each * self._prior) / (total + each) for each in self._strengths]
+        given_x = self._likeliest(options, own)
+        gains = np.log(given_x.take(own) / self._prior[self._environment])
         model = self._class_gains if self._classes else self._numeric_gains
         concept = model(codes, cell, counts, given_x)
         free = shape[1] - 1
         return FeatureShifts(
-            self._estimate(gains[best], (shape[0] - 1) * free),
+            self._estimate(gains, (shape[0] - 1) * free),
             self._estimate(concept, shape[0] * free * max(1, self._classes - 1)),
             self._move(column),
         )
@@ -110,6 +108,12 @@ class ShiftMeter:
         totals = totals.reshape(_FOLDS, *shape)
         return np.asarray(totals.sum(axis=0) - totals, dtype=float)
 
+    def _likeliest(self, options: list[Floats], own: Ints) -> Floats:
+        """The table of chances that best predicts the rows, whose flat positions are `own`."""
+        mass = np.bincount(own, self._weights)
+        used = np.flatnonzero(mass)
+        return max(options, key=lambda chances: float(mass[used] @ np.log(chances.take(used))))
+
     def _class_gains(self, codes: Ints, cell: Ints, counts: Floats, given_x: Floats) -> Floats:
         """log p(y|x,e) − log p(y|x) for each row."""
         cell = self._y * counts[0].size + cell
@@ -124,7 +128,7 @@ class ShiftMeter:
             # The second start suits a covariate that accounts for the differences in prevalence.
             options += [_shares(table + strength * start) for start in (additive, by_bin)]
         own = self._fold * table[0].size + cell
-        best = max(options, key=lambda chances: float(self._weights @ np.log(chances.take(own))))
+        best = self._likeliest(options, own)
         mixed = np.einsum("fybe,fbe->fyb", best, given_x)
         return np.asarray(np.log(best.take(own) / mixed[self._fold, self._y, codes]))
 

@@ -102,8 +102,9 @@ def as_number(values: pd.Series) -> Floats | None:
     """A two-level category is 1 at its later level, and any other category is None."""
     if not is_category(values):
         return values.to_numpy(dtype=float)
-    codes = values.cat.remove_unused_categories().cat.codes.to_numpy()
-    return np.where(codes < 0, np.nan, codes) if codes.max() == 1 else None
+    codes = values.cat.codes.to_numpy()
+    used = np.flatnonzero(np.bincount(codes[codes >= 0]))
+    return np.where(codes < 0, np.nan, codes == used[1]) if len(used) == 2 else None
 
 
 def _slopes(

@@ -31,7 +31,7 @@ from auditor.api.stats import (
 from auditor_plugins.checks.shift.differences import Differences, Scale, Term
 from auditor_plugins.checks.shift.groups import Groups
 from auditor_plugins.checks.shift.means import MOST_CLASSES, InputTerms
-from auditor_plugins.checks.shift.score_tests import ScoreTests
+from auditor_plugins.checks.shift.score_tests import ScoreTests, squares_by_unit
 from auditor_plugins.shared.learner import Inputs, Learner
 from auditor_plugins.shared.redraws import noise_weights
 
@@ -163,10 +163,6 @@ class _Rows:
     link: Link
 
     @cached_property
-    def squares(self) -> Floats:
-        return self.bounded**2
-
-    @cached_property
     def weights(self) -> Floats:
         return relative_weights(self.sampling, len(self.code))
 
@@ -196,55 +192,52 @@ class _Rows:
         others = groups.reference * said.clip(1e-9) * groups.stands_for(self.code)
         contrasts = (np.eye(len(groups)) - others / others.sum(axis=1)[:, None])[groups.compared]
         levels = apart.contrasts(_UNPENALISED * contrasts, self.unit, noise)
-        slopes = np.stack([self._slopes(y, apart, noise, each) for each in groups.compared], axis=1)
+        slopes = self._slopes(y, apart, noise)
         return pooled.residual[:, None], levels[:, :, None] / noise**0.5, slopes / noise**0.5
 
-    def _slopes(self, y: Floats, fit: _Regression, noise: float, group: int) -> Floats:
-        """(2, terms): how far each slope differs in this group, and the error of that.
+    def _slopes(self, y: Floats, fit: _Regression, noise: float) -> Floats:
+        """(2, compared groups, terms): how far each slope differs there, and the error of that.
 
         A slope is per standard deviation of the term among the rows where the two sides overlap.
         """
-        others = self.groups.reference[group]
-        intercepts = _UNPENALISED * fit.coefficients[-len(others) :]
-        own = self.code == group
+        compared = self.groups.compared
+        others = self.groups.reference[compared]
+        intercepts = _UNPENALISED * fit.coefficients[-len(self.groups) :]
+        own = self.code == compared[:, None]
         # p(group|x) among the two sides, with each weighted by what it would say of the outcome.
-        here, there = self.chances[:, group], self.chances @ others
+        here, there = self.chances.T[compared], others @ self.chances.T
         common = fit.margin - intercepts[self.code]
-        elsewhere = np.average(intercepts, weights=others * self.groups.units)
+        elsewhere = others @ (intercepts * self.groups.units) / (others @ self.groups.units)
         here, there = (
-            chance * link_slope(inverse_link(common + level, self.link), self.link) + 1e-12
-            for chance, level in ((here, intercepts[group]), (there, elsewhere))
+            chance * link_slope(inverse_link(common + level[:, None], self.link), self.link) + 1e-12
+            for chance, level in ((here, intercepts[compared]), (there, elsewhere))
         )
-        unexplained = (own + others[self.code]) * (own - here / (here + there))
-        weight = fit.weight * unexplained**2
-        information = max(float(weight.sum()), 1e-9)
+        unexplained = (own + others[:, self.code]) * (own - here / (here + there))
         # The terms are centred and scaled in their sums, which spares a copy for each group.
-        both = np.stack([weight, fit.spread * unexplained**2])
-        sums, mass = both @ self.bounded, both.sum(axis=1, keepdims=True)
-        mean = sums[0] / max(mass[0, 0], 1e-12)
-        squares = both @ self.squares - 2 * mean * sums + mean**2 * mass
+        both = np.stack([fit.weight, fit.spread])[:, None] * unexplained**2
+        sums, mass = both @ self.bounded, both.sum(axis=2, keepdims=True)
+        information, mean = mass[0].clip(1e-9), sums[0] / mass[0].clip(1e-12)
+        squares = both @ self.bounded**2 - 2 * mean * sums + mean**2 * mass
         plain, again = squares.clip(0) + 1e-9 * information
         scale = np.sqrt(plain / information).clip(0.05)
-        products = unexplained * fit.sampling * fit.residual
-        totals, by_unit = (
-            sum_by(self.bounded, self.unit, products),
-            np.bincount(self.unit, products),
-        )
-        total, across = np.stack([np.ones_like(by_unit), by_unit]) @ totals
-        total -= mean * by_unit.sum()
-        scatter = np.einsum("ij,ij->j", totals, totals) - 2 * mean * across
-        scatter += mean**2 * (by_unit @ by_unit) - total**2 / len(totals)
+        products = unexplained * (fit.sampling * fit.residual)
+        by_unit = sum_by(products.T, self.unit)
+        total = products @ self.bounded - mean * products.sum(axis=1, keepdims=True)
+        scatter = squares_by_unit(self.bounded, self.unit, products) - total**2 / len(by_unit)
+        scatter -= 2 * mean * ((products * by_unit[self.unit].T) @ self.bounded)
+        scatter += mean**2 * (by_unit**2).sum(axis=0)[:, None]
         value, observed = total / scale / information, scatter / (scale * information) ** 2
         found = np.stack(
             [value, np.sqrt(np.maximum(noise * again / plain / information, observed))]
         )
+        if self.link != "logit":
+            return found
         z = np.abs(value) / found[1]
-        if self.link == "logit" and z.max(initial=0) > _Z_TO_REFIT:
-            # One Newton step falls short of a large change in the log-odds.
-            term = z.argmax()
-            column = (self.bounded[:, term] - mean[term]) / scale[term]
-            design = np.column_stack([self.bounded[:, term], common, unexplained])
-            design = _UNPENALISED * np.column_stack([design, unexplained * column])
-            refit = _Regression.fit(design, y, self, fit.margin)
-            found[:, [term]] = refit.contrasts(np.array([[_UNPENALISED]]), self.unit, noise)
+        # One Newton step falls short of a large change in the log-odds.
+        for at in np.flatnonzero(z.max(axis=1, initial=0) > _Z_TO_REFIT):
+            term = z[at].argmax()
+            column = (self.bounded[:, term] - mean[at, term]) / scale[at, term]
+            design = [self.bounded[:, term], common, unexplained[at], unexplained[at] * column]
+            refit = _Regression.fit(_UNPENALISED * np.array(design).T, y, self, fit.margin)
+            found[:, at, [term]] = refit.contrasts(np.array([[_UNPENALISED]]), self.unit, noise)
         return found

@@ -32,6 +32,20 @@ def any_of(*tests: tuple[float, float]) -> float:
     return float(np.minimum(1, np.fmin.reduce(p_values * weights.sum() / weights)))
 
 
+def squares_by_unit(values: Floats, unit: Ints, weights: Floats) -> Floats:
+    """(k, terms): Σ over units of (Σ over its rows of weight × value)², for weights (k, rows)."""
+    shared = np.flatnonzero(np.bincount(unit)[unit] > 1)
+    alone = weights**2
+    alone[:, shared] = 0
+    squares = alone @ values**2
+    if len(shared):
+        values, unit = values[shared], gapless(unit[shared])
+        for into, own in zip(squares, weights[:, shared], strict=True):
+            totals = sum_by(values, unit, own)
+            into += np.einsum("ij,ij->j", totals, totals)
+    return np.asarray(squares)
+
+
 class Cells:
     """The rows of one unit in one group, and the `redraws` of those rows as one."""
 
@@ -153,6 +167,8 @@ class ScoreTests:
     def _totals(self, values: Floats) -> Floats:
         """The part of each independent score that a redraw of the group leaves as it is."""
         totals = self._cells.totals(values) if self._cells else values
+        if self._redraws.typical is None:
+            return totals
         return np.asarray(totals * self._redraws.relative[:, None])
 
     def _scores(self, values: Floats, totals: Floats) -> tuple[Floats, Floats]:
@@ -160,11 +176,14 @@ class ScoreTests:
         (spread, skewed, peaked), squares = self._moments, totals * totals
         score = self._unexplained.T @ values
         implied = (spread.T @ squares).clip(1e-12)
-        fourth = squares * squares
+        higher = squares * totals
+        skew = skewed.T @ higher / implied**1.5
+        fourth = np.multiply(higher, totals, out=higher)
         excess = np.ones_like(score)
         if self._cells:
-            by_unit = (sum_by(values, self._unit, own) for own in self._unexplained.T)
-            observed = np.array([np.einsum("ij,ij->j", each, each) for each in by_unit])
+            # Of two groups, one's score is minus the other's.
+            distinct = self._unexplained.T[1 if self._groups == 2 else 0 :]
+            observed = squares_by_unit(values, self._unit, distinct)
         else:
             # It is noisy in a small group, so it counts only beyond two of its standard errors.
             noise = np.sqrt((peaked - spread**2).clip(0).T @ fourth)
@@ -178,7 +197,6 @@ class ScoreTests:
                 even = replace(self._redraws, uneven=1.0).moment(2)
                 excess = np.maximum(1, own * (even.T @ once) / implied)
         z = score / np.sqrt(implied)
-        skew = skewed.T @ (squares * totals) / implied**1.5
         kurtosis = (peaked - 3 * spread**2).T @ fourth / implied**2
         tamed = z**2 / excess * _tail_factor(z / np.sqrt(excess), skew, kurtosis)
         by_units = np.minimum(tamed, score**2 / np.maximum(implied, observed))
