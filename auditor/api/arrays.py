@@ -3,18 +3,27 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api.scans import Regions, ScanReview
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+Matrix: TypeAlias = "Floats | csr_array"
 ArrayChange = Callable[[Floats, Ints], Floats]
 """Changes a batch of arrays, in place or not. It is also given their rows' positions."""
+
+
+def dense(x: Matrix) -> Floats:
+    """`x` as an array, which it may be already."""
+    return x if isinstance(x, np.ndarray) else np.asarray(x.toarray())
 
 
 @dataclass(frozen=True)

@@ -211,10 +211,8 @@ class Dataset(Rows):
 
 
 def columns_of(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """As `frame[list(names)]`, which takes long even to pick all of the columns, or none."""
-    if not names:
-        return pd.DataFrame(index=frame.index) if len(frame.columns) else frame
-    return frame if frame.columns.tolist() == list(names) else frame[list(names)]
+    """As `frame[list(names)]`, which takes long even to pick all of the columns."""
+    return frame.copy(deep=False) if frame.columns.tolist() == list(names) else frame[list(names)]
 
 
 def _positions(rows: Ints | Mask) -> Ints:

@@ -1,16 +1,20 @@
 """Mixed columns to numbers, learned from training rows only."""
 
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from auditor.api.arrays import Matrix, dense
 from auditor.api.record import Record
+from auditor.api.stats.bins import levels_by_size
 
 # A wild value, such as a typing slip, is pulled in to this many standard deviations.
 _CLIP = 8.0
 _ROWS_OF_A_TAIL = 5
+_LEAST_SPARSE_CELLS, _MOST_SPARSE_SHARE = 2**20, 0.2
 
 
 class NumericCoding(Record):
@@ -52,12 +56,14 @@ class LevelCoding(Record):
         positions = [known.get(level, other) for level in column.categories.tolist()]
         return np.array([*positions, blank]).take(column.codes)
 
+    def positions(self, values: pd.Series) -> NDArray[np.intp]:
+        """Of the indicator that each row sets, or -1."""
+        return self.codes(values, blank=len(self.levels) if self.flag_missing else -1)
+
     def write(self, values: pd.Series, out: NDArray[np.float32]) -> None:
-        codes = self.codes(values)
-        known = np.flatnonzero(codes >= 0)
-        out[known, codes[known]] = 1
-        if self.flag_missing:
-            out[:, -1] = _categorical(values).codes < 0
+        positions = self.positions(values)
+        known = np.flatnonzero(positions >= 0)
+        out[known, positions[known]] = 1
 
 
 class Encoder(Record):
@@ -97,12 +103,35 @@ class Encoder(Record):
 
     def transform(self, x: pd.DataFrame) -> NDArray[np.float32]:
         """(n, width), with no NaN."""
-        matrix = np.zeros((len(x), self.width), dtype=np.float32)
-        start = 0
-        for coding in self.codings:
-            coding.write(x[coding.column], matrix[:, start : start + coding.width])
-            start += coding.width
-        return matrix
+        return np.asarray(dense(self.design(x)))
+
+    def design(self, x: pd.DataFrame) -> Matrix:
+        """As `transform`, but sparse where it is large and nearly all zeros."""
+        widths = [coding.width for coding in self.codings]
+        starts = [0, *accumulate(widths)]
+        used = [each for each in zip(self.codings, starts, widths, strict=False) if each[2]]
+        entries = sum(1 if isinstance(coding, LevelCoding) else width for coding, _, width in used)
+        if len(x) * starts[-1] < _LEAST_SPARSE_CELLS or entries > _MOST_SPARSE_SHARE * starts[-1]:
+            matrix = np.zeros((len(x), starts[-1]), dtype=np.float32)
+            for coding, start, width in used:
+                coding.write(x[coding.column], matrix[:, start : start + width])
+            return matrix
+        from scipy.sparse import csr_array
+
+        # Every row has the same number of entries, of which some are zeros.
+        values, columns = np.zeros((entries, len(x)), "f4"), np.empty((entries, len(x)), "i4")
+        at = 0
+        for coding, start, width in used:
+            if isinstance(coding, LevelCoding):
+                positions = coding.positions(x[coding.column])
+                values[at], columns[at] = positions >= 0, start + positions.clip(0)
+                at += 1
+            else:
+                coding.write(x[coding.column], values[at : at + width].T)
+                columns[at : at + width] = start + np.arange(width)[:, None]
+                at += width
+        ends = np.arange(0, values.size + 1, entries, dtype="i4" if values.size < 2**31 else "i8")
+        return csr_array((values.T.ravel(), columns.T.ravel(), ends), (len(x), starts[-1]))
 
 
 def _numeric_coding(name: str, values: pd.Series, long_tails: bool) -> NumericCoding:
@@ -127,13 +156,10 @@ def _numeric_coding(name: str, values: pd.Series, long_tails: bool) -> NumericCo
 
 def _level_coding(name: str, values: pd.Series, most: int, least_rows: int) -> LevelCoding:
     column = _categorical(values)
-    # Ties go by first appearance, so that respelling the levels changes nothing.
-    seen = pd.unique(column.codes)
-    seen = seen[seen >= 0]
-    counts = np.bincount(column.codes.astype(int) + 1)[1:][seen]
-    order = np.argsort(-counts, kind="stable")[: most if len(seen) > 1 else 0]
+    codes, counts = levels_by_size(column.codes)
+    common = codes[counts >= least_rows][: most if len(codes) > 1 else 0]
     levels = column.categories.tolist()
-    kept = tuple(str(levels[code]) for code in seen[order[counts[order] >= least_rows]].tolist())
+    kept = tuple(str(levels[code]) for code in common.tolist())
     return LevelCoding(column=name, levels=kept, flag_missing=0 < counts.sum() < len(column))
 
 

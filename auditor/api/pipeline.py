@@ -97,7 +97,7 @@ def batches_of(rows: Rows) -> Iterator[Rows]:
 
 def columns_needed(train: Rows, steps: Sequence[FittedTransform]) -> tuple[str, ...]:
     """The covariates of `train` that new rows must have, for these steps and then a method."""
-    needed = frozenset(transformed(train.take(np.arange(1)), steps).x.columns)
+    needed = frozenset((transformed(train.take(np.arange(1)), steps) if steps else train).x.columns)
     for step in reversed(steps):
         if (earlier := step.columns_needed(needed)) is None:
             return tuple(train.x.columns)

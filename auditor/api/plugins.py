@@ -10,10 +10,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, TypeVar, get_type_hints
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api.arrays import Floats, Mask, ModelState
+from auditor.api.arrays import Floats, Mask, Matrix, ModelState
 from auditor.api.blocks import Block
 from auditor.api.control import ControlRecord, Gradients
 from auditor.api.dataset import Dataset, Rows
@@ -322,6 +323,10 @@ class FeatureMap(ABC):
     @abstractmethod
     def transform(self, rows: Rows) -> Floats:
         """(n, q) features."""
+
+    def design(self, rows: Rows) -> Matrix:
+        """The same in float32, for a linear fit. It may be a sparse `csr_array`."""
+        return self.transform(rows).astype(np.float32, copy=False)
 
     def gradient(self, rows: Rows, weights: Floats) -> Floats | None:
         """The mean gradient of features @ `weights` (q,) in each voxel. None draws no maps."""

@@ -9,8 +9,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from auditor.api import WITH_SURVIVAL, Needs, SklearnMethod
+from auditor.api import WITH_SURVIVAL, Encoder, Needs, SklearnMethod
 from auditor.testing import make_context, make_dataset
+from auditor_plugins.methods.anchor import Anchor, AnchorSettings
 from auditor_plugins.methods.boosting import Boosting
 from auditor_plugins.methods.linear import Linear
 
@@ -123,3 +124,22 @@ def test_large_clusters_of_unlike_rows_do_not_shrink_a_linear_model_to_nothing()
     assert np.polyfit(frame.x0, predicted["prediction"], 1)[0] == pytest.approx(0.4, abs=0.065)
     copies = make_dataset(frame.assign(y=frame.psu**2.5), target="y", subject="psu")
     assert copies.rows_worth_one == pytest.approx(copies.rows_per_subject)
+
+
+@pytest.mark.parametrize("method", [Linear(), Anchor(AnchorSettings(strength=4)), Anchor()])
+@pytest.mark.parametrize("task", TASKS)
+def test_sparse_indicators_give_the_dense_fit(method, task, monkeypatch):
+    rng = np.random.default_rng(0)
+    (number, noise), site = rng.normal(size=(2, 900)), np.arange(900) % 3
+    level = np.minimum(rng.geometric(0.08, 900), 40)
+    y = number + np.sin(level) + site + noise
+    y = {"binary": y > 1, "multiclass": np.digitize(y, [0, 1.5]).astype(str)}.get(task, y)
+    frame = pd.DataFrame({"number": number + site, "level": [f"L{each}" for each in level]})
+    frame = frame.mask(rng.random(frame.shape) < 0.1).assign(y=y, site=site)
+    data = make_dataset(frame, target="y", environment="site")
+    data = replace(data, weight=rng.uniform(0.5, 1.5, 900))
+    encoder = Encoder.fit(data.x)
+    table, wanted = encoder.transform(data.x), predict(lambda: method, data, data)
+    monkeypatch.setattr("auditor.api.encoder._LEAST_SPARSE_CELLS", 0)
+    assert (encoder.design(data.x).toarray() == table).all()
+    assert predict(lambda: method, data, data) == pytest.approx(wanted, abs=2e-3)

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.api.arrays import Floats
-from auditor.api.stats.bases import principal_axes
+from auditor.api.arrays import Floats, Matrix
 from auditor.api.stats.links import (
     Link,
     link_slope,
@@ -19,6 +18,7 @@ from auditor.api.stats.links import (
     margin_width,
     mean_from_margin,
 )
+from auditor.api.stats.matrices import Centred
 from auditor.api.stats.units import design_effect
 
 _PENALTIES = np.logspace(-3, 7, 41)
@@ -33,13 +33,13 @@ class Ridge:
     penalty: float = 1.0
     """The one that it was fitted with, given or chosen. Of no meaning if no column varied."""
 
-    def margin(self, x: NDArray[np.float32]) -> Floats:
+    def margin(self, x: Matrix) -> Floats:
         """(rows, margin width), on the link scale and without any offset."""
         return _product(x, self.coefficients) + self.intercept
 
 
 def fit_ridge(
-    x: NDArray[np.float32],
+    x: Matrix,
     y: NDArray[Any],
     classes: int,
     *,
@@ -53,6 +53,7 @@ def fit_ridge(
 ) -> Ridge:
     """Minimise the negative log-likelihood plus ½ × penalty × |coefficients|².
 
+    `x` is float32, and may be sparse.
     `y` holds codes of `classes`, or else numbers in any unit whose mean follows `link`. `offset` is
     a margin that the fit adds to. `weights` are sampling weights, and never counts. Rows of one
     subject may be near copies, so `rows_per_unit` of them count as one in choosing the penalty.
@@ -67,19 +68,17 @@ def fit_ridge(
     base = np.zeros((1, margin_width(classes))) if offset is None else offset
     if weights is not None:
         weights = weights / weights.mean()
-    # A matrix product with the weights would first copy `x` in double precision.
-    mean = np.einsum("i,ij->j", np.ones(len(y)) if weights is None else weights, x) / len(y)
-    centre = mean.astype(np.float32)
-    centred = x - centre
+    centred = Centred(x, weights)
     likelihood = _Likelihood(y, classes, link, weights, base, prior)
     intercept, information = likelihood.best_intercept()
-    scaled = centred if weights is None else centred * np.sqrt(weights, dtype=np.float32)[:, None]
-    spectrum, axes = principal_axes(scaled, floor=1e-8, relative=1e-6)
+    spectrum, axes = centred.principal_axes(floor=1e-8, relative=1e-6)
     if not len(spectrum):
         return Ridge(np.zeros((x.shape[1], base.shape[1])), intercept)
 
     loss, residual = likelihood.loss_and_residual(np.tile(intercept[:, None], len(y)).T)
-    score = axes.T @ _product(centred.T, residual)
+    score = axes.T @ (
+        _product(centred.x.T, residual) - np.outer(centred.left, residual.sum(axis=0))
+    )
     if weights is not None:
         # Uneven weights make the likelihood's slope vary by more than its curvature implies.
         rows_per_unit *= design_effect(weights, residual / weights.clip(1e-12)[:, None])
@@ -93,7 +92,7 @@ def fit_ridge(
         if start is not None:
             known = len(start.coefficients)
             rotated = axes[:known].T @ start.coefficients
-            intercept = start.intercept + mean[:known] @ start.coefficients
+            intercept = start.intercept + centred.mean[:known] @ start.coefficients
         # Sampling noise costs half a nat for each coefficient, so more of them allow more slack.
         slack = 1e-7 * score.shape[1]
         if rough:
@@ -110,10 +109,10 @@ def fit_ridge(
             chosen = better
             rotated, intercept = likelihood.solve(*problem, chosen, rotated, intercept)
     coefficients = axes @ rotated
-    return Ridge(coefficients, intercept - _product(centre, coefficients), chosen)
+    return Ridge(coefficients, intercept - centred.mean @ coefficients, chosen)
 
 
-def _product(x: NDArray[np.float32], values: Floats) -> Floats:
+def _product(x: Matrix, values: Floats) -> Floats:
     """x @ values in float32, which is quick. A power of two brings any values within its range.
 
     Each column of the result is contiguous, which makes sums over classes several times as fast.
@@ -206,7 +205,7 @@ class _Likelihood:
 
     def solve(
         self,
-        centred: NDArray[np.float32],
+        centred: Centred,
         axes: Floats,
         spectrum: Floats,
         information: Floats,
@@ -224,15 +223,19 @@ class _Likelihood:
 
         amounts, contrasts = np.linalg.eigh(information)
         penalties = np.append(np.full(len(rotated), penalty), self.prior)[:, None]
-        curvature = np.outer(np.append(spectrum / len(centred), 1), amounts.clip(0))
+        curvature = np.outer(np.append(spectrum / len(self.y), 1), amounts.clip(0))
         scale = (curvature + penalties) ** -0.5
 
         def objective(flat: Floats) -> tuple[float, Floats]:
             values = (flat.reshape(scale.shape) * scale) @ contrasts.T
-            margin = ((axes @ values[:-1]).astype(np.float32).T @ centred.T).T
-            loss, residual = self.loss_and_residual(margin + values[-1].astype(self.precision))
-            slopes = (residual.astype(np.float32, copy=False).T @ centred).T
-            gradient = penalties * values - np.vstack([axes.T @ slopes, residual.sum(axis=0)])
+            coefficients = axes @ values[:-1]
+            level = (values[-1] - centred.left @ coefficients).astype(self.precision)
+            margin = (coefficients.astype(np.float32).T @ centred.x.T).T
+            loss, residual = self.loss_and_residual(margin + level)
+            sums = residual.sum(axis=0)
+            slopes = (residual.astype(np.float32, copy=False).T @ centred.x).T
+            slopes = slopes - centred.left[:, None] * sums
+            gradient = penalties * values - np.vstack([axes.T @ slopes, sums])
             total = loss + float((penalties * values**2).sum()) / 2
             return total, (gradient @ contrasts * scale).ravel()
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from auditor.api.arrays import Floats, Ints, Mask
+from auditor.api.arrays import Floats, Ints, Mask, Matrix, dense
 
 _COUNTED_SPAN, _ALWAYS_COUNTED = 12, 150_000
 """Codes are quicker to mark than to sort if the largest is under the first × rows + the second."""
@@ -168,13 +168,13 @@ def assign_folds(unit: Ints, folds: int, seed: int, strata: Ints | None = None) 
     return fold[position]
 
 
-def sum_by(values: Floats, group: Ints, weights: Floats | None = None) -> Floats:
+def sum_by(values: Matrix, group: Ints, weights: Floats | None = None) -> Floats:
     """(groups, k) sums of `values` (rows, k), with each row multiplied by its weight."""
     from scipy import sparse
 
     weights = np.ones(len(group)) if weights is None else weights
     shape = int(group.max()) + 1, len(group)
-    return np.asarray(sparse.csc_array((weights, group, np.arange(len(group) + 1)), shape) @ values)
+    return dense(sparse.csc_array((weights, group, np.arange(len(group) + 1)), shape) @ values)
 
 
 def correlation_within(errors: Floats, unit: Ints, weights: Floats | None = None) -> float | None:

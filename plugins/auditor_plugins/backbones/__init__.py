@@ -18,6 +18,7 @@ from auditor.api import (
     Settings,
     hookimpl,
 )
+from auditor.api.arrays import Matrix
 from auditor.neural.schedule import Schedule
 from auditor_plugins.backbones.perceptron import PerceptronFeatures
 from auditor_plugins.backbones.pretrained import Finetuned, Pretrained
@@ -30,6 +31,9 @@ class EncodedCovariates(FeatureMap):
 
     def transform(self, rows: Rows) -> Floats:
         return self.encoder.transform(rows.x)
+
+    def design(self, rows: Rows) -> Matrix:
+        return self.encoder.design(rows.x)
 
     def state(self) -> ModelState:
         return ModelState(self.encoder.model_dump(mode="json"), {})

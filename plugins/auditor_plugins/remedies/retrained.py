@@ -23,6 +23,7 @@ from auditor.api import (
     Site,
     Training,
 )
+from auditor.api.dataset import columns_of
 from auditor.api.pipeline import AnyRows, adapted_in_batches, confounders_needed
 from auditor_plugins.shared.recalibration import Scaling
 
@@ -53,16 +54,18 @@ class Inputs(Record):
         )
 
     def __call__(self, rows: AnyRows, prediction: Floats | None) -> AnyRows:
-        columns = [rows.x[list(self.covariates)]]
+        columns = [columns_of(rows.x, self.covariates)]
+        z = columns_of(rows.z, self.confounders)
         if self.reads_confounders:
-            columns.append(rows.z[list(self.confounders)])
+            columns.append(z)
         if self.score and prediction is not None:
+            margins = self.score.margins(prediction)
             columns.append(
-                pd.DataFrame(self.score.margins(prediction)).rename(columns=_SCORE.format)
+                pd.DataFrame(margins, columns=[*map(_SCORE.format, range(margins.shape[1]))])
             )
         x = pd.concat(columns, axis=1) if len(columns) > 1 else columns[0]
         arrays = rows.arrays if self.scans else None
-        return replace(rows, x=x, z=rows.z[list(self.confounders)], arrays=arrays)
+        return replace(rows, x=x, z=z, arrays=arrays)
 
     def training_rows(self, training: Training) -> Dataset:
         if self.score is None:

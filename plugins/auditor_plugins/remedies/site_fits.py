@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from auditor.api import (
     FEWEST_SUBJECTS,
@@ -23,7 +22,9 @@ from auditor.api import (
     Training,
     count_units,
 )
+from auditor.api.arrays import dense
 from auditor.api.stats import (
+    Ridge,
     fit_ridge,
     inverse_link,
     margin_from_logs,
@@ -85,23 +86,22 @@ def _density_ratios(train: Dataset, site: Rows, seed: int) -> Floats:
     """
     encoder = Encoder.fit(train.x, _MOST_LEVELS, least_rows=5)
     samples = [rows.sample(_MOST_ROWS_OF_A_SIDE, seed) for rows in (train, site)]
-    old, new = (encoder.transform(rows.x) for rows in samples)
-    numbers = np.flatnonzero(((old != 0) & (old != 1)).any(axis=0))
-
-    def design(x: NDArray[np.float32]) -> NDArray[np.float32]:
-        # Squares let the sites differ in spread too.
-        return np.hstack([x, x[:, numbers] ** 2 / 2])
-
-    side = np.repeat([0, 1], [len(old), len(new)])
+    x = np.vstack([encoder.transform(rows.x) for rows in samples])
+    sizes = [len(rows) for rows in samples]
+    # Squares let the sites differ in spread too.
+    numbers = np.flatnonzero(((x[: sizes[0]] != 0) & (x[: sizes[0]] != 1)).any(axis=0))
     weights = np.concatenate([relative_weights(rows.weight, len(rows)) for rows in samples])
     ridge = fit_ridge(
-        design(np.vstack([old, new])),
-        side,
+        np.hstack([x, x[:, numbers] ** 2 / 2]),
+        np.repeat([0, 1], sizes),
         2,
         weights=weights if np.ptp(weights) else None,
         rows_per_unit=train.rows_per_subject,
     )
-    logs = ridge.margin(design(encoder.transform(train.x)))[:, 0] + np.log(len(old) / len(new))
+    on_columns, on_squares = np.split(ridge.coefficients, [encoder.width])
+    every = encoder.design(train.x)
+    logs = Ridge(on_columns, ridge.intercept).margin(every)[:, 0] + np.log(sizes[0] / sizes[1])
+    logs += dense(every[:, numbers]) ** 2 @ (on_squares[:, 0] / 2).astype(np.float32)
     odds = np.log(_SITE_IN_MIXTURE / (1 - _SITE_IN_MIXTURE))
     return np.asarray(inverse_link(logs + odds, "logit").clip(1e-9) / _SITE_IN_MIXTURE)
 
@@ -133,9 +133,9 @@ class SiteModels(FittedRemedy):
         encoder = Encoder.fit(pooled.inputs(rows, training.prediction).x, _MOST_LEVELS, 5)
         classes, corrections = len(rows.classes), []
         local = training.take(np.isin(rows.environment, codes) if codes else np.arange(1))
-        x = encoder.transform(pooled.inputs(local.rows, local.prediction).x)
+        x = encoder.design(pooled.inputs(local.rows, local.prediction).x)
         margin = _margin(pooled.predict(local.rows.without_target(), local.prediction), classes)
-        for own in (local.rows.environment == code for code in codes):
+        for own in (np.flatnonzero(local.rows.environment == code) for code in codes):
             ridge = fit_ridge(
                 x[own],
                 local.rows.y[own],
@@ -150,11 +150,11 @@ class SiteModels(FittedRemedy):
 
     def predict(self, rows: Rows, prediction: Floats | None) -> Floats:
         margin = _margin(self.pooled.predict(rows, prediction), self.classes)
-        x = self.encoder.transform(self.pooled.inputs(rows, prediction).x)
+        x = self.encoder.design(self.pooled.inputs(rows, prediction).x)
         for name, correction in zip(self.sites, self.corrections, strict=True):
             if name in rows.environments:
-                own = rows.environment == rows.environments.index(name)
-                margin[own] += x[own] @ correction[:-1] + correction[-1]
+                own = np.flatnonzero(rows.environment == rows.environments.index(name))
+                margin[own] += Ridge(correction[:-1], correction[-1]).margin(x[own])
         return prediction_from_margin(margin, self.classes)
 
     def can_lack(self) -> tuple[str, ...]:

@@ -54,7 +54,7 @@ class AnchorModel(Model):
         return True
 
     def predict(self, rows: Rows) -> Arrays:
-        margin = self.ridge.margin(self.features.transform(rows).astype(np.float32, copy=False))
+        margin = self.ridge.margin(self.features.design(rows))
         return {"prediction": prediction_from_margin(margin, self.classes)}
 
     def describe(self) -> Arrays:
@@ -102,7 +102,7 @@ class Anchor(Method):
         features = context.backbone(backbone).fit(train, context)
         environment = gapless(train.environment)
         problem = AnchorProblem(
-            features.transform(train).astype(np.float32, copy=False),
+            features.design(train),
             train.y,
             len(train.classes),
             environment,

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import Floats, Ints, assign_folds
+from auditor.api.arrays import Matrix, dense
 from auditor.api.stats import (
     Ridge,
     centre_within,
@@ -26,6 +27,7 @@ from auditor.api.stats import (
     sum_by,
 )
 from auditor.api.stats.links import mean_from_margin
+from auditor.api.stats.matrices import gram
 
 STRENGTHS = 2.0 ** np.arange(9)
 _MOST_FOLDS = 10
@@ -39,11 +41,12 @@ class AnchorProblem:
     """Training rows, and their plain ridge fit. `environment` has no unused code.
 
     A row of its table holds the centred inputs, a 1 for the intercept, and the centred targets.
+    Sparse inputs are not centred: they are indicators, or standardised already.
     """
 
     def __init__(
         self,
-        x: NDArray[np.float32],
+        x: Matrix,
         y: NDArray[Any],
         classes: int,
         environment: Ints,
@@ -58,13 +61,16 @@ class AnchorProblem:
         self._y, self._classes, self._environment, self._seed = y, classes, environment, seed
         self._weights = np.ones(len(y)) if weights is None else weights / weights.mean()
         self._sizes = np.bincount(environment, self._weights).clip(1e-12)
-        self._x: Floats = x
+        self._x: Any = x
         self._axes = None
-        if x.shape[1] > len(x):
+        if x.shape[1] > len(y):
             # The coefficients lie in the span of the rows, which is then the smaller space.
+            x = dense(x)
             self._axes = principal_axes(x - x.mean(axis=0, dtype=float))[1]
             self._x = x @ self._axes
-        self._centre = (self._weights.astype(np.float32) @ self._x / len(y)).astype(float)
+        self._centre = np.zeros(self._x.shape[1])
+        if isinstance(self._x, np.ndarray):
+            self._centre += self._weights.astype(np.float32) @ self._x / len(y)
         self._width = self._x.shape[1] + 1
         self._variance = 1.0
         if classes:
@@ -99,10 +105,10 @@ class AnchorProblem:
         total = products.sum(axis=0)
         for fold, own in enumerate(products):
             fits = self._least_squares(total - own, between[self._folds != fold], STRENGTHS)
-            fits = np.hstack(list(fits))
+            targets = np.tile(np.eye(len(self._level)), len(STRENGTHS))
+            to_residuals = np.vstack([-np.hstack(list(fits)), targets])
             for rows, table in self._table(fold):
-                fitted = (table[:, : self._width] @ fits).reshape(len(rows), len(STRENGTHS), -1)
-                residuals = table[:, None, self._width :] - fitted
+                residuals = (table @ to_residuals).reshape(len(rows), len(STRENGTHS), -1)
                 errors[rows], plain[rows] = (residuals**2).sum(axis=2), residuals[:, 0]
         noise = (centre_within(plain, environment, weights) ** 2).sum(axis=1)
         # Kish's effective rows in each environment.
@@ -120,9 +126,15 @@ class AnchorProblem:
         """Of each environment."""
         return assign_folds(np.arange(len(self._sizes)), _MOST_FOLDS, self._seed)
 
-    def _table(self, fold: int) -> Iterator[tuple[Ints, Floats]]:
+    def _table(self, fold: int) -> Iterator[tuple[Ints, Matrix]]:
         """That of a fold's rows, with their positions, in parts that fit the processor's cache."""
+        from scipy import sparse
+
         own = np.flatnonzero(self._folds[self._environment] == fold)
+        if not isinstance(self._x, np.ndarray):
+            rest = np.column_stack([np.ones(len(own)), self._targets[own]])
+            yield own, sparse.hstack([self._x[own], sparse.csr_array(rest)], "csr", float)
+            return
         for rows in np.split(own, range(_ROWS_AT_ONCE, len(own), _ROWS_AT_ONCE)):
             table = np.empty((len(rows), self._width + len(self._level)))
             np.subtract(self._x[rows], self._centre, out=table[:, : self._width - 1])
@@ -139,8 +151,7 @@ class AnchorProblem:
             for rows, table in self._table(fold):
                 codes, position = np.unique(self._environment[rows], return_inverse=True)
                 sums[codes] += sum_by(table, position, self._weights[rows])
-                table *= np.sqrt(self._weights[rows])[:, None]
-                into += table.T @ table
+                into += gram(table, self._weights[rows])
         return products, sums / np.sqrt(self._sizes[:, None])
 
     def _least_squares(self, products: Floats, between: Floats, strengths: Floats) -> Floats:
@@ -169,7 +180,8 @@ class AnchorProblem:
         from scipy.optimize import minimize
 
         y, classes, weights, plain = self._y, self._classes, self._weights, self.plain
-        width, x = self._width, (self._x - self._centre.astype(self._x.dtype))
+        width, x = self._width, self._x
+        x = x - self._centre.astype(x.dtype) if self._centre.any() else x
         # The intercept's weak prior is that of `fit_ridge`.
         penalties = np.append(np.full(width - 1, plain.penalty), 0.05)[:, None]
         curvature = products + (strength - 1) * between.T @ between

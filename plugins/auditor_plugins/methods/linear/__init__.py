@@ -41,7 +41,7 @@ class LinearModel(Model):
         return True
 
     def predict(self, rows: Rows) -> Arrays:
-        margin = self.ridge.margin(self.encoder.transform(rows.x))
+        margin = self.ridge.margin(self.encoder.design(rows.x))
         return {"prediction": prediction_from_margin(margin, self.classes)}
 
     def state(self) -> ModelState:
@@ -73,7 +73,7 @@ class Linear(Method):
     def fit(self, train: Dataset, context: Context) -> Model:
         encoder, classes = Encoder.fit(train.x), len(train.classes)
         ridge = fit_ridge(
-            encoder.transform(train.x),
+            encoder.design(train.x),
             train.y,
             classes,
             weights=train.weight,
