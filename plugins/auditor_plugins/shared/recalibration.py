@@ -25,6 +25,7 @@ from auditor.api import (
 from auditor.api.stats import (
     gapless,
     log_odds,
+    newton,
     prediction_from_margin,
     relative_weights,
     standard_deviation,
@@ -132,20 +133,14 @@ class Outcomes:
         tolerance: float = 1e-4,
         most_steps: int = 50,
     ) -> tuple[Floats, Floats]:
-        """Where the steps from the lines and their `derivatives` end, and the last curvature.
+        """Where the steps from the lines and their `derivatives` end, and the last curvature."""
 
-        Each line stops on its own, so none depends on the others. For classes a step is at most 1,
-        which changes no curvature enough to overshoot.
-        """
-        lines, moving = np.tile(start, (len(self.sizes), 1)), np.ones((len(self.sizes), 1), bool)
-        for _ in range(most_steps):
+        def step_at(lines: Floats) -> tuple[Floats, Floats]:
             gradient, curvature = self.derivatives(lines)
-            steps = moving * step_from(lines, gradient, curvature)
-            size = np.abs(steps).max(axis=1, keepdims=True)
-            lines = lines + (steps / np.maximum(size, 1) if self.scaling.classes else steps)
-            if not (moving := size >= tolerance).any():
-                break
-        return lines, curvature
+            return step_from(lines, gradient, curvature), curvature
+
+        lines, damped = np.tile(start, (len(self.sizes), 1)), bool(self.scaling.classes)
+        return newton(step_at, lines, damped, tolerance, most_steps=most_steps)[:2]
 
     def best_lines(self, prior: Floats, sd: float, start: Floats) -> tuple[Floats, Floats]:
         """The posteriors' modes and covariances. The prior keeps one finite with a single class."""
