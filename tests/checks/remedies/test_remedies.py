@@ -78,6 +78,10 @@ def test_each_cause_gets_its_remedy_with_a_gain_that_new_rows_bear_out(cause, su
     assert (finding.code, finding.outcome, finding.remedy) == ("best-remedy", "clear", remedy)
     assert gain(section, remedy).low < truths[remedy] < gain(section, remedy).high
     assert ("replaces it" in finding.brief) == (remedy == "stable-features")
+    # A page that is short of room keeps the chart's first rows, and others may gain a little more.
+    [chart] = [each for each in section.blocks if each.title == "Gain of each remedy"]
+    first, *others = (each.value for each in chart.intervals if each.series == "On average")
+    assert first == gain(section, remedy).value and others == sorted(others, reverse=True)
 
 
 @pytest.mark.parametrize("concerns", [(), ("calibration-gap",)])

@@ -141,9 +141,9 @@ def _has_several_environments(verdict: Verdict) -> bool:
 
 
 def _chart(verdict: Verdict) -> IntervalChart:
-    """The best first, since a page that is short of room keeps the first rows."""
-    intervals = []
-    for each in sorted(verdict.choice.tried, key=lambda each: -each.gain.value):
+    """The advised one and then the best, since a page that is short of room keeps the first."""
+    intervals, choice = [], verdict.choice
+    for each in sorted(choice.tried, key=lambda each: (each is not choice.best, -each.gain.value)):
         label = each.remedy.title + (" (balanced rows)" if each.is_balanced else "")
         intervals.append(Interval.of(label, "On average", each.gain))
         if each.worst and _has_several_environments(verdict):
