@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from auditor.api import Encoder, Floats, Ints, LevelCoding, Mask
 from auditor.api.stats import loss_and_residual, weights_at
 
+_TRIFLING = 0.05
+"""Of the least gain. A smaller one does not put off stopping."""
 PATIENCE = 15
 
 
@@ -127,7 +129,8 @@ def fit_trees(
     # `xgboost.train` would spend more on its callbacks than on a small table's trees.
     booster = xgboost.Booster(parameters, [grown, checked])
     before = after = loss(offset[validation])
-    best = 0
+    best, gained, variance = 0, 0, 1.0
+    mass, to_beat = (validation if counted is None else counted).sum(), before
     for done in range(1, rounds + 1):
         booster.update(grown, done - 1)
         # A check costs up to as much as a round, and later rounds each change little.
@@ -136,7 +139,10 @@ def fit_trees(
         now = loss(booster.predict(checked, output_margin=True, validate_features=False))
         if now < after:
             best, after = done, now
-        if done - best >= (patience if best else first_patience):
+        variance = 1.0 if classes else 2 * after / mass
+        # Once the trees have nothing left to split, each round still gains a minute amount.
+        if now < to_beat:
+            gained, to_beat = done, now - _TRIFLING * least_gain * variance
+        if done - gained >= (patience if best else first_patience):
             break
-    variance = 1.0 if classes else 2 * after / (validation if counted is None else counted).sum()
     return Trees(booster[:best]) if before - after > least_gain * variance else Trees()
