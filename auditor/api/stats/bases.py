@@ -12,15 +12,12 @@ from auditor.api.stats.bins import Bins, is_category
 
 def percentiles(values: Floats, weights: Floats | None = None) -> Floats:
     """Mid-ranks from 0 to 1, down each column. They ignore the scale, and tame wild values."""
-    from scipy import stats
-
-    if weights is None:
-        return np.asarray((stats.rankdata(values, axis=0) - 0.5) / len(values))
     if values.ndim > 1:
-        return np.column_stack([percentiles(column, weights) for column in values.T])
+        columns = [percentiles(column, weights) for column in values.T]
+        return np.array(columns).reshape(values.shape[::-1]).T
     rank = np.unique(values, return_inverse=True)[1]
-    mass = np.bincount(rank, weights) / weights.sum()
-    return np.asarray((mass.cumsum() - mass / 2)[rank])
+    mass = np.bincount(rank, weights)
+    return np.asarray(((mass.cumsum() - mass / 2) / mass.sum()).take(rank))
 
 
 def normal_scores(values: Floats, weights: Floats | None = None) -> Floats:
@@ -70,7 +67,7 @@ def curves(values: Floats, size: int, weights: Floats | None = None) -> Floats:
     degree = min(3, size - 1)
     ranks = percentiles(distinct, np.bincount(codes, weights).astype(float))
     spline = Spline(tuple(np.linspace(0, 1, size - degree + 1)), degree)
-    return np.asarray(spline.design(ranks)[codes])
+    return np.asarray(spline.design(ranks).take(codes, axis=0))
 
 
 def expansion(values: pd.Series, size: int, levels: int) -> Floats:

@@ -33,7 +33,7 @@ _FEWEST_OF_CLASS = 5
 _MOST_SCORED_CELLS, _AMPLE_SCORED_ROWS = 2_000_000, 200
 
 _Distribution = tuple[Floats, Floats]
-"""n sorted values, and the share of the weight that lies before each and after the last."""
+"""The distinct values in order, and the share of the weight that lies before each and after the last."""
 
 
 class NoForecastError(Exception):
@@ -227,18 +227,19 @@ def _distributions(cases: Cases) -> list[_Distribution]:
     """One for each column of the predictions."""
     found = []
     for values in cases.prediction.reshape(len(cases), -1).T:
-        order = np.argsort(values)
-        found.append((values[order], np.r_[0, cases.weight[order].cumsum()] / cases.weight.sum()))
+        distinct, position = np.unique(values, return_inverse=True)
+        mass = np.bincount(position, cases.weight)
+        found.append((distinct, np.r_[0, mass.cumsum()] / mass.sum()))
     return found
 
 
 def _drift(usual: list[_Distribution], own: list[_Distribution]) -> float:
     """Kolmogorov's distance, in the class where it is largest. SciPy's takes no weights."""
     gaps = []
-    for old, new in zip(usual, own, strict=True):
-        for side in ("left", "right"):
-            there, here = (below[each.searchsorted(new[0], side)] for each, below in (old, new))
-            gaps.append(np.abs(there - here).max())
+    for (known, there), (values, here) in zip(usual, own, strict=True):
+        before = known.searchsorted(values)
+        through = before + (known[before.clip(max=len(known) - 1)] == values)
+        gaps += [np.abs(there[before] - here[:-1]).max(), np.abs(there[through] - here[1:]).max()]
     return float(max(gaps))
 
 

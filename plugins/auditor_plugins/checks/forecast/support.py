@@ -14,6 +14,7 @@ import numpy as np
 
 from auditor.api import Floats, Ints
 from auditor.api.stats import (
+    distinct_codes,
     effective_units_by,
     is_category,
     kish_size,
@@ -70,7 +71,7 @@ class _Sides:
         totals, squares = (np.bincount(old, each) for each in (self.old, self.old**2))
         rarity = kish_size(self.old) * squares / (totals**2).clip(1e-300)
         # Pairs of an environment's rows that share a cell estimate q² without bias.
-        cells, cell = np.unique((self.site * len(counts) + new)[~is_outside], return_inverse=True)
+        cells, cell = distinct_codes((self.site * len(counts) + new)[~is_outside])
         at, code = np.divmod(cells, len(counts))
         together = _pairs(cell, self.new[~is_outside]) * rarity[code]
         every = _pairs(self.site, self.new).clip(1e-12)
@@ -86,7 +87,7 @@ def measure_support(
     known: Cases, new: Cases, inputs: AllInputs, margins: tuple[Floats, Floats], seed: int
 ) -> dict[int, Support]:
     """By environment of `new`. `margins` are those of the known and of the new predictions."""
-    codes = np.unique(new.environment)
+    codes = distinct_codes(new.environment)[0]
     drawn = (
         sample_units(known.unit, _LABELLED_ROWS, seed),
         sample_units(new.unit, _NEW_ROWS_EACH * len(codes), seed, new.environment),
