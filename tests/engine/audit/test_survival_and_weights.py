@@ -1,10 +1,13 @@
 """Censored times and sampling weights, from a table to a report and a saved model."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
 import auditor
 from auditor.api import InputError
+from auditor.engine.running.workers import Workers
 from auditor.testing import censored_cohort, unequal_sample
 
 SURVIVAL = {"target": "time", "event": "event", "horizon": 5, "environment": "site"}
@@ -45,23 +48,39 @@ def weighted_sample():
     return sample, {"target": "y", "weight": "weight", "environment": "site"}
 
 
-@pytest.mark.parametrize("words", ["censored times", "sampling weights"])
-def test_a_plugin_that_knows_neither_is_not_run_and_the_report_says_why(install, words):
-    install(unaware=UNAWARE)
-    frame, roles = (censored_cohort(100), SURVIVAL) if "times" in words else weighted_sample()
-    report = auditor.audit(
-        frame, **roles, methods=["linear", "coin"], checks=["counter", "performance"]
+@pytest.fixture
+def audit_with(monkeypatch):
+    """Every audit then has these workers, and none waits for its own to start."""
+    return lambda workers: monkeypatch.setattr(
+        "auditor.python_api.open_workers", lambda *_, **__: contextlib.nullcontext(workers)
     )
-    assert report.provenance.methods == ("linear",)
-    for id in ("counter", "coin"):
-        (finding,) = next(each for each in report.sections if each.check == id).findings
-        assert finding.outcome == "not_applicable"
-        assert words in finding.message
-    with pytest.raises(InputError, match=words):
-        auditor.audit(frame, **roles, methods="coin")
 
 
-def test_a_survival_audit_predicts_every_row_and_saves_a_model_of_the_risk(tmp_path):
+def test_a_plugin_that_knows_neither_is_not_run_and_the_report_says_why(install, audit_with):
+    install(unaware=UNAWARE)
+    studies = {
+        "censored times": (censored_cohort(100), SURVIVAL),
+        "sampling weights": weighted_sample(),
+    }
+    with Workers(1) as workers:
+        audit_with(workers)
+        for words, (frame, roles) in studies.items():
+            report = auditor.audit(
+                frame, **roles, methods=["linear", "coin"], checks=["counter", "performance"]
+            )
+            assert report.provenance.methods == ("linear",)
+            for id in ("counter", "coin"):
+                (finding,) = next(each for each in report.sections if each.check == id).findings
+                assert finding.outcome == "not_applicable"
+                assert words in finding.message
+            with pytest.raises(InputError, match=words):
+                auditor.audit(frame, **roles, methods="coin")
+
+
+def test_a_survival_audit_predicts_every_row_and_saves_a_model_of_the_risk(
+    tmp_path, audit_with, workers
+):
+    audit_with(workers)
     frame = censored_cohort(700, competing=0.05)
     report = auditor.audit(frame, **SURVIVAL, ignore="risk", methods="cox", checks="performance")
     provenance, lost = report.provenance, (frame.event == 0) & (frame.time < 5)
@@ -76,7 +95,10 @@ def test_a_survival_audit_predicts_every_row_and_saves_a_model_of_the_risk(tmp_p
     assert np.abs(predicted - frame.risk).mean() < 0.04
 
 
-def test_a_chance_of_surviving_is_refused_as_a_risk_and_read_once_that_is_stated():
+def test_a_chance_of_surviving_is_refused_as_a_risk_and_read_once_that_is_stated(
+    audit_with, workers
+):
+    audit_with(workers)
     frame = censored_cohort(200)
     choices = SURVIVAL | {"predictions": "risk", "checks": "validation"}
     expected = auditor.audit(frame, **choices).measures.value
