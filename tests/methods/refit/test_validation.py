@@ -57,5 +57,30 @@ def test_the_search_finds_a_signal_that_outliers_hide_from_least_squares():
     assert losses.min() < 0.5 * losses[0, 0]
 
 
+def test_only_a_rank_that_a_larger_one_clearly_beats_is_passed_over():
+    random = np.random.default_rng(0)
+    features = random.normal(size=(1000, 20)) * 0.8 ** np.arange(20)
+    y = (6 * features[:, 6] + random.logistic(size=1000) > 0).astype(float)
+    problem = Problem(features, features[:, :0], y, "logit")
+    whole, pruned = (
+        CrossValidation(problem, np.arange(1000).reshape(5, -1))
+        .search(problem.penalties(24), 0.01, [4, 10, 20], margin)
+        .min(axis=1)
+        for margin in (np.inf, 0.05)
+    )
+    assert whole[0] > 1.05 * whole[1]
+    assert pruned == pytest.approx([np.inf, *whole[1:]], rel=1e-4)
+
+
+def test_many_classes_reach_the_same_losses_from_a_pilot():
+    features, terms, latent = draw(200, 8, "identity")
+    y = np.eye(6)[latent.argsort().argsort() * 6 // 200]
+    arrays, weights, folds = (features, terms[:, :1], y), np.ones(200), [np.arange(0, 200, 4)]
+    penalties = np.array([30.0, 3.0, 0.3])
+    validation = CrossValidation(Problem(*arrays, "softmax"), folds)
+    expected = fold_by_fold(arrays, "softmax", weights, folds, penalties, 8)
+    assert validation.losses(penalties, 0.01, np.full(3, 8)) == pytest.approx(expected, rel=1e-3)
+
+
 def test_a_refit_seldom_waits_for_its_device():
     assert 0 < waits_of_a_refit() < MOST_WAITS

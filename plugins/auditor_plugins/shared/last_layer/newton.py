@@ -96,8 +96,8 @@ def minimise(
 ) -> Array:
     """From the start `theta`, until a further step is expected to gain under `tolerance` × Σy.
 
-    Only the coefficients that are `free` move. It and `penalty` are (1, L, 1, k). A penalty drops
-    out once all its fits are done.
+    Only the coefficients that are `free` move. It and `penalty` are (1, L, 1, k). One start may
+    serve all L penalties. A penalty drops out once all its fits are done.
     """
     xp, row_weights = namespace(y), design.axes.row_weights
     rows, scale = nonzero(design.axes.sizes[:, :1, None, None]), _totals(weigh(y, row_weights))
@@ -117,8 +117,8 @@ def minimise(
     def is_far(point: _Point) -> Array:
         return ~(_totals(point.descent * _preconditioned(point, point.descent, link)) <= goal)
 
-    solution, active = xp.zeros_like(theta), xp.arange(theta.shape[1], device=theta.device)
-    point = at(theta, design.times(theta))
+    point = at(theta * free, design.times(theta))
+    solution, active = xp.zeros_like(point.theta), xp.arange(free.shape[1], device=theta.device)
     going = to_host(is_far(point)).any(axis=(0, 2, 3))
     steps = _MOST_GRADIENT_STEPS if xp is np else _UNCHECKED_GRADIENT_STEPS
     for _ in range(_MOST_NEWTON_STEPS):
@@ -128,9 +128,9 @@ def minimise(
                 return solution
             kept = beside(theta, np.flatnonzero(going))
             active, penalty, free = active[kept], penalty[:, kept], free[:, kept]
-            point = _Point(*(each[:, kept] for each in point))
-        step, unsolved = _conjugate_gradients(design, point, link, penalty, goal, steps)
-        gain, move = _totals(step * point.descent), design.times(step)
+            point = _Point(*(each[:, kept] if each.shape[1] > 1 else each for each in point))
+        step, move, unsolved = _conjugate_gradients(design, point, link, penalty, goal, steps)
+        gain = _totals(step * point.descent)
         # Rounding may keep the gradient from ever looking small, but then a step gains little.
         gains = ~(_RESIDUAL_OF_A_STEP * gain <= goal)
         for _ in range(_MOST_HALVINGS):
@@ -156,32 +156,33 @@ def _preconditioned(point: _Point, residual: Array, link: Link) -> Array:
 
 def _conjugate_gradients(
     design: Design, point: _Point, link: Link, penalty: Array, enough: Array, steps: int
-) -> tuple[Array, Array]:
-    """A rough x for (DᵀWD + penalty) x = descent, and where the `steps` were too few for it."""
+) -> tuple[Array, Array, Array]:
+    """A rough x for (DᵀWD + penalty) x = descent, Dx, and where the `steps` were too few."""
     xp, mean = namespace(penalty), point.mean
     weight = weigh(mean, design.axes.row_weights) if link == "softmax" else point.weight
 
-    def curved(direction: Array) -> Array:
-        move = design.times(direction)
+    def weighted(move: Array) -> Array:
         if link == "softmax":
-            # W = diag(p) − ppᵀ
+            # W = diag(p) − ppᵀ. What is taken from every class's margin changes no probability.
             move -= (mean * move).sum(-2, keepdims=True)
-        move *= weight
-        return design.transposed_times(move) + penalty * direction
+        return move * weight
 
-    found, residual = xp.zeros_like(point.descent), point.descent
+    found, moved, residual = 0, 0, point.descent
     direction = _preconditioned(point, residual, link)
     size = _totals(residual * direction)
     goal = xp.maximum(_RESIDUAL_OF_A_STEP * size, enough / 4)
     for _ in range(steps):
-        change = curved(direction)
+        move = design.times(direction)
+        change = design.transposed_times(weighted(move)) + penalty * direction
         curvature = _totals(direction * change)
         length = size / xp.where(curvature > 0, curvature, np.inf)
-        found += length * direction
+        move *= length
+        move += moved
+        found, moved = found + length * direction, move
         residual = residual - length * change
         scaled = _preconditioned(point, residual, link)
         size, before = _totals(residual * scaled), size
         if xp is np and not (size > goal).any():
             break
         direction = scaled + size / nonzero(before) * direction
-    return found, size > goal
+    return found, moved, size > goal

@@ -129,13 +129,13 @@ class Problem:
         penalty, free = beside(self.y, both)
 
         mean, design = self.mean(self.y, axes), Design(axes, cuts)
-        theta = zeros(mean, len(mean), len(penalties), 1 if cuts else len(self.y), len(axis))
+        theta = zeros(mean, len(mean), 1, 1 if cuts else len(self.y), len(axis))
         theta[..., :first] = link_of(mean.mT if cuts else mean, self.link)
         if self.link == "identity":
             products = axes.products(self.y - self.mean(self.y)[0, 0])
             slopes = products * free / nonzero(axes.sizes[:, None, None] + penalty)
-            theta[..., 1:] = slopes[..., 1:]
-            return theta
+            slopes[..., :1] = theta[..., :1]
+            return slopes
         y, theta = self.y, theta if start is None else design.shared(start) * free
         if tolerance >= TOLERANCE:
             design = Design(axes.rough, cuts)
@@ -167,7 +167,7 @@ class Problem:
         shares = np.linalg.lstsq(kernel[:, chosen], kernel, rcond=1e-12)[0]
         few = beside(y, chosen)
         fitted = minimise(
-            design, y, self.link, penalty[:, few], free[:, few], theta[:, few], tolerance / 10
+            design, y, self.link, penalty[:, few], free[:, few], theta, tolerance / 10
         )
         # With one weight for all classes, the start still sums to 0 over them.
         weight = y[:, :1] * 0 + self.null_curvature / max(1, design.cuts)
