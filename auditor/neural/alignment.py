@@ -61,7 +61,7 @@ def discrepancy(
     Without the chance part, small groups would always seem to differ. `group` is (b,), or
     (groupings, b) for the mean over several ways of grouping the rows.
     """
-    members = torch.atleast_2d(group)[..., None] == torch.arange(groups, device=group.device)
+    members = group.reshape(-1, len(features), 1) == torch.arange(groups, device=group.device)
     weights, parts, with_itself = members * shares[:, None], [], []
     for start in range(0, len(features), _ROWS_AT_ONCE):
         similarity = kernel(features[start : start + _ROWS_AT_ONCE], features)
@@ -74,7 +74,7 @@ def discrepancy(
     between = (shares / totals * (with_groups * members).sum(dim=2)).sum(dim=1) - overall
     spreads = torch.cat(with_itself) - 2 * means + overall
     chance = ((1 - totals) / totals * shares**2) @ spreads / (1 - shares @ shares).clamp(min=1e-6)
-    return (between - chance).mean()
+    return torch.mean(between - chance)
 
 
 class AlignmentLoss(Objective):
