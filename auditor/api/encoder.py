@@ -31,13 +31,14 @@ class NumericCoding(Record):
         return (self.scale > 0) + self.flag_missing
 
     def write(self, values: pd.Series, out: NDArray[np.float32]) -> None:
+        """Into `out` (width, rows)."""
         numbers = values.to_numpy(dtype=float)
         blank = np.isnan(numbers)
         if self.scale > 0:
-            out[:, 0] = ((numbers - self.mean) / self.scale).clip(-self.limit, self.limit)
-            out[blank, 0] = 0
+            out[0] = ((numbers - self.mean) / self.scale).clip(-self.limit, self.limit)
+            out[0, blank] = 0
         if self.flag_missing:
-            out[:, -1] = blank
+            out[-1] = blank
 
 
 class LevelCoding(Record):
@@ -61,9 +62,8 @@ class LevelCoding(Record):
         return self.codes(values, blank=len(self.levels) if self.flag_missing else -1)
 
     def write(self, values: pd.Series, out: NDArray[np.float32]) -> None:
-        positions = self.positions(values)
-        known = np.flatnonzero(positions >= 0)
-        out[known, positions[known]] = 1
+        """Into `out` (width, rows)."""
+        out[:] = self.positions(values) == np.arange(self.width)[:, None]
 
 
 class Encoder(Record):
@@ -103,19 +103,19 @@ class Encoder(Record):
 
     def transform(self, x: pd.DataFrame) -> NDArray[np.float32]:
         """(n, width), with no NaN."""
-        return np.asarray(dense(self.design(x)))
+        return np.ascontiguousarray(dense(self.design(x)))
 
     def design(self, x: pd.DataFrame) -> Matrix:
-        """As `transform`, but sparse where it is large and nearly all zeros."""
+        """As `transform`, but stored by column, or sparse if it is large and nearly all zeros."""
         widths = [coding.width for coding in self.codings]
         starts = [0, *accumulate(widths)]
         used = [each for each in zip(self.codings, starts, widths, strict=False) if each[2]]
         entries = sum(1 if isinstance(coding, LevelCoding) else width for coding, _, width in used)
         if len(x) * starts[-1] < _LEAST_SPARSE_CELLS or entries > _MOST_SPARSE_SHARE * starts[-1]:
-            matrix = np.zeros((len(x), starts[-1]), dtype=np.float32)
+            matrix = np.empty((starts[-1], len(x)), dtype=np.float32)
             for coding, start, width in used:
-                coding.write(x[coding.column], matrix[:, start : start + width])
-            return matrix
+                coding.write(x[coding.column], matrix[start : start + width])
+            return matrix.T
         from scipy.sparse import csr_array
 
         # Every row has the same number of entries, of which some are zeros.
@@ -127,7 +127,7 @@ class Encoder(Record):
                 values[at], columns[at] = positions >= 0, start + positions.clip(0)
                 at += 1
             else:
-                coding.write(x[coding.column], values[at : at + width].T)
+                coding.write(x[coding.column], values[at : at + width])
                 columns[at : at + width] = start + np.arange(width)[:, None]
                 at += width
         ends = np.arange(0, values.size + 1, entries, dtype="i4" if values.size < 2**31 else "i8")

@@ -80,3 +80,9 @@ def test_many_levels_are_ranked_if_they_differ_and_never_by_a_rows_own_outcome()
     assert np.corrcoef(trained, effects[codes])[0, 1] > 0.8
     # A correlation's standard error is 1 / √4000.
     assert abs(np.corrcoef(trained, noise)[0, 1]) < 0.05 < np.corrcoef(saved, noise)[0, 1]
+
+
+def test_a_wide_table_has_fewer_bins():
+    values = np.random.default_rng(0).normal(size=(2500, 300)).astype(np.float32)
+    narrow, wide = (binned(TreeInputs(values[:, :k], ("q",) * k)).values[:, 0] for k in (3, 300))
+    assert len(np.unique(wide)) <= 64 < len(np.unique(narrow))

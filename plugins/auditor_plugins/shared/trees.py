@@ -55,7 +55,7 @@ class TreeInputs:
                 values[blank, at] = 2 * known.min(initial=-1)
         return replace(self, values=values)
 
-    def take(self, rows: Ints | Mask) -> Self:
+    def take(self, rows: Ints | Mask | slice) -> Self:
         return replace(self, values=self.values[rows])
 
     def matrix(self, labels: NDArray[Any] | None, threads: int, **more: Any) -> xgboost.DMatrix:
@@ -113,12 +113,16 @@ def fit_trees(
         objective = {"objective": "multi:softprob", "num_class": classes}
     parameters = {**parameters, **objective, "base_score": 0.5, "verbosity": 0}
 
-    def matrix(rows: Mask) -> xgboost.DMatrix:
+    def matrix(rows: Mask | slice) -> xgboost.DMatrix:
         own = {"weight": None if weights is None else weights[rows], "base_margin": offset[rows]}
         return x.take(rows).matrix(y[rows], parameters["nthread"], **own)
 
+    # `xgboost.train` would spend more on its callbacks than on a small table's trees.
     if validation is None:
-        return Trees(xgboost.train(parameters, matrix(np.ones(len(y), dtype=bool)), rounds))
+        booster = xgboost.Booster(parameters, [grown := matrix(slice(None))])
+        for done in range(rounds):
+            booster.update(grown, done)
+        return Trees(booster[:rounds])
     grown, checked = matrix(~validation), matrix(validation)
     outcomes, counted = y[validation], weights_at(weights, validation)
 
@@ -126,7 +130,6 @@ def fit_trees(
         margin = np.asfortranarray(margin.reshape(len(outcomes), -1), dtype=float)
         return loss_and_residual(margin, outcomes, classes, weights=counted)[0]
 
-    # `xgboost.train` would spend more on its callbacks than on a small table's trees.
     booster = xgboost.Booster(parameters, [grown, checked])
     before = after = loss(offset[validation])
     best, gained, variance = 0, 0, 1.0

@@ -61,9 +61,10 @@ class Boosting(Method):
     uses_times = True
     how = (
         "Gradient-boosted trees. The number of rounds is chosen by early stopping on a fifth of "
-        "the training rows, with each subject on one side. For a time to an event they learn Cox's "
-        "partial likelihood up to the horizon, and Breslow's baseline hazard gives the risk. A "
-        "competing event has trees of its own, and the risk is then the cumulative incidence."
+        "the training rows, with each subject on one side. A category of many levels is also given "
+        "as each level's rank by the outcome in other rows. For a time to an event they learn "
+        "Cox's partial likelihood up to the horizon, and Breslow's baseline hazard gives the risk. "
+        "A competing event has trees of its own, and the risk is then the cumulative incidence."
     )
     assumes = (
         "Trees do not extrapolate: beyond the training range of an input, its effect stays level."

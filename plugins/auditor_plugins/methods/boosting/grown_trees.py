@@ -10,21 +10,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import Floats, Ints
+from auditor.api.stats.bins import bin_numbers
 from auditor_plugins.methods.boosting.saved_trees import SavedTrees
 from auditor_plugins.shared.trees import TreeInputs, Trees
 
 # With more copies than this share of the columns, blanks cost less than filling them does.
 _MOST_COPIES = 0.25
 _FEWEST_BINS, _XGBOOSTS_BINS = 64, 256
+# The sums of more bins than this, over all columns, do not stay in the processor's cache.
+_MOST_BINS_IN_ALL = 2**14
 
 
 def binned(x: TreeInputs) -> TreeInputs:
-    """With each number lowered to the start of one of about 2 √rows bins.
+    """With each number lowered to the start of one of about 2 √rows bins, or fewer in a wide table.
 
-    With few rows, the search through the bins is most of a tree's cost. Fewer of XGBoost's own,
-    which hold equal shares of the rows, would blur a long tail. These narrow towards both ends.
+    With few rows or many columns, the search through the bins is most of a tree's cost. Fewer of
+    XGBoost's own, which hold equal shares of the rows, would blur a long tail. These narrow towards
+    both ends.
     """
-    bins = max(_FEWEST_BINS, int(2 * len(x.values) ** 0.5))
+    share = _MOST_BINS_IN_ALL // max(1, x.types.count("q"))
+    bins = max(_FEWEST_BINS, min(int(2 * len(x.values) ** 0.5), share))
     if bins >= _XGBOOSTS_BINS:
         return x
     shares, values = (
@@ -38,7 +43,7 @@ def binned(x: TreeInputs) -> TreeInputs:
         ordered = np.sort(column[known])
         if np.count_nonzero(np.diff(ordered)) >= bins:
             starts = ordered[(shares * len(ordered)).astype(int)]
-            column[known] = starts[np.searchsorted(starts, column[known], "right") - 1]
+            column[known] = starts.take(bins - 1 - bin_numbers(-starts, -column[known]))
     return TreeInputs(values, x.types)
 
 

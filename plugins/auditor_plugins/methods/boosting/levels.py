@@ -91,8 +91,8 @@ class LevelColumns:
 
     def _after_numbers(self, x: TreeInputs, columns: list[NDArray[np.float32]]) -> TreeInputs:
         numbers = [column for column, kind in zip(x.values.T, x.types, strict=True) if kind != "c"]
-        values = np.array(numbers + columns, dtype=np.float32).reshape(-1, len(x.values))
         types = ["q"] * len(numbers) + ["c" if each else "q" for each in self.is_category]
+        values = np.array(numbers + columns, dtype=np.float32).reshape(len(types), len(x.values))
         return TreeInputs(values.T, tuple(types))
 
 
