@@ -211,8 +211,10 @@ class Dataset(Rows):
 
 
 def columns_of(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """As `frame[list(names)]`, which takes long even to pick all of the columns."""
-    return frame.copy(deep=False) if frame.columns.tolist() == list(names) else frame[list(names)]
+    """As `frame[list(names)]`, which takes long even to pick all of the columns, or none."""
+    if frame.columns.tolist() == list(names):
+        return frame.copy(deep=False)
+    return frame[list(names)] if names else frame.iloc[:, :0]
 
 
 def _positions(rows: Ints | Mask) -> Ints:

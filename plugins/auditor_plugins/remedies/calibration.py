@@ -1,5 +1,6 @@
 """The remedies `recalibrate` and `base-rate`, which need no outcome from a new site."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -46,37 +47,48 @@ class RateCorrection(Recalibration):
     """The training rows' share of each class. For a number, the one value R²."""
 
     def adapt(self, site: Site) -> Recalibration:
-        assert site.prediction is not None
-        mean = self.scaling.means(self.line, self.scaling.margins(site.prediction))
-        units = effective_units(site.rows.unit, site.weight)
-        weights = relative_weights(site.weight, len(mean)) * units / len(mean)
+        return self.adapt_each([site])[0]
+
+    def adapt_each(self, sites: Sequence[Site]) -> list[Recalibration]:
+        # The axes are sites, classes and rows. Rows of no weight fill up the smaller sites.
+        weights = np.zeros((len(sites), 1, max(len(site.rows) for site in sites)))
+        means = np.full((len(sites), len(self.line) - 1, weights.shape[2]), 0.5)
+        for site, own, mean in zip(sites, weights, means, strict=True):
+            assert site.prediction is not None
+            rows, units = len(site.rows), effective_units(site.rows.unit, site.weight)
+            own[:, :rows] = relative_weights(site.weight, rows) * units / rows
+            mean[:, :rows] = self.scaling.means(self.line, self.scaling.margins(site.prediction)).T
         if not self.scaling.classes:
             # If the outcome's mean moves by d, that of a calibrated prediction moves by R² d, and
             # so misses (1 − R²) d. The mean of n predictions has a variance of R² / n.
-            moved = np.average(mean[:, 0], weights=weights) / (self.usual + 1 / weights.sum())
-            shift = (1 - self.usual) * moved
-        elif mean.shape[1] == 1:
-            shift = np.diff(self._log_ratios(np.hstack([1 - mean, mean]), weights))
+            moved = (weights * means).sum(axis=2) / (self.usual * weights.sum(axis=2) + 1)
+            shifts = (1 - self.usual) * moved
+        elif means.shape[1] == 1:
+            shifts = np.diff(self._log_ratios(np.hstack([1 - means, means]), weights))
         else:
-            shift = self._log_ratios(mean, weights)
-        return Recalibration(self.scaling, self.line + np.append(shift, 0))
+            shifts = self._log_ratios(means, weights)
+        return [Recalibration(self.scaling, self.line + np.append(each, 0)) for each in shifts]
 
     def _log_ratios(self, chances: Floats, weights: Floats) -> Floats:
-        """The likeliest log of each class's share at the site over its usual one, by scoring.
+        """The likeliest log of each class's share at each site over its usual one, by scoring.
 
         A row's inputs have the likelihood Σₖ pₖ rₖ / Σₖ πₖ rₖ, for ratios r and usual shares π.
         """
-        by_class, start = np.ascontiguousarray(chances.T).clip(1e-12), np.zeros(len(self.usual))
+        chances, roots = chances.clip(1e-12), np.sqrt(weights)
         # Two ratios of this precision differ by a variance of 1.
-        precision = 2 * np.eye(len(start))
+        precision = 2 * np.eye(len(self.usual))
 
         def step_at(ratios: Floats) -> tuple[Floats, None]:
-            factors = np.exp(ratios - ratios.max())
-            shares = factors * self.usual / (factors @ self.usual)
-            scores = by_class * factors[:, None] / (factors @ by_class) - shares[:, None]
-            information = scores * weights @ scores.T + precision
-            return np.linalg.solve(information, scores @ weights - precision @ ratios), None
+            factors = np.exp(ratios - ratios.max(axis=1, keepdims=True))
+            shares = factors * self.usual / (factors @ self.usual)[:, None]
+            scores = chances * (roots / (factors[:, None] @ chances))
+            scores *= factors[..., None]
+            scores -= shares[..., None] * roots
+            information = scores @ scores.swapaxes(1, 2) + precision
+            pull = scores @ roots.swapaxes(1, 2) - precision @ ratios[..., None]
+            return np.linalg.solve(information, pull)[..., 0], None
 
+        start = np.zeros(chances.shape[:2])
         return newton(step_at, start, damped=True, most_steps=_SCORING_STEPS)[0]
 
     def state(self) -> ModelState:

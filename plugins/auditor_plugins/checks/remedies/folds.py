@@ -272,8 +272,9 @@ class Folds:
         """Each environment's rows, or all at once, with only what a saved model would be given."""
         data = self.data
         whole = fitted.reads(Site(data.without_target(), self.own))
-        for own in pd.Series(rows).groupby(apart * data.environment[rows]).indices.values():
-            at = rows[own]
+        rows = rows[np.argsort(apart * data.environment[rows], kind="stable")]
+        ends = np.flatnonzero(apart * np.diff(data.environment[rows])) + 1
+        for at in np.split(rows, ends) if len(rows) else ():
             prediction = None if whole.prediction is None else whole.prediction[at]
             yield at, Site(whole.rows.take(at), prediction)
 
