@@ -29,7 +29,7 @@ from auditor.api import (
 from auditor.engine.audit.cohort import cohort_table
 from auditor.engine.data.binding import Binding, bind, personal_columns
 from auditor.engine.data.dependence import alpha_for
-from auditor.engine.data.disclosure import Gate, rows_for_checks
+from auditor.engine.data.disclosure import Gate
 from auditor.engine.data.splits import Splits, make_splits
 from auditor.engine.models.decisions import check_decisions
 from auditor.engine.models.fitting import fit_together
@@ -118,7 +118,7 @@ class _ForCheck(StoredJob):
         context.alpha, context.analyses = alpha_for(data, self.alpha), self.analyses
         rows = narrow(data, context)
         if followed := context.followed:
-            shown = rows_for_checks(followed.data, self.gate.voxel_limits)
+            shown = self.gate.rows(followed.data)
             context.followed = replace(followed, data=shown)
         return context.create(Check, self.check), rows
 
@@ -133,7 +133,7 @@ class AnalysisJob(_ForCheck):
 
     def work(self, context: JobContext) -> Any:
         check, data = self.start(context)
-        return analysis_by(check, rows_for_checks(data, self.gate.voxel_limits), context)
+        return analysis_by(check, self.gate.rows(data), context)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -224,7 +224,7 @@ class StepJob(AfterFits):
 
     def work(self, context: JobContext) -> Any:
         _, data = self.start(context)
-        return self.step.run(rows_for_checks(data, self.gate.voxel_limits), context)
+        return self.step.run(self.gate.rows(data), context)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -237,7 +237,7 @@ class CheckJob(AfterFits):
 
     def work(self, context: JobContext) -> Section:
         check, data = self.start(context)
-        rows = rows_for_checks(data, self.gate.voxel_limits)
+        rows = self.gate.rows(data)
         # The gate judges by a copy of its own, which the check cannot have changed.
         return section_of(
             check, rows, context, lambda s: self.gate.section(s, stored(self.store)[0].known())

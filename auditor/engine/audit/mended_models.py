@@ -14,7 +14,6 @@ from auditor.api import (
     format_names,
 )
 from auditor.engine.audit.jobs import AfterFits
-from auditor.engine.data.disclosure import rows_for_checks
 from auditor.engine.models.known_rows import among_all
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.context import JobContext
@@ -44,7 +43,7 @@ class MendJob(AfterFits):
 
     def work(self, context: JobContext) -> Predictions | None:
         check, data = self.start(context)
-        rows = rows_for_checks(data, self.gate.voxel_limits)
+        rows = self.gate.rows(data)
         mended = check.mend(context.predictions[FitRequest(self.model)], rows, context)
         if isinstance(mended, str):
             context.note(not_mended(self.model, self.study.remedy, mended))

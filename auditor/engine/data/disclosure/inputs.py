@@ -27,18 +27,21 @@ Limits = tuple[Floats, Floats]
 AnyRows = TypeVar("AnyRows", bound=Rows)
 
 
-def rows_for_checks(data: Dataset, limits: Limits | None) -> Dataset:
+def rows_for_checks(
+    data: Dataset, limits: Limits | None, rare: dict[str, Mask] | None = None
+) -> Dataset:
     """With `clusters` as the units, and a numbered stand-in for each level that may not be named.
 
-    Rows that shared a level still do, so no statistic changes. `limits` are for the scans.
+    Rows that shared a level still do, so no statistic changes. `limits` are for the scans, and
+    `rare` are the `rare_levels` of these very rows, if they are known already.
     """
     personal = {each.column for each in data.identifiers if each.is_personal}
     changed, unlabelled = {}, {}
     columns = input_columns(data)
-    rare = rare_levels({n: values for n, values in columns.items() if n not in personal}, data)
+    rare = rare_levels(columns, data) if rare is None else rare
     for name, values in columns.items():
         if name in personal or (name in rare and rare[name].any()):
-            changed[name] = _disguised(values, rare.get(name))
+            changed[name] = _disguised(values, None if name in personal else rare[name])
             if data.unlabelled is not None and name in data.roles.inputs:
                 unlabelled[name] = _disguised_alike(data.unlabelled, name, values, changed[name])
     return replace(

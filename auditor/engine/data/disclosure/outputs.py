@@ -16,6 +16,7 @@ from auditor.api import (
     Dataset,
     HeatMap,
     IntervalChart,
+    Mask,
     ModelState,
     PanelChart,
     Record,
@@ -33,6 +34,7 @@ from auditor.engine.data.disclosure.inputs import (
     input_columns,
     numeric_inputs,
     rare_levels,
+    rows_for_checks,
     voxel_limits,
 )
 from auditor.engine.data.spellings import as_text
@@ -62,6 +64,8 @@ class Gate:
     numbers: NDArray[np.float64]
     """The magnitudes of extreme values that have digits enough to be one subject's own."""
     voxel_limits: Limits | None
+    rare: dict[str, Mask] | None = None
+    """The `rare_levels` of all the rows."""
 
     @classmethod
     def of(cls, data: Dataset, names: Iterable[pd.Series]) -> Self:
@@ -74,7 +78,8 @@ class Gate:
         measured = [values for name, values in numeric_inputs(data).items() if name not in personal]
         if not data.classes:
             measured.append(data.y)
-        for name, rare in rare_levels(columns, data).items():
+        rare_by_column = rare_levels(columns, data)
+        for name, rare in rare_by_column.items():
             if name not in personal:
                 secret += list(columns[name].cat.categories[rare])
                 public += list(columns[name].cat.categories[~rare])
@@ -86,7 +91,14 @@ class Gate:
             np.setdiff1d(_hashes(chain(*map(_single_words, named))), shown),
             np.array(sorted(extremes)),
             voxel_limits(data),
+            rare_by_column,
         )
+
+    def rows(self, data: Dataset) -> Dataset:
+        """The audit's, as checks see them. For survival they may lack the censored ones, and more
+        levels are then rare."""
+        rare = self.rare if data.follow_up is None else None
+        return rows_for_checks(data, self.voxel_limits, rare)
 
     def note(self, text: str) -> str:
         """A note or an error from a loader or a method, which see the rows as they are."""
