@@ -20,6 +20,7 @@ from auditor.api.stats import (
     Link,
     apply_link,
     effective_units,
+    orthonormal,
     sample_units,
     weights_at,
 )
@@ -205,8 +206,8 @@ def _components_beyond(score: Floats, features: Floats, count: int) -> Floats:
     from sklearn.utils.extmath import randomized_svd
 
     features = features - features.mean(axis=0, dtype=float)
-    score = score - score.mean(axis=0)
-    rest = features - score @ np.linalg.lstsq(score, features, rcond=1e-6)[0]
+    along = orthonormal(score - score.mean(axis=0))
+    rest = features - along @ (along.T @ features)
     left, sizes, _ = randomized_svd(rest, max(1, count), n_iter=3, random_state=0)
     # Anything smaller is the rounding of float32 features.
     return np.asarray((left * sizes)[:, sizes > 1e-4 * np.linalg.norm(features)][:, :count])

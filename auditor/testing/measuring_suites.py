@@ -108,10 +108,11 @@ class CheckSuite(Suite):
             assert finding.code and finding.message, "A finding needs a code and a message."
 
     def pickling(self) -> None:
-        """Its requests and its analysis travel between processes."""
+        """Its requests, its analysis and its workings travel between processes."""
         inputs: CheckInputs = self.first.inputs
         context = replace(self.context(), splits=inputs.splits, analyses=inputs.analyses)
         pickle.dumps([*inputs.predictions, analysis_by(self.instance(), inputs.data, context)])
+        pickle.dumps(self.first.outputs.workings)
 
 
 def _sample(data: Dataset) -> Sample:

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from auditor.api.stats.bins import BLANK, OTHER, Bins, quantile_edges
+from auditor.api.stats.bins import BLANK, OTHER, Bins, bin_numbers, quantile_edges
 
 
 def test_edges_are_the_lower_quantiles_of_the_known_numbers():
@@ -18,6 +18,12 @@ def test_edges_are_the_lower_quantiles_of_the_known_numbers():
 )
 def test_ties_stay_together_and_do_not_swallow_the_other_values(numbers, edges):
     assert quantile_edges(np.array(numbers, dtype=float), 3).tolist() == edges
+
+
+def test_a_number_at_an_edge_lies_in_the_bin_below_however_many_edges_there_are():
+    numbers = np.arange(-1, 400, 0.5)
+    for edges in (np.arange(0.0), np.arange(3.0), np.arange(300.0)):
+        assert (bin_numbers(edges, numbers) == np.searchsorted(edges, numbers)).all()
 
 
 def test_bins_are_named_by_their_ranges_or_commonest_levels():

@@ -2,8 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.model_selection import KFold, StratifiedKFold
 
 from auditor.api.stats import (
+    assign_folds,
     count_distinct,
     count_units,
     distinct_codes,
@@ -24,6 +26,19 @@ def test_counts_match_pandas_however_far_apart_the_codes_lie(spacing):
     assert count_distinct(unit) == len(set(unit))
     np.testing.assert_equal(distinct_codes(unit), np.unique(unit, return_inverse=True))
     np.testing.assert_equal(rows_by_group(group), by_group.indices)
+
+
+@pytest.mark.parametrize("splitter", [StratifiedKFold, KFold])
+def test_folds_are_those_of_scikit_learn_and_keep_each_unit_whole(splitter):
+    # Strata that are all smaller than the number of folds cannot be balanced.
+    strata = np.arange(50)[::-1] % (3 if splitter is StratifiedKFold else 25)
+    expected = np.empty(50, int)
+    for number, (_, test) in enumerate(
+        splitter(4, shuffle=True, random_state=7).split(strata, strata)
+    ):
+        expected[test] = number
+    unit = np.random.default_rng(0).permutation(100) // 2
+    assert (assign_folds(3 * unit, 4, 7, strata[unit]) == expected[unit]).all()
 
 
 def test_a_sample_has_whole_units_and_just_enough_of_them():

@@ -65,7 +65,8 @@ def test_fires_with_every_measure_near_its_truth(confounded):
     for name, truth in truths.items():
         found = measure(confounded, name)
         assert is_near(found, truth) and found.high - found.low < 0.15
-    assert Section.model_validate_json(confounded.model_dump_json()) == confounded
+    reported = confounded.model_copy(update={"workings": None})
+    assert Section.model_validate_json(confounded.model_dump_json()) == reported
 
 
 def test_the_mediated_and_residual_shares():

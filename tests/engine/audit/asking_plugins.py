@@ -167,7 +167,16 @@ class Source(Check):
         return Garbled() if self.settings.garbled else len(data) / self.settings.scale
 
     def run(self, data, context):
-        return measures(seen=context.analysis(self.id) or self.analyse(data, context))
+        seen = context.analysis(self.id) or self.analyse(data, context)
+        return measures(seen=seen).model_copy(update={"workings": seen})
+
+
+class Builder(Check):
+    id, title, order = "builder", "Builder", 101
+    builds_on = ("source", "builder")
+
+    def run(self, data, context):
+        return measures(seen=context.workings.get("source"))
 
 
 class Reader(Check):
@@ -217,4 +226,4 @@ def auditor_methods():
 
 @hookimpl
 def auditor_checks():
-    return [Variants, Altered, BadlyAltered, Source, Reader, SecondReader, Inputs, Groups]
+    return [Variants, Altered, BadlyAltered, Source, Builder, Reader, SecondReader, Inputs, Groups]

@@ -78,6 +78,18 @@ def test_a_kept_result_is_reused_only_while_its_analysis_is_the_same(bench):
     assert values(audit, "reader") == {"seen": 100}
 
 
+def test_a_check_gets_the_workings_that_it_builds_on_and_does_without_them(bench):
+    def seen(checks, scale=1):
+        settings = {"source": {"scale": scale}}
+        audit, _ = bench.audit(fresh=False, checks=checks, settings=settings)
+        assert all(section.workings is None for section in audit.report.sections)
+        return values(audit, "builder")["seen"]
+
+    both = ["builder", "source"]
+    # A scale of 0 makes the other check fail.
+    assert [seen(both), seen(both, 2), seen(both, 0), seen(["builder"])] == [200, 100, None, None]
+
+
 def test_an_analysis_that_does_not_apply_is_none_and_one_that_fails_is_named(bench):
     audit, log = bench.audit(checks=["reader"], environment=None, holdout=[])
     assert (values(audit, "reader"), log) == ({"seen": None}, [])

@@ -118,14 +118,15 @@ class Comparison:
         confidence = prediction if prediction.ndim == 1 else prediction.max(axis=1)
         # Ranks bunch the extremes together, and a squared error grows fastest there.
         odds = apply_link(self.chance, "logit").clip(-12, 12)
-        design = [curves(self.chance, size), curves(confidence, size), odds[:, None]]
-        design += [polyvander(values, 4) for values in self.moved.T[: int(effective // 100)]]
-        root = np.sqrt(weights)
-        basis = orthonormal(root[:, None] * np.hstack(design))
+        blocks = [curves(self.chance, size), curves(confidence, size), odds[:, None]]
+        blocks += [polyvander(each, 4)[:, 1:] for each in self.moved.T[: int(effective // 100)]]
+        root, design = np.sqrt(weights), np.vstack([each.T for each in blocks])
+        design *= root
+        basis = orthonormal(design.T)
         side, loss = (root * v - basis @ (basis.T @ (root * v)) for v in (away, self.loss))
         contrast = side / (side @ side)
         rise = float(contrast @ loss)
-        leverage = ((basis**2).sum(axis=1) + side * contrast).clip(max=0.9)
+        leverage = (np.einsum("ij,ij->i", basis, basis) + side * contrast).clip(max=0.9)
         return Estimate.of(rise, contrast * (loss - rise * side) / (1 - leverage), unit)
 
 

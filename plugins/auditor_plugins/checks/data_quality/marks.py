@@ -29,7 +29,7 @@ def telling_marks(data: Dataset, columns: list[str], level: float) -> dict[str, 
     sizes, facts = np.bincount(data.y), {}
     for name in columns:
         for state, marked in _marks(data.x[name]):
-            counts = np.bincount(data.y[marked], minlength=len(sizes))
+            counts = np.bincount(data.y.compress(marked), minlength=len(sizes))
             code = int(counts.argmax())
             # A question that only children are asked is filled in only for the negative class.
             an_event = state == _FILLED and (code == 1 or len(sizes) > 2)

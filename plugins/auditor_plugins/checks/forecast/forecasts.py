@@ -33,7 +33,7 @@ _FEWEST_OF_CLASS = 5
 _MOST_SCORED_CELLS, _AMPLE_SCORED_ROWS = 2_000_000, 200
 
 _Distribution = tuple[Floats, Floats]
-"""The distinct values in order, and the share of the weight that lies before each and after the last."""
+"""Distinct values in order, and the share of the weight before each and after the last."""
 
 
 class NoForecastError(Exception):

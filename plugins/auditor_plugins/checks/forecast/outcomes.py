@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import Context, Floats, Ints, Scale, Task, count_distinct
+from auditor.api.arrays import dense
 from auditor.api.stats import (
     Spline,
     correlation_within,
@@ -117,7 +118,7 @@ class _Stages:
         centred = margin - np.average(margin[:count], 0, weights)
         standard = (centred / np.where(spread > 0, spread, np.inf)).clip(-_CLIP, _CLIP)
         score: NDArray[np.float32] = standard.astype(np.float32)
-        self._designs, x = [score], inputs.linear
+        self._designs, x = [score], dense(inputs.linear)
         if score.shape[1] == 1:
             curve = Spline.fit(score[:count, 0].astype(float), _KNOTS, trim=0.001)
             self._designs.append(curve.design(score[:, 0].astype(float)).astype(np.float32))

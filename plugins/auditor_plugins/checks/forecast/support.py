@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 
 from auditor.api import Floats, Ints
+from auditor.api.arrays import dense
 from auditor.api.stats import (
     distinct_codes,
     effective_units_by,
@@ -109,7 +110,7 @@ def measure_support(
     for old, own in zip(margins[0][drawn[0]].T, margins[1][drawn[1]].T, strict=True):
         found.append(sides.compare(*_cells(old, own)))
     if inputs.columns.shape[1] > 1:
-        found += _jointly(known, new, inputs.encoded.linear, site, seed)
+        found += _jointly(known, new, dense(inputs.encoded.linear), site, seed)
     names += [None] * (len(found) - len(names))
 
     outside, excess, scarcity = np.array(found).transpose(1, 2, 0)
