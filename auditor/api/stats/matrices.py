@@ -19,8 +19,8 @@ def gram(x: Matrix, weights: Floats | None = None) -> Floats:
         scaled = x if roots is None else x * roots[:, None]
         return np.asarray(scaled.T @ scaled)
     total = np.zeros((x.shape[1], x.shape[1]))
-    is_common = np.bincount(x[:_ROWS_AT_ONCE].indices, minlength=len(total))
-    is_common = is_common > _DENSE_SHARE * min(x.shape[0], _ROWS_AT_ONCE)
+    entries = np.bincount(x[:_ROWS_AT_ONCE].indices, minlength=len(total))
+    is_common = entries > _DENSE_SHARE * min(x.shape[0], _ROWS_AT_ONCE)
     common, rare = np.flatnonzero(is_common), np.flatnonzero(~is_common)
     inner, between = np.zeros((len(common), len(common))), np.zeros((len(rare), len(common)))
     rare_part = x[:, rare].astype(float)

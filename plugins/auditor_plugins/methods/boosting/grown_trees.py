@@ -64,7 +64,7 @@ class FilledColumns:
     @classmethod
     def of(cls, x: TreeInputs) -> Self:
         """No category of `x` has a blank."""
-        has_blanks = np.isnan(x.values).any(axis=0)
+        has_blanks = np.asarray(np.isnan(x.values).any(axis=0))
         varies = np.flatnonzero(has_blanks | (x.values != x.values[0]).any(axis=0))
         twice = np.flatnonzero(has_blanks)
         if len(twice) > _MOST_COPIES * len(varies):

@@ -129,4 +129,4 @@ def _ranks(sums: Floats, totals: Floats, variance: float) -> NDArray[np.float32]
         return None
     means = sums / (totals + variance * (rows.sum() - rows @ rows / rows.sum()) / excess)
     ordered = np.unique(means[-1])
-    return np.searchsorted((ordered[1:] + ordered[:-1]) / 2, means).astype(np.float32)
+    return np.asarray(np.searchsorted((ordered[1:] + ordered[:-1]) / 2, means), dtype=np.float32)

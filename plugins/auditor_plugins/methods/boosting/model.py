@@ -159,8 +159,8 @@ class BoostedModel(Model):
         levels = None
         if "by_code" in tensors:
             levels = LevelColumns(*map(tensors.pop, ("source", "by_code", "is_category")))
-        parts = {"start": start, "levels": levels, "trees": SavedTrees(**tensors)}
-        return cls(encoder, limits, **saved["numbers"], **parts)
+        trees = SavedTrees(**tensors)
+        return cls(encoder, limits, **saved["numbers"], start=start, levels=levels, trees=trees)
 
 
 def _within(x: TreeInputs, limits: NDArray[np.float32]) -> TreeInputs:
