@@ -10,17 +10,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from auditor.api.arrays import Floats, Ints
+from auditor.api.arrays import Floats, Ints, Matrix
 from auditor.api.stats.estimate import critical_value
 from auditor.api.stats.links import loss_and_residual, margin_width
+from auditor.api.stats.matrices import Centred
 from auditor.api.stats.ridge import Ridge, fit_ridge
-from auditor.api.stats.weights import column_means, relative_weights
+from auditor.api.stats.weights import relative_weights
 
 _MOST_TERMS = 30
 _MOST_FACTORS = 100
 _MOST_OUTPUTS = 10
-# So many values stay in the processor's cache while they are worked on.
-_VALUES_AT_ONCE = 100_000
+# So many rows stay in the processor's cache while they are worked on.
+_ROWS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class StrongTerms:
     @classmethod
     def fit(
         cls,
-        x: NDArray[np.float32],
+        x: Matrix,
         y: NDArray[Any],
         classes: int,
         offset: Floats | None = None,
@@ -67,37 +68,39 @@ class StrongTerms:
     @classmethod
     def screen(
         cls,
-        x: NDArray[np.float32],
+        x: Matrix,
         residual: Floats,
         rows_per_unit: float,
         weights: Floats | None = None,
     ) -> Self:
         """Single columns only."""
-        centre = column_means(x, weights).astype(x.dtype)
+        centred = Centred(x, None if weights is None else weights / weights.mean())
         none = np.empty(0, dtype=int)
         outputs = _busiest(residual, weights)
-        scores, variances = np.zeros((2, len(outputs), x.shape[1]))
-        for rows in _blocks(*x.shape):
-            centred = x[rows] - centre
-            scores += outputs[:, rows] @ centred
-            variances += outputs[:, rows] ** 2 @ np.square(centred, out=centred)
-        z = _strength(scores, variances * rows_per_unit)
+        squares, left = outputs**2, centred.left
+        scores, across = np.split(np.vstack([outputs, squares]) @ centred.x, 2)
+        # The last term is a little too large, so that rounding leaves a constant column some.
+        variances = squares @ (centred.x * centred.x) - 2 * left * across
+        variances += 1.0001 * left**2 * squares.sum(axis=1, keepdims=True)
+        z = _strength(scores, variances.clip(0) * rows_per_unit)
+        centre = centred.mean.astype(x.dtype)
         return cls(centre, _strongest(z, z.size * residual.shape[1]), none, none)
 
     def with_products(
         self,
-        x: NDArray[np.float32],
+        x: Matrix,
         residual: Floats,
         rows_per_unit: float,
         weights: Floats | None = None,
     ) -> Self:
         """With the squares and products that covary with what the single columns left."""
-        spread = np.einsum("ij,ij->j", x, x) / len(x) - self.centre**2
+        spread = (x * x).mean(axis=0) - self.centre**2
         factors = np.union1d(np.argsort(-spread, kind="stable")[:_MOST_FACTORS], self.columns)
-        outputs = _busiest(residual, weights)
+        picked, outputs = _columns(x, factors), _busiest(residual, weights)
         scores, variances = np.zeros((2, len(outputs), len(factors), len(factors)), np.float32)
-        for rows in _blocks(len(x), len(factors)):
-            centred = x[rows].T[factors] - self.centre[factors, None]
+        for start in range(0, len(residual), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            centred = picked[:, rows] - self.centre[factors, None]
             for at, output in enumerate(outputs[:, rows]):
                 weighted = centred * output
                 scores[at] += weighted @ centred.T
@@ -107,15 +110,19 @@ class StrongTerms:
         first, second = np.divmod(_strongest(z, z.size * residual.shape[1]), max(1, len(factors)))
         return replace(self, first=factors[first], second=factors[second])
 
-    def design(self, x: NDArray[np.float32]) -> NDArray[np.float32]:
+    def design(self, x: Matrix) -> NDArray[np.float32]:
         """(rows, terms), for any rows."""
-        left, right = (x.T[side] - self.centre[side, None] for side in (self.first, self.second))
-        return np.vstack([x.T[self.columns], left * right]).T
+        # Picking columns is slow where `x` is stored by row, so each is picked once.
+        used, at = np.unique([*self.columns, *self.first, *self.second], return_inverse=True)
+        used, singles = used.astype(int), len(self.columns)
+        picked = _columns(x, used)
+        left, right = np.split((picked - self.centre[used, None])[at[singles:]], 2)
+        return np.vstack([picked[at[:singles]], left * right]).T
 
 
-def _blocks(rows: int, columns: int) -> list[slice]:
-    step = max(500, _VALUES_AT_ONCE // max(1, columns))
-    return [slice(start, start + step) for start in range(0, rows, step)]
+def _columns(x: Matrix, at: Ints) -> Floats:
+    """(k, rows): those at these positions."""
+    return x.T[at] if isinstance(x, np.ndarray) else np.asarray(x[:, at].toarray("F").T)
 
 
 def _busiest(residual: Floats, weights: Floats | None) -> NDArray[np.float32]:

@@ -6,8 +6,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, hstack
 
 from auditor.api import Encoder, Floats, Ints, LevelCoding, Mask, assign_folds, count_distinct
+from auditor.api.arrays import Matrix, dense
 from auditor.api.stats import (
     Ridge,
     StrongTerms,
@@ -23,6 +25,9 @@ _AMPLE_ROWS_PER_COLUMN = 50
 _MOST_INDICES = 6
 _MOST_INDICATORS = 500
 _MOST_LEVELS = 250
+_MOST_ORDERED_LEVELS = 4
+# A leaf needs about this many rows.
+_FEWEST_ROWS_TO_SPLIT = 10
 _STEP = 0.3
 _MOST_ROUNDS = 200
 _PATIENCE, _FIRST_PATIENCE = 8, 3
@@ -42,7 +47,7 @@ _STEP_WIDTH = 0.7
 class Inputs:
     """The same rows, encoded for each half of the model."""
 
-    linear: NDArray[np.float32]
+    linear: Matrix
     trees: TreeInputs
 
     @classmethod
@@ -60,13 +65,16 @@ class Inputs:
                 for coding in for_trees.codings
             )
         )
-        return cls(for_ridge.transform(x), TreeInputs.encode(x, for_trees).filled())
+        design = for_ridge.design(x)
+        linear = _thinned(design) if isinstance(design, csr_array) else np.ascontiguousarray(design)
+        return cls(linear, _for_trees(TreeInputs.encode(x, for_trees).filled()))
 
     def take(self, rows: Ints | Mask) -> Self:
         return replace(self, linear=self.linear[rows], trees=self.trees.take(rows))
 
     def beside(self, column: Floats) -> Self:
-        linear = np.hstack([self.linear, column.reshape(len(column), -1)], dtype=np.float32)
+        parts = [self.linear, column.reshape(len(column), -1).astype(np.float32)]
+        linear = hstack(parts, "csr") if isinstance(self.linear, csr_array) else np.hstack(parts)
         return replace(self, linear=linear, trees=self.trees.beside(column))
 
 
@@ -162,7 +170,7 @@ class Learner:
     ) -> Learned:
         base = 0.0 if offset is None else offset
 
-        def ridge(design: NDArray[np.float32], linear: Floats) -> tuple[Ridge, Floats]:
+        def ridge(design: Matrix, linear: Floats) -> tuple[Ridge, Floats]:
             on = base + linear
             fitted = fit_ridge(
                 design,
@@ -208,7 +216,8 @@ class Learner:
         crowded = float(np.clip((classes - 2) / _MANY_CLASSES, 0, 1))
         parameters = {
             "max_depth": 4 if len(y) > 2000 else 3,
-            "eta": self.step,
+            # XGBoost halves a multiclass Newton step. Some of that can be had back at no cost.
+            "eta": self.step * (4 / 3 if classes > 2 else 1),
             "lambda": 5 + 5 * crowded,
             "gamma": 2 * crowded,
             "min_child_weight": 2 if classes else 10,
@@ -218,8 +227,10 @@ class Learner:
             "nthread": self.threads,
         }
         most = min(_MOST_ROUNDS, _MOST_TREES // margin_width(classes))
+        # A round of many trees seldom fails by chance, so fewer such rounds are waited for.
+        waited = max(_FIRST_PATIENCE, 2 * _PATIENCE / max(2, classes))
         rounds, patience, first_patience = (
-            round(each * _STEP / self.step) for each in (most, _PATIENCE, _FIRST_PATIENCE)
+            round(each * _STEP / self.step) for each in (most, waited, _FIRST_PATIENCE)
         )
         least_gain = _LEAST_GAIN * self.rows_per_unit
         if weights is None and self.weights is not None:
@@ -229,10 +240,29 @@ class Learner:
         return fit_trees(x, y, classes, offset, parameters, rounds, *stopping)
 
 
+def _thinned(design: csr_array) -> csr_array:
+    """Less 1 in the indicators of levels that most rows have. The intercept makes up for it."""
+    usual = csr_array(design.mean(axis=0)[None] > 0.5, dtype=np.float32)
+    return design - csr_array(np.ones((design.shape[0], 1), np.float32)) @ usual
+
+
+def _for_trees(x: TreeInputs) -> TreeInputs:
+    """Without columns that are all but constant, and with codes of a few levels as numbers.
+
+    XGBoost spends as long on a constant column as on any other, and longer on a category.
+    """
+    commonest = np.median(x.values[:: max(1, len(x.values) // 100)], axis=0)
+    kept = np.flatnonzero((x.values != commonest).sum(axis=0) >= _FEWEST_ROWS_TO_SPLIT)
+    largest = x.values.max(axis=0)
+    types = tuple("q" if largest[at] < _MOST_ORDERED_LEVELS else x.types[at] for at in kept)
+    return replace(x, values=x.values.take(kept, axis=1), types=types)
+
+
 def _to_bend(x: Inputs, terms: StrongTerms, margin: Floats) -> Floats:
     """The strongest columns, and their combination if there are several."""
     columns = list(dict.fromkeys([*terms.columns, *terms.first, *terms.second]))[:_MOST_BENT]
-    return np.vstack([x.linear.T[columns], margin.T[: _MOST_INDICES * (len(columns) > 1)]]).T
+    indices = _MOST_INDICES if len(columns) > 1 else 0
+    return np.vstack([dense(x.linear[:, columns]).T, margin.T[:indices]]).T
 
 
 def _steps(x: Floats, mean: Floats, scale: Floats) -> tuple[Floats, NDArray[np.float32]]:

@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
+import pytest
 
 from auditor.api import Sample
 from auditor.testing import SCENARIOS, make_context
-from auditor_plugins.shared.learner import Bends
+from auditor_plugins.shared.learner import Bends, Inputs, Learner
 
 
 def test_bends_follow_a_curve_and_leave_lines_and_indicators_alone():
@@ -26,3 +30,19 @@ def test_folds_side_by_side_give_the_same_measures():
         context.threads = threads
         found.append(context.estimator().estimate(sample, context))
     assert found[0] == found[1]
+
+
+def test_sparse_indicators_give_the_model_that_dense_ones_do():
+    rng, rows = np.random.default_rng(0), 12_000
+    levels = {name: rng.integers(40, size=rows) for name in "abc"}
+    levels |= {"usual": rng.random(rows) < 0.9, "rare": np.arange(rows) < 5}
+    x = pd.DataFrame(levels).astype(str).astype("category").assign(z=rng.normal(size=rows))
+    y = rng.normal(np.sin(levels["a"]) + x.z * levels["usual"])
+    inputs, learner = Inputs.encode(x), Learner.of(np.arange(rows), None, 0, 1)
+    assert len(inputs.trees.types) == x.shape[1] - 1
+    plain = replace(inputs, linear=inputs.linear.toarray())
+    learner = replace(learner, fewest_for_trees=rows + 1)
+    sparse, dense = (learner.fit(each, y, 0).margin(each) for each in (inputs, plain))
+    assert sparse == pytest.approx(dense, abs=0.01)
+    beside = inputs.take(np.arange(10)).beside(y[:10]).linear.toarray()
+    assert beside[:, -1] == pytest.approx(y[:10], rel=1e-6)
