@@ -58,7 +58,7 @@ def fit_ridge(
     a margin that the fit adds to. `weights` are sampling weights, and never counts. Rows of one
     subject may be near copies, so `rows_per_unit` of them count as one in choosing the penalty.
     `start` is a fit of the same problem on the first columns of `x`, which shortens the search.
-    A `rough` fit ends once a step gains a thousandth of what sampling noise costs. That is ample
+    A `rough` fit ends once a step gains a 250th of what sampling noise costs. That is ample
     for predictions, but not for a test of the coefficients.
     """
     link = "logit" if classes else link
@@ -96,7 +96,7 @@ def fit_ridge(
         # Sampling noise costs half a nat for each coefficient, so more of them allow more slack.
         slack = 1e-7 * score.shape[1]
         if rough:
-            slack = max(slack, 5e-4 * _effective(curvature, chosen) / max(1, abs(loss)))
+            slack = max(slack, 2e-3 * _effective(curvature, chosen) / max(1, abs(loss)))
         problem = centred, axes, spectrum, information, slack
         rotated, intercept = likelihood.solve(*problem, chosen, rotated, intercept)
         # The first choice saw only one Newton step, which understates strong effects. MacKay's
