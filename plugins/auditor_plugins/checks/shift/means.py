@@ -84,10 +84,11 @@ class InputTerms:
     @cached_property
     def centred(self) -> Floats:
         """With a mean of 0, and with 0 for a missing number."""
-        weights, known = relative_weights(self.weights, len(self.values)), ~np.isnan(self.values)
-        centred = np.where(known, self.values, 0)
-        centred -= weights @ centred / (weights @ known)
-        return np.multiply(centred, known, out=centred)
+        weights, blank = relative_weights(self.weights, len(self.values)), np.isnan(self.values)
+        centred = np.where(blank, 0, self.values)
+        centred -= weights @ centred / np.einsum("i,ij->j", weights, ~blank)
+        centred[blank] = 0
+        return centred
 
     @cached_property
     def standardised(self) -> Floats:
@@ -129,17 +130,20 @@ class _Means:
         redraws = Redraws.of(code, plain_chances(code), weights, classes)
         weights = relative_weights(weights, len(code))
         blank = np.isnan(values)
-        known, errors = 1.0 - blank, np.where(blank, 0, values)
-        mass, repeated = (sum_by(known, code, each) for each in (weights, weights**2))
+        # Terms with no blank all share the first column of `known`.
+        partly = blank.any(axis=0)
+        known = np.column_stack([np.ones(len(code)), ~blank[:, partly]])
+        column, errors = partly.cumsum() * partly, np.where(blank, 0, values)
+        mass, repeated = (sum_by(known, code, each)[:, column] for each in (weights, weights**2))
         sums = sum_by(errors, code, weights)
         errors -= (sums / mass.clip(1e-300))[code]
-        errors *= known
-        squared = errors**2
+        errors[blank] = 0
+        cells = Cells(code, redraws, unit, weights)
+        totals, units = cells.totals(errors), np.bincount(cells.group)[:, None]
+        by_cell, squared = np.square(totals, out=totals), np.square(errors, out=errors)
         free = (mass - repeated / mass.clip(1e-300)).sum(axis=0).clip(1)
         within = weights @ squared / free
 
-        cells = Cells(code, redraws, unit, weights)
-        by_cell, units = cells.totals(errors) ** 2, np.bincount(cells.group)[:, None]
         squares = sum_by(by_cell, cells.group) * units / (units - 1).clip(1)
         # A small group may happen to show no spread. It is given at least what all the units would
         # show if they were drawn into it, by its share of the values that are known.
@@ -156,7 +160,8 @@ class _Means:
             return np.stack([totals, groups.reference @ totals])[:, groups.compared]
 
         # The mean of a number that few have would disclose their values.
-        counted = np.where(sides(cells.units_with(known)) >= FEWEST_SUBJECTS, sides(mass), np.nan)
+        enough = sides(cells.units_with(known)[:, column]) >= FEWEST_SUBJECTS
+        counted = np.where(enough, sides(mass), np.nan)
         rows = counted**2 / sides(mass * second / first * groups.weight[:, None])
         return cls(sides(sums) / counted, sides(squares) / counted**2, rows, np.sqrt(within))
 

@@ -115,6 +115,8 @@ class ScoreTests:
         classes: Ints | None = None,
     ) -> None:
         self._groups, self._unit = chances.shape[1], gapless(unit)
+        # Of two groups, one's score is minus the other's.
+        self._distinct = slice(1 if self._groups == 2 else 0, None)
         self._weights = relative_weights(weights, len(group))
         self._unexplained = chances * -self._weights[:, None]
         self._unexplained[np.arange(len(group)), group] += self._weights
@@ -181,9 +183,7 @@ class ScoreTests:
         fourth = np.multiply(higher, totals, out=higher)
         excess = np.ones_like(score)
         if self._cells:
-            # Of two groups, one's score is minus the other's.
-            distinct = self._unexplained.T[1 if self._groups == 2 else 0 :]
-            observed = squares_by_unit(values, self._unit, distinct)
+            observed = squares_by_unit(values, self._unit, self._unexplained.T[self._distinct])
         else:
             # It is noisy in a small group, so it counts only beyond two of its standard errors.
             noise = np.sqrt((peaked - spread**2).clip(0).T @ fourth)
@@ -215,7 +215,8 @@ class ScoreTests:
     def _joint(self, totals: Floats, plain: Floats, cautious: Floats) -> float:
         """The χ² test of these scores, scaled as their safe forms are."""
         terms, values = totals.shape[1], np.ascontiguousarray(totals.T, dtype=np.float32)
-        halved, chances, spread = (self._factors[:, :, None] * values).reshape(3, -1, len(totals))
+        factors, scores = self._factors[:, self._distinct, None], plain[self._distinct].ravel()
+        halved, chances, spread = (factors * values).reshape(3, -1, len(totals))
         covariance = -(halved @ chances.T).astype(float)
         covariance = covariance + covariance.T
         # Within a group those terms would cancel where p is near 1, so its variance stands in.
@@ -224,10 +225,10 @@ class ScoreTests:
             covariance[own, own] = block
         scale = np.sqrt(covariance.diagonal().clip(1e-12))
         eigenvalues, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
-        kept = eigenvalues > _LEAST_EIGENVALUE
+        kept = eigenvalues * plain.size / scores.size > _LEAST_EIGENVALUE
         if not kept.any() or not plain.any():
             return 1.0
-        statistic = ((plain.ravel() @ axes[:, kept]) ** 2 / eigenvalues[kept]).sum()
+        statistic = ((scores @ axes[:, kept]) ** 2 / eigenvalues[kept]).sum()
         return self._p_value(statistic * cautious.sum() / (plain**2).sum(), int(kept.sum()))
 
     def _p_value(self, statistic: float, free: int) -> float:
