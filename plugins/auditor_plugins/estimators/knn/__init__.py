@@ -44,8 +44,8 @@ class Knn(Estimator):
     uses_torch = True
     how = (
         "Information is estimated from counts of nearest neighbours, after Kraskov, Stögbauer and "
-        "Grassberger, with ties broken at random and one row for each subject. A long, narrow table "
-        "is cut into regions of the inputs, within which neighbours are sought. The p-values come "
+        "Grassberger, with ties broken at random and one row for each subject. A long, narrow "
+        "table is cut into regions, within which neighbours are sought. The p-values come "
         "from permuting environments among rows that are alike in whatever is held fixed."
     )
     assumes = (
