@@ -96,6 +96,15 @@ def test_the_stable_set_comes_from_the_training_environments_alone():
     assert planned(spurious([1, 1, -1]), settings=ONLY_LARGE_CHANGES) == []
 
 
+def test_the_training_rows_are_not_analysed_if_no_effect_changes_anywhere(monkeypatch):
+    data, context = spurious([1, 1, 1]), make_context()
+    found = context.analyse("features", data)
+    steady = [replace(e, change=replace(e.change, p_value=0.5)) for e in found.effects]
+    context.analyses = {"features": replace(found, effects=steady)}
+    monkeypatch.setattr(type(context), "analyse", None)
+    assert Tiers().plan(data, ("linear",), context) == []
+
+
 def test_the_stable_set_is_the_transforms_and_follows_the_settings_of_features():
     data = spurious([2, 1, -1])
     stable = FitRequest("linear", transforms=("stable-features",))

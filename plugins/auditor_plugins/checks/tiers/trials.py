@@ -29,6 +29,8 @@ from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
 from auditor_plugins.shared.drops.sides import has_skewed_target
 
 _CODE = "smaller-set-wins"
+# A p-value that allows for the number of covariates. A concern needs one under a tenth of this.
+_HINT_OF_CHANGE = 0.5
 
 
 def requests_for(method: str, data: Dataset, stable: bool) -> dict[CovariateSet, FitRequest]:
@@ -53,6 +55,9 @@ def has_stable_set(data: Dataset, context: CheckContext) -> bool:
         return False
     found = context.analysis("features")
     if found and data.held_out:
+        # An effect that changes between training environments changes between all of them too.
+        if not any(e.change.p_value * len(found.effects) < _HINT_OF_CHANGE for e in found.effects):
+            return False
         found = context.analyse("features", data.take(~data.is_held_out))
     return bool(found) and 0 < len(found.unstable_covariates) < data.x.shape[1]
 
