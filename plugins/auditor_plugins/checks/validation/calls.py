@@ -64,7 +64,7 @@ class Calls:
         self._rows = np.bincount(self._cell, minlength=len(cells))
         self._mass = np.bincount(self._cell, weights, len(cells))
         # A unit of one row has a product only with itself.
-        shared = np.flatnonzero(np.bincount(unit)[unit] > 1) if self._units < len(unit) else []
+        shared = np.flatnonzero((np.bincount(unit) > 1).take(unit))
         squares = weights**2
         squares[shared] = 0
         self._squares, self._products = np.bincount(self._cell, squares, len(cells)), None

@@ -73,9 +73,9 @@ class JointModel:
         y = self.sample.y
         classes = y.max() + 1
         cells, size = (codes * classes + y)[self.train], (codes.max() + 1) * classes
-        counts = np.bincount(cells, self._counted(self.train), size).reshape(-1, classes)
-        overall = np.exp(log_shares(y[self.train], counts.shape[1], self._weights))
-        counts = counts / self._rows_per_unit
+        totals = np.bincount(cells, self._counted(self.train), size)
+        counts = totals.reshape(-1, classes) / self._rows_per_unit
+        overall = np.exp(log_shares(y[self.train], classes, self._weights))
         priors = _STRENGTHS[:, None, None] * overall
         # The Dirichlet-multinomial likelihood of each strength.
         evidence = (gammaln(counts + priors) - gammaln(priors)).sum(axis=2)
