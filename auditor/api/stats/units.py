@@ -1,5 +1,6 @@
 """Counts and sums by unit or group, and samples and folds that keep each unit whole."""
 
+import warnings
 from itertools import pairwise
 from typing import Any
 
@@ -148,23 +149,21 @@ def assign_folds(unit: Ints, folds: int, seed: int, strata: Ints | None = None) 
 
     With fewer units than folds, each unit is a fold of its own.
     """
-    codes, position = distinct_codes(unit)
-    if len(codes) <= folds:
-        return position.copy()
-    # A unit's stratum is that of its first row. Strata are numbered as they first appear.
-    first = np.full(len(codes), len(unit))
-    np.minimum.at(first, position, np.arange(len(unit)))
-    labels = np.zeros(len(codes), dtype=int) if strata is None else pd.factorize(strata[first])[0]
-    # The generator is scikit-learn's, so that the folds are those of its shuffled splitters.
-    random, dealt = np.random.RandomState(seed), np.arange(len(codes)) % folds
-    fold, start = np.empty(len(codes), dtype=int), 0
-    if np.bincount(labels).max() < folds:
-        fold[random.permutation(len(codes))] = np.sort(dealt)
-        return fold[position]
-    # One round of dealing runs on through the strata, which keeps the folds' sizes even too.
-    for own in rows_by_group(labels).values():
-        fold[own] = random.permutation(np.sort(dealt[start : start + len(own)]))
-        start += len(own)
+    from sklearn.model_selection import KFold, StratifiedKFold
+
+    _, first, position = np.unique(unit, return_index=True, return_inverse=True)
+    if len(first) <= folds:
+        return position
+    labels = np.zeros(len(first), dtype=int) if strata is None else strata[first]
+    can_stratify = np.unique(labels, return_counts=True)[1].max() >= folds
+    splitter = (StratifiedKFold if can_stratify else KFold)(folds, shuffle=True, random_state=seed)
+    fold = np.empty(len(first), dtype=int)
+    with warnings.catch_warnings():
+        # A stratum with fewer units than folds is simply absent from some of them.
+        warnings.filterwarnings("ignore", "The least populated class")
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        for number, (_, test) in enumerate(splitter.split(first, labels)):
+            fold[test] = number
     return fold[position]
 
 

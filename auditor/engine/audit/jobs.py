@@ -193,7 +193,7 @@ class AfterFits(_ForCheck):
     def digest(self) -> str:
         """Of all that it is given beside the data."""
         findings = [(section.leader, section.findings) for section in self.sections]
-        inputs: list[Any] = [pickle.dumps(self.analyses), repr(findings), self.workings]
+        inputs: list[Any] = [pickle.dumps((self.analyses, self.workings)), repr(findings)]
         for request, each in self.predictions.items():
             # The training rows are many, and follow from the data and the seed.
             fits = [vars(fit) | {"split": fit.split.test} for fit in each.fits]
