@@ -138,7 +138,7 @@ def _smallest(values: torch.Tensor, k: int) -> torch.Tensor:
     if sets < 4 * k:
         return values.topk(k, largest=False, sorted=False).indices
     # A minimum costs far less than `topk`, and the k smallest lie in the sets with the k least.
-    least = values[:, : sets * _SET].unflatten(1, (_SET, sets)).amin(dim=1)
+    least = values[:, : sets * _SET].view(-1, _SET, sets).amin(dim=1)
     starts = torch.arange(0, sets * _SET, sets, device=values.device)
     rest = torch.arange(sets * _SET, values.shape[1], device=values.device)
     members = (_smallest(least, k)[:, :, None] + starts).flatten(1)
