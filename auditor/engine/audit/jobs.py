@@ -18,7 +18,6 @@ from auditor.api import (
     ModelOutput,
     Option,
     Outline,
-    Predictions,
     Section,
     Step,
     Table,
@@ -27,6 +26,7 @@ from auditor.api import (
     format_names,
 )
 from auditor.engine.audit.cohort import cohort_table
+from auditor.engine.audit.sent_predictions import SentPredictions
 from auditor.engine.data.binding import Binding, bind, personal_columns
 from auditor.engine.data.dependence import alpha_for
 from auditor.engine.data.disclosure import Gate
@@ -176,29 +176,26 @@ class FitJob(StoredJob):
 
 @dataclass(frozen=True, kw_only=True)
 class AfterFits(_ForCheck):
-    predictions: dict[FitRequest, Predictions]
+    predictions: dict[FitRequest, SentPredictions]
     sections: tuple[Section, ...] = ()
     steps: dict[Step, Any] = field(default_factory=dict)
     workings: tuple[tuple[str, Any], ...] = ()
 
     def start(self, context: JobContext) -> tuple[Check, Dataset]:
-        context.predictions = self.predictions
+        context.predictions = given = {key: each.read() for key, each in self.predictions.items()}
         context.sections, context.steps = self.sections, self.steps
         context.workings = dict(self.workings)
         check, data = super().start(context)
         # The user's own model is still theirs after a remedy.
-        own = [request.method for request, each in self.predictions.items() if each.supplied]
+        own = [request.method for request, each in given.items() if each.supplied]
         return check, replace(data, supplied=tuple(dict.fromkeys([*data.supplied, *own])))
 
     def digest(self) -> str:
         """Of all that it is given beside the data."""
         findings = [(section.leader, section.findings) for section in self.sections]
-        inputs: list[Any] = [pickle.dumps((self.analyses, self.workings)), repr(findings)]
-        for request, each in self.predictions.items():
-            # The training rows are many, and follow from the data and the seed.
-            fits = [vars(fit) | {"split": fit.split.test} for fit in each.fits]
-            inputs.append((_name(request), each.scale, fits))
-        return content_digest(inputs)
+        models = [(_name(request), each.digest) for request, each in self.predictions.items()]
+        shared = pickle.dumps((self.analyses, self.workings))
+        return content_digest([shared, repr(findings), models])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -53,7 +53,7 @@ def run_audit(
         reading = PrepareJob(
             study=study, store=runner.folder / _STORE, table=table, live=live or {}
         )
-        key = Key(f"audit {fit_all} {type(workers).__name__}", workers.device_for(reading))
+        key = Key(f"audit {fit_all} {workers.are_local}", workers.device_for(reading))
         kept = None if table or live else KeptAudit(study, registry, software, key)
         if kept and not fresh and (audit := kept.get()):
             return audit

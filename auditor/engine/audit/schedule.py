@@ -28,6 +28,7 @@ from auditor.engine.audit.jobs import (
 )
 from auditor.engine.audit.mended_models import MendJob, mending_check, not_mended
 from auditor.engine.audit.plan import PlannedCheck
+from auditor.engine.audit.sent_predictions import PredictionSender
 from auditor.engine.plugins.registry import Registry
 from auditor.engine.running.jobs import Failure
 from auditor.engine.running.runner import Runner
@@ -67,6 +68,7 @@ class Schedule:
         self.methods = plan.choose_methods(study, prepared.outline, registry)
         self.checks = plan.choose_checks(study, prepared.outline, registry)
         self.predictions = {each.request: each for each in prepared.models.predictions}
+        self._send = PredictionSender(runner.folder if runner.workers.are_local else None)
         self._fits = FitQueue(
             study, registry, runner, store, prepared, self.predictions, self._release_checks
         )
@@ -176,7 +178,8 @@ class Schedule:
         self._to_mend = [id for id in self._to_mend if FitRequest(id) in self.predictions]
         remedy = self._registry.get(Remedy, str(self._study.remedy))
         fields = self._job_fields(PlannedCheck(check, uses_torch=remedy.uses_torch))
-        fields["predictions"] = {r: each for r, each in self.predictions.items() if r.is_plain}
+        models = {r: each for r, each in self.predictions.items() if r.is_plain}
+        fields["predictions"] = self._send(models)
         for id in self._to_mend:
             torch = id not in self._supplied and self._fits.uses_torch(FitRequest(id))
             own: dict[str, Any] = fields | {"uses_torch": torch or fields["uses_torch"]}
@@ -214,7 +217,9 @@ class Schedule:
             if mended := [self.mended[id] for id in plain if id in self.mended]:
                 predictions |= {each.request: each for each in mended}
                 self.given_mended.add(check.plugin.id)
-            fields: dict[str, Any] = self._job_fields(check) | {"predictions": predictions}
+            fields: dict[str, Any] = self._job_fields(check) | {
+                "predictions": self._send(predictions)
+            }
             left = sorted(earlier.intersection(check.plugin.builds_on, self._workings))
             fields["workings"] = tuple((id, self._workings[id]) for id in left)
             if check.plugin.follows_findings:

@@ -1,9 +1,11 @@
 """Applies the roles to a table, giving the dataset that plugins see."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from auditor.api import (
     FEWEST_SUBJECTS,
@@ -88,7 +90,9 @@ def bind(table: Table, roles: Roles, source: Source, *, has_model: bool = False)
     keep, unscored = chosen.keep, chosen.unscored
 
     used = dict.fromkeys(roles.inputs + roles.subgroups)
-    columns = {name: _read_input(table, name, roles) for name in used}
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        typed = threads.map(lambda name: _read_input(table, name, roles), used)
+        columns = dict(zip(used, typed, strict=True))
     typing_notes = [note for each in (*keys.values(), *columns.values()) for note in each.notes]
     readings = {name: column.reading for name, column in columns.items()}
     unread = [finding for column in columns.values() for finding in column.findings]

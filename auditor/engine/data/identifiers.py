@@ -41,9 +41,9 @@ def find_identifiers(
     """Among these typed columns. One at most is a "subject", and none if a subject is tagged."""
     found, evidence = {}, {}
     for name, values in columns.items():
-        known = values.dropna()
-        if name in roles.embedding or not (is_category(known) or (known % 1 == 0).all()):
+        if name in roles.embedding or _has_fractions(values[:100]) or _has_fractions(values):
             continue
+        known = values.dropna()
         words, distinct = name_words(name), known.nunique()
         where = environment[values.notna()]
         if len(known) >= _FEWEST_VALUES and (unique := _unique(name, known, distinct, where)):
@@ -75,6 +75,10 @@ def named_like_subjects(name: str) -> bool:
 def name_words(name: str) -> str:
     """In lower case and parted by spaces, so that PatientID and patient_id read alike."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower()))
+
+
+def _has_fractions(values: pd.Series) -> bool:
+    return not is_category(values) and bool((values.to_numpy() % 1 > 0).any())
 
 
 def _unique(name: str, known: pd.Series, distinct: int, environment: Ints) -> Identifier | None:

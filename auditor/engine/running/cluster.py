@@ -34,6 +34,8 @@ _one_job_at_a_time = threading.Lock()
 class Cluster(Workers):
     """Raises `InputError` at once if the scheduler is unreachable or a worker's plugins differ."""
 
+    are_local = False
+
     def __init__(self, address: str, keep_tables: bool = False) -> None:
         super().__init__(keep_tables=keep_tables)
         try:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from multiprocessing.util import Finalize
-from typing import Any, Literal, Self, cast
+from typing import Any, ClassVar, Literal, Self, cast
 
 from pebble import CONSTS, ProcessPool
 
@@ -51,6 +51,9 @@ class Workers:
 
     With `keep_tables`, a table that a job loads is kept for the later jobs of all such workers.
     """
+
+    are_local: ClassVar[bool] = True
+    """Whether every job can read this machine's files."""
 
     def __init__(
         self, cores: int | None = None, keep_tables: bool = True, most: int = _MOST_WORKERS

@@ -10,6 +10,7 @@ from auditor.api import FitRequest, InputError, Method, Model, Needs, Option
 from auditor.api.confounder_terms import ConfounderTerms
 from auditor.api.control import AdditiveEffects, ControlRecord
 from auditor.engine.audit.jobs import CheckJob
+from auditor.engine.audit.sent_predictions import PredictionSender
 from auditor.testing import make_context
 from auditor.testing.in_process import fit_requests
 from auditor_plugins.checks.control import Control
@@ -155,7 +156,8 @@ def test_the_cache_key_follows_the_record(fitted, data, monkeypatch):
     def key():
         context = fitted(data, ("ancova",))
         fields = {"study": context.study, "label": "", "store": Path(), "gate": None}
-        return CheckJob(check="control", predictions=context.predictions, **fields).key
+        sent = PredictionSender(None)(context.predictions)
+        return CheckJob(check="control", predictions=sent, **fields).key
 
     first, again = key(), key()
     change_records(monkeypatch, lambda r: replace(r, effects=replace(r.effects, input_freedom=0.1)))
