@@ -14,6 +14,7 @@ from auditor.api.stats.bins import levels_by_size
 # A wild value, such as a typing slip, is pulled in to this many standard deviations.
 _CLIP = 8.0
 _ROWS_OF_A_TAIL = 5
+_FEWEST_ROWS_TO_TAME = 20
 _LEAST_SPARSE_CELLS, _MOST_SPARSE_SHARE = 2**20, 0.2
 
 
@@ -141,8 +142,8 @@ def _numeric_coding(name: str, values: pd.Series, long_tails: bool) -> NumericCo
     mean, scale, limit = 0.0, 0.0, _CLIP
     if len(known) and known.min() < known.max():
         # One wild value must not squash all the others towards zero.
-        ends = np.rint(np.array([0.005, 0.995]) * (len(known) - 1)).astype(int)
-        tamed = known.clip(*(np.partition(known, end)[end] for end in ends))
+        beyond = max(round(0.005 * (len(known) - 1)), int(len(known) >= _FEWEST_ROWS_TO_TAME))
+        tamed = known.clip(*(np.partition(known, end)[end] for end in (beyond, -1 - beyond)))
         usual = tamed if tamed.min() < tamed.max() else known
         mean, scale = float(usual.mean()), float(usual.std())
         if long_tails:

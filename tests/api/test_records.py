@@ -67,3 +67,10 @@ def test_the_encoder_handles_missing_and_unseen_values():
     train = pd.DataFrame({"n": [1.0, 3.0, np.nan, 2.0], "c": pd.Categorical(list("aabb"))})
     new = pd.DataFrame({"n": [np.nan, 2.0], "c": pd.Categorical(["z", "b"])})
     assert Encoder.fit(train).transform(new).tolist() == [[0, 1, 0, 0], [0, 0, 0, 1]]
+
+
+@pytest.mark.parametrize("rows", [30, 1000])
+def test_one_wild_value_does_not_flatten_its_column(rows):
+    numbers = np.append(np.random.default_rng(0).normal(size=rows), 1e12)
+    train = pd.DataFrame({"n": numbers})
+    assert Encoder.fit(train).transform(train)[:-1].std() > 0.7
