@@ -282,7 +282,7 @@ class Verdict:
         where = f" {self.where}" if self.data.held_out and not each.is_balanced else ""
         advice = (
             f'{use} the remedy "{remedy.id}", which was measured to help "{self.method}"{where}: '
-            f"a new site must supply {self.needs(each)}."
+            f"from a new site it needs {self.needs(each)}."
         )
         limits = [remedy.condition, each.harmed and f'It did harm in "{each.harmed}".']
         if remedy.keeps_order and self.loses_skill and len(self.data.classes) <= 2:
