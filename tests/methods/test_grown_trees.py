@@ -3,8 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from auditor.api import FEWEST_SUBJECTS
+from auditor.testing import make_context, make_dataset
+from auditor_plugins.methods.boosting import Boosting
 from auditor_plugins.methods.boosting.grown_trees import FilledColumns, GrownTrees, binned
 from auditor_plugins.methods.boosting.levels import LevelColumns
 from auditor_plugins.shared.trees import TreeInputs, fit_trees
@@ -86,3 +90,30 @@ def test_a_wide_table_has_fewer_bins():
     values = np.random.default_rng(0).normal(size=(2500, 300)).astype(np.float32)
     narrow, wide = (binned(TreeInputs(values[:, :k], ("q",) * k)).values[:, 0] for k in (3, 300))
     assert len(np.unique(wide)) <= 64 < len(np.unique(narrow))
+
+
+def fitted_to_many_levels(subjects, rows_each):
+    rng, subject = np.random.default_rng(0), np.arange(subjects).repeat(rows_each)
+    level, number = subject % 30, rng.normal(size=len(subject))
+    y = 2 * np.sin(level) + number + rng.normal(size=subjects)[subject]
+    frame = pd.DataFrame({"level": [f"L{each}" for each in level], "number": number, "y": y})
+    data = make_dataset(frame.assign(id=subject), target="y", subject="id")
+    return data, Boosting().fit(data, make_context())
+
+
+def test_saving_keeps_the_splits_on_ranks_that_enough_subjects_taught():
+    data, model = fitted_to_many_levels(600, 1)
+    state = model.state()
+    saved = Boosting().restore(state, make_context())
+    assert not state.notes
+    assert saved.predict(data)["prediction"] == pytest.approx(model.predict(data)["prediction"])
+
+
+def test_no_saved_leaf_was_taught_by_few_subjects_through_their_folds_ranks(monkeypatch):
+    fit, fits = LevelColumns.fit, []
+    monkeypatch.setattr(LevelColumns, "fit", lambda *given: fits.append(fit(*given)) or fits[0])
+    data, model = fitted_to_many_levels(210, 10)
+    trees = Boosting().restore(model.state(), make_context()).trees
+    nodes = np.eye(len(trees.value), dtype=np.uint8)
+    reached = trees.sums(fits[0][1], 1, nodes)[0][0][:, trees.column < 0]
+    assert pd.DataFrame(reached).groupby(data.subjects).any().sum().min() >= FEWEST_SUBJECTS

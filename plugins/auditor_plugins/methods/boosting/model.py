@@ -58,8 +58,10 @@ class BoostedModel(Model):
     trees: SavedTrees
     grown: GrownTrees | None = None
     train: Dataset | None = None
+    learned_from: NDArray[np.float32] | None = None
+    """(rows of `train`, columns of `levels`), with the ranks that the other folds gave each row."""
     attributions: Floats | None = None
-    """(nodes, columns), for `features`. These three are None once it has been restored."""
+    """(nodes, columns), for `features`. These four are None once it has been restored."""
 
     @classmethod
     def fit(
@@ -105,9 +107,9 @@ class BoostedModel(Model):
         if retrain:
             trees = grow(trees.rounds, weights=weights)
         grown = GrownTrees.of(trees, columns)
-        model = cls(
-            encoder, limits, classes, centre, scale, start, levels, grown.trees, grown, train
-        )
+        model = cls(encoder, limits, classes, centre, scale, start, levels, grown.trees)
+        learned_from = ranked.values[:, x.types.count("q") :].copy()
+        model = replace(model, grown=grown, train=train, learned_from=learned_from)
         most = max(1, _MOST_ATTRIBUTIONS // start.shape[1])
         return replace(model, attributions=grown.attributions(most, origins)) if features else model
 
@@ -138,8 +140,10 @@ class BoostedModel(Model):
 
     def state(self) -> ModelState:
         trees, limits, removed = self.trees, self.limits, 0
-        if self.grown is not None and self.train is not None:
+        if self.grown is not None and self.train is not None and self.learned_from is not None:
             x, subjects = self.inputs(self.train), self.train.subjects
+            # A leaf discloses the rows that it learned from, and the saved ranks send others there.
+            x.values[:, len(x.types) - self.learned_from.shape[1] :] = self.learned_from
             trees, removed = trees.without_small_groups(x, subjects, self.grown.means)
             limits = inner_range(TreeInputs.encode(self.train.x, self.encoder), subjects)
         numbers = {"classes": self.classes, "centre": self.centre, "scale": self.scale}
