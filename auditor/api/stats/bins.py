@@ -13,6 +13,8 @@ from auditor.api.stats.units import count_units
 
 BLANK = "(blank)"
 OTHER = "(other levels)"
+# Comparing all rows with all edges at once would take a byte for each pair.
+_COMPARED_AT_ONCE = 2**21
 
 
 def is_category(values: pd.Series) -> bool:
@@ -59,8 +61,11 @@ def bin_numbers(edges: Floats, numbers: Floats) -> Ints:
 
     For a few dozen edges it takes a fraction of the time of `np.searchsorted`.
     """
-    above = (numbers > edges[:, None]).view(np.uint8)
-    return np.asarray(above.sum(axis=0, dtype=np.min_scalar_type(len(edges))), dtype=int)
+    found, step = np.empty(len(numbers), dtype=int), 1 + _COMPARED_AT_ONCE // max(1, len(edges))
+    for start in range(0, len(numbers), step):
+        above = (numbers[start : start + step] > edges[:, None]).view(np.uint8)
+        found[start : start + step] = above.sum(axis=0, dtype=np.min_scalar_type(len(edges)))
+    return found
 
 
 @dataclass(frozen=True)

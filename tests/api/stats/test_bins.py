@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,3 +47,13 @@ def test_weighted_bins_hold_equal_weight_and_equal_weights_change_nothing():
     totals = Bins.of(pd.Series(numbers), 4, 0, numbers).totals(numbers)[:4]
     assert np.abs(totals - numbers.sum() / 4).max() < numbers.max()
     assert (quantile_edges(numbers, 10, np.full(1001, 0.3)) == quantile_edges(numbers, 10)).all()
+
+
+def test_binning_takes_no_memory_for_each_pair_of_a_row_and_an_edge():
+    numbers, edges = np.random.default_rng(0).random(300_000), np.linspace(0, 1, 200)
+    tracemalloc.start()
+    found = bin_numbers(edges, numbers)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(numbers) * len(edges) / 4
+    assert (found == np.searchsorted(edges, numbers)).all()
