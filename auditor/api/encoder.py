@@ -14,6 +14,7 @@ from auditor.api.stats.bins import levels_by_size
 # A wild value, such as a typing slip, is pulled in to this many standard deviations.
 _CLIP = 8.0
 _ROWS_OF_A_TAIL = 5
+# With fewer rows, the least and the greatest value are too much of the spread to pull in.
 _FEWEST_ROWS_TO_TAME = 20
 _LEAST_SPARSE_CELLS, _MOST_SPARSE_SHARE = 2**20, 0.2
 

@@ -79,6 +79,7 @@ class StrongTerms:
         outputs = _busiest(residual, weights)
         squares, left = outputs**2, centred.left
         scores, across = np.split(np.vstack([outputs, squares]) @ centred.x, 2)
+        # Σ r²(x − m)² = Σ r²x² − 2m Σ r²x + m² Σ r², where m is what is left to centre.
         # The last term is a little too large, so that rounding leaves a constant column some.
         variances = squares @ (centred.x * centred.x) - 2 * left * across
         variances += 1.0001 * left**2 * squares.sum(axis=1, keepdims=True)

@@ -225,6 +225,7 @@ class ScoreTests:
             covariance[own, own] = block
         scale = np.sqrt(covariance.diagonal().clip(1e-12))
         eigenvalues, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
+        # With both of two groups' scores, each eigenvalue would be twice as large.
         kept = eigenvalues * plain.size / scores.size > _LEAST_EIGENVALUE
         if not kept.any() or not plain.any():
             return 1.0

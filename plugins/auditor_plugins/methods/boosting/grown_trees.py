@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from auditor.api import Floats, Ints
-from auditor.api.stats.bins import bin_numbers
+from auditor.api.stats import bin_numbers
 from auditor_plugins.methods.boosting.saved_trees import SavedTrees
 from auditor_plugins.shared.trees import TreeInputs, Trees
 
@@ -32,10 +32,8 @@ def binned(x: TreeInputs) -> TreeInputs:
     bins = max(_FEWEST_BINS, min(int(2 * len(x.values) ** 0.5), share))
     if bins >= _XGBOOSTS_BINS:
         return x
-    shares, values = (
-        np.sin(np.linspace(0, np.pi / 2, bins, endpoint=False)) ** 2,
-        x.values.copy("F"),
-    )
+    shares = np.sin(np.linspace(0, np.pi / 2, bins, endpoint=False)) ** 2
+    values = x.values.copy("F")
     for column, kind in zip(values.T, x.types, strict=True):
         if kind == "c":
             continue
@@ -43,6 +41,7 @@ def binned(x: TreeInputs) -> TreeInputs:
         ordered = np.sort(column[known])
         if np.count_nonzero(np.diff(ordered)) >= bins:
             starts = ordered[(shares * len(ordered)).astype(int)]
+            # Negated, it counts the starts that lie above each number.
             column[known] = starts.take(bins - 1 - bin_numbers(-starts, -column[known]))
     return TreeInputs(values, x.types)
 

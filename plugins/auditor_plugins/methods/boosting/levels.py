@@ -55,12 +55,11 @@ class LevelColumns:
             else:
                 tables = [np.where(known, known.cumsum() - 1, known.sum()).astype(np.float32)]
                 columns.append(tables[0].take(codes))
-                known, cells = (
-                    count_units(subjects, codes, size) >= FEWEST_SUBJECTS,
-                    folds * size + codes,
-                )
+                # A level's rank tells its mean outcome, so here subjects count, and not rows.
+                is_ranked = count_units(subjects, codes, size) >= FEWEST_SUBJECTS
+                cells = folds * size + codes
                 totals, *sums = (
-                    np.bincount(cells, each, np.prod(shape)).reshape(shape) * known
+                    np.bincount(cells, each, np.prod(shape)).reshape(shape) * is_ranked
                     for each in (weights, *(weights * targets))
                 )
                 for each, variance in zip(sums, variances, strict=True):
@@ -127,6 +126,7 @@ def _ranks(sums: Floats, totals: Floats, variance: float) -> NDArray[np.float32]
     excess = (sums[-1] ** 2 / rows.clip(1e-9)).sum() - freedom * variance
     if freedom < 1 or excess <= _LEAST_DIFFERENCE * variance * np.sqrt(2 * freedom):
         return None
+    # A mean is sum / (n + σ²/τ²), with DerSimonian and Laird's τ² = excess / (Σn − Σn²/Σn).
     means = sums / (totals + variance * (rows.sum() - rows @ rows / rows.sum()) / excess)
     ordered = np.unique(means[-1])
     return np.asarray(np.searchsorted((ordered[1:] + ordered[:-1]) / 2, means), dtype=np.float32)
