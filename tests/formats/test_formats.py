@@ -79,14 +79,16 @@ def test_a_report_of_format_1_gets_its_headlines_and_their_order(tmp_path):
     assert "bits" in load_report(FIRST / "report.json").provenance.statements[0].glossary
 
 
-# Format 2 has trees after two transforms and before a remedy; a refit; and a user's mended file.
-MODELS = [(FIRST, ""), (SECOND, ""), (SECOND, "refit-"), (SECOND, "own-")]
+# Format 2 has trees after two transforms and before a remedy; a refit; a user's mended file; and
+# trees on the ranks of a category's levels.
+MODELS = [(FIRST, ""), (SECOND, ""), (SECOND, "refit-"), (SECOND, "own-"), (SECOND, "wards-")]
 
 
 @pytest.mark.parametrize(("folder", "which"), MODELS, ids=[f"{f.name} {w}" for f, w in MODELS])
 def test_a_model(folder, which, registry, workers):
     model = load_model(folder / f"{which}model.safetensors")
-    applied = apply_model(model, starting_study([folder / "clinic.csv"]), registry, workers)
+    table = folder / ("wards.csv" if which == "wards-" else "clinic.csv")
+    applied = apply_model(model, starting_study([table]), registry, workers)
     saved = pd.read_csv(folder / f"{which}predictions.csv", keep_default_na=False)
     pd.testing.assert_frame_equal(applied.predictions, saved, check_dtype=False, atol=1e-5)
 
