@@ -19,6 +19,8 @@ def truth_of(name, rows, threshold):
     y, prediction = rows.y.to_numpy(), rows.prediction.to_numpy(dtype=float)
     if name in ("auc", "r2", "rank_correlation"):
         return score(name, rows)
+    if name == "outcome_rate":
+        return y.mean()
     if name == "calibration_intercept" and len(np.unique(y)) > 2:
         return np.mean(y - prediction)
     if name == "calibration_intercept":
