@@ -84,6 +84,12 @@ def test_each_cause_gets_its_remedy_with_a_gain_that_new_rows_bear_out(cause, su
     assert first == gain(section, remedy).value and others == sorted(others, reverse=True)
 
 
+def test_harmonising_sites_whose_inputs_are_alike_shows_no_gain_from_the_luck_of_their_means():
+    section, truths = tried(Case("calibration", False, binary=False, holdout=False), seed=2)
+    found = gain(section, "combat")
+    assert found.low < truths["combat"] < 0 < found.value
+
+
 @pytest.mark.parametrize("concerns", [(), ("calibration-gap",)])
 def test_none_is_named_for_a_sound_model(concerns):
     frame, margin = risks()

@@ -242,29 +242,36 @@ class Folds:
                 for at, site in self.sites(fitted, rows, apart=adapts):
                     prediction = fitted.adapt(site).predict(site.rows, site.prediction)
                     found[0].record(self.data, at, np.asarray(prediction, dtype=float))
-                    if adapts and not fitted.replaces_model:
-                        code = self.data.environment[at[0]]
-                        found[0].unseen[code] = self._luck_of_adapting(fitted, site, at)
+                    # A model that is trained for a site, or on it, has nothing left to learn there.
+                    learns = remedy.site_needs == "rows" and not remedy.fits_to_site
+                    if adapts or (learns and self.kind == "ood"):
+                        luck = self._luck_of_adapting(fitted, site, at, found[0].loss[at])
+                        np.maximum(found[0].unseen, luck, out=found[0].unseen)
         return found
 
-    def _luck_of_adapting(self, fitted: FittedRemedy, site: Site, at: Ints) -> float:
-        """The standard error of a site's mean loss, from which rows the remedy was adapted to.
+    def _luck_of_adapting(self, fitted: FittedRemedy, site: Site, at: Ints, loss: Floats) -> Floats:
+        """The error of each environment's mean `loss`, from which rows the remedy was adapted to.
 
-        Adapted to opposite halves, the losses differ by twice that error (half-sample replication).
+        Adapted to half of the rows, their loss moves by about as much (half-sample replication).
+        That takes in the bias of adapting to few rows, as well as the noise.
         """
+        data, count = self.data, len(self.data.environments)
         _, unit = np.unique(site.rows.unit, return_inverse=True)
-        if site.prediction is None or not unit.any():
-            return 0.0
-        rng, gaps = np.random.default_rng([self.seed, at[0]]), []
-        for _ in range(_PAIRS_OF_HALVES):
-            first = rng.permutation(unit.max() + 1)[unit] % 2 == 0
-            halves = [Site(site.rows.take(own), site.prediction[own]) for own in (first, ~first)]
-            one, other = (
-                self.data.task.loss(self.data.y[at], each.predict(site.rows, site.prediction))
-                for each in fitted.adapt_each(halves)
+        if not unit.any():
+            return np.zeros(count)
+        rng, moves = np.random.default_rng([self.seed, at[0]]), []
+        firsts = [rng.permutation(unit.max() + 1)[unit] % 2 == 0 for _ in range(_PAIRS_OF_HALVES)]
+        masks = [own for first in firsts for own in (first, ~first)]
+        halves = [_part_of(site, own) for own in masks]
+        for own, half, adapted in zip(masks, halves, fitted.adapt_each(halves), strict=True):
+            moved = data.task.loss(data.y[at[own]], adapted.predict(half.rows, half.prediction))
+            weights = relative_weights(half.weight, len(half.rows))
+            sums, totals = (
+                np.bincount(half.rows.environment, each, count)
+                for each in (weights * (moved - loss[own]), weights)
             )
-            gaps.append(np.average(one - other, weights=site.weight))
-        return math.sqrt(np.mean(np.square(gaps))) / 2
+            moves.append(sums / totals.clip(1e-100))
+        return np.asarray(np.sqrt(np.mean(np.square(moves), axis=0)))
 
     def sites(
         self, fitted: FittedRemedy, rows: Ints, apart: bool = True
@@ -275,8 +282,7 @@ class Folds:
         rows = rows[np.argsort(apart * data.environment[rows], kind="stable")]
         ends = np.flatnonzero(apart * np.diff(data.environment[rows])) + 1
         for at in np.split(rows, ends) if len(rows) else ():
-            prediction = None if whole.prediction is None else whole.prediction[at]
-            yield at, Site(whole.rows.take(at), prediction)
+            yield at, _part_of(whole, at)
 
     def _draw_outcomes(
         self, fitted: FittedRemedy, site: Site, at: Ints, found: dict[int, Losses], pairs: int
@@ -322,6 +328,10 @@ class Folds:
             share = 1 / len(known) + count / len(sizes)
             into.unseen[code] = np.average(losses, 1, site.weight).std() * math.sqrt(share)
             done[count] = into
+
+
+def _part_of(site: Site, rows: Ints | Mask) -> Site:
+    return Site(site.rows.take(rows), None if site.prediction is None else site.prediction[rows])
 
 
 def _unseen(split: Split) -> tuple[int, ...] | None:
