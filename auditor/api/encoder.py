@@ -144,7 +144,9 @@ def _numeric_coding(name: str, values: pd.Series, long_tails: bool) -> NumericCo
     if len(known) and known.min() < known.max():
         # One wild value must not squash all the others towards zero.
         beyond = max(round(0.005 * (len(known) - 1)), int(len(known) >= _FEWEST_ROWS_TO_TAME))
-        tamed = known.clip(*(np.partition(known, end)[end] for end in (beyond, -1 - beyond)))
+        # Both ends in one call. For one end alone, numpy is very slow where most values are equal.
+        ends = [beyond, -1 - beyond]
+        tamed = known.clip(*np.partition(known, ends)[ends])
         usual = tamed if tamed.min() < tamed.max() else known
         mean, scale = float(usual.mean()), float(usual.std())
         if long_tails:

@@ -97,7 +97,7 @@ def test_the_built_ins_load_without_any_heavy_library():
     code = (
         "import sys; from auditor.engine.plugins.registry import Registry; "
         "print(Registry().failures, "
-        "{'torch', 'xgboost', 'sklearn', 'matplotlib', 'PySide6'} & set(sys.modules))"
+        "{'torch', 'xgboost', 'scipy', 'matplotlib', 'PySide6'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "{} set()"
 

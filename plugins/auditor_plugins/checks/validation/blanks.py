@@ -1,7 +1,6 @@
 """Whether the rows that a supplied model left blank have other outcomes than those it scored."""
 
 import numpy as np
-from scipy.special import ndtr
 
 from auditor.api import Dataset, Predictions
 from auditor.api.stats import centre_within, relative_weights
@@ -16,6 +15,8 @@ def blank_doubt(data: Dataset, predictions: Predictions) -> tuple[str, str] | No
 
     Blanks are compared with outcomes within each site, by the Cochran-Mantel-Haenszel test.
     """
+    from scipy.special import ndtr
+
     blank = np.ones(len(data))
     for fit in predictions.fits:
         blank[fit.split.test] = 0
