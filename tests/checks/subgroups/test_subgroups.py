@@ -208,3 +208,11 @@ def test_a_leak_makes_no_segment(registry, workers):
     findings = run_audit(study, registry, workers, table=from_frame(frame)).report.findings
     outcomes = {each.code: each.outcome for each in reversed(findings)}
     assert outcomes["leak"] == "concern" and outcomes["weak-segment"] == "inconclusive"
+
+
+def test_a_group_too_small_to_compare_is_not_said_to_rank_as_well_as_the_rest():
+    frame, margin, rng = table(30_000)
+    frame["y"], few = draw(2 * margin, rng), np.flatnonzero(margin > 0.5)[:18]
+    frame.loc[few, "sex"], frame.loc[few, "y"] = "X", 1 * (np.arange(18) % 3 == 0)
+    [gap] = found(audit(frame, special.expit(2 * margin), subgroups=("sex",)), "subgroup-gap")
+    assert "as well as" not in gap.brief and gap.outcome != "clear"

@@ -34,7 +34,7 @@ class GapFindings:
     """Whether the threshold is not the user's. A group of lower risk has more of its cases missed
     at any threshold, however right the model is, so such a gap alone is then no concern."""
     doubt: tuple[str, str] | None
-    """As from `training_doubt`."""
+    """As from `score_doubt`."""
 
     def of(self, groupings: list[list[Group]]) -> list[Finding]:
         """The largest harm first."""
@@ -113,7 +113,7 @@ class GapFindings:
             widest = max(open_gaps, key=lambda gap: (gap.harm.low > 0, gap.harm.high))
             group = widest.group
             clause = f"a gap is not ruled out: {group.place}, {self._at_worst(widest)}"
-        elif assumed:
+        elif assumed := [gap for gap in assumed if gap.group not in unknown]:
             widest = max(assumed, key=self._priority)
             group = widest.group
             clause = (
