@@ -188,3 +188,12 @@ def test_a_steep_loss_under_moved_inputs_is_no_changed_relation():
     assert sum(not each.low < 0 < each.high for each in found) <= most_alarms(6)
     error = np.mean([each.high - each.value for each in found]) / Z_95
     assert abs(np.mean([each.value for each in found])) < 4 * error / np.sqrt(6) < 0.5
+
+
+@pytest.mark.parametrize("moved", ["its predictions", "the outcome"])
+def test_a_drop_in_level_is_laid_to_the_side_that_moved(moved):
+    frame, away, rng = sites(6000)
+    frame["y"] = rng.normal(2 * frame.a + away * (moved == "the outcome"))
+    scores = 2 * frame.a + away * (moved == "its predictions")
+    [found] = audit(Attribution(), frame, scores, environment="site", holdout=("B",)).findings
+    assert f"a different level of {moved}" in found.brief

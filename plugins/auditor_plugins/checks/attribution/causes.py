@@ -49,6 +49,8 @@ class Causes:
     """The outcome's mean among the shared cases, at home and away."""
     predicts_otherwise: bool
     """Whether the predictions for those cases differ, so that they follow more than the inputs."""
+    predictions_moved: bool
+    """Of a number: whether they differ in their mean by more than the outcomes do."""
 
     @classmethod
     def average(cls, causes: Sequence[Self], rows: Sequence[float]) -> Self:
@@ -58,7 +60,8 @@ class Causes:
         }
         home, away = np.average([each.levels for each in causes], axis=0, weights=rows).tolist()
         total = Estimate.average([each.total for each in causes], rows)
-        return cls(parts, total, (home, away), all(each.predicts_otherwise for each in causes))
+        otherwise = all(each.predicts_otherwise for each in causes)
+        return cls(parts, total, (home, away), otherwise, all(e.predictions_moved for e in causes))
 
 
 def find_causes(
@@ -103,8 +106,11 @@ def find_causes(
         total = drop.size
     if any(np.isnan(part.high) for part in parts.values()):
         return None
-    at_home, there = (float(np.average(s.y, weights=s.weights)) for s in (shared_home, shared_away))
-    return Causes(parts, total, (at_home, there), _predictions_differ(shared_home, shared_away))
+    shared = shared_home, shared_away
+    at_home, there = (float(np.average(side.y, weights=side.weights)) for side in shared)
+    move = np.ptp([np.average(side.prediction, 0, side.weights) for side in shared])
+    moved = not home.task.classes and bool(move > abs(there - at_home))
+    return Causes(parts, total, (at_home, there), _predictions_differ(*shared), moved)
 
 
 def _predictions_differ(home: Side, away: Side) -> bool:

@@ -139,17 +139,20 @@ class Explanation:
 
     def _advice(self) -> str | None:
         advice = _ADVICE | ({"changed_relation": _FIND_THE_INPUT} if self._reads_more else {})
-        return " ".join(advice[cause] for cause in self.named) or None
+        advice |= {"base_rate": _FIND_THE_INPUT} if self._predictions_moved else {}
+        return " ".join(dict.fromkeys(advice[cause] for cause in self.named)) or None
 
     def _name(self, cause: Cause) -> str:
         if cause == "base_rate" and not self.data.classes:
-            return "a different level of the outcome"
+            what = "its predictions" if self._predictions_moved else "the outcome"
+            return f"a different level of {what}"
         if cause == "changed_relation" and self._reads_more:
             return "something that is not a tagged input"
         return _NAMES[cause]
 
     def _meaning(self, cause: Cause) -> str:
-        if cause == "changed_relation" and self._reads_more:
+        moved = cause == "base_rate" and self._predictions_moved
+        if moved or (cause == "changed_relation" and self._reads_more):
             return "it predicts differently there for cases with like inputs"
         if cause != "base_rate":
             return _MEANINGS[cause]
@@ -170,6 +173,10 @@ class Explanation:
     @property
     def _reads_more(self) -> bool:
         return self._is_supplied and bool(self.causes and self.causes.predicts_otherwise)
+
+    @property
+    def _predictions_moved(self) -> bool:
+        return self._reads_more and bool(self.causes and self.causes.predictions_moved)
 
     @property
     def _is_overfitted(self) -> bool:
