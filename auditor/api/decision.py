@@ -287,10 +287,23 @@ class _Grounds:
         limit = ""
         if harms:
             limit = f"It lowered the error, but was not shown to end {which}: audit again with it."
+            limit = self._after_the_remedy(remedies) or limit
         return tuple(
             Step(text, True, limit) if text in measured else Step(text)
             for text in dict.fromkeys(texts)
         )
+
+    def _after_the_remedy(self, remedies: list[Topic]) -> str:
+        """What was found of the mended model, if it was audited with the remedy that is named."""
+        provenance = self.report.provenance
+        name = next((new for new, old in provenance.mended.items() if old == self.model), None)
+        if name is None or any(topic.lead.remedy != provenance.remedy for topic in remedies):
+            return ""
+        after = _Grounds.of(self.report, name)
+        if not any(t.outcome == "concern" and is_fault(t) and t.lead.method for t in after.found):
+            return f'With it, no failure was shown: see the answers for "{name}".'
+        places = format_names(after._failing(), most=3)
+        return f"With it, the model still fails{f' in {places}' if places else ''}."
 
     def _to_settle(self) -> Iterator[str]:
         for question, words in _OPEN.items():

@@ -149,10 +149,13 @@ def _show_decisions(report: Report) -> None:
         whose = f'For "{each.model}": ' if len(found) > 1 else ""
         say(f"\n{whose}{each.verdict}.", f"bold {OUTCOME_COLOURS[each.outcome]}")
         console().print(literal(f"{each.reason} {each.figures}".strip()))
-    if steps := dict.fromkeys(f"{s.text} {s.limit}".strip() for each in found for s in each.steps):
+    limits: dict[str, str] = {}
+    for step in (step for each in found for step in each.steps):
+        limits[step.text] = limits.get(step.text) or step.limit
+    if limits:
         say("\nWhat to do next", "bold")
-    for step in steps:
-        console().print(literal(f"- {step}"))
+    for text, limit in limits.items():
+        console().print(literal(f"- {text} {limit}".strip()))
 
 
 def _label(outcome: Outcome, text: str = "") -> Text:

@@ -207,3 +207,19 @@ def test_a_remedy_fitted_to_all_times_is_not_clear_for_a_model_that_drifts(conce
     [finding] = section.findings
     assert (finding.remedy, finding.outcome) == ("recalibrate", outcome)
     assert ("--where" in finding.advice) == bool(concerns)
+
+
+@pytest.mark.parametrize(("other", "named"), [("clear", True), ("inconclusive", False)])
+def test_where_no_remedy_helps_a_leaning_model_one_that_was_cleared_is_named(other, named):
+    frame, margin = risks()
+    data, context = prepared(frame, (*QUICK, "refit"), environment="site")
+    fits = tuple(Fit(s, {"prediction": expit(margin)[s.test]}, {}) for s in context.splits)
+    context.predictions[FitRequest("linear")] = Predictions(FitRequest("linear"), fits)
+    about = {"code": "confounder-reliance", "question": "confounding", "message": "!"}
+    findings = (
+        Finding(outcome="concern", method="linear", **about),
+        Finding(outcome=other, method="refit", **about),
+    )
+    context.sections = (Section(findings=findings),)
+    [finding] = section_after_steps(Remedies(), data, context).findings
+    assert ('consider "refit"' in finding.advice) == named

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from auditor.api import Answer, Finding, FitRequest, Section
+from auditor.api.decision import decisions
 from auditor.engine.audit.mended_models import of_mended_model
 from auditor.engine.audit.run import run_audit
 from auditor.engine.study import Study, revise
@@ -57,3 +58,15 @@ def test_one_correction_leaves_the_gap_between_sites_as_it_was(audit):
     measures = audit(frame, remedy="recalibrate").report.measures
     gaps = measures.query("name == 'gap_odds_ratio' and environment == 'A'").value
     assert gaps.min() > 1.4 and gaps.max() / gaps.min() < 1.1
+
+
+@pytest.mark.parametrize(("odd_site", "said"), [(False, "no failure"), (True, 'fails in "A"')])
+def test_the_step_says_what_the_remedy_in_use_left_and_asks_for_no_second_audit(
+    audit, odd_site, said
+):
+    frame = overconfident()
+    if odd_site:
+        frame["sick"] = frame["sick"].mask((frame["site"] == "A") & (frame.index % 5 == 0), 1)
+    report = audit(frame, remedy="recalibrate", checks=["calibration", "remedies"]).report
+    [step] = [each for each in decisions(report)[0].steps if each.was_measured]
+    assert said in step.limit

@@ -146,6 +146,7 @@ class Remedies(Check):
             chosen=context.chosen_remedy,
             drifts=any(f.code == "drift" for f in concerns),
             loses_skill=any(f.code == "performance-drop" for f in concerns),
+            not_leaning=_not_leaning(concerns, context),
             followed=len(context.followed.data) / len(data) if context.followed else 1.0,
         )
 
@@ -158,6 +159,17 @@ def _models(data: Dataset, context: CheckContext) -> list[str]:
 
 def _findings(model: str, context: CheckContext) -> list[Finding]:
     return [f for each in context.sections for f in each.findings if f.method in (None, model)]
+
+
+def _not_leaning(concerns: list[Finding], context: CheckContext) -> str | None:
+    """A model that is clear of confounding, where that is the only fault among these `concerns`."""
+    if {f.question for f in concerns if f.method} - {"groups"} != {"confounding"}:
+        return None
+    outcomes: dict[str, set[str]] = {}
+    for finding in (f for each in context.sections for f in each.findings):
+        if finding.method and finding.question == "confounding":
+            outcomes.setdefault(finding.method, set()).add(finding.outcome)
+    return next((m for m, own in outcomes.items() if own - {"not_applicable"} == {"clear"}), None)
 
 
 @hookimpl

@@ -41,6 +41,8 @@ class Verdict:
     """Whether the model was shown to drift. Every remedy is fitted to all times alike."""
     loses_skill: bool = False
     """Whether the model was shown to do worse in some environment."""
+    not_leaning: str | None = None
+    """If the model leans on a confounder, another that was shown not to."""
     followed: float = 1.0
     """How many rows were followed up for each whose outcome at the horizon is known."""
 
@@ -270,10 +272,11 @@ class Verdict:
     def _advice(self, each: Tried) -> str:
         remedy = each.remedy
         if self.drifts:
+            untag = "If that leaves one environment, untag it and hold nothing out. "
             return (
                 f'Before you use the remedy "{remedy.id}", keep only the rows since the drift '
-                "began (--where), and audit again. Fitted to all times, it may not suit the "
-                "latest."
+                f"began (--where), and audit again. {untag if self.data.held_out else ''}Fitted "
+                "to all times, it may not suit the latest."
             )
         kept = "--save-model keeps it." if self.can_save and remedy.can_save else ""
         if kept and each is not self.choice.best:
@@ -292,9 +295,14 @@ class Verdict:
     def _advice_without_one(self) -> str | None:
         if not self.choice.has_fault or not self.choice.tried:
             return None
+        if self.not_leaning:
+            return (
+                f'If it matters more that a model does not lean, consider "{self.not_leaning}", '
+                "which this audit clears of that."
+            )
         return (
             f'With no remedy shown to help "{self.method}", look for what is measured or recorded '
-            "differently, and plan on its scores as they are."
+            "differently, and expect its faults to remain."
         )
 
     def _not_shown(self, advised: list[Tried]) -> str:

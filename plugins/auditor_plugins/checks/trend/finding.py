@@ -77,7 +77,8 @@ class DriftFinding:
         )
 
     def _concern(self, lead: Drift) -> Finding:
-        kept = "" if self.history.is_supplied else "if not retrained, "
+        first = moment(self.history.time[0], self.history)
+        kept = "" if self.history.is_supplied else f"trained only on the rows before {first}, "
         what, more = self._what(lead), [f"That is {self._size(lead)}."]
         moved = any(each.is_suspect and each.signal.kind == "level" for each in self.drifts)
         if lead.signal.kind == "slope" and moved:

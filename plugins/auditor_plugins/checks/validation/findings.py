@@ -217,7 +217,7 @@ class Assessment:
             if wide.key == model.keys[0] and wide.next.low <= self._guessing:
                 opening = "At a new site it may do no better than guessing"
             elif wide.pooled.p_value < _SITES_DIFFER:
-                opening = "These sites differ, and so may a new one"
+                opening = "These sites seem to differ, and so may a new one"
             brief = f"{opening}: {wording.could_be(wide)}."
         elif model.doubt:
             expected = wording.expect(self._watched[:1], by_horizon(self.data))
