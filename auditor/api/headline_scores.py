@@ -29,7 +29,8 @@ class HeadlineScores:
             for topic in self.found
             if topic.question == "transfer" and topic.lead.figures and topic.concern is None
         ][:1]
-        parts = [self._scores(bool(ranges)), self._typical_error(), *ranges, self._training()]
+        parts = [self._scores(bool(ranges)), self._blanks(), self._typical_error(), *ranges]
+        parts.append(self._training())
         return " ".join(dict.fromkeys(filter(None, [*parts, *self._without_outcomes()])))
 
     def errors(self) -> str:
@@ -97,9 +98,23 @@ class HeadlineScores:
         target = self.report.provenance.roles.target
         return f'A prediction{where} is off by {size:,g} on average, in the units of "{target}".'
 
+    @property
+    def _original(self) -> str:
+        """The model, or the one that it mends."""
+        return self.report.provenance.mended.get(self.model, self.model)
+
+    def _blanks(self) -> str:
+        provenance = self.report.provenance
+        if not (blank := provenance.unpredicted.get(self._original)):
+            return ""
+        return (
+            f"It gave no prediction for {blank:,} of the {provenance.rows_used:,} rows, which its "
+            "scores leave out."
+        )
+
     def _training(self) -> str:
         provenance = self.report.provenance
-        is_own = provenance.mended.get(self.model, self.model) in provenance.supplied
+        is_own = self._original in provenance.supplied
         if not is_own or provenance.roles.trained_on == "none" or not self._scores(False):
             return ""
         if provenance.roles.trained_on is None:
@@ -120,7 +135,7 @@ class HeadlineScores:
 
     def _where(self, measure: Measure) -> str:
         provenance = self.report.provenance
-        roles, is_supplied = provenance.roles, self.model in provenance.supplied
+        roles, is_supplied = provenance.roles, self._original in provenance.supplied
         if measure.split == "ood" and roles.holdout:
             return f"in the held-out {format_names(roles.holdout, most=3)}"
         if measure.split == "ood":

@@ -216,6 +216,8 @@ class Provenance(Record):
     environments: dict[str, int]
     unlabelled: dict[str, int] = Field(default_factory=dict)
     """Rows in each environment that has no outcomes. They count among `rows_dropped`."""
+    unpredicted: dict[str, int] = Field(default_factory=dict)
+    """For each supplied model, the rows among `rows_used` that it left blank, if there are any."""
     cohort: TableBlock | None = None
     """Each environment's size, outcome and main inputs. Format 1 had none."""
     rows_read: int

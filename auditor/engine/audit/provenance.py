@@ -75,6 +75,10 @@ def make_provenance(
         notes.append(
             f"Disabled on this machine, and so not run: {format_names(registry.disabled)}."
         )
+    blank = {
+        each.request.method: len(data) - sum(len(fit.split.test) for fit in each.fits)
+        for each in prepared.models.predictions
+    }
     return Provenance(
         created=now(),
         data=tuple(read),
@@ -85,6 +89,7 @@ def make_provenance(
         effective_size=None if known.weight is None else round(kish_size(known.weight), 1),
         environments=data.rows_by_environment() if data.roles.environment else {},
         unlabelled=prepared.unlabelled,
+        unpredicted={model: rows for model, rows in blank.items() if rows},
         cohort=prepared.cohort,
         rows_read=binding.rows_read,
         rows_used=len(data),

@@ -296,3 +296,23 @@ def test_sound_sites_are_not_said_to_differ_because_one_is_far_off():
     frame = cohort().assign(site=np.resize(["A", "B", "C"], 6000))
     found = finding(calibration(frame, expit(frame.x - 2.5 * (frame.site == "B"))), "transfer")
     assert found.environment == "B" and "2 other groups, perhaps only because" in found.message
+
+
+@pytest.mark.parametrize(("stretch", "outcome"), [(1.7, "concern"), (1.0, "clear")])
+def test_sites_that_differ_only_in_slope_have_a_gap(stretch, outcome):
+    frame = cohort(30_000, lambda frame: 2.3 * frame.x)
+    section = calibration(frame, expit(2.3 * frame.x * np.where(frame.site == "B", stretch, 1)))
+    found = finding(section, "transfer")
+    assert is_near(of(section, "gap_odds_ratio", environment="B"), 1)
+    assert found.outcome == outcome
+    if outcome == "concern":
+        low, high = map(float, re.findall(r"([\d.]+) times", found.brief))
+        assert found.places == ("B",) and low > 1.4 and high < 1 / 1.4
+
+
+def test_one_curved_error_over_different_ranges_is_no_gap_in_slope():
+    frame = cohort(30_000)
+    frame["x"] += np.where(frame.site == "B", 1.5, 0)
+    truth = np.where(frame.x > 0.5, 0.5 + 0.3 * (frame.x - 0.5), frame.x)
+    frame["y"] = np.random.default_rng(1).binomial(1, expit(truth))
+    assert finding(calibration(frame, expit(frame.x)), "transfer").outcome == "clear"

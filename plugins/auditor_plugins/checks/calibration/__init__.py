@@ -60,8 +60,8 @@ class Calibration(Check):
             gravity=44,
             question="groups",
             restates=("concept-shift",),
-            remedy="Recalibrate the model, and choose any threshold, separately for each such "
-            "group.",
+            remedy="Recalibrate the model, and choose any threshold, separately for each site or "
+            "group where its predictions are off.",
         ),
         Concern(
             code="miscalibration",
@@ -75,10 +75,11 @@ class Calibration(Check):
     how = (
         "Observed outcomes are set against those expected, and the slope is that of the outcome on "
         "the prediction, in log-odds for a class. Groups are compared by Mantel and Haenszel's "
-        "odds ratio at the same prediction. The outcome less the prediction is also fitted as a "
-        "level, a tilt and a bend in the prediction's rank. The calibration error is the root mean "
-        "square of that curve, less the part that noise adds. A gap is the same size for the "
-        "difference between a group and the rows that it is compared with."
+        "odds ratio at the same prediction, overall and for its lower and higher values. The "
+        "outcome less the prediction is also fitted as a level, a tilt and a bend in the "
+        "prediction's rank. The calibration error is the root mean square of that curve, less the "
+        "part that noise adds. A gap is the same size for the difference between a group and the "
+        "rows that it is compared with."
     )
     assumes = (
         "Finer departures than a bend show only in the reliability plots, so both are lower "

@@ -1,4 +1,4 @@
-"""Calibration on the reader's scale: observed against expected, the slope, and an odds ratio."""
+"""Calibration on the reader's scale: observed against expected, and the slope."""
 
 import math
 from dataclasses import dataclass, replace
@@ -13,23 +13,13 @@ from auditor.api.stats import (
     Link,
     apply_link,
     centre_within,
-    effective_units,
-    gapless,
     inverse_link,
     link_slope,
     log_odds,
     outcome_variance,
-    outcome_weights,
     relative_weights,
     standard_deviation,
 )
-from auditor_plugins.checks.calibration.error_curve import steps_from_median
-
-Pair = tuple[PredictedRows, PredictedRows]
-"""A group's rows and those that it is compared with, scored by models with the same training."""
-
-# In log-odds. Rows whose predictions fall in one band this wide are compared with each other.
-_BAND = 0.25
 
 
 @dataclass(frozen=True)
@@ -53,7 +43,7 @@ class Agreement:
     @classmethod
     def of(cls, scored: PredictedRows, position: int) -> Self:
         """`position` is that of the class. It counts only if there are more than two."""
-        rows, (y, prediction) = scored.rows, _one_outcome(scored, position)
+        rows, (y, prediction) = scored.rows, one_outcome(scored, position)
         shares = relative_weights(rows.weight, len(y)) / len(y)
         expected = float(np.average(prediction, weights=rows.weight))
         error = Estimate.mean(y - prediction, rows.unit, rows.weight)
@@ -85,7 +75,7 @@ class Agreement:
         return Estimate(value, low, high, self.observed.p_value)
 
 
-def _one_outcome(scored: PredictedRows, position: int) -> tuple[Floats, Floats]:
+def one_outcome(scored: PredictedRows, position: int) -> tuple[Floats, Floats]:
     """The outcomes and predictions, each (rows,), of a number or of one class against the rest."""
     if scored.prediction.ndim == 1:
         return scored.rows.y.astype(float), scored.prediction
@@ -110,48 +100,6 @@ def _recalibrated(
     # Folds that train on each other's rows can double the variance, as for the error curve's tilt.
     least_error = line.slope.standard_error * 2**0.5 if np.ptp(scored.fold) else 0.0
     return line.slope.tested("either", 1.0, least_error).unpaired(), spread, correction
-
-
-def log_odds_gap(pairs: tuple[Pair, ...], position: int) -> Estimate:
-    """The log of a class's odds ratio between the two sides, at the same prediction.
-
-    It is Mantel and Haenszel's, over narrow bands of the prediction. Each side counts by the
-    precision of its rows, whatever the size of the population that they stand for.
-    """
-    sides = [side for pair in pairs for side in pair]
-    outcomes = zip(*(_one_outcome(side, position) for side in sides), strict=True)
-    y, prediction = (np.concatenate(parts) for parts in outcomes)
-    number = np.repeat(np.arange(len(sides)), [len(side.rows) for side in sides])
-    unit, inside = np.concatenate([side.rows.unit for side in sides]), 1 - (number & 1)
-    weights = np.concatenate([outcome_weights(each.rows.y, each.rows.weight) for each in sides])
-    margin = log_odds(prediction)
-    band = steps_from_median(margin, _BAND)
-    band = gapless((band - band.min()) * len(pairs) + (number >> 1))
-
-    # A cell is a band's rows of one side and one outcome: a and b are inside, a and c are cases.
-    cell = 4 * band + 2 * inside + (y > 0)
-    mass, margins = (
-        np.bincount(cell, each, 4 * band.max() + 4).reshape(-1, 4).T
-        for each in (weights, weights * margin)
-    )
-    totals = mass.sum(axis=0)
-    d, c, b, a = mass / totals
-    # Half an event on each side keeps the ratio finite.
-    higher, lower = float(totals @ (a * d)) + 0.5, float(totals @ (b * c)) + 0.5
-    moved = np.array([a / higher, -b / lower, -c / lower, d / higher])
-    moved -= (moved * mass).sum(axis=0) / totals
-    seen = Estimate.of(math.log(higher / lower), weights * moved.T.ravel()[cell], unit)
-
-    # Within a band one side's predictions may still be the higher, which is no gap.
-    side = np.array([[0], [0], [1], [1]]) - (a + b)
-    pull = side * (a + c) * (b + d)
-    information = float((pull * side * mass).sum())
-    if information <= 0:
-        return Estimate.undefined("no rows with like predictions differ in outcome", len(y))
-    # A side with no events shows no spread at all.
-    error = max(seen.standard_error, math.sqrt((1 / higher + 1 / lower) / 2))
-    value = seen.value - float((pull * margins).sum()) / information
-    return Estimate.normal(value, error, int(inside.sum()), effective_units(unit, weights))
 
 
 def exponential(logs: Estimate) -> Estimate:

@@ -18,7 +18,7 @@ from auditor.api import (
     SplitKind,
     Threshold,
 )
-from auditor.api.predicted_rows import PredictedRows, judged_split, training_doubt
+from auditor.api.predicted_rows import PredictedRows, judged_split
 from auditor.api.stats import (
     THRESHOLD,
     Glm,
@@ -27,8 +27,9 @@ from auditor.api.stats import (
     weights_at,
 )
 from auditor.api.thresholds import given_thresholds
-from auditor_plugins.checks.calibration.agreement import Agreement, exponential, log_odds_gap
+from auditor_plugins.checks.calibration.agreement import Agreement, exponential
 from auditor_plugins.checks.calibration.error_curve import ErrorCurve, average, spline_size
+from auditor_plugins.checks.calibration.odds_gap import OddsGap
 from auditor_plugins.checks.calibration.strata import (
     FEWEST_SHOWN,
     NO_GAP,
@@ -38,6 +39,7 @@ from auditor_plugins.checks.calibration.strata import (
     column_strata,
     environment_strata,
 )
+from auditor_plugins.shared.doubts import score_doubt
 
 _MOST_CLASSES = 6
 # Predictions this close count as the same, as a share of the target's typical deviation.
@@ -61,7 +63,7 @@ class Assessment:
     places: list[Stratum]
     """Each environment's part of those rows."""
     doubt: tuple[str, str] | None
-    """As from `training_doubt`."""
+    """As from `score_doubt`."""
     marginalised: bool
     """Whether it averages over confounders."""
     as_percent: Agreement | None
@@ -118,7 +120,7 @@ class Assessment:
             tuple(data.classes[each] for each in classes) if data.classes else (),
             whole,
             places,
-            training_doubt(data, predictions),
+            score_doubt(data, predictions),
             predictions.marginalised and not data.z.columns.empty,
             as_percent,
             threshold,
@@ -175,9 +177,11 @@ def _measured(stratum: Stratum, scale: Scale, classes: Ints, step: float, cut: f
         rates["calibration_gap"] = replace(gap.length(), n=len(scored.rows))
         level_gap = gap.level(0) if scored.prediction.ndim == 1 else NO_GAP
         for number, position in enumerate(classes if scored.rows.classes else ()):
-            # The curve's test holds with few events, where one of an odds ratio does not.
-            p_value = gap.level(number).p_value
-            odds_gaps.append(replace(log_odds_gap(stratum.pairs, position), p_value=p_value))
+            # The curve's tests hold with few events, where those of an odds ratio do not.
+            odds = OddsGap.of(stratum.pairs, position)
+            level = replace(odds.level, p_value=gap.level(number).p_value)
+            p_value = max(odds.tilt.tested("either").p_value, rates["calibration_gap"].p_value)
+            odds_gaps.append(replace(odds, level=level, tilt=replace(odds.tilt, p_value=p_value)))
     if scored.prediction.ndim == 1:
         rates |= _plain_measures(odds_gaps, stratum, scale)
     rates |= _error_rates(scored, scale, cut)
@@ -191,7 +195,7 @@ def _measured(stratum: Stratum, scale: Scale, classes: Ints, step: float, cut: f
 
 
 def _plain_measures(
-    odds_gaps: list[Estimate], stratum: Stratum, scale: Scale
+    odds_gaps: list[OddsGap], stratum: Stratum, scale: Scale
 ) -> dict[str, Estimate]:
     """Of a number, or of two classes. Bias is the mean prediction less the mean outcome."""
     rows, rates = stratum.scored.rows, {}
@@ -203,7 +207,7 @@ def _plain_measures(
             rates["observed_expected"] = each.observed_expected
         rates["calibration_slope"] = each.slope
     if odds_gaps:
-        rates["gap_odds_ratio"] = exponential(odds_gaps[0])
+        rates["gap_odds_ratio"] = exponential(odds_gaps[0].level)
     return rates
 
 

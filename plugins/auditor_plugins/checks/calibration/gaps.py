@@ -1,5 +1,6 @@
 """The finding `calibration-gap`: whether a prediction means the same in every group of rows."""
 
+import math
 from dataclasses import dataclass
 
 from auditor.api import (
@@ -75,8 +76,8 @@ class GapFindings:
             f"{name} bears on the outcome. So this does not show that the model leans on it."
         )
         advice = (
-            f"This matters only if predictions must hold within each group of {name}. If so, "
-            f"recalibrate for each group, which makes the model depend on {name}."
+            f"If predictions must hold within each group of {name}, recalibrate for each group, "
+            f"which makes the model depend on {name}."
         )
         return found.model_copy(update={"message": message, "brief": brief, "advice": advice})
 
@@ -140,7 +141,9 @@ class GapFindings:
             f"the mean outcome differs by under {wording.distance(self.limits.distance, self.data)}"
         )
         if self.data.classes:
-            bound = f"the outcome's odds differ by a factor of under {self.limits.odds:.1f}"
+            bound = (
+                f"the outcome's odds typically differ by a factor of under {self.limits.odds:.1f}"
+            )
         if len(judged) < needed:
             clause = (
                 f"{needed - len(judged)} of {groups} could not be compared; in the rest, {bound}"
@@ -187,6 +190,12 @@ class GapFindings:
             size = f"{ratio.value:.1f}" if ratio.value > 1 else f"only {ratio.value:.2g}"
             odds = self._odds(first.position)
             return f"{odds} are {size} times as high {stratum.place} as {others}"
+        if first.kind == "slope":
+            low, high = map(math.exp, stratum.odds_gaps[first.position].halves)
+            return (
+                f"{self._odds(first.position)} {stratum.place} are {low:.2g} times those {others} "
+                f"for its lower predictions, and {high:.2g} times for its higher ones"
+            )
         level, gap = stratum.level_gap.value, stratum.rates["calibration_gap"].value
         if first.kind == "level" or wording.is_mostly(level, gap):
             size = wording.distance(abs(level), self.data)
@@ -202,6 +211,8 @@ class GapFindings:
                 f"at the same prediction, {self._odds(first.position)} {stratum.place} could be "
                 f"{ratio.low:.2f} to {ratio.high:.2f} times those in {stratum.against}"
             )
+        if first.kind == "slope":
+            return f"its slope {stratum.place} could differ from that in {stratum.against}"
         size = wording.distance(stratum.rates["calibration_gap"].high, self.data)
         return f"at the same prediction, the mean outcome {stratum.place} could differ by {size}"
 
@@ -242,4 +253,4 @@ def _odds_ratio(verdict: Verdict) -> Estimate | None:
     first, gaps = verdict.departures[0], verdict.stratum.odds_gaps
     if first.kind != "level" or not gaps:
         return None
-    return exponential(gaps[first.position])
+    return exponential(gaps[first.position].level)

@@ -12,7 +12,7 @@ from auditor.api.stats import judge_all
 from auditor_plugins.checks.calibration.agreement import Agreement
 from auditor_plugins.checks.calibration.strata import Stratum
 
-# The level's interval must lie within its limit. That of a curve of three terms is far wider, and
+# The level's interval must lie within its limit. That of a finer departure, such as a curve,
 # need only lie within this many times the limit, if the estimate itself is within it.
 _CURVE_SLACK = 1.5
 
@@ -82,12 +82,17 @@ class Limits:
 
     def gaps(self, stratum: Stratum) -> list[Departure]:
         """From the outcomes of other rows with the same prediction."""
-        gaps, limit = stratum.odds_gaps, math.log(self.odds)
+        gaps, limit = tuple(each.level for each in stratum.odds_gaps), math.log(self.odds)
         if not stratum.scored.rows.classes:
             gaps, limit = (stratum.level_gap,), self.distance
         known = ((at, gap) for at, gap in enumerate(gaps) if not gap.undefined_because)
         levels = (Departure("level", _relative(gap, limit, limit), at) for at, gap in known)
-        return [*levels, self.curve(stratum, "calibration_gap")]
+        slopes = (
+            Departure("slope", _with_slack(_relative(each.tilt, limit, limit)), at)
+            for at, each in enumerate(stratum.odds_gaps)
+            if not each.tilt.undefined_because
+        )
+        return [*levels, *slopes, self.curve(stratum, "calibration_gap")]
 
     def curve(self, stratum: Stratum, measure: str) -> Departure:
         rows, prediction, limit = stratum.scored.rows, stratum.scored.prediction, self.distance
@@ -102,8 +107,7 @@ class Limits:
         size = _relative(stratum.rates[measure], limit, limit)
         # With heavy tails one term may be real while another, which is noise, makes the size.
         p_value = size.p_value if size.low > 0 else 1.0
-        high = max(size.value, size.high / _CURVE_SLACK)
-        return Departure("curve", replace(size, high=high, p_value=p_value))
+        return Departure("curve", replace(_with_slack(size), p_value=p_value))
 
     def _slope(self, agreement: Agreement, stratum: Stratum) -> Estimate:
         """The slope of predictions that barely vary may be anything."""
@@ -118,6 +122,10 @@ class Limits:
         if slope.value > self.ratio and agreement.correction < self.distance / 2:
             return Estimate(0.0, 0.0, 0.0)
         return _relative(replace(slope - 1, p_value=slope.p_value), below, above)
+
+
+def _with_slack(size: Estimate) -> Estimate:
+    return replace(size, high=max(size.value, size.high / _CURVE_SLACK))
 
 
 def _relative(estimate: Estimate, below: float, above: float) -> Estimate:

@@ -20,7 +20,8 @@ from auditor.api.stats import (
     Bins,
     rows_by_group,
 )
-from auditor_plugins.checks.calibration.agreement import Agreement, Pair
+from auditor_plugins.checks.calibration.agreement import Agreement
+from auditor_plugins.checks.calibration.odds_gap import OddsGap, Pair
 
 FEWEST_SHOWN = 5
 NO_GAP = Estimate(0.0)
@@ -49,7 +50,7 @@ class Stratum:
     those other rows."""
     agreements: tuple[Agreement, ...] = ()
     """One, or one for each of several classes. None unless the predictions are means."""
-    odds_gaps: tuple[Estimate, ...] = ()
+    odds_gaps: tuple[OddsGap, ...] = ()
     """Likewise, the log odds ratio against those other rows. None for a numeric target."""
     level_gap: Estimate = NO_GAP
     """How much higher its mean outcome is than in those other rows, at the same prediction."""

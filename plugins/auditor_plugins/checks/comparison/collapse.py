@@ -15,11 +15,11 @@ from auditor.api import (
 )
 from auditor.api.balance import where_unrelated
 from auditor.api.formats import capitalised
-from auditor.api.predicted_rows import training_doubt
 from auditor.api.scorecard import by_horizon
 from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
 from auditor_plugins.checks.comparison.scoring import controls
 from auditor_plugins.checks.comparison.skill import Skill
+from auditor_plugins.shared.doubts import score_doubt
 
 _CONSTANT = "always predicting the same"
 _RECALIBRATE = "Recalibrate it before its predictions are used as they stand."
@@ -103,7 +103,7 @@ class _Verdict:
             name = SCORE_NAMES[data.task.ranking]
             clause = f'{self._score}, but in "{place}" it has next to no skill'
             return self._finding("inconclusive", f"{clause} ({name} {format_number(there.value)})")
-        if doubt := training_doubt(data, skill.predictions):
+        if doubt := score_doubt(data, skill.predictions):
             clause = f"{self._figures}; that is unproven for new cases, since {doubt[0]}"
             return self._finding("inconclusive", clause, advice=doubt[1])
         if skill.is_worse:

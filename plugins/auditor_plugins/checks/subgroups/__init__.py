@@ -27,7 +27,7 @@ from auditor.api import (
     model_thresholds,
     paired_gain,
 )
-from auditor.api.predicted_rows import judged_split, training_doubt
+from auditor.api.predicted_rows import judged_split
 from auditor.api.scorecard import scored_kinds
 from auditor.api.stats import FEWEST_UNITS, sample_units
 from auditor_plugins.checks.subgroups import exhibits
@@ -42,6 +42,7 @@ from auditor_plugins.checks.subgroups.segments import (
     search_segments,
     segment_findings,
 )
+from auditor_plugins.shared.doubts import score_doubt
 
 _SHARE_FOR_GAPS = 0.7
 _ERROR_RATIO = 1.25
@@ -155,7 +156,7 @@ class Subgroups(Check):
                 own, gaps = own + measured[0], gaps + measured[1]
             outcomes = judge_all({gap: gap.harm for gap in gaps}, 1.0, alpha / len(models))
             is_assumed = not any(threshold.is_given for threshold in thresholds)
-            doubt = training_doubt(data, each)
+            doubt = score_doubt(data, each)
             part.findings.extend(
                 GapFindings(method, data, limits, outcomes, is_assumed, doubt).of(every)
             )

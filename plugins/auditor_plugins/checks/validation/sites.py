@@ -8,15 +8,15 @@ import numpy as np
 
 from auditor.api import Dataset, Estimate, Predictions, SplitKind, Threshold, model_thresholds
 from auditor.api.checks import Followed
-from auditor.api.predicted_rows import PredictedRows, judged_split, training_doubt
+from auditor.api.predicted_rows import PredictedRows, judged_split
 from auditor.api.stats import gapless
-from auditor_plugins.checks.validation.blanks import blank_doubt
 from auditor_plugins.checks.validation.kinds import Key
 from auditor_plugins.checks.validation.next_site import Range
 from auditor_plugins.checks.validation.readings import Reading, Sample, keys_for, read
 from auditor_plugins.checks.validation.stops import Stop, stops_for
 from auditor_plugins.checks.validation.times import Times
 from auditor_plugins.shared.counts import can_be_told
+from auditor_plugins.shared.doubts import score_doubt, site_doubt
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ class ModelAtSites:
     sites_are_new: bool
     """Whether there are several environments, and `sites` were kept out of training."""
     doubt: tuple[str, str] | None
-    """As from `training_doubt` or `blank_doubt`."""
+    """As from `score_doubt` or `site_doubt`."""
     is_negated: bool
     """Whether its scores have the opposite sign to the user's own."""
 
@@ -119,7 +119,7 @@ class ModelAtSites:
             together,
             home,
             len(data.environments) > 1 and (only_new or predictions.supplied),
-            training_doubt(data, predictions) or blank_doubt(data, predictions),
+            score_doubt(data, predictions) or site_doubt(data, predictions),
             predictions.negated,
         )
 
