@@ -33,9 +33,11 @@ class Case:
     models: Mapping[str, Any]
     scales: Mapping[str, Scale] = field(default_factory=dict)
     supplied: bool = True
+    roles: Mapping[str, Any] = field(default_factory=dict)
 
     def section(self, check: Check, **roles: Any) -> Section:
-        data = make_dataset(self.table, **{"target": "y", "confounders": ("z",)} | roles)
+        roles = {"target": "y", "confounders": ("z",), **self.roles, **roles}
+        data = make_dataset(self.table, **roles)
         data = replace(data, supplied=tuple(self.models) * self.supplied)
         context, rows = make_context(), np.arange(len(data))
         context.alpha = ALPHAS[check.id]
@@ -117,6 +119,32 @@ def three_classes(seed: int, rows: int = 4000) -> Case:
     return Case(x.assign(z=z, y=np.array(list("abc"))[y]), models)
 
 
+def crossed(seed: int, rows: int = 3000, by: str = "confounder", through: float = 0.5) -> Case:
+    """As `marked`, but z acts one way where w is "a" and the other way elsewhere.
+
+    w is a second confounder or the site.
+    """
+    random = np.random.default_rng(seed)
+    x, z, sign = inputs(random, rows), random.normal(size=rows), random.choice([-1, 1], rows)
+    x["x0"] += z * sign
+    own = through * x.x0 + x.x1
+    table = x.assign(z=z, w=np.where(sign > 0, "a", "b"), y=random.normal(own + z * sign))
+    models = {"sound": own, "leaning": own + x.x0 / 2, "leaning, by z × x2": own + z * x.x2 / 2}
+    roles = {"confounders": ("z", "w")} if by == "confounder" else {"environment": "w"}
+    return Case(table, models, roles=roles)
+
+
+def at_sites(seed: int, rows: int = 5000) -> Case:
+    """As `marked`, at six sites. Where x0 reads high, the target is low for other reasons."""
+    random = np.random.default_rng(seed)
+    site, level = random.integers(6, size=rows), np.linspace(-1, 1, 6)
+    x, z = inputs(random, rows), random.normal(size=rows)
+    x["x0"] += z + level[site]
+    own = 0.5 * x.x0 + x.x1
+    table = x.assign(z=z, site=site, y=random.normal(own + z - level[site]))
+    return Case(table, {"sound": own, "leaning": own + x.x0 / 2}, roles={"environment": "site"})
+
+
 CASES: dict[str, Callable[[int], Case]] = {
     "confounded, numeric, 3,000": marked,
     "confounded, binary, 3,000": partial(marked, binary=True),
@@ -128,6 +156,10 @@ CASES: dict[str, Callable[[int], Case]] = {
     "mediated, 200 inputs, 200": wide,
     "scanners, 600": scanners,
     "three classes, 4,000": three_classes,
+    "sites that differ, 5,000": at_sites,
+    "crossed with a confounder, 3,000": crossed,
+    "crossed with the site, 3,000": partial(crossed, by="site"),
+    "crossed with the site, 400": partial(crossed, rows=400, by="site"),
 }
 
 

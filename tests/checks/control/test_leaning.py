@@ -16,7 +16,17 @@ from auditor.testing import make_context, make_dataset, run_check
 from auditor_plugins.checks.control import Control
 from auditor_plugins.checks.reliance import Reliance
 from auditor_plugins.shared.leaning.regression import Regression
-from benchmarks.checks.leaning_rates import answers, curved, marked, scanners, three_classes, wide
+from benchmarks.checks.leaning_rates import (
+    Case,
+    answers,
+    at_sites,
+    crossed,
+    curved,
+    marked,
+    scanners,
+    three_classes,
+    wide,
+)
 from sample_tables import measure
 
 BIAS, SKILL = "omitted-variable-bias", "confounded-skill"
@@ -55,6 +65,34 @@ def test_each_model_gets_its_own_verdict_and_the_size_of_its_bias():
         measure(section, "model_bias", method="leaning", confounder="z"),
         0.5**0.5 / case.table.y.std(),
     )
+
+
+@pytest.mark.parametrize("by", ["confounder", "site"])
+def test_a_confounder_that_acts_only_together_with_another_column_is_found(by):
+    case = crossed(0, rows=8000, by=by)
+    section = case.section(Control())
+    assert_right(section)
+    assert '"z" is crossed with "w"' in finding(section, BIAS, "leaning").brief
+    assert '"z" itself' in finding(section, BIAS, "leaning, by z × x2").brief
+    bias = measure(section, "model_bias", method="leaning", confounder="z")
+    assert is_near(bias, 0.5**0.5 / case.table.y.std())
+
+
+def test_differences_between_sites_are_not_laid_to_a_confounder():
+    case = at_sites(0)
+    assert_right(case.section(Control()))
+    assert (
+        answers(case.section(Control(), environment=None, ignore=("site",)))["sound"] == "concern"
+    )
+
+
+def test_a_confounder_that_the_inputs_show_only_through_the_site_is_still_found():
+    random = np.random.default_rng(0)
+    site, x0, x1 = random.integers(6, size=5000), *random.normal(size=(2, 5000))
+    z, x0 = random.normal(site / 2), x0 / 2 + site / 2
+    table = pd.DataFrame({"x0": x0, "x1": x1, "z": z, "site": site, "y": random.normal(x1 + z)})
+    case = Case(table, {"leaning": x1 + 0.75 * x0}, roles={"environment": "site"})
+    assert_right(case.section(Control()))
 
 
 def test_a_model_that_was_trained_on_these_rows_is_never_cleared():

@@ -18,6 +18,8 @@ def bias_finding(verdict: Verdict, subject: str, data: Dataset) -> Finding:
     size, bound = (_size(each, data) for each in (bias.value, bias.high))
     if verdict.biased == "concern":
         brief = _how_it_leans(verdict, data).format(name=name, size=size)
+        if other := verdict.leaning.together_with:
+            brief = f'{brief[:-1]}; this shows where {name} is crossed with "{other}".'
         detail = f"The bias is at least {_size(bias.low, data)}, with 95% confidence."
     elif verdict.biased == "clear":
         brief = f"Any bias from leaning on {name} is at most {bound}."

@@ -43,6 +43,7 @@ from auditor_plugins.shared.leaning.features import (
     layer_components,
     with_curves,
 )
+from auditor_plugins.shared.leaning.interactions import Factors, environment_column
 from auditor_plugins.shared.leaning.revealed import Revealed
 
 Pair = tuple[str, str]
@@ -104,8 +105,31 @@ class Leanings:
     def of(
         self, data: Dataset, models: Mapping[str, Judged], wanted: Collection[Pair] | None = None
     ) -> dict[Pair, Leaning]:
-        """For the `wanted` pairs, or all. A user's network is judged on its own hidden layer."""
+        """For the `wanted` pairs, or all.
+
+        Sites that differ in their inputs and their outcomes can make a sound model seem to lean.
+        So a bias is dropped if, with the site as a confounder too, neither of the two shows one.
+        """
         wanted = set(product(models, map(str, data.z)) if wanted is None else wanted)
+        found = self._of(data, models, wanted)
+        suspects = {pair for pair in wanted if found[pair].is_suspect(self.minimum)}
+        if not suspects or not (site := next(iter(environment_column(data)), None)):
+            return found
+        models = {
+            name: replace(each, scored=replace(each.scored, rows=_with_site(each.scored.rows)))
+            for name, each in models.items()
+        }
+        again = self._of(_with_site(data), models, suspects | {(m, site) for m, _ in suspects})
+        for pair in suspects:
+            both = again[pair], again[pair[0], site]
+            if all(each.bias(self.minimum)[1].value < self.minimum for each in both):
+                found[pair] = replace(again[pair], bound=max(each.bound for each in both))
+        return found
+
+    def _of(
+        self, data: Dataset, models: Mapping[str, Judged], wanted: set[Pair]
+    ) -> dict[Pair, Leaning]:
+        """A user's network is judged on its own hidden layer."""
         found = self._from(self.scans, data, models, wanted)
         for name, features in layer_components(data).items():
             judged = {name: models[name]} if name in models else {}
@@ -196,6 +220,13 @@ class Leanings:
         outcomes = np.column_stack([target.y, *target.scores.values()])
         outcomes = centre_within(outcomes, group, weights)
         outcomes /= standard_deviation(outcomes, weights) + 1e-9
+        # Differences among pooled levels go unseen, so nothing bounds them.
+        unseen = {n for n in basis if pooled_share(rows.z[n], levels + 1, weights) > _MOST_UNSEEN}
+        groups, factors = np.eye(group.max() + 1)[group], Factors.of(rows, basis)
+        # Each interaction is judged as one more confounder, and counts against both of its own.
+        joint = factors.between(outcomes[:, 1:], [groups, *basis.values()])
+        parents = {" × ".join(pair): pair for pair in joint}
+        basis |= {name: joint[pair] for name, pair in parents.items()}
         terms = np.hstack(list(basis.values()))
         fold = assign_folds(rows.unit, _FOLDS, self.seed, rows.task.strata(rows.y))
         features = with_curves(x, [outcomes, terms], rows, self.seed)
@@ -209,26 +240,47 @@ class Leanings:
             unit=rows.unit,
             weights=weights,
             fold=fold,
-            groups=np.eye(group.max() + 1)[group],
+            groups=groups,
             basis=basis,
             signs=dict(zip(basis, signs, strict=True)),
             ordinary=of_outcomes[:, 0],
             unlearned=math.sqrt(unread + x.shape[1] / effective_units(rows.unit, weights)),
         )
-        # Differences among pooled levels go unseen, so nothing bounds them.
-        unseen = {n for n in basis if pooled_share(rows.z[n], levels + 1, weights) > _MOST_UNSEEN}
-        for model, own in zip(target.scores, of_outcomes.T[1:], strict=True):
+        for at, model in enumerate(target.scores, 1):
             if not (names := [name for its, name in pairs if its == model]):
                 continue
-            may_read = names if models[model].supplied else self.inputs
+            judged = [*names, *(n for n, pair in parents.items() if set(pair) & set(names))]
+            may_read = judged if models[model].supplied else self._inputs_among(parents)
             ordinary = not (models[model].supplied or models[model].controlled)
-            leanings = Score(seen, model, own).leanings(names, self.concurvity, may_read, ordinary)
-            for name, each in leanings.items():
+            left = outcomes[:, [at]] - of_outcomes[:, [at]]
+            modified = factors.with_inputs(x, left) if set(names) & set(may_read) else {}
+            score = Score(seen, model, of_outcomes[:, at], modified)
+            leanings = score.leanings(judged, self.concurvity, may_read, ordinary)
+            for name in names:
+                each = self._with_interactions(name, leanings, parents)
                 found[model, name] = replace(each, bound=math.inf) if name in unseen else each
         return found
 
+    def _inputs_among(self, parents: Mapping[str, tuple[str, str]]) -> list[str]:
+        """The confounders that are inputs, and the interactions of those."""
+        return [*self.inputs, *(n for n, pair in parents.items() if set(pair) & set(self.inputs))]
+
+    def _with_interactions(
+        self, name: str, leanings: Mapping[str, Leaning], parents: Mapping[str, tuple[str, str]]
+    ) -> Leaning:
+        joint = [
+            replace(leanings[each], together_with=pair[pair[0] == name])
+            for each, pair in parents.items()
+            if name in pair
+        ]
+        if not joint:
+            return leanings[name]
+        return replace(
+            self._worst([leanings[name], *joint], True), justified=leanings[name].justified
+        )
+
     def _worst(self, parts: list[Leaning], whole: bool) -> Leaning:
-        """Over pairs of classes. Unless those cover the `whole` target, nothing is bounded."""
+        """Over pairs of classes, or interactions. Unless they are the `whole`, none is bounded."""
 
         def gravity(part: Leaning) -> tuple[bool, float]:
             bias = part.bias(self.minimum)[1]
@@ -240,7 +292,7 @@ class Leanings:
             for route, each in worst.routes.items()
         }
         bound = max(part.bound for part in parts) if whole else math.inf
-        return Leaning(routes, worst.obstacle, bound, any(part.justified for part in parts))
+        return replace(worst, routes=routes, bound=bound, justified=any(p.justified for p in parts))
 
 
 def note_any_sample(data: Dataset, context: Context) -> None:
@@ -248,6 +300,10 @@ def note_any_sample(data: Dataset, context: Context) -> None:
         context.note(
             f"How far a model leans was estimated on a sample of about {MOST_ROWS:,} rows."
         )
+
+
+def _with_site(rows: Dataset) -> Dataset:
+    return replace(rows, z=rows.z.assign(**environment_column(rows)))
 
 
 def _is_enough(target: Comparison, rows: Dataset) -> bool:

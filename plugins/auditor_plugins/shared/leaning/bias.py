@@ -11,7 +11,7 @@ d. For any increasing function of the true f_X, however curved, d has no weight 
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -56,6 +56,8 @@ class Leaning:
     """The most that the bias can be."""
     justified: bool = False
     """Whether the inputs' own effects account for most of how the score moves with it."""
+    together_with: str | None = None
+    """Another confounder or the environment, if this is of the interaction of the two."""
 
     def bias(self, minimum: float) -> tuple[Route | None, Estimate]:
         """The surest route above `minimum`, or else the largest, with the bound of them all."""
@@ -70,6 +72,11 @@ class Leaning:
         p_value = min(1.0, len(self.routes) * self.routes[route].p_value)
         return route, replace(self.routes[route], high=self.bound, p_value=p_value)
 
+    def is_suspect(self, minimum: float) -> bool:
+        """Whether it could become a concern."""
+        bias = self.bias(minimum)[1]
+        return bias.value > minimum and bias.p_value < _PLAUSIBLE
+
 
 class _Direction(NamedTuple):
     """d: what the inputs reveal of one function of a confounder."""
@@ -83,10 +90,15 @@ class _Direction(NamedTuple):
 
 
 class Score:
-    """One model's score beside what the inputs reveal. `learned` is its prediction from them."""
+    """One model's score beside what the inputs reveal. `learned` is its prediction from them.
 
-    def __init__(self, seen: Revealed, model: str, learned: Floats) -> None:
-        self._seen, self._learned = seen, learned
+    `modified` has, by confounder, any products with the inputs that the score follows.
+    """
+
+    def __init__(
+        self, seen: Revealed, model: str, learned: Floats, modified: Mapping[str, Floats]
+    ) -> None:
+        self._seen, self._learned, self._modified = seen, learned, modified
         given, self._on_link = seen.target.scores[model], seen.target.on_link[model]
         self._curve = curves(given, _CURVE_SIZE)
         self._given = [seen.groups, *seen.basis.values()]
@@ -126,6 +138,13 @@ class Score:
             del fit
             fit = self._plain(*given, *inputs).fit(self._score)
             direct = {name: self._direct_use(fit, at, name in may_read) for name, at in own.items()}
+            for name in own.keys() & self._modified.keys():
+                products = self._modified[name]
+                fit = self._plain(products, *given, *inputs).fit(self._score)
+                use = self._direct_use(fit, slice(0, products.shape[1]), name in may_read)
+                # Otherwise they only stand in for a curve in the inputs that went unlearned.
+                if use.p_value < _PLAUSIBLE and use.value > direct[name].value:
+                    direct[name] = use
             fit = self._plain(*given).fit(self._score)
             directions = self._directions({name: fit.coefficients[at] for name, at in own.items()})
             for (name, at), (effect, along) in zip(own.items(), directions, strict=True):
