@@ -56,7 +56,7 @@ class LevelCoding(Record):
         """Positions in `levels`; `other` for a rare or unseen level, and `blank` for none."""
         # Building an index of the levels takes pandas longer than coding a column does.
         known, column = {level: at for at, level in enumerate(self.levels)}, _categorical(values)
-        positions = [known.get(level, other) for level in column.categories.tolist()]
+        positions = [known.get(str(level), other) for level in column.categories.tolist()]
         return np.array([*positions, blank]).take(column.codes)
 
     def positions(self, values: pd.Series) -> NDArray[np.intp]:
