@@ -216,3 +216,16 @@ def test_a_group_too_small_to_compare_is_not_said_to_rank_as_well_as_the_rest():
     frame.loc[few, "sex"], frame.loc[few, "y"] = "X", 1 * (np.arange(18) % 3 == 0)
     [gap] = found(audit(frame, special.expit(2 * margin), subgroups=("sex",)), "subgroup-gap")
     assert "as well as" not in gap.brief and gap.outcome != "clear"
+
+
+@pytest.mark.parametrize("slope", [1.5, 0.6])
+def test_a_gap_in_slope_is_laid_to_the_group_whose_slope_is_off(slope):
+    frame, margin, rng = table(8000)
+    frame["y"] = rng.normal((margin + 0.5) * np.where(frame.sex == "F", slope, 1), 2)
+    [gap] = found(audit(frame, margin + 0.5, subgroups=("sex",)), "subgroup-gap")
+    assert gap.outcome == "concern"
+    if slope < 1:
+        assert gap.level == "F" and "for this group" in gap.advice
+    else:
+        # The other group is the less well ranked, but it is calibrated.
+        assert 'Recalibrate the model where "sex" is F' in gap.advice

@@ -88,7 +88,12 @@ class GapFindings:
             message += f" A gap also stands in {format_count(others, 'other group')}."
         advice, brief = None, f"{capitalised(group.place)}, {clauses[0]}"
         levels = [self.outcomes[g] for g in gaps if g.group is group and g.kind == "level"]
-        if any(gap.kind in _OF_CALIBRATION for gap in own):
+        off = [gap for gap in concerns if gap.kind in _OF_CALIBRATION and not gap.is_mirror]
+        if off and all(gap.group is not group for gap in off):
+            place = max(off, key=lambda gap: gap.harm.low).group.place
+            brief += f"; its calibration is off {place}"
+            advice = f"Recalibrate the model {place}, on rows that it was not trained on."
+        elif any(gap.kind in _OF_CALIBRATION for gap in own):
             advice = "Recalibrate the model for this group, on rows that it was not trained on."
         elif all(gap.kind in RATE_NAMES for gap in own) and levels == ["clear"]:
             message += " A prediction means the same there, so this comes from the group's risks."
@@ -142,7 +147,8 @@ class GapFindings:
         if gap.kind == "level":
             return outcome_clause(gap.own, gap.other, self.data, "in other groups")
         if gap.kind == "slope":
-            return "the outcome rises less steeply with its predictions than in other groups"
+            how = "more" if gap.own > gap.other else "less"
+            return f"the outcome rises {how} steeply with its predictions than in other groups"
         if gap.kind == "spread":
             return f"its errors are {gap.own:.1f} times as large as in other groups"
         own, other = format_share(gap.own), format_share(gap.other)

@@ -57,7 +57,7 @@ class Gap:
     """The figures that the reader is given, for the group and for the other rows."""
     threshold: float | None = None
     is_mirror: bool = False
-    """Whether its level differs from the other rows' because theirs is off."""
+    """Whether its level or slope differs from the other rows' because theirs is off."""
 
     @property
     def least_harm(self) -> float:
@@ -216,11 +216,31 @@ class Comparison:
         expected = risks.mean(elsewhere, inside).value
         gaps = [Gap(group, "level", harm, observed.value, expected, is_mirror=is_mirror)]
         if own[:, 1].any():
-            p_value = risks.p_value(apart[1], margin, "below")
-            gaps.append(Gap(group, "slope", replace(-slope / self.limits.margin, p_value=p_value)))
+            gaps.append(self._slope_gap(group, risks, inside, margin, slope, apart[1]))
         if not rows.classes:
             gaps.append(self._spread_gap(group, risks, inside, fit.margin))
         return gaps
+
+    def _slope_gap(
+        self,
+        group: Group,
+        risks: Risks,
+        inside: Mask,
+        margin: Floats,
+        slope: Estimate,
+        apart: Floats,
+    ) -> Gap:
+        """A plain score has no right slope, and lets down the group in which it is the flatter."""
+        sign, is_mirror = -1.0, False
+        if self.scale == "mean":
+            here, there = (
+                abs(risks.mean((risks.y - risks.stated) * risks.tilt(s, margin), s).value)
+                for s in (inside, ~inside)
+            )
+            sign, is_mirror = math.copysign(1, slope.value), here < there
+        p_value = risks.p_value(apart, margin, "either" if self.scale == "mean" else "below")
+        harm = replace(slope * sign / self.limits.margin, p_value=p_value)
+        return Gap(group, "slope", harm, slope.value, 0.0, is_mirror=is_mirror)
 
     def _spread_gap(self, group: Group, risks: Risks, inside: Mask, fitted: Floats) -> Gap:
         """Errors may grow with the prediction, as a count's do, so like is compared with like."""
