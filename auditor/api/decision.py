@@ -266,13 +266,12 @@ class _Grounds:
         open_ = [t for t in self.found if t.outcome in ("failed", "inconclusive")]
         unmended = [topic for topic in harms if topic in concerns]
         scored = self.report.provenance.environments
-        barred = format_names(
-            dict.fromkeys(name for topic in unmended for name in topic.places if name in scored),
-            most=3,
-            last="or",
-        )
-        texts = [f"Do not use it in {barred} {_UNTIL}"] if barred else []
-        texts += [*measured, *_advice(mending[:1])]
+        places = dict.fromkeys(name for topic in harms for name in topic.places if name in scored)
+        barred = format_names(places, most=3, last="or")
+        bar = [f"Do not use it in {barred} {_UNTIL}"] if barred else []
+        # A remedy for every such failure comes first.
+        texts = bar + measured if any(topic.places for topic in unmended) else measured + bar
+        texts += _advice(mending[:1])
         texts += [f"Do not rely on it in {self._unscored} {_UNTIL}"] if self._unscored else []
         texts += _advice(unmended)
         texts += _advice(t for t in open_ if t.outcome == "failed" or t.question == "performance")
@@ -283,7 +282,9 @@ class _Grounds:
         texts += [] if harms else _advice(open_ if is_sound else concerns)
         texts += self._to_settle() if is_sound else []
         # To name only some of the places would imply that it mends the others.
-        which = f"the failure in {barred}" if barred and unmended == harms else "any failure"
+        which = (
+            f"the failure in {barred}" if barred and all(t.places for t in harms) else "any failure"
+        )
         limit = ""
         if harms:
             limit = f"It lowered the error, but was not shown to end {which}: audit again with it."

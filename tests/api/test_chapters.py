@@ -148,6 +148,14 @@ def test_a_failure_that_the_remedy_is_not_for_has_its_own_step():
     assert remedy.was_measured and 'not shown to end the failure in "F" or "E"' in remedy.limit
 
 
+def test_a_site_is_barred_even_if_the_advice_on_its_failure_is_the_remedy():
+    harm = concern("harm", "transfer", "forest", places=("C",), advice="Use r.")
+    best = finding("clear", "Helps.", "best", question="remedy", remedy="r", advice="Use r.")
+    own = declared(section(findings=(harm, best)), harm=44)
+    remedy, barred, *_ = decisions(answered(report(own, environments=SIZES)))[0].steps
+    assert remedy.was_measured and barred.text.startswith('Do not use it in "C"')
+
+
 def test_a_site_that_was_not_scored_is_never_cleared():
     (found,) = decisions(answered(report(unlabelled={"East": 17})))
     assert found.outcome == "inconclusive" and 'not scored in "East"' in found.reason

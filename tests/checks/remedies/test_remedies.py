@@ -223,3 +223,9 @@ def test_where_no_remedy_helps_a_leaning_model_one_that_was_cleared_is_named(oth
     context.sections = (Section(findings=findings),)
     [finding] = section_after_steps(Remedies(), data, context).findings
     assert ('consider "refit"' in finding.advice) == named
+
+
+def test_a_model_that_only_meets_a_shift_is_not_said_to_have_faults():
+    frame, margin = risks()
+    section = with_own_score(frame, expit(margin), environment="site", concerns=("label-shift",))
+    assert "it needs no remedy" in section.findings[0].advice

@@ -146,6 +146,7 @@ class Remedies(Check):
             chosen=context.chosen_remedy,
             drifts=any(f.code == "drift" for f in concerns),
             loses_skill=any(f.code == "performance-drop" for f in concerns),
+            was_harmed=any(f.method for f in concerns),
             not_leaning=_not_leaning(concerns, context),
             followed=len(context.followed.data) / len(data) if context.followed else 1.0,
         )

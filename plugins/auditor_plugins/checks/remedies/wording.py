@@ -41,6 +41,8 @@ class Verdict:
     """Whether the model was shown to drift. Every remedy is fitted to all times alike."""
     loses_skill: bool = False
     """Whether the model was shown to do worse in some environment."""
+    was_harmed: bool = True
+    """Whether a concern is about the model, and not only about how the data differ."""
     not_leaning: str | None = None
     """If the model leans on a confounder, another that was shown not to."""
     followed: float = 1.0
@@ -295,6 +297,11 @@ class Verdict:
     def _advice_without_one(self) -> str | None:
         if not self.choice.has_fault or not self.choice.tried:
             return None
+        if not self.was_harmed:
+            return (
+                f'No fault of "{self.method}" was shown. If you expect the differences that were '
+                "found, it needs no remedy, only a check of its calibration at each new site."
+            )
         if self.not_leaning:
             return (
                 f'If it matters more that a model does not lean, consider "{self.not_leaning}", '
