@@ -19,6 +19,8 @@ Subject = Literal["label", "covariate", "conditional_covariate", "concept", "slo
 # Two equal groups d standard deviations apart give d²/8 nats. So do a log odds ratio of 2d at a
 # rate of a half, and a log ratio of spreads of d/√2.
 _PER_DEVIATION: dict[Scale, float] = {"odds_ratio": 2, "difference": 1, "spread_ratio": 0.5**0.5}
+_SIGN = 0.05
+"""The p-value that is a sign of a difference, though it may not count among many tests."""
 
 
 def least_size(bits: float, scale: Scale) -> float:
@@ -92,6 +94,8 @@ class Differences:
     there: Floats | None = None
     complete: bool = True
     """Whether no class of the outcome was left out."""
+    of_grades: bool = False
+    """Whether the terms are an ordinal outcome's grades, beside the sizes of it as a number."""
 
     def worst(self, bits: float, alpha: float, alone: bool = False) -> Difference | None:
         """The largest that is both real and above the minimum, if there is one.
@@ -115,6 +119,16 @@ class Differences:
             return None
         return self._at(*np.unravel_index(np.nanargmax(bounds), bounds.shape))
 
+    def doubt(self, bits: float) -> Difference | None:
+        """The one that stands in the way of a Clear, if any does.
+
+        Nearly every scale has a grade too rare to bound, so of grades it takes a sign of a shift.
+        """
+        if self.of_grades:
+            return self.worst(bits, _SIGN)
+        found = self.loosest()
+        return found if found and not found.bound < least_size(bits, self.scale) else None
+
     def clearest_by_group(self) -> list[Difference]:
         """For each compared group, the term that differs most clearly."""
         return [self._chosen(row, int(z.argmax())) for row, z in enumerate(self._z)]
@@ -132,7 +146,7 @@ class Differences:
                 "standard deviations" if self.scale == "difference" else None,
                 environment=name,
                 feature=each.term.column,
-                level=each.term.outcome if several_classes else None,
+                level=each.term.outcome if several_classes or self.of_grades else None,
             )
             for each in found
             if (name := self.groups.names[each.group]) and not math.isnan(each.estimate.value)

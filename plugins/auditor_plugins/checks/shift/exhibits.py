@@ -78,8 +78,12 @@ def bits_exhibits(
 def environment_exhibits(
     data: Dataset, groups: Groups, sizes: Sizes, verdicts: dict[ShiftKind, ShiftVerdict]
 ) -> list[Block]:
-    """They show levels, so they do not stand for a shift that is mainly in some input's effect."""
-    shown = [k for k, v in verdicts.items() if not v.shown or v.shown[0].subject != "slope"]
+    """They show levels, so do not stand for a shift mainly in an input's effect or in one grade."""
+
+    def is_level(found: Difference) -> bool:
+        return found.subject != "slope" and (bool(data.classes) or found.term.outcome is None)
+
+    shown = [k for k, v in verdicts.items() if not v.shown or is_level(v.shown[0])]
     table = _environment_table(
         data, groups, sizes, (*(k.code for k in shown), "hidden-confounding")
     )

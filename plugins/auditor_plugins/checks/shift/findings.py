@@ -151,7 +151,7 @@ class ShiftFindings:
         if kind is CONDITIONAL_COVARIATE:
             return [f"So more differs than the {self._base}."]
         if kind is CONCEPT:
-            only_level = [each.subject for each in verdict.shown] == ["concept"]
+            only_level = {each.subject for each in verdict.shown} == {"concept"}
             steady = ["No one input's effect was shown here to change."] if only_level else []
             return [*steady, "Reweighting by the inputs alone will not correct this."]
         sentences = ["That is the clearest difference in any one input."] if verdict.shown else []

@@ -45,11 +45,7 @@ class Phrases:
     def difference(self, found: Difference, interval: bool = False) -> str:
         here, there, term = self.groups.here(found.group), self.groups.there, found.term
         estimate = found.readable
-        outcome = (
-            ""
-            if term.outcome is None
-            else outcome_words(self.data, self.data.classes.index(term.outcome))
-        )
+        outcome = self._outcome(term)
         direction = "higher" if found.estimate.value > 0 else "lower"
         if found.scale == "difference" and direction == "lower":
             estimate = -estimate
@@ -109,7 +105,9 @@ class Phrases:
         text = f"{self._what(first)} differs by at most {_amount(first)} {self.groups.anywhere}"
         for other in rest:
             what = "its spread" if other.scale == "spread_ratio" else "each input's effect"
-            text += f", and {what} by at most {_amount(other)}"
+            if self._is_grade(other):
+                what = "each common grade's rate"
+            text += f", {'and ' if other is rest[-1] else ''}{what} by at most {_amount(other)}"
         return text
 
     def doubt(self, loosest: Difference) -> str:
@@ -124,6 +122,16 @@ class Phrases:
         sides = f"between {self.groups.here(loosest.group)} and {self.groups.there}"
         return f"{what} could differ by as much as {_amount(loosest)} {sides}"
 
+    def _outcome(self, term: Term) -> str:
+        if term.outcome is None:
+            return ""
+        if not self.data.classes:
+            return f'grade "{term.outcome}"'
+        return outcome_words(self.data, self.data.classes.index(term.outcome))
+
+    def _is_grade(self, found: Difference) -> bool:
+        return found.term.outcome is not None and not self.data.classes
+
     def _what(self, bound: Difference) -> str:
         if bound.subject in ("covariate", "conditional_covariate"):
             return "each input's mean"
@@ -131,6 +139,8 @@ class Phrases:
             return f"the spread of {self.target}{_on_scores(bound)}"
         average = "rate" if bound.scale == "odds_ratio" else "mean"
         what = f"the {average} of {self.target}{_on_scores(bound)}"
+        if self._is_grade(bound):
+            what = f"the rate of {self._outcome(bound.term)}"
         return what if bound.subject == "label" else f"at the same inputs, {what}"
 
 

@@ -1,6 +1,8 @@
 """Measures each kind of shift on the reader's scale, on as many rows as is quick."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pandas as pd
 from auditor.api import Context, Dataset, Floats, Ints, Mask, count_distinct
 from auditor.api.stats import FEWEST_UNITS, relative_weights, sample_units
 from auditor_plugins.checks.shift.differences import Differences
+from auditor_plugins.checks.shift.grades import grades_as_classes
 from auditor_plugins.checks.shift.groups import Groups
 from auditor_plugins.checks.shift.means import (
     InputTerms,
@@ -39,7 +42,8 @@ def measure_sizes(
     def take(kept: Mask) -> Dataset:
         return replace(data.take(kept), weight=_within_groups(data.weight, groups, kept))
 
-    sizes = {"label": outcome_differences(take(kept), groups.code[kept], groups)}
+    of_outcome = partial(outcome_differences, code=groups.code[kept], groups=groups)
+    sizes = {"label": _with_grades(of_outcome, take(kept))}
     if wanted == ["label"]:
         return sizes
     kept = _sample(x, groups, data.unit, context)
@@ -53,7 +57,20 @@ def measure_sizes(
         given_outcome = input_differences_given_outcome(inputs, data, code, groups)
         sizes["conditional_covariate"] = [given_outcome]
     if "concept" in wanted:
-        sizes["concept"] = relation_differences(x, inputs, data, code, groups, context)
+        of_relation = partial(
+            relation_differences, x, inputs, code=code, groups=groups, context=context
+        )
+        sizes["concept"] = _with_grades(of_relation, data)
+    return sizes
+
+
+def _with_grades(
+    measure: Callable[[Dataset], list[Differences]], data: Dataset
+) -> list[Differences]:
+    """The sizes that `measure` gives, and last, for an ordinal outcome, each grade's odds."""
+    sizes = measure(data)
+    if (graded := grades_as_classes(data)) is not None:
+        sizes.append(replace(measure(graded)[0], of_grades=True))
     return sizes
 
 

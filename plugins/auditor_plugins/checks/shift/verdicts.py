@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from auditor.api import Estimate, Information, Outcome
 from auditor.api.stats import holm
-from auditor_plugins.checks.shift.differences import Difference, Differences, least_size
+from auditor_plugins.checks.shift.differences import Difference, Differences
 from auditor_plugins.checks.shift.groups import Groups
 from auditor_plugins.checks.shift.score_tests import any_of
 from auditor_plugins.checks.shift.sizes import Sizes
@@ -22,7 +22,7 @@ class ShiftKind:
     share: float
     """Of the check's chance of a false alarm."""
     weights: tuple[float, ...]
-    """Of the estimator's test, and then of the test of each of its sizes."""
+    """Of the estimator's test, and then of the test of each of its sizes. Grades are last."""
 
     @property
     def measure(self) -> str:
@@ -38,7 +38,7 @@ class ShiftKind:
 
 
 # Concept shift has most, since it does the most harm and takes the most rows to see.
-LABEL = ShiftKind("label", "I(Y;E)", "the distribution of the outcome", 0.09, (0.2, 0.7, 0.1))
+LABEL = ShiftKind("label", "I(Y;E)", "the distribution of the outcome", 0.09, (0.2, 0.7, 0.1, 0.3))
 COVARIATE = ShiftKind("covariate", "I(X;E)", "the distribution of the inputs", 0.05, (0.4, 0.6))
 CONDITIONAL_COVARIATE = ShiftKind(
     "conditional_covariate",
@@ -48,7 +48,7 @@ CONDITIONAL_COVARIATE = ShiftKind(
     (0.5, 0.5),
 )
 CONCEPT = ShiftKind(
-    "concept", "I(Y;E|X)", "the relation between inputs and outcome", 0.84, (0.05, 0.6, 0.35)
+    "concept", "I(Y;E|X)", "the relation between inputs and outcome", 0.84, (0.05, 0.6, 0.35, 0.3)
 )
 KINDS: tuple[ShiftKind, ...] = (LABEL, COVARIATE, CONDITIONAL_COVARIATE, CONCEPT)
 
@@ -65,7 +65,7 @@ class ShiftVerdict:
     bounds: tuple[Difference, ...]
     """Of each of its sizes, the one that could be largest."""
     unbounded: tuple[Difference, ...]
-    """Those of `bounds` that could be above the minimum."""
+    """Those that could be above the minimum, and so stand in the way of a Clear."""
     complete: bool
     """Whether no class of the outcome was left out."""
 
@@ -90,7 +90,7 @@ def judge_shifts(
         own = sizes.get(kind.term, [])
         shown = _shown(own, minimum, alpha) if rejected else ()
         bounds = tuple(filter(None, (each.loosest() for each in own)))
-        unbounded = tuple(b for b in bounds if not b.bound < least_size(minimum, b.scale))
+        unbounded = tuple(filter(None, (each.doubt(minimum) for each in own)))
         complete = all(each.complete for each in own)
         visible = groups.can_be_clear and complete
         if kind is CONCEPT and information.overlap < LEAST_OVERLAP:
