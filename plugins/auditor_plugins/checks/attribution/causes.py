@@ -91,8 +91,9 @@ def find_causes(
         sampling = weights_at(comparison.sampling, ~is_away)
         third = score(_with_rates_of(shared_away, shared_home, design[~is_away], sampling))
     else:
-        mended_home, mended_away = map(score, _with_levels_mended(shared_home, shared_away))
-        third = fourth + (mended_home - mended_away)
+        mended_home, mended_away = _with_levels_mended(shared_home, shared_away)
+        mended_home = mended_home.with_counts_as_low_as(mended_away)
+        third = fourth + (score(mended_home) - score(mended_away))
     steps = pairwise([first, second, third, fourth, last])
     parts = {cause: before - after for cause, (before, after) in zip(_STEPS, steps, strict=True)}
     total = first - last

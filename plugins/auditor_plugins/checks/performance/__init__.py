@@ -75,7 +75,8 @@ class Performance(Check):
         "left-out environment with the mean score within the training environments: in AUC, "
         "sensitivity and specificity, or in R² and rank correlation. The threshold is yours, or "
         "else the outcome's rate in the training rows. For probabilities, a loss at it counts only "
-        "as far as recalibrating there would undo it. All environments are also tested together."
+        "as far as recalibrating there would undo it. For counts, it must remain when those at "
+        "home are thinned at random to the same mean. All environments are also tested together."
     )
     assumes = (
         "Intervals take the fitted models and these environments as given. They leave out the "

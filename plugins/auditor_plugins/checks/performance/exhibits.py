@@ -217,6 +217,8 @@ def _drop_table(models: list[ModelDrops], data: Dataset) -> TableBlock:
             " A drop at a threshold of probabilities counts only as far as recalibrating in that "
             "environment would undo it."
         )
+    if any(drop.thinned for _, drop in shown):
+        caption += " A drop counts only as far as it remains with the counts at home made as low."
     if len(shown) < len(drops):
         caption += f" These are the {len(shown)} most important of {len(drops)} comparisons."
     if untested := len(every) - len(drops):

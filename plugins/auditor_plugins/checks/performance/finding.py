@@ -89,7 +89,7 @@ class _Wording:
 
     def _concern(self, worst: Drop) -> Finding:
         brief = f"It does worse in {self._place(worst)}: {self._scores(worst)}."
-        more = [f"That is a drop of {format_in_full(worst.size)}."]
+        more = [f"That is a drop of {self._size(worst)}."]
         spread = self.drops.spread
         if spread and worst is spread.worst and spread.is_concern:
             brief = (
@@ -145,13 +145,13 @@ class _Wording:
 
         drop = max(open_, key=doubt)
         place, scores = self._place(drop), self._scores(drop)
-        high = max(drop.size.high, drop.counted.high)
+        high = drop.counted.high if drop.thinned else max(drop.size.high, drop.counted.high)
         most = f"{100 * high:.0f} points" if drop.score.is_recall else format_number(high)
         brief = (
             f"A drop is neither shown nor ruled out: in {place} {scores}, and it could be lower "
             f"by as much as {most}."
         )
-        more = [f"The drop there is {format_in_full(drop.size)}."]
+        more = [f"The drop there is {self._size(drop)}."]
         if self._is_suspect(drop) and self._follows_base_rate(drop):
             harm = "" if drop.score.threshold else ", and the harm depends on your threshold"
             brief = (
@@ -160,7 +160,7 @@ class _Wording:
             )
         elif drop.counted.low > 0 and drop.counted.value > self.drops.rule.minimum_for(drop.score):
             more.append("Among this audit's many tests, that could still be chance.")
-        elif drop.capped and drop.size.low > 0:
+        elif drop.capped and (drop.thinned or drop).size.low > 0:
             more.append("That rests on a few extreme values, so the interval is too narrow.")
         more += [
             f"On average over {self._place(mean)} {self._scores(mean)}."
@@ -197,7 +197,9 @@ class _Wording:
             fallen = None
         bounds = []
         if ranks := self._covered(covered, recalls=False):
-            bounds.append(f"in {' or '.join(ranks)} is below {rule.minimum:g}")
+            lower = any(d.thinned and d.size.high >= rule.minimum for d in covered)
+            beyond = ", beyond what lower counts alone bring" if lower else ""
+            bounds.append(f"in {' or '.join(ranks)} is below {rule.minimum:g}{beyond}")
         if not fallen and (recalls := self._covered(covered, recalls=True)):
             beyond = ", case mix aside" if excused else ""
             bounds.append(f"in {' or '.join(recalls)} is below {rule.recall_minimum:g}{beyond}")
@@ -254,7 +256,7 @@ class _Wording:
     def _is_suspect(self, drop: Drop) -> bool:
         """Whether it would be a concern if it were the audit's only test."""
         least = self.drops.rule.minimum_for(drop.score)
-        sizes = drop.size, *drop.mending, (drop.capped or drop).size
+        sizes = drop.size, *drop.mending, (drop.capped or drop).size, (drop.thinned or drop).size
         return all(each.low > 0 and each.value > least for each in sizes)
 
     def _follows_base_rate(self, drop: Drop) -> bool:
@@ -277,9 +279,10 @@ class _Wording:
         drop = max(own, key=lambda drop: drop.size.low)
         among = f", the least favourable of {len(own)} environments," if len(own) > 1 else ""
         chance = ""
-        if drop.outcome != "concern" and drop.size.value > self.drops.rule.minimum:
+        size = (drop.thinned or drop).size
+        if drop.outcome != "concern" and min(drop.size.value, size.value) > self.drops.rule.minimum:
             suspect = ", which suggests a drop but falls short of showing one"
-            chance = suspect if drop.size.low > 0 else ", which could be chance"
+            chance = suspect if size.low > 0 else ", which could be chance"
         return f"In {self._place(drop)}{among} {self._scores(drop)}{chance}."
 
     def _scores(self, drop: Drop) -> str:
@@ -299,7 +302,19 @@ class _Wording:
                     f"in {self._names(list(codes - {*(self.data.held_out or drop.environments)}))}"
                 )
         away, at_home = (drop.score.format(each.value) for each in (drop.away, drop.home))
+        if thinned := self._thinned(drop):
+            home += f" ({drop.score.format(thinned.home.value)} at the same mean count)"
         return f"{away}, against {at_home} {home}"
+
+    def _size(self, drop: Drop) -> str:
+        if thinned := self._thinned(drop):
+            return f"{format_in_full(thinned.size)} at the same mean count"
+        return format_in_full(drop.size)
+
+    def _thinned(self, drop: Drop) -> Drop | None:
+        """Where it accounts for enough of the drop to be worth a mention."""
+        explained = drop.size.value - (drop.thinned or drop).size.value
+        return drop.thinned if explained > self.drops.rule.minimum / 2 else None
 
     def _place(self, drop: Drop) -> str:
         return place_name(drop.environments, self.data)

@@ -39,6 +39,8 @@ from auditor.api.thresholds import given_cut, given_thresholds
 
 FEWEST_OF_A_CLASS = 5
 """With fewer independent units of a class on either side, its scores are not compared."""
+_LEAST_DISPERSION = 0.5
+"""Squared error over the mean, for counts to be thinned. It is 1 for Poisson counts."""
 
 
 @dataclass(frozen=True)
@@ -239,6 +241,29 @@ class Side:
         totals = np.bincount(self.y, self.weights, len(kept))
         return replace(self, weights=self.weights * kept[self.y] / totals[self.y])
 
+    def with_counts_as_low_as(self, other: "Side") -> Self:
+        """With events dropped at random, so that no environment's mean count is above `other`'s.
+
+        Fewer events are noisier for their size, so even an exact model ranks them less well.
+        Thinning leaves Poisson and negative binomial counts as they would be at the lower rate.
+        It would bury far steadier counts in noise, so those, like other targets, stay as they are.
+        """
+        if self.task != "count":
+            return self
+        own, its = self._mean_there(self.y), other._mean_there(other.y)
+        level = its[its > 0].min(initial=np.inf)
+        is_noisy = self._mean_there((self.y - self.prediction) ** 2) > _LEAST_DISPERSION * own
+        if not (thinned := is_noisy & (own > level)).any():
+            return self
+        kept = np.divide(level, own, where=thinned, out=np.ones(len(own)))
+        y = np.random.default_rng(0).binomial(self.y.astype(np.int64), kept).astype(float)
+        return replace(self, y=y, prediction=self.prediction * kept)
+
+    def _mean_there(self, values: Floats) -> Floats:
+        """For each row, the mean in its environment."""
+        sums, mass = (np.bincount(self.environment, self.weights * each) for each in (values, 1))
+        return np.asarray((sums / mass.clip(1e-300))[self.environment])
+
 
 @dataclass(frozen=True)
 class Contrast:
@@ -255,6 +280,12 @@ class Contrast:
     @cached_property
     def shares_units(self) -> bool:
         return bool(np.isin(self.away.unit, self.home.unit).any())
+
+    @cached_property
+    def thinned(self) -> Self | None:
+        """With the counts at home as low as those away, if they are higher."""
+        home = self.home.with_counts_as_low_as(self.away)
+        return None if home is self.home else replace(self, home=home)
 
     def score(self, side: Side, score: Score) -> Estimate:
         """Of either side, or of a reweighted copy of one."""

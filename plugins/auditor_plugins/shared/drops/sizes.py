@@ -39,6 +39,8 @@ class Drop:
     """The gain from calling the class as often as at home. It limits only a concern."""
     capped: "Drop | None" = None
     """The same drop in R² with the extreme values capped, if the outcome has heavy tails."""
+    thinned: "Drop | None" = None
+    """The same drop with the counts at home as low as those away. The drop counts no further."""
     outcome: Outcome = "inconclusive"
 
     @property
@@ -49,18 +51,27 @@ class Drop:
     def counted(self) -> Estimate:
         """What is judged: the least of the drop and its limits, each of which must be real."""
         capped = self.capped.size if self.capped else None
-        limits = [self.size, *self.mending, *filter(None, [self.equal_calls, capped])]
+        thinned = self.thinned.counted if self.thinned else None
+        limits = [self.size, *self.mending, *filter(None, [self.equal_calls, capped, thinned])]
         high = min(each.high for each in (self.size, *self.mending))
+        high = max(high, capped.high) if capped else high
         return Estimate(
             min(each.value for each in limits),
             min(each.low for each in limits),
-            max(high, capped.high) if capped else high,
+            min(high, thinned.high) if thinned else high,
             float(np.max([each.p_value for each in limits])),
             self.size.n,
         )
 
 
 def measure_drop(contrast: Contrast, score: Score) -> Drop:
+    drop = _measure_with_cap(contrast, score)
+    if drop.is_tested and score.name != contrast.home.task.plain_score and contrast.thinned:
+        return replace(drop, thinned=_measure_with_cap(contrast.thinned, score))
+    return drop
+
+
+def _measure_with_cap(contrast: Contrast, score: Score) -> Drop:
     drop = _measure(contrast, score)
     if score.name != "r2" or not drop.is_tested:
         return drop
@@ -147,7 +158,10 @@ def mean_drop(drops: Sequence[Drop]) -> Drop:
     size = replace(size, p_value=evidence.tested("above").p_value)
     mean = Drop(environments, drops[0].score, home, away, size, evidence)
     if any(drop.capped for drop in drops):
-        return replace(mean, capped=mean_drop([drop.capped or drop for drop in drops]))
+        capped = [drop.capped or replace(drop, thinned=None) for drop in drops]
+        mean = replace(mean, capped=mean_drop(capped))
+    if any(drop.thinned for drop in drops):
+        mean = replace(mean, thinned=mean_drop([drop.thinned or drop for drop in drops]))
     return mean
 
 

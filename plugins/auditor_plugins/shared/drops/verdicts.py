@@ -135,13 +135,15 @@ def _measure(predictions: Predictions, data: Dataset, rule: DropRule) -> ModelDr
     means = [mean_drop(drops) for drops in tested if drops]
     # Environments of different times were then scored by models that had learned more or less.
     in_windows = len(predictions.by_window()) > 1
+    # An exact model of counts ranks better wherever their mean is higher.
+    should_be_alike = not (data.held_out or in_windows or task == "count")
     return ModelDrops(
         predictions,
         rule,
         contrasts.kind,
         each=tuple(sorted((d for group in groups for d in group), key=lambda d: d.environments)),
         means=tuple(drop for drop in means if len(drop.environments) > 1),
-        spread=None if data.held_out or in_windows else _spread(groups, Score(task.ranking)),
+        spread=_spread(groups, Score(task.ranking)) if should_be_alike else None,
         plain=tuple(plain),
     )
 
