@@ -24,7 +24,9 @@ def drifting(
     From then on `level` is added to the margin, and only the share `kept` of the inputs' effect is
     left. `wander` is the standard deviation of a part of the margin whose correlation falls by e in
     `spell` days. `more` may give the `task`, the margin's `intercept`, a `case_mix` by which the
-    inputs move over the whole time, and `visits` for each subject.
+    inputs move over the whole time, and `visits` for each subject. With `sites`, rows fall at
+    random into "S0", "S1" and so on, and `by_site` multiplies the change at the first of those,
+    leaving none at the rest.
     """
     rng = np.random.default_rng(seed)
     day = rng.integers(DAYS, size=rows)
@@ -33,6 +35,9 @@ def drifting(
     x = x + more.get("case_mix", 0.0) * (day / DAYS - 0.5)
     since = (day / DAYS - start) / (1 - start)
     change = since.clip(0) if gradual else since >= 0
+    site = np.random.default_rng([seed, 1]).integers(more.get("sites", 1), size=rows)
+    if "by_site" in more:
+        change = change * np.r_[more["by_site"], np.zeros(more["sites"])][site]
     alike = np.exp(-1 / spell)
     slow = signal.lfilter([(1 - alike**2) ** 0.5], [1, -alike], rng.normal(size=DAYS + 500))[500:]
     effect, intercept = 1.2 * x + 0.5 * other, more.get("intercept", -1.0)
@@ -48,6 +53,8 @@ def drifting(
         y = margin + rng.normal(size=rows)
     date = FIRST + pd.to_timedelta(day, "D")
     frame = pd.DataFrame({"date": date, "x": x, "other": other, "y": y, "own": own})
+    if "sites" in more:
+        frame["site"] = [f"S{each}" for each in site]
     return frame.assign(patient=subject) if "visits" in more else frame
 
 

@@ -20,7 +20,8 @@ from auditor.api import (
 )
 from auditor_plugins.checks.trend.drifts import Limits, find_drifts
 from auditor_plugins.checks.trend.exhibits import Course, drift_measures, exhibits
-from auditor_plugins.checks.trend.finding import DriftFinding, leading_drift
+from auditor_plugins.checks.trend.extent import Extent
+from auditor_plugins.checks.trend.finding import DriftFinding
 from auditor_plugins.checks.trend.histories import History
 from auditor_plugins.checks.trend.periods import Periods
 
@@ -73,13 +74,14 @@ class Trend(Check):
         "It follows one unchanging model: your own, or the one that learned from the earliest "
         "rows, since a model that is retrained can hide a drift. Its ranking, the level of its "
         "predictions and their slope are measured in up to 100 blocks of consecutive rows, within "
-        "environments. Each series is searched for a step or a ramp. The test allows for that "
-        "search, and for spells in which neighbouring blocks are alike."
+        "environments: over all of them, and in each that has 30 outcomes of the scarcer kind. "
+        "Each series is searched for a step or a ramp. The test allows for those searches, "
+        "and for spells in which neighbouring blocks are alike."
     )
     assumes = (
         "It looks for one lasting change in each measure. A spell that outlasts about a tenth of "
-        "the rows, such as a season in one year's data, counts as a change. The size of the change "
-        "that the search picked is somewhat overstated."
+        "the rows, or of one environment's, counts as a change, as a season does in one year's "
+        "data. The size of the change that the search picked is somewhat overstated."
     )
     settings: TrendSettings
 
@@ -92,23 +94,29 @@ class Trend(Check):
         limits = Limits(own.minimum, own.odds, own.distance, own.slope)
         found = find_drifts([history for history, _ in models], limits, context.alpha)
         periods = Periods.of(max((history for history, _ in models), key=len))
-        leads = [leading_drift(drifts) for drifts in found]
-        shown = sorted(range(len(models)), key=lambda at: leads[at] is None)[:_MOST_SHOWN]
+        extents = [Extent(each, own, limits) for (each, _), own in zip(models, found, strict=True)]
+        shown = sorted(range(len(models)), key=lambda at: extents[at].lead is None)[:_MOST_SHOWN]
 
         findings: list[Finding] = []
         measures: list[Measure] = []
         blocks: dict[int, list[Block]] = {}
-        for at, ((history, predictions), drifts) in enumerate(zip(models, found, strict=True)):
-            lead, position = leads[at], None
+        for at, ((history, predictions), extent) in enumerate(zip(models, extents, strict=True)):
+            lead, position = extent.lead, None
             if len(data.classes) > 2:
                 position = lead.signal.position if lead else None
                 position = int(np.bincount(data.y).argmax()) if position is None else position
-            course, again = Course.of(history, periods, position), None
-            findings.append(DriftFinding(history, drifts, periods, predictions, data).finding())
-            measures += [*drift_measures(drifts, lead), *course.measures()]
-            if at in shown and len(predictions.by_window()) > 1:
-                again = Course.of(History.retrained(data, predictions), periods, position)
-            blocks[at] = exhibits(course, again, lead) if at in shown else []
+            course = Course.of(history, periods, position)
+            findings.append(DriftFinding(extent, periods, predictions, data).finding())
+            measures += [*drift_measures(extent), *course.measures()]
+            if at not in shown:
+                continue
+            # A drift at one site would hardly show in a chart of them all.
+            site, again = lead.site if lead else None, None
+            if site:
+                course = Course.of(history.at(site), periods, position)
+            if len(predictions.by_window()) > 1:
+                again = Course.of(History.retrained(data, predictions).at(site), periods, position)
+            blocks[at] = exhibits(course, again, lead)
         return Section(
             summary=_summary(findings, data),
             findings=tuple(findings),
@@ -126,7 +134,8 @@ def _summary(findings: list[Finding], data: Dataset) -> str:
             "later ones, so plan on those of the latest periods."
         )
     if all(each.outcome == "clear" for each in findings):
-        return f"No model drifts {along} by enough to matter, as far as these rows reach."
+        together = " over the environments together" if len(data.environments) > 1 else ""
+        return f"No model drifts {along} by enough to matter{together}, as far as these rows reach."
     return f"No drift for the worse was shown {along}, but one is not ruled out."
 
 

@@ -1,4 +1,4 @@
-"""Looks for a change in each of each model's signals, and judges them all together."""
+"""Looks for a change in each model's signals, overall and at each site, and judges them all."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,9 +9,19 @@ from auditor.api import Ints, Outcome, holm
 from auditor.api.stats import FEWEST_UNITS, Z_95, effective_units
 from auditor_plugins.checks.trend.change_point import FEWEST_FOR_WANDER, Change, find_change
 from auditor_plugins.checks.trend.histories import History
-from auditor_plugins.checks.trend.signals import Signal, block_series, signals, time_blocks
+from auditor_plugins.checks.trend.signals import (
+    Signal,
+    block_series,
+    scarcer_outcomes,
+    signals,
+    time_blocks,
+)
 
 _SUSPECT = 0.05
+# Sites divide this by their rows, or one of many steady sites would nearly always be suspect.
+_SUSPECT_AT_SITES = 0.1
+# Sites are tested far out in the tail, where the sum of fewer outcomes is not near enough normal.
+_FEWEST_OUTCOMES_AT_A_SITE = 30
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,15 @@ class Drift:
     """The position of each block's first row, and then the number of rows."""
     least: float
     is_real: bool = False
+
+    @property
+    def site(self) -> str | None:
+        return self.history.site
+
+    @property
+    def share(self) -> float:
+        """Of the model's rows, those that were searched."""
+        return len(self.history) / len(self.history.whole or self.history)
 
     @property
     def before(self) -> slice:
@@ -71,10 +90,14 @@ class Drift:
         return -size if self.signal.kind == "ranking" else abs(size)
 
     @property
+    def sure_harm(self) -> float:
+        """The low end of its interval."""
+        return self.harm - Z_95 * self.change.size.standard_error
+
+    @property
     def weight(self) -> tuple[bool, float]:
         """For choosing which to quote. A slope follows from a lost ranking, so it comes last."""
-        sure = self.harm - Z_95 * self.change.size.standard_error
-        return self.signal.kind != "slope", sure / self.least
+        return self.signal.kind != "slope", self.sure_harm / self.least
 
     @property
     def most_harm(self) -> float:
@@ -94,8 +117,9 @@ class Drift:
 
     @property
     def is_suspect(self) -> bool:
-        """Whether it would be a concern if it were the audit's only test."""
-        return self.change.size.p_value < _SUSPECT and self.harm > self.least
+        """Whether it would be a concern as the audit's only test, or if only sites were tested."""
+        level = min(_SUSPECT, _SUSPECT_AT_SITES * self.share) if self.site else _SUSPECT
+        return (self.is_real or self.change.size.p_value < level) and self.harm > self.least
 
     @property
     def measures_wander(self) -> bool:
@@ -114,19 +138,37 @@ class Drift:
 
 
 def find_drifts(histories: list[History], limits: Limits, alpha: float) -> list[list[Drift]]:
-    """For each model. Holm's correction runs over every model and signal."""
+    """For each model, those of all its rows and then those of each site.
+
+    Holm's correction runs over every model, site and signal. A test's part of `alpha` goes by its
+    rows, so the sites together have at most as much as the test of all rows, however many they are.
+    """
     from scipy import special
 
-    found = [_drifts(history, limits) for history in histories]
-    if all(drift.measures_wander for own in found for drift in own):
-        # `alpha` was lowered for the likeness of neighbouring units, which these tests measure.
-        seen = histories[0].rows.variance_seen
-        alpha = float(2 * special.ndtr(special.ndtri(alpha / 2) * seen**0.5))
-    real = iter(holm([drift.change.size.p_value for own in found for drift in own], alpha))
+    found = [[*search(history, limits), *_at_sites(history, limits)] for history in histories]
+    tests = [drift for own in found for drift in own]
+    # `alpha` was lowered for the likeness of neighbouring units, which most of these tests measure.
+    seen = histories[0].rows.variance_seen
+    raised = float(2 * special.ndtr(special.ndtri(alpha / 2) * seen**0.5))
+    p_values = [
+        each.change.size.p_value * (alpha / raised if each.measures_wander else 1) for each in tests
+    ]
+    real = iter(holm(p_values, alpha, [each.share for each in tests]))
     return [[replace(drift, is_real=next(real)) for drift in own] for own in found]
 
 
-def _drifts(history: History, limits: Limits) -> list[Drift]:
+def _at_sites(history: History, limits: Limits) -> list[Drift]:
+    return [
+        drift
+        for site in history.by_site()
+        if scarcer_outcomes(site) >= _FEWEST_OUTCOMES_AT_A_SITE
+        for drift in search(site, limits)
+        if scarcer_outcomes(site, drift.signal.position) >= _FEWEST_OUTCOMES_AT_A_SITE
+    ]
+
+
+def search(history: History, limits: Limits) -> list[Drift]:
+    """The likeliest change in each signal, none of them yet judged to be real."""
     if effective_units(history.rows.subjects, history.rows.weight) < 2 * FEWEST_UNITS:
         return []
     block = time_blocks(history)

@@ -10,6 +10,7 @@ from auditor.api.formats import capitalised, format_label
 from auditor.api.scorecard import weighting_note
 from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES, count_distinct
 from auditor_plugins.checks.trend.drifts import Drift
+from auditor_plugins.checks.trend.extent import Extent
 from auditor_plugins.checks.trend.histories import History
 from auditor_plugins.checks.trend.period_scores import Stretch, ranking_words
 from auditor_plugins.checks.trend.periods import Periods, rounded
@@ -38,6 +39,11 @@ class Course:
         }
         return cls(history, periods, stretches)
 
+    @property
+    def scope(self) -> str:
+        """The end of a title."""
+        return f'at "{self.history.site}" by period' if self.history.site else "by period"
+
     def measures(self) -> list[Measure]:
         method = self.history.method
         return [
@@ -53,7 +59,16 @@ class Course:
         return Series.of(name, list(self.stretches), found)
 
 
-def drift_measures(drifts: list[Drift], lead: Drift | None) -> list[Measure]:
+def drift_measures(extent: Extent) -> list[Measure]:
+    """Those of all rows, and of each site whose own rows show or suggest a drift."""
+    overall = extent.lead if extent.lead and not extent.lead.site else None
+    found = _changes(extent.at(None), overall)
+    for site in extent.site_concerns | extent.site_suspects:
+        found += _changes(extent.at(site), extent.site_concerns.get(site))
+    return found
+
+
+def _changes(drifts: list[Drift], lead: Drift | None) -> list[Measure]:
     """The likeliest change in each signal, and when the one that is a concern began."""
     found = []
     for drift in drifts:
@@ -63,14 +78,16 @@ def drift_measures(drifts: list[Drift], lead: Drift | None) -> list[Measure]:
             unit = "log-odds" if history.rows.classes else "standard deviations"
         if signal.position is not None:
             name += f"[{history.rows.classes[signal.position]}]"
-        measure = Measure.of(name, size, unit, method=history.method)
+        measure = Measure.of(name, size, unit, method=history.method, environment=drift.site)
         found.append(measure.model_copy(update={"n": len(history)}))
     if lead:
         history = lead.history
         value, low, high = (rounded(each, history) for each in (lead.start, *lead.plausible_start))
         start = Estimate(value, low, high, n=len(history))
         unit = "days since 1970" if history.rows.time_is_date else history.rows.roles.time
-        found.append(Measure.of("drift_start", start, unit, method=history.method))
+        found.append(
+            Measure.of("drift_start", start, unit, method=history.method, environment=lead.site)
+        )
     return found
 
 
@@ -95,7 +112,9 @@ def _ranking_chart(course: Course, retrained: Course | None, lead: Drift | None)
     within = " It is measured within each environment." if history.places.any() else ""
     score = capitalised(ranking_words(history))
     caption = f"Higher is better.{within} {_INTERVALS}"
-    return _chart(f'{score} of "{history.method}" by period', caption, score, series, course, lead)
+    return _chart(
+        f'{score} of "{history.method}" {course.scope}', caption, score, series, course, lead
+    )
 
 
 def _level_chart(course: Course, retrained: Course | None, lead: Drift | None) -> XYChart:
@@ -106,14 +125,14 @@ def _level_chart(course: Course, retrained: Course | None, lead: Drift | None) -
         axis = f'Share of "{rows.classes[1 if position is None else position]}"'
     series, caption = [course.series("Observed", "observed")], _INTERVALS
     if history.scale == "score":
-        return _chart("The outcome by period", caption, axis, series, course, lead)
+        return _chart(f"The outcome {course.scope}", caption, axis, series, course, lead)
     name = "Predicted, as first trained" if retrained else "Predicted"
     series.append(course.series(name, "predicted", bands=False))
     if retrained:
         series.append(retrained.series("Predicted, retrained", "predicted", bands=False))
     if history.scale == "mean":
         caption = f"The lines of a calibrated model move together. {caption}"
-    title = f'Outcomes and the predictions of "{history.method}" by period'
+    title = f'Outcomes and the predictions of "{history.method}" {course.scope}'
     return _chart(title, caption, axis, series, course, lead)
 
 
@@ -152,7 +171,7 @@ def _table(course: Course) -> TableBlock:
     headings = (_HEADINGS.get(n) or format_label(SCORE_NAMES.get(n, n)) for n in names)
     error = " The mean error is the outcome less its prediction." if "mean_error" in names else ""
     return TableBlock(
-        title=f'Scores of "{course.history.method}" by period',
+        title=f'Scores of "{course.history.method}" {course.scope}',
         caption=f"With 95% intervals.{error}{weighting_note(course.history.rows)}",
         columns=("Period", "Rows", *headings),
         rows=tuple(

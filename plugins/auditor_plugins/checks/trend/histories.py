@@ -1,5 +1,6 @@
 """One unchanging model's predictions through time."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -8,7 +9,13 @@ import numpy as np
 
 from auditor.api import Dataset, Floats, Ints, Mask, Predictions, Scale, SplitKind
 from auditor.api.predicted_rows import judged_split
-from auditor.api.stats import centre_within, gapless, relative_weights, standard_deviation
+from auditor.api.stats import (
+    centre_within,
+    gapless,
+    relative_weights,
+    rows_by_group,
+    standard_deviation,
+)
 
 # Where environments account for more of the variance of the rows' order, they are periods.
 _MOST_BETWEEN = 0.6
@@ -26,6 +33,10 @@ class History:
     fit: Ints
     """Equal for rows that the very same model scored."""
     is_supplied: bool
+    whole: "History | None" = None
+    """That of all environments, where this is of only some."""
+    site: str | None = None
+    """The environment's name, where this is of one that was taken from the `whole`."""
 
     @classmethod
     def unchanged(cls, data: Dataset, predictions: Predictions) -> Self:
@@ -77,14 +88,35 @@ class History:
         own = self.rows.take(rows)
         return replace(self, rows=own, prediction=self.prediction[rows], fit=self.fit[rows])
 
+    def at(self, site: str | None) -> Self:
+        """The rows of one environment, or all rows for None."""
+        if site is None:
+            return self
+        own = self.rows.environment == self.rows.environments.index(site)
+        return replace(self.take(own), whole=self, site=site)
+
+    def without(self, sites: Iterable[str]) -> Self:
+        codes = [self.rows.environments.index(site) for site in sites]
+        return replace(self.take(~np.isin(self.rows.environment, codes)), whole=self)
+
+    def by_site(self) -> list[Self]:
+        """Each environment's rows. Empty unless several ran side by side."""
+        groups = rows_by_group(self.rows.environment) if self.places.any() else {}
+        return [
+            replace(self.take(own), whole=self, site=self.rows.environments[code])
+            for code, own in groups.items()
+        ]
+
     @property
     def time(self) -> Floats:
         assert self.rows.time is not None
         return self.rows.time
 
-    @property
+    @cached_property
     def deviation(self) -> float:
-        """The standard deviation of a numeric target."""
+        """The standard deviation of a numeric target. Every environment is sized by the same."""
+        if self.whole is not None:
+            return self.whole.deviation
         return float(standard_deviation(self.rows.y, self.rows.weight))
 
     @cached_property

@@ -47,17 +47,23 @@ class Signal:
     ideal: float | None = None
     """The ratio of a calibrated model, where its predictions claim to be calibrated."""
 
+    @property
+    def key(self) -> tuple[Kind, int | None]:
+        """Equal for the same measure of different rows."""
+        return self.kind, self.position
+
     def ratio(self, rows: slice) -> float:
         return float(self.terms[rows].sum() / self.weights[rows].sum())
 
 
-def scarcer_outcomes(history: History) -> int:
+def scarcer_outcomes(history: History, position: int | None = None) -> int:
     """How many rows differ from the commonest outcome, as the events of a rare disease do.
 
-    With weights, it is how many they are worth.
+    With weights, it is how many they are worth. With `position`, it is that class against the rest.
     """
-    values, counts = np.unique_counts(history.rows.y)
-    return round(kish_size(history.weights[history.rows.y != values[counts.argmax()]]))
+    y = history.outcome(position)[0]
+    values, counts = np.unique_counts(y)
+    return round(kish_size(history.weights[y != values[counts.argmax()]]))
 
 
 def time_blocks(history: History) -> Ints:
@@ -108,6 +114,9 @@ def block_series(signal: Signal, history: History, block: Ints) -> BlockSeries:
     variances = exposure * np.maximum(
         np.divide(*nearby), max(squares.sum() / exposure.sum(), 1e-12)
     )
+    if history.site and signal.kind == "slope":
+        # In a site's small blocks, one far-out prediction can set the slope and leave no residual.
+        variances = np.maximum(variances, _squares(terms, block, rows.subjects))
     mix = np.bincount(strata * len(mass) + block, signal.weights, (strata.max() + 1) * len(mass))
     shares = np.bincount(block) / len(block)
     return BlockSeries(
