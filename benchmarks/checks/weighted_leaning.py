@@ -38,7 +38,8 @@ from auditor_plugins.checks.reliance import Reliance
 from auditor_plugins.checks.reliance.dependence import dependences
 from auditor_plugins.checks.remedies import Remedies
 from auditor_plugins.checks.site_skill import SiteSkill
-from auditor_plugins.shared.leaning import Judged, confounder_bases
+from auditor_plugins.shared.leaning import Judged
+from auditor_plugins.shared.leaning.bases import confounder_bases
 from auditor_plugins.shared.leaning.lost_skill import LostSkill
 from auditor_plugins.shared.leaning.regression import Regression
 

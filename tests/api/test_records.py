@@ -74,3 +74,8 @@ def test_one_wild_value_does_not_flatten_its_column(rows):
     numbers = np.append(np.random.default_rng(0).normal(size=rows), 1e12)
     train = pd.DataFrame({"n": numbers})
     assert Encoder.fit(train).transform(train)[:-1].std() > 0.7
+
+
+def test_levels_that_are_not_text_set_their_indicators():
+    x = pd.DataFrame({"ward": pd.Categorical([7, 7, 7, 9, 9])})
+    assert Encoder.fit(x).transform(x).tolist() == [[1, 0]] * 3 + [[0, 1]] * 2

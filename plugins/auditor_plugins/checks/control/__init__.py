@@ -92,12 +92,15 @@ class Control(Check):
     how = (
         "A cross-fitted ridge learns the inputs' own effect on the target, and what they reveal of "
         "each confounder. A model's bias is the weight that its score gives to those signs beyond "
-        "their own effect, or to the confounder itself among rows with the same inputs. The "
-        "confounded share is the part of its skill that is lost among rows alike in the "
-        "confounder. A method that controls for confounders adds their direct effects, the bias "
-        "of an uncontrolled stand-in, the concurvity (the held-out R² of a confounder from the "
-        "features) and the robustness value (the partial R² with both score and target that a "
-        "hidden cause would need to account for their link)."
+        "their own effect, or to the confounder itself among rows with the same inputs. A product "
+        "of a confounder with another or with the environment is judged in the same way, if the "
+        "score clearly follows it. A bias is dropped if it goes once the environment is allowed "
+        "for, and the score does not lean on that either. The confounded share is the part of its "
+        "skill that is lost among rows alike in the confounder. A method that controls for "
+        "confounders adds their direct effects, the bias of an uncontrolled stand-in, the "
+        "concurvity (the held-out R² of a confounder from the features) and the robustness value "
+        "(the partial R² with both score and target that a hidden cause would need to account for "
+        "their link)."
     )
     assumes = (
         "A confounder comes before both the inputs and the outcome, which data cannot show. "

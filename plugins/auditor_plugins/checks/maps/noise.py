@@ -22,7 +22,7 @@ from auditor.api import (
     holm,
 )
 from auditor.api.stats import FEWEST_UNITS, effective_units, gapless, relative_weights, sum_by
-from auditor_plugins.shared.leaning import confounder_bases
+from auditor_plugins.shared.leaning.bases import confounder_bases
 from auditor_plugins.shared.leaning.regression import Regression
 
 _LEVEL = 0.05

@@ -28,7 +28,8 @@ from auditor.api.stats import (
     relative_weights,
     weights_at,
 )
-from auditor_plugins.shared.leaning import Pair, pooled_share
+from auditor_plugins.shared.leaning import Pair
+from auditor_plugins.shared.leaning.bases import pooled_share
 
 _MOST_CLASSES = 6
 _MOST_LEVELS = 100

@@ -15,7 +15,6 @@ import pandas as pd
 from auditor.api import (
     Context,
     Dataset,
-    Floats,
     Ints,
     PredictedRows,
     Predictions,
@@ -25,14 +24,12 @@ from auditor.api import (
 from auditor.api.stats import (
     centre_within,
     effective_units,
-    expansion,
     gapless,
-    is_category,
     sample_units,
     standard_deviation,
     weights_at,
-    whitening,
 )
+from auditor_plugins.shared.leaning.bases import confounder_bases, most_levels, pooled_share
 from auditor_plugins.shared.leaning.bias import Leaning as Leaning
 from auditor_plugins.shared.leaning.bias import Score
 from auditor_plugins.shared.leaning.comparison import FEWEST_OF_A_CLASS, MOST_CLASSES, Comparison
@@ -54,8 +51,6 @@ MOST_ROWS, MOST_ROWS_OF_STAND_IN = 20_000, 50_000
 """With more rows, a bias is estimated, and a stand-in trained, on a sample of whole units."""
 _FOLDS = 5
 _FEWEST_UNITS = 50
-_MOST_LEVELS = 50
-_UNITS_PER_LEVEL = 20
 _MOST_UNSEEN = 0.1
 _MOST_BLANK = 0.02
 # Shares of a confounder's remaining variance that a better reader of the inputs might yet explain.
@@ -210,7 +205,7 @@ class Leanings:
         pairs: list[Pair],
     ) -> dict[Pair, Leaning]:
         group, weights = gapless(group), rows.weight
-        levels, every = _most_levels(rows), confounder_bases(rows, group)
+        levels, every = most_levels(rows), confounder_bases(rows, group)
         basis = {name: columns for name, columns in every.items() if columns.size}
         flat = Leaning({}, "it does not vary among the rows that one model scored")
         found = dict.fromkeys(pairs, flat)
@@ -311,26 +306,3 @@ def _is_enough(target: Comparison, rows: Dataset) -> bool:
         return False
     odd = target.y != np.median(target.y)
     return effective_units(rows.unit[odd], weights_at(rows.weight, odd)) >= FEWEST_OF_A_CLASS
-
-
-def confounder_bases(rows: Dataset, group: Ints) -> dict[str, Floats]:
-    """b(z) of each confounder: white, centred within each `group`, and as fine as rows allow."""
-    units, levels = effective_units(rows.unit, rows.weight), _most_levels(rows)
-    bases: dict[str, Floats] = {}
-    size = 7 if units >= 2000 else 5 if units >= 400 else 4
-    for name in rows.z:
-        columns = centre_within(expansion(rows.z[name], size, levels), group, rows.weight)
-        bases[str(name)] = columns @ whitening(columns, weights=rows.weight)
-    return bases
-
-
-def _most_levels(rows: Dataset) -> int:
-    room = int(effective_units(rows.unit, rows.weight)) // (_UNITS_PER_LEVEL * rows.z.shape[1])
-    return min(_MOST_LEVELS, max(2, room))
-
-
-def pooled_share(values: pd.Series, levels: int, weights: Floats | None) -> float:
-    """The share of rows outside the `levels` that have the most rows. It is 0 for a number."""
-    if not is_category(values):
-        return 0.0
-    return float(np.average(values.isin(values.value_counts().index[levels:]), weights=weights))
