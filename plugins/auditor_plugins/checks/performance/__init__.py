@@ -38,14 +38,18 @@ class PerformanceSettings(Settings):
         default=DropRule.minimum,
         gt=0,
         le=1,
-        description="The smallest drop in AUC, rank correlation or R² that is a concern.",
+        description=(
+            "The smallest drop in AUC, rank correlation or R² that is a concern. Unless it is "
+            "raised, so is a doubling of both the squared error and the share that R² leaves."
+        ),
     )
     recall_minimum: float = Field(
         default=DropRule.recall_minimum,
         gt=0,
         le=1,
         description=(
-            "The smallest drop in sensitivity, specificity or one class's recall that is a concern."
+            "The smallest drop in sensitivity, specificity, or one class's recall or AUC, that is "
+            "a concern."
         ),
     )
 
@@ -81,7 +85,8 @@ class Performance(Check):
     assumes = (
         "Intervals take the fitted models and these environments as given. They leave out the "
         "variation from training again or from drawing other environments. Accuracy and squared "
-        "error move with the base rate and the spread of the target, so they decide nothing."
+        "error move with the base rate and the spread of the target, so alone they decide "
+        "nothing."
     )
     settings: PerformanceSettings
 

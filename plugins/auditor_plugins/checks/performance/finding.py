@@ -1,7 +1,7 @@
 """Puts the drops of one model into its one finding."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -140,7 +140,7 @@ class _Wording:
             return (
                 suspect,
                 not (suspect or drop.threshold is not None),
-                bound / self.drops.rule.minimum_for(drop.score),
+                bound / self.drops.rule.minimum_for(drop),
             )
 
         drop = max(open_, key=doubt)
@@ -158,7 +158,7 @@ class _Wording:
                 f"In {place} {scores}. That goes with a different base rate, which it does not "
                 f"foresee{harm}."
             )
-        elif drop.counted.low > 0 and drop.counted.value > self.drops.rule.minimum_for(drop.score):
+        elif drop.counted.low > 0 and drop.counted.value > self.drops.rule.minimum_for(drop):
             more.append("Among this audit's many tests, that could still be chance.")
         elif drop.capped and (drop.thinned or drop).size.low > 0:
             more.append("That rests on a few extreme values, so the interval is too narrow.")
@@ -255,7 +255,7 @@ class _Wording:
 
     def _is_suspect(self, drop: Drop) -> bool:
         """Whether it would be a concern if it were the audit's only test."""
-        least = self.drops.rule.minimum_for(drop.score)
+        least = self.drops.rule.minimum_for(drop)
         sizes = drop.size, *drop.mending, (drop.capped or drop).size, (drop.thinned or drop).size
         return all(each.low > 0 and each.value > least for each in sizes)
 
@@ -286,6 +286,8 @@ class _Wording:
         return f"In {self._place(drop)}{among} {self._scores(drop)}{chance}."
 
     def _scores(self, drop: Drop) -> str:
+        if drop.error:
+            return f"{self._scores(drop.error)}, and {self._scores(replace(drop, error=None))}"
         at = f" at a threshold of {100 * drop.threshold:.2g}%" if drop.threshold else ""
         if drop.score.threshold:
             at = f" at your threshold of {drop.score.threshold.words}"

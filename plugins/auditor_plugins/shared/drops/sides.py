@@ -45,11 +45,11 @@ _LEAST_DISPERSION = 0.5
 
 @dataclass(frozen=True)
 class Score:
-    """One of `SCORE_NAMES`, or the recall of one of several classes."""
+    """One of `SCORE_NAMES`, or the recall or the AUC of one of several classes."""
 
     name: str
     position: int | None = None
-    """Of the class, for a recall, a sensitivity or a specificity."""
+    """Of the class, for its AUC, its recall, a sensitivity or a specificity."""
     of_class: str | None = None
     """The name of that class, where there are more than two."""
     threshold: Threshold | None = None
@@ -59,13 +59,20 @@ class Score:
 
     @property
     def words(self) -> str:
+        if self.is_class_auc:
+            return f'AUC for "{self.of_class}"'
         if self.equal_classes:
             return "class-balanced AUC"
         return f'recall of "{self.of_class}"' if self.of_class else SCORE_NAMES[self.name]
 
     @property
     def is_recall(self) -> bool:
-        return self.position is not None
+        return self.position is not None and not self.is_class_auc
+
+    @property
+    def is_class_auc(self) -> bool:
+        """Whether it is one class's AUC against the rest."""
+        return self.name == "auc" and self.position is not None
 
     def measure(self, suffix: str = "") -> str:
         return f"{self.name}{suffix}" + (f"[{self.of_class}]" if self.of_class else "")
@@ -82,10 +89,12 @@ def deciding_scores(data: Dataset, predictions: Predictions) -> list[Score]:
     recalls = [Score("sensitivity", 1), Score("specificity", 0)]
     if scale != "label" and (given := given_thresholds(data, predictions)):
         return [Score("auc"), *(replace(each, threshold=at) for at in given for each in recalls)]
+    areas = []
     if len(task.classes) > 2:
         recalls = [Score("recall", at, name) for at, name in enumerate(task.classes)]
+        areas = [replace(each, name="auc") for each in recalls]
     auc = Score("auc", equal_classes=len(task.classes) > 2)
-    return {"mean": [auc, *recalls], "score": [auc], "label": recalls}[scale]
+    return {"mean": [auc, *recalls, *areas], "score": [auc], "label": recalls}[scale]
 
 
 def has_skewed_target(data: Dataset) -> bool:
@@ -214,13 +223,17 @@ class Side:
         return self._scores[score]
 
     def _score(self, score: Score) -> Estimate:
-        if score.position is not None and self.scale == "label":
-            return self.recall(score.position, self.task.decide(self.prediction) == score.position)
-        if score.position is not None:
-            return self.recall(score.position, self.margin(score) > 0)
+        at = score.position
+        if at is not None and self.scale == "label":
+            return self.recall(at, self.task.decide(self.prediction) == at)
+        if at is not None and score.is_recall:
+            return self.recall(at, self.margin(score) > 0)
         within = self.environment
         if score.name in RANK_SCORES:
             within = within * len(self.thresholds) + self.fit
+        if at is not None:
+            rows = ScoredRows(self.unit, self.weights, within)
+            return rows.auc(self.prediction[:, [at]], (self.y == at)[:, None])
         scored = self.y, self.prediction, self.unit, self.weights, self.scale
         return self.task.scores(*scored, [score.name], within, self.cut)[score.name]
 

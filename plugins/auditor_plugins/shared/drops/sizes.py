@@ -41,6 +41,8 @@ class Drop:
     """The same drop in R² with the extreme values capped, if the outcome has heavy tails."""
     thinned: "Drop | None" = None
     """The same drop with the counts at home as low as those away. The drop counts no further."""
+    error: "Drop | None" = None
+    """The rise in squared error, where its doubling makes a small drop in a high R² matter."""
     outcome: Outcome = "inconclusive"
 
     @property
@@ -53,13 +55,14 @@ class Drop:
         capped = self.capped.size if self.capped else None
         thinned = self.thinned.counted if self.thinned else None
         limits = [self.size, *self.mending, *filter(None, [self.equal_calls, capped, thinned])]
+        tests = [*limits, self.error.size] if self.error else limits
         high = min(each.high for each in (self.size, *self.mending))
         high = max(high, capped.high) if capped else high
         return Estimate(
             min(each.value for each in limits),
             min(each.low for each in limits),
             min(high, thinned.high) if thinned else high,
-            float(np.max([each.p_value for each in limits])),
+            float(np.max([each.p_value for each in tests])),
             self.size.n,
         )
 
@@ -98,7 +101,7 @@ def _measure(contrast: Contrast, score: Score) -> Drop:
     threshold = None
     if score.threshold:
         threshold = score.threshold.value
-    elif score.position is not None and contrast.away.scale == "mean":
+    elif score.position is not None and score.is_recall and contrast.away.scale == "mean":
         position = score.position if score.of_class else 1
         threshold = float(contrast.away.thresholds[0, position])
     unknown = Estimate(size.value, n=size.n)
@@ -141,6 +144,18 @@ def with_limits(drop: Drop, contrast: Contrast) -> Drop:
     mending = [gain.tested("above") for gain in gains_from_mending(contrast, drop.score)]
     equal_calls = gain_from_equal_calls(contrast, drop.score).tested("above")
     return replace(drop, mending=tuple(mending), equal_calls=equal_calls)
+
+
+def with_doubled_error(drop: Drop, contrast: Contrast) -> Drop:
+    """For R²: with the rise in squared error, if that and the unexplained share have both doubled.
+
+    Near 1, R² has no room to show it. The error alone also doubles with a wider spread of outcomes,
+    and the share alone with a narrower one.
+    """
+    if not drop.size.value > 1 - drop.home.value:
+        return drop
+    error = measure_drop(contrast, Score("mse"))
+    return replace(drop, error=error) if error.size.value > error.home.value else drop
 
 
 def mean_drop(drops: Sequence[Drop]) -> Drop:

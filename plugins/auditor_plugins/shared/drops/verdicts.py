@@ -8,12 +8,20 @@ import numpy as np
 
 from auditor.api import Dataset, Estimate, Predictions, SplitKind, format_names, holm, judge
 from auditor_plugins.shared.drops.sides import Contrast, Contrasts, Score, deciding_scores
-from auditor_plugins.shared.drops.sizes import Drop, mean_drop, measure_drop, with_limits
+from auditor_plugins.shared.drops.sizes import (
+    Drop,
+    mean_drop,
+    measure_drop,
+    with_doubled_error,
+    with_limits,
+)
 
 _JOINT_SHARE = 1 / 3
 """Of the chance of a false alarm, for the tests of all environments at once if there are any."""
 _FEWEST_FOR_SPREAD = 30
 """Units in an environment, for its score to be near enough normal for Cochran's test."""
+_LEAST_FOR_ERROR = 0.002
+"""A smaller drop in R² is a trifle, however many times the error has grown."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +32,10 @@ class DropRule:
     minimum: float = 0.02
     recall_minimum: float = 0.05
 
-    def minimum_for(self, score: Score) -> float:
-        return self.recall_minimum if score.is_recall else self.minimum
+    def minimum_for(self, drop: Drop) -> float:
+        if drop.error:
+            return 1 - drop.home.value
+        return self.minimum if drop.score.position is None else self.recall_minimum
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,7 @@ class ModelDrops:
 
         def weight(drop: Drop) -> tuple[bool, float]:
             # An R² that a few extreme rows decide is the last score to quote.
-            return not drop.capped, drop.counted.low / self.rule.minimum_for(drop.score)
+            return not drop.capped, drop.counted.low / self.rule.minimum_for(drop)
 
         for drops in (self.each, self.means):
             if concerns := [drop for drop in drops if drop.outcome == "concern"]:
@@ -90,16 +100,17 @@ def find_drops(results: Sequence[Predictions], data: Dataset, rule: DropRule) ->
     real_jointly = iter(holm(joint, rule.alpha * share))
 
     def judged(drop: Drop, real: bool) -> Drop:
-        return replace(drop, outcome=judge(drop.counted, real, rule.minimum_for(drop.score)))
+        return replace(drop, outcome=judge(drop.counted, real, rule.minimum_for(drop)))
 
-    models = [
-        replace(
-            model,
-            each=tuple(judged(drop, drop.is_tested and next(real_alone)) for drop in model.each),
-            means=tuple(judged(drop, next(real_jointly)) for drop in model.means),
-        )
-        for model in models
-    ]
+    def is_kept(drop: Drop) -> bool:
+        """A Clear does not cover each class's AUC, so one is kept only if it shows signs."""
+        shows = drop.size.low > 0 and drop.size.value > rule.minimum_for(drop)
+        return shows or not drop.score.is_class_auc
+
+    for at, model in enumerate(models):
+        each = [judged(drop, drop.is_tested and next(real_alone)) for drop in model.each]
+        means = tuple(judged(drop, next(real_jointly)) for drop in model.means)
+        models[at] = replace(model, each=tuple(filter(is_kept, each)), means=means)
     for at, model in enumerate(models):
         if model.spread and next(real_jointly) and model.spread.worst_shrunk > rule.minimum:
             models[at] = replace(model, spread=replace(model.spread, is_concern=True))
@@ -115,7 +126,7 @@ def _measure(predictions: Predictions, data: Dataset, rule: DropRule) -> ModelDr
     task, scale = data.task, predictions.scale
     scores, contrasts = deciding_scores(data, predictions), Contrasts(predictions, data)
     # At a threshold of probabilities a drop has limits, which belong to one environment.
-    averaged = [score for score in scores if scale != "mean" or not score.is_recall]
+    averaged = [score for score in scores if scale != "mean" or score.position is None]
     has_plain = task.plain_score in task.score_names(scale)
     plain_scores = [Score(task.plain_score)] if has_plain else []
     groups: list[list[Drop]] = []
@@ -153,6 +164,11 @@ def _drops_in(contrast: Contrast, scores: list[Score], rule: DropRule) -> list[D
     # Predictions with no skill all lie about the assumed threshold, so luck alone makes its calls.
     if drops[0].score.name == "auc" and not drops[0].home.low > 0.5:
         return drops[:1]
+    first = drops[0]
+    # Whoever raises the minimum has said that small drops do not matter.
+    is_small = _LEAST_FOR_ERROR < first.size.value <= rule.minimum <= DropRule.minimum
+    if first.score.name == "r2" and first.is_tested and is_small:
+        drops[0] = with_doubled_error(first, contrast)
     could_be_clear = drops[0].size.high < rule.minimum
 
     def could_matter(drop: Drop) -> bool:
