@@ -72,6 +72,8 @@ def the_data(provenance: Provenance) -> str:
     if unlabelled:
         rows = format_count(unlabelled, "more row")
         text += f" Not scored: {rows}, in {names(provenance.unlabelled)}."
+    for model, blank in provenance.unpredicted.items():
+        text += f" {names([model])} has no prediction for {format_count(blank, 'row')}."
     listed = {
         "Only rows that meet": roles.where,
         "Ordered in time by": (roles.time,) if roles.time else (),
