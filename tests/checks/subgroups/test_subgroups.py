@@ -229,3 +229,20 @@ def test_a_gap_in_slope_is_laid_to_the_group_whose_slope_is_off(slope):
     else:
         # The other group is the less well ranked, but it is calibrated.
         assert 'Recalibrate the model where "sex" is F' in gap.advice
+
+
+def test_a_group_that_fails_at_one_site_is_found_there():
+    frame, margin, rng = table(30_000)
+    frame["y"] = draw(margin + 0.6 * ((frame.sex == "F") & (frame.ward == "C")), rng)
+    section = audit(frame, special.expit(margin), subgroups=("sex",), environment="ward")
+    gap = found(section, "subgroup-gap")[0]
+    assert (gap.outcome, gap.subgroup, gap.level) == ("concern", "sex × ward", "F × C")
+    assert "in other groups there" in gap.brief
+
+
+def test_a_site_that_is_off_for_everyone_is_no_gap_between_its_groups():
+    frame, margin, rng = table(30_000)
+    frame["y"] = draw(margin + 0.8 * (frame.ward == "C"), rng)
+    section = audit(frame, special.expit(margin), subgroups=("sex",), environment="ward")
+    [gap] = found(section, "subgroup-gap")
+    assert gap.outcome == "clear" and gap.brief.startswith("Over the environments together")

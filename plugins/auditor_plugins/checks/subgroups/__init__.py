@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from auditor.api import (
     Finding,
     Measure,
     Needs,
+    Outcome,
     PredictedRows,
     Predictions,
     Section,
@@ -33,7 +35,7 @@ from auditor.api.stats import FEWEST_UNITS, sample_units
 from auditor_plugins.checks.subgroups import exhibits
 from auditor_plugins.checks.subgroups.gap_findings import GapFindings
 from auditor_plugins.checks.subgroups.gaps import Comparison, Gap, Limits, Scores
-from auditor_plugins.checks.subgroups.groups import groupings
+from auditor_plugins.checks.subgroups.groups import Group, groupings, groupings_by_site
 from auditor_plugins.checks.subgroups.risks import can_be_calibrated
 from auditor_plugins.checks.subgroups.segments import (
     FEWEST_TO_SEARCH,
@@ -45,6 +47,8 @@ from auditor_plugins.checks.subgroups.segments import (
 from auditor_plugins.shared.doubts import score_doubt
 
 _SHARE_FOR_GAPS = 0.7
+_SHARE_FOR_SITES = 0.2
+"""Of that, for the gaps within each site."""
 _ERROR_RATIO = 1.25
 _MOST_ROWS_FOR_SEGMENTS = 100_000
 
@@ -109,9 +113,10 @@ class Subgroups(Check):
     how = (
         "Each group of a tagged column, and of each pair of them, is compared with the other rows: "
         "in ranking, in error rates, and in the level and slope of the outcome at the same "
-        "prediction. For weak segments, the predictions are recalibrated over all rows and for "
-        "each environment. Rules of up to three conditions are then searched, in half of the "
-        "units, for outcomes that depart from them, and each rule is tested in the other half."
+        "prediction. A column's groups are also compared within each large environment. For weak "
+        "segments, the predictions are recalibrated over all rows and for each environment. Rules "
+        "of up to three conditions are then searched, in half of the units, for outcomes that "
+        "depart from them, and each rule is tested in the other half."
     )
     assumes = (
         "A segment whose outcomes are merely hard to predict is no fault. The search covers the "
@@ -147,22 +152,30 @@ class Subgroups(Check):
             method, scored = each.request.method, _judged_rows(data, each)
             scale = each.scale if data.classes else "mean"
             thresholds = model_thresholds(data, each)
-            comparison = Comparison.of(scored, scale, thresholds, limits)
-            every, own, gaps = groupings(scored.rows), list[Scores](), list[Gap]()
-            for groups in every:
-                # Averaging over a confounder leaves its groups at other levels, by design.
-                averaged = each.marginalised and any(c in data.z for g in groups for c in g.columns)
-                measured = comparison.measure(groups, calibration=not averaged)
-                own, gaps = own + measured[0], gaps + measured[1]
-            outcomes = judge_all({gap: gap.harm for gap in gaps}, 1.0, alpha / len(models))
             is_assumed = not any(threshold.is_given for threshold in thresholds)
+            compare = partial(Comparison.of, scale=scale, thresholds=thresholds, limits=limits)
+            # Averaging over a confounder leaves its groups at other levels, by design.
+            averaged = set(map(str, data.z)) if each.marginalised else set()
+            every = groupings(scored.rows)
+            own, gaps = _measured(compare(scored), every, averaged)
+            at_sites, local = list[Scores](), list[Gap]()
+            for rows, groups in groupings_by_site(scored.rows):
+                found = _measured(compare(scored.take(rows)), groups, averaged)
+                every, at_sites = every + groups, at_sites + found[0]
+                local += [gap for gap in found[1] if gap.threshold is None or not is_assumed]
+            share = _SHARE_FOR_SITES * bool(local)
+            outcomes: dict[Gap, Outcome] = {}
+            for family, its in ((gaps, 1 - share), (local, share)):
+                harms = {gap: gap.harm for gap in family}
+                outcomes |= judge_all(harms, 1.0, its * alpha / len(models))
             doubt = score_doubt(data, each)
             part.findings.extend(
                 GapFindings(method, data, limits, outcomes, is_assumed, doubt).of(every)
             )
+            failing = {gap.group for gap in local if outcomes[gap] == "concern"}
             part.measures.extend(
                 Measure.of(name, estimate, method=method, threshold=threshold, **group.group.keys)
-                for group in own
+                for group in (*own, *(one for one in at_sites if one.group in failing))
                 for (name, threshold), estimate in group.values.items()
             )
             part.blocks.append(
@@ -197,6 +210,17 @@ class Subgroups(Check):
             for each in own
         ]
         return _Part(findings, measures, exhibits.segment_table(segments, data))
+
+
+def _measured(
+    comparison: Comparison, every: list[list[Group]], averaged: set[str]
+) -> tuple[list[Scores], list[Gap]]:
+    """Calibration is not compared between the groups of a column that is `averaged` over."""
+    scores, gaps = list[Scores](), list[Gap]()
+    for groups in every:
+        found = comparison.measure(groups, not any(averaged & set(g.columns) for g in groups))
+        scores, gaps = scores + found[0], gaps + found[1]
+    return scores, gaps
 
 
 def _judged_rows(data: Dataset, predictions: Predictions) -> PredictedRows:

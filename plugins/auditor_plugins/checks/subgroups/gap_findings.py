@@ -20,6 +20,7 @@ _MEASURED: dict[Kind, str] = {
 }
 _OF_CALIBRATION: tuple[Kind, ...] = "level", "slope"
 _MOST_CLAUSES = 4
+_SUSPECT = 0.05
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class GapFindings:
         """The largest harm first."""
         found: list[tuple[tuple[bool, float], Finding]] = []
         for groups in filter(None, groupings):
-            gaps = [gap for gap in self.outcomes if gap.group in groups]
+            members = set(groups)
+            gaps = [gap for gap in self.outcomes if gap.group in members]
             concerns = [g for g in gaps if self.outcomes[g] == "concern" and self._is_own(g)]
             if faults := [gap for gap in concerns if not self._is_assumed(gap)]:
                 worst = max(faults, key=self._priority)
@@ -95,6 +97,10 @@ class GapFindings:
             advice = f"Recalibrate the model {place}, on rows that it was not trained on."
         elif any(gap.kind in _OF_CALIBRATION for gap in own):
             advice = "Recalibrate the model for this group, on rows that it was not trained on."
+            if any(gap.kind == "ranking" for gap in own):
+                advice += (
+                    " That cannot mend its ranking there, which takes other inputs or a refit."
+                )
         elif all(gap.kind in RATE_NAMES for gap in own) and levels == ["clear"]:
             message += " A prediction means the same there, so this comes from the group's risks."
             brief += ", though a prediction means the same there"
@@ -118,11 +124,15 @@ class GapFindings:
             widest = max(open_gaps, key=lambda gap: (gap.harm.low > 0, gap.harm.high))
             group = widest.group
             clause = f"a gap is not ruled out: {group.place}, {self._at_worst(widest)}"
+        elif suspect := self._suspect_at_a_site(groups[0].columns[0]):
+            clause = (
+                f"it may have a gap at one site: {suspect.group.place}, {self._clause(suspect)}"
+            )
         elif assumed := [gap for gap in assumed if gap.group not in unknown]:
             widest = max(assumed, key=self._priority)
             group = widest.group
             clause = (
-                f"{group.place}, it ranks and is calibrated as well as elsewhere, yet "
+                f"{group.place}, no gap that matters shows in its ranking or calibration, yet "
                 f"{self._clause(widest)}"
             )
             advice = "State the threshold at which you act, so that the error rates can be judged."
@@ -136,21 +146,28 @@ class GapFindings:
             )
         else:
             clause = f"no group of {column} falls short of the others by {self._bounds(judged)}"
+            if len(self.data.environments) > 1:
+                clause = f"over the environments together, {clause}"
             return self._worded("clear", clause, groups[0].columns[0], None, None)
         return self._worded("inconclusive", clause, groups[0].columns[0], group, advice)
 
+    def _suspect_at_a_site(self, column: str) -> Gap | None:
+        """The largest that would be a concern if these were the audit's only tests."""
+        local = [g for g in self.outcomes if g.group.at_a_site and g.group.columns[0] == column]
+        real = (g for g in local if g.harm.value > 1 and g.harm.p_value * len(local) < _SUSPECT)
+        return max(real, key=lambda gap: (not gap.is_mirror, gap.harm.low), default=None)
+
     def _clause(self, gap: Gap) -> str:
+        others = gap.group.others
         if gap.kind == "ranking":
-            return (
-                f"its {self._name(gap)} is {gap.own:.2f}, against {gap.other:.2f} in other groups"
-            )
+            return f"its {self._name(gap)} is {gap.own:.2f}, against {gap.other:.2f} {others}"
         if gap.kind == "level":
-            return outcome_clause(gap.own, gap.other, self.data, "in other groups")
+            return outcome_clause(gap.own, gap.other, self.data, others)
         if gap.kind == "slope":
             how = "more" if gap.own > gap.other else "less"
-            return f"the outcome rises {how} steeply with its predictions than in other groups"
+            return f"the outcome rises {how} steeply with its predictions than {others}"
         if gap.kind == "spread":
-            return f"its errors are {gap.own:.1f} times as large as in other groups"
+            return f"its errors are {gap.own:.1f} times as large as {others}"
         own, other = format_share(gap.own), format_share(gap.other)
         does = {"misses": f"misses {own} of cases", "false_alarms": f"flags {own} of non-cases"}
         text = f"it {does.get(gap.kind, f'is wrong in {own} of rows')}"
@@ -158,7 +175,7 @@ class GapFindings:
             text += (
                 f" at {'an assumed' if self.is_assumed else 'a'} threshold of {gap.threshold:.3g}"
             )
-        return f"{text}, against {other} in other groups"
+        return f"{text}, against {other} {others}"
 
     def _name(self, gap: Gap) -> str:
         return _MEASURED.get(gap.kind) or SCORE_NAMES[self.data.task.ranking]
