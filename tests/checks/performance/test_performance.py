@@ -212,3 +212,10 @@ def test_drops_are_judged_at_each_of_the_users_thresholds(scale, thresholds):
     if scale == "mean":
         found = measure(section, "accuracy", method="own", split="ood", threshold=thresholds[0])
         assert found.value == pytest.approx((frame.y == (values >= thresholds[0]))[away].mean())
+
+
+def test_a_site_that_flags_too_few_does_not_make_the_others_drop_in_specificity():
+    frame, away, rng = sites(24_000, "ABC")
+    frame["y"] = rng.binomial(1, expit(2 * frame.x))
+    [found] = own(frame, frame.x > 0.8 * away, "label", holdout=()).findings
+    assert (found.outcome, found.places) == ("concern", ("B",))

@@ -107,7 +107,8 @@ class _Wording:
         concerns = [drop for drop in self.drops.each if drop.outcome == "concern"]
         beside = [d for d in concerns if d.environments == worst.environments and d is not worst]
         more += [f"There {self._scores(drop)}." for drop in beside[:2]]
-        if others := sorted({drop.environments[0] for drop in concerns} - {*worst.environments}):
+        own = {drop.environments[0] for drop in concerns if not self._mirrors(drop, worst)}
+        if others := sorted(own - {*worst.environments}):
             more += [f"It also drops in {self._names(others, most=12)}."] if others[3:] else []
             brief = f"{brief[:-1]}; it also drops in {self._names(others, most=3)}."
         more.append(self._threshold_note([worst, *beside[:2]]))
@@ -122,6 +123,19 @@ class _Wording:
         codes = [*worst.environments, *others] if concerns else []
         places = tuple(self.data.environments[code] for code in codes)
         return self._say("concern", brief, *more).model_copy(update={"places": places})
+
+    def _mirrors(self, drop: Drop, worst: Drop) -> bool:
+        """Whether it falls short only because the `worst` site is among those it is compared with.
+
+        A site that flags too few cases has a low sensitivity, and the best specificity of all.
+        """
+        if self.data.held_out:
+            return False
+        alike = [each for each in self._tested if each.score == drop.score and each is not drop]
+        lifts = any(d.environments == worst.environments and d.size.high < 0 for d in alike)
+        rest = [d.away.value for d in alike if d.environments != worst.environments]
+        least = self.drops.rule.minimum_for(drop)
+        return lifts and bool(rest) and sum(rest) / len(rest) - drop.away.value < least
 
     def _inconclusive(self) -> Finding:
         unsettled = self._unsettled - self._too_small
