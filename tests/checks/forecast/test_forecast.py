@@ -215,3 +215,12 @@ def test_transfer_is_not_clear_beside_a_site_without_outcomes(registry, workers)
     report = run_audit(study, registry, workers, table=from_frame(frame)).report
     [answer] = (each for each in report.answers if each.question == "transfer")
     assert answer.outcome == "inconclusive" and "can only be forecast" in answer.message
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+def test_predictions_that_have_shifted_are_mentioned_though_the_ranking_is_kept(offset):
+    frame = table()
+    frame["risk"] = expit(2 * frame.x + offset * (frame.site == "N"))
+    [found] = forecast(frame).findings
+    mean = frame.risk[frame.site == "N"].mean()
+    assert (f"have shifted, to a mean of {mean:.3f}" in found.brief) == bool(offset)

@@ -15,6 +15,8 @@ from auditor.api.stats import FEWEST_UNITS, SCORE_NAMES
 from auditor_plugins.checks.forecast.forecasts import ModelForecast, SiteForecast
 
 _MOST_CONCERNS = 10
+_PLAIN_DRIFT = 0.1
+"""In Kolmogorov's distance, beyond what chance gives."""
 _COLLECT = "Collect outcomes for a random sample of cases there, and audit again."
 
 
@@ -76,6 +78,7 @@ def _unconfirmed(model: ModelForecast, sites: list[SiteForecast]) -> Finding:
     forecast, lowest = lead.scores[model.score], ""
     if len(sites) > 1:
         lowest = f' at the lowest, in "{lead.name}"' if lead is sites[0] else f' in "{lead.name}"'
+    moved = _moved(model, sites)
     return _finding(
         model.method,
         names,
@@ -83,11 +86,26 @@ def _unconfirmed(model: ModelForecast, sites: list[SiteForecast]) -> Finding:
         message=f'In {_place(names)}, the {score} of "{model.method}" is forecast at '
         f"{format_in_full(forecast)}{lowest}, against {format_number(model.home.value)} where "
         "there are outcomes. A drop is neither shown nor ruled out: a forecast cannot see whether "
-        f"the same inputs mean the same outcome there. {_allowance(model)}",
+        f"the same inputs mean the same outcome there. {_allowance(model)}"
+        + (moved and f" Also, {moved}."),
         brief=f"Without outcomes in {_place(names)}, its {score} can only be forecast: "
-        f"{_short(forecast)}{lowest}, against {model.home.value:.2f} where there are outcomes.",
+        f"{_short(forecast)}{lowest}, against {model.home.value:.2f} where there are outcomes"
+        f"{moved and f'; {moved}'}.",
         advice=_COLLECT,
     )
+
+
+def _moved(model: ModelForecast, sites: list[SiteForecast]) -> str:
+    """A clause on the site whose predictions are plainly unlike the others', if there is one.
+
+    A ranking forecast does not show that, though it changes how many cases are flagged.
+    """
+    plain = (s for s in sites if s.drift > _PLAIN_DRIFT + 2 / max(1, s.drop.units) ** 0.5)
+    site = max(plain, key=lambda each: each.drift, default=None)
+    if site is None or np.isnan(site.mean_prediction):
+        return ""
+    here, there = map(format_number, (site.mean_prediction, model.home_prediction))
+    return f'its predictions in "{site.name}" have shifted, to a mean of {here} from {there}'
 
 
 def _outside(model: ModelForecast, sites: list[SiteForecast]) -> Finding:
