@@ -3,6 +3,7 @@
 import numpy as np
 
 from auditor.api import Dataset, format_names
+from auditor.engine.data.identifiers import named_like_people
 
 # A smaller environment may be blank in a column by chance.
 _FEWEST_ROWS = 20
@@ -22,6 +23,12 @@ def describe_units(data: Dataset) -> list[str]:
     inputs = [e.column for e in data.identifiers if e.is_personal and e.column in data.roles.inputs]
     if inputs:
         notes.append(f"The values of {format_names(inputs)} are withheld, as they may name people.")
+    groups = [name for name in inputs if name in data.subgroups and not named_like_people(name)]
+    if groups:
+        notes.append(
+            f"If the values of {format_names(groups)} only look like names or ids, say so with "
+            "--categorical, and the report will name its groups."
+        )
     return notes
 
 

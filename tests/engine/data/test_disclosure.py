@@ -30,7 +30,9 @@ from auditor.engine.data.disclosure import (
 )
 from auditor.engine.data.disclosure.inputs import voxel_limits
 from auditor.engine.data.reading import OTHER_LEVELS
+from auditor.engine.data.row_notes import describe_units
 from auditor.testing import make_dataset
+from sample_tables import clinic
 
 CARELESS = Path(__file__).with_name("careless_plugin.py")
 # An id, a name, a record number, one subject's job, outcome and lab value, and the extreme ages.
@@ -217,3 +219,11 @@ def test_a_lesion_that_one_subject_has_leaves_no_outline(tmp_path):
     for seen in (rows_for_checks(data, voxel_limits(data)), rows_for_saving(data)[0]):
         assert not seen.arrays.read()[:, 3].any()
         np.testing.assert_array_equal(seen.arrays.read()[:, :3], scans[:, :3])
+
+
+@pytest.mark.parametrize(("column", "told"), [("lang", True), ("doctor_name", False)])
+def test_a_subgroup_that_only_looks_like_ids_gets_a_note_on_how_to_show_it(column, told):
+    frame = clinic(900).assign(**{column: [f"L{row % 30:02}" for row in range(900)]})
+    notes = describe_units(make_dataset(frame, target="sick", subgroups=(column,)))
+    assert any("withheld" in note for note in notes)
+    assert any("--categorical" in note for note in notes) == told
