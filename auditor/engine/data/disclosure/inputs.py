@@ -152,7 +152,8 @@ def extreme_rows(values: Floats, subjects: Ints) -> Ints:
     known = np.flatnonzero(~np.isnan(values))
     size = 8 * FEWEST_SUBJECTS
     while len(known):
-        top = known[np.argpartition(-values[known], min(size, len(known) - 1))[:size]]
+        # With one position alone, numpy is very slow where most values are equal.
+        top = known[np.argpartition(-values[known], [0, min(size, len(known) - 1)])[:size]]
         top = top[np.argsort(-values[top])]
         firsts = np.sort(np.unique(subjects[top], return_index=True)[1])
         highest = values[top[firsts[:FEWEST_SUBJECTS]]]
