@@ -38,3 +38,4 @@ def test_blanks_are_counted_beside_the_verdict_and_uneven_ones_withhold_a_clear(
     assert ("beats-constant" in outcomes) == (here == "clear")
     [decision] = decisions(report)
     assert f"no prediction for {frame.risk.isna().sum():,} of the 30,000 rows" in decision.figures
+    assert any("no prediction" in step.text for step in decision.steps) == (elsewhere != "clear")

@@ -233,6 +233,7 @@ class Assessment:
             brief=brief,
             figures=figures,
             message=self._message(brief, *more),
+            advice=model.doubt[1] if model.doubt and figures else None,
         )
 
     @property
