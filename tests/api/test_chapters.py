@@ -156,6 +156,16 @@ def test_a_site_is_barred_even_if_the_advice_on_its_failure_is_the_remedy():
     assert remedy.was_measured and barred.text.startswith('Do not use it in "C"')
 
 
+def test_the_step_names_the_sites_that_the_remedy_in_use_leaves_failing():
+    before = concern("harm", "transfer", "forest", places=("B", "C"))
+    after = concern("harm", "transfer", "forest + r", places=("C",))
+    best = finding("clear", "Helps.", "best", question="remedy", remedy="r", advice="Use r.")
+    own = declared(section(findings=(before, after, best)), harm=44)
+    sample = report(own, environments=SIZES, remedy="r", mended={"forest + r": "forest"})
+    [step] = [each for each in decisions(answered(sample))[0].steps if each.was_measured]
+    assert step.limit == 'With it, the model still fails in "C".'
+
+
 def test_a_site_that_was_not_scored_is_never_cleared():
     (found,) = decisions(answered(report(unlabelled={"East": 17})))
     assert found.outcome == "inconclusive" and 'not scored in "East"' in found.reason

@@ -19,7 +19,7 @@ def finding(frame, predicted, holdout=()):
 
 @pytest.mark.parametrize("holdout", [(), ("A", "B")])
 def test_an_exact_model_is_clear_where_counts_are_lower(holdout):
-    frame, mean, _ = counts(300_000)
+    frame, mean, _ = counts(750_000)
     found = finding(frame, mean, holdout)
     assert found.outcome == "clear" and "beyond what lower counts alone bring" in found.brief
     assert "at the same mean count" in found.message

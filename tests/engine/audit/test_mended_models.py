@@ -60,13 +60,8 @@ def test_one_correction_leaves_the_gap_between_sites_as_it_was(audit):
     assert gaps.min() > 1.4 and gaps.max() / gaps.min() < 1.1
 
 
-@pytest.mark.parametrize(("odd_site", "said"), [(False, "no failure"), (True, 'fails in "A"')])
-def test_the_step_says_what_the_remedy_in_use_left_and_asks_for_no_second_audit(
-    audit, odd_site, said
-):
-    frame = overconfident()
-    if odd_site:
-        frame["sick"] = frame["sick"].mask((frame["site"] == "A") & (frame.index % 5 == 0), 1)
-    report = audit(frame, remedy="recalibrate", checks=["calibration", "remedies"]).report
+def test_the_step_asks_for_no_second_audit_with_the_remedy_in_use(audit):
+    checks = ["calibration", "remedies"]
+    report = audit(overconfident(), remedy="recalibrate", checks=checks).report
     [step] = [each for each in decisions(report)[0].steps if each.was_measured]
-    assert said in step.limit
+    assert step.limit.startswith("With it, no failure was shown")

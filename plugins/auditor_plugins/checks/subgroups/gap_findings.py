@@ -63,7 +63,9 @@ class GapFindings:
             if outcome == "concern" and other.group.columns in (columns[:1], columns[1:])
         )
         # A fault in ranking or calibration shows in the rates too, but not the other way round.
-        alike = (each for each in singles if gap.kind in RATE_NAMES or each.kind == gap.kind)
+        # One group's wrong level flattens the slope of all rows that it is pooled with.
+        kinds = _OF_CALIBRATION if gap.kind == "slope" else (gap.kind,)
+        alike = (each for each in singles if gap.kind in RATE_NAMES or each.kind in kinds)
         return len(columns) == 1 or all(
             gap.harm.low > each.harm.high for each in alike if not self._is_assumed(each)
         )
