@@ -98,7 +98,7 @@ class _Grounds:
         concerns = [topic for topic in self.found if topic.outcome == "concern"]
         voiding = [topic for topic in concerns if self._voids(topic)]
         faults = list(filter(is_fault, concerns))
-        harms = [topic for topic in faults if topic.lead.method]
+        harms = list(filter(_is_harm, concerns))
         outcome, verdict, reason = self._verdict(concerns, voiding, harms)
         failures = voiding or harms or faults or concerns
         steps = self._steps(concerns, voiding, harms)
@@ -123,7 +123,7 @@ class _Grounds:
         """Where harm was shown. Empty if any harm is not tied to environments that were scored."""
         scored, places = self.report.provenance.environments, []
         for fact in self.facts:
-            harms = [t for t in (fact, *fact.restatements) if is_fault(t) and t.lead.method]
+            harms = list(filter(_is_harm, (fact, *fact.restatements)))
             if harms and not (harms[0].places and scored.keys() >= set(harms[0].places)):
                 return []
             places += [name for each in harms for name in each.places if name in scored]
@@ -282,9 +282,8 @@ class _Grounds:
         texts += [] if harms else _advice(open_ if is_sound else concerns)
         texts += self._to_settle() if is_sound else []
         # To name only some of the places would imply that it mends the others.
-        which = (
-            f"the failure in {barred}" if barred and all(t.places for t in harms) else "any failure"
-        )
+        are_all_placed = barred and all(topic.places for topic in harms)
+        which = f"the failure in {barred}" if are_all_placed else "any failure"
         limit = ""
         if harms:
             limit = f"It lowered the error, but was not shown to end {which}: audit again with it."
@@ -301,7 +300,7 @@ class _Grounds:
         if name is None or any(topic.lead.remedy != provenance.remedy for topic in remedies):
             return ""
         after = _Grounds.of(self.report, name)
-        if not any(t.outcome == "concern" and is_fault(t) and t.lead.method for t in after.found):
+        if not any(map(_is_harm, after.found)):
             return f'With it, no failure was shown: see the answers for "{name}".'
         places = format_names(after._failing(), most=3)
         return f"With it, the model still fails{f' in {places}' if places else ''}."
@@ -314,6 +313,11 @@ class _Grounds:
         roles = self.report.provenance.roles
         if self.model is not None and not roles.subgroups:
             yield "Name the groups that it must serve, and audit again."
+
+
+def _is_harm(topic: Topic) -> bool:
+    """Whether it is a fault that was measured of a model, and not only of the data."""
+    return is_fault(topic) and bool(topic.lead.method)
 
 
 def _advice(found: Iterable[Topic]) -> Iterator[str]:

@@ -78,7 +78,9 @@ def _unconfirmed(model: ModelForecast, sites: list[SiteForecast]) -> Finding:
     forecast, lowest = lead.scores[model.score], ""
     if len(sites) > 1:
         lowest = f' at the lowest, in "{lead.name}"' if lead is sites[0] else f' in "{lead.name}"'
-    moved = _moved(model, sites)
+    in_short = in_full = ""
+    if moved := _moved(model, sites):
+        in_short, in_full = f"; {moved}", f" Also, {moved}."
     return _finding(
         model.method,
         names,
@@ -86,11 +88,10 @@ def _unconfirmed(model: ModelForecast, sites: list[SiteForecast]) -> Finding:
         message=f'In {_place(names)}, the {score} of "{model.method}" is forecast at '
         f"{format_in_full(forecast)}{lowest}, against {format_number(model.home.value)} where "
         "there are outcomes. A drop is neither shown nor ruled out: a forecast cannot see whether "
-        f"the same inputs mean the same outcome there. {_allowance(model)}"
-        + (moved and f" Also, {moved}."),
+        f"the same inputs mean the same outcome there. {_allowance(model)}{in_full}",
         brief=f"Without outcomes in {_place(names)}, its {score} can only be forecast: "
         f"{_short(forecast)}{lowest}, against {model.home.value:.2f} where there are outcomes"
-        f"{moved and f'; {moved}'}.",
+        f"{in_short}.",
         advice=_COLLECT,
     )
 
